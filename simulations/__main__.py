@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from prognos.resampling.workers import run_tasks
+from prognos.parallel.workers import run_tasks
 from simulations import fitted_models, fixed_models
 from simulations.findings import Finding, table
 from simulations.populations import KINDS, POPULATIONS, Population

@@ -1,35 +1,35 @@
 """The public names. `__init__.py` loads each from here on first use."""
 
 from . import datasets, impact, plan
-from .analyses.bedside.points import points
-from .analyses.cohorts.harmonise import Harmonise
-from .analyses.cohorts.meta_analysis import meta_analyse
-from .analyses.cohorts.sites import pool, site_summary
-from .analyses.cohorts.validate import validate_cohorts
 from .analyses.compare import compare
+from .analyses.compare_missing import compare_missing
 from .analyses.develop import develop
 from .analyses.impute import impute
-from .analyses.missing.strategies import compare_missing
 from .analyses.reduction import reduce_predictors
 from .analyses.reliability import reliability
 from .analyses.update import update
 from .analyses.validate import validate
+from .analyses.validate_cohorts import validate_cohorts
+from .bedside.points import points
+from .cohorts.harmonise import Harmonise
+from .cohorts.meta_analysis import meta_analyse
+from .cohorts.sites import pool, site_summary
 from .data.declarations import declare
 from .data.outcomes import Binary, Continuous, TimeToEvent
-from .data.tables import read_table
 from .errors import PrognosError
+from .internal_validation.schemes import Bootstrap, CrossValidation, LeaveCohortOut, Split
+from .missing.rules import AssumeNormal, Impute
 from .models.catalogue import list_models
 from .models.equation import Equation
 from .models.file import load_model
 from .presentation.exports.export import export
 from .presentation.plot import plot
 from .presentation.report import report
+from .reading.tables import read_table
 from .recipes.flexible.learner import Learner
 from .recipes.flexible.tree import Tree
-from .recipes.missing import AssumeNormal, Impute
 from .recipes.regression.penalties import Lasso, Ridge
 from .recipes.regression.recipes import CauseSpecificCox, Cox, FineGray, Linear, Logistic, Weibull
-from .resampling.schemes import Bootstrap, CrossValidation, LeaveCohortOut, Split
 from .results.estimate import Estimate
 from .results.file import load_results, save_results
 from .results.result import Result

@@ -10,7 +10,7 @@ import pytest
 import prognos as pg
 from prognos.data.cohort import make_cohort
 from prognos.data.columns import labels_of, read_columns
-from prognos.data.tables import read_as_written
+from prognos.reading.tables import read_as_written
 
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),

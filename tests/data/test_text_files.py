@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import prognos as pg
 from prognos.data.columns import read_columns
-from prognos.data.tables import read_as_written
+from prognos.reading.tables import read_as_written
 
 PLAIN = "id,crp,town\n1,1234.5,Köln\n2,0.25,Århus\n3,7,Köln\n"
 EXPECTED = {"id": [1, 2, 3], "crp": [1234.5, 0.25, 7], "town": ["Köln", "Århus", "Köln"]}

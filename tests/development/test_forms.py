@@ -7,7 +7,7 @@ import pytest
 from scipy.special import chdtrc, expit
 
 import prognos as pg
-from prognos.analyses.missing.completion import complete
+from prognos.missing.completed_data import complete
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import maximise

@@ -6,7 +6,7 @@ from r_answers import near
 from scipy.special import expit
 
 import prognos as pg
-from prognos.analyses.missing.completion import complete
+from prognos.missing.completed_data import complete
 from prognos.numerics.draws import bootstrap_counts
 from prognos.recipes.regression.tuning import Tuner
 

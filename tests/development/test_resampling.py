@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import prognos as pg
-from prognos.analyses.missing.completion import complete
+from prognos.missing.completed_data import complete
 from prognos.numerics.draws import bootstrap_counts
 
 FORMULA = "rcs(a, [-1, 0, 1]) + b + c + d + g + b:c"

@@ -6,8 +6,7 @@ import pytest
 
 from prognos import PrognosError
 from prognos.data.columns import Categories, read_columns
-from prognos.expressions.evaluate import evaluate
-from prognos.expressions.gaps import gaps
+from prognos.expressions.evaluate import evaluate, gaps
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.text import to_text
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prognos as pg
-from prognos.analyses.evaluation import curve_bootstrap
+from prognos.performance import calibration_band as curve_bootstrap
 
 OUTCOMES = {
     "binary": pg.Binary("y"),

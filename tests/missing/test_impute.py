@@ -5,9 +5,9 @@ from r_answers import table
 
 import prognos as pg
 from prognos.data.columns import read_columns
+from prognos.missing.imputer import Imputer
+from prognos.missing.required_values import Needs
 from prognos.numerics.draws import stream
-from prognos.recipes.imputation.imputer import Imputer
-from prognos.recipes.imputation.needs import Needs
 
 
 @pytest.fixture

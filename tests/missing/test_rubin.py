@@ -3,7 +3,7 @@ import pytest
 from r_answers import cases, near, rows
 
 import prognos as pg
-from prognos.analyses.missing.pooling import pool_estimates
+from prognos.missing.pooling import pool_estimates
 from prognos.numerics import rubin
 
 CASE = cases("pooling")["rubin_logistic"]

@@ -9,9 +9,9 @@ from scipy.special import expit, ndtr
 
 import prognos as pg
 from prognos import PrognosError, plan
-from prognos.analyses.planning.added.new_predictors import NewPredictors
-from prognos.analyses.planning.added.simulated_cohorts import draw_predictors
 from prognos.numerics.draws import stream
+from prognos.plan.added.new_predictors import NewPredictors
+from prognos.plan.added.simulated_cohorts import draw_predictors
 
 BASE = plan.Baseline(auc=0.68, event_rate=6313 / 75225)
 NO_MODEL = plan.Baseline(auc=0.5, event_rate=0.5)

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import ndtr
 
 from prognos import PrognosError, plan
-from prognos.analyses.planning.papers.kundu2017 import populations
+from prognos.plan.papers.kundu2017 import populations
 
 Population = plan.Population
 EXPECTED = Path(__file__).parent / "expected"

@@ -16,8 +16,8 @@ from pandas.testing import assert_frame_equal
 import prognos as pg
 from prognos import PrognosError, datasets
 from prognos.cli.app import main
-from prognos.resampling.cluster import using_scheduler
-from prognos.resampling.workers import run_tasks
+from prognos.parallel.dask import using_scheduler
+from prognos.parallel.workers import run_tasks
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from joblib import parallel_config
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from prognos import PrognosError
-from prognos.resampling.workers import chunks, run_tasks
+from prognos.parallel.workers import chunks, run_tasks
 
 
 def where(_shared=None, _task=None):
@@ -103,7 +103,7 @@ def test_impossible_jobs_are_refused(jobs):
 
 INTERRUPTED = """
 import time
-from prognos.resampling.workers import run_tasks
+from prognos.parallel.workers import run_tasks
 try:
     for _ in run_tasks(lambda _, s: time.sleep(s), None, [0.2] * 3 + [600] * 9,
                        label="", jobs=2, prefer="processes"):

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from prognos.analyses.comparing.fixed_models import FixedModels
-from prognos.analyses.comparing.request import MOST_MODELS, Request, names_of
-from prognos.analyses.evaluation.options import Options
-from prognos.analyses.evaluation.scoring import as_source, check_percent
-from prognos.analyses.internal_validation.carry_out import is_default
-from prognos.analyses.missing.completion import complete, fill_in_apart
+from prognos.analyses.compare_models import FixedModels
 from prognos.data.columns import as_frame
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError, check_choice, check_count
+from prognos.internal_validation.run import is_default
+from prognos.internal_validation.schemes import Bootstrap, LeaveCohortOut
 from prognos.measures.paired import choose_paired
-from prognos.recipes.missing import Missing, check_missing
+from prognos.missing.completed_data import complete, fill_in_apart
+from prognos.missing.rules import Missing, check_missing
+from prognos.parallel.workers import Progress
+from prognos.performance.options import Options
+from prognos.performance.paired import MOST_MODELS, Request, names_of
+from prognos.performance.predictions import as_source, check_percent
 from prognos.recipes.procedure import is_recipe
-from prognos.resampling.schemes import Bootstrap, LeaveCohortOut
-from prognos.resampling.workers import Progress
 from prognos.results.result import Result
 
 RESAMPLES = 1000
@@ -121,9 +121,9 @@ def _of_recipes(
     request: Request,
 ) -> Result:
     # Imported here, so that comparing two columns does not pay for loading the fitters.
-    from prognos.analyses.comparing.recipes import compare_recipes
-    from prognos.analyses.internal_validation.carry_out import choose_scheme
-    from prognos.analyses.missing.fitting import prepare_fitting
+    from prognos.analyses.compare_recipes import compare_recipes
+    from prognos.internal_validation.prepared_data import prepare_fitting
+    from prognos.internal_validation.run import choose_scheme
 
     if not all(map(is_recipe, recipes)):
         raise PrognosError(

@@ -5,31 +5,31 @@ from typing import Any
 
 import pandas as pd
 
+from prognos.analyses.case_control import CaseControl, Sampling
 from prognos.analyses.checks.run import Checks
-from prognos.analyses.cohorts.leave_out import cohort_gap_notes
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
-from prognos.analyses.evaluation.case_control import CaseControl, Sampling
-from prognos.analyses.evaluation.options import Options
-from prognos.analyses.internal_validation.carry_out import (
-    Validation,
-    choose_scheme,
-    validate_internally,
-)
-from prognos.analyses.missing.fitting import Fitting, prepare_fitting
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
 from prognos.data.outcomes import Outcome
 from prognos.expressions.formula import Formula
+from prognos.internal_validation.leave_cohort_out import cohort_gap_notes
+from prognos.internal_validation.prepared_data import Fitting, prepare_fitting
+from prognos.internal_validation.refits import Repeater
+from prognos.internal_validation.run import (
+    Validation,
+    choose_scheme,
+    validate_internally,
+)
+from prognos.internal_validation.schemes import LeaveCohortOut, Scheme
 from prognos.measures.scored import Scored
+from prognos.missing.rules import Missing
 from prognos.models.inputs import describe_inputs
 from prognos.numerics.fitting.proportional_hazards import TimeTransform
-from prognos.recipes.missing import Missing
+from prognos.parallel.workers import Progress
+from prognos.performance.options import Options
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.recipes.regression.recipes import CauseSpecificCox
-from prognos.resampling.repeats import Repeater
-from prognos.resampling.schemes import LeaveCohortOut, Scheme
-from prognos.resampling.workers import Progress
 from prognos.results.result import Result
 
 

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.analyses.missing.imputing import account_of_cells, run_imputer
 from prognos.data.columns import Columns, as_frame, check_names, labels_of, read_columns
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError
 from prognos.files import FilePath, replacing
+from prognos.missing.imputations import ImputedCells, patient_column, unstack, values_of
+from prognos.missing.imputer import Imputer
+from prognos.missing.report import account_of_cells, run_imputer
+from prognos.missing.required_values import Needs, conditional_sources
+from prognos.missing.rules import Impute, column_names
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.recipes.imputation.cells import ImputedCells, values_of
-from prognos.recipes.imputation.imputer import Imputer
-from prognos.recipes.imputation.needs import Needs, conditional_sources
-from prognos.recipes.imputation.stacked import patient_column, unstack
-from prognos.recipes.missing import Impute, column_names
-from prognos.resampling.workers import Progress
+from prognos.parallel.workers import Progress
 from prognos.results.result import Result
 
 

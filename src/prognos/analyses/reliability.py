@@ -20,7 +20,7 @@ from prognos.data.columns import (
     spelling_key,
 )
 from prognos.data.declarations import as_list
-from prognos.data.gaps import complete_rows
+from prognos.data.missing_values import complete_rows
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.expressions.limits import check_limit
 from prognos.measures import agreement

@@ -7,32 +7,32 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.develop import develop
-from prognos.analyses.evaluation.evaluate import evaluate
-from prognos.analyses.evaluation.options import Options
-from prognos.analyses.evaluation.scoring import (
+from prognos.data.cohort import Cohort
+from prognos.data.columns import read_columns
+from prognos.data.outcomes import Outcome, check_outcome
+from prognos.errors import PrognosError
+from prognos.expressions.tree import Name, call
+from prognos.internal_validation.prepared_data import prepare_fitting
+from prognos.internal_validation.run import Validation, choose_scheme
+from prognos.missing.completed_data import complete
+from prognos.missing.pooling import pool_results
+from prognos.missing.rules import Impute, Imputed, Missing, check_missing
+from prognos.models.equation import Equation
+from prognos.models.inputs import check_codes
+from prognos.models.links import DirectRisk, GaussianTime, Identity
+from prognos.models.parts import Part
+from prognos.numerics.fitting.proportional_hazards import TimeTransform
+from prognos.parallel.workers import Progress
+from prognos.performance.evaluate import evaluate
+from prognos.performance.options import Options
+from prognos.performance.predictions import (
     Source,
     as_source,
     check_percent,
     is_development_data,
     predictions_of,
 )
-from prognos.analyses.internal_validation.carry_out import Validation, choose_scheme
-from prognos.analyses.missing.completion import complete
-from prognos.analyses.missing.fitting import prepare_fitting
-from prognos.analyses.missing.pooling import pool_results
-from prognos.data.cohort import Cohort
-from prognos.data.columns import read_columns
-from prognos.data.outcomes import Outcome, check_outcome
-from prognos.errors import PrognosError
-from prognos.expressions.tree import Name, call
-from prognos.models.equation import Equation
-from prognos.models.inputs import check_codes
-from prognos.models.links import DirectRisk, GaussianTime, Identity
-from prognos.models.parts import Part
-from prognos.numerics.fitting.proportional_hazards import TimeTransform
-from prognos.recipes.missing import Impute, Imputed, Missing, check_missing
 from prognos.recipes.updating.recipe import Updating
-from prognos.resampling.workers import Progress
 from prognos.results.result import Result
 
 

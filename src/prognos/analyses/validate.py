@@ -3,12 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from prognos.analyses.case_control import CaseControl, Sampling
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
-from prognos.analyses.evaluation.case_control import CaseControl, Sampling
-from prognos.analyses.evaluation.evaluate import evaluate
-from prognos.analyses.evaluation.options import Options
-from prognos.analyses.evaluation.scoring import (
+from prognos.data.cohort import Cohort
+from prognos.data.outcomes import Outcome, check_outcome
+from prognos.errors import PrognosError, check_text
+from prognos.missing.completed_data import Completions, complete
+from prognos.missing.pooling import pool_results
+from prognos.missing.rules import Missing
+from prognos.models.digest import model_digest
+from prognos.parallel.workers import Progress, run_tasks
+from prognos.performance.evaluate import evaluate
+from prognos.performance.options import Options
+from prognos.performance.predictions import (
     Source,
     as_source,
     is_development_data,
@@ -16,15 +24,7 @@ from prognos.analyses.evaluation.scoring import (
     predictions_of,
     spread_of,
 )
-from prognos.analyses.evaluation.subgroups import add_subgroups, too_few_events
-from prognos.analyses.missing.completion import Completions, complete
-from prognos.analyses.missing.pooling import pool_results
-from prognos.data.cohort import Cohort
-from prognos.data.outcomes import Outcome, check_outcome
-from prognos.errors import PrognosError, check_text
-from prognos.models.digest import model_digest
-from prognos.recipes.missing import Missing
-from prognos.resampling.workers import Progress, run_tasks
+from prognos.performance.subgroups import add_subgroups, too_few_events
 from prognos.results.result import Result
 
 _TITLES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from prognos.cli.folder import OutputFolder
 from prognos.cli.options import RunOptions
 from prognos.errors import PrognosError, check_count, listed
-from prognos.resampling.progress import progress_bars
+from prognos.parallel.progress import progress_bars
 from prognos.study.saving import save_study
 from prognos.study.study import Study
 
@@ -63,6 +63,6 @@ def _keep_finished(study: Study, folder: OutputFolder) -> str:
 def _workers(scheduler: str | None) -> AbstractContextManager[None]:
     if scheduler is None:
         return nullcontext()
-    from prognos.resampling.cluster import using_scheduler
+    from prognos.parallel.dask import using_scheduler
 
     return using_scheduler(scheduler)

@@ -11,10 +11,8 @@ import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns
 from prognos.errors import PrognosError, listed, suggestion
-from prognos.expressions.evaluate import Rows
-from prognos.expressions.factors import Factor
-from prognos.expressions.formula import Formula
-from prognos.expressions.gaps import gaps
+from prognos.expressions.evaluate import Rows, gaps
+from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.limits import MOST_DESIGN_COLUMNS, MOST_LEVELS, check_limit
 from prognos.expressions.shapes import DesignColumn, band_columns, default_knots, spline_columns
 from prognos.expressions.text import number_text, to_text

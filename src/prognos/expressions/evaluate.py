@@ -1,5 +1,6 @@
 """The value of an expression for every row."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -293,3 +294,38 @@ def _cell(column: Column, index: int) -> str:
 def _brief(node: Node) -> str:
     text = to_text(node, 6)
     return text if len(text) <= 100 else f"{text[:100]}..."
+
+
+def gaps(nodes: Iterable[Node], columns: Columns, rows: Ints | None = None) -> dict[str, Flags]:
+    """For each column that the nodes read, the cells that are needed yet empty.
+
+    Not needed are the unused branch of an `if`, the rest of an `and`, `or` or `coalesce` that is
+    already settled, and the argument of `missing`. Where a condition is itself missing, both of
+    its branches are needed. `rows` are the positions in the user's table, for messages.
+    """
+    distinct = tuple(dict.fromkeys(nodes))
+    empty = {name: is_missing(column_named(name, columns)) for name in names(*distinct)}
+    needed = {name: np.zeros(len(flags), dtype=bool) for name, flags in empty.items()}
+    incomplete = {name for name, flags in empty.items() if flags.any()}
+    for node in distinct:
+        if read := incomplete.intersection(names(node)):
+            affected = np.logical_or.reduce([empty[name] for name in read])
+            _mark_needed(node, Rows.of(columns, rows).where(affected), needed)
+    return {name: needed[name] & flags for name, flags in empty.items()}
+
+
+def _mark_needed(node: Node, rows: Rows, needed: dict[str, Flags]) -> None:
+    if isinstance(node, Name):
+        needed[node.name][rows.index] = True
+    if not isinstance(node, Call) or node.operator == "missing" or not rows.size:
+        return
+    if node.operator == "if":
+        condition = rows.condition(node.arguments[0])
+        uses = [np.isnan(condition), condition != 0, condition != 1]
+        for argument, used in zip(node.arguments, uses, strict=True):
+            _mark_needed(argument, rows.where(used), needed)
+        return
+    if node.operator in ("and", "or", "coalesce"):
+        rows = rows.where(is_missing(rows.column(node)))
+    for argument in node.arguments:
+        _mark_needed(argument, rows, needed)

@@ -1,8 +1,7 @@
 """An expression tree as text, which parses back to the same tree."""
 
 from prognos.expressions.operators import COMPARISONS, PRECEDENCE
-from prognos.expressions.parse import CONSTANTS
-from prognos.expressions.tokens import PLAIN_NAME
+from prognos.expressions.parse import CONSTANTS, PLAIN_NAME
 from prognos.expressions.tree import Call, Name, Node, Number, Text
 
 _RESERVED = {"and", "or", "not", "in", *CONSTANTS}

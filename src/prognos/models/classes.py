@@ -8,7 +8,7 @@ from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.expressions.basis import known_numbers
 from prognos.expressions.evaluate import Rows
-from prognos.expressions.factors import rising_places
+from prognos.expressions.formula import rising_places
 from prognos.expressions.tree import Node
 from prognos.numerics.arrays import Floats, Ints
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from prognos.data.columns import Categories, Columns, constant_column
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.evaluate import evaluate_numbers
-from prognos.expressions.factors import rising_places
+from prognos.expressions.formula import rising_places
 from prognos.expressions.limits import MOST_KNOTS
 from prognos.expressions.shapes import DesignColumn, spline_columns
 from prognos.expressions.text import label

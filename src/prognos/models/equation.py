@@ -14,8 +14,8 @@ from prognos.data.columns import Columns
 from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, check_between
+from prognos.expressions.evaluate import gaps
 from prognos.expressions.formula import Formula
-from prognos.expressions.gaps import gaps
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Node, names
 from prognos.files import FilePath

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from prognos.data.columns import NUMBER
-from prognos.data.toml import parse_toml
-from prognos.data.unpacking import decode
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.limits import check_limit
 from prognos.files import FilePath, write_text
 from prognos.models.equation import Equation
 from prognos.models.records import from_plain, to_plain
+from prognos.reading.toml import parse_toml
+from prognos.reading.unpacking import decode
 
 FORMAT, VERSION = "prognos model", 1
 MOST_FILE_BYTES = 200_000_000

@@ -12,8 +12,8 @@ from prognos.data.columns import Columns
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix
+from prognos.expressions.evaluate import gaps
 from prognos.expressions.formula import Formula
-from prognos.expressions.gaps import gaps
 from prognos.expressions.shapes import DesignColumn
 from prognos.expressions.tree import Node, names
 from prognos.files import FilePath

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, read_columns
-from prognos.data.gaps import describe_gaps
+from prognos.data.missing_values import describe_gaps
 from prognos.errors import PrognosError, check_choice
 from prognos.expressions.evaluate import Rows
 from prognos.models.inputs import check_codes, check_possible, conformed

@@ -9,9 +9,8 @@ import pandas as pd
 from prognos.data.columns import NUMBER, as_frame
 from prognos.errors import PrognosError, listed
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.parse import parse_expression
+from prognos.expressions.parse import PLAIN_NAME, parse_expression
 from prognos.expressions.text import label
-from prognos.expressions.tokens import PLAIN_NAME
 from prognos.expressions.tree import Call, Name, Node, Number, Text, call, walk
 from prognos.models.parts import Coefficient, Part
 

@@ -143,7 +143,7 @@ class Cohorts(MissingKeys, RuleKeys, PoolingKeys):
 
     def _tables(self, workspace: Workspace) -> dict[str, str]:
         """The data set of each cohort. One that is named by its file lends the file's name."""
-        from prognos.analyses.cohorts.sites import site_names
+        from prognos.cohorts.sites import site_names
 
         keys = self.data or list(workspace.tables)
         files = [getattr(workspace.data_sets.get(key), "file", None) for key in keys]
@@ -162,7 +162,7 @@ class Pool(PoolingKeys):
     cohorts: dict[str, AssessedKeys] | None = None
 
     def run(self, workspace: Workspace) -> Result:
-        from prognos.analyses.cohorts.sites import site_names
+        from prognos.cohorts.sites import site_names
 
         paths = [workspace.path(file) for file in self.files]
         sites: Any

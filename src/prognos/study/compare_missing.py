@@ -62,7 +62,7 @@ class CompareMissing(
         return self
 
     def run(self, workspace: Workspace) -> Result:
-        from prognos.analyses.missing.strategies import usual_strategies
+        from prognos.analyses.compare_missing import usual_strategies
 
         if self.formula is not None:
             outcome = self.outcome.build(continuous=self.family == "linear")

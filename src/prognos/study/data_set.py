@@ -50,7 +50,7 @@ class DataSet(Keys):
 
     def read_as_written(self, workspace: Workspace) -> pd.DataFrame:
         """The same rows and columns, with each cell as the text that the file has."""
-        from prognos.data.tables import read_as_written
+        from prognos.reading.tables import read_as_written
 
         layout = self.given("sheet", "encoding", "separator", "header_row")
         return read_as_written(workspace.path(self.file), **layout)

@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prognos.data.toml import parse_toml
 from prognos.errors import PrognosError
 from prognos.files import FilePath
+from prognos.reading.toml import parse_toml
 from prognos.study.lines import key_lines, line_of
 from prognos.study.mistakes import Mistakes, Place
 from prognos.study.study import VERSION, Study, check_study
@@ -38,7 +38,7 @@ def read_document(file: Path) -> dict[str, Any]:
 
 
 def _read_text(file: Path) -> str:
-    from prognos.data.unpacking import decode
+    from prognos.reading.unpacking import decode
 
     if file.stat().st_size > MOST_BYTES:
         raise PrognosError(f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.")

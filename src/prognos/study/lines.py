@@ -2,7 +2,7 @@
 
 import re
 
-from prognos.data.toml import KEY_PART
+from prognos.reading.toml import KEY_PART
 
 Path = tuple[str, ...]
 

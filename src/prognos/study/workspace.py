@@ -15,7 +15,7 @@ from prognos.errors import PrognosError, listed, suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
-    from prognos.resampling.workers import Progress
+    from prognos.parallel.workers import Progress
     from prognos.results.result import Result
 
 Writer = Callable[[Path], object]

@@ -11,8 +11,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
 from prognos.expressions.evaluate import Rows
-from prognos.expressions.factors import Factor
-from prognos.expressions.formula import Formula
+from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.text import label
 from prognos.expressions.tree import Call, Node, Number
 from prognos.numerics.arrays import Ints

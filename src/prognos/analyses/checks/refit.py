@@ -10,8 +10,7 @@ import numpy as np
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, listed
 from prognos.expressions.basis import Term
-from prognos.expressions.factors import Factor
-from prognos.expressions.formula import Formula
+from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.shapes import DesignColumn
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats, Ints

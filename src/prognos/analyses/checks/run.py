@@ -11,12 +11,12 @@ from scipy.special import chdtrc, fdtrc
 from prognos.analyses.checks import notes, terms
 from prognos.analyses.checks.hazards import check_hazards
 from prognos.analyses.checks.refit import Refit, Test, affordable_rows, terms_of
-from prognos.analyses.missing.completion import Completions
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, check_choice
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import DesignColumn
+from prognos.missing.completed_data import Completions
 from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.models.links import GaussianTime, WeibullTime
@@ -25,10 +25,10 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.proportional_hazards import TimeTransform
 from prognos.numerics.rubin import chi_square_d2
 from prognos.recipes.procedure import Recipe
-from prognos.recipes.regression.account import CAUSES
 from prognos.recipes.regression.families import Family, HazardFamily
 from prognos.recipes.regression.recipes import Cox, FineGray, Regression
-from prognos.recipes.updating.parent import Parent
+from prognos.recipes.regression.summary import CAUSES
+from prognos.recipes.updating.methods import Parent
 from prognos.recipes.updating.recipe import Updating
 from prognos.results.result import Result
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from prognos.analyses.bedside.items import direction, grouped
+from prognos.bedside.items import direction, grouped
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Call, Name, Node, Number, joined, walk

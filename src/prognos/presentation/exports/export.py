@@ -6,7 +6,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from prognos.analyses.bedside.points import as_equation, points
+from prognos.bedside.points import as_equation, points
 from prognos.errors import check_choice, check_options
 from prognos.files import FilePath, write_bytes
 from prognos.presentation.blocks import Chart

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from prognos.analyses.bedside.scales import Nomogram, Scale, nomogram_of
+from prognos.bedside.scales import Nomogram, Scale, nomogram_of
 from prognos.expressions.text import number_text
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats

@@ -4,7 +4,7 @@ from functools import partial
 
 import pandas as pd
 
-from prognos.analyses.bedside.loss import FULL, SCORE
+from prognos.bedside.loss import FULL, SCORE
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table
 from prognos.presentation.figures.points import (

@@ -13,15 +13,14 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Design, part_of
 from prognos.numerics.fitting.solver import Solution
 from prognos.numerics.incidence import cause_specific_risk
-from prognos.recipes.forms.account import forms_to_count
-from prognos.recipes.forms.candidates import shaped_names, with_forms
 from prognos.recipes.procedure import Final, Refits, Trouble, Workers
-from prognos.recipes.regression.account import account_of, suffixes
 from prognos.recipes.regression.families import Family, HazardFamily
 from prognos.recipes.regression.fitted import Fitted, equation_of
+from prognos.recipes.regression.form_candidates import shaped_names, with_forms
 from prognos.recipes.regression.penalties import Lasso, Ridge, check_forms
 from prognos.recipes.regression.problem import Problem
 from prognos.recipes.regression.steps import Chosen, Steps
+from prognos.recipes.regression.summary import account_of, forms_to_count, suffixes
 
 
 class RegressionProcedure:

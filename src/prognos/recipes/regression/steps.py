@@ -11,10 +11,10 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import Purpose, resample_of, stream
 from prognos.numerics.fitting.design import blocks
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution
-from prognos.recipes.forms.candidates import candidate_df, shaped_names
-from prognos.recipes.forms.search import OUT, FormSearch
 from prognos.recipes.regression import shrinkage
 from prognos.recipes.regression.firth import fit_firth
+from prognos.recipes.regression.form_candidates import candidate_df, shaped_names
+from prognos.recipes.regression.form_search import OUT, FormSearch
 from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge
 from prognos.recipes.regression.problem import Problem
 from prognos.recipes.regression.refit_search import RefitSearch

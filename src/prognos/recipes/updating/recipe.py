@@ -10,23 +10,22 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError, check_between, check_choice, listed
 from prognos.expressions.basis import Term, design_matrix, learn_basis
+from prognos.expressions.evaluate import gaps
 from prognos.expressions.formula import Formula, parse_formula
-from prognos.expressions.gaps import gaps
 from prognos.expressions.shapes import DesignColumn
 from prognos.expressions.tree import Node
 from prognos.measures.predictions import Predictions
+from prognos.missing.in_resamples import ImputedCohort
 from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import Solution
-from prognos.recipes.imputation.pooled_account import pooled_fit
-from prognos.recipes.imputation.pooled_fit import ImputedProblem
-from prognos.recipes.imputation.procedures import PooledRegression
-from prognos.recipes.imputation.samples import ImputedCohort
 from prognos.recipes.procedure import Final, Procedure, Refits, Workers, check_formula
 from prognos.recipes.regression.families import HazardFamily
 from prognos.recipes.regression.fitted import Fitted
+from prognos.recipes.regression.imputed import ImputedProblem
+from prognos.recipes.regression.pooled_summary import pooled_fit
 from prognos.recipes.regression.problem import Problem
 from prognos.recipes.regression.procedure import (
     limiting_predictions,
@@ -34,9 +33,16 @@ from prognos.recipes.regression.procedure import (
     troubles_of,
 )
 from prognos.recipes.regression.steps import Chosen
-from prognos.recipes.updating.account import account_of_update
-from prognos.recipes.updating.ladder import REVISIONS, Climb, Ladder, original_coefficients
-from prognos.recipes.updating.parent import Parent, has_coefficients
+from prognos.recipes.under_imputation import PooledRegression
+from prognos.recipes.updating.methods import (
+    REVISIONS,
+    Climb,
+    Ladder,
+    Parent,
+    has_coefficients,
+    original_coefficients,
+)
+from prognos.recipes.updating.summary import account_of_update
 from prognos.results.result import Result
 
 RUNGS = ("original", "intercept", "recalibrate", "refit", "extend")

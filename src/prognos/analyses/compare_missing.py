@@ -1,0 +1,138 @@
+"""`compare_missing`: one analysis under each rule for missing values, side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from prognos.analyses.develop import develop
+from prognos.analyses.validate import validate
+from prognos.data.outcomes import Outcome
+from prognos.errors import PrognosError, listed
+from prognos.missing.rules import AssumeNormal, Impute, Missing, check_missing
+from prognos.recipes.procedure import Recipe
+from prognos.results.result import Result
+from prognos.results.tables import stacked
+
+_SHARED_FACTS = ("outcome", "outcome_kind", "horizon", "labels", "seed", "validation", "ratio_name")
+
+
+class SideBySide(Result):
+    """A result that prints with one column for each strategy."""
+
+    def summary_table(self) -> pd.DataFrame:
+        columns = {
+            name: {
+                measure: repr(one) if one.value is not None else "undefined"
+                for measure, one in group.items()
+            }
+            for name, group in self.groups.items()
+        }
+        return pd.DataFrame(columns).reset_index(names="measure")
+
+
+def compare_missing(
+    data: Any,
+    outcome: Outcome,
+    recipe_or_model: Any,
+    strategies: Sequence[Missing] | Mapping[str, Missing] | None = None,
+    **options: Any,
+) -> Result:
+    """Develop a recipe, or validate a model, under each strategy: `result[measure, strategy]`.
+
+    `strategies` are values of `missing=`, in a list or under names of your own. The default is
+    complete cases, the mean, indicators (or a model's own rule) and multiple imputation. Other
+    options go to `develop` or `validate`.
+    """
+    if "missing" in options:
+        raise PrognosError("compare_missing takes several rules: give them as strategies=[...].")
+    verb: Callable[..., Result] = develop if isinstance(recipe_or_model, Recipe) else validate
+    if strategies is None:
+        usual = usual_strategies(recipe_or_model)
+        strategies = [Impute() if name == "impute" else name for name in usual]
+    named = _named(strategies)
+    done, refused = {}, {}
+    for name, rule in named.items():
+        try:
+            done[name] = verb(data, outcome, recipe_or_model, missing=rule, **options)
+        except PrognosError as error:
+            refused[name] = error
+    if not done:
+        raise next(iter(refused.values()))
+    result = SideBySide("missing_strategies", "Strategies for missing values")
+    result.groups = {name: one.estimates for name, one in done.items()}
+    result.tables["strategies"] = pd.DataFrame(
+        [_summary(name, done.get(name), refused.get(name)) for name in named]
+    )
+    if all("coefficients" in one.tables for one in done.values()):
+        tables = {name: one.tables["coefficients"] for name, one in done.items()}
+        result.tables["coefficients"] = stacked(tables, ["strategy"])
+    if next(iter(done.values())).facts.get("validation"):
+        apparent = {n: {m: e.value for m, e in one.apparent.items()} for n, one in done.items()}
+        result.tables["apparent"] = pd.DataFrame(apparent, dtype=float).reset_index(names="measure")
+    _describe(result, done)
+    result.notes += [f"There is no result for {name}: {why}" for name, why in refused.items()]
+    return result
+
+
+def usual_strategies(recipe_or_model: Any, has_normal_values: bool = False) -> list[str]:
+    """The names of the rules that apply."""
+    own = ["fill_in"] if getattr(recipe_or_model, "fill_in", None) else []
+    own = ["indicator"] if isinstance(recipe_or_model, Recipe) else own
+    return ["complete_cases", "mean", *own, *["assume_normal"] * has_normal_values, "impute"]
+
+
+def _named(strategies: Any) -> dict[str, Missing]:
+    if not isinstance(strategies, Mapping | list | tuple) or not strategies:
+        raise PrognosError("strategies must list rules, such as ['complete_cases', Impute(m=20)].")
+    if isinstance(strategies, Mapping):
+        named = {str(name): rule for name, rule in strategies.items()}
+    else:
+        named = {_name(rule): rule for rule in strategies}
+    for rule in named.values():
+        check_missing(rule)
+    if len(named) < len(strategies):
+        raise PrognosError(
+            "Two strategies are of one kind. Give each its own name, as in "
+            "{'m = 5': Impute(m=5), 'm = 50': Impute(m=50)}."
+        )
+    return named
+
+
+def _name(rule: Missing) -> str:
+    check_missing(rule)
+    if isinstance(rule, str):
+        return rule
+    return "assume_normal" if isinstance(rule, AssumeNormal) else "impute"
+
+
+def _summary(name: str, done: Result | None, refusal: PrognosError | None) -> dict[str, Any]:
+    facts = done.facts if done else {}
+    counts = {key: facts.get(key) for key in ("patients", "events")}
+    return {"strategy": name, **counts, "note": str(refusal or "")}
+
+
+def _describe(result: Result, done: Mapping[str, Result]) -> None:
+    """What the analyses share is said once, and the rest under its strategy's name."""
+    first = next(iter(done.values()))
+    result.facts = {key: first.facts[key] for key in _SHARED_FACTS if key in first.facts}
+    result.facts["missing"] = first.facts["missing"] | {"rule": "compared"}
+    result.tables |= {name: t for name, t in first.tables.items() if name.startswith("missing_")}
+    result.methods = _merged({name: one.methods for name, one in done.items()})
+    result.notes = _merged({name: one.notes for name, one in done.items()})
+    result.notes.insert(
+        0,
+        "The strategies differ in their patients and in what they assume, so the best figure need "
+        "not mark the best strategy. Choose by why values are missing, and by the intended use.",
+    )
+
+
+def _merged(said: Mapping[str, list[str]]) -> list[str]:
+    merged = []
+    for sentence in dict.fromkeys(
+        sentence for sentences in said.values() for sentence in sentences
+    ):
+        names = [name for name, sentences in said.items() if sentence in sentences]
+        rules = listed(name.replace("_", " ") for name in names)
+        merged.append(sentence if len(names) == len(said) else f"Under {rules}: {sentence}")
+    return merged

@@ -1,1 +1,0 @@
-"""Impact studies: their analysis and design, and a rule set against current practice."""

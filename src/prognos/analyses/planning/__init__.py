@@ -1,1 +1,0 @@
-"""Questions asked before data are collected: expected performance and sample size."""

@@ -1,0 +1,138 @@
+"""What rounding to points costs, measured in patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.cohort import Cohort
+from prognos.data.columns import Columns, as_frame, read_columns
+from prognos.data.outcomes import Outcome, check_outcome
+from prognos.errors import PrognosError
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.paired import PAIRED, Pair
+from prognos.measures.scored import Scored
+from prognos.missing.completed_data import Completions, complete
+from prognos.missing.pooling import pool_results
+from prognos.missing.rules import Missing
+from prognos.models.equation import Equation
+from prognos.models.inputs import conformed
+from prognos.numerics.arrays import Floats
+from prognos.parallel.workers import Progress
+from prognos.performance.predictions import as_source, predictions_of
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result
+
+FULL, SCORE = "Full equation", "Points score"
+_MEASURES = ("auc", "brier", "r2", "rmse", "oe_ratio", "calibration_slope")
+_GROUPS = 20
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Their predictors and, if outcomes are known, one cohort for each imputation."""
+
+    columns: Columns
+    cohorts: Sequence[Cohort] | Completions = ()
+    notes: tuple[str, ...] = ()
+
+
+def patients_of(
+    source: Any,
+    model: Equation,
+    data: Any,
+    outcome: Outcome | None,
+    missing: Missing,
+    seed: int,
+    jobs: int | None,
+    progress: Progress | bool | None,
+) -> Patients | None:
+    """Those of `data` or, failing that, of the development that `source` may be."""
+    if data is None:
+        if outcome is not None:
+            raise PrognosError("An outcome needs the data that hold it. Give both, or neither.")
+        return _developed_in(source.cohort, model) if isinstance(source, Result) else None
+    if outcome is None:
+        return _without_outcome(data, model, missing)
+    frame = as_source(data, model, check_outcome(outcome))[0]
+    sets = complete(frame, outcome, [model], missing, seed=seed, jobs=jobs, progress=progress)
+    first = sets[0]
+    return Patients(conformed(model.inputs, first.columns), sets, tuple(first.notes))
+
+
+def add_loss(result: Result, full: Equation, patients: Patients | None) -> None:
+    """Both models' performance, and how far apart their predictions are."""
+    if patients is None:
+        result.notes.append(
+            "Give data and an outcome to measure the score against the full equation in patients."
+        )
+        return
+    exact, rounded = (one.score(patients.columns)[0] for one in (full, result.model))
+    apart = np.abs(rounded - exact)
+    result.estimates = Estimates(
+        mean_absolute_difference=Estimate(float(apart.mean())),
+        largest_difference=Estimate(float(apart.max())),
+    )
+    result.tables["agreement"] = _agreement(exact, rounded)
+    result.facts["measured_in"] = len(exact)
+    result.notes += patients.notes
+    if not patients.cohorts:
+        return
+    pooled = pool_results([_compared(full, result.model, cohort) for cohort in patients.cohorts])
+    result.estimates.update(pooled.estimates)
+    result.groups = pooled.groups
+    if isinstance(patients.cohorts, Completions):
+        patients.cohorts.annotate(result)
+
+
+def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
+    if cohort is None or not set(model.predictors) <= cohort.columns.keys():
+        return None
+    notes = ["The loss was measured in the development data, which flatter both models."]
+    gaps = np.logical_or.reduce([np.zeros(cohort.size, bool), *model.gaps(cohort.columns).values()])
+    if gaps.all():
+        return None
+    if gaps.any():
+        notes.append(f"{gaps.sum():,} patients with a missing predictor were not used for that.")
+        cohort = cohort.take(np.flatnonzero(~gaps))
+    is_same_time = not cohort.observed.is_followed or cohort.observed.horizon == model.horizon
+    return Patients(conformed(model.inputs, cohort.columns), [cohort] * is_same_time, tuple(notes))
+
+
+def _without_outcome(data: Any, model: Equation, missing: Missing) -> Patients:
+    if missing not in ("refuse", "complete_cases"):
+        raise PrognosError("Without an outcome, missing is 'refuse' or 'complete_cases'.")
+    frame = as_frame(data)
+    is_scored = model.predict(frame, missing=str(missing)).notna().to_numpy()
+    if not is_scored.any():
+        raise PrognosError("No row of the data has all of the model's predictors. Check the data.")
+    columns = conformed(model.inputs, read_columns(frame, model.predictors))
+    left_out = f"{(~is_scored).sum():,} rows with a missing predictor were left out."
+    notes = () if is_scored.all() else (left_out,)
+    return Patients({name: column[is_scored] for name, column in columns.items()}, (), notes)
+
+
+def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
+    """Each model's measures, and the score's minus the full equation's."""
+    observed = cohort.observed
+    own = [MEASURES[name] for name in _MEASURES if observed.kind in MEASURES[name].kinds]
+    old, new = (Scored(observed, predictions_of(model, cohort)) for model in (full, score))
+    pair = Pair(old, new)
+    result = Result("points", "")
+    for name, scored in ((FULL, pair.old), (SCORE, pair.new)):
+        result.groups[name] = Estimates({one.name: one.estimate(scored) for one in own})
+    paired = [PAIRED[name] for one in own if (name := f"delta_{one.name}") in PAIRED]
+    result.estimates = Estimates({one.name: one.estimate(pair) for one in paired})
+    return result
+
+
+def _agreement(exact: Floats, rounded: Floats) -> pd.DataFrame:
+    """In groups of rising score: the mean of both predictions, and 95% of the full equation's."""
+    edges = np.unique(np.quantile(rounded, np.linspace(0, 1, _GROUPS + 1)[1:-1]))
+    frame = pd.DataFrame({"score": rounded, "full": exact})
+    groups = frame.groupby(np.searchsorted(edges, rounded))
+    table = groups.mean().assign(patients=groups.size())
+    table["full_from"], table["full_to"] = (groups["full"].quantile(q) for q in (0.025, 0.975))
+    return table.reset_index(drop=True)

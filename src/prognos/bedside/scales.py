@@ -1,0 +1,143 @@
+"""The scales of a nomogram: how many points each value of each predictor is worth."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from prognos.bedside.items import Item, direction, items_of
+from prognos.bedside.predictors import Predictor, bands_at
+from prognos.errors import PrognosError
+from prognos.expressions.limits import check_limit
+from prognos.expressions.text import number_text
+from prognos.models.equation import Equation
+from prognos.models.fields import caption
+from prognos.numerics.arrays import Flags, Floats
+
+_GRID, _MOST_SCALES, _LONGEST_LABEL = 801, 80, 24
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One line. It marks `levels`, or else rising `values`, between which it is smooth."""
+
+    title: str
+    case: str  # the values of the other predictors for which the line holds
+    points: Floats
+    levels: tuple[str, ...] = ()
+    values: Floats | None = None
+    is_whole: bool = False
+
+
+@dataclass(frozen=True)
+class Nomogram:
+    """The longest item spans 100 points. `risks` are those of the rising `totals`."""
+
+    scales: list[Scale]
+    totals: Floats
+    risks: Floats
+
+
+def nomogram_of(model: Equation, ranges: Any = None, flags: Any = None) -> Nomogram:
+    """An interaction gets a scale of its last predictor for each case of the others.
+
+    Those cases are levels or, for a measurement, five values across its range (Harrell 2015).
+    """
+    items = [list(_scales(item)) for item in items_of(model, "nomogram", ranges, flags)]
+    lows = [min(scale.points.min() for scale in own) for own in items]
+    spans = [max(s.points.max() for s in own) - low for own, low in zip(items, lows, strict=True)]
+    if not max(spans):
+        raise PrognosError("No predictor changes this model's risk, so it has no nomogram.")
+    unit = max(spans) / 100
+    scales = [
+        Scale(s.title, s.case, (s.points - low) / unit, s.levels, s.values, s.is_whole)
+        for own, low, span in zip(items, lows, spans, strict=True)
+        for s in own
+        if span
+    ]
+    check_limit(len(scales), _MOST_SCALES, "The nomogram", "scales", "Export a calculator.")
+    totals = np.linspace(0, sum(spans) / unit, 10 * _GRID)
+    linear = model.parts[0].intercept + direction(model.link) * (sum(lows) + unit * totals)
+    with np.errstate(over="ignore", divide="ignore"):
+        return Nomogram(scales, totals, model.link.score([linear], model.time_for(None))[0])
+
+
+def _scales(item: Item) -> Iterator[Scale]:
+    *others, last = item.predictors
+    cases = [_cases(one) for one in others]
+    count = math.prod(map(len, cases))
+    check_limit(count, 100 * _MOST_SCALES, "An interaction", "cases", "Export a calculator.")
+    grid = None if last.states else _grid(last)
+    marked = [*last.states, *last.gap]
+    along = [*([] if grid is None else grid.tolist()), *(state.value for state in marked)]
+    effects = item.effects([*([value for _, value in own] for own in cases), along])
+    title, smooth = caption(last.field), len(along) - len(marked)
+    for words, line in _lines(others, cases, effects):
+        case = "; ".join(words)
+        if others and not np.ptp(line):
+            yield Scale(title, case, line[:1], ("any" if last.field.when is None else "n/a",))
+            continue
+        if grid is not None:
+            for band, piece in _pieces(last, grid):
+                values, points = grid[piece], line[:smooth][piece]
+                within = "; ".join(filter(None, [case, band]))
+                for run in _stretches(points):
+                    yield Scale(title, within, points[run], (), values[run], last.is_whole)
+        if marked:
+            yield Scale(title, case, line[smooth:], tuple(state.label for state in marked))
+
+
+def _lines(
+    others: list[Predictor], cases: list[list[tuple[str, Any]]], effects: Floats
+) -> Iterator[tuple[list[str], Floats]]:
+    """Each case in words, with its line. A predictor that changes nothing is not mentioned."""
+    if not others:
+        yield [], effects
+        return
+    matters = not (effects == effects[0]).all()
+    field = others[0].field
+    name = field.label if 0 < len(field.label) <= _LONGEST_LABEL else field.name
+    for (label, _), own in zip(cases[0], effects if matters else effects[:1], strict=False):
+        for words, line in _lines(others[1:], cases[1:], own):
+            yield [f"{name} {label}"] * matters + words, line
+
+
+def _cases(one: Predictor) -> list[tuple[str, Any]]:
+    cases = [(s.label if s.is_band else f"= {s.label}", s.value) for s in (*one.states, *one.gap)]
+    if one.states:
+        return cases
+    low, high = one.span()
+    digits = 1 - math.floor(math.log10((high - low) or 1))
+    inner = np.linspace(low, high, 5)[1:-1].round(0 if one.is_whole and digits > 0 else digits)
+    values = dict.fromkeys([low, *inner.tolist(), high])
+    return [*((f"= {number_text(value, 4)}", value) for value in values), *cases]
+
+
+def _grid(one: Predictor) -> Floats:
+    low, high = one.span()
+    shares = np.linspace(0, 1, _GRID)
+    grid = low + (high - low) * np.append(shares, shares**4).round(12)
+    beside = [cut + side * 1e-10 * (high - low) for cut, _ in one.jumps for side in (-1, 0, 1)]
+    return np.unique([*grid, *(value for value in beside if low <= value <= high)])
+
+
+def _pieces(one: Predictor, grid: Floats) -> Iterator[tuple[str, Flags]]:
+    """The parts of the grid between the jumps of the effect, each with the name of its band."""
+    if not one.jumps:
+        yield "", np.ones(len(grid), dtype=bool)
+        return
+    places = sum(grid > cut if is_below else grid >= cut for cut, is_below in one.jumps)
+    for place, band in enumerate(bands_at(one.field, one.jumps)):
+        if np.any(piece := np.equal(places, place)):
+            yield band.label, piece
+
+
+def _stretches(line: Floats) -> Iterator[slice]:
+    """The runs in which a line only rises or only falls. Each is drawn apart."""
+    steps = np.diff(line)
+    moving = np.flatnonzero(np.abs(steps) > 1e-10 * np.ptp(line))
+    turns = moving[1:][np.diff(np.sign(steps[moving])) != 0].tolist()
+    for start, stop in zip([0, *turns], [*turns, len(line) - 1], strict=True):
+        yield slice(start, stop + 1)

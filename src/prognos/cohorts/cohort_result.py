@@ -1,0 +1,120 @@
+"""One model in one cohort: its figures, or the reason that there are none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.observed import Kind, Observed
+from prognos.errors import PrognosError
+from prognos.measures.catalogue import choose_measures
+from prognos.measures.predictions import Predictions
+from prognos.measures.scored import Scored
+from prognos.performance import tables as evaluation_tables
+from prognos.performance.options import Options
+from prognos.performance.predictions import spread_of
+from prognos.performance.subgroups import ENOUGH_EVENTS, estimates_within
+from prognos.results.result import Estimates, Result
+
+FEWEST_EVENTS = 2
+NO_PATIENTS = "No patient is eligible."
+CONSTANT = "Every patient has the same prediction."
+CURVES = ("calibration_curve", "calibration_groups")
+
+_CALIBRATION = ["calibration_slope", "calibration_in_the_large"]
+_USUAL = {
+    "binary": ["auc", *_CALIBRATION, "oe_ratio"],
+    "survival": ["auc", "harrell_c", *_CALIBRATION, "oe_ratio"],
+    "competing": ["auc", "harrell_c", *_CALIBRATION, "oe_ratio"],
+    "continuous": ["r2", "rmse", *_CALIBRATION],
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """`reason` says why the cohort was left out for this model. `linear` is from `spread_of`."""
+
+    model: str
+    cohort: str
+    outcome: str
+    patients: int | None
+    events: int | None
+    reason: str = ""
+    estimates: Estimates = field(default_factory=Estimates)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    linear: dict[str, float] = field(default_factory=dict)
+    observed_risk: float | None = None
+
+    @classmethod
+    def of(cls, model: str, cohort: str, outcome: str, result: Result) -> "Cell":
+        """From a validation, which may have been made elsewhere."""
+        facts = result.facts
+        patients, events = facts["patients"], facts.get("events")
+        reason = _why_too_few(patients, events) or CONSTANT * facts.get("constant", False)
+        cell = cls(model, cohort, outcome, patients, events, reason)
+        if reason:
+            return cell
+        kept = ["net_benefit", *(CURVES if has_own_plot(patients, events) else ())]
+        return replace(
+            cell,
+            estimates=result.estimates,
+            tables={name: result.tables[name] for name in kept if name in result.tables},
+            linear=facts.get("linear_predictor", {}),
+            observed_risk=facts.get("observed_risk"),
+        )
+
+
+def measures_to_pool(measures: Any, kind: Kind) -> list[str]:
+    """Those named or, by default, discrimination and the three of calibration."""
+    chosen = choose_measures(_USUAL[kind] if measures is None else measures, kind)
+    for measure in chosen:
+        if measure.is_test:
+            raise PrognosError(f"{measure.name} is a test, which cannot be pooled. Leave it out.")
+    return [measure.name for measure in chosen]
+
+
+def why_too_few(observed: Observed) -> str:
+    """Why these outcomes cannot validate any model, or ''."""
+    if observed.kind != "continuous":
+        return _why_too_few(observed.size, observed.events)
+    few = observed.size < 3 or not np.ptp(observed.value)
+    return "Fewer than three patients, or the same outcome in all." if few else ""
+
+
+def has_own_plot(patients: int, events: int | None) -> bool:
+    """Whether a cohort is large enough for a calibration plot (Snell and others 2020)."""
+    return (patients if events is None else events) > ENOUGH_EVENTS
+
+
+def evaluate_cell(
+    observed: Observed, predictions: Predictions, options: Options, tables: Sequence[str]
+) -> Result:
+    """The estimates and the named tables in one cohort, as `Cell.of` takes them."""
+    scored, has_events = Scored(observed, predictions), observed.kind != "continuous"
+    result = Result("validation", "")
+    result.estimates = estimates_within(observed, predictions, replace(options, tables=False))
+    result.facts = spread_of(predictions) | {
+        "patients": observed.size,
+        "events": observed.events if has_events else None,
+        "observed_risk": float(scored.observed_mean[0]),
+    }
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if has_events and "net_benefit" in tables:
+            thresholds = options.decision_thresholds()
+            result.tables["net_benefit"] = evaluation_tables.net_benefit(scored, thresholds)
+        if CURVES[0] in tables:
+            result.tables[CURVES[0]] = evaluation_tables.calibration_curve(scored, None)
+            result.tables[CURVES[1]] = evaluation_tables.calibration_groups(scored)
+    return result
+
+
+def _why_too_few(patients: int, events: int | None) -> str:
+    if events is None:
+        return ""
+    if events < FEWEST_EVENTS:
+        return f"Fewer than two events ({events})."
+    if patients - events < FEWEST_EVENTS:
+        return f"Fewer than two patients without the event ({patients - events})."
+    return ""

@@ -1,0 +1,235 @@
+"""`pool`: validations made where the data are, or published, combined from their summaries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from prognos.cohorts.cohort_result import Cell, measures_to_pool
+from prognos.cohorts.combine import combine
+from prognos.cohorts.comparisons import add_comparisons
+from prognos.cohorts.meta_analysis import INTERVALS
+from prognos.cohorts.probast import add_probast, probast_table
+from prognos.cohorts.published import published_cells
+from prognos.cohorts.tables import MOST_COHORTS, naming
+from prognos.errors import PrognosError, check_choice, listed
+from prognos.results.file import load_results
+from prognos.results.result import Estimates, Result
+
+_SENT = (
+    *("model", "model_digest", "outcome", "outcome_kind", "horizon", "time_unit", "setting"),
+    *("supplied", "patients", "events", "observed_risk", "net_benefit_threshold"),
+    *("constant", "checksum"),
+)
+_QUARTILES = ("lower_quartile", "median", "upper_quartile")
+_Sites = dict[str, list[Result]]
+
+
+def site_summary(validation: Result) -> Result:
+    """What `pool` needs of a validation, without any figure that is one patient's own.
+
+    It keeps the estimates, the counts, the decision curve, rounded quartiles of the linear
+    predictor and, above 100 events, the calibration groups. `.save(path)` writes the file to send.
+    """
+    if not isinstance(validation, Result) or validation.analysis != "validation":
+        raise PrognosError("A site's summary is made from the result of validate.")
+    facts = {key: validation.facts[key] for key in _SENT if key in validation.facts}
+    spread = validation.facts.get("linear_predictor", {})
+    facts["linear_predictor"] = {
+        key: round(spread[key], 2)  # an exact quartile can be solved for one patient's predictors
+        for key in _QUARTILES
+        if key in spread
+    }
+    missing = validation.facts.get("missing", {})
+    facts["missing"] = {key: missing[key] for key in ("rule", "incomplete") if key in missing}
+    tables = dict(Cell.of("", "", "", validation).tables)
+    tables.pop("calibration_curve", None)  # it ends at the lowest and the highest patient
+    estimates = Estimates(validation.estimates)
+    return Result("validation", validation.title, estimates, tables=tables, facts=facts)
+
+
+def pool(
+    *sites: Any,
+    measures: Any = None,
+    interval: str = "hartung_knapp",
+    se_scale: str = "value",
+    probast: Any = None,
+) -> Result:
+    """Pool validations made elsewhere. The result is shaped as that of `validate_cohorts`.
+
+    `sites` are validations, their summaries, or the files of either; in a {name: site} dict to
+    name them. Or they are one table of published estimates, with the columns cohort, measure,
+    value, and se or lower and upper; model, patients and events are optional. `se_scale="pooling"`
+    says that its standard errors of C are of the logit, and those of O/E of the log.
+    """
+    check_choice("interval", interval, INTERVALS)
+    check_choice("se_scale", se_scale, ("value", "pooling"))
+    if len(sites) == 1 and hasattr(sites[0], "columns"):
+        cells, notes = published_cells(sites[0], measures, se_scale), []
+        source, kind = "The estimates were taken from a table of published figures.", None
+    elif se_scale != "value":
+        raise PrognosError("se_scale is for a table of published estimates. Leave it out.")
+    else:
+        validations = _read(sites)
+        _check_alike(validations)
+        cells, notes = _cells(validations, measures), _notes(validations)
+        source = "Each site validated in its own data, and sent a summary of aggregates."
+        kind = next(iter(validations.values()))[0].facts["outcome_kind"]
+    result = combine(cells, interval)
+    result.methods.insert(0, source)
+    result.notes += notes
+    result.facts["outcome_kind"] = kind
+    add_comparisons(result, cells, interval)
+    add_probast(result, probast_table(probast, result.facts["cohorts"]))
+    return result
+
+
+def site_names(files: Sequence[Any]) -> list[str]:
+    """Each file's name without its ending or, where those repeat, the name of its folder."""
+    paths = [Path(file).absolute() for file in files]
+    usual = all(path.stem in ("results", "summary") for path in paths)
+    stems, folders = [path.stem for path in paths], [path.parent.name for path in paths]
+    for names in ([] if usual else stems, folders):
+        if len(set(names)) == len(paths):
+            return names
+    return [str(file) for file in files]
+
+
+def _read(sites: Sequence[Any]) -> _Sites:
+    if len(sites) == 1 and isinstance(sites[0], Mapping):
+        names, given = list(map(str, sites[0])), list(sites[0].values())
+    else:
+        given = list(sites[0] if len(sites) == 1 and isinstance(sites[0], list | tuple) else sites)
+        are_files = all(isinstance(one, str | PathLike) for one in given)
+        names = site_names(given) if are_files else [str(n + 1) for n in range(len(given))]
+    if not 1 <= len(given) <= MOST_COHORTS or len(set(names)) < len(names):
+        raise PrognosError(f"Give the summaries of 1 to {MOST_COHORTS} sites, each of them once.")
+    read = {}
+    for name, one in zip(names, given, strict=True):
+        results = load_results(one) if isinstance(one, str | PathLike) else one
+        results = results if isinstance(results, list | tuple) else [results]
+        read[name] = [r for r in results if isinstance(r, Result) and r.analysis == "validation"]
+        if not read[name] or not all(map(_is_whole, read[name])):
+            raise PrognosError(
+                f"Site {name} gives no complete validation. Give the summary.json that "
+                "`prognos validate --out` wrote there, or one table of published estimates."
+            )
+    return read
+
+
+def _is_whole(result: Result) -> bool:
+    kinds = {
+        "model": str,
+        "model_digest": str,
+        "outcome": str,
+        "outcome_kind": str,
+        "patients": int,
+    }
+    facts = result.facts
+    return all(isinstance(facts.get(key), kind) for key, kind in kinds.items()) and (
+        isinstance(facts.get("events"), int | None)
+    )
+
+
+def _identity(result: Result) -> str:
+    """A column of risks is known only by its name."""
+    return str(result.facts["model_digest"] or f"column {result.facts['model']}")
+
+
+def _shown(results: Sequence[Result]) -> str:
+    return listed(
+        f"{r.facts['model'] or 'a model'} ({r.facts['model_digest'] or 'a column of risks'})"
+        for r in results
+    )
+
+
+def _check_alike(sites: _Sites) -> None:
+    """The site with the most models has all that the others have, and for the same outcome."""
+    fullest = max(sites, key=lambda name: len(sites[name]))
+    known = {_identity(one): one for one in sites[fullest]}
+    seen: dict[tuple[str, str], str] = {}
+    for name, results in sites.items():
+        if len(set(map(_identity, results))) < len(results):
+            raise PrognosError(
+                f"Site {name} validated one model twice. Send one validation of each."
+            )
+        for one in results:
+            if (model := _identity(one)) not in known:
+                raise PrognosError(
+                    f"These are not the same model: site {name} validated {_shown([one])}, and "
+                    f"site {fullest} {_shown(sites[fullest])}. Send every site the same model file."
+                )
+            for key in ("outcome_kind", "horizon"):
+                if one.facts.get(key) != known[model].facts.get(key):
+                    raise PrognosError(
+                        f"The outcomes differ: {key.replace('_', ' ')} is {one.facts.get(key)} at "
+                        f"site {name}, and {known[model].facts.get(key)} at site {fullest}."
+                    )
+            data = one.facts.get("checksum")
+            if data and (twin := seen.setdefault((model, data), name)) != name:
+                raise PrognosError(
+                    f"Sites {twin} and {name} hold the same patients. Leave one out."
+                )
+
+
+def _cells(sites: _Sites, measures: Any) -> list[Cell]:
+    cells, names = [], set()
+    fullest = max(sites.values(), key=len)
+    for number, model in enumerate(fullest, 1):
+        name, outcome = model.facts["model"] or f"Model {number}", model.facts["outcome"]
+        name = f"{name} ({number})" if name in names else name
+        names.add(name)
+        own = {
+            site: next((one for one in results if _identity(one) == _identity(model)), None)
+            for site, results in sites.items()
+        }
+        wanted = _wanted([one for one in own.values() if one is not None], measures)
+        for site, result in own.items():
+            if result is None:
+                cells.append(Cell(name, site, outcome, None, None, "The site did not send it."))
+                continue
+            with naming(f"site {site}"):
+                cell = Cell.of(name, site, outcome, result)
+            kept = {
+                measure: cell.estimates[measure] for measure in wanted if measure in cell.estimates
+            }
+            cells.append(replace(cell, estimates=Estimates(kept)))
+    return cells
+
+
+def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
+    wanted = measures_to_pool(measures, results[0].facts["outcome_kind"])
+    lacking = [name for name in wanted if not any(name in one for one in results)]
+    if lacking == wanted or (lacking and measures is not None):
+        raise PrognosError(
+            f"No site computed {listed(lacking)}. Name as measures some of those that were sent: "
+            f"{listed(results[0].estimates, 30)}."
+        )
+    if "net_benefit" in wanted and len({r.facts.get("net_benefit_threshold") for r in results}) > 1:
+        raise PrognosError(
+            "The sites took net_benefit at different thresholds. Leave it out of measures: the "
+            "decision curve is pooled without it."
+        )
+    return wanted
+
+
+def _notes(sites: _Sites) -> list[str]:
+    results = [(name, one) for name, own in sites.items() for one in own]
+    notes = []
+    if not all(one.facts["model_digest"] for _, one in results):
+        notes.append("The risks came as a column, so it is unchecked that one model made them all.")
+    for name, one in results:
+        missing = one.facts.get("missing", {})
+        if one.facts.get("setting") == "development":
+            notes.append(f"Site {name} holds a model's development data, which flatter it.")
+        if count := missing.get("incomplete"):
+            done = {"complete_cases": "left out", "impute": "imputed"}.get(missing["rule"])
+            notes.append(f"At site {name}, {count:,} rows with gaps were {done or 'filled in'}.")
+        if "net_benefit" not in one.tables and any("net_benefit" in r.tables for _, r in results):
+            notes.append(f"Site {name} sent no decision curve.")
+    for model in dict.fromkeys(_identity(one) for _, one in results):
+        named = dict.fromkeys(r.facts["outcome"] for _, r in results if _identity(r) == model)
+        if len(named) > 1:
+            notes.append(f"The sites name the outcome differently: {listed(named)}.")
+    return list(dict.fromkeys(notes))

@@ -1,0 +1,194 @@
+"""One table with a column of cohorts, or a table for each, becomes harmonised cohorts."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.cohorts.harmonise import Change, Harmonise, Step, apply_step, subgroup_step
+from prognos.data.columns import (
+    Categories,
+    Column,
+    Columns,
+    Dates,
+    as_categories,
+    as_frame,
+    check_names,
+    labels_of,
+    level_name,
+    read_columns,
+)
+from prognos.data.missing_codes import USUAL_CODES
+from prognos.errors import PrognosError, listed, suggestion
+from prognos.expressions.tree import names
+from prognos.numerics.arrays import Ints
+
+MOST_COHORTS = 500
+EVERY_COHORT = "*"
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One cohort's eligible patients. A column that the cohort lacks is there, and empty."""
+
+    name: str
+    columns: Columns
+    rows: Ints  # each patient's position in `source`
+    source: pd.DataFrame
+    supplied: int
+    changes: tuple[Change, ...] = ()
+
+    def frame(self) -> pd.DataFrame:
+        """The columns as a table that reads back as they are: they have been checked already."""
+        frame = pd.DataFrame({name: _series(one) for name, one in self.columns.items()}, copy=False)
+        frame.attrs = {
+            "labels": labels_of(self.source),
+            "categories": list(self.columns),
+            "real_codes": dict.fromkeys(self.columns, USUAL_CODES),
+            "stored_codes": {
+                name: dict(zip(one.levels, one.stored, strict=True))
+                for name, one in self.columns.items()
+                if isinstance(one, Categories) and one.stored
+            },
+        }
+        return frame
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Say where a refusal arose, such as 'cohort North'."""
+    try:
+        yield
+    except PrognosError as error:
+        raise PrognosError(f"In {place}: {error}") from None
+
+
+def read_sites(
+    data: Any,
+    cohort: str | None,
+    wanted: Sequence[str],
+    required: Sequence[str],
+    harmonise: Any,
+    subgroup: str | None,
+) -> list[Site]:
+    """Each cohort's `wanted` columns. At least one cohort must have each `required` column."""
+    sites = _as_given(data, cohort)
+    rules = _rules_by_cohort(harmonise, [site.name for site in sites])
+    anywhere = dict.fromkeys(name for site in sites for name in site.source.columns)
+    anywhere |= dict.fromkeys(name for one in rules.values() for name in one.columns)
+    with naming("the rules for all cohorts"):
+        shared = rules.get(EVERY_COHORT, Harmonise()).steps(anywhere)
+        shared += [] if subgroup is None else [subgroup_step(subgroup, anywhere)]
+        _check_read([name for step in shared for name in names(step.node)], anywhere, sites)
+    _check_read(required, anywhere, sites)
+    read: dict[int, Columns] = {}  # by table, as cohorts may share one
+    harmonised = []
+    for site in sites:
+        with naming(f"cohort {site.name}"):
+            own = rules.get(site.name, Harmonise()).steps(list(site.source.columns))
+            _check_own(own, site.source)
+            steps, known = [*own, *shared], read.setdefault(id(site.source), {})
+            needed = dict.fromkeys([*wanted, *(n for step in steps for n in names(step.node))])
+            at_hand = [name for name in needed if _has(site.source, name)]
+            known |= read_columns(site.source, [name for name in at_hand if name not in known])
+        site = replace(site, columns={name: known[name][site.rows] for name in at_hand})
+        harmonised.append(_harmonised(site, steps, wanted))
+    return harmonised
+
+
+def members_of(column: Column, name: str, rows: Ints) -> dict[str, Ints]:
+    """The places of each cohort's patients. `rows` are positions in the user's table."""
+    groups = as_categories(column)
+    if (unknown := groups.codes < 0).any():
+        raise PrognosError(
+            f"Column '{name}' names the cohorts, but is missing in {unknown.sum():,} rows (first "
+            f"in row {rows[unknown].min() + 1}). Fill it in, or leave those rows out."
+        )
+    sizes = np.bincount(groups.codes, minlength=len(groups.levels))
+    if np.count_nonzero(sizes) > MOST_COHORTS:
+        raise PrognosError(
+            f"Column '{name}' would make {np.count_nonzero(sizes):,} cohorts; the limit is "
+            f"{MOST_COHORTS}. Name the column that holds each patient's study or centre."
+        )
+    members = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(sizes)[:-1])
+    return {level: some for level, some in zip(groups.levels, members, strict=False) if len(some)}
+
+
+def by_cohort(option: str, given: Any, cohorts: Collection[str]) -> dict[str, Any]:
+    """An option that is given for each cohort, under the cohorts' names as text."""
+    if not isinstance(given, Mapping):
+        raise PrognosError(f"Give {option} by cohort, as {{name: ...}}.")
+    named = {level_name(name): one for name, one in given.items()}
+    for name in named.keys() - set(cohorts):
+        raise PrognosError(
+            f"{option} names the cohort '{name}', which is not there.{suggestion(name, cohorts)} "
+            f"The cohorts are: {listed([one for one in cohorts if one != EVERY_COHORT], 30)}."
+        )
+    return named
+
+
+def _as_given(data: Any, cohort: str | None) -> list[Site]:
+    several = isinstance(data, Mapping) and all(hasattr(one, "columns") for one in data.values())
+    if several and data and cohort is None:
+        frames = {level_name(name): as_frame(one) for name, one in data.items()}
+        if len(frames) < len(data) or len(frames) > MOST_COHORTS:
+            raise PrognosError(f"Give up to {MOST_COHORTS} cohorts, each under its own name.")
+        return [Site(name, {}, np.arange(len(one)), one, len(one)) for name, one in frames.items()]
+    if several or not isinstance(cohort, str) or isinstance(data, list | tuple):
+        raise PrognosError(
+            "Give one table and, as cohort, the column that names each patient's cohort; or a "
+            "table for each cohort, by name, and no such column."
+        )
+    frame = as_frame(data)
+    members = members_of(read_columns(frame, [cohort])[cohort], cohort, np.arange(len(frame)))
+    if not members:
+        raise PrognosError("There are no patients to analyse: the table has no rows.")
+    return [Site(name, {}, rows, frame, len(rows)) for name, rows in members.items()]
+
+
+def _rules_by_cohort(harmonise: Any, cohorts: list[str]) -> dict[str, Harmonise]:
+    if harmonise is None or isinstance(harmonise, Harmonise):
+        return {EVERY_COHORT: harmonise or Harmonise()}
+    rules = by_cohort("harmonise", harmonise, [*cohorts, EVERY_COHORT])
+    if not all(isinstance(one, Harmonise) for one in rules.values()):
+        raise PrognosError("Give each cohort's rules as Harmonise(columns=, recode=, eligible=).")
+    return rules
+
+
+def _has(frame: pd.DataFrame, name: str) -> bool:
+    if frame.attrs.get("names_in_any_case"):
+        return any(own.casefold() == name.casefold() for own in frame.columns)
+    return name in frame.columns
+
+
+def _check_read(read: Sequence[str], anywhere: Collection[str], sites: Sequence[Site]) -> None:
+    """A column that no cohort has is a slip of the pen."""
+    absent = [n for n in read if n not in anywhere and not any(_has(s.source, n) for s in sites)]
+    check_names(pd.DataFrame(columns=list(anywhere)), absent)
+
+
+def _check_own(steps: Sequence[Step], frame: pd.DataFrame) -> None:
+    """A cohort's own rules read only what it has."""
+    made: set[str] = set()
+    for step in steps:
+        check_names(frame, [n for n in names(step.node) if n not in made and not _has(frame, n)])
+        made.add(step.column)
+
+
+def _harmonised(site: Site, steps: Sequence[Step], wanted: Sequence[str]) -> Site:
+    columns, rows, changes = site.columns, site.rows, []
+    for step in steps:
+        with naming(f"cohort {site.name}, rule «{step.describe()}»"):
+            columns, rows, change = apply_step(step, columns, rows)
+        changes.append(change)
+    columns = {name: columns.get(name, np.full(len(rows), np.nan)) for name in wanted}
+    return replace(site, columns=columns, rows=rows, changes=tuple(changes))
+
+
+def _series(column: Column) -> Any:
+    if isinstance(column, Categories):
+        return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
+    return pd.to_datetime(np.asarray(column), unit="D") if isinstance(column, Dates) else column

@@ -1,0 +1,104 @@
+"""Seeded random allocation of clusters to arms, or to the steps of a wedge."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.columns import as_categories, as_frame, is_missing, level_name, read_columns
+from prognos.errors import PrognosError, check_count, listed
+from prognos.impact.checks import few_clusters_note
+from prognos.numerics.draws import stream
+from prognos.results.result import Result
+
+MOST_CLUSTERS = 100_000
+
+
+def allocate(
+    clusters: Any,
+    *,
+    arms: Sequence[str] | None = None,
+    steps: int | None = None,
+    cluster: str | None = None,
+    strata: str | Sequence[str] = (),
+    seed: int = 0,
+) -> Result:
+    """Allocate clusters in equal numbers to `arms` (control and intervention) or to `steps`.
+
+    `clusters` is their number, their names, or a table with their names in the column `cluster`.
+    Numbers differ by one at most, overall and within each combination of the `strata` columns.
+    The allocation depends on the names and the seed, not on the order of the rows.
+    """
+    check_count("seed", seed)
+    strata = [strata] if isinstance(strata, str) else list(strata)
+    table = _clusters(clusters, cluster, strata)
+    groups, kind = _groups(arms, steps), "arm" if steps is None else "step"
+    if len(table) < len(groups):
+        raise PrognosError(f"{len(table)} clusters cannot fill {len(groups)} {kind}s. Give more.")
+    generator = stream(seed)
+    ordered = table.sort_values("cluster")
+    stratum = ordered.groupby("stratum").ngroup().to_numpy()
+    shuffled_strata = generator.permutation(stratum.max() + 1)[stratum]
+    order = np.lexsort((generator.random(len(table)), shuffled_strata))
+    dealt = np.resize(generator.permutation(groups), len(table))
+    table[kind] = pd.Series(dealt, index=ordered.index[order])
+    within = f", within strata of {listed(strata)}" if strata else ""
+    return Result(
+        "impact_allocation",
+        f"Allocation of {len(table):,} clusters",
+        tables={"allocation": table if strata else table.drop(columns="stratum")},
+        notes=few_clusters_note(len(table) // len(groups)) if steps is None else [],
+        methods=[
+            f"{len(table):,} clusters were allocated at random, and as evenly as possible, to "
+            f"{len(groups)} {kind}s{within} (seed {seed})."
+        ],
+        facts={"kind": kind, "seed": seed},
+    )
+
+
+def _groups(arms: Sequence[str] | None, steps: int | None) -> list[Any]:
+    if steps is not None:
+        if arms is not None:
+            raise PrognosError("Give arms for a parallel trial or steps for a wedge, not both.")
+        check_count("steps", steps, 2, MOST_CLUSTERS)
+        return list(range(1, steps + 1))
+    if arms is None:
+        return ["control", "intervention"]
+    names = [*map(str, arms)] if np.ndim(arms) == 1 else []
+    if len(set(names)) < max(len(names), 2):
+        raise PrognosError(f"arms must list two or more different names, not {arms!r}.")
+    return names
+
+
+def _clusters(clusters: Any, cluster: str | None, strata: list[str]) -> pd.DataFrame:
+    """One row for each cluster, with its name and stratum."""
+    if cluster is not None:
+        return _from_table(as_frame(clusters), cluster, strata)
+    if strata or hasattr(clusters, "columns") or isinstance(clusters, Mapping):
+        raise PrognosError("Give a table of clusters, and the column of their names as cluster.")
+    if isinstance(clusters, str | Integral) or not isinstance(clusters, Iterable):
+        check_count("clusters (or a list of their names)", clusters, 2, MOST_CLUSTERS)
+        clusters = range(1, int(clusters) + 1)
+    table = pd.DataFrame({"cluster": [*map(level_name, clusters)], "stratum": ""})
+    if len(twice := table.cluster[table.cluster.duplicated()]):
+        raise PrognosError(f"Cluster {twice.iloc[0]} is listed twice. Give each its own name.")
+    return table
+
+
+def _from_table(frame: pd.DataFrame, cluster: str, strata: list[str]) -> pd.DataFrame:
+    texts = {}
+    for name, column in read_columns(frame, [cluster, *strata]).items():
+        if (empty := is_missing(column)).any():
+            raise PrognosError(f"Column '{name}' is empty in row {empty.argmax() + 1}. Fill it in.")
+        levels = as_categories(column)
+        texts[name] = np.array(levels.levels, dtype=object)[levels.codes]
+    distinct = pd.DataFrame(texts).drop_duplicates(ignore_index=True)
+    if len(twice := distinct[cluster][distinct[cluster].duplicated()]):
+        raise PrognosError(
+            f"Cluster {twice.iloc[0]} has more than one value of {listed(strata)}. Strata must "
+            "describe whole clusters."
+        )
+    stratum = [", ".join(row) for row in distinct[strata].to_numpy()]
+    return pd.DataFrame({"cluster": distinct[cluster], "stratum": stratum})

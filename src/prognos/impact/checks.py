@@ -1,0 +1,89 @@
+"""Checks, cautions and estimates that several impact analyses share."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+
+import numpy as np
+
+from prognos.data.columns import Column, as_categories
+from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, code_events
+from prognos.errors import PrognosError, listed
+from prognos.measures.intervals import Z
+from prognos.numerics.arrays import Flags
+from prognos.results.estimate import Estimate
+
+ADVISED_CLUSTERS_PER_ARM = 4
+_CONTROL_NAMES = ("control", "usual", "usual care", "standard", "standard care", "untreated")
+
+
+def check_range(option: str, value: object, low: float, high: float) -> None:
+    """Refuse anything but a finite number from `low` to `high`, both included."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and low <= number <= high):
+        limits = f" from {low:g} to {high:g}" if math.isfinite(high) else ""
+        raise PrognosError(f"{option} must be a number{limits}, not {value!r}.")
+
+
+def few_clusters_note(smallest_arm: int) -> list[str]:
+    """A caution if an arm has fewer clusters than Labarère 2014 advises."""
+    if smallest_arm >= ADVISED_CLUSTERS_PER_ARM:
+        return []
+    return [
+        f"There are fewer than four clusters per arm ({smallest_arm} in the smaller). So few "
+        "cannot balance the arms, and the test has little power and leans on its assumptions."
+    ]
+
+
+def simulated_share(share: float, repeats: int) -> Estimate:
+    """A power, whose interval is that of Monte Carlo error."""
+    se = math.sqrt(share * (1 - share) / repeats)
+    limits = max(share - Z * se, 0), min(share + Z * se, 1)
+    return Estimate(share, se, *limits, method="simulation; Monte Carlo error")
+
+
+def two_valued(column: Column, name: str, chosen: object) -> tuple[Flags, tuple[str, str]]:
+    """Which rows have the `chosen` value, and the names of the other value and of that one."""
+    groups = as_categories(column)
+    used = np.unique(groups.codes).tolist()
+    values = [groups.levels[code] for code in used]
+    if len(values) != 2:
+        raise PrognosError(
+            f"Column '{name}' must have two values, but has {len(values):,}: {listed(values)}. "
+            "Give the rows of the two groups to compare, or recode it."
+        )
+    controls = [value for value in values if value.casefold() in _CONTROL_NAMES]
+    if chosen is None and len(controls) == 1:
+        chosen = values[1 - values.index(controls[0])]
+    try:
+        flags = code_events(groups, name, chosen).status == 1
+    except PrognosError:
+        given = "" if chosen is None else f", not {chosen!r}"
+        raise PrognosError(
+            f"Column '{name}' has the values {listed(values)}{given}. Say which of them marks "
+            "the intervention, with the option treated."
+        ) from None
+    position = used.index(groups.codes[flags.argmax()])
+    return flags, (values[1 - position], values[position])
+
+
+def check_not_followed(outcome: Outcome, analysis: str) -> None:
+    """Refuse a time-to-event outcome."""
+    if isinstance(check_outcome(outcome), TimeToEvent):
+        raise PrognosError(
+            f"{analysis} takes a Binary or a Continuous outcome. If all patients were followed "
+            "to the horizon, give the event by then as a Binary one."
+        )
+
+
+def check_roles(outcome: Outcome, predictors: Iterable[str] = (), **roles: object) -> None:
+    """Refuse a column that is given in two roles, or not by its name."""
+    taken = dict.fromkeys(check_outcome(outcome).columns, "the outcome")
+    for role, name in [*roles.items(), *(("a covariate", name) for name in predictors)]:
+        if not isinstance(name, str):
+            raise PrognosError(f"{role} must be a column's name, not {type(name).__name__}.")
+        if name in taken:
+            raise PrognosError(
+                f"Column '{name}' is given both as {taken[name]} and as {role}. Each needs its own."
+            )
+        taken[name] = role

@@ -1,0 +1,239 @@
+"""Power and number of clusters for parallel and stepped-wedge trials.
+
+Power is that of the test that the analysis will run: by formula for a continuous outcome or many
+clusters, and by simulation otherwise.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from prognos.errors import PrognosError, check_between, check_count
+from prognos.impact.checks import check_range, few_clusters_note, simulated_share
+from prognos.impact.planned_trial import PlannedTrial, power_by_formula
+from prognos.impact.simulated_trials import can_simulate, simulated_power
+from prognos.numerics.arrays import Floats
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result
+
+MOST_CLUSTERS = 5000
+MOST_STEPS = 30
+REPEATS, REPEATS_FOR_CURVE = 4000, 1000
+
+
+def cluster_trial_power(
+    *,
+    cluster_size: float | Sequence[float],
+    icc: float,
+    clusters_per_arm: int | None = None,
+    power: float | None = None,
+    control_risk: float | None = None,
+    treated_risk: float | None = None,
+    difference: float | None = None,
+    sd: float | None = None,
+    size_cv: float = 0,
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> Result:
+    """The power of a parallel trial, or the `clusters_per_arm` that reach `power` (80%).
+
+    State the effect by two risks, or by a `difference` in means and the outcome's total `sd`.
+    Unequal clusters are described by `size_cv`, or by listing the size of every cluster.
+    For risks, `result["power"]` is that of the test of the odds ratio.
+    """
+    means, binary, words = _effect(control_risk, treated_risk, difference, sd)
+    sequences = np.array([[0.0], [1.0]])
+    trial = PlannedTrial(
+        sequences, means, binary, _sizes(cluster_size), size_cv, icc, 1, alpha, seed
+    )
+    return _design(trial, "arm", clusters_per_arm, power, words)
+
+
+def stepped_wedge_power(
+    *,
+    steps: int,
+    cluster_size: float | Sequence[float],
+    icc: float,
+    cluster_autocorrelation: float = 1,
+    clusters_per_step: int | None = None,
+    power: float | None = None,
+    control_risk: float | None = None,
+    treated_risk: float | None = None,
+    difference: float | None = None,
+    sd: float | None = None,
+    size_cv: float = 0,
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> Result:
+    """The power of a stepped wedge, or the `clusters_per_step` that reach `power` (80%).
+
+    There are `steps + 1` periods, each with `cluster_size` new patients in each cluster. Patients
+    of a cluster correlate by `icc` within a period, and by `icc * cluster_autocorrelation` between
+    periods. The other options are those of `cluster_trial_power`.
+    """
+    check_count("steps", steps, 2, MOST_STEPS)
+    means, binary, words = _effect(control_risk, treated_risk, difference, sd)
+    sequences, sizes = np.triu(np.ones((steps, steps + 1)), 1), _sizes(cluster_size)
+    trial = PlannedTrial(
+        sequences, means, binary, sizes, size_cv, icc, cluster_autocorrelation, alpha, seed
+    )
+    result = _design(trial, "step", clusters_per_step, power, words)
+    result.facts["steps"] = steps
+    result.methods.append(
+        f"The wedge had {steps} steps over {steps + 1} periods, new patients in each period and a "
+        f"cluster autocorrelation of {cluster_autocorrelation:g}."
+    )
+    if cluster_autocorrelation == 1 and icc:
+        result.notes.append(
+            "This assumes that clusters differ by the same amount in every period. If they "
+            "drift, power is lower: try cluster_autocorrelation=0.8 as well."
+        )
+    return result
+
+
+def _effect(
+    control_risk: float | None,
+    treated_risk: float | None,
+    difference: float | None,
+    sd: float | None,
+) -> tuple[Floats, bool, str]:
+    """The two means, whether they are risks, and the effect in words."""
+    if control_risk is not None and treated_risk is not None and difference is None and sd is None:
+        check_between("control_risk", control_risk)
+        check_between("treated_risk", treated_risk)
+        words = f"a change in risk from {100 * control_risk:g}% to {100 * treated_risk:g}%"
+        return np.array([control_risk, treated_risk]), True, words
+    if difference is not None and sd is not None and control_risk is None and treated_risk is None:
+        check_range("difference", difference, -np.inf, np.inf)
+        check_between("sd", sd, 0, np.inf)
+        words = f"a difference in means of {difference:g} (SD {sd:g})"
+        return np.array([0, difference / sd]), False, words
+    raise PrognosError(
+        "State the effect in one way: control_risk and treated_risk for a binary outcome, or "
+        "difference and sd for a continuous one."
+    )
+
+
+def _sizes(cluster_size: float | Sequence[float]) -> Floats:
+    sizes = list(cluster_size) if np.ndim(cluster_size) == 1 else [cluster_size]  # type: ignore[arg-type]
+    for size in sizes or [None]:
+        check_range("cluster_size", size, 1, 1e7)
+    return np.array(sizes, dtype=float)
+
+
+def _design(
+    trial: PlannedTrial, unit: str, each: int | None, wanted: float | None, effect: str
+) -> Result:
+    name, (sequences, periods) = f"clusters_per_{unit}", trial.sequences.shape
+    possible = range(2 if sequences < 4 else 1, MOST_CLUSTERS // sequences + 1)
+    powers = cache(partial(_powers, trial))
+    known = len(trial.sizes) > 1
+    if known:
+        each = _from_sizes(len(trial.sizes), sequences, name, each)
+    if each is None:
+        wanted = 0.8 if wanted is None else wanted
+        check_between("power", wanted, trial.alpha, 1)
+        each = _fewest(trial, lambda count: powers(count)["power"].value or 0, possible, wanted)
+    elif wanted is not None:
+        raise PrognosError(
+            f"Give power to find the number of clusters, or {name} (or each cluster's size) to "
+            "find the power, not both."
+        )
+    check_count(name, each, possible[0], possible[-1])
+    size = float(trial.sizes.mean())
+    cv = float(trial.sizes.std() / size) if known else trial.size_cv
+    estimates = Estimates(
+        powers(each),
+        **{name: Estimate(each)},
+        clusters=Estimate(each * sequences),
+        patients=Estimate(round(each * sequences * periods * size)),
+    )
+    return Result(
+        "impact_power",
+        f"Power of a {'cluster randomised' if unit == 'arm' else 'stepped-wedge'} trial",
+        estimates,
+        tables={"power_curve": _curve(trial, name, possible, each, estimates["power"])},
+        notes=few_clusters_note(each) if unit == "arm" else [],
+        methods=[
+            f"Power to detect {effect} at a two-sided level of {trial.alpha:g} was computed "
+            f"for an intracluster correlation of {trial.icc:g} and {size:g} patients per "
+            f"cluster{' and period' if periods > 1 else ''} (coefficient of variation {cv:.2g}), "
+            f"{_route(trial, each)} (generalised estimating equations with bias-reduced errors)."
+        ],
+        facts={
+            "unit": unit,
+            "effect": effect,
+            "wanted": wanted,
+            "planned": int(each),
+            "seed": trial.seed,
+        },
+    )
+
+
+def _from_sizes(clusters: int, sequences: int, name: str, each: int | None) -> int:
+    if clusters % sequences or each not in (None, clusters // sequences):
+        raise PrognosError(
+            f"cluster_size lists {clusters} clusters, which does not give {sequences} groups of "
+            f"{each or 'equal number'} ({name}). List every cluster of the trial, or give the "
+            "mean size and size_cv."
+        )
+    return clusters // sequences
+
+
+def _powers(trial: PlannedTrial, each: int, repeats: int = REPEATS) -> Estimates:
+    formula = Estimate(power_by_formula(trial, each), method="noncentral t")
+    if not can_simulate(trial, each):
+        return Estimates(power=formula)
+    shares = simulated_power(trial, each, repeats)
+    found = {f"power_{name}": simulated_share(share, repeats) for name, share in shares.items()}
+    return Estimates(power=found.pop("power_odds_ratio"), **found, power_by_formula=formula)
+
+
+def _route(trial: PlannedTrial, each: int) -> str:
+    if not can_simulate(trial, each):
+        return "from the noncentral t distribution of the planned test"
+    return (
+        f"from {REPEATS:,} simulated trials with beta-distributed risks, by the planned test of "
+        "the odds ratio"
+    )
+
+
+def _curve(
+    trial: PlannedTrial, name: str, possible: range, each: int, planned: Estimate
+) -> pd.DataFrame:
+    points = 7 if can_simulate(trial, each) else 12
+    shown = np.linspace(possible[0], min(max(2 * each, 6), possible[-1]), points)
+    # A simulated point very near the planned one would differ from it mostly by chance.
+    others = {count for count in map(round, shown.tolist()) if abs(count - each) > each / 8}
+    found = {count: _powers(trial, count, REPEATS_FOR_CURVE)["power"].value for count in others}
+    return pd.DataFrame(sorted((found | {each: planned.value}).items()), columns=[name, "power"])
+
+
+def _fewest(
+    trial: PlannedTrial, power_of: Callable[[int], float], possible: range, wanted: float
+) -> int:
+    """Search by the formula, then step to where the power that is reported crosses `wanted`."""
+    if not np.ptp(trial.means):
+        raise PrognosError("Both arms have the same outcome. State the effect to detect.")
+
+    def reaches(count: int) -> bool:
+        return power_by_formula(trial, count) >= wanted
+
+    enough = possible[0]
+    while not reaches(enough):
+        if enough == possible[-1]:
+            raise PrognosError(
+                f"Not even {MOST_CLUSTERS:,} clusters give a power of {wanted:g}. Plan for a "
+                "larger effect or larger clusters."
+            )
+        enough = min(2 * enough, possible[-1])
+    counts = range(max(enough // 2, possible[0]), enough + 1)
+    each = counts[bisect_left(counts, True, key=reaches)]
+    while power_of(each) < wanted:
+        each += 1
+    while each > possible[0] and power_of(each - 1) >= wanted:
+        each -= 1
+    return each

@@ -1,0 +1,313 @@
+"""A decision rule applied to existing patients, against what their clinicians did.
+
+Patients fall into four groups, by who would treat them. Every figure adds up shares of these
+groups, with or without the event, so with censoring it needs only each group's Kaplan-Meier or
+Aalen-Johansen risk.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.cohort import Cohort
+from prognos.data.columns import as_categories, level_name
+from prognos.data.declarations import as_list
+from prognos.data.outcomes import Outcome, check_outcome, code_events
+from prognos.errors import PrognosError, check_choice, listed
+from prognos.impact.checks import check_range, check_roles, two_valued
+from prognos.impact.completed import over_completions
+from prognos.measures.intervals import Z, risk_limits
+from prognos.measures.scored import Groups, Scored
+from prognos.missing.rules import Missing
+from prognos.models.classes import RiskClasses
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.parallel.workers import Progress
+from prognos.performance.options import rising_risks
+from prognos.performance.predictions import Source, as_source, predictions_of
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result
+
+PER = 1000
+GROUPS = ("neither", "clinicians only", "rule only", "both")
+TREATS = {"rule": np.array([0, 0, 1, 1.0]), "clinicians": np.array([0, 1, 0, 1.0])}
+NOT_FOLLOWED = "nobody in one group of patients is followed to the horizon"
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Of treating one patient, and of one event in a patient who was not treated."""
+
+    treatment: float
+    missed: float
+
+
+def compare_strategies(
+    groups: Groups, costs: Costs | None
+) -> tuple[Estimates, dict[str, Estimates]]:
+    """Rule minus clinicians, and each on its own, per 1,000 patients."""
+    worth = {name: _worth(treats, costs) for name, treats in TREATS.items()}
+    each, differences = {name: Estimates() for name in TREATS}, Estimates()
+    for measure in worth["rule"]:
+        change = worth["rule"][measure] - worth["clinicians"][measure]
+        counted = measure != "cost"
+        differences[measure] = (_paired_shares if counted else _cost)(groups, change)
+        for name, estimates in each.items():
+            estimates[measure] = (_share if counted else _cost)(groups, worth[name][measure])
+    return differences, each
+
+
+def _worth(treats: Floats, costs: Costs | None) -> dict[str, Floats]:
+    """What a patient of each group (columns) adds to a figure, without and with the event."""
+    nobody = np.zeros(4)
+    worth = {
+        "treated": np.array([treats, treats]),
+        "missed": np.array([nobody, 1 - treats]),
+        "spared": np.array([1 - treats, nobody]),
+    }
+    if costs is not None:
+        worth["cost"] = costs.treatment * worth["treated"] + costs.missed * worth["missed"]
+    return worth
+
+
+def _mean(groups: Groups, worth: Floats) -> tuple[float, float]:
+    """The mean per patient, and its variance from the groups' shares and their risks."""
+    patients, extra = groups.sizes.sum(), worth[1] - worth[0]
+    share, matters = groups.sizes / patients, (groups.sizes > 0) & (extra != 0)
+    means = worth[0] + np.where(matters, extra * groups.risk, 0)
+    of_risks = np.sum(np.where(matters, (share * extra) ** 2 * groups.variance, 0))
+    mean = share @ means
+    return float(mean), float(of_risks + share @ (means - mean) ** 2 / patients)
+
+
+def _limits(groups: Groups, worth: Floats) -> Floats:
+    """A share, its variance, and Wilson's limits."""
+    share, variance = np.array(_mean(groups, worth))
+    return np.array([share, variance, *risk_limits(share, variance, groups.sizes.sum())])
+
+
+def _share(groups: Groups, worth: Floats) -> Estimate:
+    share, variance, lower, upper = _limits(groups, worth)
+    if np.isnan(share):
+        return Estimate.undefined(NOT_FOLLOWED)
+    value, se, lower, upper = PER * np.array([share, np.sqrt(variance), lower, upper])
+    return Estimate(value, se, lower, upper, method="Wilson")
+
+
+def _paired_shares(groups: Groups, change: Floats) -> Estimate:
+    """Those gained minus those lost, from each share's own limits (Zou and Donner 2008)."""
+    value, variance = _mean(groups, change)
+    if np.isnan(value):
+        return Estimate.undefined(NOT_FOLLOWED)
+    gained, of_gained, gained_low, gained_high = _limits(groups, np.maximum(change, 0))
+    lost, of_lost, lost_low, lost_high = _limits(groups, np.maximum(-change, 0))
+    spread = 2 * np.sqrt(of_gained * of_lost)
+    correlation = (of_gained + of_lost - variance) / spread if spread else 0
+
+    def margin(one: float, other: float) -> float:
+        return float(np.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0)))
+
+    lower = value - margin(gained - gained_low, lost_high - lost)
+    upper = value + margin(gained_high - gained, lost - lost_low)
+    se = PER * np.sqrt(variance)
+    return Estimate(PER * value, se, PER * lower, PER * upper, method="paired, from Wilson limits")
+
+
+def _cost(groups: Groups, worth: Floats) -> Estimate:
+    value, variance = _mean(groups, worth)
+    if np.isnan(value):
+        return Estimate.undefined(NOT_FOLLOWED)
+    value, se = PER * value, PER * np.sqrt(variance)
+    return Estimate(value, se, value - Z * se, value + Z * se, method="normal")
+
+
+@dataclass(frozen=True)
+class _Rule:
+    source: Source
+    percent: bool
+    classes: RiskClasses
+    treats: Flags  # for each class
+    decision: str
+    treated: list[Any]
+    costs: Costs | None
+
+
+def decision_rule(
+    data: Any,
+    outcome: Outcome,
+    model: Any,
+    *,
+    decision: str,
+    treated: Any = None,
+    cuts: float | Sequence[float] | None = None,
+    actions: Sequence[str] | None = None,
+    treat: str | Sequence[str] | None = None,
+    treatment_cost: float | None = None,
+    missed_cost: float | None = None,
+    percent: bool = False,
+    missing: Missing = "refuse",
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | bool | None = None,
+) -> Result:
+    """Who a rule would treat, against the clinicians' `decision`, per 1,000 patients.
+
+    The rule is a model with risk classes and actions, or any model or column of risks with `cuts`
+    (a risk on a cut is in the higher class). `treat` names the actions or classes that count as
+    treatment, by default the highest class's; `treated` names those values of `decision`.
+
+    `result[m]` is rule minus clinicians, and `result[m, "rule"]` and `result[m, "clinicians"]`
+    each alone, for `treated`, `missed` (event, not treated), `spared` (no event, not treated) and
+    `cost`. Outcomes are taken as observed, whatever the treatment.
+    """
+    if check_outcome(outcome).kind == "continuous":
+        raise PrognosError("A rule misses events, so it needs a Binary or a TimeToEvent outcome.")
+    check_roles(outcome, decision=decision)
+    frame, source = as_source(data, model, outcome)
+    classes = _classes(source, outcome, cuts, actions)
+    costs = _costs(treatment_cost, missed_cost)
+    treats = _treating(classes, as_list(treat))
+    rule = _Rule(source, percent, classes, treats, decision, as_list(treated), costs)
+    shared = missing, seed, jobs, progress
+    result = over_completions(
+        lambda cohort: _analyse(cohort, rule), frame, outcome, [source], [decision], *shared
+    )
+    if treat is None and len(set(classes.actions or classes.names)) > 2:
+        chosen = listed(np.array(classes.names)[treats])
+        result.notes.append(f"Only class {chosen} counts as treated. Name others with treat.")
+    return result
+
+
+def _classes(
+    source: Source, outcome: Outcome, cuts: Any, actions: Sequence[str] | None
+) -> RiskClasses:
+    if cuts is not None:
+        rising = rising_risks("cuts", cuts).tolist()
+        inner = [f"{low:g} to <{high:g}" for low, high in pairwise(rising)]
+        classes = RiskClasses((f"<{rising[0]:g}", *inner, f"≥{rising[-1]:g}"), tuple(rising))
+    elif isinstance(source, str) or source.classes is None:
+        raise PrognosError("A rule needs risk classes. Give cuts, or a model that has classes.")
+    else:
+        classes, own = source.classes, getattr(source, "horizon", None)
+        if not classes.points and own not in (None, getattr(outcome, "horizon", own)):
+            raise PrognosError(
+                f"The model's classes are for the risk by time {own:g}. Give the outcome that "
+                "horizon, or give cuts for its own."
+            )
+    if actions is None:
+        return classes
+    return replace(classes, actions=tuple(map(str, as_list(actions))))
+
+
+def _treating(classes: RiskClasses, treat: list[Any]) -> Flags:
+    actions = classes.actions or classes.names
+    chosen = [*map(level_name, treat)] or [actions[-1]]
+    for name in chosen:
+        check_choice("treat", name, dict.fromkeys([*actions, *classes.names]))
+    return np.isin(actions, chosen) | np.isin(classes.names, chosen)
+
+
+def _costs(treatment: float | None, missed: float | None) -> Costs | None:
+    if treatment is None and missed is None:
+        return None
+    for option, cost in (("treatment_cost", treatment), ("missed_cost", missed)):
+        check_range(option, cost or 0, 0, 1e15)
+    return Costs(treatment or 0, missed or 0)
+
+
+def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
+    """Who was treated, and the values that say so. They may be named as the rule's actions are."""
+    column = as_categories(cohort.columns[rule.decision])
+    values = [column.levels[code] for code in np.unique(column.codes)]
+    chosen = [*map(level_name, rule.treated)]
+    if not chosen and set(values) <= set(rule.classes.actions):
+        chosen = [one for one in np.array(rule.classes.actions)[rule.treats] if one in values]
+    elif len(values) == 1 and not chosen:
+        events = code_events(column, rule.decision)
+        return events.status == 1, [events.level]
+    elif len(values) == 2 and len(chosen) < 2:
+        flags, names = two_valued(column, rule.decision, rule.treated[0] if chosen else None)
+        return flags, [names[1]]
+    elif not chosen:
+        raise PrognosError(
+            f"Column '{rule.decision}' has the values {listed(values)}. Say which of them count "
+            "as treated, with the option treated."
+        )
+    for value in chosen:
+        check_choice(f"treated (a value of '{rule.decision}')", value, values)
+    return np.isin(column.levels, chosen)[column.codes], chosen
+
+
+def _analyse(cohort: Cohort, rule: _Rule) -> Result:
+    predictions = predictions_of(rule.source, cohort, percent=rule.percent)
+    scored, classes = Scored(cohort.observed, predictions), rule.classes
+    if classes.points:
+        places = classes.assign(cohort.columns, predictions.risk[0], cohort.rows)
+    else:
+        places = predictions.categories(np.array(classes.cuts))[0]
+    by_clinicians, values = _clinicians(cohort, rule)
+    groups = _within(scored, 2 * rule.treats[places] + by_clinicians, len(GROUPS))
+    differences, each = compare_strategies(groups, rule.costs)
+    by_class, count = _within(scored, places, len(classes.names)), len(classes.names)
+    described = {
+        "class": classes.names,
+        "action": classes.actions or "",
+        "rule_treats": rule.treats,
+    }
+    treated = np.bincount(places[by_clinicians], minlength=count)
+    return Result(
+        "impact_rule",
+        "The rule minus the clinicians, per 1,000 patients",
+        differences,
+        groups=each,
+        tables={
+            "classes": _table(described | {"treated_by_clinicians": treated}, by_class),
+            "agreement": _table({"treated_by": GROUPS}, groups),
+        },
+        notes=[
+            *cohort.notes,
+            "Outcomes are those seen under the clinicians' care. If treatment prevents the event, "
+            "the rule would miss more of the patients who were treated than is shown here.",
+        ],
+        methods=_methods(cohort, rule, values),
+        facts=cohort.facts() | {"decision": rule.decision},
+    )
+
+
+def _within(scored: Scored, places: Ints, count: int) -> Groups:
+    found = scored.within(places.astype(np.int32)[None], count, variance=True)
+    return Groups(*(part[0] for part in found))
+
+
+def _table(described: dict[str, Any], groups: Groups) -> pd.DataFrame:
+    lower, upper = risk_limits(groups.risk, groups.variance, groups.sizes)
+    unknown = np.where(groups.sizes > 0, NOT_FOLLOWED, "no patients")
+    return pd.DataFrame(described).assign(
+        patients=groups.sizes.astype(int),
+        observed_risk=groups.risk,
+        lower=lower,
+        upper=upper,
+        note=np.where(np.isnan(groups.risk), unknown, ""),
+    )
+
+
+def _methods(cohort: Cohort, rule: _Rule, values: list[str]) -> list[str]:
+    classes = listed(np.array(rule.classes.names)[rule.treats])
+    methods = [
+        f"Treating risk class {classes} was compared with the clinicians' decisions "
+        f"({rule.decision} = {listed(values)}) in the same patients. Shares have Wilson limits "
+        "(Wilson 1927), from which those of their paired differences were recovered (Zou and "
+        "Donner 2008)."
+    ]
+    if cohort.observed.is_followed:
+        curve = "Aalen-Johansen" if cohort.observed.kind == "competing" else "Kaplan-Meier"
+        methods.append(f"Events were estimated by {curve} within each pair of decisions.")
+    if rule.costs:
+        methods.append(
+            f"A treatment was costed at {rule.costs.treatment:,.10g} and a missed event at "
+            f"{rule.costs.missed:,.10g}."
+        )
+    return methods

@@ -1,0 +1,125 @@
+"""Internal-external validation: each cohort is scored by the model fitted to the others."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from prognos.cohorts.cohort_result import CURVES, Cell, evaluate_cell, has_own_plot, why_too_few
+from prognos.cohorts.combine import combine
+from prognos.cohorts.tables import members_of
+from prognos.data.cohort import Cohort
+from prognos.data.columns import as_categories, is_missing, read_columns
+from prognos.data.observed import Observed
+from prognos.errors import PrognosError, listed
+from prognos.internal_validation import corrections as internal
+from prognos.internal_validation.refits import Repeater, Tally, add_choices
+from prognos.internal_validation.schemes import LeaveCohortOut
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.predictions import Predictions
+from prognos.measures.smooth import DISTANCES
+from prognos.numerics.arrays import Flags, Ints
+from prognos.performance.options import Options
+from prognos.performance.subgroups import short_follow_up
+from prognos.results.result import Result
+
+_MODEL = "The model"
+
+
+def leave_cohorts_out(
+    result: Result, repeater: Repeater, scheme: LeaveCohortOut, options: Options, *, brief: bool
+) -> Result:
+    """Give a development the pooled figures and each cohort's. Returns the pooled analysis.
+
+    `brief` says that the measures were named. Otherwise the calibration distances are not pooled,
+    as in a small cohort they are mostly noise.
+    """
+    cohort: Cohort = result.cohort
+    members = members_of(cohort.columns[scheme.column], scheme.column, cohort.rows)
+    _check(result, scheme, len(members))
+    folds = np.empty(cohort.size, int)
+    for number, patients in enumerate(members.values()):
+        folds[patients] = number
+    try:
+        [held_out], tally = internal.held_out_once(repeater, folds, options.progress)
+    except PrognosError as error:
+        raise PrognosError(str(error).replace("the folds", "the cohorts")) from None
+    held_out.rows = cohort.rows
+    names = [
+        n for n in options.measures if not MEASURES[n].is_test and (brief or n not in DISTANCES)
+    ]
+    if not names:
+        raise PrognosError("Tests cannot be pooled over cohorts. Name a measure such as auc.")
+    options = replace(options, measures=names, progress=None)
+    cells = [
+        _cell(name, cohort.observed.take(patients), held_out.take(patients), options, brief)
+        for name, patients in members.items()
+    ]
+    pooled = combine(cells, scheme.interval)
+    result.estimates.update(pooled.estimates)
+    result.groups = pooled.groups
+    result.tables |= {name: one for name, one in pooled.tables.items() if name != "net_benefit"}
+    result.facts |= {key: pooled.facts[key] for key in ("models", "cohorts", "interval")}
+    result.notes += [*pooled.notes, *_trouble_notes(tally)]
+    result.methods += [
+        f"Performance in new settings was estimated by {scheme.describe()} (Royston 2004), "
+        f"repeating every modelling step without each of the {len(members)} cohorts. The final "
+        "model uses them all.",
+        *pooled.methods,
+    ]
+    add_choices(result, tally)
+    return pooled
+
+
+def cohort_gap_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataFrame) -> list[str]:
+    """The cohorts that the rule for missing values removed, or gave a predictor they never had."""
+    supplied = read_columns(frame, [scheme.column, *result.model.predictors])
+    groups = as_categories(supplied[scheme.column])
+
+    def counts(flags: Flags) -> Ints:
+        return np.bincount(groups.codes[flags] + 1, minlength=len(groups.levels) + 1)[1:]
+
+    analysed, names = result.facts["cohorts"], np.array(groups.levels)
+    gone = [name for name in names[counts(groups.codes >= 0) > 0] if name not in analysed]
+    notes = [f"Every patient of cohort {name} was left out for missing values." for name in gone]
+    kept = np.isin(names, analysed)
+    for name in result.model.predictors:
+        if len(never := names[kept & (counts(~is_missing(supplied[name])) == 0)]):
+            notes.append(
+                f"'{name}' was never measured in cohort {listed(never)}. Wherever the model needs "
+                "it there, it was filled in."
+            )
+    return notes
+
+
+def _check(result: Result, scheme: LeaveCohortOut, cohorts: int) -> None:
+    if cohorts < 2:
+        raise PrognosError(
+            f"Column '{scheme.column}' holds one cohort, so none can be left out. Use Bootstrap."
+        )
+    if scheme.column in result.model.predictors:
+        raise PrognosError(
+            f"'{scheme.column}' cannot be a predictor when its cohorts are left out in turn: a "
+            "model has no coefficient for a cohort it has not seen. Take it out of the formula."
+        )
+
+
+def _cell(
+    name: str, observed: Observed, predictions: Predictions, options: Options, brief: bool
+) -> Cell:
+    events = None if observed.kind == "continuous" else observed.events
+    if reason := why_too_few(observed) or short_follow_up(observed):
+        return Cell(_MODEL, name, "", observed.size, events, reason)
+    tables = ["net_benefit", *(CURVES if has_own_plot(observed.size, events) else ())]
+    return Cell.of(
+        _MODEL, name, "", evaluate_cell(observed, predictions, options, [] if brief else tables)
+    )
+
+
+def _trouble_notes(tally: Tally) -> list[str]:
+    words = {
+        "absent": "Seen in one cohort only, so scored as the reference when that one was left out",
+        "separated": "Separated without one of the cohorts, so scored by the limiting predictions",
+    }
+    terms = {cause: [what for why, what in +tally.troubles if why == cause] for cause in words}
+    return [f"{words[cause]}: {listed(names)}." for cause, names in terms.items() if names]

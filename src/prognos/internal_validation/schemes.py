@@ -1,0 +1,94 @@
+"""The ways to validate a recipe internally."""
+
+from dataclasses import dataclass
+
+from prognos.cohorts.meta_analysis import INTERVALS
+from prognos.errors import PrognosError, check_between, check_choice, check_count, check_text
+from prognos.performance.options import MOST_RESAMPLES
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Correct for optimism: how much better a resample's model does there than in all patients."""
+
+    resamples: int = 500
+
+    def __post_init__(self) -> None:
+        check_count("resamples", self.resamples, least=2, most=MOST_RESAMPLES)
+
+    def describe(self) -> str:
+        """The scheme in words."""
+        return f"bootstrap, {self.resamples:,} resamples"
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Score each patient by a model fitted to the other folds. Folds share the events evenly."""
+
+    folds: int = 10
+    repeats: int = 10
+
+    def __post_init__(self) -> None:
+        check_count("folds", self.folds, least=2, most=MOST_RESAMPLES)
+        check_count("repeats", self.repeats, least=1, most=MOST_RESAMPLES // self.folds)
+
+    def describe(self) -> str:
+        """The scheme in words."""
+        repeated = f", repeated {self.repeats:,} times" if self.repeats > 1 else ""
+        return f"{self.folds:,}-fold cross-validation{repeated}"
+
+
+@dataclass(frozen=True)
+class Split:
+    """Fit to some patients and score the others. The final model still uses them all.
+
+    `share` of the patients are held out at random or, given `by` (a date or a year), the latest.
+    With `at` too, those whose `by` is `at` or later are held out.
+    """
+
+    share: float = 0.3
+    by: str | None = None
+    at: object = None
+
+    def __post_init__(self) -> None:
+        check_between("The share held out", self.share)
+        check_text("by", self.by, "the name of one column")
+        if self.at is not None and self.by is None:
+            raise PrognosError("Split(at=...) needs the column to split on: Split(by=, at=).")
+
+    def describe(self) -> str:
+        """The scheme in words."""
+        if self.by is None:
+            return f"random split, {self.share:.0%} held out"
+        held = f"the latest {self.share:.0%}" if self.at is None else f"from {self.at} on"
+        return f"temporal split by {self.by}, {held} held out"
+
+
+@dataclass(frozen=True)
+class LeaveCohortOut:
+    """Internal-external validation: score each cohort by a model fitted to the others, and pool.
+
+    `interval` is as in `meta_analyse`.
+    """
+
+    column: str
+    interval: str = "hartung_knapp"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.column, str):
+            raise PrognosError("LeaveCohortOut needs the name of the column of cohorts.")
+        check_choice("interval", self.interval, INTERVALS)
+
+    def describe(self) -> str:
+        """The scheme in words."""
+        return f"internal-external validation, leaving out one {self.column} at a time"
+
+
+Scheme = Bootstrap | CrossValidation | Split | LeaveCohortOut
+
+
+def columns_of(scheme: Scheme | None) -> list[str]:
+    """The columns that a scheme reads."""
+    if isinstance(scheme, LeaveCohortOut):
+        return [scheme.column]
+    return [scheme.by] if isinstance(scheme, Split) and scheme.by else []

@@ -1,0 +1,135 @@
+"""Tables that describe the gaps in a data set, and what was imputed. None lists a patient."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
+from prognos.missing.imputations import ImputedCells, values_of
+from prognos.models.fill_in import Gaps
+from prognos.models.provenance import FEWEST_TO_DESCRIBE
+from prognos.numerics.arrays import Flags, Floats
+
+MOST_PATTERNS, MOST_LEVELS, BINS = 15, 12, 16
+
+
+def gap_tables(columns: Columns, gaps: Gaps) -> dict[str, pd.DataFrame]:
+    """Completeness by variable and by patient, patterns, and those with and without gaps."""
+    size = len(next(iter(columns.values())))
+    missing = np.array([gaps[name].sum() if name in gaps else 0 for name in columns])
+    empty = np.array([is_missing(column).sum() for column in columns.values()])
+    by_variable = pd.DataFrame({"variable": list(columns), "missing": missing})
+    by_variable["share"] = missing / np.maximum(size - empty + missing, 1)
+    by_variable["not_applicable"] = empty - missing
+    per_patient = sum(gaps.values(), np.zeros(size, int))
+    patients = np.bincount(per_patient)
+    by_patient = pd.DataFrame({"gaps": np.arange(len(patients)), "patients": patients})
+    tables = {
+        "missing_by_variable": by_variable,
+        "missing_by_patient": by_patient.assign(share=patients / size),
+    }
+    if gaps:
+        tables["missing_patterns"] = _patterns([gaps[n] for n in columns if n in gaps], size)
+    if FEWEST_TO_DESCRIBE <= patients[0] <= size - FEWEST_TO_DESCRIBE:
+        tables["missing_comparison"] = _comparison(columns, per_patient > 0)
+    return tables
+
+
+def _patterns(gaps: Sequence[Flags], size: int) -> pd.DataFrame:
+    """A pattern has an x for each gap and a dot otherwise, over the variables with any gap."""
+    packed = np.ascontiguousarray(np.packbits(gaps, axis=0).T)
+    codes = np.zeros(size, np.int64)
+    for byte in packed.T:
+        codes = pd.factorize(codes * 256 + byte)[0]
+    counts = np.bincount(codes)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
+    examples = [int((codes == code).argmax()) for code in commonest]
+    patterns = ["".join("x" if gap[row] else "." for gap in gaps) for row in examples]
+    patients = counts[commonest]
+    if patients.sum() < size:
+        patterns, patients = [*patterns, "other"], np.append(patients, size - patients.sum())
+    return pd.DataFrame({"pattern": patterns, "patients": patients, "share": patients / size})
+
+
+def _comparison(columns: Columns, has_gap: Flags) -> pd.DataFrame:
+    """Means or shares, and their difference in pooled standard deviations."""
+    rows = []
+    for name, column in columns.items():
+        values = values_of(column)
+        known = ~np.isnan(values)
+        groups = values[np.flatnonzero(known & ~has_gap)], values[np.flatnonzero(known & has_gap)]
+        if min(map(len, groups)) < FEWEST_TO_DESCRIBE:
+            continue
+        if not isinstance(column, Categories):
+            rows.append([name, "", *_contrast(*groups)])
+        elif len(column.levels) <= MOST_LEVELS:
+            for code in range(len(column.levels) == 2, len(column.levels)):
+                contrast = _contrast(groups[0] == code, groups[1] == code)
+                rows.append([name, column.levels[code], *contrast])
+    names = ["variable", "level", "without_gaps", "with_gaps", "standardised_difference", "note"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _contrast(complete: Any, incomplete: Any) -> list[Any]:
+    means = complete.mean(), incomplete.mean()
+    spread = np.sqrt((complete.var() + incomplete.var()) / 2)
+    if spread == 0:
+        return [*means, np.nan, "it does not vary within either group"]
+    return [*means, (means[1] - means[0]) / spread, ""]
+
+
+def imputed_distribution(cells: ImputedCells) -> pd.DataFrame:
+    """The shares of observed and of imputed values at each level, or between limits."""
+    parts = []
+    for name, drawn in cells.values.items():
+        observed = values_of(cells.columns[name])
+        observed = np.sort(observed[~np.isnan(observed)])
+        if not len(observed) or np.isnan(drawn).all():
+            continue
+        bins, cuts = _bins(cells.columns[name], observed, drawn[0])
+        shares = np.array([_shares(np.sort(one[~np.isnan(one)]), cuts) for one in drawn])
+        bins |= {
+            "observed": _shares(observed, cuts),
+            "imputed": shares.mean(axis=0),
+            "imputed_least": shares.min(axis=0),
+            "imputed_most": shares.max(axis=0),
+        }
+        parts.append(pd.DataFrame({"variable": name, **bins}))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def _bins(column: Column, observed: Floats, drawn: Floats) -> tuple[dict[str, Any], Floats]:
+    """The bins' descriptions and the cuts between them. The outer bins take in the extremes."""
+    distinct = observed[np.append(True, np.diff(observed) > 0)]
+    few = len(distinct) <= MOST_LEVELS and np.isin(drawn[~np.isnan(drawn)], distinct).all()
+    if isinstance(column, Categories):
+        return _level_bins(column.levels), np.arange(len(column.levels) - 1) + 0.5
+    if few or len(distinct) == 1:
+        return _level_bins(as_categories(distinct).levels), (distinct[1:] + distinct[:-1]) / 2
+    low, high = observed[len(observed) // 200], observed[-1 - len(observed) // 200]
+    low, high = (low, high) if low < high else (distinct[0], distinct[-1])
+    edges = np.linspace(low, high, BINS + 1)
+    return {"level": "", "low": edges[:-1], "high": edges[1:]}, edges[1:-1]
+
+
+def _level_bins(levels: Sequence[str]) -> dict[str, Any]:
+    return {"level": list(levels), "low": np.nan, "high": np.nan}
+
+
+def _shares(ordered: Floats, cuts: Floats) -> Floats:
+    ends = np.concatenate([[0], np.searchsorted(ordered, cuts), [len(ordered)]])
+    return np.diff(ends) / max(len(ordered), 1)
+
+
+def trace_table(traces: Sequence[Mapping[str, Floats]], cells: ImputedCells) -> pd.DataFrame:
+    """The mean and SD of each column's imputed values (a category's codes) after each cycle."""
+    parts = []
+    for name, rows in cells.rows.items():
+        mean, square = np.moveaxis(np.array([one[name] for one in traces]) / len(rows), -1, 0)
+        imputation, iteration = np.indices(mean.shape) + 1
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
+        table = {"imputation": imputation, "iteration": iteration, "mean": mean, "sd": sd}
+        parts.append(pd.DataFrame({"variable": name} | {k: np.ravel(v) for k, v in table.items()}))
+    return pd.concat(parts, ignore_index=True)

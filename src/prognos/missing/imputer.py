@@ -1,0 +1,274 @@
+"""The imputation model of one data set: what is imputed, from what, and in which groups."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prognos.data.columns import Column, Columns, Dates, as_categories, is_missing
+from prognos.data.outcomes import Binary, Outcome, TimeToEvent
+from prognos.errors import PrognosError, listed, suggestion
+from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_predictors
+from prognos.missing.imputations import ImputedCells, values_of
+from prognos.missing.required_values import MOST_LEVELS, Needs, Usage
+from prognos.missing.rules import Impute
+from prognos.models.fill_in import Scale
+from prognos.numerics.arrays import Flags, Floats, Ints
+
+FEWEST_OBSERVED = 2
+Draw = dict[str, Floats]  # one imputation: each column's values at its gaps
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """A time that enters the imputation model as cumulative hazards (White and Royston 2009)."""
+
+    time: Floats
+    status: Ints  # -1 where missing
+
+    def hazards(self, rows: Ints, counts: Floats) -> Floats:
+        """Each cause's Nelson-Aalen estimate (causes, patients) at each patient's own time."""
+        time, status = self.time[rows], self.status[rows]
+        weights = counts * (~np.isnan(time) & (status >= 0))
+        times, place = np.unique(time, return_inverse=True)
+        at_risk = np.cumsum(np.bincount(place, weights, len(times))[::-1])[::-1]
+        events = [
+            np.bincount(place, weights * (status == cause), len(times))
+            for cause in range(1, max(int(status.max()), 1) + 1)
+        ]
+        return np.cumsum(np.array(events) / np.maximum(at_risk, 1), axis=1)[:, place]
+
+
+def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, FollowUp]:
+    """Each time-to-event outcome's follow-up, under the name of its (last) column of time."""
+    found = {}
+    for outcome in outcomes:
+        if isinstance(outcome, Binary):
+            outcome.events(columns)  # a miscoded outcome is refused before any work is done
+        if isinstance(outcome, TimeToEvent):
+            time = np.asarray(outcome.follow_up(columns))
+            if not isinstance(outcome.time, str) and np.isnan(time).any():
+                raise PrognosError(
+                    f"The dates in {listed(map(repr, outcome.time))} cannot be imputed (first "
+                    f"missing in row {np.isnan(time).argmax() + 1}). Give follow-up as one "
+                    "column of times, or leave those rows out."
+                )
+            found[outcome.columns[-2]] = FollowUp(time, outcome.events(columns).status)
+    return found
+
+
+def make_variable(
+    name: str, column: Column, gaps: Flags, rule: Impute, usage: Usage, is_time: bool
+) -> Variable | None:
+    """The column as a variable, or None if it has too many levels to predict others."""
+    values = values_of(column)
+    distinct = np.unique(values)
+    distinct = distinct[~np.isnan(distinct)]
+    has_levels = usage.has_levels(name, column)
+    method = "pmm" if is_time else _method(name, rule, has_levels, len(distinct))
+    if is_time and isinstance(rule.methods, dict) and rule.methods.get(name, "pmm") != "pmm":
+        raise PrognosError(f"The follow-up time '{name}' can be imputed only by 'pmm'.")
+    if method not in BY_LEVEL:
+        scale = Scale() if has_levels else _scale(name, column, rule, usage)
+        return Variable(name, method, values, gaps, scale.apply(values)[None], scale)
+    if len(distinct) <= MOST_LEVELS:
+        compared = distinct[1:] if len(distinct) > 1 else np.array([np.nan])
+        return Variable(name, method, values, gaps, values == compared[:, None], Scale())
+    if gaps.any():
+        raise PrognosError(
+            f"Column '{name}' cannot be imputed: it has {len(distinct):,} levels, and the limit "
+            f"is {MOST_LEVELS}. Merge levels, or leave the column out."
+        )
+    return None
+
+
+def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
+    if isinstance(rule.methods, str) or name not in rule.methods:
+        if distinct <= 2 or has_levels:
+            return "logistic" if distinct <= 2 else "multinomial"
+        return rule.methods if isinstance(rule.methods, str) else "pmm"
+    method = rule.methods[name]
+    if distinct > 2 and method == "logistic":
+        remedy = "'multinomial'" if has_levels else "'pmm', 'linear' or 'multinomial'"
+    elif has_levels and (method == "linear" or (method == "pmm" and distinct > 2)):
+        remedy = "'multinomial'" if distinct > 2 else "'logistic' or 'pmm'"
+    else:
+        return method
+    raise PrognosError(
+        f"Column '{name}' has {distinct:,} {'levels' if has_levels else 'different values'}, so "
+        f"it cannot be imputed by '{method}'. Choose {remedy}."
+    )
+
+
+def _scale(name: str, column: Column, rule: Impute, usage: Usage) -> Scale:
+    values = values_of(column)
+    scale = usage.scales.get(name, Scale())
+    if name not in rule.scales:
+        return scale if scale.holds(values) and not isinstance(column, Dates) else Scale()
+    if scale.kind != rule.scales[name]:
+        scale = Scale(rule.scales[name])
+    if not scale.holds(values):
+        row = int((np.isnan(scale.apply(values)) & ~np.isnan(values)).argmax())
+        raise PrognosError(
+            f"Column '{name}' cannot be imputed on the {scale.kind} scale: row {row + 1} has "
+            f"{values[row]:g}. Choose another scale."
+        )
+    return scale
+
+
+def columns_for(needs: Needs, rule: Impute) -> list[str]:
+    """The names of all columns that the imputation reads."""
+    return list(dict.fromkeys([*needs.names, *rule.auxiliary, *([rule.by] if rule.by else [])]))
+
+
+class Imputer:
+    """Checks the request against the columns once. `sampler` then serves any sample of them."""
+
+    def __init__(self, columns: Columns, needs: Needs, rule: Impute) -> None:
+        self.columns, self.needs, self.rule = columns, needs, rule
+        self.size = len(next(iter(columns.values())))
+        self.groups = _groups(columns, rule.by)
+        _check_named(rule, columns_for(needs, rule))
+        self.gaps = needs.gaps(columns)
+        conditions = (needs.usage.conditions.get(name, set()) for name in self.gaps)
+        self.conditional = any(not read.isdisjoint(self.gaps) for read in conditions)
+        self.follow_ups = follow_ups(columns, needs.outcomes)
+        self.variables: list[Variable] = []
+        self.notes: list[str] = []
+        followed = [one for one in needs.outcomes if isinstance(one, TimeToEvent)]
+        starts = [name for one in followed for name in one.columns[:-2]]
+        for name in columns_for(needs, rule):
+            if name != rule.by and name not in starts:
+                self._add(name)
+
+    def sampler(self, patients: Ints | None = None, counts: Floats | None = None) -> "Sampler":
+        """Ready to impute these `patients` (all, by default), learning from each `counts` times."""
+        patients = np.arange(self.size) if patients is None else patients
+        counts = np.ones(len(patients)) if counts is None else counts
+        rows = {name: np.flatnonzero(flags[patients]) for name, flags in self.gaps.items()}
+        group_of = self.groups[0][patients]
+        order = np.argsort(group_of, kind="stable")
+        parts = []
+        for members in np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1):
+            variables = self._variables(patients[members], counts[members], group_of[members[0]])
+            places = {
+                one.name: np.searchsorted(rows[one.name], members[one.gaps])
+                for one in variables
+                if one.name in rows and one.gaps.any()
+            }
+            if places:
+                parts.append((Chain(variables, counts[members], self.rule.iterations), places))
+        columns = {name: self.columns[name][patients] for name in self.needs.names}
+        return Sampler(columns, rows, parts, self.needs if self.conditional else None)
+
+    def _add(self, name: str) -> None:
+        column = self.columns[name]
+        gaps = self.gaps.get(name, np.zeros(self.size, bool))
+        if name not in self.needs.names:
+            gaps = is_missing(column)
+        is_time = name in self.follow_ups
+        variable = make_variable(name, column, gaps, self.rule, self.needs.usage, is_time)
+        if variable is None:
+            self.notes.append(
+                f"'{name}' has over {MOST_LEVELS} levels, so it was not used to impute the others."
+            )
+        else:
+            self.variables.append(variable)
+
+    def _variables(self, patients: Ints, counts: Floats, group: int) -> list[Variable]:
+        chosen = []
+        for one in self.variables:
+            values, gaps = one.values[patients], one.gaps[patients]
+            observed = int(counts @ ~np.isnan(values))
+            if gaps.any() and observed < FEWEST_OBSERVED:
+                if one.name not in self.gaps and self.rule.by:
+                    continue  # an auxiliary column that this cohort did not record
+                where = f" where {self.rule.by} is {self.groups[1][group]}" if self.rule.by else ""
+                raise PrognosError(
+                    f"Column '{one.name}' cannot be imputed{where}: it has "
+                    f"{'only one' if observed else 'no'} observed value. Leave the column out"
+                    f"{', or impute the cohorts together' if where else ''}."
+                )
+            if one.name in self.follow_ups:
+                coded = self.follow_ups[one.name].hazards(patients, counts)
+            else:
+                coded = one.coded[:, patients]
+            chosen.append(replace(one, values=values, gaps=gaps, coded=coded))
+        return chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Draws imputations of one sample. Each group has a chain, and the places of its gaps."""
+
+    columns: Columns
+    rows: Mapping[str, Ints]
+    parts: Sequence[tuple[Chain, Mapping[str, Ints]]]
+    conditional: Needs | None  # given if an imputed value decides whether another cell applies
+
+    def draw(self, random: np.random.Generator, trace: dict[str, Floats] | None = None) -> Draw:
+        """One imputation. To `trace` it adds each cycle's sum and sum of squares, by column."""
+        drawn: Draw = {name: np.empty(len(rows)) for name, rows in self.rows.items()}
+        for chain, places in self.parts:
+            sums = None if trace is None else np.zeros((len(chain.steps), self.cycles, 2))
+            for at, values in enumerate(chain.run(random, sums)):
+                name = chain.steps[at].variable.name
+                if name in places:
+                    drawn[name][places[name]] = values
+                    if trace is not None and sums is not None:
+                        trace[name] = trace.get(name, 0.0) + sums[at]
+        if self.conditional is None:
+            return drawn
+        completed = self.cells([drawn], 1).completed(0)
+        kept = self.conditional.without_inapplicable(completed, self.rows)
+        return {name: values_of(kept[name][rows]) for name, rows in self.rows.items()}
+
+    @property
+    def cycles(self) -> int:
+        """How many cycles the longest chain runs."""
+        return max((chain.cycles for chain, _ in self.parts), default=1)
+
+    def cells(self, draws: Iterable[Draw], m: int) -> ImputedCells:
+        """Collect `m` draws."""
+        values = {name: np.empty((m, len(rows))) for name, rows in self.rows.items()}
+        for number, draw in enumerate(draws):
+            for name, drawn in draw.items():
+                values[name][number] = drawn
+        return ImputedCells(self.columns, self.rows, values, m)
+
+    def notes(self) -> list[str]:
+        """Which columns had too few observed values for all their predictors."""
+        short = {
+            step.variable.name
+            for chain, _ in self.parts
+            for step in chain.steps
+            if step.variable.method not in BY_LEVEL
+            and len(step.target.predictors) > most_predictors(len(step.target.donors))
+        }
+        if not short:
+            return []
+        return [
+            f"There are too few observed values of {listed(map(repr, sorted(short)))} to use all "
+            "the other columns in imputing; the outcome and the first predictors were used."
+        ]
+
+
+def _groups(columns: Columns, by: str | None) -> tuple[Ints, tuple[str, ...]]:
+    if by is None:
+        return np.zeros(len(next(iter(columns.values()))), int), ("",)
+    groups = as_categories(columns[by])
+    if (unknown := groups.codes < 0).any():
+        raise PrognosError(
+            f"Imputation is done within '{by}', but it is missing in {unknown.sum():,} rows "
+            f"(first in row {unknown.argmax() + 1}). Fill it in, or leave those rows out."
+        )
+    return groups.codes, groups.levels
+
+
+def _check_named(rule: Impute, names: list[str]) -> None:
+    for name in [*rule.scales, *(() if isinstance(rule.methods, str) else rule.methods)]:
+        if name not in names:
+            raise PrognosError(
+                f"A method or scale is given for '{name}', which is not in the imputation model."
+                f"{suggestion(name, names)} It holds: {listed(names, 30)}."
+            )

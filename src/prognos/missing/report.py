@@ -1,0 +1,122 @@
+"""One run of multiple imputation on a whole data set, with the account of what was done."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from prognos.data.columns import Columns
+from prognos.data.outcomes import TimeToEvent
+from prognos.errors import check_count, listed
+from prognos.missing.diagnostics import gap_tables, imputed_distribution, trace_table
+from prognos.missing.imputations import ImputedCells
+from prognos.missing.imputer import Draw, Imputer, Sampler
+from prognos.models.fill_in import Gaps
+from prognos.numerics.arrays import Floats
+from prognos.numerics.draws import Purpose, stream
+from prognos.parallel.workers import Progress, run_tasks
+from prognos.results.result import Result
+
+TRACED = 10
+_METHOD_WORDS = {
+    "pmm": "predictive mean matching with five donors",
+    "linear": "linear regression",
+    "logistic": "logistic regression",
+    "multinomial": "multinomial regression",
+}
+
+
+@dataclass
+class Account:
+    """What a result says about the missing data."""
+
+    notes: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def add_to(self, result: Result) -> Result:
+        """The same result, now with this account."""
+        result.notes = list(dict.fromkeys([*result.notes, *self.notes]))
+        result.methods = [*self.methods, *result.methods]
+        result.tables |= self.tables
+        result.facts |= self.facts
+        return result
+
+
+def account_of_gaps(rule: str, columns: Columns, gaps: Gaps) -> Account:
+    """The tables and facts that every rule for missing values reports."""
+    if not gaps:
+        return Account(facts={"missing": {"rule": rule, "incomplete": 0}})
+    tables = gap_tables(columns, gaps)
+    patients = tables["missing_by_patient"]["patients"]
+    facts = {"rule": rule, "incomplete": int(patients[1:].sum()), "rows": int(patients.sum())}
+    return Account(tables=tables, facts={"missing": facts})
+
+
+def run_imputer(
+    imputer: Imputer, seed: int, jobs: int | None, progress: Progress | bool | None
+) -> tuple[ImputedCells, Account]:
+    """All `m` imputations of the whole data set."""
+    check_count("seed", seed)
+    rule, sampler = imputer.rule, imputer.sampler()
+    traces = []
+
+    def keep(answer: tuple[Draw, dict[str, Floats]]) -> Draw:
+        traces.append(answer[1])
+        return answer[0]
+
+    answers = run_tasks(
+        _draw, (sampler, seed), range(rule.m), label="Imputing", jobs=jobs, progress=progress
+    )
+    cells = sampler.cells(map(keep, answers), rule.m)
+    account = account_of_cells(cells, imputer.needs.gaps(cells.columns))
+    account.notes += [*imputer.notes, *sampler.notes()]
+    if cells.rows:
+        account.methods.append(_described(imputer, sampler.cycles))
+        account.tables["imputation_trace"] = trace_table(traces[:TRACED], cells)
+        methods = {one.name: one.method for one in imputer.variables if one.name in cells.rows}
+        by_variable = account.tables["missing_by_variable"]
+        by_variable["method"] = [methods.get(name, "") for name in by_variable["variable"]]
+    account.facts["missing"] |= {"imputed_from": list(imputer.columns)}
+    return cells, account
+
+
+def account_of_cells(cells: ImputedCells, gaps: Gaps) -> Account:
+    """The gaps, and the imputed values beside the observed ones."""
+    account = account_of_gaps("impute", cells.columns, gaps)
+    if cells.rows:
+        account.facts["missing"]["imputations"] = cells.m
+        account.tables["imputed_distribution"] = imputed_distribution(cells)
+    return account
+
+
+def _draw(shared: tuple[Sampler, int], number: int) -> tuple[Draw, dict[str, Floats]]:
+    sampler, seed = shared
+    trace: dict[str, Floats] = {}
+    draw = sampler.draw(
+        stream(seed, Purpose.IMPUTATION, number), trace if number < TRACED else None
+    )
+    return draw, trace
+
+
+def _described(imputer: Imputer, cycles: int) -> str:
+    rule = imputer.rule
+    by_method: dict[str, list[str]] = {}
+    for one in imputer.variables:
+        if one.gaps.any():
+            by_method.setdefault(_METHOD_WORDS[one.method], []).append(one.scale.describe(one.name))
+    how = "; ".join(f"{listed(names, 30)} by {words}" for words, names in by_method.items())
+    held = "all the other variables"
+    if any(isinstance(outcome, TimeToEvent) for outcome in imputer.needs.outcomes):
+        held += ", the event status and the Nelson-Aalen cumulative hazard (White 2009)"
+    elif imputer.needs.outcomes:
+        held += " and the outcome"
+    if rule.auxiliary:
+        held += f", with {listed(rule.auxiliary, 30)} as auxiliary"
+    within = f", separately within each {rule.by}" if rule.by else ""
+    return (
+        f"Missing values were imputed {rule.m} times by chained equations (van Buuren 2011; "
+        f"{cycles} {'cycles' if cycles > 1 else 'cycle'}{within}), assuming that they were "
+        f"missing at random: {how}. Each imputation model held {held}."
+    )

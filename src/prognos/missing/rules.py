@@ -1,0 +1,120 @@
+"""What `missing=` accepts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from math import isfinite
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from prognos.data.declarations import as_list
+from prognos.errors import PrognosError, check_choice, check_count, listed, suggestion
+from prognos.missing.imputations import ImputedCells
+from prognos.models.fill_in import SCALES
+
+METHODS = ("pmm", "linear", "logistic", "multinomial")
+NAMED_RULES = ("refuse", "complete_cases", "indicator", "mean", "fill_in")
+
+
+@dataclass(frozen=True)
+class Impute:
+    """Multiple imputation by chained equations: `m` completed sets, after `iterations` cycles.
+
+    The imputation model holds the predictors, the outcome and the `auxiliary` columns. `methods`
+    overrides the choice by type, for some columns or ("pmm", "linear") for all measurements;
+    `scales` overrides the model's own scale ("log", "sqrt", "identity"); `by` names a column of
+    cohorts to impute separately. `stacked` says that the data hold imputations made elsewhere, one
+    below the other, and names the column that numbers them; `patient` names the column of IDs.
+
+    In `develop`, `performance` is "measured" (as if all predictors were) or "as_used" (gaps filled
+    by the model's own rule, without the outcome).
+    """
+
+    m: int = 20
+    iterations: int = 10
+    _: KW_ONLY
+    methods: Mapping[str, str] | str = field(default_factory=dict)
+    auxiliary: Sequence[str] = ()
+    scales: Mapping[str, str] = field(default_factory=dict)
+    by: str | None = None
+    stacked: str | None = None
+    patient: str | None = None
+    performance: str | None = None
+
+    def __post_init__(self) -> None:
+        check_count("m (the number of imputations)", self.m, 1, 10_000)
+        check_count("iterations", self.iterations, 1, 10_000)
+        if isinstance(self.methods, str):
+            check_choice("The method for all measurements", self.methods, METHODS[:2])
+        else:
+            object.__setattr__(self, "methods", _choices("method", self.methods, METHODS))
+        object.__setattr__(self, "scales", _choices("scale", self.scales, SCALES))
+        object.__setattr__(self, "auxiliary", column_names("auxiliary", self.auxiliary))
+        for option in ("by", "stacked", "patient"):
+            if not isinstance(getattr(self, option), str | None):
+                raise PrognosError(f"{option} must be the name of one column.")
+        if self.performance is not None:
+            check_choice("performance", self.performance, ("measured", "as_used"))
+
+
+@dataclass(frozen=True)
+class AssumeNormal:
+    """A value that was not recorded is taken to be normal: `{"urea": 5, "confusion": "no"}`."""
+
+    values: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, Mapping) or not self.values:
+            raise PrognosError(
+                "AssumeNormal needs the normal value of each column, such as "
+                "AssumeNormal({'urea': 5, 'confusion': 'no'})."
+            )
+        values = {str(name): _normal_value(name, value) for name, value in self.values.items()}
+        object.__setattr__(self, "values", values)
+
+
+@runtime_checkable
+class Imputed(Protocol):
+    """Imputations that exist already: what `impute` returns."""
+
+    cells: ImputedCells
+
+
+Missing = str | Impute | AssumeNormal | Imputed
+
+
+def check_missing(missing: object) -> None:
+    """Refuse anything that is not a rule for missing values."""
+    if isinstance(missing, Impute | AssumeNormal | Imputed):
+        return
+    if not (isinstance(missing, str) and missing in NAMED_RULES):
+        shown = repr(missing) if isinstance(missing, str | None) else type(missing).__name__
+        raise PrognosError(
+            f"missing cannot be {shown}.{suggestion(shown, NAMED_RULES)} Choose from: "
+            f"{listed(map(repr, NAMED_RULES))}, AssumeNormal({{...}}), Impute(m=20)."
+        )
+
+
+def column_names(option: str, names: object) -> tuple[str, ...]:
+    """One name or several, as a tuple."""
+    several = as_list(names)
+    if not all(isinstance(name, str) for name in several):
+        raise PrognosError(f"{option} must be names of columns, not {listed(several)}.")
+    return tuple(dict.fromkeys(map(str, several)))
+
+
+def _choices(what: str, given: object, choices: Sequence[str]) -> dict[str, str]:
+    if not isinstance(given, Mapping | None):
+        raise PrognosError(f"Give each {what} by its column, such as {{'bmi': '{choices[1]}'}}.")
+    for name, choice in (given or {}).items():
+        check_choice(f"The {what} for '{name}'", choice, choices)
+    return dict(given or {})
+
+
+def _normal_value(name: object, value: Any) -> float | str:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str) and value.strip():
+        return value.strip()
+    if isinstance(value, int | float) and isfinite(value):
+        return float(value)
+    raise PrognosError(f"The normal value of '{name}' must be a number or a level, not {value!r}.")

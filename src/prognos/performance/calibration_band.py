@@ -1,0 +1,189 @@
+"""Bootstrap intervals for the smooth calibration curve and its distances from the diagonal.
+
+Noise alone moves a curve off the diagonal, so a distance is overestimated, and percentiles of its
+resampled values could never reach 0. For the lower limit, the curve's departure is therefore
+scaled down and each resample's noise is added to it, until the observed distance becomes unusual.
+"""
+
+from dataclasses import replace
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from prognos.data.observed import Observed, follow_up_order
+from prognos.measures import smooth
+from prognos.measures.intervals import Z
+from prognos.measures.predictions import Predictions
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.draws import bootstrap_counts, stream
+from prognos.numerics.ranking import bands, group_sums
+from prognos.numerics.smoother import Curve
+from prognos.parallel.workers import chunks, run_tasks
+from prognos.performance.options import Options
+from prognos.results.estimate import Estimate
+
+GRID_POINTS = 101
+MOST_PATIENTS = 10_000  # more are resampled in cells
+FEWEST_RESAMPLES = 20
+
+_SHARES = np.linspace(0, 1, 101)  # the quantiles at which each resample's distances are taken
+_SCALINGS = np.linspace(0, 1, 9)
+_TAILS = (0.025, 0.975)
+_RANKS: Final = "weibull"  # quantiles that leave the stated tails, however few the resamples
+_METHOD = "lowess; bootstrap standard error, with a lower limit that allows for noise"
+_NEAR_ZERO = (
+    "A distance cannot fall below 0, so near 0 it is overestimated and its interval is approximate."
+)
+_NOTES = dict.fromkeys(smooth.DISTANCES, _NEAR_ZERO) | {
+    "emax": f"{_NEAR_ZERO} It also grows with the range of the predictions in a sample."
+}
+
+
+PREDICTION_BINS = 150
+OUTCOME_BINS = 20
+TIME_BINS = 10
+
+
+class CurveBootstrap(NamedTuple):
+    """The band, as what to add to the curve along `curve_grid`, and the four distances."""
+
+    margins: Floats
+    distances: dict[str, Estimate]
+
+
+class _Job(NamedTuple):
+    sample: Scored
+    curve: Curve  # of the patients themselves, which that of their cells only approximates
+    grid: Floats
+    seed: int
+    in_cells: bool
+
+
+def curve_grid(scored: Scored) -> Floats:
+    """Equal steps over the range of the predictions."""
+    risks = scored.predictions.sorted_risk
+    return np.unique(np.linspace(risks[0], risks[-1], GRID_POINTS))
+
+
+def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
+    """Resample the patients of a batch of one, estimating censoring again each time."""
+    in_cells = scored.observed.size > MOST_PATIENTS
+    sample = coarsened(scored) if in_cells else scored
+    job = _Job(sample, smooth.curves(scored)[0], curve_grid(scored), options.seed, in_cells)
+    original = _trace(job, job.sample)[0]  # also fills the caches that the workers share
+    tasks = chunks(options.resamples, job.sample.observed.size)
+    answers = run_tasks(
+        _resample, job, tasks, label="Bootstrap", jobs=options.jobs, progress=options.progress
+    )
+    traces = np.concatenate(list(answers))
+    traces = traces[np.isfinite(traces).all(axis=1)]
+    values = dict(zip(smooth.DISTANCES, smooth.distances(scored)[:, 0], strict=True))
+    if len(traces) < FEWEST_RESAMPLES:
+        note = f"No interval: it needs at least {FEWEST_RESAMPLES} resamples with a curve."
+        bare = {name: Estimate(value, method="lowess", note=note) for name, value in values.items()}
+        return CurveBootstrap(np.full((2, len(job.grid)), np.nan), bare)
+    lost = options.resamples - len(traces)
+    why_lost = f" In {lost:,} resamples too few patients reach the horizon." if lost else ""
+    errors, lowest = _lowest_scalings(original, traces[:, : 2 * len(_SHARES)])
+    distances = {
+        name: Estimate(
+            value, se, value * share, value + Z * se, None, _METHOD, _NOTES[name] + why_lost
+        )
+        for (name, value), se, share in zip(values.items(), errors, lowest, strict=True)
+    }
+    reach = max(Z * errors[-1], _reach_of_band(original, traces))
+    distances["emax"] = replace(distances["emax"], upper=values["emax"] + reach)
+    low, high = np.quantile(
+        (traces - original)[:, 2 * len(_SHARES) :], _TAILS, axis=0, method=_RANKS
+    )
+    return CurveBootstrap(np.stack([np.minimum(low, 0), np.maximum(high, 0)]), distances)
+
+
+def _resample(job: _Job, resamples: range) -> Floats:
+    sample = job.sample
+    if job.in_cells:
+        total, shares = int(sample.total[0]), sample.counts[0] / sample.total[0]
+        draws = [stream(job.seed, number).multinomial(total, shares) for number in resamples]
+        counts = np.array(draws, dtype=float)
+    else:
+        counts = bootstrap_counts(sample.observed.size, job.seed, resamples)
+    return _trace(job, Scored(sample.observed, sample.predictions, counts))
+
+
+def _trace(job: _Job, drawn: Scored) -> Floats:
+    """Per resample: the original departure and the noise at its quantiles, then its curve."""
+    original, predictions = smooth.curves(job.sample)[0], job.sample.predictions
+    places = np.rint(_SHARES * (drawn.total[0] - 1)) + 1
+    traces = []
+    for curve, counts in zip(smooth.curves(drawn), drawn.counts, strict=True):
+        so_far = counts.take(predictions.ranking.order[0]).cumsum()
+        risks = predictions.sorted_risk[so_far.searchsorted(places)]
+        departure, noise = job.curve.at(risks) - risks, curve.at(risks) - original.at(risks)
+        traces.append(np.concatenate([departure, noise, curve.at(job.grid)]))
+    return np.array(traces)
+
+
+def _reach_of_band(original: Floats, traces: Floats) -> float:
+    """How much further from the diagonal the band gets than the curve does.
+
+    The largest error may truly lie at an uncertain end, though it is seen where the curve is sure.
+    """
+    count = len(_SHARES)
+    departure, errors = np.abs(original[:count]), traces[:, count : 2 * count].std(axis=0, ddof=1)
+    return float((departure + Z * errors).max() - departure.max())
+
+
+def _lowest_scalings(original: Floats, traces: Floats) -> tuple[Floats, Floats]:
+    """Each distance's standard error, and its lower limit as a share of its value."""
+    departure, noise = np.split(traces, 2, axis=1)
+    seen = smooth.summarise_errors(np.abs(original[: len(_SHARES)]))
+    distances = np.array(
+        [smooth.summarise_errors(np.abs(scaling * departure + noise)) for scaling in _SCALINGS]
+    )
+    reached = np.maximum.accumulate(np.quantile(distances, _TAILS[1], axis=1, method=_RANKS)).T
+    lowest = [np.interp(value, tail, _SCALINGS) for value, tail in zip(seen, reached, strict=True)]
+    return distances[-1].std(axis=0, ddof=1), np.array(lowest)
+
+
+def coarsened(scored: Scored) -> Scored:
+    """Cells of nearly equal prediction and outcome, each counted as often as it has patients."""
+    observed, predictions = scored.observed, scored.predictions
+    cuts = _fine_cuts(predictions.sorted_risk, PREDICTION_BINS)
+    classes = _outcome_classes(scored)
+    cells = classes * np.int32(len(cuts) + 1) + bands(predictions.risk, predictions.ranking, cuts)
+    count = (int(classes.max()) + 1) * (len(cuts) + 1)
+    sizes = group_sums(cells, scored.counts, count)[0]
+    used = np.flatnonzero(sizes)
+
+    def means(values: Floats) -> Floats:
+        return group_sums(cells, values, count)[0, used] / sizes[used]
+
+    if observed.is_followed:
+        period, status = np.divmod(used // (len(cuts) + 1), 3)
+        order = follow_up_order(period.astype(float), status)
+        used, merged = used[order], Observed.followed(period[order], status[order], TIME_BINS)
+    else:
+        merged = Observed(observed.kind, means(observed.value))
+    return Scored(merged, Predictions(risk=means(predictions.risk), kind=merged.kind), sizes[used])
+
+
+def _fine_cuts(ordered: Floats, bins: int) -> Floats:
+    """Cuts at equal shares and at equal steps, so that both the bulk and the tails are resolved."""
+    at_shares = ordered[np.linspace(0, len(ordered) - 1, bins + 1).astype(int)]
+    return np.union1d(at_shares, np.linspace(ordered[0], ordered[-1], bins + 1))
+
+
+def _outcome_classes(scored: Scored) -> Ints:
+    """The outcome's bin or, for time to event, 3 × the period of leaving + the status."""
+    observed = scored.observed
+    if observed.kind == "binary":
+        return observed.value.astype(np.int32)
+    if observed.kind == "continuous":
+        return _fine_cuts(np.sort(observed.value), OUTCOME_BINS).searchsorted(observed.value)
+    leavers = scored.follow_up.leavers
+    classes = np.full(observed.size, 3 * TIME_BINS, np.int32)
+    classes[:leavers] = (
+        np.arange(leavers) * TIME_BINS // max(leavers, 1) * 3 + observed.status[:leavers]
+    )
+    return classes

@@ -1,0 +1,223 @@
+"""The one comparison of fixed predictions, which imputations and held-out patients repeat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.declarations import as_list
+from prognos.data.observed import Kind, Observed
+from prognos.errors import PrognosError, listed
+from prognos.measures import decision
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.intervals import Z, standard_error
+from prognos.measures.paired import PAIRED, Pair, net_benefit_gain_influence
+from prognos.measures.predictions import Predictions, category_labels
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats
+from prognos.performance import tables as evaluation_tables
+from prognos.performance.evaluate import evaluate
+from prognos.performance.options import Options
+from prognos.results.result import Estimates, Result
+
+_OWN = (
+    *("auc", "harrell_c", "brier", "r2", "rmse"),
+    *("calibration_in_the_large", "calibration_slope", "oe_ratio"),
+)
+
+
+MOST_MODELS = 20
+MOST_CUTS = 20
+GAIN_CURVE = "decision_curve"
+
+
+_BINS = 40
+
+
+@dataclass(frozen=True)
+class Request:
+    """`paired` and `own` name the measures; `own` is None where all the usual ones are wanted."""
+
+    paired: Sequence[str]
+    own: Sequence[str] | None
+    options: Options
+
+    def __post_init__(self) -> None:
+        if self.options.cuts is not None and len(self.options.cuts) > MOST_CUTS:
+            raise PrognosError(
+                f"A comparison takes up to {MOST_CUTS} cuts, not {len(self.options.cuts):,}. "
+                "For movement of any size, see nri_continuous."
+            )
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no measures were named, so that all the curves and tables are wanted."""
+        return self.own is None
+
+
+@dataclass(frozen=True)
+class PairedValues:
+    """Each rival's paired measures, and its gain in net benefit at any `thresholds`."""
+
+    names: Sequence[str]
+    cuts: Floats | None
+    thresholds: Floats | None = None
+
+    def __call__(self, scored: Sequence[Scored]) -> dict[str, Floats]:
+        values: dict[str, Floats] = {}
+        for rival, new in enumerate(scored[1:], 1):
+            pair = Pair(scored[0], new, self.cuts)
+            values |= {key(name, rival): PAIRED[name].value(pair) for name in self.names}
+        if self.thresholds is not None:
+            with np.errstate(all="ignore"):
+                old, *curves = (decision.net_benefit(one, self.thresholds) for one in scored)
+            values |= {key(GAIN_CURVE, n): curve - old for n, curve in enumerate(curves, 1)}
+        return values
+
+
+def key(measure: str, model: int) -> str:
+    """The name of one model's statistic among those of all. The reference is model 0."""
+    return f"{measure} {model}"
+
+
+def names_of(own_names: Sequence[str], given: Any) -> list[str]:
+    """Distinct names: those `given`, or else each model's own, or else its role."""
+    count = len(own_names)
+    if given is not None:
+        names = list(map(str, as_list(given)))
+        if len(names) != count or len(set(filter(None, names))) != count:
+            raise PrognosError(
+                f"names must be {count} different names, the reference's first, not: "
+                f"{listed(names)}."
+            )
+        return names
+    names = []
+    for place, name in enumerate(own_names):
+        name = name or ("reference" if not place else "rival" if count == 2 else f"rival {place}")
+        while name in names:
+            name += f" ({place + 1})"
+        names.append(name)
+    return names
+
+
+def scored_together(
+    observed: Observed, predictions: Sequence[Predictions], request: Request
+) -> list[Scored]:
+    """The reference and its rivals, sharing censoring weights and the threshold."""
+    first = Scored(observed, predictions[0])
+    first.settings = request.options.settings(first)
+    return [first, *map(first.with_predictions, predictions[1:])]
+
+
+def compare_scored(
+    scored: Sequence[Scored], request: Request, edges: Floats | None = None
+) -> list[Result]:
+    """One result for each model: its own measures and curves and, for a rival, the paired ones.
+
+    `edges` are the bins of the table of old against new risks, if it is wanted.
+    """
+    results = [_own(one, request) for one in scored]
+    options = request.options
+    for new, result in zip(scored[1:], results[1:], strict=True):
+        pair = Pair(scored[0], new, options.cuts)
+        paired = {name: PAIRED[name].estimate(pair) for name in request.paired}
+        result.estimates = Estimates(paired | result.estimates)
+        with np.errstate(all="ignore"):
+            if options.cuts is not None:
+                result.tables["reclassification"] = reclassification(pair)
+            if "net_benefit" in result.tables:
+                thresholds = options.decision_thresholds()
+                result.tables["delta_net_benefit"] = net_benefit_gains(pair, thresholds)
+        if edges is not None:
+            result.tables["risk_pairs"] = risk_pairs(pair, edges)
+    return results
+
+
+def own_measures(request: Request, kind: Kind) -> Sequence[str]:
+    """What is shown of each model beside the differences."""
+    if request.own is not None:
+        return request.own
+    usual = (MEASURES[name] for name in _OWN)
+    return [one.name for one in usual if kind in one.kinds and kind not in one.on_request]
+
+
+def _own(scored: Scored, request: Request) -> Result:
+    kind, options = scored.observed.kind, request.options
+    result = Result("validation", "")
+    if names := own_measures(request, kind):
+        own = replace(options, measures=names, tables=False, threshold=scored.settings.threshold)
+        result = evaluate(scored.observed, scored.predictions, own)
+    with np.errstate(all="ignore"):
+        if request.is_whole:
+            result.tables["calibration_curve"] = evaluation_tables.calibration_curve(scored, None)
+            result.tables["calibration_groups"] = evaluation_tables.calibration_groups(scored)
+        if (request.is_whole and kind != "continuous") or options.thresholds is not None:
+            thresholds = options.decision_thresholds()
+            result.tables["net_benefit"] = evaluation_tables.net_benefit(scored, thresholds)
+    return result
+
+
+def reclassification(pair: Pair) -> pd.DataFrame:
+    """Patients, events and observed risk for each old and new category [from, to) of risk.
+
+    Under censoring, `events` is the patients times the observed risk, and so no whole number.
+    """
+    cuts, observed = pair.cuts, pair.old.observed
+    assert cuts is not None
+    labels = category_labels(cuts)
+    count = len(labels)
+    cells = pair.old.predictions.categories(cuts) * count + pair.new.predictions.categories(cuts)
+    sizes, risk, _ = (part[0] for part in pair.old.within(cells, count**2))
+    patients, events = sizes.astype(int), np.where(sizes > 0, sizes * risk, 0)
+    if not observed.is_followed:
+        events = events.round().astype(int)
+    unknown = np.where(sizes > 0, "None of them is followed to the horizon.", "No patients.")
+    return pd.DataFrame(
+        {
+            "reference": np.repeat(labels, count),
+            "rival": np.tile(labels, count),
+            "patients": patients,
+            "events": events,
+            "nonevents": patients - events,
+            "observed": risk,
+            "note": np.where(np.isnan(risk), unknown, ""),
+        }
+    )
+
+
+def net_benefit_gains(pair: Pair, thresholds: Floats) -> pd.DataFrame:
+    """The rival's net benefit less the reference's, with pointwise limits."""
+    found = (net_benefit_gain_influence(pair.old, pair.new, one) for one in thresholds)
+    gain, se = np.array([(value, standard_error(terms)) for value, terms in found]).T
+    notes = [
+        decision.not_followed(pair.old, threshold) if np.isnan(value) else ""
+        for threshold, value in zip(thresholds, gain, strict=True)
+    ]
+    return gain_table(thresholds, gain, se, notes)
+
+
+def gain_table(thresholds: Floats, gain: Floats, se: Floats, notes: Sequence[str]) -> pd.DataFrame:
+    """Differences in net benefit, with their normal limits."""
+    table = pd.DataFrame({"threshold": thresholds, "delta_net_benefit": gain, "se": se})
+    return table.assign(lower=gain - Z * se, upper=gain + Z * se, note=notes)
+
+
+def bin_edges(predictions: Sequence[Predictions]) -> Floats:
+    """Equal bins over all the models' predictions; for risks, from 0."""
+    risks = [one.risk for one in predictions]
+    low = min(map(np.min, risks)) if predictions[0].kind == "continuous" else 0.0
+    high = max(map(np.max, risks))
+    return np.linspace(low, high if high > low else low + 1, _BINS + 1)
+
+
+def risk_pairs(pair: Pair, edges: Floats) -> pd.DataFrame:
+    """Patients, and events seen by the horizon, in bins of the two predictions at their middles."""
+    old, new = (edges[1:-1].searchsorted(s.predictions.risk[0]) for s in (pair.old, pair.new))
+    cells, middles = old * _BINS + new, (edges[1:] + edges[:-1]) / 2
+    table = pd.DataFrame({"reference": middles.repeat(_BINS), "rival": np.tile(middles, _BINS)})
+    table["patients"] = np.bincount(cells, minlength=_BINS**2)
+    if pair.old.observed.kind != "continuous":
+        table["events"] = np.bincount(cells[pair.old.is_case], minlength=_BINS**2)
+    return table

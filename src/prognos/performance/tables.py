@@ -1,0 +1,184 @@
+"""The curves and groups of an evaluation. No table grows with the number of patients."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, stdtrit
+
+from prognos.measures import decision, smooth
+from prognos.measures.grouped import Comparison, compare_groups, risk_groups
+from prognos.measures.intervals import Z, risk_limits
+from prognos.measures.predictions import category_labels
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.ranking import from_the_top, group_sums
+from prognos.performance.calibration_band import CurveBootstrap, curve_grid
+
+ROC_POINTS = 500
+DISTRIBUTION_BINS = 50
+_ROUND_RISKS = np.array([0.2, 0.5, 1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]) / 100
+
+
+def calibration_curve(scored: Scored, bootstrap: CurveBootstrap | None) -> pd.DataFrame:
+    """The smooth curve over the range of the predictions, with its pointwise band."""
+    grid = curve_grid(scored)
+    curve = smooth.calibration_curve(scored, grid)[0]
+    band = np.full((2, len(grid)), np.nan) if bootstrap is None else curve + bootstrap.margins
+    heights = np.vstack([curve, band])
+    if scored.observed.kind != "continuous":
+        heights = heights.clip(0, 1)
+    columns = dict(zip(("observed", "lower", "upper"), heights, strict=True))
+    return pd.DataFrame({"predicted": grid, **columns})[np.isfinite(curve)].reset_index(drop=True)
+
+
+def calibration_groups(scored: Scored) -> pd.DataFrame:
+    """Observed against predicted, in groups at quantiles of the prediction."""
+    found = risk_groups(scored)
+    columns = {"group": np.arange(1, len(found.patients) + 1), **_group_columns(scored, found)}
+    return pd.DataFrame(columns | {"note": _group_notes(scored, found)})
+
+
+def default_cuts(scored: Scored) -> Floats:
+    """Round risks near the observed one, and near 2.5 times and 1/2.5 times its odds."""
+    aims = logit(decision.default_threshold(scored)) + np.log([0.4, 1, 2.5])
+    return np.unique(_ROUND_RISKS[np.abs(_ROUND_RISKS - expit(aims)[:, None]).argmin(axis=1)])
+
+
+def strata(scored: Scored, cuts: Floats | None) -> pd.DataFrame:
+    """Observed risk and likelihood ratio in strata [from, to) of the predicted risk."""
+    cuts = default_cuts(scored) if cuts is None else cuts
+    found = compare_groups(scored, scored.predictions.categories(cuts), len(cuts) + 1)
+    ratio, lower, upper = _likelihood_ratios(scored, found)
+    notes = _group_notes(scored, found)
+    for stratum in np.flatnonzero(np.isnan(lower)):
+        one_sided = "events" if found.observed[stratum] == 0 else "non-events"
+        notes[stratum] = (
+            notes[stratum]
+            or scored.obstacle()
+            or f"No {one_sided} here, so the likelihood ratio is at its limit and has no interval."
+        )
+    return pd.DataFrame(
+        {
+            "stratum": category_labels(cuts),
+            "risk_from": [0, *cuts],
+            "risk_to": [*cuts, 1],
+            "share": found.patients / scored.total,
+            **_group_columns(scored, found),
+            "likelihood_ratio": np.where(np.isfinite(ratio), ratio, np.nan),
+            "likelihood_ratio_lower": lower,
+            "likelihood_ratio_upper": upper,
+            "note": notes,
+        }
+    )
+
+
+def net_benefit(scored: Scored, thresholds: Floats) -> pd.DataFrame:
+    """The decision curve, beside that of treating everyone. Treating no one has 0."""
+    curve = decision.decision_curve(scored, thresholds)
+    notes = [
+        decision.not_followed(scored, threshold) if np.isnan(value) else ""
+        for threshold, value in zip(thresholds, curve.net_benefit, strict=True)
+    ]
+    return pd.DataFrame(
+        {
+            "threshold": thresholds,
+            "net_benefit": curve.net_benefit,
+            "lower": curve.lower,
+            "upper": curve.upper,
+            "treat_all": decision.treat_all(scored, thresholds)[0],
+            "note": notes,
+            "se": curve.se,
+            "share_treated": curve.share_treated,
+        }
+    )
+
+
+def roc(scored: Scored) -> pd.DataFrame:
+    """Sensitivity and specificity of a risk at or above each threshold, weighted for censoring."""
+    risks = scored.predictions.sorted_risk
+    of_cases = np.sort(scored.predictions.risk[0, scored.is_case])
+    thresholds = np.union1d(_spread_over(risks), _spread_over(of_cases))
+    bands = scored.predictions.categories(thresholds)
+    cases, controls = map(from_the_top, _by_outcome(scored, bands, len(thresholds) + 2))
+    shortened = _shortened(thresholds, risks)
+    return pd.DataFrame(
+        {
+            "threshold": np.append(shortened, max(1, np.nextafter(risks[-1], 2)))[::-1],
+            "sensitivity": cases[:0:-1] / cases[0],
+            "specificity": 1 - controls[:0:-1] / controls[0],
+        }
+    )
+
+
+def risk_distribution(scored: Scored) -> pd.DataFrame:
+    """A histogram of the predictions, also by outcome (weighted for censoring)."""
+    low, high = scored.predictions.sorted_risk[[0, -1]]
+    edges = np.linspace(low, high, DISTRIBUTION_BINS + 1 if high > low else 2)
+    bands, count = scored.predictions.categories(edges[1:-1]), len(edges) - 1
+    patients = group_sums(bands, scored.counts, count)[0].astype(int)
+    table = pd.DataFrame({"risk_from": edges[:-1], "risk_to": edges[1:], "patients": patients})
+    if scored.observed.kind != "continuous":
+        table["events"], table["nonevents"] = _by_outcome(scored, bands, count)
+    return table
+
+
+def _spread_over(ordered: Floats) -> Floats:
+    return ordered[np.linspace(0, len(ordered) - 1, ROC_POINTS // 2).round().astype(int)]
+
+
+def _shortened(thresholds: Floats, risks: Floats) -> Floats:
+    """Thresholds of few decimals that part the sorted `risks` alike.
+
+    A patient's exact risk could be solved for their predictors.
+    """
+    below = np.append(-np.inf, risks)[np.searchsorted(risks, thresholds)]
+    shortest = thresholds
+    for decimals in range(12, 2, -1):
+        short = np.floor(thresholds * 10**decimals + 1e-6) / 10**decimals
+        shortest = np.where((below < short) & (short <= thresholds), short, shortest)
+    return shortest
+
+
+def _by_outcome(scored: Scored, groups: Ints, count: int) -> Floats:
+    """The weight of cases, and of controls, in each group."""
+    return group_sums(2 * groups + ~scored.is_case, scored.weights, 2 * count).reshape(-1, 2).T
+
+
+def _group_columns(scored: Scored, found: Comparison) -> dict[str, Floats | Ints]:
+    se = np.sqrt(found.variance)
+    columns: dict[str, Floats | Ints] = {"patients": found.patients.astype(int)}
+    if scored.observed.kind == "continuous":
+        margin = stdtrit(found.patients - 1, 0.975) * se
+        lower, upper = found.observed - margin, found.observed + margin
+    else:
+        columns["events"] = found.events.astype(int)
+        lower, upper = risk_limits(found.observed, found.variance, found.patients)
+    return columns | {
+        "predicted": found.predicted,
+        "observed": found.observed,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+    }
+
+
+def _group_notes(scored: Scored, found: Comparison) -> list[str]:
+    reasons = {
+        "No patients.": found.patients == 0,
+        f"No patient is followed to the horizon, {scored.observed.horizon:g}.": np.isnan(
+            found.observed
+        ),
+        "One patient gives no interval.": np.isnan(found.variance),
+    }
+    return np.select(list(reasons.values()), list(reasons), "").tolist()
+
+
+def _likelihood_ratios(scored: Scored, found: Comparison) -> tuple[Floats, Floats, Floats]:
+    """A stratum's odds over everyone's. Without censoring, the variance is Simel's (1991)."""
+    _, rate, rate_variance = (part[0, 0] for part in scored.overall)
+    spread, rate_spread = found.observed * (1 - found.observed), rate * (1 - rate)
+    shared = found.patients / scored.total * found.variance / (spread * rate_spread)
+    variance = found.variance / spread**2 + rate_variance / rate_spread**2 - 2 * shared
+    is_inside = (spread > 1e-12) & (rate_spread > 1e-12)  # not a risk of 1, but for rounding
+    margin = np.exp(Z * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan)))
+    ratio = np.exp(logit(found.observed) - logit(rate))
+    return ratio, ratio / margin, ratio * margin

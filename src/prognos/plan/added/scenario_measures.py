@@ -1,0 +1,143 @@
+"""What is reported for a model with new predictors, by either route (Schummers 2016)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from prognos.errors import PrognosError, check_choice
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.decision import net_benefit
+from prognos.measures.predictions import CUT_TOLERANCE
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats
+from prognos.plan.requests import as_list, numbers
+from prognos.plan.weighted import Weighted
+
+DISTINCT = (0.03, 0.15)
+CUTS = (0.03, 0.055, 0.12, 0.15)
+INFORMATIVE = (0.1, 10)
+NAMES = ("auc", "nagelkerke_r2", "distinct_share", "informative_share", "net_benefit")
+MOST_CUTS = 100
+_EMPTY = 1e-13
+
+# By name, one row for each model scored. Curves and strata have a column for each cut.
+Values = dict[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """The measures wanted, and the risks that define them."""
+
+    measures: tuple[str, ...]
+    distinct: Floats
+    cuts: Floats
+    informative: Floats
+    thresholds: Floats
+    threshold: float  # the one of `thresholds` that the measure net_benefit refers to
+
+    @classmethod
+    def checked(
+        cls,
+        event_rate: float,
+        measures: Any,
+        distinct: Any,
+        cuts: Any,
+        informative: Any,
+        thresholds: Any,
+    ) -> "Scoring":
+        """From the user's options."""
+        names = NAMES if measures is None else as_list("measures", measures)
+        for name in names:
+            check_choice("measures", name, NAMES)
+        strata = _rising("cuts", cuts)
+        chosen = (
+            float(f"{event_rate:.1g}") if event_rate < 0.01 else min(round(event_rate, 2), 0.99)
+        )
+        wanted = strata if thresholds is None else _rising("thresholds", thresholds)
+        if thresholds is not None and len(wanted) == 1:
+            chosen = float(wanted[0])
+        ends = _pair("distinct", distinct, 1), _pair("informative", informative, np.inf)
+        return cls(tuple(names), ends[0], strata, ends[1], np.union1d(wanted, chosen), chosen)
+
+    @cached_property
+    def edges(self) -> Floats:
+        """Every risk at which something changes."""
+        return np.unique(np.concatenate([self.distinct, self.cuts, self.thresholds]))
+
+    def score(self, scored: Scored, *, cases_first: bool = False) -> Values:
+        """The measures of each row. Unweighted patients with their `cases_first` count faster."""
+        values = {name: MEASURES[name].value(scored) for name in NAMES[:2] if name in self.measures}
+        if not set(NAMES[2:]) & set(self.measures):
+            return values
+        bands = self._bands(scored, cases_first)
+        if "distinct_share" in self.measures:
+            low, _, high = self._merge(bands.cases + bands.controls, self.distinct).T
+            values |= {"distinct_share": low + high, "low_risk_share": low, "high_risk_share": high}
+        if "informative_share" in self.measures:
+            cases, controls = (
+                self._merge(part, self.cuts) for part in (bands.cases, bands.controls)
+            )
+            ratios = likelihood_ratios(cases, controls)
+            telling = (ratios < self.informative[0]) | (ratios > self.informative[1])
+            values["informative_share"] = np.vecdot(cases + controls, telling)
+            values |= {"stratum_cases": cases, "stratum_controls": controls}
+        if "net_benefit" in self.measures:
+            with np.errstate(all="ignore"):
+                curve = net_benefit(bands.scored, self.thresholds)
+            values["net_benefit"] = curve[:, self.thresholds.searchsorted(self.threshold)]
+            values["decision_curve"] = curve
+        return values
+
+    def _bands(self, scored: Scored, cases_first: bool) -> Weighted:
+        """The patients between neighbouring edges as one: all that cuts and thresholds can see."""
+        limits = np.r_[0, self.edges, 1]
+        middles = logit((limits[1:] + limits[:-1]) / 2)
+        if cases_first:
+            linear, events = scored.predictions.linear, scored.observed.events
+            counts = (self._counted(part) for part in np.hsplit(linear, [events]))
+            return Weighted(middles, *(count / scored.observed.size for count in counts))
+        categories = scored.predictions.categories(self.edges)
+        sizes, risk, _ = scored.within(categories, len(self.edges) + 1)
+        return Weighted.calibrated(middles, sizes / scored.total[:, None], np.nan_to_num(risk))
+
+    def _counted(self, linear: Floats) -> Floats:
+        edges = linear_edges(self.edges)
+        below = [[np.count_nonzero(row < edge) for edge in edges] for row in linear]
+        return np.diff(below, prepend=0, append=linear.shape[1])
+
+    def _merge(self, bands: Floats, cuts: Floats) -> Floats:
+        return np.add.reduceat(bands, np.r_[0, self.edges.searchsorted(cuts) + 1], axis=1)
+
+    def facts(self) -> dict[str, Any]:
+        """Plain JSON for a result."""
+        lists = {name: getattr(self, name).tolist() for name in ("distinct", "cuts", "informative")}
+        return lists | {"threshold": self.threshold, "measures": list(self.measures)}
+
+
+def linear_edges(risks: Floats) -> Floats:
+    """Cuts on the linear scale, such that a risk on a cut lies above its edge."""
+    return logit(risks * (1 - CUT_TOLERANCE))
+
+
+def likelihood_ratios(cases: Floats, controls: Floats) -> Floats:
+    """Each stratum's share of all cases over its share of all controls; NaN for an empty one."""
+    with np.errstate(all="ignore"):
+        ratios = cases / controls * (controls.sum(-1) / cases.sum(-1))[..., None]
+    return np.where(cases + controls > _EMPTY, ratios, np.nan)
+
+
+def _rising(option: str, values: Any) -> Floats:
+    risks = np.unique(numbers(option, values, 0, 1))
+    if len(risks) > MOST_CUTS:
+        raise PrognosError(f"{option} has {len(risks):,} values. Give at most {MOST_CUTS}.")
+    return risks
+
+
+def _pair(option: str, values: Any, highest: float) -> Floats:
+    pair = numbers(option, values, 0, highest)
+    if len(pair) != 2 or pair[0] >= pair[1]:
+        raise PrognosError(f"{option} must be a lower and a higher number, not {values!r}.")
+    return pair

@@ -1,0 +1,264 @@
+"""The fewest patients on which to develop a model (Riley 2019, parts I and II)."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr, log_expit, logit, ndtri, stdtrit
+
+from prognos.errors import PrognosError, check_between, check_count
+from prognos.plan.quadrature import normal_nodes
+from prognos.plan.requests import Z, forbid, only_one, outcome_kind, require, smallest, whole
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result
+
+RISK_MARGIN = 0.05
+RELATIVE_MARGIN = 0.1
+# Patients beyond the parameters that put the residual SD within 10% (Riley 2019, part I).
+FOR_RESIDUAL_SD = 234
+# Published calculations round two intermediate figures. Below this, rounding would distort them.
+ROUNDED_FROM = 0.01
+
+
+@dataclass(frozen=True)
+class _Aims:
+    parameters: int
+    shrinkage: float
+    optimism: float
+    margin: float | None
+
+
+@dataclass
+class _Answer:
+    criteria: list[tuple[str, str, int]]  # name, aim in words, patients
+    event_share: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+
+
+def development_size(
+    outcome: str = "binary",
+    *,
+    parameters: int,
+    event_rate: float | None = None,
+    auc: float | None = None,
+    cox_snell_r2: float | None = None,
+    nagelkerke_r2: float | None = None,
+    horizon: float | None = None,
+    mean_follow_up: float | None = None,
+    r2: float | None = None,
+    mean: float | None = None,
+    sd: float | None = None,
+    shrinkage: float = 0.9,
+    optimism: float = 0.05,
+    margin: float | None = None,
+    events_per_parameter: float = 10,
+) -> Result:
+    """The sample size that meets all of Riley's criteria, as `result["n"]`.
+
+    `parameters` counts every candidate coefficient, before any selection.
+
+    - "binary": `event_rate`, and one of `auc`, `cox_snell_r2` and `nagelkerke_r2`.
+    - "time_to_event": the same, with `event_rate` per unit of person-time, and `horizon` and
+      `mean_follow_up` in that unit. `auc` stands for Harrell's C.
+    - "continuous": `r2`, and the outcome's `mean` and `sd`.
+
+    The criteria: expected `shrinkage` no lower than stated, `optimism` in R² no higher, and the
+    overall risk within `margin` (0.05), or the mean within that share of itself (0.1).
+    `result["n_events_per_parameter"]` gives the rule of thumb beside them.
+    """
+    kind = outcome_kind(outcome, ("binary", "time_to_event", "continuous"))
+    check_count("parameters", parameters, 1, 1_000_000)
+    check_between("shrinkage", shrinkage)
+    check_between("optimism", optimism, 1e-6)
+    check_between("events_per_parameter", events_per_parameter, 0, math.inf)
+    if margin is not None:
+        check_between("margin", margin)
+    aims = _Aims(parameters, shrinkage, optimism, margin)
+    strength = {"auc": auc, "cox_snell_r2": cox_snell_r2, "nagelkerke_r2": nagelkerke_r2}
+    rate = {"event_rate": event_rate}
+    timing = {"horizon": horizon, "mean_follow_up": mean_follow_up}
+    measured = {"r2": r2, "mean": mean, "sd": sd}
+    purpose = f"A {kind.replace('_', '-')} outcome"
+    needed: dict[str, Any] = {"binary": rate, "time_to_event": rate | timing}.get(kind, measured)
+    given = rate | timing | measured | (strength if kind == "continuous" else {})
+    forbid(purpose, **{name: value for name, value in given.items() if name not in needed})
+    require(purpose, **needed)
+    if kind == "continuous":
+        answer = _continuous(aims, **needed)
+    else:
+        calculate: Any = _binary if kind == "binary" else _time_to_event
+        answer = calculate(aims, *only_one(**strength), **needed)
+    assumed = {name: float(v) for name, v in (needed | strength).items() if v is not None}
+    facts = {"outcome_kind": kind, "assumed": {"parameters": int(parameters)} | assumed}
+    return _result(answer, parameters, events_per_parameter, facts)
+
+
+def _binary(aims: _Aims, measure: str, value: float, event_rate: float) -> _Answer:
+    check_between("event_rate", event_rate)
+    null_loss = float(entr(event_rate) + entr(1 - event_rate))
+    if measure == "auc":
+        check_between("auc", value, 0.5, 1)
+        value = -math.expm1(-2 * (null_loss - _binormal_loss(value, event_rate)))
+    answer = _limit_overfitting(aims, measure, value, -math.expm1(-2 * null_loss), event_rate)
+    if measure == "auc":
+        answer.methods.append(
+            "R² was derived from the C statistic, for a linear predictor that is normal with one "
+            "variance in patients with and without the event."
+        )
+    margin = aims.margin or RISK_MARGIN
+    patients = whole((Z / margin) * (Z / margin) * event_rate * (1 - event_rate))
+    answer.criteria.append(("overall_risk", f"Overall risk within {margin:g}", patients))
+    return answer
+
+
+def _binormal_loss(auc: float, event_rate: float) -> float:
+    """Mean log loss of the true model where the score is normal in each class."""
+    distance = math.sqrt(2) * ndtri(auc)
+    nodes, weights = normal_nodes()
+    evidence = distance * nodes + distance**2 / 2
+    in_cases = log_expit(evidence + logit(event_rate)) @ weights
+    in_controls = log_expit(evidence - logit(event_rate)) @ weights
+    return -float(event_rate * in_cases + (1 - event_rate) * in_controls)
+
+
+def _time_to_event(
+    aims: _Aims,
+    measure: str,
+    value: float,
+    event_rate: float,
+    horizon: float,
+    mean_follow_up: float,
+) -> _Answer:
+    check_between("horizon", horizon, 0, math.inf)
+    check_between("mean_follow_up", mean_follow_up, 0, math.inf)
+    check_between("event_rate", event_rate, 0, math.inf)
+    share = event_rate * mean_follow_up
+    if not 0 < share <= 1:
+        raise PrognosError(
+            f"event_rate times mean_follow_up gives {share:g} events per patient. With this "
+            f"follow-up the rate must be above 0 and at most {1 / mean_follow_up:.4g}. Give both "
+            "in the same unit of time."
+        )
+    if measure == "auc":
+        check_between("auc", value, 0.5, 1)
+        royston_d = 5.5 * (value - 0.5) + 10.26 * (value - 0.5) ** 3
+        value = -math.expm1(-share * math.log1p(math.pi / 8 * royston_d**2))
+    counted = whole(share * 10_000) / 10_000 if share >= ROUNDED_FROM else share
+    largest = -math.expm1(2 * counted * (math.log(counted) - 1))
+    answer = _limit_overfitting(aims, measure, value, largest, share)
+    if measure == "auc":
+        answer.methods.append("R² was derived from C through Royston's D (Jinks 2015).")
+    _add_risk_at_horizon(answer, aims.margin, event_rate * horizon, share)
+    return answer
+
+
+def _add_risk_at_horizon(
+    answer: _Answer, margin: float | None, hazard: float, event_share: float
+) -> None:
+    """Riley reports this precision at the size already reached. It binds only if asked for."""
+
+    def reached(patients: int) -> float:
+        error = Z * hazard / math.sqrt(patients * event_share)
+        return math.exp(-hazard) - math.exp(-hazard - error)
+
+    so_far = max(size for *_, size in answer.criteria)
+    wanted = margin or RISK_MARGIN
+    enough = smallest(lambda patients: reached(patients) <= wanted, so_far)
+    size = enough if margin else so_far
+    aim = f"Overall risk at the horizon ({-math.expm1(-hazard):.3f}) within {reached(size):.3f}"
+    answer.criteria.append(("overall_risk", aim, size))
+    if enough > size:
+        answer.notes.append(
+            f"At this size the overall risk is known to within {reached(size):.3f}. A margin of "
+            f"{wanted:g} takes {enough:,} patients; give margin={wanted:g} to require it."
+        )
+
+
+def _limit_overfitting(
+    aims: _Aims, measure: str, value: float, largest: float, event_share: float
+) -> _Answer:
+    """The two criteria on Cox-Snell R². `value` is that R², unless it is Nagelkerke's."""
+    r2 = value
+    if measure == "nagelkerke_r2":
+        check_between(measure, value)
+        r2 = round(value * largest, 3) if value * largest >= ROUNDED_FROM else value * largest
+    check_between("At this event rate, the Cox-Snell R² (cox_snell_r2)", r2, 0, largest)
+    check_between("At this R², shrinkage", aims.shrinkage, r2, 1)
+
+    def patients(shrinkage: float) -> int:
+        return whole(aims.parameters / ((shrinkage - 1) * math.log1p(-r2 / shrinkage)))
+
+    for_optimism = r2 / (r2 + aims.optimism * largest)
+    check_between("At this R², optimism", aims.optimism, 0, (1 - r2) / largest)
+    criteria = [
+        ("shrinkage", f"Shrinkage of at least {aims.shrinkage:g}", patients(aims.shrinkage)),
+        ("optimism", f"Optimism in R² of at most {aims.optimism:g}", patients(for_optimism)),
+    ]
+    figures = {"cox_snell_r2": r2, "max_r2": largest, "nagelkerke_r2": r2 / largest}
+    return _Answer(criteria, event_share, figures)
+
+
+def _continuous(aims: _Aims, r2: float, mean: float, sd: float) -> _Answer:
+    check_between("r2", r2)
+    check_between("sd", sd, 0, math.inf)
+    check_between("mean", mean, -math.inf, math.inf)
+    count, margin = aims.parameters, aims.margin or RELATIVE_MARGIN
+
+    def shrinks_little(patients: int) -> bool:
+        unexplained = np.log1p(-r2) + np.log1p(-count / (patients - 1))
+        return bool(1 + (count - 2) / (patients * unexplained) >= aims.shrinkage)
+
+    def fixes_mean(patients: int) -> bool:
+        error = stdtrit(patients - count - 1, 0.975) * sd * math.sqrt((1 - r2) / patients)
+        return bool(error <= margin * abs(mean))
+
+    for_shrinkage = smallest(shrinks_little, count + 2)
+    # Where the bound is a whole number, this follows published results, which may add one.
+    bound = 1 + count * (1 - r2) / aims.optimism
+    for_optimism = max(whole(bound), math.ceil(bound))
+    answer = _Answer(
+        [
+            ("shrinkage", f"Shrinkage of at least {aims.shrinkage:g}", for_shrinkage),
+            ("optimism", f"Optimism in R² of at most {aims.optimism:g}", for_optimism),
+            ("residual_sd", "Residual SD within 10%", FOR_RESIDUAL_SD + count),
+        ]
+    )
+    if mean == 0:
+        answer.notes.append("A mean of 0 has no relative margin, so that criterion is left out.")
+    else:
+        patients = smallest(fixes_mean, max(size for *_, size in answer.criteria))
+        answer.criteria.append(("mean", f"Mean outcome within {100 * margin:g}%", patients))
+    return answer
+
+
+def _result(answer: _Answer, parameters: int, rule: float, facts: dict[str, Any]) -> Result:
+    criteria = pd.DataFrame(answer.criteria, columns=["criterion", "aim", "n"])
+    deciding, aim, size = max(answer.criteria, key=lambda criterion: criterion[2])
+    share, unit = answer.event_share or 1, "events" if answer.event_share else "patients"
+    estimates = Estimates(n=Estimate(size, method="Riley's criteria"))
+    if answer.event_share:
+        criteria["events"] = criteria["n"] * share
+        estimates["events"] = Estimate(size * share)
+    estimates[f"{unit}_per_parameter"] = Estimate(size * share / parameters)
+    estimates |= {f"n_{name}": Estimate(n, method=words) for name, words, n in answer.criteria}
+    estimates["n_events_per_parameter"] = Estimate(
+        whole(rule * parameters / share), method=f"{rule:g} {unit} per parameter"
+    )
+    estimates |= {name: Estimate(value) for name, value in answer.figures.items()}
+    method = (
+        f"The sample size for {parameters} candidate parameters is the smallest that meets all "
+        f"the criteria of Riley 2019: {'; '.join(criteria['aim']).lower().replace('r²', 'R²')}."
+    )
+    return Result(
+        "sample_size",
+        "Sample size for developing a model",
+        estimates,
+        tables={"criteria": criteria},
+        notes=answer.notes,
+        methods=[method, *answer.methods],
+        facts=facts | {"deciding": deciding, "aim": aim, "rule": "n_events_per_parameter"},
+    )

@@ -1,0 +1,183 @@
+"""How a recipe's performance grows with the number of patients it is developed in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.columns import as_frame
+from prognos.data.observed import Observed
+from prognos.data.outcomes import Outcome
+from prognos.errors import PrognosError, check_count
+from prognos.internal_validation import refits as resampling
+from prognos.internal_validation.bootstrap import MeasureValues
+from prognos.internal_validation.corrections import MOST_UNDEFINED
+from prognos.internal_validation.prepared_data import prepare_fitting
+from prognos.internal_validation.refits import add_troubles
+from prognos.internal_validation.schemes import Split
+from prognos.measures.catalogue import choose_measures
+from prognos.measures.scored import Settings
+from prognos.missing.rules import Missing
+from prognos.numerics.arrays import Floats
+from prognos.numerics.draws import stream
+from prognos.parallel.workers import Progress, run_tasks
+from prognos.plan.repeats import Tally, simulated_estimate
+from prognos.plan.requests import MOST_REPEATS, as_list
+from prognos.recipes.procedure import Recipe, check_recipe
+from prognos.results.result import Estimates, Result
+
+MOST_SIZES = 100
+LARGEST_SHARE = 0.95
+_FEWEST_PATIENTS, _FEWEST_EVENTS = 10, 20
+_WITHHELD = (
+    f"Withheld: undefined in over {MOST_UNDEFINED:.0%} of the repeats, as when a model fails, or "
+    "predicts one risk for all or a risk of 0 or 1."
+)
+
+
+@dataclass(frozen=True)
+class _Study:
+    repeater: resampling.Repeater
+    statistics: MeasureValues
+
+
+def learning_curve(
+    data: Any,
+    outcome: Outcome,
+    recipe: Recipe,
+    *,
+    sizes: Any = None,
+    repeats: int = 50,
+    missing: Missing = "refuse",
+    measures: Any = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | bool | None = None,
+) -> Result:
+    """Develop `recipe` in random subsets of each size, and score it in all the other patients.
+
+    Subsets keep the event rate, and every step of the recipe is repeated in each. By default six
+    `sizes` run up to 80% of the patients. `result[measure, size]` is the mean over `repeats`, and
+    `result.table("learning_curve")` adds the spread and the apparent performance.
+    """
+    check_count("repeats", repeats, 2, MOST_REPEATS)
+    check_count("seed", seed)
+    check_recipe(recipe, "learning_curve")
+    frame = as_frame(data)
+    formula = recipe.parse(frame.columns)
+    fitting = prepare_fitting(
+        frame, outcome, [formula], missing, Split(), seed=seed, jobs=jobs, progress=progress
+    )
+    cohort, procedure = fitting.cohort, fitting.bind(recipe, formula)
+    procedure.final()  # refuses a recipe that cannot be fitted even to all patients
+    observed = cohort.observed
+    names, wanted = _measure_names(measures, observed), _sizes(sizes, observed)
+    repeater = resampling.Repeater([procedure], observed, Settings(), seed, jobs)
+    tasks = [(size, numbers) for size in wanted for numbers in repeater.chunks(repeats)]
+    batches = run_tasks(
+        _develop_in_subsets,
+        _Study(repeater, MeasureValues(names)),
+        tasks,
+        label="Learning curve",
+        jobs=jobs,
+        progress=progress,
+        prefer=procedure.workers,
+    )
+    troubles, tallies = resampling.Tally(), {size: (Tally(), Tally()) for size in wanted}
+    for batch, (size, _) in zip(batches, tasks, strict=True):
+        troubles.add(batch.tally)
+        tallies[size][0].add(batch.tested)
+        tallies[size][1].add(batch.trained)
+    result = Result(
+        "learning_curve",
+        "Learning curve",
+        notes=list(cohort.notes),
+        methods=[
+            f"At each size, every modelling step was repeated in {repeats:,} random subsets of the "
+            f"{cohort.size:,} patients, and each model was scored in the patients left out."
+        ],
+        facts=cohort.facts()
+        | {"repeats": int(repeats), "seed": int(seed), "checksum": cohort.checksum},
+    )
+    _add_curve(result, tallies, observed)
+    add_troubles(result, troubles)
+    return fitting.annotate(result, validated=True)
+
+
+def _measure_names(measures: Any, observed: Observed) -> list[str]:
+    if measures is None:
+        usual = ["r2", "rmse"] if observed.kind == "continuous" else ["auc", "brier"]
+        measures = [usual[0], "calibration_slope", usual[1]]
+    chosen = choose_measures(measures, observed.kind)
+    if not chosen or any(measure.is_test for measure in chosen):
+        raise PrognosError(
+            "A learning curve needs measures of performance, such as auc, not tests."
+        )
+    return [measure.name for measure in chosen]
+
+
+def _sizes(sizes: Any, observed: Observed) -> list[int]:
+    if sizes is None:
+        rarer = min(observed.events, observed.size - observed.events) or observed.size
+        least = min(max(0.05, _FEWEST_EVENTS / rarer), 0.4)
+        steps = np.geomspace(least, 0.8, 6) * observed.size
+        sizes = [max(int(float(f"{step:.2g}")), _FEWEST_PATIENTS) for step in steps]
+    sizes = as_list("sizes", sizes)
+    check_count("The number of sizes", len(sizes), 1, MOST_SIZES)
+    subject = f"To leave some of the {observed.size:,} patients for testing, each of the sizes"
+    for size in sizes:
+        check_count(subject, size, _FEWEST_PATIENTS, int(LARGEST_SHARE * observed.size))
+    return sorted(set(sizes))
+
+
+def _develop_in_subsets(study: _Study, task: tuple[int, range]) -> resampling.Batch:
+    (size, numbers), repeater = task, study.repeater
+    counts = np.array(
+        [_subset(repeater.observed, size, repeater.seed, number) for number in numbers]
+    )
+    refits = repeater.procedures[0].refit(counts, numbers)
+    own = refits.predictions if refits.in_resample is None else refits.in_resample
+    trained = repeater.score(study.statistics, [own], counts)
+    tested = repeater.score(study.statistics, [refits.predictions], 1 - counts)
+    for values in (*trained.values(), *tested.values()):
+        values[refits.failed] = np.nan
+    return resampling.Batch(resampling.Tally.of([refits]), trained, tested, [])
+
+
+def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:
+    """1 for the patients drawn. Within a repeat, each subset holds the smaller ones."""
+    order = stream(seed, number).permutation(observed.size)
+    is_event = (observed.value[order] == 1) & bool(observed.events)
+    events = round(size * observed.events / observed.size)
+    counts = np.zeros(observed.size)
+    counts[order[is_event][:events]] = counts[order[~is_event][: size - events]] = 1
+    return counts
+
+
+def _add_curve(result: Result, tallies: dict[int, tuple[Tally, Tally]], observed: Observed) -> None:
+    rows = []
+    for size, (tested, trained) in tallies.items():
+        estimates = result.groups[str(size)] = Estimates()
+        apparent = trained.summaries()
+        for name, found in tested.summaries().items():
+            withheld = found.undefined > MOST_UNDEFINED
+            value, se, sd, low, high = (np.nan if withheld else float(part) for part in found[:5])
+            estimates[name] = simulated_estimate(value, se, _WITHHELD)
+            rows.append(
+                {
+                    "measure": name,
+                    "patients": size,
+                    "events": round(size * observed.events / observed.size) or np.nan,
+                    "value": value,
+                    "se": se,
+                    "sd": sd,
+                    "low": low,
+                    "high": high,
+                    "apparent": float(apparent[name].mean),
+                    "note": estimates[name].note,
+                }
+            )
+    table = pd.concat([part for _, part in pd.DataFrame(rows).groupby("measure", sort=False)])
+    result.tables["learning_curve"] = table.reset_index(drop=True)
+    result.facts["summary_table"] = "learning_curve"

@@ -1,0 +1,253 @@
+"""A hypothetical population of normal predictors and a binary outcome (Kundu 2017)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.errors import PrognosError, check_count, listed
+from prognos.numerics.arrays import Floats
+from prognos.numerics.draws import stream
+from prognos.plan.populations.correlations import correlation_matrix
+from prognos.plan.populations.forms import Moments, NormalByClass, NormalOverall
+from prognos.plan.populations.sample import Sample
+from prognos.plan.populations.summary import crude_odds_ratios, own_figures, summary
+from prognos.plan.requests import (
+    MOST_CELLS,
+    MOST_PATIENTS,
+    as_list,
+    check_event_rate,
+    check_events,
+    numbers,
+)
+from prognos.plan.weighted import Weighted
+from prognos.results.result import Result
+
+MOST_PREDICTORS = 500
+WIDEST_LINEAR_PREDICTOR = 50  # SD, on the log odds scale
+OUTCOME = "y"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Population:
+    """Make one with `from_odds_ratios` or `from_classes`. All its figures are exact.
+
+    Its model is the logistic regression on all predictors, fitted to the whole population.
+    `overall`, `cases` and `controls` each have `means`, `sds` and `correlation`.
+    """
+
+    form: NormalOverall | NormalByClass
+    names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.sd_linear_predictor > WIDEST_LINEAR_PREDICTOR:
+            raise PrognosError(
+                f"These predictors all but determine the outcome: the linear predictor has an SD "
+                f"of {self.sd_linear_predictor:.3g}, and at most {WIDEST_LINEAR_PREDICTOR} is "
+                "supported. Check that effects and SDs are in the same units."
+            )
+
+    @classmethod
+    def from_odds_ratios(
+        cls,
+        odds_ratios: Any,
+        *,
+        event_rate: float,
+        sds: Any = 1,
+        correlation: Any = 0,
+        means: Any = 0,
+        names: Any = None,
+    ) -> "Population":
+        """Predictors that are normal in the whole population, with adjusted odds ratios per unit.
+
+        `correlation` is one number for all pairs, a matrix, or its upper triangle row by row.
+        """
+        check_event_rate(event_rate)
+        coefficients = np.log(numbers("odds_ratios", odds_ratios, 0))
+        names = _names(names, len(coefficients))
+        overall = _moments(("means", means), ("sds", sds), ("correlation", correlation), len(names))
+        return cls(NormalOverall(overall, coefficients, float(event_rate)), names)
+
+    @classmethod
+    def from_classes(
+        cls,
+        case_means: Any,
+        control_means: Any = 0,
+        *,
+        event_rate: float,
+        sds: Any = 1,
+        correlation: Any = 0,
+        case_sds: Any = None,
+        control_sds: Any = None,
+        case_correlation: Any = None,
+        control_correlation: Any = None,
+        names: Any = None,
+    ) -> "Population":
+        """Predictors that are normal among cases and among controls.
+
+        `sds` and `correlation` hold within both classes, unless a class is given its own.
+        """
+        check_event_rate(event_rate)
+        names = _names(names, len(as_list("case_means", case_means)))
+
+        def moments(group: str, means: Any, own_sds: Any, own_correlation: Any) -> Moments:
+            spread = ("sds", sds) if own_sds is None else (f"{group}_sds", own_sds)
+            linked = ("correlation", correlation)
+            if own_correlation is not None:
+                linked = (f"{group}_correlation", own_correlation)
+            return _moments((f"{group}_means", means), spread, linked, len(names))
+
+        cases = moments("case", case_means, case_sds, case_correlation)
+        controls = moments("control", control_means, control_sds, control_correlation)
+        return cls(NormalByClass(cases, controls, float(event_rate)), names)
+
+    @property
+    def event_rate(self) -> float:
+        """The share with the event."""
+        return self.form.event_rate
+
+    @property
+    def overall(self) -> Moments:
+        """The predictors' moments in everyone."""
+        return self.form.overall
+
+    @property
+    def cases(self) -> Moments:
+        """The predictors' moments in those with the event."""
+        return self.form.cases
+
+    @property
+    def controls(self) -> Moments:
+        """The predictors' moments in those without the event."""
+        return self.form.controls
+
+    @property
+    def intercept(self) -> float:
+        """The model's intercept."""
+        return self.form.intercept
+
+    @property
+    def adjusted_odds_ratios(self) -> Floats:
+        """The model's odds ratios, per unit."""
+        return np.exp(self.form.coefficients)
+
+    @cached_property
+    def crude_odds_ratios(self) -> Floats:
+        """Odds ratios per unit from the logistic regression on each predictor alone."""
+        return crude_odds_ratios(self.form)
+
+    @property
+    def sd_linear_predictor(self) -> float:
+        """The SD of the model's linear predictor in everyone."""
+        return self.overall.sd_of(self.form.coefficients)
+
+    @cached_property
+    def auc(self) -> float:
+        """The model's AUC in this population."""
+        return own_figures(self.form)["auc"]
+
+    def scored_by(self, source: "Population") -> Weighted:
+        """The distribution here of the linear predictor of the model developed in `source`."""
+        return self.form.scored_by(source.intercept, source.form.coefficients)
+
+    def with_correlation(self, correlation: Any, control_correlation: Any = None) -> "Population":
+        """The same population with another correlation: overall, or within classes, as it was made.
+
+        A population from classes can give its controls a correlation of their own.
+        """
+
+        def changed(moments: Moments, option: str, value: Any) -> Moments:
+            matrix = correlation_matrix(option, value, len(self.names))
+            return replace(moments, covariance=matrix * np.outer(moments.sds, moments.sds))
+
+        if isinstance(self.form, NormalOverall):
+            if control_correlation is not None:
+                raise PrognosError(
+                    "A population made from odds ratios has one correlation for everyone. To set "
+                    "the controls' apart, make it with Population.from_classes."
+                )
+            overall = changed(self.overall, "correlation", correlation)
+            return replace(self, form=replace(self.form, overall=overall))
+        cases = changed(self.cases, "correlation", correlation)
+        own = correlation if control_correlation is None else control_correlation
+        controls = changed(self.controls, "control_correlation", own)
+        return replace(self, form=replace(self.form, cases=cases, controls=controls))
+
+    def sample(self, patients: int, *, seed: int = 0) -> pd.DataFrame:
+        """Drawn people: a column for each predictor, and the 0/1 outcome `y`."""
+        drawn = self._drawn(patients, seed)
+        frame = pd.DataFrame(drawn.predictors, columns=list(self.names))
+        return frame.assign(**{OUTCOME: drawn.outcome.astype(int)})
+
+    def describe(self, *, patients: int | None = None, seed: int = 0) -> Result:
+        """AUC, SD of the linear predictor, and tables `predictors`, `correlations`, `densities`.
+
+        They are exact or, given `patients`, those of `sample(patients, seed=seed)`.
+        """
+        if patients is None:
+            return summary(self.form, self.names, [self.method])
+        drawn = self._drawn(patients, seed)
+        check_events(patients, self.event_rate, len(self.names))
+        if min(drawn.outcome.sum(), (1 - drawn.outcome).sum()) < 2 or np.isnan(drawn.intercept):
+            raise PrognosError(
+                f"No model can be fitted to these {patients:,} people: the predictors separate "
+                "the outcome, or it hardly varies. Draw more patients."
+            )
+        method = f"Figures are those of one sample of {patients:,} people (seed {seed})."
+        return summary(drawn, self.names, [self.method, method])
+
+    def _drawn(self, patients: int, seed: int) -> Sample:
+        check_count("patients", patients, 1, min(MOST_PATIENTS, MOST_CELLS // len(self.names)))
+        check_count("seed", seed)
+        return Sample(*self.form.draw(patients, stream(seed)))
+
+    @property
+    def method(self) -> str:
+        """How the population is defined, as a sentence for a report."""
+        if isinstance(self.form, NormalOverall):
+            return (
+                "Predictors were jointly normal in the whole population, and the outcome followed "
+                "a logistic model with the stated odds ratios and event rate (Kundu 2017)."
+            )
+        return (
+            "Predictors were jointly normal among cases and among controls, and the logistic "
+            "model was the one that maximises the expected likelihood (Kundu 2017)."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Population({listed(self.names)}; event rate {self.event_rate:g}, AUC {self.auc:.3f})"
+        )
+
+
+def _names(names: Any, count: int) -> tuple[str, ...]:
+    check_count("The number of predictors", count, 1, MOST_PREDICTORS)
+    if names is None:
+        return tuple(f"x{number}" for number in range(1, count + 1))
+    given = tuple(str(name) for name in as_list("names", names))
+    if not len(given) == len(set(given) - {OUTCOME}) == count:
+        raise PrognosError(
+            f"names must be {count} different names other than '{OUTCOME}', not {listed(given)}."
+        )
+    return given
+
+
+def _moments(
+    means: tuple[str, Any], sds: tuple[str, Any], correlation: tuple[str, Any], count: int
+) -> Moments:
+    """Checked moments, from options paired with their names."""
+    spread = _one_each(*sds, count, low=1e-12)
+    matrix = correlation_matrix(*correlation, count)
+    return Moments(_one_each(*means, count, low=-1e12), matrix * np.outer(spread, spread))
+
+
+def _one_each(option: str, values: Any, count: int, low: float) -> Floats:
+    given = numbers(option, values, low)
+    if len(given) != count and np.iterable(values):
+        raise PrognosError(
+            f"{option} has {len(given)} values for {count} predictors. Give one for each, or a "
+            "single number for all."
+        )
+    return np.broadcast_to(given, count).copy()

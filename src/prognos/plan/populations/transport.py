@@ -1,0 +1,207 @@
+"""Each population's model in every other (Kundu 2017)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.observed import Observed
+from prognos.errors import PrognosError, check_choice, check_count, listed
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.predictions import Predictions
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats
+from prognos.numerics.draws import stream
+from prognos.numerics.fitting.design import blocks
+from prognos.parallel.workers import CELLS_PER_CHUNK, Progress, run_tasks, workers_for
+from prognos.plan.populations.population import Population
+from prognos.plan.populations.sample import Sample
+from prognos.plan.populations.summary import own_figures
+from prognos.plan.repeats import Tally, simulated_estimate
+from prognos.plan.requests import (
+    DEFAULT_PATIENTS,
+    as_list,
+    check_events,
+    check_simulation,
+)
+from prognos.plan.weighted import Weighted
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result
+
+NAMES = ("auc", "calibration_in_the_large", "calibration_slope", "oe_ratio", "brier")
+MOST_POPULATIONS = 100
+_CONSTANT = "This model gives everyone the same risk."
+_NEVER = "It was undefined in every repeat."
+
+
+@dataclass(frozen=True)
+class _Study:
+    populations: Sequence[Population]
+    measures: Sequence[str]
+    patients: int
+    seed: int
+
+
+class _Pairs(Result):
+    """Its long table is that of the pairs."""
+
+    def _long_table(self) -> pd.DataFrame:
+        return self.table("transport")
+
+
+def transport(
+    populations: Mapping[str, Population],
+    *,
+    repeats: int | None = None,
+    patients: int | None = None,
+    measures: Any = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | bool | None = None,
+) -> Result:
+    """Discrimination and calibration of each population's model in every population.
+
+    `result.table()` has a row for each pair, with columns `developed_in`,
+    `validated_in`, `auc` and the calibration measures. An AUC below 0.5 is reported as it is.
+    Without `repeats` the figures are exact. With them, each model is fitted to a sample of
+    `patients` and validated in new samples of that size, also from its own population.
+    """
+    check_simulation(repeats, patients, seed)
+    named = named_populations(populations)
+    _check_same_predictors(named)
+    wanted = NAMES if measures is None else as_list("measures", measures)
+    for name in wanted:
+        check_choice("measures", name, NAMES)
+    study = _Study(list(named.values()), wanted, patients or DEFAULT_PATIENTS, seed)
+    own = {"population": list(named), "event_rate": [p.event_rate for p in study.populations]}
+    methods = list(dict.fromkeys(population.method for population in study.populations))
+    facts: dict[str, Any] = {"measures": list(wanted)}
+    notes: list[str] = []
+    if repeats is None:
+        columns = _exact(study)
+        own["auc"] = [population.auc for population in study.populations]
+        own["sd_linear_predictor"] = [p.sd_linear_predictor for p in study.populations]
+        methods.append("Each model was validated in every population by numerical integration.")
+    else:
+        columns, fitted, notes = _simulated(study, repeats, jobs, progress)
+        own |= fitted
+        facts |= {"repeats": int(repeats), "cohort_size": int(study.patients), "seed": int(seed)}
+        methods.append(
+            f"In each of {repeats:,} repeats, a logistic model was fitted to {study.patients:,} "
+            "people from each population and validated in as many new people from every one."
+        )
+    pairs = pd.MultiIndex.from_product([list(named)] * 2, names=["validated_in", "developed_in"])
+    table = pairs.to_frame(index=False).iloc[:, ::-1]
+    table = table.assign(**{name: values.ravel() for name, values in columns.items()})
+    undefined = table[list(wanted)].isna().any(axis=1)
+    table["note"] = np.where(undefined, _NEVER if repeats else _CONSTANT, "")
+    return _Pairs(
+        "transport",
+        "Each population's model in every other",
+        groups=_groups(table, wanted),
+        tables={"transport": table, "populations": pd.DataFrame(own)},
+        notes=notes,
+        methods=methods,
+        facts=facts | {"summary_table": "transport"},
+    )
+
+
+def named_populations(populations: object) -> dict[str, Population]:
+    """Populations by name, checked."""
+    if not isinstance(populations, Mapping) or not all(
+        isinstance(population, Population) for population in populations.values()
+    ):
+        raise PrognosError(
+            "Give the populations by name, as {'A': Population.from_odds_ratios(...), 'B': ...}."
+        )
+    check_count("The number of populations", len(populations), 1, MOST_POPULATIONS)
+    return {str(name): population for name, population in populations.items()}
+
+
+def _check_same_predictors(populations: dict[str, Population]) -> None:
+    (first, reference), *others = populations.items()
+    for name, population in others:
+        if population.names != reference.names:
+            raise PrognosError(
+                f"Population '{name}' has the predictors {listed(population.names)}, and "
+                f"'{first}' has {listed(reference.names)}. Give all the same, in the same order."
+            )
+
+
+def _exact(study: _Study) -> dict[str, Floats]:
+    """Arrays with a row for each population validated in, and a column for each model."""
+    batches = [
+        Weighted.stack([target.scored_by(source) for source in study.populations])
+        for target in study.populations
+    ]
+    return {name: np.array([batch.value(name) for batch in batches]) for name in study.measures}
+
+
+def _simulated(
+    study: _Study, repeats: int, jobs: int | None, progress: Progress | bool | None
+) -> tuple[dict[str, Floats], dict[str, Any], list[str]]:
+    for population in study.populations:
+        check_events(study.patients, population.event_rate, len(population.names))
+    tally = Tally(kept=max(100, CELLS_PER_CHUNK // len(study.populations) ** 2))
+    tasks, prefer = range(repeats), workers_for(study.patients)
+    for values in run_tasks(
+        _repeat, study, tasks, label="Simulating", jobs=jobs, progress=progress, prefer=prefer
+    ):
+        tally.add({name: array[None] for name, array in values.items()})
+    found = tally.summaries()
+    columns = {
+        key: part for name in study.measures for key, part in found[name].columns(name).items()
+    }
+    own = found["own_auc"].columns("auc") | found["own_sd"].columns("sd_linear_predictor")
+    notes = []
+    if lost := max(found[name].undefined.max() for name in study.measures):
+        notes.append(
+            f"For some pairs up to {lost:.1%} of repeats gave no value, because a sample lacked "
+            "events or its fit separated. The figures describe the other repeats."
+        )
+    return columns, own, notes
+
+
+def _repeat(study: _Study, repeat: int) -> dict[str, Floats]:
+    """Rows for the populations validated in. A model that separated has no figures."""
+    fits, own = [], []
+    for number in range(len(study.populations)):
+        development = _sample(study, repeat, number, 0)
+        fits.append(development.fit)
+        own.append(list(own_figures(development).values()))
+    models, scores = np.array(fits), []
+    for number in range(len(study.populations)):
+        sample = _sample(study, repeat, number, 1)
+        parts = blocks(len(models), study.patients, CELLS_PER_CHUNK)
+        found = np.hstack([_score(sample, models[some], study.measures) for some in parts])
+        scores.append(np.where(np.isnan(models[:, 0]), np.nan, found))
+    by_measure = dict(zip(study.measures, np.stack(scores, axis=1), strict=True))
+    return by_measure | dict(zip(("own_auc", "own_sd"), np.array(own).T, strict=True))
+
+
+def _sample(study: _Study, repeat: int, population: int, purpose: int) -> Sample:
+    generator = stream(study.seed, repeat, population, purpose)
+    return Sample(*study.populations[population].form.draw(study.patients, generator))
+
+
+def _score(sample: Sample, models: Floats, measures: Sequence[str]) -> Floats:
+    linear = np.nan_to_num(models[:, :1] + models[:, 1:] @ sample.predictors.T)
+    scored = Scored(Observed.binary(sample.outcome), Predictions(kind="binary", linear=linear))
+    return np.array([MEASURES[name].value(scored) for name in measures])
+
+
+def _groups(table: pd.DataFrame, measures: Sequence[str]) -> dict[str, Estimates]:
+    def estimate(row: Mapping[Any, Any], name: str) -> Estimate:
+        if f"{name}_se" in row:
+            return simulated_estimate(row[name], row[f"{name}_se"], row["note"])
+        undefined = np.isnan(row[name])
+        return Estimate.undefined(row["note"]) if undefined else Estimate(row[name], method="exact")
+
+    return {
+        f"{row['developed_in']} in {row['validated_in']}": Estimates(
+            {name: estimate(row, name) for name in measures}
+        )
+        for row in table.to_dict("records")
+    }

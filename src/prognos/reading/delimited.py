@@ -1,0 +1,270 @@
+"""Delimited text. Every line's fields are counted first, so that no column can shift unseen."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from prognos.data.columns import NUMBER, level_name
+from prognos.errors import PrognosError, listed
+from prognos.reading.cell_text import IDENTIFIER, Spelling, decimal_marks, is_number
+from prognos.reading.layout import (
+    Row,
+    count_footer,
+    filled,
+    find_header,
+    find_separator,
+    is_units_row,
+    swallows_rows,
+    usual_length,
+)
+
+MOST_COLUMNS = 100_000
+_SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 1000, 20_000, 50
+
+
+class DelimitedTable:
+    """The table in a text, with its titles, blank rows and footer set aside."""
+
+    def __init__(self, text: str, name: str, separator: str | None, header_row: int | None):
+        self._name = name
+        text = text.removeprefix("\ufeff").replace("\0", "")
+        self._content = text.encode(errors="replace")
+        lines = list(islice(self._lines(0), _SAMPLE_ROWS + (header_row or 0)))
+        self._separator = _checked(separator) or find_separator(lines[(header_row or 1) - 1 :])
+        self._padded = self._separator == " " or f'{self._separator} "' in "".join(lines)
+        self._notes: list[str] = []
+        try:
+            self._read_head(lines, header_row)
+            self._read_body()
+        except csv.Error as error:
+            raise PrognosError(
+                f"Cannot read {name}: {error}. Look for an unclosed quote."
+            ) from None
+
+    def spelling(self, given: Spelling) -> Spelling:
+        """`given`, with what the first rows show about the decimal mark."""
+        marks = decimal_marks(map(self._first_cells, range(self._width)))
+        return replace(
+            given,
+            decimal=given.decimal or (next(iter(marks)) if len(marks) == 1 else None),
+            point_is_usual=self._separator != ";" and "," not in marks,
+        )
+
+    def read_text(self) -> pd.DataFrame:
+        """Every cell as written."""
+        return self._named(self._parse(range(self._width), dtype="str", na_filter=False))
+
+    def read(self, spelling: Spelling) -> pd.DataFrame:
+        """Columns of plain numbers as numbers, and all others as text for `tidy_columns`."""
+        decimal = spelling.decimal or ("." if spelling.point_is_usual else None)
+        markers = ["", *spelling.markers]
+        plain = [p for p in range(self._width) if decimal and self._is_plain(p, decimal, spelling)]
+        text = {position: "str" for position in range(self._width) if position not in plain}
+        frame = self._parse(
+            range(self._width),
+            dtype=text,
+            decimal=decimal or ".",
+            na_values=dict.fromkeys(plain, markers),
+        )
+        if surprises := [p for p in plain if frame[p].dtype.kind not in "if"]:
+            frame[surprises] = self._parse(surprises, dtype="str", na_filter=False)
+        frame = self._named(frame)
+        seen = {p: spelling.markers.intersection(self._first_cells(p)) for p in plain}
+        frame.attrs["markers_read"] = {self._names[p]: sorted(seen[p]) for p in plain if seen[p]}
+        return frame
+
+    def _lines(self, offset: int) -> Iterator[str]:
+        stream = io.BytesIO(self._content)
+        stream.seek(offset)
+        return io.TextIOWrapper(stream, encoding="utf-8", newline="")
+
+    def _reader(self, lines: Any, strict: bool = False) -> Any:
+        return csv.reader(
+            lines, delimiter=self._separator, skipinitialspace=self._padded, strict=strict
+        )
+
+    def _read_head(self, lines: list[str], header_row: int | None) -> None:
+        skipped = (header_row or 1) - 1
+        reader = self._reader(lines[skipped:])
+        records = [(row, skipped + reader.line_num) for row in reader]
+        rows = [row for row, _ in records]
+        if not any(map(filled, rows if header_row is None else rows[:1])):
+            where = f" in line {header_row}" if header_row else ""
+            raise PrognosError(f"{self._name} is empty{where}: it has no column names.")
+        index = 0 if header_row else find_header(rows)
+        header, self._header_line = records[index]
+        self._spaced = self._padded or any(cell.startswith(" ") for cell in header[1:])
+        self._header = [" ".join(level_name(cell).split()) for cell in header]
+        self._width = len(header)
+        self._check_header(chosen=header_row is not None)
+        self._names = [name or f"column {p + 1}" for p, name in enumerate(self._header)]
+        if twice := [name for name, count in Counter(self._names).items() if count > 1]:
+            raise PrognosError(
+                f"{self._name} has more than one column named {listed(map(repr, twice))} in line "
+                f"{self._header_line}. Give each its own name, or give header_row."
+            )
+        if any(map(filled, rows[:index])):
+            self._notes.append(
+                f"{self._name}: the column names are in line {self._header_line}; "
+                "the lines above were skipped."
+            )
+        if rows[index + 2 :] and is_units_row(rows[index + 1], rows[index + 2 :]):
+            index += 1
+            self._notes.append(
+                f"{self._name}: line {records[index][1]} holds units; it was skipped."
+            )
+        self._head_lines = records[index][1]
+        self._offset = len("".join(lines[: self._head_lines]).encode())
+        self._sample = rows[index + 1 :][: max(20, _SAMPLE_CELLS // self._width)]
+
+    def _check_header(self, chosen: bool) -> None:
+        if self._width > MOST_COLUMNS:
+            raise PrognosError(f"{self._name} has more than {MOST_COLUMNS:,} columns.")
+        if not chosen and all(is_number(name) for name in self._header if name):
+            raise PrognosError(
+                f"{self._name} has only numbers in line {self._header_line}, where the column "
+                "names should be. Add names or, if these are the names, give header_row."
+            )
+
+    def _read_body(self) -> None:
+        """Find the blank rows and the footer, and refuse a row of another length."""
+        named = max(position for position, name in enumerate(self._header) if name) + 1
+        usual = max(usual_length(self._sample), named)
+        width, reader = self._width, self._reader(self._lines(self._offset))
+        last: deque[Row] = deque(maxlen=_FOOTER_ROWS)
+        blank, misfit, count, longest = [], None, 0, max(usual, width)
+        for count, row in enumerate(reader, 1):
+            if len(row) == usual == width and row[0].strip():
+                last.append(row)
+                continue
+            longest = max(longest, len(row))
+            if not any(map(str.strip, row)):
+                blank.append(count - 1)
+                if last and not filled(last[-1]):
+                    continue
+            elif misfit is None and not _fits(row, named, usual, width):
+                misfit = (count, reader.line_num, row)
+            last.append(row)
+        self._longest = longest
+        self._count = self._without_footer(count, list(last), blank)
+        # In a single column an empty line is a missing value.
+        self._blank = [index for index in blank if index < self._count and width > 1]
+        if reader.line_num > count:
+            self._check_quotes()
+        if misfit and misfit[0] <= self._count:
+            _, line, row = misfit
+            raise PrognosError(
+                f"Line {self._head_lines + line} of {self._name} does not fit the {named} column "
+                f"names in line {self._header_line}: it has {len(row)} fields "
+                f"({self._separator.join(row)[:80]!r}). Correct the line (text that holds the "
+                "separator needs quotes), or give separator or header_row."
+            )
+
+    def _without_footer(self, count: int, last: list[Row], blank: list[int]) -> int:
+        """The number of rows down to the last patient."""
+        size = count_footer(last, self._sample, filled(self._header))
+        footer = [row for row in last[len(last) - size :] if filled(row)]
+        if footer:
+            shown = listed(repr(" ".join(filter(None, row))[:60]) for row in footer)
+            self._notes.append(f"{self._name}: skipped below the table: {shown}.")
+        blanks, left = set(blank), len(footer)
+        while count and (left or count - 1 in blanks):
+            left -= count - 1 not in blanks
+            count -= 1
+        return count
+
+    def _check_quotes(self) -> None:
+        """Refuse a stray quote that would swallow the rows below it as one cell."""
+        reader, lines = self._reader(self._lines(self._offset)), self._lines(self._offset)
+        line = 0
+        for row in reader:
+            written = list(islice(lines, reader.line_num - line))
+            if len(written) > 1 and (
+                not self._closes_its_quotes(written)
+                or swallows_rows(row, self._separator, self._spaced)
+            ):
+                raise PrognosError(
+                    f"Line {self._head_lines + line + 1} of {self._name} opens a quote that takes "
+                    "in the rows below it. Close or remove the quote."
+                )
+            line = reader.line_num
+
+    def _closes_its_quotes(self, lines: list[str]) -> bool:
+        """Whether each quoted cell ends at its closing quote, but for stray spaces."""
+        trimmed = lines if self._separator == " " else [re.sub('" +', '"', x) for x in lines]
+        try:
+            list(self._reader(trimmed, strict=True))
+        except csv.Error:
+            return False
+        return True
+
+    def _first_cells(self, position: int) -> list[str]:
+        rows = self._sample[: self._count]
+        return list({row[position].strip() for row in rows if len(row) > position})
+
+    def _is_plain(self, position: int, decimal: str, spelling: Spelling) -> bool:
+        cells = set(self._first_cells(position)) - spelling.markers - {""}
+        other = "." if decimal == "," else ","
+        return self._names[position] not in spelling.categories and all(
+            other not in cell
+            and NUMBER.fullmatch(cell.replace(",", "."))
+            and not IDENTIFIER.fullmatch(cell)
+            for cell in cells
+        )
+
+    def _parse(self, positions: Any, **options: Any) -> pd.DataFrame:
+        # A full first line tells pandas the width, whatever the first row looks like.
+        first = self._separator.join(["x"] * self._longest).encode() + b"\n"
+        stream = io.BytesIO(b"".join([first, memoryview(self._content)[self._offset :]]))
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            try:
+                frame = pd.read_csv(
+                    stream,
+                    sep=self._separator,
+                    header=0,
+                    names=range(self._longest),
+                    usecols=list(positions),
+                    nrows=self._count,
+                    skip_blank_lines=False,
+                    skipinitialspace=self._padded,
+                    keep_default_na=False,
+                    **options,
+                )
+            except pd.errors.ParserError as error:
+                raise PrognosError(
+                    f"Cannot read {self._name}: {str(error).strip()}. Look for an unclosed quote."
+                ) from None
+        return frame.drop(index=self._blank).reset_index(drop=True) if self._blank else frame
+
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        unused = [
+            position
+            for position, name in enumerate(self._header)
+            if not name and not filled(map(str, frame[position].dropna()))
+        ]
+        frame = frame.drop(columns=unused).rename(columns=dict(enumerate(self._names)))
+        frame.attrs["notes"] = list(self._notes)
+        return frame
+
+
+def _checked(separator: str | None) -> str | None:
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    if separator is not None and not re.fullmatch(r"[\t !#-/:-@\[-`{-~]", str(separator)):
+        raise PrognosError(f"separator must be one mark, such as ';', or 'tab', not {separator!r}.")
+    return separator
+
+
+def _fits(row: Row, named: int, usual: int, width: int) -> bool:
+    """A row may differ from the header only by empty fields at its end."""
+    if len(row) > width and filled(row[named:]):
+        return False
+    # Among rows that end in a separator, one that does too but is shorter has lost a field.
+    return len(row) >= usual or (len(row) >= named and bool(row[-1].strip()))

@@ -1,0 +1,124 @@
+"""Where the table is among a file's lines: its separator, its header and its last row."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from prognos.reading.cell_text import is_number
+
+Row = list[str]
+
+_ROWS_ABOVE_HEADER = 100
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|gesamt|summe|totaal):?", re.I)
+_REMARK = re.compile(r"[#*`\x1a].*|.*[^\W\d].*[ :].*|\(.*\)", re.S)
+_UNIT = re.compile(
+    r"(in )?(years?|yrs?|months?|weeks?|days?|hours?|min|%|[kmµμu]?g|[cm]?m|ml|mm ?hg|kpa|bpm|°[cf]"
+    r"|kg/m\^?[2²]|[^/]{0,10}/([dmµμu]?l|min|mol|day|h)|[€$£]|eur|usd|gbp)",
+    re.I,
+)
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator that splits most lines into the same number of fields."""
+    if lines and (stated := re.fullmatch(r"sep=(.)", lines[0].strip("\r\n "), re.I)):
+        return stated[1]
+    lines = [line for line in lines if line.strip()]
+    agreement = {separator: _agreement(lines, separator) for separator in "\t;|,"}
+    best = max(agreement, key=agreement.__getitem__)
+    if agreement[best] or not any(map(is_number, "".join(lines[-1:]).split())):
+        return best
+    return " " if _agreement([line.strip() for line in lines], " ") > len(lines) / 2 else best
+
+
+def filled(row: Iterable[str]) -> int:
+    """How many cells of a row are not blank."""
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def usual_length(rows: Iterable[Row]) -> int:
+    """The most common number of fields; the larger, if there is a tie."""
+    lengths = Counter(len(row) for row in rows if filled(row))
+    return max(lengths, key=lambda length: (lengths[length], length), default=0)
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The position of the first well-filled row above the data. Titles fill few cells."""
+    used = [index for index, row in enumerate(rows) if filled(row)]
+    fullest, length = max(map(filled, rows)), usual_length(rows)
+    above = used[:1]
+    for index in islice(used, 1, _ROWS_ABOVE_HEADER):
+        row = rows[index]
+        if len(row) >= length and filled(row) > fullest / 2 and any(map(is_number, row)):
+            break
+        above.append(index)
+    above = [index for index in above if not rows[index][0].startswith(("# ", "`"))] or above
+    if length == 1:  # only an empty line can set a title apart
+        return used[1] if used[1:] and used[1] in above and used[1] > used[0] + 1 else above[0]
+    named = {index: filled(rows[index][1:]) for index in above}  # row numbers may have no name
+    return next(index for index in above if named[index] >= 0.75 * max(named.values()))
+
+
+def is_units_row(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row has no number, and names a unit above a column of numbers, or only dashes."""
+    if len(row) > 1 and set("".join(row).replace(" ", "")) == {"-"}:
+        return True
+    if any(map(is_number, row)):
+        return False
+    units = [place for place, cell in enumerate(row) if _UNIT.fullmatch(cell.strip(" ()[]"))]
+    return any(is_number(other[place]) for other in below for place in units if place < len(other))
+
+
+def swallows_rows(row: Row, separator: str, spaced: bool) -> bool:
+    """Whether the lines of a row's cell would all be rows of the table, but for two quotes.
+
+    Unless the file is `spaced` after its separators, one that a space follows is punctuation.
+    """
+    between = re.compile(re.escape(separator) + ("" if spaced else "(?! )"))
+    for place, cell in enumerate(row):
+        fields = [len(between.split(line)) for line in cell.splitlines()]
+        if len(fields) > 1:
+            fields[0] += place
+            fields[-1] += len(row) - place - 1
+            if set(fields) - {1} == {len(row)} and min(fields[0], fields[-1]) > 1:
+                return True
+    return False
+
+
+def count_footer(last_rows: Sequence[Row], first_rows: Sequence[Row], width: int) -> int:
+    """How many of the last rows are blank, remarks or totals. A doubtful row counts as data."""
+    count = 0
+    for index in reversed(range(len(last_rows))):
+        row = last_rows[index]
+        if filled(row):
+            position, text = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
+            others = [
+                other[position].strip()
+                for other in first_rows
+                if len(other) > position and filled(other) > min(1, width - 1)
+            ]
+            set_apart = not all(map(filled, last_rows[max(index - 3, 0) : index]))
+            unlike_data = set_apart or not any(map(_REMARK.fullmatch, others))
+            remark = width > 1 and filled(row) == 1 and _REMARK.fullmatch(text[:200])
+            if not ((remark and unlike_data) or _is_summary(text, others)):
+                break
+        count += 1
+    return count
+
+
+def _is_summary(text: str, column: list[str]) -> bool:
+    """'Total' under identifiers or numbers is a summary; under categories it may be a level."""
+    others = [cell for cell in column if cell and not _SUMMARY.fullmatch(cell)]
+    identifiers = len(set(others)) == len(others) >= 5
+    numbers = len(others) > len(column) / 2 and all(map(is_number, others))
+    return bool(_SUMMARY.fullmatch(text)) and (identifiers or numbers)
+
+
+def _agreement(lines: Sequence[str], separator: str) -> int:
+    try:
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return 0
+    split = Counter(len(row) for row in rows if len(row) > 1)
+    return max(split.values()) if split.total() >= len(rows) / 3 > 0 else 0

@@ -1,0 +1,124 @@
+"""Reading a table from a file, whatever program wrote it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from prognos.data.declarations import Codes, as_list, codes_by_column, declare
+from prognos.errors import PrognosError, check_choice, check_count, check_text
+from prognos.files import FilePath
+from prognos.reading.cell_text import DEFAULT_MARKERS, Spelling, tidy_columns
+from prognos.reading.delimited import DelimitedTable
+from prognos.reading.typed_files import TYPED_ENDINGS, read_typed_as_text, read_typed_file
+from prognos.reading.unpacking import decode, read_gzip
+from prognos.reading.workbooks import WORKBOOK_ENDINGS, sheet_as_text
+
+_UNREADABLE_ENDINGS = (".rds", ".rdata", ".rda", ".json", ".zip", ".pdf", ".docx", ".pkl")
+
+
+def read_table(
+    path: FilePath,
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header_row: int | None = None,
+    date_format: str | None = None,
+    missing_markers: Iterable[str] | None = None,
+    missing_codes: Codes | None = None,
+    real_codes: Codes | None = None,
+    categories: Iterable[str] | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV (gzipped too), Excel, Stata, SPSS, SAS or Parquet into a pandas frame.
+
+    The options up to `date_format` are found from the file unless it is ambiguous; `sheet` (a
+    name or a number) and `header_row` count from 1. `missing_markers` replaces the texts that
+    mean missing in every column, `NA` and `.`; an empty cell is always missing. For the last
+    three options see `declare`. `frame.attrs["notes"]` says which lines were not data.
+    """
+    file = _existing(path, sheet, header_row)
+    check_text("encoding", encoding, "a name such as 'cp1250'")
+    check_text("separator", separator, "a character such as ';'")
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    markers = DEFAULT_MARKERS if missing_markers is None else as_list(missing_markers)
+    spelling = Spelling(
+        decimal=decimal,
+        date_format=date_format,
+        markers=frozenset(str(marker).strip() for marker in markers),
+        own_markers=missing_markers is not None,
+        missing_codes=codes_by_column("missing_codes", missing_codes),
+        categories=frozenset(map(str, as_list(categories))),
+    )
+    if file.suffix.lower() in TYPED_ENDINGS:
+        frame = read_typed_file(file, encoding, spelling.missing_codes)
+        spelling = replace(spelling, point_is_usual=True)
+    else:
+        table = _delimited(file, sheet, encoding, separator, header_row, mark_decimals=True)
+        spelling = table.spelling(spelling)
+        frame = table.read(spelling)
+    if frame.empty:
+        raise PrognosError(f"{file.name} has column names but no rows of data.")
+    frame = tidy_columns(frame, spelling)
+    frame.attrs["names_in_any_case"] = True  # SAS and databases change the case of names
+    return declare(frame, missing_codes=missing_codes, real_codes=real_codes, categories=categories)
+
+
+def read_as_written(
+    path: FilePath,
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+) -> pd.DataFrame:
+    """The rows and columns of `read_table`, with every cell as the text that the file has."""
+    file = _existing(path, sheet, header_row)
+    if file.suffix.lower() in TYPED_ENDINGS:
+        return read_typed_as_text(file, encoding)
+    return _delimited(file, sheet, encoding, separator, header_row).read_text()
+
+
+def _existing(path: Any, sheet: str | int | None, header_row: int | None) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise PrognosError(f"Give the path of a data file, not a {type(path).__name__}.")
+    file = Path(path).expanduser()
+    try:
+        file.open("rb").close()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise PrognosError(f"Cannot read {path}: {cause}. Check the path.") from None
+    endings = [ending.lower() for ending in file.suffixes[-2:]]
+    if file.suffix.lower() in _UNREADABLE_ENDINGS or (
+        endings[1:] == [".gz"] and endings[0] in (*TYPED_ENDINGS, *WORKBOOK_ENDINGS)
+    ):
+        raise PrognosError(
+            f"Cannot read {file.name}. Unpack it, or save the table as CSV, Excel, Stata, SPSS, "
+            "SAS or Parquet."
+        )
+    if sheet is not None and file.suffix.lower() not in WORKBOOK_ENDINGS:
+        raise PrognosError(f"{file.name} is not a workbook, so it has no sheet {sheet!r}.")
+    if header_row is not None:
+        check_count("header_row", header_row, 1)
+    return file
+
+
+def _delimited(
+    file: Path,
+    sheet: str | int | None,
+    encoding: str | None,
+    separator: str | None,
+    header_row: int | None,
+    mark_decimals: bool = False,
+) -> DelimitedTable:
+    if file.suffix.lower() in WORKBOOK_ENDINGS:
+        return DelimitedTable(
+            sheet_as_text(file, sheet, mark_decimals), file.name, "\t", header_row
+        )
+    raw = read_gzip(file) if file.suffix.lower() == ".gz" else file.read_bytes()
+    return DelimitedTable(decode(raw, file.name, encoding), file.name, separator, header_row)

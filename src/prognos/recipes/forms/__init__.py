@@ -1,1 +1,0 @@
-"""The choice of a form for fp() and shape() terms."""

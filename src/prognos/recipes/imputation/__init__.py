@@ -1,1 +1,0 @@
-"""Multiple imputation by chained equations, and the rules that fill gaps without an outcome."""

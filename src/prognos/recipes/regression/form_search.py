@@ -1,0 +1,258 @@
+"""Chooses the forms of fp() and shape() terms, and any selection with them, for a batch.
+
+It is the multivariable fractional polynomial algorithm (Royston and Sauerbrei 2008). From the
+model with every form linear, terms are visited from the most significant to the least. Each gets
+its form with the others as they stand, and the cycle is repeated until nothing changes.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prognos.expressions.basis import Term
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.fitting.batch_designs import Picked, places_of
+from prognos.numerics.fitting.design import blocks
+from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
+from prognos.recipes.regression.form_candidates import ShapedTerm, forms_of
+from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.selection import Selection
+
+ALPHA = 0.05
+CYCLES = 10
+OUT = -1  # the form of a term that is not in the model
+_BY_P_VALUE = Selection("backward", ALPHA)
+
+
+_CELLS_AT_ONCE = 500_000
+
+
+class FormFits:
+    """The current model of each resample, and the deviances of models near it."""
+
+    def __init__(self, problem: Problem, counts: Floats, columns: Flags) -> None:
+        self.problem, self.counts = problem, counts
+        self.patients = counts.sum(axis=1)
+        self.null = problem.null(counts)
+        self.spread = self._spread()
+        fits, width = columns.shape
+        self.free = np.zeros((fits, width), dtype=bool)
+        self.solution = Solution(
+            np.zeros((fits, width)),
+            np.zeros((fits, width, width)),
+            np.zeros(fits),
+            np.zeros((fits, width)),
+        )
+        self.settle(np.arange(fits), columns)
+
+    def estimable(self, resamples: Ints, columns: Flags) -> Flags:
+        """Of each model's columns, those that its resample can estimate."""
+        places, real = places_of(columns)
+        spread = _square(self.spread, resamples, places) * (real[:, :, None] & real[:, None])
+        found = np.zeros_like(columns)
+        np.put_along_axis(found, places, estimable(spread), axis=1)
+        return found
+
+    def settle(self, resamples: Ints, columns: Flags) -> None:
+        """Make these the resamples' current models."""
+        self.free[resamples] = self.estimable(resamples, columns)
+        places, free = places_of(self.free[resamples])
+        design = Picked(self.problem.design, places)
+        start = design.narrowed(np.broadcast_to(self.problem.start, columns.shape))
+        fit = maximise(
+            self.problem.family.likelihood,
+            design,
+            self.counts[resamples],
+            start,
+            free=free,
+            tolerance=EXACT,
+        )
+        covariance = np.zeros((*columns.shape, columns.shape[1]))
+        rows = np.arange(len(places))[:, None, None]
+        covariance[rows, places[:, :, None], places[:, None]] = fit.covariance
+        wide = design.widened(fit.coefficients), covariance, fit.loglik, design.widened(fit.drift)
+        self.solution.put(resamples, Solution(*wide))
+
+    def deviances(self, resamples: Ints, models: Flags) -> tuple[Floats, Ints]:
+        """For `models` of shape (resamples, models, columns): -2 loglik, and the columns fitted."""
+        owners = np.repeat(np.arange(len(resamples)), models.shape[1])
+        information, target = self._quadratic(resamples, np.logical_or.reduce(models, axis=1))
+        flat = models.reshape(len(owners), -1)
+        maxima, widths = np.empty(len(owners)), np.empty(len(owners), dtype=np.intp)
+        for some in blocks(len(owners), self.problem.design.size, _CELLS_AT_ONCE):
+            own = owners[some]
+            places, free = places_of(self.estimable(resamples[own], flat[some]))
+            design = Picked(self.problem.design, places)
+            covariance = invert(_square(information, own, places), free)
+            start = np.vecdot(covariance, design.narrowed(target[own])[:, None])
+            maxima[some] = self._maxima(resamples[own], design, free, start, covariance)
+            widths[some] = free.sum(axis=1)
+        loglik = self.problem.family.loglik(maxima, self.patients[resamples[owners]])
+        return -2 * loglik.reshape(models.shape[:2]), widths.reshape(models.shape[:2])
+
+    def _quadratic(self, resamples: Ints, columns: Flags) -> tuple[Floats, Floats]:
+        """H and t of the log-likelihood near the current models, as t'b - b'Hb/2."""
+        places, _ = places_of(columns | self.free[resamples])
+        design = Picked(self.problem.design, places)
+        now = design.narrowed(self.solution.pulled_back[resamples])
+        _, score, curvature = self.problem.family.likelihood.evaluate(
+            design, self.counts[resamples], now, information=True
+        )
+        information = np.zeros((*columns.shape, columns.shape[1]))
+        rows = np.arange(len(places))[:, None, None]
+        information[rows, places[:, :, None], places[:, None]] = curvature
+        return information, design.widened(score + np.vecdot(curvature, now[:, None]))
+
+    def _maxima(
+        self, resamples: Ints, design: Picked, free: Flags, start: Floats, covariance: Floats
+    ) -> Floats:
+        """A start that is worse than no predictors at all, as outliers can make it, is not used."""
+        likelihood, counts = self.problem.family.likelihood, self.counts[resamples]
+        with np.errstate(all="ignore"):
+            first = likelihood.evaluate(design, counts, start, loglik=True)
+            wild = ~(first.loglik >= self.null.loglik[resamples] - 1)
+            start = np.where(
+                wild[:, None], design.narrowed(self.null.coefficients[resamples]), start
+            )
+        covariance[wild] = np.nan  # which leaves them to Newton's steps
+        return maximise(
+            likelihood,
+            design,
+            counts,
+            start,
+            free=free,
+            covariance=covariance,
+            tolerance=CLOSE,
+            loglik=True,
+        ).loglik
+
+    def _spread(self) -> Floats:
+        """Covariances of the columns, with those of the baseline made independent."""
+        design, baseline = self.problem.design, self.problem.is_baseline
+        means = design.cross(self.counts) / self.patients[:, None]
+        spread = design.gram(self.counts) / self.patients[:, None, None]
+        spread -= means[:, :, None] * means[:, None]
+        return np.where(baseline | baseline[:, None], np.eye(len(baseline)), spread)
+
+
+def _square(matrices: Floats, owners: Ints, places: Ints) -> Floats:
+    return matrices[owners[:, None, None], places[:, :, None], places[:, None]]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One term's forms in some resamples: deviances and df, with the term left out last."""
+
+    term: Term
+    deviances: Floats
+    df: Floats
+    tested: Flags  # whether it could be left out
+
+    @property
+    def ladder(self) -> Ints:
+        """The forms to compare, simplest first: the best of each degree, or the best by AIC."""
+        if self.term.kind != "fp":
+            return (self.deviances + 2 * self.df)[:, :OUT].argmin(axis=1, keepdims=True)
+        df, deviances = self.df[0, :OUT], self.deviances[:, :OUT]
+        best = [np.where(df == one, deviances, np.inf).argmin(axis=1) for one in np.unique(df)]
+        return np.column_stack(best)
+
+    def test(self, simpler: Ints | int) -> tuple[Floats, Floats]:
+        """The chi-square and df of the top of the ladder against a simpler form."""
+        rows, top = np.arange(len(self.df)), self.ladder[:, -1]
+        statistic = self.deviances[rows, simpler] - self.deviances[rows, top]
+        return np.maximum(statistic, 0), self.df[rows, top] - self.df[rows, simpler]
+
+    def choice(self, selection: Selection | None) -> Ints:
+        """The closed test: the simplest form that the top of the ladder does not beat."""
+        *simpler, chosen = self.ladder.T
+        for form in simpler[::-1]:
+            chosen = np.where(_BY_P_VALUE.merit(*self.test(form)) > 0, chosen, form)
+        if selection is not None:
+            chosen = np.where(self.tested & (selection.merit(*self.test(OUT)) < 0), OUT, chosen)
+        return chosen
+
+
+class FormSearch:
+    """`forms` has the place of each term's form, by resample; `fits` has their models."""
+
+    def __init__(self, problem: Problem, selection: Selection | None, counts: Floats) -> None:
+        self.problem, self.selection, terms = problem, selection, problem.terms
+        self.columns = [self._columns_by_form(place) for place in range(len(terms))]
+        self.forms = np.zeros((len(counts), len(terms)), dtype=np.intp)
+        linear = self._columns_of(self.forms)
+        self.fits = FormFits(problem, counts, linear)
+        self.usable = self.fits.free | ~linear
+        self.optional = ~selection.forced(terms) if selection else np.zeros(len(terms), bool)
+        self.margins = np.array([_margins_of(term, terms) for term in terms])
+        self.visits: dict[int, Visit] = {}  # the first resample's last, by term
+        self.steps: list[tuple[str, str, float, float]] = []  # and its selection
+        self.stale = np.zeros(self.forms.shape, dtype=bool)  # terms due for a visit
+
+    def run(self) -> None:
+        """Cycle until no resample changes."""
+        everyone, terms = np.arange(len(self.forms)), self.problem.terms
+        open_terms = self.optional | [isinstance(term, ShapedTerm) for term in terms]
+        order = self._order(np.flatnonzero(open_terms))
+        if self.selection and not (first := self.selection.first_terms(terms)).all():
+            self.forms[:, ~first] = OUT
+            self.fits.settle(everyone, self._columns_of(self.forms))
+        self.stale[:] = open_terms
+        for turn in np.tile(order.T, (CYCLES, 1)):
+            due, before = self.stale[everyone, turn], self.forms.copy()
+            for place in np.unique(turn[due]):
+                self._visit(int(place), np.flatnonzero(due & (turn == place)))
+            if len(changed := np.flatnonzero((before != self.forms).any(axis=1))):
+                self.fits.settle(changed, self._columns_of(self.forms[changed]))
+                self.stale[changed] = open_terms
+            self.stale[everyone, turn] = False
+
+    def _visit(self, place: int, resamples: Ints) -> None:
+        term, now = self.problem.terms[place], self.forms[resamples]
+        inside = now[:, place] != OUT
+        may_enter = ~((now == OUT) @ self.margins[place])
+        may_leave = self.optional[place] & ~((now != OUT) @ self.margins[:, place])
+        if self.selection and self.selection.direction == "forward":
+            may_leave[:] = False
+        others = self._columns_of(now) & ~self.problem.of_term[place]
+        deviances, widths = self.fits.deviances(resamples, others[:, None] | self.columns[place])
+        df = widths - widths[:, OUT:]
+        if term.kind == "fp":
+            df[:, :OUT] = [form.df for form in forms_of(term)]
+        visit = Visit(term, deviances, df.astype(float), may_leave | ~inside)
+        chosen = np.where(inside | may_enter, visit.choice(self.selection), OUT)
+        self.forms[resamples, place] = chosen
+        if resamples[0] == 0:
+            self.visits[place] = visit
+            if inside[0] != (chosen[0] != OUT):
+                statistic, df_used = (one[0] for one in visit.test(OUT))
+                self.steps.append(("drop" if inside[0] else "add", term.name, statistic, df_used))
+
+    def _order(self, places: Ints) -> Ints:
+        """Each resample's terms by the P value of leaving them out of the all-linear model."""
+        left_out = np.vstack([self.problem.of_term[places], np.zeros_like(self.usable[0])])
+        deviances, widths = self.fits.deviances(
+            np.arange(len(self.forms)), self.fits.free[:, None] & ~left_out
+        )
+        statistic, df = deviances[:, :-1] - deviances[:, -1:], widths[:, -1:] - widths[:, :-1]
+        merit = _BY_P_VALUE.merit(statistic, df.astype(float))
+        return places[np.argsort(-merit, axis=1, kind="stable")]
+
+    def _columns_by_form(self, place: int) -> Flags:
+        term = self.problem.terms[place]
+        forms = [form.columns for form in forms_of(term)]
+        flags = np.zeros((len(forms) + 1, len(self.problem.owners)), dtype=bool)
+        flags[:OUT, self.problem.of_term[place]] = [
+            [column in form for column in term.columns] for form in forms
+        ]
+        return flags
+
+    def _columns_of(self, forms: Ints) -> Flags:
+        own = [columns[chosen] for columns, chosen in zip(self.columns, forms.T, strict=True)]
+        return np.any(own, axis=0) | self.problem.is_baseline
+
+
+def _margins_of(term: Term, terms: tuple[Term, ...]) -> Flags:
+    """The other terms that must be in the model for this one to be."""
+    needed = replace(_BY_P_VALUE, keep=(term.name,)).forced(terms)
+    return needed & [other is not term for other in terms]
