@@ -78,8 +78,10 @@ def _developed(data, outcome, recipe, *changes, **options):
 
 def _varied(model, patients, changes=(), fill_in=False):
     """The patients, then each of their inputs missing in turn, then the changes."""
-    gaps = [{name: None} for name in model.predictors]
-    changed = [patients[at % len(patients)] | own for at, own in enumerate([*gaps, *changes])]
+    missing_values = [{name: None} for name in model.predictors]
+    changed = [
+        patients[at % len(patients)] | own for at, own in enumerate([*missing_values, *changes])
+    ]
     return Case(model, [*patients, *changed], fill_in)
 
 

@@ -27,7 +27,9 @@ def rotterdam(**options):
     def prepare(_):
         frame, rng = pg.datasets.rotterdam(), np.random.default_rng(1)
         hidden = {name: rng.random(len(frame)) < 0.15 for name in ("nodes", "pgr")}
-        return frame.assign(**{name: frame[name].mask(gaps) for name, gaps in hidden.items()})
+        return frame.assign(
+            **{name: frame[name].mask(missing_values) for name, missing_values in hidden.items()}
+        )
 
     outcome = pg.TimeToEvent("years", "status", horizon=5)
     recipe = pg.Cox("rcs(age, 3) + size + grade + rcs(nodes, 3) + log(pgr + 1)").backward().shrink()

@@ -164,9 +164,9 @@ def test_development_data_are_recognised(followed):
 
 def test_imputations_are_pooled(followed):
     models = pg.Equation.logistic("-1 + 0.7*x"), pg.Equation.logistic("-1 + 0.9*x + 0.8*z")
-    gaps = followed.assign(z=followed.z.mask(followed.index % 4 == 0))
+    missing_values = followed.assign(z=followed.z.mask(followed.index % 4 == 0))
     whole = pg.compare(followed, BINARY, *models, cuts=[0.3])
-    pooled = pg.compare(gaps, BINARY, *models, cuts=[0.3], missing=pg.Impute(m=5))
+    pooled = pg.compare(missing_values, BINARY, *models, cuts=[0.3], missing=pg.Impute(m=5))
     assert pooled["idi"].se > whole["idi"].se
     assert pooled["idi"].lower < whole["idi"].value < pooled["idi"].upper
     assert pooled.table("reclassification").patients.sum() == 800

@@ -76,9 +76,14 @@ def test_only_nested_formulas_have_a_test(data):
 
 @pytest.mark.parametrize("missing", [pg.Impute(m=3), "indicator", "complete_cases"])
 def test_missing_values(data, missing):
-    gaps = data.assign(z=data.z.mask(data.index % 5 == 0))
+    missing_values = data.assign(z=data.z.mask(data.index % 5 == 0))
     result = pg.compare(
-        gaps, BINARY, pg.Logistic("x"), pg.Logistic("x + z"), missing=missing, resamples=10
+        missing_values,
+        BINARY,
+        pg.Logistic("x"),
+        pg.Logistic("x + z"),
+        missing=missing,
+        resamples=10,
     )
     assert result.facts["patients"] == (240 if missing == "complete_cases" else 300)
     whole = pg.compare(data, BINARY, pg.Logistic("x"), pg.Logistic("x + z"), validation=None)["idi"]

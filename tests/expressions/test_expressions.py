@@ -6,7 +6,7 @@ import pytest
 
 from prognos import PrognosError
 from prognos.data.columns import Categories, read_columns
-from prognos.expressions.evaluate import evaluate, gaps
+from prognos.expressions.evaluate import evaluate, missing_values
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.text import to_text
 
@@ -124,11 +124,11 @@ def test_a_branch_is_evaluated_only_where_it_is_taken():
 def test_only_needed_cells_are_gaps():
     columns = columns_of(parous=[1, 1, 0, NAN], interval=[2, NAN, NAN, NAN], b=[NAN, 1, 1, 1])
     for text in ["if(parous, log(interval), 0) + missing(b)", "parous and interval > 1"]:
-        found = gaps([parse_expression(text)], columns)
+        found = missing_values([parse_expression(text)], columns)
         assert found["interval"].tolist() == [False, True, False, True]
         assert found["parous"].tolist() == [False, False, False, True]
         assert not found.get("b", np.zeros(1)).any()
-    assert not gaps([parse_expression("coalesce(b, interval)")], columns)["b"].any()
+    assert not missing_values([parse_expression("coalesce(b, interval)")], columns)["b"].any()
 
 
 def test_long_sums_and_deep_trees():

@@ -104,7 +104,7 @@ def test_a_conditional_predictor_is_learned_and_needed_only_where_it_applies():
     assert basis.knots["log(interval)"][0] == np.log(5)
     assert not matrix[20:].to_numpy().any()
     formula = parse_formula("when(parous, interval)")
-    assert not formula.gaps(read_columns(data, data.columns))["interval"].any()
+    assert not formula.missing_values(read_columns(data, data.columns))["interval"].any()
     assert "Add the term (parous)" in design(formula.text, data)[0].notes[0]
 
 

@@ -7,12 +7,12 @@ from prognos.data.observed import Observed, follow_up_order
 from prognos.measures import decision, smooth
 from prognos.measures.catalogue import MEASURES, choose_measures
 from prognos.measures.predictions import Predictions
-from prognos.measures.scored import Scored, Settings
+from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.ranking import rank
 
 KINDS = ["binary", "survival", "competing", "continuous"]
-AT_THIRTY = Settings(threshold=0.3)
+AT_THIRTY = MeasureSettings(threshold=0.3)
 
 
 def patients(kind, size=300, seed=1):
@@ -71,7 +71,7 @@ def test_estimates_have_the_batched_value_and_the_jackknife_error(kind):
     for name, value in values(observed, linear).items():
         estimate = MEASURES[name].estimate(scored)
         assert estimate.value == pytest.approx(value[0]), name
-        from_influence = observed.is_followed and name == "calibration_in_the_large"
+        from_influence = observed.is_time_to_event and name == "calibration_in_the_large"
         if MEASURES[name].influence or name == "net_benefit" or from_influence:
             jackknife = np.sqrt(observed.size - 1) * left_out[name].std()
             assert estimate.se == pytest.approx(jackknife, rel=0.04), name

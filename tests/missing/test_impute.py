@@ -6,7 +6,7 @@ from r_answers import table
 import prognos as pg
 from prognos.data.columns import read_columns
 from prognos.missing.imputer import Imputer
-from prognos.missing.required_values import Needs
+from prognos.missing.required_values import RequiredValues
 from prognos.numerics.draws import stream
 
 
@@ -125,7 +125,7 @@ def test_a_value_that_does_not_apply_stays_empty():
 
 
 def test_follow_up_enters_as_the_nelson_aalen_hazard(ten_followed):
-    needs = Needs([pg.TimeToEvent("time", "event", horizon=5)], ["x"])
+    needs = RequiredValues([pg.TimeToEvent("time", "event", horizon=5)], ["x"])
     imputer = Imputer(read_columns(ten_followed, needs.names), needs, pg.Impute())
     hazard = imputer.follow_ups["time"].hazards(np.arange(10), np.ones(10))[0]
     assert hazard == pytest.approx(np.cumsum([1 / 10, 1 / 9, 0, 1 / 7, 0, 1 / 5, 0, 1 / 3, 0, 0]))
@@ -145,7 +145,7 @@ def test_nothing_is_learned_from_rows_counted_zero():
     data = correlated(400)[1]
     counts = np.repeat([2.0, 0.0], 200)
     spoiled = data.assign(x=data["x"] + 50 * (counts == 0), z=data["z"] * np.where(counts, 1, -9))
-    needs, draws = Needs([], list(data)), []
+    needs, draws = RequiredValues([], list(data)), []
     for frame in (data, spoiled):
         imputer = Imputer(read_columns(frame, needs.names), needs, pg.Impute())
         sampler = imputer.sampler(counts=counts)

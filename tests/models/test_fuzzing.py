@@ -129,7 +129,7 @@ def test_formulas(text):
     with suppress(pg.PrognosError):
         formula = parse_formula(text, [*DATA.columns, "x-ray", "g (1)"])
         basis = learn_basis(formula, COLUMNS)
-        formula.gaps(COLUMNS)
+        formula.missing_values(COLUMNS)
         describe_inputs(COLUMNS, {}, formula)
         assert np.isfinite(design_matrix(basis.columns, COLUMNS)).all()
 

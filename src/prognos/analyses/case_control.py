@@ -22,7 +22,7 @@ from prognos.measures.catalogue import MEASURES, choose_measures
 from prognos.measures.intervals import Z, risk_limits, wald_interval
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
-from prognos.missing.completed_data import Completions
+from prognos.missing.completed_data import CompletedData
 from prognos.missing.pooling import pool_results
 from prognos.models.equation import Equation
 from prognos.models.links import LikelihoodRatio
@@ -266,12 +266,12 @@ class CaseControl:
         return model
 
     def correct_validation(
-        self, result: Result, source: Source, sets: Completions, percent: bool
+        self, result: Result, source: Source, completed: CompletedData, percent: bool
     ) -> None:
         """Put the population's figures beside those that the sampling leaves valid."""
-        result.estimates.update(self._add_figures(result, source, sets, percent).estimates)
+        result.estimates.update(self._add_figures(result, source, completed, percent).estimates)
 
-    def correct_development(self, result: Result, sets: Completions) -> None:
+    def correct_development(self, result: Result, completed: CompletedData) -> None:
         """Take the sample's share of events out of the model, and put any event rate in."""
         cohort, result.cohort = result.cohort, None  # these patients are no population to plan from
         cases, controls = cohort.observed.events, cohort.size - cohort.observed.events
@@ -282,7 +282,7 @@ class CaseControl:
         self._correct_intercept(result, shift, fixed)
         if self.event_rate and self._named is None:
             result.tables["effects"] = effects_table(result.model, cohort)
-        figures = self._add_figures(result, self.scorable(result.model), sets, False).estimates
+        figures = self._add_figures(result, self.scorable(result.model), completed, False).estimates
         result.apparent.update(figures)
         for name, estimate in figures.items():
             validated = result.facts["validation"]
@@ -307,10 +307,10 @@ class CaseControl:
             table.loc[0, ["se", "lower", "upper", "p"]] = [se, value - Z * se, value + Z * se, p]
 
     def _add_figures(
-        self, result: Result, source: Source, sets: Completions, percent: bool
+        self, result: Result, source: Source, completed: CompletedData, percent: bool
     ) -> Result:
         rate, options, each = self.event_rate, replace(self.asked, measures=self._named), []
-        for cohort in sets:
+        for cohort in completed:
             predictions = predictions_of(source, cohort, percent=percent)
             each.append(population_figures(cohort.observed, predictions, rate, options))
         figures = pool_results(each)

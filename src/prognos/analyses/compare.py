@@ -103,11 +103,15 @@ def compare(
     check_percent(percent, kind, sources)
     names = names_of([one if isinstance(one, str) else one.name for one in sources], names)
     if missing == "fill_in":
-        sets, filled = fill_in_apart(frame, outcome, dict(zip(names, sources, strict=True)))
+        completed, filled = fill_in_apart(frame, outcome, dict(zip(names, sources, strict=True)))
     else:
-        sets = complete(frame, outcome, sources, missing, seed=seed, jobs=jobs, progress=progress)
+        completed = complete(
+            frame, outcome, sources, missing, seed=seed, jobs=jobs, progress=progress
+        )
         filled = []
-    models = FixedModels(sources, names, sets, request, percent, recalibrate, percentile, filled)
+    models = FixedModels(
+        sources, names, completed, request, percent, recalibrate, percentile, filled
+    )
     return models.compare(frame)
 
 
@@ -122,7 +126,7 @@ def _of_recipes(
 ) -> Result:
     # Imported here, so that comparing two columns does not pay for loading the fitters.
     from prognos.analyses.compare_recipes import compare_recipes
-    from prognos.internal_validation.prepared_data import prepare_fitting
+    from prognos.internal_validation.prepared_data import prepare_data
     from prognos.internal_validation.run import choose_scheme
 
     if not all(map(is_recipe, recipes)):
@@ -139,7 +143,7 @@ def _of_recipes(
     names = names_of([""] * len(recipes), names)
     formulas = [recipe.parse(frame.columns) for recipe in recipes]
     options = request.options
-    fitting = prepare_fitting(
+    fitting = prepare_data(
         frame,
         outcome,
         formulas,

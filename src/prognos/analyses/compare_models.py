@@ -14,7 +14,7 @@ from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.paired import difference
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
-from prognos.missing.completed_data import Completions
+from prognos.missing.completed_data import CompletedData
 from prognos.missing.pooling import pool_results
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import bootstrap_counts
@@ -44,7 +44,7 @@ class FixedModels:
 
     sources: Sequence[Source]
     names: Sequence[str]
-    sets: Completions
+    completed: CompletedData
     request: Request
     percent: bool
     recalibrate: bool
@@ -54,21 +54,23 @@ class FixedModels:
 
     def compare(self, frame: pd.DataFrame) -> Result:
         """The comparison, pooled over any imputations."""
-        first, options = self.sets[0], self.request.options
+        first, options = self.completed[0], self.request.options
         scored, lines = self._scored(first)
         pinned = replace(options, threshold=scored[0].settings.threshold)
         job = replace(
             self,
             request=replace(
                 self.request,
-                options=pinned.for_each_of(len(self.sets)) if len(self.sets) > 1 else pinned,
+                options=pinned.for_each_of(len(self.completed))
+                if len(self.completed) > 1
+                else pinned,
             ),
             edges=bin_edges([s.predictions for s in scored]) if self.request.is_whole else None,
         )
         others = run_tasks(
             _run_imputation,
             job,
-            range(1, len(self.sets)),
+            range(1, len(self.completed)),
             label="Imputations",
             jobs=options.jobs,
             progress=options.progress,
@@ -77,7 +79,7 @@ class FixedModels:
         by_model = [pool_results(results) for results in zip(*runs, strict=True)]
         result = assembled(by_model, self.names, first, job.request)
         job._describe(result, first, frame)
-        return self.sets.annotate(result)
+        return self.completed.annotate(result)
 
     def run(self, scored: Sequence[Scored], lines: Sequence[pd.DataFrame]) -> list[Result]:
         """Each model's result in one cohort."""
@@ -112,7 +114,7 @@ class FixedModels:
             return names
         if self.recalibrate:
             return [name for name in names if name.removeprefix("delta_") not in RANK_MEASURES]
-        followed = self.sets.outcome.kind in ("survival", "competing")
+        followed = self.completed.outcome.kind in ("survival", "competing")
         return [name for name in names if followed and not name.startswith("delta_")]
 
     def _bootstrap(self, scored: Sequence[Scored], names: Sequence[str]) -> dict[str, Floats]:
@@ -201,7 +203,7 @@ def _check_slope(name: str, slope: Estimate) -> None:
 
 
 def _run_imputation(job: FixedModels, number: int) -> list[Result]:
-    return job.run(*job._scored(job.sets[number]))
+    return job.run(*job._scored(job.completed[number]))
 
 
 def _resample(

@@ -10,8 +10,8 @@ from prognos.analyses.likelihood_ratio import likelihood_ratio
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.internal_validation import corrections as internal
-from prognos.internal_validation.prepared_data import Fitting
-from prognos.internal_validation.refits import Repeater, Tally, add_troubles, joined
+from prognos.internal_validation.prepared_data import PreparedData
+from prognos.internal_validation.refits import Repeater, ResampleCounts, joined, report_fit_problems
 from prognos.internal_validation.schemes import Bootstrap, CrossValidation, Split
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES, scale_of
 from prognos.measures.paired import with_p
@@ -32,7 +32,7 @@ from prognos.performance.paired import (
 )
 from prognos.performance.paired_summary import assembled
 from prognos.performance.predictions import predictions_of
-from prognos.recipes.procedure import Final, Recipe
+from prognos.recipes.procedure import FinalModel, Recipe
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
@@ -61,7 +61,7 @@ def compare_recipes(
     recipes: Sequence[Recipe],
     formulas: Sequence[Formula],
     names: Sequence[str],
-    fitting: Fitting,
+    fitting: PreparedData,
     scheme: Scheme | None,
     request: Request,
 ) -> Result:
@@ -75,11 +75,11 @@ def compare_recipes(
     request = replace(request, options=options)
     apparent = _apparent(scored, finals, fitting, request)
     repeater = Repeater(procedures, cohort.observed, scored[0].settings, options.seed, options.jobs)
-    by_model, tally = apparent, Tally()
+    by_model, frequencies = apparent, ResampleCounts()
     if isinstance(scheme, Bootstrap):
-        by_model, tally = _bootstrap(apparent, repeater, scheme, request)
+        by_model, frequencies = _bootstrap(apparent, repeater, scheme, request)
     elif scheme is not None:
-        by_model, tally = _held_out(repeater, scheme, fitting, request)
+        by_model, frequencies = _held_out(repeater, scheme, fitting, request)
     for rival in range(1, len(recipes)):
         pair = (recipes[0], formulas[0]), (recipes[rival], formulas[rival])
         if request.is_whole and (test := likelihood_ratio(*pair, fitting)) is not None:
@@ -90,7 +90,7 @@ def compare_recipes(
         result.apparent = Estimates({name: apparent[1][name] for name in request.paired})
     result.tables["optimism"] = _optimism_table(names, apparent, by_model)
     _describe(result, names, formulas, finals, scheme)
-    add_troubles(result, tally)
+    report_fit_problems(result, frequencies)
     return fitting.annotate(result, validated=scheme is not None)
 
 
@@ -109,14 +109,14 @@ def _compared(scored: Sequence[Scored], request: Request) -> list[Result]:
 
 
 def _apparent(
-    scored: Sequence[Scored], finals: Sequence[Final], fitting: Fitting, request: Request
+    scored: Sequence[Scored], finals: Sequence[FinalModel], fitting: PreparedData, request: Request
 ) -> list[Result]:
-    if not fitting.sets.cells or fitting.as_used:
+    if not fitting.completed.imputations or fitting.as_used:
         return _compared(scored, request)
     edges = tables.bin_edges([one.predictions for one in scored]) if request.is_whole else None
     runs = []
-    for cohort in fitting.sets:
-        predictions = [predictions_of(one.account.model, cohort) for one in finals]
+    for cohort in fitting.completed:
+        predictions = [predictions_of(one.summary.model, cohort) for one in finals]
         together = scored_together(cohort.observed, predictions, request)
         runs.append(compare_scored(together, request, edges))
     return [pool_results(results) for results in zip(*runs, strict=True)]
@@ -128,13 +128,13 @@ def _tested(name: str, estimate: Estimate) -> Estimate:
 
 def _bootstrap(
     apparent: Sequence[Result], repeater: Repeater, scheme: Bootstrap, request: Request
-) -> tuple[list[Result], Tally]:
+) -> tuple[list[Result], ResampleCounts]:
     options, has_curve = request.options, "net_benefit" in apparent[0].tables
     thresholds = options.decision_thresholds() if has_curve else None
     paired = PairedValues(request.paired, options.cuts, thresholds)
     statistics = _Statistics(paired, list(apparent[0].estimates))
     done = joined(list(repeater.bootstrap(scheme.resamples, statistics, options.progress)))
-    optimism = {name: done.trained[name] - done.tested[name] for name in done.trained}
+    optimism = {name: done.training[name] - done.test[name] for name in done.training}
     results = []
     for model, before in enumerate(apparent):
         result = replace(before, estimates=Estimates(), tables=dict(before.tables))
@@ -150,20 +150,22 @@ def _bootstrap(
             notes = [reason if np.isnan(one) else "" for one in gain]
             result.tables["delta_net_benefit"] = tables.gain_table(thresholds, gain, sd, notes)
         results.append(result)
-    return results, done.tally
+    return results, done.frequencies
 
 
 def _held_out(
-    repeater: Repeater, scheme: CrossValidation | Split, fitting: Fitting, request: Request
-) -> tuple[list[Result], Tally]:
+    repeater: Repeater, scheme: CrossValidation | Split, fitting: PreparedData, request: Request
+) -> tuple[list[Result], ResampleCounts]:
     """All the figures and tables are of held-out predictions."""
     observed, options = repeater.observed, request.options
     predictions: Sequence[Predictions]
     if isinstance(scheme, Split):
         held = internal.split_patients(fitting.cohort, scheme, repeater.seed)
-        everyone, tally = internal.held_out_once(repeater, held - 1, options.progress)
+        everyone, frequencies = internal.held_out_once(repeater, held - 1, options.progress)
         predictions = [one.take(np.flatnonzero(held)) for one in everyone]
-        return _compared(scored_together(observed.take(held), predictions, request), request), tally
+        return _compared(
+            scored_together(observed.take(held), predictions, request), request
+        ), frequencies
 
     def statistics(paired: Sequence[str], own: Sequence[str]) -> _Statistics:
         return _Statistics(PairedValues(paired, options.cuts), own)
@@ -173,7 +175,7 @@ def _held_out(
         [name for name in request.paired if name.removeprefix("delta_") in RANK_MEASURES],
         [name for name in own if name in RANK_MEASURES],
     )
-    means, predictions, tally = internal.cross_validate(
+    means, predictions, frequencies = internal.cross_validate(
         repeater, scheme, statistics(request.paired, own), by_rank, options.progress
     )
     results = _compared(scored_together(observed, predictions, request), request)
@@ -181,7 +183,7 @@ def _held_out(
         for name, estimate in result.estimates.items():
             found = internal.recentred(estimate, means[key(name, model)], scale_of(name))
             result.estimates[name] = _tested(name, found)
-    return results, tally
+    return results, frequencies
 
 
 def _optimism_table(
@@ -202,18 +204,18 @@ def _describe(
     result: Result,
     names: Sequence[str],
     formulas: Sequence[Formula],
-    finals: Sequence[Final],
+    finals: Sequence[FinalModel],
     scheme: Scheme | None,
 ) -> None:
     recipes = [
-        (name, final.account.facts.get("recipe", ""), formula.text)
+        (name, final.summary.facts.get("recipe", ""), formula.text)
         for name, final, formula in zip(names, finals, formulas, strict=True)
     ]
     result.tables["recipes"] = pd.DataFrame(recipes, columns=["model", "method", "formula"])
     result.facts |= {"validation": scheme and scheme.describe(), "apparent": scheme is None}
     result.facts["apparent_curves"] = isinstance(scheme, Bootstrap | None)
     result.methods[:0] = [
-        f"For {name}: {' '.join(final.account.methods)}"
+        f"For {name}: {' '.join(final.summary.methods)}"
         for name, final in zip(names, finals, strict=True)
     ]
     if any("likelihood_ratio" in one for one in (result.estimates, *result.groups.values())):

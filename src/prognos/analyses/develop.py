@@ -13,8 +13,8 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
 from prognos.data.outcomes import Outcome
 from prognos.expressions.formula import Formula
-from prognos.internal_validation.leave_cohort_out import cohort_gap_notes
-from prognos.internal_validation.prepared_data import Fitting, prepare_fitting
+from prognos.internal_validation.leave_cohort_out import cohort_missing_notes
+from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.refits import Repeater
 from prognos.internal_validation.run import (
     Validation,
@@ -86,16 +86,16 @@ def develop(
     sample = CaseControl.declared(sampling, event_rate, outcome, options, recipe)
     options = sample.options if sample else options
 
-    fitting = prepare_fitting(
+    fitting = prepare_data(
         frame, outcome, [formula], missing, scheme, seed=seed, jobs=jobs, progress=progress
     )
     cohort, procedure = fitting.cohort, fitting.bind(recipe, formula)
     final = procedure.final()
-    result = _begun(final.account, fitting.apparent(procedure, final, options), cohort, scheme)
+    result = _begun(final.summary, fitting.apparent(procedure, final, options), cohort, scheme)
 
     if options.measures is None:
         result.tables["effects"] = effects_table(result.model, cohort)
-    checks.add_to(result, cohort, fitting.sets, seed)
+    checks.add_to(result, cohort, fitting.completed, seed)
     if measures is None:
         _describe_patients(result, fitting, frame, recipe, formula, case_control=bool(sample))
 
@@ -103,29 +103,29 @@ def develop(
     repeater = Repeater([procedure], cohort.observed, settings, seed, jobs)
     validate_internally(result, repeater, scheme, final.predictions, options)
     if sample:
-        sample.correct_development(result, fitting.sets)
+        sample.correct_development(result, fitting.completed)
     if isinstance(scheme, LeaveCohortOut):
-        result.notes += cohort_gap_notes(result, scheme, frame)
+        result.notes += cohort_missing_notes(result, scheme, frame)
     return fitting.annotate(result, validated=scheme is not None)
 
 
-def _begun(account: Result, apparent: Result, cohort: Cohort, scheme: Scheme | None) -> Result:
+def _begun(summary: Result, apparent: Result, cohort: Cohort, scheme: Scheme | None) -> Result:
     """The patients, the recipe's account of its model, and the model's apparent performance."""
     design = {"checksum": cohort.checksum, "validation": scheme and scheme.describe()}
     return replace(
-        account,
+        summary,
         cohort=cohort,
         apparent=apparent.estimates,
-        tables=account.tables | apparent.tables,
-        notes=[*cohort.notes, *account.notes, *apparent.notes],
-        methods=account.methods + apparent.methods,
-        facts=account.facts | apparent.facts | cohort.facts() | design,
+        tables=summary.tables | apparent.tables,
+        notes=[*cohort.notes, *summary.notes, *apparent.notes],
+        methods=summary.methods + apparent.methods,
+        facts=summary.facts | apparent.facts | cohort.facts() | design,
     )
 
 
 def _describe_patients(
     result: Result,
-    fitting: Fitting,
+    fitting: PreparedData,
     frame: pd.DataFrame,
     recipe: Recipe,
     formula: Formula,
@@ -137,7 +137,7 @@ def _describe_patients(
         formula.predictors,
         describe_inputs(fitting.cohort.columns, formula=formula),
         fitting.cohort,
-        fitting.sets,
+        fitting.completed,
         frame,
         cause_specific=isinstance(recipe, CauseSpecificCox),
         case_control=case_control,

@@ -12,10 +12,10 @@ from prognos.data.columns import Columns, as_frame, check_names, labels_of, read
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError
 from prognos.files import FilePath, replacing
-from prognos.missing.imputations import ImputedCells, patient_column, unstack, values_of
+from prognos.missing.imputations import ImputedValues, patient_column, unstack, values_of
 from prognos.missing.imputer import Imputer
-from prognos.missing.report import account_of_cells, run_imputer
-from prognos.missing.required_values import Needs, conditional_sources
+from prognos.missing.report import report_imputations, run_imputer
+from prognos.missing.required_values import RequiredValues, conditional_sources
 from prognos.missing.rules import Impute, column_names
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.parallel.workers import Progress
@@ -28,10 +28,10 @@ class Imputations(Result):
     diagnostics, and can be given as `missing=` to an analysis of `data`."""
 
     data: pd.DataFrame = field(kw_only=True)  # with its gaps
-    cells: ImputedCells = field(kw_only=True)
+    imputations: ImputedValues = field(kw_only=True)
 
     def __len__(self) -> int:
-        return self.cells.m
+        return self.imputations.m
 
     def __iter__(self) -> Iterator[pd.DataFrame]:  # type: ignore[override]
         return (self[number] for number in range(len(self)))
@@ -42,9 +42,9 @@ class Imputations(Result):
         if isinstance(key, slice):
             return [self[number] for number in range(len(self))[key]]
         frame = self.data.copy(deep=False)
-        for name, rows in self.cells.rows.items():
-            known = values_of(self.cells.columns[name])
-            frame[name] = _filled(frame[name], known, rows, self.cells.values[name][key])
+        for name, rows in self.imputations.rows.items():
+            known = values_of(self.imputations.columns[name])
+            frame[name] = _filled(frame[name], known, rows, self.imputations.values[name][key])
         return frame
 
     def long(self) -> pd.DataFrame:
@@ -98,34 +98,40 @@ def impute(
     if not names or not len(frame):
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")
     outcomes = [] if outcome is None else [check_outcome(outcome)]
-    needs = Needs(outcomes, conditional_sources(names, {} if conditional is None else conditional))
+    needs = RequiredValues(
+        outcomes, conditional_sources(names, {} if conditional is None else conditional)
+    )
     if stacked:
-        frame, cells = _unstacked(frame, stacked, patient, needs.names)
-        account = account_of_cells(cells, _as_flags(cells))
+        frame, imputations = _unstacked(frame, stacked, patient, needs.names)
+        report = report_imputations(imputations, _as_flags(imputations))
     else:
         columns = read_columns(frame, [*needs.names, *([by] if by else [])])
-        cells, account = run_imputer(Imputer(columns, needs, rule), seed, jobs, progress)
-    if not cells.rows:
-        account.notes.append("No value was missing, so nothing was imputed.")
-    title = f"{cells.m:,} imputation{'s' * (cells.m > 1)} of {len(frame):,} rows"
+        imputations, report = run_imputer(Imputer(columns, needs, rule), seed, jobs, progress)
+    if not imputations.rows:
+        report.notes.append("No value was missing, so nothing was imputed.")
+    title = f"{imputations.m:,} imputation{'s' * (imputations.m > 1)} of {len(frame):,} rows"
     facts = {"patients": len(frame), "seed": seed, "labels": labels_of(frame)}
-    result = Imputations("imputation", title, facts=facts, data=frame.copy(deep=False), cells=cells)
-    account.add_to(result)
+    result = Imputations(
+        "imputation", title, facts=facts, data=frame.copy(deep=False), imputations=imputations
+    )
+    report.add_to(result)
     return result
 
 
 def _unstacked(
     frame: pd.DataFrame, stacked: str, patient: str | None, names: list[str]
-) -> tuple[pd.DataFrame, ImputedCells]:
-    first, cells = unstack(frame, stacked, patient, names)
-    for name, gap in _as_flags(cells).items():
+) -> tuple[pd.DataFrame, ImputedValues]:
+    first, imputations = unstack(frame, stacked, patient, names)
+    for name, gap in _as_flags(imputations).items():
         first[name] = first[name].mask(gap)
-    return first.drop(columns=stacked), cells
+    return first.drop(columns=stacked), imputations
 
 
-def _as_flags(cells: ImputedCells) -> dict[str, Flags]:
-    columns: Columns = cells.columns
-    return {n: np.bincount(rows, minlength=len(columns[n])) > 0 for n, rows in cells.rows.items()}
+def _as_flags(imputations: ImputedValues) -> dict[str, Flags]:
+    columns: Columns = imputations.columns
+    return {
+        n: np.bincount(rows, minlength=len(columns[n])) > 0 for n, rows in imputations.rows.items()
+    }
 
 
 def _filled(series: "pd.Series[Any]", known: Floats, rows: Ints, drawn: Floats) -> "pd.Series[Any]":

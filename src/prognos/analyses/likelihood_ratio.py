@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from prognos.expressions.formula import Formula
-from prognos.internal_validation.prepared_data import Fitting
+from prognos.internal_validation.prepared_data import PreparedData
 from prognos.measures.intervals import chi_square_test
 from prognos.missing.pooling import pool_estimates
 from prognos.numerics.arrays import Floats
@@ -13,15 +13,15 @@ from prognos.numerics.fitting.design import Design, Shared
 from prognos.numerics.fitting.risk_sets import SubdistributionLikelihood
 from prognos.numerics.fitting.solver import estimable, maximise
 from prognos.recipes.procedure import Recipe
-from prognos.recipes.regression.imputed import ImputedProblem
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.imputed import ImputedRegressionData
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.procedure import RegressionProcedure
 from prognos.recipes.regression.recipes import Regression
 from prognos.results.estimate import Estimate
 
 
 def likelihood_ratio(
-    first: tuple[Recipe, Formula], second: tuple[Recipe, Formula], fitting: Fitting
+    first: tuple[Recipe, Formula], second: tuple[Recipe, Formula], fitting: PreparedData
 ) -> Estimate | None:
     """The test of the larger formula's further terms, before any penalty or shrinkage.
 
@@ -59,7 +59,7 @@ def _plain(recipe: Regression) -> Regression:
     return replace(recipe, formula="1", selection=None, shrinkage=None, penalty=None)
 
 
-def _problems(recipe: Regression, formula: Formula, fitting: Fitting) -> list[Problem]:
+def _problems(recipe: Regression, formula: Formula, fitting: PreparedData) -> list[RegressionData]:
     cohort = fitting.cohort
     if fitting.missing == "indicator":
         procedure = fitting.bind(recipe, formula).inner
@@ -69,25 +69,29 @@ def _problems(recipe: Regression, formula: Formula, fitting: Fitting) -> list[Pr
     return procedure.problems
 
 
-def _spans(large: Problem, small: Problem) -> bool:
+def _spans(large: RegressionData, small: RegressionData) -> bool:
     columns = [one.design.matrix[:, one.predictors] for one in (large, small)]
     both = Shared(np.hstack(columns))  # centred, so that no constant is needed
     return not estimable(both.gram(large.everyone))[0, len(large.columns) :].any()
 
 
-def _logliks(problems: list[Problem], fitting: Fitting) -> Floats:
+def _logliks(problems: list[RegressionData], fitting: PreparedData) -> Floats:
     """The maximum in each imputation, summed over the causes."""
-    cohort, cells = fitting.cohort, fitting.sets.cells
+    cohort, imputations = fitting.cohort, fitting.completed.imputations
 
-    def maximum(problem: Problem, design: Design) -> float:
+    def maximum(problem: RegressionData, design: Design) -> float:
         everyone, likelihood = problem.everyone, problem.family.likelihood
-        fit = maximise(likelihood, design, everyone, problem.start, free=problem.usable(everyone))
+        fit = maximise(
+            likelihood, design, everyone, problem.start, in_model=problem.usable(everyone)
+        )
         return float(problem.family.loglik(fit.loglik, problem.everyone.sum(axis=1))[0])
 
-    def maxima(problem: Problem) -> list[float]:
-        if cells is None:
+    def maxima(problem: RegressionData) -> list[float]:
+        if imputations is None:
             return [maximum(problem, problem.design)]
-        imputed = ImputedProblem(problem, cells.take(cohort.rows), problem.everyone[0], cohort.rows)
+        imputed = ImputedRegressionData(
+            problem, imputations.take(cohort.rows), problem.everyone[0], cohort.rows
+        )
         return [maximum(problem, design) for design in imputed.each()]
 
     return np.sum([maxima(problem) for problem in problems], axis=0)

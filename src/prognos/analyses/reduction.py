@@ -125,21 +125,21 @@ def _screened(
 ) -> pd.DataFrame:
     rows = []
     for name, column in columns.items():
-        gaps = is_missing(column)
-        known = column[~gaps]
+        missing_values = is_missing(column)
+        known = column[~missing_values]
         counts = pd.Series(known.codes if isinstance(known, Categories) else known).value_counts()
         common = counts.iloc[0] / len(known) if len(known) else np.nan
         skewness, note = np.nan, ""
         if not isinstance(known, Categories) and len(counts) > 2:
             centred = (known - known.mean()) / known.std()
             skewness = float((centred * centred * centred).mean())
-        if gaps.mean() > most_missing or gaps.all():
+        if missing_values.mean() > most_missing or missing_values.all():
             note = "too incomplete"
         elif common > most_common or len(counts) == 1:
             note = "nearly constant"
         elif abs(skewness) > most_skewness:
             note = "too skewed; its logarithm or root may do"
-        rows.append((name, gaps.mean(), common, skewness, not note, note))
+        rows.append((name, missing_values.mean(), common, skewness, not note, note))
     headings = ["predictor", "missing", "commonest_value", "skewness", "kept", "note"]
     return pd.DataFrame(rows, columns=headings)
 

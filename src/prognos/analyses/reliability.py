@@ -54,8 +54,8 @@ def reliability(
         raise PrognosError(f"raters must name two or more different columns, not {listed(names)}.")
     check_limit(len(names), MOST_RATERS, "raters", "columns", "Give one column for each rater.")
     columns = read_columns(frame, names)
-    gaps = {name: is_missing(column) for name, column in columns.items()}
-    keep = complete_rows(gaps, missing, frame, can_impute=False)
+    missing_values = {name: is_missing(column) for name, column in columns.items()}
+    keep = complete_rows(missing_values, missing, frame, can_impute=False)
     columns = {name: column[keep] for name, column in columns.items()}
     size = int(keep.sum())
     if size < 3:

@@ -12,7 +12,7 @@ from prognos.data.columns import read_columns
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError
 from prognos.expressions.tree import Name, call
-from prognos.internal_validation.prepared_data import prepare_fitting
+from prognos.internal_validation.prepared_data import prepare_data
 from prognos.internal_validation.run import Validation, choose_scheme
 from prognos.missing.completed_data import complete
 from prognos.missing.pooling import pool_results
@@ -96,9 +96,11 @@ def update(
     options = Options(**shared, threshold=result.facts.get("net_benefit_threshold"))
     if isinstance(missing, Impute | Imputed):
         scheme, formulas = choose_scheme(validation, False), [recipe.parse(frame.columns)]
-        cohorts = prepare_fitting(frame, outcome, formulas, missing, scheme, **workers).sets
+        cohorts = prepare_data(frame, outcome, formulas, missing, scheme, **workers).completed
         options = options.for_each_of(len(cohorts))
-    if missing != "indicator" or not any(map(np.any, parent.gaps(result.cohort.columns).values())):
+    if missing != "indicator" or not any(
+        map(np.any, parent.missing_values(result.cohort.columns).values())
+    ):
         scored = [evaluate(one.observed, predictions_of(parent, one), options) for one in cohorts]
         _add_original(result, pool_results(scored))
     else:

@@ -9,7 +9,7 @@ from prognos.analyses.description.characteristics import add_characteristics
 from prognos.data.cohort import Cohort
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError, check_text
-from prognos.missing.completed_data import Completions, complete
+from prognos.missing.completed_data import CompletedData, complete
 from prognos.missing.pooling import pool_results
 from prognos.missing.rules import Missing
 from prognos.models.digest import model_digest
@@ -87,7 +87,7 @@ def validate(
         options, source = sample.options, sample.scorable(source)
     check_text("by", by, "the name of one column")
     development = _development_cohort(development_data, outcome, source)
-    sets = complete(
+    completed = complete(
         frame,
         outcome,
         [source],
@@ -97,24 +97,29 @@ def validate(
         jobs=jobs,
         progress=progress,
     )
-    first = sets[0]
+    first = completed[0]
     recognised = is_development_data(source, first, frame)
     if recognised:
         options = replace(options, setting="development")
-    if len(sets) > 1:
-        options = options.for_each_of(len(sets))
-    job = _Job(sets, source, options, by, percent, development)
+    if len(completed) > 1:
+        options = options.for_each_of(len(completed))
+    job = _Job(completed, source, options, by, percent, development)
     result = job.run(first)
     job = replace(job, options=options.pinned_to(result))
     others = run_tasks(
-        _run_imputation, job, range(1, len(sets)), label="Imputations", jobs=jobs, progress=progress
+        _run_imputation,
+        job,
+        range(1, len(completed)),
+        label="Imputations",
+        jobs=jobs,
+        progress=progress,
     )
-    result = sets.annotate(pool_results([result, *others]))
+    result = completed.annotate(pool_results([result, *others]))
     result.methods.insert(0, "The predictions were evaluated as they stood, without refitting.")
     if sample:
-        sample.correct_validation(result, source, sets, percent)
+        sample.correct_validation(result, source, completed, percent)
     if measures is None and not isinstance(source, str):
-        described = (source.predictors, source.inputs, first, sets, frame)
+        described = (source.predictors, source.inputs, first, completed, frame)
         add_characteristics(result, *described, case_control=bool(sample), seed=seed)
     if recognised:
         result.notes.insert(
@@ -127,7 +132,7 @@ def validate(
 
 @dataclass(frozen=True)
 class _Job:
-    sets: Completions
+    completed: CompletedData
     source: Source
     options: Options
     by: str | None
@@ -164,7 +169,7 @@ class _Job:
 
 
 def _run_imputation(job: _Job, number: int) -> Result:
-    return job.run(job.sets[number])
+    return job.run(job.completed[number])
 
 
 def _development_cohort(data: Any, outcome: Outcome, source: Source) -> Cohort | None:

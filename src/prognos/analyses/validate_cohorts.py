@@ -10,6 +10,7 @@ from prognos.cohorts.candidates import Candidate, candidates_of
 from prognos.cohorts.cohort_result import measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
+from prognos.cohorts.meta_analysis import INTERVALS
 from prognos.cohorts.probast import add_probast, probast_table
 from prognos.cohorts.tables import Site, read_sites
 from prognos.cohorts.within import Findings, plan_for, validate_site
@@ -17,9 +18,8 @@ from prognos.data.checksum import combined, digest_of_rows
 from prognos.data.columns import labels_of
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_choice, listed
-from prognos.internal_validation.schemes import INTERVALS
 from prognos.measures.catalogue import MEASURES
-from prognos.missing.required_values import Needs
+from prognos.missing.required_values import RequiredValues
 from prognos.missing.rules import AssumeNormal, Impute, Imputed, Missing, check_missing
 from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
@@ -112,7 +112,7 @@ def _options_for(outcome: Outcome, measures: Any, shared: Options) -> Options:
 
 def _columns(candidates: Sequence[Candidate], missing: Missing) -> tuple[list[str], list[str]]:
     """The columns to read, and those whose absence from every cohort would be a slip."""
-    needs = Needs([one.outcome for one in candidates], [one.source for one in candidates])
+    needs = RequiredValues([one.outcome for one in candidates], [one.source for one in candidates])
     helping: list[str] = []
     named: list[str] = list(missing.values) if isinstance(missing, AssumeNormal) else []
     if isinstance(missing, Impute):
@@ -137,7 +137,7 @@ def _methods(
     ]
     cohorts_of: dict[str, list[str]] = {}
     for name, findings in found.items():
-        for sentence in dict.fromkeys(findings.account.methods):
+        for sentence in dict.fromkeys(findings.report.methods):
             cohorts_of.setdefault(sentence, []).append(name)
     if cohorts_of and isinstance(missing, Impute):
         methods.append("Each cohort was imputed on its own, and all models share its imputations.")
@@ -149,7 +149,7 @@ def _add_participants(
     result: Result, sites: Sequence[Site], found: Mapping[str, Findings], missing: Missing
 ) -> None:
     """Who was supplied and eligible, what the rules changed, and the gaps in each cohort."""
-    accounts = {name: findings.account for name, findings in found.items()}
+    accounts = {name: findings.report for name, findings in found.items()}
     incomplete = {
         n: one.facts.get("missing", {}).get("incomplete", 0) for n, one in accounts.items()
     }
@@ -170,15 +170,17 @@ def _add_participants(
             f"{table['changed'].sum():,}, emptied {table['emptied'].sum():,} and left out "
             f"{table['left_out'].sum():,} rows. The table of harmonisation has each rule's part."
         )
-    for name in dict.fromkeys(name for account in accounts.values() for name in account.tables):
+    for name in dict.fromkeys(name for report in accounts.values() for name in report.tables):
         own = {key: one.tables[name] for key, one in accounts.items() if name in one.tables}
         result.tables[f"cohort_{name}"] = stacked(own, ["cohort"])
     for name, findings in found.items():
-        said = findings.account.notes if incomplete[name] else []
+        said = findings.report.notes if incomplete[name] else []
         result.notes += [f"In cohort {name}: {note}" for note in said]
     result.notes += _cautions(found)
-    if missing == "complete_cases" and (gaps := {n: k for n, k in incomplete.items() if k}):
-        counts = listed(f"up to {count:,} in {name}" for name, count in gaps.items())
+    if missing == "complete_cases" and (
+        missing_values := {n: k for n, k in incomplete.items() if k}
+    ):
+        counts = listed(f"up to {count:,} in {name}" for name, count in missing_values.items())
         result.notes.append(f"Each model leaves out the rows that lack a value it needs: {counts}.")
 
 

@@ -83,7 +83,7 @@ def _cuts(item: Item, place: int, given: Mapping[str, Sequence[float]]) -> list[
         _rounded(ends[at], min(ends[at] - ends[at - 1], ends[at + 1] - ends[at]), one.is_whole)
         for at in range(1, count)
     }
-    cuts.update(value for value, is_below in one.jumps if not is_below)
+    cuts.update(value for value, is_below in one.cut_points if not is_below)
     return sorted(cut for cut in cuts if low < cut <= high) or [high]
 
 

@@ -14,7 +14,7 @@ from prognos.errors import PrognosError
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.scored import Scored
-from prognos.missing.completed_data import Completions, complete
+from prognos.missing.completed_data import CompletedData, complete
 from prognos.missing.pooling import pool_results
 from prognos.missing.rules import Missing
 from prognos.models.equation import Equation
@@ -35,7 +35,7 @@ class Patients:
     """Their predictors and, if outcomes are known, one cohort for each imputation."""
 
     columns: Columns
-    cohorts: Sequence[Cohort] | Completions = ()
+    cohorts: Sequence[Cohort] | CompletedData = ()
     notes: tuple[str, ...] = ()
 
 
@@ -57,9 +57,9 @@ def patients_of(
     if outcome is None:
         return _without_outcome(data, model, missing)
     frame = as_source(data, model, check_outcome(outcome))[0]
-    sets = complete(frame, outcome, [model], missing, seed=seed, jobs=jobs, progress=progress)
-    first = sets[0]
-    return Patients(conformed(model.inputs, first.columns), sets, tuple(first.notes))
+    completed = complete(frame, outcome, [model], missing, seed=seed, jobs=jobs, progress=progress)
+    first = completed[0]
+    return Patients(conformed(model.inputs, first.columns), completed, tuple(first.notes))
 
 
 def add_loss(result: Result, full: Equation, patients: Patients | None) -> None:
@@ -83,7 +83,7 @@ def add_loss(result: Result, full: Equation, patients: Patients | None) -> None:
     pooled = pool_results([_compared(full, result.model, cohort) for cohort in patients.cohorts])
     result.estimates.update(pooled.estimates)
     result.groups = pooled.groups
-    if isinstance(patients.cohorts, Completions):
+    if isinstance(patients.cohorts, CompletedData):
         patients.cohorts.annotate(result)
 
 
@@ -91,13 +91,17 @@ def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
     if cohort is None or not set(model.predictors) <= cohort.columns.keys():
         return None
     notes = ["The loss was measured in the development data, which flatter both models."]
-    gaps = np.logical_or.reduce([np.zeros(cohort.size, bool), *model.gaps(cohort.columns).values()])
-    if gaps.all():
+    missing_values = np.logical_or.reduce(
+        [np.zeros(cohort.size, bool), *model.missing_values(cohort.columns).values()]
+    )
+    if missing_values.all():
         return None
-    if gaps.any():
-        notes.append(f"{gaps.sum():,} patients with a missing predictor were not used for that.")
-        cohort = cohort.take(np.flatnonzero(~gaps))
-    is_same_time = not cohort.observed.is_followed or cohort.observed.horizon == model.horizon
+    if missing_values.any():
+        notes.append(
+            f"{missing_values.sum():,} patients with a missing predictor were not used for that."
+        )
+        cohort = cohort.take(np.flatnonzero(~missing_values))
+    is_same_time = not cohort.observed.is_time_to_event or cohort.observed.horizon == model.horizon
     return Patients(conformed(model.inputs, cohort.columns), [cohort] * is_same_time, tuple(notes))
 
 

@@ -36,13 +36,13 @@ class State:
 class Predictor:
     """`states` are its levels, or the bands that the model itself makes; a smooth one has none.
 
-    `may_be_missing` says that the model has a term for its gaps. A smooth one may have `jumps`.
+    `may_be_missing` says that the model has a term for its gaps. A smooth one may have `cut_points`.
     """
 
     field: Input
     states: tuple[State, ...] = ()
     may_be_missing: bool = False
-    jumps: tuple[Cut, ...] = ()
+    cut_points: tuple[Cut, ...] = ()
 
     @property
     def gap(self) -> tuple[State, ...]:
@@ -71,15 +71,15 @@ def predictor_in(field: Input, nodes: Sequence[Node]) -> Predictor:
     """The predictor as these expressions use it."""
     column, parts = Name(field.name), [part for node in nodes for part in walk(node)]
     uses = [part for part in parts if isinstance(part, Call) and column in part.arguments]
-    gaps = [use for use in uses if use.operator in ("missing", "coalesce")]
+    missing_values = [use for use in uses if use.operator in ("missing", "coalesce")]
     if choices(field):
-        return Predictor(field, _levels(field), bool(gaps))
-    cuts, is_smooth = jumps_of(field, nodes)
+        return Predictor(field, _levels(field), bool(missing_values))
+    cuts, is_smooth = cut_points_of(field, nodes)
     if is_smooth:
-        return Predictor(field, (), bool(gaps), tuple(cuts))
+        return Predictor(field, (), bool(missing_values), tuple(cuts))
     if not cuts:
         return Predictor(field, (State("known", 0.0, Number(1)),), True)
-    return Predictor(field, bands_at(field, cuts), bool(gaps))
+    return Predictor(field, bands_at(field, cuts), bool(missing_values))
 
 
 def _levels(field: Input) -> tuple[State, ...]:
@@ -129,7 +129,7 @@ def with_signs(text: str) -> str:
     return text.replace("<=", "≤").replace(">=", "≥").replace("==", "=").replace("!=", "≠")
 
 
-def jumps_of(field: Input, nodes: Sequence[Node]) -> tuple[list[Cut], bool]:
+def cut_points_of(field: Input, nodes: Sequence[Node]) -> tuple[list[Cut], bool]:
     """The rising cuts, and whether the expressions vary between them too."""
     cuts: set[Cut] = set()
     is_smooth, waiting = False, list(nodes)

@@ -119,17 +119,17 @@ def _grid(one: Predictor) -> Floats:
     low, high = one.span()
     shares = np.linspace(0, 1, _GRID)
     grid = low + (high - low) * np.append(shares, shares**4).round(12)
-    beside = [cut + side * 1e-10 * (high - low) for cut, _ in one.jumps for side in (-1, 0, 1)]
+    beside = [cut + side * 1e-10 * (high - low) for cut, _ in one.cut_points for side in (-1, 0, 1)]
     return np.unique([*grid, *(value for value in beside if low <= value <= high)])
 
 
 def _pieces(one: Predictor, grid: Floats) -> Iterator[tuple[str, Flags]]:
     """The parts of the grid between the jumps of the effect, each with the name of its band."""
-    if not one.jumps:
+    if not one.cut_points:
         yield "", np.ones(len(grid), dtype=bool)
         return
-    places = sum(grid > cut if is_below else grid >= cut for cut, is_below in one.jumps)
-    for place, band in enumerate(bands_at(one.field, one.jumps)):
+    places = sum(grid > cut if is_below else grid >= cut for cut, is_below in one.cut_points)
+    for place, band in enumerate(bands_at(one.field, one.cut_points)):
         if np.any(piece := np.equal(places, place)):
             yield band.label, piece
 

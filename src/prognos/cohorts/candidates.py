@@ -13,7 +13,7 @@ from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, NoEvents, Outcome, check_outcome
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.missing.imputer import FEWEST_OBSERVED
-from prognos.missing.required_values import Needs
+from prognos.missing.required_values import RequiredValues
 from prognos.models.equation import Equation
 from prognos.performance.predictions import Source, as_source
 from prognos.performance.subgroups import short_follow_up
@@ -31,8 +31,8 @@ class Candidate:
     percent: bool = False  # a column of risks runs from 0 to 100
 
     @property
-    def needs(self) -> Needs:
-        return Needs([self.outcome], [self.source])
+    def needs(self) -> RequiredValues:
+        return RequiredValues([self.outcome], [self.source])
 
 
 def candidates_of(
@@ -72,13 +72,13 @@ def why_excluded(
     columns, outcome = site.columns, one.outcome
     if unseen := [name for name in outcome.columns if is_missing(columns[name]).all()]:
         return f"The outcome was not recorded: {listed(unseen)}.", None
-    gaps = one.needs.gaps(columns)
+    missing_values = one.needs.missing_values(columns)
     known = np.ones(len(site.rows), bool)
-    for name in gaps.keys() & set(outcome.columns):
-        known &= ~gaps[name]
-    measured = {name: np.count_nonzero(~is_missing(columns[name])) for name in gaps}
+    for name in missing_values.keys() & set(outcome.columns):
+        known &= ~missing_values[name]
+    measured = {name: np.count_nonzero(~is_missing(columns[name])) for name in missing_values}
     lacking = [name for name, count in measured.items() if count < FEWEST_OBSERVED]
-    for flags in gaps.values() if complete_cases and not lacking else ():
+    for flags in missing_values.values() if complete_cases and not lacking else ():
         known &= ~flags
     try:
         observed = _observed(outcome, site, known)

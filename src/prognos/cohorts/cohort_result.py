@@ -33,7 +33,7 @@ _USUAL = {
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class CohortResult:
     """`reason` says why the cohort was left out for this model. `linear` is from `spread_of`."""
 
     model: str
@@ -48,7 +48,7 @@ class Cell:
     observed_risk: float | None = None
 
     @classmethod
-    def of(cls, model: str, cohort: str, outcome: str, result: Result) -> "Cell":
+    def of(cls, model: str, cohort: str, outcome: str, result: Result) -> "CohortResult":
         """From a validation, which may have been made elsewhere."""
         facts = result.facts
         patients, events = facts["patients"], facts.get("events")
@@ -88,7 +88,7 @@ def has_own_plot(patients: int, events: int | None) -> bool:
     return (patients if events is None else events) > ENOUGH_EVENTS
 
 
-def evaluate_cell(
+def evaluate_in_cohort(
     observed: Observed, predictions: Predictions, options: Options, tables: Sequence[str]
 ) -> Result:
     """The estimates and the named tables in one cohort, as `Cell.of` takes them."""

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, stdtrit
 
-from prognos.cohorts.cohort_result import CURVES, Cell
+from prognos.cohorts.cohort_result import CURVES, CohortResult
 from prognos.cohorts.meta_analysis import describe_pooling, pool_cohorts, why_not_pooled
 from prognos.errors import PrognosError, listed
 from prognos.measures.catalogue import scale_of
@@ -32,7 +32,7 @@ BENEFIT_METHOD = (
 _COLUMNS = ["net_benefit", "se", "treat_all", "share_treated", "lower", "upper"]
 
 
-def combine(cells: Sequence[Cell], interval: str) -> Result:
+def combine(cells: Sequence[CohortResult], interval: str) -> Result:
     """Pool each measure of each model over the cohorts that give it, and say which do not."""
     check_any_validated(cells)
     models = by_model(cells)
@@ -72,23 +72,23 @@ def combine(cells: Sequence[Cell], interval: str) -> Result:
     return result
 
 
-def check_any_validated(cells: Sequence[Cell]) -> None:
+def check_any_validated(cells: Sequence[CohortResult]) -> None:
     """Refuse cells that are all left out, with their reasons."""
     if all(cell.reason for cell in cells):
         reasons = " ".join(f"{c.model} in {c.cohort}: {c.reason}" for c in cells[:MOST_NAMED])
         raise PrognosError(f"Nothing can be validated in any cohort. {reasons}")
 
 
-def by_model(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+def by_model(cells: Sequence[CohortResult]) -> dict[str, list[CohortResult]]:
     """Each model's cells."""
-    models: dict[str, list[Cell]] = {}
+    models: dict[str, list[CohortResult]] = {}
     for cell in cells:
         models.setdefault(cell.model, []).append(cell)
     return models
 
 
 def pool_measure(
-    cells: Sequence[Cell], measure: str, interval: str
+    cells: Sequence[CohortResult], measure: str, interval: str
 ) -> tuple[Estimate, dict[str, float]]:
     """One model's measure over those of the cells that give it, and each cohort's weight."""
     fit = {cell.cohort: cell.estimates[measure] for cell in cells if not _why_not(cell, measure)}
@@ -98,14 +98,14 @@ def pool_measure(
     return pool_cohorts(fit, scale_of(measure), interval)
 
 
-def _why_not(cell: Cell, measure: str) -> str:
+def _why_not(cell: CohortResult, measure: str) -> str:
     if measure not in cell.estimates:
         return cell.reason or "It was not reported."
     return why_not_pooled(cell.estimates[measure], scale_of(measure))
 
 
 def _add_estimates(
-    result: Result, model: str, pooled: Estimates, cells: Sequence[Cell], *, alone: bool
+    result: Result, model: str, pooled: Estimates, cells: Sequence[CohortResult], *, alone: bool
 ) -> None:
     if alone:
         result.estimates = pooled
@@ -124,7 +124,11 @@ def _total(counts: Sequence[int | None]) -> int | None:
 
 
 def _pooled_row(
-    model: str, measure: str, pooled: Estimate, cells: list[Cell], weights: Mapping[str, float]
+    model: str,
+    measure: str,
+    pooled: Estimate,
+    cells: list[CohortResult],
+    weights: Mapping[str, float],
 ) -> dict[str, Any]:
     cells = [cell for cell in cells if cell.cohort in weights]
     low, high = pooled.prediction_interval or (None, None)
@@ -141,7 +145,7 @@ def _pooled_row(
     }
 
 
-def _cohort_row(cell: Cell, measure: str, weights: Mapping[str, float]) -> dict[str, Any]:
+def _cohort_row(cell: CohortResult, measure: str, weights: Mapping[str, float]) -> dict[str, Any]:
     estimate = cell.estimates.get(measure)
     return {
         "model": cell.model,
@@ -155,7 +159,7 @@ def _cohort_row(cell: Cell, measure: str, weights: Mapping[str, float]) -> dict[
     }
 
 
-def _gaps(cell: Cell) -> str:
+def _missing_values(cell: CohortResult) -> str:
     """The measures of a validated cell that stay out of the pooling, each with its reason."""
     reasons: dict[str, list[str]] = {}
     for measure in cell.estimates:
@@ -164,14 +168,14 @@ def _gaps(cell: Cell) -> str:
     return " ".join(f"Not pooled for {listed(names)}: {why}" for why, names in reasons.items())
 
 
-def _eligibility_row(cell: Cell) -> dict[str, Any]:
+def _eligibility_row(cell: CohortResult) -> dict[str, Any]:
     return {
         "model": cell.model,
         "cohort": cell.cohort,
         "validated": not cell.reason,
         "patients": cell.patients,
         "events": cell.events,
-        "note": cell.reason or _gaps(cell),
+        "note": cell.reason or _missing_values(cell),
     }
 
 
@@ -184,7 +188,7 @@ def _counted(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _curves(
-    cells: Sequence[Cell], benefits: Mapping[str, pd.DataFrame | None]
+    cells: Sequence[CohortResult], benefits: Mapping[str, pd.DataFrame | None]
 ) -> dict[str, pd.DataFrame]:
     tables = {}
     spreads = [{"model": c.model, "cohort": c.cohort, **c.linear} for c in cells if c.linear]
@@ -199,7 +203,7 @@ def _curves(
     return tables
 
 
-def _notes(model: str, cells: Sequence[Cell]) -> list[str]:
+def _notes(model: str, cells: Sequence[CohortResult]) -> list[str]:
     left_out: dict[str, list[str]] = {}
     for cell in cells:
         if cell.reason:
@@ -208,7 +212,11 @@ def _notes(model: str, cells: Sequence[Cell]) -> list[str]:
         f"{model} was not validated in {listed(cohorts, MOST_NAMED)}. {reason}"
         for reason, cohorts in left_out.items()
     ]
-    notes += [f"{model} in cohort {cell.cohort}. {_gaps(cell)}" for cell in cells if _gaps(cell)]
+    notes += [
+        f"{model} in cohort {cell.cohort}. {_missing_values(cell)}"
+        for cell in cells
+        if _missing_values(cell)
+    ]
     alone: dict[str, list[str]] = {}
     for measure in dict.fromkeys(name for cell in cells for name in cell.estimates):
         giving = [cell.cohort for cell in cells if not _why_not(cell, measure)]
@@ -221,7 +229,7 @@ def _notes(model: str, cells: Sequence[Cell]) -> list[str]:
     return notes + _twin_notes(model, cells)
 
 
-def _twin_notes(model: str, cells: Sequence[Cell]) -> list[str]:
+def _twin_notes(model: str, cells: Sequence[CohortResult]) -> list[str]:
     notes = []
     seen: dict[tuple[Any, ...], str] = {}
     for cell in (cell for cell in cells if cell.linear):
@@ -235,7 +243,7 @@ def _twin_notes(model: str, cells: Sequence[Cell]) -> list[str]:
     return notes
 
 
-def pooled_benefit(cells: Sequence[Cell], interval: str) -> pd.DataFrame | None:
+def pooled_benefit(cells: Sequence[CohortResult], interval: str) -> pd.DataFrame | None:
     """One model's decision curve, at the thresholds that all its cohorts have."""
     if not cells or not all("net_benefit" in cell.tables for cell in cells):
         return None
@@ -255,7 +263,7 @@ def pooled_benefit(cells: Sequence[Cell], interval: str) -> pd.DataFrame | None:
     return pd.DataFrame(rows, columns=["threshold", *columns, "cohorts", "note"])
 
 
-def _weights(cells: Sequence[Cell]) -> Floats:
+def _weights(cells: Sequence[CohortResult]) -> Floats:
     if len(cells) == 1:
         return np.ones(1)
     risk, events = np.array([(cell.observed_risk, cell.events) for cell in cells], dtype=float).T

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.cohorts.cohort_result import Cell
+from prognos.cohorts.cohort_result import CohortResult
 from prognos.cohorts.combine import by_model, pool_measure
-from prognos.cohorts.differences import Pair, compared_measure
+from prognos.cohorts.differences import ModelPair, compared_measure
 from prognos.cohorts.meta_analysis import pool_cohorts, why_not_pooled
 from prognos.errors import listed
 from prognos.measures.catalogue import MEASURES
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
-Differences = Mapping[str, Mapping[Pair, Estimate]]  # by cohort
+Differences = Mapping[str, Mapping[ModelPair, Estimate]]  # by cohort
 
 
 def add_comparisons(
-    result: Result, cells: Sequence[Cell], interval: str, paired: Differences | None = None
+    result: Result, cells: Sequence[CohortResult], interval: str, paired: Differences | None = None
 ) -> None:
     """Add the table `comparisons` and, given the `paired` differences, `cohort_differences`."""
     models = {

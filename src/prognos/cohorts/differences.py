@@ -14,7 +14,7 @@ from prognos.numerics import rubin
 from prognos.numerics.arrays import Floats
 from prognos.results.estimate import Estimate
 
-Pair = tuple[str, str]
+ModelPair = tuple[str, str]
 
 
 def compared_measure(measures: Sequence[str]) -> str | None:
@@ -47,7 +47,7 @@ class Ranked:
             return influence(scored) if influence else (np.nan, np.zeros(1))
 
 
-def differences(models: Mapping[str, Ranked]) -> dict[Pair, tuple[float, float]]:
+def differences(models: Mapping[str, Ranked]) -> dict[ModelPair, tuple[float, float]]:
     """For each pair with the same outcome: the second minus the first, and its standard error."""
     found = {}
     for (first_name, first), (second_name, second) in combinations(models.items(), 2):
@@ -58,8 +58,8 @@ def differences(models: Mapping[str, Ranked]) -> dict[Pair, tuple[float, float]]
 
 
 def pooled_differences(
-    rounds: Sequence[Mapping[Pair, tuple[float, float]]],
-) -> dict[Pair, Estimate]:
+    rounds: Sequence[Mapping[ModelPair, tuple[float, float]]],
+) -> dict[ModelPair, Estimate]:
     """Rubin's rules over the imputations, if there are several."""
     pooled = {}
     for pair, (value, se) in rounds[0].items():

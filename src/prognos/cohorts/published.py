@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.cohorts.cohort_result import Cell
+from prognos.cohorts.cohort_result import CohortResult
 from prognos.cohorts.published_estimates import (
     check_measure,
     estimates_frame,
@@ -18,7 +18,7 @@ from prognos.errors import PrognosError
 from prognos.results.result import Estimates
 
 
-def published_cells(table: Any, measures: Any, se_scale: str) -> list[Cell]:
+def published_cells(table: Any, measures: Any, se_scale: str) -> list[CohortResult]:
     """One cell for each model and cohort. `measures` picks rows, or names the table's only one."""
     frame = estimates_frame(table)
     named = as_list(measures)
@@ -54,7 +54,7 @@ def _counts(frame: pd.DataFrame, name: str) -> Any:
     return column
 
 
-def _cells(model: str, rows: pd.DataFrame, se_scale: str) -> list[Cell]:
+def _cells(model: str, rows: pd.DataFrame, se_scale: str) -> list[CohortResult]:
     estimates = {cohort: Estimates() for cohort in rows["cohort"]}
     for measure in map(check_measure, dict.fromkeys(rows["measure"])):
         with naming(f"the {measure} of {model}"):
@@ -65,5 +65,5 @@ def _cells(model: str, rows: pd.DataFrame, se_scale: str) -> list[Cell]:
     cells = []
     for cohort, own in estimates.items():
         patients, events = (None if np.isnan(n) else int(n) for n in counts.loc[cohort].to_numpy())
-        cells.append(Cell(model, cohort, "", patients, events, estimates=own))
+        cells.append(CohortResult(model, cohort, "", patients, events, estimates=own))
     return cells

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from prognos.cohorts.cohort_result import Cell, measures_to_pool
+from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.meta_analysis import INTERVALS
@@ -43,7 +43,7 @@ def site_summary(validation: Result) -> Result:
     }
     missing = validation.facts.get("missing", {})
     facts["missing"] = {key: missing[key] for key in ("rule", "incomplete") if key in missing}
-    tables = dict(Cell.of("", "", "", validation).tables)
+    tables = dict(CohortResult.of("", "", "", validation).tables)
     tables.pop("calibration_curve", None)  # it ends at the lowest and the highest patient
     estimates = Estimates(validation.estimates)
     return Result("validation", validation.title, estimates, tables=tables, facts=facts)
@@ -173,7 +173,7 @@ def _check_alike(sites: _Sites) -> None:
                 )
 
 
-def _cells(sites: _Sites, measures: Any) -> list[Cell]:
+def _cells(sites: _Sites, measures: Any) -> list[CohortResult]:
     cells, names = [], set()
     fullest = max(sites.values(), key=len)
     for number, model in enumerate(fullest, 1):
@@ -187,10 +187,12 @@ def _cells(sites: _Sites, measures: Any) -> list[Cell]:
         wanted = _wanted([one for one in own.values() if one is not None], measures)
         for site, result in own.items():
             if result is None:
-                cells.append(Cell(name, site, outcome, None, None, "The site did not send it."))
+                cells.append(
+                    CohortResult(name, site, outcome, None, None, "The site did not send it.")
+                )
                 continue
             with naming(f"site {site}"):
-                cell = Cell.of(name, site, outcome, result)
+                cell = CohortResult.of(name, site, outcome, result)
             kept = {
                 measure: cell.estimates[measure] for measure in wanted if measure in cell.estimates
             }

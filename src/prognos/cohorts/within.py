@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from prognos.cohorts.candidates import Candidate, why_excluded
-from prognos.cohorts.cohort_result import CURVES, Cell, evaluate_cell, has_own_plot
-from prognos.cohorts.differences import Pair, Ranked, differences, pooled_differences
+from prognos.cohorts.cohort_result import CURVES, CohortResult, evaluate_in_cohort, has_own_plot
+from prognos.cohorts.differences import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
 from prognos.data.columns import is_missing
 from prognos.data.missing_values import complete_rows
 from prognos.data.outcomes import Outcome
-from prognos.missing.completed_data import Completions, complete
+from prognos.missing.completed_data import CompletedData, complete
 from prognos.missing.imputer import FEWEST_OBSERVED
 from prognos.missing.pooling import pool_results, pool_tables
-from prognos.missing.report import Account, account_of_gaps
-from prognos.missing.required_values import Needs
+from prognos.missing.report import MissingDataReport, report_missing_values
+from prognos.missing.required_values import RequiredValues
 from prognos.missing.rules import AssumeNormal, Impute, Missing
 from prognos.models.inputs import check_codes, check_levels, check_possible, conformed
 from prognos.parallel.workers import Progress, run_tasks
@@ -34,9 +34,9 @@ IMPUTATIONS_FOR_CURVES = 20
 class Findings:
     """What one cohort contributes."""
 
-    cells: dict[str, Cell]  # by model
-    account: Account = field(default_factory=Account)
-    differences: dict[Pair, Estimate] = field(default_factory=dict)
+    cells: dict[str, CohortResult]  # by model
+    report: MissingDataReport = field(default_factory=MissingDataReport)
+    differences: dict[ModelPair, Estimate] = field(default_factory=dict)
     notes: list[tuple[str, str]] = field(default_factory=list)  # each with its model
     methods: list[str] = field(default_factory=list)
 
@@ -47,13 +47,13 @@ class Plan:
 
     site: Site
     admitted: list[Candidate]
-    excluded: dict[str, Cell]
+    excluded: dict[str, CohortResult]
     plotted: set[str]
 
     @property
-    def needs(self) -> Needs:
+    def needs(self) -> RequiredValues:
         outcomes = dict.fromkeys(one.outcome for one in self.admitted)
-        return Needs(list(outcomes), [one.source for one in self.admitted])
+        return RequiredValues(list(outcomes), [one.source for one in self.admitted])
 
 
 def plan_for(site: Site, candidates: Sequence[Candidate], missing: Missing) -> Plan:
@@ -70,14 +70,16 @@ def plan_for(site: Site, candidates: Sequence[Candidate], missing: Missing) -> P
         events = None if observed is None or observed.kind == "continuous" else observed.events
         if reason:
             outcome = one.outcome.describe()
-            plan.excluded[one.name] = Cell(one.name, site.name, outcome, patients, events, reason)
+            plan.excluded[one.name] = CohortResult(
+                one.name, site.name, outcome, patients, events, reason
+            )
             continue
         plan.admitted.append(one)
         if has_own_plot(patients, events):
             plan.plotted.add(one.name)
     if missing == "refuse":
         in_source = {}
-        for name, flags in plan.needs.gaps(site.columns).items():
+        for name, flags in plan.needs.missing_values(site.columns).items():
             in_source[name] = np.zeros(len(site.source), bool)
             in_source[name][site.rows] = flags
         with naming(f"cohort {site.name}"):
@@ -92,16 +94,16 @@ def validate_site(plan: Plan, missing: Missing, options: Mapping[Outcome, Option
     site, shared = plan.site, options[plan.admitted[0].outcome]
     workers: dict[str, Any] = {"jobs": shared.jobs, "progress": _labelled(shared.progress, site)}
     with naming(f"cohort {site.name}"):
-        sets, account = _completions(plan, missing, shared.seed, workers)
-        count = len(sets[plan.admitted[0].name])
+        completed, report = _completions(plan, missing, shared.seed, workers)
+        count = len(completed[plan.admitted[0].name])
         each = {
             outcome: one.for_each_of(count) if count > 1 else one
             for outcome, one in options.items()
         }
-        job = _Job(plan, sets, each)
+        job = _Job(plan, completed, each)
         first = job.score(0, plan.admitted)
         settled = {one.name: first[one.name] for one in plan.admitted if not job.varies(one)}
-        findings = Findings(dict(plan.excluded), account, notes=job.cautions())
+        findings = Findings(dict(plan.excluded), report, notes=job.cautions())
         rounds = [_round_of(first)]
         del first
         job = replace(job, settled=settled)
@@ -110,41 +112,43 @@ def validate_site(plan: Plan, missing: Missing, options: Mapping[Outcome, Option
     for one in plan.admitted:
         own = rounds[:1] if one.name in settled else rounds
         result = _pooled([results[one.name] for results, _ in own])
-        findings.cells[one.name] = Cell.of(one.name, site.name, one.outcome.describe(), result)
+        findings.cells[one.name] = CohortResult.of(
+            one.name, site.name, one.outcome.describe(), result
+        )
         findings.methods += result.methods
     findings.differences = pooled_differences([pairs for _, pairs in rounds])
     return findings
 
 
 _Scores = dict[str, tuple[Result, Ranked]]
-_Round = tuple[dict[str, Result], dict[Pair, tuple[float, float]]]
+_Round = tuple[dict[str, Result], dict[ModelPair, tuple[float, float]]]
 
 
 @dataclass(frozen=True)
 class _Job:
     plan: Plan
-    sets: dict[str, Completions]  # by model; under imputation they share their cells
+    completed: dict[str, CompletedData]  # by model; under imputation they share their cells
     options: Mapping[Outcome, Options]
     settled: _Scores = field(default_factory=dict)  # the models that meet no imputed value
 
     def varies(self, one: Candidate) -> bool:
-        cells = self.sets[one.name].cells
+        cells = self.completed[one.name].imputations
         return cells is not None and not cells.rows.keys().isdisjoint(one.needs.names)
 
     def score(self, number: int, candidates: Sequence[Candidate]) -> _Scores:
         cohorts: dict[int, Cohort] = {}
         scores = {}
         for one in candidates:
-            sets, options = self.sets[one.name], self.options[one.outcome]
-            if id(sets) not in cohorts:
-                cohort = sets[number]
-                cohorts[id(sets)] = replace(cohort, rows=self.plan.site.rows[cohort.rows])
-            cohort = cohorts[id(sets)]
+            completed, options = self.completed[one.name], self.options[one.outcome]
+            if id(completed) not in cohorts:
+                cohort = completed[number]
+                cohorts[id(completed)] = replace(cohort, rows=self.plan.site.rows[cohort.rows])
+            cohort = cohorts[id(completed)]
             with naming(f"the model {one.name}"):
                 predictions = predictions_of(one.source, cohort, percent=one.percent)
             curves = one.name in self.plan.plotted and number < IMPUTATIONS_FOR_CURVES
             tables = ["net_benefit", *(CURVES if curves else ())]
-            result = evaluate_cell(cohort.observed, predictions, options, tables)
+            result = evaluate_in_cohort(cohort.observed, predictions, options, tables)
             scores[one.name] = result, Ranked(cohort, predictions, options.measures)
         return scores
 
@@ -152,13 +156,13 @@ class _Job:
         site, notes = self.plan.site, []
         frame = site.frame()
         for one in self.plan.admitted:
-            cohort, model = self.sets[one.name][0], one.source
+            cohort, model = self.completed[one.name][0], one.source
             outside = {} if isinstance(model, str) else model.outside_range(cohort.columns)
             said = model_notes(model, cohort, outside)
             if is_development_data(model, cohort, frame):
                 said.append("The model was developed on these patients, which flatters it.")
-            if self.sets[one.name].fill_in:
-                said += self.sets[one.name].account.notes
+            if self.completed[one.name].fill_in:
+                said += self.completed[one.name].report.notes
             notes += [(one.name, note) for note in said]
         return notes
 
@@ -187,20 +191,20 @@ def _pooled(results: Sequence[Result]) -> Result:
 
 def _completions(
     plan: Plan, missing: Missing, seed: int, workers: dict[str, Any]
-) -> tuple[dict[str, Completions], Account]:
+) -> tuple[dict[str, CompletedData], MissingDataReport]:
     """Imputations are shared by all models. Under any other rule each model has its own rows."""
     frame, needs = plan.site.frame(), plan.needs
     for one in plan.admitted:
         check_codes(one.source, plan.site.columns, plan.site.source)
     if not isinstance(missing, Impute):
-        sets = {
+        completed = {
             one.name: complete(frame, one.outcome, [one.source], _rule_for(missing, one))
             for one in plan.admitted
         }
         columns = {name: plan.site.columns[name] for name in needs.names}
-        account = account_of_gaps(str(missing), columns, needs.gaps(columns))
-        account.methods = [text for one in sets.values() for text in one.account.methods]
-        return sets, account
+        report = report_missing_values(str(missing), columns, needs.missing_values(columns))
+        report.methods = [text for one in completed.values() for text in one.report.methods]
+        return completed, report
     first, *others = needs.outcomes
     rule = _imputation_for(missing, plan)
     shared = complete(
@@ -209,7 +213,7 @@ def _completions(
     by_outcome = {
         outcome: replace(shared, outcome=outcome, imputer=None) for outcome in needs.outcomes
     }
-    return {one.name: by_outcome[one.outcome] for one in plan.admitted}, shared.account
+    return {one.name: by_outcome[one.outcome] for one in plan.admitted}, shared.report
 
 
 def _rule_for(missing: Missing, one: Candidate) -> Missing:

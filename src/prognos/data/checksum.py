@@ -19,7 +19,7 @@ _Hashes = NDArray[np.uint64]
 
 def digests_of(columns: Columns, observed: Observed) -> dict[str, str]:
     """One digest for the outcome (over the full follow-up) and one for each column."""
-    if observed.is_followed:
+    if observed.is_time_to_event:
         outcome = _mixed(_mixed(_bits(observed.time)) + observed.status.astype(np.uint64))
     else:
         outcome = _mixed(_bits(observed.value))

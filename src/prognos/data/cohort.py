@@ -53,7 +53,7 @@ class Cohort:
         """Some patients, by flags or positions. Time-to-event rows stay sorted. Nothing is
         checked: see `check_analysable`."""
         rows = np.asarray(rows)
-        if self.observed.is_followed and rows.dtype != bool:
+        if self.observed.is_time_to_event and rows.dtype != bool:
             rows = np.sort(rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
         observed = self.observed.take(rows)
@@ -73,7 +73,7 @@ class Cohort:
             "outcome": named.describe(),
             "outcome_kind": observed.kind,
             "outcome_columns": list(outcome.columns),
-            "horizon": observed.horizon if observed.is_followed else None,
+            "horizon": observed.horizon if observed.is_time_to_event else None,
             "labels": {name: self.labels[name] for name in self.columns if name in self.labels},
         }
         if isinstance(outcome, TimeToEvent):
@@ -142,7 +142,7 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
                 "so there is nothing to predict."
             )
         return
-    if not (observed.status == 1 if observed.is_followed else observed.value).any():
+    if not (observed.status == 1 if observed.is_time_to_event else observed.value).any():
         raise PrognosError(
             f"There are no events in column '{name}' among the {size:,} patients. "
             "Check the column and its event_value."
@@ -152,7 +152,7 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
             f"All {size:,} patients have the event in column '{name}'; there are no non-events. "
             "Check the column and its event_value."
         )
-    if observed.is_followed and observed.horizon > observed.time[-1]:
+    if observed.is_time_to_event and observed.horizon > observed.time[-1]:
         raise PrognosError(
             f"The horizon, {observed.horizon:.10g}, lies past the last follow-up, "
             f"{observed.time[-1]:.10g}. Choose a horizon within follow-up, in the same unit."

@@ -8,7 +8,7 @@ from prognos.numerics.arrays import Flags
 
 
 def complete_rows(
-    gaps: dict[str, Flags],
+    missing_values: dict[str, Flags],
     missing: str,
     frame: pd.DataFrame,
     *,
@@ -17,17 +17,17 @@ def complete_rows(
 ) -> Flags:
     """The rows without a gap. With `missing="refuse"` any gap is an error.
 
-    `gaps` flags, for each column, the cells that are needed yet empty. `among` is how many rows
+    `missing_values` flags, for each column, the cells that are needed yet empty. `among` is how many rows
     were looked at, if not all.
     """
     check_choice("missing", missing, ("refuse", "complete_cases"))
-    gaps = {name: flags for name, flags in gaps.items() if flags.any()}
+    missing_values = {name: flags for name, flags in missing_values.items() if flags.any()}
     complete = np.ones(len(frame), dtype=bool)
-    for flags in gaps.values():
+    for flags in missing_values.values():
         complete &= ~flags
-    if not gaps or (missing == "complete_cases" and complete.any()):
+    if not missing_values or (missing == "complete_cases" and complete.any()):
         return complete
-    where = describe_gaps(gaps, frame)
+    where = describe_missing(missing_values, frame)
     remedy = "Leave those rows out with missing='complete_cases'"
     if not complete.any():
         remedy = "Leave out the columns that are mostly empty"
@@ -39,9 +39,9 @@ def complete_rows(
     )
 
 
-def describe_gaps(gaps: dict[str, Flags], frame: pd.DataFrame) -> str:
+def describe_missing(missing_values: dict[str, Flags], frame: pd.DataFrame) -> str:
     """Where the gaps are, and which markers in the file were read as missing."""
-    return listed(_describe(name, flags, frame) for name, flags in gaps.items())
+    return listed(_describe(name, flags, frame) for name, flags in missing_values.items())
 
 
 def _describe(name: str, flags: Flags, frame: pd.DataFrame) -> str:

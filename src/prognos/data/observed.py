@@ -12,7 +12,7 @@ Kind = Literal["binary", "survival", "competing", "continuous"]
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """Coded outcomes. `time`, `status` and `horizon` mean something only if `is_followed`.
+    """Coded outcomes. `time`, `status` and `horizon` mean something only if `is_time_to_event`.
 
     `value` is 0/1 or the measurement; for time to event, 1 where the event of interest came by
     the horizon. `status` covers the full follow-up: 0 censored, 1 event, 2 competing event.
@@ -48,7 +48,7 @@ class Observed:
         return cls(kind, value, time, status, float(horizon))
 
     @property
-    def is_followed(self) -> bool:
+    def is_time_to_event(self) -> bool:
         """Whether this is a time-to-event outcome, with or without competing events."""
         return self.kind in ("survival", "competing")
 
@@ -64,7 +64,7 @@ class Observed:
 
     def take(self, rows: Any) -> "Observed":
         """Some patients, by flags or by rising positions (repeats allowed)."""
-        if not self.is_followed:
+        if not self.is_time_to_event:
             return replace(self, value=self.value[rows])
         taken = self.followed(self.time[rows], self.status[rows], self.horizon)
         return replace(taken, kind=self.kind)

@@ -11,7 +11,7 @@ import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns
 from prognos.errors import PrognosError, listed, suggestion
-from prognos.expressions.evaluate import Rows, gaps
+from prognos.expressions.evaluate import Rows, missing_values
 from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.limits import MOST_DESIGN_COLUMNS, MOST_LEVELS, check_limit
 from prognos.expressions.shapes import DesignColumn, band_columns, default_knots, spline_columns
@@ -107,7 +107,9 @@ def known_numbers(node: Node, everyone: Rows) -> Floats:
     """The value of `node` in every row, refusing by name where one is missing."""
     values = everyone.numbers(node)
     if (unknown := np.isnan(values)).any():
-        empty = [name for name, flags in gaps([node], everyone.columns).items() if flags.any()]
+        empty = [
+            name for name, flags in missing_values([node], everyone.columns).items() if flags.any()
+        ]
         raise PrognosError(
             f"{to_text(node, 6)[:100]} has no value in {everyone.first_row(unknown)[0]}"
             + (f", because {listed(empty)} is missing" if empty else "")

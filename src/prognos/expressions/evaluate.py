@@ -296,7 +296,9 @@ def _brief(node: Node) -> str:
     return text if len(text) <= 100 else f"{text[:100]}..."
 
 
-def gaps(nodes: Iterable[Node], columns: Columns, rows: Ints | None = None) -> dict[str, Flags]:
+def missing_values(
+    nodes: Iterable[Node], columns: Columns, rows: Ints | None = None
+) -> dict[str, Flags]:
     """For each column that the nodes read, the cells that are needed yet empty.
 
     Not needed are the unused branch of an `if`, the rest of an `and`, `or` or `coalesce` that is

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError
-from prognos.expressions.evaluate import gaps
+from prognos.expressions.evaluate import missing_values
 from prognos.expressions.limits import (
     MOST_DEPTH,
     MOST_DESIGN_COLUMNS,
@@ -183,9 +183,9 @@ class Formula:
         """The columns that the formula reads."""
         return names(*self.nodes)
 
-    def gaps(self, columns: Columns) -> dict[str, Flags]:
+    def missing_values(self, columns: Columns) -> dict[str, Flags]:
         """For each predictor, the cells that are needed yet empty."""
-        return gaps(self.nodes, columns)
+        return missing_values(self.nodes, columns)
 
 
 def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:

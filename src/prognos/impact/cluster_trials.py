@@ -140,11 +140,11 @@ def _run(
 def _with_indicators(data: Any, formula: Formula) -> tuple[Any, Formula]:
     """One more covariate for each pattern of gaps, which makes the value filled in immaterial."""
     frame = as_frame(data).copy(deep=False)
-    gaps = formula.gaps(read_columns(frame, formula.predictors))
-    patterns = {flags.tobytes(): name for name, flags in gaps.items() if flags.any()}
+    missing_values = formula.missing_values(read_columns(frame, formula.predictors))
+    patterns = {flags.tobytes(): name for name, flags in missing_values.items() if flags.any()}
     terms = [formula.text]
     for name in patterns.values():
-        frame[f"{name} missing"] = gaps[name]
+        frame[f"{name} missing"] = missing_values[name]
         terms.append(f"`{name} missing`")
     return frame, parse_formula(" + ".join(terms), frame.columns)
 

@@ -9,7 +9,7 @@ from prognos.data.outcomes import Outcome
 from prognos.measures.intervals import Scale
 from prognos.missing.completed_data import complete
 from prognos.missing.pooling import pool_results
-from prognos.missing.required_values import Source
+from prognos.missing.required_values import ReadsColumns
 from prognos.missing.rules import Impute, Missing
 from prognos.parallel.workers import Progress
 from prognos.results.result import Result
@@ -26,7 +26,7 @@ def over_completions(
     analyse: Callable[[Cohort], Result],
     data: Any,
     outcome: Outcome,
-    sources: Sequence[Source | str],
+    sources: Sequence[ReadsColumns | str],
     design: Sequence[str],
     missing: Missing,
     seed: int,

@@ -302,7 +302,7 @@ def _methods(cohort: Cohort, rule: _Rule, values: list[str]) -> list[str]:
         "(Wilson 1927), from which those of their paired differences were recovered (Zou and "
         "Donner 2008)."
     ]
-    if cohort.observed.is_followed:
+    if cohort.observed.is_time_to_event:
         curve = "Aalen-Johansen" if cohort.observed.kind == "competing" else "Kaplan-Meier"
         methods.append(f"Events were estimated by {curve} within each pair of decisions.")
     if rule.costs:

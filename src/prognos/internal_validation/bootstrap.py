@@ -8,7 +8,7 @@ import pandas as pd
 
 from prognos.internal_validation.corrections import corrected, mean_if_defined
 from prognos.internal_validation.instability import Instability
-from prognos.internal_validation.refits import Repeater, add_choices, add_troubles, joined
+from prognos.internal_validation.refits import Repeater, add_choices, joined, report_fit_problems
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import decision, smooth
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
@@ -74,9 +74,9 @@ def correct_by_bootstrap(
             instability.add(batch.predictions.pop())
         batches.append(batch)
     done = joined(batches)
-    optimism = {name: done.trained[name] - done.tested[name] for name in done.trained}
+    optimism = {name: done.training[name] - done.test[name] for name in done.training}
     for name in optimism.keys() & _OF_THE_SLOPE:
-        optimism[name] *= _relative_shrinkage(done.trained, repeater, final)
+        optimism[name] *= _relative_shrinkage(done.training, repeater, final)
 
     distances = {}
     if curve is not None and statistics.grid is not None:
@@ -101,20 +101,20 @@ def correct_by_bootstrap(
             result.estimates[name] = replace(apparent, note=note)
         else:
             result.estimates[name] = corrected(apparent, optimism[name], MEASURES[name].scale)
-    result.tables["optimism"] = _optimism_table(result, statistics.names, done.trained, done.tested)
+    result.tables["optimism"] = _optimism_table(result, statistics.names, done.training, done.test)
     result.methods.append(
         f"Performance was corrected for optimism with {scheme.resamples:,} bootstrap resamples, "
         "repeating every modelling step in each (Harrell 2015). Intervals of corrected figures "
         "use the standard deviation of the optimism over the resamples or, if it is larger, the "
         "standard error of the apparent figure."
     )
-    add_choices(result, done.tally)
-    add_troubles(result, done.tally)
+    add_choices(result, done.frequencies)
+    report_fit_problems(result, done.frequencies)
     instability.add_to(result, result.cohort.rows)
 
 
 def _relative_shrinkage(
-    trained: dict[str, Floats], repeater: Repeater, final: Predictions
+    training: dict[str, Floats], repeater: Repeater, final: Predictions
 ) -> Floats:
     """How much more the final model was shrunk than each resample's; 1 if neither was.
 
@@ -122,17 +122,17 @@ def _relative_shrinkage(
     that is undone, the few resamples with a factor near 0 decide the mean.
     """
     apparent = MEASURES["calibration_slope"].value(Scored(repeater.observed, final))
-    return np.fmax(apparent, 1) / np.fmax(trained["calibration_slope"], 1)
+    return np.fmax(apparent, 1) / np.fmax(training["calibration_slope"], 1)
 
 
 def _optimism_table(
-    result: Result, names: Sequence[str], trained: dict[str, Floats], tested: dict[str, Floats]
+    result: Result, names: Sequence[str], training: dict[str, Floats], test: dict[str, Floats]
 ) -> pd.DataFrame:
     rows = []
     for name in names:
         apparent, value = result.apparent[name].value, result.estimates[name].value
         if apparent is not None and value is not None:
-            used = int(np.isfinite(trained[name] - tested[name]).sum())
+            used = int(np.isfinite(training[name] - test[name]).sum())
             rows.append((name, apparent, apparent - value, value, used))
     return pd.DataFrame(rows, columns=["measure", "apparent", "optimism", "corrected", "resamples"])
 

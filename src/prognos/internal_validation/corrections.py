@@ -11,7 +11,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Dates
 from prognos.data.observed import Observed
 from prognos.errors import PrognosError
-from prognos.internal_validation.refits import Repeater, Statistics, Tally
+from prognos.internal_validation.refits import Repeater, ResampleCounts, Statistics
 from prognos.internal_validation.schemes import CrossValidation, Split
 from prognos.measures.intervals import SCALES, Scale, Z, wald_interval
 from prognos.measures.predictions import Predictions
@@ -78,7 +78,7 @@ def cross_validate(
     statistics: Statistics,
     rank_statistics: Statistics,
     progress: Progress | bool | None,
-) -> tuple[dict[str, float], list[Predictions], Tally]:
+) -> tuple[dict[str, float], list[Predictions], ResampleCounts]:
     """Mean statistics over the repeats, the first repeat's held-out predictions, and the tally.
 
     Statistics are of all held-out predictions together. Those of rank are averaged within folds
@@ -91,19 +91,19 @@ def cross_validate(
         partial(_random_folds, observed, scheme.folds, repeater.seed, repeat)
         for repeat in range(scheme.repeats)
     ]
-    tally, first, repeats = Tally(), None, []
+    frequencies, first, repeats = ResampleCounts(), None, []
     for held_out, batch in repeater.hold_out(divisions, scheme.folds, rank_statistics, progress):
         first = first or held_out
-        tally.add(batch.tally)
+        frequencies.add(batch.frequencies)
         values = {name: one[0] for name, one in repeater.score(statistics, held_out).items()}
-        within = {name: one.mean() for name, one in batch.tested.items()}
+        within = {name: one.mean() for name, one in batch.test.items()}
         repeats.append(values | {name: one for name, one in within.items() if np.isfinite(one)})
     means = {
         name: float(mean_if_defined(np.array([values[name] for values in repeats]))[0])
         for name in repeats[0]
     }
     assert first is not None
-    return means, first, tally
+    return means, first, frequencies
 
 
 def recentred(estimate: Estimate, value: float, scale: Scale) -> Estimate:
@@ -119,11 +119,11 @@ def recentred(estimate: Estimate, value: float, scale: Scale) -> Estimate:
 
 def held_out_once(
     repeater: Repeater, folds: Ints, progress: Progress | bool | None
-) -> tuple[list[Predictions], Tally]:
+) -> tuple[list[Predictions], ResampleCounts]:
     """Each patient's prediction by the model fitted without their fold (-1: never held out)."""
     division: Callable[[], Ints] = folds.copy
     [(held_out, batch)] = repeater.hold_out([division], folds.max() + 1, _no_statistics, progress)
-    return held_out, batch.tally
+    return held_out, batch.frequencies
 
 
 def split_patients(cohort: Cohort, scheme: Split, seed: int) -> Flags:

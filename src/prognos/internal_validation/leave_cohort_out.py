@@ -5,7 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from prognos.cohorts.cohort_result import CURVES, Cell, evaluate_cell, has_own_plot, why_too_few
+from prognos.cohorts.cohort_result import (
+    CURVES,
+    CohortResult,
+    evaluate_in_cohort,
+    has_own_plot,
+    why_too_few,
+)
 from prognos.cohorts.combine import combine
 from prognos.cohorts.tables import members_of
 from prognos.data.cohort import Cohort
@@ -13,7 +19,7 @@ from prognos.data.columns import as_categories, is_missing, read_columns
 from prognos.data.observed import Observed
 from prognos.errors import PrognosError, listed
 from prognos.internal_validation import corrections as internal
-from prognos.internal_validation.refits import Repeater, Tally, add_choices
+from prognos.internal_validation.refits import Repeater, ResampleCounts, add_choices
 from prognos.internal_validation.schemes import LeaveCohortOut
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions
@@ -41,7 +47,7 @@ def leave_cohorts_out(
     for number, patients in enumerate(members.values()):
         folds[patients] = number
     try:
-        [held_out], tally = internal.held_out_once(repeater, folds, options.progress)
+        [held_out], frequencies = internal.held_out_once(repeater, folds, options.progress)
     except PrognosError as error:
         raise PrognosError(str(error).replace("the folds", "the cohorts")) from None
     held_out.rows = cohort.rows
@@ -60,18 +66,18 @@ def leave_cohorts_out(
     result.groups = pooled.groups
     result.tables |= {name: one for name, one in pooled.tables.items() if name != "net_benefit"}
     result.facts |= {key: pooled.facts[key] for key in ("models", "cohorts", "interval")}
-    result.notes += [*pooled.notes, *_trouble_notes(tally)]
+    result.notes += [*pooled.notes, *_trouble_notes(frequencies)]
     result.methods += [
         f"Performance in new settings was estimated by {scheme.describe()} (Royston 2004), "
         f"repeating every modelling step without each of the {len(members)} cohorts. The final "
         "model uses them all.",
         *pooled.methods,
     ]
-    add_choices(result, tally)
+    add_choices(result, frequencies)
     return pooled
 
 
-def cohort_gap_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataFrame) -> list[str]:
+def cohort_missing_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataFrame) -> list[str]:
     """The cohorts that the rule for missing values removed, or gave a predictor they never had."""
     supplied = read_columns(frame, [scheme.column, *result.model.predictors])
     groups = as_categories(supplied[scheme.column])
@@ -106,20 +112,25 @@ def _check(result: Result, scheme: LeaveCohortOut, cohorts: int) -> None:
 
 def _cell(
     name: str, observed: Observed, predictions: Predictions, options: Options, brief: bool
-) -> Cell:
+) -> CohortResult:
     events = None if observed.kind == "continuous" else observed.events
     if reason := why_too_few(observed) or short_follow_up(observed):
-        return Cell(_MODEL, name, "", observed.size, events, reason)
+        return CohortResult(_MODEL, name, "", observed.size, events, reason)
     tables = ["net_benefit", *(CURVES if has_own_plot(observed.size, events) else ())]
-    return Cell.of(
-        _MODEL, name, "", evaluate_cell(observed, predictions, options, [] if brief else tables)
+    return CohortResult.of(
+        _MODEL,
+        name,
+        "",
+        evaluate_in_cohort(observed, predictions, options, [] if brief else tables),
     )
 
 
-def _trouble_notes(tally: Tally) -> list[str]:
+def _trouble_notes(frequencies: ResampleCounts) -> list[str]:
     words = {
         "absent": "Seen in one cohort only, so scored as the reference when that one was left out",
         "separated": "Separated without one of the cohorts, so scored by the limiting predictions",
     }
-    terms = {cause: [what for why, what in +tally.troubles if why == cause] for cause in words}
+    terms = {
+        cause: [what for why, what in +frequencies.fit_problems if why == cause] for cause in words
+    }
     return [f"{words[cause]}: {listed(names)}." for cause, names in terms.items() if names]

@@ -12,11 +12,11 @@ from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.internal_validation.schemes import Bootstrap, Scheme, columns_of
-from prognos.missing.completed_data import Completions, complete
+from prognos.missing.completed_data import CompletedData, complete
 from prognos.missing.filling import Indicators, joint_inputs, joint_rule
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.missing.pooling import pool_results
-from prognos.missing.required_values import Needs
+from prognos.missing.required_values import RequiredValues
 from prognos.missing.rules import Impute, Imputed, Missing, check_missing
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input, describe_inputs
@@ -25,7 +25,7 @@ from prognos.parallel.workers import Progress, run_tasks
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.performance.predictions import predictions_of
-from prognos.recipes.procedure import Final, Procedure, Recipe, Refits, Workers
+from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
 from prognos.recipes.regression.recipes import Regression
 from prognos.recipes.under_imputation import OneImputation, bind_imputed
 from prognos.results.result import Result
@@ -39,7 +39,7 @@ _PERFORMANCE = {
 
 
 @dataclass(frozen=True)
-class Bound:
+class ProcedureWithRule:
     """A recipe's procedure under a rule. Its final model carries what it needs to meet gaps."""
 
     inner: Procedure
@@ -52,16 +52,16 @@ class Bound:
     def workers(self) -> Workers:
         return self.inner.workers
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         final = self.inner.final()
-        model = final.account.model
+        model = final.summary.model
         if self.indicators:
             model = self.indicators.built_into(model).recording(
                 self.cohort, model.provenance.method
             )
         if self.flags:
             model = replace(model, inputs=tuple(self.flags.get(i.name, i) for i in model.inputs))
-        final.account.model = replace(model, fill_in=self.fill_in) if self.fill_in else model
+        final.summary.model = replace(model, fill_in=self.fill_in) if self.fill_in else model
         return final
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
@@ -69,11 +69,11 @@ class Bound:
 
 
 @dataclass(frozen=True)
-class Fitting:
+class PreparedData:
     """`cohort` has the patients to fit and score; under imputation, as first imputed."""
 
     cohort: Cohort
-    sets: Completions
+    completed: CompletedData
     missing: Missing
     holds_out: bool
     seed: int
@@ -87,52 +87,62 @@ class Fitting:
         asked = self.missing.performance if isinstance(self.missing, Impute) else None
         return self.holds_out if asked is None else asked == "as_used"
 
-    def bind(self, recipe: Recipe, formula: Formula) -> Bound:
+    def bind(self, recipe: Recipe, formula: Formula) -> ProcedureWithRule:
         """The recipe, ready to be fitted and resampled."""
-        cohort, needs = self.cohort, Needs([], [formula])
-        if self.sets.cells:
-            cells = self.sets.cells.take(cohort.rows)
+        cohort, needs = self.cohort, RequiredValues([], [formula])
+        if self.completed.imputations:
+            imputations = self.completed.imputations.take(cohort.rows)
             data = ImputedCohort(
-                cohort, cells, self.sets.imputer, needs, self.as_used, self.holds_out, self.seed
+                cohort,
+                imputations,
+                self.completed.imputer,
+                needs,
+                self.as_used,
+                self.holds_out,
+                self.seed,
             )
-            return Bound(bind_imputed(recipe, formula, data), cohort, data.fill_in)
-        rule, flags = self.sets.fill_in, {}
-        if self.sets.unfilled and rule:
-            described = describe_inputs(self.sets.unfilled, cohort.labels, formula)
+            return ProcedureWithRule(bind_imputed(recipe, formula, data), cohort, data.fill_in)
+        rule, flags = self.completed.fill_in, {}
+        if self.completed.unfilled and rule:
+            described = describe_inputs(self.completed.unfilled, cohort.labels, formula)
             flags = {one.name: one for one in described if one.kind == "flag"}
         if self.missing == "indicator" and rule:
-            indicators = Indicators.of(cohort.columns, list(needs.gaps(cohort.columns)), rule)
+            indicators = Indicators.of(
+                cohort.columns, list(needs.missing_values(cohort.columns)), rule
+            )
             formula = indicators.extended(formula)
             # A learner's model is no Equation, so it cannot be rewritten afterwards.
             if recipe.is_flexible and not isinstance(recipe, Regression):
-                return Bound(
+                return ProcedureWithRule(
                     recipe.bind(indicators.written_into(formula), cohort, self.seed), cohort
                 )
             filled = replace(cohort, columns=indicators.columns(cohort.columns))
-            return Bound(recipe.bind(formula, filled, self.seed), cohort, None, indicators, flags)
+            return ProcedureWithRule(
+                recipe.bind(formula, filled, self.seed), cohort, None, indicators, flags
+            )
         if isinstance(self.missing, Impute | Imputed):  # no gaps here, but there may be in use
             inputs = joint_inputs(cohort.columns, needs.predictors, needs.usage)
             rule = joint_rule(inputs, [cohort.columns])
-        return Bound(recipe.bind(formula, cohort, self.seed), cohort, rule, None, flags)
+        return ProcedureWithRule(recipe.bind(formula, cohort, self.seed), cohort, rule, None, flags)
 
-    def apparent(self, bound: Bound, final: Final, options: Options) -> Result:
+    def apparent(self, bound: ProcedureWithRule, final: FinalModel, options: Options) -> Result:
         """The final model's performance in these patients, pooled if it was over imputations."""
         inner = bound.inner
-        if not self.sets.cells or self.as_used or isinstance(inner, OneImputation):
+        if not self.completed.imputations or self.as_used or isinstance(inner, OneImputation):
             return evaluate(self.cohort.observed, final.predictions, options)
-        shared = (self.sets, final.account.model, options.for_each_of(len(self.sets)))
+        shared = (self.completed, final.summary.model, options.for_each_of(len(self.completed)))
         workers: dict[str, Any] = {"jobs": options.jobs, "progress": options.progress}
-        numbers = range(len(self.sets))
+        numbers = range(len(self.completed))
         return pool_results(list(run_tasks(_evaluate, shared, numbers, label="Scoring", **workers)))
 
     def annotate(self, result: Result, *, validated: bool) -> Result:
         """The result, with the account of the missing data and of what its figures mean."""
-        result = self.sets.annotate(result)
-        if self.sets.cells:
+        result = self.completed.annotate(result)
+        if self.completed.imputations:
             result.facts["missing"]["performance"] = "as_used" if self.as_used else "measured"
             result.notes.append(_PERFORMANCE[self.as_used])
             result.methods.append(_PERFORMANCE[self.as_used])
-            if validated and self.sets.imputer:
+            if validated and self.completed.imputer:
                 alone = self.holds_out and not self.as_used
                 result.methods.append(
                     "The imputation was repeated inside each resample"
@@ -147,7 +157,7 @@ class Fitting:
         return result
 
 
-def prepare_fitting(
+def prepare_data(
     data: Any,
     outcome: Outcome,
     formulas: Sequence[Formula],
@@ -157,14 +167,14 @@ def prepare_fitting(
     seed: int,
     jobs: int | None,
     progress: Progress | bool | None,
-) -> Fitting:
+) -> PreparedData:
     """Apply the rule once for all the formulas, which are to be validated by `scheme`."""
     check_missing(missing)
     for name in check_outcome(outcome).columns:
         if any(name in formula.predictors for formula in formulas):
             raise PrognosError(f"'{name}' is the outcome, so it cannot be a predictor too.")
     rule = "mean" if missing == "indicator" else missing
-    sets = complete(
+    completed = complete(
         data,
         outcome,
         formulas,
@@ -175,38 +185,42 @@ def prepare_fitting(
         progress=progress,
     )
     if missing == "indicator":
-        sets = _unfilled(sets)
-    if sets.cells:
-        sets = _with_known_outcomes(sets)
-    return Fitting(sets[0], sets, missing, not isinstance(scheme, Bootstrap | None), seed)
+        completed = _unfilled(completed)
+    if completed.imputations:
+        completed = _with_known_outcomes(completed)
+    return PreparedData(
+        completed[0], completed, missing, not isinstance(scheme, Bootstrap | None), seed
+    )
 
 
-def _unfilled(sets: Completions) -> Completions:
+def _unfilled(completed: CompletedData) -> CompletedData:
     """The gaps stay, as a model with indicators fills them itself."""
-    account = sets.account
-    account.facts["missing"]["rule"] = "indicator"
-    if account.methods:
+    report = completed.report
+    report.facts["missing"]["rule"] = "indicator"
+    if report.methods:
         added = "Each incomplete predictor also got a term that indicates its gaps."
-        account.methods.append(added)
-        account.notes.append(f"{added} The model suits only settings where gaps arise as here.")
-    return replace(sets, columns=sets.unfilled or sets.columns)
+        report.methods.append(added)
+        report.notes.append(f"{added} The model suits only settings where gaps arise as here.")
+    return replace(completed, columns=completed.unfilled or completed.columns)
 
 
-def _with_known_outcomes(sets: Completions) -> Completions:
+def _with_known_outcomes(completed: CompletedData) -> CompletedData:
     """An imputed outcome adds noise to a fit and flatters a score (von Hippel 2007)."""
-    unknown = np.any([is_missing(sets.columns[name]) for name in sets.outcome.columns], axis=0)
+    unknown = np.any(
+        [is_missing(completed.columns[name]) for name in completed.outcome.columns], axis=0
+    )
     if not unknown.any():
-        return sets
+        return completed
     told = (
         f"{unknown.sum():,} patients without a known outcome were imputed with the others, and "
         "then left out of the fit and its validation (von Hippel 2007)."
     )
-    sets.account.notes.append(told)
-    sets.account.methods.append(told)
-    return replace(sets, keep=~unknown)
+    completed.report.notes.append(told)
+    completed.report.methods.append(told)
+    return replace(completed, keep=~unknown)
 
 
-def _evaluate(shared: tuple[Completions, Any, Options], number: int) -> Result:
-    sets, model, options = shared
-    cohort = sets[number]
+def _evaluate(shared: tuple[CompletedData, Any, Options], number: int) -> Result:
+    completed, model, options = shared
+    cohort = completed[number]
     return evaluate(cohort.observed, predictions_of(model, cohort), options)

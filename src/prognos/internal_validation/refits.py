@@ -10,11 +10,11 @@ import pandas as pd
 from prognos.data.observed import Observed
 from prognos.errors import listed
 from prognos.measures.predictions import Predictions
-from prognos.measures.scored import Scored, Settings
+from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import bootstrap_counts
 from prognos.parallel.workers import Progress, chunks, run_tasks
-from prognos.recipes.procedure import Procedure, Refits, Trouble
+from prognos.recipes.procedure import FitProblem, Procedure, Refits
 from prognos.results.result import Result
 
 # From each recipe's scored batch: named arrays with one row per resample.
@@ -27,47 +27,47 @@ _PATIENTS_TO_SPLIT = 2000  # with fewer, one more batch costs more than it can s
 
 
 @dataclass
-class Tally:
+class ResampleCounts:
     """How often each term and form was chosen, and what was odd about the resamples."""
 
     fits: int = 0
     included: Counter[str] = field(default_factory=Counter)
     forms: Counter[tuple[str, str]] = field(default_factory=Counter)
-    troubles: Counter[Trouble] = field(default_factory=Counter)
-    troubled: int = 0
+    fit_problems: Counter[FitProblem] = field(default_factory=Counter)
+    fits_with_problems: int = 0
 
     @classmethod
-    def of(cls, refits: Sequence[Refits]) -> "Tally":
+    def of(cls, refits: Sequence[Refits]) -> "ResampleCounts":
         """Count one batch. Terms are those of the first recipe."""
         fits = len(refits[0].predictions)
-        troubles: dict[Trouble, Flags] = {}
+        fit_problems: dict[FitProblem, Flags] = {}
         for one in refits:
-            for trouble, flags in one.troubles.items():
-                troubles[trouble] = flags | troubles.get(trouble, False)
+            for fit_problem, flags in one.fit_problems.items():
+                fit_problems[fit_problem] = flags | fit_problems.get(fit_problem, False)
         return cls(
             fits,
             Counter({term: int(flags.sum()) for term, flags in refits[0].included.items()}),
             Counter({form: int(flags.sum()) for form, flags in refits[0].forms.items()}),
-            Counter({trouble: int(flags.sum()) for trouble, flags in troubles.items()}),
-            int(np.any([np.zeros(fits), *troubles.values()], axis=0).sum()),
+            Counter({fit_problem: int(flags.sum()) for fit_problem, flags in fit_problems.items()}),
+            int(np.any([np.zeros(fits), *fit_problems.values()], axis=0).sum()),
         )
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "ResampleCounts") -> None:
         """Count another batch too."""
         self.fits += other.fits
-        self.troubled += other.troubled
+        self.fits_with_problems += other.fits_with_problems
         self.included.update(other.included)
         self.forms.update(other.forms)
-        self.troubles.update(other.troubles)
+        self.fit_problems.update(other.fit_problems)
 
 
 @dataclass
 class Batch:
     """What a batch of refits leaves behind."""
 
-    tally: Tally
-    trained: dict[str, Floats]  # statistics in the patients that each model was fitted to
-    tested: dict[str, Floats]  # and in all patients, or in those held out
+    frequencies: ResampleCounts
+    training: dict[str, Floats]  # statistics in the patients that each model was fitted to
+    test: dict[str, Floats]  # and in all patients, or in those held out
     predictions: list[Floats]  # per recipe: see the function that yields the batch
     limiting: Sequence[bool] = ()  # per recipe: whether a risk of 0 or 1 is a separated fit's
 
@@ -78,7 +78,7 @@ class Repeater:
 
     procedures: Sequence[Procedure]
     observed: Observed
-    settings: Settings
+    settings: MeasureSettings
     seed: int = 0
     jobs: int | None = None
 
@@ -165,11 +165,11 @@ class Repeater:
 
 def joined(batches: Sequence[Batch]) -> Batch:
     """The statistics and tallies of many batches, without their predictions."""
-    tally = Tally()
+    frequencies = ResampleCounts()
     for batch in batches:
-        tally.add(batch.tally)
-    trained, tested = [b.trained for b in batches], [b.tested for b in batches]
-    return Batch(tally, _stacked(trained), _stacked(tested), [])
+        frequencies.add(batch.frequencies)
+    training, test = [b.training for b in batches], [b.test for b in batches]
+    return Batch(frequencies, _stacked(training), _stacked(test), [])
 
 
 def _with_short_start(batches: list[range], patients: int) -> list[range]:
@@ -192,14 +192,14 @@ def _bootstrap_batch(
     counts = bootstrap_counts(repeater.observed.size, repeater.seed, numbers)
     refits = [procedure.refit(counts, numbers) for procedure in repeater.procedures]
     own = [one.predictions if one.in_resample is None else one.in_resample for one in refits]
-    trained = repeater.score(statistics, own, counts)
-    tested = repeater.score(statistics, [one.predictions for one in refits])
+    training = repeater.score(statistics, own, counts)
+    test = repeater.score(statistics, [one.predictions for one in refits])
     failed = np.any([one.failed for one in refits], axis=0)
-    for values in (*trained.values(), *tested.values()):
+    for values in (*training.values(), *test.values()):
         values[failed] = np.nan
     watched = refits[0].like_final or refits[0].predictions
     risks = [watched.risk[~failed].astype(np.float32)] if keep_risks else []
-    return Batch(Tally.of(refits), trained, tested, risks)
+    return Batch(ResampleCounts.of(refits), training, test, risks)
 
 
 def _held_out_batch(
@@ -212,50 +212,57 @@ def _held_out_batch(
     for one in refits:
         one.refuse_failures("without one of the folds")
     predictions = [one.predictions for one in refits]
-    tested = repeater.score(statistics, predictions, held.astype(float))
+    test = repeater.score(statistics, predictions, held.astype(float))
     pooled = [one.linear.sum(axis=0, where=held) for one in predictions]
-    return Batch(Tally.of(refits), {}, tested, pooled, [one.limiting for one in predictions])
+    return Batch(ResampleCounts.of(refits), {}, test, pooled, [one.limiting for one in predictions])
 
 
-def add_choices(result: Result, tally: Tally) -> None:
+def add_choices(result: Result, frequencies: ResampleCounts) -> None:
     """Report how often each term, and each kind of form, was chosen."""
-    if tally.included:
+    if frequencies.included:
         selected = result.facts.get("selected", ())
         result.tables["inclusion"] = pd.DataFrame(
             [
-                (term, count / tally.fits, term in selected)
-                for term, count in tally.included.items()
+                (term, count / frequencies.fits, term in selected)
+                for term, count in frequencies.included.items()
             ],
             columns=["term", "frequency", "selected"],
         )
-    if tally.forms:
+    if frequencies.forms:
         result.tables["form_frequencies"] = pd.DataFrame(
             [
-                (term, form, count / tally.fits, form == result.facts["forms"][term])
-                for (term, form), count in tally.forms.items()
+                (term, form, count / frequencies.fits, form == result.facts["forms"][term])
+                for (term, form), count in frequencies.forms.items()
             ],
             columns=["term", "form", "frequency", "chosen"],
         )
 
 
-def add_troubles(result: Result, tally: Tally) -> None:
+def report_fit_problems(result: Result, frequencies: ResampleCounts) -> None:
     """Report the resamples that were odd."""
-    if not tally.troubled:
+    if not frequencies.fits_with_problems:
         return
     result.tables["resample_troubles"] = pd.DataFrame(
-        [(*trouble, count, count / tally.fits) for trouble, count in tally.troubles.most_common()],
+        [
+            (*fit_problem, count, count / frequencies.fits)
+            for fit_problem, count in frequencies.fit_problems.most_common()
+        ],
         columns=["cause", "term", "resamples", "share"],
     )
-    result.notes.append(_trouble_note(tally.troubles, tally.troubled, tally.fits))
+    result.notes.append(
+        _trouble_note(frequencies.fit_problems, frequencies.fits_with_problems, frequencies.fits)
+    )
 
 
-def _trouble_note(troubles: Mapping[Trouble, int], troubled: int, fits: int) -> str:
+def _trouble_note(
+    fit_problems: Mapping[FitProblem, int], fits_with_problems: int, fits: int
+) -> str:
     def counted(cause: str) -> str:
         return listed(
-            f"{what} in {count:,}" for (why, what), count in troubles.items() if why == cause
+            f"{what} in {count:,}" for (why, what), count in fit_problems.items() if why == cause
         )
 
-    note = f"In {troubled:,} of {fits:,} resamples the data were thin."
+    note = f"In {fits_with_problems:,} of {fits:,} resamples the data were thin."
     if absent := counted("absent"):
         note += f" Absent, so left out of that fit and scored as the reference: {absent}."
     if separated := counted("separated"):

@@ -9,7 +9,7 @@ from prognos.errors import PrognosError
 from prognos.internal_validation import corrections as internal
 from prognos.internal_validation.bootstrap import MeasureValues, correct_by_bootstrap
 from prognos.internal_validation.leave_cohort_out import leave_cohorts_out
-from prognos.internal_validation.refits import Repeater, add_choices, add_troubles
+from prognos.internal_validation.refits import Repeater, add_choices, report_fit_problems
 from prognos.internal_validation.schemes import Bootstrap, CrossValidation, Scheme, Split
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.predictions import Predictions
@@ -75,7 +75,7 @@ def _cross_validate(
 ) -> None:
     names = [name for name in result.apparent if not MEASURES[name].is_test]
     ranks = MeasureValues([name for name in names if name in RANK_MEASURES])
-    means, [held_out], tally = internal.cross_validate(
+    means, [held_out], frequencies = internal.cross_validate(
         repeater, scheme, MeasureValues(names), ranks, options.progress
     )
     held_out.rows = result.cohort.rows
@@ -90,13 +90,13 @@ def _cross_validate(
         f"Performance in new patients was estimated by {scheme.describe()}, repeating every "
         "modelling step without each fold."
     )
-    add_choices(result, tally)
-    add_troubles(result, tally)
+    add_choices(result, frequencies)
+    report_fit_problems(result, frequencies)
 
 
 def _split(result: Result, repeater: Repeater, scheme: Split, options: Options) -> None:
     held = internal.split_patients(result.cohort, scheme, repeater.seed)
-    [predictions], tally = internal.held_out_once(repeater, held - 1, options.progress)
+    [predictions], frequencies = internal.held_out_once(repeater, held - 1, options.progress)
     predictions.rows = result.cohort.rows
     rows, observed = np.flatnonzero(held), repeater.observed.take(held)
     evaluation = evaluate(observed, predictions.take(rows), options)
@@ -107,7 +107,7 @@ def _split(result: Result, repeater: Repeater, scheme: Split, options: Options) 
         f"Performance in new patients was estimated by a {scheme.describe()} ({len(rows):,} "
         "patients), repeating every modelling step in the others. The final model uses them all."
     )
-    add_troubles(result, tally)
+    report_fit_problems(result, frequencies)
 
 
 def _add_held_out_curves(result: Result, held_out: Result) -> None:

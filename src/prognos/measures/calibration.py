@@ -152,7 +152,7 @@ def _line(scored: Scored) -> Fit:
     observed, linear = scored.observed, scored.predictions.linear
     if observed.kind == "continuous":
         return _least_squares(scored)
-    if observed.is_followed:
+    if observed.is_time_to_event:
         status = np.where(observed.time <= observed.horizon, observed.status, 0)
         time = np.minimum(observed.time, observed.horizon)
         fit = hazard_recalibration(time, status, linear, scored.counts)

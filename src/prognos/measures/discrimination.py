@@ -36,7 +36,7 @@ def auc_influence(scored: Scored) -> tuple[float, Floats]:
     events = np.count_nonzero(is_case)
     if min(events, np.count_nonzero(scored.weights) - events) < 2:
         return area, np.full(size, np.nan)  # a lone case or control shows nothing of their spread
-    if scored.observed.is_followed:
+    if scored.observed.is_time_to_event:
         return area, scored.influence(terms) * (size / (cases * controls))
     cases, controls = np.rint([cases, controls])
     divisors = np.sqrt([controls * (controls - 1), cases * (cases - 1)]) * [cases, controls]
@@ -51,14 +51,14 @@ def harrell_c(scored: Scored) -> Floats:
     at the same time does, another event does not. A patient with a competing event outlasts every
     event (Wolbers and others 2009). For a binary outcome this is the AUC.
     """
-    if not scored.observed.is_followed:
+    if not scored.observed.is_time_to_event:
         return auc(scored)
     return concordance(scored.predictions.ranking, _harrell_pairs(scored))
 
 
 def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife."""
-    if not scored.observed.is_followed:
+    if not scored.observed.is_time_to_event:
         return auc_influence(scored)
     return concordance_influence(scored.predictions.ranking, _harrell_pairs(scored))
 

@@ -87,7 +87,7 @@ def event_terms(scored: Scored, members: Flags) -> Floats:
     Their spread gives its error, with censoring estimated among the members.
     """
     observed, terms = scored.observed, scored.observed.value * members
-    if observed.is_followed and members.any():
+    if observed.is_time_to_event and members.any():
         rows = np.flatnonzero(members)  # several times quicker to index by than flags
         follow_up = FollowUp(observed.time[rows], observed.status[rows], observed.horizon)
         weighted = follow_up.censoring_weights(np.ones((1, follow_up.size)))[0] * terms[rows]
@@ -118,7 +118,7 @@ def idi_influence(old: Scored, new: Scored) -> tuple[float, Floats]:
     """For a binary outcome, from the sample variances of the gains in events and non-events."""
     (_, before), (_, after) = map(discrimination.discrimination_slope_influence, (old, new))
     influence, observed = after - before, old.observed
-    if not observed.is_followed:
+    if not observed.is_time_to_event:
         alike = np.where(old.is_case, observed.events, observed.size - observed.events)
         influence *= np.sqrt(alike / (alike - 1) * (1 - 1 / observed.size))
     return idi(old, new)[0], influence

@@ -25,7 +25,7 @@ _FOLLOW_UP: "WeakKeyDictionary[Observed, FollowUp]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Settings:
+class MeasureSettings:
     """The choices that some measures depend on."""
 
     risk_groups: int = 10
@@ -49,12 +49,12 @@ class Scored:
         observed: Observed,
         predictions: Predictions,
         counts: Floats | None = None,
-        settings: Settings | None = None,
+        settings: MeasureSettings | None = None,
     ) -> None:
         self.observed, self.predictions = observed, predictions
         self.counts = np.ones((1, observed.size)) if counts is None else batch(counts)
         self.is_counted = counts is not None
-        self.settings = settings or Settings()
+        self.settings = settings or MeasureSettings()
         self.resamples = max(len(predictions), len(self.counts))
         self.known: dict[Any, Any] = {}
 
@@ -86,7 +86,7 @@ class Scored:
     @cached_property
     def weights(self) -> Floats:
         """Counts times censoring weights; NaN in a resample that is not followed to the horizon."""
-        if not self.observed.is_followed:
+        if not self.observed.is_time_to_event:
             return self.counts
         return self.follow_up.censoring_weights(self.counts)
 
@@ -113,7 +113,7 @@ class Scored:
         size = self.observed.size
         weighted = self.weights[0] * terms.reshape(-1)
         influence = weighted - weighted.mean()
-        if self.observed.is_followed:
+        if self.observed.is_time_to_event:
             influence += self.follow_up.censoring_influence(weighted)
         influence /= np.sqrt(size * (size - 1))
         return influence
@@ -128,7 +128,7 @@ class Scored:
             return from_the_top(found) if nested else found
 
         sizes, value = sums(self.counts), self.observed.value
-        if self.observed.is_followed:
+        if self.observed.is_time_to_event:
             found = self.follow_up.incidence(
                 groups, self.counts, sizes, nested=nested, variance=variance
             )
@@ -151,7 +151,7 @@ class Scored:
         observed = self.observed
         if observed.kind == "continuous":
             return "" if np.ptp(observed.value) else "The outcome is the same in every patient."
-        when = f" by the horizon, {observed.horizon:g}" if observed.is_followed else ""
+        when = f" by the horizon, {observed.horizon:g}" if observed.is_time_to_event else ""
         if not observed.events:
             return f"There are no events{when}."
         if np.isnan(self.weights[0, 0]):

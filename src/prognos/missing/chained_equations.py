@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prognos.models.fill_in import Scale
+from prognos.models.fill_in import InputScale
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 BY_LEVEL = ("logistic", "multinomial")
@@ -29,7 +29,7 @@ class Target:
     block: slice  # its rows of the design
     predictors: Ints  # the other rows
     weights: Floats  # each patient's count where the variable is observed, otherwise 0
-    gaps: Ints  # the patients to fill
+    missing_values: Ints  # the patients to fill
     donors: Ints  # the patients to learn from, each as often as counted
     most_predictors: int
     settled: int  # the patients before this one have no gap, so their values never change
@@ -41,7 +41,9 @@ class Target:
 def draw_linear(design: Floats, target: Target, random: np.random.Generator) -> Floats:
     """Values from the posterior predictive distribution of a normal regression (Rubin 1987)."""
     _, drawn, sd = _draw_coefficients(design, target, random)
-    return (drawn @ design)[target.gaps] + sd * random.standard_normal(len(target.gaps))
+    return (drawn @ design)[target.missing_values] + sd * random.standard_normal(
+        len(target.missing_values)
+    )
 
 
 def draw_matches(design: Floats, target: Target, random: np.random.Generator) -> Ints:
@@ -52,9 +54,9 @@ def draw_matches(design: Floats, target: Target, random: np.random.Generator) ->
     keys = np.empty(len(target.donors), np.int64)
     origin, step = kernels.donor_keys(fitted @ design, target.donors, keys)
     keys.sort()
-    picks = random.random(len(target.gaps)) * min(DONORS, len(keys))
+    picks = random.random(len(target.missing_values)) * min(DONORS, len(keys))
     chosen = np.empty(len(picks), np.int64)
-    kernels.match(keys, origin, step, (drawn @ design)[target.gaps], picks, chosen)
+    kernels.match(keys, origin, step, (drawn @ design)[target.missing_values], picks, chosen)
     return chosen
 
 
@@ -93,13 +95,15 @@ class LevelModel:
         """A donor at a drawn level for each gap, with coefficients drawn about their mode."""
         target = self.target
         if len(target.examples) == 1:
-            return np.repeat(target.examples, len(target.gaps))
+            return np.repeat(target.examples, len(target.missing_values))
         root = self._fit(design, renew=last)
         drawn = self.coefficients.copy()
         noise = random.standard_normal(len(root)) @ root
         drawn[:, target.predictors] += noise.reshape(len(drawn), -1)
-        chances = _chances(drawn @ design.take(target.gaps, axis=1))
-        passed = (np.cumsum(chances, axis=0) <= random.random(len(target.gaps))).sum(axis=0)
+        chances = _chances(drawn @ design.take(target.missing_values, axis=1))
+        passed = (np.cumsum(chances, axis=0) <= random.random(len(target.missing_values))).sum(
+            axis=0
+        )
         return target.examples[(passed + 1) % len(target.examples)]
 
     def _fit(self, design: Floats, renew: bool) -> Floats:
@@ -155,9 +159,9 @@ class Variable:
     name: str
     method: str
     values: Floats  # numbers, or the codes of levels; NaN where empty
-    gaps: Flags
+    missing_values: Flags
     coded: Floats  # (columns, patients): as it enters the regressions
-    scale: Scale
+    scale: InputScale
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,7 @@ class Chain:
     """
 
     def __init__(self, variables: Sequence[Variable], counts: Floats, iterations: int) -> None:
-        incomplete = np.any([variable.gaps for variable in variables], axis=0)
+        incomplete = np.any([variable.missing_values for variable in variables], axis=0)
         order = np.argsort(incomplete, kind="stable")
         counts = counts[order]
         blocks = [_standardise(variable, order, counts) for variable in variables]
@@ -185,10 +189,12 @@ class Chain:
         self.steps: list[_Step] = []
         first, settled = 1, int(np.sum(~incomplete))
         for variable, (block, centre, spread) in zip(variables, blocks, strict=True):
-            if variable.gaps.any():
+            if variable.missing_values.any():
                 values = variable.values[order]
                 rows = slice(first, first + len(block))
-                target = self._target(variable, values, variable.gaps[order], counts, rows, settled)
+                target = self._target(
+                    variable, values, variable.missing_values[order], counts, rows, settled
+                )
                 self.steps.append(_Step(variable, target, values, centre, spread))
             first += len(block)
         # A lone incomplete variable depends on nothing imputed, so one cycle is exact.
@@ -203,7 +209,9 @@ class Chain:
         filled, models = [], {}
         for place, step in enumerate(self.steps):
             target = step.target
-            start = target.donors[random.integers(len(target.donors), size=len(target.gaps))]
+            start = target.donors[
+                random.integers(len(target.donors), size=len(target.missing_values))
+            ]
             filled.append(_copy_from(start, step, design))
             if step.variable.method in BY_LEVEL:
                 models[place] = LevelModel(target, len(design))
@@ -217,7 +225,7 @@ class Chain:
                     filled[place] = _copy_from(donors, step, design)
                 else:
                     drawn = draw_linear(design, step.target, random)
-                    design[step.target.block.start, step.target.gaps] = drawn
+                    design[step.target.block.start, step.target.missing_values] = drawn
                     filled[place] = step.variable.scale.undo(step.centre + step.spread * drawn)
                 if trace is not None:
                     trace[place, cycle:] = filled[place].sum(), filled[place] @ filled[place]
@@ -227,7 +235,7 @@ class Chain:
         self,
         variable: Variable,
         values: Floats,
-        gaps: Flags,
+        missing_values: Flags,
         counts: Floats,
         block: slice,
         settled: int,
@@ -246,7 +254,7 @@ class Chain:
             block=block,
             predictors=np.delete(np.arange(len(self.design)), block),
             weights=weights,
-            gaps=np.flatnonzero(gaps),
+            missing_values=np.flatnonzero(missing_values),
             donors=donors,
             most_predictors=most_predictors(int(np.count_nonzero(weights))),
             settled=settled,
@@ -263,7 +271,7 @@ def most_predictors(observed: int) -> int:
 
 def _copy_from(donors: Ints, step: _Step, design: Floats) -> Floats:
     for row in design[step.target.block]:
-        row[step.target.gaps] = row[donors]
+        row[step.target.missing_values] = row[donors]
     return step.values[donors]
 
 
@@ -283,7 +291,7 @@ def _standardise(variable: Variable, order: Ints, counts: Floats) -> tuple[Float
         spread = np.sqrt(block**2 @ weights)
         spread[spread <= 1e-13 * np.abs(centre)] = 1.0
         block /= spread[:, None]
-    applies = known | variable.gaps[order]
+    applies = known | variable.missing_values[order]
     if not applies.all():
         block = np.vstack([block, ~applies])
     return block, float(centre[0]), float(spread[0])

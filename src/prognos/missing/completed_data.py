@@ -13,17 +13,17 @@ from prognos.data.missing_values import complete_rows
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError, listed
 from prognos.missing.filling import mean_rule, normal_rule
-from prognos.missing.imputations import ImputedCells, unstack, values_of
+from prognos.missing.imputations import ImputedValues, unstack, values_of
 from prognos.missing.imputer import Imputer, columns_for
 from prognos.missing.report import (
-    Account,
-    account_of_cells,
-    account_of_gaps,
+    MissingDataReport,
+    report_imputations,
+    report_missing_values,
     run_imputer,
 )
-from prognos.missing.required_values import Needs, Source
+from prognos.missing.required_values import ReadsColumns, RequiredValues
 from prognos.missing.rules import AssumeNormal, Impute, Imputed, Missing, check_missing
-from prognos.models.fill_in import FillIn, Gaps
+from prognos.models.fill_in import FillIn, MissingValues
 from prognos.models.inputs import check_codes
 from prognos.numerics.arrays import Flags
 from prognos.numerics.rubin import check_poolable
@@ -32,7 +32,7 @@ from prognos.results.result import Result
 
 
 @dataclass(frozen=True, eq=False)
-class Completions:
+class CompletedData:
     """The completed cohorts, each made only when it is asked for.
 
     `replace(completions, outcome=other)` gives them for another outcome that was imputed too.
@@ -41,20 +41,20 @@ class Completions:
     columns: Columns  # in the user's order, with the gaps that are left to `keep` or `cells`
     outcome: Outcome
     labels: dict[str, str]
-    account: Account
+    report: MissingDataReport
     keep: Flags | None = None
-    cells: ImputedCells | None = None
+    imputations: ImputedValues | None = None
     imputer: Imputer | None = None  # what made the cells, unless they were made elsewhere
     fill_in: FillIn | None = None  # what filled the gaps, under a simple rule
     unfilled: Columns | None = None  # and the columns before it did
     true_or_false: frozenset[str] = frozenset()  # columns whose 1 the user knows as True
 
     def __len__(self) -> int:
-        return self.cells.m if self.cells else 1
+        return self.imputations.m if self.imputations else 1
 
     def __getitem__(self, number: int) -> Cohort:
         number = range(len(self))[number]
-        columns = self.cells.completed(number) if self.cells else self.columns
+        columns = self.imputations.completed(number) if self.imputations else self.columns
         cohort = make_cohort(columns, self.outcome, self.keep, self.labels)
         is_true = cohort.event_level == "1" and self.outcome.columns[-1] in self.true_or_false
         return replace(cohort, event_level="True") if is_true else cohort
@@ -64,13 +64,13 @@ class Completions:
 
     def annotate(self, result: Result) -> Result:
         """The result, with the notes, methods, tables and facts on missing data added."""
-        return self.account.add_to(result)
+        return self.report.add_to(result)
 
 
 def complete(
     data: Any,
     outcome: Outcome,
-    sources: Sequence[Source | str],
+    sources: Sequence[ReadsColumns | str],
     missing: Missing = "refuse",
     *,
     also: Sequence[str] = (),
@@ -78,16 +78,16 @@ def complete(
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress | bool | None = None,
-) -> Completions:
+) -> CompletedData:
     """Apply the rule `missing` to what the `sources` (models, formulas, risk columns) need.
 
     `also` names columns that are needed but are no predictors, such as subgroups.
     """
     check_missing(missing)
     frame = as_frame(data)
-    needs = Needs([check_outcome(outcome), *other_outcomes], [*sources, *also])
+    needs = RequiredValues([check_outcome(outcome), *other_outcomes], [*sources, *also])
     if isinstance(missing, Impute) and not missing.stacked:
-        imputable = [*Needs([], sources).names, *missing.auxiliary]
+        imputable = [*RequiredValues([], sources).names, *missing.auxiliary]
         _check_known(frame, [name for name in also if name not in imputable])
     if isinstance(missing, Impute | Imputed):
         sets = _imputed(frame, needs, missing, seed, jobs, progress)
@@ -100,60 +100,64 @@ def complete(
 
 
 def fill_in_apart(
-    data: Any, outcome: Outcome, sources: Mapping[str, Source | str]
-) -> tuple[Completions, list[Cohort]]:
+    data: Any, outcome: Outcome, sources: Mapping[str, ReadsColumns | str]
+) -> tuple[CompletedData, list[Cohort]]:
     """The patients with their gaps, and as each named model's own rule fills them."""
     each = {name: complete(data, outcome, [one], "fill_in") for name, one in sources.items()}
     columns = {n: c for one in each.values() for n, c in (one.unfilled or {}).items()}
-    gaps = Needs([outcome], list(sources.values())).gaps(columns)
-    account = account_of_gaps("fill_in", columns, gaps)
+    missing_values = RequiredValues([outcome], list(sources.values())).missing_values(columns)
+    report = report_missing_values("fill_in", columns, missing_values)
     for name, one in each.items():
-        account.notes += [f"{name}: {note}" for note in one.account.notes]
-        account.methods += [f"{name}: {text}" for text in one.account.methods]
-    unfilled = replace(next(iter(each.values())), columns=columns, account=account)
+        report.notes += [f"{name}: {note}" for note in one.report.notes]
+        report.methods += [f"{name}: {text}" for text in one.report.methods]
+    unfilled = replace(next(iter(each.values())), columns=columns, report=report)
     return unfilled, [one[0] for one in each.values()]
 
 
 def _not_imputed(
     frame: pd.DataFrame,
     outcome: Outcome,
-    sources: Sequence[Source | str],
-    needs: Needs,
+    sources: Sequence[ReadsColumns | str],
+    needs: RequiredValues,
     missing: Missing,
-) -> Completions:
+) -> CompletedData:
     """The one cohort that is left by refusing, dropping or simply filling the gaps."""
     helping = _helping(sources, frame) if missing == "fill_in" else []
     columns = read_columns(frame, [*needs.names, *helping])
-    gaps = needs.gaps(columns)
-    keep = complete_rows(gaps, missing, frame) if missing in ("refuse", "complete_cases") else None
+    missing_values = needs.missing_values(columns)
+    keep = (
+        complete_rows(missing_values, missing, frame)
+        if missing in ("refuse", "complete_cases")
+        else None
+    )
     name = missing if isinstance(missing, str) else "assume_normal"
-    account = account_of_gaps(name, columns, gaps)
+    report = report_missing_values(name, columns, missing_values)
     if keep is not None:
-        if gaps:
-            account.methods.append("Patients with a missing value were left out.")
-        return Completions(columns, outcome, labels_of(frame), account, keep)
-    predictors = Needs([], sources)
+        if missing_values:
+            report.methods.append("Patients with a missing value were left out.")
+        return CompletedData(columns, outcome, labels_of(frame), report, keep)
+    predictors = RequiredValues([], sources)
     rule = _simple_rule(missing, columns, predictors)
-    filled, changed = rule.fill(columns, predictors.gaps)
-    _check_filled(needs.gaps(filled), needs, name)
+    filled, changed = rule.fill(columns, predictors.missing_values)
+    _check_filled(needs.missing_values(filled), needs, name)
     if changed.any():
-        used = replace(rule, values={n: v for n, v in rule.values.items() if n in gaps})
-        account.methods.append(f"Without use of the outcome, {used.describe()}.")
-        account.notes.append(
+        used = replace(rule, values={n: v for n, v in rule.values.items() if n in missing_values})
+        report.methods.append(f"Without use of the outcome, {used.describe()}.")
+        report.notes.append(
             f"Gaps were filled in {changed.sum():,} of {len(frame):,} rows: {used.describe()}. "
             "The figures describe the model as used in that way."
         )
-    return Completions(filled, outcome, labels_of(frame), account, fill_in=rule, unfilled=columns)
+    return CompletedData(filled, outcome, labels_of(frame), report, fill_in=rule, unfilled=columns)
 
 
-def _helping(sources: Sequence[Source | str], frame: pd.DataFrame) -> list[str]:
+def _helping(sources: Sequence[ReadsColumns | str], frame: pd.DataFrame) -> list[str]:
     """The columns at hand that inform the models' fill-in rules."""
     rules = filter(None, (getattr(source, "fill_in", None) for source in sources))
     return [one.name for rule in rules for one in rule.inputs if one.name in frame.columns]
 
 
 def _check_known(frame: pd.DataFrame, names: Sequence[str]) -> None:
-    for name, flags in Needs([], names).gaps(read_columns(frame, names)).items():
+    for name, flags in RequiredValues([], names).missing_values(read_columns(frame, names)).items():
         raise PrognosError(
             f"Column '{name}' is missing in {flags.sum():,} rows (first in row "
             f"{flags.argmax() + 1}). It is no predictor, so it is not imputed unasked. Fill it in, "
@@ -161,17 +165,19 @@ def _check_known(frame: pd.DataFrame, names: Sequence[str]) -> None:
         )
 
 
-def _simple_rule(missing: Missing, columns: Columns, needs: Needs) -> FillIn:
+def _simple_rule(missing: Missing, columns: Columns, needs: RequiredValues) -> FillIn:
     if isinstance(missing, AssumeNormal):
         return normal_rule(missing, columns, needs.predictors)
     if missing == "mean":
-        gaps = needs.gaps(columns)
+        missing_values = needs.missing_values(columns)
         known = [n for n in needs.predictors if not np.isnan(values_of(columns[n])).all()]
-        return mean_rule(columns, dict.fromkeys([*known, *gaps]), needs.usage)
+        return mean_rule(columns, dict.fromkeys([*known, *missing_values]), needs.usage)
     if missing == "indicator":
         return FillIn()  # a model developed with indicators has no gaps
     rules = [
-        getattr(one, "fill_in", None) for one in needs.sources if Needs([], [one]).gaps(columns)
+        getattr(one, "fill_in", None)
+        for one in needs.sources
+        if RequiredValues([], [one]).missing_values(columns)
     ]
     if None in rules:
         raise PrognosError(
@@ -182,19 +188,19 @@ def _simple_rule(missing: Missing, columns: Columns, needs: Needs) -> FillIn:
     return next(filter(None, rules), FillIn())  # several models go through `fill_in_apart`
 
 
-def _check_filled(gaps: Gaps, needs: Needs, rule: str) -> None:
-    if not gaps:
+def _check_filled(missing_values: MissingValues, needs: RequiredValues, rule: str) -> None:
+    if not missing_values:
         return
     why = {
         "assume_normal": "AssumeNormal gives no value for that. Add one",
         "indicator": "The model has no missing indicator for that. Develop it with one",
         "impute": "The imputations leave that empty. Impute those columns too",
     }.get(rule, "The rule does not cover that. Fill it in")
-    if not gaps.keys().isdisjoint(needs.outcome_columns) and rule != "impute":
+    if not missing_values.keys().isdisjoint(needs.outcome_columns) and rule != "impute":
         why = "A simple rule never fills in an outcome. Leave those rows out"
     where = listed(
         f"'{name}' in {flags.sum():,} (first in row {flags.argmax() + 1})"
-        for name, flags in gaps.items()
+        for name, flags in missing_values.items()
     )
     raise PrognosError(
         f"Values are still missing: {where}. {why}, or use missing=Impute() or "
@@ -204,44 +210,44 @@ def _check_filled(gaps: Gaps, needs: Needs, rule: str) -> None:
 
 def _imputed(
     frame: pd.DataFrame,
-    needs: Needs,
+    needs: RequiredValues,
     missing: Impute | Imputed,
     seed: int,
     jobs: int | None,
     progress: Progress | bool | None,
-) -> Completions:
+) -> CompletedData:
     imputer = None
     if isinstance(missing, Impute) and not missing.stacked:
         check_poolable(missing.m)
         imputer = Imputer(read_columns(frame, columns_for(needs, missing)), needs, missing)
-        cells, account = run_imputer(imputer, seed, jobs, progress)
+        imputations, report = run_imputer(imputer, seed, jobs, progress)
     else:
-        cells, account = _made_before(frame, needs, missing)
-        check_poolable(cells.m)
-        for number in range(cells.m):
-            _check_filled(needs.gaps(cells.completed(number)), needs, "impute")
+        imputations, report = _made_before(frame, needs, missing)
+        check_poolable(imputations.m)
+        for number in range(imputations.m):
+            _check_filled(needs.missing_values(imputations.completed(number)), needs, "impute")
     labels, outcome = labels_of(frame), needs.outcomes[0]
-    if not cells.rows:
-        account.notes.append("No value that was needed was missing, so nothing was imputed.")
-        return Completions(cells.columns, outcome, labels, account, imputer=imputer)
-    facts = account.facts["missing"]
-    account.notes.append(
-        f"{facts['incomplete']:,} of {len(cells.columns[needs.names[0]]):,} rows had missing "
-        f"values. The figures are pooled over {cells.m} imputations."
+    if not imputations.rows:
+        report.notes.append("No value that was needed was missing, so nothing was imputed.")
+        return CompletedData(imputations.columns, outcome, labels, report, imputer=imputer)
+    facts = report.facts["missing"]
+    report.notes.append(
+        f"{facts['incomplete']:,} of {len(imputations.columns[needs.names[0]]):,} rows had missing "
+        f"values. The figures are pooled over {imputations.m} imputations."
     )
-    return Completions(cells.columns, outcome, labels, account, None, cells, imputer)
+    return CompletedData(imputations.columns, outcome, labels, report, None, imputations, imputer)
 
 
 def _made_before(
-    frame: pd.DataFrame, needs: Needs, missing: Impute | Imputed
-) -> tuple[ImputedCells, Account]:
+    frame: pd.DataFrame, needs: RequiredValues, missing: Impute | Imputed
+) -> tuple[ImputedValues, MissingDataReport]:
     if isinstance(missing, Impute):
-        cells = unstack(frame, str(missing.stacked), missing.patient, needs.names)[1]
+        imputations = unstack(frame, str(missing.stacked), missing.patient, needs.names)[1]
     else:
-        cells = missing.cells.for_columns(read_columns(frame, needs.names))
-    account = account_of_cells(cells, needs.gaps(cells.columns))
+        imputations = missing.imputations.for_columns(read_columns(frame, needs.names))
+    report = report_imputations(imputations, needs.missing_values(imputations.columns))
     if isinstance(missing, Result) and missing.methods:
-        account.methods += missing.methods
+        report.methods += missing.methods
         held = missing.facts["missing"].get("imputed_from", needs.outcome_columns)
         if absent := [name for name in needs.outcome_columns if name not in held]:
             raise PrognosError(
@@ -249,5 +255,5 @@ def _made_before(
                 "biases every association towards none. Give impute() the outcome."
             )
     else:
-        account.methods.append(f"Missing values had been imputed {cells.m} times beforehand.")
-    return cells, account
+        report.methods.append(f"Missing values had been imputed {imputations.m} times beforehand.")
+    return imputations, report

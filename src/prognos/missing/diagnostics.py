@@ -7,59 +7,68 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
-from prognos.missing.imputations import ImputedCells, values_of
-from prognos.models.fill_in import Gaps
+from prognos.missing.imputations import ImputedValues, values_of
+from prognos.models.fill_in import MissingValues
 from prognos.models.provenance import FEWEST_TO_DESCRIBE
 from prognos.numerics.arrays import Flags, Floats
 
 MOST_PATTERNS, MOST_LEVELS, BINS = 15, 12, 16
 
 
-def gap_tables(columns: Columns, gaps: Gaps) -> dict[str, pd.DataFrame]:
+def missing_value_tables(
+    columns: Columns, missing_values: MissingValues
+) -> dict[str, pd.DataFrame]:
     """Completeness by variable and by patient, patterns, and those with and without gaps."""
     size = len(next(iter(columns.values())))
-    missing = np.array([gaps[name].sum() if name in gaps else 0 for name in columns])
+    missing = np.array(
+        [missing_values[name].sum() if name in missing_values else 0 for name in columns]
+    )
     empty = np.array([is_missing(column).sum() for column in columns.values()])
     by_variable = pd.DataFrame({"variable": list(columns), "missing": missing})
     by_variable["share"] = missing / np.maximum(size - empty + missing, 1)
     by_variable["not_applicable"] = empty - missing
-    per_patient = sum(gaps.values(), np.zeros(size, int))
+    per_patient = sum(missing_values.values(), np.zeros(size, int))
     patients = np.bincount(per_patient)
     by_patient = pd.DataFrame({"gaps": np.arange(len(patients)), "patients": patients})
     tables = {
         "missing_by_variable": by_variable,
         "missing_by_patient": by_patient.assign(share=patients / size),
     }
-    if gaps:
-        tables["missing_patterns"] = _patterns([gaps[n] for n in columns if n in gaps], size)
+    if missing_values:
+        tables["missing_patterns"] = _patterns(
+            [missing_values[n] for n in columns if n in missing_values], size
+        )
     if FEWEST_TO_DESCRIBE <= patients[0] <= size - FEWEST_TO_DESCRIBE:
         tables["missing_comparison"] = _comparison(columns, per_patient > 0)
     return tables
 
 
-def _patterns(gaps: Sequence[Flags], size: int) -> pd.DataFrame:
+def _patterns(missing_values: Sequence[Flags], size: int) -> pd.DataFrame:
     """A pattern has an x for each gap and a dot otherwise, over the variables with any gap."""
-    packed = np.ascontiguousarray(np.packbits(gaps, axis=0).T)
+    packed = np.ascontiguousarray(np.packbits(missing_values, axis=0).T)
     codes = np.zeros(size, np.int64)
     for byte in packed.T:
         codes = pd.factorize(codes * 256 + byte)[0]
     counts = np.bincount(codes)
     commonest = np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
     examples = [int((codes == code).argmax()) for code in commonest]
-    patterns = ["".join("x" if gap[row] else "." for gap in gaps) for row in examples]
+    patterns = ["".join("x" if gap[row] else "." for gap in missing_values) for row in examples]
     patients = counts[commonest]
     if patients.sum() < size:
         patterns, patients = [*patterns, "other"], np.append(patients, size - patients.sum())
     return pd.DataFrame({"pattern": patterns, "patients": patients, "share": patients / size})
 
 
-def _comparison(columns: Columns, has_gap: Flags) -> pd.DataFrame:
+def _comparison(columns: Columns, is_incomplete: Flags) -> pd.DataFrame:
     """Means or shares, and their difference in pooled standard deviations."""
     rows = []
     for name, column in columns.items():
         values = values_of(column)
         known = ~np.isnan(values)
-        groups = values[np.flatnonzero(known & ~has_gap)], values[np.flatnonzero(known & has_gap)]
+        groups = (
+            values[np.flatnonzero(known & ~is_incomplete)],
+            values[np.flatnonzero(known & is_incomplete)],
+        )
         if min(map(len, groups)) < FEWEST_TO_DESCRIBE:
             continue
         if not isinstance(column, Categories):
@@ -80,15 +89,15 @@ def _contrast(complete: Any, incomplete: Any) -> list[Any]:
     return [*means, (means[1] - means[0]) / spread, ""]
 
 
-def imputed_distribution(cells: ImputedCells) -> pd.DataFrame:
+def imputed_distribution(imputations: ImputedValues) -> pd.DataFrame:
     """The shares of observed and of imputed values at each level, or between limits."""
     parts = []
-    for name, drawn in cells.values.items():
-        observed = values_of(cells.columns[name])
+    for name, drawn in imputations.values.items():
+        observed = values_of(imputations.columns[name])
         observed = np.sort(observed[~np.isnan(observed)])
         if not len(observed) or np.isnan(drawn).all():
             continue
-        bins, cuts = _bins(cells.columns[name], observed, drawn[0])
+        bins, cuts = _bins(imputations.columns[name], observed, drawn[0])
         shares = np.array([_shares(np.sort(one[~np.isnan(one)]), cuts) for one in drawn])
         bins |= {
             "observed": _shares(observed, cuts),
@@ -123,10 +132,10 @@ def _shares(ordered: Floats, cuts: Floats) -> Floats:
     return np.diff(ends) / max(len(ordered), 1)
 
 
-def trace_table(traces: Sequence[Mapping[str, Floats]], cells: ImputedCells) -> pd.DataFrame:
+def trace_table(traces: Sequence[Mapping[str, Floats]], imputations: ImputedValues) -> pd.DataFrame:
     """The mean and SD of each column's imputed values (a category's codes) after each cycle."""
     parts = []
-    for name, rows in cells.rows.items():
+    for name, rows in imputations.rows.items():
         mean, square = np.moveaxis(np.array([one[name] for one in traces]) / len(rows), -1, 0)
         imputation, iteration = np.indices(mean.shape) + 1
         sd = np.sqrt(np.maximum(square - mean**2, 0))

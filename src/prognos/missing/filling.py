@@ -11,10 +11,10 @@ from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.evaluate import evaluate
 from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.tree import Name, Node, Number, Text, call, substitute
-from prognos.missing.required_values import Usage
+from prognos.missing.required_values import PredictorUse
 from prognos.missing.rules import AssumeNormal
 from prognos.models.equation import Equation
-from prognos.models.fill_in import FillIn, JointInput, Scale
+from prognos.models.fill_in import FillIn, InputScale, JointInput
 from prognos.models.provenance import FEWEST_TO_DESCRIBE
 from prognos.numerics.arrays import Floats
 
@@ -75,7 +75,7 @@ class Indicators:
         return {**self.filled, **self.flags}
 
 
-def mean_rule(columns: Columns, names: Iterable[str], usage: Usage) -> FillIn:
+def mean_rule(columns: Columns, names: Iterable[str], usage: PredictorUse) -> FillIn:
     """Each column's mean or, if it is used as a category, its commonest level."""
     values: dict[str, float | str] = {}
     for name in names:
@@ -124,7 +124,9 @@ def normal_rule(rule: AssumeNormal, columns: Columns, predictors: Sequence[str])
     return FillIn(values)
 
 
-def joint_inputs(columns: Columns, names: Iterable[str], usage: Usage) -> tuple[JointInput, ...]:
+def joint_inputs(
+    columns: Columns, names: Iterable[str], usage: PredictorUse
+) -> tuple[JointInput, ...]:
     """How the named columns are coded in a joint rule."""
     inputs = []
     for name in names:
@@ -134,10 +136,10 @@ def joint_inputs(columns: Columns, names: Iterable[str], usage: Usage) -> tuple[
         if isinstance(column, Categories) or usage.has_levels(name, column):
             inputs.append(JointInput(name, as_categories(column).levels))
         else:
-            scale = usage.scales.get(name, Scale())
+            scale = usage.scales.get(name, InputScale())
             low, high = float(np.nanmin(column)), float(np.nanmax(column))
             inputs.append(
-                JointInput(name, (), scale if scale.holds(column) else Scale(), low, high)
+                JointInput(name, (), scale if scale.holds(column) else InputScale(), low, high)
             )
     return tuple(inputs)
 

@@ -21,7 +21,7 @@ PATIENT_COLUMNS = (".id", "_mi_id", "_mi")
 
 
 @dataclass(frozen=True, eq=False)
-class ImputedCells:
+class ImputedValues:
     """The incomplete `columns` and, for each with gaps, its `rows` and their `values` (m, gaps).
 
     A category's values are its codes. NaN is a cell that does not apply in that imputation.
@@ -49,7 +49,7 @@ class ImputedCells:
             columns[name] = with_values(columns[name], rows, self.values[name][numbers].ravel())
         return columns
 
-    def for_columns(self, columns: Columns) -> "ImputedCells":
+    def for_columns(self, columns: Columns) -> "ImputedValues":
         """The cells of these columns, which must be those that were imputed."""
         size = len(next(iter(self.columns.values())))
         for name, column in columns.items():
@@ -62,18 +62,18 @@ class ImputedCells:
                 )
         rows = {name: self.rows[name] for name in columns if name in self.rows}
         columns = {name: self.columns.get(name, column) for name, column in columns.items()}
-        return ImputedCells(columns, rows, {name: self.values[name] for name in rows}, self.m)
+        return ImputedValues(columns, rows, {name: self.values[name] for name in rows}, self.m)
 
-    def take(self, patients: Ints) -> "ImputedCells":
+    def take(self, patients: Ints) -> "ImputedValues":
         """The cells of some distinct patients, in the order given."""
         rows, values = {}, {}
-        for name, gaps in self.rows.items():
+        for name, missing_values in self.rows.items():
             place = np.full(len(self.columns[name]), -1)
-            place[gaps] = np.arange(len(gaps))
+            place[missing_values] = np.arange(len(missing_values))
             rows[name] = np.flatnonzero(place[patients] >= 0)
             values[name] = self.values[name][:, place[patients[rows[name]]]]
         columns = {name: column[patients] for name, column in self.columns.items()}
-        return ImputedCells(columns, rows, values, self.m)
+        return ImputedValues(columns, rows, values, self.m)
 
 
 def values_of(column: Column) -> Floats:
@@ -101,7 +101,7 @@ def patient_column(frame: pd.DataFrame, patient: str | None) -> str | None:
 
 def unstack(
     frame: pd.DataFrame, numbering: str, patient: str | None, names: Sequence[str]
-) -> tuple[pd.DataFrame, ImputedCells]:
+) -> tuple[pd.DataFrame, ImputedValues]:
     """One row for each patient, and the imputed cells of the named columns.
 
     Imputation 0, if there is one, is the data with their gaps; a later one may then list only the
@@ -130,7 +130,7 @@ def unstack(
             rows[name] = np.flatnonzero(differs.any(axis=0))
             values[name] = drawn[:, rows[name]]
             columns[name] = with_values(columns[name], rows[name], np.nan)
-    return frame.iloc[sets[0]].reset_index(drop=True), ImputedCells(
+    return frame.iloc[sets[0]].reset_index(drop=True), ImputedValues(
         columns, rows, values, len(completed)
     )
 

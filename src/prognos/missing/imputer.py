@@ -9,10 +9,10 @@ from prognos.data.columns import Column, Columns, Dates, as_categories, is_missi
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_predictors
-from prognos.missing.imputations import ImputedCells, values_of
-from prognos.missing.required_values import MOST_LEVELS, Needs, Usage
+from prognos.missing.imputations import ImputedValues, values_of
+from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
 from prognos.missing.rules import Impute
-from prognos.models.fill_in import Scale
+from prognos.models.fill_in import InputScale
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 FEWEST_OBSERVED = 2
@@ -20,7 +20,7 @@ Draw = dict[str, Floats]  # one imputation: each column's values at its gaps
 
 
 @dataclass(frozen=True, eq=False)
-class FollowUp:
+class FollowUpTerms:
     """A time that enters the imputation model as cumulative hazards (White and Royston 2009)."""
 
     time: Floats
@@ -39,7 +39,7 @@ class FollowUp:
         return np.cumsum(np.array(events) / np.maximum(at_risk, 1), axis=1)[:, place]
 
 
-def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, FollowUp]:
+def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, FollowUpTerms]:
     """Each time-to-event outcome's follow-up, under the name of its (last) column of time."""
     found = {}
     for outcome in outcomes:
@@ -53,12 +53,17 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
                     f"missing in row {np.isnan(time).argmax() + 1}). Give follow-up as one "
                     "column of times, or leave those rows out."
                 )
-            found[outcome.columns[-2]] = FollowUp(time, outcome.events(columns).status)
+            found[outcome.columns[-2]] = FollowUpTerms(time, outcome.events(columns).status)
     return found
 
 
 def make_variable(
-    name: str, column: Column, gaps: Flags, rule: Impute, usage: Usage, is_time: bool
+    name: str,
+    column: Column,
+    missing_values: Flags,
+    rule: Impute,
+    usage: PredictorUse,
+    is_time: bool,
 ) -> Variable | None:
     """The column as a variable, or None if it has too many levels to predict others."""
     values = values_of(column)
@@ -69,12 +74,14 @@ def make_variable(
     if is_time and isinstance(rule.methods, dict) and rule.methods.get(name, "pmm") != "pmm":
         raise PrognosError(f"The follow-up time '{name}' can be imputed only by 'pmm'.")
     if method not in BY_LEVEL:
-        scale = Scale() if has_levels else _scale(name, column, rule, usage)
-        return Variable(name, method, values, gaps, scale.apply(values)[None], scale)
+        scale = InputScale() if has_levels else _scale(name, column, rule, usage)
+        return Variable(name, method, values, missing_values, scale.apply(values)[None], scale)
     if len(distinct) <= MOST_LEVELS:
         compared = distinct[1:] if len(distinct) > 1 else np.array([np.nan])
-        return Variable(name, method, values, gaps, values == compared[:, None], Scale())
-    if gaps.any():
+        return Variable(
+            name, method, values, missing_values, values == compared[:, None], InputScale()
+        )
+    if missing_values.any():
         raise PrognosError(
             f"Column '{name}' cannot be imputed: it has {len(distinct):,} levels, and the limit "
             f"is {MOST_LEVELS}. Merge levels, or leave the column out."
@@ -100,13 +107,13 @@ def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
     )
 
 
-def _scale(name: str, column: Column, rule: Impute, usage: Usage) -> Scale:
+def _scale(name: str, column: Column, rule: Impute, usage: PredictorUse) -> InputScale:
     values = values_of(column)
-    scale = usage.scales.get(name, Scale())
+    scale = usage.scales.get(name, InputScale())
     if name not in rule.scales:
-        return scale if scale.holds(values) and not isinstance(column, Dates) else Scale()
+        return scale if scale.holds(values) and not isinstance(column, Dates) else InputScale()
     if scale.kind != rule.scales[name]:
-        scale = Scale(rule.scales[name])
+        scale = InputScale(rule.scales[name])
     if not scale.holds(values):
         row = int((np.isnan(scale.apply(values)) & ~np.isnan(values)).argmax())
         raise PrognosError(
@@ -116,7 +123,7 @@ def _scale(name: str, column: Column, rule: Impute, usage: Usage) -> Scale:
     return scale
 
 
-def columns_for(needs: Needs, rule: Impute) -> list[str]:
+def columns_for(needs: RequiredValues, rule: Impute) -> list[str]:
     """The names of all columns that the imputation reads."""
     return list(dict.fromkeys([*needs.names, *rule.auxiliary, *([rule.by] if rule.by else [])]))
 
@@ -124,14 +131,14 @@ def columns_for(needs: Needs, rule: Impute) -> list[str]:
 class Imputer:
     """Checks the request against the columns once. `sampler` then serves any sample of them."""
 
-    def __init__(self, columns: Columns, needs: Needs, rule: Impute) -> None:
+    def __init__(self, columns: Columns, needs: RequiredValues, rule: Impute) -> None:
         self.columns, self.needs, self.rule = columns, needs, rule
         self.size = len(next(iter(columns.values())))
         self.groups = _groups(columns, rule.by)
         _check_named(rule, columns_for(needs, rule))
-        self.gaps = needs.gaps(columns)
-        conditions = (needs.usage.conditions.get(name, set()) for name in self.gaps)
-        self.conditional = any(not read.isdisjoint(self.gaps) for read in conditions)
+        self.missing_values = needs.missing_values(columns)
+        conditions = (needs.usage.conditions.get(name, set()) for name in self.missing_values)
+        self.conditional = any(not read.isdisjoint(self.missing_values) for read in conditions)
         self.follow_ups = follow_ups(columns, needs.outcomes)
         self.variables: list[Variable] = []
         self.notes: list[str] = []
@@ -145,16 +152,18 @@ class Imputer:
         """Ready to impute these `patients` (all, by default), learning from each `counts` times."""
         patients = np.arange(self.size) if patients is None else patients
         counts = np.ones(len(patients)) if counts is None else counts
-        rows = {name: np.flatnonzero(flags[patients]) for name, flags in self.gaps.items()}
+        rows = {
+            name: np.flatnonzero(flags[patients]) for name, flags in self.missing_values.items()
+        }
         group_of = self.groups[0][patients]
         order = np.argsort(group_of, kind="stable")
         parts = []
         for members in np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1):
             variables = self._variables(patients[members], counts[members], group_of[members[0]])
             places = {
-                one.name: np.searchsorted(rows[one.name], members[one.gaps])
+                one.name: np.searchsorted(rows[one.name], members[one.missing_values])
                 for one in variables
-                if one.name in rows and one.gaps.any()
+                if one.name in rows and one.missing_values.any()
             }
             if places:
                 parts.append((Chain(variables, counts[members], self.rule.iterations), places))
@@ -163,11 +172,11 @@ class Imputer:
 
     def _add(self, name: str) -> None:
         column = self.columns[name]
-        gaps = self.gaps.get(name, np.zeros(self.size, bool))
+        missing_values = self.missing_values.get(name, np.zeros(self.size, bool))
         if name not in self.needs.names:
-            gaps = is_missing(column)
+            missing_values = is_missing(column)
         is_time = name in self.follow_ups
-        variable = make_variable(name, column, gaps, self.rule, self.needs.usage, is_time)
+        variable = make_variable(name, column, missing_values, self.rule, self.needs.usage, is_time)
         if variable is None:
             self.notes.append(
                 f"'{name}' has over {MOST_LEVELS} levels, so it was not used to impute the others."
@@ -178,10 +187,10 @@ class Imputer:
     def _variables(self, patients: Ints, counts: Floats, group: int) -> list[Variable]:
         chosen = []
         for one in self.variables:
-            values, gaps = one.values[patients], one.gaps[patients]
+            values, missing_values = one.values[patients], one.missing_values[patients]
             observed = int(counts @ ~np.isnan(values))
-            if gaps.any() and observed < FEWEST_OBSERVED:
-                if one.name not in self.gaps and self.rule.by:
+            if missing_values.any() and observed < FEWEST_OBSERVED:
+                if one.name not in self.missing_values and self.rule.by:
                     continue  # an auxiliary column that this cohort did not record
                 where = f" where {self.rule.by} is {self.groups[1][group]}" if self.rule.by else ""
                 raise PrognosError(
@@ -193,7 +202,7 @@ class Imputer:
                 coded = self.follow_ups[one.name].hazards(patients, counts)
             else:
                 coded = one.coded[:, patients]
-            chosen.append(replace(one, values=values, gaps=gaps, coded=coded))
+            chosen.append(replace(one, values=values, missing_values=missing_values, coded=coded))
         return chosen
 
 
@@ -204,7 +213,9 @@ class Sampler:
     columns: Columns
     rows: Mapping[str, Ints]
     parts: Sequence[tuple[Chain, Mapping[str, Ints]]]
-    conditional: Needs | None  # given if an imputed value decides whether another cell applies
+    conditional: (
+        RequiredValues | None
+    )  # given if an imputed value decides whether another cell applies
 
     def draw(self, random: np.random.Generator, trace: dict[str, Floats] | None = None) -> Draw:
         """One imputation. To `trace` it adds each cycle's sum and sum of squares, by column."""
@@ -219,7 +230,7 @@ class Sampler:
                         trace[name] = trace.get(name, 0.0) + sums[at]
         if self.conditional is None:
             return drawn
-        completed = self.cells([drawn], 1).completed(0)
+        completed = self.imputations([drawn], 1).completed(0)
         kept = self.conditional.without_inapplicable(completed, self.rows)
         return {name: values_of(kept[name][rows]) for name, rows in self.rows.items()}
 
@@ -228,13 +239,13 @@ class Sampler:
         """How many cycles the longest chain runs."""
         return max((chain.cycles for chain, _ in self.parts), default=1)
 
-    def cells(self, draws: Iterable[Draw], m: int) -> ImputedCells:
+    def imputations(self, draws: Iterable[Draw], m: int) -> ImputedValues:
         """Collect `m` draws."""
         values = {name: np.empty((m, len(rows))) for name, rows in self.rows.items()}
         for number, draw in enumerate(draws):
             for name, drawn in draw.items():
                 values[name][number] = drawn
-        return ImputedCells(self.columns, self.rows, values, m)
+        return ImputedValues(self.columns, self.rows, values, m)
 
     def notes(self) -> list[str]:
         """Which columns had too few observed values for all their predictors."""

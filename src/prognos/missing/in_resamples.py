@@ -9,9 +9,9 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.missing.filling import joint_inputs, joint_rule
-from prognos.missing.imputations import ImputedCells
+from prognos.missing.imputations import ImputedValues
 from prognos.missing.imputer import Imputer
-from prognos.missing.required_values import Needs
+from prognos.missing.required_values import RequiredValues
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
@@ -21,32 +21,34 @@ _SETS_FOR_RULE = 5  # within a resample; means and covariances hardly change wit
 
 @dataclass(frozen=True, eq=False)
 class ImputedCohort:
-    """A cohort with its imputations. `cohort` is the first of them, and `cells` share its order."""
+    """A cohort with its imputations. `cohort` is the first of them, and `imputations` share its order."""
 
     cohort: Cohort
-    cells: ImputedCells
+    imputations: ImputedValues
     imputer: Imputer | None  # None if the imputations were made elsewhere
-    predictors: Needs
+    predictors: RequiredValues
     as_used: bool  # whether models are scored with gaps filled by their own rule
     holds_out: bool  # whether patients counted 0 times are a test set, not a bootstrap's leftovers
     seed: int
 
     def completed(self, number: int) -> Cohort:
         """One imputation of all patients."""
-        return replace(self.cohort, columns=self.cells.completed(number))
+        return replace(self.cohort, columns=self.imputations.completed(number))
 
-    def within(self, counts: Floats, m: int, *place: int) -> ImputedCells:
+    def within(self, counts: Floats, m: int, *place: int) -> ImputedValues:
         """`m` imputations learned from the patients as counted. The others' cells mean nothing."""
         if self.imputer is None:
-            return replace(self.cells, m=m)
+            return replace(self.imputations, m=m)
         inside = np.flatnonzero(counts)
         sampler = self.imputer.sampler(self.cohort.rows[inside], counts[inside])
         random = stream(self.seed, Purpose.IMPUTATION_IN_RESAMPLE, *place)
-        cells = sampler.cells((sampler.draw(random) for _ in range(m)), m)
-        rows = {name: inside[gaps] for name, gaps in cells.rows.items()}
-        return ImputedCells(self.cohort.columns, rows, cells.values, m)
+        imputations = sampler.imputations((sampler.draw(random) for _ in range(m)), m)
+        rows = {name: inside[missing_values] for name, missing_values in imputations.rows.items()}
+        return ImputedValues(self.cohort.columns, rows, imputations.values, m)
 
-    def to_test(self, learned: ImputedCells, counts: Floats, number: int, original: int) -> Columns:
+    def to_test(
+        self, learned: ImputedValues, counts: Floats, number: int, original: int
+    ) -> Columns:
         """The values on which a resample's model is tested, given its own imputations.
 
         Held-out patients are imputed on their own (Wahl 2016): imputed from the training patients
@@ -56,7 +58,7 @@ class ImputedCohort:
             sets = map(learned.completed, range(min(learned.m, _SETS_FOR_RULE)))
             return self.filled_by(joint_rule(self._inputs, sets, counts))
         if not self.holds_out:
-            return self.cells.completed(original)
+            return self.imputations.completed(original)
         try:
             return self.within(1.0 * (counts == 0), 1, Purpose.HELD_OUT, number).completed(0)
         except PrognosError:
@@ -68,11 +70,11 @@ class ImputedCohort:
     @cached_property
     def fill_in(self) -> FillIn:
         """The final model's rule for gaps."""
-        return joint_rule(self._inputs, map(self.cells.completed, range(self.cells.m)))
+        return joint_rule(self._inputs, map(self.imputations.completed, range(self.imputations.m)))
 
     def filled_by(self, rule: FillIn) -> Columns:
         """The patients' own values, with their gaps filled by a rule."""
-        return rule.fill(self.cells.columns, self.predictors.gaps)[0]
+        return rule.fill(self.imputations.columns, self.predictors.missing_values)[0]
 
     def first_scored(self) -> Cohort:
         """The patients as the final model first meets them."""

@@ -8,10 +8,10 @@ import pandas as pd
 from prognos.data.columns import Columns
 from prognos.data.outcomes import TimeToEvent
 from prognos.errors import check_count, listed
-from prognos.missing.diagnostics import gap_tables, imputed_distribution, trace_table
-from prognos.missing.imputations import ImputedCells
+from prognos.missing.diagnostics import imputed_distribution, missing_value_tables, trace_table
+from prognos.missing.imputations import ImputedValues
 from prognos.missing.imputer import Draw, Imputer, Sampler
-from prognos.models.fill_in import Gaps
+from prognos.models.fill_in import MissingValues
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.parallel.workers import Progress, run_tasks
@@ -27,7 +27,7 @@ _METHOD_WORDS = {
 
 
 @dataclass
-class Account:
+class MissingDataReport:
     """What a result says about the missing data."""
 
     notes: list[str] = field(default_factory=list)
@@ -44,19 +44,21 @@ class Account:
         return result
 
 
-def account_of_gaps(rule: str, columns: Columns, gaps: Gaps) -> Account:
+def report_missing_values(
+    rule: str, columns: Columns, missing_values: MissingValues
+) -> MissingDataReport:
     """The tables and facts that every rule for missing values reports."""
-    if not gaps:
-        return Account(facts={"missing": {"rule": rule, "incomplete": 0}})
-    tables = gap_tables(columns, gaps)
+    if not missing_values:
+        return MissingDataReport(facts={"missing": {"rule": rule, "incomplete": 0}})
+    tables = missing_value_tables(columns, missing_values)
     patients = tables["missing_by_patient"]["patients"]
     facts = {"rule": rule, "incomplete": int(patients[1:].sum()), "rows": int(patients.sum())}
-    return Account(tables=tables, facts={"missing": facts})
+    return MissingDataReport(tables=tables, facts={"missing": facts})
 
 
 def run_imputer(
     imputer: Imputer, seed: int, jobs: int | None, progress: Progress | bool | None
-) -> tuple[ImputedCells, Account]:
+) -> tuple[ImputedValues, MissingDataReport]:
     """All `m` imputations of the whole data set."""
     check_count("seed", seed)
     rule, sampler = imputer.rule, imputer.sampler()
@@ -69,26 +71,30 @@ def run_imputer(
     answers = run_tasks(
         _draw, (sampler, seed), range(rule.m), label="Imputing", jobs=jobs, progress=progress
     )
-    cells = sampler.cells(map(keep, answers), rule.m)
-    account = account_of_cells(cells, imputer.needs.gaps(cells.columns))
-    account.notes += [*imputer.notes, *sampler.notes()]
-    if cells.rows:
-        account.methods.append(_described(imputer, sampler.cycles))
-        account.tables["imputation_trace"] = trace_table(traces[:TRACED], cells)
-        methods = {one.name: one.method for one in imputer.variables if one.name in cells.rows}
-        by_variable = account.tables["missing_by_variable"]
+    imputations = sampler.imputations(map(keep, answers), rule.m)
+    report = report_imputations(imputations, imputer.needs.missing_values(imputations.columns))
+    report.notes += [*imputer.notes, *sampler.notes()]
+    if imputations.rows:
+        report.methods.append(_described(imputer, sampler.cycles))
+        report.tables["imputation_trace"] = trace_table(traces[:TRACED], imputations)
+        methods = {
+            one.name: one.method for one in imputer.variables if one.name in imputations.rows
+        }
+        by_variable = report.tables["missing_by_variable"]
         by_variable["method"] = [methods.get(name, "") for name in by_variable["variable"]]
-    account.facts["missing"] |= {"imputed_from": list(imputer.columns)}
-    return cells, account
+    report.facts["missing"] |= {"imputed_from": list(imputer.columns)}
+    return imputations, report
 
 
-def account_of_cells(cells: ImputedCells, gaps: Gaps) -> Account:
+def report_imputations(
+    imputations: ImputedValues, missing_values: MissingValues
+) -> MissingDataReport:
     """The gaps, and the imputed values beside the observed ones."""
-    account = account_of_gaps("impute", cells.columns, gaps)
-    if cells.rows:
-        account.facts["missing"]["imputations"] = cells.m
-        account.tables["imputed_distribution"] = imputed_distribution(cells)
-    return account
+    report = report_missing_values("impute", imputations.columns, missing_values)
+    if imputations.rows:
+        report.facts["missing"]["imputations"] = imputations.m
+        report.tables["imputed_distribution"] = imputed_distribution(imputations)
+    return report
 
 
 def _draw(shared: tuple[Sampler, int], number: int) -> tuple[Draw, dict[str, Floats]]:
@@ -104,7 +110,7 @@ def _described(imputer: Imputer, cycles: int) -> str:
     rule = imputer.rule
     by_method: dict[str, list[str]] = {}
     for one in imputer.variables:
-        if one.gaps.any():
+        if one.missing_values.any():
             by_method.setdefault(_METHOD_WORDS[one.method], []).append(one.scale.describe(one.name))
     how = "; ".join(f"{listed(names, 30)} by {words}" for words, names in by_method.items())
     held = "all the other variables"

@@ -11,12 +11,12 @@ import numpy as np
 from prognos.data.columns import Categories, Column, Columns, is_missing
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_choice
-from prognos.expressions.evaluate import gaps as gaps_in
+from prognos.expressions.evaluate import missing_values as missing_values_in
 from prognos.expressions.formula import Formula
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import Call, Name, Node, Number, call, names, walk
 from prognos.missing.imputations import with_values
-from prognos.models.fill_in import Gaps, Scale
+from prognos.models.fill_in import InputScale, MissingValues
 from prognos.numerics.arrays import Ints
 
 MOST_LEVELS = 50
@@ -25,10 +25,10 @@ _TESTS_ITS_ARGUMENTS = ("==", "!=", "and", "or", "not")
 
 
 @dataclass
-class Usage:
+class PredictorUse:
     """`uses` counts an input's appearances, and `tests` those as a level or a condition."""
 
-    scales: dict[str, Scale] = field(default_factory=dict)
+    scales: dict[str, InputScale] = field(default_factory=dict)
     uses: Counter[str] = field(default_factory=Counter)
     tests: Counter[str] = field(default_factory=Counter)
     conditions: dict[str, set[str]] = field(default_factory=dict)  # what decides if it applies
@@ -57,12 +57,14 @@ class Usage:
         if node.operator in _SCALE_OF and len(read := names(node)) == 1:
             line = _as_line(first[0])
             if line and line[0] > 0:
-                self.scales.setdefault(read[0], Scale(_SCALE_OF[node.operator], line[1] / line[0]))
+                self.scales.setdefault(
+                    read[0], InputScale(_SCALE_OF[node.operator], line[1] / line[0])
+                )
 
 
-def usage_in(sources: Iterable[object]) -> Usage:
+def usage_in(sources: Iterable[object]) -> PredictorUse:
     """What the sources' expressions show. A source without `nodes` shows nothing."""
-    usage = Usage()
+    usage = PredictorUse()
     for source in sources:
         for node in getattr(source, "nodes", ()):
             for part in walk(node):
@@ -90,21 +92,21 @@ def _as_line(node: Node) -> tuple[float, float] | None:
     return None
 
 
-class Source(Protocol):
+class ReadsColumns(Protocol):
     """A model or a formula. If it has `nodes`, they tell on which scale it uses each input."""
 
     @property
     def predictors(self) -> Sequence[str]: ...
 
-    def gaps(self, columns: Columns) -> Gaps: ...
+    def missing_values(self, columns: Columns) -> MissingValues: ...
 
 
 @dataclass(frozen=True)
-class Needs:
+class RequiredValues:
     """The outcomes, and models, formulas or names of columns that are needed in every row."""
 
     outcomes: Sequence[Outcome]
-    sources: Sequence[Source | str]
+    sources: Sequence[ReadsColumns | str]
 
     @cached_property
     def outcome_columns(self) -> list[str]:
@@ -120,21 +122,21 @@ class Needs:
         return list(dict.fromkeys([*self.outcome_columns, *self.predictors]))
 
     @cached_property
-    def usage(self) -> Usage:
+    def usage(self) -> PredictorUse:
         return usage_in(self.sources)
 
-    def gaps(self, columns: Columns) -> Gaps:
+    def missing_values(self, columns: Columns) -> MissingValues:
         """For each column that has any, the cells that are needed yet empty."""
-        gaps: Gaps = {}
+        missing_values: MissingValues = {}
         for source in [*self.outcome_columns, *self.sources]:
             if isinstance(source, str):
                 found = {source: is_missing(columns[source])}
             else:
-                found = source.gaps(columns)
+                found = source.missing_values(columns)
             for name, flags in found.items():
                 if flags.any():
-                    gaps[name] = flags | gaps.get(name, False)
-        return gaps
+                    missing_values[name] = flags | missing_values.get(name, False)
+        return missing_values
 
     def without_inapplicable(self, completed: Columns, rows: Mapping[str, Ints]) -> Columns:
         """Empty again those imputed `rows` whose condition was imputed as false."""
@@ -142,7 +144,9 @@ class Needs:
         for name in rows:
             if name in self.usage.conditions:
                 emptied = completed | {name: with_values(completed[name], rows[name], np.nan)}
-                needed = self.gaps(emptied).get(name, np.zeros(len(completed[name]), bool))
+                needed = self.missing_values(emptied).get(
+                    name, np.zeros(len(completed[name]), bool)
+                )
                 unused = rows[name][~needed[rows[name]]]
                 completed[name] = with_values(completed[name], unused, np.nan)
         return completed
@@ -163,13 +167,13 @@ class Conditional:
     def predictors(self) -> tuple[str, ...]:
         return names(*self.nodes)
 
-    def gaps(self, columns: Columns) -> Gaps:
-        return gaps_in(self.nodes, columns)
+    def missing_values(self, columns: Columns) -> MissingValues:
+        return missing_values_in(self.nodes, columns)
 
 
 def conditional_sources(
     columns: Sequence[str], conditions: Mapping[str, str]
-) -> list[Source | str]:
+) -> list[ReadsColumns | str]:
     """The columns, each needed everywhere or only where its condition holds."""
     if not isinstance(conditions, Mapping):
         raise PrognosError("Give each condition by its column, as {'interval': 'parity > 0'}.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, check_choice, check_count, listed, suggestion
-from prognos.missing.imputations import ImputedCells
+from prognos.missing.imputations import ImputedValues
 from prognos.models.fill_in import SCALES
 
 METHODS = ("pmm", "linear", "logistic", "multinomial")
@@ -77,7 +77,7 @@ class AssumeNormal:
 class Imputed(Protocol):
     """Imputations that exist already: what `impute` returns."""
 
-    cells: ImputedCells
+    imputations: ImputedValues
 
 
 Missing = str | Impute | AssumeNormal | Imputed

@@ -14,7 +14,7 @@ from prognos.data.columns import Columns
 from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, check_between
-from prognos.expressions.evaluate import gaps
+from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Node, names
@@ -118,14 +118,14 @@ class Equation:
     ) -> "Equation":
         """A model fitted to `cohort`, with the inputs, checksum and case mix of those data."""
         inputs = describe_inputs(cohort.columns, cohort.labels, formula)
-        horizon = cohort.observed.horizon if cohort.observed.is_followed else None
+        horizon = cohort.observed.horizon if cohort.observed.is_time_to_event else None
         equation = cls(tuple(parts), link, inputs, horizon, cohort.outcome)
         return equation.recording(cohort, method)
 
     def recording(self, cohort: Cohort, method: str, parent: str = "") -> "Equation":
         """The same equation, with `cohort` on record as its development data."""
         linear = None
-        if not any(flags.any() for flags in self.gaps(cohort.columns).values()):
+        if not any(flags.any() for flags in self.missing_values(cohort.columns).values()):
             linear = self.parts[0].linear(conformed(self.inputs, cohort.columns), cohort.rows)
         case_mix = summarise_case_mix(self.inputs, cohort.columns, linear)
         provenance = replace(Provenance.of(cohort, method, case_mix), parent=parent)
@@ -153,9 +153,9 @@ class Equation:
         described = (one for one in self.inputs if one.name == column and one.source is None)
         return next(described, Input(column))
 
-    def gaps(self, columns: Columns) -> dict[str, Flags]:
+    def missing_values(self, columns: Columns) -> dict[str, Flags]:
         """For each predictor, the cells that are needed yet empty."""
-        return gaps(self.nodes, conformed(self.inputs, columns))
+        return missing_values(self.nodes, conformed(self.inputs, columns))
 
     def score(
         self,

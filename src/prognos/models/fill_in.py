@@ -19,14 +19,14 @@ from prognos.data.columns import (
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.numerics.arrays import Flags, Floats, Ints
 
-Gaps = dict[str, Flags]
+MissingValues = dict[str, Flags]
 
 
 SCALES = ("identity", "log", "sqrt")
 
 
 @dataclass(frozen=True)
-class Scale:
+class InputScale:
     """x itself, or the logarithm or square root of x + `shift`."""
 
     kind: str = "identity"
@@ -64,7 +64,7 @@ class JointInput:
 
     name: str
     levels: tuple[str, ...] = ()
-    scale: Scale = field(default_factory=Scale)
+    scale: InputScale = field(default_factory=InputScale)
     low: float = 0.0
     high: float = 0.0
 
@@ -104,19 +104,23 @@ class FillIn:
     means: tuple[float, ...] = ()
     covariance: tuple[tuple[float, ...], ...] = ()
 
-    def fill(self, columns: Columns, gaps_of: Callable[[Columns], Gaps]) -> tuple[Columns, Flags]:
+    def fill(
+        self, columns: Columns, missing_values_of: Callable[[Columns], MissingValues]
+    ) -> tuple[Columns, Flags]:
         """The columns with the gaps that the rule covers filled, and the rows that changed."""
         filled = dict(columns)
         changed = np.zeros(len(next(iter(columns.values()), ())), dtype=bool)
         covered = {*self.values, *(one.name for one in self.inputs)}
         # Filling a condition can make another cell needed, so look again.
         for _ in range(len(covered)):
-            gaps = {n: gap for n, gap in gaps_of(filled).items() if n in covered and gap.any()}
-            if not gaps:
+            missing_values = {
+                n: gap for n, gap in missing_values_of(filled).items() if n in covered and gap.any()
+            }
+            if not missing_values:
                 break
-            rows = np.flatnonzero(np.any(list(gaps.values()), axis=0))
+            rows = np.flatnonzero(np.any(list(missing_values.values()), axis=0))
             guesses = self._guesses(filled, rows)
-            for name, gap in gaps.items():
+            for name, gap in missing_values.items():
                 filled[name] = _put(filled[name], gap, guesses[name][gap[rows]], name)
             changed[rows] = True
         return filled, changed
@@ -259,7 +263,7 @@ def _read_input(fields: Mapping[str, Any]) -> JointInput:
             raise ValueError("its levels are absent or repeated")
         return JointInput(str(fields["name"]), levels)
     check_choice("scale", fields["scale"], SCALES)
-    scale = Scale(fields["scale"], _finite(fields["shift"]))
+    scale = InputScale(fields["scale"], _finite(fields["shift"]))
     return JointInput(
         str(fields["name"]), (), scale, *map(_finite, (fields["low"], fields["high"]))
     )

@@ -12,7 +12,7 @@ from prognos.data.columns import Columns
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix
-from prognos.expressions.evaluate import gaps
+from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import DesignColumn
 from prognos.expressions.tree import Node, names
@@ -54,7 +54,7 @@ class LearnedModel:
         observed, inputs = cohort.observed, describe_inputs(cohort.columns, cohort.labels, formula)
         case_mix = summarise_case_mix(inputs, cohort.columns)
         provenance = Provenance.of(cohort, type(estimator).__name__, case_mix)
-        horizon = observed.horizon if observed.is_followed else None
+        horizon = observed.horizon if observed.is_time_to_event else None
         return cls(estimator, tuple(columns), observed.kind, horizon, inputs, provenance)
 
     @property
@@ -65,8 +65,8 @@ class LearnedModel:
     def predictors(self) -> tuple[str, ...]:
         return names(*self.nodes)
 
-    def gaps(self, columns: Columns) -> dict[str, Flags]:
-        return gaps(self.nodes, conformed(self.inputs, columns))
+    def missing_values(self, columns: Columns) -> dict[str, Flags]:
+        return missing_values(self.nodes, conformed(self.inputs, columns))
 
     def score(
         self,

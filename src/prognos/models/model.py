@@ -50,7 +50,7 @@ class Model(Protocol):
     def provenance(self) -> Provenance:
         """Where the model came from."""
 
-    def gaps(self, columns: Columns) -> dict[str, Flags]:
+    def missing_values(self, columns: Columns) -> dict[str, Flags]:
         """For each predictor, the cells that are needed yet empty."""
 
     def score(

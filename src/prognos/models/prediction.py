@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, read_columns
-from prognos.data.missing_values import describe_gaps
+from prognos.data.missing_values import describe_missing
 from prognos.errors import PrognosError, check_choice
 from prognos.expressions.evaluate import Rows
 from prognos.models.inputs import check_codes, check_possible, conformed
@@ -74,14 +74,16 @@ def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Sco
                 "missing=Impute(), 'mean' or AssumeNormal(...), or enter it with fill_in={...}."
             )
         if columns:
-            columns, filled = model.fill_in.fill(columns, model.gaps)
-    gaps = {name: flags for name, flags in model.gaps(columns).items() if flags.any()}
+            columns, filled = model.fill_in.fill(columns, model.missing_values)
+    missing_values = {
+        name: flags for name, flags in model.missing_values(columns).items() if flags.any()
+    }
     rows = np.arange(len(frame))
-    if gaps:
+    if missing_values:
         if missing != "complete_cases":
             offers_rule = model.fill_in is not None and missing == "refuse"
-            raise _refusal(describe_gaps(gaps, frame), offers_rule)
-        rows = rows[~np.logical_or.reduce(list(gaps.values()))]
+            raise _refusal(describe_missing(missing_values, frame), offers_rule)
+        rows = rows[~np.logical_or.reduce(list(missing_values.values()))]
         columns = {name: column[rows] for name, column in columns.items()}
     name = "mean" if model.kind == "continuous" else "risk"
     values = pd.Series(model.score(columns, horizon, rows)[0], name=name)

@@ -159,7 +159,7 @@ def coarsened(scored: Scored) -> Scored:
     def means(values: Floats) -> Floats:
         return group_sums(cells, values, count)[0, used] / sizes[used]
 
-    if observed.is_followed:
+    if observed.is_time_to_event:
         period, status = np.divmod(used // (len(cuts) + 1), 3)
         order = follow_up_order(period.astype(float), status)
         used, merged = used[order], Observed.followed(period[order], status[order], TIME_BINS)

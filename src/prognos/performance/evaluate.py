@@ -131,7 +131,7 @@ def describe_methods(scored: Scored, result: Result, resamples: int) -> list[str
 
 def _censoring(scored: Scored) -> str:
     observed = scored.observed
-    if not observed.is_followed:
+    if not observed.is_time_to_event:
         return ""
     curve = "Aalen-Johansen" if observed.kind == "competing" else "Kaplan-Meier"
     return (

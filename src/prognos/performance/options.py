@@ -9,7 +9,7 @@ from prognos.data.observed import Kind
 from prognos.errors import PrognosError, check_choice, check_count
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.decision import default_threshold
-from prognos.measures.scored import Scored, Settings
+from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.arrays import Floats
 from prognos.parallel.workers import Progress, check_jobs
 from prognos.results.result import Result
@@ -61,13 +61,13 @@ class Options:
         """The thresholds of the decision curve: as asked, or every 1%."""
         return np.arange(1, 100) / 100 if self.thresholds is None else self.thresholds
 
-    def settings(self, scored: Scored) -> Settings:
+    def settings(self, scored: Scored) -> MeasureSettings:
         """The single net benefit is taken at the threshold nearest the observed risk."""
         threshold = self.threshold
         if threshold is None and scored.observed.kind != "continuous":
             thresholds = self.decision_thresholds()
             threshold = float(thresholds[np.abs(thresholds - default_threshold(scored)).argmin()])
-        return Settings(self.risk_groups or 10, self.setting == "development", threshold)
+        return MeasureSettings(self.risk_groups or 10, self.setting == "development", threshold)
 
     def for_each_of(self, imputations: int) -> "Options":
         """For one of several imputations, which share the resamples and the cores."""

@@ -171,7 +171,7 @@ def reclassification(pair: Pair) -> pd.DataFrame:
     cells = pair.old.predictions.categories(cuts) * count + pair.new.predictions.categories(cuts)
     sizes, risk, _ = (part[0] for part in pair.old.within(cells, count**2))
     patients, events = sizes.astype(int), np.where(sizes > 0, sizes * risk, 0)
-    if not observed.is_followed:
+    if not observed.is_time_to_event:
         events = events.round().astype(int)
     unknown = np.where(sizes > 0, "None of them is followed to the horizon.", "No patients.")
     return pd.DataFrame(

@@ -12,7 +12,7 @@ from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.measures.predictions import Predictions
-from prognos.missing.required_values import Needs
+from prognos.missing.required_values import RequiredValues
 from prognos.models.inputs import check_possible, conformed
 from prognos.models.model import Model
 from prognos.numerics.arrays import Floats
@@ -62,7 +62,7 @@ def predictions_of(source: Source, cohort: Cohort, *, percent: bool = False) -> 
     if isinstance(source, str):
         risk = _risk_column(source, cohort, percent)
         return Predictions(risk=risk, kind=observed.kind, rows=cohort.rows)
-    horizon = observed.horizon if observed.is_followed else None
+    horizon = observed.horizon if observed.is_time_to_event else None
     risk, linear = source.score(cohort.columns, horizon, cohort.rows, observed.kind)
     return Predictions(risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows)
 
@@ -87,18 +87,18 @@ def is_development_data(source: Source, cohort: Cohort, frame: pd.DataFrame) -> 
     record = source.provenance
     if record.patients == cohort.size and cohort.matches(record.digests):
         return True
-    needs = Needs([cohort.outcome], [source])
+    needs = RequiredValues([cohort.outcome], [source])
     columns = read_columns(frame, needs.names)
-    gaps = needs.gaps(columns)
-    if not gaps:
+    missing_values = needs.missing_values(columns)
+    if not missing_values:
         return False
     # A column with gaps may have been filled in, so only the others are sure to be the same.
-    whole = {name: digest for name, digest in record.digests.items() if name not in gaps}
+    whole = {name: digest for name, digest in record.digests.items() if name not in missing_values}
     telling = whole.keys() & set(source.predictors) or cohort.observed.kind != "binary"
     for needed in (needs.outcome_columns, needs.names):
         rows = np.ones(len(frame), bool)
-        for name in gaps.keys() & needed:
-            rows &= ~gaps[name]
+        for name in missing_values.keys() & needed:
+            rows &= ~missing_values[name]
         if rows.sum() == record.patients:
             as_given = make_cohort(columns, cohort.outcome, rows)
             return as_given.matches(whole if telling else record.digests)
@@ -113,7 +113,7 @@ def model_notes(source: Source, cohort: Cohort, outside: dict[str, int]) -> list
     if outside:
         counts = listed(f"{count:,} of {name}" for name, count in outside.items())
         notes.append(f"Some values lie outside the range of the development data: {counts}.")
-    if observed.is_followed and source.horizon not in (None, observed.horizon):
+    if observed.is_time_to_event and source.horizon not in (None, observed.horizon):
         notes.append(
             f"The model was made for a horizon of {source.horizon:g} and is scored at "
             f"{observed.horizon:g}. Both must be in the same unit of time."

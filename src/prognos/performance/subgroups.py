@@ -71,13 +71,13 @@ def too_few_events(observed: Observed) -> str:
     if observed.kind == "continuous":
         return ""
     nonevents = observed.size - observed.events
-    if observed.is_followed:
+    if observed.is_time_to_event:
         nonevents -= int((observed.status[observed.time < observed.horizon] == 0).sum())
     counts = {"event": observed.events, "non-event": nonevents}
     few = [f"{n} {name}{'s' * (n != 1)}" for name, n in counts.items() if n < ENOUGH_EVENTS]
     if not few:
         return ""
-    when = " known by the horizon" if observed.is_followed else ""
+    when = " known by the horizon" if observed.is_time_to_event else ""
     return (
         f"Only {' and '.join(few)}{when}: estimates are imprecise below {ENOUGH_EVENTS} events "
         f"or {ENOUGH_EVENTS} non-events."
@@ -86,6 +86,6 @@ def too_few_events(observed: Observed) -> str:
 
 def short_follow_up(observed: Observed) -> str:
     """Says so if no patient is followed to the horizon, or ''."""
-    if not observed.is_followed or observed.time[-1] >= observed.horizon:
+    if not observed.is_time_to_event or observed.time[-1] >= observed.horizon:
         return ""
     return f"Follow-up ends at {observed.time[-1]:g}, before the horizon, {observed.horizon:g}."

@@ -13,11 +13,11 @@ from prognos.errors import PrognosError, check_count
 from prognos.internal_validation import refits as resampling
 from prognos.internal_validation.bootstrap import MeasureValues
 from prognos.internal_validation.corrections import MOST_UNDEFINED
-from prognos.internal_validation.prepared_data import prepare_fitting
-from prognos.internal_validation.refits import add_troubles
+from prognos.internal_validation.prepared_data import prepare_data
+from prognos.internal_validation.refits import report_fit_problems
 from prognos.internal_validation.schemes import Split
 from prognos.measures.catalogue import choose_measures
-from prognos.measures.scored import Settings
+from prognos.measures.scored import MeasureSettings
 from prognos.missing.rules import Missing
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
@@ -66,14 +66,14 @@ def learning_curve(
     check_recipe(recipe, "learning_curve")
     frame = as_frame(data)
     formula = recipe.parse(frame.columns)
-    fitting = prepare_fitting(
+    fitting = prepare_data(
         frame, outcome, [formula], missing, Split(), seed=seed, jobs=jobs, progress=progress
     )
     cohort, procedure = fitting.cohort, fitting.bind(recipe, formula)
     procedure.final()  # refuses a recipe that cannot be fitted even to all patients
     observed = cohort.observed
     names, wanted = _measure_names(measures, observed), _sizes(sizes, observed)
-    repeater = resampling.Repeater([procedure], observed, Settings(), seed, jobs)
+    repeater = resampling.Repeater([procedure], observed, MeasureSettings(), seed, jobs)
     tasks = [(size, numbers) for size in wanted for numbers in repeater.chunks(repeats)]
     batches = run_tasks(
         _develop_in_subsets,
@@ -84,11 +84,14 @@ def learning_curve(
         progress=progress,
         prefer=procedure.workers,
     )
-    troubles, tallies = resampling.Tally(), {size: (Tally(), Tally()) for size in wanted}
+    fit_problems, tallies = (
+        resampling.ResampleCounts(),
+        {size: (Tally(), Tally()) for size in wanted},
+    )
     for batch, (size, _) in zip(batches, tasks, strict=True):
-        troubles.add(batch.tally)
-        tallies[size][0].add(batch.tested)
-        tallies[size][1].add(batch.trained)
+        fit_problems.add(batch.frequencies)
+        tallies[size][0].add(batch.test)
+        tallies[size][1].add(batch.training)
     result = Result(
         "learning_curve",
         "Learning curve",
@@ -101,7 +104,7 @@ def learning_curve(
         | {"repeats": int(repeats), "seed": int(seed), "checksum": cohort.checksum},
     )
     _add_curve(result, tallies, observed)
-    add_troubles(result, troubles)
+    report_fit_problems(result, fit_problems)
     return fitting.annotate(result, validated=True)
 
 
@@ -142,7 +145,7 @@ def _develop_in_subsets(study: _Study, task: tuple[int, range]) -> resampling.Ba
     tested = repeater.score(study.statistics, [refits.predictions], 1 - counts)
     for values in (*trained.values(), *tested.values()):
         values[refits.failed] = np.nan
-    return resampling.Batch(resampling.Tally.of([refits]), trained, tested, [])
+    return resampling.Batch(resampling.ResampleCounts.of([refits]), trained, tested, [])
 
 
 def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:

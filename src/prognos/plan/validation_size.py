@@ -12,7 +12,7 @@ from prognos.data.observed import Kind, Observed, follow_up_order
 from prognos.errors import PrognosError, check_between, check_count
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions, linear_from_risk
-from prognos.measures.scored import Scored, Settings
+from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.draws import stream
 from prognos.plan.added.baseline import HIGHEST_AUC, normal_model, sd_for
 from prognos.plan.added.scenario_measures import linear_edges
@@ -252,7 +252,7 @@ def _followed_cohort(
     return Scored(
         Observed.followed(time[order], status[order], 1),
         Predictions(kind="survival", linear=linear[order]),
-        settings=Settings(threshold=anticipated.threshold),
+        settings=MeasureSettings(threshold=anticipated.threshold),
     )
 
 

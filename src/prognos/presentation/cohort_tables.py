@@ -123,8 +123,8 @@ def participant_tables(result: Result) -> list[Table]:
         key = "Filled: empty or absent before the rule. Changed: it had another value."
         caption = "What each rule of harmonisation did, in rows."
         made.append(frame_table("harmonisation", caption, tables["harmonisation"], footnotes=[key]))
-    if (gaps := tables.get("cohort_missing_by_variable")) is not None:
-        shown = gaps[gaps["missing"] > 0].drop(columns="not_applicable")
+    if (missing_values := tables.get("cohort_missing_by_variable")) is not None:
+        shown = missing_values[missing_values["missing"] > 0].drop(columns="not_applicable")
         shown = shown.replace({"method": wording.IMPUTED_BY})
         shown = shown.assign(variable=shown["variable"].map(partial(wording.column_label, result)))
         caption = "Missing values in each cohort."

@@ -16,7 +16,7 @@ def quoted(name: str, estimate: Estimate, decimals: int | None = 2) -> str:
 
 def opening(result: Result, done: str) -> str:
     """What was `done`, as in 'The model was tested', in whom, and what became of their gaps."""
-    return f"{done} in {_patients_and_events(result)}. {_gaps(result)}".strip()
+    return f"{done} in {_patients_and_events(result)}. {_missing_values(result)}".strip()
 
 
 def _patients_and_events(result: Result) -> str:
@@ -35,7 +35,7 @@ def _patients_and_events(result: Result) -> str:
     return text
 
 
-def _gaps(result: Result) -> str:
+def _missing_values(result: Result) -> str:
     """How many patients had a missing value, and what became of them."""
     missing = result.facts.get("missing", {})
     if not (count := missing.get("incomplete")):

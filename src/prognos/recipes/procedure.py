@@ -15,7 +15,7 @@ from prognos.results.result import Result
 
 Workers = Literal["threads", "processes"]
 # What was odd about a resample, and the level or term that it concerns, or why it failed.
-Trouble = tuple[Literal["absent", "separated", "failed"], str]
+FitProblem = tuple[Literal["absent", "separated", "failed"], str]
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Refits:
 
     predictions: Predictions
     included: dict[str, Flags] = field(default_factory=dict)  # by term, under selection
-    troubles: dict[Trouble, Flags] = field(default_factory=dict)
+    fit_problems: dict[FitProblem, Flags] = field(default_factory=dict)
     forms: dict[tuple[str, str], Flags] = field(default_factory=dict)  # by term and kind of form
     in_resample: Predictions | None = None  # for the resample's own patients, where they differ
     like_final: Predictions | None = None  # on the values behind the final model's, likewise
@@ -32,29 +32,29 @@ class Refits:
     @property
     def failed(self) -> Flags:
         """The resamples that have no model. Their predictions are placeholders."""
-        flags = [one for (cause, _), one in self.troubles.items() if cause == "failed"]
+        flags = [one for (cause, _), one in self.fit_problems.items() if cause == "failed"]
         return np.any([np.zeros(len(self.predictions)), *flags], axis=0)
 
     def refuse_failures(self, where: str) -> None:
         """For schemes in which every model is needed."""
-        for cause, reason in self.troubles:
+        for cause, reason in self.fit_problems:
             if cause == "failed":
                 raise PrognosError(f"No model could be fitted {where}: {reason}")
 
 
 @dataclass
-class Final:
-    """The model fitted to all patients. `account` has it, with its tables, notes and methods."""
+class FinalModel:
+    """The model fitted to all patients. `summary` has it, with its tables, notes and methods."""
 
     predictions: Predictions
-    account: Result
+    summary: Result
 
     @classmethod
-    def of(cls, account: Result, cohort: Cohort) -> "Final":
+    def of(cls, summary: Result, cohort: Cohort) -> "FinalModel":
         """With the predictions that the model itself gives."""
         kind = cohort.observed.kind
-        risk, linear = account.model.score(cohort.columns, rows=cohort.rows, kind=kind)
-        return cls(Predictions(kind=kind, linear=linear, risk=risk, rows=cohort.rows), account)
+        risk, linear = summary.model.score(cohort.columns, rows=cohort.rows, kind=kind)
+        return cls(Predictions(kind=kind, linear=linear, risk=risk, rows=cohort.rows), summary)
 
 
 class Procedure(Protocol):
@@ -64,7 +64,7 @@ class Procedure(Protocol):
     def workers(self) -> Workers:
         """What suits `refit`: threads if it is mostly arithmetic on large arrays."""
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         """Fit to all patients, refusing where there is no sound model."""
 
     def refit(self, counts: Floats, numbers: range) -> Refits:

@@ -11,18 +11,18 @@ from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.formula import Formula
 from prognos.measures.predictions import Predictions
-from prognos.missing.imputations import ImputedCells, values_of, with_values
+from prognos.missing.imputations import ImputedValues, values_of, with_values
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
-from prognos.recipes.procedure import Final, Procedure, Recipe, Refits, Workers
-from prognos.recipes.regression.imputed import ImputedProblem
+from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
+from prognos.recipes.regression.imputed import ImputedRegressionData
 from prognos.recipes.regression.pooled_steps import PooledSteps
-from prognos.recipes.regression.pooled_summary import pooled_account
+from prognos.recipes.regression.pooled_summary import summarise_pooled_fit
 from prognos.recipes.regression.procedure import (
     RegressionProcedure,
     limiting_predictions,
-    with_tally,
+    with_choices,
 )
 
 Key = TypeVar("Key")
@@ -47,17 +47,17 @@ class PooledRegression:
     data: ImputedCohort
     workers: Workers = "processes"
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         data, steps = self.data, PooledSteps(self.first.steps, self.data)
         everyone, pooled = np.ones(data.cohort.size), []
         for problem in self.first.problems:
-            imputed = ImputedProblem(problem, data.cells, everyone, data.cohort.rows)
+            imputed = ImputedRegressionData(problem, data.imputations, everyone, data.cohort.rows)
             self.first.refuse_collinear(problem)
             if self.first.is_plain and not imputed.usable.all():
                 for one in imputed.problems():
                     one.refuse_collinear()
             pooled.append((imputed, *steps.run(imputed, None)))
-        return Final.of(pooled_account(self.first, pooled), data.first_scored())
+        return FinalModel.of(summarise_pooled_fit(self.first, pooled), data.first_scored())
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         return _one_by_one(self._refit, counts, numbers, self.data)
@@ -65,8 +65,10 @@ class PooledRegression:
     def _refit(self, counts: Floats, number: int) -> Refits:
         """Imputations are exchangeable, so scoring one of them in each resample is unbiased."""
         data, problems = self.data, self.first.problems
-        cells = data.within(counts, data.cells.m, number)
-        imputed = [ImputedProblem(one, cells, counts, data.cohort.rows) for one in problems]
+        imputations = data.within(counts, data.imputations.m, number)
+        imputed = [
+            ImputedRegressionData(one, imputations, counts, data.cohort.rows) for one in problems
+        ]
         chosen = [PooledSteps(self.first.steps, data).run(one, number)[0] for one in imputed]
         firsts, solutions = [one.first for one in imputed], [one.solution for one in chosen]
         designs = [one.design for one in firsts]
@@ -75,20 +77,20 @@ class PooledRegression:
             linear = limiting_predictions(problems, solutions, counts[None], designs, new)
             return Predictions(kind=data.cohort.observed.kind, linear=linear, limiting=True)
 
-        refits = self._scored(predictions, cells, counts, number, designs)
-        return with_tally(refits, firsts, chosen, counts[None])
+        refits = self._scored(predictions, imputations, counts, number, designs)
+        return with_choices(refits, firsts, chosen, counts[None])
 
     def _scored(
         self,
         predict: Callable[[Sequence[Shared]], Predictions],
-        cells: ImputedCells,
+        imputations: ImputedValues,
         counts: Floats,
         number: int,
         fitted_to: Sequence[Shared],
     ) -> Refits:
         """A resample's model on the values that test it, on its own, and on the final model's."""
         data = self.data
-        tested = data.to_test(cells, counts, number, number % data.cells.m)
+        tested = data.to_test(imputations, counts, number, number % data.imputations.m)
         refits = Refits(predict(self._designs(tested)))
         if not (data.as_used or data.holds_out):
             refits.in_resample = predict(fitted_to)
@@ -114,13 +116,13 @@ class OneImputation:
     formula: Formula
     workers: Workers = "processes"
 
-    def final(self) -> Final:
-        account = self.first.final().account
-        account.notes.append(
+    def final(self) -> FinalModel:
+        summary = self.first.final().summary
+        summary.notes.append(
             "This kind of model has no coefficients to pool, so it was fitted to the first "
             "imputation alone, and likewise to one in each resample."
         )
-        return Final.of(account, self.data.first_scored())
+        return FinalModel.of(summary, self.data.first_scored())
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         return _one_by_one(self._refit, counts, numbers, self.data)
@@ -128,8 +130,8 @@ class OneImputation:
     def _refit(self, counts: Floats, number: int) -> Refits:
         """Each patient appears twice: imputed, to be fitted, and uncounted, to be tested."""
         data = self.data
-        cells = data.within(counts, 1, number)
-        learned, tested = cells.completed(0), data.to_test(cells, counts, number, 0)
+        imputations = data.within(counts, 1, number)
+        learned, tested = imputations.completed(0), data.to_test(imputations, counts, number, 0)
         twice = np.arange(2 * len(counts)) // 2
         fitted, uncounted = np.arange(len(twice)).reshape(-1, 2).T
         columns = {
@@ -154,13 +156,13 @@ def _one_by_one(
             parts.append(refit(row, number))
         except PrognosError as error:
             nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
-            parts.append(Refits(nothing, troubles={("failed", str(error)): np.ones(1, bool)}))
+            parts.append(Refits(nothing, fit_problems={("failed", str(error)): np.ones(1, bool)}))
 
     tested = _together([part.predictions for part in parts])
     refits = Refits(
         tested,
         included=_flags([part.included for part in parts]),
-        troubles=_flags([part.troubles for part in parts]),
+        fit_problems=_flags([part.fit_problems for part in parts]),
         forms=_flags([part.forms for part in parts]),
     )
     if any(part.in_resample for part in parts):

@@ -80,7 +80,7 @@ def starter_study(
     formula = " + ".join(to_text(Name(column.name)) for column in predictors)
     return _TEMPLATE.format(
         name=" ".join(printable(name).split()),
-        missing=_missing([column for column in (*predictors, *roles) if column.gaps]),
+        missing=_missing([column for column in (*predictors, *roles) if column.missing_values]),
         data=_keys(data),
         rows=len(table),
         columns="\n".join(map(_column, columns)),
@@ -100,9 +100,9 @@ def _missing(incomplete: list[Seen]) -> str:
 
 
 def _column(column: Seen) -> str:
-    gaps = f"{column.gaps:,} missing" if column.gaps else ""
+    missing_values = f"{column.missing_values:,} missing" if column.missing_values else ""
     unusable = f"left out: {column.unusable}" if column.unusable else ""
-    about = "; ".join(filter(None, [column.description, gaps, unusable]))
+    about = "; ".join(filter(None, [column.description, missing_values, unusable]))
     return _comment(f"{column.name}: {about}", "#   ", "#     ")
 
 

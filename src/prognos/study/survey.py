@@ -25,7 +25,7 @@ class Seen:
     name: str
     description: str = ""
     unusable: str = ""
-    gaps: int = 0
+    missing_values: int = 0
     levels: tuple[str, ...] = ()  # where there are few
     evident_event: bool = False
     median: float | None = None  # of a measurement that could be a length of time
@@ -60,7 +60,7 @@ def _look_at(table: pd.DataFrame, name: str) -> Seen:
         column = read_columns(table, [name])[name]
     except PrognosError as error:
         return Seen(name, unusable=str(error))
-    gaps = int(is_missing(column).sum())
+    missing_values = int(is_missing(column).sum())
     if isinstance(column, Dates):
         return Seen(name, unusable="dates")
     distinct = table[name].nunique()
@@ -70,15 +70,17 @@ def _look_at(table: pd.DataFrame, name: str) -> Seen:
     identifies = set(Seen(name).words) & _IDENTIFIER and distinct > max(len(table) // 2, 3)
     if identifies or (is_text and distinct > MOST_LEVELS):
         return Seen(name, unusable=f"{distinct:,} different values, like an identifier")
-    unusable = "over half of it is missing" if gaps > len(table) / 2 else ""
+    unusable = "over half of it is missing" if missing_values > len(table) / 2 else ""
     if isinstance(column, Categories) or distinct <= 3:
         levels = as_categories(column).levels
         kind = "categories" if is_text else "numbers"
         evident = _is_evident(column, name)
-        return Seen(name, f"{kind}: {listed(levels, 8)}", unusable, gaps, levels, evident)
+        return Seen(name, f"{kind}: {listed(levels, 8)}", unusable, missing_values, levels, evident)
     lowest, highest = np.nanmin(column), np.nanmax(column)
     median = float(np.nanmedian(column)) if lowest >= 0 else None
-    return Seen(name, f"numbers from {lowest:.4g} to {highest:.4g}", unusable, gaps, median=median)
+    return Seen(
+        name, f"numbers from {lowest:.4g} to {highest:.4g}", unusable, missing_values, median=median
+    )
 
 
 def _is_evident(column: Any, name: str) -> bool:

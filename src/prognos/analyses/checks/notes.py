@@ -31,7 +31,7 @@ def add_events_per_df(result: Result, observed: Observed, causes: int) -> None:
     counted = {"events_per_df": (observed.events, "events")}
     if observed.kind == "continuous":
         counted = {"patients_per_df": (observed.size, "patients")}
-    elif observed.is_followed:  # a regression learns from all of follow-up
+    elif observed.is_time_to_event:  # a regression learns from all of follow-up
         counted = {"events_per_df": (int((observed.status == 1).sum()), "events")}
         if causes > 1:
             competing = int((observed.status == 2).sum())

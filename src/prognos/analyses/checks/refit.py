@@ -17,8 +17,8 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Shared
 from prognos.recipes.regression.families import Family, LinearFamily
-from prognos.recipes.regression.fitted import Fitted
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.fitted import Coefficients
+from prognos.recipes.regression.problem import RegressionData
 
 _MOST_CELLS = 25_000_000
 _FEWEST_SAMPLED = 100_000
@@ -70,13 +70,13 @@ class Refit:
 
     def __init__(self, family: Family, terms: Sequence[Term], cohort: Cohort) -> None:
         try:
-            self.problem = problem = Problem(family, terms, cohort)
+            self.problem = problem = RegressionData(family, terms, cohort)
             problem.refuse_collinear()
         except PrognosError:
             raise PrognosError("some of the model's terms are collinear") from None
         self.solution = problem.whole
         if self.solution.separated[0]:
-            names = problem.names(problem.running_off(self.solution.drift)[0])
+            names = problem.names(problem.diverging(self.solution.drift)[0])
             raise PrognosError(f"there is separation on {listed(names) or 'the event times'}")
         self.residual_df = np.inf
         if isinstance(family, LinearFamily):
@@ -88,9 +88,9 @@ class Refit:
     def standardised(self) -> tuple[Floats, Floats]:
         """Each coefficient over its standard error, and the correlations of the estimates."""
         problem, fit = self.problem, self.solution
-        free = np.ones(len(problem.owners), dtype=bool)
-        covariance = problem.family.covariance(problem.design, problem.everyone, fit, free)
-        fitted = Fitted(problem, problem.terms, free, fit.coefficients[0], covariance)
+        in_model = np.ones(len(problem.owners), dtype=bool)
+        covariance = problem.family.covariance(problem.design, problem.everyone, fit, in_model)
+        fitted = Coefficients(problem, problem.terms, in_model, fit.coefficients[0], covariance)
         values, covariance = fitted.natural(0.0)
         se = np.sqrt(np.diag(covariance)[1:])
         if not (se > 0).all():

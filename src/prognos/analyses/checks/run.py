@@ -16,7 +16,7 @@ from prognos.errors import PrognosError, check_choice
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import DesignColumn
-from prognos.missing.completed_data import Completions
+from prognos.missing.completed_data import CompletedData
 from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.models.links import GaussianTime, WeibullTime
@@ -52,7 +52,7 @@ class Checks:
 
     recipe: Recipe
     formula: Formula
-    pairs: Sequence[terms.Pair]
+    pairs: Sequence[terms.Interaction]
     transform: TimeTransform
     wanted: bool
 
@@ -86,14 +86,14 @@ class Checks:
         wanted = measures is None or bool(pairs or time_transform)
         return cls(recipe, formula, pairs, time_transform or "km", wanted)
 
-    def add_to(self, result: Result, cohort: Cohort, sets: Completions, seed: int) -> None:
-        """Check `result.model`. `cohort` is the first of the completed `sets`."""
+    def add_to(self, result: Result, cohort: Cohort, completed: CompletedData, seed: int) -> None:
+        """Check `result.model`. `cohort` is the first of the completed `completed`."""
         if not self.wanted:
             return
         notes.add_events_per_df(result, cohort.observed, len(getattr(result.model, "parts", ())))
         result.notes += notes.cut_in_two(self.formula, cohort)
         if isinstance(self.recipe, Regression | Updating):
-            self._add_tests(result, cohort, sets, seed)
+            self._add_tests(result, cohort, completed, seed)
 
     def _terms(self, model: Equation, cohort: Cohort) -> list[list[Term]]:
         """Those of each linear predictor."""
@@ -112,17 +112,19 @@ class Checks:
             return self.recipe.families(cohort)
         return [Parent.of(model, cohort).family]
 
-    def _add_tests(self, result: Result, first: Cohort, sets: Completions, seed: int) -> None:
+    def _add_tests(
+        self, result: Result, first: Cohort, completed: CompletedData, seed: int
+    ) -> None:
         model = result.model
         parts = self._terms(model, first)
         width = max(len(part.coefficients) for part in model.parts)
         if width > _MOST_COLUMNS:
             result.notes.append(f"The terms were not tested: there are over {_MOST_COLUMNS}.")
             return
-        rows, imputations = affordable_rows(first.size, width, seed), len(sets)
+        rows, imputations = affordable_rows(first.size, width, seed), len(completed)
         found: dict[int, list[_Found]] = {place: [] for place, own in enumerate(parts) if own}
         for number in range(min(imputations, _MOST_IMPUTATIONS)):
-            cohort = sets[number] if number else first
+            cohort = completed[number] if number else first
             cohort = cohort if rows is None else cohort.take(rows)
             cohort = replace(cohort, columns=conformed(model.inputs, cohort.columns))
             families = self._families(model, cohort)

@@ -18,7 +18,7 @@ from prognos.expressions.tree import Name, Node, names, walk
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 
-Pair = tuple[str, str]
+Interaction = tuple[str, str]
 Reads = dict[str, tuple[str, ...]]  # the columns that each term is made from
 
 FEWEST_VALUES = 6  # a predictor with fewer distinct values is not taken to be continuous
@@ -34,9 +34,9 @@ def main_effects(formula: Formula, parent: Part | None) -> Reads:
     return inherited | {t[0].name: names(t[0].node) for t in formula.terms if len(t) == 1}
 
 
-def read_interactions(asked: Any, factors: Reads, columns: Collection[object]) -> list[Pair]:
+def read_interactions(asked: Any, factors: Reads, columns: Collection[object]) -> list[Interaction]:
     """The pairs of `factors` that texts such as 'age:size' name."""
-    pairs: dict[frozenset[str], Pair] = {}
+    pairs: dict[frozenset[str], Interaction] = {}
     for text in as_list(asked):
         terms = parse_formula(text, columns).terms if isinstance(text, str) else ()
         if max(map(len, terms), default=0) != 2:
@@ -82,7 +82,7 @@ def is_continuous(values: Floats) -> bool:
     return any(len(pd.unique(some)) >= FEWEST_VALUES for some in (values[:50], values))
 
 
-def term_tests(refit: Refit, pairs: Sequence[Pair]) -> list[Test]:
+def term_tests(refit: Refit, pairs: Sequence[Interaction]) -> list[Test]:
     """Wald tests of what the model holds, and score tests of what it might have held."""
     terms = refit.problem.terms
     tests = [test for term in terms for test in _wald_tests(refit, term)]
@@ -148,7 +148,7 @@ def _curve(values: Floats, name: str) -> Floats | None:
     return design_matrix(spline_columns(Name(name), knots)[1:], {name: values}).T
 
 
-def _product(refit: Refit, pair: Pair) -> Floats | str:
+def _product(refit: Refit, pair: Interaction) -> Floats | str:
     """The columns of an interaction, or why it cannot be tested."""
     sides = []
     for name in pair:

@@ -50,19 +50,19 @@ def add_membership(result: Result, model: Model, cohort: Cohort, development: Co
     censored. 0.5 means that it sees no difference.
     """
     pairs = [(development.columns[name], cohort.columns[name]) for name in model.predictors]
-    if not cohort.observed.is_followed:
+    if not cohort.observed.is_time_to_event:
         pairs.append((development.observed.value, cohort.observed.value))
     member = np.repeat([0.0, 1.0], [development.size, cohort.size])
     coded = [column for pair in pairs for column in _coded(*pair)]
     design = Shared(np.column_stack([np.ones(len(member)), *coded]))
     ones = np.ones((1, len(member)))
-    start, free = np.zeros((1, design.width)), estimable(design.gram(ones))
-    fit = maximise(Bernoulli(member), design, ones, start, free=free, tolerance=CLOSE)
+    start, in_model = np.zeros((1, design.width)), estimable(design.gram(ones))
+    fit = maximise(Bernoulli(member), design, ones, start, in_model=in_model, tolerance=CLOSE)
     # Rounding keeps identical patients tied, whatever the order of the sums.
     linear = design.linear(fit.coefficients).round(8)
     scored = Scored(Observed.binary(member), Predictions(linear=linear, kind="binary"))
     result.estimates["membership_c"] = MEASURES["auc"].estimate(scored)
-    used = "predictors" if cohort.observed.is_followed else "predictors and the outcome"
+    used = "predictors" if cohort.observed.is_time_to_event else "predictors and the outcome"
     result.methods.append(
         f"The membership C is that of a logistic model that tells these patients from "
         f"{development.size:,} development patients by the {used} (Debray 2015)."

@@ -23,7 +23,7 @@ from prognos.data.columns import (
 from prognos.data.observed import Observed
 from prognos.expressions.evaluate import Rows
 from prognos.measures.intervals import Z
-from prognos.missing.completed_data import Completions
+from prognos.missing.completed_data import CompletedData
 from prognos.models.inputs import Input
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.fitting.design import Line, Shared, blocks
@@ -103,12 +103,12 @@ def _fitted(
     columns: Mapping[str, Column], family: Family, cohort: Cohort
 ) -> dict[str, list[Effect]]:
     observed = cohort.observed
-    outcome = observed.status == 1 if observed.is_followed else observed.value
+    outcome = observed.status == 1 if observed.is_time_to_event else observed.value
     effects, lines = {}, []
     for name, column in columns.items():
         known = column.codes >= 0 if isinstance(column, Categories) else ~np.isnan(column)
         seen = outcome if known.all() else outcome[known]
-        informs = seen.any() if observed.is_followed else len(seen) and seen.min() < seen.max()
+        informs = seen.any() if observed.is_time_to_event else len(seen) and seen.min() < seen.max()
         if not informs or len(seen) <= _width(column) + 1:
             effects[name] = [Effect(note=_NO_CONTRAST)] * _width(column)
         elif isinstance(column, Categories) and _width(column) > 1:
@@ -138,10 +138,10 @@ def _of_lines(columns: list[Column], family: Family) -> list[list[Effect]]:
             for c in columns
         ]
     )
-    gaps = np.isnan(values)
-    counts = 1.0 - gaps
+    missing_values = np.isnan(values)
+    counts = 1.0 - missing_values
     spans = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
-    values[gaps] = 0
+    values[missing_values] = 0
     values -= (values.sum(axis=1) / counts.sum(axis=1))[:, None]
     values *= counts
     values /= np.where(spans > 0, spans, np.inf)[:, None]
@@ -160,12 +160,12 @@ def _effects(
     family: Family, matrix: Floats, counts: Floats, fit: Solution, span: float
 ) -> list[Effect]:
     """From a batch of one, whose predictors were divided by `span`."""
-    own, free = slice(len(family.start), None), np.ones(fit.drift.shape[1], dtype=bool)
+    own, in_model = slice(len(family.start), None), np.ones(fit.drift.shape[1], dtype=bool)
     with np.errstate(all="ignore"):
-        se = np.sqrt(np.diag(family.covariance(Shared(matrix), counts, fit, free))[own])
+        se = np.sqrt(np.diag(family.covariance(Shared(matrix), counts, fit, in_model))[own])
     unit, quantile = 1 / span, Z
     if isinstance(family, LinearFamily):
-        unit, quantile = family.scale / span, stdtrit(counts.sum() - len(free), 0.975)
+        unit, quantile = family.scale / span, stdtrit(counts.sum() - len(in_model), 0.975)
     finite = (np.abs(fit.drift[0, own]) < 1e-3) & (np.diag(fit.covariance[0])[own] < 1e6)
     return [
         Effect(value * unit, quantile * error * unit) if ok else Effect(note=_SEPARATED)
@@ -178,20 +178,20 @@ def add_characteristics(
     predictors: Sequence[str],
     inputs: Sequence[Input],
     cohort: Cohort,
-    sets: Completions,
+    completed: CompletedData,
     frame: pd.DataFrame,
     *,
     cause_specific: bool = False,
     case_control: bool = False,
     seed: int = 0,
 ) -> None:
-    """Describe the `predictors` of `cohort`, one of the completed `sets` of `frame`.
+    """Describe the `predictors` of `cohort`, one of the completed `completed` of `frame`.
 
     `inputs` say which numbers are categories, and where a predictor does not apply.
     """
     if not predictors:
         return
-    cohort = _as_observed(cohort, predictors, sets, frame)
+    cohort = _as_observed(cohort, predictors, completed, frame)
     known = {one.name: one for one in inputs if one.source is None}
     described = [known.get(name, Input(name)) for name in predictors]
     columns = {one.name: _typed(cohort.columns[one.name], one) for one in described}
@@ -201,8 +201,10 @@ def add_characteristics(
     rows = []
     for one in described:
         column = columns[one.name]
-        gaps = _gaps(column, one, cohort.columns)
-        missing = {f"{name}_missing": int(gaps[who].sum()) for name, who in groups.items()}
+        missing_values = _missing_values(column, one, cohort.columns)
+        missing = {
+            f"{name}_missing": int(missing_values[who].sum()) for name, who in groups.items()
+        }
         summarise = _levels if isinstance(column, Categories) else _number
         for row, effect in summarise(column, groups, effects[one.name]):  # type: ignore[arg-type]
             rows.append({"variable": one.name} | row | missing | _crude(effect, row["per"], ratio))
@@ -223,14 +225,20 @@ def add_characteristics(
 
 
 def _as_observed(
-    cohort: Cohort, predictors: Sequence[str], sets: Completions, frame: pd.DataFrame
+    cohort: Cohort, predictors: Sequence[str], completed: CompletedData, frame: pd.DataFrame
 ) -> Cohort:
     """The cohort with its gaps back, and without the patients whose outcome was imputed."""
-    if sets.cells is None and sets.fill_in is None:
+    if completed.imputations is None and completed.fill_in is None:
         return cohort
-    given = sets.columns if sets.cells else sets.columns | read_columns(frame, predictors)
+    given = (
+        completed.columns
+        if completed.imputations
+        else completed.columns | read_columns(frame, predictors)
+    )
     cohort = replace(cohort, columns={name: one[cohort.rows] for name, one in given.items()})
-    unknown = np.any([is_missing(cohort.columns[name]) for name in sets.outcome.columns], axis=0)
+    unknown = np.any(
+        [is_missing(cohort.columns[name]) for name in completed.outcome.columns], axis=0
+    )
     return cohort.take(~unknown) if unknown.any() else cohort
 
 
@@ -248,18 +256,18 @@ def _typed(column: Column, described: Input) -> Column:
     return Categories(codes, tuple(np.array(column.levels, dtype=object)[present]))
 
 
-def _gaps(column: Column, described: Input, columns: Columns) -> Any:
-    gaps = is_missing(column)
-    if described.when is not None and gaps.any():
-        gaps &= Rows.of(columns).condition(described.when) != 0
-    return gaps
+def _missing_values(column: Column, described: Input, columns: Columns) -> Any:
+    missing_values = is_missing(column)
+    if described.when is not None and missing_values.any():
+        missing_values &= Rows.of(columns).condition(described.when) != 0
+    return missing_values
 
 
 def _groups(observed: Observed, *, overall: bool) -> Groups:
     """For time to event, by how follow-up ended."""
     groups: dict[str, Ints | slice] = {"all": slice(None)} if overall else {}
     if observed.kind != "continuous":
-        status = observed.status if observed.is_followed else observed.value
+        status = observed.status if observed.is_time_to_event else observed.value
         for name, code in [("event", 1), ("competing_event", 2), ("no_event", 0)]:
             if len(who := np.flatnonzero(status == code)):
                 groups[name] = who

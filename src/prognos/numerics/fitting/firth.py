@@ -104,17 +104,17 @@ class Profile:
         everyone, information = np.ones((1, self.design.size)), np.linalg.inv(self.fit.covariance)
         maxima, slopes = np.empty(len(places)), np.empty(len(places))
         for some in blocks(len(places), self.design.size, _CELLS_AT_ONCE):
-            design, free = Numbered(self.design, np.arange(len(places))[some]), ~own[some]
+            design, in_model = Numbered(self.design, np.arange(len(places))[some]), ~own[some]
             fits[some] = maximise(
                 firth,
                 design,
                 everyone,
                 fits[some],
-                free=free,
-                covariance=invert(information, free),
+                in_model=in_model,
+                covariance=invert(information, in_model),
                 tolerance=_PROFILE_TOLERANCE,
             ).coefficients
             with np.errstate(all="ignore"):
                 found = firth.evaluate(design, everyone, fits[some], loglik=True)
-            maxima[some], slopes[some] = found.loglik, found.score[~free]
+            maxima[some], slopes[some] = found.loglik, found.score[~in_model]
         return fits, np.maximum(2 * (self.fit.loglik[0] - maxima), 0), slopes

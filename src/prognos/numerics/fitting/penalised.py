@@ -94,7 +94,7 @@ def fit_ridge(
     tolerance: float,
 ) -> Solution:
     """Maximise the log-likelihood less sum(weights * b²) / 2."""
-    free, weights = np.isfinite(weights), _finite(weights)
+    in_model, weights = np.isfinite(weights), _finite(weights)
     one_of_each = np.zeros(len(nearby.information), dtype=np.intp)
     one_of_each[nearby.owners] = np.arange(len(weights))
     penalised = nearby.information + _diagonal_matrices(weights[one_of_each])
@@ -102,9 +102,9 @@ def fit_ridge(
         _Ridge(likelihood, weights),
         Numbered(design, np.arange(len(counts))),
         counts,
-        start * free,
-        free=free,
-        covariance=invert(penalised, free[one_of_each])[nearby.owners],
+        start * in_model,
+        in_model=in_model,
+        covariance=invert(penalised, in_model[one_of_each])[nearby.owners],
         tolerance=tolerance,
     )
 

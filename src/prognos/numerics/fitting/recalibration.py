@@ -26,9 +26,9 @@ def logistic_recalibration(
     defined = (events > 0) & (events < counts.sum(axis=1))
     if slope:
         defined = defined & _varies(linear, counts)
-    free = np.array([[True, slope]])
+    in_model = np.array([[True, slope]])
     design = Line(linear, intercept=True)
-    return _fit(Bernoulli(outcome), design, counts, np.array([[0.0, 1.0]]), free, defined)
+    return _fit(Bernoulli(outcome), design, counts, np.array([[0.0, 1.0]]), in_model, defined)
 
 
 def hazard_recalibration(
@@ -72,16 +72,21 @@ def _varies(linear: Floats, counts: Floats) -> Flags:
 
 
 def _fit(
-    likelihood: Likelihood, design: Line, counts: Floats, start: Floats, free: Flags, defined: Flags
+    likelihood: Likelihood,
+    design: Line,
+    counts: Floats,
+    start: Floats,
+    in_model: Flags,
+    defined: Flags,
 ) -> Solution:
     fits = max(len(design.values), len(counts))
     defined = np.broadcast_to(defined, fits)
-    free = free & defined[:, None]
+    in_model = in_model & defined[:, None]
     first = slice(defined.argmax(), defined.argmax() + 1)
     one = counts if len(counts) == 1 else counts[first]
     tolerance = EXACT if fits == 1 else _PILOT
     fit = maximise(
-        likelihood, design.take(first), one, start, free=free[first], tolerance=tolerance
+        likelihood, design.take(first), one, start, in_model=in_model[first], tolerance=tolerance
     )
     if fits > 1:  # the first fit shows the others the way
         sound = defined.any() and not fit.separated[0]
@@ -90,7 +95,7 @@ def _fit(
             design,
             counts,
             np.repeat(fit.coefficients if sound else start, fits, axis=0),
-            free=free,
+            in_model=in_model,
             covariance=fit.covariance if sound else None,
             tolerance=CLOSE,
         )

@@ -67,13 +67,13 @@ class _Unfinished:
     fits: Ints
     design: Design
     counts: Floats
-    free: Flags
+    in_model: Flags
 
     def keep(self, which: Flags) -> "_Unfinished":
         if which.all():
             return self
         design, counts = self.design.take(which), part_of(self.counts, which)
-        return _Unfinished(self.fits[which], design, counts, self.free[which])
+        return _Unfinished(self.fits[which], design, counts, self.in_model[which])
 
 
 def maximise(
@@ -82,26 +82,26 @@ def maximise(
     counts: Floats,
     start: Floats,
     *,
-    free: Flags | None = None,
+    in_model: Flags | None = None,
     covariance: Floats | None = None,
     tolerance: float = EXACT,
     loglik: bool = False,
 ) -> Solution:
-    """Fit the batch. `counts`, `start`, `free` and `covariance` each have one row, or one per fit.
+    """Fit the batch. `counts`, `start`, `in_model` and `covariance` each have one row, or one per fit.
 
-    Coefficients that are not `free` keep their start, which also serves for an offset. The free
+    Coefficients that are not `in_model` keep their start, which also serves for an offset. The free
     columns must not be collinear (see `estimable`). With a design per fit, `start` needs a row
     per fit. `covariance`, from a nearby fit, turns the quasi-Newton steps on.
     """
-    free = np.ones((1, start.shape[1]), dtype=bool) if free is None else free
-    fits, width = max(len(counts), len(start), len(free)), start.shape[1]
+    in_model = np.ones((1, start.shape[1]), dtype=bool) if in_model is None else in_model
+    fits, width = max(len(counts), len(start), len(in_model)), start.shape[1]
     solution = Solution(
         np.broadcast_to(start, (fits, width)).copy(),
         np.zeros((fits, width, width)),
         np.full(fits, np.nan),
         np.zeros((fits, width)),
     )
-    batch = _Unfinished(np.arange(fits), design, counts, np.broadcast_to(free, (fits, width)))
+    batch = _Unfinished(np.arange(fits), design, counts, np.broadcast_to(in_model, (fits, width)))
     with np.errstate(all="ignore"):  # a wild step gives NaN, and is then halved or dropped
         if covariance is not None:
             quick = batch
@@ -117,9 +117,9 @@ def maximise(
     return solution
 
 
-def invert(information: Floats, free: Flags) -> Floats:
+def invert(information: Floats, in_model: Flags) -> Floats:
     """Inverses over the free columns, with zeros in the others."""
-    both = free[:, :, None] & free[:, None, :]
+    both = in_model[:, :, None] & in_model[:, None, :]
     matrices = np.where(both & np.isfinite(information), information, 0.0)
     diagonal = np.einsum("fjj->fj", matrices)
     diagonal[:] = np.where(diagonal > 0, diagonal * (1 + 4e-15), 1)
@@ -155,14 +155,14 @@ def _quasi_newton(
     solution: Solution,
 ) -> Flags:
     finished = np.zeros(len(batch.fits), dtype=bool)
-    inverse = covariance * (batch.free[:, :, None] & batch.free[:, None, :])
+    inverse = covariance * (batch.in_model[:, :, None] & batch.in_model[:, None, :])
     coefficients, gap = start, np.full(len(finished), np.inf)
-    step: Floats = np.zeros(batch.free.shape)
+    step: Floats = np.zeros(batch.in_model.shape)
     score = step
     for steps in range(_QUICK_STEPS):
         now = likelihood.evaluate(batch.design, batch.counts, coefficients, loglik=loglik)
         if steps:
-            inverse = _bfgs_update(inverse, step, (score - now.score) * batch.free)
+            inverse = _bfgs_update(inverse, step, (score - now.score) * batch.in_model)
         score = np.broadcast_to(now.score, step.shape)
         step = _apply(inverse, score)
         gap, last_gap = np.vecdot(step, score), gap
@@ -204,7 +204,7 @@ def _newton(
     stuck = np.zeros(len(coefficients), dtype=bool)
     last_gap = np.full(len(coefficients), np.inf)
     for steps in range(_NEWTON_STEPS + 1):
-        inverse = invert(now.information, batch.free)
+        inverse = invert(now.information, batch.in_model)
         step = _apply(inverse, now.score)
         gap = np.vecdot(step, now.score)
         stuck |= steps == _NEWTON_STEPS

@@ -69,7 +69,7 @@ def limiting_fit(base: Base, added: NewPredictors) -> tuple[float, float, float]
         Shared(design),
         PEOPLE * people[None, seen],
         np.array([[0.0, 1.0, 0.0]]),
-        free=np.array([[True, len(coarse.linear) > 1, True]]),
+        in_model=np.array([[True, len(coarse.linear) > 1, True]]),
     )
     intercept, slope, coefficient = fit.coefficients[0]
     return intercept, slope, coefficient

@@ -61,9 +61,9 @@ def patterns(result: Result) -> Figure:
     size = (grid_width + 1.6 + max(slant, 0.6), top + 0.45 + _LINE_HEIGHT * len(table))
     figure, (axes,) = style.canvas(size=size, left=1.6, right=max(slant, 0.6), bottom=0.45, top=top)
     listed = table[table["pattern"] != "other"]
-    gaps = np.array([[mark == "x" for mark in pattern] for pattern in listed["pattern"]])
+    missing_values = np.array([[mark == "x" for mark in pattern] for pattern in listed["pattern"]])
     for gap, colour, label in ((False, style.LIGHT, "Known"), (True, style.VERMILION, "Missing")):
-        lines, places = np.nonzero(gaps[:, variables.index] == gap)
+        lines, places = np.nonzero(missing_values[:, variables.index] == gap)
         axes.scatter(places, lines, s=130, marker="s", color=colour, linewidth=0, label=label)
     if len(listed) < len(table):
         axes.text(-0.3, len(listed), "Other patterns", va="center", fontsize=style.SMALL)

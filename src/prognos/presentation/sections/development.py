@@ -207,10 +207,10 @@ def _stability_blocks(result: Result) -> list[Block]:
                 f" C: how often they fall on the other side of {wording.chosen_percent(threshold)}."
             )
         blocks.append(Chart("instability", caption, partial(instability, result), ("instability",)))
-    if (troubles := result.tables.get("resample_troubles")) is not None:
+    if (fit_problems := result.tables.get("resample_troubles")) is not None:
         blocks.append(
             frame_table(
-                "resample_troubles", "Resamples that needed care.", troubles, percent=["share"]
+                "resample_troubles", "Resamples that needed care.", fit_problems, percent=["share"]
             )
         )
     return blocks

@@ -18,9 +18,9 @@ from prognos.recipes.flexible.weighted_fits import (
     outcome_weights,
     plain_basis,
     refit_each,
-    start_account,
+    summarise_flexible_fit,
 )
-from prognos.recipes.procedure import Final, Refits, Workers, check_formula
+from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
 
 
 @dataclass(frozen=True)
@@ -72,14 +72,14 @@ class _LearnerProcedure:
         self.basis = plain_basis(formula, cohort, "Learner")
         self.matrix = design_matrix(self.basis.columns, cohort.columns, cohort.rows)
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         fitted, complaints = self._fit(np.ones(self.cohort.size), 0)
         model = LearnedModel.developed(fitted, self.basis.columns, self.formula, self.cohort)
         sentence = f"The model was scikit-learn's {' '.join(repr(self.estimator).split())}."
-        account = start_account(model, self.name, sentence, self.basis, self.cohort)
-        account.notes += [f"{self.name} warned: {text}" for text in complaints]
-        account.notes.append("A learner has no model file, printed equation or bedside export.")
-        return Final.of(account, self.cohort)
+        summary = summarise_flexible_fit(model, self.name, sentence, self.basis, self.cohort)
+        summary.notes += [f"{self.name} warned: {text}" for text in complaints]
+        summary.notes.append("A learner has no model file, printed equation or bedside export.")
+        return FinalModel.of(summary, self.cohort)
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         def predict(copies: Floats, number: int) -> Floats:

@@ -25,9 +25,9 @@ from prognos.recipes.flexible.weighted_fits import (
     outcome_weights,
     plain_basis,
     refit_each,
-    start_account,
+    summarise_flexible_fit,
 )
-from prognos.recipes.procedure import Final, Refits, Workers, check_formula
+from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
 from prognos.results.result import Result
 
 _DEEPEST = 12
@@ -93,7 +93,7 @@ class _TreeProcedure:
         self.distinct = [values for values, _ in ranked]
         self.ranks = np.column_stack([ranks.astype(np.float32) for _, ranks in ranked])
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         pruned = self._fit(np.ones(self.cohort.size), 0)
         kind, weight = self.cohort.observed.kind, self.recipe.case_weight
         rows: list[dict[str, Any]] = []
@@ -106,13 +106,13 @@ class _TreeProcedure:
             f"least {self.recipe.min_leaf} patients in a leaf, and pruned by {FOLDS}-fold "
             "cross-validation to the smallest tree within one standard error of the best."
         )
-        account = start_account(model, method, sentence, self.basis, self.cohort)
-        account.tables["tree"] = pd.DataFrame(rows).astype({"parent": "Int64"})
+        summary = summarise_flexible_fit(model, method, sentence, self.basis, self.cohort)
+        summary.tables["tree"] = pd.DataFrame(rows).astype({"parent": "Int64"})
         if len(rows) == 1:
-            account.notes.append("No split held up in cross-validation: all get one prediction.")
+            summary.notes.append("No split held up in cross-validation: all get one prediction.")
         if weight is not None:
-            _make_a_rule(account, weight)
-        return Final.of(account, self.cohort)
+            _make_a_rule(summary, weight)
+        return FinalModel.of(summary, self.cohort)
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         def predict(copies: Floats, number: int) -> Floats:
@@ -162,14 +162,14 @@ class _TreeProcedure:
         return call("if", call("<", column.node, cut), low, high)
 
 
-def _make_a_rule(account: Result, case_weight: float) -> None:
-    cut, table = 1 / (1 + case_weight), account.tables["tree"]
-    account.model = replace(account.model, classes=RiskClasses(("low", "high"), (cut,)))
+def _make_a_rule(summary: Result, case_weight: float) -> None:
+    cut, table = 1 / (1 + case_weight), summary.tables["tree"]
+    summary.model = replace(summary.model, classes=RiskClasses(("low", "high"), (cut,)))
     leaves, high = table[table["leaf"]], table["risk"] >= cut
     table["risk_class"] = np.where(table["leaf"], np.where(high, "high", "low"), "")
     events, others = leaves["patients"] * leaves["risk"], leaves["patients"] * (1 - leaves["risk"])
-    account.methods.append(f"Each event was weighted as {case_weight:g} non-events.")
-    account.notes.append(
+    summary.methods.append(f"Each event was weighted as {case_weight:g} non-events.")
+    summary.notes.append(
         f"Leaves with a risk of {cut:.1%} or more are high risk. In these patients that rule has a "
         f"sensitivity of {events[high].sum() / events.sum():.1%} and a specificity of "
         f"{others[~high].sum() / others.sum():.1%}, before any correction for optimism."

@@ -62,15 +62,15 @@ def refit_each(
             failures.setdefault(str(error), []).append(place)
     refits = Refits(Predictions(kind=observed.kind, risk=risks))
     for reason, places in failures.items():
-        refits.troubles["failed", reason] = np.isin(np.arange(len(counts)), places)
+        refits.fit_problems["failed", reason] = np.isin(np.arange(len(counts)), places)
     return refits
 
 
-def start_account(
+def summarise_flexible_fit(
     model: object, method: str, sentence: str, basis: Basis, cohort: Cohort
 ) -> Result:
     """The start of a development's result."""
     result = Result("development", f"Development: {method}", model=model, notes=list(basis.notes))
-    result.methods = [sentence, *[_CENSORING] * cohort.observed.is_followed]
+    result.methods = [sentence, *[_CENSORING] * cohort.observed.is_time_to_event]
     result.facts = {"recipe": method, "candidate_df": len(basis.columns)}
     return result

@@ -37,8 +37,8 @@ class Family(ABC):
         """The log-likelihood, given the maximum that the solver found."""
         return maximum
 
-    def covariance(self, design: Shared, counts: Floats, fit: Solution, free: Flags) -> Floats:
-        """The covariance of the `free` coefficients of a batch of one."""
+    def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
+        """The covariance of the `in_model` coefficients of a batch of one."""
         return fit.covariance[0]
 
 
@@ -75,13 +75,13 @@ class LinearFamily(Family):
         variance = np.maximum(-2 * maximum / patients, 1e-20) * self.scale**2
         return -patients / 2 * (np.log(2 * np.pi * variance) + 1)
 
-    def covariance(self, design: Shared, counts: Floats, fit: Solution, free: Flags) -> Floats:
-        if counts.sum() <= free.sum():
+    def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
+        if counts.sum() <= in_model.sum():
             raise PrognosError(
-                f"{counts.sum():.0f} patients are too few for {free.sum()} coefficients. "
+                f"{counts.sum():.0f} patients are too few for {in_model.sum()} coefficients. "
                 "Use fewer terms."
             )
-        return fit.covariance[0] * max(-2 * fit.loglik[0], 0) / (counts.sum() - free.sum())
+        return fit.covariance[0] * max(-2 * fit.loglik[0], 0) / (counts.sum() - in_model.sum())
 
 
 class WeibullFamily(Family):
@@ -126,7 +126,7 @@ class HazardFamily(Family):
             linear += np.log(hazard)[:, None]
         return linear
 
-    def covariance(self, design: Shared, counts: Floats, fit: Solution, free: Flags) -> Floats:
+    def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
         if not isinstance(self.likelihood, SubdistributionLikelihood):
             return fit.covariance[0]
         linear = design.linear(fit.coefficients)[0]

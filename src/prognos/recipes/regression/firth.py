@@ -13,51 +13,53 @@ from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.firth import Firth, Profile
 from prognos.numerics.fitting.likelihoods import Bernoulli
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, invert, maximise
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 
 
-def fit_firth(problem: Problem, counts: Floats, free: Flags, *, exact: bool) -> Solution:
-    """Fit the `free` columns; the others get 0. Unless `exact`, covariances are approximate."""
-    used: Flags = np.logical_or.reduce(free)
+def fit_firth(problem: RegressionData, counts: Floats, in_model: Flags, *, exact: bool) -> Solution:
+    """Fit the `in_model` columns; the others get 0. Unless `exact`, covariances are approximate."""
+    used: Flags = np.logical_or.reduce(in_model)
     design = problem.design if used.all() else Shared(problem.design.matrix[:, used])
-    bernoulli, free = Bernoulli(problem.observed.value), free[:, used]
+    bernoulli, in_model = Bernoulli(problem.observed.value), in_model[:, used]
 
-    def fit(counts: Floats, free: Flags, start: Floats, covariance: Floats | None) -> Solution:
+    def fit(counts: Floats, in_model: Flags, start: Floats, covariance: Floats | None) -> Solution:
         return maximise(
-            Firth(bernoulli, free),
-            Numbered(design, np.arange(len(free))),
+            Firth(bernoulli, in_model),
+            Numbered(design, np.arange(len(in_model))),
             counts,
-            start * free,
-            free=free,
+            start * in_model,
+            in_model=in_model,
             covariance=covariance,
             tolerance=EXACT**1.5 if exact else CLOSE / 100,  # as its steps converge only linearly
         )
 
     start, covariance = problem.start[:, used], None
-    if not exact and (complete := free.all(axis=1)).mean() > 0.5:
-        whole = fit(problem.everyone, free[complete][:1], start, None)
-        start, covariance = whole.coefficients, invert(np.linalg.inv(whole.covariance), free)
-    found = fit(counts, free, start, covariance)
-    coefficients = np.zeros((len(free), len(used)))
-    covariances = np.zeros((len(free), len(used), len(used)))
+    if not exact and (complete := in_model.all(axis=1)).mean() > 0.5:
+        whole = fit(problem.everyone, in_model[complete][:1], start, None)
+        start, covariance = whole.coefficients, invert(np.linalg.inv(whole.covariance), in_model)
+    found = fit(counts, in_model, start, covariance)
+    coefficients = np.zeros((len(in_model), len(used)))
+    covariances = np.zeros((len(in_model), len(used), len(used)))
     coefficients[:, used] = found.coefficients
-    covariances[:, np.outer(used, used)] = found.covariance.reshape(len(free), -1)
+    covariances[:, np.outer(used, used)] = found.covariance.reshape(len(in_model), -1)
     return Solution(coefficients, covariances, found.loglik, np.zeros_like(coefficients))
 
 
-def penalised_loglik(problem: Problem, fit: Solution, free: Flags) -> float:
+def penalised_loglik(problem: RegressionData, fit: Solution, in_model: Flags) -> float:
     """The maximum of a final fit, with the information in the user's units."""
-    return float(fit.loglik[0] + np.log(problem.scale[free[problem.predictors]]).sum())
+    return float(fit.loglik[0] + np.log(problem.scale[in_model[problem.predictors]]).sum())
 
 
-def profile_table(problem: Problem, fit: Solution, free: Flags) -> pd.DataFrame:
+def profile_table(problem: RegressionData, fit: Solution, in_model: Flags) -> pd.DataFrame:
     """95% limits and P values in the user's units, the intercept's first."""
     fit = replace(
-        fit, coefficients=fit.coefficients[:, free], covariance=fit.covariance[:, free][:, :, free]
+        fit,
+        coefficients=fit.coefficients[:, in_model],
+        covariance=fit.covariance[:, in_model][:, :, in_model],
     )
-    scale, centre = (one[free[problem.predictors]] for one in (problem.scale, problem.centre))
+    scale, centre = (one[in_model[problem.predictors]] for one in (problem.scale, problem.centre))
     effects = Profile(
-        Bernoulli(problem.observed.value), Shared(problem.design.matrix[:, free]), fit
+        Bernoulli(problem.observed.value), Shared(problem.design.matrix[:, in_model]), fit
     )
     contrast = np.append(1, -centre / scale)
     pivot = np.abs(contrast).argmax(keepdims=True)

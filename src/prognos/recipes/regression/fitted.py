@@ -23,39 +23,42 @@ from prognos.models.links import (
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats
 from prognos.recipes.regression.families import HazardFamily, LinearFamily, WeibullFamily
-from prognos.recipes.regression.problem import Problem
-from prognos.recipes.regression.steps import Chosen
+from prognos.recipes.regression.problem import RegressionData
+from prognos.recipes.regression.steps import SelectedTerms
 
 _FAR_FROM_ZERO = 1e4  # in SDs: such a column stays centred, or the intercept would lose digits
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Coefficients:
     """One linear predictor, over the columns of `problem`'s standardised design."""
 
-    problem: Problem
+    problem: RegressionData
     terms: Sequence[Term]  # those in the model
-    free: Flags
+    in_model: Flags
     coefficients: Floats
     covariance: Floats
     steps: Floats | None = None  # of the baseline hazard, for Cox and Fine-Gray
     residual_variance: float | None = None  # standardised, for a linear model
 
     @classmethod
-    def of(cls, problem: Problem, chosen: Chosen) -> "Fitted":
+    def of(cls, problem: RegressionData, chosen: SelectedTerms) -> "Coefficients":
         """From a batch of one. Shrinkage scales the covariance as it does the coefficients."""
-        family, free = problem.family, chosen.free[0]
+        family, in_model = problem.family, chosen.in_model[0]
         coefficients, plain = chosen.solution.coefficients[0], chosen.unshrunk or chosen.solution
-        covariance, parameters = np.full((len(free), len(free)), np.nan), float(free.sum())
+        covariance, parameters = (
+            np.full((len(in_model), len(in_model)), np.nan),
+            float(in_model.sum()),
+        )
         if chosen.tuned is None:
-            covariance = family.covariance(problem.design, problem.everyone, plain, free)
+            covariance = family.covariance(problem.design, problem.everyone, plain, in_model)
         else:
             parameters = problem.is_baseline.sum() + chosen.tuned.df
         if chosen.factor is not None:
             factors = np.where(problem.is_baseline, 1, chosen.factor[0])
             covariance = covariance * np.outer(factors, factors)
         kept = zip(problem.terms, problem.of_term, strict=True)
-        terms = [_with_columns(term, free[own]) for term, own in kept if free[own].any()]
+        terms = [_with_columns(term, in_model[own]) for term, own in kept if in_model[own].any()]
         steps = variance = None
         linear = problem.design.linear(coefficients[None])
         if isinstance(family, HazardFamily):
@@ -64,12 +67,12 @@ class Fitted:
             variance = float(
                 ((family.values - linear) ** 2).sum() / max(linear.size - parameters, 1)
             )
-        return cls(problem, terms, free, coefficients, covariance, steps, variance)
+        return cls(problem, terms, in_model, coefficients, covariance, steps, variance)
 
     @cached_property
     def centres(self) -> Floats:
         """The means of the model's columns."""
-        return self.problem.centre[self.free[self.problem.predictors]]
+        return self.problem.centre[self.in_model[self.problem.predictors]]
 
     def natural(self, centres: Floats | float) -> tuple[Floats, Floats]:
         """An intercept at `centres` and the coefficients, in the user's units, with covariance.
@@ -78,9 +81,9 @@ class Fitted:
         the means, as its baseline hazard is for that patient.
         """
         problem, family = self.problem, self.problem.family
-        effects = np.flatnonzero(self.free & ~problem.is_baseline)
-        change = np.zeros((len(effects) + 1, len(self.free)))
-        change[1:, effects] = np.diag(1 / problem.scale[self.free[problem.predictors]])
+        effects = np.flatnonzero(self.in_model & ~problem.is_baseline)
+        change = np.zeros((len(effects) + 1, len(self.in_model)))
+        change[1:, effects] = np.diag(1 / problem.scale[self.in_model[problem.predictors]])
         change[0] = (centres - self.centres) @ change[1:]
         change[0, : min(len(family.start), 1)] = 1
         values = change @ self.coefficients
@@ -99,13 +102,13 @@ class Fitted:
 
         A baseline hazard's error, on the log scale at the horizon, stands as the intercept's.
         """
-        spreads = self.problem.scale[self.free[self.problem.predictors]]
+        spreads = self.problem.scale[self.in_model[self.problem.predictors]]
         stays = (np.abs(self.centres) > _FAR_FROM_ZERO * spreads) | (self.steps is not None)
         centres = self.centres * stays + 0.0
         values, covariance = self.natural(centres)
         if isinstance(family := self.problem.family, HazardFamily) and family.by_horizon:
             variance, gradient = family.baseline_error(self.problem.design, self.coefficients)
-            change = np.vstack([gradient[self.free] * spreads, np.eye(len(spreads))])
+            change = np.vstack([gradient[self.in_model] * spreads, np.eye(len(spreads))])
             covariance = change @ covariance[1:, 1:] @ change.T
             covariance[0, 0] += variance
         return Part.of(self.terms, values[1:], values[0], centres, covariance)
@@ -116,13 +119,15 @@ def _with_columns(term: Term, kept: Flags) -> Term:
     return replace(term, columns=tuple(compress(term.columns, kept)))
 
 
-def equation_of(fits: Sequence[Fitted], cohort: Cohort, formula: Formula, method: str) -> Equation:
+def equation_of(
+    fits: Sequence[Coefficients], cohort: Cohort, formula: Formula, method: str
+) -> Equation:
     """The model of one fit, or of one for each cause."""
     parts = [fit.part() for fit in fits]
     return Equation.developed(cohort, formula, parts, _link(fits, cohort), method)
 
 
-def _link(fits: Sequence[Fitted], cohort: Cohort) -> Link:
+def _link(fits: Sequence[Coefficients], cohort: Cohort) -> Link:
     fit, family, observed = fits[0], fits[0].problem.family, cohort.observed
     if isinstance(family, LinearFamily) and fit.residual_variance is not None:
         return Identity(float(family.scale * np.sqrt(fit.residual_variance)))

@@ -15,7 +15,7 @@ from prognos.numerics.fitting.batch_designs import Picked, places_of
 from prognos.numerics.fitting.design import blocks
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
 from prognos.recipes.regression.form_candidates import ShapedTerm, forms_of
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.selection import Selection
 
 ALPHA = 0.05
@@ -30,13 +30,13 @@ _CELLS_AT_ONCE = 500_000
 class FormFits:
     """The current model of each resample, and the deviances of models near it."""
 
-    def __init__(self, problem: Problem, counts: Floats, columns: Flags) -> None:
+    def __init__(self, problem: RegressionData, counts: Floats, columns: Flags) -> None:
         self.problem, self.counts = problem, counts
         self.patients = counts.sum(axis=1)
         self.null = problem.null(counts)
         self.spread = self._spread()
         fits, width = columns.shape
-        self.free = np.zeros((fits, width), dtype=bool)
+        self.in_model = np.zeros((fits, width), dtype=bool)
         self.solution = Solution(
             np.zeros((fits, width)),
             np.zeros((fits, width, width)),
@@ -55,8 +55,8 @@ class FormFits:
 
     def settle(self, resamples: Ints, columns: Flags) -> None:
         """Make these the resamples' current models."""
-        self.free[resamples] = self.estimable(resamples, columns)
-        places, free = places_of(self.free[resamples])
+        self.in_model[resamples] = self.estimable(resamples, columns)
+        places, in_model = places_of(self.in_model[resamples])
         design = Picked(self.problem.design, places)
         start = design.narrowed(np.broadcast_to(self.problem.start, columns.shape))
         fit = maximise(
@@ -64,7 +64,7 @@ class FormFits:
             design,
             self.counts[resamples],
             start,
-            free=free,
+            in_model=in_model,
             tolerance=EXACT,
         )
         covariance = np.zeros((*columns.shape, columns.shape[1]))
@@ -81,18 +81,18 @@ class FormFits:
         maxima, widths = np.empty(len(owners)), np.empty(len(owners), dtype=np.intp)
         for some in blocks(len(owners), self.problem.design.size, _CELLS_AT_ONCE):
             own = owners[some]
-            places, free = places_of(self.estimable(resamples[own], flat[some]))
+            places, in_model = places_of(self.estimable(resamples[own], flat[some]))
             design = Picked(self.problem.design, places)
-            covariance = invert(_square(information, own, places), free)
+            covariance = invert(_square(information, own, places), in_model)
             start = np.vecdot(covariance, design.narrowed(target[own])[:, None])
-            maxima[some] = self._maxima(resamples[own], design, free, start, covariance)
-            widths[some] = free.sum(axis=1)
+            maxima[some] = self._maxima(resamples[own], design, in_model, start, covariance)
+            widths[some] = in_model.sum(axis=1)
         loglik = self.problem.family.loglik(maxima, self.patients[resamples[owners]])
         return -2 * loglik.reshape(models.shape[:2]), widths.reshape(models.shape[:2])
 
     def _quadratic(self, resamples: Ints, columns: Flags) -> tuple[Floats, Floats]:
         """H and t of the log-likelihood near the current models, as t'b - b'Hb/2."""
-        places, _ = places_of(columns | self.free[resamples])
+        places, _ = places_of(columns | self.in_model[resamples])
         design = Picked(self.problem.design, places)
         now = design.narrowed(self.solution.pulled_back[resamples])
         _, score, curvature = self.problem.family.likelihood.evaluate(
@@ -104,7 +104,7 @@ class FormFits:
         return information, design.widened(score + np.vecdot(curvature, now[:, None]))
 
     def _maxima(
-        self, resamples: Ints, design: Picked, free: Flags, start: Floats, covariance: Floats
+        self, resamples: Ints, design: Picked, in_model: Flags, start: Floats, covariance: Floats
     ) -> Floats:
         """A start that is worse than no predictors at all, as outliers can make it, is not used."""
         likelihood, counts = self.problem.family.likelihood, self.counts[resamples]
@@ -120,7 +120,7 @@ class FormFits:
             design,
             counts,
             start,
-            free=free,
+            in_model=in_model,
             covariance=covariance,
             tolerance=CLOSE,
             loglik=True,
@@ -176,13 +176,15 @@ class Visit:
 class FormSearch:
     """`forms` has the place of each term's form, by resample; `fits` has their models."""
 
-    def __init__(self, problem: Problem, selection: Selection | None, counts: Floats) -> None:
+    def __init__(
+        self, problem: RegressionData, selection: Selection | None, counts: Floats
+    ) -> None:
         self.problem, self.selection, terms = problem, selection, problem.terms
         self.columns = [self._columns_by_form(place) for place in range(len(terms))]
         self.forms = np.zeros((len(counts), len(terms)), dtype=np.intp)
         linear = self._columns_of(self.forms)
         self.fits = FormFits(problem, counts, linear)
-        self.usable = self.fits.free | ~linear
+        self.usable = self.fits.in_model | ~linear
         self.optional = ~selection.forced(terms) if selection else np.zeros(len(terms), bool)
         self.margins = np.array([_margins_of(term, terms) for term in terms])
         self.visits: dict[int, Visit] = {}  # the first resample's last, by term
@@ -232,7 +234,7 @@ class FormSearch:
         """Each resample's terms by the P value of leaving them out of the all-linear model."""
         left_out = np.vstack([self.problem.of_term[places], np.zeros_like(self.usable[0])])
         deviances, widths = self.fits.deviances(
-            np.arange(len(self.forms)), self.fits.free[:, None] & ~left_out
+            np.arange(len(self.forms)), self.fits.in_model[:, None] & ~left_out
         )
         statistic, df = deviances[:, :-1] - deviances[:, -1:], widths[:, -1:] - widths[:, :-1]
         merit = _BY_P_VALUE.merit(statistic, df.astype(float))

@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.tree import names
-from prognos.missing.imputations import ImputedCells
+from prognos.missing.imputations import ImputedValues
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Shared, Stacked, blocks
@@ -17,7 +17,7 @@ from prognos.recipes.regression import shrinkage
 from prognos.recipes.regression.families import HazardFamily, WeibullFamily
 from prognos.recipes.regression.form_candidates import shaped_names
 from prognos.recipes.regression.form_search import FormFits, FormSearch
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.selection import Selection
 
 _CELLS_AT_ONCE = 5_000_000
@@ -27,17 +27,24 @@ _SHAPE = 1  # its place among a Weibull model's coefficients
 IMPUTATIONS_FOR_FORMS = 10
 
 
-class ImputedProblem:
+class ImputedRegressionData:
     """A problem whose design differs by imputation, under one row of `counts`.
 
     Derived columns are computed again from the imputed values. Designs that would not fit in
     memory together are made anew for each pass.
     """
 
-    def __init__(self, problem: Problem, cells: ImputedCells, counts: Floats, rows: Ints) -> None:
-        self.problem, self.cells, self.counts, self.rows = problem, cells, counts[None], rows
-        self.family, self.m = problem.family, cells.m
-        self._blocks = list(blocks(cells.m, problem.design.matrix.size, _CELLS_AT_ONCE))
+    def __init__(
+        self, problem: RegressionData, imputations: ImputedValues, counts: Floats, rows: Ints
+    ) -> None:
+        self.problem, self.imputations, self.counts, self.rows = (
+            problem,
+            imputations,
+            counts[None],
+            rows,
+        )
+        self.family, self.m = problem.family, imputations.m
+        self._blocks = list(blocks(imputations.m, problem.design.matrix.size, _CELLS_AT_ONCE))
 
     def designs(self) -> Iterator[Stacked]:
         """The designs, some imputations at a time."""
@@ -48,12 +55,12 @@ class ImputedProblem:
         """Each imputation's design."""
         return (Shared(matrix) for design in self.designs() for matrix in design.matrices)
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[RegressionData]:
         """The problem in each imputation."""
         return map(self.problem.with_design, self.each())
 
     @cached_property
-    def first(self) -> Problem:
+    def first(self) -> RegressionData:
         """The problem in the first imputation."""
         return next(self.problems())
 
@@ -66,33 +73,33 @@ class ImputedProblem:
             usable[self.problem.predictors] &= estimable(grams)[:, 1:].all(axis=0)
         return usable
 
-    def fit(self, free: Flags, *, exact: bool, quick: bool = False) -> Solution:
+    def fit(self, in_model: Flags, *, exact: bool, quick: bool = False) -> Solution:
         """A batch of one fit for each imputation. A `quick` fit has no exact covariance."""
         start, covariance = self.problem.start, None
         if not shaped_names(self.problem.terms) and not self.problem.whole.separated[0]:
             start = self.problem.whole.coefficients
-            covariance = self.problem.whole.covariance if quick and free.all() else None
+            covariance = self.problem.whole.covariance if quick and in_model.all() else None
         fits = [
             maximise(
                 self.family.likelihood,
-                design if free.all() else Stacked(design.matrices.compress(free, axis=2)),
+                design if in_model.all() else Stacked(design.matrices.compress(in_model, axis=2)),
                 self.counts,
-                np.repeat(start[:, free], len(design.matrices), 0),
+                np.repeat(start[:, in_model], len(design.matrices), 0),
                 covariance=covariance,
                 tolerance=EXACT if exact else CLOSE,
                 loglik=True,
             )
             for design in self.designs()
         ]
-        fit, places = Solution.joined(fits), np.eye(len(free))[free]
+        fit, places = Solution.joined(fits), np.eye(len(in_model))[in_model]
         covariances = places.T @ fit.covariance @ places
         return Solution(fit.coefficients @ places, covariances, fit.loglik, fit.drift @ places)
 
-    def covariances(self, fits: Solution, free: Flags) -> Floats:
+    def covariances(self, fits: Solution, in_model: Flags) -> Floats:
         """Each imputation's covariance, as its family reports it."""
         return np.array(
             [
-                self.family.covariance(design, self.counts, fits.take(np.array([number])), free)
+                self.family.covariance(design, self.counts, fits.take(np.array([number])), in_model)
                 for number, design in enumerate(self.each())
             ]
         )
@@ -114,15 +121,15 @@ class ImputedProblem:
         back = np.linalg.inv(_as_time_ratios(self.pooled(fits).coefficients)[1][0])
         return back @ rubin.pool_covariance(values, slopes @ covariances @ slopes.mT) @ back.T
 
-    def complete_df(self, free: Flags) -> float:
+    def complete_df(self, in_model: Flags) -> float:
         """Patients or, for a partial likelihood, events, less the parameters."""
         hazard = self.family if isinstance(self.family, HazardFamily) else None
         size = self.counts[0] @ hazard.likelihood.event if hazard else self.counts.sum()
-        return max(float(size - free.sum()), 1.0)
+        return max(float(size - in_model.sum()), 1.0)
 
-    def chi_square(self, fits: Solution, free: Flags) -> float:
+    def chi_square(self, fits: Solution, in_model: Flags) -> float:
         """The likelihood ratio of the pooled fit against no predictors (Meng and Rubin 1992)."""
-        df, patients = int((free & ~self.problem.is_baseline).sum()), self.counts.sum(axis=1)
+        df, patients = int((in_model & ~self.problem.is_baseline).sum()), self.counts.sum(axis=1)
         if not df:
             return 0.0
         at_mean = [
@@ -163,9 +170,9 @@ class ImputedProblem:
         problem, numbers = self.problem, range(self.m)[some]
         matrices = np.repeat(problem.design.matrix[None], len(numbers), axis=0)
         for read, places in self._changing().items():
-            gaps = [rows for name, rows in self.cells.rows.items() if name in read]
-            patients = np.unique(np.concatenate(gaps))
-            columns = self.cells.stacked(read, patients, numbers)
+            missing_values = [rows for name, rows in self.imputations.rows.items() if name in read]
+            patients = np.unique(np.concatenate(missing_values))
+            columns = self.imputations.stacked(read, patients, numbers)
             nodes = [problem.columns[place] for place in places]
             raw = design_matrix(nodes, columns, np.tile(self.rows[patients], len(numbers)))
             values = (raw - problem.centre[places]) / problem.scale[places]
@@ -179,7 +186,7 @@ class ImputedProblem:
         groups: dict[tuple[str, ...], list[int]] = {}
         for place, column in enumerate(self.problem.columns):
             read = names(column.node)
-            if any(len(self.cells.rows.get(name, ())) for name in read):
+            if any(len(self.imputations.rows.get(name, ())) for name in read):
                 groups.setdefault(read, []).append(place)
         return groups
 
@@ -198,11 +205,11 @@ def _mean_of(fits: Solution) -> Solution:
     return Solution(*(array.mean(axis=0, keepdims=True) for array in vars(fits).values()))
 
 
-def search_forms(imputed: ImputedProblem, selection: Selection | None) -> FormSearch:
+def search_forms(imputed: ImputedRegressionData, selection: Selection | None) -> FormSearch:
     """The usual cycles of tests, on likelihood ratios pooled over the first imputations."""
     search = FormSearch(imputed.first, selection, imputed.counts)
     others = islice(imputed.problems(), 1, IMPUTATIONS_FOR_FORMS)
-    linear = search.fits.free
+    linear = search.fits.in_model
     search.fits = _PooledFits([search.fits, *(FormFits(p, imputed.counts, linear) for p in others)])
     search.run()
     return search
@@ -212,12 +219,12 @@ class _PooledFits(FormFits):
     """The same current model in each imputation, for a batch of one."""
 
     def __init__(self, each: Sequence[FormFits]) -> None:
-        self.each, self.free = each, np.all([one.free for one in each], axis=0)
+        self.each, self.in_model = each, np.all([one.in_model for one in each], axis=0)
 
     def settle(self, resamples: Ints, columns: Flags) -> None:
         for one in self.each:
             one.settle(resamples, columns)
-        self.free = np.all([one.free for one in self.each], axis=0)
+        self.in_model = np.all([one.in_model for one in self.each], axis=0)
 
     def deviances(self, resamples: Ints, models: Flags) -> tuple[Floats, Ints]:
         """Mean deviances, deflated as D2 deflates the best model's gain over the last one."""

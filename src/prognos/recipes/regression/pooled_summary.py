@@ -10,46 +10,51 @@ from prognos.numerics import rubin
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.regression.families import HazardFamily, LinearFamily
-from prognos.recipes.regression.fitted import Fitted, equation_of
-from prognos.recipes.regression.imputed import IMPUTATIONS_FOR_FORMS, ImputedProblem
+from prognos.recipes.regression.fitted import Coefficients, equation_of
+from prognos.recipes.regression.imputed import IMPUTATIONS_FOR_FORMS, ImputedRegressionData
 from prognos.recipes.regression.penalties import Lasso, Ridge
 from prognos.recipes.regression.pooled_steps import IMPUTATIONS_FOR_TUNING
 from prognos.recipes.regression.procedure import RegressionProcedure, refuse_separation
-from prognos.recipes.regression.steps import Chosen
-from prognos.recipes.regression.summary import FIRTH_NOTE, account_of, by_cause, coefficient_table
+from prognos.recipes.regression.steps import SelectedTerms
+from prognos.recipes.regression.summary import (
+    FIRTH_NOTE,
+    by_cause,
+    coefficient_table,
+    summarise_fit,
+)
 from prognos.results.result import Result
 
 # For each cause: the problem, the pooled choice, and each imputation's unshrunk fit.
-PooledCause = tuple[ImputedProblem, Chosen, Solution]
+PooledCause = tuple[ImputedRegressionData, SelectedTerms, Solution]
 
 
-def pooled_account(first: RegressionProcedure, causes: Sequence[PooledCause]) -> Result:
+def summarise_pooled_fit(first: RegressionProcedure, causes: Sequence[PooledCause]) -> Result:
     """As a regression's usual account, with Barnard-Rubin intervals and the missing information."""
     steps, is_tuned = first.steps, causes[0][1].tuned is not None
     fits, tables = [], []
     for imputed, chosen, each in causes:
         refuse_separation(imputed.problem, each)
-        free = chosen.free[0]
-        unknown = np.full((imputed.m, len(free), len(free)), np.nan)
-        covariances = unknown if is_tuned else imputed.covariances(each, free)
+        in_model = chosen.in_model[0]
+        unknown = np.full((imputed.m, len(in_model), len(in_model)), np.nan)
+        covariances = unknown if is_tuned else imputed.covariances(each, in_model)
         fits.append(pooled_fit(imputed, chosen, each, covariances))
         if not is_tuned:
             tables.append(_coefficients(fits[-1], imputed, each, covariances))
     model = equation_of(fits, first.cohort, first.formula, first.method)
     told = (steps if is_tuned else replace(steps, penalty=None)).describe()
-    account = account_of(
+    summary = summarise_fit(
         model, fits, [one for _, one, _ in causes], first.basis, first.method, told
     )
     if not is_tuned:
         pooled = by_cause(tables)
-        account.tables["coefficients"][list(pooled.columns)] = pooled
-        account.tables["fit"]["chi_square"] = [
-            imputed.chi_square(each, chosen.free[0]) for imputed, chosen, each in causes
+        summary.tables["coefficients"][list(pooled.columns)] = pooled
+        summary.tables["fit"]["chi_square"] = [
+            imputed.chi_square(each, chosen.in_model[0]) for imputed, chosen, each in causes
         ]
     if steps.penalty == "firth":
-        account.notes.append(FIRTH_NOTE)
-    account.methods += _methods(first, causes[0][0].m)
-    return account
+        summary.notes.append(FIRTH_NOTE)
+    summary.methods += _methods(first, causes[0][0].m)
+    return summary
 
 
 def _methods(first: RegressionProcedure, m: int) -> list[str]:
@@ -85,11 +90,11 @@ def _methods(first: RegressionProcedure, m: int) -> list[str]:
 
 
 def pooled_fit(
-    imputed: ImputedProblem, chosen: Chosen, each: Solution, covariances: Floats
-) -> Fitted:
+    imputed: ImputedRegressionData, chosen: SelectedTerms, each: Solution, covariances: Floats
+) -> Coefficients:
     """The pooled choice, with Rubin's covariance and the mean of the imputations' baselines."""
     problem, family = imputed.problem, imputed.family
-    fit = Fitted.of(problem, chosen)
+    fit = Coefficients.of(problem, chosen)
     factors = np.where(problem.is_baseline | (chosen.factor is None), 1, chosen.factor or 0)
     covariance = imputed.total_covariance(each, covariances) * np.outer(factors, factors)
     linears = imputed.linears(chosen.solution.coefficients)
@@ -98,12 +103,14 @@ def pooled_fit(
         fit = replace(fit, steps=np.sum([one.sum(axis=0) for one in steps], axis=0) / imputed.m)
     if isinstance(family, LinearFamily):
         squares = sum(((family.values - one) ** 2).sum() for one in linears)
-        fit = replace(fit, residual_variance=squares / imputed.m / imputed.complete_df(fit.free))
+        fit = replace(
+            fit, residual_variance=squares / imputed.m / imputed.complete_df(fit.in_model)
+        )
     return replace(fit, covariance=covariance)
 
 
 def _coefficients(
-    fit: Fitted, imputed: ImputedProblem, each: Solution, covariances: Floats
+    fit: Coefficients, imputed: ImputedRegressionData, each: Solution, covariances: Floats
 ) -> pd.DataFrame:
     natural = [
         replace(fit, coefficients=coefficients, covariance=covariance).natural(0.0)
@@ -111,7 +118,7 @@ def _coefficients(
     ]
     values = np.array([one for one, _ in natural])
     variances = np.array([np.diag(covariance) for _, covariance in natural])
-    pooled = rubin.pool(values, variances, imputed.complete_df(fit.free))
+    pooled = rubin.pool(values, variances, imputed.complete_df(fit.in_model))
     table = coefficient_table(fit, pooled.df)
     shown = slice(len(pooled.df) - len(table), None)  # a Cox model has no intercept
     return table.assign(df=pooled.df[shown], missing_information=pooled.missing_information[shown])

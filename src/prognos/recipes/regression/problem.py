@@ -18,7 +18,7 @@ from prognos.recipes.regression.families import Family
 _ROWS_TO_SHOW_RANK = 1000
 
 
-class Problem:
+class RegressionData:
     """The design holds the family's baseline columns, then the terms', standardised.
 
     Flags over columns, and coefficients, cover the whole design.
@@ -54,11 +54,11 @@ class Problem:
             matrix[rows, self.predictors] = (raw[rows] - self.centre) / self.scale
         return matrix
 
-    def with_design(self, design: Shared) -> "Problem":
+    def with_design(self, design: Shared) -> "RegressionData":
         """The same problem on other values of its columns, such as another imputation's."""
         other = copy(self)
         other.design = design
-        for name, member in vars(Problem).items():
+        for name, member in vars(RegressionData).items():
             if isinstance(member, cached_property):
                 vars(other).pop(name, None)
         return other
@@ -69,22 +69,22 @@ class Problem:
         return maximise(self.family.likelihood, self.design, self.everyone, self.start)
 
     def fit(
-        self, counts: Floats, free: Flags, *, exact: bool = False, loglik: bool = False
+        self, counts: Floats, in_model: Flags, *, exact: bool = False, loglik: bool = False
     ) -> Solution:
-        """Fit the `free` columns; the others get 0. Unless `exact`, covariances are approximate."""
-        whole, complete = self.whole, free.all(axis=1)
+        """Fit the `in_model` columns; the others get 0. Unless `exact`, covariances are approximate."""
+        whole, complete = self.whole, in_model.all(axis=1)
         if counts is self.everyone and complete.all():
-            return whole.take(np.zeros(len(free), dtype=int))
+            return whole.take(np.zeros(len(in_model), dtype=int))
         start, covariance = self.start, None
         if not whole.separated[0]:
-            start = whole.coefficients if complete.all() else whole.coefficients * free
-            covariance = None if exact else self._covariance_over(free)
+            start = whole.coefficients if complete.all() else whole.coefficients * in_model
+            covariance = None if exact else self._covariance_over(in_model)
         return maximise(
             self.family.likelihood,
             self.design,
             counts,
             start,
-            free=free,
+            in_model=in_model,
             covariance=covariance,
             tolerance=EXACT if exact else CLOSE,
             loglik=loglik,
@@ -93,8 +93,10 @@ class Problem:
     def null(self, counts: Floats) -> Solution:
         """The model without predictors. It has no covariance."""
         few = slice(max(self.predictors.start, 1))
-        design, free = Shared(self.design.matrix[:, few].copy()), self.is_baseline[None, few]
-        fit = maximise(self.family.likelihood, design, counts, self.start[:, few], free=free)
+        design, in_model = Shared(self.design.matrix[:, few].copy()), self.is_baseline[None, few]
+        fit = maximise(
+            self.family.likelihood, design, counts, self.start[:, few], in_model=in_model
+        )
         coefficients = np.zeros((len(counts), len(self.owners)))
         coefficients[:, few] = fit.coefficients
         return Solution(coefficients, np.empty((len(counts), 0, 0)), fit.loglik, 0 * coefficients)
@@ -114,7 +116,7 @@ class Problem:
             usable[doubtful, self.predictors] = estimable(grams)[:, 1:]
         return usable
 
-    def running_off(self, drift: Floats) -> Flags:
+    def diverging(self, drift: Floats) -> Flags:
         """The columns whose coefficients have no finite estimate."""
         moves = np.zeros_like(drift)
         moves[:, self.predictors] = np.abs(drift[:, self.predictors]) * self.span / self.scale
@@ -143,11 +145,11 @@ class Problem:
             names.append((reference if reference and present else own).name)
         return names
 
-    def _covariance_over(self, free: Flags) -> Floats:
-        """The whole fit's covariance, were only the `free` columns in it."""
-        if free.all():
+    def _covariance_over(self, in_model: Flags) -> Floats:
+        """The whole fit's covariance, were only the `in_model` columns in it."""
+        if in_model.all():
             return self.whole.covariance
-        return invert(self._information, free)
+        return invert(self._information, in_model)
 
     @cached_property
     def _information(self) -> Floats:

@@ -13,14 +13,14 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Design, part_of
 from prognos.numerics.fitting.solver import Solution
 from prognos.numerics.incidence import cause_specific_risk
-from prognos.recipes.procedure import Final, Refits, Trouble, Workers
+from prognos.recipes.procedure import FinalModel, FitProblem, Refits, Workers
 from prognos.recipes.regression.families import Family, HazardFamily
-from prognos.recipes.regression.fitted import Fitted, equation_of
+from prognos.recipes.regression.fitted import Coefficients, equation_of
 from prognos.recipes.regression.form_candidates import shaped_names, with_forms
 from prognos.recipes.regression.penalties import Lasso, Ridge, check_forms
-from prognos.recipes.regression.problem import Problem
-from prognos.recipes.regression.steps import Chosen, Steps
-from prognos.recipes.regression.summary import account_of, forms_to_count, suffixes
+from prognos.recipes.regression.problem import RegressionData
+from prognos.recipes.regression.steps import SelectedTerms, Steps
+from prognos.recipes.regression.summary import forms_to_count, suffixes, summarise_fit
 
 
 class RegressionProcedure:
@@ -41,28 +41,28 @@ class RegressionProcedure:
         self.shaped = shaped_names(self.basis.terms)
         check_forms(steps.penalty, self.shaped)
         terms = with_forms(self.basis, cohort)
-        self.problems = [Problem(family, terms, cohort) for family in families]
+        self.problems = [RegressionData(family, terms, cohort) for family in families]
 
     @property
     def is_plain(self) -> bool:
         """Whether it is by maximum likelihood, on columns that are fixed beforehand."""
         return self.steps.penalty is None and not self.shaped
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         chosen, fits = [], []
         for problem in self.problems:
             self.refuse_collinear(problem)
             chosen.append(self.steps.run(problem, problem.everyone, None))
             refuse_separation(problem, chosen[-1].unshrunk or chosen[-1].solution)
-            fits.append(Fitted.of(problem, chosen[-1]))
+            fits.append(Coefficients.of(problem, chosen[-1]))
         model = equation_of(fits, self.cohort, self.formula, self.method)
-        account = account_of(model, fits, chosen, self.basis, self.method, self.steps.describe())
-        return Final.of(account, self.cohort)
+        summary = summarise_fit(model, fits, chosen, self.basis, self.method, self.steps.describe())
+        return FinalModel.of(summary, self.cohort)
 
-    def refuse_collinear(self, problem: Problem) -> None:
+    def refuse_collinear(self, problem: RegressionData) -> None:
         """Unless ridge or lasso copes with it. Rival forms of one term may well be collinear."""
         if self.shaped:
-            problem = Problem(problem.family, self.basis.terms, self.cohort)
+            problem = RegressionData(problem.family, self.basis.terms, self.cohort)
         if not isinstance(self.steps.penalty, Ridge | Lasso):
             problem.refuse_collinear()
 
@@ -73,11 +73,14 @@ class RegressionProcedure:
             self.problems, [one.solution for one in chosen], counts, designs, designs
         )
         refits = Refits(Predictions(kind=self.cohort.observed.kind, linear=linear, limiting=True))
-        return with_tally(refits, self.problems, chosen, counts)
+        return with_choices(refits, self.problems, chosen, counts)
 
 
-def with_tally(
-    refits: Refits, problems: Sequence[Problem], chosen: Sequence[Chosen], counts: Floats
+def with_choices(
+    refits: Refits,
+    problems: Sequence[RegressionData],
+    chosen: Sequence[SelectedTerms],
+    counts: Floats,
 ) -> Refits:
     """The refits, with the terms that each chose and what was odd about it."""
     for problem, one, suffix in zip(problems, chosen, suffixes(len(chosen)), strict=True):
@@ -86,13 +89,13 @@ def with_tally(
             refits.included |= dict(zip(names, one.included.T, strict=True))
         if one.forms is not None:
             refits.forms |= forms_to_count(one.forms, suffix)
-        for trouble, flags in troubles_of(problem, one, counts).items():
-            refits.troubles[trouble] = flags | refits.troubles.get(trouble, False)
+        for fit_problem, flags in fit_problems_of(problem, one, counts).items():
+            refits.fit_problems[fit_problem] = flags | refits.fit_problems.get(fit_problem, False)
     return refits
 
 
 def limiting_predictions(
-    problems: Sequence[Problem],
+    problems: Sequence[RegressionData],
     solutions: Sequence[Solution],
     counts: Floats,
     designs: Sequence[Design],
@@ -132,28 +135,30 @@ def _predict(
     return linear_from_risk(risk, "competing")
 
 
-def troubles_of(problem: Problem, chosen: Chosen, counts: Floats) -> dict[Trouble, Flags]:
+def fit_problems_of(
+    problem: RegressionData, chosen: SelectedTerms, counts: Floats
+) -> dict[FitProblem, Flags]:
     """The resamples that lack a level, or that one separates."""
-    troubles: dict[Trouble, Flags] = {}
+    fit_problems: dict[FitProblem, Flags] = {}
 
-    def note(trouble: Trouble, resample: int | np.intp) -> None:
-        troubles.setdefault(trouble, np.zeros(len(counts), dtype=bool))[resample] = True
+    def note(fit_problem: FitProblem, resample: int | np.intp) -> None:
+        fit_problems.setdefault(fit_problem, np.zeros(len(counts), dtype=bool))[resample] = True
 
     for resample in np.flatnonzero(~chosen.usable.all(axis=1)):
         for name in problem.absent_names(~chosen.usable[resample], counts[resample]):
             note(("absent", name), resample)
     solution = chosen.unshrunk or chosen.solution
-    running_off = problem.running_off(solution.drift)
+    diverging = problem.diverging(solution.drift)
     for resample in np.flatnonzero(solution.separated):
-        for name in problem.names(running_off[resample]) or ["the outcome itself"]:
+        for name in problem.names(diverging[resample]) or ["the outcome itself"]:
             note(("separated", name), resample)
-    return troubles
+    return fit_problems
 
 
-def refuse_separation(problem: Problem, solution: Solution) -> None:
+def refuse_separation(problem: RegressionData, solution: Solution) -> None:
     """A model whose coefficient runs off to infinity has no estimate to report."""
     if solution.separated.any():
-        names = problem.names(problem.running_off(solution.drift).max(axis=0))
+        names = problem.names(problem.diverging(solution.drift).max(axis=0))
         raise PrognosError(
             f"There is separation on {listed(names) or 'the event times'}: it predicts some "
             "patients' outcomes perfectly (a level with no events, say), so its coefficient has no "

@@ -11,7 +11,7 @@ import numpy as np
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.likelihoods import in_single_precision
 from prognos.numerics.fitting.solver import CLOSE, EXACT, ROUGH, Solution, invert, maximise
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.selection import Action, Moves, Selection
 
 _FINE = 1e-10  # the final model's trials: exact chi-squares, without a Hessian at every step
@@ -22,21 +22,26 @@ _OF_A_RARE_LEVEL = 6.0  # x'Vx assumed in a separated fit, whose runaway columns
 
 
 class RefitSearch:
-    """The current model of each resample: its `free` columns and their `solution`."""
+    """The current model of each resample: its `in_model` columns and their `solution`."""
 
     def __init__(
-        self, problem: Problem, selection: Selection, counts: Floats, usable: Flags, exact: bool
+        self,
+        problem: RegressionData,
+        selection: Selection,
+        counts: Floats,
+        usable: Flags,
+        exact: bool,
     ) -> None:
         self.problem, self.selection, self.counts, self.usable = problem, selection, counts, usable
         self.patients = counts.sum(axis=1)
         self.df = usable.astype(float) @ problem.of_term.T
         self.tolerance = _FINE if exact else ROUGH
         first = selection.first_terms(problem.terms) @ problem.of_term | problem.is_baseline
-        self.free = usable & first
+        self.in_model = usable & first
         likelihood = problem.family.likelihood
         self.quick_counts = counts if exact else in_single_precision(likelihood, counts)
         self.close_call = _CLOSE_CALL * max(1, np.sqrt(counts.shape[1]) / 100)
-        self.solution = problem.fit(counts, self.free, exact=exact)
+        self.solution = problem.fit(counts, self.in_model, exact=exact)
         self._refresh(np.arange(len(counts)))
         if not exact:
             self.polish(np.arange(len(counts)), ROUGH)  # for the log-likelihoods
@@ -46,7 +51,7 @@ class RefitSearch:
         """Bring these current models within `tolerance`. EXACT also gives the exact covariance."""
         now = self.solution.take(fits)
         start, covariance = now.pulled_back, _unless_separated(now.covariance, now)
-        polished = self.refit(fits, start, self.free[fits], tolerance, covariance)
+        polished = self.refit(fits, start, self.in_model[fits], tolerance, covariance)
         if tolerance > EXACT:  # it hardly moves, and quasi-Newton updates would blur the covariance
             polished.covariance[~now.separated] = now.covariance[~now.separated]
         self.solution.put(fits, polished)
@@ -63,7 +68,7 @@ class RefitSearch:
                 self.solution.coefficients[fits],
                 information=True,
             ).information
-            self.solution.covariance[fits] = covariance = invert(information, self.free[fits])
+            self.solution.covariance[fits] = covariance = invert(information, self.in_model[fits])
             inflation = np.abs(np.einsum("fjj,fjj->fj", information, covariance)).max(
                 axis=1, initial=0
             )
@@ -80,7 +85,7 @@ class RefitSearch:
         moved = moves.term >= 0
         fits = resamples[moved]
         self.solution.put(fits, after.take(moved))
-        self.free[fits] ^= self.problem.of_term[moves.term[moved]] & self.usable[fits]
+        self.in_model[fits] ^= self.problem.of_term[moves.term[moved]] & self.usable[fits]
         self._refresh(fits)
         if action == "add" and len(fits):
             self.reach[fits] = self._reach(fits)
@@ -125,7 +130,7 @@ class RefitSearch:
         self,
         fits: Ints,
         start: Floats,
-        free: Flags,
+        in_model: Flags,
         tolerance: float,
         covariance: Floats,
     ) -> Solution:
@@ -135,8 +140,8 @@ class RefitSearch:
             self.problem.family.likelihood,
             self.problem.design,
             counts if len(fits) == len(counts) else counts[fits],
-            start * free,
-            free=free,
+            start * in_model,
+            in_model=in_model,
             covariance=None if tolerance == EXACT else covariance,
             tolerance=tolerance,
             loglik=True,
@@ -145,7 +150,7 @@ class RefitSearch:
     def _reach(self, fits: Ints) -> Floats:
         """The r of the bound."""
         now = self.solution.take(fits)
-        finite = _without(now.covariance, self.problem.running_off(now.drift))
+        finite = _without(now.covariance, self.problem.diverging(now.drift))
         variances = (self.problem.design.variances(finite) * (self.counts[fits] > 0)).max(axis=1)
         variances = np.maximum(variances, _OF_A_RARE_LEVEL * now.separated)
         return _ALLOWANCE * self.problem.family.curvature * np.sqrt(variances)
@@ -157,14 +162,14 @@ class _Drops:
     def __init__(self, search: RefitSearch, fits: Ints, now: Solution) -> None:
         self.search, self.fits, self.now = search, fits, now
         self.of_term = search.problem.of_term
-        free = search.free[fits]
+        in_model = search.in_model[fits]
         # Each term's coefficients times the inverse of their own covariance.
         variances = np.einsum("fjj->fj", now.covariance)
-        self.pull = now.coefficients / np.where(free & (variances > 0), variances, np.inf)
+        self.pull = now.coefficients / np.where(in_model & (variances > 0), variances, np.inf)
         for own in map(np.flatnonzero, self.of_term[self.of_term.sum(axis=1) > 1]):
-            precision = invert(now.covariance[:, own[:, None], own], free[:, own])
+            precision = invert(now.covariance[:, own[:, None], own], in_model[:, own])
             self.pull[:, own] = np.vecdot(precision, now.coefficients[:, None, own])
-        self.runs_off = search.problem.running_off(now.drift) @ self.of_term.T
+        self.runs_off = search.problem.diverging(now.drift) @ self.of_term.T
 
     def hoped_statistic(self) -> Floats:
         """The least that each term's likelihood ratio can be."""
@@ -180,11 +185,11 @@ class _Drops:
         start = now.pulled_back - np.vecdot(now.covariance, (self.pull[rows] * leaving)[:, None])
         start[self.runs_off[rows, terms]] = self.search.problem.start
         fits = self.fits[rows]
-        free = self.search.free[fits] & ~leaving
+        in_model = self.search.in_model[fits] & ~leaving
         covariance = _unless_separated(
-            _without(now.covariance, leaving & self.search.free[fits]), now
+            _without(now.covariance, leaving & self.search.in_model[fits]), now
         )
-        return self.search.refit(fits, start, free, tolerance, covariance)
+        return self.search.refit(fits, start, in_model, tolerance, covariance)
 
 
 class _Additions:
@@ -203,9 +208,9 @@ class _Additions:
 
     def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:
         now, fits, search = self.now.take(rows), self.fits[rows], self.search
-        free = search.free[fits] | (search.problem.of_term[terms] & search.usable[fits])
-        covariance = _unless_separated(invert(self.information[rows], free), now)
-        return search.refit(fits, now.pulled_back, free, min(tolerance, CLOSE), covariance)
+        in_model = search.in_model[fits] | (search.problem.of_term[terms] & search.usable[fits])
+        covariance = _unless_separated(invert(self.information[rows], in_model), now)
+        return search.refit(fits, now.pulled_back, in_model, min(tolerance, CLOSE), covariance)
 
 
 def _without(covariances: Floats, leaving: Flags) -> Floats:

@@ -16,7 +16,7 @@ from prognos.recipes.regression.firth import fit_firth
 from prognos.recipes.regression.form_candidates import candidate_df, shaped_names
 from prognos.recipes.regression.form_search import OUT, FormSearch
 from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.refit_search import RefitSearch
 from prognos.recipes.regression.selection import Selection, path_table
 from prognos.recipes.regression.tuning import FOLDS, Tuned, Tuner
@@ -27,12 +27,12 @@ _CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass
-class Chosen:
+class SelectedTerms:
     """What the steps made of each resample."""
 
     solution: Solution
     usable: Flags  # the columns that it could estimate
-    free: Flags  # those in its model
+    in_model: Flags  # those in its model
     included: Flags | None = None  # by term, under selection
     path: pd.DataFrame | None = None  # the first resample's selection
     factor: Floats | None = None
@@ -42,9 +42,9 @@ class Chosen:
     firth: bool = False
 
     @classmethod
-    def of_forms(cls, forms: FormSearch, solution: Solution) -> "Chosen":
+    def of_forms(cls, forms: FormSearch, solution: Solution) -> "SelectedTerms":
         """After a search of forms, which also made any selection."""
-        chosen = cls(solution, forms.usable, forms.fits.free, forms=forms)
+        chosen = cls(solution, forms.usable, forms.fits.in_model, forms=forms)
         if forms.selection is not None:
             chosen.included, chosen.path = forms.forms != OUT, path_table(forms.steps)
         return chosen
@@ -59,7 +59,7 @@ class Steps:
     seed: int
     penalty: Penalty | None = None
 
-    def run(self, problem: Problem, counts: Floats, numbers: range | None) -> Chosen:
+    def run(self, problem: RegressionData, counts: Floats, numbers: range | None) -> SelectedTerms:
         """`numbers` are those of the resamples; None stands for the final, exact fit."""
         if isinstance(self.penalty, Ridge | Lasso):
             return self.tuned_choice(
@@ -83,41 +83,45 @@ class Steps:
         solution = shrinkage.shrunk(problem, problem.design, counts, chosen.solution, factor)
         return replace(chosen, solution=solution, factor=factor, unshrunk=chosen.solution)
 
-    def _select(self, problem: Problem, counts: Floats, *, exact: bool) -> Chosen:
+    def _select(self, problem: RegressionData, counts: Floats, *, exact: bool) -> SelectedTerms:
         if self.penalty is None:
             return self._by_likelihood(problem, counts, exact=exact)
         if self.selection is None and not shaped_names(problem.terms):
             usable = problem.usable(counts)
-            return Chosen(
+            return SelectedTerms(
                 fit_firth(problem, counts, usable, exact=exact), usable, usable, firth=True
             )
         chosen = self._by_likelihood(problem, counts, exact=exact)
-        solution = fit_firth(problem, counts, chosen.free, exact=exact)
+        solution = fit_firth(problem, counts, chosen.in_model, exact=exact)
         return replace(chosen, solution=solution, firth=True)
 
-    def tuned_choice(self, problem: Problem, tuned: Tuned) -> Chosen:
+    def tuned_choice(self, problem: RegressionData, tuned: Tuned) -> SelectedTerms:
         """A ridge or lasso fit, with the columns and terms that it kept."""
-        chosen = Chosen(tuned.solution, tuned.varying, tuned.varying, tuned=tuned)
+        chosen = SelectedTerms(tuned.solution, tuned.varying, tuned.varying, tuned=tuned)
         if isinstance(self.penalty, Lasso):
-            chosen.free = (tuned.solution.coefficients != 0) | problem.is_baseline
-            chosen.included = chosen.free @ problem.of_term.T
+            chosen.in_model = (tuned.solution.coefficients != 0) | problem.is_baseline
+            chosen.included = chosen.in_model @ problem.of_term.T
         return chosen
 
-    def _by_likelihood(self, problem: Problem, counts: Floats, *, exact: bool) -> Chosen:
+    def _by_likelihood(
+        self, problem: RegressionData, counts: Floats, *, exact: bool
+    ) -> SelectedTerms:
         if shaped_names(problem.terms):
             forms = FormSearch(problem, self.selection, counts)
             forms.run()
-            return Chosen.of_forms(forms, forms.fits.solution)
+            return SelectedTerms.of_forms(forms, forms.fits.solution)
         usable = problem.usable(counts)
         if self.selection is None:
             loglik = self.shrinkage == "heuristic"
-            return Chosen(problem.fit(counts, usable, exact=exact, loglik=loglik), usable, usable)
+            return SelectedTerms(
+                problem.fit(counts, usable, exact=exact, loglik=loglik), usable, usable
+            )
         search = RefitSearch(problem, self.selection, counts, usable, exact)
         included, path = self.selection.run(problem.terms, search, len(counts))
         search.polish(np.arange(len(counts)), EXACT if exact else CLOSE)
-        return Chosen(search.solution, usable, search.free, included, path)
+        return SelectedTerms(search.solution, usable, search.in_model, included, path)
 
-    def _mean_slope(self, problem: Problem, counts: Floats, number: int | None) -> float:
+    def _mean_slope(self, problem: RegressionData, counts: Floats, number: int | None) -> float:
         """The mean calibration slope, in these patients, of models made from resamples of them."""
         generator = stream(self.seed, Purpose.SHRINKAGE, 0 if number is None else number + 1)
         resamples = shrinkage.RESAMPLES if number is None else shrinkage.INNER_RESAMPLES

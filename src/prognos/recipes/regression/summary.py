@@ -14,7 +14,7 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.families import LinearFamily, WeibullFamily
 from prognos.recipes.regression.firth import penalised_loglik, profile_table
-from prognos.recipes.regression.fitted import Fitted
+from prognos.recipes.regression.fitted import Coefficients
 from prognos.recipes.regression.form_candidates import (
     OMITTED,
     POWERS,
@@ -24,7 +24,7 @@ from prognos.recipes.regression.form_candidates import (
     forms_of,
 )
 from prognos.recipes.regression.form_search import ALPHA, CYCLES, OUT, FormSearch, Visit
-from prognos.recipes.regression.steps import Chosen
+from prognos.recipes.regression.steps import SelectedTerms
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -41,10 +41,10 @@ BIAS_NOTE = (
 )
 
 
-def account_of(
+def summarise_fit(
     model: Equation,
-    fits: Sequence[Fitted],
-    chosen: Sequence[Chosen],
+    fits: Sequence[Coefficients],
+    chosen: Sequence[SelectedTerms],
     basis: Basis,
     method: str,
     steps: Sequence[str],
@@ -104,7 +104,7 @@ def by_cause(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(marked, ignore_index=True)
 
 
-def coefficient_table(fit: Fitted, df: Floats | float | None = None) -> pd.DataFrame:
+def coefficient_table(fit: Coefficients, df: Floats | float | None = None) -> pd.DataFrame:
     """Coefficients with Wald intervals, on `df` degrees of freedom (the intercept's first)."""
     family = fit.problem.family
     values, covariance = fit.natural(0.0)
@@ -139,7 +139,7 @@ def wald_table(
     return table
 
 
-def _coefficients(fit: Fitted, chosen: Chosen) -> pd.DataFrame:
+def _coefficients(fit: Coefficients, chosen: SelectedTerms) -> pd.DataFrame:
     if chosen.tuned is not None:
         table = coefficient_table(with_zeros(fit))
         return table.drop(columns=table.columns[table.columns.str.contains("^se$|^p$|lower|upper")])
@@ -152,10 +152,10 @@ def _coefficients(fit: Fitted, chosen: Chosen) -> pd.DataFrame:
     return table
 
 
-def _fit_table(fit: Fitted, chosen: Chosen) -> pd.DataFrame:
+def _fit_table(fit: Coefficients, chosen: SelectedTerms) -> pd.DataFrame:
     """Of the fit before any shrinkage. A linear model's AIC counts the residual SD."""
     problem, maximum = fit.problem, chosen.solution.loglik
-    df: float = int((fit.free & ~problem.is_baseline).sum())
+    df: float = int((fit.in_model & ~problem.is_baseline).sum())
     if chosen.firth or chosen.tuned:
         maximum = problem.family.likelihood.evaluate(
             problem.design, problem.everyone, chosen.solution.coefficients, loglik=True
@@ -174,11 +174,13 @@ def _fit_table(fit: Fitted, chosen: Chosen) -> pd.DataFrame:
         "aic": 2 * (parameters - loglik),
     }
     if chosen.firth:
-        row["penalised_loglik"] = penalised_loglik(problem, chosen.solution, fit.free)
+        row["penalised_loglik"] = penalised_loglik(problem, chosen.solution, fit.in_model)
     return pd.DataFrame([row])
 
 
-def _add_selection(result: Result, fits: Sequence[Fitted], paths: Sequence[pd.DataFrame]) -> None:
+def _add_selection(
+    result: Result, fits: Sequence[Coefficients], paths: Sequence[pd.DataFrame]
+) -> None:
     result.tables["selection"] = by_cause(paths)
     result.notes.append(
         "The coefficients' intervals and P values take the selected model as given, so they are "
@@ -219,7 +221,7 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
         )
 
 
-def _add_penalty(result: Result, chosen: Sequence[Chosen]) -> None:
+def _add_penalty(result: Result, chosen: Sequence[SelectedTerms]) -> None:
     if chosen[0].firth:
         result.notes.append(FIRTH_NOTE)
     if chosen[0].tuned is None:
@@ -237,7 +239,7 @@ def _shrinkage_note(factor: float) -> str:
     return "The coefficients' standard errors and limits are scaled by it too."
 
 
-def _weibull_shape(fit: Fitted) -> Estimate:
+def _weibull_shape(fit: Coefficients) -> Estimate:
     shape, se = fit.coefficients[1], np.sqrt(fit.covariance[1, 1])
     if np.isnan(se):
         return Estimate(shape, method="penalised likelihood")
@@ -332,20 +334,20 @@ def _by_aic(visit: Visit, chosen: int) -> list[dict[str, object]]:
     ]
 
 
-def with_profile(table: pd.DataFrame, fit: Fitted, chosen: Chosen) -> pd.DataFrame:
+def with_profile(table: pd.DataFrame, fit: Coefficients, chosen: SelectedTerms) -> pd.DataFrame:
     """A Firth fit's table, with limits and P values from the profile penalised likelihood."""
-    table[["lower", "upper", "p"]] = profile_table(fit.problem, chosen.solution, fit.free)
+    table[["lower", "upper", "p"]] = profile_table(fit.problem, chosen.solution, fit.in_model)
     with np.errstate(over="ignore"):
         table[["ratio_lower", "ratio_upper"]] = np.exp(table[["lower", "upper"]].iloc[1:])
     return table
 
 
-def with_zeros(fit: Fitted) -> Fitted:
+def with_zeros(fit: Coefficients) -> Coefficients:
     """The fit over all candidate columns, those that a lasso left out among them."""
-    return replace(fit, terms=fit.problem.terms, free=np.ones_like(fit.free))
+    return replace(fit, terms=fit.problem.terms, in_model=np.ones_like(fit.in_model))
 
 
-def strength_of(chosen: Chosen) -> Estimate:
+def strength_of(chosen: SelectedTerms) -> Estimate:
     """The strength of a ridge or lasso, noting where tuning reached an end of its grid."""
     assert chosen.tuned is not None
     strength, curve = chosen.tuned.strength[0], chosen.tuned.curve

@@ -13,7 +13,7 @@ from prognos.numerics.fitting.penalised import Nearby, fit_lasso, fit_ridge, wit
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, invert
 from prognos.recipes.regression.families import HazardFamily, LinearFamily
 from prognos.recipes.regression.penalties import Lasso, Ridge
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 
 FOLDS = 10
 _STEPS = 20  # of the grid of strengths
@@ -40,7 +40,7 @@ class Tuned:
 class Tuner:
     """Columns are scaled by their SD in the patients being fitted, whether resample or fold."""
 
-    problem: Problem
+    problem: RegressionData
     penalty: Ridge | Lasso
     seed: int
 
@@ -152,7 +152,7 @@ class Tuner:
     def folds(self, counts: Floats, places: Sequence[int]) -> Ints:
         """A fold for each patient and all their copies, balanced by outcome and by copies."""
         observed = self.problem.observed
-        outcome = observed.status if observed.is_followed else observed.value
+        outcome = observed.status if observed.is_time_to_event else observed.value
         strata = counts + 1e6 * outcome * (observed.kind != "continuous") * (counts > 0)
         generators = (stream(self.seed, Purpose.TUNING, place) for place in places)
         return np.array(

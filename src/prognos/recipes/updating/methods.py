@@ -29,7 +29,7 @@ from prognos.numerics.fitting.probit import Probit
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, maximise
 from prognos.recipes.regression import shrinkage
 from prognos.recipes.regression.families import Family, HazardFamily, LinearFamily, WeibullFamily
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.recipes import Cox, FineGray, Linear, Logistic, Regression, Weibull
 
 Designs = Callable[[], Iterable[Shared]]  # the one design, or each imputation's
@@ -63,8 +63,8 @@ class Parent:
     def of(cls, model: Equation, cohort: Cohort) -> "Parent":
         """The regression of the model's own kind or, with competing events, Fine and Gray's."""
         observed, link, part = cohort.observed, model.link, model.parts[0]
-        time = model.time_for(observed.horizon if observed.is_followed else None)
-        model = model.at(time) if observed.is_followed else model
+        time = model.time_for(observed.horizon if observed.is_time_to_event else None)
+        model = model.at(time) if observed.is_time_to_event else model
         if isinstance(link, links.GaussianTime):
             standard = part.rescaled(-1 / link.sd, time / link.sd)
             return cls(model, standard, ProbitFamily(observed), "probit regression")
@@ -72,7 +72,7 @@ class Parent:
         recipe: Regression = usual[observed.kind]("1")
         if isinstance(link, links.DirectRisk):
             node = _transformed(part, observed)
-            name = "cloglog" if observed.is_followed else "logit"
+            name = "cloglog" if observed.is_time_to_event else "logit"
             risk = label(part.coefficients[0].node)
             is_brief = len(part.coefficients) == 1 and len(risk) <= 40
             part = Part.direct(f"{name}({risk if is_brief else 'the original risk'})", node)
@@ -97,30 +97,31 @@ def has_coefficients(model: Equation) -> bool:
 def _transformed(part: Part, observed: Observed) -> Node:
     first = part.coefficients[0]
     risk = first.node if part == Part.direct(first.name, first.node) else part.node
-    free = call("+", 1, negative(risk))
+    in_model = call("+", 1, negative(risk))
     return call(
-        "log", negative(call("log", free)) if observed.is_followed else call("/", risk, free)
+        "log",
+        negative(call("log", in_model)) if observed.is_time_to_event else call("/", risk, in_model),
     )
 
 
 @dataclass
-class Rung:
+class UpdateFit:
     """One update, fitted to a batch of resamples in each imputation."""
 
-    free: Flags
+    in_model: Flags
     fits: list[Solution]
     loglik: Floats  # (imputations, resamples)
     parameters: Floats
 
 
 @dataclass
-class Climb:
+class ClosedTest:
     """The rungs that were fitted, and the update that each resample ends with."""
 
-    rungs: dict[str, Rung]
+    rungs: dict[str, UpdateFit]
     choice: Ints  # among the rungs
     each: list[Solution]  # by imputation
-    free: Flags
+    in_model: Flags
     usable: Flags
     factor: Floats  # of shrinkage; NaN where there was none
 
@@ -135,10 +136,10 @@ class Climb:
 
 
 @dataclass(frozen=True)
-class Ladder:
+class UpdatingMethods:
     """`rungs` rise from "original". The last is the update, unless `alpha` sets a closed test."""
 
-    problem: Problem
+    problem: RegressionData
     observed: Observed
     rungs: Sequence[str]
     added: Flags  # over the design's columns
@@ -151,7 +152,7 @@ class Ladder:
         """The place of the parent's linear predictor in the design."""
         return self.problem.predictors.start
 
-    def climb(self, designs: Designs, counts: Floats, *, final: bool) -> Climb:
+    def climb(self, designs: Designs, counts: Floats, *, final: bool) -> ClosedTest:
         """Make the update in each resample. A `final` one is exact, and fits every rung."""
         usable = np.all([self._usable(design, counts) for design in designs()], axis=0)
         needed = self.rungs
@@ -168,8 +169,8 @@ class Ladder:
                 choice[likelihood_ratio(top, lower[place])[2] > self.alpha] = place
         by_imputation = zip(*(rung.fits for rung in fitted), strict=True)
         each = [_picked(fits, choice) for fits in by_imputation]
-        free = np.array([rung.free for rung in fitted])[choice, np.arange(len(counts))]
-        climb = Climb(rungs, choice, each, free, usable, np.full(len(counts), np.nan))
+        in_model = np.array([rung.in_model for rung in fitted])[choice, np.arange(len(counts))]
+        climb = ClosedTest(rungs, choice, each, in_model, usable, np.full(len(counts), np.nan))
         if self.shrink:
             self._shrink(climb, designs, counts)
         return climb
@@ -191,10 +192,10 @@ class Ladder:
 
     def _fit(
         self, name: str, designs: Designs, counts: Floats, usable: Flags, tolerance: float
-    ) -> Rung:
+    ) -> UpdateFit:
         problem, family = self.problem, self.problem.family
         is_slope = np.arange(len(self.added)) == self.slope
-        free = (
+        in_model = (
             usable
             & {
                 "original": np.zeros_like(is_slope),
@@ -206,12 +207,14 @@ class Ladder:
         )
         start = np.where(problem.is_baseline & (name != "original"), problem.start, self.original)
         fits = [
-            maximise(family.likelihood, design, counts, start, free=free, tolerance=tolerance)
+            maximise(
+                family.likelihood, design, counts, start, in_model=in_model, tolerance=tolerance
+            )
             for design in designs()
         ]
         loglik = np.array([family.loglik(fit.loglik, counts.sum(axis=1)) for fit in fits])
         has_level = isinstance(family, HazardFamily) and name != "original"
-        return Rung(free, fits, loglik, free.sum(axis=1) + float(has_level))
+        return UpdateFit(in_model, fits, loglik, in_model.sum(axis=1) + float(has_level))
 
     def _level_test(self, design: Shared, counts: Floats) -> Floats:
         """The chi-square of observed against the parent's mean risk at the horizon.
@@ -224,7 +227,7 @@ class Ladder:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.nan_to_num((risk - scored.expected_mean) ** 2 / variance, posinf=1e6)
 
-    def _shrink(self, climb: Climb, designs: Designs, counts: Floats) -> None:
+    def _shrink(self, climb: ClosedTest, designs: Designs, counts: Floats) -> None:
         """Pull revised coefficients towards the recalibrated ones (Steyerberg and others 2004)."""
         simple = climb.rungs["recalibrate"]
         for name in climb.rungs.keys() & REVISIONS:
@@ -242,7 +245,7 @@ class Ladder:
                 )
 
 
-def likelihood_ratio(larger: Rung, smaller: Rung) -> tuple[Floats, Floats, Floats]:
+def likelihood_ratio(larger: UpdateFit, smaller: UpdateFit) -> tuple[Floats, Floats, Floats]:
     """Chi-square, df and P in each resample. Over imputations, the chi-square with D2's P."""
     each = np.maximum(2 * (larger.loglik - smaller.loglik), 0)
     df, chi_square = larger.parameters - smaller.parameters, each.mean(axis=0)
@@ -251,7 +254,7 @@ def likelihood_ratio(larger: Rung, smaller: Rung) -> tuple[Floats, Floats, Float
     return chi_square, df, np.where(df > 0, chdtrc(np.maximum(df, 1), chi_square), 1)
 
 
-def original_coefficients(problem: Problem, weibull_shape: float) -> Floats:
+def original_coefficients(problem: RegressionData, weibull_shape: float) -> Floats:
     """The parent, whose linear predictor is the first of the problem's columns."""
     family, slope = problem.family, problem.predictors.start
     coefficients = np.zeros(len(problem.owners))

@@ -10,7 +10,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError, check_between, check_choice, listed
 from prognos.expressions.basis import Term, design_matrix, learn_basis
-from prognos.expressions.evaluate import gaps
+from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.expressions.shapes import DesignColumn
 from prognos.expressions.tree import Node
@@ -21,28 +21,28 @@ from prognos.models.inputs import conformed
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import Solution
-from prognos.recipes.procedure import Final, Procedure, Refits, Workers, check_formula
+from prognos.recipes.procedure import FinalModel, Procedure, Refits, Workers, check_formula
 from prognos.recipes.regression.families import HazardFamily
-from prognos.recipes.regression.fitted import Fitted
-from prognos.recipes.regression.imputed import ImputedProblem
+from prognos.recipes.regression.fitted import Coefficients
+from prognos.recipes.regression.imputed import ImputedRegressionData
 from prognos.recipes.regression.pooled_summary import pooled_fit
-from prognos.recipes.regression.problem import Problem
+from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.procedure import (
+    fit_problems_of,
     limiting_predictions,
     refuse_separation,
-    troubles_of,
 )
-from prognos.recipes.regression.steps import Chosen
+from prognos.recipes.regression.steps import SelectedTerms
 from prognos.recipes.under_imputation import PooledRegression
 from prognos.recipes.updating.methods import (
     REVISIONS,
-    Climb,
-    Ladder,
+    ClosedTest,
     Parent,
+    UpdatingMethods,
     has_coefficients,
     original_coefficients,
 )
-from prognos.recipes.updating.summary import account_of_update
+from prognos.recipes.updating.summary import summarise_update
 from prognos.results.result import Result
 
 RUNGS = ("original", "intercept", "recalibrate", "refit", "extend")
@@ -59,8 +59,8 @@ class ParentFormula(Formula):
     def nodes(self) -> tuple[Node, ...]:
         return (*self.parent.nodes, *super().nodes)
 
-    def gaps(self, columns: Columns) -> dict[str, Flags]:
-        return gaps(self.nodes, conformed(self.parent.inputs, columns))
+    def missing_values(self, columns: Columns) -> dict[str, Flags]:
+        return missing_values(self.nodes, conformed(self.parent.inputs, columns))
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,9 @@ class UpdatingProcedure:
         read = replace(cohort, columns=conformed(recipe.model.inputs, cohort.columns))
         self.basis = learn_basis(added, cohort.columns, cohort.rows)
         terms = [*self._parent_terms(read), *self.basis.terms]
-        problem = Problem(self.parent.family, terms, read)
+        problem = RegressionData(self.parent.family, terms, read)
         self.problems = [problem]
-        self.ladder = Ladder(
+        self.ladder = UpdatingMethods(
             problem,
             cohort.observed,
             recipe.rungs,
@@ -162,14 +162,14 @@ class UpdatingProcedure:
                     "to update. Develop a model instead."
                 )
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         problem = self.ladder.problem
         climb = self.ladder.climb(lambda: [problem.design], problem.everyone, final=True)
         self.refuse_unsound(climb)
-        fit = Fitted.of(problem, Chosen(climb.solution, climb.usable, climb.free))
-        return Final.of(self.account(climb, fit), self.cohort)
+        fit = Coefficients.of(problem, SelectedTerms(climb.solution, climb.usable, climb.in_model))
+        return FinalModel.of(self.summary(climb, fit), self.cohort)
 
-    def refuse_unsound(self, climb: Climb) -> None:
+    def refuse_unsound(self, climb: ClosedTest) -> None:
         """Refuse added columns that bring nothing new, and coefficients without an estimate."""
         problem = self.ladder.problem
         if (known := self.ladder.added & ~climb.usable[0]).any():
@@ -186,9 +186,9 @@ class UpdatingProcedure:
                 fault = str(error).partition(" Merge ")[0]
                 raise PrognosError(f"{fault} Use a simpler method, or add fewer terms.") from None
 
-    def account(self, climb: Climb, fit: Fitted) -> Result:
+    def summary(self, climb: ClosedTest, fit: Coefficients) -> Result:
         """The updated model, and what was done to it."""
-        return account_of_update(self.parent, self.ladder, climb, fit, self.added, self.cohort)
+        return summarise_update(self.parent, self.ladder, climb, fit, self.added, self.cohort)
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         problem = self.ladder.problem
@@ -196,19 +196,25 @@ class UpdatingProcedure:
         predictions = self.predictions(climb, counts, problem.design, problem.design)
         return self.tallied(Refits(predictions), problem, climb, counts)
 
-    def predictions(self, climb: Climb, counts: Floats, design: Shared, new: Shared) -> Predictions:
+    def predictions(
+        self, climb: ClosedTest, counts: Floats, design: Shared, new: Shared
+    ) -> Predictions:
         """For the rows of `new`, from the updates fitted to `design`."""
         linear = limiting_predictions(self.problems, [climb.solution], counts, [design], [new])
         if isinstance(self.parent.family, HazardFamily):  # its own baseline, not a fitted one
             linear[climb.chose("original")] = self.ladder.parent_linear(new)
         return Predictions(kind=self.cohort.observed.kind, linear=linear, limiting=True)
 
-    def tallied(self, refits: Refits, problem: Problem, climb: Climb, counts: Floats) -> Refits:
+    def tallied(
+        self, refits: Refits, problem: RegressionData, climb: ClosedTest, counts: Floats
+    ) -> Refits:
         """The refits, with the update that each closed test chose and what was odd."""
         if self.ladder.alpha is not None:
             refits.included = {name: climb.chose(name) for name in climb.rungs}
         present = climb.usable | ~self.ladder.added  # the parent has a coefficient for the others
-        refits.troubles = troubles_of(problem, Chosen(climb.solution, present, climb.free), counts)
+        refits.fit_problems = fit_problems_of(
+            problem, SelectedTerms(climb.solution, present, climb.in_model), counts
+        )
         return refits
 
 
@@ -218,29 +224,31 @@ class PooledUpdating(PooledRegression):
 
     first: Any  # an UpdatingProcedure
 
-    def final(self) -> Final:
+    def final(self) -> FinalModel:
         data, first, problem = self.data, self.first, self.first.ladder.problem
-        imputed = ImputedProblem(problem, data.cells, problem.everyone[0], data.cohort.rows)
+        imputed = ImputedRegressionData(
+            problem, data.imputations, problem.everyone[0], data.cohort.rows
+        )
         climb = first.ladder.climb(imputed.each, problem.everyone, final=True)
         first.refuse_unsound(climb)
         each = Solution.joined(climb.each)
-        chosen = Chosen(climb.solution, climb.usable, climb.free)
-        fit = pooled_fit(imputed, chosen, each, imputed.covariances(each, climb.free[0]))
-        account = first.account(climb, fit)
-        account.methods.append(
+        chosen = SelectedTerms(climb.solution, climb.usable, climb.in_model)
+        fit = pooled_fit(imputed, chosen, each, imputed.covariances(each, climb.in_model[0]))
+        summary = first.summary(climb, fit)
+        summary.methods.append(
             "The update's coefficients were pooled over the imputations by Rubin's rules (Rubin "
             "1987), and its likelihood ratios by the D2 statistic (Li 1991)."
         )
-        return Final.of(account, data.first_scored())
+        return FinalModel.of(summary, data.first_scored())
 
     def _refit(self, counts: Floats, number: int) -> Refits:
         data, first, problem = self.data, self.first, self.first.ladder.problem
-        cells = data.within(counts, data.cells.m, number)
-        imputed = ImputedProblem(problem, cells, counts, data.cohort.rows)
+        imputations = data.within(counts, data.imputations.m, number)
+        imputed = ImputedRegressionData(problem, imputations, counts, data.cohort.rows)
         climb = first.ladder.climb(imputed.each, counts[None], final=False)
 
         def predictions(new: Sequence[Shared]) -> Predictions:
             return first.predictions(climb, counts[None], imputed.first.design, new[0])
 
-        refits = self._scored(predictions, cells, counts, number, [imputed.first.design])
+        refits = self._scored(predictions, imputations, counts, number, [imputed.first.design])
         return first.tallied(refits, imputed.first, climb, counts[None])

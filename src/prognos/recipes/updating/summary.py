@@ -17,13 +17,13 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.risk_sets import SubdistributionLikelihood
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.families import HazardFamily, LinearFamily, WeibullFamily
-from prognos.recipes.regression.fitted import Fitted, equation_of
+from prognos.recipes.regression.fitted import Coefficients, equation_of
 from prognos.recipes.regression.summary import wald_table
 from prognos.recipes.updating.methods import (
     REVISIONS,
-    Climb,
-    Ladder,
+    ClosedTest,
     Parent,
+    UpdatingMethods,
     has_coefficients,
     likelihood_ratio,
 )
@@ -31,8 +31,13 @@ from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 
-def account_of_update(
-    parent: Parent, ladder: Ladder, climb: Climb, fit: Fitted, added: Formula, cohort: Cohort
+def summarise_update(
+    parent: Parent,
+    ladder: UpdatingMethods,
+    climb: ClosedTest,
+    fit: Coefficients,
+    added: Formula,
+    cohort: Cohort,
 ) -> Result:
     """The start of an update's result."""
     rung, shrunk = list(climb.rungs)[climb.choice[0]], not np.isnan(climb.factor[0])
@@ -43,12 +48,14 @@ def account_of_update(
         for term, own in zip(fit.problem.terms, fit.problem.of_term, strict=True)
         if shown[own].any()
     ]
-    whole = replace(fit, free=shown, terms=terms)
+    whole = replace(fit, in_model=shown, terms=terms)
     model = parent.model if rung == "original" else _updated(parent, whole, added, cohort)
     freed = {
         column.name
-        for column, free in zip(fit.problem.columns, fit.free[fit.problem.predictors], strict=True)
-        if free
+        for column, in_model in zip(
+            fit.problem.columns, fit.in_model[fit.problem.predictors], strict=True
+        )
+        if in_model
     }
     estimated = set() if shrunk else freed
     table = _coefficients(model, parent, estimated, refitted="refit" in ladder.rungs)
@@ -76,8 +83,8 @@ def account_of_update(
     )
     if ladder.alpha is not None:
         result.facts["selected"] = [rung]
-    if rung in ("intercept", "recalibrate") or (rung == "extend" and fit.free[ladder.slope]):
-        result.estimates.update(_line(whole, ladder, bool(fit.free[ladder.slope]), shrunk))
+    if rung in ("intercept", "recalibrate") or (rung == "extend" and fit.in_model[ladder.slope]):
+        result.estimates.update(_line(whole, ladder, bool(fit.in_model[ladder.slope]), shrunk))
     if shrunk:
         result.estimates["shrinkage_factor"] = Estimate(climb.factor[0])
     kept = [one.name for one in parent.part.coefficients if one.name not in freed]
@@ -97,8 +104,8 @@ def parent_name(model: Equation) -> str:
     return model.name or origin.citation or developed or "an unnamed model"
 
 
-def _in_words(rung: str, ladder: Ladder) -> str:
-    level = "baseline" if ladder.observed.is_followed else "intercept"
+def _in_words(rung: str, ladder: UpdatingMethods) -> str:
+    level = "baseline" if ladder.observed.is_time_to_event else "intercept"
     return {
         "original": "no change",
         "intercept": f"a new {level}",
@@ -111,7 +118,7 @@ def _in_words(rung: str, ladder: Ladder) -> str:
     }[rung]
 
 
-def _updated(parent: Parent, fit: Fitted, added: Formula, cohort: Cohort) -> Equation:
+def _updated(parent: Parent, fit: Coefficients, added: Formula, cohort: Cohort) -> Equation:
     """The fit, with the parent's linear predictor written out."""
     old = parent.model
     nested = equation_of([fit], cohort, added, "")
@@ -197,7 +204,9 @@ def _coefficients(
     return table.iloc[int(isinstance(model.link, ProportionalHazards)) :].reset_index(drop=True)
 
 
-def _line(fit: Fitted, ladder: Ladder, has_slope: bool, shrunk: bool) -> dict[str, Estimate]:
+def _line(
+    fit: Coefficients, ladder: UpdatingMethods, has_slope: bool, shrunk: bool
+) -> dict[str, Estimate]:
     """New = intercept + slope × old, on the regression's scale. A baseline has no intercept."""
     family, found = fit.problem.family, {}
     if not isinstance(family, HazardFamily | WeibullFamily):
@@ -218,7 +227,7 @@ def _line(fit: Fitted, ladder: Ladder, has_slope: bool, shrunk: bool) -> dict[st
     }
 
 
-def _tests(climb: Climb) -> pd.DataFrame:
+def _tests(climb: ClosedTest) -> pd.DataFrame:
     rows = []
     for (simpler, lower), (fuller, higher) in combinations(climb.rungs.items(), 2):
         chi_square, df, p = (one[0] for one in likelihood_ratio(higher, lower))
@@ -226,7 +235,7 @@ def _tests(climb: Climb) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["update", "against", "chi_square", "df", "p"])
 
 
-def _methods(done: str, parent: Parent, ladder: Ladder, shrunk: bool) -> list[str]:
+def _methods(done: str, parent: Parent, ladder: UpdatingMethods, shrunk: bool) -> list[str]:
     methods = [f"The model was updated by {parent.regression}: {done} (Steyerberg 2004)."]
     if ladder.alpha is not None:
         methods.append(
