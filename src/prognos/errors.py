@@ -1,13 +1,102 @@
-"""The one error that a user can cause, and checks of options that every verb shares."""
+"""The one error that a user can cause, and the checks of a value that every part shares."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import cast
 
 
+@dataclass(frozen=True)
+class Setting:
+    """An option that a message names, with a value if it advises one.
+
+    Python, the command line and the study file each spell it their own way. `python` is the value
+    as Python writes it, where that differs: `Setting("missing", "impute", python="Impute()")`.
+    """
+
+    option: str
+    value: object = None
+    python: str = ""
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return self.option
+        return f"{self.option}={self.python or repr(self.value)}"
+
+
+# Text, or pieces of text with the settings that stand between them.
+Wording = str | tuple[str | Setting, ...]
+
+
 class PrognosError(ValueError):
-    """Something in the data or the request is wrong. The message says what, and the remedy."""
+    """Something in the data or the request is wrong. The message says what, and the remedy.
+
+    Its parts are also fields: `problem`, `remedy`, the `option` or `column` at fault, and the
+    first `row` at fault, counted from 1. Those that do not apply are empty or None.
+
+    Example:
+        >>> try:
+        ...     pg.validate(pg.datasets.pbc(), pg.Binary("status"), "risk")
+        ... except pg.PrognosError as error:
+        ...     print(error.column)
+        risk
+    """
+
+    def __init__(
+        self,
+        problem: Wording,
+        *,
+        remedy: Wording = "",
+        option: str | None = None,
+        column: object = None,
+        row: object = None,
+    ) -> None:
+        self._problem, self._remedy = _pieces(problem), _pieces(remedy)
+        self.option = option
+        self.column = None if column is None else str(column)
+        self.row = None if row is None else int(cast(int, row))
+        super().__init__(self.worded(str))
+
+    @property
+    def problem(self) -> str:
+        """What is wrong."""
+        return _spelled(self._problem, str)
+
+    @property
+    def remedy(self) -> str:
+        """What to do about it."""
+        return _spelled(self._remedy, str)
+
+    def worded(self, spell: Callable[[Setting], str]) -> str:
+        """The whole message, with each setting as an interface spells it."""
+        sentences = (_spelled(part, spell) for part in (self._problem, self._remedy))
+        return " ".join(filter(None, sentences))
+
+    def within(self, place: Wording, *, remedy: Wording | None = None) -> "PrognosError":
+        """The same error as "`place`: ...", with another remedy if one is given."""
+        return PrognosError(
+            (*_pieces(place), ": ", *self._problem),
+            remedy=self._remedy if remedy is None else remedy,
+            option=self.option,
+            column=self.column,
+            row=self.row,
+        )
+
+
+def _pieces(wording: Wording) -> tuple[str | Setting, ...]:
+    return (wording,) if isinstance(wording, str) else wording
+
+
+def _spelled(pieces: Iterable[str | Setting], spell: Callable[[Setting], str]) -> str:
+    return "".join(piece if isinstance(piece, str) else spell(piece) for piece in pieces)
+
+
+def _refusal(subject: str, problem: str, remedy: str = "") -> PrognosError:
+    """`subject` is the name of an option, or else a phrase such as "The share held out"."""
+    if subject.isidentifier():
+        return PrognosError((Setting(subject), f" {problem}"), remedy=remedy, option=subject)
+    return PrognosError(f"{subject} {problem}", remedy=remedy)
 
 
 def listed(values: Iterable[object], most: int = 10) -> str:
@@ -28,10 +117,8 @@ def check_choice(option: str, value: object, choices: Collection[object]) -> Non
     """Refuse a value that is not one of the choices."""
     is_array = getattr(value, "ndim", 0) > 0
     if is_array or not any(value == choice for choice in choices):
-        raise PrognosError(
-            f"{option} cannot be {value!r}.{suggestion(value, choices)} "
-            f"Choose from: {listed(choices, 40)}."
-        )
+        problem = f"cannot be {value!r}.{suggestion(value, choices)}"
+        raise _refusal(option, problem, f"Choose from: {listed(choices, 40)}.")
 
 
 def check_options(owner: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -39,8 +126,9 @@ def check_options(owner: str, given: Iterable[str], known: Collection[str]) -> N
     for option in given:
         if option not in known:
             raise PrognosError(
-                f"{owner} has no option '{option}'.{suggestion(option, known)} "
-                f"It has: {listed(known, 20) or 'none'}."
+                f"{owner} has no option '{option}'.{suggestion(option, known)}",
+                remedy=f"It has: {listed(known, 20) or 'none'}.",
+                option=option,
             )
 
 
@@ -49,13 +137,13 @@ def check_count(option: str, value: object, least: int = 0, most: int | None = N
     whole = isinstance(value, Integral) and not isinstance(value, bool)
     if not (whole and least <= cast(int, value) <= (2**63 if most is None else most)):
         limits = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
-        raise PrognosError(f"{option} must be a whole number {limits}, not {value!r}.")
+        raise _refusal(option, f"must be a whole number {limits}, not {value!r}.")
 
 
 def check_text(option: str, value: object, what: str) -> None:
     """Refuse anything but text or None. `what` says what the text should be."""
     if not isinstance(value, str | None):
-        raise PrognosError(f"{option} must be {what}, not {type(value).__name__}.")
+        raise _refusal(option, f"must be {what}, not {type(value).__name__}.")
 
 
 def check_between(option: str, value: object, low: float = 0, high: float = 1) -> None:
@@ -64,4 +152,4 @@ def check_between(option: str, value: object, low: float = 0, high: float = 1) -
     too_large = isinstance(value, int) and abs(value) > 10**300  # for a float
     if too_large or not (number and low < float(cast(float, value)) < high):
         upper = "" if high == float("inf") else f" and below {high:g}"
-        raise PrognosError(f"{option} must be a number above {low:g}{upper}, not {value!r}.")
+        raise _refusal(option, f"must be a number above {low:g}{upper}, not {value!r}.")

@@ -22,8 +22,8 @@ def replacing(path: FilePath) -> Iterator[Path]:
         draft.replace(target)
     except OSError as error:
         raise PrognosError(
-            f"Cannot write {path}: {error.strerror or error}. Choose another place, or close "
-            "the program that has the file open."
+            f"Cannot write {path}: {error.strerror or error}.",
+            remedy="Choose another place, or close the program that has the file open.",
         ) from error
     finally:
         with suppress(OSError):

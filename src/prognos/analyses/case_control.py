@@ -215,8 +215,8 @@ class CaseControl:
         if sampling == "cohort":
             if event_rate is not None:
                 raise PrognosError(
-                    "event_rate corrects a case-control sample. Declare sampling='case_control', "
-                    "or leave it out."
+                    "event_rate corrects a case-control sample.",
+                    remedy="Declare sampling='case_control', or leave it out.",
                 )
             return None
         if getattr(outcome, "kind", "") != "binary" or not isinstance(recipe, Logistic | None):
@@ -242,8 +242,8 @@ class CaseControl:
         for name in _RISK_OPTIONS:
             if getattr(self.asked, name) is not None and not self.event_rate:
                 raise PrognosError(
-                    f"{name} is about absolute risks, which a case-control sample does not give. "
-                    "Give the population's event_rate, or leave it out."
+                    f"{name} is about absolute risks, which a case-control sample does not give.",
+                    remedy="Give the population's event_rate, or leave it out.",
                 )
 
     @property

@@ -58,8 +58,8 @@ def compare(
     everyone = [reference, *rivals]
     if not 2 <= len(everyone) <= MOST_MODELS:
         raise PrognosError(
-            f"compare needs a reference and 1 to {MOST_MODELS - 1} rivals, not {len(rivals)}. "
-            "For one model, use validate."
+            f"compare needs a reference and 1 to {MOST_MODELS - 1} rivals, not {len(rivals)}.",
+            remedy="For one model, use validate.",
         )
     check_missing(missing)
     check_choice("interval", interval, ("normal", "percentile"))
@@ -88,14 +88,18 @@ def compare(
         for_models = {"recalibrate": recalibrate, "percent": percent, "interval": percentile}
         for option, given in for_models.items():
             if given:
-                raise PrognosError(f"{option} is for models that exist, not recipes. Leave it out.")
+                raise PrognosError(
+                    f"{option} is for models that exist, not recipes.", remedy="Leave it out."
+                )
         if resamples and not is_default(validation):
             raise PrognosError("For recipes, give resamples or validation, not both.")
         if resamples:
             validation = Bootstrap(resamples)
         return _of_recipes(frame, outcome, everyone, names, missing, validation, request)
     if not is_default(validation):
-        raise PrognosError("validation is for recipes, which are fitted here. Leave it out.")
+        raise PrognosError(
+            "validation is for recipes, which are fitted here.", remedy="Leave it out."
+        )
     sources = []
     for one in everyone:
         frame, source = as_source(frame, one, outcome)
@@ -131,14 +135,16 @@ def _of_recipes(
 
     if not all(map(is_recipe, recipes)):
         raise PrognosError(
-            "Compare recipes with recipes, or models with models. To see what refitting a model "
-            "or adding predictors to it would gain, use update."
+            "Compare recipes with recipes, or models with models.",
+            remedy="To see what refitting a model or adding predictors to it would gain, use "
+            "update.",
         )
     scheme = choose_scheme(validation, any(one.is_flexible for one in recipes))
     if isinstance(scheme, LeaveCohortOut):
         raise PrognosError(
-            "compare does not pool over cohorts. Use Bootstrap(), CrossValidation() or Split(), "
-            "or give each recipe to develop with LeaveCohortOut."
+            "compare does not pool over cohorts.",
+            remedy="Use Bootstrap(), CrossValidation() or Split(), or give each recipe to develop "
+            "with LeaveCohortOut.",
         )
     names = names_of([""] * len(recipes), names)
     formulas = [recipe.parse(frame.columns) for recipe in recipes]

@@ -93,8 +93,8 @@ def _named(strategies: Any) -> dict[str, Missing]:
         check_missing(rule)
     if len(named) < len(strategies):
         raise PrognosError(
-            "Two strategies are of one kind. Give each its own name, as in "
-            "{'m = 5': Impute(m=5), 'm = 50': Impute(m=50)}."
+            "Two strategies are of one kind.",
+            remedy="Give each its own name, as in {'m = 5': Impute(m=5), 'm = 50': Impute(m=50)}.",
         )
     return named
 

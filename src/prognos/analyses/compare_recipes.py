@@ -98,8 +98,8 @@ def _check_own(request: Request) -> None:
     for name in request.own or ():
         if name in DISTANCES or MEASURES[name].is_test:
             raise PrognosError(
-                f"A comparison of recipes cannot correct '{name}' for optimism. "
-                "Give each recipe to develop for that."
+                f"A comparison of recipes cannot correct '{name}' for optimism.",
+                remedy="Give each recipe to develop for that.",
             )
 
 

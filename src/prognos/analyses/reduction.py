@@ -114,7 +114,9 @@ def reduce_predictors(
 
 def _nodes(frame: pd.DataFrame, predictors: list[str]) -> dict[str, Node]:
     if len(set(predictors)) < 2 or not all(isinstance(text, str) for text in predictors):
-        raise PrognosError("predictors must list two or more columns. Leave the outcome out.")
+        raise PrognosError(
+            "predictors must list two or more columns.", remedy="Leave the outcome out."
+        )
     if len(frame) < 3:
         raise PrognosError(f"Reduction needs at least 3 patients, not {len(frame)}.")
     return {text: Name(text) if text in frame else parse_expression(text) for text in predictors}

@@ -106,11 +106,13 @@ def _coded(
     check_limit(len(seen), MOST_LEVELS, "The scale", "levels", "Use scale='continuous'.")
     if any(numeric) and not all(numeric) and not order:
         raise PrognosError(
-            f"Some raters gave numbers and others text: {listed(seen.values())}. Code them alike."
+            f"Some raters gave numbers and others text: {listed(seen.values())}.",
+            remedy="Code them alike.",
         )
     if ordinal and not order and not all(numeric):
         raise PrognosError(
-            f"Weighted kappa needs the order of {listed(seen.values())}. List them in levels."
+            f"Weighted kappa needs the order of {listed(seen.values())}.",
+            remedy="List them in levels.",
         )
     levels = order or sorted(seen.values(), key=float if all(numeric) else str)
     position = {key(level): index for index, level in enumerate(levels)}
@@ -172,7 +174,8 @@ def _add_correlations(result: Result, columns: Columns) -> None:
         if isinstance(column, Categories):
             raise PrognosError(
                 f"Intraclass correlations need numbers, but '{name}' has the categories "
-                f"{listed(column.levels, 5)}. Use scale='nominal' or 'ordinal'."
+                f"{listed(column.levels, 5)}.",
+                remedy="Use scale='nominal' or 'ordinal'.",
             )
     ratings = np.array(list(columns.values())).T
     squares = agreement.MeanSquares.of(ratings)

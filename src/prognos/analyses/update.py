@@ -121,11 +121,14 @@ def _as_equation(source: Source, outcome: Any, percent: bool) -> Equation:
     if not isinstance(source, Equation) or len(source.parts) > 1:
         what = "cause-specific model" if isinstance(source, Equation) else "learner"
         raise PrognosError(
-            f"A {what} has no single linear predictor to update. Add its predictions to the data, "
-            "from model.predict(data), and update that column."
+            f"A {what} has no single linear predictor to update.",
+            remedy="Add its predictions to the data, from model.predict(data), and update that "
+            "column.",
         )
     if source.link.name == "likelihood_ratio":
-        raise PrognosError("This model gives no risks yet. Use model.with_event_rate(rate) first.")
+        raise PrognosError(
+            "This model gives no risks yet.", remedy="Use model.with_event_rate(rate) first."
+        )
     return source
 
 
@@ -134,7 +137,9 @@ def _check_risks(source: Source, cohort: Cohort, percent: bool) -> None:
     if len(certain := cohort.rows[~np.isfinite(linear)]):
         raise PrognosError(
             f"The risk is exactly 0 or 1 in row {certain.min() + 1} ({len(certain):,} in all), "
-            "which no update can move. Give the risks unrounded, or the model's equation."
+            "which no update can move.",
+            remedy="Give the risks unrounded, or the model's equation.",
+            row=certain.min() + 1,
         )
 
 

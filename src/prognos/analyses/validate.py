@@ -177,8 +177,9 @@ def _development_cohort(data: Any, outcome: Outcome, source: Source) -> Cohort |
         return None
     if isinstance(source, str):
         raise PrognosError(
-            "development_data compares a model's predictors between two data sets, and a column of "
-            "risks has none. Give the model, or leave it out."
+            "development_data compares a model's predictors between two data sets, and a column "
+            "of risks has none.",
+            remedy="Give the model, or leave it out.",
         )
     try:
         return complete(data, outcome, [source], "complete_cases")[0]

@@ -89,8 +89,9 @@ def _within_cohorts(missing: Missing, cohort: str | None) -> Missing:
     check_missing(missing)
     if isinstance(missing, Imputed) or (isinstance(missing, Impute) and missing.stacked):
         raise PrognosError(
-            "validate_cohorts imputes within each cohort itself. Give the data with their gaps and "
-            "missing=Impute(); or validate each cohort's own imputations, and pool those results."
+            "validate_cohorts imputes within each cohort itself.",
+            remedy="Give the data with their gaps and missing=Impute(); or validate each cohort's "
+            "own imputations, and pool those results.",
         )
     return (
         replace(missing, by=None)

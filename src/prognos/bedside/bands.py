@@ -31,7 +31,8 @@ def banded(item: Item, given: Mapping[str, Sequence[float]], columns: Columns) -
             if cuts[0] <= low or cuts[-1] > high:
                 raise PrognosError(
                     f"The bands of '{one.field.name}' must be cut within its range, above {low:g} "
-                    f"and up to {high:g}. Move the cuts, or widen the range with ranges."
+                    f"and up to {high:g}.",
+                    remedy="Move the cuts, or widen the range with ranges.",
                 )
             states = bands_at(one.field, [(cut, False) for cut in cuts])
             patients = np.asarray(columns.get(one.field.name, np.zeros(0)))

@@ -46,8 +46,8 @@ class Item:
             return Part(0.0, self.coefficients).linear(columns).reshape(shape)
         except PrognosError as error:
             raise PrognosError(
-                f"The term of {named} is not defined for all values in their ranges. Give narrower "
-                "ranges, or export a calculator."
+                f"The term of {named} is not defined for all values in their ranges.",
+                remedy="Give narrower ranges, or export a calculator.",
             ) from error
 
 
@@ -115,7 +115,9 @@ def _check_additive(model: Equation, chart: str) -> None:
     elif not model.predictors:
         reason = "This model has no predictors"
     if reason:
-        raise PrognosError(f"{reason}, so it has no {chart}. Export a calculator instead.")
+        raise PrognosError(
+            f"{reason}, so it has no {chart}.", remedy="Export a calculator instead."
+        )
 
 
 def _declared(fields: dict[str, Input], ranges: Any, flags: Any) -> dict[str, Input]:

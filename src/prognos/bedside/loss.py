@@ -52,7 +52,9 @@ def patients_of(
     """Those of `data` or, failing that, of the development that `source` may be."""
     if data is None:
         if outcome is not None:
-            raise PrognosError("An outcome needs the data that hold it. Give both, or neither.")
+            raise PrognosError(
+                "An outcome needs the data that hold it.", remedy="Give both, or neither."
+            )
         return _developed_in(source.cohort, model) if isinstance(source, Result) else None
     if outcome is None:
         return _without_outcome(data, model, missing)
@@ -111,7 +113,9 @@ def _without_outcome(data: Any, model: Equation, missing: Missing) -> Patients:
     frame = as_frame(data)
     is_scored = model.predict(frame, missing=str(missing)).notna().to_numpy()
     if not is_scored.any():
-        raise PrognosError("No row of the data has all of the model's predictors. Check the data.")
+        raise PrognosError(
+            "No row of the data has all of the model's predictors.", remedy="Check the data."
+        )
     columns = conformed(model.inputs, read_columns(frame, model.predictors))
     left_out = f"{(~is_scored).sum():,} rows with a missing predictor were left out."
     notes = () if is_scored.all() else (left_out,)

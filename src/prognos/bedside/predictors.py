@@ -36,7 +36,7 @@ class State:
 class Predictor:
     """`states` are its levels, or the bands that the model itself makes; a smooth one has none.
 
-    `may_be_missing` says that the model has a term for its gaps. A smooth one may have `cut_points`.
+    `may_be_missing` says that the model has a term for that. A smooth one may have `cut_points`.
     """
 
     field: Input
@@ -61,8 +61,9 @@ class Predictor:
         name, low, high = self.field.name, self.field.low, self.field.high
         if low is None or high is None:
             raise PrognosError(
-                f"The model does not say which values '{name}' takes. Give ranges="
-                f"{{'{name}': [low, high]}} or, if it is 0 or 1, flags=['{name}']."
+                f"The model does not say which values '{name}' takes.",
+                remedy=f"Give ranges={{'{name}': [low, high]}} or, if it is 0 or 1, "
+                f"flags=['{name}'].",
             )
         return low, high
 

@@ -89,7 +89,9 @@ class Score:
                 node = node_of(item.predictors, points)
                 nodes[name] = call("+", nodes[name], node) if name in nodes else node
         if not nodes:
-            raise PrognosError("Every effect rounds to 0 points. Give a higher maximum instead.")
+            raise PrognosError(
+                "Every effect rounds to 0 points.", remedy="Give a higher maximum instead."
+            )
         return nodes
 
     @property
@@ -199,8 +201,8 @@ def classes_of(
         risks = score.risks(totals[[0, -1]])
         raise PrognosError(
             f"Some risk class would hold no total. The totals run from 0 to {totals[-1]:g}, and "
-            f"predict {risks[0]:.3g} to {risks[1]:.3g}. Give rising cuts within that, or a higher "
-            "maximum."
+            f"predict {risks[0]:.3g} to {risks[1]:.3g}.",
+            remedy="Give rising cuts within that, or a higher maximum.",
         )
     count = len(places) + 1
     names = names or _NAMES.get(count) or [f"Class {number + 1}" for number in range(count)]

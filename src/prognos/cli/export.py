@@ -55,13 +55,15 @@ def export(
     assert isinstance(section, Export)
     kinds: list[str] = list(dict.fromkeys(section.to))
     if json and kinds != ["points"]:
-        raise PrognosError("--json is for --to points alone. Leave it out.")
+        raise PrognosError("--json is for --to points alone.", remedy="Leave it out.")
     if section.outcome and section.data is None:
-        raise PrognosError("An outcome needs the table that holds it. Add --data.")
+        raise PrognosError("An outcome needs the table that holds it.", remedy="Add --data.")
     if section.missing and section.data is None:
-        raise PrognosError("--missing is for --data. For the model's own rule, use --fill-in.")
+        raise PrognosError(
+            "--missing is for --data.", remedy="For the model's own rule, use --fill-in."
+        )
     if file and len(kinds) > 1:
-        raise PrognosError(f"{file} can hold only one export. Name a folder with --out.")
+        raise PrognosError(f"{file} can hold only one export.", remedy="Name a folder with --out.")
     if file:
         _write(section, workspace, {kind_of(file, kinds[0]): file}, overwrite, json)
     elif "points" in kinds and (out or len(kinds) == 1):

@@ -47,7 +47,7 @@ class OutputFolder:
     def check(self, names: Iterable[str]) -> None:
         """Refuse if writing these files would lose anything."""
         if self.path.exists() and not self.path.is_dir():
-            raise PrognosError(f"{self.path} is a file. Name a folder with --out.")
+            raise PrognosError(f"{self.path} is a file.", remedy="Name a folder with --out.")
         own = self._own_files()
         check_free([self.path / name for name in names], self.inputs, self.overwrite, own)
 
@@ -66,8 +66,9 @@ class OutputFolder:
                 self._take(Path(draft))
         except OSError as error:
             raise PrognosError(
-                f"Cannot write to {self.path}: {error.strerror or error}. Choose another folder "
-                "with --out, or close the program that has one of its files open."
+                f"Cannot write to {self.path}: {error.strerror or error}.",
+                remedy="Choose another folder with --out, or close the program that has one of "
+                "its files open.",
             ) from error
         finally:
             for folder in made:
@@ -117,11 +118,14 @@ def check_free(
     for target in taken:
         if target.is_dir() or _is_among(target, inputs):
             what = "a folder" if target.is_dir() else "an input of this run"
-            raise PrognosError(f"{target} is {what}, and would be lost. Choose another --out.")
+            raise PrognosError(
+                f"{target} is {what}, and would be lost.", remedy="Choose another --out."
+            )
     foreign = [target for target in taken if target not in own]
     if foreign and not overwrite:
         raise PrognosError(
-            f"This would replace {listed(foreign, 4)}. Choose another --out, or add --overwrite."
+            f"This would replace {listed(foreign, 4)}.",
+            remedy="Choose another --out, or add --overwrite.",
         )
 
 

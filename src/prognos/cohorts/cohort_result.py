@@ -71,7 +71,9 @@ def measures_to_pool(measures: Any, kind: Kind) -> list[str]:
     chosen = choose_measures(_USUAL[kind] if measures is None else measures, kind)
     for measure in chosen:
         if measure.is_test:
-            raise PrognosError(f"{measure.name} is a test, which cannot be pooled. Leave it out.")
+            raise PrognosError(
+                f"{measure.name} is a test, which cannot be pooled.", remedy="Leave it out."
+            )
     return [measure.name for measure in chosen]
 
 

@@ -138,8 +138,10 @@ def _kept(step: Step, columns: Columns, rows: Ints) -> tuple[Flags, str]:
         text = to_text(step.node)
         raise PrognosError(
             f"It cannot be told for {unknown.sum():,} rows (first in row "
-            f"{rows[unknown.argmax()] + 1}), as a value is missing. Write coalesce({text}, 0) to "
-            f"leave them out, or coalesce({text}, 1) to keep them."
+            f"{rows[unknown.argmax()] + 1}), as a value is missing.",
+            remedy=f"Write coalesce({text}, 0) to leave them out, or coalesce({text}, 1) to keep "
+            "them.",
+            row=rows[unknown.argmax()] + 1,
         )
     note = f"{unknown.sum():,} of those left out are not known to be in the subgroup or outside it."
     return met == 1, note if unknown.any() else ""

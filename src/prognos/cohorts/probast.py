@@ -56,8 +56,8 @@ def _risk(domain: str, given: Any) -> str:
     answers = as_list(given)
     if len(answers) not in (1, QUESTIONS[domain]):
         raise PrognosError(
-            f"{domain} has {QUESTIONS[domain]} questions, but {len(answers)} answers. Give one "
-            "for each, or one for all."
+            f"{domain} has {QUESTIONS[domain]} questions, but {len(answers)} answers.",
+            remedy="Give one for each, or one for all.",
         )
     answers = [" ".join(str(answer).lower().replace("_", " ").split()) for answer in answers]
     for answer in answers:

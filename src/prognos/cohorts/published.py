@@ -33,7 +33,9 @@ def published_cells(table: Any, measures: Any, se_scale: str) -> list[CohortResu
         frame["model"] = "the model"
     for name in named:
         if check_measure(name) not in set(frame["measure"]):
-            raise PrognosError(f"The table has no estimate of {name}. Leave it out of measures.")
+            raise PrognosError(
+                f"The table has no estimate of {name}.", remedy="Leave it out of measures."
+            )
     frame = frame.assign(**{name: _counts(frame, name) for name in ("patients", "events")})
     frame = frame[frame["measure"].isin(named)] if named else frame
     if frame.empty:
@@ -50,7 +52,7 @@ def _counts(frame: pd.DataFrame, name: str) -> Any:
         return np.nan
     column = read_columns(frame, [name])[name]
     if isinstance(column, Categories) or (column < 0).any():
-        raise PrognosError(f"Column '{name}' must hold counts, or be left out.")
+        raise PrognosError(f"Column '{name}' must hold counts, or be left out.", column=name)
     return column
 
 

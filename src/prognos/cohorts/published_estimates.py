@@ -25,7 +25,8 @@ def check_measure(measure: str | None) -> str:
     if measure is None:
         raise PrognosError(
             "Say which measure these estimates are of, since C is pooled on the logit scale and "
-            f"O/E on the log scale. Choose measure from: {listed(POOLABLE, 40)}."
+            "O/E on the log scale.",
+            remedy=f"Choose measure from: {listed(POOLABLE, 40)}.",
         )
     check_choice("measure", measure, POOLABLE)
     return measure
@@ -45,7 +46,12 @@ def estimates_frame(table: Any) -> pd.DataFrame:
         frame["cohort"] = np.arange(1, len(frame) + 1)
     for name in frame.columns.intersection(["cohort", "model", "measure"]):
         if (empty := frame[name].isna().to_numpy()).any():
-            raise PrognosError(f"Column '{name}' is empty in row {empty.argmax() + 1}. Fill it in.")
+            raise PrognosError(
+                f"Column '{name}' is empty in row {empty.argmax() + 1}.",
+                remedy="Fill it in.",
+                column=name,
+                row=empty.argmax() + 1,
+            )
         frame[name] = list(map(level_name, frame[name]))
     return frame
 
@@ -64,7 +70,8 @@ def published_estimates(
         raise PrognosError(f"There is no estimate of {measure} to pool.")
     if twice := [name for name, count in Counter(table["cohort"]).items() if count > 1]:
         raise PrognosError(
-            f"Cohort {listed(twice)} has more than one estimate of {measure}. Keep one for each."
+            f"Cohort {listed(twice)} has more than one estimate of {measure}.",
+            remedy="Keep one for each.",
         )
     estimates = {}
     for name, *cells in table.reindex(columns=["cohort", "value", "se", "lower", "upper"]).values:
@@ -73,14 +80,16 @@ def published_estimates(
             estimates[name] = _estimate(numbers, measure, se_scale != "value")
         except PrognosError as error:
             raise PrognosError(
-                f"In cohort {name}, {error}. Correct it, or leave that cohort out."
+                f"In cohort {name}, {error}.", remedy="Correct it, or leave that cohort out."
             ) from None
     return estimates
 
 
 def _of_one_measure(table: pd.DataFrame, measure: str, beside: list[Any]) -> pd.DataFrame:
     if any(one is not None for one in beside):
-        raise PrognosError("A table holds its own se, or lower and upper. Give nothing beside it.")
+        raise PrognosError(
+            "A table holds its own se, or lower and upper.", remedy="Give nothing beside it."
+        )
     return table[table["measure"] == measure] if "measure" in table else table
 
 
@@ -99,8 +108,8 @@ def _side_by_side(given: dict[str, Any]) -> pd.DataFrame:
         raise PrognosError(f"Give one of each for every cohort, not {lengths}.")
     if any(names != namings[0] for names in namings):
         raise PrognosError(
-            "The estimates and their precisions do not name the same cohorts in the same order. "
-            "Put them in one table."
+            "The estimates and their precisions do not name the same cohorts in the same order.",
+            remedy="Put them in one table.",
         )
     places = list(range(len(columns["value"])))
     names = namings[0] if namings and namings[0] != places else [place + 1 for place in places]

@@ -69,7 +69,9 @@ def pool(
         cells, notes = published_cells(sites[0], measures, se_scale), []
         source, kind = "The estimates were taken from a table of published figures.", None
     elif se_scale != "value":
-        raise PrognosError("se_scale is for a table of published estimates. Leave it out.")
+        raise PrognosError(
+            "se_scale is for a table of published estimates.", remedy="Leave it out."
+        )
     else:
         validations = _read(sites)
         _check_alike(validations)
@@ -112,8 +114,9 @@ def _read(sites: Sequence[Any]) -> _Sites:
         read[name] = [r for r in results if isinstance(r, Result) and r.analysis == "validation"]
         if not read[name] or not all(map(_is_whole, read[name])):
             raise PrognosError(
-                f"Site {name} gives no complete validation. Give the summary.json that "
-                "`prognos validate --out` wrote there, or one table of published estimates."
+                f"Site {name} gives no complete validation.",
+                remedy="Give the summary.json that `prognos validate --out` wrote there, or one "
+                "table of published estimates.",
             )
     return read
 
@@ -169,7 +172,7 @@ def _check_alike(sites: _Sites) -> None:
             data = one.facts.get("checksum")
             if data and (twin := seen.setdefault((model, data), name)) != name:
                 raise PrognosError(
-                    f"Sites {twin} and {name} hold the same patients. Leave one out."
+                    f"Sites {twin} and {name} hold the same patients.", remedy="Leave one out."
                 )
 
 
@@ -205,13 +208,14 @@ def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
     lacking = [name for name in wanted if not any(name in one for one in results)]
     if lacking == wanted or (lacking and measures is not None):
         raise PrognosError(
-            f"No site computed {listed(lacking)}. Name as measures some of those that were sent: "
-            f"{listed(results[0].estimates, 30)}."
+            f"No site computed {listed(lacking)}.",
+            remedy="Name as measures some of those that were sent: "
+            f"{listed(results[0].estimates, 30)}.",
         )
     if "net_benefit" in wanted and len({r.facts.get("net_benefit_threshold") for r in results}) > 1:
         raise PrognosError(
-            "The sites took net_benefit at different thresholds. Leave it out of measures: the "
-            "decision curve is pooled without it."
+            "The sites took net_benefit at different thresholds.",
+            remedy="Leave it out of measures: the decision curve is pooled without it.",
         )
     return wanted
 

@@ -105,13 +105,18 @@ def members_of(column: Column, name: str, rows: Ints) -> dict[str, Ints]:
     if (unknown := groups.codes < 0).any():
         raise PrognosError(
             f"Column '{name}' names the cohorts, but is missing in {unknown.sum():,} rows (first "
-            f"in row {rows[unknown].min() + 1}). Fill it in, or leave those rows out."
+            f"in row {rows[unknown].min() + 1}).",
+            remedy="Fill it in, or leave those rows out.",
+            column=name,
+            row=rows[unknown].min() + 1,
         )
     sizes = np.bincount(groups.codes, minlength=len(groups.levels))
     if np.count_nonzero(sizes) > MOST_COHORTS:
         raise PrognosError(
             f"Column '{name}' would make {np.count_nonzero(sizes):,} cohorts; the limit is "
-            f"{MOST_COHORTS}. Name the column that holds each patient's study or centre."
+            f"{MOST_COHORTS}.",
+            remedy="Name the column that holds each patient's study or centre.",
+            column=name,
         )
     members = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(sizes)[:-1])
     return {level: some for level, some in zip(groups.levels, members, strict=False) if len(some)}

@@ -144,18 +144,21 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
         return
     if not (observed.status == 1 if observed.is_time_to_event else observed.value).any():
         raise PrognosError(
-            f"There are no events in column '{name}' among the {size:,} patients. "
-            "Check the column and its event_value."
+            f"There are no events in column '{name}' among the {size:,} patients.",
+            remedy="Check the column and its event_value.",
+            column=name,
         )
     if observed.kind == "binary" and observed.events == size:
         raise PrognosError(
-            f"All {size:,} patients have the event in column '{name}'; there are no non-events. "
-            "Check the column and its event_value."
+            f"All {size:,} patients have the event in column '{name}'; there are no non-events.",
+            remedy="Check the column and its event_value.",
+            column=name,
         )
     if observed.is_time_to_event and observed.horizon > observed.time[-1]:
         raise PrognosError(
             f"The horizon, {observed.horizon:.10g}, lies past the last follow-up, "
-            f"{observed.time[-1]:.10g}. Choose a horizon within follow-up, in the same unit."
+            f"{observed.time[-1]:.10g}.",
+            remedy="Choose a horizon within follow-up, in the same unit.",
         )
 
 
@@ -164,8 +167,11 @@ def _check_outcome_known(columns: Columns, outcome: Outcome, rows: Ints) -> None
         if (missing := is_missing(columns[name])).any():
             raise PrognosError(
                 f"The outcome column '{name}' is missing in {missing.sum():,} of {len(rows):,} "
-                f"rows, first in row {rows[missing.argmax()] + 1}. Leave them out with "
-                "missing='complete_cases', or impute them with missing=Impute()."
+                f"rows, first in row {rows[missing.argmax()] + 1}.",
+                remedy="Leave them out with missing='complete_cases', or impute them with "
+                "missing=Impute().",
+                column=name,
+                row=rows[missing.argmax()] + 1,
             )
 
 

@@ -54,8 +54,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         series = data.lazy().collect().get_columns()
         return pd.DataFrame({one.name: _from_polars(one) for one in series}, copy=False)
     raise PrognosError(
-        f"The data must be a pandas or polars frame, not {type(data).__name__}. "
-        "To read a file, use prognos.read_table(path)."
+        f"The data must be a pandas or polars frame, not {type(data).__name__}.",
+        remedy="To read a file, use prognos.read_table(path).",
     )
 
 
@@ -86,7 +86,8 @@ def check_names(frame: pd.DataFrame, names: Iterable[str]) -> None:
         )
     if twice := sorted(set(frame.columns[frame.columns.duplicated()]).intersection(names)):
         raise PrognosError(
-            f"More than one column is named {listed(map(repr, twice))}. Give each its own name."
+            f"More than one column is named {listed(map(repr, twice))}.",
+            remedy="Give each its own name.",
         )
 
 
@@ -145,12 +146,15 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
         if not one.index.equals(series[0][1].index):
             raise PrognosError(
                 f"The index of '{name}' does not match the index of '{series[0][0]}', so it is "
-                "unclear which values belong to one patient. Put them in one frame first."
+                "unclear which values belong to one patient.",
+                remedy="Put them in one frame first.",
             )
     columns = {str(name): [one] if np.ndim(one) == 0 else one for name, one in data.items()}
     for name, values in columns.items():
         if np.ndim(values) != 1:
-            raise PrognosError(f"Column '{name}' must hold one value for each patient.")
+            raise PrognosError(
+                f"Column '{name}' must hold one value for each patient.", column=name
+            )
     if len({len(one) for one in columns.values()}) > 1:
         lengths = listed(f"{name} has {len(one):,}" for name, one in columns.items())
         raise PrognosError(f"The columns differ in length: {lengths}.")
@@ -198,7 +202,10 @@ def _check_numbers(values: Floats, name: str, real: Iterable[float]) -> None:
         row = int((np.abs(values) > LARGEST).argmax())
         raise PrognosError(
             f"Column '{name}' has {values[row]:g} in row {row + 1}, which is too large to compute "
-            "with. Correct it or leave it empty."
+            "with.",
+            remedy="Correct it or leave it empty.",
+            column=name,
+            row=row + 1,
         )
     check_missing_codes(values, name, float(lowest), float(highest), real)
 
@@ -233,7 +240,9 @@ def _from_text(series: "pd.Series[Any]", name: str) -> Column:
         codes, distinct = pd.factorize(series)
     except TypeError:
         raise PrognosError(
-            f"Column '{name}' holds lists or other objects. Give one value in each cell."
+            f"Column '{name}' holds lists or other objects.",
+            remedy="Give one value in each cell.",
+            column=name,
         ) from None
     names = [level_name(value) for value in distinct.tolist()]
     column = _renamed(codes, names, sorted(set(names) - {""}))
@@ -267,9 +276,11 @@ def _check_not_numbers(column: Categories, name: str) -> None:
     row = int(text.argmax())
     raise PrognosError(
         f"Column '{name}' holds numbers, but row {row + 1} has '{levels[column.codes[row]]}' "
-        f"({text.sum():,} of {len(text):,} cells cannot be read as a number). Replace such text "
-        "with a number, declare it with missing_codes if it means missing, or name the column in "
-        "categories if it is not a measurement."
+        f"({text.sum():,} of {len(text):,} cells cannot be read as a number).",
+        remedy="Replace such text with a number, declare it with missing_codes if it means "
+        "missing, or name the column in categories if it is not a measurement.",
+        column=name,
+        row=row + 1,
     )
 
 
@@ -286,7 +297,9 @@ def _one_spelling(column: Categories, name: str) -> Categories:
             raise PrognosError(
                 f"Column '{name}' has both '{first}' and '{others[0]}' (row {row + 1}), which "
                 "differ only by case, spaces or a full stop. Spell them alike or, if they are "
-                "different levels, name the column in categories."
+                "different levels, name the column in categories.",
+                column=name,
+                row=row + 1,
             )
     counts = dict(zip(column.levels, np.bincount(column.codes + 1)[1:], strict=True))
     usual = {

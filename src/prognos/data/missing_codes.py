@@ -39,9 +39,12 @@ def check_missing_codes(
             raise PrognosError(
                 f"Column '{name}' has {code:.10g} in row {coded.argmax() + 1}, far outside "
                 f"{against} ({others.min():g} to {others.max():g}): it looks like a code for a "
-                f"missing value. Declare it with missing_codes={{'{name}': [{code:.10g}]}} or, if "
-                f"it was measured, real_codes={{'{name}': [{code:.10g}]}} (options of read_table "
-                "and declare)."
+                "missing value.",
+                remedy=f"Declare it with missing_codes={{'{name}': [{code:.10g}]}} or, if it was "
+                f"measured, real_codes={{'{name}': [{code:.10g}]}} (options of read_table and "
+                "declare).",
+                column=name,
+                row=coded.argmax() + 1,
             )
 
 

@@ -17,8 +17,8 @@ def complete_rows(
 ) -> Flags:
     """The rows without a gap. With `missing="refuse"` any gap is an error.
 
-    `missing_values` flags, for each column, the cells that are needed yet empty. `among` is how many rows
-    were looked at, if not all.
+    `missing_values` flags, for each column, the values that are needed yet missing. `among` is how
+    many rows were looked at, if not all.
     """
     check_choice("missing", missing, ("refuse", "complete_cases"))
     missing_values = {name: flags for name, flags in missing_values.items() if flags.any()}

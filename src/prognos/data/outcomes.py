@@ -73,7 +73,9 @@ def code_events(
     if events is None:
         raise PrognosError(
             f"Column '{name}' has the values {_shown(column, rest)}, so it is unclear which is "
-            "the event. Say which with event_value."
+            "the event.",
+            remedy="Say which with event_value.",
+            column=name,
         )
     status = np.zeros(len(column.levels) + 1, dtype=np.int8)
     status[list(events)], status[list(competing)], status[-1] = 1, 2, -1
@@ -139,7 +141,9 @@ def _third_value(
     )
     return PrognosError(
         f"Column '{name}' has a third value, {column.levels[third]} (row {row + 1}); its values "
-        f"are {_shown(column, used)}. {remedy}, or declare a missing code with missing_codes."
+        f"are {_shown(column, used)}. {remedy}, or declare a missing code with missing_codes.",
+        column=name,
+        row=row + 1,
     )
 
 
@@ -201,8 +205,8 @@ class TimeToEvent:
             object.__setattr__(self, "time", tuple(self.time))
             if self.unit is None:
                 raise PrognosError(
-                    "Follow-up between two dates needs the unit of the horizon. "
-                    f"Give unit as one of: {listed(DAYS_IN)}."
+                    "Follow-up between two dates needs the unit of the horizon.",
+                    remedy=f"Give unit as one of: {listed(DAYS_IN)}.",
                 )
         else:
             _check_name("The follow-up time", self.time)
@@ -250,8 +254,10 @@ class TimeToEvent:
         if (negative := time < 0).any():
             first = int(negative.argmax())
             raise PrognosError(
-                f"{source} is {time[first]:g} in row {(first if rows is None else rows[first]) + 1}"
-                ". Follow-up cannot be negative: correct it or leave it empty."
+                f"{source} is {time[first]:g} in row "
+                f"{(first if rows is None else rows[first]) + 1}. Follow-up cannot be negative: "
+                "correct it or leave it empty.",
+                row=(first if rows is None else rows[first]) + 1,
             )
         return time
 
@@ -365,12 +371,15 @@ def _event_words(column: str, event_value: object) -> str:
 def _numbers(column: Column, name: str) -> Floats:
     if isinstance(column, Dates):
         raise PrognosError(
-            f"Column '{name}' holds dates, not amounts. For follow-up between two dates give "
-            "both, as time=(start, end), and a unit."
+            f"Column '{name}' holds dates, not amounts.",
+            remedy="For follow-up between two dates give both, as time=(start, end), and a unit.",
+            column=name,
         )
     if isinstance(column, Categories):
         raise PrognosError(
-            f"Column '{name}' must hold numbers, but has the categories {listed(column.levels, 5)}."
+            f"Column '{name}' must hold numbers, but has the categories "
+            f"{listed(column.levels, 5)}.",
+            column=name,
         )
     return column
 
@@ -380,7 +389,9 @@ def _dates(column: Column, name: str) -> Floats:
         example = f" such as '{column.levels[0]}'" if isinstance(column, Categories) else ""
         raise PrognosError(
             f"Column '{name}' must hold dates, but its values{example} are not dates, or it is "
-            "unclear whether the day or the month comes first. Write them as 2020-12-31, or read "
-            "the file with a date_format such as '%d/%m/%Y'."
+            "unclear whether the day or the month comes first.",
+            remedy="Write them as 2020-12-31, or read the file with a date_format such as "
+            "'%d/%m/%Y'.",
+            column=name,
         )
     return np.asarray(column)

@@ -80,8 +80,8 @@ def learn_basis(formula: Formula, columns: Columns, rows: Ints | None = None) ->
     for name, count in Counter(column.name for column in basis.columns).items():
         if count > 1:
             raise PrognosError(
-                f"The formula holds '{name}' twice. Keep one: rcs(), fp() and shape() already "
-                "include the predictor itself."
+                f"The formula holds '{name}' twice.",
+                remedy="Keep one: rcs(), fp() and shape() already include the predictor itself.",
             )
     return basis
 
@@ -185,7 +185,9 @@ def _category_coding(factor: Factor, values: Column) -> _Coding:
     levels = present_levels(factor.name, values)
     if len(levels) < 2:
         held = f"is constant: it is always '{levels[0]}'" if levels else "has no values"
-        raise PrognosError(f"The predictor '{factor.name}' {held}. Remove it from the formula.")
+        raise PrognosError(
+            f"The predictor '{factor.name}' {held}.", remedy="Remove it from the formula."
+        )
     reference = levels[0] if factor.reference is None else factor.reference
     _check_level(factor.name, reference, levels)
 

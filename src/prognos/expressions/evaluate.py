@@ -67,8 +67,9 @@ def column_named(name: str, columns: Columns) -> Column:
     """One column, or the refusal that it is absent."""
     if name not in columns:
         raise PrognosError(
-            f"The data have no column '{name}'.{suggestion(name, columns)} "
-            "A level is written in quotes, as in sex == 'male'."
+            f"The data have no column '{name}'.{suggestion(name, columns)} A level is written in "
+            "quotes, as in sex == 'male'.",
+            column=name,
         )
     return columns[name]
 
@@ -115,8 +116,8 @@ class Rows:
         value = self._value(node)
         if isinstance(value, str):
             raise PrognosError(
-                f"The text '{value}' stands where a number is needed. If it is the name of a "
-                "column, put it in backticks instead of quotes."
+                f"The text '{value}' stands where a number is needed.",
+                remedy="If it is the name of a column, put it in backticks instead of quotes.",
             )
         if not isinstance(value, Categories):
             return value
@@ -125,8 +126,9 @@ class Rows:
             level = value.levels[value.codes[words.argmax()]]
             raise PrognosError(
                 f"'{label(node)}' is used as a number, but holds text: '{level}' in "
-                f"{self.first_row(words)[0]}. Compare it with a level, as in "
-                f"{to_text(call('==', node, Text(level)))}, or give it as numbers."
+                f"{self.first_row(words)[0]}.",
+                remedy=f"Compare it with a level, as in {to_text(call('==', node, Text(level)))}, "
+                "or give it as numbers.",
             )
         return numbers
 
@@ -138,8 +140,8 @@ class Rows:
         if (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
             raise PrognosError(
                 f"'{label(node)}' is used as a condition, so it must be 1 or 0, but it is "
-                f"{number_text(values[other.argmax()])} in {self.first_row(other)[0]}. Write a "
-                f"comparison, such as {to_text(call('>', node, 0))}."
+                f"{number_text(values[other.argmax()])} in {self.first_row(other)[0]}.",
+                remedy=f"Write a comparison, such as {to_text(call('>', node, 0))}.",
             )
         return values
 
@@ -192,8 +194,8 @@ class Rows:
             level, right = right, np.float64(level_number(right))
             if np.isnan(right) and not np.isnan(left).all():
                 raise PrognosError(
-                    f"'{label(first)}' holds numbers, but is compared with the text '{level}'. "
-                    "Compare it with a number, or give it as text."
+                    f"'{label(first)}' holds numbers, but is compared with the text '{level}'.",
+                    remedy="Compare it with a number, or give it as text.",
                 )
         return self._apply(node, left, right)
 
@@ -234,8 +236,8 @@ class Rows:
         for place, piece, values in zip(places, pieces, numbers, strict=True):
             if levels and not isinstance(piece, Categories) and not np.isnan(values).all():
                 raise PrognosError(
-                    f"{_brief(node)} gives text in some rows and numbers in others. "
-                    "Make its branches alike."
+                    f"{_brief(node)} gives text in some rows and numbers in others.",
+                    remedy="Make its branches alike.",
                 )
             result[place] = values
         if not levels:

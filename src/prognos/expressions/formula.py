@@ -86,7 +86,7 @@ def read_factor(node: Node) -> Factor:
         factor = Factor(_predictor(node.arguments[0]), kind)
         if settled := _with_settings(factor, [_unnamed(item) for item in node.arguments[1:]]):
             return settled
-    raise PrognosError(f"Cannot use {to_text(node)}. Write it as in {_EXAMPLES[kind]}.")
+    raise PrognosError(f"Cannot use {to_text(node)}.", remedy=f"Write it as in {_EXAMPLES[kind]}.")
 
 
 def rising_places(places: list[float], name: str) -> tuple[float, ...]:
@@ -104,8 +104,9 @@ def _conditional(node: Call) -> Factor:
         if factor.condition is None and factor.kind not in ("fp", "shape"):
             return replace(factor, condition=_predictor(node.arguments[0]))
     raise PrognosError(
-        f"Cannot use {to_text(node)}. Write one condition and one predictor, which may be in "
-        "rcs(), cut() or category(), as in when(parous == 1, log(interval))."
+        f"Cannot use {to_text(node)}.",
+        remedy="Write one condition and one predictor, which may be in rcs(), cut() or "
+        "category(), as in when(parous == 1, log(interval)).",
     )
 
 
@@ -113,8 +114,8 @@ def _predictor(node: Node) -> Node:
     for part in walk(node):
         if isinstance(part, Call) and part.operator in MARKERS:
             raise PrognosError(
-                f"{to_text(part)} cannot stand inside another expression or alone as a list. "
-                "Put the marker outermost, as in rcs(log(crp), 4)."
+                f"{to_text(part)} cannot stand inside another expression or alone as a list.",
+                remedy="Put the marker outermost, as in rcs(log(crp), 4).",
             )
     if not names(node):
         raise PrognosError(
@@ -199,7 +200,9 @@ def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:
             "The outcome is given separately."
         )
     if not tokens:
-        raise PrognosError("The formula is empty. For a model without predictors, write '1'.")
+        raise PrognosError(
+            "The formula is empty.", remedy="For a model without predictors, write '1'."
+        )
     reader = _Reader(text)
     terms = sorted(filter(None, reader.sum(tokens, 0)), key=len)
     factors = list(reader.numbers)
@@ -209,8 +212,9 @@ def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:
     for term in formula.terms:
         if len(term) > 1 and any(factor.kind in ("fp", "shape") for factor in term):
             raise PrognosError(
-                f"fp() and shape() cannot be part of an interaction, as in "
-                f"{':'.join(factor.full_name for factor in term)}. Use rcs() or the plain column."
+                "fp() and shape() cannot be part of an interaction, as in "
+                f"{':'.join(factor.full_name for factor in term)}.",
+                remedy="Use rcs() or the plain column.",
             )
     return formula
 

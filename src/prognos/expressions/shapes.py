@@ -81,7 +81,9 @@ def default_knots(values: Floats, count: int, name: str) -> tuple[float, ...]:
     """
     ordered = np.sort(values[~np.isnan(values)])
     if len(ordered) < 6:
-        raise PrognosError(f"A spline of '{name}' needs 6 values or more. Enter it as it is.")
+        raise PrognosError(
+            f"A spline of '{name}' needs 6 values or more.", remedy="Enter it as it is."
+        )
     outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
     distinct, ties = np.unique(ordered, return_counts=True)
     if len(distinct) - 2 > count:
@@ -94,7 +96,8 @@ def default_knots(values: Floats, count: int, name: str) -> tuple[float, ...]:
         raise PrognosError(
             f"The {count} automatic knots of '{name}' are tied "
             f"({listed(number_text(knot, 6) for knot in knots)}), and a spline needs 3 distinct "
-            f"knots. Give your own, as in rcs({name}, [1, 2, 3]), or use cut() or no spline."
+            "knots.",
+            remedy=f"Give your own, as in rcs({name}, [1, 2, 3]), or use cut() or no spline.",
         )
     return tuple(np.unique(knots).tolist())
 

@@ -17,7 +17,9 @@ class Number:
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.value):
-            raise PrognosError("A number in an expression is too large. Use a larger unit.")
+            raise PrognosError(
+                "A number in an expression is too large.", remedy="Use a larger unit."
+            )
 
 
 @dataclass(frozen=True)

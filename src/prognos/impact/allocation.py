@@ -36,7 +36,9 @@ def allocate(
     table = _clusters(clusters, cluster, strata)
     groups, kind = _groups(arms, steps), "arm" if steps is None else "step"
     if len(table) < len(groups):
-        raise PrognosError(f"{len(table)} clusters cannot fill {len(groups)} {kind}s. Give more.")
+        raise PrognosError(
+            f"{len(table)} clusters cannot fill {len(groups)} {kind}s.", remedy="Give more."
+        )
     generator = stream(seed)
     ordered = table.sort_values("cluster")
     stratum = ordered.groupby("stratum").ngroup().to_numpy()
@@ -83,7 +85,9 @@ def _clusters(clusters: Any, cluster: str | None, strata: list[str]) -> pd.DataF
         clusters = range(1, int(clusters) + 1)
     table = pd.DataFrame({"cluster": [*map(level_name, clusters)], "stratum": ""})
     if len(twice := table.cluster[table.cluster.duplicated()]):
-        raise PrognosError(f"Cluster {twice.iloc[0]} is listed twice. Give each its own name.")
+        raise PrognosError(
+            f"Cluster {twice.iloc[0]} is listed twice.", remedy="Give each its own name."
+        )
     return table
 
 
@@ -91,7 +95,12 @@ def _from_table(frame: pd.DataFrame, cluster: str, strata: list[str]) -> pd.Data
     texts = {}
     for name, column in read_columns(frame, [cluster, *strata]).items():
         if (empty := is_missing(column)).any():
-            raise PrognosError(f"Column '{name}' is empty in row {empty.argmax() + 1}. Fill it in.")
+            raise PrognosError(
+                f"Column '{name}' is empty in row {empty.argmax() + 1}.",
+                remedy="Fill it in.",
+                column=name,
+                row=empty.argmax() + 1,
+            )
         levels = as_categories(column)
         texts[name] = np.array(levels.levels, dtype=object)[levels.codes]
     distinct = pd.DataFrame(texts).drop_duplicates(ignore_index=True)

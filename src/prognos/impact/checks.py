@@ -49,8 +49,9 @@ def two_valued(column: Column, name: str, chosen: object) -> tuple[Flags, tuple[
     values = [groups.levels[code] for code in used]
     if len(values) != 2:
         raise PrognosError(
-            f"Column '{name}' must have two values, but has {len(values):,}: {listed(values)}. "
-            "Give the rows of the two groups to compare, or recode it."
+            f"Column '{name}' must have two values, but has {len(values):,}: {listed(values)}.",
+            remedy="Give the rows of the two groups to compare, or recode it.",
+            column=name,
         )
     controls = [value for value in values if value.casefold() in _CONTROL_NAMES]
     if chosen is None and len(controls) == 1:
@@ -60,8 +61,9 @@ def two_valued(column: Column, name: str, chosen: object) -> tuple[Flags, tuple[
     except PrognosError:
         given = "" if chosen is None else f", not {chosen!r}"
         raise PrognosError(
-            f"Column '{name}' has the values {listed(values)}{given}. Say which of them marks "
-            "the intervention, with the option treated."
+            f"Column '{name}' has the values {listed(values)}{given}.",
+            remedy="Say which of them marks the intervention, with the option treated.",
+            column=name,
         ) from None
     position = used.index(groups.codes[flags.argmax()])
     return flags, (values[1 - position], values[position])
@@ -71,8 +73,9 @@ def check_not_followed(outcome: Outcome, analysis: str) -> None:
     """Refuse a time-to-event outcome."""
     if isinstance(check_outcome(outcome), TimeToEvent):
         raise PrognosError(
-            f"{analysis} takes a Binary or a Continuous outcome. If all patients were followed "
-            "to the horizon, give the event by then as a Binary one."
+            f"{analysis} takes a Binary or a Continuous outcome.",
+            remedy="If all patients were followed to the horizon, give the event by then as a "
+            "Binary one.",
         )
 
 
@@ -84,6 +87,8 @@ def check_roles(outcome: Outcome, predictors: Iterable[str] = (), **roles: objec
             raise PrognosError(f"{role} must be a column's name, not {type(name).__name__}.")
         if name in taken:
             raise PrognosError(
-                f"Column '{name}' is given both as {taken[name]} and as {role}. Each needs its own."
+                f"Column '{name}' is given both as {taken[name]} and as {role}. Each needs its "
+                "own.",
+                column=name,
             )
         taken[name] = role

@@ -177,8 +177,8 @@ def _from_sizes(clusters: int, sequences: int, name: str, each: int | None) -> i
     if clusters % sequences or each not in (None, clusters // sequences):
         raise PrognosError(
             f"cluster_size lists {clusters} clusters, which does not give {sequences} groups of "
-            f"{each or 'equal number'} ({name}). List every cluster of the trial, or give the "
-            "mean size and size_cv."
+            f"{each or 'equal number'} ({name}).",
+            remedy="List every cluster of the trial, or give the mean size and size_cv.",
         )
     return clusters // sequences
 
@@ -217,7 +217,7 @@ def _fewest(
 ) -> int:
     """Search by the formula, then step to where the power that is reported crosses `wanted`."""
     if not np.ptp(trial.means):
-        raise PrognosError("Both arms have the same outcome. State the effect to detect.")
+        raise PrognosError("Both arms have the same outcome.", remedy="State the effect to detect.")
 
     def reaches(count: int) -> bool:
         return power_by_formula(trial, count) >= wanted

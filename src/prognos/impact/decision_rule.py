@@ -189,13 +189,15 @@ def _classes(
         inner = [f"{low:g} to <{high:g}" for low, high in pairwise(rising)]
         classes = RiskClasses((f"<{rising[0]:g}", *inner, f"≥{rising[-1]:g}"), tuple(rising))
     elif isinstance(source, str) or source.classes is None:
-        raise PrognosError("A rule needs risk classes. Give cuts, or a model that has classes.")
+        raise PrognosError(
+            "A rule needs risk classes.", remedy="Give cuts, or a model that has classes."
+        )
     else:
         classes, own = source.classes, getattr(source, "horizon", None)
         if not classes.points and own not in (None, getattr(outcome, "horizon", own)):
             raise PrognosError(
-                f"The model's classes are for the risk by time {own:g}. Give the outcome that "
-                "horizon, or give cuts for its own."
+                f"The model's classes are for the risk by time {own:g}.",
+                remedy="Give the outcome that horizon, or give cuts for its own.",
             )
     if actions is None:
         return classes
@@ -233,8 +235,9 @@ def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
         return flags, [names[1]]
     elif not chosen:
         raise PrognosError(
-            f"Column '{rule.decision}' has the values {listed(values)}. Say which of them count "
-            "as treated, with the option treated."
+            f"Column '{rule.decision}' has the values {listed(values)}.",
+            remedy="Say which of them count as treated, with the option treated.",
+            column=rule.decision,
         )
     for value in chosen:
         check_choice(f"treated (a value of '{rule.decision}')", value, values)

@@ -45,7 +45,9 @@ def read_layout(
         if len(periods.levels) > MOST_PERIODS:
             raise PrognosError(
                 f"Column '{period}' has {len(periods.levels):,} different values; at most "
-                f"{MOST_PERIODS} periods are allowed. Give the period between steps, not the date."
+                f"{MOST_PERIODS} periods are allowed.",
+                remedy="Give the period between steps, not the date.",
+                column=period,
             )
         if isinstance(cohort.columns[period], Categories):
             periods = _in_order_of_time(periods, flags)
@@ -86,9 +88,9 @@ def check_parallel(layout: Layout) -> list[str]:
         raise PrognosError(
             f"In a parallel trial each cluster has one arm, but '{layout.cluster}' "
             f"{listed(levels[both])} {'are' if both.sum() > 1 else 'is'} in both arms of "
-            f"'{layout.arm}' (rows {first[0]} and {first[1]}). Correct the data; give clusters "
-            "different names if each arm numbers its own; or, if clusters changed arm over time, "
-            "use stepped_wedge."
+            f"'{layout.arm}' (rows {first[0]} and {first[1]}).",
+            remedy="Correct the data; give clusters different names if each arm numbers its own; "
+            "or, if clusters changed arm over time, use stepped_wedge.",
         )
     counts = present.sum(axis=0)
     if counts.min() < 2:
@@ -116,7 +118,8 @@ def check_stepped(layout: Layout) -> list[str]:
     if len(clusters) < 3:
         raise PrognosError(
             f"Column '{layout.cluster}' has only the clusters {listed(clusters)}. A stepped wedge "
-            "needs at least three."
+            "needs at least three.",
+            column=layout.cluster,
         )
     cells = layout.clusters.codes * len(periods) + layout.periods.codes
     counts = layout.arms_in(cells, len(clusters) * len(periods)).reshape(len(clusters), -1, 2)

@@ -30,18 +30,20 @@ def segmented_design(positions: Ints, season: float | None, harmonics: int, sour
         raise PrognosError(
             f"There are too few time points in {source}: {(~after).sum()} before the intervention "
             f"and {after.sum()} from its start. At least {LEAST_EACH_SIDE} on each side and "
-            f"{needed} in all are needed. Check the start, or use a longer or finer series."
+            f"{needed} in all are needed.",
+            remedy="Check the start, or use a longer or finer series.",
         )
     design = np.column_stack(columns).astype(float)
     if season and np.ptp(positions) + 1 < 2 * np.floor(season):
         raise PrognosError(
             f"There are too few time points in {source} to tell a season of {season:g} points "
-            "from the intervention: two full cycles are needed. Use a longer series, or season=0."
+            "from the intervention: two full cycles are needed.",
+            remedy="Use a longer series, or season=0.",
         )
     if np.linalg.matrix_rank(design) < len(columns):
         raise PrognosError(
-            f"The time points in {source} cover too little of each cycle to estimate the season. "
-            "Use fewer harmonics, or season=0."
+            f"The time points in {source} cover too little of each cycle to estimate the season.",
+            remedy="Use fewer harmonics, or season=0.",
         )
     return design
 

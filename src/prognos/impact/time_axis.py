@@ -51,7 +51,11 @@ def read_time(column: Column, name: str, start: object, every: str | None) -> Ti
     if len(values) <= MOST_POINTS and all(_MONTH.fullmatch(level_name(one)) for one in values):
         return _calendar(_dates_of([*map(level_name, values)], name), rows, name, start, every)
     if every is not None:
-        raise PrognosError(f"every groups dates, but column '{name}' holds numbers. Leave it out.")
+        raise PrognosError(
+            f"every groups dates, but column '{name}' holds numbers.",
+            remedy="Leave it out.",
+            column=name,
+        )
     return _numbered(values, rows, name, start)
 
 
@@ -72,8 +76,10 @@ def _dates_of(texts: list[str], name: str) -> pd.DatetimeIndex:
     dates = [*map(_as_date, texts)]
     if None in dates:
         raise PrognosError(
-            f"Column '{name}' has '{texts[dates.index(None)]}', which is no time. Give numbers "
-            "(1, 2, 3...), dates (2020-12-31), months (2020-12) or quarters (2020Q4)."
+            f"Column '{name}' has '{texts[dates.index(None)]}', which is no time.",
+            remedy="Give numbers (1, 2, 3...), dates (2020-12-31), months (2020-12) or quarters "
+            "(2020Q4).",
+            column=name,
         )
     return pd.DatetimeIndex(dates)
 
@@ -85,7 +91,8 @@ def _calendar(
     if first is None:
         raise PrognosError(
             f"Column '{name}' holds dates, so start must be one, such as 2020-12-31 or 2020-12, "
-            f"not {start!r}."
+            f"not {start!r}.",
+            column=name,
         )
     if every is None:
         days = ((dates - first) / pd.Timedelta(days=1)).to_numpy()
@@ -102,7 +109,8 @@ def _calendar(
     if ((ordinals == 0) & (dates < first)).any() and ((ordinals == 0) & (dates >= first)).any():
         raise PrognosError(
             f"start, {first.date()}, falls inside a {every}, which would mix patients from before "
-            f"and after it. Give the first day of a {every}, or a finer value of every."
+            "and after it.",
+            remedy=f"Give the first day of a {every}, or a finer value of every.",
         )
     positions, point_of_date = np.unique(ordinals, return_inverse=True)
     _check_length(positions, name)
@@ -127,8 +135,9 @@ def _spacing(nearest: float, name: str, one_row_each: bool) -> str:
         if abs(nearest * per_year / 365.25 - 1) < 0.1 and (unit != "day" or one_row_each):
             return unit
     raise PrognosError(
-        f"Column '{name}' holds the dates of single patients or uneven dates. Say how to group "
-        f"them with every, as one of: {listed(CALENDAR)}."
+        f"Column '{name}' holds the dates of single patients or uneven dates.",
+        remedy=f"Say how to group them with every, as one of: {listed(CALENDAR)}.",
+        column=name,
     )
 
 
@@ -136,7 +145,9 @@ def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
     if isinstance(start, bool) or not (
         isinstance(start, Real | str) and NUMBER.fullmatch(str(start))
     ):
-        raise PrognosError(f"Column '{name}' holds numbers, so start must be one, not {start!r}.")
+        raise PrognosError(
+            f"Column '{name}' holds numbers, so start must be one, not {start!r}.", column=name
+        )
     gaps = np.diff(values)
     usual = float(np.median(gaps[gaps < 1.5 * gaps.min()])) if len(gaps) else 1.0
     steps = np.round(gaps / usual)
@@ -144,8 +155,8 @@ def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
         at = int(uneven.argmax())
         raise PrognosError(
             f"The times in '{name}' are not evenly spaced: {values[at]:g} is followed by "
-            f"{values[at + 1]:g}, but the usual step is {usual:g}. Number the time points, or "
-            "give dates with every."
+            f"{values[at + 1]:g}, but the usual step is {usual:g}.",
+            remedy="Number the time points, or give dates with every.",
         )
     positions = np.append(0, np.cumsum(np.minimum(steps, MOST_POINTS))).astype(int)
     _check_length(positions, name)
@@ -158,6 +169,7 @@ def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
 def _check_length(positions: Ints, name: str) -> None:
     if positions[-1] - positions[0] >= MOST_POINTS:
         raise PrognosError(
-            f"Column '{name}' spans more than {MOST_POINTS:,} time points. Group the times into "
-            "weeks or months."
+            f"Column '{name}' spans more than {MOST_POINTS:,} time points.",
+            remedy="Group the times into weeks or months.",
+            column=name,
         )

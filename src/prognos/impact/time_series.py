@@ -68,7 +68,8 @@ def interrupted_time_series(
     if isinstance(missing, Impute | Result):
         raise PrognosError(
             "A time series has nothing to impute its outcome from that would keep the "
-            "interruption. Use missing='complete_cases': empty time points are then allowed for."
+            "interruption.",
+            remedy="Use missing='complete_cases': empty time points are then allowed for.",
         )
     request = _Request(time, start, denominator, every, season, harmonics, before_after)
     shared = missing, seed, jobs, progress
@@ -87,7 +88,8 @@ def _analyse(cohort: Cohort, request: _Request) -> Result:
     if left.std() <= 1e-10 * np.abs(means).max():
         raise PrognosError(
             f"'{cohort.outcome.columns[0]}' lies exactly on its trends, so there is no variation "
-            "to judge a change against. Give the observed values, not fitted ones."
+            "to judge a change against.",
+            remedy="Give the observed values, not fitted ones.",
         )
     weights = _weights(left @ left / (len(left) - design.shape[1]), variance / counts)
     fit = fit_serial(design * weights[:, None], (means * weights)[:, None], axis.positions)
@@ -151,7 +153,9 @@ def _points(
         at = wrong.argmax()
         raise PrognosError(
             f"Row {cohort.rows[at] + 1} has {values[at]:g} events in a '{denominator}' of "
-            f"{sizes[at]:g}. Give counts of at least 0 over a positive denominator."
+            f"{sizes[at]:g}.",
+            remedy="Give counts of at least 0 over a positive denominator.",
+            row=cohort.rows[at] + 1,
         )
     counts = np.bincount(points, sizes).astype(float)
     return counts, np.bincount(points, values) / counts, float(values.sum() / sizes.sum())

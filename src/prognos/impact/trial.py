@@ -66,7 +66,8 @@ def make_trial(cohort: Cohort, layout: Layout, formula: Formula | None) -> tuple
     if clusters * len(names) ** 2 > MOST_LEVERAGE_CELLS:
         raise PrognosError(
             f"{clusters:,} clusters with {len(names):,} coefficients are more than can be "
-            "analysed. Use fewer covariates, levels or periods."
+            "analysed.",
+            remedy="Use fewer covariates, levels or periods.",
         )
     order = np.argsort(layout.clusters.codes, kind="stable")
     means, spreads = covariates.mean(axis=0), covariates.std(axis=0)
@@ -103,5 +104,6 @@ def _check_identified(design: Floats, names: list[str]) -> None:
     others = [names[index] for index in np.flatnonzero(np.abs(weights) > 1e-6) if index]
     fault = f"is determined by {listed(others)}" if others else "is the same in all patients"
     raise PrognosError(
-        f"'{names[column]}' {fault}, so its effect cannot be estimated. Leave out the covariate."
+        f"'{names[column]}' {fault}, so its effect cannot be estimated.",
+        remedy="Leave out the covariate.",
     )

@@ -138,13 +138,14 @@ def split_patients(cohort: Cohort, scheme: Split, seed: int) -> Flags:
         if isinstance(when, Categories):
             raise PrognosError(
                 f"A temporal split needs dates or numbers, but '{scheme.by}' has levels such as "
-                f"'{when.levels[0]}'. To hold out centres, use LeaveCohortOut('{scheme.by}')."
+                f"'{when.levels[0]}'.",
+                remedy=f"To hold out centres, use LeaveCohortOut('{scheme.by}').",
             )
         held = np.asarray(when) >= _first_held_out(when, scheme)
     if held.all() or not held.any():
         raise PrognosError(
-            f"The {scheme.describe()} holds out {held.sum():,} of {cohort.size:,} patients. "
-            "Choose a split that leaves patients on both sides."
+            f"The {scheme.describe()} holds out {held.sum():,} of {cohort.size:,} patients.",
+            remedy="Choose a split that leaves patients on both sides.",
         )
     return held
 

@@ -55,7 +55,9 @@ def leave_cohorts_out(
         n for n in options.measures if not MEASURES[n].is_test and (brief or n not in DISTANCES)
     ]
     if not names:
-        raise PrognosError("Tests cannot be pooled over cohorts. Name a measure such as auc.")
+        raise PrognosError(
+            "Tests cannot be pooled over cohorts.", remedy="Name a measure such as auc."
+        )
     options = replace(options, measures=names, progress=None)
     cells = [
         _cell(name, cohort.observed.take(patients), held_out.take(patients), options, brief)
@@ -101,12 +103,15 @@ def cohort_missing_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataF
 def _check(result: Result, scheme: LeaveCohortOut, cohorts: int) -> None:
     if cohorts < 2:
         raise PrognosError(
-            f"Column '{scheme.column}' holds one cohort, so none can be left out. Use Bootstrap."
+            f"Column '{scheme.column}' holds one cohort, so none can be left out.",
+            remedy="Use Bootstrap.",
+            column=scheme.column,
         )
     if scheme.column in result.model.predictors:
         raise PrognosError(
             f"'{scheme.column}' cannot be a predictor when its cohorts are left out in turn: a "
-            "model has no coefficient for a cohort it has not seen. Take it out of the formula."
+            "model has no coefficient for a cohort it has not seen.",
+            remedy="Take it out of the formula.",
         )
 
 

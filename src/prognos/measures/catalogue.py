@@ -295,7 +295,7 @@ def choose_measures(names: Any, kind: Kind) -> list[Measure]:
         check_choice("measures", name, MEASURES)
         if kind not in MEASURES[name].kinds:
             raise PrognosError(
-                f"The measure '{name}' does not apply to {_KIND_NAMES[kind]}. "
-                f"Choose from: {listed((measure.name for measure in suited), 40)}."
+                f"The measure '{name}' does not apply to {_KIND_NAMES[kind]}.",
+                remedy=f"Choose from: {listed((measure.name for measure in suited), 40)}.",
             )
     return [MEASURES[name] for name in dict.fromkeys(names)]

@@ -328,8 +328,8 @@ def choose_paired(names: Any, kind: Kind, has_cuts: bool) -> tuple[list[str], li
         check_choice("measures", name, [*PAIRED, *MEASURES])
         if name in PAIRED and PAIRED[name] not in suited:
             raise PrognosError(
-                f"The measure '{name}' does not apply to this kind of outcome. "
-                f"Choose from: {listed((one.name for one in suited), 40)}."
+                f"The measure '{name}' does not apply to this kind of outcome.",
+                remedy=f"Choose from: {listed((one.name for one in suited), 40)}.",
             )
         if name in NEED_CUTS and not has_cuts:
             raise PrognosError(

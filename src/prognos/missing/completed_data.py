@@ -160,8 +160,11 @@ def _check_known(frame: pd.DataFrame, names: Sequence[str]) -> None:
     for name, flags in RequiredValues([], names).missing_values(read_columns(frame, names)).items():
         raise PrognosError(
             f"Column '{name}' is missing in {flags.sum():,} rows (first in row "
-            f"{flags.argmax() + 1}). It is no predictor, so it is not imputed unasked. Fill it in, "
-            "leave those rows out, or name it in Impute(auxiliary=...) to have it imputed."
+            f"{flags.argmax() + 1}). It is no predictor, so it is not imputed unasked.",
+            remedy="Fill it in, leave those rows out, or name it in Impute(auxiliary=...) to have "
+            "it imputed.",
+            column=name,
+            row=flags.argmax() + 1,
         )
 
 
@@ -252,7 +255,8 @@ def _made_before(
         if absent := [name for name in needs.outcome_columns if name not in held]:
             raise PrognosError(
                 f"These imputations were made without the outcome ({listed(absent)}), which "
-                "biases every association towards none. Give impute() the outcome."
+                "biases every association towards none.",
+                remedy="Give impute() the outcome.",
             )
     else:
         report.methods.append(f"Missing values had been imputed {imputations.m} times beforehand.")

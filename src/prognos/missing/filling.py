@@ -83,8 +83,9 @@ def mean_rule(columns: Columns, names: Iterable[str], usage: PredictorUse) -> Fi
         known = ~is_missing(column)
         if not known.any():
             raise PrognosError(
-                f"Column '{name}' has no observed value, so its gaps cannot be filled. "
-                "Leave the column out."
+                f"Column '{name}' has no observed value, so its gaps cannot be filled.",
+                remedy="Leave the column out.",
+                column=name,
             )
         if usage.has_levels(name, column):
             levels = as_categories(column)
@@ -118,7 +119,8 @@ def normal_rule(rule: AssumeNormal, columns: Columns, predictors: Sequence[str])
                 )
         elif isinstance(value, str) and not is_missing(column).all():
             raise PrognosError(
-                f"Column '{name}' holds numbers, so its normal value cannot be '{value}'."
+                f"Column '{name}' holds numbers, so its normal value cannot be '{value}'.",
+                column=name,
             )
         values[name] = value
     return FillIn(values)

@@ -57,8 +57,9 @@ class ImputedValues:
             same = np.array_equal(values_of(column), values_of(own), equal_nan=True)
             if not same or len(column) != size:
                 raise PrognosError(
-                    f"Column '{name}' is not as it was when these imputations were made. Give the "
-                    "same data, with the rows in the same order, or impute again."
+                    f"Column '{name}' is not as it was when these imputations were made.",
+                    remedy="Give the same data, with the rows in the same order, or impute again.",
+                    column=name,
                 )
         rows = {name: self.rows[name] for name in columns if name in self.rows}
         columns = {name: self.columns.get(name, column) for name, column in columns.items()}
@@ -109,14 +110,18 @@ def unstack(
     """
     numbers = as_categories(read_columns(frame, [numbering])[numbering])
     if (numbers.codes < 0).any() or not len(frame):
-        raise PrognosError(f"Column '{numbering}' must give the imputation of every row.")
+        raise PrognosError(
+            f"Column '{numbering}' must give the imputation of every row.", column=numbering
+        )
     order = np.argsort(numbers.codes, kind="stable")
     blocks = np.split(order, np.flatnonzero(np.diff(numbers.codes[order])) + 1)
     has_original = numbers.levels[0] == "0"
     sets = _aligned(frame, blocks, numbers.levels, patient_column(frame, patient), has_original)
     completed = sets[1:] if has_original else sets
     if not len(completed):
-        raise PrognosError(f"Column '{numbering}' is 0 throughout: there are no imputations.")
+        raise PrognosError(
+            f"Column '{numbering}' is 0 throughout: there are no imputations.", column=numbering
+        )
     columns, rows, values = {}, {}, {}
     for name, column in read_columns(frame, names).items():
         stack = values_of(column)
@@ -160,7 +165,8 @@ def _aligned(
         else:
             raise PrognosError(
                 f"In imputation {number}, column '{patient}' repeats a patient, or has one that "
-                f"imputation {numbers[0]} lacks. Each must list the same patients, once."
+                f"imputation {numbers[0]} lacks. Each must list the same patients, once.",
+                column=patient,
             )
     return sets
 
@@ -171,6 +177,9 @@ def _check_unchanged(name: str, changed: Flags, rows: Ints, first: Floats, drawn
     if changed.any():
         raise PrognosError(
             f"Column '{name}' differs in row {rows[changed].min() + 1} from the value that was "
-            "observed (imputation 0). If the patients are in different orders, name the column "
-            "of their IDs with patient."
+            "observed (imputation 0).",
+            remedy="If the patients are in different orders, name the column of their IDs with "
+            "patient.",
+            column=name,
+            row=rows[changed].min() + 1,
         )

@@ -50,8 +50,9 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
             if not isinstance(outcome.time, str) and np.isnan(time).any():
                 raise PrognosError(
                     f"The dates in {listed(map(repr, outcome.time))} cannot be imputed (first "
-                    f"missing in row {np.isnan(time).argmax() + 1}). Give follow-up as one "
-                    "column of times, or leave those rows out."
+                    f"missing in row {np.isnan(time).argmax() + 1}).",
+                    remedy="Give follow-up as one column of times, or leave those rows out.",
+                    row=np.isnan(time).argmax() + 1,
                 )
             found[outcome.columns[-2]] = FollowUpTerms(time, outcome.events(columns).status)
     return found
@@ -84,7 +85,9 @@ def make_variable(
     if missing_values.any():
         raise PrognosError(
             f"Column '{name}' cannot be imputed: it has {len(distinct):,} levels, and the limit "
-            f"is {MOST_LEVELS}. Merge levels, or leave the column out."
+            f"is {MOST_LEVELS}.",
+            remedy="Merge levels, or leave the column out.",
+            column=name,
         )
     return None
 
@@ -103,7 +106,9 @@ def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
         return method
     raise PrognosError(
         f"Column '{name}' has {distinct:,} {'levels' if has_levels else 'different values'}, so "
-        f"it cannot be imputed by '{method}'. Choose {remedy}."
+        f"it cannot be imputed by '{method}'.",
+        remedy=f"Choose {remedy}.",
+        column=name,
     )
 
 
@@ -118,7 +123,10 @@ def _scale(name: str, column: Column, rule: Impute, usage: PredictorUse) -> Inpu
         row = int((np.isnan(scale.apply(values)) & ~np.isnan(values)).argmax())
         raise PrognosError(
             f"Column '{name}' cannot be imputed on the {scale.kind} scale: row {row + 1} has "
-            f"{values[row]:g}. Choose another scale."
+            f"{values[row]:g}.",
+            remedy="Choose another scale.",
+            column=name,
+            row=row + 1,
         )
     return scale
 
@@ -195,8 +203,10 @@ class Imputer:
                 where = f" where {self.rule.by} is {self.groups[1][group]}" if self.rule.by else ""
                 raise PrognosError(
                     f"Column '{one.name}' cannot be imputed{where}: it has "
-                    f"{'only one' if observed else 'no'} observed value. Leave the column out"
-                    f"{', or impute the cohorts together' if where else ''}."
+                    f"{'only one' if observed else 'no'} observed value.",
+                    remedy="Leave the column "
+                    f"out{', or impute the cohorts together' if where else ''}.",
+                    column=one.name,
                 )
             if one.name in self.follow_ups:
                 coded = self.follow_ups[one.name].hazards(patients, counts)
@@ -271,7 +281,9 @@ def _groups(columns: Columns, by: str | None) -> tuple[Ints, tuple[str, ...]]:
     if (unknown := groups.codes < 0).any():
         raise PrognosError(
             f"Imputation is done within '{by}', but it is missing in {unknown.sum():,} rows "
-            f"(first in row {unknown.argmax() + 1}). Fill it in, or leave those rows out."
+            f"(first in row {unknown.argmax() + 1}).",
+            remedy="Fill it in, or leave those rows out.",
+            row=unknown.argmax() + 1,
         )
     return groups.codes, groups.levels
 

@@ -21,7 +21,7 @@ _SETS_FOR_RULE = 5  # within a resample; means and covariances hardly change wit
 
 @dataclass(frozen=True, eq=False)
 class ImputedCohort:
-    """A cohort with its imputations. `cohort` is the first of them, and `imputations` share its order."""
+    """A cohort as first imputed, with all its `imputations` in the same order of patients."""
 
     cohort: Cohort
     imputations: ImputedValues
@@ -63,8 +63,8 @@ class ImputedCohort:
             return self.within(1.0 * (counts == 0), 1, Purpose.HELD_OUT, number).completed(0)
         except PrognosError:
             raise PrognosError(
-                "The held-out patients have too few observed values to be imputed on their own. "
-                "Hold out more of them at a time, or use Impute(performance='as_used')."
+                "The held-out patients have too few observed values to be imputed on their own.",
+                remedy="Hold out more of them at a time, or use Impute(performance='as_used').",
             ) from None
 
     @cached_property

@@ -90,8 +90,9 @@ def check_missing(missing: object) -> None:
     if not (isinstance(missing, str) and missing in NAMED_RULES):
         shown = repr(missing) if isinstance(missing, str | None) else type(missing).__name__
         raise PrognosError(
-            f"missing cannot be {shown}.{suggestion(shown, NAMED_RULES)} Choose from: "
-            f"{listed(map(repr, NAMED_RULES))}, AssumeNormal({{...}}), Impute(m=20)."
+            f"missing cannot be {shown}.{suggestion(shown, NAMED_RULES)}",
+            remedy=f"Choose from: {listed(map(repr, NAMED_RULES))}, AssumeNormal({{...}}), "
+            "Impute(m=20).",
         )
 
 

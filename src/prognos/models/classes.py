@@ -30,8 +30,8 @@ class RiskClasses:
         count = len(self.cuts) + 1
         if {len(self.names), len(set(self.names)), len(self.actions) or count} != {count}:
             raise PrognosError(
-                f"{count - 1} cuts make {count} risk classes. Give {count} different names, and "
-                "as many actions or none."
+                f"{count - 1} cuts make {count} risk classes.",
+                remedy=f"Give {count} different names, and as many actions or none.",
             )
 
     def values(self, columns: Columns, risk: Floats, rows: Ints | None = None) -> Floats:

@@ -49,8 +49,8 @@ def with_splines(part: Part, knots: Mapping[str, Sequence[float]], scaling: str 
         coefficients.append(replace(one, name=name, node=written_out(one.node)))
     if unused := [name for name in knots if name.replace(" ", "") not in used]:
         raise PrognosError(
-            f"Knots are given for {listed(unused)}, but the equation has no such spline term. "
-            f"Write it as {unused[0]}' or s({unused[0]})."
+            f"Knots are given for {listed(unused)}, but the equation has no such spline term.",
+            remedy=f"Write it as {unused[0]}' or s({unused[0]}).",
         )
     return replace(part, coefficients=tuple(coefficients))
 
@@ -70,8 +70,8 @@ def centred(part: Part, centre: float | Mapping[str, float | str]) -> Part:
         )
     if part.intercept:
         raise PrognosError(
-            f"The equation has the constant {part.intercept:g} and a centre as well. If that "
-            "constant does the centring, give centre=0; otherwise remove it."
+            f"The equation has the constant {part.intercept:g} and a centre as well.",
+            remedy="If that constant does the centring, give centre=0; otherwise remove it.",
         )
     patient = {name: constant_column(value, 1) for name, value in centre.items()}
     coefficients = (replace(one, centre=_centre_of(one, patient)) for one in part.coefficients)
@@ -105,16 +105,17 @@ def _spline_term(
         )
     if scaling is None:
         raise PrognosError(
-            f"The spline scaling of '{name}' is not stated, and papers differ. Give "
-            "spline_scaling='squared_range' if its cubic terms are divided by (last knot - first "
-            "knot)^2, as in rms and Stata; 'cubed_last_gap' if by (last knot - the one before)^3; "
-            "or 'none'."
+            f"The spline scaling of '{name}' is not stated, and papers differ.",
+            remedy="Give spline_scaling='squared_range' if its cubic terms are divided by (last "
+            "knot - first knot)^2, as in rms and Stata; 'cubed_last_gap' if by (last knot - the "
+            "one before)^3; or 'none'.",
         )
     knots = rising_places(list(knots), name)
     if order not in range(1, len(knots) - 1):
         raise PrognosError(
             f"With {len(knots)} knots, the spline of '{name}' has {len(knots) - 2} cubic term(s), "
-            f"so there is no term {order:g}. Check the knots."
+            f"so there is no term {order:g}.",
+            remedy="Check the knots.",
         )
     gap = knots[-1] - knots[-2]
     scale = {"squared_range": None, "cubed_last_gap": gap * gap * gap, "none": 1.0}[scaling]
@@ -126,8 +127,9 @@ def _centre_of(one: Coefficient, patient: Columns) -> float:
         return float(own[0])
     if absent := [name for name in names(one.node) if name not in patient]:
         raise PrognosError(
-            f"The centre has no value for {listed(map(repr, absent))}. Give the value that the "
-            f"baseline survival refers to (0 if uncentred), or the mean of the term '{one.name}'."
+            f"The centre has no value for {listed(map(repr, absent))}.",
+            remedy="Give the value that the baseline survival refers to (0 if uncentred), or the "
+            f"mean of the term '{one.name}'.",
         )
     return float(evaluate_numbers(one.node, patient, size=1)[0])
 
@@ -149,6 +151,6 @@ def _check_whole_term(one: Coefficient, name: str) -> None:
         is_mixture = isinstance(part, Call) and part.operator in ("+", "min", "max", "or")
         if is_mixture and name in (read := names(part)) and len(read) > 1:
             raise PrognosError(
-                f"The conditional input '{name}' is mixed with others in {one.name[:100]}. Say "
-                "what counts where it does not apply, with if(condition, ..., 0)."
+                f"The conditional input '{name}' is mixed with others in {one.name[:100]}.",
+                remedy="Say what counts where it does not apply, with if(condition, ..., 0).",
             )

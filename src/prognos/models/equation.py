@@ -191,13 +191,15 @@ class Equation:
             if time is None:
                 raise PrognosError(
                     f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
-                    "wanted. Give horizon=, fix it with model.at(horizon), or write it after the "
-                    "model's name or file, as in wright2015a@37."
+                    "wanted.",
+                    remedy="Give horizon=, fix it with model.at(horizon), or write it after the "
+                    "model's name or file, as in wright2015a@37.",
                 )
         elif self.horizon is not None and time != self.horizon:
             raise PrognosError(
                 f"This model gives the risk by time {number_text(self.horizon)} only, not "
-                f"{horizon:g}. Use that horizon, in the model's unit of time."
+                f"{horizon:g}.",
+                remedy="Use that horizon, in the model's unit of time.",
             )
         return np.nan if time is None else time
 
@@ -227,7 +229,9 @@ class Equation:
         if horizon is None:
             return self
         if self.horizon is None and not isinstance(self.link, TimedLink):
-            raise PrognosError(f"A {self.link.name} model takes no horizon. Leave it out.")
+            raise PrognosError(
+                f"A {self.link.name} model takes no horizon.", remedy="Leave it out."
+            )
         time = self.time_for(horizon)
         # Cuts of the risk belong to the horizon that they were chosen for.
         keeps_classes = self.horizon in (None, time) or (self.classes and self.classes.points)
@@ -250,7 +254,8 @@ class Equation:
         """A case-control sample's model, for a population in which the event has this risk."""
         if not isinstance(self.link, LikelihoodRatio):
             raise PrognosError(
-                "This model already gives risks. To suit it to other patients, use update."
+                "This model already gives risks.",
+                remedy="To suit it to other patients, use update.",
             )
         check_between("The event rate (a risk, not a percentage)", rate)
         return replace(self.shifted(float(np.log(rate / (1 - rate)))), link=Logit())

@@ -54,10 +54,13 @@ def model_from_json(text: str | bytes) -> Equation:
     except (ValueError, RecursionError) as error:
         raise PrognosError(f"It is not valid JSON ({error}).") from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
-        raise PrognosError("It is not a prognos model file. Give a model.json or a .toml file.")
+        raise PrognosError(
+            "It is not a prognos model file.", remedy="Give a model.json or a .toml file."
+        )
     if (version := document.pop("version", None)) != VERSION:
         raise PrognosError(
-            f"It has version {version}, and this prognos reads version {VERSION}. Upgrade prognos."
+            f"It has version {version}, and this prognos reads version {VERSION}.",
+            remedy="Upgrade prognos.",
         )
     return from_plain(Equation, document, "model")
 
@@ -123,7 +126,7 @@ def _from_toml(path: Path, may_refer: bool) -> Equation:
     try:
         text = decode(path.read_bytes(), path.name)
     except PrognosError:
-        raise PrognosError("It is not text. Save it as UTF-8.") from None
+        raise PrognosError("It is not text.", remedy="Save it as UTF-8.") from None
     try:
         fields = parse_toml(text)
     except ValueError as error:

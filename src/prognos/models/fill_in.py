@@ -245,7 +245,9 @@ def _as_levels(numbers: Floats, column: Categories, name: str) -> Categories:
     if not set(levels) <= set(column.levels) and not is_missing(column).all():
         raise PrognosError(
             f"Column '{name}' has the levels {listed(column.levels)}, so its gaps cannot be "
-            f"filled with the number {levels[0]}. Give one of the levels, or recode the column."
+            f"filled with the number {levels[0]}.",
+            remedy="Give one of the levels, or recode the column.",
+            column=name,
         )
     return Categories(values.codes, levels)
 

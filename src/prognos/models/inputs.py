@@ -111,8 +111,9 @@ class Input:
             row, place = _first(rows, wrong)
             raise PrognosError(
                 f"The input {self._named} is {values[place]:g} in {row}, but can only be "
-                f"{self.possible_text} ({wrong.sum():,} such in all). Correct the data or, if they "
-                "are in another unit, convert them with model.with_columns or the option columns."
+                f"{self.possible_text} ({wrong.sum():,} such in all).",
+                remedy="Correct the data or, if they are in another unit, convert them with "
+                "model.with_columns or the option columns.",
             )
 
     def check_levels(self, everyone: Rows) -> None:
@@ -158,13 +159,14 @@ class Input:
             return PrognosError(
                 f"The input {where} is '{value}' in {row}, but the equation mentions only "
                 f"{listed(self.levels, 20)}, and it is unclear whether '{value}' is a reference "
-                f"level.{suggestion(value, self.levels)} Recode it, or list all of the levels, as "
-                f"in inputs={{'{self.name}': {{'levels': [...]}}}}."
+                f"level.{suggestion(value, self.levels)}",
+                remedy=f"Recode it, or list all of the levels, as in inputs={{'{self.name}': "
+                "{'levels': [...]}}.",
             )
         return PrognosError(
-            f"The input {where} is '{value}' in {row}, a level that the model does not know."
-            f"{suggestion(value, self.levels)} Its levels are: {listed(self.levels, 20)}. "
-            "Recode the value, or leave the row out."
+            f"The input {where} is '{value}' in {row}, a level that the model does not "
+            f"know.{suggestion(value, self.levels)} Its levels are: {listed(self.levels, 20)}.",
+            remedy="Recode the value, or leave the row out.",
         )
 
 
@@ -254,8 +256,11 @@ def _check_not_recoded(flag: Input, name: str, column: Column) -> None:
     if ones.any() and twos.any() and (ones | twos | np.isnan(values)).all():
         raise PrognosError(
             f"The model takes '{flag.name}' as 0 or 1, but column '{name}' is coded 1 and 2 (2 "
-            f"first in row {twos.argmax() + 1}). Recode it, or say which is the model's 1 with "
-            f"model.with_columns or the option columns, as in {to_text(call('==', Name(name), 2))}."
+            f"first in row {twos.argmax() + 1}).",
+            remedy="Recode it, or say which is the model's 1 with model.with_columns or the "
+            f"option columns, as in {to_text(call('==', Name(name), 2))}.",
+            column=name,
+            row=twos.argmax() + 1,
         )
 
 

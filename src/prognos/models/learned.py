@@ -98,8 +98,8 @@ class LearnedModel:
 
     def save(self, path: FilePath) -> None:
         raise PrognosError(
-            "A learner has no model file: storing it would take code, and can hold patient rows. "
-            "For a model that travels, use a regression or Tree."
+            "A learner has no model file: storing it would take code, and can hold patient rows.",
+            remedy="For a model that travels, use a regression or Tree.",
         )
 
 

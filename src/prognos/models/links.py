@@ -48,8 +48,8 @@ class LikelihoodRatio:
         """For anything that needs a risk."""
         return PrognosError(
             "This model comes from a case-control sample, so it gives no absolute risk until it "
-            "has the event rate of the population. Develop it again with event_rate=, or use "
-            "model.with_event_rate(rate)."
+            "has the event rate of the population.",
+            remedy="Develop it again with event_rate=, or use model.with_event_rate(rate).",
         )
 
 
@@ -77,7 +77,9 @@ class DirectRisk:
         """The risk and its transform."""
         risk = linears[0]
         if (wrong := (risk < 0) | (risk > 1)).any():
-            raise PrognosError(f"The model gives {risk[wrong][0]:g} as a risk. Check its equation.")
+            raise PrognosError(
+                f"The model gives {risk[wrong][0]:g} as a risk.", remedy="Check its equation."
+            )
         log_free = np.log1p(-risk)
         return risk, np.log(risk) - log_free if self.kind == "binary" else np.log(-log_free)
 
@@ -99,7 +101,9 @@ class ProportionalHazards:
     def __post_init__(self) -> None:
         _settle_baseline(self, "cumulative_hazard")
         if (np.diff(self.cumulative_hazard) < 0).any():
-            raise PrognosError("Baseline survival cannot rise with time. Check its values.")
+            raise PrognosError(
+                "Baseline survival cannot rise with time.", remedy="Check its values."
+            )
 
     def baseline(self, horizon: float) -> float:
         """H0 at the horizon."""
@@ -107,8 +111,8 @@ class ProportionalHazards:
         if self.follow_up is None and horizon not in self.times:
             raise PrognosError(
                 f"The model has no baseline survival at time {number_text(horizon)}, only at "
-                f"{listed(map(number_text, self.times))}. Use such a horizon, in the model's unit "
-                "of time."
+                f"{listed(map(number_text, self.times))}.",
+                remedy="Use such a horizon, in the model's unit of time.",
             )
         reached = bisect_right(self.times, horizon)
         return self.cumulative_hazard[reached - 1] if reached else 0.0
@@ -160,7 +164,8 @@ class GaussianTime:
         if not earliest <= horizon <= latest:
             raise PrognosError(
                 f"The horizon is {horizon:g}, but for this model it can only be {earliest:g} to "
-                f"{latest:g}. Give it in the model's unit of time."
+                f"{latest:g}.",
+                remedy="Give it in the model's unit of time.",
             )
         standard = (horizon - linears[0]) / self.sd
         return ndtr(standard), log_ndtr(standard) - log_ndtr(-standard)
@@ -204,8 +209,8 @@ def on_scale_of(wanted: Kind, own: Kind, linear: Floats) -> Floats:
     if (wanted == "continuous") != (own == "continuous"):
         gives, needs = ("a mean", "a risk") if own == "continuous" else ("a risk", "a mean")
         raise PrognosError(
-            f"The model predicts {gives}, but a {wanted} outcome needs {needs}. "
-            "Check the outcome and the model."
+            f"The model predicts {gives}, but a {wanted} outcome needs {needs}.",
+            remedy="Check the outcome and the model.",
         )
     if (wanted == "binary") == (own == "binary"):
         return linear
@@ -228,8 +233,9 @@ def check_ends(what: str, ends: Sequence[float]) -> None:
 def _check_followed(horizon: float, follow_up: float | None) -> None:
     if follow_up is not None and horizon > follow_up:
         raise PrognosError(
-            f"The horizon, {horizon:.10g}, lies past the last follow-up of the model's development "
-            f"data, {follow_up:.10g}. Choose a horizon within it, in the same unit of time."
+            f"The horizon, {horizon:.10g}, lies past the last follow-up of the model's "
+            f"development data, {follow_up:.10g}.",
+            remedy="Choose a horizon within it, in the same unit of time.",
         )
 
 

@@ -103,8 +103,9 @@ class Part:
                     total += _by_level(run, everyone, as_categories(everyone.column(column)))
         if not (finite := np.isfinite(total)).all():
             raise PrognosError(
-                f"The linear predictor is too large to compute in {everyone.first_row(~finite)[0]}."
-                " Check that row's values and their units."
+                "The linear predictor is too large to compute in "
+                f"{everyone.first_row(~finite)[0]}.",
+                remedy="Check that row's values and their units.",
             )
         return total
 

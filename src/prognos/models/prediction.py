@@ -70,8 +70,9 @@ def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Sco
     if missing == "fill_in":
         if model.fill_in is None:
             raise PrognosError(
-                "This model has no rule for filling in missing predictors. Develop it with "
-                "missing=Impute(), 'mean' or AssumeNormal(...), or enter it with fill_in={...}."
+                "This model has no rule for filling in missing predictors.",
+                remedy="Develop it with missing=Impute(), 'mean' or AssumeNormal(...), or enter "
+                "it with fill_in={...}.",
             )
         if columns:
             columns, filled = model.fill_in.fill(columns, model.missing_values)
@@ -108,6 +109,7 @@ def _for_all_rows(scores: Any, scored: _Scored) -> Any:
 def _refusal(where: str, offers_rule: bool) -> PrognosError:
     rule = "missing='fill_in' to apply the model's fill-in rule, or " if offers_rule else ""
     return PrognosError(
-        f"The model needs values that are missing: {where}. Supply them, or use {rule}"
-        "missing='complete_cases' to leave those rows without a prediction."
+        f"The model needs values that are missing: {where}.",
+        remedy=f"Supply them, or use {rule}missing='complete_cases' to leave those rows without a "
+        "prediction.",
     )

@@ -87,10 +87,10 @@ class _Weibull(_Options):
     def link(self) -> links.Link:
         if self.form is None:
             raise PrognosError(
-                "The Weibull form is not stated, and papers differ. Give form='time' if the "
-                "coefficients are log time ratios (accelerated failure time: the cumulative hazard "
-                "is (t / exp(LP))^shape), or form='hazard' if they are log hazard ratios (it is "
-                "t^shape exp(LP))."
+                "The Weibull form is not stated, and papers differ.",
+                remedy="Give form='time' if the coefficients are log time ratios (accelerated "
+                "failure time: the cumulative hazard is (t / exp(LP))^shape), or form='hazard' if "
+                "they are log hazard ratios (it is t^shape exp(LP)).",
             )
         if self.sigma is not None and self.shape is None:
             check_between("sigma", self.sigma, 0, math.inf)
@@ -112,10 +112,10 @@ class _Cox(_Options):
     def link(self) -> links.Link:
         if self.centre is None:
             raise PrognosError(
-                "The centring is not stated: whose survival is the baseline survival? Give centre "
-                "as that patient's values, as in centre={'age': 60, 'smoker': 0.2}; or as the mean "
-                "linear predictor that the paper subtracts; or centre=0 if nothing is to be "
-                "subtracted from the equation as you wrote it."
+                "The centring is not stated: whose survival is the baseline survival?",
+                remedy="Give centre as that patient's values, as in centre={'age': 60, 'smoker': "
+                "0.2}; or as the mean linear predictor that the paper subtracts; or centre=0 if "
+                "nothing is to be subtracted from the equation as you wrote it.",
             )
         times, survivals = zip(*sorted(self._survivals()), strict=True)
         for survival in survivals:

@@ -53,8 +53,9 @@ def refuse_whole_formula(part: Part) -> None:
     has_exp = any(isinstance(node, Call) and node.operator == "exp" for node in walk(only.node))
     if has_exp and abs(only.value) in (1, 100):
         raise PrognosError(
-            "The equation reads as the formula of the risk itself. Give only its linear predictor: "
-            "the LP of 1 / (1 + exp(-LP)), or of 1 - S0^exp(LP)."
+            "The equation reads as the formula of the risk itself.",
+            remedy="Give only its linear predictor: the LP of 1 / (1 + exp(-LP)), or of 1 - "
+            "S0^exp(LP).",
         )
 
 
@@ -63,8 +64,9 @@ def _from_text(text: str, known: Collection[str]) -> Part:
     node = parse_expression(text[left.end() :] if left else text, known, [SPLINE])
     if isinstance(node, Call) and node.operator != SPLINE and OPERATORS[node.operator].is_condition:
         raise PrognosError(
-            "The whole equation reads as a comparison. Give only the linear predictor, without "
-            "'... =' before it, and put each condition in brackets, as in 0.57*(age < 80)."
+            "The whole equation reads as a comparison.",
+            remedy="Give only the linear predictor, without '... =' before it, and put each "
+            "condition in brackets, as in 0.57*(age < 80).",
         )
     intercept, coefficients = 0.0, []
     for value, factor in _summands(node, 1.0):
@@ -119,7 +121,8 @@ def _table_rows(table: Any) -> dict[str, float]:
             raise PrognosError(f"The table of coefficients has the term '{term}' twice.")
         if not NUMBER.fullmatch(number):
             raise PrognosError(
-                f"The coefficient of '{term}' is {value!r}. Give a number; a reference level has 0."
+                f"The coefficient of '{term}' is {value!r}.",
+                remedy="Give a number; a reference level has 0.",
             )
         rows[term] = float(number)
     return rows

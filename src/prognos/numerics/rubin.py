@@ -153,6 +153,7 @@ def check_poolable(m: int) -> int:
     if m < 2:
         raise PrognosError(
             "One imputation cannot be pooled: it says nothing of the uncertainty that the missing "
-            "values add. Ask for at least 2, and usually 20 or more."
+            "values add.",
+            remedy="Ask for at least 2, and usually 20 or more.",
         )
     return m

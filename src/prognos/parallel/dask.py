@@ -26,15 +26,16 @@ def using_scheduler(address: str) -> Iterator[None]:
         client = Client(address, timeout=SECONDS_TO_CONNECT)
     except (OSError, ValueError) as error:
         raise PrognosError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that "
-            "`dask scheduler` printed, such as tcp://HOST:8786."
+            f"Cannot reach a Dask scheduler at {address} ({error}).",
+            remedy="Give the address that `dask scheduler` printed, such as tcp://HOST:8786.",
         ) from error
     with client:
         try:
             client.wait_for_workers(1, timeout=SECONDS_TO_CONNECT)
         except TimeoutError:
             raise PrognosError(
-                f"The scheduler at {address} has no workers. Start some with `dask worker`."
+                f"The scheduler at {address} has no workers.",
+                remedy="Start some with `dask worker`.",
             ) from None
         with parallel_config(backend="dask"):
             yield

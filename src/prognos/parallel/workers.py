@@ -175,7 +175,8 @@ def _on_cores(job: Job, tasks: Sequence[Any], jobs: int, prefer: str) -> Iterato
             yield answer
     except BrokenExecutor as error:
         raise PrognosError(
-            "A worker process was stopped, usually for lack of memory. Try again with jobs=1."
+            "A worker process was stopped, usually for lack of memory.",
+            remedy="Try again with jobs=1.",
         ) from error
     finally:
         with warnings.catch_warnings(action="ignore"):

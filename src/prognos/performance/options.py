@@ -53,8 +53,8 @@ class Options:
         choose_measures(self.measures, kind)
         if kind == "continuous" and (self.cuts is not None or self.thresholds is not None):
             raise PrognosError(
-                "cuts and thresholds are risks, which a continuous outcome does not have. "
-                "Leave them out."
+                "cuts and thresholds are risks, which a continuous outcome does not have.",
+                remedy="Leave them out.",
             )
 
     def decision_thresholds(self) -> Floats:

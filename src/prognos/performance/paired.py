@@ -47,8 +47,8 @@ class Request:
     def __post_init__(self) -> None:
         if self.options.cuts is not None and len(self.options.cuts) > MOST_CUTS:
             raise PrognosError(
-                f"A comparison takes up to {MOST_CUTS} cuts, not {len(self.options.cuts):,}. "
-                "For movement of any size, see nri_continuous."
+                f"A comparison takes up to {MOST_CUTS} cuts, not {len(self.options.cuts):,}.",
+                remedy="For movement of any size, see nri_continuous.",
             )
 
     @property

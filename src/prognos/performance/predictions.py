@@ -52,7 +52,9 @@ def check_percent(percent: object, kind: Kind, sources: Sequence[Source]) -> Non
     """Refuse `percent` where no source is a column of risks."""
     check_choice("percent", percent, (False, True))
     if percent and (kind == "continuous" or not any(isinstance(one, str) for one in sources)):
-        raise PrognosError("percent=True is for a column of risks from 0 to 100. Leave it out.")
+        raise PrognosError(
+            "percent=True is for a column of risks from 0 to 100.", remedy="Leave it out."
+        )
 
 
 def predictions_of(source: Source, cohort: Cohort, *, percent: bool = False) -> Predictions:
@@ -160,7 +162,8 @@ def _with_risks(frame: pd.DataFrame, risks: Any) -> tuple[pd.DataFrame, str]:
     if isinstance(risks, pd.Series) and not risks.index.equals(frame.index):
         raise PrognosError(
             "The index of the predictions does not match the index of the data, so it is unclear "
-            "which belongs to which patient. Put them in the data as a column, and give its name."
+            "which belongs to which patient.",
+            remedy="Put them in the data as a column, and give its name.",
         )
     name = str(getattr(risks, "name", None) or "risk")
     while name in frame.columns:
@@ -173,11 +176,17 @@ def _with_risks(frame: pd.DataFrame, risks: Any) -> tuple[pd.DataFrame, str]:
 def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
     column = cohort.columns[name]
     if name in cohort.outcome.columns:
-        raise PrognosError(f"Column '{name}' is the outcome. Name the column of predictions.")
+        raise PrognosError(
+            f"Column '{name}' is the outcome.",
+            remedy="Name the column of predictions.",
+            column=name,
+        )
     if isinstance(column, Categories):
         raise PrognosError(
             f"Column '{name}' must hold predictions as numbers, but row {cohort.rows[0] + 1} has "
-            f"'{column.levels[column.codes[0]]}'."
+            f"'{column.levels[column.codes[0]]}'.",
+            column=name,
+            row=cohort.rows[0] + 1,
         )
     if cohort.observed.kind == "continuous":
         return column
@@ -191,12 +200,16 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
         raise PrognosError(
             f"Column '{name}' must hold risks from 0 to {top}, but ranges from {lowest:g} to "
             f"{highest:g} (first outside in row "
-            f"{cohort.rows[(column < 0) | (column > top)].min() + 1}). {remedy}"
+            f"{cohort.rows[(column < 0) | (column > top)].min() + 1}). {remedy}",
+            column=name,
+            row=cohort.rows[(column < 0) | (column > top)].min() + 1,
         )
     if percent and highest <= 1 and cohort.observed.events > 0.05 * cohort.size:
         raise PrognosError(
             f"Column '{name}' is declared as percent, but its highest risk is {highest:g}%, while "
             f"{cohort.observed.events / cohort.size:.0%} had the event: it seems to run from 0 to "
-            "1. Give all risks from 0 to 1, and leave out percent=True."
+            "1.",
+            remedy="Give all risks from 0 to 1, and leave out percent=True.",
+            column=name,
         )
     return column / 100 if percent else column

@@ -29,7 +29,8 @@ def add_subgroups(
     if np.count_nonzero(sizes) > MOST_SUBGROUPS:
         raise PrognosError(
             f"by='{by}' would make {np.count_nonzero(sizes):,} subgroups; the limit is "
-            f"{MOST_SUBGROUPS}. Group the values of '{by}' into a few categories first."
+            f"{MOST_SUBGROUPS}.",
+            remedy=f"Group the values of '{by}' into a few categories first.",
         )
     options = replace(options.pinned_to(result), tables=False, setting=None, progress=None)
     members = np.split(np.argsort(column.codes, kind="stable"), np.cumsum(sizes)[:-1])

@@ -140,8 +140,8 @@ def _time_to_event(
     if not 0 < share <= 1:
         raise PrognosError(
             f"event_rate times mean_follow_up gives {share:g} events per patient. With this "
-            f"follow-up the rate must be above 0 and at most {1 / mean_follow_up:.4g}. Give both "
-            "in the same unit of time."
+            f"follow-up the rate must be above 0 and at most {1 / mean_follow_up:.4g}.",
+            remedy="Give both in the same unit of time.",
         )
     if measure == "auc":
         check_between("auc", value, 0.5, 1)

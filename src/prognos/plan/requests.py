@@ -31,7 +31,7 @@ def as_list(option: str, values: Any) -> list[Any]:
     """One value or several, as a list of plain Python values."""
     items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
     if not items:
-        raise PrognosError(f"{option} is empty. Give at least one value.")
+        raise PrognosError(f"{option} is empty.", remedy="Give at least one value.")
     return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 
@@ -58,7 +58,7 @@ def require(purpose: str, **options: object) -> None:
 def forbid(purpose: str, **options: object) -> None:
     """Refuse options that would otherwise be ignored."""
     if given := [name for name, value in options.items() if value is not None]:
-        raise PrognosError(f"{purpose} does not use {' or '.join(given)}. Leave it out.")
+        raise PrognosError(f"{purpose} does not use {' or '.join(given)}.", remedy="Leave it out.")
 
 
 def only_one(**options: Any) -> tuple[str, Any]:
@@ -78,8 +78,9 @@ def check_simulation(repeats: int | None, patients: int | None, seed: int) -> No
         check_count("patients", patients, 20, MOST_PATIENTS)
         if repeats is None:
             raise PrognosError(
-                "The exact route has no sample size. Give repeats, such as 200, to simulate "
-                f"studies of {patients:,} patients, or leave patients out."
+                "The exact route has no sample size.",
+                remedy=f"Give repeats, such as 200, to simulate studies of {patients:,} patients, "
+                "or leave patients out.",
             )
 
 
@@ -90,8 +91,8 @@ def check_events(patients: int, event_rate: float, parameters: int) -> None:
     if patients * rarer < needed:
         raise PrognosError(
             f"{patients:,} patients would include about {patients * rarer:.3g} with the rarer "
-            f"outcome, too few to fit {parameters} parameters. Set patients to "
-            f"{np.ceil(needed / rarer):,.0f} or more."
+            f"outcome, too few to fit {parameters} parameters.",
+            remedy=f"Set patients to {np.ceil(needed / rarer):,.0f} or more.",
         )
 
 
@@ -105,8 +106,8 @@ def whole(patients: float) -> int:
     """Round up, but not for rounding error alone."""
     if not patients < LARGEST:
         raise PrognosError(
-            f"This would take more than {LARGEST:,} patients. Ask for less precision, or check "
-            "the anticipated values."
+            f"This would take more than {LARGEST:,} patients.",
+            remedy="Ask for less precision, or check the anticipated values.",
         )
     return math.ceil(round(patients, 8))
 

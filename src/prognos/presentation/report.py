@@ -46,8 +46,9 @@ class Report:
             write_bytes(path, to_word(self._document, self._picture))
         else:
             raise PrognosError(
-                f"A report is saved as .html or .docx, and '{path}' ends in neither. For a PDF, "
-                "print the HTML; for a folder, use save_figures(folder) and save_tables(folder)."
+                f"A report is saved as .html or .docx, and '{path}' ends in neither.",
+                remedy="For a PDF, print the HTML; for a folder, use save_figures(folder) and "
+                "save_tables(folder).",
             )
 
     def html(self) -> str:

@@ -109,7 +109,8 @@ class DelimitedTable:
         if twice := [name for name, count in Counter(self._names).items() if count > 1]:
             raise PrognosError(
                 f"{self._name} has more than one column named {listed(map(repr, twice))} in line "
-                f"{self._header_line}. Give each its own name, or give header_row."
+                f"{self._header_line}.",
+                remedy="Give each its own name, or give header_row.",
             )
         if any(map(filled, rows[:index])):
             self._notes.append(
@@ -131,7 +132,8 @@ class DelimitedTable:
         if not chosen and all(is_number(name) for name in self._header if name):
             raise PrognosError(
                 f"{self._name} has only numbers in line {self._header_line}, where the column "
-                "names should be. Add names or, if these are the names, give header_row."
+                "names should be.",
+                remedy="Add names or, if these are the names, give header_row.",
             )
 
     def _read_body(self) -> None:
@@ -164,8 +166,9 @@ class DelimitedTable:
             raise PrognosError(
                 f"Line {self._head_lines + line} of {self._name} does not fit the {named} column "
                 f"names in line {self._header_line}: it has {len(row)} fields "
-                f"({self._separator.join(row)[:80]!r}). Correct the line (text that holds the "
-                "separator needs quotes), or give separator or header_row."
+                f"({self._separator.join(row)[:80]!r}).",
+                remedy="Correct the line (text that holds the separator needs quotes), or give "
+                "separator or header_row.",
             )
 
     def _without_footer(self, count: int, last: list[Row], blank: list[int]) -> int:
@@ -193,7 +196,8 @@ class DelimitedTable:
             ):
                 raise PrognosError(
                     f"Line {self._head_lines + line + 1} of {self._name} opens a quote that takes "
-                    "in the rows below it. Close or remove the quote."
+                    "in the rows below it.",
+                    remedy="Close or remove the quote.",
                 )
             line = reader.line_num
 

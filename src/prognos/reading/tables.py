@@ -92,7 +92,7 @@ def _existing(path: Any, sheet: str | int | None, header_row: int | None) -> Pat
         file.open("rb").close()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise PrognosError(f"Cannot read {path}: {cause}. Check the path.") from None
+        raise PrognosError(f"Cannot read {path}: {cause}.", remedy="Check the path.") from None
     endings = [ending.lower() for ending in file.suffixes[-2:]]
     if file.suffix.lower() in _UNREADABLE_ENDINGS or (
         endings[1:] == [".gz"] and endings[0] in (*TYPED_ENDINGS, *WORKBOOK_ENDINGS)

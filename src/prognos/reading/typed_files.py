@@ -103,8 +103,8 @@ def _read_statistical(file: Path, encoding: str | None, as_stored: bool) -> tupl
         OverflowError,
     ) as error:
         raise PrognosError(
-            f"Cannot read {file.name}: {error}. Check that it is whole and has the right ending, "
-            "or give its encoding."
+            f"Cannot read {file.name}: {error}.",
+            remedy="Check that it is whole and has the right ending, or give its encoding.",
         ) from None
     return frame, about
 

@@ -24,8 +24,9 @@ def decode(raw: bytes, name: str, encoding: str | None = None) -> str:
     text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
         raise PrognosError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows Western. Give its encoding, such as "
-            "encoding='cp1250', or the file ending of the program that wrote it."
+            f"{name} is not text in UTF-8, UTF-16 or Windows Western.",
+            remedy="Give its encoding, such as encoding='cp1250', or the file ending of the "
+            "program that wrote it.",
         )
     return str(text)
 

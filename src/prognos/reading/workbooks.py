@@ -28,8 +28,8 @@ def sheet_as_text(file: Path, sheet: str | int | None, mark_decimals: bool) -> s
             rows = _rows(chosen, file)
     except CalamineError as error:
         raise PrognosError(
-            f"Cannot read {file.name} as a workbook: {error}. Save the table again, without a "
-            "password or stray cells far outside it."
+            f"Cannot read {file.name} as a workbook: {error}.",
+            remedy="Save the table again, without a password or stray cells far outside it.",
         ) from None
     text = io.StringIO()
     cells = ([_cell_text(cell, mark_decimals) for cell in row] for row in rows)
@@ -48,8 +48,8 @@ def _named(book: Any, sheet: str | int, file: Path) -> Any:
     by_name = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
     if str(sheet) not in by_name:
         raise PrognosError(
-            f"{file.name} has no sheet {sheet!r}.{suggestion(sheet, names)} Give one of these "
-            f"names, or its number from 1: {listed(names, 30)}."
+            f"{file.name} has no sheet {sheet!r}.{suggestion(sheet, names)}",
+            remedy=f"Give one of these names, or its number from 1: {listed(names, 30)}.",
         )
     return book.get_sheet_by_name(by_name[str(sheet)], load_merged_cells=False)
 
@@ -69,8 +69,8 @@ def _only_table(book: Any, file: Path) -> Any:
     tables = [sheet for sheet in used if _holds_table(_rows(sheet, file, 200))] or used
     if len(tables) > 1:
         raise PrognosError(
-            f"Several sheets of {file.name} hold data: {listed(repr(t.name) for t in tables)}. "
-            f"Say which to read, as in sheet='{tables[0].name}'."
+            f"Several sheets of {file.name} hold data: {listed(repr(t.name) for t in tables)}.",
+            remedy=f"Say which to read, as in sheet='{tables[0].name}'.",
         )
     return tables[0]
 

@@ -101,6 +101,6 @@ def check_recipe(recipe: object, verb: str) -> None:
     """Refuse anything else, such as a formula or a fitted model."""
     if not is_recipe(recipe):
         raise PrognosError(
-            f"{verb} needs a recipe, such as Logistic('age + sex'), not {recipe!r:.80}. "
-            "To score a model that exists, use validate."
+            f"{verb} needs a recipe, such as Logistic('age + sex'), not {recipe!r:.80}.",
+            remedy="To score a model that exists, use validate.",
         )

@@ -32,7 +32,9 @@ def results_to_json(results: Result | Iterable[Result]) -> str:
     """The text of the results file."""
     several: list[Any] = list(results) if isinstance(results, Iterable) else [results]
     if not all(isinstance(result, Result) for result in several):
-        raise PrognosError("Only results can be saved here. For a model, use model.save(path).")
+        raise PrognosError(
+            "Only results can be saved here.", remedy="For a model, use model.save(path)."
+        )
     document = {"format": FORMAT, "version": VERSION, "results": list(map(_from_result, several))}
     return json.dumps(_strict(document), indent=1, allow_nan=False, ensure_ascii=False) + "\n"
 
@@ -42,24 +44,29 @@ def load_results(path: FilePath) -> list[Result]:
     try:
         document = json.loads(Path(path).expanduser().read_bytes(), object_hook=_restore_number)
         if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise PrognosError(f"{path} is not a prognos results file. Give a results.json.")
+            raise PrognosError(
+                f"{path} is not a prognos results file.", remedy="Give a results.json."
+            )
         if document["version"] != VERSION:
             raise PrognosError(
                 f"{path} is a results file of version {document['version']}, and this prognos "
-                f"reads version {VERSION}. Upgrade prognos, or run the analysis again."
+                f"reads version {VERSION}.",
+                remedy="Upgrade prognos, or run the analysis again.",
             )
         return [_to_result(fields) for fields in _typed(document["results"], list)]
     except PrognosError:
         raise
     except OSError as error:
-        raise PrognosError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise PrognosError(
+            f"Cannot read {path}: {error.strerror}.", remedy="Check the path."
+        ) from None
     except (
         *(ValueError, TypeError, LookupError, AttributeError),
         *(AssertionError, RecursionError, OverflowError),
     ) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise PrognosError(
-            f"The results file {path} is damaged ({cause}). Run the analysis again."
+            f"The results file {path} is damaged ({cause}).", remedy="Run the analysis again."
         ) from None
 
 

@@ -59,8 +59,8 @@ class Result:
         check_text("A measure", key, "one name, such as 'auc'")
         if key not in self.estimates and any(key in group for group in self.groups.values()):
             raise PrognosError(
-                f"There is one '{key}' for each of {listed(self.groups)}. "
-                f"Ask for result['{key}', name]."
+                f"There is one '{key}' for each of {listed(self.groups)}.",
+                remedy=f"Ask for result['{key}', name].",
             )
         return self.estimates[key]
 

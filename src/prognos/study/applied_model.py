@@ -58,7 +58,7 @@ class ModelOrRiskSection(ModelSection):
         if len(self.given("model", "risk")) != 1:
             raise PrognosError("Give either model (a file or a name) or risk (a column).")
         if self.columns and self.model is None:
-            raise PrognosError("columns is for a model's inputs. Leave it out with risk.")
+            raise PrognosError("columns is for a model's inputs.", remedy="Leave it out with risk.")
         return self
 
     def source(self, workspace: Workspace) -> Any:
@@ -71,5 +71,7 @@ def mapped(model: Any, columns: dict[str, Any] | None, table: pd.DataFrame) -> A
     if not columns:
         return model
     if not isinstance(model, pg.Equation):
-        raise PrognosError("A learner reads the columns it was developed on. Leave out columns.")
+        raise PrognosError(
+            "A learner reads the columns it was developed on.", remedy="Leave out columns."
+        )
     return model.with_columns(columns, known=list(table.columns))

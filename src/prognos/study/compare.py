@@ -61,7 +61,7 @@ class Compare(RiskKeys, ValidationKeys, RecipeKeys, VerbSection):
             given = "formula" if self.formula else "risk or model"
             raise PrognosError(f"With {given}, {listed(idle)} would do nothing.")
         if self.columns and not self.model:
-            raise PrognosError("columns is for the inputs of models. Leave it out.")
+            raise PrognosError("columns is for the inputs of models.", remedy="Leave it out.")
         return self
 
     def validation_option(self) -> dict[str, Any]:

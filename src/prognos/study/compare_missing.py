@@ -56,7 +56,9 @@ class CompareMissing(
         if self.model is not None and idle.keys() - {"resamples"}:
             raise PrognosError(f"A given model is not fitted, so {listed(idle)} would do nothing.")
         if self.columns and self.model is None:
-            raise PrognosError("columns is for a model's inputs. Leave it out with formula.")
+            raise PrognosError(
+                "columns is for a model's inputs.", remedy="Leave it out with formula."
+            )
         if "assume_normal" in (self.strategies or ()) and self.normal_values is None:
             raise PrognosError("assume_normal needs normal_values: a value for each column.")
         return self

@@ -72,7 +72,7 @@ class Export(MissingKeys, Section):
         used = {key for kind in self.to for key in uses[kind]}
         for key in self.given(*(key for keys in uses.values() for key in keys)).keys() - used:
             kinds = " and ".join(kind for kind, keys in uses.items() if key in keys)
-            raise PrognosError(f"The option {key} is only for {kinds}. Leave it out.")
+            raise PrognosError(f"The option {key} is only for {kinds}.", remedy="Leave it out.")
         return self
 
     def run(self, workspace: Workspace) -> Result | None:

@@ -25,8 +25,8 @@ def load_study(path: FilePath) -> Study:
     version = document.get("version", VERSION)
     if isinstance(version, int) and version != VERSION:
         raise PrognosError(
-            f"{path} has version = {version}, and this prognos reads version {VERSION}. "
-            "Correct the line, or upgrade prognos."
+            f"{path} has version = {version}, and this prognos reads version {VERSION}.",
+            remedy="Correct the line, or upgrade prognos.",
         )
     mistakes = Mistakes(partial(_describe, key_lines(text)))
     return check_study(document, workspace, mistakes, str(path))

@@ -41,8 +41,8 @@ class OutcomeKeys(Keys):
         followed = self.given("time", "status", "horizon", "competing_values", "censored_values")
         if self.column is not None and followed:
             raise PrognosError(
-                f"An outcome in one column takes no {' or '.join(followed)}. "
-                "For time to event, give time, status and horizon instead of the column."
+                f"An outcome in one column takes no {' or '.join(followed)}.",
+                remedy="For time to event, give time, status and horizon instead of the column.",
             )
         absent = [key for key in ("time", "status", "horizon") if key not in followed]
         if self.column is None and absent:

@@ -50,8 +50,8 @@ class Predict(ModelSection):
         own = {name.strip().casefold() for name in written.columns}
         if taken := [name for name in added.columns if name.casefold() in own]:
             raise PrognosError(
-                f"{self.data} already has a column {listed(map(repr, taken))}. Give the new one "
-                "another name, as with name_column='new_risk'."
+                f"{self.data} already has a column {listed(map(repr, taken))}.",
+                remedy="Give the new one another name, as with name_column='new_risk'.",
             )
         return written.assign(**{name: added[name].array for name in added.columns}), notes
 

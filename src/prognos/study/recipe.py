@@ -74,7 +74,7 @@ class RecipeKeys(Keys):
         if self.selection is None and (idle := self.given("p", "keep")):
             raise PrognosError(f"Without selection='backward', {listed(idle)} would do nothing.")
         if self.strength is not None and self.penalty not in ("ridge", "lasso"):
-            raise PrognosError("strength is for a ridge or lasso penalty. Leave it out.")
+            raise PrognosError("strength is for a ridge or lasso penalty.", remedy="Leave it out.")
         if self.family is not None:
             self._check_keys_apply(self.family)
         return self

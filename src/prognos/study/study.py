@@ -117,7 +117,9 @@ def _check_name(name: str, earlier: list[str]) -> None:
     if not re.fullmatch(r"\w[\w .+-]{0,59}", name):
         raise PrognosError("Use up to 60 letters, digits, spaces, hyphens and underscores.")
     if name.casefold() in map(str.casefold, earlier):
-        raise PrognosError(f"An analysis above is also named '{name}'. Rename one of them.")
+        raise PrognosError(
+            f"An analysis above is also named '{name}'.", remedy="Rename one of them."
+        )
 
 
 def _with_inherited(

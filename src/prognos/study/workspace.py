@@ -47,7 +47,7 @@ class Workspace:
         path = self.place(name)
         if not _is_file(path):
             if os.path.exists(path):  # noqa: PTH110
-                raise PrognosError(f"{path} is a folder or a stream. Name a file.")
+                raise PrognosError(f"{path} is a folder or a stream.", remedy="Name a file.")
             beside = next(os.walk(path.parent), ("", [], []))[2]
             raise PrognosError(f"There is no file {path}.{suggestion(path.name, beside)}")
         self.inputs.add(path.resolve())
@@ -69,7 +69,9 @@ class Workspace:
         """The model of an earlier analysis, in a file, or in the catalogue."""
         if name in self.results:
             if self.results[name].model is None:
-                raise PrognosError(f"The analysis '{name}' makes no model. Name one that does.")
+                raise PrognosError(
+                    f"The analysis '{name}' makes no model.", remedy="Name one that does."
+                )
             return self.results[name].model
         file = re.sub(r"@[0-9.]+$", "", name)  # without any horizon
         if _is_file(self.place(file)) or Path(file).suffix in (".json", ".toml"):
@@ -97,8 +99,9 @@ class Workspace:
         """Refuse a name that is not one of the study's data sets."""
         if name not in self.tables:
             raise PrognosError(
-                f"There is no data set '{name}'.{suggestion(name, self.tables)} "
-                f"The study has: {listed(self.tables) or 'none'}. Add one as [data.NAME]."
+                f"There is no data set '{name}'.{suggestion(name, self.tables)} The study has: "
+                f"{listed(self.tables) or 'none'}.",
+                remedy="Add one as [data.NAME].",
             )
 
     def check_result(self, name: str) -> None:

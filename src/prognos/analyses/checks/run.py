@@ -72,14 +72,16 @@ class Checks:
         if interactions is not None and not isinstance(recipe, Regression | Updating):
             raise PrognosError(
                 f"interactions are tested in a regression; a {type(recipe).__name__} finds its "
-                "own. Leave the option out."
+                "own.",
+                remedy="Leave the option out.",
             )
         if time_transform is not None:
             check_choice("time_transform", time_transform, get_args(TimeTransform))
             if not (isinstance(recipe, Cox | FineGray) or _updates_hazards(recipe)):
                 raise PrognosError(
                     "time_transform is for the test of proportional hazards in Cox, "
-                    "CauseSpecificCox and FineGray. Leave it out."
+                    "CauseSpecificCox and FineGray.",
+                    remedy="Leave it out.",
                 )
         parent = recipe.model.parts[0] if isinstance(recipe, Updating) else None
         pairs = terms.read_interactions(interactions, terms.main_effects(formula, parent), columns)

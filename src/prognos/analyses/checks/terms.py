@@ -41,8 +41,8 @@ def read_interactions(asked: Any, factors: Reads, columns: Collection[object]) -
         terms = parse_formula(text, columns).terms if isinstance(text, str) else ()
         if max(map(len, terms), default=0) != 2:
             raise PrognosError(
-                f"interactions names pairs of predictors, such as 'age:sex', not {text!r:.80}. "
-                "To test three or more together, put their interaction in the formula."
+                f"interactions names pairs of predictors, such as 'age:sex', not {text!r:.80}.",
+                remedy="To test three or more together, put their interaction in the formula.",
             )
         for term in terms:
             if len(term) == 2:

@@ -87,7 +87,7 @@ def maximise(
     tolerance: float = EXACT,
     loglik: bool = False,
 ) -> Solution:
-    """Fit the batch. `counts`, `start`, `in_model` and `covariance` each have one row, or one per fit.
+    """Fit the batch. `counts`, `start`, `in_model` and `covariance` have one row, or one per fit.
 
     Coefficients that are not `in_model` keep their start, which also serves for an offset. The free
     columns must not be collinear (see `estimable`). With a design per fit, `start` needs a row

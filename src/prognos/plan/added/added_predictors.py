@@ -137,7 +137,9 @@ def grid(
         as_list(name, values) for name, values in (options | {"odds_ratio": odds_ratio}).items()
     ]
     if (size := prod(map(len, axes))) > MOST_SCENARIOS:
-        raise PrognosError(f"This grid has {size:,} scenarios. Give at most {MOST_SCENARIOS:,}.")
+        raise PrognosError(
+            f"This grid has {size:,} scenarios.", remedy=f"Give at most {MOST_SCENARIOS:,}."
+        )
     scenarios = [
         NewPredictors(number, share, ratio, linked, base.event_rate)
         for number, share, linked, ratio in product(*axes)

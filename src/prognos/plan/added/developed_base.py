@@ -62,7 +62,9 @@ def _checked(development: object) -> tuple[Cohort, Equation]:
     if development.facts.get("sampling") == "case_control":
         raise PrognosError(f"A case-control sample is no population to plan for. {_INSTEAD}")
     if cohort is None:
-        raise PrognosError(f"A saved result holds no patients. Run develop again. {_INSTEAD}")
+        raise PrognosError(
+            "A saved result holds no patients.", remedy=f"Run develop again. {_INSTEAD}"
+        )
     if cohort.observed.kind != "binary":
         raise PrognosError(f"New predictors can be planned for a binary outcome only. {_INSTEAD}")
     if not isinstance(model, Equation):

@@ -132,7 +132,9 @@ def likelihood_ratios(cases: Floats, controls: Floats) -> Floats:
 def _rising(option: str, values: Any) -> Floats:
     risks = np.unique(numbers(option, values, 0, 1))
     if len(risks) > MOST_CUTS:
-        raise PrognosError(f"{option} has {len(risks):,} values. Give at most {MOST_CUTS}.")
+        raise PrognosError(
+            f"{option} has {len(risks):,} values.", remedy=f"Give at most {MOST_CUTS}."
+        )
     return risks
 
 

@@ -44,9 +44,10 @@ class Population:
     def __post_init__(self) -> None:
         if self.sd_linear_predictor > WIDEST_LINEAR_PREDICTOR:
             raise PrognosError(
-                f"These predictors all but determine the outcome: the linear predictor has an SD "
+                "These predictors all but determine the outcome: the linear predictor has an SD "
                 f"of {self.sd_linear_predictor:.3g}, and at most {WIDEST_LINEAR_PREDICTOR} is "
-                "supported. Check that effects and SDs are in the same units."
+                "supported.",
+                remedy="Check that effects and SDs are in the same units.",
             )
 
     @classmethod
@@ -165,8 +166,8 @@ class Population:
         if isinstance(self.form, NormalOverall):
             if control_correlation is not None:
                 raise PrognosError(
-                    "A population made from odds ratios has one correlation for everyone. To set "
-                    "the controls' apart, make it with Population.from_classes."
+                    "A population made from odds ratios has one correlation for everyone.",
+                    remedy="To set the controls' apart, make it with Population.from_classes.",
                 )
             overall = changed(self.overall, "correlation", correlation)
             return replace(self, form=replace(self.form, overall=overall))
@@ -247,7 +248,7 @@ def _one_each(option: str, values: Any, count: int, low: float) -> Floats:
     given = numbers(option, values, low)
     if len(given) != count and np.iterable(values):
         raise PrognosError(
-            f"{option} has {len(given)} values for {count} predictors. Give one for each, or a "
-            "single number for all."
+            f"{option} has {len(given)} values for {count} predictors.",
+            remedy="Give one for each, or a single number for all.",
         )
     return np.broadcast_to(given, count).copy()

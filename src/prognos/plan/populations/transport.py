@@ -126,7 +126,8 @@ def _check_same_predictors(populations: dict[str, Population]) -> None:
         if population.names != reference.names:
             raise PrognosError(
                 f"Population '{name}' has the predictors {listed(population.names)}, and "
-                f"'{first}' has {listed(reference.names)}. Give all the same, in the same order."
+                f"'{first}' has {listed(reference.names)}.",
+                remedy="Give all the same, in the same order.",
             )
 
 

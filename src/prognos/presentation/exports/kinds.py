@@ -33,8 +33,9 @@ def kind_of(path: Path, to: str | None) -> str:
         to = next((kind for kind, endings in ENDINGS.items() if ending in endings), None)
         if to is None or ending == ".json":  # which might be meant for the model itself
             raise PrognosError(
-                f"The ending of '{path}' does not say what to export. Give to=, one of "
-                f"{listed(ENDINGS)}; or a name such as calculator.html, model.sql or nomogram.pdf."
+                f"The ending of '{path}' does not say what to export.",
+                remedy=f"Give to=, one of {listed(ENDINGS)}; or a name such as calculator.html, "
+                "model.sql or nomogram.pdf.",
             )
     check_choice("to", to, ENDINGS)
     if ending not in ENDINGS[to]:

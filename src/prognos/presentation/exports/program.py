@@ -37,8 +37,9 @@ class Program:
         self.rule = model.fill_in if fill_in else None
         if fill_in and model.fill_in is None:
             raise PrognosError(
-                "This model has no rule for filling in missing predictors. Export it without one, "
-                "or develop it with missing=Impute(), 'mean' or AssumeNormal(...)."
+                "This model has no rule for filling in missing predictors.",
+                remedy="Export it without one, or develop it with missing=Impute(), 'mean' or "
+                "AssumeNormal(...).",
             )
         with np.errstate(divide="ignore"):  # scoring nobody refuses a horizon past follow-up
             model.link.score([np.zeros(0)] * len(model.parts), self.time)

@@ -89,13 +89,14 @@ def _kept(program: Program, keep: Sequence[str]) -> list[str]:
     kept = list(dict.fromkeys([*map(str, keep), *(one.field.name for one in program.readings)]))
     if taken := [name for name in kept if name.lower() in program.outputs]:
         raise PrognosError(
-            f"The query adds its own column {listed(taken)}. Rename the table's, and point the "
-            "model at it with the option columns."
+            f"The query adds its own column {listed(taken)}.",
+            remedy="Rename the table's, and point the model at it with the option columns.",
         )
     if len({name.lower() for name in kept}) < len(kept):
         raise PrognosError(
             f"Among {listed(kept)} are names that differ only in letter case, which a database "
-            "may not tell apart. Rename one, and point the model at it with the option columns."
+            "may not tell apart.",
+            remedy="Rename one, and point the model at it with the option columns.",
         )
     return kept
 
@@ -175,7 +176,7 @@ def _text(text: str) -> str:
 
 def _enclosed(text: str, quote: str) -> str:
     if "\0" in text:
-        raise PrognosError(f"SQL cannot hold the null character in {text!r}. Remove it.")
+        raise PrognosError(f"SQL cannot hold the null character in {text!r}.", remedy="Remove it.")
     return quote + text.replace(quote, quote * 2) + quote
 
 

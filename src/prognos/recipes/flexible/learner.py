@@ -59,7 +59,9 @@ class Learner:
                     f"{name} is a classifier. A continuous outcome needs a regressor."
                 )
         elif not hasattr(estimator, "predict_proba"):
-            raise PrognosError(f"{name} gives no risks. Use a classifier that has predict_proba.")
+            raise PrognosError(
+                f"{name} gives no risks.", remedy="Use a classifier that has predict_proba."
+            )
         return _LearnerProcedure(estimator, formula, cohort, seed)
 
 
@@ -129,5 +131,6 @@ def _weight_option(estimator: Any) -> str:
         return _weight_option(estimator.estimator)
     raise PrognosError(
         f"{type(estimator).__name__} takes no sample_weight, which censoring and the bootstrap "
-        "need. Choose an estimator that does or, without censoring, use CrossValidation()"
+        "need.",
+        remedy="Choose an estimator that does or, without censoring, use CrossValidation()",
     )

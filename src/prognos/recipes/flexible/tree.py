@@ -62,7 +62,7 @@ class Tree:
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> "_TreeProcedure":
         if self.case_weight is not None and cohort.observed.kind == "continuous":
             raise PrognosError(
-                "A continuous outcome has no cases to weight. Leave out case_weight."
+                "A continuous outcome has no cases to weight.", remedy="Leave out case_weight."
             )
         return _TreeProcedure(self, formula, cohort, seed)
 

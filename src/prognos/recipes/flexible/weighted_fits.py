@@ -33,7 +33,8 @@ def plain_basis(formula: Formula, cohort: Cohort, recipe: str) -> Basis:
     for term in basis.terms:
         if term.kind in ("fp", "shape"):
             raise PrognosError(
-                f"{term.kind}({term.name}) is for regressions. For {recipe}, write {term.name}."
+                f"{term.kind}({term.name}) is for regressions.",
+                remedy=f"For {recipe}, write {term.name}.",
             )
     return basis
 

@@ -78,8 +78,8 @@ class LinearFamily(Family):
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
         if counts.sum() <= in_model.sum():
             raise PrognosError(
-                f"{counts.sum():.0f} patients are too few for {in_model.sum()} coefficients. "
-                "Use fewer terms."
+                f"{counts.sum():.0f} patients are too few for {in_model.sum()} coefficients.",
+                remedy="Use fewer terms.",
             )
         return fit.covariance[0] * max(-2 * fit.loglik[0], 0) / (counts.sum() - in_model.sum())
 

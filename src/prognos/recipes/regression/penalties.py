@@ -47,8 +47,9 @@ def check_forms(penalty: Penalty | None, shaped: Sequence[str]) -> None:
     if shaped and isinstance(penalty, Ridge | Lasso):
         raise PrognosError(
             f"fp() and shape() choose the form of {listed(shaped)} by tests and AIC, which do not "
-            f"hold under {type(penalty).__name__}(). Use rcs({shaped[0]}, 4) with the penalty, or "
-            "keep the form's choice and use .shrink()."
+            f"hold under {type(penalty).__name__}().",
+            remedy=f"Use rcs({shaped[0]}, 4) with the penalty, or keep the form's choice and use "
+            ".shrink().",
         )
 
 
@@ -62,22 +63,23 @@ def check_penalty(
     if not (firth or isinstance(penalty, Ridge | Lasso)):
         shown = penalty.__name__ if isinstance(penalty, type) else repr(penalty)
         raise PrognosError(
-            f"penalty cannot be {shown:.80}. Choose from: 'firth', Ridge(), Lasso(), None."
+            f"penalty cannot be {shown:.80}.",
+            remedy="Choose from: 'firth', Ridge(), Lasso(), None.",
         )
     name = "penalty='firth'" if firth else f"{type(penalty).__name__}()"
     if firth and not takes_firth:
         raise PrognosError(
-            f"{name} is for Logistic, not {recipe}. Use penalty=Ridge(), which also "
-            "copes with separation."
+            f"{name} is for Logistic, not {recipe}.",
+            remedy="Use penalty=Ridge(), which also copes with separation.",
         )
     if shrinks:
         raise PrognosError(
-            f"{name} shrinks the coefficients already, so .shrink() would do so twice. "
-            "Keep one of them."
+            f"{name} shrinks the coefficients already, so .shrink() would do so twice.",
+            remedy="Keep one of them.",
         )
     if selects and not firth:
         raise PrognosError(
             "Backward, forward and stepwise selection rest on likelihood-ratio tests, which do "
-            f"not hold under {name}. Use Lasso() alone, which selects as it shrinks, or selection "
-            "with .shrink()."
+            f"not hold under {name}.",
+            remedy="Use Lasso() alone, which selects as it shrinks, or selection with .shrink().",
         )

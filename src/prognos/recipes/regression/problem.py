@@ -71,7 +71,7 @@ class RegressionData:
     def fit(
         self, counts: Floats, in_model: Flags, *, exact: bool = False, loglik: bool = False
     ) -> Solution:
-        """Fit the `in_model` columns; the others get 0. Unless `exact`, covariances are approximate."""
+        """Columns not `in_model` get 0. Unless `exact`, covariances are approximate."""
         whole, complete = self.whole, in_model.all(axis=1)
         if counts is self.everyone and complete.all():
             return whole.take(np.zeros(len(in_model), dtype=int))
@@ -174,16 +174,17 @@ class RegressionData:
         constant = [one.name for one, span in zip(self.columns, self.span, strict=True) if not span]
         if constant:
             raise PrognosError(
-                f"Constant in these data, so nothing can be learned from it: {listed(constant)}. "
-                "Remove it from the formula or, for an empty band or cell, merge levels."
+                f"Constant in these data, so nothing can be learned from it: {listed(constant)}.",
+                remedy="Remove it from the formula or, for an empty band or cell, merge levels.",
             )
 
     def _refuse_extreme(self) -> None:
         for column, span in zip(self.columns, self.span, strict=True):
             if not LARGEST**-2 < span < LARGEST**2:
                 raise PrognosError(
-                    f"The values of '{column.name}' span {span:g}, which is too extreme to compute "
-                    "with. Change its unit, or take its logarithm."
+                    f"The values of '{column.name}' span {span:g}, which is too extreme to "
+                    "compute with.",
+                    remedy="Change its unit, or take its logarithm.",
                 )
 
     def determining(self, column: int) -> list[str]:

@@ -161,7 +161,8 @@ def refuse_separation(problem: RegressionData, solution: Solution) -> None:
         names = problem.names(problem.diverging(solution.drift).max(axis=0))
         raise PrognosError(
             f"There is separation on {listed(names) or 'the event times'}: it predicts some "
-            "patients' outcomes perfectly (a level with no events, say), so its coefficient has no "
-            "finite estimate. Merge the level with another, remove the term, or use a penalty: "
-            "penalty='firth' (logistic regression) or penalty=Ridge()."
+            "patients' outcomes perfectly (a level with no events, say), so its coefficient has "
+            "no finite estimate.",
+            remedy="Merge the level with another, remove the term, or use a penalty: "
+            "penalty='firth' (logistic regression) or penalty=Ridge().",
         )

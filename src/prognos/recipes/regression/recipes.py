@@ -93,7 +93,9 @@ class Regression(ABC):
             what, remedy = _SUITED[kind]
             raise PrognosError(f"{type(self).__name__} does not suit {what}. {remedy}")
         if isinstance(self.penalty, Ridge | Lasso) and not formula.predictors:
-            raise PrognosError("The formula has no predictors to penalise. Leave out the penalty.")
+            raise PrognosError(
+                "The formula has no predictors to penalise.", remedy="Leave out the penalty."
+            )
         steps = Steps(self.selection, self.shrinkage, seed, self.penalty)
         method = self.describe() + penalty_words(self.penalty)
         return RegressionProcedure(method, self.families(cohort), steps, formula, cohort)
@@ -185,8 +187,8 @@ class CauseSpecificCox(Cox):
     def families(self, cohort: Cohort) -> list[Family]:
         if not (cohort.observed.status == 2).any():
             raise PrognosError(
-                "No patient has a competing event, so there is no second cause to model. "
-                "Use FineGray, or Cox without competing_values."
+                "No patient has a competing event, so there is no second cause to model.",
+                remedy="Use FineGray, or Cox without competing_values.",
             )
         return [self._cause(cohort, 1), self._cause(cohort, 2)]
 
@@ -218,7 +220,8 @@ class Weibull(Regression):
         if len(at_zero := np.sort(cohort.rows[cohort.observed.time == 0])):
             raise PrognosError(
                 f"A Weibull model needs times above 0, but '{cohort.outcome.columns[0]}' is 0 in "
-                f"row {at_zero[0] + 1} ({len(at_zero):,} in all). Give the time more finely, "
-                "such as half a day, or use Cox."
+                f"row {at_zero[0] + 1} ({len(at_zero):,} in all).",
+                remedy="Give the time more finely, such as half a day, or use Cox.",
+                row=at_zero[0] + 1,
             )
         return [WeibullFamily(cohort.observed)]

@@ -133,8 +133,8 @@ class Steps:
         found = np.concatenate(slopes)
         if np.isnan(found).all() and number is None and self.selection is None and problem.terms:
             raise PrognosError(
-                "No resample has a calibration slope, so there is no bootstrap shrinkage factor. "
-                "Use .shrink() for the heuristic one."
+                "No resample has a calibration slope, so there is no bootstrap shrinkage factor.",
+                remedy="Use .shrink() for the heuristic one.",
             )
         return 0.0 if np.isnan(found).all() else max(float(np.nanmean(found)), 0.0)
 

@@ -83,7 +83,8 @@ class Parent:
         elif isinstance(link, links.ProportionalHazards):
             if not link.baseline(time):
                 raise PrognosError(
-                    f"The model gives everyone a risk of 0 by time {time:g}. Use a later horizon."
+                    f"The model gives everyone a risk of 0 by time {time:g}.",
+                    remedy="Use a later horizon.",
                 )
             part = part.rescaled(1, np.log(link.baseline(time)))
         return cls(model, part, recipe.families(cohort)[0], recipe.describe())

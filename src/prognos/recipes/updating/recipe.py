@@ -84,16 +84,19 @@ class Updating:
         if self.method == "extend" and self.add is None:
             raise PrognosError("method='extend' needs the new terms, such as add='log(crp)'.")
         if self.method in RUNGS[:3] and self.add is not None:
-            raise PrognosError(f"method='{self.method}' adds no terms. Use method='extend'.")
+            raise PrognosError(
+                f"method='{self.method}' adds no terms.", remedy="Use method='extend'."
+            )
         if self.method == "refit" and not has_coefficients(self.model):
             raise PrognosError(
-                "A column of risks, a tree or a points chart has no coefficients to re-estimate. "
-                "Give the equation behind it, or use method='recalibrate' or 'extend'."
+                "A column of risks, a tree or a points chart has no coefficients to re-estimate.",
+                remedy="Give the equation behind it, or use method='recalibrate' or 'extend'.",
             )
         if self.shrink and self.rungs[-1] not in REVISIONS:
             raise PrognosError(
                 "shrink pulls re-estimated or added coefficients towards the recalibrated model, "
-                "and this update has none. Leave it out."
+                "and this update has none.",
+                remedy="Leave it out.",
             )
 
     @property
@@ -111,7 +114,8 @@ class Updating:
         for factor in added.factors:
             if factor.kind in ("fp", "shape"):
                 raise PrognosError(
-                    f"An update does not search for the shape of {factor.name}. Use rcs() for it."
+                    f"An update does not search for the shape of {factor.name}.",
+                    remedy="Use rcs() for it.",
                 )
         return ParentFormula(added.text, added.terms, self.model)
 
@@ -159,7 +163,8 @@ class UpdatingProcedure:
             elif column is columns[0]:
                 raise PrognosError(
                     "The model gives all these patients the same prediction, so there is nothing "
-                    "to update. Develop a model instead."
+                    "to update.",
+                    remedy="Develop a model instead.",
                 )
 
     def final(self) -> FinalModel:
@@ -176,8 +181,8 @@ class UpdatingProcedure:
             others = problem.determining(int(known.argmax()))
             raise PrognosError(
                 f"These added terms can be computed from the others ({listed(others)}): "
-                f"{listed(problem.names(known))}. "
-                "Remove them from add."
+                f"{listed(problem.names(known))}.",
+                remedy="Remove them from add.",
             )
         for fit in climb.each:
             try:
