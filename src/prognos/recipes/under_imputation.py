@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -28,7 +28,15 @@ from prognos.recipes.regression.procedure import (
 Key = TypeVar("Key")
 
 
-def bind_imputed(recipe: Recipe, formula: Formula, data: ImputedCohort) -> Procedure:
+class ImputedProcedure(Procedure, Protocol):
+    """A recipe bound to a cohort and its imputations."""
+
+    @property
+    def pools_imputations(self) -> bool:
+        """Whether the final model rests on all imputations, and not on the first alone."""
+
+
+def bind_imputed(recipe: Recipe, formula: Formula, data: ImputedCohort) -> ImputedProcedure:
     """A regression is pooled over the imputations. Any other recipe is fitted to the first,
     unless it has a way of its own: `over_imputations(first, data)`."""
     first = recipe.bind(formula, data.cohort, data.seed)
@@ -46,6 +54,7 @@ class PooledRegression:
     first: RegressionProcedure
     data: ImputedCohort
     workers: Workers = "processes"
+    pools_imputations: ClassVar[bool] = True
 
     def final(self) -> FinalModel:
         data, steps = self.data, PooledSteps(self.first.steps, self.data)
@@ -115,6 +124,7 @@ class OneImputation:
     recipe: Recipe
     formula: Formula
     workers: Workers = "processes"
+    pools_imputations: ClassVar[bool] = False
 
     def final(self) -> FinalModel:
         summary = self.first.final().summary
