@@ -95,10 +95,12 @@ def make_cohort(
     outcome: Outcome,
     keep: Flags | None = None,
     labels: Mapping[str, str] | None = None,
+    design: Mapping[str, Any] | None = None,
 ) -> Cohort:
     """Code the outcome of the kept rows, sort them by follow-up and check that they can be used.
 
-    `columns` are in the user's order and include the outcome's.
+    `columns` are in the user's order and include the outcome's. `design` has the fields of
+    `Observed` that say how the patients were sampled, in the same order.
     """
     check_outcome(outcome)
     supplied = len(columns[outcome.columns[0]])
@@ -124,6 +126,7 @@ def make_cohort(
         notes += _follow_up_notes(observed, outcome)
         observed, level = replace(observed, kind=outcome.kind), events.level
         columns, rows = {name: column[order] for name, column in columns.items()}, rows[order]
+    observed = observed.with_design(design or {}, rows)
     check_analysable(observed, outcome)
     return Cohort(
         columns, observed, outcome, rows, supplied, dict(labels or {}), tuple(notes), level

@@ -1,13 +1,18 @@
-"""What happened to the patients, as arrays."""
+"""What happened to the patients, and how they were sampled, as arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.draws import bootstrap_counts, fold_numbers, resample_of, shuffled_within
+from prognos.numerics.survival_curves import FollowUp
 
 Kind = Literal["binary", "survival", "competing", "continuous"]
+DESIGN = ("weights", "clusters", "strata", "entry", "censoring_predictors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +22,9 @@ class Observed:
     `value` is 0/1 or the measurement; for time to event, 1 where the event of interest came by
     the horizon. `status` covers the full follow-up: 0 censored, 1 event, 2 competing event.
     Time-to-event rows are in `follow_up_order`.
+
+    The fields of `DESIGN` have a row for each patient, or are None in a simple random sample.
+    Resamples, folds and variances all come from here, so that all of them respect the clusters.
     """
 
     kind: Kind
@@ -24,6 +32,11 @@ class Observed:
     time: Floats = field(default_factory=lambda: np.empty(0))
     status: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int8))
     horizon: float = float("inf")
+    weights: Floats | None = None  # sampling weights, which multiply the whole-number counts
+    clusters: Ints | None = None  # rows with the same label are sampled together
+    strata: Ints | None = None  # each has its own baseline hazard
+    entry: Floats | None = None  # a patient is at risk on (entry, time]
+    censoring_predictors: Floats | None = None  # without them, censoring is independent
 
     @classmethod
     def binary(cls, y: Any) -> "Observed":
@@ -62,12 +75,100 @@ class Observed:
         """Events of interest by the horizon; 0 for a continuous outcome."""
         return 0 if self.kind == "continuous" else int(self.value.sum())
 
+    @cached_property
+    def design(self) -> dict[str, Any]:
+        """The fields of the design that are set, by name."""
+        return {name: getattr(self, name) for name in DESIGN if getattr(self, name) is not None}
+
+    def assert_without(self, *fields: str) -> None:
+        """Stop a method that would give a wrong answer by ignoring these fields of the design."""
+        if ignored := self.design.keys() & fields:
+            raise AssertionError(f"this method does not allow for {', '.join(sorted(ignored))}")
+
+    def with_design(self, design: Mapping[str, Any], rows: Any) -> "Observed":
+        """The same outcomes, with these rows of each field in `design`."""
+        return replace(self, **{name: values[rows] for name, values in design.items()})
+
     def take(self, rows: Any) -> "Observed":
         """Some patients, by flags or by rising positions (repeats allowed)."""
-        if not self.is_time_to_event:
-            return replace(self, value=self.value[rows])
-        taken = self.followed(self.time[rows], self.status[rows], self.horizon)
-        return replace(taken, kind=self.kind)
+        if self.is_time_to_event:
+            taken = self.followed(self.time[rows], self.status[rows], self.horizon)
+            taken = replace(taken, kind=self.kind)
+        else:
+            taken = Observed(self.kind, self.value[rows])
+        return taken.with_design(self.design, rows)
+
+    @cached_property
+    def follow_up(self) -> FollowUp:
+        """The model of censoring, which gives both the censoring weights and the observed risks."""
+        self.assert_without("entry", "censoring_predictors")
+        return FollowUp(self.time, self.status, self.horizon)
+
+    def draw(self, seed: int, numbers: range) -> Floats:
+        """How often each patient is drawn: a row of counts for each numbered bootstrap resample."""
+        return self._to_patients(bootstrap_counts(self._units, seed, numbers))
+
+    def draw_within(self, counts: Floats, generator: np.random.Generator, resamples: int) -> Floats:
+        """Bootstrap resamples of the resample with these counts, as counts of the same patients."""
+        copies = counts
+        if self.clusters is not None:
+            copies = self._cluster_sums(counts) / self._cluster_sums(np.ones(self.size))
+        return self._to_patients(resample_of(copies, generator, resamples))
+
+    def folds(
+        self, count: int, generator: np.random.Generator, balance: Floats | None = None
+    ) -> Ints:
+        """A fold for each patient, dealt so that the folds are alike in `balance`.
+
+        By default that is who has the event. A cluster is dealt whole, by its sum of `balance`.
+        """
+        return self._to_patients(fold_numbers(self._balance(balance), count, generator))
+
+    def split(self, share: float, generator: np.random.Generator) -> Flags:
+        """Who is held out: a random `share` of the patients or clusters, balanced by events."""
+        places = np.empty(self._units)
+        places[shuffled_within(self._balance(), generator)] = np.arange(self._units)
+        held = np.floor((places + 1) * share + 0.5) > np.floor(places * share + 0.5)
+        return self._to_patients(held)
+
+    def variance(self, influence: Floats) -> float:
+        """The variance of an estimate, from each patient's influence on it.
+
+        Influences are scaled so that their squares sum to the variance if patients are
+        independent. That scale includes n / (n - 1), which for g clusters becomes g / (g - 1).
+        """
+        if self.clusters is None:
+            return float(influence @ influence)
+        sums, clusters = self._cluster_sums(influence), self._units
+        if clusters < 2:
+            return float("nan")
+        return float(sums @ sums) * clusters / (clusters - 1) * (self.size - 1) / self.size
+
+    def standard_error(self, influence: Floats) -> float:
+        """The square root of `variance`."""
+        return float(np.sqrt(self.variance(influence)))
+
+    @cached_property
+    def _cluster_numbers(self) -> Ints:
+        """Clusters numbered from 0 without holes, which `take` may have left in the labels."""
+        assert self.clusters is not None
+        return np.unique(self.clusters, return_inverse=True)[1]
+
+    @property
+    def _units(self) -> int:
+        """The number of sampling units: clusters if there are any, or else patients."""
+        return self.size if self.clusters is None else int(self._cluster_numbers.max()) + 1
+
+    def _cluster_sums(self, values: Floats) -> Floats:
+        return np.bincount(self._cluster_numbers, values).astype(float)
+
+    def _to_patients(self, by_unit: Any) -> Any:
+        return by_unit if self.clusters is None else by_unit.take(self._cluster_numbers, axis=-1)
+
+    def _balance(self, balance: Floats | None = None) -> Floats:
+        if balance is None:
+            balance = np.zeros(self.size) if self.kind == "continuous" else self.value
+        return balance if self.clusters is None else self._cluster_sums(balance)
 
 
 def follow_up_order(time: Floats, status: Ints) -> Ints:
