@@ -25,10 +25,15 @@ def test_ten_patients_by_hand(ten):
     result = impact.decision_rule(
         ten, Y, "p", decision="admitted", cuts=0.6, treatment_cost=2, missed_cost=10
     )
-    found = {name: [one.value for one in group.values()] for name, group in result.groups.items()}
+    found = {
+        name: [estimate.value for estimate in group.values()]
+        for name, group in result.groups.items()
+    }
     assert found["rule"] == pytest.approx([400, 200, 400, 2800])
     assert found["clinicians"] == pytest.approx([700, 200, 100, 3400])
-    assert [one.value for one in result.estimates.values()] == pytest.approx([-300, 0, 300, -600])
+    assert [estimate.value for estimate in result.estimates.values()] == pytest.approx(
+        [-300, 0, 300, -600]
+    )
     assert result["treated", "rule"].lower == pytest.approx(168.2, abs=0.05)  # Wilson, 4 of 10
     each = np.array([-2, -2, 0, 0, -2, 8, 0, -8, 0, 0])
     assert result["cost"].se == pytest.approx(1000 * each.std() / np.sqrt(10))
@@ -96,8 +101,10 @@ def test_intervals_cover():
         result = impact.decision_rule(patients(generator, size), Y, "p", **options)
         return [*result.estimates.values(), *result.groups["rule"].values()]
 
-    truth = np.array([one.value for one in estimates(3_000_000)])
-    limits = np.array([[(one.lower, one.upper) for one in estimates(500)] for _ in range(2000)])
+    truth = np.array([estimate.value for estimate in estimates(3_000_000)])
+    limits = np.array(
+        [[(found.lower, found.upper) for found in estimates(500)] for _ in range(2000)]
+    )
     coverage = np.mean((limits[:, :, 0] <= truth) & (truth <= limits[:, :, 1]), axis=0)
     print("\n coverage", coverage)
     assert coverage == pytest.approx(0.95, abs=0.02)

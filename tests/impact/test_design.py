@@ -8,7 +8,7 @@ from scipy import stats
 
 import prognos as pg
 from prognos import impact
-from prognos.impact.simulated_trials import TESTS, p_values
+from prognos.impact.planned_trial import TESTS, p_values
 
 EFFECT = {"difference": 0.3, "sd": 1, "cluster_size": 20, "icc": 0.05}
 

@@ -15,11 +15,11 @@ def rejections(analyse, scenario):
     generator = np.random.default_rng(0)
     results = (analyse(generator, **scenario) for _ in range(REPEATS))
     tests = [
-        {name: one.p for name, one in result.estimates.items() if one.p is not None}
+        {name: found.p for name, found in result.estimates.items() if found.p is not None}
         for result in results
     ]
     shown = [name for name in tests[0] if name not in ("trend_before", "final_effect")]
-    rates = {name: float(np.mean([one.get(name, 1) < 0.05 for one in tests])) for name in shown}
+    rates = {name: float(np.mean([test.get(name, 1) < 0.05 for test in tests])) for name in shown}
     print("\n", analyse.__name__, scenario, {name: f"{rate:.1%}" for name, rate in rates.items()})
     return rates
 
@@ -109,7 +109,8 @@ def test_the_corrected_icc_is_unbiased_with_few_clusters():
     generator = np.random.default_rng(0)
     results = [parallel(generator, each=4, cv=0.5, icc=0.05) for _ in range(500)]
     means = {
-        name: np.mean([one[name].value for one in results]) for name in ("icc", "icc_corrected")
+        name: np.mean([result[name].value for result in results])
+        for name in ("icc", "icc_corrected")
     }
     print("\n", means)
     assert means["icc"] < 0.04

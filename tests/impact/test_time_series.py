@@ -21,7 +21,7 @@ def analyse(data, start=25, **options):
     )
 
 
-def test_matches_integration_with_whole_matrices_across_gaps(months):
+def test_matches_integration_with_whole_matrices_across_empty_time_points(months):
     months = months.drop([3, 4, 30])
     found = analyse(months)["level_change"]
     time, y = months.month.to_numpy() - 25, months.y.to_numpy()

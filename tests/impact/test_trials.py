@@ -185,8 +185,8 @@ def test_missing_values_are_left_out_or_imputed(trial):
 
 def test_a_missing_indicator_keeps_every_patient(trial):
     missing_values = trial.index % 7 == 0
-    by_hand = trial.assign(age=trial.age.mask(missing_values, 0), gap=missing_values)
-    expected = impact.cluster_trial(by_hand, Y, **ROLES, covariates="age + gap")
+    by_hand = trial.assign(age=trial.age.mask(missing_values, 0), no_age=missing_values)
+    expected = impact.cluster_trial(by_hand, Y, **ROLES, covariates="age + no_age")
     trial.loc[missing_values, "age"] = np.nan
     found = impact.cluster_trial(trial, Y, **ROLES, covariates="age", missing="indicator")
     assert values(found) == pytest.approx(values(expected), abs=1e-6)

@@ -11,7 +11,7 @@ import prognos as pg
 from prognos import PrognosError, plan
 from prognos.numerics.draws import stream
 from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.simulated_cohorts import draw_predictors
+from prognos.plan.added.simulation import draw_predictors
 
 BASE = plan.Baseline(auc=0.68, event_rate=6313 / 75225)
 NO_MODEL = plan.Baseline(auc=0.5, event_rate=0.5)
@@ -226,8 +226,8 @@ def test_the_base_keeps_the_optimism_of_its_selection():
 
 def test_results_do_not_depend_on_the_workers():
     options = {"prevalence": 0.2, "odds_ratio": [2, 4], "repeats": 120, "patients": 400}
-    one, two = (plan.added_predictors(BASE, **options, resamples=5, jobs=n) for n in (1, 2))
-    pd.testing.assert_frame_equal(one.table(), two.table())
+    alone, shared = (plan.added_predictors(BASE, **options, resamples=5, jobs=n) for n in (1, 2))
+    pd.testing.assert_frame_equal(alone.table(), shared.table())
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import (
-    Categories,
-    Column,
-    as_frame,
-    is_missing,
-    labels_of,
-    read_columns,
-)
+from prognos.data.columns import Categories, Column, as_frame, is_missing, labels_of, read_columns
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, check_between, check_count, listed
 from prognos.expressions.evaluate import evaluate
@@ -79,13 +72,17 @@ def reduce_predictors(
     kept = screening["predictor"][screening["kept"]].tolist()
     if not kept:
         reasons = listed(screening["predictor"] + " (" + screening["note"] + ")", 5)
-        raise PrognosError(f"No predictor is left: {reasons}. Loosen the limits, or add others.")
+        raise PrognosError(
+            f"No predictor is left: {reasons}.", remedy="Loosen the limits, or add others."
+        )
     coded = _coded({name: nodes[name] for name in kept}, columns)
 
     result = Result("reduction", f"Reduction of {len(nodes)} predictors, without the outcome")
     result.tables["screening"] = screening
     result.facts = {"patients": len(frame), "candidates": len(nodes), "similarity": similarity}
-    result.facts["labels"] = {k: v for k, v in labels_of(frame).items() if k in nodes}
+    result.facts["labels"] = {
+        name: text for name, text in labels_of(frame).items() if name in nodes
+    }
     correlations = pairwise_correlations(coded.values)
     if np.isnan(correlations).any():
         pairs = np.argwhere(np.isnan(np.triu(correlations)))
@@ -97,7 +94,7 @@ def reduce_predictors(
         "clusters": _add_clusters(result, coded, correlations, similarity),
         "components": _add_components(result, coded, correlations, components),
     }
-    formulas = result.facts["formulas"] = {name: " + ".join(some) for name, some in terms.items()}
+    formulas = result.facts["formulas"] = {name: " + ".join(terms[name]) for name in terms}
     result.tables["formulas"] = pd.DataFrame(
         [(name, len(terms[name]), text) for name, text in formulas.items()],
         columns=["reduction", "terms", "formula"],
@@ -225,7 +222,7 @@ def _add_components(
     )
     used = {f"component_{number + 1}": loadings[number] for number in range(count)}
     result.tables["loadings"] = pd.DataFrame({"predictor": coded.names, **used})
-    return [_term(_score(coded, everything, one)) for one in used.values()]
+    return [_term(_score(coded, everything, weights)) for weights in used.values()]
 
 
 def _score(coded: _Coded, rows: Ints, loadings: Floats) -> Node:

@@ -21,7 +21,7 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.missing_values import complete_rows
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.expressions.limits import check_limit
 from prognos.measures import agreement
 from prognos.numerics.arrays import Floats, Ints
@@ -102,7 +102,7 @@ def _coded(
     rated = {name: as_categories(column) for name, column in columns.items()}
     numeric = [not isinstance(column, Categories) for column in columns.values()]
     key = str if exact or all(numeric) else spelling_key
-    seen = {key(level): level for one in reversed(rated.values()) for level in one.levels}
+    seen = {key(level): level for rater in reversed(rated.values()) for level in rater.levels}
     check_limit(len(seen), MOST_LEVELS, "The scale", "levels", "Use scale='continuous'.")
     if any(numeric) and not all(numeric) and not order:
         raise PrognosError(
@@ -112,14 +112,15 @@ def _coded(
     if ordinal and not order and not all(numeric):
         raise PrognosError(
             f"Weighted kappa needs the order of {listed(seen.values())}.",
-            remedy="List them in levels.",
+            remedy=("List them in ", Setting("levels"), "."),
         )
     levels = order or sorted(seen.values(), key=float if all(numeric) else str)
     position = {key(level): index for index, level in enumerate(levels)}
     if len(position) < len(levels) or not seen.keys() <= position.keys():
         raise PrognosError(f"levels must list each of these once: {listed(seen.values(), 30)}.")
     ratings = [
-        np.array([position[key(x)] for x in one.levels])[one.codes] for one in rated.values()
+        np.array([position[key(level)] for level in rater.levels])[rater.codes]
+        for rater in rated.values()
     ]
     scores = np.array(levels, dtype=float) if all(numeric) and not order else np.arange(len(levels))
     return np.array(ratings).T, levels, scores.astype(float)
@@ -139,8 +140,8 @@ def _add_kappas(result: Result, ratings: Ints, levels: list[str], scores: Floats
     result.estimates["agreement"] = Estimate(agreed, method="share of pairs of ratings that agree")
     result.facts["levels"] = levels
     if len(names) == 2:
-        cells = [(a, b, first[i, j]) for i, a in enumerate(levels) for j, b in enumerate(levels)]
-        result.tables["ratings"] = pd.DataFrame(cells, columns=["first", "second", "patients"])
+        counts = [(a, b, first[i, j]) for i, a in enumerate(levels) for j, b in enumerate(levels)]
+        result.tables["ratings"] = pd.DataFrame(counts, columns=["first", "second", "patients"])
         result.methods.append(
             "Agreement beyond chance was measured by kappa (Cohen 1960), with the standard error "
             "of Fleiss, Cohen and Everitt 1969 and an interval on Fisher's z scale."
@@ -175,7 +176,8 @@ def _add_correlations(result: Result, columns: Columns) -> None:
             raise PrognosError(
                 f"Intraclass correlations need numbers, but '{name}' has the categories "
                 f"{listed(column.levels, 5)}.",
-                remedy="Use scale='nominal' or 'ordinal'.",
+                remedy=("Use ", Setting("scale", "nominal"), " or 'ordinal'."),
+                column=name,
             )
     ratings = np.array(list(columns.values())).T
     squares = agreement.MeanSquares.of(ratings)

@@ -4,8 +4,7 @@ from prognos.impact.allocation import allocate
 from prognos.impact.cluster_power import cluster_trial_power, stepped_wedge_power
 from prognos.impact.cluster_trials import cluster_trial, stepped_wedge
 from prognos.impact.decision_rule import decision_rule
-from prognos.impact.time_series import interrupted_time_series
-from prognos.impact.time_series_power import time_series_power
+from prognos.impact.time_series import interrupted_time_series, time_series_power
 
 __all__ = [
     "allocate",

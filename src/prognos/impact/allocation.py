@@ -106,8 +106,9 @@ def _from_table(frame: pd.DataFrame, cluster: str, strata: list[str]) -> pd.Data
     distinct = pd.DataFrame(texts).drop_duplicates(ignore_index=True)
     if len(twice := distinct[cluster][distinct[cluster].duplicated()]):
         raise PrognosError(
-            f"Cluster {twice.iloc[0]} has more than one value of {listed(strata)}. Strata must "
-            "describe whole clusters."
+            f"Cluster {twice.iloc[0]} has more than one value of {listed(strata)}.",
+            remedy="Strata must describe whole clusters.",
+            column=cluster,
         )
     stratum = [", ".join(row) for row in distinct[strata].to_numpy()]
     return pd.DataFrame({"cluster": distinct[cluster], "stratum": stratum})

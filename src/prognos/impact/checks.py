@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.data.columns import Column, as_categories
 from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, code_events
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.measures.intervals import Z
 from prognos.numerics.arrays import Flags
 from prognos.results.estimate import Estimate
@@ -62,14 +62,14 @@ def two_valued(column: Column, name: str, chosen: object) -> tuple[Flags, tuple[
         given = "" if chosen is None else f", not {chosen!r}"
         raise PrognosError(
             f"Column '{name}' has the values {listed(values)}{given}.",
-            remedy="Say which of them marks the intervention, with the option treated.",
+            remedy=("Say which of them marks the intervention, with ", Setting("treated"), "."),
             column=name,
         ) from None
     position = used.index(groups.codes[flags.argmax()])
     return flags, (values[1 - position], values[position])
 
 
-def check_not_followed(outcome: Outcome, analysis: str) -> None:
+def refuse_time_to_event(outcome: Outcome, analysis: str) -> None:
     """Refuse a time-to-event outcome."""
     if isinstance(check_outcome(outcome), TimeToEvent):
         raise PrognosError(
@@ -87,8 +87,8 @@ def check_roles(outcome: Outcome, predictors: Iterable[str] = (), **roles: objec
             raise PrognosError(f"{role} must be a column's name, not {type(name).__name__}.")
         if name in taken:
             raise PrognosError(
-                f"Column '{name}' is given both as {taken[name]} and as {role}. Each needs its "
-                "own.",
+                f"Column '{name}' is given both as {taken[name]} and as {role}.",
+                remedy="Each needs its own.",
                 column=name,
             )
         taken[name] = role

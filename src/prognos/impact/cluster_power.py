@@ -13,8 +13,12 @@ import pandas as pd
 
 from prognos.errors import PrognosError, check_between, check_count
 from prognos.impact.checks import check_range, few_clusters_note, simulated_share
-from prognos.impact.planned_trial import PlannedTrial, power_by_formula
-from prognos.impact.simulated_trials import can_simulate, simulated_power
+from prognos.impact.planned_trial import (
+    PlannedTrial,
+    can_simulate,
+    power_by_formula,
+    simulated_power,
+)
 from prognos.numerics.arrays import Floats
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -226,8 +230,8 @@ def _fewest(
     while not reaches(enough):
         if enough == possible[-1]:
             raise PrognosError(
-                f"Not even {MOST_CLUSTERS:,} clusters give a power of {wanted:g}. Plan for a "
-                "larger effect or larger clusters."
+                f"Not even {MOST_CLUSTERS:,} clusters give a power of {wanted:g}.",
+                remedy="Plan for a larger effect or larger clusters.",
             )
         enough = min(2 * enough, possible[-1])
     counts = range(max(enough // 2, possible[0]), enough + 1)

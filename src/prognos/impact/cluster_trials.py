@@ -9,15 +9,18 @@ from prognos.data.columns import as_frame, read_columns
 from prognos.data.outcomes import Outcome
 from prognos.errors import check_choice
 from prognos.expressions.formula import Formula, parse_formula
-from prognos.impact import layouts
-from prognos.impact.between_clusters import (
-    cluster_level_difference,
-    intracluster_correlations,
-)
-from prognos.impact.checks import check_not_followed, check_roles
+from prognos.impact.between_clusters import cluster_level_difference, intracluster_correlations
+from prognos.impact.checks import check_roles, refuse_time_to_event
 from prognos.impact.completed import over_completions
-from prognos.impact.marginal_effects import Options, marginal_effects
-from prognos.impact.trial import make_trial
+from prognos.impact.marginal_effects import Variance, marginal_effects
+from prognos.impact.trial import (
+    Layout,
+    check_parallel,
+    check_stepped,
+    make_trial,
+    read_layout,
+    summary,
+)
 from prognos.missing.rules import Missing
 from prognos.parallel.workers import Progress
 from prognos.results.result import Result
@@ -31,7 +34,7 @@ _ERRORS = {
 
 
 @dataclass(frozen=True)
-class _Request:
+class _TrialOptions:
     arm: str
     cluster: str
     period: str | None
@@ -40,8 +43,8 @@ class _Request:
     correlation: str
     errors: str
 
-    def layout(self, cohort: Cohort) -> layouts.Layout:
-        return layouts.read_layout(cohort, self.arm, self.treated, self.cluster, self.period)
+    def layout(self, cohort: Cohort) -> Layout:
+        return read_layout(cohort, self.arm, self.treated, self.cluster, self.period)
 
 
 def cluster_trial(
@@ -67,7 +70,9 @@ def cluster_trial(
     of columns. `treated` is the value of `arm` that marks the intervention, unless that is 1, yes,
     or the one not called control.
     """
-    request = _Request(arm, cluster, None, treated, _formula(covariates, data), correlation, errors)
+    request = _TrialOptions(
+        arm, cluster, None, treated, _formula(covariates, data), correlation, errors
+    )
     return _run(_parallel, request, data, outcome, missing, seed, jobs, progress)
 
 
@@ -94,7 +99,7 @@ def stepped_wedge(
     """
     formula = _formula(covariates, data)
     check_roles(outcome, period=period)
-    request = _Request(arm, cluster, period, treated, formula, correlation, errors)
+    request = _TrialOptions(arm, cluster, period, treated, formula, correlation, errors)
     return _run(_stepped, request, data, outcome, missing, seed, jobs, progress)
 
 
@@ -105,14 +110,14 @@ def _formula(covariates: str | Sequence[str] | None, data: Any) -> Formula | Non
 
 
 def _run(
-    analyse: Callable[[Cohort, _Request], Result],
-    request: _Request,
+    analyse: Callable[[Cohort, _TrialOptions], Result],
+    request: _TrialOptions,
     data: Any,
     outcome: Outcome,
     missing: Missing,
     *shared: Any,
 ) -> Result:
-    check_not_followed(outcome, "A cluster trial")
+    refuse_time_to_event(outcome, "A cluster trial")
     check_choice("correlation", request.correlation, ("exchangeable", "independence"))
     check_choice("errors", request.errors, _ERRORS)
     roles = {"arm": request.arm, "cluster": request.cluster}
@@ -138,7 +143,7 @@ def _run(
 
 
 def _with_indicators(data: Any, formula: Formula) -> tuple[Any, Formula]:
-    """One more covariate for each pattern of gaps, which makes the value filled in immaterial."""
+    """A covariate for each pattern of missing values, so that the value filled in is immaterial."""
     frame = as_frame(data).copy(deep=False)
     missing_values = formula.missing_values(read_columns(frame, formula.predictors))
     patterns = {flags.tobytes(): name for name, flags in missing_values.items() if flags.any()}
@@ -149,11 +154,11 @@ def _with_indicators(data: Any, formula: Formula) -> tuple[Any, Formula]:
     return frame, parse_formula(" + ".join(terms), frame.columns)
 
 
-def _parallel(cohort: Cohort, request: _Request) -> Result:
+def _parallel(cohort: Cohort, request: _TrialOptions) -> Result:
     layout = request.layout(cohort)
-    cautions = layouts.check_parallel(layout)
+    cautions = check_parallel(layout)
     result = _fitted(cohort, request, layout, "Cluster randomised trial", cautions)
-    clusters = layouts.summary(cohort, layout, "cluster")
+    clusters = summary(cohort, layout, "cluster")
     # Clusters of one or two patients are as good as patients' rows, which are never saved.
     tables = result.tables if clusters["patients"].median() > 2 else result.patient_tables
     tables["clusters"] = clusters
@@ -163,23 +168,22 @@ def _parallel(cohort: Cohort, request: _Request) -> Result:
     return result
 
 
-def _stepped(cohort: Cohort, request: _Request) -> Result:
+def _stepped(cohort: Cohort, request: _TrialOptions) -> Result:
     layout = request.layout(cohort)
-    cautions = layouts.check_stepped(layout)
+    cautions = check_stepped(layout)
     result = _fitted(cohort, request, layout, "Stepped-wedge trial", cautions)
-    result.tables["periods"] = layouts.summary(cohort, layout, "period")
-    result.tables["roll_out"] = layouts.summary(cohort, layout, "cluster", "period").loc[
-        :, :"patients"
-    ]
+    result.tables["periods"] = summary(cohort, layout, "period")
+    roll_out = summary(cohort, layout, "cluster", "period")
+    result.tables["roll_out"] = roll_out.loc[:, :"patients"]
     result.facts |= {"period": request.period, "periods": len(layout.periods.levels)}
     return result
 
 
 def _fitted(
-    cohort: Cohort, request: _Request, layout: layouts.Layout, title: str, cautions: list[str]
+    cohort: Cohort, request: _TrialOptions, layout: Layout, title: str, cautions: list[str]
 ) -> Result:
     trial, notes = make_trial(cohort, layout, request.formula)
-    effects = marginal_effects(trial, Options(request.correlation, request.errors))
+    effects = marginal_effects(trial, Variance(request.correlation, request.errors))
     effects.estimates.update(intracluster_correlations(effects))
     if request.period is None:
         effects.estimates["cluster_level_difference"] = cluster_level_difference(trial)
@@ -187,11 +191,11 @@ def _fitted(
         notes.append("With fewer than 40 clusters, uncorrected sandwich errors are too small.")
     adjusted = [] if request.period is None else ["period (as categories)"]
     adjusted += [request.formula.text] if request.formula else []
+    adjustment = f", adjusted for {' and '.join(adjusted)}" if adjusted else ""
     methods = [
         f"The effect was estimated by {'logistic' if trial.binary else 'linear'} generalised "
         f"estimating equations (Liang and Zeger 1986) with an {effects.correlation} working "
-        f"correlation{', adjusted for ' * bool(adjusted)}{' and '.join(adjusted)}, with "
-        f"{_ERRORS[request.errors]}."
+        f"correlation{adjustment}, with {_ERRORS[request.errors]}."
     ]
     if trial.binary and adjusted:
         methods.append("Risks, their difference and ratio were standardised to all patients.")
@@ -201,7 +205,7 @@ def _fitted(
         f"{title}: {request.arm} = {treated} against {control}",
         effects.estimates,
         tables={
-            "arms": layouts.summary(cohort, layout),
+            "arms": summary(cohort, layout),
             "coefficients": effects.coefficients,
         },
         notes=[*cohort.notes, *cautions, *notes, *effects.notes],

@@ -18,7 +18,7 @@ CERTAIN = 20
 
 
 @dataclass(frozen=True)
-class Options:
+class Variance:
     """The working correlation, and the kind of sandwich."""
 
     correlation: str
@@ -60,11 +60,13 @@ def _ratio(logged: Estimate) -> Estimate:
 class _Model:
     """A fitted trial, ready for contrasts. The intervention is the design's last column."""
 
-    def __init__(self, trial: Trial, start: MarginalFit, logistic: bool, options: Options) -> None:
+    def __init__(
+        self, trial: Trial, start: MarginalFit, logistic: bool, variance: Variance
+    ) -> None:
         self.trial, self.fit, self.correlation = trial, start, "independence"
-        self.errors, self.notes = options.errors, list[str]()
+        self.errors, self.notes = variance.errors, list[str]()
         self.origin, self.unit = _origin_and_unit(trial, logistic)
-        if options.correlation == "exchangeable":
+        if variance.correlation == "exchangeable":
             fit = _fit(trial, logistic, start)
             if fit.converged and not (logistic and _certain(trial, fit).any()):
                 self.fit, self.correlation = fit, "exchangeable"
@@ -98,9 +100,11 @@ class _Model:
         plain, scores = sandwich_of(self.fit, self.trial.sizes, "sandwich")
         rows: list[list[object]] = []
         for name, gradient in zip(self.trial.names, self.trial.to_own_scale, strict=True):
-            one = self.contrast(gradient, self.origin * (not rows))
-            uncorrected = self.unit * plain.se(gradient, scores)
-            rows.append([name, one.value, one.se, one.lower, one.upper, one.df, one.p, uncorrected])
+            term = self.contrast(gradient, 0 if rows else self.origin)
+            robust = self.unit * plain.se(gradient, scores)
+            rows.append(
+                [name, term.value, term.se, term.lower, term.upper, term.df, term.p, robust]
+            )
         columns = ["term", "coefficient", "se", "lower", "upper", "df", "p", "robust_se"]
         table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[1:], float))
         fitted = self.trial, self.fit.residuals, self.correlation, self.fit.scale * self.unit**2
@@ -128,19 +132,19 @@ def _certain(trial: Trial, fit: MarginalFit) -> Flags:
     return np.abs(trial.design @ fit.coefficients) > CERTAIN
 
 
-def marginal_effects(trial: Trial, options: Options) -> Effects:
+def marginal_effects(trial: Trial, variance: Variance) -> Effects:
     """The odds ratio, risk difference and risk ratio, or the difference in means.
 
     Risks are standardised: each is the mean over all patients of the trial, had all been in that
     arm. Patients whose outcome a covariate or period settles are scored at that limit.
     """
     if not trial.binary:
-        return _linear_effects(trial, options)
+        return _linear_effects(trial, variance)
     kept, notes = trial, []
     while (certain := _certain(kept, start := _fit(kept, True))).any():
         usable = independent_columns(kept.design[~certain])
         if not usable[-1]:
-            return _separated_effects(trial, options)
+            return _separated_effects(trial, variance)
         lost = listed(np.array(kept.names)[~usable])
         notes.append(
             f"The outcome of {certain.sum():,} patients is predicted without error, as when a "
@@ -149,9 +153,9 @@ def marginal_effects(trial: Trial, options: Options) -> Effects:
             + (f" The model has no coefficient for {lost}." if lost else "")
         )
         kept = kept.take(~certain, usable)
-    model = _Model(kept, start, True, options)
+    model = _Model(kept, start, True, variance)
     if model.rests_on_one_cluster:
-        return _separated_effects(trial, options)
+        return _separated_effects(trial, variance)
     estimates = {"odds_ratio": _ratio(model.contrast(model.effect))}
     settled = trial.outcome.sum() - kept.outcome.sum()
     return model.effects(estimates | _risks(model, settled, len(trial.outcome)), notes)
@@ -185,19 +189,19 @@ def _risk(model: _Model, risk: float, gradient: Floats) -> Estimate:
     )
 
 
-def _linear_model(trial: Trial, options: Options) -> _Model:
-    model = _Model(trial, _fit(trial, False), False, options)
+def _linear_model(trial: Trial, variance: Variance) -> _Model:
+    model = _Model(trial, _fit(trial, False), False, variance)
     if model.rests_on_one_cluster:
         raise PrognosError(
             f"The effect of '{trial.names[-1]}' rests on a single cluster, so it cannot be told "
-            "from chance differences between clusters. More clusters, or fewer covariates that "
-            "describe clusters, are needed."
+            "from chance differences between clusters.",
+            remedy="More clusters, or fewer covariates that describe clusters, are needed.",
         )
     return model
 
 
-def _linear_effects(trial: Trial, options: Options) -> Effects:
-    model = _linear_model(trial, options)
+def _linear_effects(trial: Trial, variance: Variance) -> Effects:
+    model = _linear_model(trial, variance)
     estimates = {"mean_difference": model.contrast(model.effect)}
     for name, arm in (("control_mean", 0), ("treated_mean", 1)):
         gradient = np.append(trial.design[:, :-1].mean(axis=0), arm)
@@ -205,8 +209,8 @@ def _linear_effects(trial: Trial, options: Options) -> Effects:
     return model.effects(estimates, [])
 
 
-def _separated_effects(trial: Trial, options: Options) -> Effects:
-    model = _linear_model(trial, options)
+def _separated_effects(trial: Trial, variance: Variance) -> Effects:
+    model = _linear_model(trial, variance)
     reason = (
         f"'{trial.names[-1]}' separates events from non-events, in all clusters or all but one, "
         "as when an arm has no events"

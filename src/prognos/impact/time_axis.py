@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, Categories, Column, Dates, level_name
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.numerics.arrays import Floats, Ints
 
 MOST_POINTS = 20_000
@@ -48,11 +48,11 @@ def read_time(column: Column, name: str, start: object, every: str | None) -> Ti
     values, rows = np.unique(np.asarray(column), return_inverse=True)
     if isinstance(column, Dates):
         return _calendar(pd.to_datetime(values, unit="D"), rows, name, start, every)
-    if len(values) <= MOST_POINTS and all(_MONTH.fullmatch(level_name(one)) for one in values):
+    if len(values) <= MOST_POINTS and all(_MONTH.fullmatch(level_name(time)) for time in values):
         return _calendar(_dates_of([*map(level_name, values)], name), rows, name, start, every)
     if every is not None:
         raise PrognosError(
-            f"every groups dates, but column '{name}' holds numbers.",
+            (Setting("every"), f" groups dates, but column '{name}' holds numbers."),
             remedy="Leave it out.",
             column=name,
         )
@@ -92,13 +92,14 @@ def _calendar(
         raise PrognosError(
             f"Column '{name}' holds dates, so start must be one, such as 2020-12-31 or 2020-12, "
             f"not {start!r}.",
+            option="start",
             column=name,
         )
     if every is None:
         days = ((dates - first) / pd.Timedelta(days=1)).to_numpy()
-        gaps = np.diff(np.unique(days))
-        nearest = gaps.min(initial=366)
-        if nearest not in (1, 7) and nearest.is_integer() and not (gaps % nearest).any():
+        intervals = np.diff(np.unique(days))
+        nearest = intervals.min(initial=366)
+        if nearest not in (1, 7) and nearest.is_integer() and not (intervals % nearest).any():
             return _every_so_many_days(days, rows, name, first, nearest)
         every = _spacing(nearest, name, one_row_each=len(dates) == len(rows))
     code, per_year = CALENDAR[every]
@@ -110,7 +111,8 @@ def _calendar(
         raise PrognosError(
             f"start, {first.date()}, falls inside a {every}, which would mix patients from before "
             "and after it.",
-            remedy=f"Give the first day of a {every}, or a finer value of every.",
+            remedy=(f"Give the first day of a {every}, or a finer ", Setting("every"), "."),
+            option="start",
         )
     positions, point_of_date = np.unique(ordinals, return_inverse=True)
     _check_length(positions, name)
@@ -136,7 +138,11 @@ def _spacing(nearest: float, name: str, one_row_each: bool) -> str:
             return unit
     raise PrognosError(
         f"Column '{name}' holds the dates of single patients or uneven dates.",
-        remedy=f"Say how to group them with every, as one of: {listed(CALENDAR)}.",
+        remedy=(
+            "Say how to group them with ",
+            Setting("every"),
+            f", as one of: {listed(CALENDAR)}.",
+        ),
         column=name,
     )
 
@@ -146,24 +152,31 @@ def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
         isinstance(start, Real | str) and NUMBER.fullmatch(str(start))
     ):
         raise PrognosError(
-            f"Column '{name}' holds numbers, so start must be one, not {start!r}.", column=name
+            f"Column '{name}' holds numbers, so start must be one, not {start!r}.",
+            option="start",
+            column=name,
         )
-    gaps = np.diff(values)
-    usual = float(np.median(gaps[gaps < 1.5 * gaps.min()])) if len(gaps) else 1.0
-    steps = np.round(gaps / usual)
-    if (uneven := np.abs(gaps / usual - steps) > 0.2).any():
+    intervals = np.diff(values)
+    usual = (
+        float(np.median(intervals[intervals < 1.5 * intervals.min()])) if len(intervals) else 1.0
+    )
+    steps = np.round(intervals / usual)
+    if (uneven := np.abs(intervals / usual - steps) > 0.2).any():
         at = int(uneven.argmax())
         raise PrognosError(
             f"The times in '{name}' are not evenly spaced: {values[at]:g} is followed by "
             f"{values[at + 1]:g}, but the usual step is {usual:g}.",
-            remedy="Number the time points, or give dates with every.",
+            remedy=("Number the time points, or give dates with ", Setting("every"), "."),
+            column=name,
         )
     positions = np.append(0, np.cumsum(np.minimum(steps, MOST_POINTS))).astype(int)
     _check_length(positions, name)
-    step = float(np.ptp(values) / positions[-1]) if len(gaps) else 1.0
+    step = float(np.ptp(values) / positions[-1]) if len(intervals) else 1.0
     offset = np.clip((float(str(start)) - values[0]) / step, -1, MOST_POINTS + 1)
     opening = int(np.ceil(offset - 0.2))
-    return TimeAxis(rows, positions - opening, [f"{one:.10g}" for one in values], name, step, None)
+    return TimeAxis(
+        rows, positions - opening, [f"{time:.10g}" for time in values], name, step, None
+    )
 
 
 def _check_length(positions: Ints, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Interrupted time series: the change in level and trend when an intervention began."""
+"""Interrupted time series: the change in level and trend, and the power to detect it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,25 +8,34 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.outcomes import Continuous, Outcome
-from prognos.errors import PrognosError
-from prognos.impact import segments
-from prognos.impact.checks import check_not_followed, check_roles
+from prognos.errors import PrognosError, Setting, check_between, check_count
+from prognos.impact.checks import check_range, check_roles, refuse_time_to_event, simulated_share
 from prognos.impact.completed import over_completions
 from prognos.impact.marginal_effects import t_estimate
 from prognos.impact.time_axis import TimeAxis, read_time
 from prognos.missing.rules import Impute, Missing
-from prognos.numerics.arrays import Floats
-from prognos.numerics.autoregression import SerialFit, fit_serial
+from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.autoregression import Mixture, SerialFit, draw_serial, fit_serial
+from prognos.numerics.draws import stream
 from prognos.parallel.workers import Progress
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
 ADVISED_EACH_SIDE = 12
 MOST_BAND_POINTS = 30
+MOST_EACH_SIDE = 1000
+_MULTIPLES = np.linspace(0, 2, 9)  # of the effect, for the curve; the middle one is the effect
+LEAST_EACH_SIDE, LEAST_POINTS, LEAST_RESIDUAL_DF = 4, 12, 6
+TREND, LEVEL_CHANGE, TREND_CHANGE = 1, 2, 3
+METHOD = (
+    "Segmented regression with first-order autoregressive errors was fitted by generalised least "
+    "squares; intervals and P values average over the autocorrelation, weighted by its restricted "
+    "likelihood (Harville 1974) and a coverage-matching prior (Tibshirani 1989)."
+)
 
 
 @dataclass(frozen=True)
-class _Request:
+class _SeriesOptions:
     time: str
     start: object
     denominator: str | None
@@ -62,27 +71,32 @@ def interrupted_time_series(
     average (`mean_effect`) and at the last point (`final_effect`), all in the outcome's unit.
     `before_after=True` adds the plain `before_after_difference`.
     """
-    check_not_followed(outcome, "An interrupted time series")
+    refuse_time_to_event(outcome, "An interrupted time series")
     roles = {"time": time} | ({} if denominator is None else {"denominator": denominator})
     check_roles(outcome, **roles)
     if isinstance(missing, Impute | Result):
         raise PrognosError(
             "A time series has nothing to impute its outcome from that would keep the "
             "interruption.",
-            remedy="Use missing='complete_cases': empty time points are then allowed for.",
+            remedy=(
+                "Use ",
+                Setting("missing", "complete_cases"),
+                ": empty time points are then allowed for.",
+            ),
+            option="missing",
         )
-    request = _Request(time, start, denominator, every, season, harmonics, before_after)
+    request = _SeriesOptions(time, start, denominator, every, season, harmonics, before_after)
     shared = missing, seed, jobs, progress
     return over_completions(
-        lambda one: _analyse(one, request), data, outcome, [], [*roles.values()], *shared
+        lambda cohort: _analyse(cohort, request), data, outcome, [], [*roles.values()], *shared
     )
 
 
-def _analyse(cohort: Cohort, request: _Request) -> Result:
+def _analyse(cohort: Cohort, request: _SeriesOptions) -> Result:
     axis = read_time(cohort.columns[request.time], request.time, request.start, request.every)
     season = _yearly_season(axis) if request.season is None else request.season
     source = f"'{request.time}'"
-    design = segments.segmented_design(axis.positions, season, request.harmonics, source)
+    design = _segmented_design(axis.positions, season, request.harmonics, source)
     counts, means, variance = _points(cohort, axis, request.denominator)
     left = means - design @ np.linalg.lstsq(design, means)[0]
     if left.std() <= 1e-10 * np.abs(means).max():
@@ -90,12 +104,13 @@ def _analyse(cohort: Cohort, request: _Request) -> Result:
             f"'{cohort.outcome.columns[0]}' lies exactly on its trends, so there is no variation "
             "to judge a change against.",
             remedy="Give the observed values, not fitted ones.",
+            column=cohort.outcome.columns[0],
         )
     weights = _weights(left @ left / (len(left) - design.shape[1]), variance / counts)
     fit = fit_serial(design * weights[:, None], (means * weights)[:, None], axis.positions)
     after = axis.positions >= 0
     estimates, table = _estimates(fit, axis), _series(fit, design, axis, counts, means)
-    methods = [segments.METHOD, *segments.season_sentence(season, request.harmonics)]
+    methods = [METHOD, *_season_sentence(season, request.harmonics)]
     if counts.max() > 1:
         methods.insert(0, "Outcomes were averaged at each time, and weighted by their precision.")
     notes = [*cohort.notes, *_cautions(axis, request, season)]
@@ -155,6 +170,7 @@ def _points(
             f"Row {cohort.rows[at] + 1} has {values[at]:g} events in a '{denominator}' of "
             f"{sizes[at]:g}.",
             remedy="Give counts of at least 0 over a positive denominator.",
+            column=denominator,
             row=cohort.rows[at] + 1,
         )
     counts = np.bincount(points, sizes).astype(float)
@@ -169,11 +185,11 @@ def _weights(total_variance: float, sampling: Floats) -> Floats:
 
 def _estimates(fit: SerialFit, axis: TimeAxis) -> Estimates:
     units, later = np.eye(fit.roots.shape[1]), axis.positions[axis.positions >= 0]
-    level, trend = units[segments.LEVEL_CHANGE], units[segments.TREND_CHANGE]
+    level, trend = units[LEVEL_CHANGE], units[TREND_CHANGE]
     contrasts = {
         "level_change": level + later[0] * trend,
         "trend_change": trend / axis.step,
-        "trend_before": units[segments.TREND] / axis.step,
+        "trend_before": units[TREND] / axis.step,
         "mean_effect": level + later.mean() * trend,
         "final_effect": level + later[-1] * trend,
     }
@@ -197,7 +213,7 @@ def _series(
 ) -> pd.DataFrame:
     """The observed and fitted series, and the counterfactual: the earlier trend and the season."""
     unchanged = design.copy()
-    unchanged[:, [segments.LEVEL_CHANGE, segments.TREND_CHANGE]] = 0
+    unchanged[:, [LEVEL_CHANGE, TREND_CHANGE]] = 0
     coefficients = fit.mean_coefficients()
     counterfactual = unchanged @ coefficients
     # The band's width changes slowly, so in a long series it is interpolated.
@@ -230,7 +246,7 @@ def _welch(before: Floats, after: Floats) -> Estimate:
     )
 
 
-def _cautions(axis: TimeAxis, request: _Request, season: float) -> list[str]:
+def _cautions(axis: TimeAxis, request: _SeriesOptions, season: float) -> list[str]:
     notes = []
     fewest = min((axis.positions < 0).sum(), (axis.positions >= 0).sum())
     if fewest < ADVISED_EACH_SIDE:
@@ -243,3 +259,119 @@ def _cautions(axis: TimeAxis, request: _Request, season: float) -> list[str]:
             "its length as season (12 for months)."
         )
     return notes
+
+
+def time_series_power(
+    *,
+    before: int,
+    after: int,
+    sd: float,
+    autocorrelation: float,
+    level_change: float = 0,
+    trend_change: float = 0,
+    season: float | None = None,
+    harmonics: int = 2,
+    alpha: float = 0.05,
+    repeats: int = 10_000,
+    seed: int = 0,
+) -> Result:
+    """The power of the tests for a change in level and in trend (per time point).
+
+    `sd` is that of the time points around their trend and season, whose own sizes do not matter.
+    `result["power"]` is that of the change in level or, if none is expected, in trend.
+    """
+    check_count("before", before, 0, MOST_EACH_SIDE)
+    check_count("after", after, 0, MOST_EACH_SIDE)
+    check_between("sd", sd, 0, np.inf)
+    check_between("autocorrelation", autocorrelation, -1, 1)
+    check_range("level_change", level_change, -np.inf, np.inf)
+    check_range("trend_change", trend_change, -np.inf, np.inf)
+    check_between("alpha", alpha, 0, 0.5)
+    check_count("repeats", repeats, 100, 50_000)
+    check_count("seed", seed)
+    if not (level_change or trend_change):
+        raise PrognosError("State the effect to detect: give level_change, trend_change or both.")
+    positions = np.arange(-before, after)
+    design = _segmented_design(positions, season, harmonics, "this design")
+    noise = sd * draw_serial(stream(seed), len(positions), repeats, autocorrelation)
+    fit, units = fit_serial(design, noise, positions), np.eye(design.shape[1])
+    changes = {
+        "level_change": (level_change, LEVEL_CHANGE),
+        "trend_change": (trend_change, TREND_CHANGE),
+    }
+    curves = {
+        name: _power_curve(fit.contrasts(units[[column]]), change, alpha)
+        for name, (change, column) in changes.items()
+        if change
+    }
+    tested = next(iter(curves))
+    powers = {f"power_{name}": simulated_share(curve[4], repeats) for name, curve in curves.items()}
+    effect = " and ".join(f"a {name.replace('_', ' ')} of {changes[name][0]:g}" for name in curves)
+    curve = pd.DataFrame({tested: _MULTIPLES * changes[tested][0] + 0.0, "power": curves[tested]})
+    return Result(
+        "impact_power",
+        "Power of an interrupted time series",
+        Estimates(power=powers[f"power_{tested}"], **(powers if len(powers) > 1 else {})),
+        tables={"power_curve": curve},
+        methods=[
+            f"Power to detect {effect} at a two-sided level of {alpha:g} was estimated from "
+            f"{repeats:,} simulated series of {before} points before and {after} after the "
+            f"intervention, with SD {sd:g} and autocorrelation {autocorrelation:g}.",
+            METHOD,
+            *_season_sentence(season, harmonics),
+        ],
+        facts={
+            "unit": "series",
+            "effect": effect,
+            "wanted": None,
+            "planned": changes[tested][0],
+            "seed": seed,
+        },
+    )
+
+
+def _power_curve(under_null: Mixture, change: float, alpha: float) -> list[float]:
+    """A true change only shifts the estimates, so one fit to noise serves for every size."""
+    below = np.array([under_null.below(-multiple * change) for multiple in _MULTIPLES])
+    return np.mean(np.minimum(below, 1 - below) < alpha / 2, axis=1).tolist()
+
+
+def _segmented_design(positions: Ints, season: float | None, harmonics: int, source: str) -> Floats:
+    """Level, trend, their changes from position 0 on, and sine waves for the season."""
+    after = positions >= 0
+    columns = [np.ones(len(positions)), positions, after, after * positions]
+    check_count("harmonics", harmonics, 1, 12)
+    if season:
+        check_range("season", season, 2, 1000)
+        for harmonic in range(1, min(harmonics, int(season // 2)) + 1):
+            angle = 2 * np.pi * harmonic * positions / season
+            columns += [np.cos(angle)] if 2 * harmonic == season else [np.cos(angle), np.sin(angle)]
+    needed = max(LEAST_POINTS, len(columns) + LEAST_RESIDUAL_DF)
+    if min(after.sum(), (~after).sum()) < LEAST_EACH_SIDE or len(positions) < needed:
+        raise PrognosError(
+            f"There are too few time points in {source}: {(~after).sum()} before the intervention "
+            f"and {after.sum()} from its start. At least {LEAST_EACH_SIDE} on each side and "
+            f"{needed} in all are needed.",
+            remedy="Check the start, or use a longer or finer series.",
+        )
+    design = np.column_stack(columns).astype(float)
+    if season and np.ptp(positions) + 1 < 2 * np.floor(season):
+        raise PrognosError(
+            f"There are too few time points in {source} to tell a season of {season:g} points "
+            "from the intervention: two full cycles are needed.",
+            remedy=("Use a longer series, or ", Setting("season", 0), "."),
+        )
+    if np.linalg.matrix_rank(design) < len(columns):
+        raise PrognosError(
+            f"The time points in {source} cover too little of each cycle to estimate the season.",
+            remedy=("Use fewer harmonics, or ", Setting("season", 0), "."),
+        )
+    return design
+
+
+def _season_sentence(season: float | None, harmonics: int) -> list[str]:
+    """What was done about the season, if anything."""
+    if not season:
+        return []
+    waves = min(harmonics, int(season // 2))
+    return [f"A seasonal cycle of {season:.4g} time points was fitted with {waves} harmonics."]

@@ -1,19 +1,180 @@
-"""The patients of a clustered trial as arrays, sorted by cluster."""
+"""Who was in which cluster, period and arm: checked, summarised, and arranged for fitting."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from prognos.data.cohort import Cohort
+from prognos.data.columns import Categories, Column, as_categories
 from prognos.errors import PrognosError, listed
 from prognos.expressions.basis import design_matrix, learn_basis
 from prognos.expressions.formula import Formula
-from prognos.impact.layouts import Layout
+from prognos.impact.checks import few_clusters_note, two_valued
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.estimating_equations import cluster_sums
 
-MOST_LEVERAGE_CELLS = 50_000_000
+MOST_PERIODS = 200
+ADVISED_CLUSTERS_IN_WEDGE = 8
+MOST_LEVERAGE_ELEMENTS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The design of a trial, in the cohort's order. A parallel trial has one period."""
+
+    arm: str
+    treated: Flags
+    arm_names: tuple[str, str]  # control, intervention
+    cluster: str
+    clusters: Categories
+    period: str | None
+    periods: Categories
+    rows: Ints
+
+    def arms_in(self, groups: Ints, count: int) -> Ints:
+        """The patients of each group under control and under the intervention."""
+        return np.bincount(2 * groups + self.treated, minlength=2 * count).reshape(count, 2)
+
+
+def read_layout(
+    cohort: Cohort, arm: str, treated: object, cluster: str, period: str | None
+) -> Layout:
+    """Code the arm, and number the clusters and periods that have patients."""
+    flags, names = two_valued(cohort.columns[arm], arm, treated)
+    periods = Categories(np.zeros(cohort.size, dtype=int), ("",))
+    if period is not None:
+        periods = _in_use(cohort.columns[period])
+        if len(periods.levels) > MOST_PERIODS:
+            raise PrognosError(
+                f"Column '{period}' has {len(periods.levels):,} different values; at most "
+                f"{MOST_PERIODS} periods are allowed.",
+                remedy="Give the period between steps, not the date.",
+                column=period,
+            )
+        if isinstance(cohort.columns[period], Categories):
+            periods = _in_order_of_time(periods, flags)
+    clusters = _in_use(cohort.columns[cluster])
+    return Layout(arm, flags, names, cluster, clusters, period, periods, cohort.rows)
+
+
+def _reordered(column: Categories, order: list[int]) -> Categories:
+    places = np.zeros(len(column.levels), dtype=int)
+    places[order] = np.arange(len(order))
+    return Categories(places[column.codes], tuple(column.levels[code] for code in order))
+
+
+def _in_use(column: Column) -> Categories:
+    groups = as_categories(column)
+    return _reordered(groups, np.flatnonzero(np.bincount(groups.codes)).tolist())
+
+
+def _in_order_of_time(periods: Categories, treated: Flags) -> Categories:
+    """Names such as P1 to P10 go by their numbers; others, such as months, by the roll-out."""
+    codes = range(len(periods.levels))
+    if len({re.sub(r"\d+", "0", level) for level in periods.levels}) == 1:
+        numbers = [[*map(float, re.findall(r"\d+", level))] for level in periods.levels]
+        # In "Q4 2020" the year, which is the largest number, comes first.
+        keys = [sorted(found, key=lambda number: number < 1000) for found in numbers]
+        return _reordered(periods, sorted(codes, key=keys.__getitem__))
+    share = np.bincount(periods.codes, treated) / np.bincount(periods.codes)
+    return _reordered(periods, sorted(codes, key=lambda code: share[code]))
+
+
+def check_parallel(layout: Layout) -> list[str]:
+    """Refuse a cluster in both arms, or an arm of one cluster. Gives cautions."""
+    levels = np.array(layout.clusters.levels)
+    present = layout.arms_in(layout.clusters.codes, len(levels)) > 0
+    if (both := present.all(axis=1)).any():
+        within = layout.clusters.codes == both.argmax()
+        first = [layout.rows[within & (layout.treated == arm)].min() + 1 for arm in (0, 1)]
+        raise PrognosError(
+            f"In a parallel trial each cluster has one arm, but '{layout.cluster}' "
+            f"{listed(levels[both])} {'are' if both.sum() > 1 else 'is'} in both arms of "
+            f"'{layout.arm}' (rows {first[0]} and {first[1]}).",
+            remedy="Correct the data; give clusters different names if each arm numbers its own; "
+            "or, if clusters changed arm over time, use stepped_wedge.",
+            column=layout.cluster,
+            row=max(first),
+        )
+    counts = present.sum(axis=0)
+    if counts.min() < 2:
+        arm = int(counts.argmin())
+        raise PrognosError(
+            f"Arm '{layout.arm_names[arm]}' of '{layout.arm}' has only one cluster "
+            f"('{layout.cluster}' {levels[present[:, arm]][0]}), so the intervention cannot be "
+            "told from that cluster.",
+            remedy="At least two per arm are needed.",
+            column=layout.cluster,
+        )
+    return few_clusters_note(int(counts.min()))
+
+
+def check_stepped(layout: Layout) -> list[str]:
+    """Refuse periods that are confounded with the intervention. Gives cautions."""
+    periods, clusters = np.array(layout.periods.levels), np.array(layout.clusters.levels)
+    present = layout.arms_in(layout.periods.codes, len(periods)) > 0
+    if not present.all(axis=1).any():
+        raise PrognosError(
+            f"The period '{layout.period}' is confounded with the treatment '{layout.arm}': "
+            f"everyone is untreated in {listed(periods[present[:, 0]])} and treated in "
+            f"{listed(periods[present[:, 1]])}, so the effect cannot be told from a trend.",
+            remedy="Clusters must switch at different times; if all switched at once, use "
+            "interrupted_time_series.",
+            column=layout.period,
+        )
+    if len(clusters) < 3:
+        raise PrognosError(
+            f"Column '{layout.cluster}' has only the clusters {listed(clusters)}.",
+            remedy="A stepped wedge needs at least three.",
+            column=layout.cluster,
+        )
+    pairs = layout.clusters.codes * len(periods) + layout.periods.codes
+    counts = layout.arms_in(pairs, len(clusters) * len(periods)).reshape(len(clusters), -1, 2)
+    control, treated = counts[:, :, 0] > 0, counts[:, :, 1] > 0
+    notes = []
+    if (mixed := (control & treated).any(axis=1)).any():
+        notes.append(
+            f"Some periods have both treated and untreated patients in cluster "
+            f"{listed(clusters[mixed])}. Each patient counts in the arm recorded."
+        )
+    if (back := (control[:, 1:] & treated.cumsum(axis=1)[:, :-1].astype(bool)).any(axis=1)).any():
+        notes.append(
+            f"Cluster {listed(clusters[back])} went back to control, which a stepped wedge does "
+            f"not allow. Check '{layout.arm}' and the order of the periods."
+        )
+    if not (control.any(axis=1) & treated.any(axis=1)).any():
+        notes.append(f"No cluster changes '{layout.arm}', so this is a parallel trial in periods.")
+    if len(clusters) < ADVISED_CLUSTERS_IN_WEDGE:
+        notes.append(
+            f"With only {len(clusters)} clusters, the test has little power and leans on its "
+            "assumptions."
+        )
+    return notes
+
+
+def summary(cohort: Cohort, layout: Layout, *by: str) -> pd.DataFrame:
+    """Patients and their observed risk or mean, by arm within "cluster", "period" or both."""
+    groups = {"cluster": layout.clusters, "period": layout.periods}
+    groups["arm"] = Categories(layout.treated.astype(int), layout.arm_names)
+    keys = [*by, "arm"]
+    patients = pd.DataFrame({name: group.codes for name, group in groups.items()})
+    grouped = patients.assign(value=cohort.observed.value).groupby(keys)
+    table = grouped["value"].agg(["size", "sum", "mean"]).rename(columns={"size": "patients"})
+    if cohort.observed.kind == "binary":
+        table = table.astype({"sum": int}).rename(columns={"sum": "events", "mean": "risk"})
+    else:
+        table = table.drop(columns="sum")
+    if "cluster" not in by:
+        table.insert(0, "clusters", grouped["cluster"].nunique())
+    table = table.reset_index()
+    if len(by) == 2:
+        table.insert(2, "period_number", table["period"] + 1)
+    for key in keys:
+        table[key] = np.array(groups[key].levels)[table[key]]
+    return table
 
 
 @dataclass(frozen=True)
@@ -63,7 +224,7 @@ def make_trial(cohort: Cohort, layout: Layout, formula: Formula | None) -> tuple
         names, notes = [column.name for column in columns], list(basis.notes)
     levels, clusters = layout.periods.levels, len(layout.clusters.levels)
     names = ["Intercept", *(f"{layout.period}={level}" for level in levels[1:]), *names, layout.arm]
-    if clusters * len(names) ** 2 > MOST_LEVERAGE_CELLS:
+    if clusters * len(names) ** 2 > MOST_LEVERAGE_ELEMENTS:
         raise PrognosError(
             f"{clusters:,} clusters with {len(names):,} coefficients are more than can be "
             "analysed.",

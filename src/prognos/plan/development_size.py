@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import entr, log_expit, logit, ndtri, stdtrit
 
 from prognos.errors import PrognosError, check_between, check_count
-from prognos.plan.quadrature import normal_nodes
 from prognos.plan.requests import Z, forbid, only_one, outcome_kind, require, smallest, whole
+from prognos.plan.weighted import normal_nodes
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 

@@ -22,7 +22,7 @@ from prognos.missing.rules import Missing
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.parallel.workers import Progress, run_tasks
-from prognos.plan.repeats import Tally, simulated_estimate
+from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import MOST_REPEATS, as_list
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.result import Estimates, Result
@@ -86,7 +86,7 @@ def learning_curve(
     )
     fit_problems, tallies = (
         resampling.ResampleCounts(),
-        {size: (Tally(), Tally()) for size in wanted},
+        {size: (RepeatTotals(), RepeatTotals()) for size in wanted},
     )
     for batch, (size, _) in zip(batches, tasks, strict=True):
         fit_problems.add(batch.frequencies)
@@ -158,7 +158,9 @@ def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:
     return counts
 
 
-def _add_curve(result: Result, tallies: dict[int, tuple[Tally, Tally]], observed: Observed) -> None:
+def _add_curve(
+    result: Result, tallies: dict[int, tuple[RepeatTotals, RepeatTotals]], observed: Observed
+) -> None:
     rows = []
     for size, (tested, trained) in tallies.items():
         estimates = result.groups[str(size)] = Estimates()

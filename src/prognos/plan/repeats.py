@@ -33,7 +33,7 @@ class Summary(NamedTuple):
         return {name + ending: part for ending, part in zip(endings, self[:5], strict=True)}
 
 
-class Tally:
+class RepeatTotals:
     """Takes batches of repeats, by the name of what was measured. Centiles use the first `kept`."""
 
     def __init__(self, kept: int = KEPT_FOR_CENTILES) -> None:

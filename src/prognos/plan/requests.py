@@ -11,7 +11,7 @@ from prognos.numerics.arrays import Floats
 
 DEFAULT_PATIENTS = 10_000
 MOST_PATIENTS = 10_000_000
-MOST_CELLS = 200_000_000  # patients times parameters
+MOST_ELEMENTS = 200_000_000  # patients times parameters
 MOST_REPEATS = 1_000_000
 RAREST = 1e-6
 FEWEST_EVENTS = 5
@@ -86,7 +86,7 @@ def check_simulation(repeats: int | None, patients: int | None, seed: int) -> No
 
 def check_events(patients: int, event_rate: float, parameters: int) -> None:
     """Refuse simulated cohorts too small to fit a model in, or too large to hold."""
-    check_count(f"With {parameters} parameters, patients", patients, 1, MOST_CELLS // parameters)
+    check_count(f"With {parameters} parameters, patients", patients, 1, MOST_ELEMENTS // parameters)
     rarer, needed = min(event_rate, 1 - event_rate), max(parameters + 1, FEWEST_EVENTS)
     if patients * rarer < needed:
         raise PrognosError(

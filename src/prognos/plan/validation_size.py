@@ -14,9 +14,7 @@ from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions, linear_from_risk
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.draws import stream
-from prognos.plan.added.baseline import HIGHEST_AUC, normal_model, sd_for
-from prognos.plan.added.scenario_measures import linear_edges
-from prognos.plan.quadrature import intercept_for
+from prognos.plan.added.baseline import HIGHEST_AUC
 from prognos.plan.requests import (
     Z,
     check_event_rate,
@@ -27,7 +25,7 @@ from prognos.plan.requests import (
     smallest,
     whole,
 )
-from prognos.plan.weighted import Weighted
+from prognos.plan.weighted import Weighted, intercept_for, linear_edges, normal_model, sd_for
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
@@ -77,7 +75,7 @@ def validation_size(
     follow-up ends before it. The standard errors then come from a simulated cohort.
     `result["n_events_rule"]` gives the rule of 100 `events` and as many non-events beside them.
     """
-    followed = outcome_kind(outcome, ("binary", "time_to_event")) == "time_to_event"
+    is_time_to_event = outcome_kind(outcome, ("binary", "time_to_event")) == "time_to_event"
     widths = {
         "oe": oe_width,
         "slope": slope_width,
@@ -96,7 +94,7 @@ def validation_size(
         del aims["net_benefit"]
     else:
         check_between("threshold", threshold)
-    kind: Kind = "survival" if followed else "binary"
+    kind: Kind = "survival" if is_time_to_event else "binary"
     model = _model(kind, event_rate, auc, linear_predictor_mean, linear_predictor_sd, risks)
     rate = event_rate or float(model.cases.sum())
     check_event_rate(rate)
@@ -109,7 +107,7 @@ def validation_size(
         "threshold": threshold,
         "censored": censored,
     }
-    if followed:
+    if is_time_to_event:
         forbid("A time-to-event outcome", sensitivity=sensitivity, specificity=specificity)
         sizes, shares, method = _by_simulation(anticipated, errors, censored or 0, seed)
     else:
@@ -117,7 +115,7 @@ def validation_size(
         sizes, shares = _by_formula(anticipated, errors, sensitivity, specificity), (rate, 1 - rate)
         method = "Standard errors came from the formulas of Riley 2021."
     facts = {
-        "outcome_kind": "time_to_event" if followed else "binary",
+        "outcome_kind": "time_to_event" if is_time_to_event else "binary",
         "assumed": {name: float(value) for name, value in assumed.items() if value is not None},
     }
     return _result(sizes, aims, shares, events, method, facts)
@@ -134,7 +132,11 @@ def _model(
         forbid("A sample of risks", linear_predictor_mean=mean, linear_predictor_sd=sd)
         values = np.sort(numbers("Each of the risks", risks, 0, 1))
         if values[0] == values[-1]:
-            raise PrognosError("The risks are all the same, so they have no calibration slope.")
+            raise PrognosError(
+                "The risks are all the same, so they have no calibration slope.",
+                remedy="Give risks that vary.",
+                option="risks",
+            )
         weights = np.full(len(values), 1 / len(values))
         return Weighted.calibrated(linear_from_risk(values, kind), weights, values)
     if sd is None:
@@ -209,10 +211,11 @@ def _by_simulation(
     if rarer * MOST_SIMULATED < FEWEST_SIMULATED_EVENTS:
         raise PrognosError(
             f"Only {rarer:.2g} of patients would be seen with the rarer outcome, and a simulation "
-            f"needs {FEWEST_SIMULATED_EVENTS / MOST_SIMULATED:g}. Treat the outcome as binary."
+            f"needs {FEWEST_SIMULATED_EVENTS / MOST_SIMULATED:g}.",
+            remedy="Treat the outcome as binary.",
         )
     size = min(round(SIMULATED_EVENTS / rarer), MOST_SIMULATED)
-    scored = _followed_cohort(anticipated, censored, size, stream(seed))
+    scored = _simulated_cohort(anticipated, censored, size, stream(seed))
     sizes = {}
     for name, wanted in errors.items():
         estimate = MEASURES[name].estimate(scored)
@@ -238,7 +241,7 @@ def _standardised_error(scored: Scored, benefit: Estimate) -> float:
     return float(np.linalg.norm(scored.influence(terms)) / rate)
 
 
-def _followed_cohort(
+def _simulated_cohort(
     anticipated: _Anticipated, censored: float, size: int, generator: np.random.Generator
 ) -> Scored:
     """Time is in horizons, and follow-up stops there."""

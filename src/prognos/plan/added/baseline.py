@@ -1,4 +1,4 @@
-"""The model that new predictors would be added to."""
+"""The model that new predictors would be added to: an assumed one, or the user's own."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from prognos.data.observed import Kind
-from prognos.errors import check_between
-from prognos.measures.predictions import risk_from_linear
+from prognos.data.cohort import Cohort
+from prognos.errors import PrognosError, check_between
+from prognos.expressions.basis import design_matrix
+from prognos.expressions.shapes import DesignColumn
+from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
-from prognos.plan.quadrature import intercept_for, normal_nodes, root
 from prognos.plan.requests import check_event_rate
-from prognos.plan.weighted import Weighted
+from prognos.plan.weighted import FINE_NODES, Weighted, intercept_for, normal_nodes, sd_for
+from prognos.results.result import Result
 
 HIGHEST_AUC = 0.995
-_WIDEST = 20.0
-_FINE_NODES = 20_001
+_NOTABLE_OPTIMISM = 0.01
+_INSTEAD = "Use plan.Baseline(auc=, event_rate=) with the model's corrected AUC instead."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +68,7 @@ class Base:
     @classmethod
     def normal(cls, baseline: Baseline) -> "Base":
         """From an AUC and an event rate."""
-        nodes, weights = normal_nodes(_FINE_NODES)
+        nodes, weights = normal_nodes(FINE_NODES)
         method = (
             f"The base model was calibrated, with an AUC of {baseline.auc:g}, an event rate of "
             f"{100 * baseline.event_rate:.3g}% and a normal linear predictor (mean "
@@ -88,20 +90,79 @@ class Base:
         return float(self.weighted.cases.sum())
 
 
-def normal_model(
-    mean: float, sd: float, kind: Kind = "binary", nodes: int = _FINE_NODES
-) -> Weighted:
-    """A calibrated model with a normal linear predictor; for time to event, at the horizon."""
-    values, weights = normal_nodes(nodes)
-    linear = mean + sd * values
-    return Weighted.calibrated(linear, weights, risk_from_linear(linear, kind))
+def as_base(base: object) -> Base:
+    """What either route needs of a `Baseline` or of a development."""
+    if isinstance(base, Baseline):
+        return Base.normal(base)
+    if not isinstance(base, Result) or base.model is None:
+        raise PrognosError(
+            "base must be plan.Baseline(auc=, event_rate=) or the result of develop(...), not "
+            f"{type(base).__name__}.",
+            option="base",
+        )
+    return _developed(base)
 
 
-def sd_for(auc: float, event_rate: float, kind: Kind = "binary") -> float:
-    """The SD that gives a calibrated, normal linear predictor this AUC."""
+def _developed(development: Result) -> Base:
+    """The fitted risks of a development's patients, and the terms that a simulation refits."""
+    cohort, model = _checked(development)
+    _, linear = model.score(cohort.columns, rows=cohort.rows)
+    if not np.isfinite(linear).all():
+        raise PrognosError(
+            "This model gives some patients a risk of 0 or 1, which nothing can change.",
+            remedy=_INSTEAD,
+        )
+    terms = _terms_to_refit(model, cohort, linear)
+    corrected, notes = {}, []
+    for name in ("auc", "nagelkerke_r2"):
+        validated = development.facts.get("validation") and name in development
+        if validated and (value := development[name].value) is not None:
+            corrected[name] = value
+    if "auc" in corrected:
+        apparent = development.apparent["auc"].value or 0
+        if apparent - corrected["auc"] > _NOTABLE_OPTIMISM:
+            notes.append(
+                f"These figures take the base model's fitted risks as true, but its AUC falls from "
+                f"{apparent:.3f} to {corrected['auc']:.3f} when corrected for optimism. Simulating "
+                "in its own patients (repeats, without patients) allows for that."
+            )
+    refitted = "as one score" if terms is None else "term by term"
+    method = (
+        f"The base model was that developed in {cohort.size:,} patients with "
+        f"{cohort.observed.events:,} events. Where it was refitted, it entered {refitted}."
+    )
+    facts = {"base": "development", "event_rate": float(expit(linear).mean())}
+    facts["checksum"] = cohort.checksum
+    weights = np.full(cohort.size, 1 / cohort.size)
+    return Base(
+        linear, weights, facts, method, cohort.observed.value, terms, corrected, tuple(notes)
+    )
 
-    def excess(sd: float) -> float:
-        model = normal_model(intercept_for(event_rate, sd, kind), sd, kind, 2001)
-        return model.value("auc")[0] - auc
 
-    return root(excess, 1e-9, _WIDEST) if excess(1e-9) < 0 else 0.0
+def _checked(development: Result) -> tuple[Cohort, Equation]:
+    cohort, model = development.cohort, development.model
+    if development.facts.get("sampling") == "case_control":
+        raise PrognosError("A case-control sample is no population to plan for.", remedy=_INSTEAD)
+    if cohort is None:
+        raise PrognosError(
+            "A saved result holds no patients.", remedy=f"Run develop again. {_INSTEAD}"
+        )
+    if cohort.observed.kind != "binary":
+        raise PrognosError(
+            "New predictors can be planned for a binary outcome only.", remedy=_INSTEAD
+        )
+    if not isinstance(model, Equation):
+        raise PrognosError(
+            "A learner's risks for its own patients are overconfident.", remedy=_INSTEAD
+        )
+    return cohort, model
+
+
+def _terms_to_refit(model: Equation, cohort: Cohort, linear: Floats) -> Floats | None:
+    """The model's columns if it is their plain logistic fit. Refitting would undo a penalty."""
+    columns = [DesignColumn(term.name, term.node, False) for term in model.parts[0].coefficients]
+    terms = design_matrix(columns, cohort.columns, cohort.rows)
+    residuals, centred = cohort.observed.value - expit(linear), terms - terms.mean(axis=0)
+    scale = np.linalg.norm(centred, axis=0) * residuals.std()
+    is_plain_fit = (np.abs(residuals @ centred) <= 1e-4 * scale).all()
+    return terms if is_plain_fit and model.link.name == "logistic" else None

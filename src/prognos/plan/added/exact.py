@@ -10,29 +10,28 @@ from prognos.numerics.fitting.likelihoods import Bernoulli
 from prognos.numerics.fitting.solver import maximise
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import Scoring, Values, linear_edges
-from prognos.plan.quadrature import REACH
-from prognos.plan.weighted import PEOPLE, Weighted
+from prognos.plan.added.scenario_measures import Scoring, Values
+from prognos.plan.weighted import PEOPLE, REACH, Weighted, linear_edges
 
-CELL = 0.01  # the width of a cell of the linear predictor; it moves an AUC by about 1e-6
-FARTHEST = 25  # cells run this far either side of 0, and the outer two take the rest
-_CELLS_AT_ONCE = 1_000_000
+BIN = 0.01  # the width of a bin of the linear predictor; it moves an AUC by about 1e-6
+FARTHEST = 25  # bins run this far either side of 0, and the outer two take the rest
+_ELEMENTS_AT_ONCE = 1_000_000
 
 
 def exact_values(base: Base, scenarios: Sequence[NewPredictors], scoring: Scoring) -> Values:
     """The measures of each scenario.
 
-    All scenarios share one set of cells, so they differ only in weights and are scored as a batch.
-    Cells end at every cut, which makes shares and net benefit exact.
+    All scenarios share one set of bins, so they differ only in weights and are scored as a batch.
+    Bins end at every cut, which makes shares and net benefit exact.
     """
-    edges = np.union1d(np.arange(-FARTHEST, FARTHEST, CELL), linear_edges(scoring.edges))
-    middles = np.r_[edges[0] - CELL, (edges[1:] + edges[:-1]) / 2, edges[-1] + CELL]
+    edges = np.union1d(np.arange(-FARTHEST, FARTHEST, BIN), linear_edges(scoring.edges))
+    middles = np.r_[edges[0] - BIN, (edges[1:] + edges[:-1]) / 2, edges[-1] + BIN]
     parts = []
-    for some in blocks(len(scenarios), 2 * len(middles), _CELLS_AT_ONCE):
-        masses = np.array([shares_between(base, added, edges) for added in scenarios[some]])
+    for block in blocks(len(scenarios), 2 * len(middles), _ELEMENTS_AT_ONCE):
+        masses = np.array([shares_between(base, added, edges) for added in scenarios[block]])
         parts.append(scoring.score(Weighted(middles, masses[:, 0], masses[:, 1]).scored))
     values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if "nagelkerke_r2" in values:  # cells can take the R² of an empty model a hair below 0
+    if "nagelkerke_r2" in values:  # bins can take the R² of an empty model a hair below 0
         values["nagelkerke_r2"] = np.maximum(values["nagelkerke_r2"], 0)
     return values
 
@@ -57,7 +56,7 @@ def limiting_fit(base: Base, added: NewPredictors) -> tuple[float, float, float]
     start = added.offset, 1.0, added.coefficient
     if added.prevalence is None or added.correlation == 0 or added.count < 2:
         return start
-    coarse = base.weighted.on_lattice(CELL)
+    coarse = base.weighted.on_lattice(BIN)
     in_cases, in_controls = added.chances()
     cases = np.outer(in_cases, coarse.cases).ravel()
     people = cases + np.outer(in_controls, coarse.controls).ravel()
@@ -88,7 +87,7 @@ def _below_with_continuous(base: Weighted, added: NewPredictors, edges: Floats) 
     """Together they add a normal term whose variance is twice its mean in cases: a convolution."""
     mean = -added.offset
     sd = np.sqrt(2 * mean)
-    step = max(CELL / 10, sd / 2000)
+    step = max(BIN / 10, sd / 2000)
     lattice = base.on_lattice(step)
     reach = int(REACH * sd / step)
     density = np.exp(-((np.arange(-reach, reach + 1) * step / sd) ** 2) / 2)

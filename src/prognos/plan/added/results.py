@@ -12,13 +12,9 @@ from prognos.numerics.arrays import Floats
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.exact import shares_between
 from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import (
-    NAMES,
-    Scoring,
-    likelihood_ratios,
-    linear_edges,
-)
+from prognos.plan.added.scenario_measures import NAMES, Scoring, likelihood_ratios
 from prognos.plan.repeats import Summary, simulated_estimate
+from prognos.plan.weighted import linear_edges
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 

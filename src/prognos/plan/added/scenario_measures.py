@@ -10,11 +10,10 @@ from scipy.special import logit
 from prognos.errors import PrognosError, check_choice
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.decision import net_benefit
-from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 from prognos.plan.requests import as_list, numbers
-from prognos.plan.weighted import Weighted
+from prognos.plan.weighted import Weighted, linear_edges
 
 DISTINCT = (0.03, 0.15)
 CUTS = (0.03, 0.055, 0.12, 0.15)
@@ -115,11 +114,6 @@ class Scoring:
         """Plain JSON for a result."""
         lists = {name: getattr(self, name).tolist() for name in ("distinct", "cuts", "informative")}
         return lists | {"threshold": self.threshold, "measures": list(self.measures)}
-
-
-def linear_edges(risks: Floats) -> Floats:
-    """Cuts on the linear scale, such that a risk on a cut lies above its edge."""
-    return logit(risks * (1 - CUT_TOLERANCE))
 
 
 def likelihood_ratios(cases: Floats, controls: Floats) -> Floats:

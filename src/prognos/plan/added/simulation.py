@@ -2,36 +2,151 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
+from scipy.special import expit
 
+from prognos.data.observed import Observed
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import stream
-from prognos.numerics.fitting.design import blocks
+from prognos.numerics.fitting.design import EVERYONE, Shared, Stacked, blocks
 from prognos.numerics.fitting.likelihoods import Bernoulli
-from prognos.numerics.fitting.solver import invert, maximise
+from prognos.numerics.fitting.solver import estimable, invert, maximise
 from prognos.parallel.workers import Progress, run_tasks, workers_for
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.exact import limiting_fit
 from prognos.plan.added.new_predictors import NewPredictors
 from prognos.plan.added.scenario_measures import Scoring, Values
-from prognos.plan.added.simulated_cohorts import (
-    Augmented,
-    Patients,
-    Source,
-    draw_predictors,
-)
-from prognos.plan.repeats import Summary, Tally
+from prognos.plan.repeats import RepeatTotals, Summary
 
+_QUANTILES = 2**16
+# Large cohorts wait on memory, and their rounding error is a millionth of their sampling error.
+_SINGLE_PRECISION_FROM = 20_000
 CORRECTED = ("auc", "nagelkerke_r2", "net_benefit", "decision_curve")
 # The last step of a fit starts within 0.2 standard errors of the maximum, and lands far closer.
 TOLERANCE = 0.04
 _REPEATS_A_TASK = 100
-_CELLS_A_BATCH = 8_000_000
+_ELEMENTS_A_BATCH = 8_000_000
 _COHORT, _PREDICTORS, _NEW_COHORT = 1, 2, 3  # the streams of one repeat
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnCohort:
+    """A cohort with its cases first. `columns` has a row for the intercept and each base term."""
+
+    columns: Floats
+    events: int
+
+    @cached_property
+    def observed(self) -> Observed:
+        """The outcomes."""
+        return Observed.binary(np.arange(self.columns.shape[1]) < self.events)
+
+
+class CohortSampler:
+    """Where cohorts come from: a development's own patients, or draws from the base population."""
+
+    def __init__(self, base: Base, size: int | None) -> None:
+        self.columns = _independent_columns(base)
+        weighted = self.columns * base.weights
+        self.coefficients = np.linalg.solve(weighted @ self.columns.T, weighted @ base.linear)
+        self.size, self.event_rate = size or len(base.linear), base.event_rate
+        if self.size >= _SINGLE_PRECISION_FROM:
+            self.columns = self.columns.astype(np.float32)
+        self.fixed: DrawnCohort | None = None
+        if size is None:
+            assert base.outcome is not None
+            order = np.argsort(-base.outcome, kind="stable")
+            self.fixed = DrawnCohort(self.columns.take(order, axis=1), int(base.outcome.sum()))
+        risk = expit(base.linear)
+        self._rows = [_quantile_rows(base.weights * chance) for chance in (risk, 1 - risk)]
+
+    def draw(self, generator: np.random.Generator) -> DrawnCohort:
+        """A new cohort, with at least one case and one control."""
+        events = int(np.clip(generator.binomial(self.size, self.event_rate), 1, self.size - 1))
+        places = _random_bits(generator, self.size, np.uint16)
+        cases, controls = self._rows
+        rows = np.concatenate([cases.take(places[:events]), controls.take(places[events:])])
+        return DrawnCohort(self.columns.take(rows, axis=1), events)
+
+
+def _independent_columns(base: Base) -> Floats:
+    terms = base.linear[None] if base.terms is None else base.terms.T
+    terms = terms[np.ptp(terms, axis=1) > 0]
+    scaled = (terms - terms.mean(axis=1, keepdims=True)) / terms.std(axis=1, keepdims=True)
+    columns = np.vstack([np.ones(len(base.linear)), scaled])
+    return columns[estimable((columns @ columns.T)[None])[0]]
+
+
+def _quantile_rows(weights: Floats) -> Ints:
+    """Rows repeated in proportion to their weights, so that drawing one is a look-up."""
+    running = np.cumsum(weights)
+    return running.searchsorted((np.arange(_QUANTILES) + 0.5) * (running[-1] / _QUANTILES))
+
+
+def _random_bits(generator: np.random.Generator, count: int, kind: type[np.integer]) -> Ints:
+    """Uniform whole numbers, several from each 64-bit draw."""
+    words = -(-count * np.dtype(kind).itemsize // 8)
+    return generator.bit_generator.random_raw(words).view(kind)[:count]
+
+
+def draw_predictors(
+    added: NewPredictors, events: int, generator: np.random.Generator, out: Floats
+) -> None:
+    """Fill `out`, a row for each new predictor. The first `events` patients are the cases."""
+    if added.count == 0:
+        return
+    if added.prevalence is None:
+        generator.standard_normal(out=out, dtype=out.dtype)
+        own, common = np.sqrt(1 + added.correlation * np.array([-1, added.count - 1]))
+        out[:] = own * out + (common - own) * out.mean(axis=0)
+        out[:, :events] += np.log(added.odds_ratio)
+        return
+    draws = _random_bits(generator, out.size, np.uint32).reshape(out.shape)
+    pull = added.correlation / (1 - added.correlation)
+    for group, share in zip((slice(events), slice(events, None)), added.prevalences(), strict=True):
+        if not pull:
+            out[:, group] = draws[:, group] < round(share * 2**32)
+            continue
+        for earlier in range(added.count):  # Pólya's urn
+            chance = (share + pull * out[:earlier, group].sum(axis=0)) / (1 + pull * earlier)
+            out[earlier, group] = draws[earlier, group] < chance * 2**32
+
+
+class Augmented:
+    """A design of base columns that a batch shares, followed by each fit's own new predictors."""
+
+    def __init__(self, shared: Floats, own: Floats) -> None:
+        self.shared, self.own = shared, own  # (columns, patients), (fits, columns, patients)
+        self.size = shared.shape[1]
+        self._parts = Shared(shared.T), Stacked(own.mT)
+
+    @property
+    def matrices(self) -> Floats:
+        shared = np.broadcast_to(self.shared, (len(self.own), *self.shared.shape))
+        return np.concatenate([shared, self.own], axis=1).mT
+
+    def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
+        shared, own = self._parts
+        coefficients = coefficients.astype(self.own.dtype)
+        linear = shared.linear(coefficients[:, : shared.width], patients)
+        linear += own.linear(coefficients[:, shared.width :], patients)
+        return linear.astype(float, copy=False)
+
+    def cross(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
+        weights = weights.astype(self.own.dtype, copy=False)
+        return np.hstack([part.cross(weights, patients) for part in self._parts])
+
+    def gram(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
+        block = Augmented(self.shared[:, patients], self.own[..., patients])
+        return Stacked(block.matrices).gram(weights)
+
+    def take(self, resamples: Ints | Flags | slice) -> "Augmented":
+        return Augmented(self.shared, self.own[resamples])
 
 
 @dataclass(frozen=True)
@@ -44,8 +159,8 @@ class Simulated:
 
 
 @dataclass(frozen=True)
-class _Study:
-    source: Source
+class _Simulation:
+    sampler: CohortSampler
     scoring: Scoring
     seed: int
 
@@ -76,26 +191,26 @@ def simulate(
     Without `patients`, a development's own patients and outcomes serve in every repeat; its
     optimism is found in cohorts of the same size, drawn from its predictors and fitted risks.
     """
-    source = Source(base, patients)
+    sampler = CohortSampler(base, patients)
     plans = []
     for added in scenarios:
         intercept, slope, coefficient = limiting_fit(base, added)
-        start = np.r_[slope * source.coefficients, [coefficient] * added.count]
+        start = np.r_[slope * sampler.coefficients, [coefficient] * added.count]
         start[0] += intercept
-        needed = repeats if added.count or source.fixed is None else 1
+        needed = repeats if added.count or sampler.fixed is None else 1
         plans.append(_tasks(added, start, needed, False) + _tasks(added, start, resamples, True))
     tasks = [task for plan in plans for task in plan]
-    study = _Study(source, scoring, seed)
-    prefer = workers_for(source.size)
+    study = _Simulation(sampler, scoring, seed)
+    prefer = workers_for(sampler.size)
     answers = run_tasks(
         _run, study, tasks, label="Simulating", jobs=jobs, progress=progress, prefer=prefer
     )
     base_aucs: dict[tuple[bool, int], Floats] = {}
     for plan in plans:
-        apparent, optimism = Tally(), Tally()
+        apparent, optimism = RepeatTotals(), RepeatTotals()
         for values, task in zip(islice(answers, len(plan)), plan, strict=True):
             if "auc" in values:
-                alike = task.of_optimism or source.fixed is None
+                alike = task.of_optimism or sampler.fixed is None
                 key = task.of_optimism, task.repeats.start if alike else 0
                 values["delta_auc"] = values["auc"] - base_aucs.setdefault(key, values["auc"])
             (optimism if task.of_optimism else apparent).add(values)
@@ -110,7 +225,7 @@ def _tasks(added: NewPredictors, start: Floats, repeats: int, of_optimism: bool)
     return [_Task(added, start, range(repeats)[part], of_optimism) for part in parts]
 
 
-def _run(study: _Study, task: _Task) -> Values:
+def _run(study: _Simulation, task: _Task) -> Values:
     found, covariance = [], None
     for repeats, patients, design in _batches(study, task):
         likelihood, everyone = Bernoulli(patients.observed.value), np.ones((1, design.size))
@@ -132,21 +247,20 @@ def _run(study: _Study, task: _Task) -> Values:
     return {name: np.concatenate([values[name] for values in found]) for name in found[0]}
 
 
-def _batches(study: _Study, task: _Task) -> Iterator[tuple[range, Patients, Augmented]]:
+def _batches(study: _Simulation, task: _Task) -> Iterator[tuple[range, DrawnCohort, Augmented]]:
     """Repeats are fitted together where they share their patients, and singly otherwise."""
-    source, count = study.source, task.added.count
-    shared = None if task.of_optimism else source.fixed
-    for part in blocks(
-        len(task.repeats), source.size * (count + 10), _CELLS_A_BATCH * bool(shared)
-    ):
+    sampler, count = study.sampler, task.added.count
+    shared = None if task.of_optimism else sampler.fixed
+    most_elements = _ELEMENTS_A_BATCH if shared else 0
+    for part in blocks(len(task.repeats), sampler.size * (count + 10), most_elements):
         repeats = task.repeats[part]
-        patients = shared or source.draw(stream(study.seed, repeats[0], _COHORT))
+        patients = shared or sampler.draw(stream(study.seed, repeats[0], _COHORT))
         generators = [stream(study.seed, repeat, _PREDICTORS) for repeat in repeats]
         yield repeats, patients, _augmented(patients, task.added, generators)
 
 
 def _augmented(
-    patients: Patients, added: NewPredictors, generators: Sequence[np.random.Generator]
+    patients: DrawnCohort, added: NewPredictors, generators: Sequence[np.random.Generator]
 ) -> Augmented:
     own = np.empty((len(generators), added.count, patients.observed.size), patients.columns.dtype)
     for generator, predictors in zip(generators, own, strict=True):
@@ -162,7 +276,12 @@ def _covariance(likelihood: Bernoulli, design: Augmented, start: Floats) -> Floa
 
 
 def _optimism(
-    study: _Study, task: _Task, repeat: int, patients: Patients, design: Augmented, fitted: Floats
+    study: _Simulation,
+    task: _Task,
+    repeat: int,
+    patients: DrawnCohort,
+    design: Augmented,
+    fitted: Floats,
 ) -> Values:
     """How much better a fitted model does in its own cohort than in a new one.
 
@@ -171,13 +290,13 @@ def _optimism(
     noise. Subtracting it lets tens of cohorts do the work of thousands.
     """
 
-    def advantage(cohort: Patients, columns: Augmented) -> Values:
+    def advantage(cohort: DrawnCohort, columns: Augmented) -> Values:
         linear = np.vstack([columns.linear(model[None]) for model in (fitted, task.start)])
         scored = Scored(cohort.observed, Predictions(kind="binary", linear=linear))
         values = study.scoring.score(scored, cases_first=True)
         return {name: values[name][:1] - values[name][1:] for name in CORRECTED if name in values}
 
     generator = stream(study.seed, repeat, _NEW_COHORT)
-    others = study.source.draw(generator)
+    others = study.sampler.draw(generator)
     away = advantage(others, _augmented(others, task.added, [generator]))
     return {name: at_home - away[name] for name, at_home in advantage(patients, design).items()}

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from prognos.plan.papers.printed_tables import judged, printed
-from prognos.plan.populations.correlation_sweep import correlation_sweep
 from prognos.plan.populations.population import Population
-from prognos.plan.populations.transport import transport
+from prognos.plan.populations.transport import correlation_sweep, transport
 from prognos.results.result import Result
 
 EVENT_RATE, PATIENTS = 0.2, 100_000

@@ -28,7 +28,7 @@ def judged(table: pd.DataFrame, tolerance: object) -> pd.DataFrame:
     return rest.assign(difference=difference, verdict=verdict)
 
 
-def tally(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def agreement(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """For each judged table: how many values agree, are errata, or differ."""
     rows = []
     for name, table in tables.items():
@@ -46,7 +46,7 @@ def tally(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def as_groups(tables: dict[str, pd.DataFrame]) -> dict[str, Estimates]:
-    """Every printed and computed value, under its table and the cells that come before it."""
+    """Every printed and computed value, under its table and the columns that come before it."""
     groups = {}
     for name, table in tables.items():
         keys = table.columns[: list(table.columns).index("printed")]

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from prognos.errors import check_choice
 from prognos.parallel.workers import Progress
-from prognos.plan.papers.printed_tables import as_groups, tally
+from prognos.plan.papers.printed_tables import agreement, as_groups
 from prognos.plan.requests import check_simulation
 from prognos.results.result import Result
 
@@ -29,7 +29,7 @@ def reproduce(
     simulation = {"repeats": repeats, "seed": seed, "jobs": jobs, "progress": progress}
     module = import_module(f"{__package__}.{paper}")
     result, compared = module.reproduce(simulation if repeats else {})
-    result.tables = {"agreement": tally(compared)} | compared | result.tables
+    result.tables = {"agreement": agreement(compared)} | compared | result.tables
     result.groups |= as_groups(compared)
     result.facts |= {"paper": paper, "compared": list(compared), "summary_table": "agreement"}
     return result

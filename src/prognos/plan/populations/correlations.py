@@ -27,7 +27,9 @@ def correlation_matrix(option: str, correlation: Any, count: int) -> Floats:
         matrix = _square(option, [numbers(option, row) for row in as_list(option, rows)], count)
     if np.linalg.eigvalsh(matrix)[0] < NEARLY_SINGULAR:
         raise PrognosError(
-            f"{option} is not positive definite, so no population has it. {_first_conflict(matrix)}"
+            f"{option} is not positive definite, so no population has it.",
+            remedy=_first_conflict(matrix),
+            option=option,
         )
     return matrix
 
@@ -40,11 +42,12 @@ def _square(option: str, rows: list[Floats], count: int) -> Floats:
     if len(rows) != count or any(len(row) != count for row in rows):
         raise PrognosError(
             f"{option} must be one number for all pairs, a {count} by {count} matrix, or the "
-            f"{count * (count - 1) // 2} numbers above its diagonal, row by row."
+            f"{count * (count - 1) // 2} numbers above its diagonal, row by row.",
+            option=option,
         )
     matrix = np.array(rows)
     if not (np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)):
-        raise PrognosError(f"{option} must be symmetric, with ones on its diagonal.")
+        raise PrognosError(f"{option} must be symmetric, with ones on its diagonal.", option=option)
     return matrix
 
 

@@ -1,14 +1,20 @@
-"""The arithmetic of Kundu's two populations of normal predictors (Kundu 2017)."""
+"""The figures of Kundu's two populations of normal predictors, and of a sample (Kundu 2017)."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, log_expit, logit
 
 from prognos.numerics.arrays import Floats
-from prognos.plan.quadrature import intercept_for, normal_nodes
-from prognos.plan.weighted import Weighted
+from prognos.numerics.fitting.design import Shared
+from prognos.numerics.fitting.likelihoods import Bernoulli
+from prognos.numerics.fitting.solver import maximise
+from prognos.plan.weighted import Weighted, intercept_for, normal_nodes
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result
 
 SCORE_NODES = 1201
 
@@ -165,10 +171,10 @@ class NormalByClass:
         groups = self.cases, self.controls
         places = [(coefficients @ group.means, group.sd_of(coefficients) or 1) for group in groups]
         edges = np.sort(np.concatenate([mean + sd * nodes for mean, sd in places]))
-        middles = (edges[1:] + edges[:-1]) / 2
-        masses = [np.diff(edges) * np.exp(-(((middles - m) / sd) ** 2) / 2) for m, sd in places]
+        middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        masses = [widths * np.exp(-(((middles - mean) / sd) ** 2) / 2) for mean, sd in places]
         cases, controls = (mass / mass.sum() for mass in masses)
-        linear = intercept + coefficients.any() * middles
+        linear = intercept + (middles if coefficients.any() else np.zeros_like(middles))
         return Weighted(linear, self.event_rate * cases, (1 - self.event_rate) * controls)
 
     def draw(self, size: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
@@ -177,3 +183,120 @@ class NormalByClass:
         drawn = self.cases.draw(events, generator), self.controls.draw(size - events, generator)
         order = generator.permutation(size)
         return np.vstack(drawn)[order], (order < events).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Predictors, one row a person, and 0/1 outcomes."""
+
+    predictors: Floats
+    outcome: Floats
+
+    @property
+    def event_rate(self) -> float:
+        """The share with the event."""
+        return float(self.outcome.mean())
+
+    @property
+    def overall(self) -> Moments:
+        """Moments in everyone."""
+        return _moments(self.predictors)
+
+    @property
+    def cases(self) -> Moments:
+        """Moments among those with the event."""
+        return _moments(self.predictors[self.outcome == 1])
+
+    @property
+    def controls(self) -> Moments:
+        """Moments among those without it."""
+        return _moments(self.predictors[self.outcome == 0])
+
+    @property
+    def intercept(self) -> float:
+        """That of the fitted logistic model; NaN if the fit separates."""
+        return float(self.fit[0])
+
+    @property
+    def coefficients(self) -> Floats:
+        """Those of the fitted logistic model; NaN if the fit separates."""
+        return self.fit[1:]
+
+    @cached_property
+    def fit(self) -> Floats:
+        """The intercept and the coefficients."""
+        means, sds = self.predictors.mean(axis=0), self.predictors.std(axis=0)
+        ones = np.ones((1, len(self.outcome)))
+        design = Shared(np.column_stack([ones.T, (self.predictors - means) / sds]))
+        found = maximise(Bernoulli(self.outcome), design, ones, np.zeros((1, design.width)))
+        first, slopes = found.coefficients[0, 0], found.coefficients[0, 1:] / sds
+        return np.where(found.separated, np.nan, np.r_[first - slopes @ means, slopes])
+
+    def scored_by(self, intercept: float, coefficients: Floats) -> Weighted:
+        """The distribution of any model's linear predictor in cases and controls."""
+        linear = intercept + self.predictors @ coefficients
+        order = np.argsort(linear)
+        weights = np.full(len(order), 1 / len(order))
+        return Weighted.calibrated(linear[order], weights, self.outcome[order])
+
+
+def _moments(predictors: Floats) -> Moments:
+    return Moments(predictors.mean(axis=0), np.atleast_2d(np.cov(predictors.T)))
+
+
+People = NormalOverall | NormalByClass | Sample
+
+
+def own_scores(people: People) -> Weighted:
+    """The distribution of the linear predictor of the model fitted to these same people."""
+    return people.scored_by(people.intercept, people.coefficients)
+
+
+def own_figures(people: People) -> dict[str, float]:
+    """That model's AUC, and the SD of its linear predictor."""
+    return {
+        "auc": float(own_scores(people).value("auc")[0]),
+        "sd_linear_predictor": people.overall.sd_of(people.coefficients),
+    }
+
+
+def crude_odds_ratios(people: People) -> Floats:
+    """Per unit, from the logistic regression on each predictor alone: its calibration slope."""
+    means, sds = people.overall.means, people.overall.sds
+    slopes = [
+        people.scored_by(-mean / sd, picked / sd).value("calibration_slope")[0]
+        for mean, sd, picked in zip(means, sds, np.eye(len(sds)), strict=True)
+    ]
+    return np.exp(slopes / sds)
+
+
+def summary(people: People, names: tuple[str, ...], methods: list[str]) -> Result:
+    """Moments by class, odds ratios, and the model's AUC and linear predictor."""
+    groups = {"": people.overall, "case_": people.cases, "control_": people.controls}
+    predictors: dict[str, Any] = {}
+    first, second = np.triu_indices(len(names), 1)
+    correlations = {"first": np.array(names)[first], "second": np.array(names)[second]}
+    for prefix, moments in groups.items():
+        predictors |= {f"{prefix}mean": moments.means, f"{prefix}sd": moments.sds}
+        correlations[f"{prefix}correlation"] = moments.correlation[first, second]
+    predictors["crude_odds_ratio"] = crude_odds_ratios(people)
+    predictors["adjusted_odds_ratio"] = np.exp(people.coefficients)
+    figures = own_figures(people) | {"intercept": people.intercept, "event_rate": people.event_rate}
+    method = "one sample" if isinstance(people, Sample) else "exact"
+    return Result(
+        "population",
+        "A hypothetical population",
+        Estimates({name: Estimate(value, method=method) for name, value in figures.items()}),
+        groups={
+            name: Estimates(
+                {key: Estimate(values[place], method=method) for key, values in predictors.items()}
+            )
+            for place, name in enumerate(names)
+        },
+        tables={
+            "predictors": pd.DataFrame({"predictor": names} | predictors),
+            "correlations": pd.DataFrame(correlations),
+            "densities": own_scores(people).densities(),
+        },
+        methods=methods,
+    )

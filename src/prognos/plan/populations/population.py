@@ -11,11 +11,17 @@ from prognos.errors import PrognosError, check_count, listed
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.plan.populations.correlations import correlation_matrix
-from prognos.plan.populations.forms import Moments, NormalByClass, NormalOverall
-from prognos.plan.populations.sample import Sample
-from prognos.plan.populations.summary import crude_odds_ratios, own_figures, summary
+from prognos.plan.populations.forms import (
+    Moments,
+    NormalByClass,
+    NormalOverall,
+    Sample,
+    crude_odds_ratios,
+    own_figures,
+    summary,
+)
 from prognos.plan.requests import (
-    MOST_CELLS,
+    MOST_ELEMENTS,
     MOST_PATIENTS,
     as_list,
     check_event_rate,
@@ -194,13 +200,14 @@ class Population:
         if min(drawn.outcome.sum(), (1 - drawn.outcome).sum()) < 2 or np.isnan(drawn.intercept):
             raise PrognosError(
                 f"No model can be fitted to these {patients:,} people: the predictors separate "
-                "the outcome, or it hardly varies. Draw more patients."
+                "the outcome, or it hardly varies.",
+                remedy="Draw more patients.",
             )
         method = f"Figures are those of one sample of {patients:,} people (seed {seed})."
         return summary(drawn, self.names, [self.method, method])
 
     def _drawn(self, patients: int, seed: int) -> Sample:
-        check_count("patients", patients, 1, min(MOST_PATIENTS, MOST_CELLS // len(self.names)))
+        check_count("patients", patients, 1, min(MOST_PATIENTS, MOST_ELEMENTS // len(self.names)))
         check_count("seed", seed)
         return Sample(*self.form.draw(patients, stream(seed)))
 

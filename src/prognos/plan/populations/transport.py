@@ -1,7 +1,8 @@
-"""Each population's model in every other (Kundu 2017)."""
+"""Each population's model in every other, and under other correlations (Kundu 2017)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,10 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.numerics.fitting.design import blocks
 from prognos.parallel.workers import CELLS_PER_CHUNK, Progress, run_tasks, workers_for
+from prognos.plan.populations.correlations import lowest_common_correlation
+from prognos.plan.populations.forms import Sample, own_figures
 from prognos.plan.populations.population import Population
-from prognos.plan.populations.sample import Sample
-from prognos.plan.populations.summary import own_figures
-from prognos.plan.repeats import Tally, simulated_estimate
+from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import (
     DEFAULT_PATIENTS,
     as_list,
@@ -34,17 +35,19 @@ NAMES = ("auc", "calibration_in_the_large", "calibration_slope", "oe_ratio", "br
 MOST_POPULATIONS = 100
 _CONSTANT = "This model gives everyone the same risk."
 _NEVER = "It was undefined in every repeat."
+MOST_POINTS = 10_000
+_SWEPT = ("auc", "sd_linear_predictor")
 
 
 @dataclass(frozen=True)
-class _Study:
+class _Transport:
     populations: Sequence[Population]
     measures: Sequence[str]
     patients: int
     seed: int
 
 
-class _Pairs(Result):
+class _TransportResult(Result):
     """Its long table is that of the pairs."""
 
     def _long_table(self) -> pd.DataFrame:
@@ -69,20 +72,23 @@ def transport(
     `patients` and validated in new samples of that size, also from its own population.
     """
     check_simulation(repeats, patients, seed)
-    named = named_populations(populations)
+    named = _named(populations)
     _check_same_predictors(named)
     wanted = NAMES if measures is None else as_list("measures", measures)
     for name in wanted:
         check_choice("measures", name, NAMES)
-    study = _Study(list(named.values()), wanted, patients or DEFAULT_PATIENTS, seed)
-    own = {"population": list(named), "event_rate": [p.event_rate for p in study.populations]}
+    study = _Transport(list(named.values()), wanted, patients or DEFAULT_PATIENTS, seed)
+    own = {
+        "population": list(named),
+        "event_rate": [people.event_rate for people in study.populations],
+    }
     methods = list(dict.fromkeys(population.method for population in study.populations))
     facts: dict[str, Any] = {"measures": list(wanted)}
     notes: list[str] = []
     if repeats is None:
         columns = _exact(study)
         own["auc"] = [population.auc for population in study.populations]
-        own["sd_linear_predictor"] = [p.sd_linear_predictor for p in study.populations]
+        own["sd_linear_predictor"] = [people.sd_linear_predictor for people in study.populations]
         methods.append("Each model was validated in every population by numerical integration.")
     else:
         columns, fitted, notes = _simulated(study, repeats, jobs, progress)
@@ -97,7 +103,7 @@ def transport(
     table = table.assign(**{name: values.ravel() for name, values in columns.items()})
     undefined = table[list(wanted)].isna().any(axis=1)
     table["note"] = np.where(undefined, _NEVER if repeats else _CONSTANT, "")
-    return _Pairs(
+    return _TransportResult(
         "transport",
         "Each population's model in every other",
         groups=_groups(table, wanted),
@@ -108,7 +114,7 @@ def transport(
     )
 
 
-def named_populations(populations: object) -> dict[str, Population]:
+def _named(populations: object) -> dict[str, Population]:
     """Populations by name, checked."""
     if not isinstance(populations, Mapping) or not all(
         isinstance(population, Population) for population in populations.values()
@@ -131,7 +137,7 @@ def _check_same_predictors(populations: dict[str, Population]) -> None:
             )
 
 
-def _exact(study: _Study) -> dict[str, Floats]:
+def _exact(study: _Transport) -> dict[str, Floats]:
     """Arrays with a row for each population validated in, and a column for each model."""
     batches = [
         Weighted.stack([target.scored_by(source) for source in study.populations])
@@ -141,17 +147,17 @@ def _exact(study: _Study) -> dict[str, Floats]:
 
 
 def _simulated(
-    study: _Study, repeats: int, jobs: int | None, progress: Progress | bool | None
+    study: _Transport, repeats: int, jobs: int | None, progress: Progress | bool | None
 ) -> tuple[dict[str, Floats], dict[str, Any], list[str]]:
     for population in study.populations:
         check_events(study.patients, population.event_rate, len(population.names))
-    tally = Tally(kept=max(100, CELLS_PER_CHUNK // len(study.populations) ** 2))
+    totals = RepeatTotals(kept=max(100, CELLS_PER_CHUNK // len(study.populations) ** 2))
     tasks, prefer = range(repeats), workers_for(study.patients)
     for values in run_tasks(
         _repeat, study, tasks, label="Simulating", jobs=jobs, progress=progress, prefer=prefer
     ):
-        tally.add({name: array[None] for name, array in values.items()})
-    found = tally.summaries()
+        totals.add({name: array[None] for name, array in values.items()})
+    found = totals.summaries()
     columns = {
         key: part for name in study.measures for key, part in found[name].columns(name).items()
     }
@@ -165,7 +171,7 @@ def _simulated(
     return columns, own, notes
 
 
-def _repeat(study: _Study, repeat: int) -> dict[str, Floats]:
+def _repeat(study: _Transport, repeat: int) -> dict[str, Floats]:
     """Rows for the populations validated in. A model that separated has no figures."""
     fits, own = [], []
     for number in range(len(study.populations)):
@@ -176,13 +182,13 @@ def _repeat(study: _Study, repeat: int) -> dict[str, Floats]:
     for number in range(len(study.populations)):
         sample = _sample(study, repeat, number, 1)
         parts = blocks(len(models), study.patients, CELLS_PER_CHUNK)
-        found = np.hstack([_score(sample, models[some], study.measures) for some in parts])
+        found = np.hstack([_score(sample, models[part], study.measures) for part in parts])
         scores.append(np.where(np.isnan(models[:, 0]), np.nan, found))
     by_measure = dict(zip(study.measures, np.stack(scores, axis=1), strict=True))
     return by_measure | dict(zip(("own_auc", "own_sd"), np.array(own).T, strict=True))
 
 
-def _sample(study: _Study, repeat: int, population: int, purpose: int) -> Sample:
+def _sample(study: _Transport, repeat: int, population: int, purpose: int) -> Sample:
     generator = stream(study.seed, repeat, population, purpose)
     return Sample(*study.populations[population].form.draw(study.patients, generator))
 
@@ -206,3 +212,61 @@ def _groups(table: pd.DataFrame, measures: Sequence[str]) -> dict[str, Estimates
         )
         for row in table.to_dict("records")
     }
+
+
+def correlation_sweep(
+    populations: Population | Mapping[str, Population],
+    *,
+    correlations: Any = None,
+    control_correlations: Any = None,
+) -> Result:
+    """The exact AUC and SD of the linear predictor as all pairs of predictors change correlation.
+
+    By default correlations run in steps of 0.05 over what is feasible, from −0.9 to 0.9 at most.
+    With `control_correlations`, populations from classes hold their controls at each of those
+    while the cases' correlation varies. See `result.table("sweep")`.
+    """
+    single = isinstance(populations, Population)
+    named = _named({"population": populations} if single else populations)
+    fixed = [None]
+    if control_correlations is not None:
+        fixed = as_list("control_correlations", control_correlations)
+    axes = {name: _correlations(population, correlations) for name, population in named.items()}
+    check_count("The number of points", len(fixed) * sum(map(len, axes.values())), 1, MOST_POINTS)
+    rows, groups = [], {}
+    for name, population in named.items():
+        for in_controls, correlation in product(fixed, axes[name]):
+            changed = population.with_correlation(correlation, in_controls)
+            values = {measure: getattr(changed, measure) for measure in _SWEPT}
+            place = {"population": name, "correlation": float(correlation)}
+            label = f"{name}, correlation {correlation:g}"
+            if in_controls is not None:
+                place["control_correlation"] = float(in_controls)
+                label += f" in cases and {in_controls:g} in controls"
+            rows.append(place | values)
+            groups[label] = Estimates(
+                (key, Estimate(values[key], method="exact")) for key in values
+            )
+    return Result(
+        "correlation_sweep",
+        "AUC against the correlation between predictors",
+        groups=groups,
+        tables={"sweep": pd.DataFrame(rows)},
+        methods=list(dict.fromkeys(population.method for population in named.values())),
+        facts={"summary_table": "sweep"},
+    )
+
+
+def _correlations(population: Population, given: Any) -> list[Any]:
+    count = len(population.names)
+    if count < 2:
+        raise PrognosError(
+            "A sweep over correlation needs at least two predictors.", remedy="Add one."
+        )
+    if given is not None:
+        values = as_list("correlations", given)
+        if any(np.iterable(value) for value in values):
+            raise PrognosError("correlations must be single numbers, each used for all pairs.")
+        return values
+    steps = np.arange(-18, 19) / 20
+    return steps[steps > lowest_common_correlation(count) + 1e-9].tolist()
