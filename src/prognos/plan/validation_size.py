@@ -238,7 +238,7 @@ def _standardised_error(scored: Scored, benefit: Estimate) -> float:
     treated = scored.predictions.categories(np.array([threshold]))[0]
     event = scored.observed.value
     terms = treated * (event - threshold) / (1 - threshold) - benefit.value / rate * event
-    return float(np.linalg.norm(scored.influence(terms)) / rate)
+    return scored.observed.standard_error(scored.influence(terms)) / rate
 
 
 def _simulated_cohort(
