@@ -190,7 +190,8 @@ class _Fits:
 def _fit(design: Floats, observed: Floats, sizes: Floats, *, logistic: bool) -> _Fits:
     """The exchangeable estimating equations of the patients, solved from their groups' risks."""
     trials, clusters, periods = observed.shape
-    coefficients, correlation = np.zeros((trials, periods + 1)), np.zeros((trials, 1, 1))
+    coefficients = np.zeros((trials, periods + 1))
+    correlation: Floats = np.zeros((trials, 1, 1))
     if logistic:
         coefficients[:, :-1] = logit(observed.mean(axis=(1, 2)))[:, None]
     for step in range(_STEPS):

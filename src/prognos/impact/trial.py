@@ -15,6 +15,7 @@ from prognos.expressions.formula import Formula
 from prognos.impact.checks import few_clusters_note, two_valued
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.estimating_equations import cluster_sums
+from prognos.numerics.fitting.solver import estimable
 
 MOST_PERIODS = 200
 ADVISED_CLUSTERS_IN_WEDGE = 8
@@ -247,13 +248,7 @@ def make_trial(cohort: Cohort, layout: Layout, formula: Formula | None) -> tuple
 
 def independent_columns(design: Floats) -> Flags:
     """Which columns are not combinations of those before them."""
-    left = design.T @ design
-    whole, usable = left.diagonal().copy(), np.zeros(design.shape[1], dtype=bool)
-    for column in range(len(usable)):
-        if left[column, column] > 1e-10 * whole[column]:
-            usable[column] = True
-            left -= np.outer(left[column], left[column]) / left[column, column]
-    return usable
+    return estimable((design.T @ design)[None])[0]
 
 
 def _check_identified(design: Floats, names: list[str]) -> None:
