@@ -1,0 +1,240 @@
+"""How a verb is declared: a frozen dataclass whose fields are annotated with an `Option`.
+
+The Python signature and docstring, the study key, the flag and the JSON schema all follow from it.
+"""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from functools import cache, wraps
+from numbers import Real
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    overload,
+)
+
+from prognos.errors import PrognosError, Setting, check_choice, check_count, check_text
+
+# A study names the first six, and checks that they exist. It builds the others from several keys.
+Target = Literal[
+    "column", "file", "data", "result", "formula", "model",
+    "model_or_risk", "outcome", "recipe", "validation", "missing",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Option:
+    """What an argument means and accepts. For a list or mapping, this holds for each value."""
+
+    help: str  # without the default or the choices, which are added to it
+    _: KW_ONLY
+    choices: Collection[object] = ()  # beside limits: values that are accepted outside them
+    least: float | None = None
+    most: float | None = None
+    above: float | None = None
+    below: float | None = None
+    noun: str = "a number"  # what a refusal says that it must be, such as "risks"
+    points_at: Target | None = None
+    key: str = ""  # the name in a study file and of the flag, where that differs
+    key_type: Any = None  # what a study file may hold, where Python takes more
+    python_only: bool = False
+
+    @property
+    def limits(self) -> str:
+        """Such as "of at least 0 and below 1", or nothing."""
+        words = {"of at least": self.least, "above": self.above}
+        words |= {"at most": self.most, "below": self.below}
+        stated = (f"{word} {limit:,g}" for word, limit in words.items() if limit is not None)
+        return " and ".join(stated)
+
+    def admits(self, number: Any) -> bool:
+        """Whether a number is finite and within the limits."""
+        return bool(
+            abs(number) < 1e300
+            and (self.least is None or number >= self.least)
+            and (self.most is None or number <= self.most)
+            and (self.above is None or number > self.above)
+            and (self.below is None or number < self.below)
+        )
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One field of a declaration."""
+
+    name: str
+    type: Any
+    default: Any  # inspect.Parameter.empty if it is required
+    kind: Any  # as in inspect.Parameter
+    option: Option
+
+    @property
+    def key(self) -> str:
+        """Its name in a study file."""
+        return self.option.key or self.name
+
+    @property
+    def is_required(self) -> bool:
+        """Whether it has no default."""
+        return self.default is inspect.Parameter.empty
+
+    @property
+    def choices(self) -> tuple[object, ...]:
+        """Those of the option, or else those of a `Literal` type."""
+        kinds = alternatives(self.type)
+        if self.option.choices or any(get_origin(kind) is not Literal for kind in kinds):
+            return tuple(self.option.choices)
+        return tuple(choice for kind in kinds for choice in get_args(kind))
+
+    def check(self, value: Any, name: str = "") -> None:
+        """Refuse a value outside the choices or limits. `name` is what the refusal calls it."""
+        kinds, name, option = alternatives(self.type), name or self.name, self.option
+        if value is None and (self.default is None or type(None) in get_args(self.type)):
+            return
+        takes_several = any(kind is Any or get_origin(kind) not in _SINGLE for kind in kinds)
+        values: Iterable[Any] = [value]
+        if takes_several and isinstance(value, Collection) and not isinstance(value, str):
+            values = value.values() if isinstance(value, Mapping) else value
+            values = values if getattr(value, "ndim", 1) else []  # an array of no dimensions
+        if option.limits:
+            for number in values:
+                if not (isinstance(number, Real) and number in option.choices):
+                    _check_limits(name, number, option, kinds, takes_several)
+        elif choices := (False, True) if kinds == [bool] else self.choices:
+            for choice in values:
+                check_choice(name, choice, choices)
+        elif kinds == [str] and option.points_at == "column":
+            check_text(name, value, "the name of one column")
+
+
+_SINGLE = (None, Literal)  # the origins of types that hold one value
+
+
+def _check_limits(name: str, value: Any, option: Option, kinds: list[Any], several: bool) -> None:
+    if kinds == [int]:
+        most = None if option.most is None else int(option.most)
+        check_count(name, value, int(option.least or 0), most)
+        return
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    # Among several, whatever is no number is left to the verb, which knows what else it takes.
+    if option.admits(value) if is_number else several:
+        return
+    is_percentage = is_number and 1 in (option.below, option.most) and 1 <= value < 100
+    shown = f"{value:g}" if is_number and abs(value) < 1e300 else repr(value)
+    raise PrognosError(
+        (Setting(name), f" must be {option.noun} {option.limits}, not {shown}."),
+        remedy=f"For {value:g}%, write {value / 100:g}." if is_percentage else "",
+        option=name,
+    )
+
+
+def alternatives(annotation: Any) -> list[Any]:
+    """The types that an annotation accepts, without None and without further annotations."""
+    if get_origin(annotation) is Annotated:
+        return alternatives(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for member in get_args(annotation) for kind in alternatives(member)]
+    return [] if annotation is type(None) else [annotation]
+
+
+def default_in_words(default: object) -> str:
+    """The sentence that ends a help text, unless the default is to go without."""
+    if default is inspect.Parameter.empty or default in (None, (), "", "default"):
+        return ""
+    if isinstance(default, bool):
+        return " On by default." if default else ""
+    values = default if isinstance(default, tuple | list) else [default]
+    return f" The default is {' '.join(map(str, values))}."
+
+
+@cache
+def arguments_of(declaration: Any) -> tuple[Argument, ...]:
+    """Positional arguments, then a declaration's own options, then those that it inherits."""
+    depth = {
+        name: number
+        for number, base in enumerate(declaration.__mro__)
+        for name in inspect.get_annotations(base)
+    }
+    gathers, parameter = getattr(declaration, "GATHERS", ""), inspect.Parameter
+    gathering = {"*": parameter.VAR_POSITIONAL, "**": parameter.VAR_KEYWORD}
+    arguments = []
+    for field in fields(declaration):
+        kind = parameter.KEYWORD_ONLY if field.kw_only else parameter.POSITIONAL_OR_KEYWORD
+        default = parameter.empty if field.default is MISSING else field.default
+        annotation, *_, option = get_args(field.type)
+        kinds = gathering.get(gathers.removesuffix(field.name), kind)
+        arguments.append(Argument(field.name, annotation, default, kinds, option))
+    return tuple(sorted(arguments, key=lambda argument: (argument.kind, depth[argument.name])))
+
+
+class Gathering(Protocol):
+    """A declaration with a field for any number of arguments: "*rivals" or "**options"."""
+
+    GATHERS: ClassVar[str]
+
+
+Parameters = ParamSpec("Parameters")
+Call = TypeVar("Call")
+Returned = TypeVar("Returned")
+GatheringCall = TypeVar("GatheringCall", bound=Gathering)
+
+
+@overload
+def verb(
+    declaration: type[GatheringCall],
+) -> Callable[[Callable[[GatheringCall], Returned]], Callable[..., Returned]]: ...
+@overload
+def verb(
+    declaration: Callable[Parameters, Call],
+) -> Callable[[Callable[[Call], Returned]], Callable[Parameters, Returned]]: ...
+def verb(declaration: Any) -> Any:
+    """Make a public function of one that takes the declared arguments, checked, as one object."""
+    arguments = {argument.name: argument for argument in arguments_of(declaration)}
+    signature = inspect.Signature(
+        [
+            inspect.Parameter(name, argument.kind, default=argument.default)
+            for name, argument in arguments.items()
+        ]
+    )
+
+    def decorate(body: Callable[[Any], Any]) -> Any:
+        @wraps(body, assigned=("__module__", "__name__", "__qualname__"))
+        def public(*positional: Any, **keywords: Any) -> Any:
+            try:
+                bound = signature.bind(*positional, **keywords)
+            except TypeError as error:
+                raise TypeError(f"{body.__name__}() {error}") from None
+            for name, value in bound.arguments.items():
+                arguments[name].check(value)
+            bound.apply_defaults()
+            return body(declaration(**bound.arguments))
+
+        public.__doc__ = _docstring(declaration)
+        vars(public).update(__signature__=signature, declaration=declaration)
+        return public
+
+    return decorate
+
+
+def _docstring(declaration: Any) -> str:
+    """The declaration's own text, with its arguments described before the example."""
+    text, heading, example = (inspect.getdoc(declaration) or "").partition("Example:")
+    lines = []
+    for argument in arguments_of(declaration):
+        described = " ".join(argument.option.help.split())
+        if argument.choices and not argument.option.limits:
+            described += f" Choices: {', '.join(map(repr, argument.choices))}."
+        line = f"{argument.name}: {described}{default_in_words(argument.default)}"
+        lines.append(textwrap.fill(line, 96, initial_indent=" " * 4, subsequent_indent=" " * 8))
+    return "\n".join([text.rstrip(), "", "Args:", *lines, "", heading + example]).rstrip()

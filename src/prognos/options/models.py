@@ -1,0 +1,221 @@
+"""The verbs that develop, update, validate and compare models."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, ClassVar
+
+from prognos.options.declaration import Option
+from prognos.options.shared import (
+    MOST_RESAMPLES,
+    DataOption,
+    Evaluation,
+    EventRateOption,
+    ModelOrRiskOption,
+    OutcomeOption,
+    PercentOption,
+    RecipeOption,
+    SamplingOption,
+    TimeTransform,
+    ValidationOption,
+)
+
+SETTINGS = ("development", "temporal", "geographical", "independent", "external")
+UPDATING_METHODS = ("intercept", "recalibrate", "refit", "extend", "closed_test")
+COMPARISON_RESAMPLES = 1000
+
+InteractionsOption = Annotated[
+    Any,
+    Option(
+        "Pairs of predictors whose interaction is tested but not added, such as age:sex.",
+        points_at="formula",
+        key_type=list[str],
+    ),
+]
+TimeTransformOption = Annotated[
+    TimeTransform | None,
+    Option("The scale of time in the test of proportional hazards: km (Kaplan-Meier) if not said."),
+]
+
+
+@dataclass(frozen=True)
+class Develop(Evaluation):
+    """Fit a model, and correct its performance for optimism by repeating every step.
+
+    The recipe is fitted to all patients, and then again in each resample, selection and tuning
+    included. `result.model` is the model, `result[measure]` estimates its performance in new
+    patients from the same population, and `result.apparent[measure]` is its performance in the
+    patients that it was fitted to.
+
+    Example:
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> recipe = pg.Cox("age + log(nodes) + grade")
+        >>> result = pg.develop(
+        ...     pg.datasets.gbsg(), outcome, recipe, validation=pg.Bootstrap(50), measures=["auc"]
+        ... )
+        >>> print(f"{result.apparent['auc'].value:.3f} {result['auc'].value:.3f}")
+        0.658 0.654
+    """
+
+    data: DataOption
+    outcome: OutcomeOption
+    recipe: RecipeOption
+    _: KW_ONLY
+    validation: ValidationOption = "default"
+    interactions: InteractionsOption = None
+    time_transform: TimeTransformOption = None
+    sampling: SamplingOption = "cohort"
+    event_rate: EventRateOption = None
+
+
+@dataclass(frozen=True)
+class Update(Evaluation):
+    """Update a model in new patients, and correct its performance for optimism.
+
+    The result is as that of `develop`. `result.model` records its parent, and
+    `result[measure, "original"]` is the parent's performance in the same patients.
+
+    Example:
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> model = pg.Equation.cox("0.5 * log(nodes)", baseline_survival={5: 0.7}, centre=0)
+        >>> result = pg.update(
+        ...     pg.datasets.gbsg(), outcome, model, validation=None, measures=["oe_ratio"]
+        ... )
+        >>> print(f"{result['oe_ratio', 'original'].value:.2f} {result['oe_ratio'].value:.2f}")
+        1.05 0.99
+    """
+
+    data: DataOption
+    outcome: OutcomeOption
+    model: ModelOrRiskOption
+    _: KW_ONLY
+    method: Annotated[
+        str | None,
+        Option(
+            """What to estimate again: the intercept (or baseline); that and one factor on all
+            coefficients (recalibrate); each coefficient (refit); or a recalibration with added
+            predictors (extend). closed_test takes the simplest of them that the fullest does not
+            beat. Unless you say, it is recalibrate, or extend if predictors are added.""",
+            choices=UPDATING_METHODS,
+        ),
+    ] = None
+    add: Annotated[
+        str | None,
+        Option(
+            'Predictors to add by extend, refit or closed_test, such as "log(crp) + smoker".',
+            points_at="formula",
+        ),
+    ] = None
+    shrink: Annotated[
+        bool, Option("Shrink re-estimated or added coefficients towards the recalibrated model.")
+    ] = False
+    alpha: Annotated[float, Option("The level of the closed test.", above=0, below=1)] = 0.05
+    validation: ValidationOption = "default"
+    interactions: InteractionsOption = None
+    time_transform: TimeTransformOption = None
+    percent: PercentOption = False
+
+
+@dataclass(frozen=True)
+class Validate(Evaluation):
+    """Measure a model's discrimination, calibration and net benefit in a table of patients.
+
+    The model is never refitted, and is scored at the outcome's horizon. Censoring is taken to be
+    independent of risk.
+
+    Example:
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> model = pg.Equation.cox("0.5 * log(nodes)", baseline_survival={5: 0.7}, centre=0)
+        >>> result = pg.validate(pg.datasets.gbsg(), outcome, model, measures=["auc", "oe_ratio"])
+        >>> print(f"{result['auc'].value:.2f} {result['oe_ratio'].value:.2f}")
+        0.66 1.05
+    """
+
+    data: DataOption
+    outcome: OutcomeOption
+    model: ModelOrRiskOption
+    _: KW_ONLY
+    setting: Annotated[
+        str | None,
+        Option(
+            """How these patients relate to those that the model was developed in. A model's own
+            development data are recognised, whatever this says.""",
+            choices=SETTINGS,
+        ),
+    ] = None
+    by: Annotated[
+        str | None,
+        Option("Also give performance within each level of this column.", points_at="column"),
+    ] = None
+    development_data: Annotated[
+        Any,
+        Option(
+            "The table that the model was developed in, to measure how far these patients differ.",
+            points_at="data",
+        ),
+    ] = None
+    sampling: SamplingOption = "cohort"
+    event_rate: EventRateOption = None
+    percent: PercentOption = False
+    resamples: Annotated[
+        int,
+        Option(
+            "Bootstrap resamples for the intervals that need them; 0 skips those.",
+            least=0,
+            most=MOST_RESAMPLES,
+        ),
+    ] = 500
+
+
+@dataclass(frozen=True)
+class Compare(Evaluation):
+    """Compare models, columns of risks or formulas in the same patients, each with the first.
+
+    Every difference is rival minus reference. `result[measure]` is the difference for one rival,
+    and `result[measure, name]` that for one of several, or a model's own measure. Recipes are
+    fitted here, and their differences are corrected for optimism.
+
+    Example:
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> old, new = pg.Cox("log(nodes)"), pg.Cox("log(nodes) + log(pgr + 1)")
+        >>> result = pg.compare(
+        ...     pg.datasets.gbsg(), outcome, old, new, resamples=50, measures=["delta_auc"]
+        ... )
+        >>> print(f"{result['delta_auc'].value:.2f}")
+        0.04
+    """
+
+    GATHERS: ClassVar[str] = "*rivals"
+
+    data: DataOption
+    outcome: OutcomeOption
+    reference: Annotated[
+        Any, Option("A model, a column of predicted risks, or a recipe.", python_only=True)
+    ]
+    rivals: Annotated[
+        tuple[Any, ...],
+        Option("One or more to set against it: all recipes, or none.", python_only=True),
+    ]
+    _: KW_ONLY
+    names: Annotated[Sequence[str] | None, Option("What to call them, in the same order.")] = None
+    validation: ValidationOption = "default"
+    recalibrate: Annotated[
+        bool, Option("First fit each model's intercept and slope to these patients.")
+    ] = False
+    interval: Annotated[
+        str,
+        Option(
+            "For models: the estimate ± 1.96 standard errors, or bootstrap percentiles.",
+            choices=("normal", "percentile"),
+        ),
+    ] = "normal"
+    percent: PercentOption = False
+    resamples: Annotated[
+        int | None,
+        Option(
+            f"""Bootstrap resamples: for the optimism of fitted formulas, or for the intervals of
+            models. Those are analytic unless you ask, except that recalibration and percentiles
+            take {COMPARISON_RESAMPLES:,}. NRI and IDI for time to event need resamples.""",
+            least=0,
+            most=MOST_RESAMPLES,
+        ),
+    ] = None  # type: ignore[assignment]
