@@ -51,9 +51,9 @@ def built(text, link=LINKS[0], data=DATA, coefficients=None, outcome=None):
     else:
         values = np.cos(np.arange(len(basis.columns))) / 17
         part = Part.of(basis.terms, values, -1 / 3, 0.1, np.eye(len(values)))
-    parts = [part, part.rescaled(0.5)] if isinstance(link, links.CauseSpecific) else [part]
+    parts = [part, part.rescaled(0.5)] if len(link.linear_predictors) > 1 else [part]
     equation = pg.Equation.developed(cohort, formula, parts, link)
-    return equation.at(5) if isinstance(link, links.TimedLink) and not coefficients else equation
+    return equation.at(5) if link.takes_horizon and not coefficients else equation
 
 
 @pytest.mark.parametrize("name", ["logistic_rcs5", "logistic_interaction"])

@@ -7,13 +7,12 @@ The patients are invented.
 import json
 import re
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import prognos as pg
 from prognos.models.digest import model_digest
-from prognos.models.links import LikelihoodRatio, Link
+from prognos.models.links import LINKS
 from prognos.study.file import load_study
 
 STORED = Path(__file__).with_name("version_1")
@@ -34,7 +33,7 @@ def stored_model(name):
 def test_a_stored_model_predicts_as_it_did(name, patients):
     model, stored = stored_model(name), PREDICTED[name]
     assert model_digest(model) == stored["digest"]  # or sites on two releases could not be pooled
-    if isinstance(model.link, LikelihoodRatio):
+    if not model.link.gives_risk:
         model = model.with_event_rate(0.1)
     size = len(stored["predictions"]["outside_range"])
     table = model.predict_table(patients.head(size), missing=stored["missing"])
@@ -43,7 +42,7 @@ def test_a_stored_model_predicts_as_it_did(name, patients):
 
 
 def test_every_link_has_a_stored_model():
-    assert {type(stored_model(name).link) for name in PREDICTED} == set(get_args(Link))
+    assert {stored_model(name).link.name for name in PREDICTED} == set(LINKS)
 
 
 def test_a_stored_model_still_recognises_its_development_data(patients):

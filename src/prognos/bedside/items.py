@@ -14,7 +14,6 @@ from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import to_text
 from prognos.expressions.tree import Call, Name, Node, Number, names
-from prognos.models import links
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.inputs import Input
@@ -51,12 +50,6 @@ class Item:
             ) from error
 
 
-def direction(link: links.Link) -> float:
-    """1 if a higher linear predictor means a higher risk, otherwise -1."""
-    is_time = isinstance(link, links.WeibullTime) and link.form == "time"
-    return -1.0 if is_time or isinstance(link, links.GaussianTime) else 1.0
-
-
 def grouped(coefficients: Sequence[Coefficient]) -> dict[tuple[str, ...], list[int]]:
     """The places of the coefficients, by the largest sets of columns that are read together."""
     read = [names(one.node) for one in coefficients]
@@ -72,7 +65,7 @@ def grouped(coefficients: Sequence[Coefficient]) -> dict[tuple[str, ...], list[i
 def items_of(model: Equation, chart: str, ranges: Any = None, flags: Any = None) -> list[Item]:
     """The model's items, or the reason why it cannot be made into such a `chart`."""
     _check_additive(model, chart)
-    fields, sign = _declared(fields_of(model), ranges, flags), direction(model.link)
+    fields, sign = _declared(fields_of(model), ranges, flags), model.link.direction
     signed = model.parts[0].rescaled(sign).coefficients
     items = []
     for columns, places in grouped(signed).items():
@@ -108,9 +101,9 @@ def _check_known(option: str, name: str, known: Sequence[str]) -> None:
 
 def _check_additive(model: Equation, chart: str) -> None:
     reason = ""
-    if isinstance(model.link, links.CauseSpecific):
+    if len(model.parts) > 1:
         reason = "A cause-specific model has two linear predictors (a FineGray model has one)"
-    elif isinstance(model.link, links.DirectRisk):
+    elif model.link.is_risk_itself:
         reason = "A tree, or any model that gives its risk directly, is not a sum of effects"
     elif not model.predictors:
         reason = "This model has no predictors"

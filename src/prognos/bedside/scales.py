@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from prognos.bedside.items import Item, direction, items_of
+from prognos.bedside.items import Item, items_of
 from prognos.bedside.predictors import Predictor, bands_at
 from prognos.errors import PrognosError
 from prognos.expressions.limits import check_limit
@@ -59,7 +59,7 @@ def nomogram_of(model: Equation, ranges: Any = None, flags: Any = None) -> Nomog
     ]
     check_limit(len(scales), _MOST_SCALES, "The nomogram", "scales", "Export a calculator.")
     totals = np.linspace(0, sum(spans) / unit, 10 * _GRID)
-    linear = model.parts[0].intercept + direction(model.link) * (sum(lows) + unit * totals)
+    linear = model.parts[0].intercept + model.link.direction * (sum(lows) + unit * totals)
     with np.errstate(over="ignore", divide="ignore"):
         return Nomogram(scales, totals, model.link.score([linear], model.time_for(None))[0])
 

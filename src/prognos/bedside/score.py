@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.bedside.chart import node_of, rows_of, states_of
-from prognos.bedside.items import Item, direction
+from prognos.bedside.items import Item
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.expressions.limits import check_limit
@@ -106,7 +106,7 @@ class Score:
         line is fitted to the patients by least squares. Without patients whose totals differ, it
         joins the lowest and the highest total. Outcomes play no part.
         """
-        part, sign = self.model.parts[0], direction(self.model.link)
+        part, sign = self.model.parts[0], self.model.link.direction
         if totals is not None and len(totals) >= _FEWEST_PATIENTS and np.ptp(totals):
             linear, apart = part.linear(columns), totals - totals.mean()
             slope = float(apart @ linear / (apart @ apart))
@@ -151,7 +151,7 @@ class Score:
 
     def largest_error(self) -> float:
         """How far the score's linear predictor can be from the model's, within the ranges."""
-        sign = direction(self.model.link)
+        sign = self.model.link.direction
         lowest = highest = sign * (self.intercept - self.model.parts[0].intercept)
         for item, points in zip(self.items, self.points, strict=True):
             values, scored = [], sign * self.slope * points

@@ -5,7 +5,6 @@ from hashlib import blake2b
 
 from prognos.expressions.text import to_text
 from prognos.models.equation import Equation
-from prognos.models.links import DirectRisk
 from prognos.models.model import Model
 from prognos.models.records import to_plain
 
@@ -24,7 +23,7 @@ def model_digest(model: Model) -> str:
             for part in model.parts
         ]
         content = [parts, model.link.name, to_plain(model.link), horizon]
-        if isinstance(model.link, DirectRisk):
+        if model.link.is_risk_itself:
             content += map(to_text, model.nodes)
     else:
         content = [model.predictors, to_plain(model.provenance), horizon]

@@ -29,15 +29,7 @@ from prognos.models.inputs import (
     count_outside_range,
     describe_inputs,
 )
-from prognos.models.links import (
-    CauseSpecific,
-    LikelihoodRatio,
-    Link,
-    Logit,
-    ProportionalHazards,
-    TimedLink,
-    on_scale_of,
-)
+from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -65,13 +57,13 @@ class Equation:
     provenance: Provenance = field(default_factory=Provenance)
 
     def __post_init__(self) -> None:
-        needed = 2 if isinstance(self.link, CauseSpecific) else 1
+        needed = len(self.link.linear_predictors)
         if len(self.parts) != needed:
             raise PrognosError(f"A {self.link.name} model has {needed} linear predictor(s).")
         if self.horizon is not None:
             check_between("horizon", self.horizon, 0, np.inf)
-            if isinstance(self.link, ProportionalHazards):
-                self.link.baseline(self.horizon)  # refuses a horizon that has none
+            if self.link.takes_horizon:  # writing the risk refuses a horizon that has no baseline
+                self.link.risk(self.link.linear_predictors, self.horizon)
         if self.classes and not self.classes.points and self.kind != "continuous":
             for cut in self.classes.cuts:
                 check_between("A cut between risk classes (a risk, not a percentage)", cut)
@@ -187,7 +179,7 @@ class Equation:
         if horizon is not None:
             check_between("horizon", horizon, 0, np.inf)
         time = self.horizon if horizon is None else float(horizon)
-        if isinstance(self.link, TimedLink):
+        if self.link.takes_horizon:
             if time is None:
                 raise PrognosError(
                     f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
@@ -228,7 +220,7 @@ class Equation:
         """The same model with another default horizon."""
         if horizon is None:
             return self
-        if self.horizon is None and not isinstance(self.link, TimedLink):
+        if self.horizon is None and not self.link.takes_horizon:
             raise PrognosError(
                 f"A {self.link.name} model takes no horizon.", remedy="Leave it out."
             )
@@ -252,7 +244,7 @@ class Equation:
 
     def with_event_rate(self, rate: float) -> "Equation":
         """A case-control sample's model, for a population in which the event has this risk."""
-        if not isinstance(self.link, LikelihoodRatio):
+        if self.link.gives_risk:
             raise PrognosError(
                 "This model already gives risks.",
                 remedy="To suit it to other patients, use update.",

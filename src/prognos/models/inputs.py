@@ -1,6 +1,6 @@
 """A model's inputs: their type, unit, levels and range, and the checks that follow from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -23,7 +23,6 @@ from prognos.expressions.evaluate import Rows, level_key, level_number, numbers_
 from prognos.expressions.formula import Formula
 from prognos.expressions.text import label, number_text, to_text
 from prognos.expressions.tree import Name, Node, call, joined, names
-from prognos.models.links import check_ends
 from prognos.numerics.arrays import Flags, Ints
 
 _DATE_UNIT = "days since 1970"
@@ -211,6 +210,15 @@ def conformed(inputs: Iterable[Input], columns: Columns) -> Columns:
             levels = tuple(spelled.get(value, number_text(value)) for value in found.stored or ())
             changed[label(one.node)] = Categories(found.codes, levels)
     return columns | changed
+
+
+def check_ends(what: str, ends: Sequence[float]) -> None:
+    """Refuse anything but no limits, or a lower and then a higher one."""
+    if ends and (len(ends) != 2 or not ends[0] < ends[1]):
+        raise PrognosError(
+            f"{what} must be given as the lowest and the highest value.",
+            remedy="Write [20, 80], say.",
+        )
 
 
 def check_codes(source: object, columns: Columns, frame: pd.DataFrame) -> None:

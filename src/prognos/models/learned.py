@@ -27,7 +27,7 @@ from prognos.models.inputs import (
     count_outside_range,
     describe_inputs,
 )
-from prognos.models.links import DirectRisk, Identity, on_scale_of
+from prognos.models.links import direct_link, on_scale_of
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.numerics.arrays import Flags, Floats, Ints
 
@@ -83,9 +83,8 @@ class LearnedModel:
         values = predictions_of(
             self.estimator, design_matrix(self.columns, columns, rows), self.kind
         )
-        link = Identity() if self.kind == "continuous" else DirectRisk(self.kind)
         with np.errstate(all="ignore"):
-            risk, linear = link.score([values], np.nan)
+            risk, linear = direct_link(self.kind).score([values], np.nan)
             return risk, on_scale_of(kind or self.kind, self.kind, linear)
 
     def outside_range(self, columns: Columns) -> dict[str, int]:

@@ -1,47 +1,227 @@
 """How linear predictors become a risk: the link, with its baseline.
 
-`score` gives the risk and its transform: logit(risk) for a link of the binary kind,
-log(-log(1 - risk)) for time to event, and the mean itself for a continuous outcome.
+A link writes its risk once, as an expression. Predictions, the printed equation and the exports
+all follow from that. A new link is a class here, with its place in the tables at the end.
 """
 
+import math
+from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from prognos.data.columns import NUMBER
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, check_between, listed
+from prognos.errors import PrognosError, Setting, check_between, listed
 from prognos.expressions.text import number_text
+from prognos.expressions.tree import Call, Name, Node, Number, call, negative
+from prognos.models.inputs import check_ends
+from prognos.models.link_expressions import (
+    HAZARD_FROM_RISK,
+    INCIDENCE,
+    LOG_NORMAL,
+    NORMAL,
+    RISK_FROM_HAZARD,
+    computed,
+    logarithm,
+    printed_text,
+)
+from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 from prognos.numerics.incidence import cause_specific_risk
 
 Scores = tuple[Floats, Floats]
+Linears = Sequence[Node]
+Centre = float | dict[str, float | str] | None  # see `conventions.centred`
+_LP = (Name("LP"),)
 
 
 @dataclass(frozen=True)
-class Logit:
+class BaselineTable:
+    """A baseline for a reader who computes risks by hand. Each row is a time and its values."""
+
+    caption: str
+    headings: tuple[str, ...]
+    rows: list[tuple[float, ...]]
+    footnotes: tuple[str, ...] = ()
+
+
+class Link(ABC):
+    """A frozen dataclass, whose fields go in the model file. A `horizon` of NaN means none."""
+
+    name: ClassVar[str]  # in the model file
+    kind: Kind
+    linear_predictors: ClassVar[tuple[Name, ...]] = _LP
+    takes_horizon: ClassVar[bool] = False  # whether it gives risks by more than one time
+    gives_risk: ClassVar[bool] = True  # or a mean
+    is_risk_itself: ClassVar[bool] = False  # as in a tree, whose LP is no sum of effects
+    has_intercept: ClassVar[bool] = True  # otherwise a baseline hazard takes its place
+    has_parameters: ClassVar[bool] = True  # a baseline or a shape, whose error no covariance holds
+    scale: ClassVar[str] = "units of the linear predictor"
+    # The regression that updates it, where that is not the usual one for the outcome.
+    updated_by: ClassVar[Literal["probit", "weibull"] | None] = None
+
+    @abstractmethod
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        """The risk, or the mean of a measurement."""
+
+    def transform(self, linears: Linears, horizon: float) -> Node:
+        """logit(risk) if binary, log(-log(1 - risk)) for time to event, or else the mean."""
+        risk = self.risk(linears, horizon)
+        if self.kind == "continuous":
+            return risk
+        hazard = call(HAZARD_FROM_RISK, risk)
+        if self.kind == "binary":
+            return call("+", call("log", risk), hazard)
+        return call("log", hazard)
+
+    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
+        """The values of the risk and of its transform."""
+        self.check_horizon(horizon)
+        known: dict[Node, Floats] = dict(zip(self.linear_predictors, linears, strict=True))
+        transform = self.transform(self.linear_predictors, horizon)
+        known[transform] = computed(transform, known)
+        return computed(self.risk(self.linear_predictors, horizon), known), known[transform]
+
+    def check_horizon(self, horizon: float) -> None:
+        """Refuse a horizon by which it gives no risk."""
+        return
+
+    @property
+    def only_horizon(self) -> float | None:
+        """The one time at which its baseline is known, if there is just one."""
+        return None
+
+    @property
+    def direction(self) -> float:
+        """1 if a higher linear predictor means a higher risk, otherwise -1."""
+        return 1.0
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What exp(coefficient) is called, if it means anything."""
+        return None
+
+    @property
+    def weibull_shape(self) -> float:
+        """The power of time in the cumulative hazard; NaN unless it is updated by "weibull"."""
+        return math.nan
+
+    def printed_risk(self, horizon: float) -> Node:
+        """The risk as a paper would write it."""
+        return self.risk(self.linear_predictors, horizon)
+
+    def lines(self, horizon: float) -> list[str]:
+        """The top of the printed equation."""
+        return [f"{self._subject(horizon)} = {printed_text(self.printed_risk(horizon))}"]
+
+    def _subject(self, horizon: float) -> str:
+        if self.kind == "continuous":
+            return "mean"
+        is_timed = self.takes_horizon or not math.isnan(horizon)
+        return f"risk by {printed_text(_time(horizon))}" if is_timed else "risk"
+
+    def baseline_table(self, horizon: float | None) -> BaselineTable | None:
+        """For a report. None if the printed equation says it all."""
+        return None
+
+    def baseline_listing(self, horizon: float | None) -> list[str]:
+        """The lines that the printed equation leaves to the model file."""
+        return []
+
+    def increments(self, horizon: float | None) -> Floats:
+        """The hazards that an `INCIDENCE` in its risk sums over: shape (causes, times)."""
+        return np.empty((0, 0))
+
+    def on_regression_scale(self, part: Part, horizon: float) -> Part:
+        """`part` as the logit, probit, mean or log cumulative hazard, for an update."""
+        return part
+
+    def after_update(self, part: Part, fitted: "Link", horizon: float) -> tuple[Part, "Link"]:
+        """The updated model's part and link, given those of the regression that updated it."""
+        return part, fitted
+
+    def as_ratios(self, part: Part, ratio_name: str | None) -> Part:
+        """`part` with coefficients that compare with those of an update with such ratios."""
+        return part
+
+    def update_cautions(self, horizon: float) -> list[str]:
+        """Notes for an update at this horizon."""
+        return []
+
+
+class HazardLink(Link):
+    """Risk = 1 - exp(-H), for a link that gives the cumulative hazard H."""
+
+    takes_horizon = True
+
+    @abstractmethod
+    def hazard(self, linear: Node, horizon: float) -> Node:
+        """H by the horizon."""
+
+    def transform(self, linears: Linears, horizon: float) -> Node:
+        return logarithm(self.hazard(linears[0], horizon))
+
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        return call(RISK_FROM_HAZARD, call("exp", self.transform(linears, horizon)))
+
+    def printed_risk(self, horizon: float) -> Node:
+        match self.hazard(_LP[0], horizon):
+            case Call("*", (Number(baseline), ratio)):
+                survival = call("^", math.exp(-baseline), ratio)
+            case Call("*", (first, ratio)):
+                survival = call("exp", call("*", negative(first), ratio))
+            case hazard:
+                survival = call("exp", negative(hazard))
+        return call("+", 1, negative(survival))
+
+    def on_regression_scale(self, part: Part, horizon: float) -> Part:
+        with np.errstate(divide="ignore"):
+            shift = self.score([np.zeros(1)], horizon)[1][0]
+        if shift == -np.inf:
+            raise PrognosError(
+                f"The model gives everyone a risk of 0 by time {horizon:g}.",
+                remedy="Use a later horizon.",
+                option="horizon",
+            )
+        return part.rescaled(self.log_hazard_slope, shift)
+
+    @property
+    def log_hazard_slope(self) -> float:
+        """The change in log H for each unit of LP."""
+        return 1.0
+
+    @property
+    def direction(self) -> float:
+        return math.copysign(1, self.log_hazard_slope)
+
+
+@dataclass(frozen=True)
+class Logit(Link):
     """Risk = 1 / (1 + exp(-LP))."""
 
-    name: ClassVar[str] = "logistic"
-    kind: ClassVar[Kind] = "binary"
+    name, kind, scale, ratio_name = "logistic", "binary", "log odds", "odds ratio"
+    has_parameters = False
 
-    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The risk and its transform."""
-        return 1 / (1 + np.exp(-linears[0])), linears[0]
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        return call("/", 1, call("+", 1, call("exp", negative(linears[0]))))
+
+    def transform(self, linears: Linears, horizon: float) -> Node:
+        return linears[0]
 
 
 @dataclass(frozen=True)
-class LikelihoodRatio:
+class LikelihoodRatio(Link):
     """exp(LP) multiplies a population's odds. From a case-control sample, so it gives no risk."""
 
-    name: ClassVar[str] = "likelihood_ratio"
-    kind: ClassVar[Kind] = "binary"
+    name, kind = "likelihood_ratio", "binary"
+    gives_risk = False
 
-    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """Always refuses."""
+    def risk(self, linears: Linears, horizon: float) -> Node:
         raise self.refusal()
 
     def refusal(self) -> PrognosError:
@@ -49,50 +229,58 @@ class LikelihoodRatio:
         return PrognosError(
             "This model comes from a case-control sample, so it gives no absolute risk until it "
             "has the event rate of the population.",
-            remedy="Develop it again with event_rate=, or use model.with_event_rate(rate).",
+            remedy=(
+                *("Develop it again with ", Setting("event_rate")),
+                ", or use model.with_event_rate(rate).",
+            ),
         )
 
+    def lines(self, horizon: float) -> list[str]:
+        return ["likelihood ratio = exp(LP); a risk needs the population's event rate"]
+
 
 @dataclass(frozen=True)
-class Identity:
+class Identity(Link):
     """The mean of a measurement is LP."""
 
-    name: ClassVar[str] = "linear"
-    kind: ClassVar[Kind] = "continuous"
+    name, kind, scale = "linear", "continuous", "units of the outcome"
+    has_parameters = False
     residual_sd: float | None = None
 
-    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The mean, twice."""
-        return linears[0], linears[0]
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        return linears[0]
 
 
 @dataclass(frozen=True)
-class DirectRisk:
+class DirectRisk(Link):
     """LP is the risk itself, as in a tree or a points chart, at the equation's one horizon."""
 
-    name: ClassVar[str] = "direct_risk"
+    name = "direct_risk"
+    is_risk_itself = True
     kind: Literal["binary", "survival", "competing"] = "binary"
 
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        return linears[0]
+
     def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The risk and its transform."""
         risk = linears[0]
         if (wrong := (risk < 0) | (risk > 1)).any():
             raise PrognosError(
                 f"The model gives {risk[wrong][0]:g} as a risk.", remedy="Check its equation."
             )
-        log_free = np.log1p(-risk)
-        return risk, np.log(risk) - log_free if self.kind == "binary" else np.log(-log_free)
+        return super().score(linears, horizon)
 
 
 @dataclass(frozen=True)
-class ProportionalHazards:
-    """Risk = 1 - exp(-H0(t) exp(LP)), for Cox and Fine-Gray models.
+class ProportionalHazards(HazardLink):
+    """H = H0(t) exp(LP), for Cox and Fine-Gray models.
 
     With `follow_up`, the last time observed, H0 is a step function that includes the events at t.
     Without it, H0 is known only at `times`, as in a published model.
     """
 
-    name: ClassVar[str] = "proportional_hazards"
+    name, scale = "proportional_hazards", "log hazard"
+    has_intercept = False
     times: tuple[float, ...]
     cumulative_hazard: tuple[float, ...]
     follow_up: float | None = None
@@ -105,6 +293,41 @@ class ProportionalHazards:
                 "Baseline survival cannot rise with time.", remedy="Check its values."
             )
 
+    @classmethod
+    def published(
+        cls,
+        horizon: float | None = None,
+        baseline_survival: float | dict[str, float] | None = None,
+        centre: Centre = None,
+        subdistribution: bool = False,
+    ) -> Link:
+        """From the options of `Equation.cox`."""
+        if centre is None:
+            raise PrognosError(
+                "The centring is not stated: whose survival is the baseline survival?",
+                remedy="Give centre as that patient's values, as in centre={'age': 60, 'smoker': "
+                "0.2}; or as the mean linear predictor that the paper subtracts; or centre=0 if "
+                "nothing is to be subtracted from the equation as you wrote it.",
+                option="centre",
+            )
+        given = baseline_survival
+        if isinstance(given, float) and horizon is not None:
+            pairs = [(horizon, given)]
+        elif given and isinstance(given, dict) and all(map(NUMBER.fullmatch, given)):
+            pairs = sorted((float(time), survival) for time, survival in given.items())
+        else:
+            raise PrognosError(
+                "A Cox model needs its baseline survival and the time that it refers to.",
+                remedy="Give baseline_survival=0.9, horizon=5, say, or baseline_survival={5: 0.9, "
+                "10: 0.8}.",
+                option="baseline_survival",
+            )
+        times, survivals = zip(*pairs, strict=True)
+        for survival in survivals:
+            check_between("baseline_survival", survival)
+        hazards = tuple(-math.log(survival) for survival in survivals)
+        return cls(times, hazards, None, "competing" if subdistribution else "survival")
+
     def baseline(self, horizon: float) -> float:
         """H0 at the horizon."""
         _check_followed(horizon, self.follow_up)
@@ -113,22 +336,46 @@ class ProportionalHazards:
                 f"The model has no baseline survival at time {number_text(horizon)}, only at "
                 f"{listed(map(number_text, self.times))}.",
                 remedy="Use such a horizon, in the model's unit of time.",
+                option="horizon",
             )
         reached = bisect_right(self.times, horizon)
         return self.cumulative_hazard[reached - 1] if reached else 0.0
 
-    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The risk and its transform."""
-        return _from_log_hazard(linears[0] + np.log(self.baseline(horizon)))
+    def hazard(self, linear: Node, horizon: float) -> Node:
+        return call("*", self.baseline(horizon), call("exp", linear))
+
+    @property
+    def only_horizon(self) -> float | None:
+        return self.times[0] if self.follow_up is None and len(self.times) == 1 else None
+
+    @property
+    def ratio_name(self) -> str:
+        return "subdistribution hazard ratio" if self.kind == "competing" else "hazard ratio"
+
+    def lines(self, horizon: float) -> list[str]:
+        times = self.times[:20] if math.isnan(horizon) else [horizon]
+        return [Link.lines(self, time)[0] for time in times]
+
+    def baseline_table(self, horizon: float | None) -> BaselineTable | None:
+        """At the horizon, and at round times in follow-up."""
+        if not (last := self.follow_up):
+            return None
+        power = 10.0 ** math.floor(math.log10(last / 10))
+        step = next(power * size for size in (1, 2, 5, 10) if last / (power * size) <= 10)
+        grid = [float(f"{step * count:.6g}") for count in range(1, 11)]
+        times = sorted({time for time in [*grid, horizon] if time and time <= last})
+        return BaselineTable(
+            "The baseline S₀ at other times, for risk = 1 − S₀^exp(LP).",
+            ("Time", "S₀"),
+            [(time, math.exp(-self.baseline(time))) for time in times],
+        )
 
 
 @dataclass(frozen=True)
-class WeibullTime:
-    """Risk = 1 - exp(-H). In the `form` "time" (accelerated failure time), H = (t / exp(LP))^shape;
-    in the form "hazard", H = t^shape exp(LP)."""
+class WeibullTime(HazardLink):
+    """A Weibull model, in the `form` of accelerated failure "time" or of proportional "hazard"."""
 
-    name: ClassVar[str] = "weibull"
-    kind: ClassVar[Kind] = "survival"
+    name, kind, updated_by = "weibull", "survival", "weibull"
     shape: float
     form: Literal["time", "hazard"] = "time"
     follow_up: float | None = None
@@ -136,19 +383,66 @@ class WeibullTime:
     def __post_init__(self) -> None:
         check_between("The Weibull shape", self.shape, 0, np.inf)
 
-    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The risk and its transform."""
+    @classmethod
+    def published(
+        cls,
+        form: Literal["time", "hazard"] | None = None,
+        shape: float | None = None,
+        sigma: float | None = None,
+    ) -> Link:
+        """From the options of `Equation.weibull`."""
+        if form is None:
+            raise PrognosError(
+                "The Weibull form is not stated, and papers differ.",
+                remedy="Give form='time' if the coefficients are log time ratios (accelerated "
+                "failure time: the cumulative hazard is (t / exp(LP))^shape), or form='hazard' if "
+                "they are log hazard ratios (it is t^shape exp(LP)).",
+                option="form",
+            )
+        if sigma is not None and shape is None:
+            check_between("sigma", sigma, 0, math.inf)
+            return cls(1 / sigma, form)
+        if shape is None or sigma is not None:
+            raise PrognosError(
+                "A Weibull model needs either its shape, or sigma, which is 1 / shape and which "
+                "survreg in R calls the scale.",
+                remedy="Give one of the two.",
+                option="shape",
+            )
+        return cls(shape, form)
+
+    def hazard(self, linear: Node, horizon: float) -> Node:
+        if self.form == "time":
+            return call("^", call("/", _time(horizon), call("exp", linear)), self.shape)
+        return call("*", call("^", _time(horizon), self.shape), call("exp", linear))
+
+    def check_horizon(self, horizon: float) -> None:
         _check_followed(horizon, self.follow_up)
-        slope = -self.shape if self.form == "time" else 1.0
-        return _from_log_hazard(self.shape * np.log(horizon) + slope * linears[0])
+
+    @property
+    def log_hazard_slope(self) -> float:
+        return -self.shape if self.form == "time" else 1.0
+
+    @property
+    def ratio_name(self) -> str:
+        return f"{self.form} ratio"
+
+    @property
+    def weibull_shape(self) -> float:
+        return self.shape
+
+    def as_ratios(self, part: Part, ratio_name: str | None) -> Part:
+        if ratio_name == self.ratio_name:
+            return part
+        return part.rescaled(-self.shape if self.form == "time" else -1 / self.shape)
 
 
 @dataclass(frozen=True)
-class GaussianTime:
+class GaussianTime(Link):
     """Risk before time t = Φ((t - LP) / sd) (Wright 2015). The outcome is taken as binary."""
 
-    name: ClassVar[str] = "gaussian_time"
-    kind: ClassVar[Kind] = "binary"
+    name, kind, updated_by, direction = "gaussian_time", "binary", "probit", -1.0
+    takes_horizon = True
     sd: float
     possible_horizons: tuple[float, ...] = ()
 
@@ -156,27 +450,59 @@ class GaussianTime:
         check_between("sd (the standard deviation of the time)", self.sd, 0, np.inf)
         check_ends("possible_horizons", self.possible_horizons)
 
-    def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The risk and its transform."""
-        from scipy.special import log_ndtr, ndtr
+    @classmethod
+    def published(cls, sd: float | None = None, possible_horizons: tuple[float, ...] = ()) -> Link:
+        """From the options of `Equation.gaussian_time`."""
+        if sd is None:
+            raise PrognosError(
+                "A Gaussian time model needs sd, the standard deviation of the time.",
+                remedy="Give it in the model's unit of time.",
+                option="sd",
+            )
+        return cls(sd, possible_horizons)
 
+    def _standardised(self, linears: Linears, horizon: float) -> Node:
+        return call("/", call("+", _time(horizon), negative(linears[0])), self.sd)
+
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        return call(NORMAL, self._standardised(linears, horizon))
+
+    def transform(self, linears: Linears, horizon: float) -> Node:
+        standard = self._standardised(linears, horizon)
+        return call("+", call(LOG_NORMAL, standard), negative(call(LOG_NORMAL, negative(standard))))
+
+    def check_horizon(self, horizon: float) -> None:
         earliest, latest = self.possible_horizons or (0, np.inf)
         if not earliest <= horizon <= latest:
             raise PrognosError(
                 f"The horizon is {horizon:g}, but for this model it can only be {earliest:g} to "
                 f"{latest:g}.",
                 remedy="Give it in the model's unit of time.",
+                option="horizon",
             )
-        standard = (horizon - linears[0]) / self.sd
-        return ndtr(standard), log_ndtr(standard) - log_ndtr(-standard)
+
+    def on_regression_scale(self, part: Part, horizon: float) -> Part:
+        return part.rescaled(-1 / self.sd, horizon / self.sd)
+
+    def after_update(self, part: Part, fitted: Link, horizon: float) -> tuple[Part, Link]:
+        rows = np.multiply(part.covariance or (), self.sd**2).tolist()
+        covariance = tuple(map(tuple, rows)) or None
+        return replace(part.rescaled(-self.sd, horizon), covariance=covariance), self
+
+    def update_cautions(self, horizon: float) -> list[str]:
+        return [
+            f"The update learned only from events by time {horizon:g}. Risks by other times rest "
+            "on the original standard deviation."
+        ]
 
 
 @dataclass(frozen=True)
-class CauseSpecific:
+class CauseSpecific(Link):
     """Two parts, the event's and the competing event's, with the increments of their baselines."""
 
-    name: ClassVar[str] = "cause_specific"
-    kind: ClassVar[Kind] = "competing"
+    name, kind, scale = "cause_specific", "competing", "log hazard of the event itself"
+    linear_predictors = (Name("LP1"), Name("LP2"))
+    takes_horizon, has_intercept = True, False
     times: tuple[float, ...]
     event_hazard: tuple[float, ...]
     competing_hazard: tuple[float, ...]
@@ -189,19 +515,73 @@ class CauseSpecific:
     def _hazards(self) -> Floats:
         return np.array([self.event_hazard, self.competing_hazard])
 
-    def increments(self, horizon: float) -> Floats:
-        """The two baselines' increments up to and including the horizon: shape (2, times)."""
-        _check_followed(horizon, self.follow_up)
+    def increments(self, horizon: float | None) -> Floats:
+        horizon = horizon or self.follow_up
+        self.check_horizon(horizon)
         return self._hazards[:, : bisect_right(self.times, horizon)]
 
+    def check_horizon(self, horizon: float) -> None:
+        _check_followed(horizon, self.follow_up)
+
+    def risk(self, linears: Linears, horizon: float) -> Node:
+        return call(INCIDENCE, *(call("exp", linear) for linear in linears))
+
     def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
-        """The risk and its transform."""
+        """The sum over times is compiled, since it would otherwise cost patients times times."""
         risk = cause_specific_risk(linears[0], linears[1], *self.increments(horizon))
         return risk, np.log(-np.log1p(-risk))
 
+    def lines(self, horizon: float) -> list[str]:
+        time = printed_text(_time(horizon))
+        return [
+            f"risk by {time} = the sum over event times u up to {time} of S(u-) h1(u) exp(LP1)",
+            "S is the running product of 1 - h1 exp(LP1) - h2 exp(LP2); the model file has h1 "
+            "and h2",
+        ]
 
-TimedLink = ProportionalHazards | WeibullTime | GaussianTime | CauseSpecific
-Link = Logit | LikelihoodRatio | Identity | DirectRisk | TimedLink
+    def baseline_listing(self, horizon: float | None) -> list[str]:
+        rows = zip(self.times, *self.increments(horizon), strict=False)
+        lines = ["".join(f"{number:>14.6g}" for number in row) for row in rows]
+        return ["", "Baseline hazards:", f"{'u':>14}{'h1':>14}{'h2':>14}", *lines]
+
+    def baseline_table(self, horizon: float | None) -> BaselineTable | None:
+        """In 20 equal steps up to the horizon, since the event times are too many to print."""
+        if not horizon:
+            return None
+        times = [*(horizon * step / 20 for step in range(1, 20)), horizon]
+        return BaselineTable(
+            "The two cumulative baseline hazards.",
+            ("Time", "H₁, the event", "H₂, the competing event"),
+            [(time, *self.increments(time).sum(axis=1)) for time in times],
+            (
+                "In each step, let a be the rise in H₁ times exp(LP1), and b the rise in H₂ times "
+                "exp(LP2). The risk grows by S × (1 − exp(−a − b)) × a / (a + b), and S, which "
+                "starts at 1, is then multiplied by exp(−a − b). This is close to the model's "
+                "risk; the model file has every event time, and gives it exactly.",
+            ),
+        )
+
+
+LINKS: dict[str, type[Link]] = {
+    link.name: link
+    for link in (
+        *(Logit, LikelihoodRatio, Identity, DirectRisk),
+        *(ProportionalHazards, WeibullTime, GaussianTime, CauseSpecific),
+    )
+}
+# Each type of hand-written model, and what makes its link. The parameters are the type's options.
+PUBLISHED: dict[str, Callable[..., Link]] = {
+    "logistic": Logit,
+    "linear": Identity,
+    "cox": ProportionalHazards.published,
+    "weibull": WeibullTime.published,
+    "gaussian_time": GaussianTime.published,
+}
+
+
+def direct_link(kind: Kind) -> Link:
+    """The link of a model whose linear predictor is its prediction."""
+    return Identity() if kind == "continuous" else DirectRisk(kind)
 
 
 def on_scale_of(wanted: Kind, own: Kind, linear: Floats) -> Floats:
@@ -220,14 +600,8 @@ def on_scale_of(wanted: Kind, own: Kind, linear: Floats) -> Floats:
     return hazard + np.log(-np.expm1(-hazard))
 
 
-def _from_log_hazard(linear: Floats) -> Scores:
-    return -np.expm1(-np.exp(linear)), linear
-
-
-def check_ends(what: str, ends: Sequence[float]) -> None:
-    """Refuse anything but no limits, or a lower and then a higher one."""
-    if ends and (len(ends) != 2 or not ends[0] < ends[1]):
-        raise PrognosError(f"{what} must be given as the lowest and the highest value.")
+def _time(horizon: float) -> Node:
+    return Name("t") if math.isnan(horizon) else Number(horizon)
 
 
 def _check_followed(horizon: float, follow_up: float | None) -> None:
@@ -236,6 +610,7 @@ def _check_followed(horizon: float, follow_up: float | None) -> None:
             f"The horizon, {horizon:.10g}, lies past the last follow-up of the model's "
             f"development data, {follow_up:.10g}.",
             remedy="Choose a horizon within it, in the same unit of time.",
+            option="horizon",
         )
 
 
@@ -245,8 +620,9 @@ def _settle_baseline(link: ProportionalHazards | CauseSpecific, *hazards: str) -
         values = np.asarray(getattr(link, name), dtype=float)
         if len(values) != len(link.times) or not (np.isfinite(values) & (values >= 0)).all():
             raise PrognosError(
-                f"The baseline's {name} needs one number of 0 or more for each time."
+                f"The baseline's {name} needs one number of 0 or more for each time.",
+                remedy="Check its values.",
             )
         object.__setattr__(link, name, tuple(values.tolist()))
     if (np.diff(link.times) <= 0).any():
-        raise PrognosError("The baseline's times must rise, without ties.")
+        raise PrognosError("The baseline's times must rise, without ties.", remedy="Check them.")

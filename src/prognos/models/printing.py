@@ -6,26 +6,24 @@ from typing import Any
 
 from prognos.errors import listed
 from prognos.expressions.operators import PRECEDENCE
-from prognos.expressions.text import number_text, operand_text, to_text
-from prognos.models import links
+from prognos.expressions.text import operand_text, to_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input
+from prognos.models.link_expressions import DIGITS, printed_number
 from prognos.models.parts import Part
-
-_DIGITS = 6
 
 
 def equation_text(equation: Equation) -> str:
     """The risk, the linear predictors, any spline terms and the risk classes, to 6 digits."""
-    labels = ["LP"] if len(equation.parts) == 1 else ["LP1", "LP2"]
+    labels = [linear.name for linear in equation.link.linear_predictors]
     heading = " predicts ".join(filter(None, [equation.name, equation.provenance.predicts]))
     lines = [heading if equation.name or not heading else f"Predicts {heading}"]
-    lines += _risk_lines(equation)
+    lines += equation.link.lines(equation.horizon or math.nan)
     for name, part in zip(labels, equation.parts, strict=True):
         lines += _part_lines(name, part)
     splines = {
-        one.name: to_text(one.node, _DIGITS)
+        one.name: to_text(one.node, DIGITS)
         for part in equation.parts
         for one in part.coefficients
         if _is_spline(one.name)
@@ -69,7 +67,7 @@ def _input_line(one: Input) -> str:
     elif one.levels:
         values = listed(one.levels, 20) + " or another level" * one.open_levels
     elif one.low is not None and one.high is not None:
-        values = f"{_number(one.low)} to {_number(one.high)} {one.unit}".strip()
+        values = f"{printed_number(one.low)} to {printed_number(one.high)} {one.unit}".strip()
     elif one.possible:
         values = f"possible values {one.possible_text}"
     source = f"from {to_text(one.source)}" if one.source else ""
@@ -82,54 +80,16 @@ def _is_spline(name: str) -> bool:
     return name.endswith("'") and ":" not in name
 
 
-def _number(value: float, digits: int = _DIGITS) -> str:
-    """A number that was typed in stays whole; a computed one is rounded."""
-    return number_text(value, None if float(f"{value:.10g}") == value else digits)
-
-
-def _risk_lines(equation: Equation) -> list[str]:
-    link, horizon = equation.link, equation.horizon
-    time = "t" if horizon is None else _number(horizon)
-    risk = (
-        "risk" if horizon is None and not isinstance(link, links.TimedLink) else f"risk by {time}"
-    )
-    match link:
-        case links.Logit():
-            return [f"{risk} = 1 / (1 + exp(-LP))"]
-        case links.LikelihoodRatio():
-            return ["likelihood ratio = exp(LP); a risk needs the population's event rate"]
-        case links.Identity():
-            return ["mean = LP"]
-        case links.DirectRisk():
-            return [f"{risk} = LP"]
-        case links.GaussianTime(sd):
-            return [f"{risk} = Φ(({time} - LP) / {_number(sd)})"]
-        case links.WeibullTime(shape, "time"):
-            return [f"{risk} = 1 - exp(-({time} / exp(LP))^{_number(shape)})"]
-        case links.WeibullTime(shape):
-            return [f"{risk} = 1 - exp(-{time}^{_number(shape)} * exp(LP))"]
-        case links.ProportionalHazards():
-            times = [horizon] if horizon else link.times[:20]
-            return [
-                f"risk by {_number(at)} = 1 - {_number(math.exp(-link.baseline(at)))}^exp(LP)"
-                for at in times
-            ]
-    return [
-        f"{risk} = the sum over event times u up to {time} of S(u-) h1(u) exp(LP1)",
-        "S is the running product of 1 - h1 exp(LP1) - h2 exp(LP2); the model file has h1 and h2",
-    ]
-
-
 def _part_lines(name: str, part: Part) -> list[str]:
     # A large constant cancels against its terms, so that all of them need more digits.
-    digits = _DIGITS + int(math.log10(max(abs(part.constant), 1)))
+    digits = DIGITS + int(math.log10(max(abs(part.constant), 1)))
     summands = [(part.constant, "")] if part.constant or not part.coefficients else []
     for one in part.coefficients:
         text = operand_text(one.node, PRECEDENCE["*"], digits)
         summands.append((one.value, one.name if _is_spline(one.name) else text))
     lines: list[str] = []
     for value, text in summands:
-        factors = [text] if text and abs(value) == 1 else [_number(abs(value), digits), text]
+        factors = [text] if text and abs(value) == 1 else [printed_number(abs(value), digits), text]
         sign = "-" if value < 0 else "+"
         lead = f"{' ' * len(name)} {sign} " if lines else f"{name} = {sign.strip('+')}"
         lines.append(lead + " * ".join(filter(None, factors)))
@@ -138,10 +98,10 @@ def _part_lines(name: str, part: Part) -> list[str]:
 
 def _class_lines(classes: RiskClasses) -> list[str]:
     measure = "points" if classes.points else "risk"
-    lines = [f"points = {to_text(classes.points, _DIGITS)}"] if classes.points else []
+    lines = [f"points = {to_text(classes.points, DIGITS)}"] if classes.points else []
     for place, name in enumerate(classes.names):
-        low = [f"{_number(cut)} <=" for cut in classes.cuts[:place][-1:]]
-        high = [f"< {_number(cut)}" for cut in classes.cuts[place : place + 1]]
+        low = [f"{printed_number(cut)} <=" for cut in classes.cuts[:place][-1:]]
+        high = [f"< {printed_number(cut)}" for cut in classes.cuts[place : place + 1]]
         action = f": {classes.actions[place]}" if classes.actions else ""
         lines.append(f"class {name} if {' '.join([*low, measure, *high])}{action}")
     return lines

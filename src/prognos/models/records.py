@@ -1,11 +1,12 @@
 """The model's dataclasses to and from plain JSON, with every value checked against its type."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from functools import cache
+from inspect import Parameter, signature
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from prognos.expressions.parse import parse_expression
 from prognos.expressions.text import to_text
 from prognos.expressions.tree import Node
 from prognos.models.fill_in import FillIn
-from prognos.models.links import Link
+from prognos.models.links import LINKS, Link
 
 _WORDS = {
     str: "text",
@@ -26,7 +27,6 @@ _WORDS = {
     list: "a list",
     dict: "a table of names and values",
 }
-_hints = cache(get_type_hints)
 
 
 def to_plain(value: Any) -> Any:
@@ -63,6 +63,10 @@ def from_plain(kind: Any, value: Any, place: str) -> Any:
         return {str(key): from_plain(arguments[1], item, f"{place}.{key}") for key, item in pairs}
     if kind is FillIn:
         return FillIn.from_dict(_typed(dict, value, place))
+    if kind is Link:
+        given = dict(_typed(dict, value, place))
+        check_choice(f"{place}.name", given.get("name"), LINKS)
+        return _record(LINKS[given.pop("name")], given, place)
     if is_dataclass(kind):
         return _record(kind, _typed(dict, value, place), place)
     return _typed(kind, value, place)
@@ -84,27 +88,39 @@ def _one_of(kinds: tuple[Any, ...], value: Any, place: str) -> Any:
         return parse_expression(_typed(str, value, place))
     if kinds[0] in get_args(Outcome):
         return outcome_from_dict(_typed(dict, value, place))
-    if kinds[0] in get_args(Link):
-        given, named = dict(_typed(dict, value, place)), {link.name: link for link in kinds}
-        check_choice(f"{place}.name", given.get("name"), named)
-        return _record(named[given.pop("name")], given, place)
     exact = (kind for kind in kinds if (get_origin(kind) or kind) is type(value))
     return from_plain(next(exact, kinds[0]), value, place)
 
 
-def _record(kind: Any, given: dict[str, Any], place: str) -> Any:
-    known = {field.name: field for field in fields(kind)}
+def _record(make: Any, given: dict[str, Any], place: str) -> Any:
+    return records_from([make], given, place)[0]
+
+
+def records_from(makers: Sequence[Any], given: Mapping[str, Any], place: str) -> list[Any]:
+    """What each dataclass or function makes of those given values that are its parameters."""
+    known = {name: own for make in makers for name, own in _parameters(make).items()}
     for name in given:
         if name not in known:
             raise PrognosError(
-                f"There is no '{name}' in {place}.{suggestion(name, known)} "
-                f"It may have: {listed(known, 30)}."
+                f"There is no '{name}' in {place}.{suggestion(name, known)}",
+                remedy=f"It may have: {listed(known, 30)}.",
             )
-    for name, field in known.items():
-        if name not in given and field.default is MISSING and field.default_factory is MISSING:
-            raise PrognosError(f"'{name}' is missing from {place}.")
-    hints = _hints(kind)
-    return kind(**{key: from_plain(hints[key], x, f"{place}.{key}") for key, x in given.items()})
+    for name, parameter in known.items():
+        if name not in given and parameter.default is parameter.empty:
+            raise PrognosError(f"'{name}' is missing from {place}.", remedy="Add it.")
+    values = {
+        name: from_plain(known[name].annotation, value, f"{place}.{name}")
+        for name, value in given.items()
+    }
+    return [
+        make(**{name: values[name] for name in _parameters(make) if name in values})
+        for make in makers
+    ]
+
+
+@cache
+def _parameters(make: Any) -> Mapping[str, Parameter]:
+    return signature(make, eval_str=True).parameters
 
 
 def _typed(kind: Any, value: Any, place: str) -> Any:

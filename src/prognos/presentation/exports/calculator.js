@@ -1,4 +1,4 @@
-// Reads the form and shows the answer. `model` and `compute` are written before this script.
+// Reads the form and shows the answer. `model`, `compute` and `riskAt` are written before this script.
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/;
 const DECIMAL_COMMA = /^[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))$/; // 1,500 could be either
@@ -38,8 +38,7 @@ function interval(found) {
   let variance = 0;
   model.covariance.forEach((row, i) => row.forEach((entry, j) => (variance += x[i] * entry * x[j])));
   const margin = model.z * Math.sqrt(Math.max(variance, 0));
-  const ends = [found.linear[0] - margin, found.linear[0] + margin];
-  return model.isMean ? ends : ends.map((end) => 1 / (1 + Math.exp(-end)));
+  return [-margin, margin].map((change) => riskAt(found.linear[0] + change)).sort((a, b) => a - b);
 }
 
 // One patient's results, from the text of each input.

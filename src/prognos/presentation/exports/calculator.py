@@ -6,27 +6,21 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from prognos.bedside.items import direction, grouped
+from prognos.bedside.items import grouped
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Call, Name, Node, Number, joined, walk
 from prognos.measures.intervals import Z
-from prognos.models import links
 from prognos.models.equation import Equation
 from prognos.models.fields import choices, typical_text
+from prognos.models.link_expressions import INCIDENCE
 from prognos.models.printing import describe_model
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.exports.steps import FALSE, INCIDENCE, written
+from prognos.presentation.exports.risk import risk_steps
+from prognos.presentation.exports.steps import FALSE, Steps, written
 from prognos.presentation.wording import date, printable
-
-_SCALES = {
-    "logistic": "log odds",
-    "linear": "units of the outcome",
-    "proportional_hazards": "log hazard",
-    "cause_specific": "log hazard of the event itself",
-}
 
 
 def to_calculator(program: Program) -> str:
@@ -49,8 +43,7 @@ def to_calculator(program: Program) -> str:
 
 def _model(program: Program) -> dict[str, Any]:
     model, part = program.model, program.model.parts[0]
-    # Other links have a baseline or a shape whose uncertainty the model does not hold.
-    has_interval = part.covariance and isinstance(model.link, links.Logit | links.Identity)
+    has_interval = part.covariance and not model.link.has_parameters
     return {
         "fields": [_field(one, model) for one in program.readings],
         "reading": {"words": WORDS, "other": OTHER, "lookAlike": LOOK_ALIKE},
@@ -88,13 +81,12 @@ def _field(one: Reading, model: Equation) -> dict[str, Any]:
 def _contributions(program: Program) -> dict[str, Any] | None:
     """Groups of coefficients, weighted so that more means a higher risk."""
     model, coefficients = program.model, program.model.parts[0].coefficients
-    if isinstance(model.link, links.DirectRisk) or not coefficients:
+    if model.link.is_risk_itself or not coefficients:
         return None
     total = joined("+", (one.node for one in coefficients))
     are_points = model.classes is not None and model.classes.points == total
     labels = {one.field.name: one.field.label or one.field.name for one in program.readings}
-    sign = direction(model.link)
-    scale = _SCALES.get(model.link.name, "units of the linear predictor")
+    sign, scale = model.link.direction, model.link.scale
     return {
         "scale": "points" if are_points else scale,
         "weights": [1.0 if are_points else sign * one.value for one in coefficients],
@@ -107,7 +99,7 @@ def _contributions(program: Program) -> dict[str, Any] | None:
 
 
 def _formulas(program: Program) -> str:
-    """The function `compute`. It holds numbers and our own names, and none of the user's text."""
+    """The functions `compute` and `riskAt`. They hold none of the user's text."""
     columns = [one.field for one in program.readings]
     lists = {
         "design": program.design(0),
@@ -120,7 +112,11 @@ def _formulas(program: Program) -> str:
     singles = {name: output.node for name, output in program.outputs.items()}
     results = [*singles.values(), *(node for nodes in lists.values() for node in nodes)]
     steps = program.do.needed_for(results)
-    parts = (part for node in (*steps.values(), *results) for part in walk(node))
+    link, do = program.model.link, Steps()
+    risk = risk_steps(do, link.risk([Name("linear")] * len(program.linears), program.time))
+    link_steps = do.needed_for([risk])
+    formulas = (*steps.values(), *results, *link_steps.values(), risk)
+    parts = (part for node in formulas for part in walk(node))
     used = {part.operator for part in parts if isinstance(part, Call)} - {INCIDENCE}
     return "\n".join(
         [
@@ -133,6 +129,9 @@ def _formulas(program: Program) -> str:
             *(f"    {name}: {_formula(node)}," for name, node in singles.items()),
             *(f"    {name}: [{', '.join(map(_formula, nodes))}]," for name, nodes in lists.items()),
             "  };\n}",
+            "function riskAt(linear) {",
+            *(f"  const {name} = {_formula(node)};" for name, node in link_steps.items()),
+            f"  return {_formula(risk)};\n}}",
         ]
     )
 

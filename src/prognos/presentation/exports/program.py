@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from prognos.errors import PrognosError
 from prognos.expressions.tree import Name, Node, shifted
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.inputs import Input
-from prognos.models.links import CauseSpecific, DirectRisk
 from prognos.presentation.exports.filling import guesses
 from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, Codes, Reading
-from prognos.presentation.exports.risk import risk_of
+from prognos.presentation.exports.risk import risk_steps
 from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, Steps
 from prognos.presentation.exports.translation import Translation
 
@@ -41,8 +38,7 @@ class Program:
                 remedy="Export it without one, or develop it with missing=Impute(), 'mean' or "
                 "AssumeNormal(...).",
             )
-        with np.errstate(divide="ignore"):  # scoring nobody refuses a horizon past follow-up
-            model.link.score([np.zeros(0)] * len(model.parts), self.time)
+        model.link.check_horizon(self.time)
         fields = self._fields()
         self.code = Codes(fields.values())
         self.readings = [
@@ -63,10 +59,10 @@ class Program:
     @property
     def hazards(self) -> list[tuple[float, float]]:
         """The baseline increments of the two causes, up to the event's last one."""
-        link = self.model.link
-        if not isinstance(link, CauseSpecific):
+        increments = self.model.link.increments(self.time)
+        if not len(increments):
             return []
-        pairs = [(a, b) for a, b in link.increments(self.time).T.tolist() if a or b]
+        pairs = [(event, other) for event, other in increments.T.tolist() if event or other]
         while pairs and not pairs[-1][0]:
             pairs.pop()
         return pairs or [(0.0, 0.0)]
@@ -116,7 +112,7 @@ class Program:
 
     def _outputs(self) -> dict[str, Output]:
         do, model = self.do, self.model
-        risk = do.named(risk_of(do, model.link, self.linears, self.time))
+        risk = do.named(risk_steps(do, model.link.risk(self.linears, self.time)))
         outputs = {"mean" if model.kind == "continuous" else "risk": Output(risk)}
         classed = risk
         if classes := model.classes:
@@ -166,7 +162,7 @@ class Program:
                 yield f"{described.name} can only be {described.possible_text}", impossible
         for node in self.model.nodes:
             yield from translation.faults(node)
-        if isinstance(self.model.link, DirectRisk):
+        if self.model.link.is_risk_itself:
             yield "the risk is not from 0 to 1", do("or", do("<", risk, 0), do(">", risk, 1))
         yield "the equation has no value", do("missing", do("+", *self.linears, classed))
 

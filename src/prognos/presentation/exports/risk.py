@@ -1,11 +1,10 @@
-"""Each link as steps: from the linear predictors to the risk."""
+"""A link's expression as steps that cannot overflow, in the operators that every export has."""
 
-import math
 from collections.abc import Sequence
 
-from prognos.expressions.tree import Call, Node
-from prognos.models import links
-from prognos.presentation.exports.steps import INCIDENCE, Steps
+from prognos.expressions.tree import Call, Node, Number, names
+from prognos.models.link_expressions import INCIDENCE, NORMAL, RISK_FROM_HAZARD, computed
+from prognos.presentation.exports.steps import Steps
 
 _EXTREME = 300.0  # beyond it no risk changes, and databases refuse to overflow
 # The rational approximation to the normal tail of Hart (1968), highest power first.
@@ -19,23 +18,22 @@ _DENOMINATOR = (
 )
 
 
-def risk_of(do: Steps, link: links.Link, linears: Sequence[Node], time: float) -> Node:
-    """What `link.score` gives."""
-    linear = linears[0]
-    match link:
-        case links.Logit():
-            return do("/", 1, do("+", 1, _exp(do, do("negative", linear))))
-        case links.Identity() | links.DirectRisk():
-            return linear
-        case links.ProportionalHazards():
-            return _from_hazard(do, do("*", link.baseline(time), _exp(do, linear)))
-        case links.WeibullTime(shape, form):
-            slope = -shape if form == "time" else 1.0
-            log_hazard = do("+", shape * math.log(time), do("*", slope, linear))
-            return _from_hazard(do, _exp(do, log_hazard))
-        case links.GaussianTime(sd):
-            return _normal_below(do, do("/", do.minus(time, linear), sd))
-    return do.named(Call(INCIDENCE, tuple(do.named(_exp(do, one)) for one in linears)))
+def risk_steps(do: Steps, node: Node) -> Node:
+    """The formula for a link's risk, or for a part of it."""
+    if not isinstance(node, Call):
+        return node
+    if not names(node):
+        return Number(float(computed(node, {})))
+    match node:
+        case Call("exp", (Call("+", (Call("log", (Number() as factor,)), rest)),)):
+            return do("*", factor, _exp(do, risk_steps(do, rest)))  # a baseline may be 0
+    arguments = [risk_steps(do, argument) for argument in node.arguments]
+    if node.operator == INCIDENCE:
+        return do.named(Call(INCIDENCE, tuple(map(do.named, arguments))))
+    special = {"exp": _exp, RISK_FROM_HAZARD: _from_hazard, NORMAL: _normal_below}
+    if node.operator in special:
+        return special[node.operator](do, *arguments)
+    return do(node.operator, *arguments)
 
 
 def _exp(do: Steps, node: Node) -> Node:

@@ -8,9 +8,10 @@ from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Call, Name, Node, Number
 from prognos.models.fields import choices
+from prognos.models.link_expressions import INCIDENCE
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.exports.steps import INCIDENCE, written
+from prognos.presentation.exports.steps import written
 
 _TIMES_PER_CELL = 25
 

@@ -8,10 +8,11 @@ from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Name, Node, Number, names
+from prognos.models.link_expressions import INCIDENCE
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Output, Program
 from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.exports.steps import INCIDENCE, written
+from prognos.presentation.exports.steps import written
 
 _MOST_COLUMNS = 1_600  # PostgreSQL's limit
 

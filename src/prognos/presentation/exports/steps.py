@@ -10,7 +10,6 @@ from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Call, Name, Node, Number, call, names
 
 TRUE, FALSE, UNKNOWN = Number(1.0), Number(0.0), call("unknown")
-INCIDENCE = "incidence"  # of two hazard ratios: the one operator that each export writes itself
 _MOST_PARTS, _MOST_DEPTH = 100, 7
 _NEUTRAL: dict[str, Node] = {"+": FALSE, "*": TRUE, "and": TRUE, "or": FALSE, "coalesce": UNKNOWN}
 _DECISIVE = {"and": FALSE, "or": TRUE}
