@@ -1,11 +1,14 @@
 """What must hold for every batched measure, and the kernels against plain arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from prognos.data.observed import Observed, follow_up_order
 from prognos.measures import decision, smooth
 from prognos.measures.catalogue import MEASURES, choose_measures
+from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.draws import bootstrap_counts
@@ -13,6 +16,8 @@ from prognos.numerics.ranking import rank
 
 KINDS = ["binary", "survival", "competing", "continuous"]
 AT_THIRTY = MeasureSettings(threshold=0.3)
+NEVER_WEIGHTED = {"model_based_c", "ici", "e50", "e90", "emax"}
+NEVER_CLUSTERED = {"calibration_slope", "joint_intercept", "oe_ratio", "net_benefit"}
 
 
 def patients(kind, size=300, seed=1):
@@ -87,9 +92,9 @@ def test_time_to_event_without_censoring_equals_binary():
     )
     shared = ["auc", "harrell_c", "brier", "scaled_brier", "discrimination_slope", "oe_ratio"]
     for name in [*shared, "ici", "e50", "e90", "emax", "net_benefit"]:
-        one, other = (MEASURES[name].estimate(scored) for scored in (binary, followed))
-        assert one.value == pytest.approx(other.value), name
-        assert (one.se or 0) == pytest.approx(other.se or 0, rel=0.01), name
+        expected, found = (MEASURES[name].estimate(scored) for scored in (binary, followed))
+        assert expected.value == pytest.approx(found.value), name
+        assert (expected.se or 0) == pytest.approx(found.se or 0, rel=0.01), name
     assert MEASURES["uno_c"].value(followed) == pytest.approx(MEASURES["auc"].value(binary))
 
 
@@ -176,3 +181,80 @@ def test_censoring_weights_by_hand(ten_followed):
     assert decision.treat_all(scored, np.array([0.25]))[0] == pytest.approx(
         (79 / 175 - 0.25) / 0.75
     )
+
+
+def measures_of(observed, linear):
+    """Each measure that suits the outcome, with what it takes."""
+    old, new = (
+        Scored(
+            observed,
+            Predictions(linear=values, kind=observed.kind),
+            None,
+            AT_THIRTY,
+        )
+        for values in (linear, linear + np.sin(5 * linear))
+    )
+    for measures, scored in (MEASURES, old), (PAIRED, Pair(old, new, np.array([0.2, 0.4]))):
+        for name, measure in measures.items():
+            if observed.kind in measure.kinds:
+                yield name, measure, scored
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("most_copies", "unit"), [(1, 0.4), (1, 1.4), (3, 0.37)])
+def test_weights_act_as_repeated_rows_whatever_their_unit(kind, most_copies, unit):
+    observed, linear = patients(kind)
+    copies = np.random.default_rng(0).integers(1, most_copies + 1, observed.size)
+    rows = np.repeat(np.arange(observed.size), copies)
+    weighted = measures_of(replace(observed, weights=unit * copies), linear)
+    repeated = measures_of(observed.take(rows), linear[rows])
+    for (name, measure, scored), (_, _, expected) in zip(weighted, repeated, strict=True):
+        if name in NEVER_WEIGHTED or (name == "calibration_slope" and observed.is_time_to_event):
+            with pytest.raises(AssertionError, match="weights"):
+                measure.value(scored)
+        elif measure.batched:
+            assert measure.value(scored) == pytest.approx(measure.value(expected), rel=1e-8), name
+        with pytest.raises(AssertionError, match="weights"):
+            measure.estimate(scored)
+
+
+def test_a_weighted_risk_set_that_empties_before_the_horizon_leaves_the_risk_unknown():
+    observed = Observed.followed([1, 2, 3, 4, 5], [1, 0, 1, 0, 0], horizon=6)
+    for weights in np.random.default_rng(0).random((50, 5)):
+        predictions = Predictions(risk=np.full(5, 0.3), kind="survival")
+        scored = Scored(replace(observed, weights=weights), predictions)
+        assert np.isnan(scored.observed_mean[0])
+        assert np.isnan(scored.within(np.zeros((1, 5), int), 1).risk[0, 0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_clusters_of_identical_rows_add_no_precision(kind):
+    observed, linear = patients(kind)
+    rows = np.repeat(np.arange(observed.size), 3)
+    tripled = measures_of(replace(observed.take(rows), clusters=rows), linear[rows])
+    for (name, measure, scored), (_, _, single) in zip(
+        tripled, measures_of(observed, linear), strict=True
+    ):
+        model_based = name == "calibration_in_the_large" and kind == "binary"
+        if name in NEVER_CLUSTERED or model_based or not measure.batched:
+            with pytest.raises(AssertionError, match="clusters"):
+                measure.estimate(scored)
+        elif expected := measure.estimate(single).se:
+            # Small-sample factors differ, by less than one part in the number of events.
+            assert measure.estimate(scored).se == pytest.approx(expected, rel=0.01), name
+
+
+@pytest.mark.parametrize(
+    ("field", "names"),
+    [
+        ("strata", ["harrell_c", "uno_c", "calibration_slope"]),
+        ("entry", ["auc", "harrell_c", "calibration_slope", "ici", "net_benefit"]),
+        ("censoring_predictors", ["auc", "calibration_slope", "oe_ratio", "net_benefit"]),
+    ],
+)
+def test_what_a_measure_cannot_allow_for_stops_it(field, names):
+    observed, linear = patients("survival")
+    observed = replace(observed, **{field: np.zeros(observed.size)})
+    for name in names:
+        with pytest.raises(AssertionError, match=field):
+            MEASURES[name].value(Scored(observed, Predictions(linear=linear, kind="survival")))

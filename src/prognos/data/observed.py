@@ -80,6 +80,16 @@ class Observed:
         """The fields of the design that are set, by name."""
         return {name: getattr(self, name) for name in DESIGN if getattr(self, name) is not None}
 
+    @cached_property
+    def relative_weights(self) -> Floats | None:
+        """The sampling weights with a mean of 1, so that their unit changes nothing."""
+        if self.weights is None:
+            return None
+        weights = self.weights / self.weights.mean()
+        # Dropping the last bits makes every sum exact, so a risk set that empties is exactly 0.
+        step = np.spacing(4 * self.size * weights.max())
+        return np.rint(weights / step) * step
+
     def assert_without(self, *fields: str) -> None:
         """Stop a method that would give a wrong answer by ignoring these fields of the design."""
         if ignored := self.design.keys() & fields:

@@ -69,7 +69,7 @@ def mean_log_likelihood(scored: Scored) -> Floats:
         return mean
     # A risk can round to 0 or 1 where its linear predictor is finite, and count 0 hides any term.
     against = scored.predictions.linear * (1 - 2 * scored.observed.value)
-    return scored.mean(np.where(scored.counts > 0, -np.logaddexp(0, against), 0))
+    return scored.mean(np.where(scored.case_weights > 0, -np.logaddexp(0, against), 0))
 
 
 def _squared_errors(scored: Scored) -> Floats:

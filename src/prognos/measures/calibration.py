@@ -10,7 +10,7 @@ import numpy as np
 
 from prognos.data.observed import Kind
 from prognos.measures.accuracy import mean_log_likelihood
-from prognos.measures.intervals import chi_square_test, standard_error, wald_interval
+from prognos.measures.intervals import chi_square_test, wald_interval
 from prognos.measures.predictions import linear_from_risk, risk_from_linear
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
@@ -38,7 +38,7 @@ def calibration_slope(scored: Scored) -> Floats:
 
 def slope_with_error(scored: Scored) -> tuple[float, float]:
     """From the fit's covariance, which is the sandwich for Fine-Gray."""
-    return calibration_slope(scored)[0], np.sqrt(_line(scored).variances[0, -1])
+    return _coefficient_with_error(scored, -1)
 
 
 def joint_intercept(scored: Scored) -> Floats:
@@ -48,7 +48,7 @@ def joint_intercept(scored: Scored) -> Floats:
 
 def joint_intercept_with_error(scored: Scored) -> tuple[float, float]:
     """From the fit's covariance."""
-    return joint_intercept(scored)[0], np.sqrt(_line(scored).variances[0, 0])
+    return _coefficient_with_error(scored, 0)
 
 
 @once
@@ -65,8 +65,8 @@ def calibration_in_the_large(scored: Scored) -> Floats:
     tolerance = 1e-6 if scored.resamples == 1 else 0.03  # the error left is below its square
     shift, risk = np.zeros(scored.resamples), scored.predictions.risk
     for _ in range(_SHIFT_STEPS):
-        mean = np.vecdot(scored.counts, risk) / scored.total
-        steepness = np.vecdot(scored.counts, _steepness(risk, kind)) / scored.total
+        mean = np.vecdot(scored.case_weights, risk) / scored.total
+        steepness = np.vecdot(scored.case_weights, _steepness(risk, kind)) / scored.total
         step = (target - linear_from_risk(mean, kind)) * _steepness(mean, kind) / steepness
         shift += np.clip(step, -2, 2)
         if not (np.abs(step) > tolerance).any():
@@ -93,6 +93,7 @@ def in_the_large_estimate(scored: Scored) -> Estimate:
     estimate = wald_interval(shift, error, "identity", method, df)
     if kind != "binary" or estimate.se is None:
         return estimate
+    scored.observed.assert_without("clusters")
     return replace(estimate, se=1 / np.sqrt(steepness.sum()))
 
 
@@ -113,12 +114,14 @@ def oe_estimate(scored: Scored) -> Estimate:
     error = _error_of_excess(scored, ratio * scored.predictions.risk[0]) / expected
     method = "standard error of the observed risk; limits from each patient's influence"
     estimate = wald_interval(ratio, error, "log", method)
-    usual = np.sqrt(scored.overall.variance[0, 0]) / expected
-    return estimate if estimate.se is None else replace(estimate, se=usual)
+    if estimate.se is None:
+        return estimate
+    return replace(estimate, se=np.sqrt(scored.overall.variance[0, 0]) / expected)
 
 
 def u_test(scored: Scored) -> Estimate:
     """The likelihood-ratio test of intercept 0 and slope 1, on 2 df (Cox 1958)."""
+    scored.observed.assert_without("weights", "clusters")
     fitted = _line(scored).log_likelihood
     gain = np.nan if fitted is None else (fitted - mean_log_likelihood(scored) * scored.total)[0]
     if not np.isfinite(gain):
@@ -147,17 +150,25 @@ def why_infinite(scored: Scored) -> str:
     return f"A risk of exactly 0 or 1, in row {first}{others}, has no finite linear predictor."
 
 
+def _coefficient_with_error(scored: Scored, place: int) -> tuple[float, float]:
+    scored.observed.assert_without("weights", "clusters")
+    fit = _line(scored)
+    return fit.coefficients[0, place], np.sqrt(fit.variances[0, place])
+
+
 @once
 def _line(scored: Scored) -> Fit:
     observed, linear = scored.observed, scored.predictions.linear
     if observed.kind == "continuous":
         return _least_squares(scored)
     if observed.is_time_to_event:
+        # Efron's correction for ties would round the weights to whole copies.
+        observed.assert_without("weights", "strata", "entry", "censoring_predictors")
         status = np.where(observed.time <= observed.horizon, observed.status, 0)
         time = np.minimum(observed.time, observed.horizon)
         fit = hazard_recalibration(time, status, linear, scored.counts)
     else:
-        fit = logistic_recalibration(observed.value, linear, scored.counts)
+        fit = logistic_recalibration(observed.value, linear, scored.case_weights)
     variances = np.diagonal(fit.covariance, axis1=1, axis2=2)
     barred = _barred(scored)
     return Fit(fit.coefficients + barred[:, None], variances, fit.loglik + barred)
@@ -170,7 +181,7 @@ def _barred(scored: Scored) -> Floats:
         return np.zeros(1)
     certain = np.isinf(scored.predictions.linear)
     if certain.any():
-        certain = certain & (scored.counts > 0)
+        certain = certain & (scored.case_weights > 0)
     return np.where(certain.any(axis=1), np.nan, 0)
 
 
@@ -189,7 +200,7 @@ def _least_squares(scored: Scored) -> Fit:
 def _error_of_excess(scored: Scored, risk: Floats) -> float:
     """The standard error of the observed risk minus the mean of `risk`."""
     on_expected = (risk - risk.mean()) / np.sqrt(len(risk) * (len(risk) - 1))
-    return standard_error(scored.influence(scored.observed.value) - on_expected)
+    return scored.observed.standard_error(scored.influence(scored.observed.value) - on_expected)
 
 
 def _steepness(risk: Floats, kind: Kind) -> Floats:

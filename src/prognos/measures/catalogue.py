@@ -8,18 +8,18 @@ import numpy as np
 
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures import accuracy, calibration, decision, discrimination, grouped, smooth
-from prognos.measures.intervals import Scale, standard_error, wald_interval
+from prognos.measures.intervals import Scale, wald_interval
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 BINARY: tuple[Kind, ...] = ("binary",)
-FOLLOWED: tuple[Kind, ...] = ("survival", "competing")
+TIME_TO_EVENT: tuple[Kind, ...] = ("survival", "competing")
 CONTINUOUS: tuple[Kind, ...] = ("continuous",)
-EVENTS = BINARY + FOLLOWED
+EVENTS = BINARY + TIME_TO_EVENT
 ALL = EVENTS + CONTINUOUS
 
 TOO_UNIFORM = "These data are too few or too uniform for it."
@@ -72,7 +72,7 @@ class Measure:
                 return self.own_estimate(scored)
             if self.influence is not None:
                 value, influence = self.influence(scored)
-                se = standard_error(influence)
+                se = scored.observed.standard_error(influence)
             elif self.with_error is not None:
                 value, se = self.with_error(scored)
             else:
@@ -131,7 +131,7 @@ _ALL_MEASURES = (
     Measure(
         "uno_c",
         "Uno's C",
-        FOLLOWED,
+        TIME_TO_EVENT,
         "Uno 2011; Wolbers 2014",
         discrimination.uno_c,
         "logit",
@@ -248,17 +248,17 @@ _ALL_MEASURES = (
     Measure(
         "greenwood_nam_dagostino",
         "Greenwood-Nam-D'Agostino test",
-        FOLLOWED,
+        TIME_TO_EVENT,
         "Demler 2015",
         own_estimate=grouped.greenwood_nam_dagostino,
     ),
     Measure(
         "nam_dagostino",
         "Nam-D'Agostino test",
-        FOLLOWED,
+        TIME_TO_EVENT,
         "D'Agostino and Nam 2004",
         own_estimate=grouped.nam_dagostino,
-        on_request=FOLLOWED,
+        on_request=TIME_TO_EVENT,
     ),
     Measure(
         "net_benefit",
@@ -281,7 +281,11 @@ def scale_of(measure: str) -> Scale:
 def measure_names(names: Any) -> list[Any]:
     """One name or several, but not none."""
     if not (given := as_list(names)):
-        raise PrognosError("measures must name at least one measure, or be left out.")
+        raise PrognosError(
+            (Setting("measures"), " must name at least one measure."),
+            remedy="Name one, or leave it out.",
+            option="measures",
+        )
     return given
 
 
@@ -297,5 +301,6 @@ def choose_measures(names: Any, kind: Kind) -> list[Measure]:
             raise PrognosError(
                 f"The measure '{name}' does not apply to {_KIND_NAMES[kind]}.",
                 remedy=f"Choose from: {listed((measure.name for measure in suited), 40)}.",
+                option="measures",
             )
     return [MEASURES[name] for name in dict.fromkeys(names)]

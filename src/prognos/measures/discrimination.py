@@ -28,6 +28,7 @@ def auc(scored: Scored) -> Floats:
 
 def auc_influence(scored: Scored) -> tuple[float, Floats]:
     """DeLong's (1988) variance for a binary outcome, and Blanche's for time to event."""
+    scored.observed.assert_without("weights")
     is_case, size = scored.is_case, scored.observed.size
     area, below = placements(scored.predictions.ranking, scored.weights, is_case)
     cases = scored.observed_mean[0] * size
@@ -60,6 +61,7 @@ def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife."""
     if not scored.observed.is_time_to_event:
         return auc_influence(scored)
+    scored.observed.assert_without("weights")
     return concordance_influence(scored.predictions.ranking, _harrell_pairs(scored))
 
 
@@ -74,6 +76,7 @@ def uno_c(scored: Scored) -> Floats:
 
 def uno_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife, with the censoring weights taken as known."""
+    scored.observed.assert_without("weights")
     return concordance_influence(scored.predictions.ranking, _uno_pairs(scored))
 
 
@@ -96,6 +99,7 @@ def model_based_c(scored: Scored) -> Floats:
 
     It never looks at the outcomes, so it shows what the case mix alone allows.
     """
+    scored.observed.assert_without("weights")
     order = scored.predictions.ranking.order
     risk = np.take_along_axis(scored.predictions.risk, order, axis=1)
     counts = np.take_along_axis(scored.counts, order, axis=1)
@@ -128,17 +132,19 @@ def _mean_risks(scored: Scored) -> tuple[Floats, Floats]:
 
 
 def _harrell_pairs(scored: Scored) -> list[Pairs]:
+    scored.observed.assert_without("strata")
     slots, top = scored.follow_up.event_slots
-    reach = slots
+    reach, weights = slots, scored.case_weights
     if scored.observed.kind == "competing":
         reach = np.where(scored.observed.status == 2, top, slots)
-    return [Pairs(slots, scored.counts * scored.observed.value, reach, scored.counts, top)]
+    return [Pairs(slots, weights * scored.observed.value, reach, weights, top)]
 
 
 def _uno_pairs(scored: Scored) -> list[Pairs]:
+    scored.observed.assert_without("strata")
     slots, top = scored.follow_up.event_slots
-    cases = scored.weights * scored.observed.value
-    pairs = [Pairs(slots, cases**2 / np.maximum(scored.counts, 1), slots, scored.counts, top)]
+    cases, weights = scored.weights * scored.observed.value, scored.case_weights
+    pairs = [Pairs(slots, cases**2 / np.maximum(weights, 1e-300), slots, weights, top)]
     if scored.observed.kind == "competing":
         competing = scored.weights * (scored.observed.status == 2)
         pairs.append(Pairs(np.maximum(top - 1 - slots, 0), cases, top - slots, competing, top))

@@ -86,9 +86,9 @@ def _cost_of_censoring(found: Comparison) -> Floats:
 
 
 def _binomial_statistic(found: Comparison) -> float:
-    gaps = (found.observed - found.predicted) ** 2
-    terms = found.patients * gaps / (found.predicted * (1 - found.predicted))
-    return float(np.where(gaps == 0, 0, terms).sum())
+    squares = (found.observed - found.predicted) ** 2
+    terms = found.patients * squares / (found.predicted * (1 - found.predicted))
+    return float(np.where(squares == 0, 0, terms).sum())
 
 
 def _with_enough_events(scored: Scored, found: Comparison) -> Comparison:
@@ -110,7 +110,7 @@ def _test(
     scored: Scored, found: Comparison, statistic: float, name: str, fitted: int, note: str = ""
 ) -> Estimate:
     count, asked = len(found.patients), scored.settings.risk_groups
-    df = count - fitted * scored.settings.fitted_here
+    df = count - fitted if scored.settings.fitted_here else count
     if (unknown := np.isnan(found.observed)).any():
         reason = (
             f"No patient of risk group {unknown.argmax() + 1} is followed to the horizon, "

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures import decision, discrimination
 from prognos.measures.catalogue import (
     BINARY,
@@ -22,22 +22,22 @@ from prognos.measures.catalogue import (
     measure_names,
     one_each,
 )
-from prognos.measures.intervals import Z, standard_error, wald_interval
+from prognos.measures.intervals import Z, wald_interval
 from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.survival_curves import FollowUp
 from prognos.results.estimate import Estimate
 
 _NO_SLOPE = 1e-12
+_NO_DIVISOR = (
+    "The reference does not separate events from non-events: there is nothing to divide by."
+)
 _NRI_PARTS = {"": "", "_events": ", events", "_nonevents": ", non-events"}
-
-
 DOWN, STAYS, UP = range(3)
 _SAME = 1e-9  # risks this close, relative to their size, differ only by rounding
 
 
-class Parts(NamedTuple):
+class NriParts(NamedTuple):
     """The net share of events that move up, and of non-events that move down."""
 
     events: Floats
@@ -58,7 +58,7 @@ def moves(old: Scored, new: Scored, cuts: Floats | None) -> Ints:
     return (gain > least).astype(np.int32) - (gain < -least) + np.int32(STAYS)
 
 
-def nri(old: Scored, moved: Ints) -> Parts:
+def nri(old: Scored, moved: Ints) -> NriParts:
     """Pencina and others (2011): from the observed risk in those who move up, down, and in all.
 
     It is unknown if a group that moves is not followed to the horizon. An empty group adds 0.
@@ -68,17 +68,17 @@ def nri(old: Scored, moved: Ints) -> Parts:
     events = np.where(sizes > 0, shares * risk, 0)
     net_events, net = events[:, UP] - events[:, DOWN], shares[:, UP] - shares[:, DOWN]
     rate = np.where(old.observed_mean < 1 - 1e-12, old.observed_mean, np.nan)
-    return Parts(net_events / rate, (net_events - net) / (1 - rate))
+    return NriParts(net_events / rate, (net_events - net) / (1 - rate))
 
 
-def nri_influence(old: Scored, moved: Ints) -> Parts:
+def nri_influence(old: Scored, moved: Ints) -> NriParts:
     """The delta method. For a binary outcome it is the variance of two multinomial differences."""
     parts, rate, size = nri(old, moved), old.observed_mean[0], old.observed.size
     everyone = event_terms(old, np.ones(size, bool))
     net_events = event_terms(old, moved[0] == UP) - event_terms(old, moved[0] == DOWN)
     events = (net_events - parts.events * everyone) / rate
     nonevents = (net_events - (moved[0] - STAYS) - parts.nonevents * (1 - everyone)) / (1 - rate)
-    return Parts(events / size, nonevents / size)
+    return NriParts(events / size, nonevents / size)
 
 
 def event_terms(scored: Scored, members: Flags) -> Floats:
@@ -86,10 +86,11 @@ def event_terms(scored: Scored, members: Flags) -> Floats:
 
     Their spread gives its error, with censoring estimated among the members.
     """
+    scored.observed.assert_without("weights")
     observed, terms = scored.observed, scored.observed.value * members
     if observed.is_time_to_event and members.any():
         rows = np.flatnonzero(members)  # several times quicker to index by than flags
-        follow_up = FollowUp(observed.time[rows], observed.status[rows], observed.horizon)
+        follow_up = observed.follow_up.among(rows)
         weighted = follow_up.censoring_weights(np.ones((1, follow_up.size)))[0] * terms[rows]
         terms[rows] = weighted + follow_up.censoring_influence(weighted)
     return terms
@@ -131,12 +132,13 @@ def risk_variation(scored: Scored) -> Floats:
     """
     mean = scored.expected_mean
     deviations = scored.predictions.risk - scored.predictions.risk[:, :1]
-    moments = [np.vecdot(scored.counts, deviations**power) / scored.total for power in (1, 2)]
+    moments = [np.vecdot(scored.case_weights, deviations**power) / scored.total for power in (1, 2)]
     return (moments[1] - moments[0] ** 2) / (mean * (1 - mean))
 
 
 def risk_variation_influence(scored: Scored) -> tuple[float, Floats]:
     """The delta method."""
+    scored.observed.assert_without("weights")
     value, mean = risk_variation(scored)[0], scored.expected_mean[0]
     deviations = scored.predictions.risk[0] - mean
     terms = (deviations**2 - value * (1 - 2 * mean) * deviations) / (mean * (1 - mean))
@@ -150,13 +152,13 @@ class Pair:
     old: Scored
     new: Scored
     cuts: Floats | None = None
-    _parts: dict[bool, Parts] = field(default_factory=dict)
+    _parts: dict[bool, NriParts] = field(default_factory=dict)
 
     def moves(self, categorical: bool) -> Ints:
         """Who moves down or up: across the cuts, or at all."""
         return moves(self.old, self.new, self.cuts if categorical else None)
 
-    def nri(self, categorical: bool) -> Parts:
+    def nri(self, categorical: bool) -> NriParts:
         """Both parts of the NRI, found once."""
         if categorical not in self._parts:
             self._parts[categorical] = nri(self.old, self.moves(categorical))
@@ -190,7 +192,7 @@ class PairedMeasure:
         method = "standard error from each patient's influence"
         if self.name in ("delta_auc", "delta_harrell_c") and pair.old.observed.kind == "binary":
             method = "DeLong standard error"
-        return difference(value, standard_error(influence), method)
+        return difference(value, pair.old.observed.standard_error(influence), method)
 
 
 def difference(value: float, se: float, method: str) -> Estimate:
@@ -226,14 +228,13 @@ def _gain(
         (old, before), (new, after) = influence(pair.old), influence(pair.new)
         if not relative:
             return new - old, after - before
-        if old < Z * standard_error(before):  # the divisor may be 0, so the ratio has no limits
+        # Where the divisor may be 0, the ratio has no limits.
+        if old < Z * pair.old.observed.standard_error(before):
             return gain(pair)[0], np.full_like(before, np.nan)
         return gain(pair)[0], (after - new / old * before) / old
 
-    reason = (
-        "The reference does not separate events from non-events: there is nothing to divide by."
-    )
-    return PairedMeasure(name, label, kinds, gain, gain_influence, lambda _: reason * relative)
+    reason = _NO_DIVISOR if relative else ""
+    return PairedMeasure(name, label, kinds, gain, gain_influence, lambda _: reason)
 
 
 def _delta(name: str, label: str, on_request: tuple[Kind, ...] = ()) -> PairedMeasure:
@@ -318,9 +319,9 @@ def choose_paired(names: Any, kind: Kind, has_cuts: bool) -> tuple[list[str], li
 
     Without names: the usual paired ones, and None. An NRI brings its two parts.
     """
-    suited = [one for one in _ALL_PAIRED if kind in one.kinds]
+    suited = [measure for measure in _ALL_PAIRED if kind in measure.kinds]
     if names is None:
-        usual = [one.name for one in suited if kind not in one.on_request]
+        usual = [measure.name for measure in suited if kind not in measure.on_request]
         return [name for name in usual if has_cuts or name not in NEED_CUTS], None
     names = measure_names(names)
     paired: list[str] = []
@@ -329,12 +330,18 @@ def choose_paired(names: Any, kind: Kind, has_cuts: bool) -> tuple[list[str], li
         if name in PAIRED and PAIRED[name] not in suited:
             raise PrognosError(
                 f"The measure '{name}' does not apply to this kind of outcome.",
-                remedy=f"Choose from: {listed((one.name for one in suited), 40)}.",
+                remedy=f"Choose from: {listed((measure.name for measure in suited), 40)}.",
+                option="measures",
             )
         if name in NEED_CUTS and not has_cuts:
             raise PrognosError(
-                f"'{name}' needs cuts, the risks at which care would change, such as "
-                "cuts=[0.1, 0.2]. The form without them is nri_continuous."
+                f"'{name}' needs cuts, the risks at which care would change.",
+                remedy=(
+                    "Give them, as in ",
+                    Setting("cuts", [0.1, 0.2]),
+                    ", or use nri_continuous.",
+                ),
+                option="cuts",
             )
         paired += [name + suffix for suffix in _NRI_PARTS if name + suffix in PAIRED]
     return list(dict.fromkeys(paired)), [name for name in names if name in MEASURES]

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,9 +18,7 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.ranking import batch, from_the_top, group_sums
 from prognos.numerics.survival_curves import FollowUp
 
-Found = TypeVar("Found")
-
-_FOLLOW_UP: "WeakKeyDictionary[Observed, FollowUp]" = WeakKeyDictionary()
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,11 @@ class Groups(NamedTuple):
 
 
 class Scored:
-    """Outcomes, predictions and counts. A count is a number of copies, so 0 removes a patient."""
+    """Outcomes, predictions and counts. A count is a number of copies, so 0 removes a patient.
+
+    `case_weights` are the counts times the sampling weights, and `weights` are those times the
+    censoring weights. Terms that depend on the outcome take `weights`.
+    """
 
     def __init__(
         self,
@@ -53,6 +54,8 @@ class Scored:
     ) -> None:
         self.observed, self.predictions = observed, predictions
         self.counts = np.ones((1, observed.size)) if counts is None else batch(counts)
+        sampling = observed.relative_weights
+        self.case_weights = self.counts if sampling is None else self.counts * sampling
         self.is_counted = counts is not None
         self.settings = settings or MeasureSettings()
         self.resamples = max(len(predictions), len(self.counts))
@@ -65,13 +68,10 @@ class Scored:
         other.weights = self.weights
         return other
 
-    @cached_property
+    @property
     def follow_up(self) -> FollowUp:
-        """Follow-up to the horizon, prepared once for all resamples."""
-        observed = self.observed
-        if observed not in _FOLLOW_UP:
-            _FOLLOW_UP[observed] = FollowUp(observed.time, observed.status, observed.horizon)
-        return _FOLLOW_UP[observed]
+        """The model of censoring."""
+        return self.observed.follow_up
 
     @cached_property
     def is_case(self) -> Flags:
@@ -80,15 +80,15 @@ class Scored:
 
     @cached_property
     def total(self) -> Floats:
-        """The number of patients in each resample."""
-        return self.counts.sum(axis=1)
+        """The weighted number of patients in each resample."""
+        return self.case_weights.sum(axis=1)
 
     @cached_property
     def weights(self) -> Floats:
-        """Counts times censoring weights; NaN in a resample that is not followed to the horizon."""
+        """NaN in a resample that is not followed to the horizon."""
         if not self.observed.is_time_to_event:
-            return self.counts
-        return self.follow_up.censoring_weights(self.counts)
+            return self.case_weights
+        return self.follow_up.censoring_weights(self.case_weights)
 
     @cached_property
     def observed_mean(self) -> Floats:
@@ -98,7 +98,7 @@ class Scored:
     @cached_property
     def expected_mean(self) -> Floats:
         """The mean prediction."""
-        return np.vecdot(self.counts, self.predictions.risk) / self.total
+        return np.vecdot(self.case_weights, self.predictions.risk) / self.total
 
     def mean(self, terms: Floats) -> Floats:
         """The mean of terms that depend on the outcome, weighted for censoring."""
@@ -110,6 +110,7 @@ class Scored:
         Influence values are scaled so that their squares sum to the variance, and they allow for
         the censoring weights being estimated. Those of two models subtract to give a difference's.
         """
+        self.observed.assert_without("weights")
         size = self.observed.size
         weighted = self.weights[0] * terms.reshape(-1)
         influence = weighted - weighted.mean()
@@ -127,18 +128,19 @@ class Scored:
             found = group_sums(groups, amounts, count)
             return from_the_top(found) if nested else found
 
-        sizes, value = sums(self.counts), self.observed.value
+        if variance:
+            self.observed.assert_without("weights", "clusters")
+        weights, value = self.case_weights, self.observed.value
+        sizes = sums(weights)
         if self.observed.is_time_to_event:
-            found = self.follow_up.incidence(
-                groups, self.counts, sizes, nested=nested, variance=variance
-            )
+            found = self.follow_up.incidence(groups, weights, sizes, nested, variance)
             return Groups(sizes, *found)
         with np.errstate(divide="ignore", invalid="ignore"):
-            mean = sums(self.counts * value) / sizes
+            mean = sums(weights * value) / sizes
             if self.observed.kind == "binary":
                 return Groups(sizes, mean, mean * (1 - mean) / sizes)
             centre = value.mean()
-            spread = sums(self.counts * (value - centre) ** 2) / sizes - (mean - centre) ** 2
+            spread = sums(weights * (value - centre) ** 2) / sizes - (mean - centre) ** 2
             return Groups(sizes, mean, np.maximum(spread, 0) / (sizes - 1))
 
     @cached_property
@@ -164,11 +166,11 @@ class Scored:
         return ""
 
 
-def once(find: Callable[[Scored], Found]) -> Callable[[Scored], Found]:
+def once(find: Callable[[Scored], T]) -> Callable[[Scored], T]:
     """Keep what a function finds from a `Scored`, for the other measures that need it."""
 
     @wraps(find)
-    def remembered(scored: Scored) -> Found:
+    def remembered(scored: Scored) -> T:
         if find not in scored.known:
             scored.known[find] = find(scored)
         return scored.known[find]

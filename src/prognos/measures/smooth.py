@@ -13,6 +13,7 @@ DISTANCES = ("ici", "e50", "e90", "emax")
 @once
 def curves(scored: Scored) -> list[Curve]:
     """For each resample, lowess of the outcome on the prediction, weighted for censoring."""
+    scored.observed.assert_without("weights")  # windows and quantiles count whole patients
     risk, order = scored.predictions.risk, scored.predictions.ranking.order
     return list(lowess(risk, order, scored.observed.value, scored.counts, scored.weights))
 

@@ -43,6 +43,7 @@ def bootstrap_counts(size: int, seed: int, resamples: range) -> Floats:
 def resample_of(counts: Floats, generator: np.random.Generator, resamples: int) -> Floats:
     """Bootstrap resamples of one resample, as counts of the original patients."""
     copies = np.repeat(np.arange(len(counts)), counts.astype(int))
+    assert len(copies) == counts.sum(), "counts must be whole copies"
     drawn = (generator.choice(copies, len(copies)) for _ in range(resamples))
     return np.array([np.bincount(rows, minlength=len(counts)) for rows in drawn], dtype=float)
 

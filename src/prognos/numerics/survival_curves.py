@@ -18,10 +18,15 @@ class FollowUp:
 
     def __init__(self, time: Floats, status: Ints, horizon: float) -> None:
         before, through = (int(np.searchsorted(time, horizon, side)) for side in ("left", "right"))
-        self.size = len(time)
+        self.size, self._whole = len(time), (time, status, horizon)
         self.leavers = before + int(np.count_nonzero(status[before:through]))
         self.time = time[: self.leavers]
         self.status = np.array(status[: self.leavers], np.int8)
+
+    def among(self, rows: Ints) -> "FollowUp":
+        """The follow-up of some patients, by rising positions."""
+        time, status, horizon = self._whole
+        return FollowUp(time[rows], status[rows], horizon)
 
     def censoring_weights(self, counts: Floats) -> Floats:
         """Counts times 1/G(T−) for events, 1/G(horizon−) for the event-free, 0 if censored before.
@@ -36,7 +41,7 @@ class FollowUp:
         return weights
 
     def incidence(
-        self, groups: Ints, counts: Floats, sizes: Floats, *, nested: bool, variance: bool
+        self, groups: Ints, counts: Floats, sizes: Floats, nested: bool, variance: bool
     ) -> tuple[Floats, Floats]:
         """Risk by the horizon in groups of the given sizes, and its Greenwood-type variance.
 
@@ -46,16 +51,8 @@ class FollowUp:
 
         left, event_free, risk = sizes.copy(), np.ones(sizes.shape), np.zeros(sizes.shape)
         spread = np.zeros((3 if variance else 0, *sizes.shape))
-        accumulate_incidence(
-            self.status,
-            batch(counts),
-            batch(groups, np.int32),
-            nested,
-            left,
-            event_free,
-            risk,
-            spread,
-        )
+        counts, groups = batch(counts), batch(groups, np.int32)
+        accumulate_incidence(self.status, counts, groups, nested, left, event_free, risk, spread)
         risk[(left <= 0) & (event_free > 0)] = np.nan
         np.minimum(risk, 1, out=risk)
         if not variance:
