@@ -16,7 +16,15 @@ UNSHIPPED = Path(
 
 @cache
 def cases(topic):
-    return json.loads((HERE / f"{topic}.json").read_text())["cases"]
+    """The topic's cases, and the twins on invented data of those that may skip."""
+    paths = [HERE / f"{topic}.json", *HERE.glob(f"invented/{topic}.json")]
+    stored = [json.loads(path.read_text())["cases"] for path in paths]
+    return {name: case for file in stored for name, case in file.items()}
+
+
+def with_twins(*names):
+    """Cases on data that may not be shipped, each followed by its twin on invented data."""
+    return [name + ending for name in names for ending in ("", "_invented")]
 
 
 def table(name):

@@ -23,7 +23,7 @@ def test_kappa_by_hand():
     assert result.table("ratings")["patients"].tolist() == [15, 10, 5, 20]
 
 
-@pytest.mark.parametrize("name", ["kappa_binary", "kappa_ordinal"])
+@pytest.mark.parametrize("name", ["kappa_binary", *r_answers.with_twins("kappa_ordinal")])
 def test_cohens_kappa_equals_r(name):
     case = CASES[name]
     result = run(case)
@@ -39,8 +39,9 @@ def test_the_test_of_kappa_uses_the_variance_under_chance():
     assert -ndtri(kappa.p / 2) == pytest.approx(0.4 * 20**0.5)
 
 
-def test_fleiss_kappa_equals_r():
-    case = CASES["kappa_fleiss"]
+@pytest.mark.parametrize("name", r_answers.with_twins("kappa_fleiss"))
+def test_fleiss_kappa_equals_r(name):
+    case = CASES[name]
     kappa = run(case, scale="nominal")["fleiss_kappa"]
     assert {"kappa": kappa.value, "z": -ndtri(kappa.p / 2)} == r_answers.near(
         case, case["expected"]
@@ -56,8 +57,9 @@ def test_fleiss_standard_error_is_near_the_jackknife():
     assert pg.reliability(frame, list("abc"))[name].se == pytest.approx(jackknife, rel=0.03)
 
 
-def test_intraclass_correlations_equal_r():
-    case = CASES["icc"]
+@pytest.mark.parametrize("name", r_answers.with_twins("icc"))
+def test_intraclass_correlations_equal_r(name):
+    case = CASES[name]
     result = run(case)
     for name, expected in case["expected"].items():
         icc = result[name.lower()]

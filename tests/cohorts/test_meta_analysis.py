@@ -96,15 +96,17 @@ def check_against_r(result, case):
         assert scale(each) == r_answers.near(case, expected["cohorts"][key])
 
 
-def test_stored_risks_agree_with_metafor():
-    case = r_answers.cases("pooling")["meta_stored_risks"]
+@pytest.mark.parametrize("name", r_answers.with_twins("meta_stored_risks"))
+def test_stored_risks_agree_with_metafor(name):
+    case = r_answers.cases("pooling")[name]
     data = r_answers.rows(case)
     result = pg.validate_cohorts(data, pg.Binary("day30"), "p_new", cohort="regl", interval="hksj")
     check_against_r(result, case)
 
 
-def test_leaving_cohorts_out_agrees_with_metafor():
-    case = r_answers.cases("pooling")["meta_leave_cohort_out"]
+@pytest.mark.parametrize("name", r_answers.with_twins("meta_leave_cohort_out"))
+def test_leaving_cohorts_out_agrees_with_metafor(name):
+    case = r_answers.cases("pooling")[name]
     recipe = pg.Logistic(case["inputs"]["formula"].split("~")[1])
     options = {"validation": pg.LeaveCohortOut("regl", "hksj")}
     options["measures"] = [measure for measure, _ in IN_R.values()]

@@ -108,7 +108,7 @@ def test_backward(name):
     assert steps.p.tolist() == near(case, path["p"])
 
 
-@pytest.mark.parametrize("name", ["bootstrap_logistic", "bootstrap_cox"])
+@pytest.mark.parametrize("name", [*r_answers.with_twins("bootstrap_logistic"), "bootstrap_cox"])
 def test_bootstrap(name):
     case = r_answers.cases("stochastic")[name]
     data = r_answers.rows(case)

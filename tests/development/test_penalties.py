@@ -63,7 +63,7 @@ def fit_case(case, penalty):
     return result
 
 
-@pytest.mark.parametrize("name", ["firth_plain", "firth_separated"])
+@pytest.mark.parametrize("name", [*r_answers.with_twins("firth_plain"), "firth_separated"])
 def test_firth_as_logistf(name):
     case = FITS[name]
     result, expected = fit_case(case, "firth"), case["expected"]
@@ -73,12 +73,14 @@ def test_firth_as_logistf(name):
     assert result.table("fit").penalised_loglik[0] == near(case, expected["penalised_loglik"])
 
 
-@pytest.mark.parametrize("name", ["ridge", "lasso"])
+@pytest.mark.parametrize("name", r_answers.with_twins("ridge", "lasso"))
 def test_as_glmnet(name):
     case = FITS[name]
-    result = fit_case(case, getattr(pg, name.title())(case["inputs"]["lambda"]))
+    penalty = pg.Lasso if case["inputs"]["alpha"] else pg.Ridge
+    result = fit_case(case, penalty(case["inputs"]["lambda"]))
     assert list(result.table("coefficients")) == ["term", "coefficient", "ratio"]
-    assert ("height" in result.model.predictors) == (name == "ridge")
+    kept = {term.split("=")[0] for term, value in case["expected"]["coef"].items() if value}
+    assert {"Intercept", *result.model.predictors} == kept
 
 
 @pytest.mark.parametrize("unit", [1, 1e9, 1e-9])

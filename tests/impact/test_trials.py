@@ -29,7 +29,7 @@ def values(result):
     return result.table()[["value", "se", "lower", "upper", "p"]].fillna(0).to_numpy()
 
 
-@pytest.mark.parametrize("name", ["gee_independence", "gee_exchangeable"])
+@pytest.mark.parametrize("name", r_answers.with_twins("gee_independence", "gee_exchangeable"))
 def test_matches_geepack(name):
     case = r_answers.cases("agreement_cluster")[name]
     expected = case["expected"]
