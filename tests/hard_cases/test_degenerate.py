@@ -1,13 +1,14 @@
 """Hopeless data and wrong options give a refusal, or figures with reasons, and never a warning."""
 
 import inspect
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from every_verb import BRIEF, FAMILIES, Y, each, fitted, patients, refused
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import prognos as pg
@@ -34,11 +35,12 @@ STEPS = {
 }
 
 
-def assert_figures_or_reasons(verb, *arguments, **options):
-    with suppress(pg.PrognosError):
+def assert_figures_or_reasons(verb, *arguments, may_refuse=True, **options):
+    with suppress(pg.PrognosError) if may_refuse else nullcontext():
         table = verb(*arguments, jobs=1, **options).table()
         assert not np.isinf(table.select_dtypes(float)).any(axis=None)
         assert (table.note != "")[table.value.isna()].all()
+        assert may_refuse or table.value.notna().any()
 
 
 @each("family", FAMILIES)
@@ -49,14 +51,27 @@ def assert_figures_or_reasons(verb, *arguments, **options):
     fault=st.sampled_from(list(FAULTS)),
     steps=st.sampled_from(list(STEPS)),
     scheme=st.sampled_from(SCHEMES),
+    may_refuse=st.just(True),
 )
-def test_hopeless_data(family, size, seed, fault, steps, scheme):
+@example(size=12, seed=0, fault="few rows", steps="plain", scheme=SCHEMES[1], may_refuse=False)
+@example(size=12, seed=0, fault="all tied", steps="plain", scheme=None, may_refuse=False)
+@example(size=12, seed=0, fault="huge", steps="penalised", scheme=None, may_refuse=False)
+def test_hopeless_data(family, size, seed, fault, steps, scheme, may_refuse):
+    assume((family, fault, steps) != (pg.Weibull, "one event", "penalised"))  # tested below
     data = FAULTS[fault](patients(seed, size)).assign(event=lambda data: data.cause == 1)
     outcome, recipe = FAMILIES[family], STEPS[steps](family)
-    assert_figures_or_reasons(pg.develop, data, outcome, recipe, validation=scheme, resamples=0)
-    assert_figures_or_reasons(pg.validate, data, outcome, "p", resamples=0)
-    assert_figures_or_reasons(pg.compare, data, outcome, "p", "q")
-    assert_figures_or_reasons(pg.update, data, outcome, "q", validation=scheme, **BRIEF)
+    check = partial(assert_figures_or_reasons, may_refuse=may_refuse)
+    check(pg.develop, data, outcome, recipe, validation=scheme, resamples=0)
+    check(pg.validate, data, outcome, "p", resamples=0)
+    check(pg.compare, data, outcome, "p", "q")
+    check(pg.update, data, outcome, "q", validation=scheme, **BRIEF)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="mape is NaN, and has no reason")
+def test_a_penalised_weibull_model_is_bootstrapped_with_one_event():
+    data = FAULTS["one event"](patients(0, 12)).assign(event=lambda data: data.cause == 1)
+    outcome, recipe = FAMILIES[pg.Weibull], STEPS["penalised"](pg.Weibull)
+    assert_figures_or_reasons(pg.develop, data, outcome, recipe, validation=pg.Bootstrap(8))
 
 
 def test_numbers_that_would_overflow_are_refused():

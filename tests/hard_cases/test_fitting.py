@@ -1,4 +1,4 @@
-"""Hard cases 9 to 17: fits that could be wrong yet look plausible."""
+"""Fits that could be wrong yet look plausible."""
 
 import every_verb as verbs
 import numpy as np
@@ -21,7 +21,7 @@ from every_verb import (
 import prognos as pg
 
 
-def test_09_separation(ten_binary, ten_followed):
+def test_separation(ten_binary, ten_followed):
     data = pd.DataFrame({"x": [0] * 6 + [1] * 4, "y": [1, 1, 0, 0, 0, 0, 1, 1, 1, 1]})
     with refused("separation on x", "firth"):
         fitted(data, Y, pg.Logistic("x"))
@@ -36,7 +36,7 @@ def test_09_separation(ten_binary, ten_followed):
 
 
 @each("verb", verbs.FITTING)
-def test_09_no_verb_reports_a_separated_fit(verb):
+def test_no_verb_reports_a_separated_fit(verb):
     data = patients()
     data["z"] = (data.y == 0) & (data.cause == 0) & (data.time > 1)
     if verb in verbs.TRIALS:  # the effect of the intervention can still be estimated
@@ -48,7 +48,7 @@ def test_09_no_verb_reports_a_separated_fit(verb):
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e9, 0), (1e-9, 0), (1, 1e9)])
-def test_10_extreme_scales(ten_binary, factor, shift, tmp_path):
+def test_extreme_scales(ten_binary, factor, shift, tmp_path):
     data = ten_binary.assign(x=ten_binary.x * factor + shift)
     result = fitted(data, Y, pg.Logistic("x"))
     slope = result.table("coefficients").iloc[1]
@@ -60,7 +60,7 @@ def test_10_extreme_scales(ten_binary, factor, shift, tmp_path):
 
 
 @each("verb", verbs.FITTING)
-def test_10_units_change_no_verbs_answer(verb):
+def test_units_change_no_verbs_answer(verb):
     data = patients()
     for outcome in outcomes_for(verb):
         expected, *others = (
@@ -71,13 +71,13 @@ def test_10_units_change_no_verbs_answer(verb):
             assert list(found) == pytest.approx(list(expected), rel=1e-5, nan_ok=True)
 
 
-def test_11_collinear_columns(ten_binary):
+def test_collinear_columns(ten_binary):
     with refused("'z' is collinear with 'x':"):
         fitted(ten_binary.assign(z=2 * ten_binary.x + 1), Y, pg.Logistic("x + p + z"))
 
 
 @each("verb", verbs.FITTING)
-def test_11_no_verb_fits_collinear_or_constant_columns(verb):
+def test_no_verb_fits_collinear_or_constant_columns(verb):
     data = patients()
     for outcome in outcomes_for(verb):
         with refused("x", "z"):
@@ -88,14 +88,14 @@ def test_11_no_verb_fits_collinear_or_constant_columns(verb):
 
 
 @pytest.mark.parametrize("level", ["B", "c"])
-def test_12_an_unseen_level(ten_followed, level):
+def test_an_unseen_level(ten_followed, level):
     data = ten_followed.assign(x=ten_followed.x.map({0: "a", 1: "b"}))
     with refused("'x'", f"'{level}'", "a, b"):
         fitted(data, BY_FIVE, pg.Cox("x")).model.predict({"x": ["a", level]})
 
 
 @each("verb", [*verbs.SCORING, verbs.predict])
-def test_12_no_verb_scores_an_unseen_level(verb):
+def test_no_verb_scores_an_unseen_level(verb):
     data = patients()
     data.loc[7, "g"] = "d"
     for outcome in outcomes_for(verb):
@@ -103,12 +103,12 @@ def test_12_no_verb_scores_an_unseen_level(verb):
             verb(data, outcome)
 
 
-def test_13_given_knots():
+def test_given_knots():
     model = fitted(curved(), Y, pg.Logistic("rcs(x, [5, 20, 35])")).model
     assert model.predict({"x": [2, 20, 38, 50]}).tolist() == shown([0.2926, 0.3573, 0.7809, 0.9376])
 
 
-def test_13_automatic_knots_belong_to_the_model(tmp_path):
+def test_automatic_knots_belong_to_the_model(tmp_path):
     model = fitted(curved(), Y, pg.Logistic("rcs(x, 4)")).model
     model.save(tmp_path / "model.json")
     risks = model.predict(curved())
@@ -117,7 +117,7 @@ def test_13_automatic_knots_belong_to_the_model(tmp_path):
             assert one.predict(curved().iloc[rows]).tolist() == risks[rows].tolist()
 
 
-def test_13_tied_knots():
+def test_tied_knots():
     heaped = curved().assign(x=[*range(1, 11), *[11] * 18, *range(12, 24)])
     result = fitted(heaped, Y, pg.Logistic("rcs(x, 4)"))
     assert result.table("coefficients").term.tolist() == ["Intercept", "x", "x'"]
@@ -126,7 +126,7 @@ def test_13_tied_knots():
         fitted(curved().assign(x=[0] * 36 + [1, 2, 3, 4]), Y, pg.Logistic("rcs(x, 4)"))
 
 
-def test_14_selection_drops_whole_terms():
+def test_selection_drops_whole_terms():
     y = np.concatenate([np.arange(40) < events for events in (10, 19, 14)])
     data = pd.DataFrame({"g": np.repeat(["a", "b", "c"], 40), "y": y})
     assert round(fitted(data, Y, pg.Logistic("g")).table("coefficients").p[1], 3) == 0.039
@@ -139,7 +139,7 @@ def test_14_selection_drops_whole_terms():
 
 
 @each("family", FAMILIES)
-def test_14_an_empty_model_works_in_every_family(family, tmp_path):
+def test_an_empty_model_works_in_every_family(family, tmp_path):
     data, outcome = patients(), FAMILIES[family]
     fitted(data, outcome, family("g").backward(p=1e-6).shrink()).model.save(tmp_path / "empty.json")
     empty = pg.load_model(tmp_path / "empty.json")
@@ -147,7 +147,7 @@ def test_14_an_empty_model_works_in_every_family(family, tmp_path):
     assert "same prediction" in verbs.validate(data, outcome, empty)["calibration_slope"].note
 
 
-def test_15_optimism_repeats_selection():
+def test_optimism_repeats_selection():
     u, values = 1, []
     for _ in range(120 * 12):
         u = 16807 * u % 2147483647
@@ -165,7 +165,7 @@ def test_15_optimism_repeats_selection():
     assert compared["auc", "rival"].value == pytest.approx(result["auc"].value)
 
 
-def test_16_a_rare_level_loses_no_resample():
+def test_a_rare_level_loses_no_resample():
     data = curved()
     data["g"] = np.where(data.x.isin([3, 4]), "c", np.where(data.x % 2, "b", "a"))
     result = pg.develop(data, Y, pg.Logistic("x + g"))
@@ -181,7 +181,7 @@ def test_16_a_rare_level_loses_no_resample():
 
 @each("family", FAMILIES)
 @pytest.mark.parametrize("scheme", [pg.Bootstrap(40), pg.CrossValidation(3, 2)], ids=str)
-def test_16_a_rare_level_in_every_family_and_scheme(family, scheme):
+def test_a_rare_level_in_every_family_and_scheme(family, scheme):
     data = patients()
     data.loc[:2, ["g", "y", "time", "cause", "event"]] = [
         ["rare", 1, 2, 1, 1],
@@ -194,7 +194,7 @@ def test_16_a_rare_level_in_every_family_and_scheme(family, scheme):
         assert any("g=rare" in note for note in result.notes)
 
 
-def test_16_a_measure_is_withheld_only_if_often_undefined():
+def test_a_measure_is_withheld_only_if_often_undefined():
     data = pd.DataFrame({"x": [1, 2, 3, 5, 4, 6, 7, 8], "y": [0, 0, 0, 0, 1, 1, 1, 1]})
     result = pg.develop(data, Y, pg.Logistic("x"), measures=["auc", "calibration_slope"])
     assert result["auc"].value > 0.5
@@ -203,7 +203,7 @@ def test_16_a_measure_is_withheld_only_if_often_undefined():
 
 
 @pytest.mark.parametrize("methods", [None, "linear"])
-def test_17_imputation_leaves_no_hole_and_changes_no_value(methods):
+def test_imputation_leaves_no_hole_and_changes_no_value(methods):
     a = np.arange(1, 13)
     data = pd.DataFrame({"a": a, "b": np.where(a == 1, np.nan, 2 * a), "s": ["u", "v"] * 6})
     data.loc[2, "s"] = None
@@ -218,7 +218,7 @@ def test_17_imputation_leaves_no_hole_and_changes_no_value(methods):
         pg.impute(data.assign(empty=np.nan))
 
 
-def test_17_imputations_that_agree_lose_no_information():
+def test_imputations_that_agree_lose_no_information():
     # The mean is 0.5 with a variance of 0.04, in a large sample.
     size = 10_000
     data = pd.DataFrame({"y": 0.5 + np.resize([-1, 1], size) * 0.2 * (size - 1) ** 0.5})
@@ -233,7 +233,7 @@ def test_17_imputations_that_agree_lose_no_information():
     assert found == pytest.approx([0.2, 0, 0.108, 0.892], abs=5e-4)
 
 
-def test_17_one_imputation_is_not_pooled():
+def test_one_imputation_is_not_pooled():
     data = patients()
     data.loc[0, "x"] = np.nan
     for verb, third in [(pg.develop, pg.Logistic("x")), (pg.validate, verbs.model_of("binary"))]:

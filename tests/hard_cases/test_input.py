@@ -1,4 +1,4 @@
-"""Hard cases 1 to 8: input that could be misread."""
+"""Input that could be misread."""
 
 import json
 from dataclasses import replace
@@ -27,7 +27,7 @@ def with_cell(column, row, value):
     return data
 
 
-def test_01_levels_that_look_missing():
+def test_levels_that_look_missing():
     text = "pain,region,y\nNone,NA,0\nMild,EU,1\nSevere,EU,0\n,NA,1\n"
     data = read(text)
     assert sorted(data.pain.dropna()) == ["Mild", "None", "Severe"]
@@ -38,12 +38,12 @@ def test_01_levels_that_look_missing():
     assert read("a,b\n.,.\nNA,NA\n1,x\n").isna().sum().tolist() == [2, 2]
 
 
-def test_02_text_among_numbers():
+def test_text_among_numbers():
     with refused("crp", "row 2", "<5"):
         verbs.develop(read("crp,y\n12,0\n<5,1\n7,1\n30,0\n"), Y, "crp")
 
 
-def test_03_missing_codes():
+def test_missing_codes():
     data = pd.DataFrame({"age": [54, 61, 999, 47, 70, 58], "y": [0, 1, 0, 1, 0, 1]})
     pyreadstat.write_sav(data, "table.sav", missing_ranges={"age": [999]})
     for declared in (pg.read_table("table.sav"), pg.declare(data, missing_codes={"age": [999]})):
@@ -56,7 +56,7 @@ def test_03_missing_codes():
 
 @each("verb", verbs.READING_PREDICTORS)
 @pytest.mark.parametrize("value", ["<5", 999, np.inf])
-def test_02_03_no_verb_takes_text_or_a_code_for_a_measurement(verb, value):
+def test_no_verb_takes_text_or_a_code_for_a_measurement(verb, value):
     data = with_cell("x", 8, value)
     for outcome in outcomes_for(verb):
         with refused("x", "row 8", str(value)):
@@ -64,7 +64,7 @@ def test_02_03_no_verb_takes_text_or_a_code_for_a_measurement(verb, value):
 
 
 @each("verb", [*verbs.SCORING, verbs.predict])
-def test_03_a_code_that_fills_its_column_is_judged_by_the_models_range(verb):
+def test_a_code_that_fills_its_column_is_judged_by_the_models_range(verb):
     with refused("x", "999", "the model's range"):
         verb(patients().assign(x=999), Y)
     if verb is verbs.predict:
@@ -74,13 +74,13 @@ def test_03_a_code_that_fills_its_column_is_judged_by_the_models_range(verb):
 
 @each("verb", verbs.READING_OUTCOMES)
 @pytest.mark.parametrize("value", ["<5", 9999])
-def test_02_03_nor_for_a_time_or_a_measured_outcome(verb, value):
+def test_no_verb_takes_text_or_a_code_for_a_time_or_a_measured_outcome(verb, value):
     for outcome in outcomes_for(verb, [BY_FIVE, verbs.COMPETING, verbs.LEVEL]):
         with refused(outcome.columns[0], "row 8", str(value)):
             verb(with_cell(outcome.columns[0], 8, value), outcome)
 
 
-def test_04_damaged_tables():
+def test_damaged_tables():
     assert read("age,sbp,y\n50,120,1,\n60,140,0,\n").age.tolist() == [50, 60]
     with refused("Line 3"):
         read("age,sbp,y\n50,120,1\n60,0\n")
@@ -89,38 +89,38 @@ def test_04_damaged_tables():
 
 
 @each("verb", verbs.READING_PREDICTORS)
-def test_04_no_verb_picks_one_of_two_columns_of_a_name(verb):
+def test_no_verb_picks_one_of_two_columns_of_a_name(verb):
     with refused("More than one column", "x"):
         verb(patients().rename(columns={"level": "x"}), Y)
 
 
-def test_05_sas_zero():
+def test_sas_zero():
     pyreadstat.write_xport(pd.DataFrame({"smoke": [0, 1, 0]}), "table.xpt", file_format_version=5)
     assert pg.read_table("table.xpt").smoke.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(("no", "yes"), [(False, True), ("No", "Yes"), ("no", "YES")])
-def test_06_an_evident_event_is_found_and_named(ten_binary, no, yes):
+def test_an_evident_event_is_found_and_named(ten_binary, no, yes):
     result = verbs.develop(ten_binary.assign(y=ten_binary.y.map({0: no, 1: yes})), Y, "x")
     assert result.table("coefficients").coefficient[1] == shown(0.5437)
     assert f"y = {yes}".lower() in str(result).lower()
 
 
 @pytest.mark.parametrize(("no", "yes"), [(1, 2), ("survived", "died")])
-def test_06_any_other_event_must_be_declared(ten_binary, no, yes):
+def test_any_other_event_must_be_declared(ten_binary, no, yes):
     data = ten_binary.assign(y=ten_binary.y.map({0: no, 1: yes}))
     with refused(str(no), str(yes), "event_value"):
         verbs.develop(data, Y, "x")
     assert coefficients(data, pg.Binary("y", event_value=yes), pg.Logistic("x"))[1] == shown(0.5437)
 
 
-def test_06_a_status_of_one_and_two(ten_followed):
+def test_a_status_of_one_and_two(ten_followed):
     data = ten_followed.assign(event=ten_followed.event + 1)
     assert coefficients(data, replace(BY_FIVE, event_value=2), pg.Cox("x")) == shown([0.7323])
 
 
 @each("verb", verbs.READING_OUTCOMES)
-def test_06_no_verb_guesses_the_event(verb):
+def test_no_verb_guesses_the_event(verb):
     for outcome in outcomes_for(verb, [Y, BY_FIVE]):
         status = outcome.columns[-1]
         with refused("1", "2", "event_value"):
@@ -134,13 +134,13 @@ def test_06_no_verb_guesses_the_event(verb):
 
 
 @each("verb", verbs.FITTING)
-def test_07_a_formula_is_not_code(verb):
+def test_a_formula_is_not_code(verb):
     with refused("open"):
         verb(patients(), Y, "x + open('mark','w')")
     assert not Path("mark").exists()
 
 
-def test_07_a_model_file_is_not_code():
+def test_a_model_file_is_not_code():
     Path("typed.toml").write_text("type = 'logistic'\nequation = \"1 + open('mark','w')\"")
     pg.Equation.logistic("1 + 2*log(x)").save("saved.json")
     Path("saved.json").write_text(
@@ -153,7 +153,7 @@ def test_07_a_model_file_is_not_code():
 
 
 @pytest.mark.parametrize("name", ["age (years)", "x-ray", "lambda", "bmi.x"])
-def test_07_any_column_name(ten_binary, name):
+def test_any_column_name(ten_binary, name):
     data = ten_binary.rename(columns={"x": name})
     result = verbs.develop(data, Y, name)
     table = result.table("coefficients")
@@ -163,16 +163,16 @@ def test_07_any_column_name(ten_binary, name):
 
 
 @each("verb", verbs.FITTING)
-def test_07_every_verb_takes_any_column_name(verb):
+def test_every_verb_takes_any_column_name(verb):
     renamed = verb(patients().rename(columns={"x": "age (years)"}), Y, "age (years) + g")
     assert renamed.table().value.equals(verb(patients(), Y).table().value)
 
 
-def test_07_a_square_does_not_vanish(ten_binary):
+def test_a_square_does_not_vanish(ten_binary):
     assert coefficients(ten_binary, Y, pg.Logistic("x + x^2")) == shown([-1.4810, -0.1808, 0.0695])
 
 
-def test_08_rows_that_do_not_line_up(ten_binary):
+def test_rows_that_do_not_line_up(ten_binary):
     y, p = ten_binary.y, ten_binary.p
     for risks in (p, p.to_numpy(), list(p)):
         assert pg.validate(y.to_frame(), Y, risks, measures="auc")["auc"].value == shown(0.8)
@@ -181,7 +181,7 @@ def test_08_rows_that_do_not_line_up(ten_binary):
 
 
 @each("verb", verbs.SCORING)
-def test_08_no_verb_pairs_the_wrong_patients_or_drops_one(verb):
+def test_no_verb_pairs_the_wrong_patients_or_drops_one(verb):
     data = patients()
     for outcome in outcomes_for(verb):
         takes_series = verb is not verbs.validate_cohorts
@@ -193,7 +193,7 @@ def test_08_no_verb_pairs_the_wrong_patients_or_drops_one(verb):
             verb(with_cell("p", 3, np.nan), outcome, "p")
 
 
-def test_08_complete_cases_are_shared(ten_binary):
+def test_complete_cases_are_shared(ten_binary):
     data = ten_binary.assign(new=ten_binary.x / 11, p=ten_binary.p.mask(ten_binary.index == 2))
     alone = pg.validate(data, Y, "p", missing="complete_cases", measures="auc")
     assert (alone.facts["patients"], alone["auc"].value) == (9, shown(0.9))
@@ -203,7 +203,7 @@ def test_08_complete_cases_are_shared(ten_binary):
 
 
 @each("family", [*verbs.FAMILIES, pg.Tree])
-def test_08_predictions_keep_order_and_length(family):
+def test_predictions_keep_order_and_length(family):
     data = patients()
     model = verbs.fitted(data, verbs.FAMILIES.get(family, verbs.LEVEL), family("x + g")).model
     assert "x" in model.predictors

@@ -1,4 +1,4 @@
-"""Hard cases 18 to 23: measures of performance."""
+"""Measures of performance."""
 
 import every_verb as verbs
 import numpy as np
@@ -13,7 +13,7 @@ def validate(data, outcome, risks, **options):
     return pg.validate(data, outcome, risks, resamples=0, **options)
 
 
-def test_18_no_flipping(ten_binary, ten_followed):
+def test_no_flipping(ten_binary, ten_followed):
     result = validate(ten_binary, Y, "p")
     assert [result["auc"].value, result["brier"].value] == shown([0.8, 0.172])
     assert "5 events and 5 non-events" in result.notes[0] and result.facts["setting"] == "external"
@@ -23,7 +23,7 @@ def test_18_no_flipping(ten_binary, ten_followed):
 
 
 @each("outcome", EVENTS)
-def test_18_no_verb_flips(outcome):
+def test_no_verb_flips(outcome):
     data = patients().assign(reverse=lambda data: 1 - data.p)
     auc = validate(data, outcome, "p", measures="auc")["auc"].value
     compared = pg.compare(data, outcome, "p", "reverse", measures="delta_auc")
@@ -33,14 +33,14 @@ def test_18_no_verb_flips(outcome):
 
 
 @each("verb", [one for one in verbs.READING_OUTCOMES if one is not verbs.impute])
-def test_18_no_verb_works_without_events(verb):
+def test_no_verb_works_without_events(verb):
     data = patients().assign(y=0, event=0, cause=lambda data: data.cause.replace(1, 0))
     for outcome in outcomes_for(verb, EVENTS):
         with pytest.raises(pg.PrognosError, match="event"):
             verb(data, outcome)
 
 
-def test_19_percent_risks(ten_binary):
+def test_percent_risks(ten_binary):
     data = ten_binary.assign(p=100 * ten_binary.p)
     with refused("'p'", "10 to 90", "percent=True"):
         validate(data, Y, "p")
@@ -48,13 +48,13 @@ def test_19_percent_risks(ten_binary):
 
 
 @each("verb", verbs.SCORING)
-def test_19_no_verb_guesses_the_unit_of_a_risk(verb):
+def test_no_verb_guesses_the_unit_of_a_risk(verb):
     for outcome in outcomes_for(verb, EVENTS):
         with refused("'p'", "percent=True"):
             verb(patients().assign(p=lambda data: 100 * data.p), outcome, "p")
 
 
-def test_19_percent_and_plain_risks_do_not_mix():
+def test_percent_and_plain_risks_do_not_mix():
     data = patients()
     in_percent = data.assign(p=100 * data.p)
     with refused("'q'", "declared as percent"):
@@ -66,14 +66,14 @@ def test_19_percent_and_plain_risks_do_not_mix():
 
 
 @pytest.mark.parametrize("option", ["thresholds", "cuts"])
-def test_19_nor_of_a_threshold(option):
+def test_the_unit_of_a_threshold_is_not_guessed(option):
     calls = [(pg.validate, "p"), (pg.develop, pg.Logistic("x")), (pg.update, "p")]
     for verb, *given in [*calls, (pg.compare, "p", "q")]:
         with refused(option, "20", "0.2"):
             verb(patients(), Y, *given, **{option: [20]})
 
 
-def test_20_a_risk_of_exactly_zero(ten_binary):
+def test_a_risk_of_exactly_zero(ten_binary):
     ten_binary.loc[2, "p"] = 0
     result = pg.validate(ten_binary, Y, "p")
     found = [result[name].value for name in ("auc", "brier", "oe_ratio")]
@@ -84,7 +84,7 @@ def test_20_a_risk_of_exactly_zero(ten_binary):
 
 @each("outcome", EVENTS)
 @pytest.mark.parametrize("risk", [0, 1])
-def test_20_no_verb_clips_a_risk(outcome, risk):
+def test_no_verb_clips_a_risk(outcome, risk):
     data = patients()
     data.loc[7, "p"] = risk
     for slope in (
@@ -100,7 +100,7 @@ def test_20_no_verb_clips_a_risk(outcome, risk):
         pg.compare(data, outcome, "q", "p", recalibrate=True)
 
 
-def test_21_two_intercepts(ten_binary):
+def test_two_intercepts(ten_binary):
     result = validate(ten_binary, Y, ten_binary.p / 2)
     large = result["calibration_in_the_large"]
     assert [large.value, large.se] == shown([1.2931, 0.6768])
@@ -108,7 +108,7 @@ def test_21_two_intercepts(ten_binary):
     assert found == shown([1.9540, 2.0833, 2.4785])
 
 
-def test_21_one_risk_for_all(ten_binary):
+def test_one_risk_for_all(ten_binary):
     result = validate(ten_binary.assign(p=0.3), Y, "p")
     found = [result[name].value for name in ("calibration_in_the_large", "auc", "ici")]
     assert found == shown([0.8473, 0.5, 0.2])
@@ -119,7 +119,7 @@ def test_21_one_risk_for_all(ten_binary):
 
 
 @pytest.mark.parametrize("order", range(3))
-def test_22_tied_deciles(order):
+def test_tied_deciles(order):
     y = np.repeat([1, 0] * 3, [8, 42, 5, 25, 12, 8])
     data = pd.DataFrame({"y": y, "p": np.repeat([0.1, 0.2, 0.5], [50, 30, 20]), "time": 5})
     data = data.sample(frac=1, random_state=order)
@@ -134,7 +134,7 @@ def test_22_tied_deciles(order):
         assert any("3 risk groups, not 10" in note for note in result.notes)
 
 
-def test_23_a_risk_on_the_threshold_is_treated(ten_binary):
+def test_a_risk_on_the_threshold_is_treated(ten_binary):
     def benefit(thresholds):
         return validate(ten_binary, Y, "p", thresholds=thresholds, measures="net_benefit")
 
@@ -146,7 +146,7 @@ def test_23_a_risk_on_the_threshold_is_treated(ten_binary):
         benefit([1])
 
 
-def test_23_a_risk_on_a_cut_is_high_and_an_unchanged_one_stays(ten_binary):
+def test_a_risk_on_a_cut_is_high_and_an_unchanged_one_stays(ten_binary):
     data = ten_binary.assign(new=[0.1, 0.1, 0.5, 0.4, 0.5, 0.4, 0.3, 0.9, 0.7, 0.9], time=5)
     for outcome in (Y, pg.TimeToEvent("time", "y", horizon=5)):
         result = pg.compare(data, outcome, "p", "new", cuts=[0.5])
@@ -156,7 +156,7 @@ def test_23_a_risk_on_a_cut_is_high_and_an_unchanged_one_stays(ten_binary):
 
 @each("outcome", [Y, BY_FIVE])
 @pytest.mark.parametrize("drift", [lambda p: 1 - (1 - p), lambda p: p.astype("float32")])
-def test_23_rounding_moves_no_risk_across_a_cut(outcome, drift):
+def test_rounding_moves_no_risk_across_a_cut(outcome, drift):
     exact = patients().round({"p": 1}).query("0 < p < 1")
     data, cuts = exact.assign(drifted=drift(exact.p)), np.arange(0.2, 0.85, 0.1)
     one, other = (validate(data, outcome, p, cuts=cuts, thresholds=cuts) for p in ("p", "drifted"))

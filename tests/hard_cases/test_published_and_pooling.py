@@ -1,4 +1,4 @@
-"""Hard cases 28 to 30: published models, and pooling over cohorts."""
+"""Published models, and pooling over cohorts."""
 
 import every_verb as verbs
 import pandas as pd
@@ -11,7 +11,7 @@ COX, KNOTS = "0.05*age + 0.7*smoker", {"x": [5, 20, 35]}
 SPLINE = "-3 + 0.05x + 0.02s(x)"
 
 
-def test_28_cox_centring():
+def test_cox_centring():
     for centre, risk in [({"age": 60, "smoker": 0.2}, 0.2622), (0, 0.9991)]:
         model = pg.Equation.cox(COX, baseline_survival=0.9, horizon=5, centre=centre)
         assert model.predict({"age": [70], "smoker": [1]})[0] == shown(risk)
@@ -19,14 +19,14 @@ def test_28_cox_centring():
         pg.Equation.cox(COX, baseline_survival=0.9, horizon=5)
 
 
-def test_28_spline_scaling():
+def test_spline_scaling():
     model = pg.Equation.logistic(SPLINE, knots=KNOTS, spline_scaling="squared_range")
     assert model.predict({"x": [30]})[0] == shown(0.2320)
     with refused("spline_scaling"):
         pg.Equation.logistic(SPLINE, knots=KNOTS)
 
 
-def test_28_weibull_forms(ten_followed):
+def test_weibull_forms(ten_followed):
     result = fitted(ten_followed, BY_FIVE, pg.Weibull("x"))
     row = result.table("coefficients").iloc[1]
     found = [result["shape"].value, row.coefficient, row.log_hazard_ratio]
@@ -36,13 +36,13 @@ def test_28_weibull_forms(ten_followed):
 
 
 @each("verb", [*verbs.SCORING, verbs.predict])
-def test_28_no_verb_scores_without_a_predictor(verb):
+def test_no_verb_scores_without_a_predictor(verb):
     for outcome in outcomes_for(verb):
         with refused("x"):
             verb(patients().drop(columns="x"), outcome)
 
 
-def test_29_one_cohort_is_shown_and_not_pooled():
+def test_one_cohort_is_shown_and_not_pooled():
     data = patients().assign(arm="north")
     slope = verbs.validate(data, Y, "p")["calibration_slope"]
     for alone in (
@@ -54,7 +54,7 @@ def test_29_one_cohort_is_shown_and_not_pooled():
         assert "Not pooled" in alone.note
 
 
-def test_29_no_heterogeneity_gives_no_false_precision():
+def test_no_heterogeneity_gives_no_false_precision():
     pooled = pg.meta_analyse([0.90, 0.91, 0.92], [0.1] * 3, measure="calibration_slope")
     assert (pooled.tau2, pooled.i2) == (0, 0)
     assert [pooled.value, pooled.lower, pooled.upper] == shown([0.91, 0.6616, 1.1584])
@@ -63,7 +63,7 @@ def test_29_no_heterogeneity_gives_no_false_precision():
 
 
 @pytest.mark.parametrize("measure", ["auc", "harrell_c", "uno_c"])
-def test_30_c_is_pooled_on_the_logit_scale(measure):
+def test_c_is_pooled_on_the_logit_scale(measure):
     pooled = pg.meta_analyse([0.95, 0.8, 0.98, 0.7], [0.02, 0.04, 0.01, 0.05], measure=measure)
     assert [pooled.value, pooled.lower, pooled.upper] == shown([0.9016, 0.4995, 0.9883])
     assert pooled.tau2 == pytest.approx(1.787, abs=5e-4)
@@ -84,7 +84,7 @@ def three_sites():
 
 
 @each("outcome", EVENTS)
-def test_30_a_c_of_one_is_left_out_alone(outcome):
+def test_a_c_of_one_is_left_out_alone(outcome):
     data = three_sites()
     had_event = data.y == 1 if outcome is Y else (data.event == 1) & (data.time <= 5)
     data["p"] = data.p.where(data.site != "c", 0.2 + 0.6 * had_event)
@@ -96,7 +96,7 @@ def test_30_a_c_of_one_is_left_out_alone(outcome):
 
 
 @each("outcome", EVENTS[1:])
-def test_30_so_is_a_cohort_followed_for_less_than_the_horizon(outcome):
+def test_a_cohort_followed_for_less_than_the_horizon_is_left_out_alone(outcome):
     data = three_sites()
     data["time"] = data.time.where(data.site != "c", data.time / 2)
     pooled, subgroups = by_cohort(data, outcome)

@@ -1,4 +1,4 @@
-"""Hard cases 24 to 27: horizons, ties and censoring."""
+"""Horizons, ties and censoring."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ import prognos as pg
 FOLLOWING = [verb for verb in verbs.READING_OUTCOMES if verbs.outcomes_for(verb, [BY_FIVE])]
 
 
-def test_24_horizons(ten_followed):
+def test_horizons(ten_followed):
     result = fitted(ten_followed, BY_FIVE, pg.Cox("x"))
     assert result.table("coefficients").coefficient[0] == shown(0.7323)
     for horizon, risks in {0.5: [0, 0], 4.5: [0.2115, 0.39], 5: [0.3143, 0.5438]}.items():
@@ -23,7 +23,7 @@ def test_24_horizons(ten_followed):
 
 
 @each("family", [pg.Cox, pg.FineGray, pg.CauseSpecificCox, pg.Weibull])
-def test_24_no_model_predicts_past_its_follow_up(family):
+def test_no_model_predicts_past_its_follow_up(family):
     data, outcome = patients(), verbs.FAMILIES[family]
     model = fitted(data, outcome, family("x")).model
     with refused("10", "8"):
@@ -36,13 +36,13 @@ def test_24_no_model_predicts_past_its_follow_up(family):
 
 
 @each("verb", [verb for verb in FOLLOWING if verb is not verbs.impute])
-def test_24_no_verb_looks_past_follow_up(verb):
+def test_no_verb_looks_past_follow_up(verb):
     for outcome in (BY_FIVE, COMPETING):
         with refused("5", "4"):
             verb(patients().assign(time=lambda data: data.time / 2), outcome)
 
 
-def test_25_time_zero(ten_followed):
+def test_time_zero(ten_followed):
     ten_followed.loc[0, "time"] = 0
     result = fitted(ten_followed, BY_FIVE, pg.Cox("x"))
     assert result.table("coefficients").coefficient[0] == shown(0.7323)
@@ -52,7 +52,7 @@ def test_25_time_zero(ten_followed):
 
 
 @each("verb", FOLLOWING)
-def test_25_every_verb_takes_time_zero_and_none_a_negative_time(verb):
+def test_every_verb_takes_time_zero_and_none_a_negative_time(verb):
     data = patients()
     for outcome in (BY_FIVE, COMPETING):
         data.loc[7, "time"] = 0
@@ -66,7 +66,7 @@ def test_25_every_verb_takes_time_zero_and_none_a_negative_time(verb):
     ("options", "name", "expected"),
     [({}, "Efron", 2.3768), ({"ties": "breslow"}, "Breslow", 1.9959)],
 )
-def test_25_the_rule_for_ties_is_named(options, name, expected):
+def test_the_rule_for_ties_is_named(options, name, expected):
     data = {
         "time": [1, 1, 1, 1, 2, 2, 2, 2, 3, 3],
         "event": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0],
@@ -77,7 +77,7 @@ def test_25_the_rule_for_ties_is_named(options, name, expected):
     assert name in str(fitted(data, outcome, recipe))
 
 
-def test_26_censoring_tied_with_events(ten_followed):
+def test_censoring_tied_with_events(ten_followed):
     result = pg.validate(ten_followed, BY_FIVE, "r")
     assert [result["brier"].value, result["auc"].value] == shown([0.1391, 0.9051])
     # With one patient's prediction wholly wrong, the Brier score is that patient's weight over 10.
@@ -90,7 +90,7 @@ def test_26_censoring_tied_with_events(ten_followed):
 
 
 @each("outcome", [BY_FIVE, COMPETING])
-def test_26_censoring_just_after_a_time_is_censoring_at_it(outcome):
+def test_censoring_just_after_a_time_is_censoring_at_it(outcome):
     data = patients()
     later = data.assign(time=data.time + 0.01 * (data[outcome.status] == 0))
     one, other = (pg.compare(rows, outcome, "p", "q", cuts=[0.5]).table() for rows in (data, later))
@@ -105,7 +105,7 @@ def two_groups():
     return pd.DataFrame({"time": time, "event": event, "old": 0.4})
 
 
-def test_27_reclassification_allows_for_censoring():
+def test_reclassification_allows_for_censoring():
     data = two_groups().assign(new=np.repeat([0.6, 0.2], 10))
     result = pg.compare(data, BY_FIVE, "old", "new", cuts=[0.3, 0.5])
     found = [
@@ -115,7 +115,7 @@ def test_27_reclassification_allows_for_censoring():
     assert "nothing to divide by" in result["relative_idi"].note
 
 
-def test_27_grouped_calibration_allows_for_censoring():
+def test_grouped_calibration_allows_for_censoring():
     data = two_groups().assign(r=np.repeat([0.5, 0.3], 10))
     result = pg.validate(data, BY_FIVE, "r", measures=["nam_dagostino", "greenwood_nam_dagostino"])
     assert list(result.table("calibration_groups").observed) == shown([0.2, 0.6])
@@ -125,7 +125,7 @@ def test_27_grouped_calibration_allows_for_censoring():
     assert "nam_dagostino" not in pg.validate(data, BY_FIVE, "r", resamples=0)
 
 
-def test_27_no_curve_is_extended_in_a_subgroup(ten_followed):
+def test_no_curve_is_extended_in_a_subgroup(ten_followed):
     result = pg.validate(ten_followed, BY_FIVE, "r", thresholds=[0.25, 0.65], cuts=[0.65])
     curve, strata = result.table("net_benefit"), result.table("strata")
     assert curve.net_benefit[0] == shown(0.3733)
