@@ -1,3 +1,4 @@
+import by_hand
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,9 +97,10 @@ def test_each_family_pools_its_separate_fits(recipe, outcome):
     rule, scheme = pg.Impute(m=3, iterations=3), pg.Bootstrap(4)
     result = pg.develop(DATA, outcome, steps, missing=rule, validation=scheme, resamples=0)
     assert "x" in result.model.predictors
-    filled = pg.develop(DATA, outcome, steps, missing="mean", **QUICK)["shrinkage_factor"]
-    assert result["shrinkage_factor"].value == pytest.approx(filled.value, abs=0.15)
-    assert result["calibration_slope"].value == pytest.approx(1, abs=0.3)
+    stored = pg.impute(DATA[[*outcome.columns, "x", "stage", "noise"]], 3, 3, outcome=outcome)
+    again = pg.develop(stored.data, outcome, steps, missing=stored, **QUICK)
+    assert result["shrinkage_factor"].value == pytest.approx(again["shrinkage_factor"].value)
+    assert result.table("optimism").set_index("measure").resamples["calibration_slope"] == 4
 
 
 def test_selection_follows_the_pooled_test():
@@ -136,7 +138,6 @@ def test_the_result_says_which_performance_it_gives(scheme, asked, expected):
     scored_by = "fill_in" if expected == "as_used" else rule
     again = pg.validate(DATA, BINARY, result.model, missing=scored_by, measures="auc")
     assert result.apparent["auc"].value == pytest.approx(again["auc"].value)
-    assert result["auc"].value == pytest.approx(again["auc"].value, abs=0.08)
 
 
 def test_the_fill_in_rule_is_a_regression_on_the_other_predictors(tmp_path):
@@ -189,6 +190,13 @@ def test_indicators_are_part_of_the_model(tmp_path):
     assert again.facts["apparent"]
 
 
+def fitted_conditionally(data, indicators=()):
+    """The coefficients of the test below, in one filled table."""
+    logged = np.log(data["interval"]).where(data["parous"] == 1, 0)
+    design = np.column_stack([by_hand.design(data, ["z", "parous"]), logged, *indicators])
+    return by_hand.logistic(design, data["y"].to_numpy())
+
+
 @pytest.mark.parametrize("rule", ["mean", "indicator", pg.Impute(m=3, iterations=3)])
 def test_a_conditional_input_with_an_incomplete_condition(rule):
     data = DATA.assign(parous=1.0 * (DATA["noise"] > 0), interval=np.exp(DATA["x"]))
@@ -197,7 +205,17 @@ def test_a_conditional_input_with_an_incomplete_condition(rule):
     recipe = pg.Logistic("z + parous + when(parous == 1, log(interval))")
     result = pg.develop(data, BINARY, recipe, missing=rule, validation=pg.Bootstrap(4), resamples=0)
     assert result.facts["patients"] == len(data)
-    assert coefficients(result).loc["log(interval)", "coefficient"] == pytest.approx(0.6, abs=0.35)
+    filled = data.fillna({"parous": data["parous"].mode()[0], "interval": data["interval"].mean()})
+    if rule == "mean":
+        expected = fitted_conditionally(filled)
+    elif rule == "indicator":
+        expected = fitted_conditionally(filled, [data["parous"].isna(), data["interval"].isna()])
+    else:
+        options = {"outcome": BINARY, "conditional": {"interval": "parous == 1"}}
+        options["scales"] = {"interval": "log"}
+        stored = pg.impute(data[["y", "z", "parous", "interval"]], 3, 3, **options)
+        expected = np.mean([fitted_conditionally(frame) for frame in stored], axis=0)
+    assert coefficients(result)["coefficient"].values == pytest.approx(expected, abs=1e-6)
     table = result.table("missing_by_variable").set_index("variable")
     assert table.loc["interval", "not_applicable"] == (data["parous"] == 0).sum()
 

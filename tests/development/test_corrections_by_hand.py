@@ -1,0 +1,112 @@
+"""Corrected curves and cross-validated errors equal those from refits on copied rows."""
+
+import by_hand
+import numpy as np
+import pandas as pd
+import pytest
+from by_hand import Z
+from scipy.special import expit, logit
+
+import prognos as pg
+
+Y = pg.Binary("y")
+SMALL, LARGE = ["a"], ["a", "b", "c", "d"]
+RECIPES = [pg.Logistic(" + ".join(predictors)) for predictors in (SMALL, LARGE)]
+THRESHOLDS = [0.2, 0.3, 0.45, 0.6]
+RESAMPLES = 12
+
+
+def patients(size):
+    random = np.random.default_rng(2)
+    data = pd.DataFrame(random.normal(size=(size, 4)), columns=LARGE)
+    return data.assign(y=1 * (data.a + 0.6 * data.b - 0.4 > random.logistic(size=size)))
+
+
+DATA = patients(150)
+
+
+def apparent_and_optimisms(statistic):
+    """`statistic(fitted_to, scored_in)` in the data, and its optimism in each resample."""
+    resamples = [DATA.iloc[rows] for rows in by_hand.resampled_rows(len(DATA), RESAMPLES)]
+    optimisms = [statistic(sample, sample) - statistic(sample, DATA) for sample in resamples]
+    return statistic(DATA, DATA), np.array(optimisms)
+
+
+def net_benefit(fitted_to, scored_in, predictors=LARGE):
+    risk = by_hand.logistic_risks(fitted_to, scored_in, predictors)
+    return by_hand.benefits(scored_in.y, risk, THRESHOLDS).mean(axis=1)
+
+
+@pytest.fixture(scope="module")
+def developed():
+    options = {"validation": pg.Bootstrap(RESAMPLES), "thresholds": THRESHOLDS, "resamples": 0}
+    return pg.develop(DATA, Y, RECIPES[1], **options)
+
+
+def test_corrected_net_benefit_is_the_apparent_less_its_optimism(developed):
+    apparent, optimisms = apparent_and_optimisms(net_benefit)
+    optimism = optimisms.mean(axis=0)
+    margin = Z * np.hypot(optimisms.std(axis=0, ddof=1), optimism / 2)
+    table = developed.table("corrected_net_benefit")
+    assert table.threshold.tolist() == THRESHOLDS
+    assert table.apparent.values == pytest.approx(apparent)
+    assert table.corrected.values == pytest.approx(apparent - optimism)
+    assert table.lower.values == pytest.approx(apparent - optimism - margin)
+    assert table.upper.values == pytest.approx(apparent - optimism + margin)
+
+
+def test_the_corrected_calibration_curve_is_the_apparent_less_its_optimism(developed):
+    from statsmodels.nonparametric.smoothers_lowess import lowess
+
+    table = developed.table("corrected_calibration")
+
+    def curve(fitted_to, scored_in):
+        risk = by_hand.logistic_risks(fitted_to, scored_in, LARGE)
+        points = lowess(scored_in.y, risk, frac=2 / 3, it=0, delta=0.01 * np.ptp(risk))
+        return np.interp(table.risk, *points.T)
+
+    apparent, optimisms = apparent_and_optimisms(curve)
+    apparent = apparent.clip(0, 1)
+    assert table.apparent.values == pytest.approx(apparent, abs=1e-6)
+    assert table.corrected.values == pytest.approx(apparent - optimisms.mean(axis=0), abs=1e-5)
+
+
+def test_the_gain_in_net_benefit_is_the_apparent_less_its_optimism():
+    apparent, optimisms = apparent_and_optimisms(
+        lambda *samples: net_benefit(*samples) - net_benefit(*samples, SMALL)
+    )
+    gain, se = apparent - optimisms.mean(axis=0), optimisms.std(axis=0, ddof=1)
+    options = {"validation": pg.Bootstrap(RESAMPLES), "thresholds": THRESHOLDS}
+    table = pg.compare(DATA, Y, *RECIPES, **options).table("delta_net_benefit")
+    assert table.delta_net_benefit.values == pytest.approx(gain)
+    assert table.se.values == pytest.approx(se)
+    assert table.lower.values == pytest.approx(gain - Z * se)
+    assert table.upper.values == pytest.approx(gain + Z * se)
+
+
+def pairs_when_left_out(data, predictors):
+    """With as many folds as patients, the folds do not depend on the seed."""
+    risks = [
+        by_hand.logistic_risks(data.drop(row), data.loc[[row]], predictors)[0] for row in data.index
+    ]
+    return by_hand.concordant(data.y, risks)
+
+
+def test_a_cross_validated_auc_has_the_error_of_its_held_out_predictions():
+    data = patients(50)
+    pairs = pairs_when_left_out(data, LARGE)
+    auc, se = pairs.mean(), np.sqrt(by_hand.delong_variance(pairs))
+    limits = expit(logit(auc) + np.array([-Z, Z]) * se / (auc * (1 - auc)))
+    scheme = pg.CrossValidation(len(data), 2)
+    found = pg.develop(data, Y, RECIPES[1], validation=scheme, measures="auc")["auc"]
+    assert [found.value, found.se, found.lower, found.upper] == pytest.approx([auc, se, *limits])
+
+
+def test_a_cross_validated_difference_has_the_paired_error():
+    data = patients(50)
+    pairs = pairs_when_left_out(data, LARGE) - pairs_when_left_out(data, SMALL)
+    gain, se = pairs.mean(), np.sqrt(by_hand.delong_variance(pairs))
+    scheme = pg.CrossValidation(len(data), 2)
+    found = pg.compare(data, Y, *RECIPES, validation=scheme, measures="delta_auc")["delta_auc"]
+    expected = [gain, se, gain - Z * se, gain + Z * se]
+    assert [found.value, found.se, found.lower, found.upper] == pytest.approx(expected)
