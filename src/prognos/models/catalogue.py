@@ -8,28 +8,30 @@ from typing import Any
 
 import pandas as pd
 
+from prognos.errors import PrognosError, listed, suggestion
 from prognos.models.equation import Equation
-from prognos.models.published import enter
 
 
-def catalogue_names() -> list[str]:
-    """The names that `load_model` takes."""
-    return list(_entries())
-
-
-def find_in_catalogue(name: str) -> Equation | None:
+def from_catalogue(name: str) -> Equation:
     """The model of that name, whatever its letter case, spaces and hyphens."""
     for known, entry in _entries().items():
         if _key(known) == _key(name):
-            options = {
-                key: value for key, value in entry.items() if key not in ("type", "equation")
-            }
-            return enter(entry["type"], entry["equation"], options)
-    return None
+            options = dict(entry)
+            return Equation.published(options.pop("type"), options.pop("equation"), options)
+    raise PrognosError(
+        f"There is no file '{name}', and no model of that name in the catalogue."
+        f"{suggestion(name, _entries())}",
+        remedy=f"The catalogue has: {listed(_entries(), 40)}.",
+    )
 
 
 def list_models() -> pd.DataFrame:
-    """The catalogue: each model's name, what it predicts, in whom, its inputs and its citation."""
+    """The published models that come with prognos, a row for each. `load_model` takes their names.
+
+    Example:
+        >>> list(pg.list_models().columns)
+        ['model', 'predicts', 'population', 'inputs', 'citation']
+    """
     rows = [
         {
             "model": name,

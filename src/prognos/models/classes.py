@@ -1,5 +1,6 @@
 """Risk classes, which make a model a decision rule when they carry actions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from prognos.expressions.basis import known_numbers
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.formula import rising_places
 from prognos.expressions.tree import Node
+from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats, Ints
 
 
@@ -43,3 +45,9 @@ class RiskClasses:
     def assign(self, columns: Columns, risk: Floats, rows: Ints | None = None) -> Ints:
         """Each patient's class, as its position in `names`."""
         return np.searchsorted(self.cuts, self.values(columns, risk, rows), side="right")
+
+
+def read_by(parts: Sequence[Part], classes: RiskClasses | None) -> tuple[Node, ...]:
+    """Every expression that a prediction evaluates."""
+    nodes = tuple(coefficient.node for part in parts for coefficient in part.coefficients)
+    return (*nodes, classes.points) if classes and classes.points else nodes

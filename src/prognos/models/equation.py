@@ -13,14 +13,14 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
 from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome, TimeToEvent
-from prognos.errors import PrognosError, check_between
+from prognos.errors import PrognosError, Setting, check_between
 from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Node, names
 from prognos.files import FilePath
-from prognos.models import prediction
-from prognos.models.classes import RiskClasses
+from prognos.models import mapping, prediction
+from prognos.models.classes import RiskClasses, read_by
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import (
     Input,
@@ -31,19 +31,40 @@ from prognos.models.inputs import (
 )
 from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
+from prognos.models.printing import equation_text
 from prognos.models.provenance import Provenance, summarise_case_mix
+from prognos.models.published import published_fields
+from prognos.models.records import save_model
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, repr=False)
 class Equation:
-    """Linear predictors (`parts`: one, or one for each cause) and the `link` to a risk.
+    """A prediction model: linear predictors, and the link that makes a risk or a mean of them.
 
+    `develop`, `update`, `points` and `load_model` give one, and printing it shows the equation.
     Enter a published model with `Equation.logistic`, `.cox`, `.weibull`, `.gaussian_time` or
-    `.linear`. Each takes the linear predictor as text or as a table of coefficients, and these
-    options: `name`, `citation`, `population`, `predicts`, `notes`, `inputs` (for each: label,
-    unit, levels, range, possible, flag, when), `knots` with `spline_scaling`, `classes`, `fill_in`
-    (values for missing inputs) and `columns` (see `with_columns`).
+    `.linear`. A convention that changes the risk is never assumed. All five take these options.
+
+    Args:
+        predictor: The linear predictor LP, as text or as a table of terms and coefficients.
+        name, citation, population, predicts, notes: Words for reports and exports.
+        horizon: The time by which risk is predicted.
+        inputs: For each input, any of `label`, `unit`, `levels`, `range` (values outside it are
+            counted), `possible` (values outside it are refused), `flag` (it is 0 or 1) and `when`
+            (the condition under which it applies).
+        knots: Those of each spline, whose cubic terms are written x' and x'', or s(x) and s(x, 2).
+        spline_scaling: What the cubic terms are divided by: "squared_range" (as in rms and
+            Stata), "cubed_last_gap" or "none".
+        classes: Risk classes: their `names` and `cuts`, and perhaps `actions` and `points`.
+        fill_in: The value that each missing input takes, if `predict` is asked to fill it in.
+        columns: As in `with_columns`.
+
+    Example:
+        >>> print(pg.Equation.logistic({"Intercept": -6.25, "bmi": 0.084}))
+        risk = 1 / (1 + exp(-LP))
+        LP = -6.25
+           + 0.084 * bmi
     """
 
     parts: tuple[Part, ...]
@@ -59,7 +80,10 @@ class Equation:
     def __post_init__(self) -> None:
         needed = len(self.link.linear_predictors)
         if len(self.parts) != needed:
-            raise PrognosError(f"A {self.link.name} model has {needed} linear predictor(s).")
+            raise PrognosError(
+                f"A {self.link.name} model has {needed} linear predictor(s).",
+                remedy="Give a part for each.",
+            )
         if self.horizon is not None:
             check_between("horizon", self.horizon, 0, np.inf)
             if self.link.takes_horizon:  # writing the risk refuses a horizon that has no baseline
@@ -73,36 +97,80 @@ class Equation:
 
     @classmethod
     def logistic(cls, predictor: Any, **options: Any) -> "Equation":
-        """Risk = 1 / (1 + exp(-LP)), as in `Equation.logistic("-6.25 + 0.084*bmi")`."""
-        return _enter("logistic", predictor, options)
+        """A published logistic model: risk = 1 / (1 + exp(-LP)).
+
+        Example:
+            >>> pg.Equation.logistic("-6.25 + 0.084*bmi").predict({"bmi": [30]}).round(3).tolist()
+            [0.023]
+        """
+        return cls.published("logistic", predictor, options)
 
     @classmethod
     def linear(cls, predictor: Any, **options: Any) -> "Equation":
-        """The mean of a measurement is LP. `residual_sd` is optional."""
-        return _enter("linear", predictor, options)
+        """A published linear model: the mean of a measurement is LP.
+
+        Args:
+            residual_sd: The standard deviation around that mean, if it is known.
+
+        Example:
+            >>> pg.Equation.linear("100 + 0.5*age").predict({"age": [60]}).tolist()
+            [130.0]
+        """
+        return cls.published("linear", predictor, options)
 
     @classmethod
     def cox(cls, predictor: Any, **options: Any) -> "Equation":
-        """Risk = 1 - S0^exp(LP - centre).
+        """A published Cox or Fine-Gray model: risk = 1 - S0^exp(LP - centre).
 
-        `baseline_survival` is {time: S0}, or one S0 with its `horizon`. `centre` says whose
-        survival that is: {input or term: value}, the mean LP, or 0 if uncentred. A Fine-Gray model
-        takes `subdistribution=True`.
+        Args:
+            baseline_survival: {time: S0}, or one S0 with its `horizon`.
+            centre: Whose survival that is: {input or term: value}, the mean LP, or 0 if uncentred.
+            subdistribution: True for a Fine-Gray model.
+
+        Example:
+            >>> model = pg.Equation.cox("0.03*age", baseline_survival={5: 0.9}, centre={"age": 60})
+            >>> model.predict({"age": [60, 70]}).round(3).tolist()
+            [0.1, 0.133]
         """
-        return _enter("cox", predictor, options)
+        return cls.published("cox", predictor, options)
 
     @classmethod
     def weibull(cls, predictor: Any, **options: Any) -> "Equation":
-        """Risk = 1 - exp(-H), given the `shape` (or `sigma`, its inverse) and the `form`.
+        """A published Weibull model: risk by time t = 1 - exp(-H).
 
-        H is (t / exp(LP))^shape in the form "time", and t^shape exp(LP) in the form "hazard".
+        Args:
+            form: "time" if the coefficients are log time ratios, so H = (t / exp(LP))^shape;
+                "hazard" if they are log hazard ratios, so H = t^shape exp(LP).
+            shape: The power of time.
+            sigma: 1 / shape, in its place. survreg in R calls this the scale.
+
+        Example:
+            >>> model = pg.Equation.weibull("4 - 0.02*age", form="time", shape=1.5)
+            >>> model.predict({"age": [60]}, horizon=5).round(3).tolist()
+            [0.154]
         """
-        return _enter("weibull", predictor, options)
+        return cls.published("weibull", predictor, options)
 
     @classmethod
     def gaussian_time(cls, predictor: Any, **options: Any) -> "Equation":
-        """Risk before time t = Φ((t - LP) / `sd`), as in Wright 2015. t is the `horizon`."""
-        return _enter("gaussian_time", predictor, options)
+        """A published model of a normal time: risk before time t = Φ((t - LP) / sd) (Wright 2015).
+
+        Args:
+            sd: The standard deviation of the time.
+            possible_horizons: The lowest and the highest t. Any other is refused.
+
+        Example:
+            >>> model = pg.Equation.gaussian_time("54 - 0.2*bmi", sd=7, horizon=37)
+            >>> model.predict({"bmi": [30]}).round(3).tolist()
+            [0.058]
+        """
+        return cls.published("gaussian_time", predictor, options)
+
+    @classmethod
+    def published(cls, kind: str, predictor: Any, options: Mapping[str, Any]) -> "Equation":
+        """A model of any of the types that a hand-written file can have."""
+        fields, columns = published_fields(kind, predictor, options)
+        return cls(**fields).with_columns(columns)
 
     @classmethod
     def developed(
@@ -131,13 +199,16 @@ class Equation:
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         """Every expression that a prediction evaluates."""
-        nodes = [one.node for part in self.parts for one in part.coefficients]
-        points = [self.classes.points] if self.classes and self.classes.points else []
-        return (*nodes, *points)
+        return read_by(self.parts, self.classes)
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
-        """The columns that the model reads."""
+        """The columns that the model reads.
+
+        Example:
+            >>> pg.Equation.logistic("-3 + 0.04*age + 0.5*log(crp)").predictors
+            ('age', 'crp')
+        """
         return names(*self.nodes)
 
     def input(self, column: str) -> Input:
@@ -184,14 +255,18 @@ class Equation:
                 raise PrognosError(
                     f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
                     "wanted.",
-                    remedy="Give horizon=, fix it with model.at(horizon), or write it after the "
-                    "model's name or file, as in wright2015a@37.",
+                    remedy=(
+                        *("Give ", Setting("horizon"), ", fix it with model.at(horizon), or "),
+                        "write it after the model's name or file, as in wright2015a@37.",
+                    ),
+                    option="horizon",
                 )
         elif self.horizon is not None and time != self.horizon:
             raise PrognosError(
                 f"This model gives the risk by time {number_text(self.horizon)} only, not "
                 f"{horizon:g}.",
                 remedy="Use that horizon, in the model's unit of time.",
+                option="horizon",
             )
         return np.nan if time is None else time
 
@@ -204,28 +279,52 @@ class Equation:
     ) -> "pd.Series[float]":
         """Each row's risk (or mean), in the order and with the index of `data`.
 
-        A missing predictor is refused, unless `missing` is "complete_cases" (no prediction for that
-        row) or "fill_in" (the model's own rule). The result's `attrs` counts the values
-        `outside_range` and lists the `filled_rows`; `predict_table` marks both row by row.
+        The result's `attrs` counts the values `outside_range` and lists the `filled_rows`.
+
+        Args:
+            data: A table with the model's predictors.
+            horizon: The time by which risk is wanted, if not the model's own.
+            missing: For a row that lacks a predictor: "refuse" the table, give the row no
+                prediction ("complete_cases"), or apply the model's own rule ("fill_in").
+
+        Example:
+            >>> model = pg.Equation.linear("100 + 0.5*age", fill_in={"age": 50})
+            >>> model.predict({"age": [60, None]}, missing="fill_in").tolist()
+            [130.0, 125.0]
         """
         return prediction.predict(self.at(horizon), data, None, missing)
 
     def predict_table(
         self, data: Any, horizon: float | None = None, *, missing: str = "refuse"
     ) -> pd.DataFrame:
-        """As `predict`, with columns for the risk class and for unusual or filled-in inputs."""
+        """As `predict`, with columns for the risk class and for unusual or filled-in inputs.
+
+        Example:
+            >>> model = pg.Equation.linear("100 + 0.5*age", inputs={"age": {"range": [18, 80]}})
+            >>> model.predict_table({"age": [90]})
+                mean  outside_range
+            0  145.0           True
+        """
         return prediction.predict_table(self.at(horizon), data, missing=missing)
 
     def at(self, horizon: float | None) -> "Equation":
-        """The same model with another default horizon."""
+        """The same model with another `horizon`, in its own unit of time. None changes nothing.
+
+        Classes of the risk are dropped, since their cuts were chosen for the old horizon.
+
+        Example:
+            >>> pg.load_model("wright2015a").at(34).horizon
+            34.0
+        """
         if horizon is None:
             return self
         if self.horizon is None and not self.link.takes_horizon:
             raise PrognosError(
-                f"A {self.link.name} model takes no horizon.", remedy="Leave it out."
+                f"A {self.link.name} model takes no horizon.",
+                remedy="Leave it out.",
+                option="horizon",
             )
         time = self.time_for(horizon)
-        # Cuts of the risk belong to the horizon that they were chosen for.
         keeps_classes = self.horizon in (None, time) or (self.classes and self.classes.points)
         moved = replace(self, horizon=time, classes=self.classes if keeps_classes else None)
         if self.horizon is None:
@@ -243,7 +342,18 @@ class Equation:
         return f" by time {self.horizon:g}"
 
     def with_event_rate(self, rate: float) -> "Equation":
-        """A case-control sample's model, for a population in which the event has this risk."""
+        """A case-control sample's model, for a population whose risk of the event is `rate`.
+
+        Only the intercept changes, which assumes that patients were sampled by outcome alone.
+
+        Example:
+            >>> sample, outcome = pg.datasets.gbsg(), pg.Binary("status")
+            >>> study = pg.develop(
+            ...     sample, outcome, pg.Logistic("nodes"), sampling="case_control", validation=None
+            ... )
+            >>> study.model.with_event_rate(0.1).predict({"nodes": [5]}).round(2).tolist()
+            [0.1]
+        """
         if self.link.gives_risk:
             raise PrognosError(
                 "This model already gives risks.",
@@ -268,31 +378,44 @@ class Equation:
     def with_columns(
         self, columns: Mapping[str, str | float], known: Collection[str] = ()
     ) -> "Equation":
-        """The same model reading your data: {input: expression of your columns}.
+        """The same model reading your columns, levels and units.
 
-        For example {"height": "height_m * 100", "male": "sex == 'M'", "parous": 0}. Column names
-        among `known` need no backticks.
+        Args:
+            columns: For each input, an expression of your columns or a constant, as in
+                {"male": "sex == 'M'", "parous": 0}. The input's levels and range still apply.
+            known: Names of your columns, which then need no backticks.
+
+        Example:
+            >>> pg.Equation.linear("0.5*height").with_columns({"height": "metres * 100"}).predictors
+            ('metres',)
         """
-        from prognos.models.mapping import with_columns
-
-        return with_columns(self, columns, known)
+        if not (sources := mapping.sources_of(columns, self.predictors, known)):
+            return self
+        classes = self.classes
+        if classes and classes.points:
+            classes = replace(classes, points=mapping.mapped(classes.points, sources))
+        return replace(
+            self,
+            parts=tuple(mapping.mapped_part(part, sources) for part in self.parts),
+            inputs=mapping.mapped_inputs(self.inputs, sources),
+            classes=classes,
+            fill_in=mapping.mapped_rule(self.fill_in, sources),
+        )
 
     def save(self, path: FilePath) -> None:
-        """Write the model file, which `load_model` reads."""
-        from prognos.models.file import save_model
+        """Write the model to `path` as JSON, which `load_model` reads. It holds no patient's row.
 
+        Example:
+            >>> from tempfile import TemporaryDirectory
+            >>> with TemporaryDirectory() as folder:
+            ...     pg.Equation.logistic("-6.25 + 0.084*bmi").save(f"{folder}/model.json")
+            ...     pg.load_model(f"{folder}/model.json").predictors
+            ('bmi',)
+        """
         save_model(self, path)
 
     def __repr__(self) -> str:
-        from prognos.models.printing import equation_text
-
-        return equation_text(self)
+        return equation_text(self, self.link, self.parts)
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
-
-
-def _enter(kind: str, predictor: Any, options: Mapping[str, Any]) -> Equation:
-    from prognos.models.published import enter
-
-    return enter(kind, predictor, options)

@@ -1,4 +1,4 @@
-"""The model file: versioned JSON that holds no patient rows and no code."""
+"""Loading a model: from its saved JSON, from hand-written TOML, or from the catalogue."""
 
 import json
 import math
@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from prognos.data.columns import NUMBER
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError
 from prognos.expressions.limits import check_limit
-from prognos.files import FilePath, write_text
+from prognos.files import FilePath
+from prognos.models.catalogue import from_catalogue
 from prognos.models.equation import Equation
-from prognos.models.records import from_plain, to_plain
+from prognos.models.records import FORMAT, MOST_FILE_BYTES, VERSION, from_plain
+from prognos.models.records import model_to_json as model_to_json
 from prognos.reading.toml import parse_toml
 from prognos.reading.unpacking import decode
-
-FORMAT, VERSION = "prognos model", 1
-MOST_FILE_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -31,20 +30,6 @@ class _Reference:
     columns: dict[str, float | str] = field(default_factory=dict)
 
 
-def model_to_json(equation: Equation) -> str:
-    """The text of the model file."""
-    document = {"format": FORMAT, "version": VERSION, **to_plain(equation)}
-    return json.dumps(document, indent=1, allow_nan=False, ensure_ascii=False) + "\n"
-
-
-def save_model(equation: Equation, path: FilePath) -> None:
-    """Write the model file, unless it would be too large to load."""
-    text = model_to_json(equation)
-    remedy = "Round the follow-up times (to days, say) and develop it again."
-    check_limit(len(text.encode()), MOST_FILE_BYTES, "The model file", "bytes", remedy)
-    write_text(path, text)
-
-
 def model_from_json(text: str | bytes) -> Equation:
     """The model that `model_to_json` described."""
     try:
@@ -52,7 +37,9 @@ def model_from_json(text: str | bytes) -> Equation:
             text, parse_int=_finite, parse_float=_finite, parse_constant=_finite
         )
     except (ValueError, RecursionError) as error:
-        raise PrognosError(f"It is not valid JSON ({error}).") from None
+        raise PrognosError(
+            f"It is not valid JSON ({error}).", remedy="Use an intact copy."
+        ) from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise PrognosError(
             "It is not a prognos model file.", remedy="Give a model.json or a .toml file."
@@ -66,12 +53,23 @@ def model_from_json(text: str | bytes) -> Equation:
 
 
 def load_model(source: FilePath) -> Equation:
-    """A model from its file (JSON as saved, or hand-written TOML) or from the catalogue, by name.
+    """A model from its file, or from the catalogue of published models.
 
-    A horizon may follow either after an @, as in "wright2015a@37".
+    Loading never runs code, and a damaged file is refused with the place of the damage.
+
+    Args:
+        source: A JSON file that `model.save` wrote, a hand-written TOML file, or a name from
+            `list_models()`. A horizon may follow it after an @, as in "wright2015a@37".
+
+    Example:
+        >>> pg.load_model("wright2015a@37").horizon
+        37.0
     """
     if not isinstance(source, str | PathLike):
-        raise PrognosError(f"Give a model's file or its name, not {type(source).__name__}.")
+        raise PrognosError(
+            f"A {type(source).__name__} cannot be loaded.",
+            remedy="Give a model's file or its name.",
+        )
     text = fspath(source)
     stem, at, horizon = text.rpartition("@")
     if at and NUMBER.fullmatch(horizon) and not _file_at(text):
@@ -94,7 +92,7 @@ def _file_at(source: FilePath) -> Path | None:
 
 def _load(source: str, may_refer: bool = True) -> Equation:
     if not (path := _file_at(source)):
-        return _from_catalogue(source)
+        return from_catalogue(source)
     try:
         size = path.stat().st_size
         check_limit(size, MOST_FILE_BYTES, "It", "bytes", "Check that it is a model file.")
@@ -102,27 +100,15 @@ def _load(source: str, may_refer: bool = True) -> Equation:
             return model_from_json(path.read_bytes())
         return _from_toml(path, may_refer)
     except OSError as error:
-        raise PrognosError(f"Cannot read {source}: {error.strerror}.") from None
+        raise PrognosError(
+            f"Cannot read {source}: {error.strerror}.", remedy="Check the file."
+        ) from None
     except PrognosError as error:
-        raise PrognosError(f"Cannot use the model file {source}. {error}") from None
-
-
-def _from_catalogue(name: str) -> Equation:
-    from prognos.models.catalogue import catalogue_names, find_in_catalogue
-
-    if equation := find_in_catalogue(name):
-        return equation
-    known = catalogue_names()
-    raise PrognosError(
-        f"There is no file '{name}', and no model of that name in the catalogue."
-        f"{suggestion(name, known)} The catalogue has: {listed(known, 40)}."
-    )
+        raise error.within(f"Cannot use the model file {source}") from None
 
 
 def _from_toml(path: Path, may_refer: bool) -> Equation:
     """A published model, or another `model` with the `columns` that point it at the user's data."""
-    from prognos.models.published import enter
-
     try:
         text = decode(path.read_bytes(), path.name)
     except PrognosError:
@@ -130,7 +116,7 @@ def _from_toml(path: Path, may_refer: bool) -> Equation:
     try:
         fields = parse_toml(text)
     except ValueError as error:
-        raise PrognosError(f"It is not valid TOML ({error}).") from None
+        raise PrognosError(f"It is not valid TOML ({error}).", remedy="Correct it.") from None
     if "model" in fields and may_refer:
         reference = from_plain(_Reference, fields, "the file")
         beside = _file_at(path.parent / reference.model)
@@ -140,7 +126,7 @@ def _from_toml(path: Path, may_refer: bool) -> Equation:
     printed = [fields.pop(key) for key in ("equation", "coefficients") if key in fields]
     if len(printed) != 1 or "type" not in fields:
         raise PrognosError(
-            'It needs a type, such as type = "logistic", and either an equation or a table of '
-            "[coefficients]."
+            "It needs a type, and either an equation or a table of [coefficients].",
+            remedy='Write type = "logistic" and equation = "-3 + 0.04 * age", say.',
         )
-    return enter(fields.pop("type"), printed[0], fields)
+    return Equation.published(fields.pop("type"), printed[0], fields)

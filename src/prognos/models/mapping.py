@@ -1,6 +1,6 @@
 """Pointing a model's inputs at the user's own columns, levels and units."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 
@@ -9,65 +9,63 @@ from prognos.expressions.evaluate import evaluate_numbers
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import Call, Name, Node, Number, compared_levels, names, substitute
-from prognos.models.equation import Equation
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input
 from prognos.models.parts import Part
 
 
-def with_columns(
-    equation: Equation, columns: Mapping[str, str | float], known: Collection[str] = ()
-) -> Equation:
-    """`equation` with each named input replaced by an expression.
-
-    The inputs keep their levels and ranges, which then apply to the values of the expressions.
-    """
+def sources_of(
+    columns: Mapping[str, str | float], predictors: Sequence[str], known: Collection[str]
+) -> dict[str, Node]:
+    """The expression that takes the place of each input that `columns` changes."""
     if not isinstance(columns, Mapping):
-        raise PrognosError("Give columns as {input: expression}, as in {'age': 'months / 12'}.")
+        raise PrognosError(
+            "The columns are not a table of inputs and expressions.",
+            remedy="Give columns as {input: expression}, as in {'age': 'months / 12'}.",
+            option="columns",
+        )
     for name in columns:
-        if name not in equation.predictors:
+        if name not in predictors:
             raise PrognosError(
-                f"The model has no input '{name}'.{suggestion(name, equation.predictors)} "
-                f"Its inputs are: {listed(equation.predictors, 40)}."
+                f"The model has no input '{name}'.{suggestion(name, predictors)}",
+                remedy=f"Its inputs are: {listed(predictors, 40)}.",
+                option="columns",
             )
     sources = {name: _source(name, given, known) for name, given in columns.items()}
-    sources = {name: source for name, source in sources.items() if source != Name(name)}
+    return {name: source for name, source in sources.items() if source != Name(name)}
 
-    if not sources:
-        return equation
 
-    def mapped(node: Node | None) -> Node | None:
-        return node and _pruned(substitute(node, sources))
+def mapped(node: Node, sources: Mapping[str, Node]) -> Node:
+    """`node` reading the user's columns."""
+    return _pruned(substitute(node, sources))
 
-    def mapped_part(part: Part) -> Part:
-        ones = (
-            replace(one, node=_pruned(substitute(one.node, sources))) for one in part.coefficients
-        )
-        return replace(part, coefficients=tuple(ones))
 
-    inputs = [
-        replace(one, source=mapped(one.node), when=mapped(one.when))
-        if sources.keys() & set(names(one.node))
-        else replace(one, when=mapped(one.when))
-        for one in equation.inputs
-    ]
-    described = {one.name for one in inputs if one.source is None}
+def mapped_part(part: Part, sources: Mapping[str, Node]) -> Part:
+    """`part` reading the user's columns."""
+    coefficients = (replace(old, node=mapped(old.node, sources)) for old in part.coefficients)
+    return replace(part, coefficients=tuple(coefficients))
+
+
+def mapped_inputs(inputs: Iterable[Input], sources: Mapping[str, Node]) -> tuple[Input, ...]:
+    """The inputs keep their levels and ranges, which now apply to the expressions' values."""
+    found = []
+    for old in inputs:
+        source = mapped(old.node, sources) if sources.keys() & set(names(old.node)) else old.source
+        found.append(replace(old, source=source, when=old.when and mapped(old.when, sources)))
+    described = {new.name for new in found if new.source is None}
     passed_on = {name for source in sources.values() for name in passed_on_columns(source)}
     for name, levels in compared_levels(*sources.values()).items():
         if name not in described | passed_on:
-            inputs.append(Input(name).mentioning(levels))
-    classes, rule = equation.classes, equation.fill_in
-    # The fill-in rule is in the model's own columns and units.
-    if rule and sources.keys() & {*rule.values, *(one.name for one in rule.inputs)}:
+            found.append(Input(name).mentioning(levels))
+    return tuple(found)
+
+
+def mapped_rule(rule: FillIn | None, sources: Mapping[str, Node]) -> FillIn | None:
+    """What is left of a fill-in rule, which is in the model's own columns and units."""
+    if rule and sources.keys() & {*rule.values, *(joint.name for joint in rule.inputs)}:
         values = {name: value for name, value in rule.values.items() if name not in sources}
-        rule = FillIn(values) if values else None
-    return replace(
-        equation,
-        parts=tuple(map(mapped_part, equation.parts)),
-        inputs=tuple(inputs),
-        classes=classes and replace(classes, points=mapped(classes.points)),
-        fill_in=rule,
-    )
+        return FillIn(values) if values else None
+    return rule
 
 
 def passed_on_columns(node: Node) -> tuple[str, ...]:
@@ -96,7 +94,11 @@ def _pruned(node: Node) -> Node:
 
 def _source(name: str, given: object, known: Collection[str]) -> Node:
     if not isinstance(given, str | Real):
-        raise PrognosError(f"The input '{name}' needs an expression or a number, not {given!r}.")
+        raise PrognosError(
+            f"The input '{name}' needs an expression or a number, not {given!r}.",
+            remedy="Write it as text, such as 'months / 12'.",
+            option="columns",
+        )
     return (
         Name(given)
         if isinstance(given, str) and given in known

@@ -2,40 +2,41 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 from prognos.errors import listed
 from prognos.expressions.operators import PRECEDENCE
 from prognos.expressions.text import operand_text, to_text
 from prognos.models.classes import RiskClasses
-from prognos.models.equation import Equation
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import DIGITS, printed_number
+from prognos.models.links import Link
+from prognos.models.model import Model
 from prognos.models.parts import Part
 
 
-def equation_text(equation: Equation) -> str:
+def equation_text(model: Model, link: Link, parts: Sequence[Part]) -> str:
     """The risk, the linear predictors, any spline terms and the risk classes, to 6 digits."""
-    labels = [linear.name for linear in equation.link.linear_predictors]
-    heading = " predicts ".join(filter(None, [equation.name, equation.provenance.predicts]))
-    lines = [heading if equation.name or not heading else f"Predicts {heading}"]
-    lines += equation.link.lines(equation.horizon or math.nan)
-    for name, part in zip(labels, equation.parts, strict=True):
-        lines += _part_lines(name, part)
+    heading = " predicts ".join(filter(None, [model.name, model.provenance.predicts]))
+    lines = [heading if model.name or not heading else f"Predicts {heading}"]
+    lines += link.lines(model.horizon or math.nan)
+    for linear, part in zip(link.linear_predictors, parts, strict=True):
+        lines += _part_lines(linear.name, part)
     splines = {
         one.name: to_text(one.node, DIGITS)
-        for part in equation.parts
+        for part in parts
         for one in part.coefficients
         if _is_spline(one.name)
     }
     lines += [f"{name} = {text}" for name, text in splines.items()]
-    lines += _class_lines(equation.classes) if equation.classes else []
+    lines += _class_lines(model.classes) if model.classes else []
     return _wrapped(lines)
 
 
-def describe_model(equation: Equation) -> str:
+def describe_model(model: Model) -> str:
     """The equation, followed by its inputs and where it came from."""
-    origin, rule = equation.provenance, equation.fill_in
+    origin, rule = model.provenance, model.fill_in
     facts = {
         "Population": origin.population,
         "Source": origin.citation,
@@ -43,14 +44,10 @@ def describe_model(equation: Equation) -> str:
         "Developed on": origin.patients and f"{origin.patients:,} patients",
         "Fill-in rule": rule and rule.describe(),
     }
-    inputs = [f"  {_input_line(one)}" for one in equation.inputs]
+    inputs = [f"  {_input_line(one)}" for one in model.inputs]
     about = [f"{name}: {text}" for name, text in facts.items() if text]
     about += [f"Note: {note}" for note in origin.notes]
-    blocks = [
-        equation_text(equation),
-        _wrapped(["Inputs:" * bool(inputs), *inputs]),
-        _wrapped(about),
-    ]
+    blocks = [repr(model), _wrapped(["Inputs:", *inputs] if inputs else []), _wrapped(about)]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -65,7 +62,7 @@ def _input_line(one: Input) -> str:
     if one.kind == "flag":
         values = "1 for yes, 0 for no"
     elif one.levels:
-        values = listed(one.levels, 20) + " or another level" * one.open_levels
+        values = listed(one.levels, 20) + (" or another level" if one.open_levels else "")
     elif one.low is not None and one.high is not None:
         values = f"{printed_number(one.low)} to {printed_number(one.high)} {one.unit}".strip()
     elif one.possible:

@@ -1,16 +1,15 @@
 """Entering a published model. A convention that changes the risk is never assumed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from prognos.data.columns import level_name
 from prognos.errors import PrognosError, check_choice, listed, suggestion
 from prognos.expressions.limits import MOST_LEVELS, check_limit
-from prognos.expressions.tree import Node, compared_levels
-from prognos.models.classes import RiskClasses
+from prognos.expressions.tree import Node, compared_levels, names
+from prognos.models.classes import RiskClasses, read_by
 from prognos.models.conventions import centred, where_applying, with_splines
-from prognos.models.equation import Equation
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input, check_ends
 from prognos.models.links import PUBLISHED, Centre
@@ -50,8 +49,10 @@ class _Options:
     columns: dict[str, float | str] = field(default_factory=dict)
 
 
-def enter(kind: str, printed: Any, options: Mapping[str, Any]) -> Equation:
-    """A model of one of the `PUBLISHED` types, from its linear predictor and its options."""
+def published_fields(
+    kind: str, printed: Any, options: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, float | str]]:
+    """The fields of an Equation of one of the `PUBLISHED` types, and the option `columns`."""
     check_choice("The model's type", kind, PUBLISHED)
     stated, link = records_from([_Options, PUBLISHED[kind]], options, "options")
     part = transcribe(printed, {*stated.inputs, *stated.columns}, link.has_intercept)
@@ -62,30 +63,33 @@ def enter(kind: str, printed: Any, options: Mapping[str, Any]) -> Equation:
     part = where_applying(part, conditions)
     if centre := from_plain(Centre, options.get("centre"), "options.centre"):
         part = centred(part, centre)
-    horizon = link.only_horizon if stated.horizon is None else stated.horizon
-    provenance = Provenance(
-        "published", stated.citation, stated.population, stated.predicts, stated.notes
-    )
-    equation = Equation(
-        (part,), link, (), horizon, None, stated.name, None, stated.classes, provenance
-    )
-    return _with_inputs(equation, stated).with_columns(stated.columns)
+    fields = {
+        "parts": (part,),
+        "link": link,
+        "inputs": _inputs(stated, read_by([part], stated.classes)),
+        "horizon": link.only_horizon if stated.horizon is None else stated.horizon,
+        "name": stated.name,
+        "fill_in": FillIn(stated.fill_in) if stated.fill_in else None,
+        "classes": stated.classes,
+        "provenance": Provenance(
+            "published", stated.citation, stated.population, stated.predicts, stated.notes
+        ),
+    }
+    return fields, stated.columns
 
 
-def _with_inputs(equation: Equation, stated: _Options) -> Equation:
+def _inputs(stated: _Options, nodes: Sequence[Node]) -> tuple[Input, ...]:
+    predictors, mentioned = names(*nodes), compared_levels(*nodes)
     for name in (*stated.inputs, *stated.fill_in):
-        if name not in equation.predictors:
+        if name not in predictors:
             raise PrognosError(
                 f"'{name}' is described, but the equation does not use it."
-                f"{suggestion(name, equation.predictors)} It uses: {listed(equation.predictors)}."
+                f"{suggestion(name, predictors)}",
+                remedy=f"It uses: {listed(predictors)}.",
             )
-    mentioned = compared_levels(*equation.nodes)
-    inputs = tuple(
+    return tuple(
         _input(name, stated.inputs.get(name, _Declared()), mentioned.get(name, ()))
-        for name in equation.predictors
-    )
-    return replace(
-        equation, inputs=inputs, fill_in=FillIn(stated.fill_in) if stated.fill_in else None
+        for name in predictors
     )
 
 

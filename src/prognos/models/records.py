@@ -1,5 +1,10 @@
-"""The model's dataclasses to and from plain JSON, with every value checked against its type."""
+"""A model's dataclasses to and from JSON, with every value checked against its type.
 
+The file holds no patient rows and no code. This is not left to pydantic, which would add about
+150 ms to loading a model.
+"""
+
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
@@ -13,12 +18,17 @@ import pandas as pd
 
 from prognos.data.outcomes import Outcome, outcome_from_dict
 from prognos.errors import PrognosError, check_choice, listed, suggestion
+from prognos.expressions.limits import check_limit
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.text import to_text
 from prognos.expressions.tree import Node
+from prognos.files import FilePath, write_text
 from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link
+from prognos.models.model import Model
 
+FORMAT, VERSION = "prognos model", 1
+MOST_FILE_BYTES = 200_000_000
 _WORDS = {
     str: "text",
     float: "a finite number",
@@ -27,6 +37,20 @@ _WORDS = {
     list: "a list",
     dict: "a table of names and values",
 }
+
+
+def model_to_json(model: Model) -> str:
+    """The text of the model file."""
+    document = {"format": FORMAT, "version": VERSION, **to_plain(model)}
+    return json.dumps(document, indent=1, allow_nan=False, ensure_ascii=False) + "\n"
+
+
+def save_model(model: Model, path: FilePath) -> None:
+    """Write the model file, unless it would be too large to load."""
+    text = model_to_json(model)
+    remedy = "Round the follow-up times (to days, say) and develop it again."
+    check_limit(len(text.encode()), MOST_FILE_BYTES, "The model file", "bytes", remedy)
+    write_text(path, text)
 
 
 def to_plain(value: Any) -> Any:
@@ -66,9 +90,9 @@ def from_plain(kind: Any, value: Any, place: str) -> Any:
     if kind is Link:
         given = dict(_typed(dict, value, place))
         check_choice(f"{place}.name", given.get("name"), LINKS)
-        return _record(LINKS[given.pop("name")], given, place)
+        return records_from([LINKS[given.pop("name")]], given, place)[0]
     if is_dataclass(kind):
-        return _record(kind, _typed(dict, value, place), place)
+        return records_from([kind], _typed(dict, value, place), place)[0]
     return _typed(kind, value, place)
 
 
@@ -90,10 +114,6 @@ def _one_of(kinds: tuple[Any, ...], value: Any, place: str) -> Any:
         return outcome_from_dict(_typed(dict, value, place))
     exact = (kind for kind in kinds if (get_origin(kind) or kind) is type(value))
     return from_plain(next(exact, kinds[0]), value, place)
-
-
-def _record(make: Any, given: dict[str, Any], place: str) -> Any:
-    return records_from([make], given, place)[0]
 
 
 def records_from(makers: Sequence[Any], given: Mapping[str, Any], place: str) -> list[Any]:
@@ -128,5 +148,5 @@ def _typed(kind: Any, value: Any, place: str) -> Any:
         value = float(value)
     if type(value) is not kind or (kind is float and not math.isfinite(value)):
         shown = type(value).__name__ if isinstance(value, list | dict) else repr(value)[:60]
-        raise PrognosError(f"{place} must be {_WORDS[kind]}, not {shown}.")
+        raise PrognosError(f"{place} must be {_WORDS[kind]}, not {shown}.", remedy="Correct it.")
     return value
