@@ -25,7 +25,7 @@ class Finding(NamedTuple):
 
 def covers(figure: str, lower: Any, upper: Any, truth: Any) -> Finding:
     """Whether an interval holds the truth; for the rows of a table, the share that do."""
-    lower, upper, truth = (np.array(one, dtype=float, ndmin=1) for one in (lower, upper, truth))
+    lower, upper, truth = (np.array(part, dtype=float, ndmin=1) for part in (lower, upper, truth))
     return Finding("covers", figure, _share((lower <= truth) & (truth <= upper), lower + truth))
 
 

@@ -91,7 +91,8 @@ def recipes(
         patients, outcome, *pair, validation=scheme, measures=names, seed=seed, **options
     )
     models = [
-        pg.develop(patients, outcome, one, validation=None, measures="brier").model for one in pair
+        pg.develop(patients, outcome, recipe, validation=None, measures="brier").model
+        for recipe in pair
     ]
 
     def score(everyone: pd.DataFrame, names: Sequence[str]) -> pg.Result:

@@ -27,7 +27,7 @@ def validation(population: Population, patients: pd.DataFrame, seed: int) -> Ite
         truth.table("strata"),
     )
     in_order = np.sort(population.predicted(patients["score"].to_numpy()))
-    risks = [one.mean() for one in np.split(in_order, groups["patients"].cumsum()[:-1])]
+    risks = [group.mean() for group in np.split(in_order, groups["patients"].cumsum()[:-1])]
     yield covers("Risk in each tenth", groups["lower"], groups["upper"], risks)
     yield covers("Risk in each stratum", strata["lower"], strata["upper"], true_strata["observed"])
     limits = strata["likelihood_ratio_lower"], strata["likelihood_ratio_upper"]

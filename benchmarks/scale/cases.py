@@ -86,7 +86,7 @@ def save_and_load(_, model):
 
 X = xs(8)
 LOGISTIC, COX = pg.Logistic(X), pg.Cox(X)
-GAPPY = pg.Logistic(f"{X} + gappy")
+INCOMPLETE = pg.Logistic(f"{X} + incomplete")
 TRIAL = {"cluster": "site", "covariates": "x1 + x2"}
 CASES = {
     "develop-logistic": develop(Y, LOGISTIC, MILLIONS),
@@ -111,7 +111,7 @@ CASES = {
     "develop-fp": develop(Y, pg.Logistic("fp(x1) + fp(x2) + x3 + x4")),
     "develop-tree": develop(Y, pg.Tree(X), validation="default"),
     "develop-learner": develop(Y, pg.Learner(LogisticRegression(), X), validation="default"),
-    "develop-imputing": develop(Y, GAPPY, missing=pg.Impute(m=5)),
+    "develop-imputing": develop(Y, INCOMPLETE, missing=pg.Impute(m=5)),
     "develop-cross-validation": develop(TIME, COX, validation=pg.CrossValidation(10, 5)),
     "develop-leave-cohort-out": develop(Y, LOGISTIC, validation=pg.LeaveCohortOut("period")),
     "validate-binary": verb(pg.validate, Y, "new", most=MILLIONS),
@@ -127,11 +127,11 @@ CASES = {
     "compare-recipes": Case(
         lambda frame: pg.compare(frame, TIME, pg.Cox(xs(4)), COX, validation=bootstrap(frame))
     ),
-    "compare-missing": verb(pg.compare_missing, Y, GAPPY, validation=None),
+    "compare-missing": verb(pg.compare_missing, Y, INCOMPLETE, validation=None),
     "update": Case(
         lambda frame: pg.update(frame, TIME, "old", add="x1", validation=bootstrap(frame))
     ),
-    "impute": Case(lambda frame: pg.impute(frame[["x1", "x2", "x3", "gappy", "y"]], m=5)),
+    "impute": Case(lambda frame: pg.impute(frame[["x1", "x2", "x3", "incomplete", "y"]], m=5)),
     "reliability": verb(pg.reliability, ["old", "new"], most=MILLIONS),
     "reduce-200-columns": Case(
         lambda frame: pg.reduce_predictors(frame, xs(200).split(" + ")),

@@ -1,4 +1,4 @@
-"""An awkward synthetic registry: heavy ties beside none, rare events, many levels, gaps."""
+"""An awkward synthetic registry: heavy ties and none, rare events, many levels, missing values."""
 
 import numpy as np
 from scipy.special import expit
@@ -26,10 +26,10 @@ def registry(rows, width=8):
         old=expit(0.8 * lp + 0.6 * rng.normal(size=rows) - 1.2),
         new=expit(lp - 1),
         rounded=expit(lp - 1).round(1).clip(0.05, 0.95),
-        gappy=np.where(rng.random(rows) < 0.2, np.nan, x[:, 2] + rng.normal(size=rows)),
+        incomplete=np.where(rng.random(rows) < 0.2, np.nan, x[:, 2] + rng.normal(size=rows)),
         arm=site % 2,
         month=month,
         period=month // 12,
         switched=month // 12 > site % 4,
     )
-    return frame.assign(site=np.array([f"site {one}" for one in range(100)], object)[site])
+    return frame.assign(site=np.array([f"site {number}" for number in range(100)], object)[site])

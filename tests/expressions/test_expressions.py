@@ -121,7 +121,7 @@ def test_a_branch_is_evaluated_only_where_it_is_taken():
     assert value("x > 0 and log(x) < 1", x=[1, 0]) == [1, 0]
 
 
-def test_only_needed_cells_are_gaps():
+def test_only_needed_values_count_as_missing():
     columns = columns_of(parous=[1, 1, 0, NAN], interval=[2, NAN, NAN, NAN], b=[NAN, 1, 1, 1])
     for text in ["if(parous, log(interval), 0) + missing(b)", "parous and interval > 1"]:
         found = missing_values([parse_expression(text)], columns)

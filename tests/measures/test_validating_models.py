@@ -74,7 +74,9 @@ def test_development_data_are_recognised(outcome, tmp_path):
 
 @pytest.mark.parametrize("in_development", ["complete_cases", "mean", pg.Impute(m=2)])
 @pytest.mark.parametrize("in_validation", ["complete_cases", "mean", pg.Impute(m=2)])
-def test_development_data_are_recognised_however_gaps_are_handled(in_development, in_validation):
+def test_development_data_are_recognised_however_missing_values_are_handled(
+    in_development, in_validation
+):
     data = patients(0)
     data.loc[:20, "x"] = np.nan
     model = developed(data, missing=in_development)

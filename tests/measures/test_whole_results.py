@@ -66,11 +66,11 @@ def test_resampling_cells_gives_the_band_of_resampling_patients(outcome, monkeyp
 @each_outcome
 def test_row_order_changes_nothing(outcome):
     data = patients().round({"p": 2})
-    one, other = (
+    first, second = (
         pg.validate(rows, outcome, "p", resamples=0, by="ward") for rows in (data, data[::-1])
     )
-    for name in (None, *one.tables):
-        pd.testing.assert_frame_equal(one.table(name), other.table(name))
+    for name in (None, *first.tables):
+        pd.testing.assert_frame_equal(first.table(name), second.table(name))
 
 
 @pytest.mark.parametrize("kind", ["binary", "competing"])

@@ -1,6 +1,6 @@
 """Digests that recognise a data set whatever its row order or file format.
 
-Each cell is hashed together with its patient's outcome, and the hashes are summed. Numbers count
+Each value is hashed together with its patient's outcome, and the hashes are summed. Numbers count
 at single precision, as Stata stores them. This tells data sets apart; it is not a signature.
 """
 
@@ -29,7 +29,7 @@ def digests_of(columns: Columns, observed: Observed) -> dict[str, str]:
 
 
 def digest_of_rows(columns: Columns) -> str:
-    """One digest of a table whose outcome is not yet coded, and may have gaps."""
+    """One digest of a table whose outcome is not yet coded, and may have missing values."""
     rows = np.zeros(1, np.uint64)
     for name in sorted(columns):
         rows = _mixed(rows + _bits(columns[name]))

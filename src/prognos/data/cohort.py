@@ -9,9 +9,10 @@ import numpy as np
 
 from prognos.data.checksum import OUTCOME, combined, digests_of
 from prognos.data.columns import Columns, is_missing
+from prognos.data.missing_values import COMPLETE_CASES, IMPUTE
 from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.numerics.arrays import Flags, Ints
 
 
@@ -50,8 +51,7 @@ class Cohort:
         return OUTCOME in shared and all(self.digests[name] == digests[name] for name in shared)
 
     def take(self, rows: Any) -> "Cohort":
-        """Some patients, by flags or positions. Time-to-event rows stay sorted. Nothing is
-        checked: see `check_analysable`."""
+        """Some patients, by flags or positions, unchecked. Time-to-event rows stay sorted."""
         rows = np.asarray(rows)
         if self.observed.is_time_to_event and rows.dtype != bool:
             rows = np.sort(rows)
@@ -142,19 +142,21 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
         if observed.value.min() == observed.value.max():
             raise PrognosError(
                 f"The outcome '{name}' is {observed.value[0]:g} in all {size:,} patients, "
-                "so there is nothing to predict."
+                "so there is nothing to predict.",
+                column=name,
             )
         return
+    remedy = ("Check the column and its ", Setting("event_value"), ".")
     if not (observed.status == 1 if observed.is_time_to_event else observed.value).any():
         raise PrognosError(
             f"There are no events in column '{name}' among the {size:,} patients.",
-            remedy="Check the column and its event_value.",
+            remedy=remedy,
             column=name,
         )
     if observed.kind == "binary" and observed.events == size:
         raise PrognosError(
             f"All {size:,} patients have the event in column '{name}'; there are no non-events.",
-            remedy="Check the column and its event_value.",
+            remedy=remedy,
             column=name,
         )
     if observed.is_time_to_event and observed.horizon > observed.time[-1]:
@@ -162,19 +164,26 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
             f"The horizon, {observed.horizon:.10g}, lies past the last follow-up, "
             f"{observed.time[-1]:.10g}.",
             remedy="Choose a horizon within follow-up, in the same unit.",
+            option="horizon",
         )
 
 
 def _check_outcome_known(columns: Columns, outcome: Outcome, rows: Ints) -> None:
     for name in outcome.columns:
         if (missing := is_missing(columns[name])).any():
+            row = rows[missing.argmax()] + 1
             raise PrognosError(
                 f"The outcome column '{name}' is missing in {missing.sum():,} of {len(rows):,} "
-                f"rows, first in row {rows[missing.argmax()] + 1}.",
-                remedy="Leave them out with missing='complete_cases', or impute them with "
-                "missing=Impute().",
+                f"rows, first in row {row}.",
+                remedy=(
+                    "Leave them out with ",
+                    COMPLETE_CASES,
+                    ", or impute them with ",
+                    IMPUTE,
+                    ".",
+                ),
                 column=name,
-                row=rows[missing.argmax()] + 1,
+                row=row,
             )
 
 

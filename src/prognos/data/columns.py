@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 from unicodedata import normalize
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.missing_codes import check_missing_codes
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 LARGEST = 1e30  # leaves room for fourth powers, and for sums in single precision
@@ -51,8 +52,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if type(data).__module__.startswith("polars") and hasattr(data, "lazy"):
-        series = data.lazy().collect().get_columns()
-        return pd.DataFrame({one.name: _from_polars(one) for one in series}, copy=False)
+        columns = data.lazy().collect().get_columns()
+        return pd.DataFrame({column.name: _from_polars(column) for column in columns}, copy=False)
     raise PrognosError(
         f"The data must be a pandas or polars frame, not {type(data).__name__}.",
         remedy="To read a file, use prognos.read_table(path).",
@@ -82,17 +83,20 @@ def check_names(frame: pd.DataFrame, names: Iterable[str]) -> None:
     if absent := [name for name in names if name not in frame.columns]:
         raise PrognosError(
             f"The data have no column {listed(map(repr, absent))}."
-            f"{suggestion(absent[0], frame.columns)} The columns are: {listed(frame.columns, 30)}."
+            f"{suggestion(absent[0], frame.columns)}",
+            remedy=f"The columns are: {listed(frame.columns, 30)}.",
+            column=absent[0],
         )
     if twice := sorted(set(frame.columns[frame.columns.duplicated()]).intersection(names)):
         raise PrognosError(
             f"More than one column is named {listed(map(repr, twice))}.",
             remedy="Give each its own name.",
+            column=twice[0],
         )
 
 
 def is_missing(column: Column) -> Flags:
-    """Which cells are empty."""
+    """Which values are missing."""
     return column.codes < 0 if isinstance(column, Categories) else np.isnan(np.asarray(column))
 
 
@@ -141,22 +145,23 @@ def as_typed(values: Floats) -> Floats:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
-    series = [(name, one) for name, one in data.items() if isinstance(one, pd.Series)]
-    for name, one in series[1:]:
-        if not one.index.equals(series[0][1].index):
+    series = [(name, values) for name, values in data.items() if isinstance(values, pd.Series)]
+    for name, values in series[1:]:
+        if not values.index.equals(series[0][1].index):
             raise PrognosError(
                 f"The index of '{name}' does not match the index of '{series[0][0]}', so it is "
                 "unclear which values belong to one patient.",
                 remedy="Put them in one frame first.",
+                column=name,
             )
-    columns = {str(name): [one] if np.ndim(one) == 0 else one for name, one in data.items()}
+    columns = {str(name): values if np.ndim(values) else [values] for name, values in data.items()}
     for name, values in columns.items():
         if np.ndim(values) != 1:
             raise PrognosError(
                 f"Column '{name}' must hold one value for each patient.", column=name
             )
-    if len({len(one) for one in columns.values()}) > 1:
-        lengths = listed(f"{name} has {len(one):,}" for name, one in columns.items())
+    if len(set(map(len, columns.values()))) > 1:
+        lengths = listed(f"{name} has {len(values):,}" for name, values in columns.items())
         raise PrognosError(f"The columns differ in length: {lengths}.")
     return pd.DataFrame(columns, copy=False)
 
@@ -184,7 +189,12 @@ def _read_column(frame: pd.DataFrame, name: str) -> Column:
     elif kind == "m":
         return series.to_numpy() / np.timedelta64(1, "D")
     elif series.dtype == "str" and name in frame.attrs.get("doubts", ()):
-        raise PrognosError(frame.attrs["doubts"][name])
+        raise PrognosError(
+            f"Column '{name}' has '{frame.attrs['doubts'][name]}', and the file does not show "
+            "whether that is a fraction or a number of thousands.",
+            remedy=("Read it with ", Setting("decimal", ","), " or ", Setting("decimal", "."), "."),
+            column=name,
+        )
     else:
         column = _from_text(series, name)
     if isinstance(column, Categories):
@@ -226,7 +236,7 @@ def _declared_levels(frame: pd.DataFrame, name: str) -> Categories:
     codes = frame[name].cat.codes.to_numpy().astype(np.int32)
     names = [level_name(level) for level in frame[name].cat.categories]
     used = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
-    levels = dict.fromkeys(one for one, count in zip(names, used, strict=True) if one and count)
+    levels = dict.fromkeys(filter(None, compress(names, used)))
     column = _renamed(codes, names, levels)
     stored = frame.attrs.get("stored_codes", {}).get(name, {})
     if levels and all(level in stored for level in levels):
@@ -262,23 +272,27 @@ def _from_text(series: "pd.Series[Any]", name: str) -> Column:
 def _check_not_numbers(column: Categories, name: str) -> None:
     """Refuse a column that is mostly numbers, by its rows or by its distinct values."""
     levels = column.levels
-    numeric = np.array(
-        [bool(NUMBER.fullmatch(one) or _NUMBER_LIKE.fullmatch(one)) for one in levels]
-    )
+    readable = np.array([bool(NUMBER.fullmatch(level)) for level in levels])
+    numeric = readable | [bool(_NUMBER_LIKE.fullmatch(level)) for level in levels]
     stages = all(map(_STAGE.fullmatch, levels))  # 1, 2, 3a or 0, 1-3, 4+
     if stages or not numeric.any():
         return
     if numeric.mean() < 0.5 and numeric[column.codes[column.codes >= 0]].mean() < 0.5:
         return
     if numeric.all():  # then the fault is a comma or a percent sign
-        numeric = np.array([bool(NUMBER.fullmatch(level)) for level in levels])
+        numeric = readable
     text = np.append(~numeric, False)[column.codes]
     row = int(text.argmax())
     raise PrognosError(
         f"Column '{name}' holds numbers, but row {row + 1} has '{levels[column.codes[row]]}' "
         f"({text.sum():,} of {len(text):,} cells cannot be read as a number).",
-        remedy="Replace such text with a number, declare it with missing_codes if it means "
-        "missing, or name the column in categories if it is not a measurement.",
+        remedy=(
+            "Replace such text with a number, declare it with ",
+            Setting("missing_codes"),
+            " if it means missing, or name the column in ",
+            Setting("categories"),
+            " if it is not a measurement.",
+        ),
         column=name,
         row=row + 1,
     )
@@ -296,14 +310,15 @@ def _one_spelling(column: Categories, name: str) -> Categories:
             row = int((column.codes == column.levels.index(others[0])).argmax())
             raise PrognosError(
                 f"Column '{name}' has both '{first}' and '{others[0]}' (row {row + 1}), which "
-                "differ only by case, spaces or a full stop. Spell them alike or, if they are "
-                "different levels, name the column in categories.",
+                "differ only by case, spaces or a full stop.",
+                remedy=(
+                    "Spell them alike, or keep both by naming the column in ",
+                    Setting("categories"),
+                    ".",
+                ),
                 column=name,
                 row=row + 1,
             )
     counts = dict(zip(column.levels, np.bincount(column.codes + 1)[1:], strict=True))
-    usual = {
-        one: max(group, key=counts.__getitem__) for group in spellings.values() for one in group
-    }
-    names = [usual[level] for level in column.levels]
+    names = [max(spellings[spelling_key(level)], key=counts.__getitem__) for level in column.levels]
     return _renamed(column.codes, names, sorted(set(names), key=str.casefold))

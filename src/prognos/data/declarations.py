@@ -7,24 +7,33 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, as_frame, find_names, level_name
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 
-Codes = Mapping[str, Any]
+ValuesByColumn = Mapping[str, Any]
 
 
 def declare(
     data: Any,
     *,
-    missing_codes: Codes | None = None,
-    real_codes: Codes | None = None,
+    missing_codes: ValuesByColumn | None = None,
+    real_codes: ValuesByColumn | None = None,
     categories: Iterable[str] | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
-    """A pandas copy of `data` that carries these declarations.
+    """A pandas copy of the data that carries what only you know about its columns.
 
-    `missing_codes={"age": [999], "crp": ["not done"]}` empties those cells. `real_codes` names
-    values that look like such codes but were measured. `categories` names columns whose values
-    are levels, exactly as spelled, even if they are numbers. `labels` are for figures and tables.
+    The declarations live in the frame's `attrs`, which pandas may drop in a merge, so declare last.
+
+    Args:
+        data: A pandas or polars frame, or a dict of columns.
+        missing_codes: By column, the values that mean missing: `{"age": [999], "crp": ["n.d."]}`.
+        real_codes: By column, the values that look like such codes but were measured.
+        categories: Columns whose values are levels, exactly as spelled, even if they are numbers.
+        labels: By column, the name that figures and tables show.
+
+    Example:
+        >>> pg.declare({"age": [54, 61, 999]}, missing_codes={"age": [999]})["age"].tolist()
+        [54.0, 61.0, nan]
     """
     frame = as_frame(data).copy(deep=False)
     for name, codes in _by_found_name(frame, "missing_codes", missing_codes).items():
@@ -44,15 +53,15 @@ def as_list(values: Any) -> list[Any]:
     """None, one value or several, as a list."""
     if values is None:
         return []
-    return (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(values) if several else [values]
 
 
-def codes_by_column(option: str, codes: Codes | None) -> dict[str, list[Any]]:
+def codes_by_column(option: str, codes: ValuesByColumn | None) -> dict[str, list[Any]]:
     """An option that gives one or more values for each of some columns."""
     if codes is not None and not isinstance(codes, Mapping):
-        raise PrognosError(f"{option} must name its columns, as in {{'age': ...}}, not {codes!r}.")
+        problem = f" must name its columns, as in {{'age': ...}}, not {codes!r}."
+        raise PrognosError((Setting(option), problem), option=option)
     return {name: as_list(values) for name, values in (codes or {}).items() if as_list(values)}
 
 
@@ -61,7 +70,9 @@ def numbers_among(codes: Iterable[Any]) -> list[float]:
     return [float(text) for text in map(level_name, codes) if NUMBER.fullmatch(text)]
 
 
-def _by_found_name(frame: pd.DataFrame, option: str, codes: Codes | None) -> dict[str, list[Any]]:
+def _by_found_name(
+    frame: pd.DataFrame, option: str, codes: ValuesByColumn | None
+) -> dict[str, list[Any]]:
     given = codes_by_column(option, codes)
     return {found: given[name] for name, found in find_names(frame, given).items()}
 
@@ -69,9 +80,8 @@ def _by_found_name(frame: pd.DataFrame, option: str, codes: Codes | None) -> dic
 def _without(frame: pd.DataFrame, name: str, codes: list[Any]) -> "pd.Series[Any]":
     series, numbers = frame[name], numbers_among(codes)
     if series.dtype.kind in "iuf":
-        return series.mask(
-            series.isin(np.array(numbers, np.float32 if series.dtype == "f4" else None))
-        )
+        precision = np.float32 if series.dtype == "f4" else None
+        return series.mask(series.isin(np.array(numbers, precision)))
     texts = set(map(level_name, codes))
     stored = frame.attrs.get("stored_codes", {}).get(name, {})
     coded = [

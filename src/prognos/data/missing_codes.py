@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.numerics.arrays import Floats
 
 _REPEATED_DIGITS = [
@@ -36,20 +36,21 @@ def check_missing_codes(
         others = values[~np.isnan(values) & ~np.isin(values, [extreme, *family])]
         coded = values == extreme
         if len(others) and _far_outside(code * side, others * side, side, int(coded.sum())):
+            codes = {name: [int(code) if code % 1 == 0 else code]}
+            missing = Setting("missing_codes", codes)
+            measured = Setting("real_codes", codes, f"{codes} (options of read_table and declare)")
             raise PrognosError(
                 f"Column '{name}' has {code:.10g} in row {coded.argmax() + 1}, far outside "
                 f"{against} ({others.min():g} to {others.max():g}): it looks like a code for a "
                 "missing value.",
-                remedy=f"Declare it with missing_codes={{'{name}': [{code:.10g}]}} or, if it was "
-                f"measured, real_codes={{'{name}': [{code:.10g}]}} (options of read_table and "
-                "declare).",
+                remedy=("Declare it with ", missing, " or, if it was measured, ", measured, "."),
                 column=name,
                 row=coded.argmax() + 1,
             )
 
 
 def _far_outside(code: float, others: Floats, side: int, count: int) -> bool:
-    """Both are mirrored so that the code is the largest value. A repeated code needs less gap."""
+    """Values are mirrored so that the code is the largest. A repeated code need not lie as far."""
     nearest, farthest = float(others.max()), float(others.min())
     if code == 9 and side > 0:
         return count > 1 and len(others) >= 10 and bool(np.isin(others, (0, 1, 2)).all())

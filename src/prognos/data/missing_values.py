@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.numerics.arrays import Flags
+
+COMPLETE_CASES = Setting("missing", "complete_cases")
+IMPUTE = Setting("missing", "impute", python="Impute()")
 
 
 def complete_rows(
@@ -15,7 +18,7 @@ def complete_rows(
     can_impute: bool = True,
     among: int | None = None,
 ) -> Flags:
-    """The rows without a gap. With `missing="refuse"` any gap is an error.
+    """The rows with no missing value. With `missing="refuse"`, any other row is an error.
 
     `missing_values` flags, for each column, the values that are needed yet missing. `among` is how
     many rows were looked at, if not all.
@@ -27,20 +30,23 @@ def complete_rows(
         complete &= ~flags
     if not missing_values or (missing == "complete_cases" and complete.any()):
         return complete
-    where = describe_missing(missing_values, frame)
-    remedy = "Leave those rows out with missing='complete_cases'"
+    remedy: tuple[str | Setting, ...] = ("Leave those rows out with ", COMPLETE_CASES)
     if not complete.any():
-        remedy = "Leave out the columns that are mostly empty"
+        remedy = ("Leave out the columns that are mostly empty",)
     if can_impute:
-        remedy += ", or use multiple imputation with missing=Impute()"
+        remedy += (", or use multiple imputation with ", IMPUTE)
+    name, flags = next(iter(missing_values.items()))
     raise PrognosError(
         f"{len(frame) - complete.sum():,} of {among or len(frame):,} rows have missing values: "
-        f"{where}. {remedy}."
+        f"{describe_missing(missing_values, frame)}.",
+        remedy=(*remedy, "."),
+        column=name,
+        row=flags.argmax() + 1,
     )
 
 
 def describe_missing(missing_values: dict[str, Flags], frame: pd.DataFrame) -> str:
-    """Where the gaps are, and which markers in the file were read as missing."""
+    """Where values are missing, and which markers in the file were read as missing."""
     return listed(_describe(name, flags, frame) for name, flags in missing_values.items())
 
 

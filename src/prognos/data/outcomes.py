@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,13 +18,13 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, check_between, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_between, check_choice, listed
 from prognos.numerics.arrays import Floats, Ints
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
-
-
 _SELF_EVIDENT = [("no", "yes"), ("0", "1")]
+_EVENT = Setting("event_value")
+_MEANINGS = (_EVENT, ", ", Setting("competing_values"), " and ", Setting("censored_values"))
 
 
 class NoEvents(PrognosError):
@@ -47,7 +47,7 @@ def code_events(
     censored_values: Sequence[object] = (),
     rows: Ints | None = None,
 ) -> Events:
-    """Code a column. `rows` are the cells' positions in the user's table, for messages."""
+    """Code a column. `rows` are the patients' positions in the user's table, for messages."""
     undeclared = event_value is None and not competing_values and not censored_values
     if undeclared and not isinstance(column, Categories):
         event = np.asarray(column == 1)
@@ -64,8 +64,13 @@ def code_events(
         events = _matching(column, rest, [event_value])
         if not events:
             raise NoEvents(
-                f"There are no events: column '{name}' never has the event_value "
-                f"{level_name(event_value)}. Its values are: {_shown(column, used)}."
+                (
+                    f"There are no events: column '{name}' never has the ",
+                    _EVENT,
+                    f" {level_name(event_value)}.",
+                ),
+                remedy=f"Its values are: {_shown(column, used)}.",
+                column=name,
             )
     others = [index for index in rest if index not in (events or ())]
     if len(rest) > 2 or (events is not None and len(others) > (not censored_values)):
@@ -74,7 +79,7 @@ def code_events(
         raise PrognosError(
             f"Column '{name}' has the values {_shown(column, rest)}, so it is unclear which is "
             "the event.",
-            remedy="Say which with event_value.",
+            remedy=("Say which with ", _EVENT, "."),
             column=name,
         )
     status = np.zeros(len(column.levels) + 1, dtype=np.int8)
@@ -128,20 +133,21 @@ def _third_value(
     used: list[int],
     others: list[int],
     rows: Ints | None,
-    followed: bool,
+    time_to_event: bool,
 ) -> PrognosError:
     odd = [index for index in others if _key(column.levels[index]) not in ("0", "1", "no", "yes")]
     third = (odd or others)[-1]
     first = np.flatnonzero(column.codes == third)
     row = first[0] if rows is None else rows[first].min()
     remedy = (
-        "Say what each means with event_value, competing_values and censored_values"
-        if followed
-        else "A binary outcome has two values: recode it, say that it is continuous"
+        ("Say what each means with ", *_MEANINGS)
+        if time_to_event
+        else ("A binary outcome has two values: recode it, say that it is continuous",)
     )
     return PrognosError(
         f"Column '{name}' has a third value, {column.levels[third]} (row {row + 1}); its values "
-        f"are {_shown(column, used)}. {remedy}, or declare a missing code with missing_codes.",
+        f"are {_shown(column, used)}.",
+        remedy=(*remedy, ", or declare a missing code with ", Setting("missing_codes"), "."),
         column=name,
         row=row + 1,
     )
@@ -149,10 +155,23 @@ def _third_value(
 
 @dataclass(frozen=True)
 class Binary:
-    """An outcome with two values. Unless they are 0/1, False/True or No/Yes, give `event_value`."""
+    """An outcome with two values, known for every patient. Models predict the event's risk.
+
+    If some patients were followed for less time than others, use `TimeToEvent` instead.
+
+    Args:
+        column: The column that holds the outcome.
+        event_value: The value that means the event, or its label. It is not needed for 0/1,
+            False/True or No/Yes.
+
+    Example:
+        >>> pg.Binary("vital_status", event_value="dead").describe()
+        'vital_status = dead'
+    """
 
     column: str
     event_value: Any = None
+    kind: ClassVar[Kind] = "binary"
 
     def __post_init__(self) -> None:
         _check_name("The outcome", self.column)
@@ -162,11 +181,6 @@ class Binary:
     def columns(self) -> tuple[str, ...]:
         """The names of the columns that hold the outcome."""
         return (self.column,)
-
-    @property
-    def kind(self) -> Kind:
-        """Which measures and recipes apply."""
-        return "binary"
 
     def events(self, columns: Columns, rows: Ints | None = None) -> Events:
         """The coded outcome, in the order given; -1 where it is missing."""
@@ -183,12 +197,24 @@ class Binary:
 
 @dataclass(frozen=True)
 class TimeToEvent:
-    """An event by `horizon`, which is in the unit of the follow-up.
+    """An event during follow-up. Models predict its risk by the horizon.
 
-    `time` names the column of follow-up, or two columns of dates, (start, end); dates need
-    `unit`: days, weeks, months or years. `status` is coded as for `Binary`, apart from
-    `competing_values` (events that rule out the event of interest) and `censored_values`
-    (needed only if several values mean censored).
+    Censoring is assumed to be independent of risk. With competing events, the risk is the
+    cumulative incidence.
+
+    Args:
+        time: The column of follow-up times, or two columns of dates, `(start, end)`.
+        status: The column that says how follow-up ended.
+        horizon: The time by which risk is predicted, in the unit of the follow-up. An event at the
+            horizon counts. Required.
+        event_value: The status that means the event. It is not needed for 0/1 or No/Yes.
+        competing_values: The statuses that rule the event out, such as death from another cause.
+        censored_values: The statuses that mean censored, if there are several.
+        unit: "days", "weeks", "months" or "years". Dates need it; otherwise it is only a label.
+
+    Example:
+        >>> pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2]).describe()
+        'status = 1 by 10 years, with 2 as competing'
     """
 
     time: str | tuple[str, str]
@@ -206,7 +232,8 @@ class TimeToEvent:
             if self.unit is None:
                 raise PrognosError(
                     "Follow-up between two dates needs the unit of the horizon.",
-                    remedy=f"Give unit as one of: {listed(DAYS_IN)}.",
+                    remedy=("Give ", Setting("unit"), f" as one of: {listed(DAYS_IN)}."),
+                    option="unit",
                 )
         else:
             _check_name("The follow-up time", self.time)
@@ -223,9 +250,9 @@ class TimeToEvent:
             object.__setattr__(self, option, _several(option, getattr(self, option)))
         values = [self.event_value, *self.competing_values, *self.censored_values]
         if len(set(map(level_name, values))) < len(values):
+            given = listed(value for value in values if value is not None)
             raise PrognosError(
-                "A status has one meaning, but event_value, competing_values and censored_values "
-                f"overlap: {listed(value for value in values if value is not None)}."
+                ("A status has one meaning, but ", *_MEANINGS, f" overlap: {given}.")
             )
 
     @property
@@ -253,11 +280,12 @@ class TimeToEvent:
             source = f"The time from '{self.time[0]}' to '{self.time[1]}'"
         if (negative := time < 0).any():
             first = int(negative.argmax())
+            row = (first if rows is None else rows[first]) + 1
             raise PrognosError(
-                f"{source} is {time[first]:g} in row "
-                f"{(first if rows is None else rows[first]) + 1}. Follow-up cannot be negative: "
-                "correct it or leave it empty.",
-                row=(first if rows is None else rows[first]) + 1,
+                f"{source} is {time[first]:g} in row {row}.",
+                remedy="Follow-up cannot be negative: correct it or leave it empty.",
+                column=self.columns[-2],
+                row=row,
             )
         return time
 
@@ -280,9 +308,18 @@ class TimeToEvent:
 
 @dataclass(frozen=True)
 class Continuous:
-    """A measured outcome."""
+    """A measured outcome. Models predict its mean.
+
+    Args:
+        column: The column that holds the measurement, as numbers.
+
+    Example:
+        >>> pg.Continuous("length_of_stay").describe()
+        'length_of_stay'
+    """
 
     column: str
+    kind: ClassVar[Kind] = "continuous"
 
     def __post_init__(self) -> None:
         _check_name("The outcome", self.column)
@@ -291,11 +328,6 @@ class Continuous:
     def columns(self) -> tuple[str, ...]:
         """The names of the columns that hold the outcome."""
         return (self.column,)
-
-    @property
-    def kind(self) -> Kind:
-        """Which measures and recipes apply."""
-        return "continuous"
 
     def measurements(self, columns: Columns) -> Floats:
         """The outcome, in the order given; NaN where it is missing."""
@@ -349,7 +381,8 @@ def _check_name(what: str, name: object) -> None:
 def _plain(option: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is not None and not isinstance(value, str | int | float):
-        raise PrognosError(f"{option} must be one number or text, not {value!r}.")
+        problem = f" must be one number or text, not {value!r}."
+        raise PrognosError((Setting(option), problem), option=option)
     return value
 
 
@@ -379,6 +412,7 @@ def _numbers(column: Column, name: str) -> Floats:
         raise PrognosError(
             f"Column '{name}' must hold numbers, but has the categories "
             f"{listed(column.levels, 5)}.",
+            remedy="Give it as numbers.",
             column=name,
         )
     return column
@@ -386,12 +420,16 @@ def _numbers(column: Column, name: str) -> Floats:
 
 def _dates(column: Column, name: str) -> Floats:
     if not isinstance(column, Dates):
+        day_first = Setting("date_format", "%d/%m/%Y")
         example = f" such as '{column.levels[0]}'" if isinstance(column, Categories) else ""
         raise PrognosError(
             f"Column '{name}' must hold dates, but its values{example} are not dates, or it is "
             "unclear whether the day or the month comes first.",
-            remedy="Write them as 2020-12-31, or read the file with a date_format such as "
-            "'%d/%m/%Y'.",
+            remedy=(
+                "Write them as 2020-12-31, or read the file with a format such as ",
+                day_first,
+                ".",
+            ),
             column=name,
         )
     return np.asarray(column)

@@ -56,43 +56,84 @@ _LABELS = {
 
 
 def path(name: str) -> Path:
-    """Where the CSV file of a data set is, such as `path("rotterdam")`."""
+    """Where the CSV file of a data set is.
+
+    Args:
+        name: "rotterdam", "gbsg", "pbc", "mgus2" or "nwtco".
+
+    Example:
+        >>> pg.datasets.path("gbsg").name
+        'gbsg.csv'
+    """
     check_choice("The data set", name, _LABELS)
     return Path(__file__).with_name(f"{name}.csv")
 
 
 def rotterdam() -> pd.DataFrame:
-    """2,982 women with primary breast cancer. `status` is 1 for recurrence or death at `years`."""
+    """2,982 women with primary breast cancer. `status` is 1 for recurrence or death at `years`.
+
+    Example:
+        >>> pg.datasets.rotterdam()["status"].value_counts().to_dict()
+        {1: 1713, 0: 1269}
+    """
     return _read("rotterdam")
 
 
 def gbsg() -> pd.DataFrame:
-    """686 German women with node-positive breast cancer, coded as `rotterdam` is."""
+    """686 German women with node-positive breast cancer, coded as `rotterdam` is.
+
+    Example:
+        >>> pg.datasets.gbsg()["status"].value_counts().to_dict()
+        {0: 387, 1: 299}
+    """
     return _read("gbsg")
 
 
 def pbc() -> pd.DataFrame:
-    """418 patients with primary biliary cholangitis, with gaps. `status` is 1 for death."""
+    """418 patients with primary biliary cholangitis. `status` is 1 for death at `years`.
+
+    Many laboratory values are missing.
+
+    Example:
+        >>> pg.datasets.pbc()["copper"].isna().sum().item()
+        108
+    """
     return _read("pbc")
 
 
 def mgus2() -> pd.DataFrame:
-    """1,384 patients with monoclonal gammopathy, with a few gaps in the laboratory values.
+    """1,384 patients with monoclonal gammopathy, a few with missing laboratory values.
 
     `status` is 1 for progression and 2 for death without it, a competing event.
+
+    Example:
+        >>> pg.datasets.mgus2()["status"].value_counts().to_dict()
+        {2: 860, 0: 409, 1: 115}
     """
     return _read("mgus2")
 
 
 def nwtco() -> pd.DataFrame:
-    """4,028 children with Wilms' tumour in two studies. `relapse` is a binary outcome."""
+    """4,028 children with Wilms' tumour in two studies. `relapse` is a binary outcome.
+
+    Example:
+        >>> pg.datasets.nwtco()["relapse"].value_counts().to_dict()
+        {0: 3457, 1: 571}
+    """
     return _read("nwtco")
 
 
 def synthetic_pregnancies(seed: int = 0) -> dict[str, pd.DataFrame]:
-    """Six SYNTHETIC cohorts of pregnancies, by name, that differ in names, units and gaps.
+    """Six SYNTHETIC cohorts of pregnancies, by name, that differ in what they record and how.
 
     `pe` is pre-eclampsia and `delivery` the week of delivery. No row is a real woman.
+
+    Args:
+        seed: Another seed gives other women.
+
+    Example:
+        >>> pg.datasets.synthetic_pregnancies()["rowan"].shape
+        (400, 19)
     """
     from prognos.datasets.synthetic import invented_cohorts
 

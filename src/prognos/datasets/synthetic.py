@@ -1,6 +1,6 @@
 """Invented pregnancies in six cohorts, for the example of validation across cohorts.
 
-No row is a real woman. The cohorts differ on purpose in names, units, levels and gaps.
+No row is a real woman. The cohorts differ on purpose in names, units, levels and missing values.
 """
 
 from collections.abc import Callable
@@ -67,7 +67,7 @@ def invented_files() -> dict[str, bytes]:
 def _invented_women(
     random: np.random.Generator, size: int, delay: float, *, nulliparous: bool = False
 ) -> pd.DataFrame:
-    """One synthetic cohort without gaps, under the names of the catalogue's models."""
+    """One synthetic cohort with no missing values, under the names of the catalogue's models."""
     parous = (random.random(size) < 0.55) & (not nulliparous)
     height, bmi = random.normal(164, 6.5, size), np.exp(random.normal(3.22, 0.18, size))
     women = pd.DataFrame(

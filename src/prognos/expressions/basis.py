@@ -107,13 +107,15 @@ def known_numbers(node: Node, everyone: Rows) -> Floats:
     """The value of `node` in every row, refusing by name where one is missing."""
     values = everyone.numbers(node)
     if (unknown := np.isnan(values)).any():
-        empty = [
-            name for name, flags in missing_values([node], everyone.columns).items() if flags.any()
-        ]
+        needed = missing_values([node], everyone.columns)
+        empty = [name for name, flags in needed.items() if flags.any()]
+        row = everyone.row_number(unknown)
+        cause = f", because {listed(empty)} is missing" if empty else ""
         raise PrognosError(
-            f"{to_text(node, 6)[:100]} has no value in {everyone.first_row(unknown)[0]}"
-            + (f", because {listed(empty)} is missing" if empty else "")
-            + ". Fill in the value, or leave the row out."
+            f"{to_text(node, 6)[:100]} has no value in row {row}{cause}.",
+            remedy="Fill in the value, or leave the row out.",
+            column=next(iter(empty), None),
+            row=row,
         )
     return values
 
@@ -143,8 +145,9 @@ def present_levels(name: str, column: Column) -> tuple[str, ...]:
 def _check_level(name: str, level: str, levels: Sequence[str]) -> None:
     if level not in levels:
         raise PrognosError(
-            f"'{name}' has no level '{level}'.{suggestion(level, levels)} "
-            f"Its levels are: {listed(levels, 20)}."
+            f"'{name}' has no level '{level}'.{suggestion(level, levels)}",
+            remedy=f"Its levels are: {listed(levels, 20)}.",
+            column=name,
         )
 
 
@@ -215,9 +218,9 @@ def _term(
         choices.append([*kept, *coding.columns])
         all_complete &= bool(kept)
     _check_width(math.prod(map(len, choices)))
-    # The first factor varies fastest. The full set of cells would add up to the intercept.
+    # The first factor varies fastest. All combinations of levels would add up to the intercept.
     crossed = [_product(chosen[::-1]) for chosen in product(*choices[::-1])]
-    return Term(name, own, tuple(crossed[all_complete:]), "interaction")
+    return Term(name, own, tuple(crossed[1:] if all_complete else crossed), "interaction")
 
 
 def _product(columns: Sequence[DesignColumn]) -> DesignColumn:

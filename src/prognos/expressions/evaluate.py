@@ -67,8 +67,8 @@ def column_named(name: str, columns: Columns) -> Column:
     """One column, or the refusal that it is absent."""
     if name not in columns:
         raise PrognosError(
-            f"The data have no column '{name}'.{suggestion(name, columns)} A level is written in "
-            "quotes, as in sex == 'male'.",
+            f"The data have no column '{name}'.{suggestion(name, columns)}",
+            remedy="A level is written in quotes, as in sex == 'male'.",
             column=name,
         )
     return columns[name]
@@ -124,11 +124,12 @@ class Rows:
         numbers = numbers_behind(value)
         if (words := np.isnan(numbers) & (value.codes >= 0)).any():
             level = value.levels[value.codes[words.argmax()]]
+            row = self.row_number(words)
             raise PrognosError(
-                f"'{label(node)}' is used as a number, but holds text: '{level}' in "
-                f"{self.first_row(words)[0]}.",
+                f"'{label(node)}' is used as a number, but holds text: '{level}' in row {row}.",
                 remedy=f"Compare it with a level, as in {to_text(call('==', node, Text(level)))}, "
                 "or give it as numbers.",
+                row=row,
             )
         return numbers
 
@@ -140,8 +141,9 @@ class Rows:
         if (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
             raise PrognosError(
                 f"'{label(node)}' is used as a condition, so it must be 1 or 0, but it is "
-                f"{number_text(values[other.argmax()])} in {self.first_row(other)[0]}.",
+                f"{number_text(values[other.argmax()])} in row {self.row_number(other)}.",
                 remedy=f"Write a comparison, such as {to_text(call('>', node, 0))}.",
+                row=self.row_number(other),
             )
         return values
 
@@ -244,6 +246,11 @@ class Rows:
             return result
         return Categories(np.nan_to_num(result, nan=-1).astype(np.int32), levels)
 
+    def row_number(self, flags: Flags) -> int:
+        """The first flagged row of the user's table, counted from 1."""
+        index = self.first_row(flags)[1]
+        return int(index if self.positions is None else self.positions[index]) + 1
+
     def first_row(self, flags: Flags) -> tuple[str, int]:
         """The first flagged row of the user's table: in words, and as an index of `columns`."""
         index = np.flatnonzero(flags) if self.index is None else self.index[flags]
@@ -251,14 +258,14 @@ class Rows:
         return f"row {positions.min() + 1}", int(index[positions.argmin()])
 
     def _undefined(self, node: Call, flags: Flags) -> PrognosError:
-        row, index = self.first_row(flags)
-        count = int(flags.sum())
-        cells = [f"{name} is {_cell(self.columns[name], index)}" for name in names(node)]
+        row, index = self.row_number(flags), self.first_row(flags)[1]
+        values = [f"{name} is {_value_text(self.columns[name], index)}" for name in names(node)]
+        where = f", where {listed(values, 4)}" if values else ""
+        in_all = f" ({flags.sum():,} rows in all)" if flags.sum() > 1 else ""
         return PrognosError(
-            f"{_brief(node)} is undefined in {row}"
-            + (f", where {listed(cells, 4)}" if cells else "")
-            + (f" ({count:,} rows in all)" if count > 1 else "")
-            + ". Correct the data, or change the expression so that it covers such values."
+            f"{_brief(node)} is undefined in row {row}{where}{in_all}.",
+            remedy="Correct the data, or change the expression so that it covers such values.",
+            row=row,
         )
 
 
@@ -287,7 +294,7 @@ def _on_shared_levels(pieces: list[Column]) -> tuple[tuple[str, ...], list[Float
     return tuple(places), numbers
 
 
-def _cell(column: Column, index: int) -> str:
+def _value_text(column: Column, index: int) -> str:
     if isinstance(column, Categories):
         return (*column.levels, "missing")[column.codes[index]]
     return "missing" if np.isnan(column[index]) else number_text(column[index])
@@ -301,7 +308,7 @@ def _brief(node: Node) -> str:
 def missing_values(
     nodes: Iterable[Node], columns: Columns, rows: Ints | None = None
 ) -> dict[str, Flags]:
-    """For each column that the nodes read, the cells that are needed yet empty.
+    """For each column that the nodes read, the values that are needed yet missing.
 
     Not needed are the unused branch of an `if`, the rest of an `and`, `or` or `coalesce` that is
     already settled, and the argument of `missing`. Where a condition is itself missing, both of

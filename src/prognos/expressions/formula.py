@@ -25,8 +25,6 @@ from prognos.numerics.arrays import Flags
 
 _Terms = list[frozenset[int]]  # each term holds the numbers of its factors
 _NOT_ALGEBRA = {*COMPARISONS, "-", "/", "and", "or", "in", ","}
-
-
 _KINDS = {
     "rcs": "spline",
     "cut": "cut",
@@ -119,9 +117,10 @@ def _predictor(node: Node) -> Node:
             )
     if not names(node):
         raise PrognosError(
-            f"The term {to_text(node)} uses no column. In a formula + adds a term and * is an "
-            "interaction: put arithmetic inside I(), as in I(2 * x), and a column's name in "
-            "backticks, not quotes. The intercept is always included."
+            f"The term {to_text(node)} uses no column.",
+            remedy="In a formula + adds a term and * is an interaction: put arithmetic inside I(), "
+            "as in I(2 * x), and a column's name in backticks, not quotes. The intercept is always "
+            "included.",
         )
     return node
 
@@ -156,9 +155,8 @@ def _with_places(factor: Factor, items: list[Node]) -> Factor | None:
     if len(places) < max(len(items), 3 if factor.kind == "spline" else 1):
         return None
     if factor.kind == "spline":
-        check_limit(
-            len(places), MOST_KNOTS, f"The spline of '{factor.name}'", "knots", "Use fewer."
-        )
+        subject = f"The spline of '{factor.name}'"
+        check_limit(len(places), MOST_KNOTS, subject, "knots", "Use fewer.")
     return replace(factor, places=rising_places(places, factor.name))
 
 
@@ -185,7 +183,7 @@ class Formula:
         return names(*self.nodes)
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
-        """For each predictor, the cells that are needed yet empty."""
+        """For each predictor, the values that are needed yet missing."""
         return missing_values(self.nodes, columns)
 
 
@@ -196,8 +194,8 @@ def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:
         tokens = tokens[1:]
     if any(token.sign == "~" for token in tokens):
         raise PrognosError(
-            "A formula lists only the predictors: leave out the ~ and what stands before it. "
-            "The outcome is given separately."
+            "A formula lists only the predictors.",
+            remedy="Leave out the ~ and what stands before it. The outcome is given separately.",
         )
     if not tokens:
         raise PrognosError(
@@ -252,8 +250,10 @@ class _Reader:
         for place in _outermost(tokens):
             before = tokens[place - 1].sign if place else ""
             if tokens[place].sign == "-" and before not in ("^", "/", *COMPARISONS):
-                problem = f"a formula cannot subtract. For a difference write I(a - b). {BACKTICKS}"
-                raise unreadable(self.text, tokens[place].start, problem)
+                remedy = f"For a difference write I(a - b). {BACKTICKS}"
+                raise unreadable(
+                    self.text, tokens[place].start, "a formula cannot subtract.", remedy
+                )
         node = parse_tokens(self.text, tokens, MARKERS)
         match node:
             case Call("^", (Call("+", summands), _)) if tokens[0].sign == "(":
@@ -266,7 +266,7 @@ class _Reader:
         _check_count(len(left) * len(right))
         self.expanded += len(left) * len(right)
         check_limit(self.expanded, MOST_NODES, "The formula", "parts", "Simplify it.")
-        terms = list(dict.fromkeys(one | other for other in right for one in left))
+        terms = list(dict.fromkeys(first | second for second in right for first in left))
         widest = max(map(len, terms), default=0)
         check_limit(widest, MOST_DEPTH, "An interaction", "factors", "Use fewer.")
         return terms

@@ -14,4 +14,4 @@ MOST_KNOTS = 20
 def check_limit(count: int, most: int, subject: str, things: str, remedy: str) -> None:
     """Refuse a `subject` that has more than `most` of `things`."""
     if count > most:
-        raise PrognosError(f"{subject} has more than {most:,} {things}, the limit. {remedy}")
+        raise PrognosError(f"{subject} has more than {most:,} {things}, the limit.", remedy=remedy)

@@ -28,8 +28,6 @@ CONSTANTS = {
 _SYNONYMS = {"ln": "log", "ifelse": "if", "pmin": "min", "pmax": "max", "is.na": "missing"}
 _INFIX = {sign: power for sign, power in PRECEDENCE.items() if sign not in ("not", "negative")}
 _INFIX |= {"-": PRECEDENCE["+"], "in": PRECEDENCE["=="]}
-
-
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _LOWERED = str.maketrans(_RAISED, "0123456789-")
 _DASHES = "−–—‐‑‒"
@@ -91,15 +89,16 @@ def tokenise(text: str, columns: Collection[object] = ()) -> list[Token]:
         else:
             sign = text[position]
             problem = "this quote is never closed" if sign in "`'\"“‘" else f"{sign!r} is unknown"
-            raise unreadable(text, position, f"{problem}. {BACKTICKS}")
+            raise unreadable(text, position, f"{problem}.", BACKTICKS)
     return tokens
 
 
-def unreadable(text: str, position: int, problem: str) -> PrognosError:
+def unreadable(text: str, position: int, problem: str, remedy: str = "") -> PrognosError:
     """The error for a fault at `position`, quoting the text around it."""
     start, end = max(position - 40, 0), position + 40
-    excerpt = "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
-    return PrognosError(f"Cannot read '{excerpt}' at character {position + 1}: {problem}")
+    excerpt = ("..." if start else "") + text[start:end] + ("..." if text[end:] else "")
+    problem = f"Cannot read '{excerpt}' at character {position + 1}: {problem}"
+    return PrognosError(problem, remedy=remedy)
 
 
 def _after_spaces(text: str, position: int) -> int:
@@ -189,10 +188,10 @@ class _Parser:
 
     def unexpected(self, wanted: str) -> PrognosError:
         token = self.next
-        problem = f"expected {wanted}, but found '{token.value[:40]}'. {BACKTICKS}"
         if token.kind == "end":
-            problem = f"expected {wanted}, but nothing follows."
-        return unreadable(self.text, token.start, problem)
+            return unreadable(self.text, token.start, f"expected {wanted}, but nothing follows.")
+        problem = f"expected {wanted}, but found '{token.value[:40]}'."
+        return unreadable(self.text, token.start, problem, BACKTICKS)
 
     def expression(self, weakest: int) -> Node:
         """An expression whose operators all bind more tightly than `weakest`."""
@@ -278,12 +277,9 @@ class _Parser:
         name = _SYNONYMS.get(token.value.lower(), token.value.lower())
         if name not in FUNCTIONS:
             known = [*FUNCTIONS, *(marker for marker in self.markers if marker != "list")]
-            raise unreadable(
-                self.text,
-                token.start,
-                f"there is no function '{token.value[:40]}'.{suggestion(name, known)} "
-                f"The functions are: {listed(known, 40)}. {BACKTICKS}",
-            )
+            problem = f"there is no function '{token.value[:40]}'.{suggestion(name, known)}"
+            remedy = f"The functions are: {listed(known, 40)}. {BACKTICKS}"
+            raise unreadable(self.text, token.start, problem, remedy)
         return name
 
     def function(self, name: str, token: Token, arguments: list[Node]) -> Node:
@@ -294,6 +290,6 @@ class _Parser:
         wanted = 1 if name == "I" else OPERATORS[name].arguments
         if len(arguments) < 2 if wanted is None else len(arguments) != wanted:
             count = "2 or more" if wanted is None else wanted
-            problem = f"{token.value}() takes {count} argument{'s' * (wanted != 1)}."
+            problem = f"{token.value}() takes {count} {'argument' if wanted == 1 else 'arguments'}."
             raise unreadable(self.text, token.start, problem)
         return arguments[0] if name == "I" else Call(name, tuple(arguments))

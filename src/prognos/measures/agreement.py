@@ -102,7 +102,7 @@ class MeanSquares:
 
     @classmethod
     def of(cls, ratings: Floats) -> "MeanSquares":
-        """Patients and raters are crossed, with one rating in each cell."""
+        """Patients and raters are crossed, and each rater rates each patient once."""
         size, raters = ratings.shape
         means = ratings.mean(axis=1)
         within = ratings - means[:, None]

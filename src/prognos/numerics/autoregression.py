@@ -61,7 +61,7 @@ class Mixture:
 class SerialFit:
     """Generalised least squares at each autocorrelation of a grid, for a batch of series."""
 
-    edges: Floats  # of the grid's cells, from -1 to 1
+    edges: Floats  # of the grid's intervals, from -1 to 1
     weights: Floats  # (grid, series)
     coefficients: Floats  # (grid, columns, series)
     roots: Floats  # (grid, columns, columns): square roots of the unscaled covariances
@@ -86,21 +86,21 @@ class SerialFit:
 
 
 def fit_serial(design: Floats, series: Floats, positions: Ints) -> SerialFit:
-    """Fit each column of `series`, observed at rising whole-number `positions`, gaps allowed."""
+    """Fit each column of `series`, observed at rising whole-number `positions`, even or not."""
     size, columns = design.shape
     edges = np.sin(np.linspace(-np.pi / 2, np.pi / 2, max(100, int(4 * np.sqrt(size))) + 1))
-    both, gaps, df = np.hstack([design, series]), np.diff(positions), size - columns
+    both, lags, df = np.hstack([design, series]), np.diff(positions), size - columns
     grid = (edges[1:] + edges[:-1]) / 2
-    parts = [_fit_at(grid[some], both, gaps, columns) for some in blocks(len(grid), both.size)]
+    parts = [_fit_at(grid[some], both, lags, columns) for some in blocks(len(grid), both.size)]
     determinants, squares, coefficients, roots = map(np.concatenate, zip(*parts, strict=True))
     likelihoods = -determinants[:, None] - df / 2 * np.log(squares)
     weights = softmax(likelihoods + np.log(np.diff(edges))[:, None], axis=0)
     return SerialFit(edges, weights, coefficients, roots, np.sqrt(squares / df), df)
 
 
-def _fit_at(grid: Floats, both: Floats, gaps: Ints, columns: int) -> tuple[Floats, ...]:
+def _fit_at(grid: Floats, both: Floats, lags: Ints, columns: int) -> tuple[Floats, ...]:
     """Least squares on what is new at each point. `both` is the design, then the series."""
-    carried = (grid[:, None] ** gaps)[:, :, None]
+    carried = (grid[:, None] ** lags)[:, :, None]
     fresh = np.sqrt(1 - carried**2)
     white = np.insert((both[1:] - carried * both[:-1]) / fresh, 0, both[0], axis=1)
     basis, triangle = np.linalg.qr(white[:, :, :columns])

@@ -5,18 +5,18 @@ import numpy as np
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import blocks
 
-_CELLS_AT_ONCE = 2_000_000
+_ELEMENTS_AT_ONCE = 2_000_000
 
 
 def pairwise_correlations(values: Floats) -> Floats:
     """Pearson correlations of the rows of `values`, each over the patients who have both.
 
-    NaN where a pair shares fewer than three patients, or one of it is constant in them.
+    NaN where a pair shares fewer than three patients, or either is constant in them.
     """
     width, size = values.shape
     centres = np.array([np.nanmean(row) for row in values])[:, None]
     counts, sums, squares, products = np.zeros((4, width, width))
-    for patients in blocks(size, width, _CELLS_AT_ONCE):
+    for patients in blocks(size, width, _ELEMENTS_AT_ONCE):
         block = values[:, patients] - centres
         known = (~np.isnan(block)).astype(float)
         np.nan_to_num(block, copy=False)

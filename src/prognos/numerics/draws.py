@@ -35,8 +35,8 @@ def bootstrap_counts(size: int, seed: int, resamples: range) -> Floats:
     # than the cheapest statistics do.
     states = np.random.Philox(seed).advance(resamples.start).random_raw((len(resamples), 4))
     counts = np.empty((len(resamples), size))
-    drawn, tally = np.empty(size + size % 2, np.uint32), np.zeros(size, np.int32)
-    draw_counts(np.ascontiguousarray(states[:, 0]).view(np.int64), drawn, tally, counts)
+    drawn, hits = np.empty(size + size % 2, np.uint32), np.zeros(size, np.int32)
+    draw_counts(np.ascontiguousarray(states[:, 0]).view(np.int64), drawn, hits, counts)
     return counts
 
 

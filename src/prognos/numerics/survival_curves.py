@@ -72,10 +72,10 @@ class FollowUp:
         dropouts = np.add.reduceat(censored, starts, dtype=float)
         at_risk = self.size - starts
         later = weighted.sum() - np.cumsum(np.add.reduceat(weighted[: self.leavers], starts))
-        jump = later / at_risk
-        drift = np.cumsum(jump * dropouts / at_risk)
+        per_patient = later / at_risk
+        drift = np.cumsum(per_patient * dropouts / at_risk)
         influence = np.full(self.size, -drift[-1])
-        influence[: self.leavers] = censored * jump[moment] - drift[moment]
+        influence[: self.leavers] = censored * per_patient[moment] - drift[moment]
         return influence
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Draws, chunks, workers and failed resamples. Knows no concrete recipe."""
+"""Tasks on several cores or machines, and their progress."""

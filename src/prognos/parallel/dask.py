@@ -19,7 +19,8 @@ def using_scheduler(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise PrognosError('A scheduler needs Dask: pip install "prognos[dask]".') from None
+        remedy = 'Run pip install "prognos[dask]".'
+        raise PrognosError("A scheduler needs Dask.", remedy=remedy) from None
     from joblib import parallel_config
 
     try:
@@ -68,7 +69,8 @@ def on_cluster(
     except KilledWorker as error:
         raise PrognosError(
             "The same task stopped several workers of the cluster, usually for lack of memory, "
-            "or because they lack this version of prognos."
+            "or because they lack this version of prognos.",
+            remedy="Give the workers more memory, and install this version on each.",
         ) from error
     finally:
         client.cancel([shared, *waiting])

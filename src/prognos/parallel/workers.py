@@ -18,10 +18,10 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from prognos.errors import PrognosError, check_count
+from prognos.errors import PrognosError, Setting, check_count
 from prognos.parallel.progress import progress_bars
 
-Shared = TypeVar("Shared")
+SharedData = TypeVar("SharedData")
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
@@ -56,8 +56,8 @@ def check_jobs(jobs: object) -> None:
 
 
 def run_tasks(
-    work: Callable[[Shared, Task], Answer],
-    shared: Shared,
+    work: Callable[[SharedData, Task], Answer],
+    shared: SharedData,
     tasks: Sequence[Task],
     *,
     label: str,
@@ -148,7 +148,7 @@ def _answers(job: Job, tasks: Sequence[Any], jobs: int | None, prefer: str) -> I
             began = time.perf_counter()
             answer = job.do(task)
             seconds = time.perf_counter() - began
-            # The first task also pays for loading, which must not be what starts processes.
+            # The first task's time includes loading, so it overstates the others'.
             seconds *= len(tasks) - done - 1 if done or prefer == "threads" else 1
             pays = jobs is None and seconds > WORTH_STARTING[prefer]
             yield answer
@@ -168,7 +168,7 @@ def _on_cores(job: Job, tasks: Sequence[Any], jobs: int, prefer: str) -> Iterato
     from joblib import Parallel, delayed
 
     parallel = Parallel(n_jobs=jobs, prefer=prefer, return_as="generator")
-    with _deaf_to_ctrl_c():
+    with _ignoring_ctrl_c():
         answers = parallel(delayed(Job.do)(job, task) for task in tasks)
     try:
         for answer in answers:  # noqa: UP028 (closed below, without joblib's warning)
@@ -176,7 +176,7 @@ def _on_cores(job: Job, tasks: Sequence[Any], jobs: int, prefer: str) -> Iterato
     except BrokenExecutor as error:
         raise PrognosError(
             "A worker process was stopped, usually for lack of memory.",
-            remedy="Try again with jobs=1.",
+            remedy=("Try again with ", Setting("jobs", 1), "."),
         ) from error
     finally:
         with warnings.catch_warnings(action="ignore"):
@@ -184,8 +184,8 @@ def _on_cores(job: Job, tasks: Sequence[Any], jobs: int, prefer: str) -> Iterato
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Workers started here stay deaf, so this process ends them, without their tracebacks."""
+def _ignoring_ctrl_c() -> Iterator[None]:
+    """Workers started here ignore Ctrl-C. This process ends them, so they print no tracebacks."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, level_name
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 
 DEFAULT_MARKERS = ("NA", ".")
 # These could be levels of a category, so they mean missing only among numbers.
@@ -51,7 +51,7 @@ def is_number(text: str) -> bool:
 
 def decimal_marks(columns: Iterable[Sequence[str]]) -> set[str]:
     """The decimal marks that some column of numbers proves: 1,5 does, but 1,500 does not."""
-    fitting = (_fitting_marks([_plain(c) for c in column if is_number(c)]) for column in columns)
+    fitting = (_fitting_marks([*map(_plain, filter(is_number, cells))]) for cells in columns)
     return {marks[0] for marks in fitting if len(marks) == 1}
 
 
@@ -121,10 +121,7 @@ def _numbers(texts: list[str], name: str, spelling: Spelling, remarks: dict[Any,
     elif spelling.point_is_usual and all(map(NUMBER.fullmatch, texts)):
         mark = "."
     else:
-        remarks.setdefault("doubts", {})[name] = (
-            f"Column '{name}' has '{doubtful}', and the file does not show whether that is a "
-            "fraction or a number of thousands. Read it with decimal=',' or decimal='.'."
-        )
+        remarks.setdefault("doubts", {})[name] = doubtful  # refused only if the column is used
         return None
     table = str.maketrans({**dict.fromkeys(",. '’"), mark: "."})
     numbers = np.array([float(text.translate(table)) for text in texts])
@@ -153,7 +150,8 @@ def _parsed(texts: list[str], form: str) -> Any:
         try:
             dates = pd.to_datetime(tried, format=form, errors="coerce", utc=True)
         except (ValueError, re.error) as error:
-            raise PrognosError(f"date_format must be like '%d/%m/%Y': {error}.") from None
+            problem = (Setting("date_format"), f" must be like '%d/%m/%Y': {error}.")
+            raise PrognosError(problem, option="date_format") from None
         if dates.hasnans:
             return None
     return dates.tz_localize(None).array

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from prognos.data.columns import NUMBER, level_name
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.reading.cell_text import IDENTIFIER, Spelling, decimal_marks, is_number
 from prognos.reading.layout import (
     Row,
@@ -28,6 +28,7 @@ from prognos.reading.layout import (
 
 MOST_COLUMNS = 100_000
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 1000, 20_000, 50
+_HEADER_ROW, _SEPARATOR = Setting("header_row"), Setting("separator")
 
 
 class DelimitedTable:
@@ -45,9 +46,7 @@ class DelimitedTable:
             self._read_head(lines, header_row)
             self._read_body()
         except csv.Error as error:
-            raise PrognosError(
-                f"Cannot read {name}: {error}. Look for an unclosed quote."
-            ) from None
+            raise self._unreadable(error) from None
 
     def spelling(self, given: Spelling) -> Spelling:
         """`given`, with what the first rows show about the decimal mark."""
@@ -81,6 +80,10 @@ class DelimitedTable:
         frame.attrs["markers_read"] = {self._names[p]: sorted(seen[p]) for p in plain if seen[p]}
         return frame
 
+    def _unreadable(self, error: Exception) -> PrognosError:
+        problem = f"Cannot read {self._name}: {str(error).strip()}."
+        return PrognosError(problem, remedy="Look for an unclosed quote.")
+
     def _lines(self, offset: int) -> Iterator[str]:
         stream = io.BytesIO(self._content)
         stream.seek(offset)
@@ -110,7 +113,8 @@ class DelimitedTable:
             raise PrognosError(
                 f"{self._name} has more than one column named {listed(map(repr, twice))} in line "
                 f"{self._header_line}.",
-                remedy="Give each its own name, or give header_row.",
+                remedy=("Give each its own name, or give ", _HEADER_ROW, "."),
+                column=twice[0],
             )
         if any(map(filled, rows[:index])):
             self._notes.append(
@@ -133,7 +137,7 @@ class DelimitedTable:
             raise PrognosError(
                 f"{self._name} has only numbers in line {self._header_line}, where the column "
                 "names should be.",
-                remedy="Add names or, if these are the names, give header_row.",
+                remedy=("Add names or, if these are the names, give ", _HEADER_ROW, "."),
             )
 
     def _read_body(self) -> None:
@@ -163,12 +167,12 @@ class DelimitedTable:
             self._check_quotes()
         if misfit and misfit[0] <= self._count:
             _, line, row = misfit
+            advice = "Correct the line (text that holds the separator needs quotes), or give "
             raise PrognosError(
                 f"Line {self._head_lines + line} of {self._name} does not fit the {named} column "
                 f"names in line {self._header_line}: it has {len(row)} fields "
                 f"({self._separator.join(row)[:80]!r}).",
-                remedy="Correct the line (text that holds the separator needs quotes), or give "
-                "separator or header_row.",
+                remedy=(advice, _SEPARATOR, " or ", _HEADER_ROW, "."),
             )
 
     def _without_footer(self, count: int, last: list[Row], blank: list[int]) -> int:
@@ -243,9 +247,7 @@ class DelimitedTable:
                     **options,
                 )
             except pd.errors.ParserError as error:
-                raise PrognosError(
-                    f"Cannot read {self._name}: {str(error).strip()}. Look for an unclosed quote."
-                ) from None
+                raise self._unreadable(error) from None
         return frame.drop(index=self._blank).reset_index(drop=True) if self._blank else frame
 
     def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -262,7 +264,8 @@ class DelimitedTable:
 def _checked(separator: str | None) -> str | None:
     separator = "\t" if separator in ("tab", "\\t") else separator
     if separator is not None and not re.fullmatch(r"[\t !#-/:-@\[-`{-~]", str(separator)):
-        raise PrognosError(f"separator must be one mark, such as ';', or 'tab', not {separator!r}.")
+        problem = f" must be one mark, such as ';', or 'tab', not {separator!r}."
+        raise PrognosError((_SEPARATOR, problem), option="separator")
     return separator
 
 

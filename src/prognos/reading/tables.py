@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from prognos.data.declarations import Codes, as_list, codes_by_column, declare
-from prognos.errors import PrognosError, check_choice, check_count, check_text
+from prognos.data.declarations import ValuesByColumn, as_list, codes_by_column, declare
+from prognos.errors import PrognosError, Setting, check_choice, check_count, check_text
 from prognos.files import FilePath
 from prognos.reading.cell_text import DEFAULT_MARKERS, Spelling, tidy_columns
 from prognos.reading.delimited import DelimitedTable
@@ -30,16 +30,32 @@ def read_table(
     header_row: int | None = None,
     date_format: str | None = None,
     missing_markers: Iterable[str] | None = None,
-    missing_codes: Codes | None = None,
-    real_codes: Codes | None = None,
+    missing_codes: ValuesByColumn | None = None,
+    real_codes: ValuesByColumn | None = None,
     categories: Iterable[str] | None = None,
 ) -> pd.DataFrame:
     """Read CSV, TSV (gzipped too), Excel, Stata, SPSS, SAS or Parquet into a pandas frame.
 
-    The options up to `date_format` are found from the file unless it is ambiguous; `sheet` (a
-    name or a number) and `header_row` count from 1. `missing_markers` replaces the texts that
-    mean missing in every column, `NA` and `.`; an empty cell is always missing. For the last
-    three options see `declare`. `frame.attrs["notes"]` says which lines were not data.
+    The layout is found from the file, and you are asked where it is ambiguous. Titles, units and
+    totals around the table are set aside, and `frame.attrs["notes"]` says which.
+
+    Args:
+        path: The file. Its ending gives its format.
+        sheet: The sheet of a workbook: a name, or a number from 1.
+        encoding: Such as "cp1250", for text that is not UTF-8, UTF-16 or Windows-1252.
+        separator: The mark between fields, such as ";" or "tab".
+        decimal: The decimal mark, "." or ",".
+        header_row: The line that holds the column names, from 1.
+        date_format: Such as "%d/%m/%y", where day and month could be swapped.
+        missing_markers: The texts that mean missing in every column, in place of "NA" and ".".
+            An empty cell is always missing.
+        missing_codes: By column, the values that mean missing: `{"age": [999]}`.
+        real_codes: By column, the values that look like such codes but were measured.
+        categories: Columns whose values are levels, exactly as spelled, even if they are numbers.
+
+    Example:
+        >>> pg.read_table(pg.datasets.path("gbsg"), categories=["grade"])["grade"].dtype.name
+        'category'
     """
     file = _existing(path, sheet, header_row)
     check_text("encoding", encoding, "a name such as 'cp1250'")
@@ -98,11 +114,12 @@ def _existing(path: Any, sheet: str | int | None, header_row: int | None) -> Pat
         endings[1:] == [".gz"] and endings[0] in (*TYPED_ENDINGS, *WORKBOOK_ENDINGS)
     ):
         raise PrognosError(
-            f"Cannot read {file.name}. Unpack it, or save the table as CSV, Excel, Stata, SPSS, "
-            "SAS or Parquet."
+            f"Cannot read {file.name}.",
+            remedy="Unpack it, or save the table as CSV, Excel, Stata, SPSS, SAS or Parquet.",
         )
     if sheet is not None and file.suffix.lower() not in WORKBOOK_ENDINGS:
-        raise PrognosError(f"{file.name} is not a workbook, so it has no sheet {sheet!r}.")
+        problem = f"{file.name} is not a workbook, so it has no sheet {sheet!r}."
+        raise PrognosError(problem, remedy=("Leave out ", Setting("sheet"), "."), option="sheet")
     if header_row is not None:
         check_count("header_row", header_row, 1)
     return file
@@ -117,8 +134,7 @@ def _delimited(
     mark_decimals: bool = False,
 ) -> DelimitedTable:
     if file.suffix.lower() in WORKBOOK_ENDINGS:
-        return DelimitedTable(
-            sheet_as_text(file, sheet, mark_decimals), file.name, "\t", header_row
-        )
+        text = sheet_as_text(file, sheet, mark_decimals)
+        return DelimitedTable(text, file.name, "\t", header_row)
     raw = read_gzip(file) if file.suffix.lower() == ".gz" else file.read_bytes()
     return DelimitedTable(decode(raw, file.name, encoding), file.name, separator, header_row)

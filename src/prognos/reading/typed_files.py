@@ -10,7 +10,7 @@ import pandas as pd
 
 from prognos.data.columns import as_typed, level_name
 from prognos.data.declarations import numbers_among
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 
 _READERS = {
     ".dta": "read_dta",
@@ -61,7 +61,8 @@ def _read_parquet(file: Path) -> pd.DataFrame:
         import pyarrow
         from pyarrow import parquet
     except ImportError:
-        raise PrognosError("Parquet needs an extra: pip install 'prognos[parquet]'.") from None
+        remedy = "Run pip install 'prognos[parquet]'."
+        raise PrognosError("Parquet needs an extra.", remedy=remedy) from None
     try:
         with file.open("rb") as stream:
             table = parquet.ParquetFile(stream).read()
@@ -81,11 +82,11 @@ def _read_statistical(file: Path, encoding: str | None, as_stored: bool) -> tupl
         options["encoding"] = encoding
     if reader == "read_sav":
         options["user_missing"] = as_stored
+    catalogue = None
     if reader == "read_sas7bdat":  # SAS keeps value labels in a file of their own
         catalogues = (file.with_suffix(".sas7bcat"), file.with_name("formats.sas7bcat"))
         catalogue = next(filter(Path.exists, catalogues), None)
-    else:
-        catalogue = None
+    faults = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError)
     try:
         with warnings.catch_warnings(action="ignore"):
             frame, about = getattr(pyreadstat, reader)(file, **options)
@@ -96,15 +97,14 @@ def _read_statistical(file: Path, encoding: str | None, as_stored: bool) -> tupl
                     for name, form in about.variable_to_label.items()
                     if form in formats
                 }
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        ValueError,
-        OverflowError,
-    ) as error:
+    except faults as error:
         raise PrognosError(
             f"Cannot read {file.name}: {error}.",
-            remedy="Check that it is whole and has the right ending, or give its encoding.",
+            remedy=(
+                "Check that it is whole and has the right ending, or give ",
+                Setting("encoding"),
+                ".",
+            ),
         ) from None
     return frame, about
 

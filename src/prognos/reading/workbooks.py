@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from prognos.data.columns import level_name
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.reading.unpacking import check_zip
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -50,6 +50,7 @@ def _named(book: Any, sheet: str | int, file: Path) -> Any:
         raise PrognosError(
             f"{file.name} has no sheet {sheet!r}.{suggestion(sheet, names)}",
             remedy=f"Give one of these names, or its number from 1: {listed(names, 30)}.",
+            option="sheet",
         )
     return book.get_sheet_by_name(by_name[str(sheet)], load_merged_cells=False)
 
@@ -59,9 +60,9 @@ def _only_table(book: Any, file: Path) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     sheets = [
-        book.get_sheet_by_name(one.name, load_merged_cells=False)
-        for one in book.sheets_metadata
-        if one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
+        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
     used = [sheet for sheet in sheets if sheet.height]
     if not used:
@@ -70,7 +71,8 @@ def _only_table(book: Any, file: Path) -> Any:
     if len(tables) > 1:
         raise PrognosError(
             f"Several sheets of {file.name} hold data: {listed(repr(t.name) for t in tables)}.",
-            remedy=f"Say which to read, as in sheet='{tables[0].name}'.",
+            remedy=("Say which to read, as in ", Setting("sheet", tables[0].name), "."),
+            option="sheet",
         )
     return tables[0]
 

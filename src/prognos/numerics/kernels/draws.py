@@ -7,10 +7,10 @@ from prognos.numerics.kernels import kernel
 
 
 @kernel
-def draw_counts(states: Ints, drawn: Ints, tally: Ints, counts: Floats) -> None:
+def draw_counts(states: Ints, drawn: Ints, hits: Ints, counts: Floats) -> None:
     """Fill each row with as many draws as patients, by SplitMix64 from the row's state.
 
-    Each half of a random word picks a patient. `drawn` and `tally` are room to work in.
+    Each half of a random word picks a patient. `drawn` and `hits` are room to work in.
     """
     size, half, low = np.uint64(counts.shape[1]), np.uint64(32), np.uint64(0xFFFFFFFF)
     words = len(drawn) // 2
@@ -24,7 +24,7 @@ def draw_counts(states: Ints, drawn: Ints, tally: Ints, counts: Floats) -> None:
             drawn[2 * word] = ((bits & low) * size) >> half
             drawn[2 * word + 1] = ((bits >> half) * size) >> half
         for draw in range(len(count)):
-            tally[drawn[draw]] += 1
+            hits[drawn[draw]] += 1
         for patient in range(len(count)):
-            count[patient] = tally[patient]
-            tally[patient] = 0
+            count[patient] = hits[patient]
+            hits[patient] = 0
