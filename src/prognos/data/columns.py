@@ -145,11 +145,11 @@ def as_typed(values: Floats) -> Floats:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
-    series = [(name, values) for name, values in data.items() if isinstance(values, pd.Series)]
-    for name, values in series[1:]:
-        if not values.index.equals(series[0][1].index):
+    indexed = [name for name, values in data.items() if isinstance(values, pd.Series)]
+    for name in indexed[1:]:
+        if not data[name].index.equals(data[indexed[0]].index):
             raise PrognosError(
-                f"The index of '{name}' does not match the index of '{series[0][0]}', so it is "
+                f"The index of '{name}' does not match the index of '{indexed[0]}', so it is "
                 "unclear which values belong to one patient.",
                 remedy="Put them in one frame first.",
                 column=name,

@@ -247,7 +247,8 @@ class TimeToEvent:
         object.__setattr__(self, "horizon", float(self.horizon))
         object.__setattr__(self, "event_value", _plain("event_value", self.event_value))
         for option in ("competing_values", "censored_values"):
-            object.__setattr__(self, option, _several(option, getattr(self, option)))
+            statuses = (_plain(option, value) for value in as_list(getattr(self, option)))
+            object.__setattr__(self, option, tuple(code for code in statuses if code is not None))
         values = [self.event_value, *self.competing_values, *self.censored_values]
         if len(set(map(level_name, values))) < len(values):
             given = listed(value for value in values if value is not None)
@@ -384,10 +385,6 @@ def _plain(option: str, value: Any) -> Any:
         problem = f" must be one number or text, not {value!r}."
         raise PrognosError((Setting(option), problem), option=option)
     return value
-
-
-def _several(option: str, values: Any) -> tuple[Any, ...]:
-    return tuple(_plain(option, value) for value in as_list(values) if value is not None)
 
 
 def with_label(description: str, column: str, label: str) -> str:

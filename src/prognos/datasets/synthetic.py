@@ -3,7 +3,6 @@
 No row is a real woman. The cohorts differ on purpose in names, units, levels and missing values.
 """
 
-from collections.abc import Callable
 from datetime import datetime
 from io import BytesIO
 
@@ -37,6 +36,12 @@ _FLAGS = {
     "lupus_aps": 0.005,
     "ivf": 0.03,
 }
+_ORIGINS = {"white": "White", "black": "Afro-Caribbean", "east_asian": "Chinese", "mixed": "Mixed"}
+_NOT_RECORDED = {
+    "cedar": ["parous", "previous_pe", "previous_gestation", "interval"],  # all are nulliparous
+    "elm": ["papp_a_mom"],
+    "hazel": ["mother_pe"],
+}
 
 
 def invented_cohorts(seed: int) -> dict[str, pd.DataFrame]:
@@ -47,7 +52,7 @@ def invented_cohorts(seed: int) -> dict[str, pd.DataFrame]:
         women = _invented_women(random, size, delay, nulliparous=name == "cedar")
         for column, share in {"mother_pe": 0.1, "map": 0.15, "papp_a_mom": 0.2}.items():
             women[column] = women[column].mask(random.random(size) < share)
-        cohorts[name] = _AS_RECORDED.get(name, lambda women, _: women)(women, random)
+        cohorts[name] = _as_recorded(name, women, random)
     return cohorts
 
 
@@ -99,36 +104,14 @@ def _invented_women(
     )
 
 
-def _birch(women: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
-    """Other names, units and levels."""
-    names = {"white": "White", "black": "Afro-Caribbean", "east_asian": "Chinese", "mixed": "Mixed"}
-    asian = random.choice(["Indian", "Pakistani"], len(women))
-    origin = women["ethnicity"].map(names).fillna(pd.Series(asian))
-    women = women.assign(height=women["height"] / 100, ethnicity=origin)
-    return women.rename(columns={"age": "maternal_age", "height": "height_m"})
-
-
-def _cedar(women: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
-    """Nulliparous by design, so nothing is asked about earlier pregnancies."""
-    return women.drop(columns=["parous", "previous_pe", "previous_gestation", "interval"])
-
-
-def _elm(women: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
-    """No PAPP-A, and some women were first weighed in the second trimester."""
-    late = random.random(len(women)) < 0.25
-    second = (women["bmi"] + random.normal(0.8, 0.4, len(women))).round(1)
-    women = women.assign(bmi=women["bmi"].mask(late), bmi_second_trimester=second)
-    return women.drop(columns="papp_a_mom")
-
-
-def _hazel(women: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
-    """No family history."""
-    return women.drop(columns="mother_pe")
-
-
-_AS_RECORDED: dict[str, Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]] = {
-    "birch": _birch,
-    "cedar": _cedar,
-    "elm": _elm,
-    "hazel": _hazel,
-}
+def _as_recorded(cohort: str, women: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    if cohort == "birch":  # other names, units and levels
+        asian = random.choice(["Indian", "Pakistani"], len(women))
+        origin = women["ethnicity"].map(_ORIGINS).fillna(pd.Series(asian))
+        women = women.assign(height=women["height"] / 100, ethnicity=origin)
+        women = women.rename(columns={"age": "maternal_age", "height": "height_m"})
+    if cohort == "elm":  # some women were first weighed in the second trimester
+        late = random.random(len(women)) < 0.25
+        second = (women["bmi"] + random.normal(0.8, 0.4, len(women))).round(1)
+        women = women.assign(bmi=women["bmi"].mask(late), bmi_second_trimester=second)
+    return women.drop(columns=_NOT_RECORDED.get(cohort, []))

@@ -1,7 +1,4 @@
-"""Calibration in the large and calibration slope, on the scale of the linear predictor.
-
-The `..._with_error` functions take a batch of one and give the value with its standard error.
-"""
+"""Calibration in the large and calibration slope, on the scale of the linear predictor."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,11 +7,12 @@ import numpy as np
 
 from prognos.data.observed import Kind
 from prognos.measures.accuracy import mean_log_likelihood
-from prognos.measures.intervals import chi_square_test, wald_interval
+from prognos.measures.intervals import TOO_UNIFORM, chi_square_test, wald_interval
 from prognos.measures.predictions import linear_from_risk, risk_from_linear
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.recalibration import hazard_recalibration, logistic_recalibration
+from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 _SHIFT_STEPS = 60
@@ -36,19 +34,16 @@ def calibration_slope(scored: Scored) -> Floats:
     return _line(scored).coefficients[:, -1]
 
 
-def slope_with_error(scored: Scored) -> tuple[float, float]:
-    """From the fit's covariance, which is the sandwich for Fine-Gray."""
-    return _coefficient_with_error(scored, -1)
-
-
 def joint_intercept(scored: Scored) -> Floats:
     """The intercept fitted together with the slope. It is not calibration in the large."""
     return _line(scored).coefficients[:, 0]
 
 
-def joint_intercept_with_error(scored: Scored) -> tuple[float, float]:
-    """From the fit's covariance."""
-    return _coefficient_with_error(scored, 0)
+def coefficient_with_error(scored: Scored, place: int) -> tuple[float, float]:
+    """For a batch of one, from the fit's covariance, which is the sandwich for Fine-Gray."""
+    scored.observed.assert_without("weights", "clusters")
+    fit = _line(scored)
+    return fit.coefficients[0, place], np.sqrt(fit.variances[0, place])
 
 
 @once
@@ -80,12 +75,11 @@ def in_the_large_estimate(scored: Scored) -> Estimate:
     the fit's information, which is too small where the predictions are too extreme."""
     kind, shift = scored.observed.kind, calibration_in_the_large(scored)[0]
     if not np.isfinite(shift):
-        reason = why_infinite(scored) or scored.obstacle()
-        return Estimate.undefined(reason or "These data are too few or too uniform for it.")
+        return Estimate.undefined(why_infinite(scored) or scored.obstacle() or TOO_UNIFORM)
     risk = risk_from_linear(scored.predictions.linear[0] + shift, kind)
     steepness = _steepness(risk, kind)
     error = _error_of_excess(scored, risk) / steepness.mean()
-    method, df = "standard error from each patient's influence", 1e12
+    method, df = "standard error from each patient's influence", LARGE_SAMPLE
     if kind == "binary":
         method = "logistic regression; limits from each patient's influence"
     elif kind == "continuous":
@@ -148,12 +142,6 @@ def why_infinite(scored: Scored) -> str:
     first = (certain if predictions.rows is None else predictions.rows[certain]).min() + 1
     others = f" and {len(certain) - 1:,} more" if len(certain) > 1 else ""
     return f"A risk of exactly 0 or 1, in row {first}{others}, has no finite linear predictor."
-
-
-def _coefficient_with_error(scored: Scored, place: int) -> tuple[float, float]:
-    scored.observed.assert_without("weights", "clusters")
-    fit = _line(scored)
-    return fit.coefficients[0, place], np.sqrt(fit.variances[0, place])
 
 
 @once

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures import accuracy, calibration, decision, discrimination, grouped, smooth
-from prognos.measures.intervals import Scale, wald_interval
+from prognos.measures.intervals import TOO_UNIFORM, Scale, wald_interval
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
@@ -21,8 +22,6 @@ TIME_TO_EVENT: tuple[Kind, ...] = ("survival", "competing")
 CONTINUOUS: tuple[Kind, ...] = ("continuous",)
 EVENTS = BINARY + TIME_TO_EVENT
 ALL = EVENTS + CONTINUOUS
-
-TOO_UNIFORM = "These data are too few or too uniform for it."
 
 _KIND_NAMES = {
     "binary": "a binary outcome",
@@ -63,7 +62,7 @@ class Measure:
         if self.batched is None:
             raise AssertionError(f"{self.name} is a test, which is not resampled")
         with np.errstate(all="ignore"):
-            return one_each(self.batched(scored), scored.resamples)
+            return per_resample(self.batched(scored), scored.resamples)
 
     def estimate(self, scored: Scored) -> Estimate:
         """For a batch of one without counts: the value, with any analytic interval."""
@@ -95,7 +94,7 @@ class Measure:
         return f"{regression.get(kind, 'linear')} regression"
 
 
-def one_each(values: Floats, resamples: int) -> Floats:
+def per_resample(values: Floats, resamples: int) -> Floats:
     """A value for each resample, NaN where it is not finite."""
     values = np.broadcast_to(values, resamples)
     return np.where(np.isfinite(values), values, np.nan)
@@ -212,7 +211,7 @@ _ALL_MEASURES = (
         ALL,
         "Cox 1958; van Houwelingen 2000",
         calibration.calibration_slope,
-        with_error=calibration.slope_with_error,
+        with_error=partial(calibration.coefficient_with_error, place=-1),
         why_undefined=calibration.why_no_fit,
     ),
     Measure(
@@ -221,7 +220,7 @@ _ALL_MEASURES = (
         BINARY + CONTINUOUS,
         "Cox 1958",
         calibration.joint_intercept,
-        with_error=calibration.joint_intercept_with_error,
+        with_error=partial(calibration.coefficient_with_error, place=0),
         why_undefined=calibration.why_no_fit,
     ),
     Measure(

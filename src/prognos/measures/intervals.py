@@ -12,6 +12,7 @@ from prognos.results.estimate import Estimate
 
 Scale = Literal["identity", "logit", "log"]
 Z = 1.959963984540054
+TOO_UNIFORM = "These data are too few or too uniform for it."
 
 _Function = Callable[[Any], Any]
 # For each scale: to it, back from it, and the slope of the way there.

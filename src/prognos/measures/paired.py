@@ -14,15 +14,8 @@ from scipy.special import ndtr
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures import decision, discrimination
-from prognos.measures.catalogue import (
-    BINARY,
-    EVENTS,
-    MEASURES,
-    TOO_UNIFORM,
-    measure_names,
-    one_each,
-)
-from prognos.measures.intervals import Z, wald_interval
+from prognos.measures.catalogue import BINARY, EVENTS, MEASURES, measure_names, per_resample
+from prognos.measures.intervals import TOO_UNIFORM, Z, wald_interval
 from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -47,15 +40,6 @@ class NriParts(NamedTuple):
     def total(self) -> Floats:
         """The net reclassification improvement."""
         return self.events + self.nonevents
-
-
-def moves(old: Scored, new: Scored, cuts: Floats | None) -> Ints:
-    """Whether each patient moves DOWN or UP, or STAYS: across `cuts` or, without them, at all."""
-    before, after = old.predictions, new.predictions
-    if cuts is not None:
-        return np.sign(after.categories(cuts) - before.categories(cuts)) + np.int32(STAYS)
-    gain, least = after.risk - before.risk, _SAME * before.risk
-    return (gain > least).astype(np.int32) - (gain < -least) + np.int32(STAYS)
 
 
 def nri(old: Scored, moved: Ints) -> NriParts:
@@ -155,8 +139,12 @@ class Pair:
     _parts: dict[bool, NriParts] = field(default_factory=dict)
 
     def moves(self, categorical: bool) -> Ints:
-        """Who moves down or up: across the cuts, or at all."""
-        return moves(self.old, self.new, self.cuts if categorical else None)
+        """Whether each patient moves DOWN or UP, or STAYS: across the cuts, or at all."""
+        before, after, cuts = self.old.predictions, self.new.predictions, self.cuts
+        if categorical and cuts is not None:
+            return np.sign(after.categories(cuts) - before.categories(cuts)) + np.int32(STAYS)
+        gain, least = after.risk - before.risk, _SAME * before.risk
+        return (gain > least).astype(np.int32) - (gain < -least) + np.int32(STAYS)
 
     def nri(self, categorical: bool) -> NriParts:
         """Both parts of the NRI, found once."""
@@ -180,7 +168,7 @@ class PairedMeasure:
     def value(self, pair: Pair) -> Floats:
         """One value for each resample, NaN where it is undefined."""
         with np.errstate(all="ignore"):
-            return one_each(self.batched(pair), pair.new.resamples)
+            return per_resample(self.batched(pair), pair.new.resamples)
 
     def estimate(self, pair: Pair) -> Estimate:
         """For a batch of one without counts: the value, with its analytic interval and P value."""
