@@ -87,7 +87,7 @@ def test_unequal_clusters_and_drift_cost_power():
     ("changes", "message"),
     [
         ({"control_risk": 0.3}, "State the effect in one way"),
-        ({"icc": 5}, "icc must be a number from 0 to 0.99"),
+        ({"icc": 5}, "icc must be a number of at least 0 and at most 0.99"),
         ({"power": 80}, "power must be"),
         ({"power": 0.8, "clusters_per_arm": 5}, "not both"),
         ({"difference": 0}, "Both arms have the same outcome"),

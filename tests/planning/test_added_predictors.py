@@ -257,7 +257,7 @@ def test_a_target_out_of_reach_gives_the_range():
         ({"prevalence": 20}, "above 0 and below 1, not 20"),
         ({"prevalence": None}, "needs prevalence"),
         ({"odds_ratio": -2}, "odds_ratio must be a number above"),
-        ({"count": 0}, "from 1 to 100"),
+        ({"count": 0}, "at least 1 and at most 100"),
         ({"count": 3, "correlation": -0.4}, "correlation must be a number above -0.1"),
         ({"patients": 500}, "Give repeats"),
         ({"patients": 30, "repeats": 5}, "Set patients to 60"),

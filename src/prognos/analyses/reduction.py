@@ -1,17 +1,14 @@
 """Fewer candidate predictors, chosen without the outcome, so that no optimism comes of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Categories, Column, as_frame, is_missing, labels_of, read_columns
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, check_between, check_count, listed
+from prognos.errors import PrognosError, check_count, listed
 from prognos.expressions.evaluate import evaluate
 from prognos.expressions.limits import MOST_DESIGN_COLUMNS, check_limit
 from prognos.expressions.parse import parse_expression
@@ -19,6 +16,8 @@ from prognos.expressions.text import to_text
 from prognos.expressions.tree import Name, Node, Text, call, joined, names, shifted
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.components import pairwise_correlations, principal_components
+from prognos.options.declaration import verb
+from prognos.options.predictors import ReducePredictors
 from prognos.results.result import Result
 
 MOST_COMPONENTS = 50
@@ -40,32 +39,11 @@ class _Coded:
         return np.array([(np.nanmean(row), np.nanstd(row, ddof=1)) for row in self.values])
 
 
-def reduce_predictors(
-    data: Any,
-    predictors: Sequence[str],
-    *,
-    most_missing: float = 0.3,
-    most_common: float = 0.95,
-    most_skewness: float = 5,
-    similarity: float = 0.25,
-    components: int | None = None,
-) -> Result:
-    """Screen, cluster and combine candidate predictors: columns, or expressions like `log(crp)`.
-
-    A predictor is dropped if more than `most_missing` of it is missing, if one value makes up
-    more than `most_common`, or if its skewness passes `most_skewness`. The rest are clustered so
-    that all pairs in a cluster have a squared rank correlation of at least `similarity`.
-    `result.table("formulas")` has three formulas for a recipe: the kept predictors, one score for
-    each cluster, and the first `components` principal components (by default, enough for 80% of
-    the variance). They are also in `result.facts["formulas"]`.
-    """
-    for option, share in (("most_missing", most_missing), ("most_common", most_common)):
-        if not (isinstance(share, Real) and 0 <= float(share) <= 1):
-            raise PrognosError(f"{option} must be a share from 0 to 1, not {share!r}.")
-    check_between("most_skewness", most_skewness, 0, np.inf)
-    check_between("similarity", similarity)
-    frame = as_frame(data)
-    nodes = _nodes(frame, as_list(predictors))
+@verb(ReducePredictors)
+def reduce_predictors(call: ReducePredictors) -> Result:
+    most_missing, most_common = call.most_missing, call.most_common
+    frame, most_skewness, similarity = as_frame(call.data), call.most_skewness, call.similarity
+    nodes = _nodes(frame, as_list(call.predictors))
     inputs = read_columns(frame, names(*nodes.values()))
     columns = {name: evaluate(node, inputs, size=len(frame)) for name, node in nodes.items()}
     screening = _screened(columns, most_missing, most_common, most_skewness)
@@ -92,7 +70,7 @@ def reduce_predictors(
     terms = {
         "kept": [_term(node) for node in coded.predictors.values()],
         "clusters": _add_clusters(result, coded, correlations, similarity),
-        "components": _add_components(result, coded, correlations, components),
+        "components": _add_components(result, coded, correlations, call.components),
     }
     formulas = result.facts["formulas"] = {name: " + ".join(terms[name]) for name in terms}
     result.tables["formulas"] = pd.DataFrame(
@@ -112,7 +90,9 @@ def reduce_predictors(
 def _nodes(frame: pd.DataFrame, predictors: list[str]) -> dict[str, Node]:
     if len(set(predictors)) < 2 or not all(isinstance(text, str) for text in predictors):
         raise PrognosError(
-            "predictors must list two or more columns.", remedy="Leave the outcome out."
+            "predictors must list two or more columns.",
+            remedy="Leave the outcome out.",
+            option="predictors",
         )
     if len(frame) < 3:
         raise PrognosError(f"Reduction needs at least 3 patients, not {len(frame)}.")

@@ -1,8 +1,6 @@
 """How well repeated assessments of one predictor agree."""
 
-from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,10 +19,12 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.missing_values import complete_rows
-from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.limits import check_limit
 from prognos.measures import agreement
 from prognos.numerics.arrays import Floats, Ints
+from prognos.options.declaration import verb
+from prognos.options.predictors import Reliability
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -33,36 +33,21 @@ _MOST_GRADES = 7  # whole numbers with no more values than this are taken for gr
 _WEIGHTINGS = {"": 0, "_linear": 1, "_quadratic": 2}
 
 
-def reliability(
-    data: Any,
-    raters: Sequence[str],
-    *,
-    scale: str | None = None,
-    levels: Sequence[object] | None = None,
-    missing: str = "refuse",
-) -> Result:
-    """Agreement between the columns `raters`, each one assessment of every patient (row).
-
-    `scale="nominal"` gives `kappa` for two raters and `fleiss_kappa` for more; `"ordinal"` adds
-    their `_linear` and `_quadratic` weighted forms; `"continuous"` gives `icc1`, `icc2`, `icc3`
-    and, for the raters' mean, `icc1k`, `icc2k`, `icc3k`. By default text is nominal, and numbers
-    are continuous unless they are whole and take at most seven values. `levels` lists ordered
-    levels from lowest to highest. `missing` is "refuse" or "complete_cases".
-    """
-    frame, names = as_frame(data), as_list(raters)
+@verb(Reliability)
+def reliability(call: Reliability) -> Result:
+    frame, names = as_frame(call.data), as_list(call.raters)
     if len(set(names)) < max(len(names), 2):
         raise PrognosError(f"raters must name two or more different columns, not {listed(names)}.")
     check_limit(len(names), MOST_RATERS, "raters", "columns", "Give one column for each rater.")
     columns = read_columns(frame, names)
     missing_values = {name: is_missing(column) for name, column in columns.items()}
-    keep = complete_rows(missing_values, missing, frame, can_impute=False)
+    keep = complete_rows(missing_values, call.missing, frame, can_impute=False)
     columns = {name: column[keep] for name, column in columns.items()}
     size = int(keep.sum())
     if size < 3:
         raise PrognosError(f"Reliability needs at least 3 patients with all ratings, not {size}.")
-    order = [level_name(level) for level in as_list(levels)] or _declared_order(frame, names)
-    scale = _usual_scale(columns, order) if scale is None else scale
-    check_choice("scale", scale, ("nominal", "ordinal", "continuous"))
+    order = [level_name(level) for level in as_list(call.levels)] or _declared_order(frame, names)
+    scale = call.scale or _usual_scale(columns, order)
 
     result = Result("reliability", f"Reliability of {listed(names, 4)}, in {size:,} patients")
     labels = {name: label for name, label in labels_of(frame).items() if name in names}

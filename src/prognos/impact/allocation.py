@@ -8,33 +8,20 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import as_categories, as_frame, is_missing, level_name, read_columns
+from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, check_count, listed
 from prognos.impact.checks import few_clusters_note
 from prognos.numerics.draws import stream
+from prognos.options.declaration import verb
+from prognos.options.impact import MOST_ALLOCATED, Allocate
 from prognos.results.result import Result
 
-MOST_CLUSTERS = 100_000
 
-
-def allocate(
-    clusters: Any,
-    *,
-    arms: Sequence[str] | None = None,
-    steps: int | None = None,
-    cluster: str | None = None,
-    strata: str | Sequence[str] = (),
-    seed: int = 0,
-) -> Result:
-    """Allocate clusters in equal numbers to `arms` (control and intervention) or to `steps`.
-
-    `clusters` is their number, their names, or a table with their names in the column `cluster`.
-    Numbers differ by one at most, overall and within each combination of the `strata` columns.
-    The allocation depends on the names and the seed, not on the order of the rows.
-    """
-    check_count("seed", seed)
-    strata = [strata] if isinstance(strata, str) else list(strata)
-    table = _clusters(clusters, cluster, strata)
-    groups, kind = _groups(arms, steps), "arm" if steps is None else "step"
+@verb(Allocate)
+def allocate(call: Allocate) -> Result:
+    steps, seed, strata = call.steps, call.seed, as_list(call.strata)
+    table = _clusters(call.clusters, call.cluster, strata)
+    groups, kind = _groups(call.arms, steps), "arm" if steps is None else "step"
     if len(table) < len(groups):
         raise PrognosError(
             f"{len(table)} clusters cannot fill {len(groups)} {kind}s.", remedy="Give more."
@@ -64,7 +51,6 @@ def _groups(arms: Sequence[str] | None, steps: int | None) -> list[Any]:
     if steps is not None:
         if arms is not None:
             raise PrognosError("Give arms for a parallel trial or steps for a wedge, not both.")
-        check_count("steps", steps, 2, MOST_CLUSTERS)
         return list(range(1, steps + 1))
     if arms is None:
         return ["control", "intervention"]
@@ -81,7 +67,7 @@ def _clusters(clusters: Any, cluster: str | None, strata: list[str]) -> pd.DataF
     if strata or hasattr(clusters, "columns") or isinstance(clusters, Mapping):
         raise PrognosError("Give a table of clusters, and the column of their names as cluster.")
     if isinstance(clusters, str | Integral) or not isinstance(clusters, Iterable):
-        check_count("clusters (or a list of their names)", clusters, 2, MOST_CLUSTERS)
+        check_count("clusters (or a list of their names)", clusters, 2, MOST_ALLOCATED)
         clusters = range(1, int(clusters) + 1)
     table = pd.DataFrame({"cluster": [*map(level_name, clusters)], "stratum": ""})
     if len(twice := table.cluster[table.cluster.duplicated()]):

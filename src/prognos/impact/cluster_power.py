@@ -5,14 +5,15 @@ clusters, and by simulation otherwise.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
-from prognos.errors import PrognosError, check_between, check_count
-from prognos.impact.checks import check_range, few_clusters_note, simulated_share
+from prognos.data.declarations import as_list
+from prognos.errors import PrognosError, Setting, check_between, check_count
+from prognos.impact.checks import few_clusters_note, simulated_share
 from prognos.impact.planned_trial import (
     PlannedTrial,
     can_simulate,
@@ -20,77 +21,31 @@ from prognos.impact.planned_trial import (
     simulated_power,
 )
 from prognos.numerics.arrays import Floats
+from prognos.options.declaration import verb
+from prognos.options.impact import ClusterPower, ClusterTrialPower, SteppedWedgePower
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
 MOST_CLUSTERS = 5000
-MOST_STEPS = 30
 REPEATS, REPEATS_FOR_CURVE = 4000, 1000
 
 
-def cluster_trial_power(
-    *,
-    cluster_size: float | Sequence[float],
-    icc: float,
-    clusters_per_arm: int | None = None,
-    power: float | None = None,
-    control_risk: float | None = None,
-    treated_risk: float | None = None,
-    difference: float | None = None,
-    sd: float | None = None,
-    size_cv: float = 0,
-    alpha: float = 0.05,
-    seed: int = 0,
-) -> Result:
-    """The power of a parallel trial, or the `clusters_per_arm` that reach `power` (80%).
-
-    State the effect by two risks, or by a `difference` in means and the outcome's total `sd`.
-    Unequal clusters are described by `size_cv`, or by listing the size of every cluster.
-    For risks, `result["power"]` is that of the test of the odds ratio.
-    """
-    means, binary, words = _effect(control_risk, treated_risk, difference, sd)
-    sequences = np.array([[0.0], [1.0]])
-    trial = PlannedTrial(
-        sequences, means, binary, _sizes(cluster_size), size_cv, icc, 1, alpha, seed
-    )
-    return _design(trial, "arm", clusters_per_arm, power, words)
+@verb(ClusterTrialPower)
+def cluster_trial_power(call: ClusterTrialPower) -> Result:
+    return _design(call, np.array([[0.0], [1.0]]), 1, "arm", call.clusters_per_arm)
 
 
-def stepped_wedge_power(
-    *,
-    steps: int,
-    cluster_size: float | Sequence[float],
-    icc: float,
-    cluster_autocorrelation: float = 1,
-    clusters_per_step: int | None = None,
-    power: float | None = None,
-    control_risk: float | None = None,
-    treated_risk: float | None = None,
-    difference: float | None = None,
-    sd: float | None = None,
-    size_cv: float = 0,
-    alpha: float = 0.05,
-    seed: int = 0,
-) -> Result:
-    """The power of a stepped wedge, or the `clusters_per_step` that reach `power` (80%).
-
-    There are `steps + 1` periods, each with `cluster_size` new patients in each cluster. Patients
-    of a cluster correlate by `icc` within a period, and by `icc * cluster_autocorrelation` between
-    periods. The other options are those of `cluster_trial_power`.
-    """
-    check_count("steps", steps, 2, MOST_STEPS)
-    means, binary, words = _effect(control_risk, treated_risk, difference, sd)
-    sequences, sizes = np.triu(np.ones((steps, steps + 1)), 1), _sizes(cluster_size)
-    trial = PlannedTrial(
-        sequences, means, binary, sizes, size_cv, icc, cluster_autocorrelation, alpha, seed
-    )
-    result = _design(trial, "step", clusters_per_step, power, words)
+@verb(SteppedWedgePower)
+def stepped_wedge_power(call: SteppedWedgePower) -> Result:
+    steps, cluster_autocorrelation = call.steps, call.cluster_autocorrelation
+    sequences = np.triu(np.ones((steps, steps + 1)), 1)
+    result = _design(call, sequences, cluster_autocorrelation, "step", call.clusters_per_step)
     result.facts["steps"] = steps
     result.methods.append(
         f"The wedge had {steps} steps over {steps + 1} periods, new patients in each period and a "
         f"cluster autocorrelation of {cluster_autocorrelation:g}."
     )
-    if cluster_autocorrelation == 1 and icc:
+    if cluster_autocorrelation == 1 and call.icc:
         result.notes.append(
             "This assumes that clusters differ by the same amount in every period. If they "
             "drift, power is lower: try cluster_autocorrelation=0.8 as well."
@@ -98,21 +53,14 @@ def stepped_wedge_power(
     return result
 
 
-def _effect(
-    control_risk: float | None,
-    treated_risk: float | None,
-    difference: float | None,
-    sd: float | None,
-) -> tuple[Floats, bool, str]:
+def _effect(call: ClusterPower) -> tuple[Floats, bool, str]:
     """The two means, whether they are risks, and the effect in words."""
+    control_risk, treated_risk = call.control_risk, call.treated_risk
+    difference, sd = call.difference, call.sd
     if control_risk is not None and treated_risk is not None and difference is None and sd is None:
-        check_between("control_risk", control_risk)
-        check_between("treated_risk", treated_risk)
         words = f"a change in risk from {100 * control_risk:g}% to {100 * treated_risk:g}%"
         return np.array([control_risk, treated_risk]), True, words
     if difference is not None and sd is not None and control_risk is None and treated_risk is None:
-        check_range("difference", difference, -np.inf, np.inf)
-        check_between("sd", sd, 0, np.inf)
         words = f"a difference in means of {difference:g} (SD {sd:g})"
         return np.array([0, difference / sd]), False, words
     raise PrognosError(
@@ -121,16 +69,32 @@ def _effect(
     )
 
 
-def _sizes(cluster_size: float | Sequence[float]) -> Floats:
-    sizes = list(cluster_size) if np.ndim(cluster_size) == 1 else [cluster_size]  # type: ignore[arg-type]
-    for size in sizes or [None]:
-        check_range("cluster_size", size, 1, 1e7)
-    return np.array(sizes, dtype=float)
+def _sizes(call: ClusterPower) -> Floats:
+    sizes = np.array(as_list(call.cluster_size))
+    if sizes.ndim > 1 or not sizes.size or sizes.dtype.kind not in "iuf":
+        raise PrognosError(
+            f"cluster_size must be numbers, not {call.cluster_size!r}.", option="cluster_size"
+        )
+    if len(sizes) > 1 and call.size_cv:
+        raise PrognosError(("Give each cluster's size or ", Setting("size_cv"), ", not both."))
+    return sizes.astype(float)
 
 
 def _design(
-    trial: PlannedTrial, unit: str, each: int | None, wanted: float | None, effect: str
+    call: ClusterPower, schedule: Floats, autocorrelation: float, unit: str, each: int | None
 ) -> Result:
+    (means, binary, effect), wanted = _effect(call), call.power
+    trial = PlannedTrial(
+        schedule,
+        means,
+        binary,
+        _sizes(call),
+        call.size_cv,
+        call.icc,
+        autocorrelation,
+        call.alpha,
+        call.seed,
+    )
     name, (sequences, periods) = f"clusters_per_{unit}", trial.sequences.shape
     possible = range(2 if sequences < 4 else 1, MOST_CLUSTERS // sequences + 1)
     powers = cache(partial(_powers, trial))

@@ -6,13 +6,11 @@ from typing import Any
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame, read_columns
-from prognos.data.outcomes import Outcome
-from prognos.errors import check_choice
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.impact.between_clusters import cluster_level_difference, intracluster_correlations
 from prognos.impact.checks import check_roles, refuse_time_to_event
 from prognos.impact.completed import over_completions
-from prognos.impact.marginal_effects import Variance, marginal_effects
+from prognos.impact.marginal_effects import marginal_effects
 from prognos.impact.trial import (
     Layout,
     check_parallel,
@@ -21,8 +19,8 @@ from prognos.impact.trial import (
     read_layout,
     summary,
 )
-from prognos.missing.rules import Missing
-from prognos.parallel.workers import Progress
+from prognos.options.declaration import verb
+from prognos.options.impact import ClusterTrial, SteppedWedge
 from prognos.results.result import Result
 
 _ERRORS = {
@@ -35,72 +33,23 @@ _ERRORS = {
 
 @dataclass(frozen=True)
 class _TrialOptions:
-    arm: str
-    cluster: str
+    call: ClusterTrial
     period: str | None
-    treated: object
     formula: Formula | None
-    correlation: str
-    errors: str
 
     def layout(self, cohort: Cohort) -> Layout:
-        return read_layout(cohort, self.arm, self.treated, self.cluster, self.period)
+        return read_layout(cohort, self.call.arm, self.call.treated, self.call.cluster, self.period)
 
 
-def cluster_trial(
-    data: Any,
-    outcome: Outcome,
-    *,
-    arm: str,
-    cluster: str,
-    covariates: str | Sequence[str] | None = None,
-    treated: object = None,
-    correlation: str = "exchangeable",
-    errors: str = "bias_reduced",
-    missing: Missing = "refuse",
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """The effect of an intervention given to whole clusters, with one row for each patient.
-
-    Gives `odds_ratio`, `risk_difference` and `risk_ratio`, or `mean_difference`, all averaged over
-    clusters (not specific to one); `icc` and, for few clusters, `icc_corrected`; and
-    `cluster_level_difference`, from the clusters' means alone. `covariates` is a formula or a list
-    of columns. `treated` is the value of `arm` that marks the intervention, unless that is 1, yes,
-    or the one not called control.
-    """
-    request = _TrialOptions(
-        arm, cluster, None, treated, _formula(covariates, data), correlation, errors
-    )
-    return _run(_parallel, request, data, outcome, missing, seed, jobs, progress)
+@verb(ClusterTrial)
+def cluster_trial(call: ClusterTrial) -> Result:
+    return _run(_parallel, call, None)
 
 
-def stepped_wedge(
-    data: Any,
-    outcome: Outcome,
-    *,
-    arm: str,
-    cluster: str,
-    period: str,
-    covariates: str | Sequence[str] | None = None,
-    treated: object = None,
-    correlation: str = "exchangeable",
-    errors: str = "bias_reduced",
-    missing: Missing = "refuse",
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """The effect of an intervention that clusters took up in turn, adjusted for `period`.
-
-    `arm` says whether the patient's cluster had begun. Each period has its own level, and the
-    effect is taken to be immediate and lasting. All else is as in `cluster_trial`.
-    """
-    formula = _formula(covariates, data)
-    check_roles(outcome, period=period)
-    request = _TrialOptions(arm, cluster, period, treated, formula, correlation, errors)
-    return _run(_stepped, request, data, outcome, missing, seed, jobs, progress)
+@verb(SteppedWedge)
+def stepped_wedge(call: SteppedWedge) -> Result:
+    check_roles(call.outcome, period=call.period)
+    return _run(_stepped, call, call.period)
 
 
 def _formula(covariates: str | Sequence[str] | None, data: Any) -> Formula | None:
@@ -110,17 +59,12 @@ def _formula(covariates: str | Sequence[str] | None, data: Any) -> Formula | Non
 
 
 def _run(
-    analyse: Callable[[Cohort, _TrialOptions], Result],
-    request: _TrialOptions,
-    data: Any,
-    outcome: Outcome,
-    missing: Missing,
-    *shared: Any,
+    analyse: Callable[[Cohort, _TrialOptions], Result], call: ClusterTrial, period: str | None
 ) -> Result:
+    data, outcome, missing = call.data, call.outcome, call.missing
+    request = _TrialOptions(call, period, _formula(call.covariates, data))
     refuse_time_to_event(outcome, "A cluster trial")
-    check_choice("correlation", request.correlation, ("exchangeable", "independence"))
-    check_choice("errors", request.errors, _ERRORS)
-    roles = {"arm": request.arm, "cluster": request.cluster}
+    roles = {"arm": call.arm, "cluster": call.cluster}
     roles |= {} if request.period is None else {"period": request.period}
     check_roles(outcome, request.formula.predictors if request.formula else (), **roles)
     if missing == "indicator" and request.formula:
@@ -134,7 +78,7 @@ def _run(
         sources,
         [*roles.values()],
         missing,
-        *shared,
+        **call.workers,
     )
     for name in ("icc", "icc_corrected"):  # pooling imputations can widen an interval past 0
         if (result[name].lower or 0) < 0:
@@ -182,12 +126,13 @@ def _stepped(cohort: Cohort, request: _TrialOptions) -> Result:
 def _fitted(
     cohort: Cohort, request: _TrialOptions, layout: Layout, title: str, cautions: list[str]
 ) -> Result:
+    call = request.call
     trial, notes = make_trial(cohort, layout, request.formula)
-    effects = marginal_effects(trial, Variance(request.correlation, request.errors))
+    effects = marginal_effects(trial, call)
     effects.estimates.update(intracluster_correlations(effects))
     if request.period is None:
         effects.estimates["cluster_level_difference"] = cluster_level_difference(trial)
-    if request.errors == "sandwich" and len(trial.sizes) < 40:
+    if call.errors == "sandwich" and len(trial.sizes) < 40:
         notes.append("With fewer than 40 clusters, uncorrected sandwich errors are too small.")
     adjusted = [] if request.period is None else ["period (as categories)"]
     adjusted += [request.formula.text] if request.formula else []
@@ -195,14 +140,14 @@ def _fitted(
     methods = [
         f"The effect was estimated by {'logistic' if trial.binary else 'linear'} generalised "
         f"estimating equations (Liang and Zeger 1986) with an {effects.correlation} working "
-        f"correlation{adjustment}, with {_ERRORS[request.errors]}."
+        f"correlation{adjustment}, with {_ERRORS[call.errors]}."
     ]
     if trial.binary and adjusted:
         methods.append("Risks, their difference and ratio were standardised to all patients.")
     control, treated = layout.arm_names
     return Result(
         "impact_trial",
-        f"{title}: {request.arm} = {treated} against {control}",
+        f"{title}: {call.arm} = {treated} against {control}",
         effects.estimates,
         tables={
             "arms": summary(cohort, layout),
@@ -211,7 +156,7 @@ def _fitted(
         notes=[*cohort.notes, *cautions, *notes, *effects.notes],
         methods=methods,
         facts=cohort.facts()
-        | {"arm": request.arm, "arm_names": [control, treated], "cluster": request.cluster}
+        | {"arm": call.arm, "arm_names": [control, treated], "cluster": call.cluster}
         | {"clusters": len(trial.sizes), "scale": effects.scale}
         | {"log_odds": trial.binary and effects.estimates["odds_ratio"].value is not None},
     )

@@ -10,19 +10,12 @@ from prognos.errors import PrognosError, listed
 from prognos.impact.trial import Trial, independent_columns
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.estimating_equations import MarginalFit, fit_marginal, sandwich_of
+from prognos.options.impact import ClusterTrial
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates
 
 # Log odds this large are reached only on the way to infinity.
 CERTAIN = 20
-
-
-@dataclass(frozen=True)
-class Variance:
-    """The working correlation, and the kind of sandwich."""
-
-    correlation: str
-    errors: str
 
 
 @dataclass(frozen=True)
@@ -61,12 +54,12 @@ class _Model:
     """A fitted trial, ready for contrasts. The intervention is the design's last column."""
 
     def __init__(
-        self, trial: Trial, start: MarginalFit, logistic: bool, variance: Variance
+        self, trial: Trial, start: MarginalFit, logistic: bool, call: ClusterTrial
     ) -> None:
         self.trial, self.fit, self.correlation = trial, start, "independence"
-        self.errors, self.notes = variance.errors, list[str]()
+        self.errors, self.notes = call.errors, list[str]()
         self.origin, self.unit = _origin_and_unit(trial, logistic)
-        if variance.correlation == "exchangeable":
+        if call.correlation == "exchangeable":
             fit = _fit(trial, logistic, start)
             if fit.converged and not (logistic and _certain(trial, fit).any()):
                 self.fit, self.correlation = fit, "exchangeable"
@@ -132,19 +125,19 @@ def _certain(trial: Trial, fit: MarginalFit) -> Flags:
     return np.abs(trial.design @ fit.coefficients) > CERTAIN
 
 
-def marginal_effects(trial: Trial, variance: Variance) -> Effects:
+def marginal_effects(trial: Trial, call: ClusterTrial) -> Effects:
     """The odds ratio, risk difference and risk ratio, or the difference in means.
 
     Risks are standardised: each is the mean over all patients of the trial, had all been in that
     arm. Patients whose outcome a covariate or period settles are scored at that limit.
     """
     if not trial.binary:
-        return _linear_effects(trial, variance)
+        return _linear_effects(trial, call)
     kept, notes = trial, []
     while (certain := _certain(kept, start := _fit(kept, True))).any():
         usable = independent_columns(kept.design[~certain])
         if not usable[-1]:
-            return _separated_effects(trial, variance)
+            return _separated_effects(trial, call)
         lost = listed(np.array(kept.names)[~usable])
         notes.append(
             f"The outcome of {certain.sum():,} patients is predicted without error, as when a "
@@ -153,9 +146,9 @@ def marginal_effects(trial: Trial, variance: Variance) -> Effects:
             + (f" The model has no coefficient for {lost}." if lost else "")
         )
         kept = kept.take(~certain, usable)
-    model = _Model(kept, start, True, variance)
+    model = _Model(kept, start, True, call)
     if model.rests_on_one_cluster:
-        return _separated_effects(trial, variance)
+        return _separated_effects(trial, call)
     estimates = {"odds_ratio": _ratio(model.contrast(model.effect))}
     settled = trial.outcome.sum() - kept.outcome.sum()
     return model.effects(estimates | _risks(model, settled, len(trial.outcome)), notes)
@@ -189,8 +182,8 @@ def _risk(model: _Model, risk: float, gradient: Floats) -> Estimate:
     )
 
 
-def _linear_model(trial: Trial, variance: Variance) -> _Model:
-    model = _Model(trial, _fit(trial, False), False, variance)
+def _linear_model(trial: Trial, call: ClusterTrial) -> _Model:
+    model = _Model(trial, _fit(trial, False), False, call)
     if model.rests_on_one_cluster:
         raise PrognosError(
             f"The effect of '{trial.names[-1]}' rests on a single cluster, so it cannot be told "
@@ -200,8 +193,8 @@ def _linear_model(trial: Trial, variance: Variance) -> _Model:
     return model
 
 
-def _linear_effects(trial: Trial, variance: Variance) -> Effects:
-    model = _linear_model(trial, variance)
+def _linear_effects(trial: Trial, call: ClusterTrial) -> Effects:
+    model = _linear_model(trial, call)
     estimates = {"mean_difference": model.contrast(model.effect)}
     for name, arm in (("control_mean", 0), ("treated_mean", 1)):
         gradient = np.append(trial.design[:, :-1].mean(axis=0), arm)
@@ -209,8 +202,8 @@ def _linear_effects(trial: Trial, variance: Variance) -> Effects:
     return model.effects(estimates, [])
 
 
-def _separated_effects(trial: Trial, variance: Variance) -> Effects:
-    model = _linear_model(trial, variance)
+def _separated_effects(trial: Trial, call: ClusterTrial) -> Effects:
+    model = _linear_model(trial, call)
     reason = (
         f"'{trial.names[-1]}' separates events from non-events, in all clusters or all but one, "
         "as when an arm has no events"

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, expit, gammaincinv, logit, nctdtr, ndtr, stdtr, stdtrit
 
-from prognos.errors import PrognosError, check_between, check_count
-from prognos.impact.checks import check_range
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import stream
 from prognos.numerics.estimating_equations import MOST_CORRELATION, Sandwich, share_of_mean
@@ -37,15 +35,6 @@ class PlannedTrial:
     cluster_autocorrelation: float
     alpha: float
     seed: int
-
-    def __post_init__(self) -> None:
-        check_range("size_cv", self.size_cv, 0, 2)
-        check_range("icc", self.icc, 0, 0.99)
-        check_range("cluster_autocorrelation", self.cluster_autocorrelation, 0, 1)
-        check_between("alpha", self.alpha, 0, 0.5)
-        check_count("seed", self.seed)
-        if len(self.sizes) > 1 and self.size_cv:
-            raise PrognosError("Give each cluster's size or size_cv, not both.")
 
     def design(self, each: int) -> Floats:
         """By cluster and period: a column for each period, then one for the intervention."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, Categories, Column, Dates, level_name
-from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.numerics.arrays import Floats, Ints
 
 MOST_POINTS = 20_000
@@ -39,8 +39,6 @@ class TimeAxis:
 
 def read_time(column: Column, name: str, start: object, every: str | None) -> TimeAxis:
     """Numbers must be evenly spaced. Dates are grouped by `every`, or else by their spacing."""
-    if every is not None:
-        check_choice("every", every, CALENDAR)
     if isinstance(column, Categories):
         codes, rows = np.unique(column.codes, return_inverse=True)
         texts = [column.levels[code] for code in codes]

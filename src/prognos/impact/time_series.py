@@ -1,29 +1,29 @@
 """Interrupted time series: the change in level and trend, and the power to detect it."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
-from prognos.data.outcomes import Continuous, Outcome
-from prognos.errors import PrognosError, Setting, check_between, check_count
-from prognos.impact.checks import check_range, check_roles, refuse_time_to_event, simulated_share
+from prognos.data.outcomes import Continuous
+from prognos.errors import PrognosError, Setting
+from prognos.impact.checks import check_roles, refuse_time_to_event, simulated_share
 from prognos.impact.completed import over_completions
 from prognos.impact.marginal_effects import t_estimate
 from prognos.impact.time_axis import TimeAxis, read_time
-from prognos.missing.rules import Impute, Missing
+from prognos.missing.rules import Impute
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.autoregression import Mixture, SerialFit, draw_serial, fit_serial
 from prognos.numerics.draws import stream
-from prognos.parallel.workers import Progress
+from prognos.options.declaration import verb
+from prognos.options.impact import InterruptedTimeSeries, TimeSeriesPower
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
 ADVISED_EACH_SIDE = 12
 MOST_BAND_POINTS = 30
-MOST_EACH_SIDE = 1000
 _MULTIPLES = np.linspace(0, 2, 9)  # of the effect, for the curve; the middle one is the effect
 LEAST_EACH_SIDE, LEAST_POINTS, LEAST_RESIDUAL_DF = 4, 12, 6
 TREND, LEVEL_CHANGE, TREND_CHANGE = 1, 2, 3
@@ -34,47 +34,14 @@ METHOD = (
 )
 
 
-@dataclass(frozen=True)
-class _SeriesOptions:
-    time: str
-    start: object
-    denominator: str | None
-    every: str | None
-    season: float | None
-    harmonics: int
-    before_after: bool
-
-
-def interrupted_time_series(
-    data: Any,
-    outcome: Outcome,
-    *,
-    time: str,
-    start: object,
-    denominator: str | None = None,
-    every: str | None = None,
-    season: float | None = None,
-    harmonics: int = 2,
-    before_after: bool = False,
-    missing: Missing = "refuse",
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """How a series changed from `start`, the first `time` under the intervention.
-
-    Rows are time points or patients, whose outcomes are averaged at each time (dates: `every`
-    month, week...). Counts of events become rates with a `denominator` column. `season` is the
-    length of a cycle in time points: by default a year where dates cover two, and 0 for none.
-
-    Gives `level_change` at the start, `trend_change`, and the distance from the continued trend on
-    average (`mean_effect`) and at the last point (`final_effect`), all in the outcome's unit.
-    `before_after=True` adds the plain `before_after_difference`.
-    """
-    refuse_time_to_event(outcome, "An interrupted time series")
-    roles = {"time": time} | ({} if denominator is None else {"denominator": denominator})
-    check_roles(outcome, **roles)
-    if isinstance(missing, Impute | Result):
+@verb(InterruptedTimeSeries)
+def interrupted_time_series(call: InterruptedTimeSeries) -> Result:
+    refuse_time_to_event(call.outcome, "An interrupted time series")
+    roles = {"time": call.time}
+    if call.denominator is not None:
+        roles["denominator"] = call.denominator
+    check_roles(call.outcome, **roles)
+    if isinstance(call.missing, Impute | Result):
         raise PrognosError(
             "A time series has nothing to impute its outcome from that would keep the "
             "interruption.",
@@ -85,19 +52,18 @@ def interrupted_time_series(
             ),
             option="missing",
         )
-    request = _SeriesOptions(time, start, denominator, every, season, harmonics, before_after)
-    shared = missing, seed, jobs, progress
+    analyse, design = partial(_analyse, call=call), [*roles.values()]
     return over_completions(
-        lambda cohort: _analyse(cohort, request), data, outcome, [], [*roles.values()], *shared
+        analyse, call.data, call.outcome, [], design, call.missing, **call.workers
     )
 
 
-def _analyse(cohort: Cohort, request: _SeriesOptions) -> Result:
-    axis = read_time(cohort.columns[request.time], request.time, request.start, request.every)
-    season = _yearly_season(axis) if request.season is None else request.season
-    source = f"'{request.time}'"
-    design = _segmented_design(axis.positions, season, request.harmonics, source)
-    counts, means, variance = _points(cohort, axis, request.denominator)
+def _analyse(cohort: Cohort, call: InterruptedTimeSeries) -> Result:
+    axis = read_time(cohort.columns[call.time], call.time, call.start, call.every)
+    season = _yearly_season(axis) if call.season is None else call.season
+    source = f"'{call.time}'"
+    design = _segmented_design(axis.positions, season, call.harmonics, source)
+    counts, means, variance = _points(cohort, axis, call.denominator)
     left = means - design @ np.linalg.lstsq(design, means)[0]
     if left.std() <= 1e-10 * np.abs(means).max():
         raise PrognosError(
@@ -110,13 +76,13 @@ def _analyse(cohort: Cohort, request: _SeriesOptions) -> Result:
     fit = fit_serial(design * weights[:, None], (means * weights)[:, None], axis.positions)
     after = axis.positions >= 0
     estimates, table = _estimates(fit, axis), _series(fit, design, axis, counts, means)
-    methods = [METHOD, *_season_sentence(season, request.harmonics)]
+    methods = [METHOD, *_season_sentence(season, call.harmonics)]
     if counts.max() > 1:
         methods.insert(0, "Outcomes were averaged at each time, and weighted by their precision.")
-    notes = [*cohort.notes, *_cautions(axis, request, season)]
+    notes = [*cohort.notes, *_cautions(axis, call, season)]
     if cohort.observed.kind == "binary" and not table["counterfactual"].between(0, 1).all():
         notes.append("The continued trend leaves the range of a risk: do not rely on late effects.")
-    if request.before_after:
+    if call.before_after:
         estimates["before_after_difference"] = _welch(means[~after], means[after])
         table["plain_mean"] = np.where(after, means[after].mean(), means[~after].mean())
         methods.append("The plain before-and-after comparison is Welch's t test on time points.")
@@ -124,18 +90,14 @@ def _analyse(cohort: Cohort, request: _SeriesOptions) -> Result:
             "The plain before-and-after difference takes any trend or season for an effect. "
             "Compare it with the mean effect, which allows for them."
         )
-    facts: dict[str, Any] = {
-        "time": request.time,
-        "trend_unit": axis.unit,
-        "season": season or None,
-    }
+    facts: dict[str, Any] = {"time": call.time, "trend_unit": axis.unit, "season": season or None}
     facts |= {"start": axis.labels[after.argmax()], "before": int((~after).sum())}
-    facts |= {"after": int(after.sum()), "denominator": request.denominator}
+    facts |= {"after": int(after.sum()), "denominator": call.denominator}
     facts = cohort.facts() | facts
-    if request.denominator or counts.max() == 1:
+    if call.denominator or counts.max() == 1:
         del facts["patients"], facts["supplied"]  # the rows are time points
-    if request.denominator:
-        facts["outcome"] += f" / {request.denominator}"
+    if call.denominator:
+        facts["outcome"] += f" / {call.denominator}"
     return Result(
         "impact_time_series",
         f"Interrupted time series of {facts['outcome']}, from {facts['start']}",
@@ -246,14 +208,14 @@ def _welch(before: Floats, after: Floats) -> Estimate:
     )
 
 
-def _cautions(axis: TimeAxis, request: _SeriesOptions, season: float) -> list[str]:
+def _cautions(axis: TimeAxis, call: InterruptedTimeSeries, season: float) -> list[str]:
     notes = []
     fewest = min((axis.positions < 0).sum(), (axis.positions >= 0).sum())
     if fewest < ADVISED_EACH_SIDE:
         notes.append(f"One side has only {fewest} time points, so its trend is poorly known.")
     if empty := np.ptp(axis.positions) + 1 - len(axis.positions):
         notes.append(f"Time points without data: {empty:,}. The autocorrelation allows for them.")
-    if request.season is None and not season and axis.per_year != 1:
+    if call.season is None and not season and axis.per_year != 1:
         notes.append(
             "No season was allowed for. If there is one, and the series covers two cycles, give "
             "its length as season (12 for months)."
@@ -261,34 +223,11 @@ def _cautions(axis: TimeAxis, request: _SeriesOptions, season: float) -> list[st
     return notes
 
 
-def time_series_power(
-    *,
-    before: int,
-    after: int,
-    sd: float,
-    autocorrelation: float,
-    level_change: float = 0,
-    trend_change: float = 0,
-    season: float | None = None,
-    harmonics: int = 2,
-    alpha: float = 0.05,
-    repeats: int = 10_000,
-    seed: int = 0,
-) -> Result:
-    """The power of the tests for a change in level and in trend (per time point).
-
-    `sd` is that of the time points around their trend and season, whose own sizes do not matter.
-    `result["power"]` is that of the change in level or, if none is expected, in trend.
-    """
-    check_count("before", before, 0, MOST_EACH_SIDE)
-    check_count("after", after, 0, MOST_EACH_SIDE)
-    check_between("sd", sd, 0, np.inf)
-    check_between("autocorrelation", autocorrelation, -1, 1)
-    check_range("level_change", level_change, -np.inf, np.inf)
-    check_range("trend_change", trend_change, -np.inf, np.inf)
-    check_between("alpha", alpha, 0, 0.5)
-    check_count("repeats", repeats, 100, 50_000)
-    check_count("seed", seed)
+@verb(TimeSeriesPower)
+def time_series_power(call: TimeSeriesPower) -> Result:
+    before, after, sd, autocorrelation = call.before, call.after, call.sd, call.autocorrelation
+    level_change, trend_change, repeats = call.level_change, call.trend_change, call.repeats
+    season, harmonics, alpha, seed = call.season, call.harmonics, call.alpha, call.seed
     if not (level_change or trend_change):
         raise PrognosError("State the effect to detect: give level_change, trend_change or both.")
     positions = np.arange(-before, after)
@@ -340,9 +279,7 @@ def _segmented_design(positions: Ints, season: float | None, harmonics: int, sou
     """Level, trend, their changes from position 0 on, and sine waves for the season."""
     after = positions >= 0
     columns = [np.ones(len(positions)), positions, after, after * positions]
-    check_count("harmonics", harmonics, 1, 12)
     if season:
-        check_range("season", season, 2, 1000)
         for harmonic in range(1, min(harmonics, int(season // 2)) + 1):
             angle = 2 * np.pi * harmonic * positions / season
             columns += [np.cos(angle)] if 2 * harmonic == season else [np.cos(angle), np.sin(angle)]

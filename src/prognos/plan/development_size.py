@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr, log_expit, logit, ndtri, stdtrit
 
-from prognos.errors import PrognosError, check_between, check_count
-from prognos.plan.requests import Z, forbid, only_one, outcome_kind, require, smallest, whole
+from prognos.errors import PrognosError, check_between
+from prognos.options.declaration import verb
+from prognos.options.plan import DevelopmentSize
+from prognos.plan.requests import Z, forbid, only_one, require, smallest, whole
 from prognos.plan.weighted import normal_nodes
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -22,14 +24,6 @@ FOR_RESIDUAL_SD = 234
 ROUNDED_FROM = 0.01
 
 
-@dataclass(frozen=True)
-class _Aims:
-    parameters: int
-    shrinkage: float
-    optimism: float
-    margin: float | None
-
-
 @dataclass
 class _Answer:
     criteria: list[tuple[str, str, int]]  # name, aim in words, patients
@@ -39,77 +33,41 @@ class _Answer:
     methods: list[str] = field(default_factory=list)
 
 
-def development_size(
-    outcome: str = "binary",
-    *,
-    parameters: int,
-    event_rate: float | None = None,
-    auc: float | None = None,
-    cox_snell_r2: float | None = None,
-    nagelkerke_r2: float | None = None,
-    horizon: float | None = None,
-    mean_follow_up: float | None = None,
-    r2: float | None = None,
-    mean: float | None = None,
-    sd: float | None = None,
-    shrinkage: float = 0.9,
-    optimism: float = 0.05,
-    margin: float | None = None,
-    events_per_parameter: float = 10,
-) -> Result:
-    """The sample size that meets all of Riley's criteria, as `result["n"]`.
-
-    `parameters` counts every candidate coefficient, before any selection.
-
-    - "binary": `event_rate`, and one of `auc`, `cox_snell_r2` and `nagelkerke_r2`.
-    - "time_to_event": the same, with `event_rate` per unit of person-time, and `horizon` and
-      `mean_follow_up` in that unit. `auc` stands for Harrell's C.
-    - "continuous": `r2`, and the outcome's `mean` and `sd`.
-
-    The criteria: expected `shrinkage` no lower than stated, `optimism` in R² no higher, and the
-    overall risk within `margin` (0.05), or the mean within that share of itself (0.1).
-    `result["n_events_per_parameter"]` gives the rule of thumb beside them.
-    """
-    kind = outcome_kind(outcome, ("binary", "time_to_event", "continuous"))
-    check_count("parameters", parameters, 1, 1_000_000)
-    check_between("shrinkage", shrinkage)
-    check_between("optimism", optimism, 1e-6)
-    check_between("events_per_parameter", events_per_parameter, 0, math.inf)
-    if margin is not None:
-        check_between("margin", margin)
-    aims = _Aims(parameters, shrinkage, optimism, margin)
-    strength = {"auc": auc, "cox_snell_r2": cox_snell_r2, "nagelkerke_r2": nagelkerke_r2}
-    rate = {"event_rate": event_rate}
-    timing = {"horizon": horizon, "mean_follow_up": mean_follow_up}
-    measured = {"r2": r2, "mean": mean, "sd": sd}
+@verb(DevelopmentSize)
+def development_size(call: DevelopmentSize) -> Result:
+    kind = "time_to_event" if call.outcome == "survival" else call.outcome
+    strength = {name: getattr(call, name) for name in ("auc", "cox_snell_r2", "nagelkerke_r2")}
+    rate = {"event_rate": call.event_rate}
+    timing = {"horizon": call.horizon, "mean_follow_up": call.mean_follow_up}
+    measured = {"r2": call.r2, "mean": call.mean, "sd": call.sd}
     purpose = f"A {kind.replace('_', '-')} outcome"
     needed: dict[str, Any] = {"binary": rate, "time_to_event": rate | timing}.get(kind, measured)
     given = rate | timing | measured | (strength if kind == "continuous" else {})
     forbid(purpose, **{name: value for name, value in given.items() if name not in needed})
     require(purpose, **needed)
     if kind == "continuous":
-        answer = _continuous(aims, **needed)
+        answer = _continuous(call, **needed)
     else:
         calculate: Any = _binary if kind == "binary" else _time_to_event
-        answer = calculate(aims, *only_one(**strength), **needed)
-    assumed = {name: float(v) for name, v in (needed | strength).items() if v is not None}
-    facts = {"outcome_kind": kind, "assumed": {"parameters": int(parameters)} | assumed}
-    return _result(answer, parameters, events_per_parameter, facts)
+        answer = calculate(call, *only_one(**strength), **needed)
+    stated = (needed | strength).items()
+    assumed = {name: float(value) for name, value in stated if value is not None}
+    facts = {"outcome_kind": kind, "assumed": {"parameters": int(call.parameters)} | assumed}
+    return _result(answer, call.parameters, call.events_per_parameter, facts)
 
 
-def _binary(aims: _Aims, measure: str, value: float, event_rate: float) -> _Answer:
+def _binary(call: DevelopmentSize, measure: str, value: float, event_rate: float) -> _Answer:
     check_between("event_rate", event_rate)
     null_loss = float(entr(event_rate) + entr(1 - event_rate))
     if measure == "auc":
-        check_between("auc", value, 0.5, 1)
         value = -math.expm1(-2 * (null_loss - _binormal_loss(value, event_rate)))
-    answer = _limit_overfitting(aims, measure, value, -math.expm1(-2 * null_loss), event_rate)
+    answer = _limit_overfitting(call, measure, value, -math.expm1(-2 * null_loss), event_rate)
     if measure == "auc":
         answer.methods.append(
             "R² was derived from the C statistic, for a linear predictor that is normal with one "
             "variance in patients with and without the event."
         )
-    margin = aims.margin or RISK_MARGIN
+    margin = call.margin or RISK_MARGIN
     patients = whole((Z / margin) * (Z / margin) * event_rate * (1 - event_rate))
     answer.criteria.append(("overall_risk", f"Overall risk within {margin:g}", patients))
     return answer
@@ -126,33 +84,30 @@ def _binormal_loss(auc: float, event_rate: float) -> float:
 
 
 def _time_to_event(
-    aims: _Aims,
+    call: DevelopmentSize,
     measure: str,
     value: float,
     event_rate: float,
     horizon: float,
     mean_follow_up: float,
 ) -> _Answer:
-    check_between("horizon", horizon, 0, math.inf)
-    check_between("mean_follow_up", mean_follow_up, 0, math.inf)
-    check_between("event_rate", event_rate, 0, math.inf)
     share = event_rate * mean_follow_up
     if not 0 < share <= 1:
         raise PrognosError(
             f"event_rate times mean_follow_up gives {share:g} events per patient. With this "
             f"follow-up the rate must be above 0 and at most {1 / mean_follow_up:.4g}.",
             remedy="Give both in the same unit of time.",
+            option="event_rate",
         )
     if measure == "auc":
-        check_between("auc", value, 0.5, 1)
         royston_d = 5.5 * (value - 0.5) + 10.26 * (value - 0.5) ** 3
         value = -math.expm1(-share * math.log1p(math.pi / 8 * royston_d**2))
     counted = whole(share * 10_000) / 10_000 if share >= ROUNDED_FROM else share
     largest = -math.expm1(2 * counted * (math.log(counted) - 1))
-    answer = _limit_overfitting(aims, measure, value, largest, share)
+    answer = _limit_overfitting(call, measure, value, largest, share)
     if measure == "auc":
         answer.methods.append("R² was derived from C through Royston's D (Jinks 2015).")
-    _add_risk_at_horizon(answer, aims.margin, event_rate * horizon, share)
+    _add_risk_at_horizon(answer, call.margin, event_rate * horizon, share)
     return answer
 
 
@@ -179,38 +134,34 @@ def _add_risk_at_horizon(
 
 
 def _limit_overfitting(
-    aims: _Aims, measure: str, value: float, largest: float, event_share: float
+    call: DevelopmentSize, measure: str, value: float, largest: float, event_share: float
 ) -> _Answer:
     """The two criteria on Cox-Snell R². `value` is that R², unless it is Nagelkerke's."""
     r2 = value
     if measure == "nagelkerke_r2":
-        check_between(measure, value)
         r2 = round(value * largest, 3) if value * largest >= ROUNDED_FROM else value * largest
     check_between("At this event rate, the Cox-Snell R² (cox_snell_r2)", r2, 0, largest)
-    check_between("At this R², shrinkage", aims.shrinkage, r2, 1)
+    check_between("At this R², shrinkage", call.shrinkage, r2, 1)
 
     def patients(shrinkage: float) -> int:
-        return whole(aims.parameters / ((shrinkage - 1) * math.log1p(-r2 / shrinkage)))
+        return whole(call.parameters / ((shrinkage - 1) * math.log1p(-r2 / shrinkage)))
 
-    for_optimism = r2 / (r2 + aims.optimism * largest)
-    check_between("At this R², optimism", aims.optimism, 0, (1 - r2) / largest)
+    for_optimism = r2 / (r2 + call.optimism * largest)
+    check_between("At this R², optimism", call.optimism, 0, (1 - r2) / largest)
     criteria = [
-        ("shrinkage", f"Shrinkage of at least {aims.shrinkage:g}", patients(aims.shrinkage)),
-        ("optimism", f"Optimism in R² of at most {aims.optimism:g}", patients(for_optimism)),
+        ("shrinkage", f"Shrinkage of at least {call.shrinkage:g}", patients(call.shrinkage)),
+        ("optimism", f"Optimism in R² of at most {call.optimism:g}", patients(for_optimism)),
     ]
     figures = {"cox_snell_r2": r2, "max_r2": largest, "nagelkerke_r2": r2 / largest}
     return _Answer(criteria, event_share, figures)
 
 
-def _continuous(aims: _Aims, r2: float, mean: float, sd: float) -> _Answer:
-    check_between("r2", r2)
-    check_between("sd", sd, 0, math.inf)
-    check_between("mean", mean, -math.inf, math.inf)
-    count, margin = aims.parameters, aims.margin or RELATIVE_MARGIN
+def _continuous(call: DevelopmentSize, r2: float, mean: float, sd: float) -> _Answer:
+    count, margin = call.parameters, call.margin or RELATIVE_MARGIN
 
     def shrinks_little(patients: int) -> bool:
         unexplained = np.log1p(-r2) + np.log1p(-count / (patients - 1))
-        return bool(1 + (count - 2) / (patients * unexplained) >= aims.shrinkage)
+        return bool(1 + (count - 2) / (patients * unexplained) >= call.shrinkage)
 
     def fixes_mean(patients: int) -> bool:
         error = stdtrit(patients - count - 1, 0.975) * sd * math.sqrt((1 - r2) / patients)
@@ -218,12 +169,12 @@ def _continuous(aims: _Aims, r2: float, mean: float, sd: float) -> _Answer:
 
     for_shrinkage = smallest(shrinks_little, count + 2)
     # Where the bound is a whole number, this follows published results, which may add one.
-    bound = 1 + count * (1 - r2) / aims.optimism
+    bound = 1 + count * (1 - r2) / call.optimism
     for_optimism = max(whole(bound), math.ceil(bound))
     answer = _Answer(
         [
-            ("shrinkage", f"Shrinkage of at least {aims.shrinkage:g}", for_shrinkage),
-            ("optimism", f"Optimism in R² of at most {aims.optimism:g}", for_optimism),
+            ("shrinkage", f"Shrinkage of at least {call.shrinkage:g}", for_shrinkage),
+            ("optimism", f"Optimism in R² of at most {call.optimism:g}", for_optimism),
             ("residual_sd", "Residual SD within 10%", FOR_RESIDUAL_SD + count),
         ]
     )

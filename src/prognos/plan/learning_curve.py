@@ -21,9 +21,10 @@ from prognos.measures.scored import MeasureSettings
 from prognos.missing.rules import Missing
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
+from prognos.options.plan import MOST_REPEATS
 from prognos.parallel.workers import Progress, run_tasks
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
-from prognos.plan.requests import MOST_REPEATS, as_list
+from prognos.plan.requests import as_list
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.result import Estimates, Result
 

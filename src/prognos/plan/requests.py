@@ -2,37 +2,38 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, get_args
 
 import numpy as np
 
-from prognos.errors import PrognosError, check_between, check_choice, check_count
+from prognos.errors import PrognosError, Setting, check_between, check_count
 from prognos.numerics.arrays import Floats
+from prognos.options.declaration import arguments_of
 
-DEFAULT_PATIENTS = 10_000
-MOST_PATIENTS = 10_000_000
 MOST_ELEMENTS = 200_000_000  # patients times parameters
-MOST_REPEATS = 1_000_000
 RAREST = 1e-6
 FEWEST_EVENTS = 5
-
-
 Z = 1.96  # as in the published formulas
 LARGEST = 10**12
-_KINDS = {
-    "binary": "binary",
-    "time_to_event": "time_to_event",
-    "survival": "time_to_event",
-    "continuous": "continuous",
-}
 
 
 def as_list(option: str, values: Any) -> list[Any]:
     """One value or several, as a list of plain Python values."""
     items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
     if not items:
-        raise PrognosError(f"{option} is empty.", remedy="Give at least one value.")
+        raise PrognosError((Setting(option), " is empty."), remedy="Give a value.", option=option)
     return [item.item() if isinstance(item, np.generic) else item for item in items]
+
+
+def declared_list(call: Any, option: str) -> list[Any]:
+    """An option of one number or several, as a list of numbers that its declaration admits."""
+    argument = next(found for found in arguments_of(call.__class__) if found.name == option)
+    single = replace(argument, type=get_args(argument.option.key_type)[0], default=0)
+    values = as_list(option, getattr(call, option))
+    for value in values:
+        single.check(value)
+    return values
 
 
 def numbers(option: str, values: Any, low: float = -1e12, high: float = 1e12) -> Floats:
@@ -52,36 +53,41 @@ def check_event_rate(event_rate: float) -> None:
 def require(purpose: str, **options: object) -> None:
     """Refuse if any of the options was left out."""
     if absent := [name for name, value in options.items() if value is None]:
-        raise PrognosError(f"{purpose} needs {' and '.join(absent)}.")
+        raise PrognosError((f"{purpose} needs ", *_settings(absent, " and ")), option=absent[0])
 
 
 def forbid(purpose: str, **options: object) -> None:
     """Refuse options that would otherwise be ignored."""
     if given := [name for name, value in options.items() if value is not None]:
-        raise PrognosError(f"{purpose} does not use {' or '.join(given)}.", remedy="Leave it out.")
+        problem = (f"{purpose} does not use ", *_settings(given, " or "))
+        raise PrognosError(problem, remedy="Leave it out.", option=given[0])
 
 
 def only_one(**options: Any) -> tuple[str, Any]:
     """The name and value of the single option that was given."""
     given = [(name, value) for name, value in options.items() if value is not None]
     if len(given) != 1:
-        raise PrognosError(f"Give exactly one of: {', '.join(options)}.")
+        raise PrognosError(("Give exactly one of: ", *_settings(list(options), ", ")))
     return given[0]
 
 
-def check_simulation(repeats: int | None, patients: int | None, seed: int) -> None:
-    """Refuse a simulation that cannot run, or a sample size that no simulation would use."""
-    check_count("seed", seed)
-    if repeats is not None:
-        check_count("repeats", repeats, 1, MOST_REPEATS)
-    if patients is not None:
-        check_count("patients", patients, 20, MOST_PATIENTS)
-        if repeats is None:
-            raise PrognosError(
-                "The exact route has no sample size.",
-                remedy=f"Give repeats, such as 200, to simulate studies of {patients:,} patients, "
-                "or leave patients out.",
-            )
+def _settings(options: list[str], between: str) -> list[str | Setting]:
+    """The options, to end a sentence."""
+    pieces: list[str | Setting] = []
+    for option in options:
+        pieces += [Setting(option), between]
+    return [*pieces[:-1], "."]
+
+
+def check_simulation(repeats: int | None, patients: int | None) -> None:
+    """Refuse a sample size that no simulation would use."""
+    if patients is not None and repeats is None:
+        simulate = f" to simulate studies of {patients:,} patients, or leave "
+        raise PrognosError(
+            "The exact route has no sample size.",
+            remedy=("Give ", Setting("repeats", 200), simulate, Setting("patients"), " out."),
+            option="patients",
+        )
 
 
 def check_events(patients: int, event_rate: float, parameters: int) -> None:
@@ -92,14 +98,9 @@ def check_events(patients: int, event_rate: float, parameters: int) -> None:
         raise PrognosError(
             f"{patients:,} patients would include about {patients * rarer:.3g} with the rarer "
             f"outcome, too few to fit {parameters} parameters.",
-            remedy=f"Set patients to {np.ceil(needed / rarer):,.0f} or more.",
+            remedy=("Set ", Setting("patients"), f" to {np.ceil(needed / rarer):,.0f} or more."),
+            option="patients",
         )
-
-
-def outcome_kind(outcome: str, allowed: tuple[str, ...]) -> str:
-    """The kind of outcome under its one name."""
-    check_choice("outcome", outcome, [name for name, kind in _KINDS.items() if kind in allowed])
-    return _KINDS[outcome]
 
 
 def whole(patients: float) -> int:

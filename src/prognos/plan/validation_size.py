@@ -9,22 +9,14 @@ import pandas as pd
 from scipy.special import expit
 
 from prognos.data.observed import Kind, Observed, follow_up_order
-from prognos.errors import PrognosError, check_between, check_count
+from prognos.errors import PrognosError, check_between
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions, linear_from_risk
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.draws import stream
-from prognos.plan.added.baseline import HIGHEST_AUC
-from prognos.plan.requests import (
-    Z,
-    check_event_rate,
-    forbid,
-    numbers,
-    outcome_kind,
-    require,
-    smallest,
-    whole,
-)
+from prognos.options.declaration import verb
+from prognos.options.plan import ValidationSize
+from prognos.plan.requests import Z, check_event_rate, forbid, numbers, require, smallest, whole
 from prognos.plan.weighted import Weighted, intercept_for, linear_edges, normal_model, sd_for
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -46,86 +38,45 @@ class _Anticipated:
     threshold: float | None
 
 
-def validation_size(
-    outcome: str = "binary",
-    *,
-    event_rate: float | None = None,
-    auc: float | None = None,
-    linear_predictor_mean: float | None = None,
-    linear_predictor_sd: float | None = None,
-    risks: Any = None,
-    censored: float | None = None,
-    threshold: float | None = None,
-    sensitivity: float | None = None,
-    specificity: float | None = None,
-    oe_width: float = 0.2,
-    slope_width: float = 0.2,
-    auc_width: float = 0.1,
-    net_benefit_width: float = 0.2,
-    events: int = 100,
-    seed: int = 0,
-) -> Result:
-    """The sample size at which each 95% interval is no wider than stated, as `result["n"]`.
-
-    The model is taken to be calibrated. Its linear predictor is normal, to suit `event_rate` and
-    `auc` or with the given mean and SD, or it is that of a sample of predicted `risks`. A
-    `threshold` adds the criterion for net benefit, standardised by the event rate.
-
-    For "time_to_event", `event_rate` is the risk by the horizon, and `censored` the chance that
-    follow-up ends before it. The standard errors then come from a simulated cohort.
-    `result["n_events_rule"]` gives the rule of 100 `events` and as many non-events beside them.
-    """
-    is_time_to_event = outcome_kind(outcome, ("binary", "time_to_event")) == "time_to_event"
-    widths = {
-        "oe": oe_width,
-        "slope": slope_width,
-        "auc": auc_width,
-        "net_benefit": net_benefit_width,
-    }
-    for name, width in widths.items():
-        check_between(f"{name}_width", width, 1e-6, math.inf)
-    check_count("events", events, 1)
-    if censored not in (None, 0):
-        check_between("censored", censored, 0, 0.99)
-    check_count("seed", seed)
-    aims = dict(zip(_AIMS, widths.values(), strict=True))
+@verb(ValidationSize)
+def validation_size(call: ValidationSize) -> Result:
+    kind: Kind = "binary" if call.outcome == "binary" else "survival"
+    event_rate, auc, threshold, censored = call.event_rate, call.auc, call.threshold, call.censored
+    stated = {"sensitivity": call.sensitivity, "specificity": call.specificity}
+    widths = call.oe_width, call.slope_width, call.auc_width, call.net_benefit_width
+    aims = dict(zip(_AIMS, widths, strict=True))
     if threshold is None:
-        forbid("A study without a threshold", sensitivity=sensitivity, specificity=specificity)
+        forbid("A study without a threshold", **stated)
         del aims["net_benefit"]
-    else:
-        check_between("threshold", threshold)
-    kind: Kind = "survival" if is_time_to_event else "binary"
-    model = _model(kind, event_rate, auc, linear_predictor_mean, linear_predictor_sd, risks)
+    model = _model(call, kind)
     rate = event_rate or float(model.cases.sum())
     check_event_rate(rate)
     anticipated = _Anticipated(model, rate, auc or float(model.value("auc")[0]), threshold)
     errors = {name: width / (2 * Z) for name, width in aims.items()}
-    errors["oe_ratio"] = math.asinh(oe_width / 2) / Z  # its interval is symmetric as a logarithm
+    errors["oe_ratio"] = math.asinh(call.oe_width / 2) / Z  # symmetric as a logarithm
     assumed = {
         "event_rate": rate,
         "auc": anticipated.auc,
         "threshold": threshold,
         "censored": censored,
     }
-    if is_time_to_event:
-        forbid("A time-to-event outcome", sensitivity=sensitivity, specificity=specificity)
-        sizes, shares, method = _by_simulation(anticipated, errors, censored or 0, seed)
+    if kind == "survival":
+        forbid("A time-to-event outcome", **stated)
+        sizes, shares, method = _by_simulation(anticipated, errors, censored or 0, call.seed)
     else:
         forbid("A binary outcome", censored=censored)
-        sizes, shares = _by_formula(anticipated, errors, sensitivity, specificity), (rate, 1 - rate)
+        sizes, shares = _by_formula(anticipated, errors, stated), (rate, 1 - rate)
         method = "Standard errors came from the formulas of Riley 2021."
     facts = {
-        "outcome_kind": "time_to_event" if is_time_to_event else "binary",
+        "outcome_kind": "binary" if kind == "binary" else "time_to_event",
         "assumed": {name: float(value) for name, value in assumed.items() if value is not None},
     }
-    return _result(sizes, aims, shares, events, method, facts)
+    return _result(sizes, aims, shares, call.events, method, facts)
 
 
-def _model(
-    kind: Kind, event_rate: float | None, auc: float | None, mean: Any, sd: Any, risks: Any
-) -> Weighted:
-    if auc is not None:
-        check_between("auc", auc, 0.5, HIGHEST_AUC)
+def _model(call: ValidationSize, kind: Kind) -> Weighted:
+    event_rate, auc, risks = call.event_rate, call.auc, call.risks
+    mean, sd = call.linear_predictor_mean, call.linear_predictor_sd
     if event_rate is not None:
         check_event_rate(event_rate)
     if risks is not None:
@@ -151,15 +102,11 @@ def _model(
         require("Without linear_predictor_mean, the calculation", event_rate=event_rate)
         assert event_rate
         mean = intercept_for(event_rate, sd, kind)
-    check_between("linear_predictor_mean", mean, -200, 200)
     return normal_model(mean, sd, kind)
 
 
 def _by_formula(
-    anticipated: _Anticipated,
-    errors: dict[str, float],
-    sensitivity: float | None,
-    specificity: float | None,
+    anticipated: _Anticipated, errors: dict[str, float], stated: dict[str, Any]
 ) -> dict[str, int]:
     model, rate, auc = anticipated.model, anticipated.event_rate, anticipated.auc
     information = model.cases * expit(-model.linear)
@@ -177,25 +124,20 @@ def _by_formula(
         "auc": smallest(auc_is_precise, 2),
     }
     if anticipated.threshold is not None:
-        variance = _net_benefit_variance(
-            anticipated, anticipated.threshold, sensitivity, specificity
-        )
+        variance = _net_benefit_variance(anticipated, anticipated.threshold, stated)
         sizes["net_benefit"] = whole(variance / errors["net_benefit"] ** 2)
     return sizes
 
 
 def _net_benefit_variance(
-    anticipated: _Anticipated,
-    threshold: float,
-    sensitivity: float | None,
-    specificity: float | None,
+    anticipated: _Anticipated, threshold: float, stated: dict[str, Any]
 ) -> float:
     """Of standardised net benefit, for one patient (Riley 2021)."""
     below, everyone = anticipated.model.below(np.r_[linear_edges(np.array([threshold])), np.inf]).T
     found, spared = 1 - below[0] / everyone[0], below[1] / everyone[1]
-    if sensitivity is not None or specificity is not None:
-        require("A stated operating point", sensitivity=sensitivity, specificity=specificity)
-        found, spared = numbers("sensitivity and specificity", [sensitivity, specificity], 0, 1)
+    if any(stated.values()):
+        require("A stated operating point", **stated)
+        found, spared = stated["sensitivity"], stated["specificity"]
     rate = anticipated.event_rate
     harm = (1 - rate) / rate * threshold / (1 - threshold)
     false_alarms = harm**2 * (1 - spared) * (spared + (1 - spared) / rate) / (1 - rate)

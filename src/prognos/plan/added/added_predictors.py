@@ -8,22 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from prognos.errors import PrognosError, check_between, check_count
+from prognos.errors import PrognosError, check_count
 from prognos.internal_validation.corrections import MOST_UNDEFINED
-from prognos.parallel.workers import Progress
+from prognos.options.declaration import verb
+from prognos.options.plan import (
+    ADDED_MEASURES,
+    DEFAULT_PATIENTS,
+    MOST_REPEATS,
+    AddedPredictors,
+    RequiredOddsRatio,
+    Scenarios,
+)
 from prognos.plan.added import results as added_results
-from prognos.plan.added.baseline import Base, Baseline, as_base
+from prognos.plan.added.baseline import Base, as_base
 from prognos.plan.added.exact import exact_values
 from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import CUTS, DISTINCT, INFORMATIVE, Scoring, Values
+from prognos.plan.added.scenario_measures import Scoring, Values
 from prognos.plan.added.simulation import Simulated, simulate
 from prognos.plan.repeats import Summary
 from prognos.plan.requests import (
-    DEFAULT_PATIENTS,
-    MOST_REPEATS,
     as_list,
     check_events,
     check_simulation,
+    declared_list,
     forbid,
     only_one,
     require,
@@ -38,44 +45,14 @@ STRONGEST = 10_000.0
 _FIRST_SCAN, _HALVINGS = 93, 17
 
 
-def added_predictors(
-    base: Baseline | Result,
-    *,
-    odds_ratio: Any,
-    count: Any = 1,
-    prevalence: Any = None,
-    continuous: bool = False,
-    correlation: Any = 0,
-    repeats: int | None = None,
-    patients: int | None = None,
-    resamples: int | None = None,
-    distinct: Any = DISTINCT,
-    cuts: Any = CUTS,
-    informative: Any = INFORMATIVE,
-    thresholds: Any = None,
-    measures: Any = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """The performance of a logistic model after adding `count` new predictors.
-
-    `base` is a `Baseline` or the result of `develop`. Each new predictor is binary with this
-    overall `prevalence` and univariable `odds_ratio`, or `continuous` with that odds ratio per
-    SD. Given the outcome, they are independent of the base model and share one `correlation`.
-    Lists make a grid, found in `result.table("scenarios")`; one scenario gives `result[measure]`.
-
-    Without `repeats` the figures are exact, for a very large cohort. With them, cohorts of
-    `patients` are simulated and refitted, and corrected for optimism by scoring `resamples` such
-    fits in new cohorts (0 skips that). A development's own patients serve without `patients`.
-
-    Risks below `distinct[0]` or from `distinct[1]` up are clinically distinct. A stratum between
-    `cuts` is informative if its likelihood ratio lies outside `informative`.
-    """
-    check_simulation(repeats, patients, seed)
-    model = as_base(base)
-    scenarios = _grid(model, count, prevalence, odds_ratio, correlation, continuous)
-    scoring = Scoring.checked(model.event_rate, measures, distinct, cuts, informative, thresholds)
+@verb(AddedPredictors)
+def added_predictors(call: AddedPredictors) -> Result:
+    repeats, patients, resamples = call.repeats, call.patients, call.resamples
+    check_simulation(repeats, patients)
+    model = as_base(call.base)
+    scenarios = _grid(call, model, declared_list(call, "odds_ratio"))
+    thresholds = None if call.thresholds is None else declared_list(call, "thresholds")
+    scoring = Scoring.checked(call, model.event_rate, call.measures, thresholds)
     everything = [_without_new(scenarios[0]), *scenarios]
     if repeats is None:
         forbid("The exact route", resamples=resamples)
@@ -91,12 +68,8 @@ def added_predictors(
     most = min(MOST_REPEATS, MOST_FITS // len(scenarios))
     check_count("resamples", resamples, 0, most)
     check_count("For a grid of this size, repeats", repeats, 1, most)
-    settings = {"repeats": int(repeats), "resamples": int(resamples), "seed": int(seed)}
-    runs = list(
-        simulate(
-            model, everything, scoring, patients=patients, jobs=jobs, progress=progress, **settings
-        )
-    )
+    settings = {"repeats": int(repeats), "resamples": int(resamples), "seed": int(call.seed)}
+    runs = list(simulate(model, everything, scoring, call, patients, resamples))
     rows = [_corrected(run) for run in runs]
     if patients is None and resamples:
         rows = _anchored(rows, model.corrected)
@@ -113,17 +86,18 @@ def _without_new(added: NewPredictors) -> NewPredictors:
     return replace(added, count=0, prevalence=None, odds_ratio=1.0, correlation=0.0)
 
 
-def _grid(
-    base: Base, count: Any, prevalence: Any, odds_ratio: Any, correlation: Any, continuous: bool
-) -> list[NewPredictors]:
+def _grid(call: Scenarios, base: Base, odds_ratios: list[float]) -> list[NewPredictors]:
     """Every combination of the values, checked."""
-    if continuous:
-        forbid("A continuous predictor", prevalence=prevalence)
+    if call.continuous:
+        forbid("A continuous predictor", prevalence=call.prevalence)
     else:
-        require("A binary predictor (continuous is not set)", prevalence=prevalence)
-    options = {"count": count, "prevalence": prevalence, "correlation": correlation}
-    axes = [
-        as_list(name, values) for name, values in (options | {"odds_ratio": odds_ratio}).items()
+        require("A binary predictor (continuous is not set)", prevalence=call.prevalence)
+    shares = [None] if call.continuous else declared_list(call, "prevalence")
+    axes: list[list[Any]] = [
+        declared_list(call, "count"),
+        shares,
+        as_list("correlation", call.correlation),
+        odds_ratios,
     ]
     if (size := prod(map(len, axes))) > MOST_SCENARIOS:
         raise PrognosError(
@@ -171,40 +145,12 @@ def _anchored(
     return [row | {name: row[name].moved(shift) for name, shift in usable.items()} for row in rows]
 
 
-def required_odds_ratio(
-    base: Baseline | Result,
-    *,
-    count: Any = 1,
-    prevalence: Any = None,
-    continuous: bool = False,
-    correlation: Any = 0,
-    auc: float | None = None,
-    nagelkerke_r2: float | None = None,
-    distinct_share: float | None = None,
-    informative_share: float | None = None,
-    net_benefit: float | None = None,
-    distinct: Any = DISTINCT,
-    cuts: Any = CUTS,
-    informative: Any = INFORMATIVE,
-    threshold: float | None = None,
-) -> Result:
-    """The smallest odds ratio above 1 that reaches the one target given, by the exact route.
-
-    The other options are those of `added_predictors`. One scenario gives `result["odds_ratio"]`,
-    and a grid `result.table("scenarios")`. A target out of reach is refused with the range within
-    reach, unless part of a grid reaches it.
-    """
-    measure, target = only_one(
-        auc=auc,
-        nagelkerke_r2=nagelkerke_r2,
-        distinct_share=distinct_share,
-        informative_share=informative_share,
-        net_benefit=net_benefit,
-    )
-    check_between(measure, target)
-    model = as_base(base)
-    scenarios = _grid(model, count, prevalence, 1.0, correlation, continuous)
-    scoring = Scoring.checked(model.event_rate, measure, distinct, cuts, informative, threshold)
+@verb(RequiredOddsRatio)
+def required_odds_ratio(call: RequiredOddsRatio) -> Result:
+    measure, target = only_one(**{name: getattr(call, name) for name in ADDED_MEASURES})
+    model = as_base(call.base)
+    scenarios = _grid(call, model, [1.0])
+    scoring = Scoring.checked(call, model.event_rate, measure, call.threshold)
     found = [_search(model, added, scoring, target) for added in scenarios]
     if all(estimate.value is None for estimate in found):
         raise PrognosError(found[-1].note, remedy="Change the target, the count or the prevalence.")

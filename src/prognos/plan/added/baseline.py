@@ -13,11 +13,11 @@ from prognos.expressions.basis import design_matrix
 from prognos.expressions.shapes import DesignColumn
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
+from prognos.options.plan import HIGHEST_AUC
 from prognos.plan.requests import check_event_rate
 from prognos.plan.weighted import FINE_NODES, Weighted, intercept_for, normal_nodes, sd_for
 from prognos.results.result import Result
 
-HIGHEST_AUC = 0.995
 _NOTABLE_OPTIMISM = 0.01
 _INSTEAD = "Use plan.Baseline(auc=, event_rate=) with the model's corrected AUC instead."
 
@@ -26,7 +26,13 @@ _INSTEAD = "Use plan.Baseline(auc=, event_rate=) with the model's corrected AUC 
 class Baseline:
     """A calibrated model known only by its AUC and event rate. Its linear predictor is normal.
 
-    An AUC of 0.5 stands for no model at all.
+    Args:
+        auc: The model's AUC, from 0.5 (no model at all) to below 0.995.
+        event_rate: The share of patients with the event.
+
+    Example:
+        >>> round(pg.plan.Baseline(auc=0.68, event_rate=0.08).sd, 2)
+        0.67
     """
 
     auc: float

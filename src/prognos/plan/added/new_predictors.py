@@ -6,12 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import comb
 
-from prognos.errors import check_between, check_count
+from prognos.errors import check_between
 from prognos.numerics.arrays import Floats
 from prognos.plan.populations.correlations import lowest_common_correlation
-
-MOST_PREDICTORS = 100
-LARGEST_ODDS_RATIO = 1e6
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,7 @@ class NewPredictors:
     event_rate: float
 
     def check(self) -> None:
-        """Refuse predictors that cannot exist."""
-        check_count("count", self.count, 1, MOST_PREDICTORS)
-        check_between("odds_ratio", self.odds_ratio, 1 / LARGEST_ODDS_RATIO, LARGEST_ODDS_RATIO)
-        if self.prevalence is not None:
-            check_between("prevalence", self.prevalence)
+        """Refuse a correlation that such predictors cannot have."""
         subject = f"For {self._strength()}, correlation"
         check_between(subject, self.correlation, self.lowest_correlation(), 1)
 

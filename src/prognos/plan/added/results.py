@@ -9,17 +9,18 @@ import pandas as pd
 
 from prognos.measures.intervals import Z
 from prognos.numerics.arrays import Floats
+from prognos.options.plan import ADDED_MEASURES
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.exact import shares_between
 from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import NAMES, Scoring, likelihood_ratios
+from prognos.plan.added.scenario_measures import Scoring, likelihood_ratios
 from prognos.plan.repeats import Summary, simulated_estimate
 from prognos.plan.weighted import linear_edges
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
 Row = dict[str, Summary]
-REPORTED = ("auc", "delta_auc", *NAMES[1:], "low_risk_share", "high_risk_share")
+REPORTED = ("auc", "delta_auc", *ADDED_MEASURES[1:], "low_risk_share", "high_risk_share")
 WITHHELD = "Over 10% of the fitted models separated, so it cannot be corrected for optimism."
 _BINS = 100
 
@@ -91,7 +92,7 @@ def _scenarios(
             if f"{name}_apparent" in row:
                 columns[f"{name}_apparent"] = row[f"{name}_apparent"].mean
             record |= {column: float(value) for column, value in columns.items()}
-        if withheld := [name for name in NAMES if np.isnan(record.get(name, 0))]:
+        if withheld := [name for name in ADDED_MEASURES if np.isnan(record.get(name, 0))]:
             record["note"] = f"{', '.join(withheld)}: {WITHHELD}"
         records.append(record)
     table = pd.concat([settings(scenarios[1:]), pd.DataFrame(records)], axis=1)

@@ -7,18 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from prognos.errors import PrognosError, check_choice
+from prognos.errors import PrognosError, Setting, check_count
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.decision import net_benefit
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
-from prognos.plan.requests import as_list, numbers
+from prognos.options.plan import ADDED_MEASURES, Scenarios
+from prognos.plan.requests import as_list, declared_list
 from prognos.plan.weighted import Weighted, linear_edges
 
-DISTINCT = (0.03, 0.15)
-CUTS = (0.03, 0.055, 0.12, 0.15)
-INFORMATIVE = (0.1, 10)
-NAMES = ("auc", "nagelkerke_r2", "distinct_share", "informative_share", "net_benefit")
 MOST_CUTS = 100
 _EMPTY = 1e-13
 
@@ -39,26 +36,18 @@ class Scoring:
 
     @classmethod
     def checked(
-        cls,
-        event_rate: float,
-        measures: Any,
-        distinct: Any,
-        cuts: Any,
-        informative: Any,
-        thresholds: Any,
+        cls, call: Scenarios, event_rate: float, measures: Any, thresholds: Any
     ) -> "Scoring":
         """From the user's options."""
-        names = NAMES if measures is None else as_list("measures", measures)
-        for name in names:
-            check_choice("measures", name, NAMES)
-        strata = _rising("cuts", cuts)
+        names = ADDED_MEASURES if measures is None else as_list("measures", measures)
+        strata = _rising("cuts", declared_list(call, "cuts"))
         chosen = (
             float(f"{event_rate:.1g}") if event_rate < 0.01 else min(round(event_rate, 2), 0.99)
         )
         wanted = strata if thresholds is None else _rising("thresholds", thresholds)
         if thresholds is not None and len(wanted) == 1:
             chosen = float(wanted[0])
-        ends = _pair("distinct", distinct, 1), _pair("informative", informative, np.inf)
+        ends = _pair(call, "distinct"), _pair(call, "informative")
         return cls(tuple(names), ends[0], strata, ends[1], np.union1d(wanted, chosen), chosen)
 
     @cached_property
@@ -68,8 +57,9 @@ class Scoring:
 
     def score(self, scored: Scored, *, cases_first: bool = False) -> Values:
         """The measures of each row. Unweighted patients with their `cases_first` count faster."""
-        values = {name: MEASURES[name].value(scored) for name in NAMES[:2] if name in self.measures}
-        if not set(NAMES[2:]) & set(self.measures):
+        ungrouped = [name for name in ("auc", "nagelkerke_r2") if name in self.measures]
+        values: Values = {name: MEASURES[name].value(scored) for name in ungrouped}
+        if set(self.measures) == set(ungrouped):
             return values
         bands = self._bands(scored, cases_first)
         if "distinct_share" in self.measures:
@@ -124,16 +114,14 @@ def likelihood_ratios(cases: Floats, controls: Floats) -> Floats:
 
 
 def _rising(option: str, values: Any) -> Floats:
-    risks = np.unique(numbers(option, values, 0, 1))
-    if len(risks) > MOST_CUTS:
-        raise PrognosError(
-            f"{option} has {len(risks):,} values.", remedy=f"Give at most {MOST_CUTS}."
-        )
+    risks = np.unique(np.array(values, dtype=float))
+    check_count(f"The number of {option}", len(risks), 1, MOST_CUTS)
     return risks
 
 
-def _pair(option: str, values: Any, highest: float) -> Floats:
-    pair = numbers(option, values, 0, highest)
+def _pair(call: Scenarios, option: str) -> Floats:
+    pair = np.array(declared_list(call, option), dtype=float)
     if len(pair) != 2 or pair[0] >= pair[1]:
-        raise PrognosError(f"{option} must be a lower and a higher number, not {values!r}.")
+        problem = f" must be a lower and a higher number, not {getattr(call, option)!r}."
+        raise PrognosError((Setting(option), problem), option=option)
     return pair

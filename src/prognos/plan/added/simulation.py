@@ -16,7 +16,8 @@ from prognos.numerics.draws import stream
 from prognos.numerics.fitting.design import EVERYONE, Shared, Stacked, blocks
 from prognos.numerics.fitting.likelihoods import Bernoulli
 from prognos.numerics.fitting.solver import estimable, invert, maximise
-from prognos.parallel.workers import Progress, run_tasks, workers_for
+from prognos.options.plan import AddedPredictors
+from prognos.parallel.workers import run_tasks, workers_for
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.exact import limiting_fit
 from prognos.plan.added.new_predictors import NewPredictors
@@ -177,13 +178,9 @@ def simulate(
     base: Base,
     scenarios: Sequence[NewPredictors],
     scoring: Scoring,
-    *,
+    call: AddedPredictors,
     patients: int | None,
-    repeats: int,
     resamples: int,
-    seed: int,
-    jobs: int | None,
-    progress: Progress | bool | None,
 ) -> Iterator[Simulated]:
     """Each scenario in turn, the first being the base model.
 
@@ -191,19 +188,26 @@ def simulate(
     Without `patients`, a development's own patients and outcomes serve in every repeat; its
     optimism is found in cohorts of the same size, drawn from its predictors and fitted risks.
     """
+    assert call.repeats is not None
     sampler = CohortSampler(base, patients)
     plans = []
     for added in scenarios:
         intercept, slope, coefficient = limiting_fit(base, added)
         start = np.r_[slope * sampler.coefficients, [coefficient] * added.count]
         start[0] += intercept
-        needed = repeats if added.count or sampler.fixed is None else 1
+        needed = call.repeats if added.count or sampler.fixed is None else 1
         plans.append(_tasks(added, start, needed, False) + _tasks(added, start, resamples, True))
     tasks = [task for plan in plans for task in plan]
-    study = _Simulation(sampler, scoring, seed)
+    study = _Simulation(sampler, scoring, call.seed)
     prefer = workers_for(sampler.size)
     answers = run_tasks(
-        _run, study, tasks, label="Simulating", jobs=jobs, progress=progress, prefer=prefer
+        _run,
+        study,
+        tasks,
+        label="Simulating",
+        jobs=call.jobs,
+        progress=call.progress,
+        prefer=prefer,
     )
     base_aucs: dict[tuple[bool, int], Floats] = {}
     for plan in plans:

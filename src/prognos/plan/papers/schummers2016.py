@@ -16,10 +16,10 @@ from prognos.data.outcomes import Binary
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures.intervals import Z
 from prognos.numerics.draws import stream
+from prognos.options.plan import CUTS
 from prognos.plan.added.added_predictors import added_predictors
 from prognos.plan.added.baseline import Baseline
 from prognos.plan.added.results import stratum_table
-from prognos.plan.added.scenario_measures import CUTS
 from prognos.plan.papers.printed_tables import judged, printed
 from prognos.recipes.regression.recipes import Logistic
 from prognos.results.result import Result

@@ -10,6 +10,8 @@ import pandas as pd
 from prognos.errors import PrognosError, check_count, listed
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
+from prognos.options.declaration import verb
+from prognos.options.plan import MOST_PATIENTS, FromClasses, FromOddsRatios, NormalPredictors
 from prognos.plan.populations.correlations import correlation_matrix
 from prognos.plan.populations.forms import (
     Moments,
@@ -22,7 +24,6 @@ from prognos.plan.populations.forms import (
 )
 from prognos.plan.requests import (
     MOST_ELEMENTS,
-    MOST_PATIENTS,
     as_list,
     check_event_rate,
     check_events,
@@ -38,10 +39,16 @@ OUTCOME = "y"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Population:
-    """Make one with `from_odds_ratios` or `from_classes`. All its figures are exact.
+    """A hypothetical population of normal predictors and a binary outcome (Kundu 2017).
 
-    Its model is the logistic regression on all predictors, fitted to the whole population.
-    `overall`, `cases` and `controls` each have `means`, `sds` and `correlation`.
+    Make one with `from_odds_ratios` or `from_classes`. Its model is the logistic regression on all
+    predictors, fitted to the whole population, and all its figures are exact. `overall`, `cases`
+    and `controls` each have `means`, `sds` and `correlation`.
+
+    Example:
+        >>> population = pg.plan.Population.from_odds_ratios([1.5, 2], event_rate=0.2)
+        >>> population.cases.means.round(2).tolist()
+        [0.29, 0.5]
     """
 
     form: NormalOverall | NormalByClass
@@ -56,59 +63,22 @@ class Population:
                 remedy="Check that effects and SDs are in the same units.",
             )
 
-    @classmethod
-    def from_odds_ratios(
-        cls,
-        odds_ratios: Any,
-        *,
-        event_rate: float,
-        sds: Any = 1,
-        correlation: Any = 0,
-        means: Any = 0,
-        names: Any = None,
-    ) -> "Population":
-        """Predictors that are normal in the whole population, with adjusted odds ratios per unit.
+    @staticmethod
+    @verb(FromOddsRatios)
+    def from_odds_ratios(call: FromOddsRatios) -> "Population":
+        check_event_rate(call.event_rate)
+        coefficients = np.log(numbers("odds_ratios", call.odds_ratios, 0))
+        names = _names(call.names, len(coefficients))
+        overall = _moments(call, "", len(names))
+        return Population(NormalOverall(overall, coefficients, float(call.event_rate)), names)
 
-        `correlation` is one number for all pairs, a matrix, or its upper triangle row by row.
-        """
-        check_event_rate(event_rate)
-        coefficients = np.log(numbers("odds_ratios", odds_ratios, 0))
-        names = _names(names, len(coefficients))
-        overall = _moments(("means", means), ("sds", sds), ("correlation", correlation), len(names))
-        return cls(NormalOverall(overall, coefficients, float(event_rate)), names)
-
-    @classmethod
-    def from_classes(
-        cls,
-        case_means: Any,
-        control_means: Any = 0,
-        *,
-        event_rate: float,
-        sds: Any = 1,
-        correlation: Any = 0,
-        case_sds: Any = None,
-        control_sds: Any = None,
-        case_correlation: Any = None,
-        control_correlation: Any = None,
-        names: Any = None,
-    ) -> "Population":
-        """Predictors that are normal among cases and among controls.
-
-        `sds` and `correlation` hold within both classes, unless a class is given its own.
-        """
-        check_event_rate(event_rate)
-        names = _names(names, len(as_list("case_means", case_means)))
-
-        def moments(group: str, means: Any, own_sds: Any, own_correlation: Any) -> Moments:
-            spread = ("sds", sds) if own_sds is None else (f"{group}_sds", own_sds)
-            linked = ("correlation", correlation)
-            if own_correlation is not None:
-                linked = (f"{group}_correlation", own_correlation)
-            return _moments((f"{group}_means", means), spread, linked, len(names))
-
-        cases = moments("case", case_means, case_sds, case_correlation)
-        controls = moments("control", control_means, control_sds, control_correlation)
-        return cls(NormalByClass(cases, controls, float(event_rate)), names)
+    @staticmethod
+    @verb(FromClasses)
+    def from_classes(call: FromClasses) -> "Population":
+        check_event_rate(call.event_rate)
+        names = _names(call.names, len(as_list("case_means", call.case_means)))
+        cases, controls = (_moments(call, prefix, len(names)) for prefix in ("case_", "control_"))
+        return Population(NormalByClass(cases, controls, float(call.event_rate)), names)
 
     @property
     def event_rate(self) -> float:
@@ -162,7 +132,14 @@ class Population:
     def with_correlation(self, correlation: Any, control_correlation: Any = None) -> "Population":
         """The same population with another correlation: overall, or within classes, as it was made.
 
-        A population from classes can give its controls a correlation of their own.
+        Args:
+            correlation: One for all pairs, a matrix, or its upper triangle row by row.
+            control_correlation: For a population from classes: the controls' own.
+
+        Example:
+            >>> population = pg.plan.Population.from_odds_ratios([1.5, 2], event_rate=0.2)
+            >>> population.with_correlation(0.5)
+            Population(x1, x2; event rate 0.2, AUC 0.738)
         """
 
         def changed(moments: Moments, option: str, value: Any) -> Moments:
@@ -183,7 +160,16 @@ class Population:
         return replace(self, form=replace(self.form, cases=cases, controls=controls))
 
     def sample(self, patients: int, *, seed: int = 0) -> pd.DataFrame:
-        """Drawn people: a column for each predictor, and the 0/1 outcome `y`."""
+        """Drawn people: a column for each predictor, and the 0/1 outcome `y`.
+
+        Args:
+            patients: How many to draw.
+            seed: The same seed draws the same people.
+
+        Example:
+            >>> pg.plan.Population.from_odds_ratios([1.5, 2], event_rate=0.2).sample(100).shape
+            (100, 3)
+        """
         drawn = self._drawn(patients, seed)
         frame = pd.DataFrame(drawn.predictors, columns=list(self.names))
         return frame.assign(**{OUTCOME: drawn.outcome.astype(int)})
@@ -191,7 +177,14 @@ class Population:
     def describe(self, *, patients: int | None = None, seed: int = 0) -> Result:
         """AUC, SD of the linear predictor, and tables `predictors`, `correlations`, `densities`.
 
-        They are exact or, given `patients`, those of `sample(patients, seed=seed)`.
+        Args:
+            patients: Describe a sample of this size. Without it the figures are exact.
+            seed: The seed of that sample, as in `sample`.
+
+        Example:
+            >>> population = pg.plan.Population.from_odds_ratios([1.5, 2], event_rate=0.2)
+            >>> print(f"{population.describe()['crude_odds_ratio', 'x1'].value:.2f}")
+            1.46
         """
         if patients is None:
             return summary(self.form, self.names, [self.method])
@@ -237,18 +230,23 @@ def _names(names: Any, count: int) -> tuple[str, ...]:
     given = tuple(str(name) for name in as_list("names", names))
     if not len(given) == len(set(given) - {OUTCOME}) == count:
         raise PrognosError(
-            f"names must be {count} different names other than '{OUTCOME}', not {listed(given)}."
+            f"names must be {count} different names other than '{OUTCOME}', not {listed(given)}.",
+            option="names",
         )
     return given
 
 
-def _moments(
-    means: tuple[str, Any], sds: tuple[str, Any], correlation: tuple[str, Any], count: int
-) -> Moments:
-    """Checked moments, from options paired with their names."""
-    spread = _one_each(*sds, count, low=1e-12)
-    matrix = correlation_matrix(*correlation, count)
-    return Moments(_one_each(*means, count, low=-1e12), matrix * np.outer(spread, spread))
+def _moments(call: NormalPredictors, prefix: str, count: int) -> Moments:
+    """Checked moments, from the options that begin with `prefix`, or else from the shared ones."""
+
+    def stated(name: str) -> tuple[str, Any]:
+        own = getattr(call, prefix + name)
+        return (name, getattr(call, name, None)) if own is None else (prefix + name, own)
+
+    spread = _one_each(*stated("sds"), count, low=1e-12)
+    matrix = correlation_matrix(*stated("correlation"), count)
+    means = _one_each(*stated("means"), count, low=-1e12)
+    return Moments(means, matrix * np.outer(spread, spread))
 
 
 def _one_each(option: str, values: Any, count: int, low: float) -> Floats:
@@ -257,5 +255,6 @@ def _one_each(option: str, values: Any, count: int, low: float) -> Floats:
         raise PrognosError(
             f"{option} has {len(given)} values for {count} predictors.",
             remedy="Give one for each, or a single number for all.",
+            option=option,
         )
     return np.broadcast_to(given, count).copy()

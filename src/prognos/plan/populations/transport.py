@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, check_choice, check_count, listed
+from prognos.errors import PrognosError, check_count, listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.numerics.fitting.design import blocks
+from prognos.options.declaration import verb
+from prognos.options.plan import DEFAULT_PATIENTS, TRANSPORT_MEASURES, CorrelationSweep, Transport
 from prognos.parallel.workers import CELLS_PER_CHUNK, Progress, run_tasks, workers_for
 from prognos.plan.populations.correlations import lowest_common_correlation
 from prognos.plan.populations.forms import Sample, own_figures
 from prognos.plan.populations.population import Population
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import (
-    DEFAULT_PATIENTS,
     as_list,
     check_events,
     check_simulation,
@@ -31,7 +32,6 @@ from prognos.plan.weighted import Weighted
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
-NAMES = ("auc", "calibration_in_the_large", "calibration_slope", "oe_ratio", "brier")
 MOST_POPULATIONS = 100
 _CONSTANT = "This model gives everyone the same risk."
 _NEVER = "It was undefined in every repeat."
@@ -54,30 +54,14 @@ class _TransportResult(Result):
         return self.table("transport")
 
 
-def transport(
-    populations: Mapping[str, Population],
-    *,
-    repeats: int | None = None,
-    patients: int | None = None,
-    measures: Any = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """Discrimination and calibration of each population's model in every population.
-
-    `result.table()` has a row for each pair, with columns `developed_in`,
-    `validated_in`, `auc` and the calibration measures. An AUC below 0.5 is reported as it is.
-    Without `repeats` the figures are exact. With them, each model is fitted to a sample of
-    `patients` and validated in new samples of that size, also from its own population.
-    """
-    check_simulation(repeats, patients, seed)
-    named = _named(populations)
+@verb(Transport)
+def transport(call: Transport) -> Result:
+    repeats, seed = call.repeats, call.seed
+    check_simulation(repeats, call.patients)
+    named = _named(call.populations)
     _check_same_predictors(named)
-    wanted = NAMES if measures is None else as_list("measures", measures)
-    for name in wanted:
-        check_choice("measures", name, NAMES)
-    study = _Transport(list(named.values()), wanted, patients or DEFAULT_PATIENTS, seed)
+    wanted = TRANSPORT_MEASURES if call.measures is None else as_list("measures", call.measures)
+    study = _Transport(list(named.values()), wanted, call.patients or DEFAULT_PATIENTS, seed)
     own = {
         "population": list(named),
         "event_rate": [people.event_rate for people in study.populations],
@@ -91,7 +75,7 @@ def transport(
         own["sd_linear_predictor"] = [people.sd_linear_predictor for people in study.populations]
         methods.append("Each model was validated in every population by numerical integration.")
     else:
-        columns, fitted, notes = _simulated(study, repeats, jobs, progress)
+        columns, fitted, notes = _simulated(study, repeats, call.jobs, call.progress)
         own |= fitted
         facts |= {"repeats": int(repeats), "cohort_size": int(study.patients), "seed": int(seed)}
         methods.append(
@@ -214,24 +198,14 @@ def _groups(table: pd.DataFrame, measures: Sequence[str]) -> dict[str, Estimates
     }
 
 
-def correlation_sweep(
-    populations: Population | Mapping[str, Population],
-    *,
-    correlations: Any = None,
-    control_correlations: Any = None,
-) -> Result:
-    """The exact AUC and SD of the linear predictor as all pairs of predictors change correlation.
-
-    By default correlations run in steps of 0.05 over what is feasible, from −0.9 to 0.9 at most.
-    With `control_correlations`, populations from classes hold their controls at each of those
-    while the cases' correlation varies. See `result.table("sweep")`.
-    """
-    single = isinstance(populations, Population)
-    named = _named({"population": populations} if single else populations)
+@verb(CorrelationSweep)
+def correlation_sweep(call: CorrelationSweep) -> Result:
+    single = isinstance(call.populations, Population)
+    named = _named({"population": call.populations} if single else call.populations)
     fixed = [None]
-    if control_correlations is not None:
-        fixed = as_list("control_correlations", control_correlations)
-    axes = {name: _correlations(population, correlations) for name, population in named.items()}
+    if call.control_correlations is not None:
+        fixed = as_list("control_correlations", call.control_correlations)
+    axes = {name: _correlations(named[name], call.correlations) for name in named}
     check_count("The number of points", len(fixed) * sum(map(len, axes.values())), 1, MOST_POINTS)
     rows, groups = [], {}
     for name, population in named.items():

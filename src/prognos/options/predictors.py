@@ -1,0 +1,73 @@
+"""The verbs that look at predictors before any modelling, without the outcome."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from prognos.options.declaration import Option
+from prognos.options.shared import DataOption
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Measure agreement between raters: kappa for categories, ICCs for measurements.
+
+    Nominal ratings give `kappa`, or `fleiss_kappa` for more than two raters; ordinal ones add the
+    `_linear` and `_quadratic` weighted forms. Continuous ones give `icc1`, `icc2` and `icc3` and,
+    for the raters' mean, `icc1k`, `icc2k` and `icc3k` (Shrout and Fleiss 1979).
+
+    Example:
+        >>> ratings = {"ann": list("yyynnn"), "bo": list("yynnnn")}
+        >>> print(f"{pg.reliability(ratings, ['ann', 'bo'])['kappa'].value:.2f}")
+        0.67
+    """
+
+    data: DataOption
+    raters: Annotated[
+        Sequence[str], Option("Columns, each one assessment of every patient.", points_at="column")
+    ]
+    _: KW_ONLY
+    scale: Annotated[
+        str | None,
+        Option(
+            "Unless you say, text is nominal, up to 7 whole numbers ordinal, and more continuous.",
+            choices=("nominal", "ordinal", "continuous"),
+        ),
+    ] = None
+    levels: Annotated[
+        Any, Option("Ordered levels, from lowest to highest.", key_type=list[str | float])
+    ] = None
+    missing: Annotated[
+        str, Option("For patients who lack a rating.", choices=("refuse", "complete_cases"))
+    ] = "refuse"
+
+
+@dataclass(frozen=True)
+class ReducePredictors:
+    """Screen, cluster and combine candidate predictors, without looking at the outcome.
+
+    So no optimism comes of it. The table "formulas" and `result.facts["formulas"]` have three
+    formulas for a recipe: the kept predictors, a score for each cluster, and principal components.
+
+    Example:
+        >>> result = pg.reduce_predictors(pg.datasets.gbsg(), ["age", "size", "er", "pgr"])
+        >>> result.table("clusters")["predictors"].tolist()
+        ['age', 'size', 'er, pgr']
+    """
+
+    data: DataOption
+    predictors: Annotated[Sequence[str], Option("Columns, or expressions such as log(crp).")]
+    _: KW_ONLY
+    most_missing: Annotated[
+        float, Option("Drop a predictor with a larger share missing.", least=0, most=1)
+    ] = 0.3
+    most_common: Annotated[
+        float, Option("Drop one whose commonest value has a larger share.", least=0, most=1)
+    ] = 0.95
+    most_skewness: Annotated[float, Option("Drop one with a larger skewness.", above=0)] = 5
+    similarity: Annotated[
+        float, Option("The least squared rank correlation within a cluster.", above=0, below=1)
+    ] = 0.25
+    components: Annotated[
+        int | None, Option("Principal components to use; else enough for 80% of the variance.")
+    ] = None
