@@ -30,7 +30,7 @@ class Case:
 
     @cached_property
     def columns(self):
-        helping = [one.name for one in self.model.fill_in.inputs] if self.fill_in else []
+        helping = [joint.name for joint in self.model.fill_in.inputs] if self.fill_in else []
         return list(dict.fromkeys([*fields_of(self.model), *helping]))
 
     @cached_property

@@ -52,10 +52,10 @@ def fits_the_screen(page):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_calculator_matches_predict(opened, name):
-    one = case(name)
-    page = opened(one.model, fill_in=one.fill_in)
-    cells = [["" if cell is None else str(cell) for cell in row] for row in one.rows]
-    one.check(map(blank_as_none, page.evaluate("rows => rows.map(calculate)", cells)))
+    example = case(name)
+    page = opened(example.model, fill_in=example.fill_in)
+    cells = [["" if cell is None else str(cell) for cell in row] for row in example.rows]
+    example.check(map(blank_as_none, page.evaluate("rows => rows.map(calculate)", cells)))
     assert fits_the_screen(page)
 
 

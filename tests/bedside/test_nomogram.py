@@ -33,8 +33,8 @@ def assert_nothing_collides(figure):
     renderer = FigureCanvasAgg(figure).get_renderer()
     boxes = [(text.get_text(), text.get_window_extent(renderer)) for text in figure.axes[0].texts]
     assert len(boxes) > 20
-    for (first, one), (second, other) in combinations(boxes, 2):
-        assert not one.overlaps(other), (first, second)
+    for (first, box), (second, other) in combinations(boxes, 2):
+        assert not box.overlaps(other), (first, second)
     for text, box in boxes:
         assert figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1), text
 

@@ -91,18 +91,18 @@ def test_the_stated_largest_error_holds_and_rounding_leaves_no_bias(development)
 
 @pytest.mark.parametrize("name", ["logistic", "linear", "weibull", "fine_gray", "joint_fill"])
 def test_more_points_mean_a_higher_prediction_close_to_the_equations(name):
-    one = case(name)
-    score, patients = pg.points(one.model, maximum=200), pd.DataFrame(one.patients[:10])
+    example = case(name)
+    score, patients = pg.points(example.model, maximum=200), pd.DataFrame(example.patients[:10])
     assert score.table("totals").iloc[:, 1].is_monotonic_increasing
-    assert score.model.predict(patients).corr(one.model.predict(patients)) > 0.9
+    assert score.model.predict(patients).corr(example.model.predict(patients)) > 0.9
 
 
 def test_inputs_that_do_not_apply_are_not_asked():
     ranges = {"age": [15, 50], "height": [140, 190], "weight": [40, 140]}
     ranges |= {"previous_gestation": [24, 42], "interval": [0.5, 15]}
-    one = case("gaussian_time")
-    score = pg.points(one.model, ranges=ranges, maximum=100)
-    first, second, third = score.model.predict(pd.DataFrame(one.patients[:3]))
+    example = case("gaussian_time")
+    score = pg.points(example.model, ranges=ranges, maximum=100)
+    first, second, third = score.model.predict(pd.DataFrame(example.patients[:3]))
     assert second < first < third
 
 

@@ -52,8 +52,17 @@ def results_of(database, folder, model, columns, rows, **options):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_query_matches_predict(database, name, tmp_path):
-    one = case(name)
-    one.check(results_of(database, tmp_path, one.model, one.columns, one.rows, fill_in=one.fill_in))
+    example = case(name)
+    example.check(
+        results_of(
+            database,
+            tmp_path,
+            example.model,
+            example.columns,
+            example.rows,
+            fill_in=example.fill_in,
+        )
+    )
 
 
 def test_a_row_that_cannot_be_scored_says_why(database, tmp_path):

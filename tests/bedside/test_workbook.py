@@ -21,13 +21,13 @@ def recalculated(soffice, tmp_path_factory):
     """Gives the rows of a sheet of a case's workbook."""
     folder = tmp_path_factory.mktemp("workbooks")
     for name in NAMES:
-        one, file = case(name), folder / f"{name}.xlsx"
-        pg.export(one.model, file, rows=len(one.rows) + 1, fill_in=one.fill_in)
+        example, file = case(name), folder / f"{name}.xlsx"
+        pg.export(example.model, file, rows=len(example.rows) + 1, fill_in=example.fill_in)
         book = openpyxl.load_workbook(file)
-        for row, cells in enumerate(one.rows, 2):
+        for row, cells in enumerate(example.rows, 2):
             for column, value in enumerate(cells, 2):
                 enter(book["Patients"].cell(row, column), value)
-        for row, value in enumerate(one.rows[0], 5):
+        for row, value in enumerate(example.rows[0], 5):
             enter(book["Calculator"].cell(row, 2), value)
         book.save(file)
     pg.export(case("hostile").model, folder / "untouched.xlsx", rows=1)
@@ -45,12 +45,12 @@ def recalculated(soffice, tmp_path_factory):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_table_and_the_form_match_predict(recalculated, name):
-    one = case(name)
+    example = case(name)
     headings, *rows, unused, _ = recalculated(name, "Patients")
-    one.check([blank_as_none(dict(zip(headings, row, strict=True))) for row in rows])
+    example.check([blank_as_none(dict(zip(headings, row, strict=True))) for row in rows])
     assert not any(unused)
-    answer = recalculated(name, "Calculator")[len(one.columns) + 6][1]
-    assert answer == pytest.approx(next(iter(one.expected[0].values())), abs=1e-9, rel=0)
+    answer = recalculated(name, "Calculator")[len(example.columns) + 6][1]
+    assert answer == pytest.approx(next(iter(example.expected[0].values())), abs=1e-9, rel=0)
 
 
 def test_a_new_workbook_shows_no_risk_and_asks_for_inputs(recalculated):
@@ -70,6 +70,6 @@ def test_no_formula_holds_a_users_text(tmp_path):
 
 @pytest.mark.parametrize("name", ["cause_specific", "joint_fill", "gaussian_time", "operators"])
 def test_formulas_are_within_the_length_that_excel_takes(name, tmp_path):
-    one = case(name)
-    file = pg.export(one.model, tmp_path / "a.xlsx", rows=1, fill_in=one.fill_in)
+    example = case(name)
+    file = pg.export(example.model, tmp_path / "a.xlsx", rows=1, fill_in=example.fill_in)
     assert max(len(cell.value) for cell in openpyxl.load_workbook(file)["Working"][3]) < 8192

@@ -120,8 +120,8 @@ def test_a_horizon_in_days_is_refused():
 def test_every_input_of_the_catalogue_is_checked():
     for name in list_models()["model"]:
         model = pg.load_model(name)
-        for one in map(model.input, model.predictors):
-            assert one.possible or (one.levels and not one.open_levels), (name, one.name)
+        for field in map(model.input, model.predictors):
+            assert field.possible or (field.levels and not field.open_levels), (name, field.name)
 
 
 def test_a_nulliparous_cohort_needs_no_columns_on_earlier_pregnancies():

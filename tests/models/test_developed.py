@@ -12,7 +12,10 @@ def logistic(data, formula):
 
 
 def coefficients(model):
-    return [model.parts[0].constant, *(one.value for one in model.parts[0].coefficients)]
+    return [
+        model.parts[0].constant,
+        *(coefficient.value for coefficient in model.parts[0].coefficients),
+    ]
 
 
 def test_a_conditional_predictor_costs_no_rows():

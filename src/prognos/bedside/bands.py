@@ -7,8 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from prognos.bedside.items import Item
-from prognos.bedside.predictors import Predictor, State, bands_at
+from prognos.bedside.items import ChartItem, Predictor, State, bands_at
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Floats
@@ -17,60 +16,61 @@ _GRID = 401
 _BANDS, _BANDS_IN_INTERACTION = 8, 5  # the second, where measurements interact
 
 
-def banded(item: Item, given: Mapping[str, Sequence[float]], columns: Columns) -> Item:
+def banded(item: ChartItem, given: Mapping[str, Sequence[float]], columns: Columns) -> ChartItem:
     """The item with states for every predictor. `columns` may be empty.
 
     Unless they are given, cuts are round numbers at which the effect has changed by equal steps.
     A band is scored at the median of the patients in it, or else at its middle.
     """
     predictors = []
-    for place, one in enumerate(item.predictors):
-        if not one.states:
-            cuts = given.get(one.field.name) or _cuts(item, place, given)
-            low, high = _span(one, given)
+    for place, predictor in enumerate(item.predictors):
+        if not predictor.states:
+            cuts = given.get(predictor.field.name) or _cuts(item, place, given)
+            low, high = _span(predictor, given)
             if cuts[0] <= low or cuts[-1] > high:
                 raise PrognosError(
-                    f"The bands of '{one.field.name}' must be cut within its range, above {low:g} "
-                    f"and up to {high:g}.",
+                    f"The bands of '{predictor.field.name}' must be cut within its range, above "
+                    f"{low:g} and up to {high:g}.",
                     remedy="Move the cuts, or widen the range with ranges.",
+                    option="bands",
                 )
-            states = bands_at(one.field, [(cut, False) for cut in cuts])
-            patients = np.asarray(columns.get(one.field.name, np.zeros(0)))
+            states = bands_at(predictor.field, [(cut, False) for cut in cuts])
+            patients = np.asarray(columns.get(predictor.field.name, np.zeros(0)))
             edges = pairwise([-math.inf, *cuts, math.inf])
             placed = (
-                _placed(one, replace(state, ends=ends), low, high, patients)
+                _placed(predictor, replace(state, ends=ends), low, high, patients)
                 for state, ends in zip(states, edges, strict=True)
             )
-            one = replace(one, states=tuple(placed))
-        predictors.append(one)
+            predictor = replace(predictor, states=tuple(placed))
+        predictors.append(predictor)
     return replace(item, predictors=tuple(predictors))
 
 
-def _span(one: Predictor, given: Mapping[str, Sequence[float]]) -> tuple[float, float]:
+def _span(predictor: Predictor, given: Mapping[str, Sequence[float]]) -> tuple[float, float]:
     """Without a range, the outer bands are taken to be as wide as their neighbours."""
-    cuts = given.get(one.field.name, ())
-    if one.field.low is None and len(cuts) > 1:
+    cuts = given.get(predictor.field.name, ())
+    if predictor.field.low is None and len(cuts) > 1:
         return 2 * cuts[0] - cuts[1], 2 * cuts[-1] - cuts[-2]
-    return one.span()
+    return predictor.span()
 
 
-def _placed(one: Predictor, band: State, low: float, high: float, patients: Floats) -> State:
+def _placed(predictor: Predictor, band: State, low: float, high: float, patients: Floats) -> State:
     assert band.ends is not None
     inside = patients[(patients >= band.ends[0]) & (patients < band.ends[1])]
     low, high = max(low, band.ends[0]), min(high, band.ends[1])
-    if one.is_whole and high == band.ends[1] and high.is_integer() and high - 1 >= low:
+    if predictor.is_whole and high == band.ends[1] and high.is_integer() and high - 1 >= low:
         high -= 1
     value = float(np.median(inside)) if len(inside) else (low + high) / 2
     return replace(band, value=value, ends=(low, high))
 
 
-def _cuts(item: Item, place: int, given: Mapping[str, Sequence[float]]) -> list[float]:
-    one = item.predictors[place]
+def _cuts(item: ChartItem, place: int, given: Mapping[str, Sequence[float]]) -> list[float]:
+    predictor = item.predictors[place]
     values = [
         [state.value for state in other.states] or np.linspace(*_span(other, given), 3).tolist()
         for other in item.predictors
     ]
-    low, high = one.span()
+    low, high = predictor.span()
     # The grid is finest at the low end, where logarithms and powers change fastest.
     grid = low + (high - low) * np.linspace(0, 1, _GRID) ** 3
     values[place] = grid.tolist()
@@ -81,10 +81,12 @@ def _cuts(item: Item, place: int, given: Mapping[str, Sequence[float]]) -> list[
     )
     ends = np.interp(np.linspace(0, change[-1], count + 1), change, grid)
     cuts = {
-        _rounded(ends[at], min(ends[at] - ends[at - 1], ends[at + 1] - ends[at]), one.is_whole)
+        _rounded(
+            ends[at], min(ends[at] - ends[at - 1], ends[at + 1] - ends[at]), predictor.is_whole
+        )
         for at in range(1, count)
     }
-    cuts.update(value for value, is_below in one.cut_points if not is_below)
+    cuts.update(value for value, is_below in predictor.cut_points if not is_below)
     return sorted(cut for cut in cuts if low < cut <= high) or [high]
 
 

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from prognos.bedside.items import Item, items_of
-from prognos.bedside.predictors import Predictor, bands_at
+from prognos.bedside.items import ChartItem, Predictor, bands_at, items_of
 from prognos.errors import PrognosError
 from prognos.expressions.limits import check_limit
 from prognos.expressions.text import number_text
@@ -49,28 +48,30 @@ def nomogram_of(model: Equation, ranges: Any = None, flags: Any = None) -> Nomog
     lows = [min(scale.points.min() for scale in own) for own in items]
     spans = [max(s.points.max() for s in own) - low for own, low in zip(items, lows, strict=True)]
     if not max(spans):
-        raise PrognosError("No predictor changes this model's risk, so it has no nomogram.")
+        raise PrognosError(
+            "No predictor changes this model's risk, so it has no nomogram.",
+            remedy="Check its coefficients.",
+        )
     unit = max(spans) / 100
     scales = [
-        Scale(s.title, s.case, (s.points - low) / unit, s.levels, s.values, s.is_whole)
+        replace(scale, points=(scale.points - low) / unit)
         for own, low, span in zip(items, lows, spans, strict=True)
-        for s in own
+        for scale in own
         if span
     ]
     check_limit(len(scales), _MOST_SCALES, "The nomogram", "scales", "Export a calculator.")
     totals = np.linspace(0, sum(spans) / unit, 10 * _GRID)
     linear = model.parts[0].intercept + model.link.direction * (sum(lows) + unit * totals)
-    with np.errstate(over="ignore", divide="ignore"):
-        return Nomogram(scales, totals, model.link.score([linear], model.time_for(None))[0])
+    return Nomogram(scales, totals, model.risk_at(linear))
 
 
-def _scales(item: Item) -> Iterator[Scale]:
+def _scales(item: ChartItem) -> Iterator[Scale]:
     *others, last = item.predictors
-    cases = [_cases(one) for one in others]
+    cases = [_cases(predictor) for predictor in others]
     count = math.prod(map(len, cases))
     check_limit(count, 100 * _MOST_SCALES, "An interaction", "cases", "Export a calculator.")
     grid = None if last.states else _grid(last)
-    marked = [*last.states, *last.gap]
+    marked = last.all_states
     along = [*([] if grid is None else grid.tolist()), *(state.value for state in marked)]
     effects = item.effects([*([value for _, value in own] for own in cases), along])
     title, smooth = caption(last.field), len(along) - len(marked)
@@ -101,35 +102,42 @@ def _lines(
     name = field.label if 0 < len(field.label) <= _LONGEST_LABEL else field.name
     for (label, _), own in zip(cases[0], effects if matters else effects[:1], strict=False):
         for words, line in _lines(others[1:], cases[1:], own):
-            yield [f"{name} {label}"] * matters + words, line
+            yield [f"{name} {label}", *words] if matters else words, line
 
 
-def _cases(one: Predictor) -> list[tuple[str, Any]]:
-    cases = [(s.label if s.is_band else f"= {s.label}", s.value) for s in (*one.states, *one.gap)]
-    if one.states:
+def _cases(predictor: Predictor) -> list[tuple[str, Any]]:
+    cases = [
+        (state.label if state.is_band else f"= {state.label}", state.value)
+        for state in predictor.all_states
+    ]
+    if predictor.states:
         return cases
-    low, high = one.span()
+    low, high = predictor.span()
     digits = 1 - math.floor(math.log10((high - low) or 1))
-    inner = np.linspace(low, high, 5)[1:-1].round(0 if one.is_whole and digits > 0 else digits)
+    inner = np.linspace(low, high, 5)[1:-1].round(
+        0 if predictor.is_whole and digits > 0 else digits
+    )
     values = dict.fromkeys([low, *inner.tolist(), high])
     return [*((f"= {number_text(value, 4)}", value) for value in values), *cases]
 
 
-def _grid(one: Predictor) -> Floats:
-    low, high = one.span()
+def _grid(predictor: Predictor) -> Floats:
+    low, high = predictor.span()
     shares = np.linspace(0, 1, _GRID)
     grid = low + (high - low) * np.append(shares, shares**4).round(12)
-    beside = [cut + side * 1e-10 * (high - low) for cut, _ in one.cut_points for side in (-1, 0, 1)]
+    beside = [
+        cut + side * 1e-10 * (high - low) for cut, _ in predictor.cut_points for side in (-1, 0, 1)
+    ]
     return np.unique([*grid, *(value for value in beside if low <= value <= high)])
 
 
-def _pieces(one: Predictor, grid: Floats) -> Iterator[tuple[str, Flags]]:
+def _pieces(predictor: Predictor, grid: Floats) -> Iterator[tuple[str, Flags]]:
     """The parts of the grid between the jumps of the effect, each with the name of its band."""
-    if not one.cut_points:
+    if not predictor.cut_points:
         yield "", np.ones(len(grid), dtype=bool)
         return
-    places = sum(grid > cut if is_below else grid >= cut for cut, is_below in one.cut_points)
-    for place, band in enumerate(bands_at(one.field, one.cut_points)):
+    places = sum(grid > cut if is_below else grid >= cut for cut, is_below in predictor.cut_points)
+    for place, band in enumerate(bands_at(predictor.field, predictor.cut_points)):
         if np.any(piece := np.equal(places, place)):
             yield band.label, piece
 

@@ -1,6 +1,6 @@
-"""A model's effects, rounded to whole points (Labarère 2014)."""
+"""A model's effects, rounded to whole points (Labarère 2014): as a chart and as an expression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,27 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.bedside.chart import node_of, rows_of, states_of
-from prognos.bedside.items import Item
+from prognos.bedside.items import ChartItem, Predictor, State, band_label
 from prognos.data.columns import Columns
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.expressions.limits import check_limit
 from prognos.expressions.text import to_text
-from prognos.expressions.tree import Node, call, joined
+from prognos.expressions.tree import Call, Node, Number, call, joined
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
 from prognos.models.fields import caption
 from prognos.models.parts import Coefficient, Part
-from prognos.models.transcription import transcribe
+from prognos.models.published import transcribe
 from prognos.numerics.arrays import Floats
 
 RULES = ("smallest", "tenfold")
 MOST_POINTS, _MOST_ROWS = 2_000, 500
 _DUST = 1e-9  # keeps 10 x 0.45 a half, which rounds up
 _VALUES_PER_BAND, _FEWEST_PATIENTS = 5, 30
-
-
 _NAMES = {2: ("Low", "High"), 3: ("Low", "Intermediate", "High")}
+Row = tuple[tuple[tuple[str, str], ...], int]  # each predictor with its value; the points
 
 
 @dataclass(frozen=True)
@@ -39,19 +37,25 @@ class Score:
     """
 
     model: Equation
-    items: Sequence[Item]
+    items: Sequence[ChartItem]
     effects: Sequence[Floats]  # of each item, in each of its cases
     unit: float = 1.0
     intercept: float = 0.0
     slope: float = 0.0
 
     @classmethod
-    def of(cls, model: Equation, items: Sequence[Item]) -> "Score":
+    def of(cls, model: Equation, items: Sequence[ChartItem]) -> "Score":
         """A score that has yet to be given its unit."""
-        values = [[[s.value for s in states_of(one)] for one in item.predictors] for item in items]
+        values = [
+            [[state.value for state in predictor.all_states] for predictor in item.predictors]
+            for item in items
+        ]
         effects = [item.effects(own) for item, own in zip(items, values, strict=True)]
         if not any(np.ptp(own) > _DUST for own in effects):
-            raise PrognosError("No predictor changes this model's risk, so it has no points score.")
+            raise PrognosError(
+                "No predictor changes this model's risk, so it has no points score.",
+                remedy="Check its coefficients.",
+            )
         return cls(model, items, effects)
 
     @property
@@ -85,12 +89,14 @@ class Score:
         nodes: dict[str, Node] = {}
         for item, points in zip(self.items, self.points, strict=True):
             if points.any():
-                name = ", ".join(to_text(one.field.node) for one in item.predictors)
+                name = ", ".join(to_text(predictor.field.node) for predictor in item.predictors)
                 node = node_of(item.predictors, points)
                 nodes[name] = call("+", nodes[name], node) if name in nodes else node
         if not nodes:
             raise PrognosError(
-                "Every effect rounds to 0 points.", remedy="Give a higher maximum instead."
+                "Every effect rounds to 0 points.",
+                remedy="Give a higher maximum instead.",
+                option="maximum",
             )
         return nodes
 
@@ -119,8 +125,12 @@ class Score:
     def equation(self) -> Equation:
         """The model with each item replaced by its points."""
         slope = float(self.slope)
-        ones = (Coefficient(name, node, slope, term=name) for name, node in self.nodes.items())
-        return replace(self.model, parts=(Part(float(self.intercept), tuple(ones)),), classes=None)
+        coefficients = (
+            Coefficient(name, node, slope, term=name) for name, node in self.nodes.items()
+        )
+        return replace(
+            self.model, parts=(Part(float(self.intercept), tuple(coefficients)),), classes=None
+        )
 
     def chart(self) -> pd.DataFrame:
         """A row for each answer that scores, and for its alternatives."""
@@ -130,7 +140,7 @@ class Score:
                 names, levels = zip(*answers, strict=True)
                 if len(item.predictors) > 1:
                     levels = tuple(f"{name}: {level}" for name, level in answers)
-                    names = tuple(caption(one.field) for one in item.predictors)
+                    names = tuple(caption(predictor.field) for predictor in item.predictors)
                 rows.append((" with ".join(names), "; ".join(levels), value))
         remedy = "Give fewer bands, or export a calculator."
         check_limit(len(rows), _MOST_ROWS, "The points chart", "rows", remedy)
@@ -145,9 +155,7 @@ class Score:
 
     def risks(self, totals: Floats) -> Floats:
         """The risk, or mean, of each total."""
-        linear = self.intercept + self.slope * totals
-        with np.errstate(over="ignore", divide="ignore"):
-            return self.model.link.score([linear], self.model.time_for(None))[0]
+        return self.model.risk_at(self.intercept + self.slope * totals)
 
     def largest_error(self) -> float:
         """How far the score's linear predictor can be from the model's, within the ranges."""
@@ -155,10 +163,10 @@ class Score:
         lowest = highest = sign * (self.intercept - self.model.parts[0].intercept)
         for item, points in zip(self.items, self.points, strict=True):
             values, scored = [], sign * self.slope * points
-            for axis, one in enumerate(item.predictors):
+            for axis, predictor in enumerate(item.predictors):
                 spread = [
                     np.linspace(*s.ends, _VALUES_PER_BAND).tolist() if s.ends else [s.value]
-                    for s in states_of(one)
+                    for s in predictor.all_states
                 ]
                 values.append([value for own in spread for value in own])
                 scored = np.repeat(scored, list(map(len, spread)), axis)
@@ -203,6 +211,7 @@ def classes_of(
             f"Some risk class would hold no total. The totals run from 0 to {totals[-1]:g}, and "
             f"predict {risks[0]:.3g} to {risks[1]:.3g}.",
             remedy="Give rising cuts within that, or a higher maximum.",
+            option="cuts",
         )
     count = len(places) + 1
     names = names or _NAMES.get(count) or [f"Class {number + 1}" for number in range(count)]
@@ -224,8 +233,9 @@ def _given(score: Score, cuts: Any) -> Floats:
         return _reaching(score, numbers)
     if not (np.isfinite(numbers) & (numbers == numbers.round())).all():
         raise PrognosError(
-            "cuts must be whole totals, such as [4, 7, 9], or risks, such as [0.1, 0.2], not "
-            f"{cuts!r}."
+            (Setting("cuts"), f" must be whole totals or risks, not {cuts!r}."),
+            remedy="Write [4, 7, 9] or [0.1, 0.2], say.",
+            option="cuts",
         )
     return numbers
 
@@ -240,8 +250,69 @@ def _has_same_points(score: Score, printed: Node) -> bool:
     """Whether the model's own total gives each term the points that it gets here."""
     total = transcribe(to_text(printed), (), False)
     ours = {
-        one.node: float(rounded(np.array(one.value / score.unit)))
-        for one in score.model.parts[0].coefficients
+        coefficient.node: float(rounded(np.array(coefficient.value / score.unit)))
+        for coefficient in score.model.parts[0].coefficients
     }
-    theirs = {one.node: one.value for one in total.coefficients}
+    theirs = {coefficient.node: coefficient.value for coefficient in total.coefficients}
     return ours == theirs and not total.intercept and sum(ours.values()) == score.maximum
+
+
+def rows_of(predictors: Sequence[Predictor], points: Floats) -> Iterator[Row]:
+    """The cases that the chart lists. A predictor that changes nothing is not asked."""
+    if not predictors:
+        yield (), int(points)
+        return
+    first, *rest = predictors
+    cases = _cases(first, points)
+    for state, own in cases:
+        asked = ((caption(first.field), state.label),) if len(cases) > 1 else ()
+        for answers, value in rows_of(rest, own):
+            yield (*asked, *answers), value
+
+
+def node_of(predictors: Sequence[Predictor], points: Floats) -> Node:
+    """The points as an expression. It needs a predictor only where the chart asks for it."""
+    if not predictors:
+        return Number(float(points))
+    first, *rest = predictors
+    cases = [(state.condition, node_of(rest, own)) for state, own in _cases(first, points)]
+    if len(cases) == 1:
+        return cases[0][1]
+    missing = cases.pop() if first.may_be_missing else None
+    scoring = [_where(test, node) for test, node in cases if node != Number(0)]
+    known = joined("+", scoring or [Number(0)])
+    return call("if", *missing, known) if missing else known
+
+
+def _where(condition: Node, points: Node) -> Node:
+    if condition == Number(1):
+        return points
+    if isinstance(points, Number):
+        return condition if points.value == 1 else call("*", points, condition)
+    return call("if", condition, points, 0)
+
+
+def _cases(predictor: Predictor, points: Floats) -> list[tuple[State, Floats]]:
+    """Each state with its points. Neighbouring bands with the same points become one."""
+    states = predictor.all_states
+    if (points == points[0]).all():
+        return [(states[0], points[0])]
+    cases: list[tuple[State, Floats]] = []
+    for state, own in zip(states, points, strict=True):
+        if cases and state.is_band and np.array_equal(cases[-1][1], own):
+            state = _merged(cases.pop()[0], state)
+        cases.append((state, own))
+    return cases
+
+
+def _merged(lower: State, upper: State) -> State:
+    tests = [*_tests(lower, ">"), *_tests(upper, "<")]
+    if not tests:
+        return replace(lower, label="known", condition=Number(1))
+    return replace(lower, label=band_label(tests), condition=joined("and", tests))
+
+
+def _tests(band: State, side: str) -> list[Call]:
+    assert isinstance(band.condition, Call)
+    tests = band.condition.arguments if band.condition.operator == "and" else [band.condition]
+    return [test for test in tests if isinstance(test, Call) and test.operator[0] == side]

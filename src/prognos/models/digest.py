@@ -19,7 +19,13 @@ def model_digest(model: Model) -> str:
     content: list[object]
     if isinstance(model, Equation):
         parts = [
-            [part.intercept, [(one.name, one.value, one.centre) for one in part.coefficients]]
+            [
+                part.intercept,
+                [
+                    (coefficient.name, coefficient.value, coefficient.centre)
+                    for coefficient in part.coefficients
+                ],
+            ]
             for part in model.parts
         ]
         content = [parts, model.link.name, to_plain(model.link), horizon]

@@ -92,7 +92,7 @@ class Equation:
             for cut in self.classes.cuts:
                 check_between("A cut between risk classes (a risk, not a percentage)", cut)
         read = set(self.predictors)
-        kept = (one for one in self.inputs if read.issuperset(one.reads))
+        kept = (known for known in self.inputs if read.issuperset(known.reads))
         object.__setattr__(self, "inputs", tuple(kept))
 
     @classmethod
@@ -213,11 +213,13 @@ class Equation:
 
     def input(self, column: str) -> Input:
         """What is known about one of the predictors."""
-        described = (one for one in self.inputs if one.name == column and one.source is None)
+        described = (
+            known for known in self.inputs if known.name == column and known.source is None
+        )
         return next(described, Input(column))
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
-        """For each predictor, the cells that are needed yet empty."""
+        """For each predictor, the rows in which it is needed yet missing."""
         return missing_values(self.nodes, conformed(self.inputs, columns))
 
     def score(
@@ -245,6 +247,11 @@ class Equation:
         check_levels(self.inputs, columns, rows)
         return [part.linear(columns, rows) for part in self.parts]
 
+    def risk_at(self, linear: Floats) -> Floats:
+        """The risk, or mean, at these values of the one linear predictor."""
+        with np.errstate(over="ignore", divide="ignore"):
+            return self.link.score([linear], self.time_for(None))[0]
+
     def time_for(self, horizon: float | None) -> float:
         """The horizon to score at: the one asked for, or the model's; NaN if it takes none."""
         if horizon is not None:
@@ -256,8 +263,12 @@ class Equation:
                     f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
                     "wanted.",
                     remedy=(
-                        *("Give ", Setting("horizon"), ", fix it with model.at(horizon), or "),
-                        "write it after the model's name or file, as in wright2015a@37.",
+                        *(
+                            "Give the option ",
+                            Setting("horizon"),
+                            ", fix it with model.at(horizon)",
+                        ),
+                        ", or write it after the model's name or file, as in wright2015a@37.",
                     ),
                     option="horizon",
                 )

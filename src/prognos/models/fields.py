@@ -13,10 +13,12 @@ from prognos.models.mapping import passed_on_columns
 def fields_of(model: Equation) -> dict[str, Input]:
     """By column. A column that stands in for an input under another name takes on its details."""
     fields = {name: model.input(name) for name in model.predictors}
-    for one in model.inputs:
-        for name in passed_on_columns(one.source) if one.source else ():
-            if one.source == Name(name) or one.levels:
-                fields[name] = replace(one, name=name, label=one.label or one.name, source=None)
+    for described in model.inputs:
+        for name in passed_on_columns(described.source) if described.source else ():
+            if described.source == Name(name) or described.levels:
+                fields[name] = replace(
+                    described, name=name, label=described.label or described.name, source=None
+                )
     for name, levels in compared_levels(*model.nodes).items():
         if not fields[name].levels:
             fields[name] = fields[name].mentioning(levels)

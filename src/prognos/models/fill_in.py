@@ -20,8 +20,6 @@ from prognos.errors import PrognosError, check_choice, listed
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 MissingValues = dict[str, Flags]
-
-
 SCALES = ("identity", "log", "sqrt")
 
 
@@ -94,7 +92,7 @@ class JointInput:
 
 @dataclass(frozen=True)
 class FillIn:
-    """Fixed `values`, or each gap's mean given the patient's other `inputs` (Nijman 2021).
+    """Fixed `values`, or a missing value's mean given the patient's other `inputs` (Nijman 2021).
 
     The second kind needs only the means and covariance of the inputs' coded columns.
     """
@@ -107,21 +105,23 @@ class FillIn:
     def fill(
         self, columns: Columns, missing_values_of: Callable[[Columns], MissingValues]
     ) -> tuple[Columns, Flags]:
-        """The columns with the gaps that the rule covers filled, and the rows that changed."""
+        """The columns, filled in wherever the rule can, and the rows that changed."""
         filled = dict(columns)
         changed = np.zeros(len(next(iter(columns.values()), ())), dtype=bool)
-        covered = {*self.values, *(one.name for one in self.inputs)}
+        covered = {*self.values, *(joint.name for joint in self.inputs)}
         # Filling a condition can make another cell needed, so look again.
         for _ in range(len(covered)):
             missing_values = {
-                n: gap for n, gap in missing_values_of(filled).items() if n in covered and gap.any()
+                name: empty
+                for name, empty in missing_values_of(filled).items()
+                if name in covered and empty.any()
             }
             if not missing_values:
                 break
             rows = np.flatnonzero(np.any(list(missing_values.values()), axis=0))
             guesses = self._guesses(filled, rows)
-            for name, gap in missing_values.items():
-                filled[name] = _put(filled[name], gap, guesses[name][gap[rows]], name)
+            for name, empty in missing_values.items():
+                filled[name] = _put(filled[name], empty, guesses[name][empty[rows]], name)
             changed[rows] = True
         return filled, changed
 
@@ -140,11 +140,11 @@ class FillIn:
         if not self.inputs:
             return {"values": dict(self.values)}
         inputs = [
-            {"name": one.name, "levels": list(one.levels)}
-            if one.levels
-            else {"name": one.name, "scale": one.scale.kind, "shift": one.scale.shift}
-            | {"low": one.low, "high": one.high}
-            for one in self.inputs
+            {"name": joint.name, "levels": list(joint.levels)}
+            if joint.levels
+            else {"name": joint.name, "scale": joint.scale.kind, "shift": joint.scale.shift}
+            | {"low": joint.low, "high": joint.high}
+            for joint in self.inputs
         ]
         covariance = [list(row) for row in self.covariance]
         return {"inputs": inputs, "means": list(self.means), "covariance": covariance}
@@ -159,15 +159,15 @@ class FillIn:
             inputs = tuple(map(_read_input, fields["inputs"]))
             means = tuple(map(_finite, fields["means"]))
             covariance = tuple(tuple(map(_finite, row)) for row in fields["covariance"])
-            width = sum(one.width for one in inputs)
+            width = sum(joint.width for joint in inputs)
             if {len(means), len(covariance), *map(len, covariance)} != {width}:
                 raise ValueError("its sizes disagree")
             rule = cls({}, inputs, means, covariance)
             rule.precision()
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise PrognosError(
-                f"The model's fill-in rule cannot be read ({error}). It needs either 'values', "
-                "or 'inputs' with their 'means' and 'covariance'."
+                f"The model's fill-in rule cannot be read ({error}).",
+                remedy="It needs either 'values', or 'inputs' with their 'means' and 'covariance'.",
             ) from error
         return rule
 
@@ -176,12 +176,15 @@ class FillIn:
         if self.inputs:
             empty = np.full(len(rows), np.nan)
             coded = [
-                one.code(columns[one.name][rows] if one.name in columns else empty)
-                for one in self.inputs
+                joint.code(columns[joint.name][rows] if joint.name in columns else empty)
+                for joint in self.inputs
             ]
             means = self._conditional_means(np.hstack(coded))
-            blocks = np.split(means, np.cumsum([one.width for one in self.inputs])[:-1], axis=1)
-            guesses |= {o.name: o.decode(b) for o, b in zip(self.inputs, blocks, strict=True)}
+            blocks = np.split(means, np.cumsum([joint.width for joint in self.inputs])[:-1], axis=1)
+            guesses |= {
+                joint.name: joint.decode(block)
+                for joint, block in zip(self.inputs, blocks, strict=True)
+            }
         return guesses
 
     def precision(self) -> tuple[Floats, Floats]:
@@ -209,13 +212,13 @@ class FillIn:
         return standard * sd + self.means
 
 
-def _put(column: Column, gap: Flags, values: Column, name: str) -> Column:
-    """A copy of the column with the values in its gaps. It keeps its type where it can."""
+def _put(column: Column, empty: Flags, values: Column, name: str) -> Column:
+    """A copy of the column with the values in its `empty` rows. It keeps its type where it can."""
     if not isinstance(column, Categories):
         numbers = _as_numbers(values)
         if numbers is not None:
             column = column.copy()
-            column[gap] = numbers
+            column[empty] = numbers
             return column
     elif not isinstance(values, Categories):
         values = _as_levels(values, column, name)
@@ -224,7 +227,7 @@ def _put(column: Column, gap: Flags, values: Column, name: str) -> Column:
     levels = tuple(dict.fromkeys([*column.levels, *used]))
     codes = column.codes.copy()
     place = {level: index for index, level in enumerate(levels)}
-    codes[gap] = np.array([place.get(level, -1) for level in values.levels])[values.codes]
+    codes[empty] = np.array([place.get(level, -1) for level in values.levels])[values.codes]
     return Categories(codes, levels, column.stored if levels == column.levels else None)
 
 
@@ -244,8 +247,8 @@ def _as_levels(numbers: Floats, column: Categories, name: str) -> Categories:
     levels = tuple(labels.get(level, level) for level in values.levels)
     if not set(levels) <= set(column.levels) and not is_missing(column).all():
         raise PrognosError(
-            f"Column '{name}' has the levels {listed(column.levels)}, so its gaps cannot be "
-            f"filled with the number {levels[0]}.",
+            f"Column '{name}' has the levels {listed(column.levels)}, so its missing values "
+            f"cannot be filled with the number {levels[0]}.",
             remedy="Give one of the levels, or recode the column.",
             column=name,
         )

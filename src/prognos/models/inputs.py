@@ -109,10 +109,12 @@ class Input:
         if wrong.any():
             row, place = _first(rows, wrong)
             raise PrognosError(
-                f"The input {self._named} is {values[place]:g} in {row}, but can only be "
+                f"The input {self._named} is {values[place]:g} in row {row}, but can only be "
                 f"{self.possible_text} ({wrong.sum():,} such in all).",
                 remedy="Correct the data or, if they are in another unit, convert them with "
                 "model.with_columns or the option columns.",
+                column=self._column,
+                row=row,
             )
 
     def check_levels(self, everyone: Rows) -> None:
@@ -129,6 +131,10 @@ class Input:
         if unseen.any():
             row, place = _first(rows, unseen)
             raise self._unseen(as_categories(values[[place]]), row)
+
+    @property
+    def _column(self) -> str | None:
+        return self.node.name if isinstance(self.node, Name) else None
 
     @property
     def _named(self) -> str:
@@ -152,20 +158,24 @@ class Input:
         is_foreign = len(absent) == len(self.levels) and len(np.unique(values.codes[unseen])) > 1
         return suspect if (suspect & unseen).any() else np.full(len(values), is_foreign)
 
-    def _unseen(self, cell: Categories, row: str) -> PrognosError:
+    def _unseen(self, cell: Categories, row: int) -> PrognosError:
         value, where = cell.levels[cell.codes[0]], self._named
         if self.open_levels:
             return PrognosError(
-                f"The input {where} is '{value}' in {row}, but the equation mentions only "
+                f"The input {where} is '{value}' in row {row}, but the equation mentions only "
                 f"{listed(self.levels, 20)}, and it is unclear whether '{value}' is a reference "
                 f"level.{suggestion(value, self.levels)}",
                 remedy=f"Recode it, or list all of the levels, as in inputs={{'{self.name}': "
                 "{'levels': [...]}}.",
+                column=self._column,
+                row=row,
             )
         return PrognosError(
-            f"The input {where} is '{value}' in {row}, a level that the model does not "
+            f"The input {where} is '{value}' in row {row}, a level that the model does not "
             f"know.{suggestion(value, self.levels)} Its levels are: {listed(self.levels, 20)}.",
             remedy="Recode the value, or leave the row out.",
+            column=self._column,
+            row=row,
         )
 
 
@@ -192,7 +202,7 @@ def describe_inputs(
         if factor.kind == "category":
             derived = Input(factor.name, source=factor.node, when=factor.condition)
             inputs[factor.name] = replace(inputs.get(factor.name, derived), kind="category")
-    return tuple(_described(one, everyone) for one in inputs.values())
+    return tuple(_described(field, everyone) for field in inputs.values())
 
 
 def conformed(inputs: Iterable[Input], columns: Columns) -> Columns:
@@ -201,14 +211,14 @@ def conformed(inputs: Iterable[Input], columns: Columns) -> Columns:
     A batch that holds only stages 1 and 2 is read as numbers, though the model also knows '3a'.
     """
     changed = {}
-    for one in inputs:
-        column = columns.get(one.node.name) if isinstance(one.node, Name) else None
-        numbers = [level_number(level) for level in one.levels]
-        if isinstance(column, np.ndarray) and np.isnan(numbers).any() and not one.open_levels:
-            spelled = dict(zip(numbers, one.levels, strict=True))
+    for field in inputs:
+        column = columns.get(field.node.name) if isinstance(field.node, Name) else None
+        numbers = [level_number(level) for level in field.levels]
+        if isinstance(column, np.ndarray) and np.isnan(numbers).any() and not field.open_levels:
+            spelled = dict(zip(numbers, field.levels, strict=True))
             found = as_categories(column)
             levels = tuple(spelled.get(value, number_text(value)) for value in found.stored or ())
-            changed[label(one.node)] = Categories(found.codes, levels)
+            changed[label(field.node)] = Categories(found.codes, levels)
     return columns | changed
 
 
@@ -227,34 +237,34 @@ def check_codes(source: object, columns: Columns, frame: pd.DataFrame) -> None:
     Only what a model knows of its inputs exposes them.
     """
     real = {name.casefold(): codes for name, codes in frame.attrs.get("real_codes", {}).items()}
-    for one in getattr(source, "inputs", ()):
-        if one.kind == "flag" and isinstance(one.node, Name) and one.node.name in columns:
-            _check_not_recoded(one, one.node.name, columns[one.node.name])
-        column = columns.get(one.name) if one.source is None else None
-        if None in (one.low, one.high) or not isinstance(column, np.ndarray) or not len(column):
+    for field in getattr(source, "inputs", ()):
+        if field.kind == "flag" and isinstance(field.node, Name) and field.node.name in columns:
+            _check_not_recoded(field, field.node.name, columns[field.node.name])
+        column = columns.get(field.name) if field.source is None else None
+        if None in (field.low, field.high) or not isinstance(column, np.ndarray) or not len(column):
             continue
         value = float(np.fmin.reduce(column))
-        if not one.low <= value <= one.high and value == np.fmax.reduce(column):
-            values = np.append(column, [one.low, one.high])
-            codes = real.get(one.name.casefold(), ())
-            check_missing_codes(values, one.name, value, value, codes, "the model's range")
+        if not field.low <= value <= field.high and value == np.fmax.reduce(column):
+            values = np.append(column, [field.low, field.high])
+            codes = real.get(field.name.casefold(), ())
+            check_missing_codes(values, field.name, value, value, codes, "the model's range")
 
 
 def check_levels(inputs: Iterable[Input], columns: Columns, rows: Ints | None = None) -> None:
     """Refuse the first value that the model has no level for."""
-    for one in inputs:
-        one.check_levels(Rows.of(columns, rows))
+    for field in inputs:
+        field.check_levels(Rows.of(columns, rows))
 
 
 def check_possible(inputs: Iterable[Input], columns: Columns, rows: Ints | None = None) -> None:
     """Refuse the first impossible value. For the user's own values: an imputed one may stray."""
-    for one in inputs:
-        one.check_possible(Rows.of(columns, rows))
+    for field in inputs:
+        field.check_possible(Rows.of(columns, rows))
 
 
 def count_outside_range(inputs: Iterable[Input], columns: Columns) -> dict[str, int]:
     """For each input that has any, the number of values outside its range."""
-    counts = {one.name: int(one.outside_range(Rows.of(columns)).sum()) for one in inputs}
+    counts = {field.name: int(field.outside_range(Rows.of(columns)).sum()) for field in inputs}
     return {name: count for name, count in counts.items() if count}
 
 
@@ -272,15 +282,16 @@ def _check_not_recoded(flag: Input, name: str, column: Column) -> None:
         )
 
 
-def _first(rows: Rows, flags: Flags) -> tuple[str, int]:
-    """The first flagged row in words, and its place among `rows`."""
-    row, index = rows.first_row(flags)
-    return row, index if rows.index is None else int(np.searchsorted(rows.index, index))
+def _first(rows: Rows, flags: Flags) -> tuple[int, int]:
+    """The first flagged row of the user's table, counted from 1, and its place among `rows`."""
+    index = rows.first_row(flags)[1]
+    row = index if rows.positions is None else int(rows.positions[index])
+    return row + 1, index if rows.index is None else int(np.searchsorted(rows.index, index))
 
 
-def _are_alike(one: str, other: str) -> bool:
+def _are_alike(level: str, other: str) -> bool:
     """Whether two levels differ only by case, or one cuts the other short (but not I and II)."""
-    short, long = sorted([one.casefold(), other.casefold()], key=len)
+    short, long = sorted([level.casefold(), other.casefold()], key=len)
     return short == long or (long.startswith(short) and long.isalpha() and bool(long.strip("ivx")))
 
 
@@ -289,18 +300,18 @@ def _any(conditions: list[Node | None]) -> Node | None:
     return joined("or", distinct) if distinct and None not in conditions else None
 
 
-def _described(one: Input, everyone: Rows) -> Input:
-    values = one.applying(everyone).column(one.node)
+def _described(field: Input, everyone: Rows) -> Input:
+    values = field.applying(everyone).column(field.node)
     if is_missing(values).all():
-        return one
-    if one.kind == "category" or isinstance(values, Categories):
-        levels = present_levels(one.name, values)
+        return field
+    if field.kind == "category" or isinstance(values, Categories):
+        levels = present_levels(field.name, values)
         coded = as_categories(values)
         commonest = coded.levels[np.bincount(coded.codes[coded.codes >= 0]).argmax()]
-        return replace(one, kind="category", levels=levels, typical=commonest)
+        return replace(field, kind="category", levels=levels, typical=commonest)
     known = np.asarray(values[~np.isnan(values)])
     low, high = float(known.min()), float(known.max())
     if (low, high) == (0, 1) and ((known == 0) | (known == 1)).all():
-        return replace(one, kind="flag", low=low, high=high, typical=float(known.mean() > 0.5))
-    unit = _DATE_UNIT if isinstance(values, Dates) else one.unit
-    return replace(one, unit=unit, low=low, high=high, typical=float(np.median(known)))
+        return replace(field, kind="flag", low=low, high=high, typical=float(known.mean() > 0.5))
+    unit = _DATE_UNIT if isinstance(values, Dates) else field.unit
+    return replace(field, unit=unit, low=low, high=high, typical=float(np.median(known)))

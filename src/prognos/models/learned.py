@@ -77,7 +77,11 @@ class LearnedModel:
     ) -> tuple[Floats, Floats]:
         if horizon is not None and horizon != self.horizon:
             own = "no horizon" if self.horizon is None else f"the horizon {self.horizon:g} only"
-            raise PrognosError(f"This learner was fitted for {own}, not {horizon}.")
+            raise PrognosError(
+                f"This learner was fitted for {own}, not {horizon}.",
+                remedy="Develop it again for that horizon.",
+                option="horizon",
+            )
         columns = conformed(self.inputs, columns)
         check_levels(self.inputs, columns, rows)
         values = predictions_of(
@@ -111,5 +115,8 @@ def predictions_of(estimator: Any, matrix: Floats, kind: Kind) -> Floats:
     )
     values = np.asarray(found, dtype=float).ravel()
     if not np.isfinite(values).all():
-        raise PrognosError(f"{type(estimator).__name__} gave predictions that are not numbers")
+        raise PrognosError(
+            f"{type(estimator).__name__} gave predictions that are not numbers.",
+            remedy="Check its settings.",
+        )
     return values if kind == "continuous" else np.clip(values, 0, 1)  # sums of votes can pass 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text, to_text
-from prognos.expressions.tree import Call, Node, Number, call
+from prognos.expressions.tree import Call, Name, Node, Number, call
 
 DIGITS = 6
 RISK_FROM_HAZARD = "risk_from_hazard"  # 1 - exp(-H)
@@ -80,3 +80,8 @@ def logarithm(node: Node, power: float = 1.0) -> Node:
         case _:
             logged = call("log", node)
     return logged if power == 1 else call("*", power, logged)
+
+
+def time_node(horizon: float) -> Node:
+    """The horizon, or the letter t in the printed equation of a model that has none."""
+    return Name("t") if np.isnan(horizon) else Number(horizon)

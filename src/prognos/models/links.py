@@ -29,6 +29,7 @@ from prognos.models.link_expressions import (
     computed,
     logarithm,
     printed_text,
+    time_node,
 )
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
@@ -123,7 +124,7 @@ class Link(ABC):
         if self.kind == "continuous":
             return "mean"
         is_timed = self.takes_horizon or not math.isnan(horizon)
-        return f"risk by {printed_text(_time(horizon))}" if is_timed else "risk"
+        return f"risk by {printed_text(time_node(horizon))}" if is_timed else "risk"
 
     def baseline_table(self, horizon: float | None) -> BaselineTable | None:
         """For a report. None if the printed equation says it all."""
@@ -139,6 +140,11 @@ class Link(ABC):
 
     def on_regression_scale(self, part: Part, horizon: float) -> Part:
         """`part` as the logit, probit, mean or log cumulative hazard, for an update."""
+        if not self.is_risk_itself and self.transform(_LP, horizon) != _LP[0]:
+            raise PrognosError(
+                f"No regression updates a {self.name} model.",
+                remedy="Add its predictions to the data, and update that column.",
+            )
         return part
 
     def after_update(self, part: Part, fitted: "Link", horizon: float) -> tuple[Part, "Link"]:
@@ -192,7 +198,7 @@ class HazardLink(Link):
 
     @property
     def log_hazard_slope(self) -> float:
-        """The change in log H for each unit of LP."""
+        """The change in log H for each unit of LP, which must be the same at all times."""
         return 1.0
 
     @property
@@ -230,7 +236,7 @@ class LikelihoodRatio(Link):
             "This model comes from a case-control sample, so it gives no absolute risk until it "
             "has the event rate of the population.",
             remedy=(
-                *("Develop it again with ", Setting("event_rate")),
+                *("Develop it again with the option ", Setting("event_rate")),
                 ", or use model.with_event_rate(rate).",
             ),
         )
@@ -413,8 +419,8 @@ class WeibullTime(HazardLink):
 
     def hazard(self, linear: Node, horizon: float) -> Node:
         if self.form == "time":
-            return call("^", call("/", _time(horizon), call("exp", linear)), self.shape)
-        return call("*", call("^", _time(horizon), self.shape), call("exp", linear))
+            return call("^", call("/", time_node(horizon), call("exp", linear)), self.shape)
+        return call("*", call("^", time_node(horizon), self.shape), call("exp", linear))
 
     def check_horizon(self, horizon: float) -> None:
         _check_followed(horizon, self.follow_up)
@@ -462,7 +468,7 @@ class GaussianTime(Link):
         return cls(sd, possible_horizons)
 
     def _standardised(self, linears: Linears, horizon: float) -> Node:
-        return call("/", call("+", _time(horizon), negative(linears[0])), self.sd)
+        return call("/", call("+", time_node(horizon), negative(linears[0])), self.sd)
 
     def risk(self, linears: Linears, horizon: float) -> Node:
         return call(NORMAL, self._standardised(linears, horizon))
@@ -532,7 +538,7 @@ class CauseSpecific(Link):
         return risk, np.log(-np.log1p(-risk))
 
     def lines(self, horizon: float) -> list[str]:
-        time = printed_text(_time(horizon))
+        time = printed_text(time_node(horizon))
         return [
             f"risk by {time} = the sum over event times u up to {time} of S(u-) h1(u) exp(LP1)",
             "S is the running product of 1 - h1 exp(LP1) - h2 exp(LP2); the model file has h1 "
@@ -598,10 +604,6 @@ def on_scale_of(wanted: Kind, own: Kind, linear: Floats) -> Floats:
         return np.log(np.logaddexp(0, linear))
     hazard = np.exp(linear)
     return hazard + np.log(-np.expm1(-hazard))
-
-
-def _time(horizon: float) -> Node:
-    return Name("t") if math.isnan(horizon) else Number(horizon)
 
 
 def _check_followed(horizon: float, follow_up: float | None) -> None:

@@ -51,7 +51,7 @@ class Model(Protocol):
         """Where the model came from."""
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
-        """For each predictor, the cells that are needed yet empty."""
+        """For each predictor, the rows in which it is needed yet missing."""
 
     def score(
         self,

@@ -36,13 +36,21 @@ class Part:
     covariance: tuple[tuple[float, ...], ...] | None = None
 
     def __post_init__(self) -> None:
-        numbers = [number for one in self.coefficients for number in (one.value, one.centre)]
+        numbers = [
+            number
+            for coefficient in self.coefficients
+            for number in (coefficient.value, coefficient.centre)
+        ]
         if not all(map(math.isfinite, [self.intercept, *numbers])):
-            raise PrognosError("An equation's intercept and coefficients must be finite numbers.")
+            raise PrognosError(
+                "An equation's intercept and coefficients must be finite numbers.",
+                remedy="Check them.",
+            )
         width = 1 + len(self.coefficients)
         if self.covariance and {len(self.covariance), *map(len, self.covariance)} != {width}:
             raise PrognosError(
-                f"The covariance needs {width} rows and columns, the intercept's first."
+                f"The covariance needs {width} rows and columns.",
+                remedy="Put the intercept's first.",
             )
 
     @classmethod
@@ -77,17 +85,25 @@ class Part:
     @property
     def constant(self) -> float:
         """The intercept of the same part written without centres."""
-        return self.intercept - math.fsum(one.value * one.centre for one in self.coefficients)
+        return self.intercept - math.fsum(
+            coefficient.value * coefficient.centre for coefficient in self.coefficients
+        )
 
     @property
     def node(self) -> Node:
         """The whole part as one expression."""
-        products = (call("*", c.value, shifted(c.node, c.centre)) for c in self.coefficients)
+        products = (
+            call("*", coefficient.value, shifted(coefficient.node, coefficient.centre))
+            for coefficient in self.coefficients
+        )
         return joined("+", [Number(self.intercept), *products])
 
     def rescaled(self, slope: float, shift: float = 0.0) -> "Part":
         """The part whose value is `shift` plus `slope` times this one's. It has no covariance."""
-        coefficients = (replace(one, value=float(slope * one.value)) for one in self.coefficients)
+        coefficients = (
+            replace(coefficient, value=float(slope * coefficient.value))
+            for coefficient in self.coefficients
+        )
         return Part(float(shift + slope * self.intercept), tuple(coefficients))
 
     def linear(self, columns: Columns, rows: Ints | None = None) -> Floats:
@@ -110,8 +126,8 @@ class Part:
         return total
 
 
-def _indicated_column(one: Coefficient) -> Name | None:
-    match one.node:
+def _indicated_column(coefficient: Coefficient) -> Name | None:
+    match coefficient.node:
         case Call("==", (Name() as column, Number() | Text())):
             return column
     return None
@@ -119,11 +135,11 @@ def _indicated_column(one: Coefficient) -> Name | None:
 
 def _add(coefficients: Sequence[Coefficient], rows: Rows, total: Floats) -> None:
     product = np.empty(rows.size)
-    for one in coefficients:
-        values = known_numbers(one.node, rows)
-        if one.centre:
-            values = np.subtract(values, one.centre, out=product)
-        total += np.multiply(values, one.value, out=product)
+    for coefficient in coefficients:
+        values = known_numbers(coefficient.node, rows)
+        if coefficient.centre:
+            values = np.subtract(values, coefficient.centre, out=product)
+        total += np.multiply(values, coefficient.value, out=product)
 
 
 def _by_level(indicators: Sequence[Coefficient], everyone: Rows, column: Categories) -> Floats:

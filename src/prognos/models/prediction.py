@@ -8,13 +8,16 @@ import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, read_columns
 from prognos.data.missing_values import describe_missing
-from prognos.errors import PrognosError, check_choice
+from prognos.errors import PrognosError, Setting, check_choice
 from prognos.expressions.evaluate import Rows
 from prognos.models.inputs import check_codes, check_possible, conformed
 from prognos.models.model import Model
 from prognos.numerics.arrays import Flags, Ints
 
-MISSING_RULES = ("refuse", "complete_cases", "fill_in")
+FOR_A_RULE = (
+    *("Develop it with ", Setting("missing", "impute", python="Impute()"), ", "),
+    *(Setting("missing", "mean"), " or AssumeNormal(...), or enter it with fill_in={...}."),
+)
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,8 @@ def predict_table(
         if classes.actions:
             table["action"] = np.array(classes.actions, dtype=object)[places]
     outside = np.zeros(len(risk), dtype=bool)
-    for one in model.inputs:
-        outside |= one.outside_range(Rows.of(scored.columns, scored.rows))
+    for field in model.inputs:
+        outside |= field.outside_range(Rows.of(scored.columns, scored.rows))
     table["outside_range"] = outside
     if missing == "fill_in":
         table["filled"] = scored.filled
@@ -62,7 +65,7 @@ def predict_table(
 
 
 def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Scored:
-    check_choice("missing", missing, MISSING_RULES)
+    check_choice("missing", missing, ("refuse", "complete_cases", "fill_in"))
     frame = as_frame(data)
     columns = _read(model, frame, missing)
     check_possible(model.inputs, columns)
@@ -71,8 +74,8 @@ def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Sco
         if model.fill_in is None:
             raise PrognosError(
                 "This model has no rule for filling in missing predictors.",
-                remedy="Develop it with missing=Impute(), 'mean' or AssumeNormal(...), or enter "
-                "it with fill_in={...}.",
+                remedy=FOR_A_RULE,
+                option="missing",
             )
         if columns:
             columns, filled = model.fill_in.fill(columns, model.missing_values)
@@ -94,7 +97,7 @@ def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Sco
 def _read(model: Model, frame: pd.DataFrame, missing: str) -> Columns:
     """The predictors, and the columns at hand that inform the fill-in rule."""
     helping = model.fill_in.inputs if model.fill_in and missing == "fill_in" else ()
-    wanted = [*model.predictors, *(one.name for one in helping if one.name in frame.columns)]
+    wanted = [*model.predictors, *(field.name for field in helping if field.name in frame.columns)]
     columns = read_columns(frame, wanted)
     check_codes(model, columns, frame)
     return conformed(model.inputs, columns)
@@ -107,9 +110,12 @@ def _for_all_rows(scores: Any, scored: _Scored) -> Any:
 
 
 def _refusal(where: str, offers_rule: bool) -> PrognosError:
-    rule = "missing='fill_in' to apply the model's fill-in rule, or " if offers_rule else ""
+    rule = (Setting("missing", "fill_in"), " to apply the model's fill-in rule, or ")
     return PrognosError(
         f"The model needs values that are missing: {where}.",
-        remedy=f"Supply them, or use {rule}missing='complete_cases' to leave those rows without a "
-        "prediction.",
+        remedy=(
+            *("Supply them, or use ", *(rule if offers_rule else ())),
+            *(Setting("missing", "complete_cases"), " to leave those rows without a prediction."),
+        ),
+        option="missing",
     )

@@ -24,10 +24,10 @@ def equation_text(model: Model, link: Link, parts: Sequence[Part]) -> str:
     for linear, part in zip(link.linear_predictors, parts, strict=True):
         lines += _part_lines(linear.name, part)
     splines = {
-        one.name: to_text(one.node, DIGITS)
+        coefficient.name: to_text(coefficient.node, DIGITS)
         for part in parts
-        for one in part.coefficients
-        if _is_spline(one.name)
+        for coefficient in part.coefficients
+        if _is_spline(coefficient.name)
     }
     lines += [f"{name} = {text}" for name, text in splines.items()]
     lines += _class_lines(model.classes) if model.classes else []
@@ -44,7 +44,7 @@ def describe_model(model: Model) -> str:
         "Developed on": origin.patients and f"{origin.patients:,} patients",
         "Fill-in rule": rule and rule.describe(),
     }
-    inputs = [f"  {_input_line(one)}" for one in model.inputs]
+    inputs = [f"  {_input_line(field)}" for field in model.inputs]
     about = [f"{name}: {text}" for name, text in facts.items() if text]
     about += [f"Note: {note}" for note in origin.notes]
     blocks = [repr(model), _wrapped(["Inputs:", *inputs] if inputs else []), _wrapped(about)]
@@ -57,20 +57,20 @@ def _wrapped(lines: list[str]) -> str:
     return "\n".join(filter(None, filled))
 
 
-def _input_line(one: Input) -> str:
-    values = one.unit
-    if one.kind == "flag":
+def _input_line(field: Input) -> str:
+    values = field.unit
+    if field.kind == "flag":
         values = "1 for yes, 0 for no"
-    elif one.levels:
-        values = listed(one.levels, 20) + (" or another level" if one.open_levels else "")
-    elif one.low is not None and one.high is not None:
-        values = f"{printed_number(one.low)} to {printed_number(one.high)} {one.unit}".strip()
-    elif one.possible:
-        values = f"possible values {one.possible_text}"
-    source = f"from {to_text(one.source)}" if one.source else ""
-    when = f"only if {to_text(one.when)}" if one.when else ""
-    details = [one.label, values, when, source]
-    return f"{one.name}: {'; '.join(filter(None, details)) or 'a number'}"
+    elif field.levels:
+        values = listed(field.levels, 20) + (" or another level" if field.open_levels else "")
+    elif field.low is not None and field.high is not None:
+        values = f"{printed_number(field.low)} to {printed_number(field.high)} {field.unit}".strip()
+    elif field.possible:
+        values = f"possible values {field.possible_text}"
+    source = f"from {to_text(field.source)}" if field.source else ""
+    when = f"only if {to_text(field.when)}" if field.when else ""
+    details = [field.label, values, when, source]
+    return f"{field.name}: {'; '.join(filter(None, details)) or 'a number'}"
 
 
 def _is_spline(name: str) -> bool:
@@ -81,9 +81,11 @@ def _part_lines(name: str, part: Part) -> list[str]:
     # A large constant cancels against its terms, so that all of them need more digits.
     digits = DIGITS + int(math.log10(max(abs(part.constant), 1)))
     summands = [(part.constant, "")] if part.constant or not part.coefficients else []
-    for one in part.coefficients:
-        text = operand_text(one.node, PRECEDENCE["*"], digits)
-        summands.append((one.value, one.name if _is_spline(one.name) else text))
+    for coefficient in part.coefficients:
+        text = operand_text(coefficient.node, PRECEDENCE["*"], digits)
+        summands.append(
+            (coefficient.value, coefficient.name if _is_spline(coefficient.name) else text)
+        )
     lines: list[str] = []
     for value, text in summands:
         factors = [text] if text and abs(value) == 1 else [printed_number(abs(value), digits), text]

@@ -34,7 +34,10 @@ class CaseMix:
     def __post_init__(self) -> None:
         sizes = {len(self.means), len(self.sds), *map(len, self.correlations)}
         if sizes != {len(self.names)} or len(self.correlations) not in (0, len(self.names)):
-            raise PrognosError("The case mix needs one mean, SD and correlation for each name.")
+            raise PrognosError(
+                "The case mix needs one mean, SD and correlation for each name.",
+                remedy="Use an intact model file.",
+            )
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,9 @@ def summarise_case_mix(
     correlations: tuple[tuple[float | None, ...], ...] = ()
     if 1 < len(nodes) <= _MOST_CORRELATED:
         matrix = _correlations(list(nodes.values()), [mean or 0.0 for mean in means], everyone)
-        telling = dict(_summarised(one for one in inputs if _has_rare_level(one, everyone)))
+        telling = dict(
+            _summarised(predictor for predictor in inputs if _has_rare_level(predictor, everyone))
+        )
         hidden = np.isin(list(nodes), list(telling))
         matrix[hidden] = matrix[:, hidden] = np.nan
         correlations = tuple(tuple(map(_known, row)) for row in matrix)
@@ -88,30 +93,33 @@ def summarise_case_mix(
     return CaseMix(tuple(nodes), means, sds, correlations, *spread)
 
 
-def _has_rare_level(one: Input, everyone: Rows) -> bool:
+def _has_rare_level(predictor: Input, everyone: Rows) -> bool:
     """Correlations with such a level would give away the other values of the few who have it."""
-    if one.kind == "number":
+    if predictor.kind == "number":
         return False
-    codes = as_categories(one.applying(everyone).column(one.node)).codes
+    codes = as_categories(predictor.applying(everyone).column(predictor.node)).codes
     counts = np.bincount(codes[codes >= 0])
     return bool(((counts > 0) & (counts < FEWEST_TO_DESCRIBE)).any())
 
 
 def _summarised(inputs: Iterable[Input]) -> Iterator[tuple[str, Node]]:
-    for one in inputs:
-        nodes = {one.name: one.node}
-        if one.kind == "category":
-            levels = one.levels if one.open_levels else one.levels[1:]
+    for predictor in inputs:
+        nodes = {predictor.name: predictor.node}
+        if predictor.kind == "category":
+            levels = predictor.levels if predictor.open_levels else predictor.levels[1:]
             nodes = {
-                f"{one.name}={level}": call("==", one.node, _literal(level, one))
+                f"{predictor.name}={level}": call("==", predictor.node, _literal(level, predictor))
                 for level in levels
             }
         for name, node in nodes.items():
-            yield name, call("if", one.when, node, call("unknown")) if one.when else node
+            yield (
+                name,
+                call("if", predictor.when, node, call("unknown")) if predictor.when else node,
+            )
 
 
-def _literal(level: str, one: Input) -> Node:
-    return Number(float(level)) if one.has_numeric_levels else Text(level)
+def _literal(level: str, predictor: Input) -> Node:
+    return Number(float(level)) if predictor.has_numeric_levels else Text(level)
 
 
 def _known(value: float) -> float | None:

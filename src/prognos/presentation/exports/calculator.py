@@ -17,9 +17,8 @@ from prognos.models.link_expressions import INCIDENCE
 from prognos.models.printing import describe_model
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Program
-from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.exports.risk import risk_steps
-from prognos.presentation.exports.steps import FALSE, Steps, written
+from prognos.presentation.exports.steps import FALSE, StepList, risk_steps, written
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
 from prognos.presentation.wording import date, printable
 
 
@@ -45,7 +44,7 @@ def _model(program: Program) -> dict[str, Any]:
     model, part = program.model, program.model.parts[0]
     has_interval = part.covariance and not model.link.has_parameters
     return {
-        "fields": [_field(one, model) for one in program.readings],
+        "fields": [_field(reading, model) for reading in program.readings],
         "reading": {"words": WORDS, "other": OTHER, "lookAlike": LOOK_ALIKE},
         "texts": {name: output.texts for name, output in program.outputs.items() if output.texts},
         "hazards": program.hazards,
@@ -57,8 +56,8 @@ def _model(program: Program) -> dict[str, Any]:
     }
 
 
-def _field(one: Reading, model: Equation) -> dict[str, Any]:
-    field = one.field
+def _field(reading: Reading, model: Equation) -> dict[str, Any]:
+    field = reading.field
     has_range = field.low is not None and field.high is not None and not choices(field)
     ends = [field.low or 0.0, field.high or 0.0] if has_range else []
     write = date if field.is_date else partial(number_text, digits=4)
@@ -68,9 +67,9 @@ def _field(one: Reading, model: Equation) -> dict[str, Any]:
         "unit": "" if field.is_date else field.unit,
         "isDate": field.is_date,
         "choices": choices(field),
-        "codes": list(one.codes.items()),
-        "lookAlikes": one.look_alikes,
-        "stems": one.stems,
+        "codes": list(reading.codes.items()),
+        "lookAlikes": reading.look_alikes,
+        "stems": reading.stems,
         "range": ends,
         "rangeText": " to ".join(map(write, ends)),
         "typical": typical_text(field),
@@ -83,13 +82,15 @@ def _contributions(program: Program) -> dict[str, Any] | None:
     model, coefficients = program.model, program.model.parts[0].coefficients
     if model.link.is_risk_itself or not coefficients:
         return None
-    total = joined("+", (one.node for one in coefficients))
+    total = joined("+", (coefficient.node for coefficient in coefficients))
     are_points = model.classes is not None and model.classes.points == total
-    labels = {one.field.name: one.field.label or one.field.name for one in program.readings}
+    labels = {name: field.label or name for name, field in program.fields.items()}
     sign, scale = model.link.direction, model.link.scale
     return {
         "scale": "points" if are_points else scale,
-        "weights": [1.0 if are_points else sign * one.value for one in coefficients],
+        "weights": [
+            1.0 if are_points else sign * coefficient.value for coefficient in coefficients
+        ],
         "groups": [
             {"label": ", ".join(labels[name] for name in columns), "places": places}
             for columns, places in grouped(coefficients).items()
@@ -100,19 +101,19 @@ def _contributions(program: Program) -> dict[str, Any] | None:
 
 def _formulas(program: Program) -> str:
     """The functions `compute` and `riskAt`. They hold none of the user's text."""
-    columns = [one.field for one in program.readings]
+    fields = program.fields.values()
     lists = {
         "design": program.design(0),
         "linear": program.linears,
-        "applies": [program.applies(one) for one in columns],
-        "needed": [program.needs.get(one.name, FALSE) for one in columns],
-        "wasFilled": [program.filled.get(one.name, FALSE) for one in columns],
-        "values": [program.columns[one.name] for one in columns],
+        "applies": [program.applies(field) for field in fields],
+        "needed": [program.needs.get(field.name, FALSE) for field in fields],
+        "wasFilled": [program.filled.get(field.name, FALSE) for field in fields],
+        "values": [program.columns[field.name] for field in fields],
     }
     singles = {name: output.node for name, output in program.outputs.items()}
     results = [*singles.values(), *(node for nodes in lists.values() for node in nodes)]
     steps = program.do.needed_for(results)
-    link, do = program.model.link, Steps()
+    link, do = program.model.link, StepList()
     risk = risk_steps(do, link.risk([Name("linear")] * len(program.linears), program.time))
     link_steps = do.needed_for([risk])
     formulas = (*steps.values(), *results, *link_steps.values(), risk)
@@ -123,7 +124,7 @@ def _formulas(program: Program) -> str:
             "const op = {",
             *(f'  "{name}": {OPERATORS[name].javascript},' for name in sorted(used)),
             "};",
-            f"function compute([{', '.join(one.name for one in program.readings)}]) {{",
+            f"function compute([{', '.join(reading.name for reading in program.readings)}]) {{",
             *(f"  const {name} = {_formula(node)};" for name, node in steps.items()),
             "  return {",
             *(f"    {name}: {_formula(node)}," for name, node in singles.items()),

@@ -9,6 +9,7 @@ from typing import Any
 from prognos.bedside.points import as_equation, points
 from prognos.errors import check_choice, check_options
 from prognos.files import FilePath, write_bytes
+from prognos.models.printing import describe_model
 from prognos.presentation.blocks import Chart
 from prognos.presentation.exports.kinds import OPTIONS, kind_of
 from prognos.presentation.exports.program import Program
@@ -46,9 +47,8 @@ def exported(
     """The content of any kind of file but a points chart."""
     equation = as_equation(model).at(horizon)
     if kind == "equation":
-        from prognos.presentation.exports.printed import printed_equation
-
-        return printed_equation(equation).encode(errors="replace")
+        lines = [describe_model(equation), *equation.link.baseline_listing(equation.horizon), ""]
+        return "\n".join(lines).encode(errors="replace")
     if kind == "nomogram":
         from prognos.presentation.figures.nomogram import nomogram_chart
 

@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from prognos.expressions.limits import check_limit
 from prognos.expressions.tree import Node, Number
 from prognos.models.fill_in import FillIn, JointInput
-from prognos.presentation.exports.reading import Codes
-from prognos.presentation.exports.steps import UNKNOWN, Steps
+from prognos.presentation.exports.steps import UNKNOWN, StepList
+from prognos.presentation.exports.translation import Codes
 
 _MOST_CODED_COLUMNS = 40
 
 
-def guesses(do: Steps, rule: FillIn, code: Codes, columns: Mapping[str, Node]) -> dict[str, Node]:
-    """For each column that the rule covers, the value that would fill its gap."""
+def guesses(
+    do: StepList, rule: FillIn, code: Codes, columns: Mapping[str, Node]
+) -> dict[str, Node]:
+    """For each column that the rule covers, what a missing value would become."""
     found: dict[str, Node] = {
         name: Number(code(value) if isinstance(value, str) else float(value))
         for name, value in rule.values.items()
@@ -20,44 +22,46 @@ def guesses(do: Steps, rule: FillIn, code: Codes, columns: Mapping[str, Node]) -
     if rule.inputs:
         remedy = "Export the model without it."
         check_limit(len(rule.means), _MOST_CODED_COLUMNS, "The fill-in rule", "columns", remedy)
-        coded = [node for one in rule.inputs for node in _coded(do, one, code, columns[one.name])]
+        coded = [
+            node for joint in rule.inputs for node in _coded(do, joint, code, columns[joint.name])
+        ]
         means = iter(_conditional_means(do, rule, coded))
-        for one in rule.inputs:
-            found[one.name] = _decoded(do, one, code, [next(means) for _ in range(one.width)])
+        for joint in rule.inputs:
+            found[joint.name] = _decoded(do, joint, code, [next(means) for _ in range(joint.width)])
     return found
 
 
-def _coded(do: Steps, one: JointInput, code: Codes, value: Node) -> list[Node]:
-    if one.levels:
-        flags = [do("==", value, code(level)) for level in one.levels]
+def _coded(do: StepList, joint: JointInput, code: Codes, value: Node) -> list[Node]:
+    if joint.levels:
+        flags = [do("==", value, code(level)) for level in joint.levels]
         is_known = do.named(do("+", *flags))
         return [do.named(do("if", is_known, flag, UNKNOWN)) for flag in flags[1:]]
-    if one.scale.kind == "identity":
+    if joint.scale.kind == "identity":
         return [value]
-    shifted = do("+", value, one.scale.shift)
-    has_place = do(">" if one.scale.kind == "log" else ">=", shifted, 0)
-    return [do.named(do(one.scale.kind, do("if", has_place, shifted, UNKNOWN)))]
+    shifted = do("+", value, joint.scale.shift)
+    has_place = do(">" if joint.scale.kind == "log" else ">=", shifted, 0)
+    return [do.named(do(joint.scale.kind, do("if", has_place, shifted, UNKNOWN)))]
 
 
-def _decoded(do: Steps, one: JointInput, code: Codes, means: Sequence[Node]) -> Node:
-    if one.levels:
+def _decoded(do: StepList, joint: JointInput, code: Codes, means: Sequence[Node]) -> Node:
+    if joint.levels:
         chances = [do.named(do.minus(1, do("+", *means))), *means]
         best = do.named(do("max", *chances))
-        pairs = zip(chances, one.levels, strict=True)
+        pairs = zip(chances, joint.levels, strict=True)
         return do("coalesce", *(do("if", do(">=", c, best), code(to), UNKNOWN) for c, to in pairs))
     value = means[0]
-    if one.scale.kind == "log":
-        value = do("+", do("exp", do.clamped(value, -700, 700)), -one.scale.shift)
-    elif one.scale.kind == "sqrt":
-        value = do("+", do("^", do("max", value, 0), 2), -one.scale.shift)
-    return do.clamped(value, one.low, one.high)
+    if joint.scale.kind == "log":
+        value = do("+", do("exp", do.clamped(value, -700, 700)), -joint.scale.shift)
+    elif joint.scale.kind == "sqrt":
+        value = do("+", do("^", do("max", value, 0), 2), -joint.scale.shift)
+    return do.clamped(value, joint.low, joint.high)
 
 
-def _conditional_means(do: Steps, rule: FillIn, coded: Sequence[Node]) -> list[Node]:
+def _conditional_means(do: StepList, rule: FillIn, coded: Sequence[Node]) -> list[Node]:
     """Each unknown column's mean given the known ones.
 
     The precision matrix has the rows and columns of the known ones replaced by those of the
-    identity, so that the same steps solve it for any pattern of gaps.
+    identity, so that the same steps solve it for any pattern of missing values.
     """
     precision, sd = rule.precision()
     unknown = [do.named(do("missing", node)) for node in coded]
@@ -77,7 +81,7 @@ def _conditional_means(do: Steps, rule: FillIn, coded: Sequence[Node]) -> list[N
     ]
 
 
-def _solved(do: Steps, lower: Sequence[Sequence[Node]], right: Sequence[Node]) -> list[Node]:
+def _solved(do: StepList, lower: Sequence[Sequence[Node]], right: Sequence[Node]) -> list[Node]:
     """Cholesky's solution, given the lower triangle of a positive definite matrix."""
 
     def rest(value: Node, first: Sequence[Node], second: Sequence[Node]) -> Node:

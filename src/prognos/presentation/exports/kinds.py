@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 
 # An ending belongs to the first kind that lists it, and a kind's first ending is its usual one.
 ENDINGS = {
@@ -34,14 +34,18 @@ def kind_of(path: Path, to: str | None) -> str:
         if to is None or ending == ".json":  # which might be meant for the model itself
             raise PrognosError(
                 f"The ending of '{path}' does not say what to export.",
-                remedy=f"Give to=, one of {listed(ENDINGS)}; or a name such as calculator.html, "
-                "model.sql or nomogram.pdf.",
+                remedy=(
+                    *("Give ", Setting("to", "sql"), f" or another of {listed(ENDINGS)}; or a "),
+                    "name such as calculator.html, model.sql or nomogram.pdf.",
+                ),
+                option="to",
             )
     check_choice("to", to, ENDINGS)
     if ending not in ENDINGS[to]:
         raise PrognosError(
-            f"The export '{to}' cannot be written to '{path}'. End the name with "
-            f"{' or '.join(ENDINGS[to])}."
+            f"The export '{to}' cannot be written to '{path}'.",
+            remedy=f"End the name with {' or '.join(ENDINGS[to])}.",
+            option="to",
         )
     return to
 

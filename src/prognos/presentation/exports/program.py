@@ -8,11 +8,10 @@ from prognos.expressions.tree import Name, Node, shifted
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.inputs import Input
+from prognos.models.prediction import FOR_A_RULE
 from prognos.presentation.exports.filling import guesses
-from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, Codes, Reading
-from prognos.presentation.exports.risk import risk_steps
-from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, Steps
-from prognos.presentation.exports.translation import Translation
+from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, StepList, risk_steps
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Codes, Reading, Translation
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,16 @@ class Program:
     """
 
     def __init__(self, model: Equation, fill_in: bool) -> None:
-        self.model, self.do, self.time = model, Steps(), model.time_for(None)
+        self.model, self.do, self.time = model, StepList(), model.time_for(None)
         self.rule = model.fill_in if fill_in else None
         if fill_in and model.fill_in is None:
             raise PrognosError(
                 "This model has no rule for filling in missing predictors.",
-                remedy="Export it without one, or develop it with missing=Impute(), 'mean' or "
-                "AssumeNormal(...).",
+                remedy=(*FOR_A_RULE, " Or export it without one."),
+                option="fill_in",
             )
         model.link.check_horizon(self.time)
-        fields = self._fields()
+        self.fields = fields = self._fields()
         self.code = Codes(fields.values())
         self.readings = [
             Reading(
@@ -49,7 +48,7 @@ class Program:
             )
             for number, field in enumerate(fields.values(), 1)
         ]
-        self.given = {one.field.name: self._legible(one) for one in self.readings}
+        self.given = {reading.field.name: self._legible(reading) for reading in self.readings}
         self.columns, self.filled = self._filled()
         self.translation = Translation(self.do, self.code, self.columns)
         self.needs = self.translation.needs(model.nodes)
@@ -74,23 +73,28 @@ class Program:
     def design(self, place: int) -> list[Node]:
         """What each coefficient of a part multiplies."""
         coefficients = self.model.parts[place].coefficients
-        return [self.translation.value(shifted(one.node, one.centre)) for one in coefficients]
+        return [
+            self.translation.value(shifted(coefficient.node, coefficient.centre))
+            for coefficient in coefficients
+        ]
 
-    def applies(self, one: Input) -> Node:
+    def applies(self, field: Input) -> Node:
         """1 where an input applies."""
-        return self.translation.value(one.when) if one.when else TRUE
+        return self.translation.value(field.when) if field.when else TRUE
 
     def _fields(self) -> dict[str, Input]:
         """The predictors, then any other inputs that inform the fill-in rule."""
         fields = fields_of(self.model)
-        for one in self.rule.inputs if self.rule else ():
-            described = Input(one.name, "category" if one.levels else "number", levels=one.levels)
-            fields.setdefault(one.name, described)
+        for joint in self.rule.inputs if self.rule else ():
+            described = Input(
+                joint.name, "category" if joint.levels else "number", levels=joint.levels
+            )
+            fields.setdefault(joint.name, described)
         return fields
 
-    def _legible(self, one: Reading) -> Node:
-        cell = Name(one.name)
-        if one.field.levels:
+    def _legible(self, reading: Reading) -> Node:
+        cell = Name(reading.name)
+        if reading.field.levels:
             return cell
         return self.do.named(self.do("if", self.do("==", cell, OTHER), UNKNOWN, cell))
 
@@ -108,7 +112,9 @@ class Program:
     def _linear(self, place: int) -> Node:
         do, part = self.do, self.model.parts[place]
         pairs = zip(part.coefficients, self.design(place), strict=True)
-        return do.named(do("+", part.intercept, *(do("*", one.value, x) for one, x in pairs)))
+        return do.named(
+            do("+", part.intercept, *(do("*", coefficient.value, x) for coefficient, x in pairs))
+        )
 
     def _outputs(self) -> dict[str, Output]:
         do, model = self.do, self.model
@@ -135,20 +141,20 @@ class Program:
         return sound | {"problem": problem}
 
     def _outside_range(self) -> Iterator[Node]:
-        for one in self.model.inputs:
-            if one.low is not None and one.high is not None:
-                yield self._is_outside(one, one.low, one.high)
+        for field in self.model.inputs:
+            if field.low is not None and field.high is not None:
+                yield self._is_outside(field, field.low, field.high)
 
-    def _is_outside(self, one: Input, low: float, high: float) -> Node:
-        do, value = self.do, self.translation.value(one.node)
+    def _is_outside(self, field: Input, low: float, high: float) -> Node:
+        do, value = self.do, self.translation.value(field.node)
         outside = do("+", do("<", value, low), do(">", value, high))
-        return do("coalesce", do("and", self.applies(one), outside), 0)
+        return do("coalesce", do("and", self.applies(field), outside), 0)
 
     def _problems(self, risk: Node, classed: Node) -> Iterator[tuple[str, Node]]:
         do, translation = self.do, self.translation
-        for one in self.readings:
-            if not one.field.levels:
-                yield f"{one.field.name} is not a number", do("==", Name(one.name), OTHER)
+        for reading in self.readings:
+            if not reading.field.levels:
+                yield f"{reading.field.name} is not a number", do("==", Name(reading.name), OTHER)
         for name, needed in self.needs.items():
             yield f"{name} is missing", do("and", needed, do("missing", self.columns[name]))
         for described in self.model.inputs:
@@ -166,11 +172,11 @@ class Program:
             yield "the risk is not from 0 to 1", do("or", do("<", risk, 0), do(">", risk, 1))
         yield "the equation has no value", do("missing", do("+", *self.linears, classed))
 
-    def _is_unseen(self, one: Input) -> Node:
-        do, value = self.do, self.do.named(self.translation.value(one.node))
-        if one.open_levels:
+    def _is_unseen(self, field: Input) -> Node:
+        do, value = self.do, self.do.named(self.translation.value(field.node))
+        if field.open_levels:
             return do("==", value, LOOK_ALIKE)
-        return do("==", do("+", *(do("==", value, self.code(level)) for level in one.levels)), 0)
+        return do("==", do("+", *(do("==", value, self.code(level)) for level in field.levels)), 0)
 
     def _first(self, problems: Iterator[tuple[str, Node]]) -> Output:
         do = self.do

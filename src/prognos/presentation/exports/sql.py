@@ -11,8 +11,8 @@ from prognos.expressions.tree import Name, Node, Number, names
 from prognos.models.link_expressions import INCIDENCE
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Output, Program
-from prognos.presentation.exports.reading import LOOK_ALIKE, OTHER, WORDS, Reading
 from prognos.presentation.exports.steps import written
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
 
 _MOST_COLUMNS = 1_600  # PostgreSQL's limit
 
@@ -60,7 +60,7 @@ def to_sql(
     count = len(kept) + len(program.readings) + len(steps)
     check_limit(count, _MOST_COLUMNS, "The query", "working columns", remedy)
     read = [f"source.{_quoted(name)} AS kept_{number}" for number, name in enumerate(kept, 1)]
-    read += [f"{_read(one, form)} AS {one.name}" for one in program.readings]
+    read += [f"{_read(reading, form)} AS {reading.name}" for reading in program.readings]
     source = ".".join(map(_quoted, str(table).split(".")))
     queries = [_baseline(program, form)] if program.hazards else []
     queries.append(_query("prognos_0", read or ["1 AS kept"], f"{source} AS source", form))
@@ -87,7 +87,7 @@ def to_sql(
 
 
 def _kept(program: Program, keep: Sequence[str]) -> list[str]:
-    kept = list(dict.fromkeys([*map(str, keep), *(one.field.name for one in program.readings)]))
+    kept = list(dict.fromkeys([*map(str, keep), *program.fields]))
     if taken := [name for name in kept if name.lower() in program.outputs]:
         raise PrognosError(
             f"The query adds its own column {listed(taken)}.",
@@ -125,14 +125,20 @@ def _layers(steps: dict[str, Node]) -> list[list[str]]:
     return list(layers.values())
 
 
-def _read(one: Reading, form: _Dialect) -> str:
-    cell = f"source.{_quoted(one.field.name)}"
+def _read(reading: Reading, form: _Dialect) -> str:
+    cell = f"source.{_quoted(reading.field.name)}"
     text = f"TRIM(CAST({cell} AS TEXT))"
     lower = f"LOWER({text})"
-    cases = [(f"{text} = {_text(level)}", _number(code, form)) for level, code in one.codes.items()]
+    cases = [
+        (f"{text} = {_text(level)}", _number(code, form)) for level, code in reading.codes.items()
+    ]
     cases.append((f"COALESCE({lower}, '') IN ('', 'nan')", "NULL"))
-    alike = [f"{lower} IN ({', '.join(map(_text, one.look_alikes))})"] if one.look_alikes else []
-    alike += [f"SUBSTR({lower}, 1, {len(stem)}) = {_text(stem)}" for stem in one.stems]
+    alike = (
+        [f"{lower} IN ({', '.join(map(_text, reading.look_alikes))})"]
+        if reading.look_alikes
+        else []
+    )
+    alike += [f"SUBSTR({lower}, 1, {len(stem)}) = {_text(stem)}" for stem in reading.stems]
     cases += [(condition, _number(LOOK_ALIKE, form)) for condition in alike]
     cases.append((form.is_number.format(cell), form.as_number.format(cell)))
     for answer in (1, 0):

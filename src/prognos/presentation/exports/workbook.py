@@ -1,5 +1,6 @@
 """A model as a workbook of live formulas: a form for one patient, and a table for many."""
 
+from collections.abc import Sequence
 from io import BytesIO
 from typing import Any
 
@@ -8,13 +9,17 @@ from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 
 from prognos.errors import check_count
 from prognos.expressions.limits import check_limit
+from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text, to_text
+from prognos.expressions.tree import Call, Name, Node, Number
 from prognos.models.fields import caption, choices
 from prognos.models.inputs import Input
+from prognos.models.link_expressions import INCIDENCE
 from prognos.models.printing import describe_model
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Program
-from prognos.presentation.exports.sheet_formulas import SheetFormulas
+from prognos.presentation.exports.steps import written
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
 from prognos.presentation.wording import plain, printable
 
 _MOST_COLUMNS, _MOST_CHARACTERS = 16_384, 300_000_000
@@ -33,6 +38,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "mark": {"num_format": '"Yes";;"No"', "align": "right"},
     "equation": {"font_name": "Courier New", "font_size": 10},
 }
+_TIMES_PER_CELL = 25
 
 
 def to_workbook(program: Program, rows: int = 200) -> bytes:
@@ -58,12 +64,12 @@ class _Writer:
     with an empty result, so that no program shows a risk that it has not computed.
     """
 
-    def __init__(self, book: Any, program: Program, formulas: SheetFormulas) -> None:
+    def __init__(self, book: Any, program: Program, formulas: "SheetFormulas") -> None:
         self.program, self.formulas = program, formulas
         self.style = {name: book.add_format(style) for name, style in _STYLES.items()}
         titles = ("Calculator", "Patients", "Model", "Working", "Texts")
         self.sheets = {name: book.add_worksheet(name) for name in titles}
-        self.fields = [one.field for one in program.readings]
+        self.fields = list(program.fields.values())
         for column, name in enumerate(formulas.working):
             self.sheets["Working"].write_string(0, column, name, self.style["heading"])
         self.sheets["Texts"].set_column(0, 0, 70)
@@ -163,3 +169,104 @@ def _hint(field: Input) -> str:
     elif field.low is not None and field.high is not None:
         hints.insert(0, f"{number_text(field.low, 4)} to {number_text(field.high, 4)}")
     return "; ".join(hints)
+
+
+class SheetFormulas:
+    """`working` holds templates, with {row} for their row and {0}, {1}... for the input cells.
+
+    `texts` is the first column of the sheet Texts: no user's text appears in a formula.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.texts: list[str] = []
+        self.codes: dict[int, float] = {}  # beside the levels, by row
+        self.working: dict[str, str] = {}
+        self._columns: dict[str, str] = {}
+        self._starts: dict[tuple[str, ...], int] = {}
+        for place, reading in enumerate(program.readings):
+            self._add(reading.name, self._read(reading, f"{{{place}}}"))
+            self.place_of(choices(reading.field))
+        for name, node in program.steps().items():
+            if isinstance(node, Call) and node.operator == INCIDENCE:
+                self._add(name, self._incidence(name, *map(self._formula, node.arguments)))
+            else:
+                self._add(name, self._formula(node))
+        for output in program.outputs.values():
+            self.place_of(output.texts)
+
+    def place_of(self, texts: Sequence[str]) -> str:
+        """The range of cells that holds these texts."""
+        if (key := tuple(texts)) not in self._starts:
+            self._starts[key] = len(self.texts)
+            self.texts += texts
+        return f"Texts!$A${self._starts[key] + 1}:$A${self._starts[key] + len(key)}"
+
+    def result(self, name: str, row: int) -> str:
+        """One output for a row of Working, counted from 0. It is blank where it is missing."""
+        output = self._program.outputs[name]
+        cell = f"Working!{self._formula(output.node).format(row=row + 1)}"
+        shown = f"INDEX({self.place_of(output.texts)},{cell})" if output.texts else cell
+        return f'IF(ISNA({cell}),"",{shown})'
+
+    def _add(self, name: str, formula: str) -> None:
+        self._columns[name] = xl_col_to_name(len(self.working))
+        self.working[name] = formula
+
+    def _formula(self, node: Node) -> str:
+        return written(node, lambda operator: OPERATORS[operator].spreadsheet, self._leaf)
+
+    def _leaf(self, node: Node) -> str:
+        assert isinstance(node, Name | Number)
+        if isinstance(node, Name):
+            return f"{self._columns[node.name]}{{row}}"
+        return _number(node.value)
+
+    def _read(self, reading: Reading, cell: str) -> str:
+        """A number stored as text is refused, since its decimal mark depends on the reader."""
+        text, formula = f"TRIM({cell})", _number(OTHER)
+        for word, number in WORDS.items():
+            formula = f'IF(LOWER({text})="{word}",{number},{formula})'
+        formula = f"IF(ISLOGICAL({cell}),IF({cell},1,0),IF(ISNUMBER({cell}),{cell},{formula}))"
+        if reading.look_alikes:
+            alike = f"SUMPRODUCT(1*EXACT({self.place_of(reading.look_alikes)},LOWER({text})))"
+            if reading.stems:
+                stems = self.place_of(reading.stems)
+                alike += f"+SUMPRODUCT(1*EXACT({stems},LEFT(LOWER({text}),LEN({stems}))))"
+            formula = f"IF({alike}>0,{_number(LOOK_ALIKE)},{formula})"
+        if levels := self._levels(reading):
+            # EXACT, because = ignores letter case and MATCH reads wildcards.
+            place = self.place_of(list(levels))
+            self.codes |= dict(enumerate(levels.values(), self._starts[tuple(levels)]))
+            matches = f"EXACT({place},{text})"
+            code = f"SUMPRODUCT({matches}*{place.replace('$A', '$B')})"
+            formula = f"IF(SUMPRODUCT(1*{matches})>0,{code},{formula})"
+        return f'IF(ISERROR({cell}),{_number(OTHER)},IF({text}="",NA(),{formula}))'
+
+    def _levels(self, reading: Reading) -> dict[str, float]:
+        """As TRIM leaves them, which closes up inner spaces too."""
+        code = self._program.code
+        return {
+            " ".join(filter(None, level.split(" "))): code(level) for level in reading.field.levels
+        }
+
+    def _incidence(self, name: str, event: str, competing: str) -> str:
+        """From the last time backwards: the event now, or else passing this time and the rest."""
+        formula = "0"
+        for count, (first, second) in enumerate(reversed(self._program.hazards), 1):
+            own, other = f"{event}*{_number(first)}", f"{competing}*{_number(second)}"
+            if not first:
+                formula = f"MAX(0,1-{other})*({formula})"
+            elif not second:
+                formula = f"MIN(1,{own})+MAX(0,1-{own})*({formula})"
+            else:
+                formula = f"{own}/MAX(1,{own}+{other})+MAX(0,1-{own}-{other})*({formula})"
+            if count % _TIMES_PER_CELL == 0:
+                self._add(f"{name}_{count}", formula)
+                formula = self._leaf(Name(f"{name}_{count}"))
+        return formula
+
+
+def _number(value: float) -> str:
+    text = number_text(value).upper()
+    return f"({text})" if value < 0 else text
