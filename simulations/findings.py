@@ -82,4 +82,5 @@ def _cell(aim: Aim, figure: str, values: Any) -> str:
         text = f"{100 * given.mean():.1f}"
         met = _WANTED[aim][0] <= float(text) <= _WANTED[aim][1]
     absent = 1 - len(given) / len(values)
-    return (text if met else f"**{text}**") + f" ({absent:.0%} none)" * int(absent > _MOST_ABSENT)
+    text = text if met else f"**{text}**"
+    return f"{text} ({absent:.0%} none)" if absent > _MOST_ABSENT else text

@@ -233,7 +233,7 @@ class _Parser:
         if sign == "in":
             self.take("c")
             return joined("or", [call("==", left, item) for item in self.bracketed(least=1)])
-        return call(sign, left, self.expression(power - (sign == "^")))
+        return call(sign, left, self.expression(power - 1 if sign == "^" else power))
 
     def operand(self) -> Node:
         token = self.next

@@ -56,7 +56,7 @@ def _operation(node: Call, power: int, digits: int | None) -> str:
         exponent = operand_text(rest[0], PRECEDENCE["negative"], digits)
         return f"{operand_text(first, _TIGHTEST, digits)}^{exponent}"
     groups_leftwards = operator not in ("+", "and", "or", *COMPARISONS)
-    pieces = [operand_text(first, power + (not groups_leftwards), digits)]
+    pieces = [operand_text(first, power if groups_leftwards else power + 1, digits)]
     for argument in rest:
         sign, operand = _signed(argument) if operator == "+" else (operator, argument)
         pieces += [sign, operand_text(operand, power + 1, digits)]

@@ -16,7 +16,7 @@ from prognos.data.columns import NUMBER, level_name
 from prognos.errors import PrognosError, Setting, listed
 from prognos.reading.cell_text import IDENTIFIER, Spelling, decimal_marks, is_number
 from prognos.reading.layout import (
-    Row,
+    TextRow,
     count_footer,
     filled,
     find_header,
@@ -145,7 +145,7 @@ class DelimitedTable:
         named = max(position for position, name in enumerate(self._header) if name) + 1
         usual = max(usual_length(self._sample), named)
         width, reader = self._width, self._reader(self._lines(self._offset))
-        last: deque[Row] = deque(maxlen=_FOOTER_ROWS)
+        last: deque[TextRow] = deque(maxlen=_FOOTER_ROWS)
         blank, misfit, count, longest = [], None, 0, max(usual, width)
         for count, row in enumerate(reader, 1):
             if len(row) == usual == width and row[0].strip():
@@ -175,7 +175,7 @@ class DelimitedTable:
                 remedy=(advice, _SEPARATOR, " or ", _HEADER_ROW, "."),
             )
 
-    def _without_footer(self, count: int, last: list[Row], blank: list[int]) -> int:
+    def _without_footer(self, count: int, last: list[TextRow], blank: list[int]) -> int:
         """The number of rows down to the last patient."""
         size = count_footer(last, self._sample, filled(self._header))
         footer = [row for row in last[len(last) - size :] if filled(row)]
@@ -184,7 +184,8 @@ class DelimitedTable:
             self._notes.append(f"{self._name}: skipped below the table: {shown}.")
         blanks, left = set(blank), len(footer)
         while count and (left or count - 1 in blanks):
-            left -= count - 1 not in blanks
+            if count - 1 not in blanks:
+                left -= 1
             count -= 1
         return count
 
@@ -206,7 +207,7 @@ class DelimitedTable:
             line = reader.line_num
 
     def _closes_its_quotes(self, lines: list[str]) -> bool:
-        """Whether each quoted cell ends at its closing quote, but for stray spaces."""
+        """Whether each quoted cell ends at its closing quote, except for stray spaces."""
         trimmed = lines if self._separator == " " else [re.sub('" +', '"', x) for x in lines]
         try:
             list(self._reader(trimmed, strict=True))
@@ -269,7 +270,7 @@ def _checked(separator: str | None) -> str | None:
     return separator
 
 
-def _fits(row: Row, named: int, usual: int, width: int) -> bool:
+def _fits(row: TextRow, named: int, usual: int, width: int) -> bool:
     """A row may differ from the header only by empty fields at its end."""
     if len(row) > width and filled(row[named:]):
         return False

@@ -8,7 +8,7 @@ from itertools import islice
 
 from prognos.reading.cell_text import is_number
 
-Row = list[str]
+TextRow = list[str]
 
 _ROWS_ABOVE_HEADER = 100
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|gesamt|summe|totaal):?", re.I)
@@ -37,13 +37,13 @@ def filled(row: Iterable[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def usual_length(rows: Iterable[Row]) -> int:
+def usual_length(rows: Iterable[TextRow]) -> int:
     """The most common number of fields; the larger, if there is a tie."""
     lengths = Counter(len(row) for row in rows if filled(row))
     return max(lengths, key=lambda length: (lengths[length], length), default=0)
 
 
-def find_header(rows: Sequence[Row]) -> int:
+def find_header(rows: Sequence[TextRow]) -> int:
     """The position of the first well-filled row above the data. Titles fill few cells."""
     used = [index for index, row in enumerate(rows) if filled(row)]
     fullest, length = max(map(filled, rows)), usual_length(rows)
@@ -60,7 +60,7 @@ def find_header(rows: Sequence[Row]) -> int:
     return next(index for index in above if named[index] >= 0.75 * max(named.values()))
 
 
-def is_units_row(row: Row, below: Sequence[Row]) -> bool:
+def is_units_row(row: TextRow, below: Sequence[TextRow]) -> bool:
     """Whether a row has no number, and names a unit above a column of numbers, or only dashes."""
     if len(row) > 1 and set("".join(row).replace(" ", "")) == {"-"}:
         return True
@@ -70,8 +70,8 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
     return any(is_number(other[place]) for other in below for place in units if place < len(other))
 
 
-def swallows_rows(row: Row, separator: str, spaced: bool) -> bool:
-    """Whether the lines of a row's cell would all be rows of the table, but for two quotes.
+def swallows_rows(row: TextRow, separator: str, spaced: bool) -> bool:
+    """Whether the lines of a row's cell would all be rows of the table, were it not for two quotes.
 
     Unless the file is `spaced` after its separators, one that a space follows is punctuation.
     """
@@ -86,7 +86,7 @@ def swallows_rows(row: Row, separator: str, spaced: bool) -> bool:
     return False
 
 
-def count_footer(last_rows: Sequence[Row], first_rows: Sequence[Row], width: int) -> int:
+def count_footer(last_rows: Sequence[TextRow], first_rows: Sequence[TextRow], width: int) -> int:
     """How many of the last rows are blank, remarks or totals. A doubtful row counts as data."""
     count = 0
     for index in reversed(range(len(last_rows))):
