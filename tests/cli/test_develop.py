@@ -70,7 +70,7 @@ def test_keys_make_the_recipe(keys, outcome, expected):
     ],
 )
 def test_keys_make_the_validation(keys, expected):
-    assert ValidationKeys(**keys).validation_option() == {"validation": expected}
+    assert ValidationKeys(**keys).scheme() == expected
 
 
 @pytest.mark.parametrize(

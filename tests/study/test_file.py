@@ -10,6 +10,7 @@ import tomli_w
 import prognos as pg
 from prognos.study.file import load_study
 from prognos.study.kinds import KINDS, section_class
+from prognos.study.missing import MissingKeys
 
 STUDY = """
 version = 1
@@ -64,8 +65,12 @@ def load(tmp_path, ten_followed):
 
 def test_analyses_inherit_from_the_top_unless_they_say_otherwise(load):
     first, second, third = load(STUDY).sections.values()
-    assert (first.seed, first.missing_rule(), first.cuts) == (7, pg.Impute(m=3), [0.5])
-    assert (second.seed, second.missing_rule()) == (1, "complete_cases")
+    assert (first.seed, first.part(MissingKeys).missing_rule(), first.cuts) == (
+        7,
+        pg.Impute(m=3),
+        [0.5],
+    )
+    assert (second.seed, second.part(MissingKeys).missing_rule()) == (1, "complete_cases")
     assert second.outcome.build() == pg.TimeToEvent("time", "event", horizon=4)
     assert (third.data, third.missing) == ("ten", None)
 

@@ -12,12 +12,11 @@ from prognos.cli.given import Given, with_flags
 from prognos.cli.options import RunOptions, new_command
 from prognos.cli.output import run_study
 from prognos.study.data_set import DataSet
-from prognos.study.keys import names_a_data_set
+from prognos.study.keys import keys_pointing_at
 from prognos.study.kinds import section_class
 from prognos.study.missing import MissingKeys
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.report import ReportKeys
-from prognos.study.section import VerbSection
 from prognos.study.study import Study, check_study
 from prognos.study.workspace import Workspace
 
@@ -58,12 +57,12 @@ def analysis_flags(kind: str) -> list[Flag]:
     """The flags for an analysis's own keys, its outcome and its table."""
     schema = section_class(kind)
     keys = schema.model_fields
-    shared = _MISSING if issubclass(schema, MissingKeys) else []
+    shared = _MISSING if MissingKeys in schema.PARTS or issubclass(schema, MissingKeys) else []
     taken = ["data", *(flag.key for flag in shared)]
     own = [
         f for f in flags_of(schema, "analysis", Group("Analysis", sort_key=2)) if f.key not in taken
     ]
-    own.sort(key=lambda flag: (not flag.field.is_required(), flag.key in VerbSection.model_fields))
+    own.sort(key=lambda flag: (not flag.field.is_required(), flag.key in ("measures", "seed")))
     if "outcome" in keys and all(flag.key != "outcome" for flag in own):
         shared = [*shared, *OUTCOME]
     if "data" in keys:
@@ -81,7 +80,7 @@ def study_of(kind: str, given: Given) -> Study:
         for file in [files] if isinstance(files, str) else files:
             data_sets[file] = given["data"] | {"file": file}
     for key in given["analysis"].keys() - {"data"}:  # further tables are read as they are
-        if names_a_data_set(section_class(kind).model_fields[key].rebuild_annotation()):
+        if key in keys_pointing_at(section_class(kind), "data"):
             for file in [analysis[key]] if isinstance(analysis[key], str) else analysis[key]:
                 data_sets.setdefault(file, {"file": file})
     if given["outcome"]:

@@ -13,7 +13,7 @@ from prognos.cli.options import OUTPUT, Overwrite, RunOptions, new_command
 from prognos.cli.output import run_study
 from prognos.errors import PrognosError
 from prognos.presentation.exports.kinds import kind_of, usual_name
-from prognos.study.export import Export
+from prognos.study.export import ExportSection
 from prognos.study.workspace import Workspace
 
 command = new_command(
@@ -52,13 +52,13 @@ def export(
         given["outcome"]["horizon"] = given["analysis"]["horizon"]
     study = study_of("export", given)
     section, workspace = study.sections["export"], study.workspace
-    assert isinstance(section, Export)
+    assert isinstance(section, ExportSection)
     kinds: list[str] = list(dict.fromkeys(section.to))
     if json and kinds != ["points"]:
         raise PrognosError("--json is for --to points alone.", remedy="Leave it out.")
     if section.outcome and section.data is None:
         raise PrognosError("An outcome needs the table that holds it.", remedy="Add --data.")
-    if section.missing and section.data is None:
+    if section.specified("missing") and section.data is None:
         raise PrognosError(
             "--missing is for --data.", remedy="For the model's own rule, use --fill-in."
         )
@@ -77,7 +77,11 @@ def export(
 
 
 def _write(
-    section: Export, workspace: Workspace, files: dict[str, Path], overwrite: bool, json: bool
+    section: ExportSection,
+    workspace: Workspace,
+    files: dict[str, Path],
+    overwrite: bool,
+    json: bool,
 ) -> None:
     check_free(files.values(), workspace.inputs, overwrite)
     score = section.score(workspace) if "points" in files else None

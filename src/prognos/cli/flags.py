@@ -10,7 +10,8 @@ from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
 from prognos.errors import PrognosError
-from prognos.study.keys import Keys, alternatives
+from prognos.options.declaration import alternatives, default_in_words
+from prognos.study.keys import Keys
 
 _PLACEHOLDERS = {int: "N", float: "NUMBER"}
 
@@ -84,6 +85,7 @@ class Flag:
 
     def _help(self, positional: bool) -> str:
         text = " ".join((self.field.description or "").split())
+        text += "" if self.field.is_required() else default_in_words(self.field.default)
         choices = [c for kind in self._items if get_origin(kind) is Literal for c in get_args(kind)]
         text += f" Choices: {' | '.join(map(str, choices))}" if choices else ""
         return text + (" Required." if self.field.is_required() and not positional else "")

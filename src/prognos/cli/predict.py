@@ -10,7 +10,7 @@ from prognos.cli.folder import check_free, output_file
 from prognos.cli.given import Given, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, new_command
 from prognos.files import write_text
-from prognos.study.predict import Predict, as_csv
+from prognos.study.predict import PredictSection, as_csv
 
 command = new_command(
     "predict",
@@ -43,7 +43,7 @@ def predict(
 
     study = study_of("predict", given)
     section, workspace = study.sections["predict"], study.workspace
-    assert isinstance(section, Predict)
+    assert isinstance(section, PredictSection)
     print_reader_notes(section.data, workspace.table(section.data))
     predictions, notes = section.predictions(workspace)
     for note in notes:

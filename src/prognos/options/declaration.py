@@ -178,6 +178,12 @@ def arguments_of(declaration: Any) -> tuple[Argument, ...]:
     return tuple(sorted(arguments, key=lambda argument: (argument.kind, depth[argument.name])))
 
 
+def arguments_named(declaration: Any, names: str) -> tuple[Argument, ...]:
+    """Some of a declaration's arguments, whose names are separated by spaces."""
+    by_name = {argument.name: argument for argument in arguments_of(declaration)}
+    return tuple(by_name[name] for name in names.split())
+
+
 class Gathering(Protocol):
     """A declaration with a field for any number of arguments: "*rivals" or "**options"."""
 

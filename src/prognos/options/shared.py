@@ -10,6 +10,7 @@ MOST_CUTS = 1_000
 MOST_JOBS = 1024
 MOST_RESAMPLES = 100_000
 USUAL_RISK_GROUPS = 10
+USUAL_BOOTSTRAP = 500
 NAMED_RULES = ("refuse", "complete_cases", "indicator", "mean", "fill_in")
 # The value of the key `family` for each regression, with the name of its recipe.
 REGRESSIONS = {

@@ -1,77 +1,97 @@
 """The keys that name a model and point its inputs at a table's columns."""
 
-from __future__ import annotations
+from typing import Annotated, Any
 
-from typing import TYPE_CHECKING, Any, Self
-
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo
 
 import prognos as pg
-from prognos.errors import PrognosError
-from prognos.study.keys import Column, InputColumns, ModelName, Percent
-from prognos.study.section import DataSection
+from prognos.errors import PrognosError, Setting
+from prognos.study.keys import Column, Keys, ModelName, Value
 from prognos.study.workspace import Workspace
 
-if TYPE_CHECKING:
-    import pandas as pd
+
+def _table_has_its_inputs(name: str, info: ValidationInfo) -> str:
+    workspace: Any = info.context
+    table = workspace and workspace.tables.get(workspace.current_data)
+    if table is None or name in workspace.earlier or "columns" not in info.data:
+        return name
+    model = mapped(workspace.model(name), info.data["columns"], table)
+    try:
+        workspace.check_columns(*model.predictors)
+    except PrognosError as error:
+        advice = ("Say where an input is with ", Setting("columns", {"INPUT": "COLUMN"}), ".")
+        remedy = (f"{error.remedy} " if error.remedy else "", *advice)
+        raise error.within("The model lacks an input", remedy=remedy) from None
+    return name
 
 
-class ModelSection(DataSection):
-    """An analysis that applies one model to its table."""
+AppliedModel = Annotated[ModelName, AfterValidator(_table_has_its_inputs)]
+InputColumns = Annotated[
+    dict[str, Value] | None,
+    Field(
+        description='Model inputs as expressions of your columns, such as height="metres * 100".'
+    ),
+]
+MODEL_HELP = "A model file, or the name of a model in the catalogue."
+
+
+class ModelKeys(Keys):
+    """One model, applied to a table. `columns` comes first, since the model's check reads it."""
 
     columns: InputColumns = None
-    model: ModelName | None = None
-    """A model file, or the name of a model in the catalogue."""
+    model: AppliedModel = Field(description=MODEL_HELP)
 
-    @field_validator("model")
-    @classmethod
-    def _table_has_its_inputs(cls, name: str, info: ValidationInfo) -> str:
-        workspace: Any = info.context
-        table = workspace and workspace.tables.get(workspace.current_data)
-        if table is None or name in workspace.earlier or "columns" not in info.data:
-            return name
-        model = mapped(workspace.model(name), info.data["columns"], table)
-        try:
-            workspace.check_columns(*model.predictors)
-        except PrognosError as error:
-            raise PrognosError(
-                f"The model lacks an input. {error} Say where an input is with the option "
-                "columns, as INPUT=COLUMN."
-            ) from None
-        return name
-
-    def applied_model(self, workspace: Workspace) -> Any:
-        """The model, reading this table's columns."""
-        assert self.model is not None
-        return mapped(workspace.model(self.model), self.columns, workspace.table(self.data))
+    def applied(self, workspace: Workspace, data: str) -> Any:
+        """The model, reading the columns of that data set."""
+        return mapped(workspace.model(self.model), self.columns, workspace.table(data))
 
 
-class ModelOrRiskSection(ModelSection):
-    """An analysis for which a column of predictions does as well as a model."""
+class ModelOrRiskKeys(ModelKeys):
+    """Where a column of predictions does as well as a model."""
 
+    model: AppliedModel | None = Field(None, description=MODEL_HELP)  # type: ignore[assignment]
     risk: Column | None = None
     """A column of predicted risks, instead of a model."""
-    percent: Percent = None
 
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if len(self.given("model", "risk")) != 1:
+    def check(self) -> None:
+        if len(self.specified("model", "risk")) != 1:
             raise PrognosError("Give either model (a file or a name) or risk (a column).")
-        if self.columns and self.model is None:
-            raise PrognosError("columns is for a model's inputs.", remedy="Leave it out with risk.")
-        return self
+        check_columns_have_a_model(self)
 
-    def source(self, workspace: Workspace) -> Any:
+    def applied(self, workspace: Workspace, data: str) -> Any:
         """The model, or the name of the column."""
-        return self.risk if self.model is None else self.applied_model(workspace)
+        return self.risk or super().applied(workspace, data)
 
 
-def mapped(model: Any, columns: dict[str, Any] | None, table: pd.DataFrame) -> Any:
+def check_columns_have_a_model(keys: Keys) -> None:
+    """Refuse the key `columns` where there is no model whose inputs it could name."""
+    if keys.columns and not keys.model:
+        raise PrognosError(
+            (Setting("columns"), " is for the inputs of a model."),
+            remedy="Leave it out.",
+            option="columns",
+        )
+
+
+def mapped(model: Any, columns: dict[str, Any] | None, table: Any) -> Any:
     """The model, with these inputs read from the table's columns."""
     if not columns:
         return model
     if not isinstance(model, pg.Equation):
         raise PrognosError(
-            "A learner reads the columns it was developed on.", remedy="Leave out columns."
+            "A learner reads the columns it was developed on.",
+            remedy=("Leave out ", Setting("columns"), "."),
+            option="columns",
         )
     return model.with_columns(columns, known=list(table.columns))
+
+
+class ModelOrRiskSection(ModelOrRiskKeys):  # TEMPORARY
+    """For the sections that are still written by hand."""
+
+    percent: bool | None = None
+    """Columns of risks run from 0 to 100."""
+
+    def source(self, workspace: Workspace) -> Any:
+        """The model, or the name of the column."""
+        return self.applied(workspace, self.data)

@@ -1,35 +1,21 @@
 """`kind = "cohorts"` and `kind = "pool"`: validation across cohorts, central or from summaries."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import NonNegativeInt, ValidationInfo, model_validator
+from pydantic import ValidationInfo, model_validator
 
 import prognos as pg
 from prognos.errors import PrognosError, check_choice, listed
-from prognos.study.keys import (
-    DataName,
-    File,
-    Keys,
-    ModelName,
-    Percent,
-    Seed,
-    Value,
-)
-from prognos.study.missing import MissingKeys
+from prognos.study.keys import DataName, File, Keys, ModelName, Value
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.section import Section
 from prognos.study.workspace import Workspace
 
-if TYPE_CHECKING:
-    from prognos.results.result import Result
-
 Answers = dict[Literal["participants", "predictors", "outcome"], str | list[str]]
 
 
-class RuleKeys(Keys):
+class HarmoniseKeys(Keys):
     """The rules of harmonisation."""
 
     columns: dict[str, str | float] | None = None
@@ -41,7 +27,7 @@ class RuleKeys(Keys):
 
     def rules(self) -> Any:
         """The `Harmonise` that these keys stand for."""
-        return pg.Harmonise(**self.given(*RuleKeys.model_fields))
+        return pg.Harmonise(**self.specified(*HarmoniseKeys.model_fields))
 
 
 class AssessedKeys(Keys):
@@ -50,42 +36,26 @@ class AssessedKeys(Keys):
     probast: Answers | None = None
 
 
-class CohortKeys(RuleKeys, AssessedKeys):
+class CohortKeys(HarmoniseKeys):
     """`[analysis.cohorts.NAME]`: one cohort's own rules, and its PROBAST answers."""
 
-
-class PoolingKeys(Section):
-    """What the central analysis and the pooling of summaries share."""
-
-    measures: list[str] | None = None
-    """The measures to pool. The default is discrimination, slope, in-the-large and O/E."""
-    interval: Literal["hartung_knapp", "hksj"] | None = None
-    """hksj lets the Hartung-Knapp standard error fall below the ordinary one."""
+    probast: Answers | None = None
 
 
-class Cohorts(MissingKeys, RuleKeys, PoolingKeys):
-    """Validate models in several cohorts, and pool their performance by meta-analysis."""
+class CohortsSection(Section):
+    """The tables, models and rules of `validate_cohorts`, by name."""
+
+    PARTS = (HarmoniseKeys,)
 
     data: list[DataName] | None = None
     """A table for each cohort, or one table with a column of cohorts."""
-    cohort: str | None = None
-    """With one table: the column that names each patient's cohort."""
-    outcome: OutcomeKeys
     model: list[ModelName] | None = None
     """The models: files, or names in the catalogue."""
     risk: list[str] | None = None
     """Columns of predicted risks, to validate as models."""
-    percent: Percent = None
     outcomes: dict[str, str | OutcomeKeys] | None = None
     """The outcome's column for each model that predicts another one, such as wright2015b=early."""
     cohorts: dict[str, CohortKeys] | None = None
-    subgroup: str | None = None
-    """A condition that narrows the whole analysis, such as "not parous"."""
-    thresholds: list[float] | None = None
-    """Risks, between 0 and 1, at which to give net benefit."""
-    resamples: NonNegativeInt | None = None
-    """Bootstrap resamples in each cohort, if a calibration distance is among the measures."""
-    seed: Seed = None
 
     @model_validator(mode="before")
     @classmethod
@@ -116,7 +86,7 @@ class Cohorts(MissingKeys, RuleKeys, PoolingKeys):
                 check_choice("A cohort", name, tables)
         return self
 
-    def run(self, workspace: Workspace) -> Result:
+    def arguments(self, workspace: Workspace) -> dict[str, Any]:
         tables = {name: workspace.table(key) for name, key in self._tables(workspace).items()}
         models, outcomes = {}, {}
         for key in [*(self.model or ()), *(self.risk or ())]:
@@ -128,40 +98,34 @@ class Cohorts(MissingKeys, RuleKeys, PoolingKeys):
             keys = OutcomeKeys(column=keys) if isinstance(keys, str) else keys
             outcomes[name] = keys.build(model)
         own = {name: keys.rules() for name, keys in (self.cohorts or {}).items()}
-        return pg.validate_cohorts(
-            tables if self.cohort is None else next(iter(tables.values())),
-            next(iter(outcomes.values())),
-            models,
-            outcomes=outcomes,
-            harmonise=own | {"*": self.rules()},
-            probast=_answers(self.cohorts),
-            missing=self.missing_rule(),
-            **workspace.workers,
-            **self.given("cohort", "subgroup", "measures", "thresholds", "interval"),
-            **self.given("percent", "resamples", "seed"),
-        )
+        return super().arguments(workspace) | {
+            "data": tables if self.cohort is None else next(iter(tables.values())),
+            "outcome": next(iter(outcomes.values())),
+            "models": [models],
+            "outcomes": outcomes,
+            "harmonise": own | {"*": self.part(HarmoniseKeys).rules()},
+            "probast": _answers(self.cohorts),
+        }
 
     def _tables(self, workspace: Workspace) -> dict[str, str]:
         """The data set of each cohort. One that is named by its file lends the file's name."""
         from prognos.cohorts.sites import site_names
 
-        keys = self.data or list(workspace.tables)
+        keys = self.data or []
         files = [getattr(workspace.data_sets.get(key), "file", None) for key in keys]
         return dict(zip(site_names(keys) if files == keys else keys, keys, strict=True))
 
 
-class Pool(PoolingKeys):
-    """Pool the summaries that sites sent, or a table of published estimates."""
+class PoolSection(Section):
+    """The sites of `pool`, as files."""
 
     files: list[File]
     """Each site's summary.json, or one table of published estimates."""
     names: list[str] | None = None
-    """The sites' names, in the order of the files. The default is the file's or folder's name."""
-    se_scale: Literal["value", "pooling"] | None = None
-    """For a table: pooling says that standard errors are of logit C and of log O/E."""
+    """The sites' names, in the order of the files, if not those of the files or folders."""
     cohorts: dict[str, AssessedKeys] | None = None
 
-    def run(self, workspace: Workspace) -> Result:
+    def arguments(self, workspace: Workspace) -> dict[str, Any]:
         from prognos.cohorts.sites import site_names
 
         paths = [workspace.path(file) for file in self.files]
@@ -173,8 +137,7 @@ class Pool(PoolingKeys):
             if not len(set(names)) == len(names) == len(paths):
                 raise PrognosError("Give each site's file once and, if names, one name for each.")
             sites = dict(zip(names, paths, strict=True))
-        options = self.given("measures", "interval", "se_scale")
-        return pg.pool(sites, probast=_answers(self.cohorts), **options)
+        return super().arguments(workspace) | {"sites": [sites], "probast": _answers(self.cohorts)}
 
 
 def _answers(cohorts: dict[str, Any] | None) -> dict[str, Answers] | None:

@@ -44,7 +44,7 @@ class DataSet(Keys):
         """The table."""
         from prognos.data.declarations import declare
 
-        options = self.given_except("file", "labels")
+        options = self.specified_except("file", "labels")
         table = pg.read_table(workspace.path(self.file), **options)
         return declare(table, labels=self.labels) if self.labels else table
 
@@ -52,5 +52,5 @@ class DataSet(Keys):
         """The same rows and columns, with each cell as the text that the file has."""
         from prognos.reading.tables import read_as_written
 
-        layout = self.given("sheet", "encoding", "separator", "header_row")
+        layout = self.specified("sheet", "encoding", "separator", "header_row")
         return read_as_written(workspace.path(self.file), **layout)

@@ -2,49 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat
 
 import prognos as pg
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.files import write_bytes
+from prognos.options.declaration import arguments_named
+from prognos.options.shared import Repeated
 from prognos.presentation.exports.kinds import OPTIONS, usual_name
-from prognos.study.keys import DataName, InputColumns, ModelName, Seed
+from prognos.study.applied_model import MODEL_HELP, InputColumns
+from prognos.study.keys import DataName, ModelName
 from prognos.study.missing import MissingKeys
 from prognos.study.outcome import OutcomeKeys
-from prognos.study.section import Section
+from prognos.study.section import Products, Section, Writer
 from prognos.study.workspace import Workspace
 
 if TYPE_CHECKING:
     from prognos.results.result import Result
 
-Kind = Literal["points", "nomogram", "calculator", "sql", "xlsx", "equation"]
+ExportKind = Literal["points", "nomogram", "calculator", "sql", "xlsx", "equation"]
 
 
-class Export(MissingKeys, Section):
+class ExportSection(Section):
     """Turn a model into something to use at the bedside."""
 
-    model: ModelName
-    """A model file, or the name of a model in the catalogue."""
-    to: list[Kind] = Field(min_length=1)
+    PARTS = (MissingKeys,)
+    ARGUMENTS = arguments_named(Repeated, "seed")
+
+    model: ModelName = Field(description=MODEL_HELP)
+    to: list[ExportKind] = Field(min_length=1)
     """What to make: points, nomogram, calculator, sql, xlsx or equation; or several."""
     horizon: PositiveFloat | None = None
     """The time by which risk is predicted, if not the model's own."""
     columns: InputColumns = None
     fill_in: bool | None = None
     """Calculator, sql, xlsx: fill in missing inputs by the model's own rule."""
-    dialect: Literal["sqlite", "duckdb", "postgresql"] | None = None
-    """Sql: the database. The default is sqlite."""
-    table: str | None = None
-    """Sql: the table of patients. The default is patients."""
+    dialect: Literal["sqlite", "duckdb", "postgresql"] = "sqlite"
+    """Sql: the database."""
+    table: str = "patients"
+    """Sql: the table of patients."""
     keep: list[str] | None = None
     """Sql: further columns to return, such as the patient's number."""
-    rows: int | None = None
-    """Xlsx: how many patients the table has room for. The default is 200."""
+    rows: int = 200
+    """Xlsx: how many patients the table has room for."""
     rule: Literal["smallest", "tenfold"] | None = None
     """Points: divide the effects by the smallest one, or multiply them by 10."""
     maximum: int | None = None
@@ -64,32 +68,35 @@ class Export(MissingKeys, Section):
     data: DataName | None = None
     """Points: a table of patients in which to measure the loss against the full equation."""
     outcome: OutcomeKeys | None = None
-    seed: Seed = None
 
-    @model_validator(mode="after")
-    def _every_key_is_used(self) -> Self:
+    def check(self) -> None:
+        super().check()
         uses = OPTIONS | {"points": (*OPTIONS["points"], "data")}
         used = {key for kind in self.to for key in uses[kind]}
-        for key in self.given(*(key for keys in uses.values() for key in keys)).keys() - used:
+        for key in self.specified(*(key for keys in uses.values() for key in keys)).keys() - used:
             kinds = " and ".join(kind for kind, keys in uses.items() if key in keys)
-            raise PrognosError(f"The option {key} is only for {kinds}.", remedy="Leave it out.")
-        return self
+            raise PrognosError(
+                ("The option ", Setting(key), f" is only for {kinds}."),
+                remedy="Leave it out.",
+                option=key,
+            )
 
-    def run(self, workspace: Workspace) -> Result | None:
+    def run(self, workspace: Workspace) -> Products:
         score = self.score(workspace) if "points" in self.to else None
+        files = {}
         for kind in dict.fromkeys(self.to):
             name = usual_name(kind)
-            workspace.attach(name, self.writer(workspace, kind, Path(name).suffix, score))
-        return score
+            files[name] = self.writer(workspace, kind, Path(name).suffix, score)
+        return Products(score, files)
 
     def score(self, workspace: Workspace) -> Result:
         """The points score, measured in the table or else in the model's development data."""
         options = self._options("points")
         if self.data is not None:
-            options |= self.given("seed") | {
+            options |= self.specified("seed") | {
                 "data": workspace.table(self.data),
                 "outcome": self.outcome and self.outcome.build(),
-                "missing": self.missing_rule(),
+                "missing": self.part(MissingKeys).missing_rule(),
                 **workspace.workers,
             }
         return pg.points(self._source(workspace), **options)
@@ -100,9 +107,7 @@ class Export(MissingKeys, Section):
 
         return exported(self._source(workspace), kind, ending, **self._options(kind))
 
-    def writer(
-        self, workspace: Workspace, kind: str, ending: str, score: Result | None
-    ) -> Callable[[Path], None]:
+    def writer(self, workspace: Workspace, kind: str, ending: str, score: Result | None) -> Writer:
         """What writes a kind's file. Anything that may be refused is done beforehand."""
         from prognos.presentation.exports.export import save_points
 
@@ -117,7 +122,7 @@ class Export(MissingKeys, Section):
         return workspace.results.get(self.model, model)
 
     def _options(self, kind: str) -> dict[str, Any]:
-        options = self.given(*OPTIONS[kind])
+        options = self.specified(*OPTIONS[kind])
         for key in options.keys() & {"bands", "ranges"}:
             pairs = options[key].items()
             options[key] = {name: v.split(",") if isinstance(v, str) else v for name, v in pairs}

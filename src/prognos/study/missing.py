@@ -1,77 +1,61 @@
 """The keys that say what to do about missing values."""
 
-from typing import Any, Literal, Self
-
-from pydantic import model_validator
+from typing import Any, Literal
 
 import prognos as pg
-from prognos.errors import PrognosError, listed
-from prognos.study.keys import Column, Keys, Value
+from prognos.errors import PrognosError, Setting
+from prognos.options.declaration import arguments_named
+from prognos.options.missing import ImputeTable
+from prognos.study.keys import Column, Keys, Value, declared_fields, with_keys
 
-Rule = Literal[
-    "refuse", "complete_cases", "impute", "indicator", "mean", "assume_normal", "fill_in"
-]
-
-# Keys whose Python names would say too little among an analysis's other keys.
-_PYTHON_NAMES = {
-    "imputations": "m",
-    "impute_methods": "methods",
-    "impute_scales": "scales",
-    "impute_by": "by",
-    "stacked_patient": "patient",
-}
+Strategy = Literal["complete_cases", "impute", "indicator", "mean", "assume_normal", "fill_in"]
+IMPUTATION = arguments_named(ImputeTable, "m iterations methods scales by stacked patient")
+# Each key for the rule "impute", with the option of `Impute` that it sets.
+_FOR_IMPUTE = {argument.key: argument.name for argument in IMPUTATION}
+_FOR_IMPUTE |= {"auxiliary": "auxiliary", "performance": "performance"}
 
 
-class ImputationKeys(Keys):
-    """The settings of multiple imputation."""
+@with_keys(declared_fields(IMPUTATION))
+class RuleSettings(Keys):
+    """The settings of the rules for missing values."""
 
-    imputations: int | None = None
-    """How many completed data sets to make."""
-    iterations: int | None = None
-    """Rounds of chained equations for each completed data set."""
-    impute_methods: dict[Column, Literal["pmm", "linear", "logistic", "multinomial"]] | None = None
-    """How to impute a column, instead of by the method that suits its type."""
-    impute_scales: dict[Column, Literal["identity", "log", "sqrt"]] | None = None
-    """The scale on which a column is imputed."""
-    impute_by: Column | None = None
-    """Impute separately within each level of this column."""
-    stacked: Column | None = None
-    """The table holds imputations made elsewhere, numbered by this column."""
-    stacked_patient: Column | None = None
-    """With stacked: the column that identifies a patient."""
-
-    def imputation_options(self) -> dict[str, Any]:
-        """The settings that were given, under their Python names."""
-        given = self.given(*ImputationKeys.model_fields)
-        return {_PYTHON_NAMES.get(key, key): value for key, value in given.items()}
-
-
-class MissingKeys(ImputationKeys):
-    """`missing` and the settings of its rules."""
-
-    missing: Rule | None = None
-    """What to do about missing values. The default is to refuse, and say what is missing."""
+    normal_values: dict[Column, Value] | None = None
+    """For assume_normal: the value that each empty column is taken to have."""
     auxiliary: list[Column] | None = None
     """For impute: further columns that help to predict the missing values."""
     performance: Literal["measured", "as_used"] | None = None
-    """For impute, in develop: score the model with all predictors measured, or with gaps."""
-    normal_values: dict[Column, Value] | None = None
-    """For assume_normal: the value that each empty column is taken to have."""
+    """For impute, in a development: score the model with all predictors measured, or as it will
+    be used, with missing values filled in."""
 
-    @model_validator(mode="after")
-    def _settings_suit_the_rule(self) -> Self:
-        if self.missing == "assume_normal" and self.normal_values is None:
-            raise PrognosError("assume_normal needs normal_values: a value for each column.")
-        for_impute = [*ImputationKeys.model_fields, "auxiliary", "performance"]
-        for rule, keys in (("impute", for_impute), ("assume_normal", ["normal_values"])):
-            if self.missing != rule and (idle := self.given(*keys)):
-                raise PrognosError(f"Without missing='{rule}', {listed(idle)} would do nothing.")
-        return self
+    def rule(self, name: str) -> Any:
+        """The value of `missing=` for the rule of that name."""
+        if name == "impute":
+            settings = self.specified(*_FOR_IMPUTE)
+            return pg.Impute(**{_FOR_IMPUTE[key]: value for key, value in settings.items()})
+        return pg.AssumeNormal(self.normal_values or {}) if name == "assume_normal" else name
+
+    def check_normal_values(self) -> None:
+        """Refuse to assume normal values that were not given."""
+        if self.normal_values is None:
+            raise PrognosError(
+                ("assume_normal needs ", Setting("normal_values"), ": a value for each column."),
+                option="normal_values",
+            )
+
+
+class MissingKeys(RuleSettings):
+    """`missing`, and the settings of its rule."""
+
+    missing: Literal["refuse", Strategy] = "refuse"
+    """What to do about missing values. To refuse is to stop, and say what is missing."""
+
+    def check(self) -> None:
+        if self.missing == "assume_normal":
+            self.check_normal_values()
+        for rule, keys in (("impute", _FOR_IMPUTE), ("assume_normal", ["normal_values"])):
+            if self.missing != rule:
+                self.refuse_idle(("Without ", Setting("missing", rule)), *keys)
 
     def missing_rule(self) -> Any:
         """The value of `missing=`."""
-        if self.missing == "impute":
-            return pg.Impute(**self.imputation_options(), **self.given("auxiliary", "performance"))
-        if self.missing == "assume_normal":
-            return pg.AssumeNormal(self.normal_values or {})
-        return self.missing or "refuse"
+        return self.rule(self.missing)

@@ -3,15 +3,15 @@
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from prognos.errors import PrognosError, listed, suggestion
-from prognos.study.keys import Keys, alternatives
+from prognos.options.declaration import alternatives
+from prognos.study.keys import Keys, SomeKeys
 from prognos.study.workspace import Workspace
 
-SomeKeys = TypeVar("SomeKeys", bound=Keys)
 Place = tuple[str, ...]  # the table, then the keys within it
 
 MOST_SHOWN = 50

@@ -1,6 +1,6 @@
 """The keys that say what is predicted."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
@@ -36,9 +36,10 @@ class OutcomeKeys(Keys):
     def _a_name_is_the_column(cls, keys: Any) -> Any:
         return {"column": keys} if isinstance(keys, str) else keys
 
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        followed = self.given("time", "status", "horizon", "competing_values", "censored_values")
+    def check(self) -> None:
+        followed = self.specified(
+            "time", "status", "horizon", "competing_values", "censored_values"
+        )
         if self.column is not None and followed:
             raise PrognosError(
                 f"An outcome in one column takes no {' or '.join(followed)}.",
@@ -53,7 +54,6 @@ class OutcomeKeys(Keys):
         if self.continuous and (followed or self.event_value is not None):
             raise PrognosError("A continuous outcome takes only its column.")
         self.build()
-        return self
 
     def check_coding(self, table: Any) -> None:
         """Refuse a column of status that these keys do not tell how to read."""
@@ -67,9 +67,9 @@ class OutcomeKeys(Keys):
         continuous |= any(getattr(model, "kind", "") == "continuous" for model in models)
         if self.column is None:
             assert self.time is not None and self.status is not None and self.horizon is not None
-            coding = self.given("event_value", "competing_values", "censored_values", "unit")
+            coding = self.specified("event_value", "competing_values", "censored_values", "unit")
             time: Any = self.time[0] if len(self.time) == 1 else self.time
             return pg.TimeToEvent(time, self.status, self.horizon, **coding)
         if self.continuous or (continuous and self.event_value is None):
             return pg.Continuous(self.column)
-        return pg.Binary(self.column, **self.given("event_value"))
+        return pg.Binary(self.column, **self.specified("event_value"))

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import PositiveFloat
 
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.files import write_text
-from prognos.study.applied_model import ModelSection
-from prognos.study.keys import ModelName
+from prognos.study.applied_model import ModelKeys
+from prognos.study.keys import DataName
+from prognos.study.section import Products, Section
 from prognos.study.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Predict(ModelSection):
+class PredictSection(Section):
     """Give each row of a table its predicted risk."""
 
-    model: ModelName
-    """A model file, or the name of a model in the catalogue."""
+    PARTS = (ModelKeys,)
+
+    data: DataName
+    """The table, with a row for each patient."""
     horizon: PositiveFloat | None = None
     """The time by which risk is predicted, if not the model's own."""
     missing: Literal["refuse", "complete_cases", "fill_in"] | None = None
@@ -30,16 +34,19 @@ class Predict(ModelSection):
     details: bool | None = None
     """Also mark the rows with an input outside the range of the development data."""
 
-    def run(self, workspace: Workspace) -> None:
+    def run(self, workspace: Workspace) -> Products:
         text = as_csv(self.predictions(workspace)[0])
-        workspace.attach("predictions.csv", lambda path: write_text(path, text))
+        return Products(files={"predictions.csv": partial(write_text, text=text)})
 
     def predictions(self, workspace: Workspace) -> tuple[pd.DataFrame, list[str]]:
         """The table's cells as text, followed by the new columns; and notes about them."""
         from prognos.models.prediction import predict_table
 
-        model, table = self.applied_model(workspace), workspace.table(self.data)
-        added = predict_table(model, table, self.horizon, **self.given("missing"))
+        model, table = (
+            self.part(ModelKeys).applied(workspace, self.data),
+            workspace.table(self.data),
+        )
+        added = predict_table(model, table, self.horizon, **self.specified("missing"))
         notes = _notes(added)
         if not self.details:
             added = added.drop(columns="outside_range")
@@ -51,7 +58,12 @@ class Predict(ModelSection):
         if taken := [name for name in added.columns if name.casefold() in own]:
             raise PrognosError(
                 f"{self.data} already has a column {listed(map(repr, taken))}.",
-                remedy="Give the new one another name, as with name_column='new_risk'.",
+                remedy=(
+                    "Give the new one another name, as with ",
+                    Setting("name_column", "new_risk"),
+                    ".",
+                ),
+                column=taken[0],
             )
         return written.assign(**{name: added[name].array for name in added.columns}), notes
 

@@ -1,22 +1,15 @@
 """The keys that make a recipe."""
 
 from importlib import import_module
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt
 
 import prognos as pg
-from prognos.errors import PrognosError, listed
-from prognos.study.keys import Keys
+from prognos.errors import PrognosError, Setting, listed
+from prognos.options.shared import REGRESSIONS
+from prognos.study.keys import FormulaText, Keys
 
-_REGRESSIONS = {
-    "logistic": "Logistic",
-    "linear": "Linear",
-    "cox": "Cox",
-    "weibull": "Weibull",
-    "fine_gray": "FineGray",
-    "cause_specific_cox": "CauseSpecificCox",
-}
 _LEARNERS = {  # the stem of scikit-learn's class
     "random_forest": "RandomForest",
     "extra_trees": "ExtraTrees",
@@ -26,26 +19,33 @@ _TREE_KEYS = ("case_weight", "min_leaf", "max_depth")
 _USUAL = {"binary": "logistic", "continuous": "linear", "survival": "cox", "competing": "fine_gray"}
 # The families that each key applies to.
 _APPLIES_TO = {
-    "penalty": _REGRESSIONS,
+    "penalty": REGRESSIONS,
     "ties": ("cox", "cause_specific_cox"),
-    "selection": _REGRESSIONS,
-    "shrink": _REGRESSIONS,
+    "selection": REGRESSIONS,
+    "shrink": REGRESSIONS,
     "case_weight": ("tree",),
     "n_estimators": _LEARNERS,
     **dict.fromkeys(("max_depth", "min_leaf"), ("tree", *_LEARNERS)),
 }
 
-Family = Literal[
-    "logistic", "linear", "cox", "weibull", "fine_gray", "cause_specific_cox",
-    "tree", "random_forest", "extra_trees", "gradient_boosting",
-]  # fmt: skip
+if TYPE_CHECKING:
+    FamilyName = str
+else:
+    FamilyName = Literal[*REGRESSIONS, "tree", *_LEARNERS]
+
+
+class FormulaKeys(Keys):
+    """The one formula of a recipe."""
+
+    formula: FormulaText
+    """The predictors, such as "rcs(age, 3) + sex + log(crp)"."""
 
 
 class RecipeKeys(Keys):
     """A family of model, and the steps that learn from the outcome."""
 
-    family: Family | None = None
-    """The kind of model. The default is logistic, linear, cox or fine_gray, by the outcome."""
+    family: FamilyName | None = None
+    """The kind of model: logistic, linear, cox or fine_gray, by the outcome, unless you say."""
     selection: Literal["backward", "forward", "stepwise"] | None = None
     """Select whole terms, by AIC unless p is given."""
     p: float | None = None
@@ -58,8 +58,8 @@ class RecipeKeys(Keys):
     """Penalise the fit. Ridge and lasso are tuned by cross-validation."""
     strength: float | None = None
     """For ridge and lasso: a fixed strength, instead of tuning."""
-    ties: Literal["efron", "breslow"] | None = None
-    """How a Cox model treats tied times. The default is efron."""
+    ties: Literal["efron", "breslow"] = "efron"
+    """How a Cox model treats tied times."""
     n_estimators: PositiveInt | None = None
     """For forests and boosting: the number of trees."""
     max_depth: PositiveInt | None = None
@@ -69,38 +69,41 @@ class RecipeKeys(Keys):
     case_weight: float | None = None
     """For a tree: how many false alarms one missed event is worth."""
 
-    @model_validator(mode="after")
-    def _keys_suit_each_other(self) -> Self:
-        if self.selection is None and (idle := self.given("p", "keep")):
-            raise PrognosError(f"Without selection='backward', {listed(idle)} would do nothing.")
-        if self.strength is not None and self.penalty not in ("ridge", "lasso"):
-            raise PrognosError("strength is for a ridge or lasso penalty.", remedy="Leave it out.")
+    def check(self) -> None:
+        if self.selection is None:
+            self.refuse_idle(("Without ", Setting("selection", "backward")), "p", "keep")
+        if self.penalty not in ("ridge", "lasso"):
+            self.refuse_idle("Without a ridge or lasso penalty", "strength")
         if self.family is not None:
             self._check_keys_apply(self.family)
-        return self
 
     def recipe(self, formula: str, outcome: Any) -> Any:
         """The recipe for this formula and kind of outcome."""
         family = self.family or _USUAL[outcome.kind]
         self._check_keys_apply(family)
         if family == "tree":
-            return pg.Tree(formula, **self.given(*_TREE_KEYS))
+            return pg.Tree(formula, **self.specified(*_TREE_KEYS))
         if family in _LEARNERS:
             task = "Regressor" if outcome.kind == "continuous" else "Classifier"
             estimator = getattr(import_module("sklearn.ensemble"), _LEARNERS[family] + task)
             leaf = {"min_samples_leaf": self.min_leaf} if self.min_leaf else {}
-            return pg.Learner(estimator(**self.given("n_estimators", "max_depth"), **leaf), formula)
-        options = self.given("ties", "penalty")
+            return pg.Learner(
+                estimator(**self.specified("n_estimators", "max_depth"), **leaf), formula
+            )
+        options = self.specified("ties", "penalty")
         if self.penalty in ("ridge", "lasso"):
             options["penalty"] = getattr(pg, self.penalty.title())(self.strength)
-        recipe = getattr(pg, _REGRESSIONS[family])(formula, **options)
+        recipe = getattr(pg, REGRESSIONS[family])(formula, **options)
         if self.selection is not None:
-            recipe = getattr(recipe, self.selection)(**self.given("p", "keep"))
+            recipe = getattr(recipe, self.selection)(**self.specified("p", "keep"))
         return recipe if self.shrink is None else recipe.shrink(self.shrink)
 
     def _check_keys_apply(self, family: str) -> None:
-        for key in self.given(*_APPLIES_TO):
+        for key in self.specified(*_APPLIES_TO):
             if family not in _APPLIES_TO[key]:
+                families = listed(_APPLIES_TO[key])
                 raise PrognosError(
-                    f"{key} does not apply to {family}, only to {listed(_APPLIES_TO[key])}."
+                    (Setting(key), f" does not apply to {family}, only to {families}."),
+                    remedy="Leave it out.",
+                    option=key,
                 )

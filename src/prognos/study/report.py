@@ -22,7 +22,7 @@ class ReportKeys(Keys):
     word: bool | None = None
     """Also write the report as report.docx."""
     figures: list[Literal["svg", "png", "pdf"]] = ["svg", "png"]  # noqa: RUF012
-    """The formats of the files in figures/. The default is svg and png, at 300 dpi."""
+    """The formats of the files in figures/. A png has 300 dpi."""
     checklists: bool = True
     """Whether the report ends with the reporting checklists."""
     author: dict[Annotated[str, AfterValidator(_topic)], str] | None = None
@@ -30,4 +30,4 @@ class ReportKeys(Keys):
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments of `report`."""
-        return self.given("title", "author", "checklists")
+        return self.specified("title", "author", "checklists")

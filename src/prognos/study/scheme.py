@@ -1,12 +1,11 @@
 """The keys that choose an internal validation."""
 
 from datetime import date
-from typing import Any, Literal, Self
-
-from pydantic import NonNegativeInt, model_validator
+from typing import Any, Literal
 
 import prognos as pg
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
+from prognos.options.shared import USUAL_BOOTSTRAP
 from prognos.study.keys import Column, Keys, Value
 
 # Each scheme's class, and its keys with the options that they set.
@@ -17,16 +16,16 @@ _SCHEMES = {
     "leave_cohort_out": ("LeaveCohortOut", {"cohort": "column", "pooled_interval": "interval"}),
 }
 
-Scheme = Literal["bootstrap", "cross_validation", "split", "leave_cohort_out", "none"]
+SchemeName = Literal["bootstrap", "cross_validation", "split", "leave_cohort_out", "none"]
 
 
 class ValidationKeys(Keys):
     """`validation` and its settings. A setting alone is enough to choose its scheme."""
 
-    validation: Scheme | None = None
-    """Internal validation. The default is the bootstrap, or cross-validation for learners."""
-    resamples: int | None = None
-    """The size of the validating bootstrap, Bootstrap(N) in Python. The default is 500."""
+    validation: SchemeName | None = None
+    """Internal validation: the bootstrap, or cross-validation for learners, unless you say."""
+    resamples: int = USUAL_BOOTSTRAP
+    """The size of the validating bootstrap, Bootstrap(N) in Python."""
     folds: int | None = None
     """For cross-validation: the number of folds."""
     repeats: int | None = None
@@ -42,33 +41,24 @@ class ValidationKeys(Keys):
     pooled_interval: Literal["hartung_knapp", "hksj"] | None = None
     """For leave_cohort_out: hksj lets the pooled standard error fall below the ordinary one."""
 
-    @model_validator(mode="after")
-    def _is_one_scheme(self) -> Self:
-        self.validation_option()
-        return self
+    def check(self) -> None:
+        self.scheme()
 
-    def validation_option(self) -> dict[str, Any]:
-        """`validation=` as a keyword argument, unless it is left to the default."""
-        implied = [name for name, (_, keys) in _SCHEMES.items() if self.given(*keys)]
-        named = dict.fromkeys(filter(None, [self.validation, *implied]))
+    def scheme(self) -> Any:
+        """The value of `validation=`."""
+        implied = [name for name, (_, keys) in _SCHEMES.items() if self.specified(*keys)]
+        named = list(dict.fromkeys(filter(None, [self.validation, *implied])))
         if len(named) > 1:
-            raise PrognosError(f"These settings ask for several validations: {listed(named)}.")
-        if not named or "none" in named:
-            return {"validation": None} if named else {}
-        if "leave_cohort_out" in named and self.cohort is None:
-            raise PrognosError("leave_cohort_out needs cohort: the column that names the cohorts.")
-        scheme, keys = _SCHEMES[next(iter(named))]
-        options = {keys[key]: value for key, value in self.given(*keys).items()}
-        return {"validation": getattr(pg, scheme)(**options)}
-
-
-class FittingKeys(ValidationKeys):
-    """The two uses of resampling in an analysis that makes a model."""
-
-    curve_resamples: NonNegativeInt | None = None
-    """Resamples for the apparent calibration curve's band: resamples= in Python. 0 skips it."""
-
-    def resampling_options(self) -> dict[str, Any]:
-        """`validation=` and `resamples=`, where they are not left to their defaults."""
-        curve = {} if self.curve_resamples is None else {"resamples": self.curve_resamples}
-        return self.validation_option() | curve
+            raise PrognosError(
+                f"These settings ask for several validations: {listed(named)}.",
+                remedy="Keep the settings of one.",
+                option="validation",
+            )
+        if named in ([], ["none"]):
+            return None if named else "default"
+        if named == ["leave_cohort_out"] and self.cohort is None:
+            needed = ": the column that names the cohorts."
+            raise PrognosError(("leave_cohort_out needs ", Setting("cohort"), needed))
+        scheme, keys = _SCHEMES[named[0]]
+        options = {keys[key]: value for key, value in self.specified(*keys).items()}
+        return getattr(pg, scheme)(**options)

@@ -8,13 +8,12 @@ from pydantic import NonNegativeInt
 
 from prognos.errors import PrognosError, check_choice
 from prognos.study.data_set import DataSet
-from prognos.study.keys import Keys
 from prognos.study.kinds import KINDS, section_class
 from prognos.study.missing import MissingKeys
 from prognos.study.mistakes import Mistakes
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.report import ReportKeys
-from prognos.study.section import Section, VerbSection
+from prognos.study.section import Products, Section
 from prognos.study.workspace import Workspace
 
 VERSION = 1
@@ -45,11 +44,14 @@ class Study:
         """Run each analysis, leaving its result in the workspace under its name."""
         for name, section in self.sections.items():
             try:
-                result = section.run(self.workspace)
+                products = section.run(self.workspace)
             except PrognosError as error:
                 if len(self.sections) == 1:
                     raise
                 raise PrognosError(f"In the analysis '{name}': {error}") from error
+            result = products.result if isinstance(products, Products) else products  # TEMPORARY
+            for file, write in products.files.items() if isinstance(products, Products) else ():
+                self.workspace.attach(file, write)
             if result is not None:
                 self.workspace.results[name] = result
 
@@ -105,7 +107,9 @@ def _read_analysis(
         keys = _with_inherited(schema, keys, document, list(workspace.tables))
         workspace.current_data = keys["data"] if isinstance(keys.get("data"), str) else None
         section = mistakes.read(schema, keys, place, workspace)
-    if isinstance(section, VerbSection) and (data := workspace.tables[section.data]) is not None:
+    data = workspace.tables.get(workspace.current_data or "")
+    outcome = section and type(section).model_fields.get("outcome")
+    if section and data is not None and outcome and outcome.is_required():
         with mistakes.at(place, "outcome"):
             section.outcome.check_coding(data)
     workspace.earlier.append(name)
@@ -123,16 +127,20 @@ def _check_name(name: str, earlier: list[str]) -> None:
 
 
 def _with_inherited(
-    schema: type[Keys], keys: dict[str, Any], document: dict[str, Any], data_sets: list[str]
+    schema: type[Section], keys: dict[str, Any], document: dict[str, Any], data_sets: list[str]
 ) -> dict[str, Any]:
     """The analysis's keys, over those of the top of the study and its only data set."""
     same_rule = keys.get("missing", document.get("missing")) == document.get("missing")
     shared_keys = ["seed", "outcome", *(MissingKeys.model_fields if same_rule else ())]
     inherited = {key: document[key] for key in shared_keys if key in document}
-    if len(data_sets) == 1 and "data" in schema.model_fields:
-        inherited |= {"data": data_sets[0]} if schema.model_fields["data"].is_required() else {}
+    if "data" in schema.model_fields and schema.model_fields["data"].is_required():
+        inherited |= {"data": data_sets[0]} if len(data_sets) == 1 else {}
+    elif "data" in schema.model_fields and "cohorts" in schema.model_fields:
+        inherited["data"] = data_sets
     inherited = {key: value for key, value in inherited.items() if key in schema.model_fields}
-    if not issubclass(schema, MissingKeys):  # its `missing` has other choices
+    if not (
+        MissingKeys in schema.PARTS or issubclass(schema, MissingKeys)
+    ):  # its `missing` has other choices
         inherited.pop("missing", None)
     own, shared = keys.get("outcome"), inherited.get("outcome")
     if isinstance(own, dict) and isinstance(shared, dict) and set(own) == {"horizon"}:

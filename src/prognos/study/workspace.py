@@ -78,6 +78,15 @@ class Workspace:
             return pg.load_model(f"{self.path(file)}{name[len(file) :]}")
         return pg.load_model(name)
 
+    def look_up(self, target: str | None, value: Any) -> Any:
+        """The table, file or result that a key's value names; any other value as it is."""
+        finders: dict[str | None, Callable[[str], Any]]
+        finders = {"data": self.table, "file": self.path, "result": self.results.get}
+        if target not in finders:
+            return value
+        find = finders[target]
+        return list(map(find, value)) if isinstance(value, list) else find(value)
+
     def attach(self, name: str, write: Writer) -> None:
         """Have a file written to the output folder, under a numbered name if its own is taken."""
         file, number = Path(name), 1
@@ -94,6 +103,14 @@ class Workspace:
         from prognos.data.columns import find_names
 
         find_names(table, columns)
+
+    def check_formula(self, text: str) -> None:
+        """Refuse a formula that cannot be read, or names what is not a column."""
+        from prognos.expressions.formula import parse_formula
+
+        table = self.tables.get(self.current_data or "")
+        if table is not None:  # which names need backticks depends on the table
+            self.check_columns(*parse_formula(text, list(table.columns)).predictors)
 
     def check_data(self, name: str) -> None:
         """Refuse a name that is not one of the study's data sets."""

@@ -1,0 +1,151 @@
+"""What the sections of `validate`, `compare`, `impute` and `compare_missing` add by hand."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+import prognos as pg
+from prognos.errors import PrognosError, listed
+from prognos.options.declaration import arguments_named
+from prognos.options.models import Validate
+from prognos.study.applied_model import (
+    MODEL_HELP,
+    AppliedModel,
+    InputColumns,
+    ModelKeys,
+    check_columns_have_a_model,
+    mapped,
+)
+from prognos.study.keys import Column, FormulaText, ModelName
+from prognos.study.missing import RuleSettings, Strategy
+from prognos.study.recipe import RecipeKeys
+from prognos.study.scheme import ValidationKeys
+from prognos.study.section import Section, Writer
+from prognos.study.workspace import Workspace
+
+# `resamples` also has a meaning for a model that is not fitted.
+_FOR_FORMULAS = sorted({*RecipeKeys.model_fields, *ValidationKeys.model_fields} - {"resamples"})
+_FOR_MODELS = ("recalibrate", "percent", "interval")
+
+
+class ValidateSection(Section):
+    """It also writes the summary that a site sends."""
+
+    def further_files(self, result: Any) -> Mapping[str, Writer]:
+        return {"summary.json": partial(_save_site_summary, result)}
+
+
+def _save_site_summary(validation: Any, path: Path) -> None:
+    pg.site_summary(validation).save(path)
+
+
+class ImputeSection(Section):
+    """It also writes the completed data sets."""
+
+    def further_files(self, result: Any) -> Mapping[str, Writer]:
+        return {"imputations.csv": result.write_csv}
+
+
+class CompareSection(Section):
+    """The reference and its rivals are columns and models, or else formulas."""
+
+    PARTS = (RecipeKeys,)
+
+    risk: list[Column] | None = None
+    """Columns of predicted risks, the reference first. They come before any models."""
+    model: list[ModelName] | None = None
+    """Model files, or names in the catalogue."""
+    formula: list[FormulaText] | None = None
+    """Formulas to fit here instead, for differences corrected for optimism."""
+    columns: InputColumns = None
+
+    def check(self) -> None:
+        fixed = [*(self.risk or ()), *(self.model or ())]
+        if (fixed and self.formula) or len(fixed or self.formula or ()) < 2:
+            raise PrognosError(
+                "Give two or more to compare: with risk (columns) and model (files or names), or "
+                "else with formula."
+            )
+        if self.formula:
+            self.refuse_idle("With formula", *_FOR_MODELS)
+        else:
+            self.refuse_idle("With risk or model", *_FOR_FORMULAS)
+        check_columns_have_a_model(self)
+        super().check()
+
+    def part(self, schema: Any) -> Any:
+        # The resamples of models that are not fitted choose no validation.
+        return super().part(schema) if self.formula or schema is not ValidationKeys else schema()
+
+    def arguments(self, workspace: Workspace) -> dict[str, Any]:
+        arguments, models = super().arguments(workspace), self._models(workspace)
+        outcome = arguments["outcome"] = self.outcome_for(*models)
+        if self.formula:
+            everyone = [self.part(RecipeKeys).recipe(formula, outcome) for formula in self.formula]
+            arguments.pop("resamples", None)
+        else:
+            everyone = [*(self.risk or ()), *models]
+            named = zip(models, self.model or (), strict=True)
+            names = [*(self.risk or ()), *(model.name or Path(file).stem for model, file in named)]
+            if len(set(names)) == len(names):
+                arguments.setdefault("names", names)
+        return arguments | {"reference": everyone[0], "rivals": everyone[1:]}
+
+    def _models(self, workspace: Workspace) -> list[Any]:
+        """Each model takes those of `columns` that are its inputs."""
+        models, columns = [workspace.model(name) for name in self.model or ()], self.columns or {}
+        inputs = {name for model in models for name in model.predictors}
+        if unused := [name for name in columns if name not in inputs]:
+            raise PrognosError(
+                f"No model has the input {listed(unused)}, which columns names.",
+                remedy=f"Their inputs are: {listed(sorted(inputs), 40)}.",
+                option="columns",
+            )
+        own = (
+            {name: columns[name] for name in columns if name in model.predictors}
+            for model in models
+        )
+        return list(map(partial(mapped, table=workspace.table(self.data)), models, own))
+
+
+class CompareMissingSection(Section):
+    """A formula to develop or a model to validate, and the strategies by name."""
+
+    PARTS = (RecipeKeys, ValidationKeys, RuleSettings)
+    ARGUMENTS = arguments_named(
+        Validate, "sampling event_rate measures risk_groups cuts thresholds seed jobs progress"
+    )
+
+    formula: FormulaText | None = None
+    """The predictors of a model to develop, such as "age + sex + log(crp)"."""
+    columns: InputColumns = None
+    model: AppliedModel | None = Field(None, description=MODEL_HELP)
+    strategies: list[Strategy] | None = None
+    """The rules to compare: all that apply, unless you say."""
+
+    def check(self) -> None:
+        if len(self.specified("formula", "model")) != 1:
+            raise PrognosError("Give either formula (to develop) or model (to validate).")
+        if self.model is not None:
+            self.refuse_idle("With a model, which is not fitted", *_FOR_FORMULAS)
+        check_columns_have_a_model(self)
+        if "assume_normal" in (self.strategies or ()):
+            self.part(RuleSettings).check_normal_values()
+        super().check()
+
+    def arguments(self, workspace: Workspace) -> dict[str, Any]:
+        from prognos.analyses.compare_missing import usual_strategies
+
+        arguments = super().arguments(workspace)
+        if self.formula is not None:
+            subject = self.part(RecipeKeys).recipe(self.formula, arguments["outcome"])
+            arguments["validation"] = self.part(ValidationKeys).scheme()
+        else:
+            subject = self.part(ModelKeys).applied(workspace, self.data)
+            arguments |= self.specified("resamples") | {"outcome": self.outcome_for(subject)}
+        names = self.strategies or usual_strategies(subject, self.normal_values is not None)
+        strategies = list(map(self.part(RuleSettings).rule, names))
+        return arguments | {"recipe_or_model": subject, "strategies": strategies}
