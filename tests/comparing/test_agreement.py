@@ -23,13 +23,6 @@ SCHEMES = {
     "split": pg.Split(0.4),
 }
 MEASURES = ["auc", "brier", "calibration_slope"]
-DISAGREE = {
-    ("plain", "bootstrap", "imputed"): "develop rescales the optimism of any slope above 1",
-    ("shrunk", "bootstrap", "complete"): "compare does not rescale a shrunk slope's optimism",
-    ("shrunk", "bootstrap", "imputed"): "compare does not rescale a shrunk slope's optimism",
-    ("tree", "apparent", "imputed"): "compare scores a tree in every imputation",
-    ("tree", "bootstrap", "imputed"): "compare scores a tree in every imputation",
-}
 
 
 def patients(size=200):
@@ -60,16 +53,9 @@ def assert_same(found, expected):
     )
 
 
-def comparisons():
-    for recipe in RECIPES:
-        for scheme in SCHEMES:
-            for data in DATA:
-                reason = DISAGREE.get((recipe, scheme, data))
-                failing = pytest.mark.xfail(strict=True, reason=reason, raises=AssertionError)
-                yield pytest.param(recipe, scheme, data, marks=[failing] if reason else [])
-
-
-@pytest.mark.parametrize(("recipe", "scheme", "data"), list(comparisons()))
+@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_compare_agrees_with_develop(recipe, scheme, data):
     result = pg.compare(DATA[data], Y, pg.Logistic("b"), RECIPES[recipe], **options(scheme, data))
     # A leaf without events has a risk of 0, which leaves a tree no calibration slope.
@@ -102,14 +88,7 @@ def test_an_update_scores_the_original_as_validate_does(data):
     [
         pytest.param(pg.develop, [RECIPES["plain"]], id="develop"),
         pytest.param(pg.compare, [pg.Logistic("b"), RECIPES["plain"]], id="compare"),
-        pytest.param(
-            pg.update,
-            [PARENT],
-            id="update",
-            marks=pytest.mark.xfail(
-                strict=True, reason="it imputes again for the original", raises=AssertionError
-            ),
-        ),
+        pytest.param(pg.update, [PARENT], id="update"),
     ],
 )
 def test_the_whole_data_are_imputed_once(verb, models):

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import chdtrc, expit
 
 import prognos as pg
-from prognos.missing.completed_data import complete
+from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import maximise
@@ -92,7 +92,7 @@ def test_fp_equals_brute_force_in_resamples(family, outcome, alpha):
     data, recipe = simulated(), family("fp(a) + fp(b) + fp(c) + d")
     recipe = recipe.backward(alpha) if alpha else recipe
     formula = recipe.parse(data.columns)
-    cohort = complete(data, outcome, [formula], "refuse")[0]
+    cohort = complete(data, outcome, [formula], "refuse").first
     procedure, counts = recipe.bind(formula, cohort, 0), bootstrap_counts(len(data), 0, range(2))
     [problem] = procedure.problems
     chosen = procedure.steps.run(problem, counts, range(2))

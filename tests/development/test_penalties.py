@@ -6,7 +6,7 @@ from r_answers import near
 from scipy.special import expit
 
 import prognos as pg
-from prognos.missing.completed_data import complete
+from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
 from prognos.recipes.regression.tuning import Tuner
 
@@ -50,7 +50,7 @@ def column(result, name="coefficient"):
 
 def bound(data, outcome, recipe):
     formula = recipe.parse(data.columns)
-    return recipe.bind(formula, complete(data, outcome, [formula], "refuse")[0], 0)
+    return recipe.bind(formula, complete(data, outcome, [formula], "refuse").first, 0)
 
 
 def fit_case(case, penalty):

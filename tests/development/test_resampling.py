@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import prognos as pg
-from prognos.missing.completed_data import complete
+from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
 
 FORMULA = "rcs(a, [-1, 0, 1]) + b + c + d + g + b:c"
@@ -35,7 +35,7 @@ def patients(size=250, seed=0, rare=0.3):
 
 def bound(data, recipe):
     formula = recipe.parse(data.columns)
-    cohort = complete(data, OUTCOMES[type(recipe)], [formula])[0]
+    cohort = complete(data, OUTCOMES[type(recipe)], [formula]).first
     return recipe.bind(formula, cohort, 0), cohort
 
 

@@ -57,7 +57,6 @@ def assert_figures_or_reasons(verb, *arguments, may_refuse=True, **options):
 @example(size=12, seed=0, fault="all tied", steps="plain", scheme=None, may_refuse=False)
 @example(size=12, seed=0, fault="huge", steps="penalised", scheme=None, may_refuse=False)
 def test_hopeless_data(family, size, seed, fault, steps, scheme, may_refuse):
-    assume((family, fault, steps) != (pg.Weibull, "one event", "penalised"))  # tested below
     data = FAULTS[fault](patients(seed, size)).assign(event=lambda data: data.cause == 1)
     outcome, recipe = FAMILIES[family], STEPS[steps](family)
     check = partial(assert_figures_or_reasons, may_refuse=may_refuse)
@@ -67,7 +66,6 @@ def test_hopeless_data(family, size, seed, fault, steps, scheme, may_refuse):
     check(pg.update, data, outcome, "q", validation=scheme, **BRIEF)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="mape is NaN, and has no reason")
 def test_a_penalised_weibull_model_is_bootstrapped_with_one_event():
     data = FAULTS["one event"](patients(0, 12)).assign(event=lambda data: data.cause == 1)
     outcome, recipe = FAMILIES[pg.Weibull], STEPS["penalised"](pg.Weibull)

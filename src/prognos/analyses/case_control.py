@@ -8,7 +8,7 @@ two independent samples of fixed size.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,26 +17,25 @@ from scipy.special import expit, logit, ndtr
 from prognos.analyses.description.effects import effects_table
 from prognos.data.observed import Observed
 from prognos.data.outcomes import Outcome
-from prognos.errors import PrognosError, check_between, check_choice, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.measures.catalogue import MEASURES, choose_measures
 from prognos.measures.intervals import Z, risk_limits, wald_interval
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.missing.completed_data import CompletedData
-from prognos.missing.pooling import pool_results
 from prognos.models.equation import Equation
 from prognos.models.links import LikelihoodRatio
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import from_the_top, group_sums
+from prognos.options.shared import USUAL_RISK_GROUPS, Sampling
 from prognos.performance import tables
-from prognos.performance.options import Options
-from prognos.performance.predictions import Source, predictions_of
+from prognos.performance.options import Options, default_cuts
+from prognos.performance.predictions import FixedModel, predictions_of
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.recipes import Logistic
 from prognos.results.estimate import Estimate
-from prognos.results.result import Result
-
-Sampling = Literal["cohort", "case_control"]
+from prognos.results.merging import merged
+from prognos.results.result import Estimates, Result
 
 _SAMPLE_MEASURES = ("auc", "harrell_c", "calibration_slope")
 _RISK_OPTIONS = ("risk_groups", "cuts", "thresholds")
@@ -45,6 +44,7 @@ _NO_RISKS = (
     "slope, but no absolute risk, nor any measure that rests on one. Those need the event rate of "
     "the population that it was drawn from."
 )
+_GIVE_RATE = ("Give the population's ", Setting("event_rate"))
 _APPARENT_ONLY = "In a case-control sample this is not corrected for optimism."
 
 
@@ -77,9 +77,11 @@ def population_figures(
         curve = population.decision_curve(thresholds)
         estimates = population.estimates() | {"net_benefit": _on_curve(curve.iloc[nearest])}
         if everything or options.risk_groups:
-            result.tables["calibration_groups"] = population.groups(options.risk_groups or 10)
+            result.tables["calibration_groups"] = population.groups(
+                options.risk_groups or USUAL_RISK_GROUPS
+            )
         if everything or options.cuts is not None:
-            cuts = tables.default_cuts(population.weighted)
+            cuts = default_cuts(population.weighted)
             result.tables["strata"] = population.strata(
                 cuts if options.cuts is None else options.cuts
             )
@@ -211,21 +213,20 @@ class CaseControl:
         recipe: Recipe | None = None,
     ) -> "CaseControl | None":
         """None for a cohort. Refuses what such a sample cannot give."""
-        check_choice("sampling", sampling, get_args(Sampling))
         if sampling == "cohort":
             if event_rate is not None:
                 raise PrognosError(
-                    "event_rate corrects a case-control sample.",
-                    remedy="Declare sampling='case_control', or leave it out.",
+                    (Setting("event_rate"), " corrects a case-control sample."),
+                    remedy=("Declare ", Setting("sampling", "case_control"), ", or leave it out."),
+                    option="event_rate",
                 )
             return None
         if getattr(outcome, "kind", "") != "binary" or not isinstance(recipe, Logistic | None):
             raise PrognosError(
                 "A case-control sample needs a Binary outcome and, to develop a model, Logistic: "
-                "only odds ratios are unchanged by sampling on the outcome."
+                "only odds ratios are unchanged by sampling on the outcome.",
+                option="sampling",
             )
-        if event_rate is not None:
-            check_between("event_rate (a risk, not a percentage)", event_rate)
         sample = cls(event_rate and float(event_rate), options)
         sample._refuse_unsupported()
         return sample
@@ -234,16 +235,22 @@ class CaseControl:
         valid = [*_SAMPLE_MEASURES, *(POPULATION_MEASURES if self.event_rate else ())]
         for name in self._named or ():
             if name not in valid:
-                remedy = "Give the population's event_rate. " * (name in POPULATION_MEASURES)
+                with_rate = (*_GIVE_RATE, ". ") if name in POPULATION_MEASURES else ()
                 raise PrognosError(
                     f"'{name}' depends on the share of events, which is arbitrary in a "
-                    f"case-control sample. {remedy}This sample can give: {listed(valid)}."
+                    "case-control sample.",
+                    remedy=(*with_rate, f"This sample can give: {listed(valid)}."),
+                    option="measures",
                 )
         for name in _RISK_OPTIONS:
             if getattr(self.asked, name) is not None and not self.event_rate:
                 raise PrognosError(
-                    f"{name} is about absolute risks, which a case-control sample does not give.",
-                    remedy="Give the population's event_rate, or leave it out.",
+                    (
+                        Setting(name),
+                        " is about absolute risks, which a case-control sample does not give.",
+                    ),
+                    remedy=(*_GIVE_RATE, ", or leave it out."),
+                    option=name,
                 )
 
     @property
@@ -261,43 +268,45 @@ class CaseControl:
 
     def scorable(self, model: Any) -> Any:
         """A model that has no event rate takes this one; without one, any gives the same ranks."""
-        if isinstance(model, Equation) and isinstance(model.link, LikelihoodRatio):
+        if isinstance(model, Equation) and not model.link.gives_risk:
             return model.with_event_rate(self.event_rate or 0.5)
         return model
 
-    def correct_validation(
-        self, result: Result, source: Source, completed: CompletedData, percent: bool
-    ) -> None:
-        """Put the population's figures beside those that the sampling leaves valid."""
-        result.estimates.update(self._add_figures(result, source, completed, percent).estimates)
+    def corrected_validation(
+        self, result: Result, model: FixedModel, completed: CompletedData
+    ) -> Result:
+        """With the population's figures beside those that the sampling leaves valid."""
+        return merged(result, self._in_population(model, completed))
 
-    def correct_development(self, result: Result, completed: CompletedData) -> None:
-        """Take the sample's share of events out of the model, and put any event rate in."""
-        cohort, result.cohort = result.cohort, None  # these patients are no population to plan from
+    def corrected_development(self, result: Result, completed: CompletedData) -> Result:
+        """With the sample's share of events taken out of the model, and any event rate put in."""
+        cohort = result.cohort
         cases, controls = cohort.observed.events, cohort.size - cohort.observed.events
         # The design fixed both numbers, so the intercept's variance is less theirs.
         shift, fixed = np.log(controls / cases), 1 / cases + 1 / controls
         model = replace(result.model.shifted(shift, fixed), link=LikelihoodRatio())
-        result.model = model.with_event_rate(self.event_rate) if self.event_rate else model
-        self._correct_intercept(result, shift, fixed)
+        model = model.with_event_rate(self.event_rate) if self.event_rate else model
+        population = self._in_population(self.scorable(model), completed)
+        apparent = Estimates(result.apparent | population.estimates)
+        if result.facts["validation"]:
+            withheld = dict.fromkeys(population.estimates, Estimate.undefined(_APPARENT_ONLY))
+            population.estimates = Estimates(withheld)
+        own = {"coefficients": self._coefficients(result.tables["coefficients"], shift, fixed)}
         if self.event_rate and self._named is None:
-            result.tables["effects"] = effects_table(result.model, cohort)
-        figures = self._add_figures(result, self.scorable(result.model), completed, False).estimates
-        result.apparent.update(figures)
-        for name, estimate in figures.items():
-            validated = result.facts["validation"]
-            result.estimates[name] = Estimate.undefined(_APPARENT_ONLY) if validated else estimate
+            own["effects"] = effects_table(model, cohort)
+        population.tables = own | population.tables
         if self.event_rate:
-            result.methods.append(
+            population.methods.append(
                 "The intercept was corrected by the difference between the log odds of the event "
                 "in the population and in the sample (Prentice 1979)."
             )
+        # Without its cohort, as these patients are no population to plan from.
+        return replace(merged(result, population), model=model, apparent=apparent, cohort=None)
 
-    def _correct_intercept(self, result: Result, shift: float, fixed: float) -> None:
-        table = result.tables["coefficients"]
+    def _coefficients(self, table: pd.DataFrame, shift: float, fixed: float) -> pd.DataFrame:
         if not self.event_rate:
-            result.tables["coefficients"] = table.iloc[1:].reset_index(drop=True)
-            return
+            return table.iloc[1:].reset_index(drop=True)
+        table = table.copy()
         for name in table.columns.intersection(["coefficient", "unshrunk"]):
             table.loc[0, name] = table[name].iloc[0] + shift + logit(self.event_rate)
         if "se" in table:
@@ -305,22 +314,20 @@ class CaseControl:
             se = np.sqrt(np.maximum(se**2 - fixed, 0))
             p = 2 * ndtr(-abs(value) / np.maximum(se, 1e-12))
             table.loc[0, ["se", "lower", "upper", "p"]] = [se, value - Z * se, value + Z * se, p]
+        return table
 
-    def _add_figures(
-        self, result: Result, source: Source, completed: CompletedData, percent: bool
-    ) -> Result:
-        rate, options, each = self.event_rate, replace(self.asked, measures=self._named), []
-        for cohort in completed:
-            predictions = predictions_of(source, cohort, percent=percent)
-            each.append(population_figures(cohort.observed, predictions, rate, options))
-        figures = pool_results(each)
+    def _in_population(self, model: FixedModel, completed: CompletedData) -> Result:
+        rate, options = self.event_rate, replace(self.asked, measures=self._named)
+        figures = completed.pooled(
+            lambda cohort: population_figures(
+                cohort.observed, predictions_of(model, cohort), rate, options
+            )
+        )
         if rate is None and "roc" in figures.tables:
             del figures.tables["roc"]["threshold"]
-        result.tables |= figures.tables
-        result.facts |= {"sampling": "case_control", "observed_risk": rate, "mean_risk": None}
-        result.facts |= figures.facts
-        result.methods += figures.methods
-        result.notes.append(
+        sampling = {"sampling": "case_control", "observed_risk": rate, "mean_risk": None}
+        figures.facts = sampling | figures.facts
+        figures.notes.append(
             _NO_RISKS
             if rate is None
             else f"This is a case-control sample. Absolute risks rest on an event rate of "

@@ -1,15 +1,17 @@
 """`compare_missing`: one analysis under each rule for missing values, side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from prognos.analyses.develop import develop
 from prognos.analyses.validate import validate
-from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, listed
-from prognos.missing.rules import AssumeNormal, Impute, Missing, check_missing
+from prognos.missing.completion import rule_of
+from prognos.missing.rules import Impute, Missing, check_missing
+from prognos.options.declaration import verb
+from prognos.options.missing import CompareMissing
 from prognos.recipes.procedure import Recipe
 from prognos.results.result import Result
 from prognos.results.tables import stacked
@@ -31,22 +33,12 @@ class SideBySide(Result):
         return pd.DataFrame(columns).reset_index(names="measure")
 
 
-def compare_missing(
-    data: Any,
-    outcome: Outcome,
-    recipe_or_model: Any,
-    strategies: Sequence[Missing] | Mapping[str, Missing] | None = None,
-    **options: Any,
-) -> Result:
-    """Develop a recipe, or validate a model, under each strategy: `result[measure, strategy]`.
-
-    `strategies` are values of `missing=`, in a list or under names of your own. The default is
-    complete cases, the mean, indicators (or a model's own rule) and multiple imputation. Other
-    options go to `develop` or `validate`.
-    """
+@verb(CompareMissing)
+def compare_missing(call: CompareMissing) -> Result:
+    recipe_or_model, strategies, options = call.recipe_or_model, call.strategies, call.options
     if "missing" in options:
         raise PrognosError("compare_missing takes several rules: give them as strategies=[...].")
-    verb: Callable[..., Result] = develop if isinstance(recipe_or_model, Recipe) else validate
+    analyse: Callable[..., Result] = develop if isinstance(recipe_or_model, Recipe) else validate
     if strategies is None:
         usual = usual_strategies(recipe_or_model)
         strategies = [Impute() if name == "impute" else name for name in usual]
@@ -54,7 +46,7 @@ def compare_missing(
     done, refused = {}, {}
     for name, rule in named.items():
         try:
-            done[name] = verb(data, outcome, recipe_or_model, missing=rule, **options)
+            done[name] = analyse(call.data, call.outcome, recipe_or_model, missing=rule, **options)
         except PrognosError as error:
             refused[name] = error
     if not done:
@@ -79,7 +71,8 @@ def usual_strategies(recipe_or_model: Any, has_normal_values: bool = False) -> l
     """The names of the rules that apply."""
     own = ["fill_in"] if getattr(recipe_or_model, "fill_in", None) else []
     own = ["indicator"] if isinstance(recipe_or_model, Recipe) else own
-    return ["complete_cases", "mean", *own, *["assume_normal"] * has_normal_values, "impute"]
+    normal = ["assume_normal"] if has_normal_values else []
+    return ["complete_cases", "mean", *own, *normal, "impute"]
 
 
 def _named(strategies: Any) -> dict[str, Missing]:
@@ -88,7 +81,7 @@ def _named(strategies: Any) -> dict[str, Missing]:
     if isinstance(strategies, Mapping):
         named = {str(name): rule for name, rule in strategies.items()}
     else:
-        named = {_name(rule): rule for rule in strategies}
+        named = {rule_of(rule).name: rule for rule in strategies}
     for rule in named.values():
         check_missing(rule)
     if len(named) < len(strategies):
@@ -97,13 +90,6 @@ def _named(strategies: Any) -> dict[str, Missing]:
             remedy="Give each its own name, as in {'m = 5': Impute(m=5), 'm = 50': Impute(m=50)}.",
         )
     return named
-
-
-def _name(rule: Missing) -> str:
-    check_missing(rule)
-    if isinstance(rule, str):
-        return rule
-    return "assume_normal" if isinstance(rule, AssumeNormal) else "impute"
 
 
 def _summary(name: str, done: Result | None, refusal: PrognosError | None) -> dict[str, Any]:

@@ -8,28 +8,25 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, listed
+from prognos.data.observed import Observed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.internal_validation.corrections import MOST_UNDEFINED
+from prognos.internal_validation.schemes import is_default
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.paired import difference
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
-from prognos.missing.completed_data import CompletedData
+from prognos.missing.completion import Incomplete, ModelsOwn, rule_of
 from prognos.missing.pooling import pool_results
 from prognos.numerics.arrays import Floats
-from prognos.numerics.draws import bootstrap_counts
+from prognos.options.models import Compare
 from prognos.parallel.workers import chunks, run_tasks
-from prognos.performance.paired import (
-    PairedValues,
-    Request,
-    bin_edges,
-    compare_scored,
-    key,
-    scored_together,
-)
+from prognos.performance.batch_measures import BatchMeasures, Values, joined
+from prognos.performance.paired import Comparison, names_of
 from prognos.performance.paired_summary import assembled
 from prognos.performance.predictions import (
-    Source,
+    FixedModel,
+    fixed_models,
     is_development_data,
     model_notes,
     predictions_of,
@@ -38,68 +35,54 @@ from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 
-@dataclass(frozen=True)
-class FixedModels:
-    """The reference and its rivals, the patients, and how the intervals are to be found."""
+def compare_models(call: Compare, comparison: Comparison) -> Result:
+    """The differences between fixed models, pooled over any imputations."""
+    if not is_default(call.validation):
+        raise PrognosError(
+            (Setting("validation"), " is for recipes, which are fitted here."),
+            remedy="Leave it out.",
+            option="validation",
+        )
+    given = [call.reference, *call.rivals]
+    frame, models = fixed_models(call.data, given, call.outcome, call.percent)
+    names, rule = names_of([model.name for model in models], call.names), rule_of(call.missing)
+    data = Incomplete(frame, [call.outcome], models, **call.workers)
+    completed, filled = (
+        rule.apply_to_each(data, names) if isinstance(rule, ModelsOwn) else (rule.apply(data), [])
+    )
+    percentile, first = call.interval == "percentile", completed.first
+    rivalry = _Rivalry(models, names, comparison, call.recalibrate, percentile, filled)
+    in_first = scored, _ = rivalry.scored(first)
+    options = replace(comparison.options, threshold=scored[0].settings.threshold)
+    comparison = replace(comparison, options=options.for_each_of(len(completed)))
+    rivalry = replace(rivalry, comparison=comparison)
+    edges = comparison.bin_edges([model.predictions for model in scored])
 
-    sources: Sequence[Source]
+    def compare_in(cohort: Cohort, number: int) -> list[Result]:
+        return rivalry.results(*(rivalry.scored(cohort) if number else in_first), edges)
+
+    imputations = completed.each_numbered(compare_in, jobs=call.jobs, progress=call.progress)
+    by_model = [pool_results(results) for results in zip(*imputations, strict=True)]
+    result = assembled(by_model, names, first, comparison)
+    rivalry.describe(result, first, frame)
+    return completed.annotate(result)
+
+
+@dataclass(frozen=True)
+class _Rivalry:
+    """The reference and its rivals, and how the intervals of their differences are found."""
+
+    models: Sequence[FixedModel]
     names: Sequence[str]
-    completed: CompletedData
-    request: Request
-    percent: bool
+    comparison: Comparison
     recalibrate: bool
     percentile: bool
-    filled: Sequence[Cohort]  # if any: the patients as each model's own rule fills their gaps
-    edges: Floats | None = None
+    filled: Sequence[Cohort]  # if any: the patients as each model's own rule fills them in
 
-    def compare(self, frame: pd.DataFrame) -> Result:
-        """The comparison, pooled over any imputations."""
-        first, options = self.completed[0], self.request.options
-        scored, lines = self._scored(first)
-        pinned = replace(options, threshold=scored[0].settings.threshold)
-        job = replace(
-            self,
-            request=replace(
-                self.request,
-                options=pinned.for_each_of(len(self.completed))
-                if len(self.completed) > 1
-                else pinned,
-            ),
-            edges=bin_edges([s.predictions for s in scored]) if self.request.is_whole else None,
-        )
-        others = run_tasks(
-            _run_imputation,
-            job,
-            range(1, len(self.completed)),
-            label="Imputations",
-            jobs=options.jobs,
-            progress=options.progress,
-        )
-        runs = [job.run(scored, lines), *others]
-        by_model = [pool_results(results) for results in zip(*runs, strict=True)]
-        result = assembled(by_model, self.names, first, job.request)
-        job._describe(result, first, frame)
-        return self.completed.annotate(result)
-
-    def run(self, scored: Sequence[Scored], lines: Sequence[pd.DataFrame]) -> list[Result]:
-        """Each model's result in one cohort."""
-        results = compare_scored(scored, self.request, self.edges)
-        for result, line in zip(results, lines, strict=False):
-            result.tables["recalibration"] = line
-        if names := self._bootstrapped():
-            draws = self._bootstrap(scored, names)
-            for rival, result in enumerate(results[1:], 1):
-                for name in names:
-                    found = self._from_draws(result.estimates[name], draws[key(name, rival)])
-                    result.estimates[name] = found
-        return results
-
-    def _scored(self, cohort: Cohort) -> tuple[list[Scored], list[pd.DataFrame]]:
-        predictions = [
-            predictions_of(one, seen, percent=self.percent and isinstance(one, str))
-            for one, seen in zip(self.sources, self.filled or repeat(cohort), strict=False)
-        ]
-        scored, lines = scored_together(cohort.observed, predictions, self.request), []
+    def scored(self, cohort: Cohort) -> tuple[list[Scored], list[pd.DataFrame]]:
+        """Each model in one cohort, and the line that recalibrated it, if any."""
+        predictions = list(map(predictions_of, self.models, self.filled or repeat(cohort)))
+        scored, lines = self.comparison.scored(cohort.observed, predictions), []
         if self.recalibrate:
             for place, name in enumerate(self.names):
                 _check_slope(name, MEASURES["calibration_slope"].estimate(scored[place]))
@@ -107,28 +90,40 @@ class FixedModels:
                 lines.append(pd.DataFrame({"intercept": intercept, "slope": slope}))
         return scored, lines
 
-    def _bootstrapped(self) -> list[str]:
+    def results(
+        self, scored: Sequence[Scored], lines: Sequence[pd.DataFrame], edges: Floats | None
+    ) -> list[Result]:
+        """Each model's result in one cohort."""
+        results = self.comparison.results(scored, edges)
+        for result, line in zip(results, lines, strict=False):
+            result.tables["recalibration"] = line
+        if names := self._bootstrapped(scored[0].observed):
+            for result, draws in zip(results, self._bootstrap(scored, names), strict=True):
+                for name, values in draws.items():
+                    result.estimates[name] = self._from_draws(result.estimates[name], values)
+        return results
+
+    def _bootstrapped(self, observed: Observed) -> list[str]:
         """The measures whose intervals come from resamples."""
-        names = list(self.request.paired) if self.request.options.resamples else []
+        names = list(self.comparison.paired) if self.comparison.options.resamples else []
         if self.percentile:
             return names
         if self.recalibrate:
             return [name for name in names if name.removeprefix("delta_") not in RANK_MEASURES]
-        followed = self.completed.outcome.kind in ("survival", "competing")
-        return [name for name in names if followed and not name.startswith("delta_")]
+        return [n for n in names if observed.is_time_to_event and not n.startswith("delta_")]
 
-    def _bootstrap(self, scored: Sequence[Scored], names: Sequence[str]) -> dict[str, Floats]:
-        options = self.request.options
-        tasks = run_tasks(
+    def _bootstrap(self, scored: Sequence[Scored], names: Sequence[str]) -> list[Values]:
+        options = self.comparison.options
+        measures = BatchMeasures([(), *[names] * len(scored[1:])], options.cuts)
+        batches = run_tasks(
             _resample,
-            (scored, PairedValues(names, options.cuts), self.recalibrate, options.seed),
+            (scored, measures, self.recalibrate, options.seed),
             chunks(options.resamples, scored[0].observed.size),
             label="Bootstrap",
             jobs=options.jobs,
             progress=options.progress,
         )
-        batches = list(tasks)
-        return {name: np.concatenate([one[name] for one in batches]) for name in batches[0]}
+        return joined(list(batches))
 
     def _from_draws(self, analytic: Estimate, draws: Floats) -> Estimate:
         known = draws[np.isfinite(draws)]
@@ -145,9 +140,10 @@ class FixedModels:
         p = min(2 * (beyond + 1) / (len(known) + 1), 1)
         return replace(estimate, lower=lower, upper=upper, p=p, method="bootstrap percentiles")
 
-    def _describe(self, result: Result, cohort: Cohort, frame: pd.DataFrame) -> None:
-        models = list(zip(self.names, self.sources, strict=True))
-        at_home = [name for name, one in models if is_development_data(one, cohort, frame)]
+    def describe(self, result: Result, cohort: Cohort, frame: pd.DataFrame) -> None:
+        """Say in the result where the models were used, and how the intervals were found."""
+        models = list(zip(self.names, self.models, strict=True))
+        at_home = [name for name, model in models if is_development_data(model, cohort, frame)]
         result.facts |= {"apparent": bool(at_home), "recalibrated": self.recalibrate}
         result.facts["setting"] = "development" if at_home else "external"
         if at_home:
@@ -158,17 +154,21 @@ class FixedModels:
                 "apparent, and flatters whichever model learned more from them. Compare the "
                 "recipes instead, for differences corrected for optimism.",
             )
-        for name, one in models:
-            outside = {} if isinstance(one, str) else one.outside_range(cohort.columns)
-            result.notes += [f"{name}: {note}" for note in model_notes(one, cohort, outside)]
-        resamples, bootstrapped = self.request.options.resamples, self._bootstrapped()
+        for name, model in models:
+            outside = model.outside_range(cohort.columns)
+            result.notes += [f"{name}: {note}" for note in model_notes(model, cohort, outside)]
+        resamples, bootstrapped = (
+            self.comparison.options.resamples,
+            self._bootstrapped(cohort.observed),
+        )
         if self.recalibrate:
             told = "Each model's intercept and slope were first fitted to these patients"
-            result.methods.append(f"{told}{', and again in each resample' * bool(bootstrapped)}.")
+            again = ", and again in each resample" if bootstrapped else ""
+            result.methods.append(f"{told}{again}.")
             result.notes.append(f"{told}, so their calibration here is apparent.")
             if not resamples:
                 result.notes.append("Without resamples, the intervals take those fits as known.")
-        if len(bootstrapped) < len(self.request.paired):
+        if len(bootstrapped) < len(self.comparison.paired):
             result.methods.append(
                 "Standard errors of differences came from each patient's influence on both models "
                 "(DeLong 1988; Blanche 2013)."
@@ -202,19 +202,18 @@ def _check_slope(name: str, slope: Estimate) -> None:
         raise PrognosError(f"{name} cannot be recalibrated. {why} Leave out recalibrate.")
 
 
-def _run_imputation(job: FixedModels, number: int) -> list[Result]:
-    return job.run(*job._scored(job.completed[number]))
-
-
 def _resample(
-    shared: tuple[Sequence[Scored], PairedValues, bool, int], numbers: range
-) -> dict[str, Floats]:
-    (whole, *rivals), statistics, recalibrate, seed = shared
-    counts = bootstrap_counts(whole.observed.size, seed, numbers)
+    shared: tuple[Sequence[Scored], BatchMeasures, bool, int], numbers: range
+) -> list[Values]:
+    (whole, *rivals), measures, recalibrate, seed = shared
+    counts = whole.observed.draw(seed, numbers)
     first = Scored(whole.observed, whole.predictions, counts, whole.settings)
-    scored = [first, *(first.with_predictions(one.predictions) for one in rivals)]
+    scored = [first, *(first.with_predictions(rival.predictions) for rival in rivals)]
     if not recalibrate:
-        return statistics(scored)
+        return measures(scored)
     again, intercepts, _ = zip(*map(recalibrated, scored), strict=True)
     failed = np.isnan(intercepts).any(axis=0)
-    return {name: np.where(failed, np.nan, one) for name, one in statistics(again).items()}
+    return [
+        {name: np.where(failed, np.nan, values) for name, values in model.items()}
+        for model in measures(again)
+    ]

@@ -1,145 +1,115 @@
 """`develop`: fit a recipe, and find how well its model will do in new patients."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
-from prognos.analyses.case_control import CaseControl, Sampling
+from prognos.analyses.case_control import CaseControl
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
-from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
-from prognos.data.outcomes import Outcome
-from prognos.expressions.formula import Formula
+from prognos.data.observed import Observed
+from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.leave_cohort_out import cohort_missing_notes
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
-from prognos.internal_validation.refits import Repeater
-from prognos.internal_validation.run import (
-    Validation,
-    choose_scheme,
-    validate_internally,
-)
-from prognos.internal_validation.schemes import LeaveCohortOut, Scheme
-from prognos.measures.scored import Scored
-from prognos.missing.rules import Missing
+from prognos.internal_validation.run import validate_internally
+from prognos.internal_validation.schemes import LeaveCohortOut, choose_scheme
+from prognos.measures.predictions import Predictions
 from prognos.models.inputs import describe_inputs
-from prognos.numerics.fitting.proportional_hazards import TimeTransform
-from prognos.parallel.workers import Progress
+from prognos.options.declaration import verb
+from prognos.options.models import Develop, Update
+from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.recipes.regression.recipes import CauseSpecificCox
-from prognos.results.result import Result
+from prognos.results.estimate import Estimate
+from prognos.results.merging import merged
+from prognos.results.result import Estimates, Result
 
 
-def develop(
-    data: Any,
-    outcome: Outcome,
-    recipe: Recipe,
-    *,
-    validation: Validation = "default",
-    interactions: Any = None,
-    time_transform: TimeTransform | None = None,
-    sampling: Sampling = "cohort",
-    event_rate: float | None = None,
-    missing: Missing = "refuse",
-    measures: Any = None,
-    risk_groups: int | None = None,
-    cuts: Any = None,
-    thresholds: Any = None,
-    resamples: int = 200,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """Fit `recipe` to all patients, and validate it by repeating all its steps in resamples.
-
-    `result.model` is the model, `result[measure]` its performance corrected for optimism, and
-    `result.apparent[measure]` its performance in the patients it was fitted to.
-
-    `validation` is a `Bootstrap` (the default, but for recipes that can memorise patients),
-    `CrossValidation`, `Split`, `LeaveCohortOut` or None. With `measures` named, only those are
-    computed: no curves, checks or instability. `resamples` is for the intervals of the apparent
-    calibration curve.
-
-    `interactions` names pairs to test without adding them, as in ["age:sex"]. `time_transform`
-    ("km", "rank" or "identity") is that of the test of proportional hazards. With
-    `sampling="case_control"` there is no absolute risk without the population's `event_rate`.
-    """
-    check_recipe(recipe, "develop")
-    options = Options(
-        measures=measures,
-        setting="development",
-        risk_groups=risk_groups,
-        cuts=cuts,
-        thresholds=thresholds,
-        resamples=resamples,
-        seed=seed,
-        jobs=jobs,
-        progress=progress,
+@verb(Develop)
+def develop(call: Develop) -> Result:
+    check_recipe(call.recipe, "develop")
+    options = Options.of(call, setting="development")
+    sample = CaseControl.declared(
+        call.sampling, call.event_rate, call.outcome, options, call.recipe
     )
-    scheme = choose_scheme(validation, recipe.is_flexible)
-    frame = as_frame(data)
-    formula = recipe.parse(frame.columns)
-    checks = Checks.of(recipe, formula, frame.columns, interactions, time_transform, measures)
-    sample = CaseControl.declared(sampling, event_rate, outcome, options, recipe)
-    options = sample.options if sample else options
-
-    fitting = prepare_data(
-        frame, outcome, [formula], missing, scheme, seed=seed, jobs=jobs, progress=progress
-    )
-    cohort, procedure = fitting.cohort, fitting.bind(recipe, formula)
-    final = procedure.final()
-    result = _begun(final.summary, fitting.apparent(procedure, final, options), cohort, scheme)
-
-    if options.measures is None:
-        result.tables["effects"] = effects_table(result.model, cohort)
-    checks.add_to(result, cohort, fitting.completed, seed)
-    if measures is None:
-        _describe_patients(result, fitting, frame, recipe, formula, case_control=bool(sample))
-
-    settings = options.settings(Scored(cohort.observed, final.predictions))
-    repeater = Repeater([procedure], cohort.observed, settings, seed, jobs)
-    validate_internally(result, repeater, scheme, final.predictions, options)
-    if sample:
-        sample.correct_development(result, fitting.completed)
-    if isinstance(scheme, LeaveCohortOut):
-        result.notes += cohort_missing_notes(result, scheme, frame)
-    return fitting.annotate(result, validated=scheme is not None)
+    return fit_and_validate(call, as_frame(call.data), call.recipe, options, sample)[0]
 
 
-def _begun(summary: Result, apparent: Result, cohort: Cohort, scheme: Scheme | None) -> Result:
-    """The patients, the recipe's account of its model, and the model's apparent performance."""
-    design = {"checksum": cohort.checksum, "validation": scheme and scheme.describe()}
-    return replace(
-        summary,
-        cohort=cohort,
-        apparent=apparent.estimates,
-        tables=summary.tables | apparent.tables,
-        notes=[*cohort.notes, *summary.notes, *apparent.notes],
-        methods=summary.methods + apparent.methods,
-        facts=summary.facts | apparent.facts | cohort.facts() | design,
-    )
-
-
-def _describe_patients(
-    result: Result,
-    fitting: PreparedData,
+def fit_and_validate(
+    call: Develop | Update,
     frame: pd.DataFrame,
     recipe: Recipe,
-    formula: Formula,
-    *,
-    case_control: bool,
-) -> None:
-    add_characteristics(
-        result,
-        formula.predictors,
-        describe_inputs(fitting.cohort.columns, formula=formula),
-        fitting.cohort,
-        fitting.completed,
-        frame,
-        cause_specific=isinstance(recipe, CauseSpecificCox),
-        case_control=case_control,
-        seed=fitting.seed,
+    options: Options,
+    sample: CaseControl | None = None,
+) -> tuple[Result, PreparedData]:
+    """The result of a development or an update, and the patients behind it."""
+    scheme = choose_scheme(call.validation, recipe.is_flexible)
+    formula, seed = recipe.parse(frame.columns), call.seed
+    checks = Checks.of(
+        recipe, formula, frame.columns, call.interactions, call.time_transform, call.measures
     )
+    options = sample.options if sample else options
+    data = prepare_data(frame, call.outcome, [formula], call.missing, scheme, **call.workers)
+    fitted, cohort, is_whole = data.fit(recipe, formula), data.cohort, options.measures is None
+    [apparent] = data.apparent([fitted], _evaluate, options)
+    result = _before_validation(fitted.final.summary, apparent, data)
+    if is_whole:
+        result.tables["effects"] = effects_table(result.model, cohort)
+    checks.add_to(result, cohort, data.completed, seed)
+    if call.measures is None:
+        add_characteristics(
+            result,
+            formula.predictors,
+            describe_inputs(cohort.columns, formula=formula),
+            cohort,
+            data.completed,
+            frame,
+            cause_specific=isinstance(recipe, CauseSpecificCox),
+            case_control=bool(sample),
+            seed=seed,
+        )
+    validated = validate_internally(
+        data, [fitted], [apparent], _evaluate, options, instability=is_whole
+    )
+    result = _with_validation(result, validated, measures_were_named=not is_whole)
+    if sample:
+        result = sample.corrected_development(result, data.completed)
+    if isinstance(scheme, LeaveCohortOut):
+        result.notes += cohort_missing_notes(result, scheme, frame)
+    return data.annotate(result), data
+
+
+def _evaluate(
+    observed: Observed, predictions: Sequence[Predictions], options: Options
+) -> list[Result]:
+    return [evaluate(observed, predictions[0], options)]
+
+
+def _before_validation(summary: Result, apparent: Result, data: PreparedData) -> Result:
+    """The patients, the recipe's summary of its model, and the model's apparent performance."""
+    cohort, scheme = data.cohort, data.scheme
+    result = merged(summary, replace(apparent, estimates=Estimates()))
+    design = {"checksum": cohort.checksum, "validation": scheme and scheme.describe()}
+    return replace(
+        result,
+        cohort=cohort,
+        apparent=apparent.estimates,
+        notes=[*cohort.notes, *result.notes],
+        facts=result.facts | cohort.facts() | design,
+    )
+
+
+def _with_validation(result: Result, validated: Validated, *, measures_were_named: bool) -> Result:
+    """The validated figures come first, and the recipe's own, such as its shrinkage, last."""
+    [performance] = validated.by_model
+    tables = performance.tables | validated.frequencies.choice_tables(result)
+    performance = replace(performance, tables=tables)
+    whole = merged(replace(result, estimates=Estimates()), performance, validated.report)
+    for name in result.apparent if measures_were_named else ():
+        reason = f"A test cannot be corrected for optimism: see result.apparent['{name}']."
+        whole.estimates.setdefault(name, Estimate.undefined(reason))
+    return replace(whole, estimates=Estimates(whole.estimates | result.estimates))

@@ -1,6 +1,6 @@
 """Multiple imputation on its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, check_names, labels_of, read_columns
-from prognos.data.outcomes import Outcome, check_outcome
+from prognos.data.outcomes import check_outcome
 from prognos.errors import PrognosError
 from prognos.files import FilePath, replacing
 from prognos.missing.imputations import ImputedValues, patient_column, unstack, values_of
@@ -18,7 +18,8 @@ from prognos.missing.report import report_imputations, run_imputer
 from prognos.missing.required_values import RequiredValues, conditional_sources
 from prognos.missing.rules import Impute, column_names
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.parallel.workers import Progress
+from prognos.options.declaration import verb
+from prognos.options.missing import ImputeTable
 from prognos.results.result import Result
 
 
@@ -27,7 +28,7 @@ class Imputations(Result):
     """Completed frames, made one at a time: iterate, or index from 0. It is also a result with
     diagnostics, and can be given as `missing=` to an analysis of `data`."""
 
-    data: pd.DataFrame = field(kw_only=True)  # with its gaps
+    data: pd.DataFrame = field(kw_only=True)  # with its missing values
     imputations: ImputedValues = field(kw_only=True)
 
     def __len__(self) -> int:
@@ -64,66 +65,43 @@ class Imputations(Result):
             yield frame.assign(**added)
 
 
-def impute(
-    data: Any,
-    m: int = 20,
-    iterations: int = 10,
-    *,
-    outcome: Outcome | None = None,
-    methods: Mapping[str, str] | str | None = None,
-    scales: Mapping[str, str] | None = None,
-    conditional: Mapping[str, str] | None = None,
-    exclude: Sequence[str] = (),
-    by: str | None = None,
-    stacked: str | None = None,
-    patient: str | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Imputations:
-    """Impute every gap `m` times by chained equations, from all the other columns.
-
-    `conditional` gives the condition under which a column applies, such as
-    `{"interval": "parity > 0"}`. The columns in `exclude` are neither used nor imputed. The other
-    options are those of `Impute`.
-    """
-    frame = as_frame(data)
-    options: dict[str, Any] = {"by": by, "stacked": stacked, "patient": patient}
-    options |= {"methods": methods, "scales": scales}
-    rule = Impute(m, iterations, **{k: v for k, v in options.items() if v is not None})
-    left_out = [*column_names("exclude", exclude)]
+@verb(ImputeTable)
+def impute(call: ImputeTable) -> Imputations:
+    frame, by, stacked, patient = as_frame(call.data), call.by, call.stacked, call.patient
+    settings: dict[str, Any] = {"methods": call.methods or {}, "scales": call.scales or {}}
+    rule = Impute(call.m, call.iterations, by=by, stacked=stacked, patient=patient, **settings)
+    left_out = column_names("exclude", call.exclude)
     check_names(frame, left_out)
     bookkeeping = [stacked, patient_column(frame, patient), "_mi_miss"] if stacked else []
     names = [name for name in frame.columns if name not in (*left_out, *bookkeeping)]
     if not names or not len(frame):
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")
-    outcomes = [] if outcome is None else [check_outcome(outcome)]
-    needs = RequiredValues(
-        outcomes, conditional_sources(names, {} if conditional is None else conditional)
-    )
+    outcomes = [] if call.outcome is None else [check_outcome(call.outcome)]
+    required = RequiredValues(outcomes, conditional_sources(names, call.conditional or {}))
     if stacked:
-        frame, imputations = _unstacked(frame, stacked, patient, needs.names)
+        frame, imputations = _unstacked(frame, stacked, patient, required.names)
         report = report_imputations(imputations, _as_flags(imputations))
     else:
-        columns = read_columns(frame, [*needs.names, *([by] if by else [])])
-        imputations, report = run_imputer(Imputer(columns, needs, rule), seed, jobs, progress)
+        columns = read_columns(frame, [*required.names, *([by] if by else [])])
+        imputations, report = run_imputer(Imputer(columns, required, rule), **call.workers)
     if not imputations.rows:
         report.notes.append("No value was missing, so nothing was imputed.")
-    title = f"{imputations.m:,} imputation{'s' * (imputations.m > 1)} of {len(frame):,} rows"
-    facts = {"patients": len(frame), "seed": seed, "labels": labels_of(frame)}
+    title = (
+        f"{imputations.m:,} imputation{'' if imputations.m == 1 else 's'} of {len(frame):,} rows"
+    )
+    facts = {"patients": len(frame), "seed": call.seed, "labels": labels_of(frame)}
     result = Imputations(
         "imputation", title, facts=facts, data=frame.copy(deep=False), imputations=imputations
     )
-    report.add_to(result)
-    return result
+    return report.added_to(result)
 
 
 def _unstacked(
     frame: pd.DataFrame, stacked: str, patient: str | None, names: list[str]
 ) -> tuple[pd.DataFrame, ImputedValues]:
     first, imputations = unstack(frame, stacked, patient, names)
-    for name, gap in _as_flags(imputations).items():
-        first[name] = first[name].mask(gap)
+    for name, flags in _as_flags(imputations).items():
+        first[name] = first[name].mask(flags)
     return first.drop(columns=stacked), imputations
 
 
@@ -135,7 +113,7 @@ def _as_flags(imputations: ImputedValues) -> dict[str, Flags]:
 
 
 def _filled(series: "pd.Series[Any]", known: Floats, rows: Ints, drawn: Floats) -> "pd.Series[Any]":
-    """The user's column with its gaps filled. Drawn from its own values, it keeps its type."""
+    """The user's column, completed. If drawn from its own values, it keeps its type."""
     rows, drawn = rows[~np.isnan(drawn)], drawn[~np.isnan(drawn)]
     if series.dtype != np.float64:
         distinct, examples = np.unique(known, return_index=True)

@@ -60,11 +60,7 @@ def _plain(recipe: Regression) -> Regression:
 
 
 def _problems(recipe: Regression, formula: Formula, fitting: PreparedData) -> list[RegressionData]:
-    cohort = fitting.cohort
-    if fitting.missing == "indicator":
-        procedure = fitting.bind(recipe, formula).inner
-    else:
-        procedure = recipe.bind(formula, cohort, fitting.seed)
+    procedure = fitting.bind_as_first_imputed(recipe, formula)
     assert isinstance(procedure, RegressionProcedure)
     return procedure.problems
 

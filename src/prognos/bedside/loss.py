@@ -1,7 +1,7 @@
 """What rounding to points costs, measured in patients."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,19 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, read_columns
-from prognos.data.outcomes import Outcome, check_outcome
+from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.scored import Scored
-from prognos.missing.completed_data import CompletedData, complete
-from prognos.missing.pooling import pool_results
+from prognos.missing.completed_data import CompletedData
+from prognos.missing.completion import complete
 from prognos.missing.rules import Missing
 from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.numerics.arrays import Floats
 from prognos.parallel.workers import Progress
-from prognos.performance.predictions import as_source, predictions_of
+from prognos.performance.predictions import fixed_models, predictions_of
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
@@ -32,11 +32,12 @@ _GROUPS = 20
 
 @dataclass(frozen=True)
 class Patients:
-    """Their predictors and, if outcomes are known, one cohort for each imputation."""
+    """Their predictors and, if they are known, their outcomes."""
 
     columns: Columns
-    cohorts: Sequence[Cohort] | CompletedData = ()
     notes: tuple[str, ...] = ()
+    cohort: Cohort | None = None  # those of a development
+    completed: CompletedData | None = None  # or those that the user gave
 
 
 def patients_of(
@@ -58,20 +59,20 @@ def patients_of(
         return _developed_in(source.cohort, model) if isinstance(source, Result) else None
     if outcome is None:
         return _without_outcome(data, model, missing)
-    frame = as_source(data, model, check_outcome(outcome))[0]
+    frame = fixed_models(data, [model], outcome)[0]
     completed = complete(frame, outcome, [model], missing, seed=seed, jobs=jobs, progress=progress)
-    first = completed[0]
-    return Patients(conformed(model.inputs, first.columns), completed, tuple(first.notes))
+    first = completed.first
+    return Patients(conformed(model.inputs, first.columns), first.notes, completed=completed)
 
 
-def add_loss(result: Result, full: Equation, patients: Patients | None) -> None:
+def with_loss(result: Result, full: Equation, patients: Patients | None) -> Result:
     """Both models' performance, and how far apart their predictions are."""
     if patients is None:
         result.notes.append(
             "Give data and an outcome to measure the score against the full equation in patients."
         )
-        return
-    exact, rounded = (one.score(patients.columns)[0] for one in (full, result.model))
+        return result
+    exact, rounded = (model.score(patients.columns)[0] for model in (full, result.model))
     apart = np.abs(rounded - exact)
     result.estimates = Estimates(
         mean_absolute_difference=Estimate(float(apart.mean())),
@@ -80,13 +81,16 @@ def add_loss(result: Result, full: Equation, patients: Patients | None) -> None:
     result.tables["agreement"] = _agreement(exact, rounded)
     result.facts["measured_in"] = len(exact)
     result.notes += patients.notes
-    if not patients.cohorts:
-        return
-    pooled = pool_results([_compared(full, result.model, cohort) for cohort in patients.cohorts])
-    result.estimates.update(pooled.estimates)
-    result.groups = pooled.groups
-    if isinstance(patients.cohorts, CompletedData):
-        patients.cohorts.annotate(result)
+    compare = partial(_compared, full, result.model)
+    if patients.completed:
+        performance = patients.completed.pooled(compare)
+    elif patients.cohort:
+        performance = compare(patients.cohort)
+    else:
+        return result
+    result.estimates.update(performance.estimates)
+    result.groups = performance.groups
+    return patients.completed.annotate(result) if patients.completed else result
 
 
 def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
@@ -104,7 +108,9 @@ def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
         )
         cohort = cohort.take(np.flatnonzero(~missing_values))
     is_same_time = not cohort.observed.is_time_to_event or cohort.observed.horizon == model.horizon
-    return Patients(conformed(model.inputs, cohort.columns), [cohort] * is_same_time, tuple(notes))
+    return Patients(
+        conformed(model.inputs, cohort.columns), tuple(notes), cohort if is_same_time else None
+    )
 
 
 def _without_outcome(data: Any, model: Equation, missing: Missing) -> Patients:
@@ -119,7 +125,7 @@ def _without_outcome(data: Any, model: Equation, missing: Missing) -> Patients:
     columns = conformed(model.inputs, read_columns(frame, model.predictors))
     left_out = f"{(~is_scored).sum():,} rows with a missing predictor were left out."
     notes = () if is_scored.all() else (left_out,)
-    return Patients({name: column[is_scored] for name, column in columns.items()}, (), notes)
+    return Patients({name: column[is_scored] for name, column in columns.items()}, notes)
 
 
 def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
@@ -130,9 +136,9 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
     pair = Pair(old, new)
     result = Result("points", "")
     for name, scored in ((FULL, pair.old), (SCORE, pair.new)):
-        result.groups[name] = Estimates({one.name: one.estimate(scored) for one in own})
-    paired = [PAIRED[name] for one in own if (name := f"delta_{one.name}") in PAIRED]
-    result.estimates = Estimates({one.name: one.estimate(pair) for one in paired})
+        result.groups[name] = Estimates({measure.name: measure.estimate(scored) for measure in own})
+    paired = [PAIRED[name] for measure in own if (name := f"delta_{measure.name}") in PAIRED]
+    result.estimates = Estimates({measure.name: measure.estimate(pair) for measure in paired})
     return result
 
 

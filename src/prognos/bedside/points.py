@@ -8,7 +8,7 @@ import pandas as pd
 
 from prognos.bedside.bands import banded
 from prognos.bedside.items import by_predictor, items_of
-from prognos.bedside.loss import Patients, add_loss, patients_of
+from prognos.bedside.loss import Patients, patients_of, with_loss
 from prognos.bedside.score import MOST_POINTS, RULES, Score, classes_of
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_choice, check_count, listed
@@ -94,8 +94,7 @@ def points(
         + " Totals were mapped to the model's linear predictor by a straight line, without use of "
         "the outcome."
     ]
-    add_loss(result, full, patients)
-    return result
+    return with_loss(result, full, patients)
 
 
 def as_equation(model: Any) -> Equation:

@@ -15,7 +15,7 @@ from prognos.errors import PrognosError, check_choice, listed
 from prognos.missing.imputer import FEWEST_OBSERVED
 from prognos.missing.required_values import RequiredValues
 from prognos.models.equation import Equation
-from prognos.performance.predictions import Source, as_source
+from prognos.performance.predictions import FixedModel, fixed_models
 from prognos.performance.subgroups import short_follow_up
 
 MOST_MODELS = 200
@@ -26,13 +26,12 @@ class Candidate:
     """A model, or a column of risks, and the outcome that it is to be scored against."""
 
     name: str
-    source: Source
+    model: FixedModel
     outcome: Outcome
-    percent: bool = False  # a column of risks runs from 0 to 100
 
     @property
-    def needs(self) -> RequiredValues:
-        return RequiredValues([self.outcome], [self.source])
+    def required(self) -> RequiredValues:
+        return RequiredValues([self.outcome], [self.model])
 
 
 def candidates_of(
@@ -40,9 +39,8 @@ def candidates_of(
 ) -> list[Candidate]:
     """`models` holds models, columns of risks, and lists or {name: model} dicts of them."""
     check_outcome(outcome)
-    check_choice("percent", percent, (False, True))
     named: dict[str, Any] = {}
-    for given, model in (pair for one in models for pair in _with_names(one)):
+    for given, model in (pair for entry in models for pair in _with_names(entry)):
         name = given or f"Model {len(named) + 1}"
         named[f"{name} ({len(named) + 1})" if name in named else name] = model
     if not 1 <= len(named) <= MOST_MODELS:
@@ -53,7 +51,8 @@ def candidates_of(
     for name in outcomes:
         check_choice("The model named in outcomes", name, named)
     return [
-        _candidate(name, one, outcomes.get(name, outcome), percent) for name, one in named.items()
+        _candidate(name, model, outcomes.get(name, outcome), percent)
+        for name, model in named.items()
     ]
 
 
@@ -64,15 +63,15 @@ def name_of(model: Any) -> str:
 
 
 def why_excluded(
-    one: Candidate, site: Site, *, complete_cases: bool
+    candidate: Candidate, site: Site, *, complete_cases: bool
 ) -> tuple[str, Observed | None]:
     """Why a cohort cannot validate a model, or ''; and the outcomes that are on record there."""
     if not len(site.rows):
         return NO_PATIENTS, None
-    columns, outcome = site.columns, one.outcome
+    columns, outcome = site.columns, candidate.outcome
     if unseen := [name for name in outcome.columns if is_missing(columns[name]).all()]:
         return f"The outcome was not recorded: {listed(unseen)}.", None
-    missing_values = one.needs.missing_values(columns)
+    missing_values = candidate.required.missing_values(columns)
     known = np.ones(len(site.rows), bool)
     for name in missing_values.keys() & set(outcome.columns):
         known &= ~missing_values[name]
@@ -85,12 +84,12 @@ def why_excluded(
     except NoEvents as error:
         return str(error), None
     if lacking:
-        once = (name + " (but for one patient)" * bool(measured[name]) for name in lacking)
+        once = (f"{name} (except in one patient)" if measured[name] else name for name in lacking)
         return f"Never measured: {listed(once, 30)}.", observed
     if not observed.size:
         return "No patient has all the values that it needs.", None
     reason = why_too_few(observed) or short_follow_up(observed)
-    if reason and complete_cases and not why_excluded(one, site, complete_cases=False)[0]:
+    if reason and complete_cases and not why_excluded(candidate, site, complete_cases=False)[0]:
         reason += f" That is without the {np.sum(~known):,} patients who lack a value."
     return reason, observed
 
@@ -98,19 +97,20 @@ def why_excluded(
 def _with_names(given: Any) -> list[tuple[str, Any]]:
     if isinstance(given, Mapping):
         return [(str(name), model) for name, model in given.items()]
-    return [(name_of(one), one) for one in (given if isinstance(given, list | tuple) else [given])]
+    models = given if isinstance(given, list | tuple) else [given]
+    return [(name_of(model), model) for model in models]
 
 
 def _candidate(name: str, model: Any, outcome: Outcome, percent: bool) -> Candidate:
     if hasattr(model, "dtype") or isinstance(model, list | tuple | float | int):
         raise PrognosError("Put predicted risks in the data as a column, and give its name.")
     try:
-        source = as_source({}, model, check_outcome(outcome))[1]
-        if isinstance(source, Equation):
-            source.time_for(getattr(outcome, "horizon", None))
+        [fixed] = fixed_models({}, [model], outcome, percent and isinstance(model, str))[1]
+        if isinstance(fixed, Equation):
+            fixed.time_for(getattr(outcome, "horizon", None))
     except PrognosError as error:
-        raise PrognosError(f"For {name}: {error}") from None
-    return Candidate(name, source, outcome, percent and isinstance(source, str))
+        raise error.within(f"For {name}") from None
+    return Candidate(name, fixed, outcome)
 
 
 def _observed(outcome: Outcome, site: Site, known: Any) -> Observed:

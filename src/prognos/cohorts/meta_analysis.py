@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from prognos.cohorts.published_estimates import check_measure, published_estimates
-from prognos.errors import check_choice
 from prognos.measures.catalogue import scale_of
 from prognos.measures.intervals import SCALES, Scale
 from prognos.numerics.arrays import Floats
 from prognos.numerics.random_effects import random_effects
+from prognos.options.cohorts import MetaAnalyse
+from prognos.options.declaration import verb
 from prognos.results.estimate import Estimate
 
 FEWEST_TO_PREDICT = 5
@@ -24,32 +24,13 @@ INTERVALS = {
 }
 
 
-def meta_analyse(
-    estimates: Any,
-    ses: Any = None,
-    measure: str | None = None,
-    *,
-    lower: Any = None,
-    upper: Any = None,
-    interval: str = "hartung_knapp",
-    se_scale: str = "value",
-) -> Estimate:
-    """The mean of a measure over cohorts, with `tau2`, `i2` and a `prediction_interval`.
-
-    `estimates` has one value for each cohort: a list, or a dict or Series that names them. Their
-    precision is given by `ses`, or by the 95% limits `lower` and `upper`. A table with the columns
-    cohort, value, and se or lower and upper, does for all of these.
-
-    `measure` decides the scale of pooling: logit for C, log for O/E; "other" is pooled as it is.
-    `ses` are on the value's own scale, unless `se_scale` is "logit", "log" or "pooling" (whichever
-    of them applies). `tau2` is on the scale of pooling and `i2` is a share. `interval="hksj"` lets
-    Hartung and Knapp's standard error fall below the ordinary one. One cohort is returned as it is,
-    with a note.
-    """
-    check_choice("interval", interval, INTERVALS)
-    name = check_measure(measure)
-    given = published_estimates(estimates, ses, lower, upper, name, se_scale)
-    return pool_cohorts(given, scale_of(name), interval)[0]
+@verb(MetaAnalyse)
+def meta_analyse(call: MetaAnalyse) -> Estimate:
+    name = check_measure(call.measure)
+    estimates = published_estimates(
+        call.estimates, call.ses, call.lower, call.upper, name, call.se_scale
+    )
+    return pool_cohorts(estimates, scale_of(name), call.interval)[0]
 
 
 def pool_cohorts(

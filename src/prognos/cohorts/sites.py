@@ -9,11 +9,12 @@ from typing import Any
 from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
-from prognos.cohorts.meta_analysis import INTERVALS
 from prognos.cohorts.probast import add_probast, probast_table
 from prognos.cohorts.published import published_cells
 from prognos.cohorts.tables import MOST_COHORTS, naming
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, listed
+from prognos.options.cohorts import Pool, SiteSummary
+from prognos.options.declaration import verb
 from prognos.results.file import load_results
 from prognos.results.result import Estimates, Result
 
@@ -26,12 +27,9 @@ _QUARTILES = ("lower_quartile", "median", "upper_quartile")
 _Sites = dict[str, list[Result]]
 
 
-def site_summary(validation: Result) -> Result:
-    """What `pool` needs of a validation, without any figure that is one patient's own.
-
-    It keeps the estimates, the counts, the decision curve, rounded quartiles of the linear
-    predictor and, above 100 events, the calibration groups. `.save(path)` writes the file to send.
-    """
+@verb(SiteSummary)
+def site_summary(call: SiteSummary) -> Result:
+    validation = call.validation
     if not isinstance(validation, Result) or validation.analysis != "validation":
         raise PrognosError("A site's summary is made from the result of validate.")
     facts = {key: validation.facts[key] for key in _SENT if key in validation.facts}
@@ -49,28 +47,17 @@ def site_summary(validation: Result) -> Result:
     return Result("validation", validation.title, estimates, tables=tables, facts=facts)
 
 
-def pool(
-    *sites: Any,
-    measures: Any = None,
-    interval: str = "hartung_knapp",
-    se_scale: str = "value",
-    probast: Any = None,
-) -> Result:
-    """Pool validations made elsewhere. The result is shaped as that of `validate_cohorts`.
-
-    `sites` are validations, their summaries, or the files of either; in a {name: site} dict to
-    name them. Or they are one table of published estimates, with the columns cohort, measure,
-    value, and se or lower and upper; model, patients and events are optional. `se_scale="pooling"`
-    says that its standard errors of C are of the logit, and those of O/E of the log.
-    """
-    check_choice("interval", interval, INTERVALS)
-    check_choice("se_scale", se_scale, ("value", "pooling"))
+@verb(Pool)
+def pool(call: Pool) -> Result:
+    sites, measures, interval, se_scale = call.sites, call.measures, call.interval, call.se_scale
     if len(sites) == 1 and hasattr(sites[0], "columns"):
         cells, notes = published_cells(sites[0], measures, se_scale), []
         source, kind = "The estimates were taken from a table of published figures.", None
     elif se_scale != "value":
         raise PrognosError(
-            "se_scale is for a table of published estimates.", remedy="Leave it out."
+            (Setting("se_scale"), " is for a table of published estimates."),
+            remedy="Leave it out.",
+            option="se_scale",
         )
     else:
         validations = _read(sites)
@@ -83,7 +70,7 @@ def pool(
     result.notes += notes
     result.facts["outcome_kind"] = kind
     add_comparisons(result, cells, interval)
-    add_probast(result, probast_table(probast, result.facts["cohorts"]))
+    add_probast(result, probast_table(call.probast, result.facts["cohorts"]))
     return result
 
 

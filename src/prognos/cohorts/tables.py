@@ -63,7 +63,7 @@ def naming(place: str) -> Iterator[None]:
     try:
         yield
     except PrognosError as error:
-        raise PrognosError(f"In {place}: {error}") from None
+        raise error.within(f"In {place}") from None
 
 
 def read_sites(

@@ -11,30 +11,29 @@ from prognos.cohorts.cohort_result import CURVES, CohortResult, evaluate_in_coho
 from prognos.cohorts.differences import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
-from prognos.data.columns import is_missing
 from prognos.data.missing_values import complete_rows
 from prognos.data.outcomes import Outcome
-from prognos.missing.completed_data import CompletedData, complete
-from prognos.missing.imputer import FEWEST_OBSERVED
+from prognos.missing.completed_data import CompletedData
+from prognos.missing.completion import Incomplete, Rule
 from prognos.missing.pooling import pool_results, pool_tables
 from prognos.missing.report import MissingDataReport, report_missing_values
 from prognos.missing.required_values import RequiredValues
-from prognos.missing.rules import AssumeNormal, Impute, Missing
 from prognos.models.inputs import check_codes, check_levels, check_possible, conformed
-from prognos.parallel.workers import Progress, run_tasks
+from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
 from prognos.performance.predictions import is_development_data, model_notes, predictions_of
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 IMPUTATIONS_FOR_CURVES = 20
+_Scores = dict[str, tuple[Result, Ranked]]  # by model
 
 
 @dataclass
 class Findings:
     """What one cohort contributes."""
 
-    cells: dict[str, CohortResult]  # by model
+    results: dict[str, CohortResult]  # by model
     report: MissingDataReport = field(default_factory=MissingDataReport)
     differences: dict[ModelPair, Estimate] = field(default_factory=dict)
     notes: list[tuple[str, str]] = field(default_factory=list)  # each with its model
@@ -42,8 +41,8 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The models that a cohort can validate, and the cells of those that it cannot."""
+class Eligibility:
+    """The models that a cohort can validate, and why it cannot validate the others."""
 
     site: Site
     admitted: list[Candidate]
@@ -51,189 +50,161 @@ class Plan:
     plotted: set[str]
 
     @property
-    def needs(self) -> RequiredValues:
-        outcomes = dict.fromkeys(one.outcome for one in self.admitted)
-        return RequiredValues(list(outcomes), [one.source for one in self.admitted])
+    def required(self) -> RequiredValues:
+        """What the admitted models and their outcomes need."""
+        outcomes = dict.fromkeys(candidate.outcome for candidate in self.admitted)
+        return RequiredValues(list(outcomes), [candidate.model for candidate in self.admitted])
 
 
-def plan_for(site: Site, candidates: Sequence[Candidate], missing: Missing) -> Plan:
-    """Decide what can be validated, and refuse gaps that `missing` does not allow."""
-    plan = Plan(site, [], {}, set())
-    for one in candidates:
-        with naming(f"cohort {site.name}, for {one.name}"):
-            reason, observed = why_excluded(one, site, complete_cases=missing == "complete_cases")
-            if not reason and not isinstance(one.source, str):  # before any time is spent
-                columns = conformed(one.source.inputs, site.columns)
-                check_levels(one.source.inputs, columns, site.rows)
-                check_possible(one.source.inputs, columns, site.rows)
+def eligibility_in(site: Site, candidates: Sequence[Candidate], rule: Rule) -> Eligibility:
+    """Decide what can be validated, and refuse missing values that the rule does not allow."""
+    eligible = Eligibility(site, [], {}, set())
+    for candidate in candidates:
+        name, inputs = candidate.name, candidate.model.inputs
+        with naming(f"cohort {site.name}, for {name}"):
+            reason, observed = why_excluded(candidate, site, complete_cases=rule.drops_rows)
+            if not reason:  # before any time is spent
+                columns = conformed(inputs, site.columns)
+                check_levels(inputs, columns, site.rows)
+                check_possible(inputs, columns, site.rows)
         patients = len(site.rows) if observed is None else observed.size
         events = None if observed is None or observed.kind == "continuous" else observed.events
         if reason:
-            outcome = one.outcome.describe()
-            plan.excluded[one.name] = CohortResult(
-                one.name, site.name, outcome, patients, events, reason
+            outcome = candidate.outcome.describe()
+            eligible.excluded[name] = CohortResult(
+                name, site.name, outcome, patients, events, reason
             )
             continue
-        plan.admitted.append(one)
+        eligible.admitted.append(candidate)
         if has_own_plot(patients, events):
-            plan.plotted.add(one.name)
-    if missing == "refuse":
+            eligible.plotted.add(name)
+    if rule.refuses:
         in_source = {}
-        for name, flags in plan.needs.missing_values(site.columns).items():
+        for name, flags in eligible.required.missing_values(site.columns).items():
             in_source[name] = np.zeros(len(site.source), bool)
             in_source[name][site.rows] = flags
         with naming(f"cohort {site.name}"):
-            complete_rows(in_source, missing, site.source, among=len(site.rows))
-    return plan
+            complete_rows(in_source, rule.name, site.source, among=len(site.rows))
+    return eligible
 
 
-def validate_site(plan: Plan, missing: Missing, options: Mapping[Outcome, Options]) -> Findings:
+def validate_site(
+    eligible: Eligibility, rule: Rule, options: Mapping[Outcome, Options]
+) -> Findings:
     """Score the admitted models. `options` are those of each outcome."""
-    if not plan.admitted:
-        return Findings(dict(plan.excluded))
-    site, shared = plan.site, options[plan.admitted[0].outcome]
-    workers: dict[str, Any] = {"jobs": shared.jobs, "progress": _labelled(shared.progress, site)}
+    site, admitted = eligible.site, eligible.admitted
+    if not admitted:
+        return Findings(dict(eligible.excluded))
+    shared = options[admitted[0].outcome]
+    shared = replace(shared, progress=_labelled(shared.progress, site))
     with naming(f"cohort {site.name}"):
-        completed, report = _completions(plan, missing, shared.seed, workers)
-        count = len(completed[plan.admitted[0].name])
-        each = {
-            outcome: one.for_each_of(count) if count > 1 else one
-            for outcome, one in options.items()
-        }
-        job = _Job(plan, completed, each)
-        first = job.score(0, plan.admitted)
-        settled = {one.name: first[one.name] for one in plan.admitted if not job.varies(one)}
-        findings = Findings(dict(plan.excluded), report, notes=job.cautions())
-        rounds = [_round_of(first)]
-        del first
-        job = replace(job, settled=settled)
-        numbers = range(1, count)
-        rounds += run_tasks(_score, job, numbers, label="Scoring", prefer="processes", **workers)
-    for one in plan.admitted:
-        own = rounds[:1] if one.name in settled else rounds
-        result = _pooled([results[one.name] for results, _ in own])
-        findings.cells[one.name] = CohortResult.of(
-            one.name, site.name, one.outcome.describe(), result
+        completed, report = _completed(eligible, rule, shared)
+        lead = completed[admitted[0].name]
+        options = {outcome: own.for_each_of(len(lead)) for outcome, own in options.items()}
+        scoring = _Scoring(eligible, completed, options)
+        varying = list(filter(scoring.varies, admitted))
+        constant = scoring.scores([c for c in admitted if c not in varying], lead.first, 0)
+
+        def score(cohort: Cohort, number: int) -> tuple[list[Result], dict[ModelPair, Any]]:
+            scores = constant | scoring.scores(varying, cohort, number)
+            ranked = {candidate.name: scores[candidate.name][1] for candidate in admitted}
+            return [scores[name][0] for name in ranked], differences(ranked)
+
+        imputations = lead.each_numbered(
+            score, jobs=shared.jobs, progress=shared.progress, prefer="processes"
+        )
+        findings = Findings(dict(eligible.excluded), report, notes=scoring.cautions())
+    by_model = zip(*(results for results, _ in imputations), strict=True)
+    for candidate, results in zip(admitted, by_model, strict=True):
+        name, result = candidate.name, _pooled(results if candidate in varying else results[:1])
+        findings.results[name] = CohortResult.of(
+            name, site.name, candidate.outcome.describe(), result
         )
         findings.methods += result.methods
-    findings.differences = pooled_differences([pairs for _, pairs in rounds])
+    findings.differences = pooled_differences([pairs for _, pairs in imputations])
     return findings
 
 
-_Scores = dict[str, tuple[Result, Ranked]]
-_Round = tuple[dict[str, Result], dict[ModelPair, tuple[float, float]]]
-
-
 @dataclass(frozen=True)
-class _Job:
-    plan: Plan
-    completed: dict[str, CompletedData]  # by model; under imputation they share their cells
+class _Scoring:
+    eligible: Eligibility
+    completed: dict[str, CompletedData]  # by model; under imputation they share the imputations
     options: Mapping[Outcome, Options]
-    settled: _Scores = field(default_factory=dict)  # the models that meet no imputed value
 
-    def varies(self, one: Candidate) -> bool:
-        cells = self.completed[one.name].imputations
-        return cells is not None and not cells.rows.keys().isdisjoint(one.needs.names)
+    def varies(self, candidate: Candidate) -> bool:
+        """Whether the model meets any imputed value."""
+        imputations = self.completed[candidate.name].imputations
+        return bool(imputations and imputations.rows.keys() & candidate.required.names)
 
-    def score(self, number: int, candidates: Sequence[Candidate]) -> _Scores:
-        cohorts: dict[int, Cohort] = {}
-        scores = {}
-        for one in candidates:
-            completed, options = self.completed[one.name], self.options[one.outcome]
-            if id(completed) not in cohorts:
-                cohort = completed[number]
-                cohorts[id(completed)] = replace(cohort, rows=self.plan.site.rows[cohort.rows])
-            cohort = cohorts[id(completed)]
-            with naming(f"the model {one.name}"):
-                predictions = predictions_of(one.source, cohort, percent=one.percent)
-            curves = one.name in self.plan.plotted and number < IMPUTATIONS_FOR_CURVES
+    def scores(self, candidates: Sequence[Candidate], lead: Cohort, number: int) -> _Scores:
+        """These models in one imputation. `lead` is its cohort for the first admitted model."""
+        eligible, scores = self.eligible, {}
+        cohorts = {self.completed[eligible.admitted[0].name]: self._as_supplied(lead)}
+        for candidate in candidates:
+            completed, options = self.completed[candidate.name], self.options[candidate.outcome]
+            if completed not in cohorts:
+                cohorts[completed] = self._as_supplied(completed.cohort(number))
+            cohort = cohorts[completed]
+            with naming(f"the model {candidate.name}"):
+                predictions = predictions_of(candidate.model, cohort)
+            curves = candidate.name in eligible.plotted and number < IMPUTATIONS_FOR_CURVES
             tables = ["net_benefit", *(CURVES if curves else ())]
             result = evaluate_in_cohort(cohort.observed, predictions, options, tables)
-            scores[one.name] = result, Ranked(cohort, predictions, options.measures)
+            scores[candidate.name] = result, Ranked(cohort, predictions, options.measures)
         return scores
 
     def cautions(self) -> list[tuple[str, str]]:
-        site, notes = self.plan.site, []
-        frame = site.frame()
-        for one in self.plan.admitted:
-            cohort, model = self.completed[one.name][0], one.source
-            outside = {} if isinstance(model, str) else model.outside_range(cohort.columns)
-            said = model_notes(model, cohort, outside)
+        """Notes on the use of each model here."""
+        frame, notes = self.eligible.site.frame(), []
+        for candidate in self.eligible.admitted:
+            completed, model = self.completed[candidate.name], candidate.model
+            cohort = completed.cohort(0)
+            said = model_notes(model, cohort, model.outside_range(cohort.columns))
             if is_development_data(model, cohort, frame):
                 said.append("The model was developed on these patients, which flatters it.")
-            if self.completed[one.name].fill_in:
-                said += self.completed[one.name].report.notes
-            notes += [(one.name, note) for note in said]
+            if completed.fill_in:
+                said += completed.report.notes
+            notes += [(candidate.name, note) for note in said]
         return notes
 
-
-def _score(job: _Job, number: int) -> _Round:
-    admitted = job.plan.admitted
-    scores = job.settled | job.score(number, [one for one in admitted if job.varies(one)])
-    return _round_of({one.name: scores[one.name] for one in admitted})
-
-
-def _round_of(scores: _Scores) -> _Round:
-    results = {name: result for name, (result, _) in scores.items()}
-    return results, differences({name: ranked for name, (_, ranked) in scores.items()})
+    def _as_supplied(self, cohort: Cohort) -> Cohort:
+        """With the row numbers of the user's table, which may hold other cohorts too."""
+        return replace(cohort, rows=self.eligible.site.rows[cohort.rows])
 
 
 def _pooled(results: Sequence[Result]) -> Result:
     pooled = pool_results(results)
     if len(results) > IMPUTATIONS_FOR_CURVES and CURVES[0] in results[0].tables:
         drawn = results[:IMPUTATIONS_FOR_CURVES]
-        pooled.tables |= pool_tables(
-            [{name: one.tables[name] for name in CURVES} for one in drawn]
-        )[0]
+        curves = [{name: result.tables[name] for name in CURVES} for result in drawn]
+        pooled.tables |= pool_tables(curves)[0]
         pooled.methods.append(f"Calibration plots pool the first {len(drawn)} imputations.")
     return pooled
 
 
-def _completions(
-    plan: Plan, missing: Missing, seed: int, workers: dict[str, Any]
+def _completed(
+    eligible: Eligibility, rule: Rule, options: Options
 ) -> tuple[dict[str, CompletedData], MissingDataReport]:
     """Imputations are shared by all models. Under any other rule each model has its own rows."""
-    frame, needs = plan.site.frame(), plan.needs
-    for one in plan.admitted:
-        check_codes(one.source, plan.site.columns, plan.site.source)
-    if not isinstance(missing, Impute):
-        completed = {
-            one.name: complete(frame, one.outcome, [one.source], _rule_for(missing, one))
-            for one in plan.admitted
-        }
-        columns = {name: plan.site.columns[name] for name in needs.names}
-        report = report_missing_values(str(missing), columns, needs.missing_values(columns))
-        report.methods = [text for one in completed.values() for text in one.report.methods]
-        return completed, report
-    first, *others = needs.outcomes
-    rule = _imputation_for(missing, plan)
-    shared = complete(
-        frame, first, needs.sources, rule, other_outcomes=others, seed=seed, **workers
+    site, admitted, required = eligible.site, eligible.admitted, eligible.required
+    for candidate in admitted:
+        check_codes(candidate.model, site.columns, site.source)
+    models = [candidate.model for candidate in admitted]
+    data = Incomplete(
+        site.frame(), required.outcomes, models, (), options.seed, options.jobs, options.progress
     )
-    by_outcome = {
-        outcome: replace(shared, outcome=outcome, imputer=None) for outcome in needs.outcomes
-    }
-    return {one.name: by_outcome[one.outcome] for one in plan.admitted}, shared.report
-
-
-def _rule_for(missing: Missing, one: Candidate) -> Missing:
-    if not isinstance(missing, AssumeNormal):
-        return missing
-    values = {name: value for name, value in missing.values.items() if name in one.needs.predictors}
-    return AssumeNormal(values) if values else "refuse"
-
-
-def _imputation_for(rule: Impute, plan: Plan) -> Impute:
-    """Without the settings for columns that this cohort does not use."""
-    columns = plan.site.columns
-    auxiliary = [n for n in rule.auxiliary if (~is_missing(columns[n])).sum() >= FEWEST_OBSERVED]
-    used = {*plan.needs.names, *auxiliary}
-
-    def of_used(choices: Mapping[str, str]) -> dict[str, str]:
-        return {name: choice for name, choice in choices.items() if name in used}
-
-    methods = rule.methods if isinstance(rule.methods, str) else of_used(rule.methods)
-    return replace(rule, auxiliary=auxiliary, methods=methods, scales=of_used(rule.scales))
+    if rule.imputes:
+        shared = rule.limited_to(required, site.columns).apply(data)
+        by_outcome = {o: replace(shared, outcome=o, imputer=None) for o in required.outcomes}
+        return {c.name: by_outcome[c.outcome] for c in admitted}, shared.report
+    completed = {}
+    for candidate in admitted:
+        own = replace(data, outcomes=[candidate.outcome], sources=[candidate.model])
+        completed[candidate.name] = rule.limited_to(candidate.required, site.columns).apply(own)
+    columns = {name: site.columns[name] for name in required.names}
+    report = report_missing_values(rule.name, columns, required.missing_values(columns))
+    report.methods = [text for own in completed.values() for text in own.report.methods]
+    return completed, report
 
 
 def _labelled(progress: Progress | bool | None, site: Site) -> Progress | None:

@@ -7,8 +7,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.declarations import declare
 from prognos.data.outcomes import Outcome
 from prognos.measures.intervals import Scale
-from prognos.missing.completed_data import complete
-from prognos.missing.pooling import pool_results
+from prognos.missing.completion import complete
 from prognos.missing.required_values import ReadsColumns
 from prognos.missing.rules import Impute, Missing
 from prognos.parallel.workers import Progress
@@ -26,7 +25,7 @@ def over_completions(
     analyse: Callable[[Cohort], Result],
     data: Any,
     outcome: Outcome,
-    sources: Sequence[ReadsColumns | str],
+    sources: Sequence[ReadsColumns],
     design: Sequence[str],
     missing: Missing,
     seed: int,
@@ -36,9 +35,9 @@ def over_completions(
     """The pooled result. The `design` columns inform imputation, but are never filled in."""
     if isinstance(missing, Impute):
         data = declare(data, categories=design)
-    cohorts = complete(
+    completed = complete(
         data, outcome, sources, missing, also=design, seed=seed, jobs=jobs, progress=progress
     )
-    result = cohorts.annotate(pool_results([analyse(cohort) for cohort in cohorts], _SCALES))
-    result.facts |= {"seed": seed, "checksum": cohorts[0].checksum}
+    result = completed.annotate(completed.pooled(analyse, _SCALES))
+    result.facts |= {"seed": seed, "checksum": completed.first.checksum}
     return result

@@ -27,7 +27,7 @@ from prognos.models.classes import RiskClasses
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.parallel.workers import Progress
 from prognos.performance.options import rising_risks
-from prognos.performance.predictions import Source, as_source, predictions_of
+from prognos.performance.predictions import FixedModel, fixed_models, predictions_of
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
@@ -126,8 +126,7 @@ def _cost(groups: Groups, worth: Floats) -> Estimate:
 
 @dataclass(frozen=True)
 class _Rule:
-    source: Source
-    percent: bool
+    source: FixedModel
     classes: RiskClasses
     treats: Flags  # for each class
     decision: str
@@ -166,11 +165,11 @@ def decision_rule(
     if check_outcome(outcome).kind == "continuous":
         raise PrognosError("A rule misses events, so it needs a Binary or a TimeToEvent outcome.")
     check_roles(outcome, decision=decision)
-    frame, source = as_source(data, model, outcome)
+    frame, [source] = fixed_models(data, [model], outcome, percent)
     classes = _classes(source, outcome, cuts, actions)
     costs = _costs(treatment_cost, missed_cost)
     treats = _treating(classes, as_list(treat))
-    rule = _Rule(source, percent, classes, treats, decision, as_list(treated), costs)
+    rule = _Rule(source, classes, treats, decision, as_list(treated), costs)
     shared = missing, seed, jobs, progress
     result = over_completions(
         lambda cohort: _analyse(cohort, rule), frame, outcome, [source], [decision], *shared
@@ -182,13 +181,13 @@ def decision_rule(
 
 
 def _classes(
-    source: Source, outcome: Outcome, cuts: Any, actions: Sequence[str] | None
+    source: FixedModel, outcome: Outcome, cuts: Any, actions: Sequence[str] | None
 ) -> RiskClasses:
     if cuts is not None:
         rising = rising_risks("cuts", cuts).tolist()
         inner = [f"{low:g} to <{high:g}" for low, high in pairwise(rising)]
         classes = RiskClasses((f"<{rising[0]:g}", *inner, f"≥{rising[-1]:g}"), tuple(rising))
-    elif isinstance(source, str) or source.classes is None:
+    elif source.classes is None:
         raise PrognosError(
             "A rule needs risk classes.", remedy="Give cuts, or a model that has classes."
         )
@@ -245,7 +244,7 @@ def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
 
 
 def _analyse(cohort: Cohort, rule: _Rule) -> Result:
-    predictions = predictions_of(rule.source, cohort, percent=rule.percent)
+    predictions = predictions_of(rule.source, cohort)
     scored, classes = Scored(cohort.observed, predictions), rule.classes
     if classes.points:
         places = classes.assign(cohort.columns, predictions.risk[0], cohort.rows)

@@ -1,1 +1,1 @@
-"""From repeated refits to corrected figures."""
+"""How well fitted recipes will do in new patients: refit them in resamples, and correct."""

@@ -1,23 +1,36 @@
-"""A development's bootstrap: corrected measures, corrected curves and instability."""
+"""The bootstrap's correction for optimism, of measures and of curves (Harrell 2015)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from prognos.internal_validation.corrections import corrected, mean_if_defined
+from prognos.internal_validation.corrections import (
+    Validated,
+    correctable,
+    corrected,
+    mean_if_defined,
+    optimism_table,
+)
 from prognos.internal_validation.instability import Instability
-from prognos.internal_validation.refits import Repeater, add_choices, joined, report_fit_problems
+from prognos.internal_validation.refits import (
+    Batch,
+    Repeater,
+)
 from prognos.internal_validation.schemes import Bootstrap
-from prognos.measures import decision, smooth
+from prognos.measures import smooth
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
+from prognos.performance.batch_measures import BatchMeasures, Values
 from prognos.performance.options import Options
+from prognos.performance.paired import gain_table
+from prognos.recipes.procedure import FinalModel
 from prognos.results.estimate import Estimate
+from prognos.results.merging import merged, part
 from prognos.results.result import Result
 
 _OF_THE_SLOPE = {"calibration_slope", "joint_intercept"}
@@ -25,61 +38,83 @@ _PATIENTS_FOR_DISTANCES = 2000
 # A correction is itself estimated: it goes as 1/χ² of the model, whose relative error is about
 # 2/√χ². That is up to a half in the weak models whose curves need much correcting.
 _ERROR_OF_CORRECTION = 0.5
-
-
-@dataclass(frozen=True)
-class MeasureValues:
-    """The named measures of the first recipe, and its curves at any `grid` and `thresholds`."""
-
-    names: Sequence[str]
-    grid: Floats | None = None
-    thresholds: Floats | None = None
-
-    def __call__(self, scored: Sequence[Scored]) -> dict[str, Floats]:
-        values = {name: MEASURES[name].value(scored[0]) for name in self.names}
-        if "joint_intercept" in values and "calibration_slope" not in values:
-            values["calibration_slope"] = MEASURES["calibration_slope"].value(scored[0])
-        with np.errstate(all="ignore"):
-            if self.grid is not None:
-                values["calibration_curve"] = smooth.calibration_curve(scored[0], self.grid)
-            if self.thresholds is not None:
-                values["decision_curve"] = decision.net_benefit(scored[0], self.thresholds)
-        return values
+_UNDEFINED = "Undefined in these data, or in too many resamples."
 
 
 def correct_by_bootstrap(
-    result: Result, repeater: Repeater, scheme: Bootstrap, final: Predictions, options: Options
-) -> None:
-    """Fill `result.estimates` from its apparent ones, and add the bootstrap's tables."""
-    names = [name for name in result.apparent if not MEASURES[name].is_test]
-    curve, benefit = result.tables.get("calibration_curve"), result.tables.get("net_benefit")
-    statistics = MeasureValues(
-        [name for name in names if name not in smooth.DISTANCES],
-        None if curve is None or curve.empty else curve["predicted"].to_numpy(),
-        None if benefit is None else benefit["threshold"].to_numpy(),
-    )
-    watched = options.measures is None
-    instability = Instability(
-        final.risk[0], repeater.settings.threshold, scheme.resamples * watched
-    )
+    repeater: Repeater,
+    scheme: Bootstrap,
+    finals: Sequence[FinalModel],
+    apparent: Sequence[Result],
+    options: Options,
+    with_instability: bool,
+) -> Validated:
+    """Each recipe's apparent figures, less their mean optimism in the same resamples."""
+    with_curves = _measures_in_resamples(apparent, options)
+    # A lone recipe's curves cost more than its fits, so only the first resamples trace them.
+    later = with_curves if len(apparent) > 1 else BatchMeasures(with_curves.names)
+    resamples, threshold = scheme.resamples, repeater.settings.threshold
+    instability = None
+    if with_instability:
+        instability = Instability(finals[0].predictions.risk[0], threshold, resamples)
     batches = []
     for batch in repeater.bootstrap(
-        scheme.resamples,
-        MeasureValues(statistics.names),
-        options.progress,
-        keep_risks=watched,
-        first=statistics,
+        resamples, later, options.progress, keep_risks=with_instability, first=with_curves
     ):
-        if watched:
+        if instability:
             instability.add(batch.predictions.pop())
         batches.append(batch)
-    done = joined(batches)
-    optimism = {name: done.training[name] - done.test[name] for name in done.training}
-    for name in optimism.keys() & _OF_THE_SLOPE:
-        optimism[name] *= _relative_shrinkage(done.training, repeater, final)
+    done = Batch.joined(batches)
+    by_model = [
+        _corrected(result, final.predictions, _optimism(training, test, final, repeater))
+        for result, final, training, test in zip(
+            apparent, finals, done.training, done.test, strict=True
+        )
+    ]
+    report = done.frequencies.fit_problem_report()
+    report.methods.append(
+        f"Performance was corrected for optimism with {resamples:,} bootstrap resamples, "
+        "repeating every modelling step in each (Harrell 2015). Intervals of corrected figures "
+        "use the standard deviation of the optimism over the resamples or, if it is larger, the "
+        "standard error of the apparent figure."
+    )
+    if instability:
+        report = merged(report, instability.report(repeater.cohort.rows))
+    return Validated(by_model, report, done.frequencies)
 
-    distances = {}
-    if curve is not None and statistics.grid is not None:
+
+def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> BatchMeasures:
+    names = [[n for n in correctable(result) if n not in smooth.DISTANCES] for result in apparent]
+    for own in names:
+        if "joint_intercept" in own and "calibration_slope" not in own:
+            own.append("calibration_slope")  # which scales its optimism
+    curve, benefit = map(apparent[0].tables.get, ("calibration_curve", "net_benefit"))
+    has_curve = len(apparent) == 1 and curve is not None and len(curve)
+    grid = apparent[0].tables["calibration_curve"]["predicted"].to_numpy() if has_curve else None
+    thresholds = None if benefit is None else benefit["threshold"].to_numpy()
+    return BatchMeasures(names, options.cuts, grid, thresholds)
+
+
+def _optimism(training: Values, test: Values, final: FinalModel, repeater: Repeater) -> Values:
+    """Training less test performance, in each resample.
+
+    Shrinking by a factor divides a model's slopes, and so their optimism, by that factor. Unless
+    each resample's is brought to the final model's shrinkage, those with a factor near 0 decide
+    the mean. A model's apparent slope is 1 over its factor.
+    """
+    optimism: Values = {name: training[name] - test[name] for name in training}
+    if of_the_slope := optimism.keys() & _OF_THE_SLOPE:
+        slope = MEASURES["calibration_slope"].value(Scored(repeater.observed, final.predictions))
+        for name in of_the_slope:
+            optimism[name] *= np.fmax(slope, 1) / np.fmax(training["calibration_slope"], 1)
+    return optimism
+
+
+def _corrected(apparent: Result, final: Predictions, optimism: Values) -> Result:
+    """One recipe's corrected estimates and curves."""
+    result, distances = part(), {}
+    if "calibration_curve" in optimism:
+        curve = apparent.tables["calibration_curve"]
         table = _corrected_curve(
             curve["predicted"], curve["observed"], optimism["calibration_curve"]
         )
@@ -87,54 +122,36 @@ def correct_by_bootstrap(
             table["lower"], table["upper"] = _as_limits_of_risks(table)
         result.tables["corrected_calibration"] = table.rename(columns={"at": "risk"})
         distances = _distances(table, optimism["calibration_curve"], final)
-    if benefit is not None:
+    if "decision_curve" in optimism:
+        curve = apparent.tables["net_benefit"]
         table = _corrected_curve(
-            benefit["threshold"], benefit["net_benefit"], optimism["decision_curve"]
+            curve["threshold"], curve["net_benefit"], optimism["decision_curve"]
         )
         result.tables["corrected_net_benefit"] = table.rename(columns={"at": "threshold"})
-    for name in names:
-        apparent = result.apparent[name]
+    if "gain_curve" in optimism:
+        gains = apparent.tables["delta_net_benefit"]
+        result.tables["delta_net_benefit"] = _corrected_gains(gains, optimism["gain_curve"])
+    for name in correctable(apparent):
+        before = apparent[name]
         if name in smooth.DISTANCES:
-            result.estimates[name] = apparent if apparent.value is None else distances[name]
+            result.estimates[name] = before if before.value is None else distances[name]
         elif name in (*RANK_MEASURES, "discrimination_slope") and np.ptp(final.risk) == 0:
             note = "Every patient has the same risk, so this holds in any data."
-            result.estimates[name] = replace(apparent, note=note)
+            result.estimates[name] = replace(before, note=note)
         else:
-            result.estimates[name] = corrected(apparent, optimism[name], MEASURES[name].scale)
-    result.tables["optimism"] = _optimism_table(result, statistics.names, done.training, done.test)
-    result.methods.append(
-        f"Performance was corrected for optimism with {scheme.resamples:,} bootstrap resamples, "
-        "repeating every modelling step in each (Harrell 2015). Intervals of corrected figures "
-        "use the standard deviation of the optimism over the resamples or, if it is larger, the "
-        "standard error of the apparent figure."
-    )
-    add_choices(result, done.frequencies)
-    report_fit_problems(result, done.frequencies)
-    instability.add_to(result, result.cohort.rows)
+            result.estimates[name] = corrected(name, before, optimism[name])
+    table = optimism_table(apparent, result)
+    table = table[table["measure"].isin(optimism)].reset_index(drop=True)
+    table["resamples"] = [int(np.isfinite(optimism[name]).sum()) for name in table["measure"]]
+    result.tables["optimism"] = table
+    return result
 
 
-def _relative_shrinkage(
-    training: dict[str, Floats], repeater: Repeater, final: Predictions
-) -> Floats:
-    """How much more the final model was shrunk than each resample's; 1 if neither was.
-
-    Shrinking by a factor divides a model's slopes, and so their optimism, by that factor. Unless
-    that is undone, the few resamples with a factor near 0 decide the mean.
-    """
-    apparent = MEASURES["calibration_slope"].value(Scored(repeater.observed, final))
-    return np.fmax(apparent, 1) / np.fmax(training["calibration_slope"], 1)
-
-
-def _optimism_table(
-    result: Result, names: Sequence[str], training: dict[str, Floats], test: dict[str, Floats]
-) -> pd.DataFrame:
-    rows = []
-    for name in names:
-        apparent, value = result.apparent[name].value, result.estimates[name].value
-        if apparent is not None and value is not None:
-            used = int(np.isfinite(training[name] - test[name]).sum())
-            rows.append((name, apparent, apparent - value, value, used))
-    return pd.DataFrame(rows, columns=["measure", "apparent", "optimism", "corrected", "resamples"])
+def _corrected_gains(apparent: pd.DataFrame, optimism: Floats) -> pd.DataFrame:
+    mean, sd = mean_if_defined(optimism)
+    gain = apparent["delta_net_benefit"].to_numpy() - mean
+    notes = [_UNDEFINED if np.isnan(value) else "" for value in gain]
+    return gain_table(apparent["threshold"].to_numpy(), gain, sd, notes)
 
 
 def _corrected_curve(at: pd.Series, apparent: pd.Series, optimism: Floats) -> pd.DataFrame:
@@ -142,9 +159,7 @@ def _corrected_curve(at: pd.Series, apparent: pd.Series, optimism: Floats) -> pd
     value, se = apparent.to_numpy() - mean, np.hypot(sd, _ERROR_OF_CORRECTION * mean)
     table = pd.DataFrame({"at": at, "apparent": apparent, "corrected": value})
     table["lower"], table["upper"] = value - Z * se, value + Z * se
-    table["note"] = np.where(
-        np.isnan(value), "Undefined in these data, or in too many resamples.", ""
-    )
+    table["note"] = np.where(np.isnan(value), _UNDEFINED, "")
     return table
 
 
@@ -171,13 +186,13 @@ def _distances(curve: pd.DataFrame, optimism: Floats, final: Predictions) -> dic
     found = smooth.summarise_errors(np.abs(np.interp(risk, grid, value) - risk))
     some = final.quantile(np.linspace(0, 1, min(len(risk), _PATIENTS_FOR_DISTANCES)))
     optimism = optimism[np.isfinite(optimism).all(axis=1)][:500]
-    errors = np.array([np.interp(some, grid, one) for one in optimism - optimism.mean(axis=0)])
+    errors = np.array([np.interp(some, grid, row) for row in optimism - optimism.mean(axis=0)])
     margins = np.quantile(smooth.summarise_errors(np.abs(errors)), 0.95, axis=0)
     note = "A distance cannot fall below 0, so its interval is a bound that may cover over 95%."
     method = "of the optimism-corrected calibration curve"
     return {
         name: Estimate(
-            one, lower=max(one - margin, 0), upper=one + margin, method=method, note=note
+            size, lower=max(size - margin, 0), upper=size + margin, method=method, note=note
         )
-        for name, one, margin in zip(smooth.DISTANCES, found, margins, strict=True)
+        for name, size, margin in zip(smooth.DISTANCES, found, margins, strict=True)
     }

@@ -7,9 +7,10 @@ from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.quantiles import at_places
 from prognos.results.estimate import Estimate
+from prognos.results.merging import part
 from prognos.results.result import Result
 
-_CELLS_KEPT = 4_000_000  # bounds the memory, whatever the number of resamples
+_RISKS_KEPT = 4_000_000  # bounds the memory, whatever the number of resamples
 _FEWEST_KEPT = 40
 _PATIENTS_SHOWN = 500
 
@@ -21,11 +22,13 @@ class Instability:
         self.risk, self.threshold = risk, threshold
         self.models = 0
         self.errors, self.high = np.zeros(len(risk)), np.zeros(len(risk))
-        kept = min(resamples, max(_CELLS_KEPT // len(risk), _FEWEST_KEPT))
+        kept = min(resamples, max(_RISKS_KEPT // len(risk), _FEWEST_KEPT))
         self.kept = np.empty((kept, len(risk)), dtype=np.float32)
 
     def add(self, risks: Floats) -> None:
         """Count a batch of models. Overwrites `risks`."""
+        if not np.isfinite(risks.sum()):  # a fit that broke down is no model
+            risks = risks[np.isfinite(risks).all(axis=1)]
         room = self.kept[self.models : self.models + len(risks)]
         room[:] = risks[: len(room)]
         self.models += len(risks)
@@ -34,10 +37,11 @@ class Instability:
         risks -= self.risk.astype(risks.dtype)
         self.errors += np.abs(risks, out=risks).sum(axis=0)
 
-    def add_to(self, result: Result, rows: Ints) -> None:
+    def report(self, rows: Ints) -> Result:
         """The tables `patient_instability` (everyone) and `instability` (evenly spaced by risk)."""
+        result = part()
         if not self.models:
-            return
+            return result
         kept = np.ascontiguousarray(self.kept[: self.models].T)
         kept.sort(axis=1)
         # At (n + 1) * share, which keeps a range honest with few models.
@@ -70,3 +74,4 @@ class Instability:
             "The instability of each patient's prediction was measured over the bootstrap models "
             f"(Riley and Collins 2023); its 95% range is from the first {kept.shape[1]:,}."
         )
+        return result

@@ -1,5 +1,6 @@
 """Internal-external validation: each cohort is scored by the model fitted to the others."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,11 @@ from prognos.cohorts.cohort_result import (
 )
 from prognos.cohorts.combine import combine
 from prognos.cohorts.tables import members_of
-from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories, is_missing, read_columns
 from prognos.data.observed import Observed
 from prognos.errors import PrognosError, listed
-from prognos.internal_validation import corrections as internal
-from prognos.internal_validation.refits import Repeater, ResampleCounts, add_choices
+from prognos.internal_validation.corrections import Validated
+from prognos.internal_validation.refits import Repeater, ResampleCounts
 from prognos.internal_validation.schemes import LeaveCohortOut
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions
@@ -27,56 +27,55 @@ from prognos.measures.smooth import DISTANCES
 from prognos.numerics.arrays import Flags, Ints
 from prognos.performance.options import Options
 from prognos.performance.subgroups import short_follow_up
+from prognos.recipes.procedure import FinalModel
+from prognos.results.merging import part
 from prognos.results.result import Result
 
 _MODEL = "The model"
 
 
 def leave_cohorts_out(
-    result: Result, repeater: Repeater, scheme: LeaveCohortOut, options: Options, *, brief: bool
-) -> Result:
-    """Give a development the pooled figures and each cohort's. Returns the pooled analysis.
+    repeater: Repeater, scheme: LeaveCohortOut, final: FinalModel, options: Options, *, brief: bool
+) -> Validated:
+    """One recipe's figures in each cohort, and pooled.
 
     `brief` says that the measures were named. Otherwise the calibration distances are not pooled,
     as in a small cohort they are mostly noise.
     """
-    cohort: Cohort = result.cohort
+    cohort = repeater.cohort
     members = members_of(cohort.columns[scheme.column], scheme.column, cohort.rows)
-    _check(result, scheme, len(members))
+    _check(final.summary.model.predictors, scheme, len(members))
     folds = np.empty(cohort.size, int)
     for number, patients in enumerate(members.values()):
         folds[patients] = number
-    try:
-        [held_out], frequencies = internal.held_out_once(repeater, folds, options.progress)
-    except PrognosError as error:
-        raise PrognosError(str(error).replace("the folds", "the cohorts")) from None
-    held_out.rows = cohort.rows
+    repeater = replace(repeater, held_out_unit="cohort")
+    [held_out], frequencies = repeater.hold_out_once(folds, options.progress)
     names = [
         n for n in options.measures if not MEASURES[n].is_test and (brief or n not in DISTANCES)
     ]
     if not names:
         raise PrognosError(
-            "Tests cannot be pooled over cohorts.", remedy="Name a measure such as auc."
+            "Tests cannot be pooled over cohorts.",
+            remedy="Name a measure such as auc.",
+            option="measures",
         )
     options = replace(options, measures=names, progress=None)
-    cells = [
-        _cell(name, cohort.observed.take(patients), held_out.take(patients), options, brief)
+    results = [
+        _in_cohort(name, cohort.observed.take(patients), held_out.take(patients), options, brief)
         for name, patients in members.items()
     ]
-    pooled = combine(cells, scheme.interval)
-    result.estimates.update(pooled.estimates)
-    result.groups = pooled.groups
-    result.tables |= {name: one for name, one in pooled.tables.items() if name != "net_benefit"}
-    result.facts |= {key: pooled.facts[key] for key in ("models", "cohorts", "interval")}
-    result.notes += [*pooled.notes, *_trouble_notes(frequencies)]
-    result.methods += [
+    pooled, report = combine(results, scheme.interval), part()
+    report.facts = {key: pooled.facts[key] for key in ("models", "cohorts", "interval")}
+    report.notes = [*pooled.notes, *_problem_notes(frequencies)]
+    report.methods = [
         f"Performance in new settings was estimated by {scheme.describe()} (Royston 2004), "
         f"repeating every modelling step without each of the {len(members)} cohorts. The final "
         "model uses them all.",
         *pooled.methods,
     ]
-    add_choices(result, frequencies)
-    return pooled
+    tables = {name: table for name, table in pooled.tables.items() if name != "net_benefit"}
+    validated = replace(part(), estimates=pooled.estimates, groups=pooled.groups, tables=tables)
+    return Validated([validated], report, frequencies, [pooled])
 
 
 def cohort_missing_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataFrame) -> list[str]:
@@ -100,14 +99,14 @@ def cohort_missing_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataF
     return notes
 
 
-def _check(result: Result, scheme: LeaveCohortOut, cohorts: int) -> None:
+def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> None:
     if cohorts < 2:
         raise PrognosError(
             f"Column '{scheme.column}' holds one cohort, so none can be left out.",
             remedy="Use Bootstrap.",
             column=scheme.column,
         )
-    if scheme.column in result.model.predictors:
+    if scheme.column in predictors:
         raise PrognosError(
             f"'{scheme.column}' cannot be a predictor when its cohorts are left out in turn: a "
             "model has no coefficient for a cohort it has not seen.",
@@ -115,7 +114,7 @@ def _check(result: Result, scheme: LeaveCohortOut, cohorts: int) -> None:
         )
 
 
-def _cell(
+def _in_cohort(
     name: str, observed: Observed, predictions: Predictions, options: Options, brief: bool
 ) -> CohortResult:
     events = None if observed.kind == "continuous" else observed.events
@@ -130,7 +129,7 @@ def _cell(
     )
 
 
-def _trouble_notes(frequencies: ResampleCounts) -> list[str]:
+def _problem_notes(frequencies: ResampleCounts) -> list[str]:
     words = {
         "absent": "Seen in one cohort only, so scored as the reference when that one was left out",
         "separated": "Separated without one of the cohorts, so scored by the limiting predictions",

@@ -1,24 +1,23 @@
 """The one loop of internal validation: refit recipes on batches of counts, and score them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.draws import bootstrap_counts
 from prognos.parallel.workers import Progress, chunks, run_tasks
+from prognos.performance.batch_measures import BatchMeasures, Values, joined
 from prognos.recipes.procedure import FitProblem, Procedure, Refits
+from prognos.results.merging import part
 from prognos.results.result import Result
-
-# From each recipe's scored batch: named arrays with one row per resample.
-Statistics = Callable[[Sequence[Scored]], dict[str, Floats]]
 
 FIRST_RESAMPLES = 100
 _FITS_PER_SLOW_TASK = 4
@@ -40,16 +39,16 @@ class ResampleCounts:
     def of(cls, refits: Sequence[Refits]) -> "ResampleCounts":
         """Count one batch. Terms are those of the first recipe."""
         fits = len(refits[0].predictions)
-        fit_problems: dict[FitProblem, Flags] = {}
-        for one in refits:
-            for fit_problem, flags in one.fit_problems.items():
-                fit_problems[fit_problem] = flags | fit_problems.get(fit_problem, False)
+        problems: dict[FitProblem, Flags] = {}
+        for recipe in refits:
+            for problem, flags in recipe.fit_problems.items():
+                problems[problem] = flags | problems.get(problem, False)
         return cls(
             fits,
             Counter({term: int(flags.sum()) for term, flags in refits[0].included.items()}),
             Counter({form: int(flags.sum()) for form, flags in refits[0].forms.items()}),
-            Counter({fit_problem: int(flags.sum()) for fit_problem, flags in fit_problems.items()}),
-            int(np.any([np.zeros(fits), *fit_problems.values()], axis=0).sum()),
+            Counter({problem: int(flags.sum()) for problem, flags in problems.items()}),
+            int(np.any([np.zeros(fits), *problems.values()], axis=0).sum()),
         )
 
     def add(self, other: "ResampleCounts") -> None:
@@ -60,16 +59,72 @@ class ResampleCounts:
         self.forms.update(other.forms)
         self.fit_problems.update(other.fit_problems)
 
+    def choice_tables(self, final: Result) -> dict[str, pd.DataFrame]:
+        """How often each term, and each kind of form, was chosen, beside the `final` choice."""
+        tables = {}
+        if self.included:
+            selected = final.facts.get("selected", ())
+            tables["inclusion"] = pd.DataFrame(
+                [(term, n / self.fits, term in selected) for term, n in self.included.items()],
+                columns=["term", "frequency", "selected"],
+            )
+        if self.forms:
+            chosen = final.facts["forms"]
+            tables["form_frequencies"] = pd.DataFrame(
+                [(*key, n / self.fits, key[1] == chosen[key[0]]) for key, n in self.forms.items()],
+                columns=["term", "form", "frequency", "chosen"],
+            )
+        return tables
+
+    def fit_problem_report(self) -> Result:
+        """A table and a note on the resamples that lacked a level, were separated or failed."""
+        report = part()
+        if self.fits_with_problems:
+            report.tables["resample_troubles"] = pd.DataFrame(
+                [(*problem, n, n / self.fits) for problem, n in self.fit_problems.most_common()],
+                columns=["cause", "term", "resamples", "share"],
+            )
+            report.notes.append(self._problem_note())
+        return report
+
+    def _problem_note(self) -> str:
+        def counted(cause: str) -> str:
+            problems = self.fit_problems.items()
+            return listed(f"{what} in {n:,}" for (why, what), n in problems if why == cause)
+
+        note = f"In {self.fits_with_problems:,} of {self.fits:,} resamples the data were thin."
+        if absent := counted("absent"):
+            note += f" Absent, so left out of that fit and scored as the reference: {absent}."
+        if separated := counted("separated"):
+            note += f" Separated, so scored by the limiting predictions: {separated}."
+        if absent or separated:
+            note += (
+                " None of those was thrown away. To avoid them, merge the rare level with another, "
+                "or use a penalty: Firth's correction or ridge."
+            )
+        if failed := counted("failed"):
+            note += f" No model could be fitted, so left out: {failed}."
+        return note
+
 
 @dataclass
 class Batch:
-    """What a batch of refits leaves behind."""
+    """What a batch of refits leaves behind. Each list has an entry for each recipe."""
 
     frequencies: ResampleCounts
-    training: dict[str, Floats]  # statistics in the patients that each model was fitted to
-    test: dict[str, Floats]  # and in all patients, or in those held out
-    predictions: list[Floats]  # per recipe: see the function that yields the batch
-    limiting: Sequence[bool] = ()  # per recipe: whether a risk of 0 or 1 is a separated fit's
+    training: list[Values]  # performance in the patients that each model was fitted to
+    test: list[Values]  # and in all patients, or in those held out
+    predictions: list[Floats] = field(default_factory=list)  # see the method that yields the batch
+    limiting: Sequence[bool] = ()  # whether a risk of 0 or 1 is a separated fit's
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Many batches as one, without their predictions."""
+        frequencies = ResampleCounts()
+        for batch in batches:
+            frequencies.add(batch.frequencies)
+        training, test = [batch.training for batch in batches], [batch.test for batch in batches]
+        return cls(frequencies, joined(training), joined(test))
 
 
 @dataclass(frozen=True)
@@ -77,28 +132,33 @@ class Repeater:
     """Recipes bound to the same patients, so that they are refitted on the same resamples."""
 
     procedures: Sequence[Procedure]
-    observed: Observed
+    cohort: Cohort
     settings: MeasureSettings
     seed: int = 0
     jobs: int | None = None
+    held_out_unit: str = "fold"  # as a refusal names it
+
+    @property
+    def observed(self) -> Observed:
+        """The patients' outcomes."""
+        return self.cohort.observed
 
     def bootstrap(
         self,
         resamples: int,
-        statistics: Statistics,
+        measures: BatchMeasures,
         progress: Progress | bool | None,
         *,
-        keep_risks: bool = False,
-        first: Statistics | None = None,
+        keep_risks: bool,
+        first: BatchMeasures,
     ) -> Iterator[Batch]:
         """Batches of resamples; if asked, with the first recipe's risks for every patient.
 
-        `first` replaces `statistics` in the first `FIRST_RESAMPLES` or so: for costly ones.
+        `first` replaces `measures` in the first `FIRST_RESAMPLES` or so, and may cost more.
         """
-        shared = (self, first or statistics, statistics, keep_risks)
         return run_tasks(
             _bootstrap_batch,
-            shared,
+            (self, first, measures, keep_risks),
             _with_short_start(self.chunks(resamples), self.observed.size),
             label="Bootstrap",
             jobs=self.jobs,
@@ -108,22 +168,21 @@ class Repeater:
 
     def hold_out(
         self,
-        folds: Sequence[Callable[[], Ints]],
-        count: int,
-        statistics: Statistics,
+        divisions: Sequence[Callable[[], Ints]],
+        folds: int,
+        measures: BatchMeasures,
         progress: Progress | bool | None,
     ) -> Iterator[tuple[list[Predictions], Batch]]:
-        """For each division into folds 0 to `count` - 1: every patient's prediction by the model
-        fitted without their fold, and the statistics within each fold.
+        """For each division into folds numbered from 0: every patient's prediction by the model
+        fitted without their fold, and the measures within each fold.
 
         Patients in fold -1 are never held out, and get a prediction of 0 on the linear scale.
         """
-        pieces = self.chunks(count)
-        tasks = [(repeat, some) for repeat in range(len(folds)) for some in pieces]
+        pieces = self.chunks(folds)
         batches = run_tasks(
             _held_out_batch,
-            (self, folds, count, statistics),
-            tasks,
+            (self, divisions, folds, measures),
+            [(repeat, some) for repeat in range(len(divisions)) for some in pieces],
             label="Cross-validation",
             jobs=self.jobs,
             progress=progress,
@@ -136,13 +195,21 @@ class Repeater:
                 batch.predictions, done[-1].predictions = [a + b for a, b in pairs], []
             done.append(batch)
             if len(done) == len(pieces):
-                kind = self.observed.kind
-                pooled = [
-                    Predictions(kind=kind, linear=linear, limiting=limiting)
+                kind, rows = self.observed.kind, self.cohort.rows
+                predictions = [
+                    Predictions(kind=kind, linear=linear, limiting=limiting, rows=rows)
                     for linear, limiting in zip(batch.predictions, batch.limiting, strict=True)
                 ]
-                yield pooled, joined(done)
+                yield predictions, Batch.joined(done)
                 done = []
+
+    def hold_out_once(
+        self, folds: Ints, progress: Progress | bool | None
+    ) -> tuple[list[Predictions], ResampleCounts]:
+        """As `hold_out`, for one division and without measures."""
+        nothing = BatchMeasures([()] * len(self.procedures))
+        [(predictions, batch)] = self.hold_out([folds.copy], folds.max() + 1, nothing, progress)
+        return predictions, batch.frequencies
 
     def chunks(self, fits: int) -> list[range]:
         """Batches of bounded memory, and small ones for a recipe that loops inside itself."""
@@ -154,22 +221,31 @@ class Repeater:
 
     def score(
         self,
-        statistics: Statistics,
+        measures: BatchMeasures,
         predictions: Sequence[Predictions],
         counts: Floats | None = None,
-    ) -> dict[str, Floats]:
-        """The statistics of each recipe's predictions."""
+    ) -> list[Values]:
+        """The measures of each recipe's predictions."""
         first = Scored(self.observed, predictions[0], counts, self.settings)
-        return statistics([first, *map(first.with_predictions, predictions[1:])])
+        return measures([first, *map(first.with_predictions, predictions[1:])])
 
-
-def joined(batches: Sequence[Batch]) -> Batch:
-    """The statistics and tallies of many batches, without their predictions."""
-    frequencies = ResampleCounts()
-    for batch in batches:
-        frequencies.add(batch.frequencies)
-    training, test = [b.training for b in batches], [b.test for b in batches]
-    return Batch(frequencies, _stacked(training), _stacked(test), [])
+    def train_and_test(
+        self,
+        measures: BatchMeasures,
+        counts: Floats,
+        numbers: range,
+        tested_in: Floats | None = None,
+    ) -> tuple[Batch, list[Refits]]:
+        """Refit to the `counts`, and score there and in the counts `tested_in`, or in everyone."""
+        refits = [procedure.refit(counts, numbers) for procedure in self.procedures]
+        own = [recipe.in_resample or recipe.predictions for recipe in refits]
+        training = self.score(measures, own, counts)
+        test = self.score(measures, [recipe.predictions for recipe in refits], tested_in)
+        failed = np.any([recipe.failed for recipe in refits], axis=0)
+        for values in (*training, *test):
+            for resamples in values.values():
+                resamples[failed] = np.nan
+        return Batch(ResampleCounts.of(refits), training, test), refits
 
 
 def _with_short_start(batches: list[range], patients: int) -> list[range]:
@@ -180,98 +256,32 @@ def _with_short_start(batches: list[range], patients: int) -> list[range]:
     return batches
 
 
-def _stacked(parts: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
-    return {name: np.concatenate([one[name] for one in parts if name in one]) for name in parts[0]}
-
-
 def _bootstrap_batch(
-    shared: tuple[Repeater, Statistics, Statistics, bool], numbers: range
+    shared: tuple[Repeater, BatchMeasures, BatchMeasures, bool], numbers: range
 ) -> Batch:
     repeater, first, later, keep_risks = shared
-    statistics = first if numbers.start < FIRST_RESAMPLES else later
-    counts = bootstrap_counts(repeater.observed.size, repeater.seed, numbers)
-    refits = [procedure.refit(counts, numbers) for procedure in repeater.procedures]
-    own = [one.predictions if one.in_resample is None else one.in_resample for one in refits]
-    training = repeater.score(statistics, own, counts)
-    test = repeater.score(statistics, [one.predictions for one in refits])
-    failed = np.any([one.failed for one in refits], axis=0)
-    for values in (*training.values(), *test.values()):
-        values[failed] = np.nan
-    watched = refits[0].like_final or refits[0].predictions
-    risks = [watched.risk[~failed].astype(np.float32)] if keep_risks else []
-    return Batch(ResampleCounts.of(refits), training, test, risks)
+    measures = first if numbers.start < FIRST_RESAMPLES else later
+    counts = repeater.observed.draw(repeater.seed, numbers)
+    batch, (refits, *_) = repeater.train_and_test(measures, counts, numbers)
+    if keep_risks:
+        watched = refits.like_final or refits.predictions
+        batch.predictions.append(watched.risk[~refits.failed].astype(np.float32))
+    return batch
 
 
 def _held_out_batch(
-    shared: tuple[Repeater, Sequence[Callable[[], Ints]], int, Statistics], task: tuple[int, range]
+    shared: tuple[Repeater, Sequence[Callable[[], Ints]], int, BatchMeasures],
+    task: tuple[int, range],
 ) -> Batch:
-    (repeater, folds, count, statistics), (repeat, some) = shared, task
-    held = folds[repeat]() == np.array(some)[:, None]
-    numbers = range(repeat * count + some.start, repeat * count + some.stop)
+    (repeater, divisions, folds, measures), (repeat, some) = shared, task
+    held = divisions[repeat]() == np.array(some)[:, None]
+    numbers = range(repeat * folds + some.start, repeat * folds + some.stop)
     refits = [procedure.refit(1.0 - held, numbers) for procedure in repeater.procedures]
-    for one in refits:
-        one.refuse_failures("without one of the folds")
-    predictions = [one.predictions for one in refits]
-    test = repeater.score(statistics, predictions, held.astype(float))
-    pooled = [one.linear.sum(axis=0, where=held) for one in predictions]
-    return Batch(ResampleCounts.of(refits), {}, test, pooled, [one.limiting for one in predictions])
-
-
-def add_choices(result: Result, frequencies: ResampleCounts) -> None:
-    """Report how often each term, and each kind of form, was chosen."""
-    if frequencies.included:
-        selected = result.facts.get("selected", ())
-        result.tables["inclusion"] = pd.DataFrame(
-            [
-                (term, count / frequencies.fits, term in selected)
-                for term, count in frequencies.included.items()
-            ],
-            columns=["term", "frequency", "selected"],
-        )
-    if frequencies.forms:
-        result.tables["form_frequencies"] = pd.DataFrame(
-            [
-                (term, form, count / frequencies.fits, form == result.facts["forms"][term])
-                for (term, form), count in frequencies.forms.items()
-            ],
-            columns=["term", "form", "frequency", "chosen"],
-        )
-
-
-def report_fit_problems(result: Result, frequencies: ResampleCounts) -> None:
-    """Report the resamples that were odd."""
-    if not frequencies.fits_with_problems:
-        return
-    result.tables["resample_troubles"] = pd.DataFrame(
-        [
-            (*fit_problem, count, count / frequencies.fits)
-            for fit_problem, count in frequencies.fit_problems.most_common()
-        ],
-        columns=["cause", "term", "resamples", "share"],
+    for recipe in refits:
+        recipe.refuse_failures(f"without one of the {repeater.held_out_unit}s")
+    predictions = [recipe.predictions for recipe in refits]
+    test = repeater.score(measures, predictions, held.astype(float))
+    linears = [own.linear.sum(axis=0, where=held) for own in predictions]
+    return Batch(
+        ResampleCounts.of(refits), [], test, linears, [own.limiting for own in predictions]
     )
-    result.notes.append(
-        _trouble_note(frequencies.fit_problems, frequencies.fits_with_problems, frequencies.fits)
-    )
-
-
-def _trouble_note(
-    fit_problems: Mapping[FitProblem, int], fits_with_problems: int, fits: int
-) -> str:
-    def counted(cause: str) -> str:
-        return listed(
-            f"{what} in {count:,}" for (why, what), count in fit_problems.items() if why == cause
-        )
-
-    note = f"In {fits_with_problems:,} of {fits:,} resamples the data were thin."
-    if absent := counted("absent"):
-        note += f" Absent, so left out of that fit and scored as the reference: {absent}."
-    if separated := counted("separated"):
-        note += f" Separated, so scored by the limiting predictions: {separated}."
-    if absent or separated:
-        note += (
-            " None of those was thrown away. To avoid them, merge the rare level with another, or "
-            "use a penalty: Firth's correction or ridge."
-        )
-    if failed := counted("failed"):
-        note += f" No model could be fitted, so left out: {failed}."
-    return note

@@ -1,10 +1,11 @@
 """The ways to validate a recipe internally."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from prognos.cohorts.meta_analysis import INTERVALS
 from prognos.errors import PrognosError, check_between, check_choice, check_count, check_text
-from prognos.performance.options import MOST_RESAMPLES
+from prognos.options.cohorts import POOLED_INTERVALS
+from prognos.options.shared import MOST_RESAMPLES
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class LeaveCohortOut:
     def __post_init__(self) -> None:
         if not isinstance(self.column, str):
             raise PrognosError("LeaveCohortOut needs the name of the column of cohorts.")
-        check_choice("interval", self.interval, INTERVALS)
+        check_choice("interval", self.interval, POOLED_INTERVALS)
 
     def describe(self) -> str:
         """The scheme in words."""
@@ -85,6 +86,25 @@ class LeaveCohortOut:
 
 
 Scheme = Bootstrap | CrossValidation | Split | LeaveCohortOut
+Validation = Scheme | Literal["default"] | None
+
+
+def is_default(validation: object) -> bool:
+    """Whether the choice was left to the recipe."""
+    return isinstance(validation, str) and validation == "default"
+
+
+def choose_scheme(validation: Validation, flexible: bool) -> Scheme | None:
+    """The scheme asked for, or the one that suits the recipe."""
+    if is_default(validation):
+        return CrossValidation(10, 1) if flexible else Bootstrap()
+    if validation is None or isinstance(validation, Scheme):
+        return validation
+    raise PrognosError(
+        "validation must be Bootstrap(), CrossValidation(), Split(), LeaveCohortOut(column) or "
+        f"None, not {validation!r:.80}.",
+        option="validation",
+    )
 
 
 def columns_of(scheme: Scheme | None) -> list[str]:

@@ -1,7 +1,7 @@
-"""One run of multiple imputation on a whole data set, with the account of what was done."""
+"""One run of multiple imputation on a whole data set, with the report of what was done."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -16,6 +16,8 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.parallel.workers import Progress, run_tasks
 from prognos.results.result import Result
+
+SomeResult = TypeVar("SomeResult", bound=Result)
 
 TRACED = 10
 _METHOD_WORDS = {
@@ -35,13 +37,15 @@ class MissingDataReport:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
 
-    def add_to(self, result: Result) -> Result:
-        """The same result, now with this account."""
-        result.notes = list(dict.fromkeys([*result.notes, *self.notes]))
-        result.methods = [*self.methods, *result.methods]
-        result.tables |= self.tables
-        result.facts |= self.facts
-        return result
+    def added_to(self, result: SomeResult) -> SomeResult:
+        """The result with this report. Missing values are dealt with first, and so described."""
+        return replace(
+            result,
+            notes=list(dict.fromkeys([*result.notes, *self.notes])),
+            methods=[*self.methods, *result.methods],
+            tables=result.tables | self.tables,
+            facts=result.facts | self.facts,
+        )
 
 
 def report_missing_values(

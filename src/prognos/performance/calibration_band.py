@@ -10,13 +10,13 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from prognos.data.observed import Observed, follow_up_order
+from prognos.data.observed import DESIGN, Observed, follow_up_order
 from prognos.measures import smooth
 from prognos.measures.intervals import Z
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
-from prognos.numerics.draws import bootstrap_counts, stream
+from prognos.numerics.draws import stream
 from prognos.numerics.ranking import bands, group_sums
 from prognos.numerics.smoother import Curve
 from prognos.parallel.workers import chunks, run_tasks
@@ -24,7 +24,7 @@ from prognos.performance.options import Options
 from prognos.results.estimate import Estimate
 
 GRID_POINTS = 101
-MOST_PATIENTS = 10_000  # more are resampled in cells
+MOST_PATIENTS = 10_000  # more are resampled in bins
 FEWEST_RESAMPLES = 20
 
 _SHARES = np.linspace(0, 1, 101)  # the quantiles at which each resample's distances are taken
@@ -52,12 +52,12 @@ class CurveBootstrap(NamedTuple):
     distances: dict[str, Estimate]
 
 
-class _Job(NamedTuple):
+class _Resampling(NamedTuple):
     sample: Scored
-    curve: Curve  # of the patients themselves, which that of their cells only approximates
+    curve: Curve  # of the patients themselves, which that of their bins only approximates
     grid: Floats
     seed: int
-    in_cells: bool
+    in_bins: bool
 
 
 def curve_grid(scored: Scored) -> Floats:
@@ -68,13 +68,13 @@ def curve_grid(scored: Scored) -> Floats:
 
 def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     """Resample the patients of a batch of one, estimating censoring again each time."""
-    in_cells = scored.observed.size > MOST_PATIENTS
-    sample = coarsened(scored) if in_cells else scored
-    job = _Job(sample, smooth.curves(scored)[0], curve_grid(scored), options.seed, in_cells)
-    original = _trace(job, job.sample)[0]  # also fills the caches that the workers share
-    tasks = chunks(options.resamples, job.sample.observed.size)
+    in_bins = scored.observed.size > MOST_PATIENTS
+    sample = coarsened(scored) if in_bins else scored
+    setup = _Resampling(sample, smooth.curves(scored)[0], curve_grid(scored), options.seed, in_bins)
+    original = _trace(setup, setup.sample)[0]  # also fills the caches that the workers share
+    tasks = chunks(options.resamples, setup.sample.observed.size)
     answers = run_tasks(
-        _resample, job, tasks, label="Bootstrap", jobs=options.jobs, progress=options.progress
+        _resample, setup, tasks, label="Bootstrap", jobs=options.jobs, progress=options.progress
     )
     traces = np.concatenate(list(answers))
     traces = traces[np.isfinite(traces).all(axis=1)]
@@ -82,7 +82,7 @@ def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     if len(traces) < FEWEST_RESAMPLES:
         note = f"No interval: it needs at least {FEWEST_RESAMPLES} resamples with a curve."
         bare = {name: Estimate(value, method="lowess", note=note) for name, value in values.items()}
-        return CurveBootstrap(np.full((2, len(job.grid)), np.nan), bare)
+        return CurveBootstrap(np.full((2, len(setup.grid)), np.nan), bare)
     lost = options.resamples - len(traces)
     why_lost = f" In {lost:,} resamples too few patients reach the horizon." if lost else ""
     errors, lowest = _lowest_scalings(original, traces[:, : 2 * len(_SHARES)])
@@ -100,27 +100,27 @@ def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     return CurveBootstrap(np.stack([np.minimum(low, 0), np.maximum(high, 0)]), distances)
 
 
-def _resample(job: _Job, resamples: range) -> Floats:
-    sample = job.sample
-    if job.in_cells:
+def _resample(setup: _Resampling, resamples: range) -> Floats:
+    sample = setup.sample
+    if setup.in_bins:
         total, shares = int(sample.total[0]), sample.counts[0] / sample.total[0]
-        draws = [stream(job.seed, number).multinomial(total, shares) for number in resamples]
+        draws = [stream(setup.seed, number).multinomial(total, shares) for number in resamples]
         counts = np.array(draws, dtype=float)
     else:
-        counts = bootstrap_counts(sample.observed.size, job.seed, resamples)
-    return _trace(job, Scored(sample.observed, sample.predictions, counts))
+        counts = sample.observed.draw(setup.seed, resamples)
+    return _trace(setup, Scored(sample.observed, sample.predictions, counts))
 
 
-def _trace(job: _Job, drawn: Scored) -> Floats:
+def _trace(setup: _Resampling, drawn: Scored) -> Floats:
     """Per resample: the original departure and the noise at its quantiles, then its curve."""
-    original, predictions = smooth.curves(job.sample)[0], job.sample.predictions
+    original, predictions = smooth.curves(setup.sample)[0], setup.sample.predictions
     places = np.rint(_SHARES * (drawn.total[0] - 1)) + 1
     traces = []
     for curve, counts in zip(smooth.curves(drawn), drawn.counts, strict=True):
         so_far = counts.take(predictions.ranking.order[0]).cumsum()
         risks = predictions.sorted_risk[so_far.searchsorted(places)]
-        departure, noise = job.curve.at(risks) - risks, curve.at(risks) - original.at(risks)
-        traces.append(np.concatenate([departure, noise, curve.at(job.grid)]))
+        departure, noise = setup.curve.at(risks) - risks, curve.at(risks) - original.at(risks)
+        traces.append(np.concatenate([departure, noise, curve.at(setup.grid)]))
     return np.array(traces)
 
 
@@ -147,17 +147,18 @@ def _lowest_scalings(original: Floats, traces: Floats) -> tuple[Floats, Floats]:
 
 
 def coarsened(scored: Scored) -> Scored:
-    """Cells of nearly equal prediction and outcome, each counted as often as it has patients."""
+    """Bins of nearly equal prediction and outcome, each counted as often as it has patients."""
     observed, predictions = scored.observed, scored.predictions
+    observed.assert_without(*DESIGN)  # a bin would mix clusters, and lose the weights
     cuts = _fine_cuts(predictions.sorted_risk, PREDICTION_BINS)
     classes = _outcome_classes(scored)
-    cells = classes * np.int32(len(cuts) + 1) + bands(predictions.risk, predictions.ranking, cuts)
+    bins = classes * np.int32(len(cuts) + 1) + bands(predictions.risk, predictions.ranking, cuts)
     count = (int(classes.max()) + 1) * (len(cuts) + 1)
-    sizes = group_sums(cells, scored.counts, count)[0]
+    sizes = group_sums(bins, scored.counts, count)[0]
     used = np.flatnonzero(sizes)
 
     def means(values: Floats) -> Floats:
-        return group_sums(cells, values, count)[0, used] / sizes[used]
+        return group_sums(bins, values, count)[0, used] / sizes[used]
 
     if observed.is_time_to_event:
         period, status = np.divmod(used // (len(cuts) + 1), 3)

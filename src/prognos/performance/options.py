@@ -1,23 +1,22 @@
-"""The choices of an evaluation, checked once and then the same for every repeat of it."""
+"""The choices of an evaluation, which are the same for every repeat of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, check_choice, check_count
+from prognos.errors import PrognosError
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.decision import default_threshold
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.arrays import Floats
-from prognos.parallel.workers import Progress, check_jobs
-from prognos.results.result import Result
+from prognos.options.shared import MOST_CUTS, USUAL_RISK_GROUPS
+from prognos.parallel.workers import Progress
 
-SETTINGS = ("development", "temporal", "geographical", "independent", "external")
-MOST_RESAMPLES = 100_000
-MOST_CUTS = 1_000
 FEWEST_RESAMPLES_PER_IMPUTATION = 100
+_ROUND_RISKS = np.array([0.2, 0.5, 1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]) / 100
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,13 @@ class Options:
     jobs: int | None = None
     progress: Progress | bool | None = None
 
+    @classmethod
+    def of(cls, call: object, **changes: Any) -> "Options":
+        """Those of a verb's arguments that an evaluation has too."""
+        names = (field.name for field in fields(cls) if hasattr(call, field.name))
+        return cls(**{name: getattr(call, name) for name in names} | changes)
+
     def __post_init__(self) -> None:
-        if self.setting is not None:
-            check_choice("setting", self.setting, SETTINGS)
-        if self.risk_groups is not None:
-            check_count("risk_groups", self.risk_groups, least=2, most=MOST_CUTS)
-        check_count("resamples", self.resamples, most=MOST_RESAMPLES)
-        check_jobs(self.jobs)
-        check_count("seed", self.seed)
         for name in ("cuts", "thresholds"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, rising_risks(name, getattr(self, name)))
@@ -67,18 +65,30 @@ class Options:
         if threshold is None and scored.observed.kind != "continuous":
             thresholds = self.decision_thresholds()
             threshold = float(thresholds[np.abs(thresholds - default_threshold(scored)).argmin()])
-        return MeasureSettings(self.risk_groups or 10, self.setting == "development", threshold)
+        return MeasureSettings(
+            self.risk_groups or USUAL_RISK_GROUPS, self.setting == "development", threshold
+        )
 
     def for_each_of(self, imputations: int) -> "Options":
         """For one of several imputations, which share the resamples and the cores."""
+        if imputations == 1:
+            return self
         fewest = min(self.resamples, FEWEST_RESAMPLES_PER_IMPUTATION)
         share = max(self.resamples // imputations, fewest)
         return replace(self, resamples=share, jobs=1, progress=None)
 
-    def pinned_to(self, result: Result) -> "Options":
-        """With the defaults that depend on the outcomes held as they were in `result`."""
-        cuts = result.tables["strata"].risk_from[1:] if "strata" in result.tables else self.cuts
-        return replace(self, cuts=cuts, threshold=result.facts.get("net_benefit_threshold"))
+    def settled(self, scored: Scored) -> "Options":
+        """With the defaults that depend on the outcomes fixed, for imputations and subgroups."""
+        cuts = self.cuts
+        if cuts is None and self.measures is None and scored.observed.kind != "continuous":
+            cuts = default_cuts(scored)
+        return replace(self, cuts=cuts, threshold=self.settings(scored).threshold)
+
+
+def default_cuts(scored: Scored) -> Floats:
+    """Round risks near the observed one, and near 2.5 times and 1/2.5 times its odds."""
+    aims = logit(default_threshold(scored)) + np.log([0.4, 1, 2.5])
+    return np.unique(_ROUND_RISKS[np.abs(_ROUND_RISKS - expit(aims)[:, None]).argmin(axis=1)])
 
 
 def rising_risks(option: str, values: Any) -> Floats:

@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.declarations import as_list
-from prognos.data.observed import Kind, Observed
+from prognos.data.observed import Observed
 from prognos.errors import PrognosError, listed
 from prognos.measures import decision
 from prognos.measures.catalogue import MEASURES
-from prognos.measures.intervals import Z, standard_error
+from prognos.measures.intervals import Z
 from prognos.measures.paired import PAIRED, Pair, net_benefit_gain_influence
 from prognos.measures.predictions import Predictions, category_labels
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
-from prognos.performance import tables as evaluation_tables
+from prognos.performance import tables
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
+from prognos.results.merging import part
 from prognos.results.result import Estimates, Result
 
 _OWN = (
@@ -30,15 +31,14 @@ _OWN = (
 
 MOST_MODELS = 20
 MOST_CUTS = 20
-GAIN_CURVE = "decision_curve"
 
 
 _BINS = 40
 
 
 @dataclass(frozen=True)
-class Request:
-    """`paired` and `own` name the measures; `own` is None where all the usual ones are wanted."""
+class Comparison:
+    """What to compare. `own` is None where all the usual measures of each model are wanted."""
 
     paired: Sequence[str]
     own: Sequence[str] | None
@@ -56,30 +56,69 @@ class Request:
         """Whether no measures were named, so that all the curves and tables are wanted."""
         return self.own is None
 
+    def scored(self, observed: Observed, predictions: Sequence[Predictions]) -> list[Scored]:
+        """The reference and its rivals, sharing censoring weights and the threshold."""
+        first = Scored(observed, predictions[0])
+        first.settings = self.options.settings(first)
+        return [first, *map(first.with_predictions, predictions[1:])]
 
-@dataclass(frozen=True)
-class PairedValues:
-    """Each rival's paired measures, and its gain in net benefit at any `thresholds`."""
+    def bin_edges(self, predictions: Sequence[Predictions]) -> Floats | None:
+        """For any table of old against new risks: equal bins over them all; for risks, from 0."""
+        if not self.is_whole:
+            return None
+        risks = [model.risk for model in predictions]
+        low = min(map(np.min, risks)) if predictions[0].kind == "continuous" else 0.0
+        high = max(map(np.max, risks))
+        return np.linspace(low, high if high > low else low + 1, _BINS + 1)
 
-    names: Sequence[str]
-    cuts: Floats | None
-    thresholds: Floats | None = None
+    def evaluate(
+        self,
+        observed: Observed,
+        predictions: Sequence[Predictions],
+        options: Options,
+        edges: Floats | None = None,
+    ) -> list[Result]:
+        """As `results`, from the models' predictions and under these options."""
+        comparison = replace(self, options=options)
+        edges = self.bin_edges(predictions) if edges is None else edges
+        return comparison.results(comparison.scored(observed, predictions), edges)
 
-    def __call__(self, scored: Sequence[Scored]) -> dict[str, Floats]:
-        values: dict[str, Floats] = {}
-        for rival, new in enumerate(scored[1:], 1):
-            pair = Pair(scored[0], new, self.cuts)
-            values |= {key(name, rival): PAIRED[name].value(pair) for name in self.names}
-        if self.thresholds is not None:
+    def results(self, scored: Sequence[Scored], edges: Floats | None) -> list[Result]:
+        """For each model: its own measures and curves and, for a rival, the paired ones."""
+        results, options = list(map(self._own, scored)), self.options
+        for new, result in zip(scored[1:], results[1:], strict=True):
+            pair = Pair(scored[0], new, options.cuts)
+            paired = {name: PAIRED[name].estimate(pair) for name in self.paired}
+            result.estimates = Estimates(paired | result.estimates)
             with np.errstate(all="ignore"):
-                old, *curves = (decision.net_benefit(one, self.thresholds) for one in scored)
-            values |= {key(GAIN_CURVE, n): curve - old for n, curve in enumerate(curves, 1)}
-        return values
+                if options.cuts is not None:
+                    result.tables["reclassification"] = reclassification(pair)
+                if "net_benefit" in result.tables:
+                    thresholds = options.decision_thresholds()
+                    result.tables["delta_net_benefit"] = net_benefit_gains(pair, thresholds)
+            if edges is not None:
+                result.tables["risk_pairs"] = risk_pairs(pair, edges)
+        return results
 
-
-def key(measure: str, model: int) -> str:
-    """The name of one model's statistic among those of all. The reference is model 0."""
-    return f"{measure} {model}"
+    def _own(self, scored: Scored) -> Result:
+        kind, options, result = scored.observed.kind, self.options, part()
+        names = self.own
+        if names is None:
+            usual = (MEASURES[name] for name in _OWN)
+            names = [m.name for m in usual if kind in m.kinds and kind not in m.on_request]
+        if names:
+            own = replace(
+                options, measures=names, tables=False, threshold=scored.settings.threshold
+            )
+            result = evaluate(scored.observed, scored.predictions, own)
+        with np.errstate(all="ignore"):
+            if self.is_whole:
+                result.tables["calibration_curve"] = tables.calibration_curve(scored, None)
+                result.tables["calibration_groups"] = tables.calibration_groups(scored)
+            if (self.is_whole and kind != "continuous") or options.thresholds is not None:
+                thresholds = options.decision_thresholds()
+                result.tables["net_benefit"] = tables.net_benefit(scored, thresholds)
+        return result
 
 
 def names_of(own_names: Sequence[str], given: Any) -> list[str]:
@@ -102,63 +141,6 @@ def names_of(own_names: Sequence[str], given: Any) -> list[str]:
     return names
 
 
-def scored_together(
-    observed: Observed, predictions: Sequence[Predictions], request: Request
-) -> list[Scored]:
-    """The reference and its rivals, sharing censoring weights and the threshold."""
-    first = Scored(observed, predictions[0])
-    first.settings = request.options.settings(first)
-    return [first, *map(first.with_predictions, predictions[1:])]
-
-
-def compare_scored(
-    scored: Sequence[Scored], request: Request, edges: Floats | None = None
-) -> list[Result]:
-    """One result for each model: its own measures and curves and, for a rival, the paired ones.
-
-    `edges` are the bins of the table of old against new risks, if it is wanted.
-    """
-    results = [_own(one, request) for one in scored]
-    options = request.options
-    for new, result in zip(scored[1:], results[1:], strict=True):
-        pair = Pair(scored[0], new, options.cuts)
-        paired = {name: PAIRED[name].estimate(pair) for name in request.paired}
-        result.estimates = Estimates(paired | result.estimates)
-        with np.errstate(all="ignore"):
-            if options.cuts is not None:
-                result.tables["reclassification"] = reclassification(pair)
-            if "net_benefit" in result.tables:
-                thresholds = options.decision_thresholds()
-                result.tables["delta_net_benefit"] = net_benefit_gains(pair, thresholds)
-        if edges is not None:
-            result.tables["risk_pairs"] = risk_pairs(pair, edges)
-    return results
-
-
-def own_measures(request: Request, kind: Kind) -> Sequence[str]:
-    """What is shown of each model beside the differences."""
-    if request.own is not None:
-        return request.own
-    usual = (MEASURES[name] for name in _OWN)
-    return [one.name for one in usual if kind in one.kinds and kind not in one.on_request]
-
-
-def _own(scored: Scored, request: Request) -> Result:
-    kind, options = scored.observed.kind, request.options
-    result = Result("validation", "")
-    if names := own_measures(request, kind):
-        own = replace(options, measures=names, tables=False, threshold=scored.settings.threshold)
-        result = evaluate(scored.observed, scored.predictions, own)
-    with np.errstate(all="ignore"):
-        if request.is_whole:
-            result.tables["calibration_curve"] = evaluation_tables.calibration_curve(scored, None)
-            result.tables["calibration_groups"] = evaluation_tables.calibration_groups(scored)
-        if (request.is_whole and kind != "continuous") or options.thresholds is not None:
-            thresholds = options.decision_thresholds()
-            result.tables["net_benefit"] = evaluation_tables.net_benefit(scored, thresholds)
-    return result
-
-
 def reclassification(pair: Pair) -> pd.DataFrame:
     """Patients, events and observed risk for each old and new category [from, to) of risk.
 
@@ -168,8 +150,8 @@ def reclassification(pair: Pair) -> pd.DataFrame:
     assert cuts is not None
     labels = category_labels(cuts)
     count = len(labels)
-    cells = pair.old.predictions.categories(cuts) * count + pair.new.predictions.categories(cuts)
-    sizes, risk, _ = (part[0] for part in pair.old.within(cells, count**2))
+    bins = pair.old.predictions.categories(cuts) * count + pair.new.predictions.categories(cuts)
+    sizes, risk, _ = (part[0] for part in pair.old.within(bins, count**2))
     patients, events = sizes.astype(int), np.where(sizes > 0, sizes * risk, 0)
     if not observed.is_time_to_event:
         events = events.round().astype(int)
@@ -189,8 +171,10 @@ def reclassification(pair: Pair) -> pd.DataFrame:
 
 def net_benefit_gains(pair: Pair, thresholds: Floats) -> pd.DataFrame:
     """The rival's net benefit less the reference's, with pointwise limits."""
-    found = (net_benefit_gain_influence(pair.old, pair.new, one) for one in thresholds)
-    gain, se = np.array([(value, standard_error(terms)) for value, terms in found]).T
+    found = (net_benefit_gain_influence(pair.old, pair.new, at) for at in thresholds)
+    gain, se = np.array(
+        [(value, pair.old.observed.standard_error(terms)) for value, terms in found]
+    ).T
     notes = [
         decision.not_followed(pair.old, threshold) if np.isnan(value) else ""
         for threshold, value in zip(thresholds, gain, strict=True)
@@ -204,20 +188,12 @@ def gain_table(thresholds: Floats, gain: Floats, se: Floats, notes: Sequence[str
     return table.assign(lower=gain - Z * se, upper=gain + Z * se, note=notes)
 
 
-def bin_edges(predictions: Sequence[Predictions]) -> Floats:
-    """Equal bins over all the models' predictions; for risks, from 0."""
-    risks = [one.risk for one in predictions]
-    low = min(map(np.min, risks)) if predictions[0].kind == "continuous" else 0.0
-    high = max(map(np.max, risks))
-    return np.linspace(low, high if high > low else low + 1, _BINS + 1)
-
-
 def risk_pairs(pair: Pair, edges: Floats) -> pd.DataFrame:
     """Patients, and events seen by the horizon, in bins of the two predictions at their middles."""
     old, new = (edges[1:-1].searchsorted(s.predictions.risk[0]) for s in (pair.old, pair.new))
-    cells, middles = old * _BINS + new, (edges[1:] + edges[:-1]) / 2
+    bins, middles = old * _BINS + new, (edges[1:] + edges[:-1]) / 2
     table = pd.DataFrame({"reference": middles.repeat(_BINS), "rival": np.tile(middles, _BINS)})
-    table["patients"] = np.bincount(cells, minlength=_BINS**2)
+    table["patients"] = np.bincount(bins, minlength=_BINS**2)
     if pair.old.observed.kind != "continuous":
-        table["events"] = np.bincount(cells[pair.old.is_case], minlength=_BINS**2)
+        table["events"] = np.bincount(bins[pair.old.is_case], minlength=_BINS**2)
     return table

@@ -7,21 +7,21 @@ from prognos.data.cohort import Cohort
 from prognos.errors import listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import NEED_CUTS
-from prognos.performance.paired import Request
+from prognos.performance.paired import Comparison
 from prognos.performance.subgroups import too_few_events
 from prognos.results.result import Estimates, Result
 from prognos.results.tables import stacked
 
 
 def assembled(
-    by_model: Sequence[Result], names: Sequence[str], cohort: Cohort, request: Request
+    by_model: Sequence[Result], names: Sequence[str], cohort: Cohort, comparison: Comparison
 ) -> Result:
     """Each model is a group, and a `model` column of each table. A lone rival's differences are
     the result's own estimates."""
     result = Result("comparison", f"Comparison of {listed(names[1:], 4)} with {names[0]}")
-    threshold, cuts = request.options.threshold, request.options.cuts
-    for name, one in zip(names, by_model, strict=True):
-        estimates = Estimates(one.estimates)
+    threshold, cuts = comparison.options.threshold, comparison.options.cuts
+    for name, model in zip(names, by_model, strict=True):
+        estimates = Estimates(model.estimates)
         gain = estimates.get("delta_net_benefit")
         if gain is not None and gain.value is not None:
             note = f"At a threshold of {threshold:g}. {gain.note}".strip()
@@ -30,11 +30,11 @@ def assembled(
             result.estimates |= {m: estimates.pop(m) for m in list(estimates) if m not in MEASURES}
         if estimates:
             result.groups[name] = estimates
-    for table in dict.fromkeys(table for one in by_model for table in one.tables):
+    for table in dict.fromkeys(table for model in by_model for table in model.tables):
         parts = {
-            n: one.tables[table]
-            for n, one in zip(names, by_model, strict=True)
-            if table in one.tables
+            n: model.tables[table]
+            for n, model in zip(names, by_model, strict=True)
+            if table in model.tables
         }
         result.tables[table] = stacked(parts, ["model"])
     if (pairs := result.tables.get("risk_pairs")) is not None:
@@ -44,19 +44,19 @@ def assembled(
         "rivals": list(names[1:]),
         "cuts": None if cuts is None else cuts.tolist(),
         "net_benefit_threshold": threshold,
-        "resamples": int(request.options.resamples),
-        "seed": int(request.options.seed),
+        "resamples": int(comparison.options.resamples),
+        "seed": int(comparison.options.seed),
     }
-    if request.is_whole:
+    if comparison.is_whole:
         result.facts["checksum"] = cohort.checksum
-    cautions = [too_few_events(cohort.observed), *_cautions(result, cohort, request)]
+    cautions = [too_few_events(cohort.observed), *_cautions(result, cohort, comparison)]
     result.notes = [*cohort.notes, *filter(None, cautions)]
-    result.methods = list(dict.fromkeys([*_methods(cohort, request), *by_model[0].methods]))
+    result.methods = list(dict.fromkeys([*_methods(cohort, comparison), *by_model[0].methods]))
     return result
 
 
-def _cautions(result: Result, cohort: Cohort, request: Request) -> list[str]:
-    notes, paired = [], request.paired
+def _cautions(result: Result, cohort: Cohort, comparison: Comparison) -> list[str]:
+    notes, paired = [], comparison.paired
     if any(not name.startswith("delta_") for name in paired):
         slopes = [
             f"{own['calibration_slope'].value:.2f} for {name}"
@@ -73,19 +73,19 @@ def _cautions(result: Result, cohort: Cohort, request: Request) -> list[str]:
             "Chambless' IDI never looks at outcomes, so it holds only if both models are "
             "calibrated in these patients. The plain IDI does not assume that."
         )
-    if request.is_whole and cohort.observed.kind != "continuous" and NEED_CUTS[0] not in paired:
+    if comparison.is_whole and cohort.observed.kind != "continuous" and NEED_CUTS[0] not in paired:
         notes.append(
             "For the NRI and the reclassification table, give cuts: the risks that change care."
         )
     return notes
 
 
-def _methods(cohort: Cohort, request: Request) -> list[str]:
-    paired, observed = request.paired, cohort.observed
+def _methods(cohort: Cohort, comparison: Comparison) -> list[str]:
+    paired, observed = comparison.paired, cohort.observed
     methods = ["The models were compared in the same patients, as rival minus reference."]
     curve = {"survival": "Kaplan-Meier", "competing": "Aalen-Johansen"}.get(observed.kind)
     if any(name.startswith("nri") for name in paired):
-        cuts = request.options.cuts
+        cuts = comparison.options.cuts
         methods.append(
             "The net reclassification improvement (NRI; Pencina 2011) "
             + (f"used {curve} risks in those who moved, and " if curve else "")

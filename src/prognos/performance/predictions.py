@@ -1,25 +1,29 @@
 """A fixed model, or risks made elsewhere, becomes predictions for a cohort."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort, make_cohort
-from prognos.data.columns import Categories, as_frame, read_columns
+from prognos.data.columns import Categories, Columns, as_frame, is_missing, read_columns
 from prognos.data.observed import Kind
-from prognos.data.outcomes import Outcome
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.data.outcomes import Outcome, check_outcome
+from prognos.errors import PrognosError, Setting, Wording, check_choice, listed
+from prognos.expressions.tree import Name, call
 from prognos.measures.predictions import Predictions
 from prognos.missing.required_values import RequiredValues
-from prognos.models.inputs import check_possible, conformed
+from prognos.models.equation import Equation
+from prognos.models.inputs import Input, check_possible, conformed
+from prognos.models.links import DirectRisk, Identity
 from prognos.models.model import Model
-from prognos.numerics.arrays import Floats
+from prognos.models.parts import Part
+from prognos.models.provenance import Provenance
+from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.quantiles import quantiles
 from prognos.results.result import Result
-
-Source = Model | str  # a model, or the name of a column of predictions
 
 _PREDICTS = {
     "binary": "the risk of a binary outcome",
@@ -29,43 +33,83 @@ _PREDICTS = {
 }
 
 
-def as_source(data: Any, model: Any, outcome: Outcome) -> tuple[pd.DataFrame, Source]:
-    """The user's table and what to score. Risks given beside the table become a column of it."""
-    frame = as_frame(data)
-    if isinstance(model, Result) and model.model is not None:
-        model = model.model
-    if isinstance(model, str):
-        return frame, model
-    if isinstance(model, Model):
-        _check_suits(model, outcome)
-        _check_values(model, frame)
-        return frame, model
-    if isinstance(model, list | tuple) or hasattr(model, "dtype"):
-        return _with_risks(frame, model)
-    raise PrognosError(
-        "Give a model, such as develop(...).model or load_model(path), or the name of a column of "
-        f"predicted risks, not {type(model).__name__}. A recipe must be fitted by develop first."
-    )
+@dataclass(frozen=True)
+class RiskColumn:
+    """Predictions made elsewhere, standing in for a model whose only input is their column."""
+
+    name: str
+    kind: Kind
+    percent: bool = False  # they run from 0 to 100
+    horizon: float | None = None
+    inputs: ClassVar[tuple[Input, ...]] = ()
+    classes: ClassVar[None] = None
+    provenance: ClassVar[Provenance] = Provenance()
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def missing_values(self, columns: Columns) -> dict[str, Flags]:
+        return {self.name: is_missing(columns[self.name])}
+
+    def outside_range(self, columns: Columns) -> dict[str, int]:
+        return {}
+
+    def as_equation(self) -> Equation:
+        """The equation that gives the column's values."""
+        node = call("/", Name(self.name), 100) if self.percent else Name(self.name)
+        link = Identity() if self.kind == "continuous" else DirectRisk(self.kind)
+        return Equation((Part.direct(self.name, node),), link, horizon=self.horizon, name=self.name)
 
 
-def check_percent(percent: object, kind: Kind, sources: Sequence[Source]) -> None:
-    """Refuse `percent` where no source is a column of risks."""
+FixedModel = Model | RiskColumn
+
+
+def fixed_models(
+    data: Any, given: Sequence[Any], outcome: Outcome, percent: bool = False
+) -> tuple[pd.DataFrame, list[FixedModel]]:
+    """The user's table, and a model for each model, result, column's name or series of risks.
+
+    Risks that are given beside the table become a column of it.
+    """
+    frame, kind = as_frame(data), check_outcome(outcome).kind
+    models: list[FixedModel] = []
+    for model in given:
+        if isinstance(model, Result) and model.model is not None:
+            model = model.model
+        if isinstance(model, list | tuple) or hasattr(model, "dtype"):
+            frame, model = _with_risks(frame, model)
+        if isinstance(model, str):
+            model = RiskColumn(model, kind, percent, getattr(outcome, "horizon", None))
+        elif isinstance(model, Model):
+            _check_suits(model, outcome)
+            _check_values(model, frame)
+        else:
+            raise PrognosError(
+                "Give a model, such as develop(...).model or load_model(path), or the name of a "
+                f"column of predicted risks, not {type(model).__name__}.",
+                remedy="A recipe must be fitted by develop first.",
+                option="model",
+            )
+        models.append(model)
     check_choice("percent", percent, (False, True))
-    if percent and (kind == "continuous" or not any(isinstance(one, str) for one in sources)):
+    if percent and (kind == "continuous" or not any(isinstance(m, RiskColumn) for m in models)):
         raise PrognosError(
-            "percent=True is for a column of risks from 0 to 100.", remedy="Leave it out."
+            (Setting("percent", True), " is for a column of risks from 0 to 100."),
+            remedy="Leave it out.",
+            option="percent",
         )
+    return frame, models
 
 
-def predictions_of(source: Source, cohort: Cohort, *, percent: bool = False) -> Predictions:
-    """One row of predictions, in the cohort's order. `percent` declares a column to be 0 to 100."""
+def predictions_of(model: FixedModel, cohort: Cohort) -> Predictions:
+    """One row of predictions, in the cohort's order."""
     observed = cohort.observed
-    check_percent(percent, observed.kind, [source])
-    if isinstance(source, str):
-        risk = _risk_column(source, cohort, percent)
+    if isinstance(model, RiskColumn):
+        risk = _risk_column(model.name, cohort, model.percent)
         return Predictions(risk=risk, kind=observed.kind, rows=cohort.rows)
     horizon = observed.horizon if observed.is_time_to_event else None
-    risk, linear = source.score(cohort.columns, horizon, cohort.rows, observed.kind)
+    risk, linear = model.score(cohort.columns, horizon, cohort.rows, observed.kind)
     return Predictions(risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows)
 
 
@@ -82,22 +126,23 @@ def spread_of(predictions: Predictions) -> dict[str, Any]:
     }
 
 
-def is_development_data(source: Source, cohort: Cohort, frame: pd.DataFrame) -> bool:
-    """Whether the model was developed on these patients, however either side dealt with gaps."""
-    if isinstance(source, str) or not source.provenance.digests:
+def is_development_data(model: FixedModel, cohort: Cohort, frame: pd.DataFrame) -> bool:
+    """Whether the model was developed on these patients, however either side dealt with
+    missing values."""
+    if not model.provenance.digests:
         return False
-    record = source.provenance
+    record = model.provenance
     if record.patients == cohort.size and cohort.matches(record.digests):
         return True
-    needs = RequiredValues([cohort.outcome], [source])
-    columns = read_columns(frame, needs.names)
-    missing_values = needs.missing_values(columns)
+    required = RequiredValues([cohort.outcome], [model])
+    columns = read_columns(frame, required.names)
+    missing_values = required.missing_values(columns)
     if not missing_values:
         return False
-    # A column with gaps may have been filled in, so only the others are sure to be the same.
+    # A column with missing values may have been filled in, so only the others must match.
     whole = {name: digest for name, digest in record.digests.items() if name not in missing_values}
-    telling = whole.keys() & set(source.predictors) or cohort.observed.kind != "binary"
-    for needed in (needs.outcome_columns, needs.names):
+    telling = whole.keys() & set(model.predictors) or cohort.observed.kind != "binary"
+    for needed in (required.outcome_columns, required.names):
         rows = np.ones(len(frame), bool)
         for name in missing_values.keys() & needed:
             rows &= ~missing_values[name]
@@ -107,22 +152,20 @@ def is_development_data(source: Source, cohort: Cohort, frame: pd.DataFrame) -> 
     return False
 
 
-def model_notes(source: Source, cohort: Cohort, outside: dict[str, int]) -> list[str]:
+def model_notes(model: FixedModel, cohort: Cohort, outside: dict[str, int]) -> list[str]:
     """Where a model is used beyond what it was made for. `outside` is from `outside_range`."""
-    if isinstance(source, str):
-        return []
     observed, notes = cohort.observed, []
     if outside:
         counts = listed(f"{count:,} of {name}" for name, count in outside.items())
         notes.append(f"Some values lie outside the range of the development data: {counts}.")
-    if observed.is_time_to_event and source.horizon not in (None, observed.horizon):
+    if observed.is_time_to_event and model.horizon not in (None, observed.horizon):
         notes.append(
-            f"The model was made for a horizon of {source.horizon:g} and is scored at "
+            f"The model was made for a horizon of {model.horizon:g} and is scored at "
             f"{observed.horizon:g}. Both must be in the same unit of time."
         )
-    if (source.kind, observed.kind) == ("survival", "competing"):
+    if (model.kind, observed.kind) == ("survival", "competing"):
         notes.append("The model ignores competing events, so it tends to overstate these risks.")
-    if (source.kind, observed.kind) == ("competing", "survival"):
+    if (model.kind, observed.kind) == ("competing", "survival"):
         notes.append(
             "The model allows for competing events, but the outcome declares none. If they are "
             "coded as censored, observed risks are overstated: declare competing_values."
@@ -133,8 +176,8 @@ def model_notes(source: Source, cohort: Cohort, outside: dict[str, int]) -> list
 def _check_values(model: Model, frame: pd.DataFrame) -> None:
     """Refuse impossible values before any are imputed. An absent column is refused later."""
     present = set(frame.columns)
-    bounded = [one for one in model.inputs if one.possible and present.issuperset(one.reads)]
-    if reads := list(dict.fromkeys(name for one in bounded for name in one.reads)):
+    bounded = [used for used in model.inputs if used.possible and present.issuperset(used.reads)]
+    if reads := list(dict.fromkeys(name for used in bounded for name in used.reads)):
         check_possible(bounded, conformed(model.inputs, read_columns(frame, reads)))
 
 
@@ -147,7 +190,8 @@ def _check_suits(model: Model, outcome: Outcome) -> None:
         remedy = "If its risks do refer to this outcome, give model.predict(data) in its place."
     raise PrognosError(
         f"The model predicts {predicts}, but the outcome is {type(outcome).__name__}, which needs "
-        f"{needs}. {remedy}"
+        f"{needs}.",
+        remedy=remedy,
     )
 
 
@@ -192,15 +236,14 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
         return column
     lowest, highest, top = column.min(), column.max(), 100 if percent else 1
     if lowest < 0 or highest > top:
-        remedy = (
-            "If they are percentages, declare that with percent=True."
-            if lowest >= 0 and highest <= 100
-            else "A score or a linear predictor must first be turned into a risk."
-        )
+        remedy: Wording = "A score or a linear predictor must first be turned into a risk."
+        if lowest >= 0 and highest <= 100:
+            remedy = ("If they are percentages, declare that with ", Setting("percent", True), ".")
         raise PrognosError(
             f"Column '{name}' must hold risks from 0 to {top}, but ranges from {lowest:g} to "
             f"{highest:g} (first outside in row "
-            f"{cohort.rows[(column < 0) | (column > top)].min() + 1}). {remedy}",
+            f"{cohort.rows[(column < 0) | (column > top)].min() + 1}).",
+            remedy=remedy,
             column=name,
             row=cohort.rows[(column < 0) | (column > top)].min() + 1,
         )
@@ -209,7 +252,7 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
             f"Column '{name}' is declared as percent, but its highest risk is {highest:g}%, while "
             f"{cohort.observed.events / cohort.size:.0%} had the event: it seems to run from 0 to "
             "1.",
-            remedy="Give all risks from 0 to 1, and leave out percent=True.",
+            remedy=("Give all risks from 0 to 1, and leave out ", Setting("percent", True), "."),
             column=name,
         )
     return column / 100 if percent else column

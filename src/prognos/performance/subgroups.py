@@ -14,16 +14,16 @@ from prognos.measures.predictions import Predictions
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.results.estimate import Estimate
+from prognos.results.merging import part
 from prognos.results.result import Estimates, Result
 
 MOST_SUBGROUPS = 500
 ENOUGH_EVENTS = 100
 
 
-def add_subgroups(
-    result: Result, cohort: Cohort, predictions: Predictions, by: str, options: Options
-) -> None:
-    """Give the result each subgroup's estimates, with censoring estimated within the subgroup."""
+def by_subgroup(cohort: Cohort, predictions: Predictions, by: str, options: Options) -> Result:
+    """Each subgroup's estimates, with censoring estimated within the subgroup."""
+    result = part()
     column = as_categories(cohort.columns[by])
     sizes = np.bincount(column.codes, minlength=len(column.levels))
     if np.count_nonzero(sizes) > MOST_SUBGROUPS:
@@ -32,7 +32,7 @@ def add_subgroups(
             f"{MOST_SUBGROUPS}.",
             remedy=f"Group the values of '{by}' into a few categories first.",
         )
-    options = replace(options.pinned_to(result), tables=False, setting=None, progress=None)
+    options = replace(options, tables=False, setting=None, progress=None)
     members = np.split(np.argsort(column.codes, kind="stable"), np.cumsum(sizes)[:-1])
     rows = []
     for level, patients in zip(column.levels, members, strict=True):
@@ -51,10 +51,11 @@ def add_subgroups(
             f"Estimates are imprecise or undefined in these subgroups of {by}: {listed(doubtful)}. "
             "The table of subgroups says why."
         )
+    return result
 
 
 def estimates_within(observed: Observed, predictions: Predictions, options: Options) -> Estimates:
-    """The estimates of one subgroup or cohort. A cell it cannot support is left out, with why."""
+    """The estimates of one subgroup or cohort. One that it cannot support has its reason."""
     if reason := short_follow_up(observed):
         measures = choose_measures(options.measures, observed.kind)
         return Estimates({measure.name: Estimate.undefined(reason) for measure in measures})
@@ -75,7 +76,7 @@ def too_few_events(observed: Observed) -> str:
     if observed.is_time_to_event:
         nonevents -= int((observed.status[observed.time < observed.horizon] == 0).sum())
     counts = {"event": observed.events, "non-event": nonevents}
-    few = [f"{n} {name}{'s' * (n != 1)}" for name, n in counts.items() if n < ENOUGH_EVENTS]
+    few = [f"{n} {name}{'' if n == 1 else 's'}" for name, n in counts.items() if n < ENOUGH_EVENTS]
     if not few:
         return ""
     when = " known by the horizon" if observed.is_time_to_event else ""

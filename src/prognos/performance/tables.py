@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, stdtrit
+from scipy.special import logit, stdtrit
 
 from prognos.measures import decision, smooth
 from prognos.measures.grouped import Comparison, compare_groups, risk_groups
@@ -12,10 +12,10 @@ from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import from_the_top, group_sums
 from prognos.performance.calibration_band import CurveBootstrap, curve_grid
+from prognos.performance.options import default_cuts
 
 ROC_POINTS = 500
 DISTRIBUTION_BINS = 50
-_ROUND_RISKS = np.array([0.2, 0.5, 1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]) / 100
 
 
 def calibration_curve(scored: Scored, bootstrap: CurveBootstrap | None) -> pd.DataFrame:
@@ -35,12 +35,6 @@ def calibration_groups(scored: Scored) -> pd.DataFrame:
     found = risk_groups(scored)
     columns = {"group": np.arange(1, len(found.patients) + 1), **_group_columns(scored, found)}
     return pd.DataFrame(columns | {"note": _group_notes(scored, found)})
-
-
-def default_cuts(scored: Scored) -> Floats:
-    """Round risks near the observed one, and near 2.5 times and 1/2.5 times its odds."""
-    aims = logit(decision.default_threshold(scored)) + np.log([0.4, 1, 2.5])
-    return np.unique(_ROUND_RISKS[np.abs(_ROUND_RISKS - expit(aims)[:, None]).argmin(axis=1)])
 
 
 def strata(scored: Scored, cuts: Floats | None) -> pd.DataFrame:

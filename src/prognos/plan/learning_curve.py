@@ -10,11 +10,9 @@ from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_count
-from prognos.internal_validation import refits as resampling
-from prognos.internal_validation.bootstrap import MeasureValues
 from prognos.internal_validation.corrections import MOST_UNDEFINED
 from prognos.internal_validation.prepared_data import prepare_data
-from prognos.internal_validation.refits import report_fit_problems
+from prognos.internal_validation.refits import Batch, Repeater, ResampleCounts
 from prognos.internal_validation.schemes import Split
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.scored import MeasureSettings
@@ -23,9 +21,11 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.options.plan import MOST_REPEATS
 from prognos.parallel.workers import Progress, run_tasks
+from prognos.performance.batch_measures import BatchMeasures
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import as_list
 from prognos.recipes.procedure import Recipe, check_recipe
+from prognos.results.merging import merged
 from prognos.results.result import Estimates, Result
 
 MOST_SIZES = 100
@@ -39,8 +39,8 @@ _WITHHELD = (
 
 @dataclass(frozen=True)
 class _Study:
-    repeater: resampling.Repeater
-    statistics: MeasureValues
+    repeater: Repeater
+    measures: BatchMeasures
 
 
 def learning_curve(
@@ -70,15 +70,14 @@ def learning_curve(
     fitting = prepare_data(
         frame, outcome, [formula], missing, Split(), seed=seed, jobs=jobs, progress=progress
     )
-    cohort, procedure = fitting.cohort, fitting.bind(recipe, formula)
-    procedure.final()  # refuses a recipe that cannot be fitted even to all patients
+    cohort, procedure = fitting.cohort, fitting.fit(recipe, formula).procedure
     observed = cohort.observed
     names, wanted = _measure_names(measures, observed), _sizes(sizes, observed)
-    repeater = resampling.Repeater([procedure], observed, MeasureSettings(), seed, jobs)
+    repeater = Repeater([procedure], cohort, MeasureSettings(), seed, jobs)
     tasks = [(size, numbers) for size in wanted for numbers in repeater.chunks(repeats)]
     batches = run_tasks(
         _develop_in_subsets,
-        _Study(repeater, MeasureValues(names)),
+        _Study(repeater, BatchMeasures([names])),
         tasks,
         label="Learning curve",
         jobs=jobs,
@@ -86,13 +85,13 @@ def learning_curve(
         prefer=procedure.workers,
     )
     fit_problems, tallies = (
-        resampling.ResampleCounts(),
+        ResampleCounts(),
         {size: (RepeatTotals(), RepeatTotals()) for size in wanted},
     )
     for batch, (size, _) in zip(batches, tasks, strict=True):
         fit_problems.add(batch.frequencies)
-        tallies[size][0].add(batch.test)
-        tallies[size][1].add(batch.training)
+        tallies[size][0].add(batch.test[0])
+        tallies[size][1].add(batch.training[0])
     result = Result(
         "learning_curve",
         "Learning curve",
@@ -105,8 +104,7 @@ def learning_curve(
         | {"repeats": int(repeats), "seed": int(seed), "checksum": cohort.checksum},
     )
     _add_curve(result, tallies, observed)
-    report_fit_problems(result, fit_problems)
-    return fitting.annotate(result, validated=True)
+    return fitting.annotate(merged(result, fit_problems.fit_problem_report()))
 
 
 def _measure_names(measures: Any, observed: Observed) -> list[str]:
@@ -135,18 +133,12 @@ def _sizes(sizes: Any, observed: Observed) -> list[int]:
     return sorted(set(sizes))
 
 
-def _develop_in_subsets(study: _Study, task: tuple[int, range]) -> resampling.Batch:
+def _develop_in_subsets(study: _Study, task: tuple[int, range]) -> Batch:
     (size, numbers), repeater = task, study.repeater
     counts = np.array(
         [_subset(repeater.observed, size, repeater.seed, number) for number in numbers]
     )
-    refits = repeater.procedures[0].refit(counts, numbers)
-    own = refits.predictions if refits.in_resample is None else refits.in_resample
-    trained = repeater.score(study.statistics, [own], counts)
-    tested = repeater.score(study.statistics, [refits.predictions], 1 - counts)
-    for values in (*trained.values(), *tested.values()):
-        values[refits.failed] = np.nan
-    return resampling.Batch(resampling.ResampleCounts.of([refits]), trained, tested, [])
+    return repeater.train_and_test(study.measures, counts, numbers, 1 - counts)[0]
 
 
 def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:

@@ -1,0 +1,486 @@
+"""Each rule for missing values, as a class that turns the user's table into completed data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.cohort import Cohort
+from prognos.data.columns import Columns, as_frame, is_missing, labels_of, read_columns
+from prognos.data.missing_values import complete_rows
+from prognos.data.outcomes import Outcome, check_outcome
+from prognos.errors import PrognosError, Setting, listed
+from prognos.expressions.formula import Formula
+from prognos.missing.completed_data import CompletedData
+from prognos.missing.filling import Indicators, joint_inputs, joint_rule, mean_rule, normal_rule
+from prognos.missing.imputations import ImputedValues, unstack, values_of
+from prognos.missing.imputer import FEWEST_OBSERVED, Imputer, columns_for
+from prognos.missing.report import (
+    MissingDataReport,
+    report_imputations,
+    report_missing_values,
+    run_imputer,
+)
+from prognos.missing.required_values import ReadsColumns, RequiredValues
+from prognos.missing.rules import AssumeNormal, Impute, Imputed, Missing, check_missing
+from prognos.models.fill_in import FillIn, MissingValues
+from prognos.models.inputs import Input, check_codes, describe_inputs
+from prognos.numerics.rubin import check_poolable
+from prognos.parallel.workers import Progress
+from prognos.results.result import Result
+
+IMPUTE = Setting("missing", "impute", python="Impute()")
+
+
+@dataclass(frozen=True)
+class Incomplete:
+    """The user's table, what an analysis needs of it, and the means to impute."""
+
+    frame: pd.DataFrame
+    outcomes: Sequence[Outcome]
+    sources: Sequence[ReadsColumns]  # models or formulas
+    also: Sequence[str] = ()  # columns that are needed but are no predictors, such as subgroups
+    seed: int = 0
+    jobs: int | None = None
+    progress: Progress | bool | None = None
+
+    @cached_property
+    def required(self) -> RequiredValues:
+        """Every value that is needed."""
+        return RequiredValues(self.outcomes, [*self.sources, *self.also])
+
+    @cached_property
+    def predictors(self) -> RequiredValues:
+        """The values that the models or formulas need."""
+        return RequiredValues([], self.sources)
+
+    def completed(self, supplied: Columns, report: MissingDataReport, **how: Any) -> CompletedData:
+        """The completed data, once their columns are seen to hold no code for a missing value."""
+        for source in self.sources:
+            check_codes(source, how.get("filled", supplied), self.frame)
+        dtypes = self.frame.dtypes.items()
+        how["true_or_false"] = frozenset(str(name) for name, dtype in dtypes if dtype.kind == "b")
+        return CompletedData(supplied, self.outcomes[0], labels_of(self.frame), report, **how)
+
+
+@dataclass(frozen=True)
+class ToFit:
+    """A formula and patients for a recipe, and what its model then needs to meet missing values."""
+
+    formula: Formula
+    cohort: Cohort
+    fill_in: FillIn | None = None
+    flags: Mapping[str, Input] = field(default_factory=dict)  # 0/1 before a mean was filled in
+    indicators: Indicators | None = None
+    unfilled: Cohort | None = None  # the patients before the indicators were added
+
+    def built_into(self, model: Any) -> Any:
+        """The fitted model, dealing with missing values as the rule did."""
+        if self.indicators:
+            model = self.indicators.built_into(model)
+            model = model.recording(self.unfilled, model.provenance.method)
+        if self.flags:
+            inputs = tuple(self.flags.get(used.name, used) for used in model.inputs)
+            model = replace(model, inputs=inputs)
+        return replace(model, fill_in=self.fill_in) if self.fill_in else model
+
+
+class Rule(ABC):
+    """What is done about missing values. `rule_of` gives the rule that `missing=` stands for."""
+
+    name: ClassVar[str]
+    imputes: ClassVar[bool] = False
+    drops_rows: ClassVar[bool] = False
+    refuses: ClassVar[bool] = False
+
+    @abstractmethod
+    def apply(self, data: Incomplete) -> CompletedData:
+        """The data on which to score models."""
+
+    def apply_for_fitting(self, data: Incomplete) -> CompletedData:
+        """The data to which formulas are to be fitted."""
+        return self.apply(data)
+
+    def to_fit(self, formula: Formula, completed: CompletedData, *, has_terms: bool) -> ToFit:
+        """What a recipe is to fit. `has_terms` says that its model is a sum of coefficients."""
+        return ToFit(formula, completed.first)
+
+    def columns(self) -> tuple[list[str], list[str]]:
+        """The further columns that the rule reads, and the required ones that it names."""
+        return [], []
+
+    def within_cohorts(self, column: str | None) -> "Rule":
+        """The rule as it applies inside each of the cohorts that `column` names."""
+        return self
+
+    def limited_to(self, required: RequiredValues, columns: Columns) -> "Rule":
+        """The rule without its settings for columns that one cohort or model does not use."""
+        return self
+
+
+class Refusal(Rule):
+    """Any missing value is an error."""
+
+    name = "refuse"
+    refuses = True
+
+    def apply(self, data: Incomplete) -> CompletedData:
+        columns = read_columns(data.frame, data.required.names)
+        missing_values = data.required.missing_values(columns)
+        keep = complete_rows(missing_values, self.name, data.frame)
+        report = report_missing_values(self.name, columns, missing_values)
+        if missing_values:
+            report.methods.append("Patients with a missing value were left out.")
+        return data.completed(columns, report, keep=keep)
+
+
+class CompleteCases(Refusal):
+    """Rows with a missing value are left out."""
+
+    name = "complete_cases"
+    drops_rows, refuses = True, False
+
+
+class SimpleRule(Rule):
+    """Each missing predictor is filled in once, without use of the outcome."""
+
+    when_not_covered: ClassVar[str] = "The rule does not cover that. Fill it in"
+
+    @abstractmethod
+    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+        """What to fill in."""
+
+    def read(self, data: Incomplete) -> Columns:
+        """The columns to fill in, and any that help."""
+        return read_columns(data.frame, data.required.names)
+
+    def apply(self, data: Incomplete) -> CompletedData:
+        columns = self.read(data)
+        missing_values = data.required.missing_values(columns)
+        report = report_missing_values(self.name, columns, missing_values)
+        fill_in = self.learn(columns, data.predictors)
+        filled, changed = fill_in.fill(columns, data.predictors.missing_values)
+        if left := data.required.missing_values(filled):
+            if left.keys() & data.required.outcome_columns:
+                raise _unfilled(
+                    left, "A simple rule never fills in an outcome. Leave those rows out"
+                )
+            raise _unfilled(left, self.when_not_covered)
+        if changed.any():
+            values = {
+                name: value for name, value in fill_in.values.items() if name in missing_values
+            }
+            how = replace(fill_in, values=values).describe()
+            report.methods.append(f"Without use of the outcome, {how}.")
+            report.notes.append(
+                f"Missing values were filled in {changed.sum():,} of {len(changed):,} rows: {how}. "
+                "The figures describe the model as used in that way."
+            )
+        return data.completed(columns, report, filled=filled, fill_in=fill_in)
+
+    def to_fit(self, formula: Formula, completed: CompletedData, *, has_terms: bool) -> ToFit:
+        return ToFit(formula, completed.first, completed.fill_in, _flags(formula, completed))
+
+
+class Mean(SimpleRule):
+    """The mean, or the commonest level."""
+
+    name = "mean"
+
+    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+        seen = [name for name in predictors.names if not np.isnan(values_of(columns[name])).all()]
+        names = dict.fromkeys([*seen, *predictors.missing_values(columns)])
+        return mean_rule(columns, names, predictors.usage)
+
+
+@dataclass(frozen=True)
+class NormalValues(SimpleRule):
+    """The value that the user says is normal."""
+
+    normal: AssumeNormal
+    name = "assume_normal"
+    when_not_covered = "AssumeNormal gives no value for that. Add one"
+
+    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+        return normal_rule(self.normal, columns, predictors.names)
+
+    def columns(self) -> tuple[list[str], list[str]]:
+        return [], list(self.normal.values)
+
+    def limited_to(self, required: RequiredValues, columns: Columns) -> Rule:
+        values = self.normal.values
+        used = {name: values[name] for name in values if name in required.predictors}
+        return NormalValues(AssumeNormal(used)) if used else Refusal()
+
+
+class ModelsOwn(SimpleRule):
+    """The rule that the model was developed with."""
+
+    name = "fill_in"
+
+    def read(self, data: Incomplete) -> Columns:
+        rules = filter(None, (getattr(source, "fill_in", None) for source in data.sources))
+        helping = [used.name for rule in rules for used in rule.inputs if used.name in data.frame]
+        return read_columns(data.frame, [*data.required.names, *helping])
+
+    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+        rules = [
+            getattr(source, "fill_in", None)
+            for source in predictors.sources
+            if RequiredValues([], [source]).missing_values(columns)
+        ]
+        if None in rules:
+            raise PrognosError(
+                (
+                    Setting("missing", "fill_in"),
+                    " uses the model's own rule for missing predictors, and there is none.",
+                ),
+                remedy=(
+                    "A model gets one when it is developed with ",
+                    IMPUTE,
+                    ", 'mean' or AssumeNormal(...). Here, choose one of those instead.",
+                ),
+                option="missing",
+            )
+        return next(filter(None, rules), FillIn())
+
+    def apply_to_each(
+        self, data: Incomplete, names: Sequence[str]
+    ) -> tuple[CompletedData, list[Cohort]]:
+        """The patients with their missing values, and as each named model fills them in."""
+        each = [self.apply(replace(data, sources=[source])) for source in data.sources]
+        columns = {name: column for own in each for name, column in own.supplied.items()}
+        report = report_missing_values(self.name, columns, data.required.missing_values(columns))
+        for name, own in zip(names, each, strict=True):
+            report.notes += [f"{name}: {note}" for note in own.report.notes]
+            report.methods += [f"{name}: {text}" for text in own.report.methods]
+        shared = replace(each[0], supplied=columns, filled=None, report=report)
+        return shared, [own.first for own in each]
+
+
+class MissingIndicators(SimpleRule):
+    """The model itself fills in the mean, and has a term that says so."""
+
+    name = "indicator"
+    when_not_covered = "The model has no missing indicator for that. Develop it with one"
+
+    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+        return FillIn()
+
+    def apply_for_fitting(self, data: Incomplete) -> CompletedData:
+        means = Mean().apply(data)
+        report = means.report
+        report.facts["missing"]["rule"] = self.name
+        if report.methods:
+            added = "Each incomplete predictor also got a term that indicates where it is missing."
+            report.methods.append(added)
+            report.notes.append(
+                f"{added} The model suits only settings where values go missing as they did here."
+            )
+        return replace(means, filled=None)
+
+    def to_fit(self, formula: Formula, completed: CompletedData, *, has_terms: bool) -> ToFit:
+        cohort = completed.first
+        incomplete = RequiredValues([], [formula]).missing_values(cohort.columns)
+        indicators = Indicators.of(cohort.columns, list(incomplete), completed.fill_in or FillIn())
+        extended = indicators.extended(formula)
+        if not has_terms:  # a tree or a learner cannot be rewritten afterwards
+            return ToFit(indicators.written_into(extended), cohort)
+        filled = replace(cohort, columns=indicators.columns(cohort.columns))
+        return ToFit(extended, filled, None, _flags(formula, completed), indicators, cohort)
+
+
+class Imputation(Rule):
+    """Multiple imputation, however the imputations come about."""
+
+    name = "impute"
+    imputes = True
+
+    @abstractmethod
+    def impute(self, data: Incomplete) -> tuple[ImputedValues, MissingDataReport, Imputer | None]:
+        """The imputations, their report and, if it is at hand, what made them."""
+
+    def apply(self, data: Incomplete) -> CompletedData:
+        imputations, report, imputer = self.impute(data)
+        columns = imputations.columns
+        if not imputations.rows:
+            report.notes.append("No value that was needed was missing, so nothing was imputed.")
+            return data.completed(columns, report, imputer=imputer)
+        incomplete, rows = report.facts["missing"]["incomplete"], len(next(iter(columns.values())))
+        report.notes.append(
+            f"{incomplete:,} of {rows:,} rows had missing values. The figures are pooled over "
+            f"{imputations.m} imputations."
+        )
+        return data.completed(columns, report, imputations=imputations, imputer=imputer)
+
+    def apply_for_fitting(self, data: Incomplete) -> CompletedData:
+        """An imputed outcome adds noise to a fit and flatters a score (von Hippel 2007)."""
+        completed = self.apply(data)
+        if (known := completed.has_outcome).all():
+            return completed
+        sentence = (
+            f"{(~known).sum():,} patients without a known outcome were imputed with the others, "
+            "and then left out of the fit and its validation (von Hippel 2007)."
+        )
+        completed.report.notes.append(sentence)
+        completed.report.methods.append(sentence)
+        return replace(completed, keep=known)
+
+    def to_fit(self, formula: Formula, completed: CompletedData, *, has_terms: bool) -> ToFit:
+        """For data that needed no imputing: values may still be missing when the model is used."""
+        columns, used = completed.first.columns, RequiredValues([], [formula])
+        fill_in = joint_rule(joint_inputs(columns, used.names, used.usage), [columns])
+        return ToFit(formula, completed.first, fill_in)
+
+
+@dataclass(frozen=True)
+class ChainedEquations(Imputation):
+    """Imputations made here."""
+
+    settings: Impute
+
+    def impute(self, data: Incomplete) -> tuple[ImputedValues, MissingDataReport, Imputer | None]:
+        imputable = [*data.predictors.names, *self.settings.auxiliary]
+        _check_known(data.frame, [name for name in data.also if name not in imputable])
+        check_poolable(self.settings.m)
+        columns = read_columns(data.frame, columns_for(data.required, self.settings))
+        imputer = Imputer(columns, data.required, self.settings)
+        return *run_imputer(imputer, data.seed, data.jobs, data.progress), imputer
+
+    def columns(self) -> tuple[list[str], list[str]]:
+        settings = self.settings
+        methods = () if isinstance(settings.methods, str) else settings.methods
+        return [*settings.auxiliary, *filter(None, [settings.by])], [*settings.scales, *methods]
+
+    def within_cohorts(self, column: str | None) -> Rule:
+        if self.settings.by != column:
+            return self
+        return ChainedEquations(replace(self.settings, by=None))
+
+    def limited_to(self, required: RequiredValues, columns: Columns) -> Rule:
+        settings, methods = self.settings, self.settings.methods
+        measured = {name: (~is_missing(columns[name])).sum() for name in settings.auxiliary}
+        auxiliary = [name for name, count in measured.items() if count >= FEWEST_OBSERVED]
+        used = {*required.names, *auxiliary}
+        scales = {name: scale for name, scale in settings.scales.items() if name in used}
+        if not isinstance(methods, str):
+            methods = {name: method for name, method in methods.items() if name in used}
+        settings = replace(settings, auxiliary=auxiliary, methods=methods, scales=scales)
+        return ChainedEquations(settings)
+
+
+@dataclass(frozen=True)
+class ImputedBeforehand(Imputation):
+    """Imputations that `impute` returned, or that are stacked in the table."""
+
+    source: Impute | Imputed
+
+    def impute(self, data: Incomplete) -> tuple[ImputedValues, MissingDataReport, Imputer | None]:
+        source, required = self.source, data.required
+        if isinstance(source, Impute):
+            imputations = unstack(data.frame, str(source.stacked), source.patient, required.names)[
+                1
+            ]
+        else:
+            imputations = source.imputations.for_columns(read_columns(data.frame, required.names))
+        report = report_imputations(imputations, required.missing_values(imputations.columns))
+        if isinstance(source, Result) and source.methods:
+            _check_outcome_used(source, required.outcome_columns)
+            report.methods += source.methods
+        else:
+            report.methods.append(
+                f"Missing values had been imputed {imputations.m} times beforehand."
+            )
+        check_poolable(imputations.m)
+        for number in range(imputations.m):
+            if left := required.missing_values(imputations.completed(number)):
+                raise _unfilled(left, "The imputations leave that empty. Impute those columns too")
+        return imputations, report, None
+
+    def within_cohorts(self, column: str | None) -> Rule:
+        raise PrognosError(
+            "validate_cohorts imputes within each cohort itself.",
+            remedy=(
+                "Give the data with their missing values, and ",
+                IMPUTE,
+                "; or validate each cohort's own imputations, and pool those results.",
+            ),
+            option="missing",
+        )
+
+
+_NAMED = (Refusal(), CompleteCases(), MissingIndicators(), Mean(), ModelsOwn())
+
+
+def rule_of(missing: Missing) -> Rule:
+    """The rule that a value of `missing=` stands for."""
+    check_missing(missing)
+    if isinstance(missing, str):
+        return next(rule for rule in _NAMED if rule.name == missing)
+    if isinstance(missing, AssumeNormal):
+        return NormalValues(missing)
+    if isinstance(missing, Impute) and not missing.stacked:
+        return ChainedEquations(missing)
+    return ImputedBeforehand(missing)
+
+
+def complete(
+    data: Any,
+    outcome: Outcome,
+    sources: Sequence[ReadsColumns],
+    missing: Missing = "refuse",
+    *,
+    also: Sequence[str] = (),
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | bool | None = None,
+) -> CompletedData:
+    """Apply the rule `missing` to the outcome, the `sources`' predictors and the columns `also`."""
+    rule, frame, outcomes = rule_of(missing), as_frame(data), [check_outcome(outcome)]
+    return rule.apply(Incomplete(frame, outcomes, sources, also, seed, jobs, progress))
+
+
+def _flags(formula: Formula, completed: CompletedData) -> dict[str, Input]:
+    described = describe_inputs(completed.supplied, completed.labels, formula)
+    return {used.name: used for used in described if used.kind == "flag"}
+
+
+def _check_known(frame: pd.DataFrame, names: Sequence[str]) -> None:
+    for name, flags in RequiredValues([], names).missing_values(read_columns(frame, names)).items():
+        raise PrognosError(
+            f"Column '{name}' is missing in {flags.sum():,} rows (first in row "
+            f"{flags.argmax() + 1}). It is no predictor, so it is not imputed unasked.",
+            remedy="Fill it in, leave those rows out, or name it in Impute(auxiliary=...) to have "
+            "it imputed.",
+            column=name,
+            row=flags.argmax() + 1,
+        )
+
+
+def _check_outcome_used(imputed: Result, outcome_columns: Sequence[str]) -> None:
+    used = imputed.facts["missing"].get("imputed_from", outcome_columns)
+    if absent := [name for name in outcome_columns if name not in used]:
+        raise PrognosError(
+            f"These imputations were made without the outcome ({listed(absent)}), which biases "
+            "every association towards none.",
+            remedy="Give impute() the outcome.",
+            option="missing",
+        )
+
+
+def _unfilled(missing_values: MissingValues, remedy: str) -> PrognosError:
+    column, flags = next(iter(missing_values.items()))
+    where = listed(
+        f"'{name}' in {flags.sum():,} (first in row {flags.argmax() + 1})"
+        for name, flags in missing_values.items()
+    )
+    return PrognosError(
+        f"Values are still missing: {where}.",
+        remedy=(f"{remedy}, or use ", IMPUTE, " or ", Setting("missing", "complete_cases"), "."),
+        column=column,
+        row=flags.argmax() + 1,
+    )

@@ -1,0 +1,58 @@
+"""The measures and curves of one model or several, in every resample of a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prognos.measures import decision, smooth
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.paired import PAIRED, Pair
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats
+
+Values = dict[str, Floats]  # by measure or curve, with one row for each resample
+
+
+@dataclass(frozen=True)
+class BatchMeasures:
+    """`names` lists each model's measures. A paired one is against the first model.
+
+    With `thresholds`, a lone model gets its "decision_curve", and rivals their "gain_curve".
+    """
+
+    names: Sequence[Sequence[str]]
+    cuts: Floats | None = None  # of the NRI
+    grid: Floats | None = None  # of the first model's "calibration_curve"
+    thresholds: Floats | None = None
+
+    def __call__(self, scored: Sequence[Scored]) -> list[Values]:
+        values = []
+        for model, names in zip(scored, self.names, strict=True):
+            pair = Pair(scored[0], model, self.cuts)
+            values.append(
+                {
+                    name: MEASURES[name].value(model)
+                    if name in MEASURES
+                    else PAIRED[name].value(pair)
+                    for name in names
+                }
+            )
+        with np.errstate(all="ignore"):
+            if self.grid is not None:
+                values[0]["calibration_curve"] = smooth.calibration_curve(scored[0], self.grid)
+            if self.thresholds is not None:
+                reference, *rivals = (decision.net_benefit(s, self.thresholds) for s in scored)
+                for own, curve in zip(values[1:], rivals, strict=True):
+                    own["gain_curve"] = curve - reference
+                if not rivals:
+                    values[0]["decision_curve"] = reference
+        return values
+
+
+def joined(batches: Sequence[Sequence[Values]]) -> list[Values]:
+    """For each model, the rows of all batches. Later batches may lack what the first has."""
+    return [
+        {name: np.concatenate([own[name] for own in parts if name in own]) for name in parts[0]}
+        for parts in zip(*batches, strict=True)
+    ]
