@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_verb import BRIEF, FAMILIES, Y, each, fitted, patients, refused
-from hypothesis import assume, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import prognos as pg
