@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from prognos.bedside.items import grouped
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
-from prognos.expressions.tree import Call, Name, Node, Number, joined, walk
+from prognos.expressions.tree import Call, Name, Node, joined, walk
 from prognos.measures.intervals import Z
 from prognos.models.equation import Equation
 from prognos.models.fields import choices, typical_text
@@ -144,8 +144,4 @@ def _formula(node: Node) -> str:
         count = OPERATORS[operator].arguments
         return f'op["{operator}"]({", ".join(["{}"] * (2 if count is None else count))})'
 
-    def leaf(node: Node) -> str:
-        assert isinstance(node, Name | Number)
-        return node.name if isinstance(node, Name) else number_text(node.value)
-
-    return written(node, form, leaf)
+    return written(node, form, number_text)

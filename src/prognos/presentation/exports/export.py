@@ -18,16 +18,31 @@ from prognos.results.result import Result
 
 
 def export(model: Any, path: FilePath, to: str | None = None, **options: Any) -> Path:
-    """Write a model, a result that holds one, a model file or a catalogue name to `path`.
+    """Write a model in a form to use at the bedside, and return the file's path.
 
-    Unless `to` says otherwise, the ending picks the kind. Each takes a `horizon`.
+    A calculator, query or workbook gives what `predict_table` gives, and says why it cannot score a
+    patient whom `predict` would refuse.
 
-    - "calculator" (.html): one offline page. `fill_in=True` applies the model's fill-in rule.
-    - "sql" (.sql): `dialect` ("sqlite", "duckdb", "postgresql"), `table`, `keep`, `fill_in`.
-    - "xlsx" (.xlsx): live formulas, with room for so many `rows`; `fill_in`.
-    - "nomogram" (.svg, .pdf, .png): `ranges` and `flags`, as in `points`.
-    - "points" (.docx, .csv; also .html, .svg, .pdf, .png, .json): the options of `points`.
-    - "equation" (.txt): the equation in full, with its inputs and its source.
+    Args:
+        model: An Equation, a result that holds one, a model file or a name from `list_models()`.
+        path: The file to write. Its ending picks the kind, unless `to` says otherwise.
+        to: "calculator" (.html; one offline page), "sql" (.sql), "xlsx" (.xlsx; live formulas),
+            "equation" (.txt; with its inputs and source), "nomogram" (.pdf, .svg, .png), or
+            "points" (.docx, .csv; also .html, .pdf, .svg, .png, .json), which takes the options
+            of `points`.
+        horizon: The time by which risk is predicted, if not the model's own.
+        fill_in: Calculator, sql, xlsx: True fills in missing inputs by the model's own rule.
+        dialect: Sql: "sqlite" (the default), "duckdb" or "postgresql".
+        table: Sql: the table to read. The default is "patients".
+        keep: Sql: further columns to return, such as the patient's number.
+        rows: Xlsx: how many patients the table has room for. The default is 200.
+        ranges, flags: Nomogram: as in `points`.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     pg.export("rea-icu", f"{folder}/model.sql", dialect="duckdb").name
+        'model.sql'
     """
     target = Path(path)
     kind = kind_of(target, to)

@@ -7,7 +7,7 @@ from prognos.errors import PrognosError, check_choice, listed
 from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
-from prognos.expressions.tree import Name, Node, Number, names
+from prognos.expressions.tree import Node, names
 from prognos.models.link_expressions import INCIDENCE
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Output, Program
@@ -157,13 +157,10 @@ def _result(output: Output, form: _Dialect) -> str:
 
 
 def _formula(node: Node, form: _Dialect) -> str:
-    def leaf(node: Node) -> str:
-        assert isinstance(node, Name | Number)
-        return node.name if isinstance(node, Name) else _number(node.value, form)
+    def template(operator: str) -> str:
+        return _INCIDENCE if operator == INCIDENCE else OPERATORS[operator].sql
 
-    return written(
-        node, lambda name: _INCIDENCE if name == INCIDENCE else OPERATORS[name].sql, leaf
-    )
+    return written(node, template, lambda value: _number(value, form))
 
 
 def _number(value: float, form: _Dialect) -> str:

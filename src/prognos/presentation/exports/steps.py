@@ -78,11 +78,18 @@ class StepList:
         return self.named(node) if is_large else node
 
 
-def written(node: Node, form: Callable[[str], str], leaf: Callable[[Node], str]) -> str:
-    """A formula as text, given each operator's template."""
-    if not isinstance(node, Call):
-        return leaf(node)
-    return form(node.operator).format(*(written(inner, form, leaf) for inner in node.arguments))
+def written(
+    node: Node,
+    form: Callable[[str], str],
+    number: Callable[[float], str],
+    name: Callable[[str], str] = str,
+) -> str:
+    """A formula as text, given each operator's template and how to write numbers and names."""
+    if isinstance(node, Call):
+        arguments = (written(inner, form, number, name) for inner in node.arguments)
+        return form(node.operator).format(*arguments)
+    assert isinstance(node, Name | Number)
+    return name(node.name) if isinstance(node, Name) else number(node.value)
 
 
 def _written_parts(node: Node) -> int:

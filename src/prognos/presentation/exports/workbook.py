@@ -11,7 +11,7 @@ from prognos.errors import check_count
 from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text, to_text
-from prognos.expressions.tree import Call, Name, Node, Number
+from prognos.expressions.tree import Call, Node
 from prognos.models.fields import caption, choices
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import INCIDENCE
@@ -214,13 +214,10 @@ class SheetFormulas:
         self.working[name] = formula
 
     def _formula(self, node: Node) -> str:
-        return written(node, lambda operator: OPERATORS[operator].spreadsheet, self._leaf)
+        return written(node, lambda operator: OPERATORS[operator].spreadsheet, _number, self._cell)
 
-    def _leaf(self, node: Node) -> str:
-        assert isinstance(node, Name | Number)
-        if isinstance(node, Name):
-            return f"{self._columns[node.name]}{{row}}"
-        return _number(node.value)
+    def _cell(self, name: str) -> str:
+        return f"{self._columns[name]}{{row}}"
 
     def _read(self, reading: Reading, cell: str) -> str:
         """A number stored as text is refused, since its decimal mark depends on the reader."""
@@ -263,7 +260,7 @@ class SheetFormulas:
                 formula = f"{own}/MAX(1,{own}+{other})+MAX(0,1-{own}-{other})*({formula})"
             if count % _TIMES_PER_CELL == 0:
                 self._add(f"{name}_{count}", formula)
-                formula = self._leaf(Name(f"{name}_{count}"))
+                formula = self._cell(f"{name}_{count}")
         return formula
 
 
