@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Real
 
 import numpy as np
 
@@ -15,14 +14,6 @@ from prognos.results.estimate import Estimate
 
 ADVISED_CLUSTERS_PER_ARM = 4
 _CONTROL_NAMES = ("control", "usual", "usual care", "standard", "standard care", "untreated")
-
-
-def check_range(option: str, value: object, low: float, high: float) -> None:
-    """Refuse anything but a finite number from `low` to `high`, both included."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not (math.isfinite(number) and low <= number <= high):
-        limits = f" from {low:g} to {high:g}" if math.isfinite(high) else ""
-        raise PrognosError(f"{option} must be a number{limits}, not {value!r}.")
 
 
 def few_clusters_note(smallest_arm: int) -> list[str]:

@@ -7,6 +7,7 @@ Aalen-Johansen risk.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,15 +18,15 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories, level_name
 from prognos.data.declarations import as_list
 from prognos.data.outcomes import Outcome, check_outcome, code_events
-from prognos.errors import PrognosError, check_choice, listed
-from prognos.impact.checks import check_range, check_roles, two_valued
+from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.impact.checks import check_roles, two_valued
 from prognos.impact.completed import over_completions
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.scored import Groups, Scored
-from prognos.missing.rules import Missing
 from prognos.models.classes import RiskClasses
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.parallel.workers import Progress
+from prognos.options.declaration import verb
+from prognos.options.impact import DecisionRule
 from prognos.performance.options import rising_risks
 from prognos.performance.predictions import FixedModel, fixed_models, predictions_of
 from prognos.results.estimate import Estimate
@@ -34,7 +35,7 @@ from prognos.results.result import Estimates, Result
 PER = 1000
 GROUPS = ("neither", "clinicians only", "rule only", "both")
 TREATS = {"rule": np.array([0, 0, 1, 1.0]), "clinicians": np.array([0, 1, 0, 1.0])}
-NOT_FOLLOWED = "nobody in one group of patients is followed to the horizon"
+NOBODY_AT_HORIZON = "nobody in one group of patients is followed to the horizon"
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _limits(groups: Groups, worth: Floats) -> Floats:
 def _share(groups: Groups, worth: Floats) -> Estimate:
     share, variance, lower, upper = _limits(groups, worth)
     if np.isnan(share):
-        return Estimate.undefined(NOT_FOLLOWED)
+        return Estimate.undefined(NOBODY_AT_HORIZON)
     value, se, lower, upper = PER * np.array([share, np.sqrt(variance), lower, upper])
     return Estimate(value, se, lower, upper, method="Wilson")
 
@@ -101,14 +102,14 @@ def _paired_shares(groups: Groups, change: Floats) -> Estimate:
     """Those gained minus those lost, from each share's own limits (Zou and Donner 2008)."""
     value, variance = _mean(groups, change)
     if np.isnan(value):
-        return Estimate.undefined(NOT_FOLLOWED)
+        return Estimate.undefined(NOBODY_AT_HORIZON)
     gained, of_gained, gained_low, gained_high = _limits(groups, np.maximum(change, 0))
     lost, of_lost, lost_low, lost_high = _limits(groups, np.maximum(-change, 0))
     spread = 2 * np.sqrt(of_gained * of_lost)
     correlation = (of_gained + of_lost - variance) / spread if spread else 0
 
-    def margin(one: float, other: float) -> float:
-        return float(np.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0)))
+    def margin(first: float, second: float) -> float:
+        return float(np.sqrt(max(first**2 + second**2 - 2 * correlation * first * second, 0)))
 
     lower = value - margin(gained - gained_low, lost_high - lost)
     upper = value + margin(gained_high - gained, lost - lost_low)
@@ -119,7 +120,7 @@ def _paired_shares(groups: Groups, change: Floats) -> Estimate:
 def _cost(groups: Groups, worth: Floats) -> Estimate:
     value, variance = _mean(groups, worth)
     if np.isnan(value):
-        return Estimate.undefined(NOT_FOLLOWED)
+        return Estimate.undefined(NOBODY_AT_HORIZON)
     value, se = PER * value, PER * np.sqrt(variance)
     return Estimate(value, se, value - Z * se, value + Z * se, method="normal")
 
@@ -134,45 +135,22 @@ class _Rule:
     costs: Costs | None
 
 
-def decision_rule(
-    data: Any,
-    outcome: Outcome,
-    model: Any,
-    *,
-    decision: str,
-    treated: Any = None,
-    cuts: float | Sequence[float] | None = None,
-    actions: Sequence[str] | None = None,
-    treat: str | Sequence[str] | None = None,
-    treatment_cost: float | None = None,
-    missed_cost: float | None = None,
-    percent: bool = False,
-    missing: Missing = "refuse",
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """Who a rule would treat, against the clinicians' `decision`, per 1,000 patients.
-
-    The rule is a model with risk classes and actions, or any model or column of risks with `cuts`
-    (a risk on a cut is in the higher class). `treat` names the actions or classes that count as
-    treatment, by default the highest class's; `treated` names those values of `decision`.
-
-    `result[m]` is rule minus clinicians, and `result[m, "rule"]` and `result[m, "clinicians"]`
-    each alone, for `treated`, `missed` (event, not treated), `spared` (no event, not treated) and
-    `cost`. Outcomes are taken as observed, whatever the treatment.
-    """
+@verb(DecisionRule)
+def decision_rule(call: DecisionRule) -> Result:
+    outcome, decision, treat = call.outcome, call.decision, call.treat
     if check_outcome(outcome).kind == "continuous":
         raise PrognosError("A rule misses events, so it needs a Binary or a TimeToEvent outcome.")
     check_roles(outcome, decision=decision)
-    frame, [source] = fixed_models(data, [model], outcome, percent)
-    classes = _classes(source, outcome, cuts, actions)
-    costs = _costs(treatment_cost, missed_cost)
+    frame, [source] = fixed_models(call.data, [call.model], outcome, call.percent)
+    classes = _classes(source, outcome, call.cuts, call.actions)
+    costs = None
+    if call.treatment_cost is not None or call.missed_cost is not None:
+        costs = Costs(call.treatment_cost or 0, call.missed_cost or 0)
     treats = _treating(classes, as_list(treat))
-    rule = _Rule(source, classes, treats, decision, as_list(treated), costs)
-    shared = missing, seed, jobs, progress
+    rule = _Rule(source, classes, treats, decision, as_list(call.treated), costs)
+    analyse = partial(_analyse, rule=rule)
     result = over_completions(
-        lambda cohort: _analyse(cohort, rule), frame, outcome, [source], [decision], *shared
+        analyse, frame, outcome, [source], [decision], call.missing, **call.workers
     )
     if treat is None and len(set(classes.actions or classes.names)) > 2:
         chosen = listed(np.array(classes.names)[treats])
@@ -189,14 +167,19 @@ def _classes(
         classes = RiskClasses((f"<{rising[0]:g}", *inner, f"≥{rising[-1]:g}"), tuple(rising))
     elif source.classes is None:
         raise PrognosError(
-            "A rule needs risk classes.", remedy="Give cuts, or a model that has classes."
+            "A rule needs risk classes.",
+            remedy=("Give ", Setting("cuts"), ", or a model that has classes."),
         )
     else:
         classes, own = source.classes, getattr(source, "horizon", None)
         if not classes.points and own not in (None, getattr(outcome, "horizon", own)):
             raise PrognosError(
                 f"The model's classes are for the risk by time {own:g}.",
-                remedy="Give the outcome that horizon, or give cuts for its own.",
+                remedy=(
+                    "Give the outcome that horizon, or give ",
+                    Setting("cuts"),
+                    " for its own.",
+                ),
             )
     if actions is None:
         return classes
@@ -211,21 +194,13 @@ def _treating(classes: RiskClasses, treat: list[Any]) -> Flags:
     return np.isin(actions, chosen) | np.isin(classes.names, chosen)
 
 
-def _costs(treatment: float | None, missed: float | None) -> Costs | None:
-    if treatment is None and missed is None:
-        return None
-    for option, cost in (("treatment_cost", treatment), ("missed_cost", missed)):
-        check_range(option, cost or 0, 0, 1e15)
-    return Costs(treatment or 0, missed or 0)
-
-
 def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
     """Who was treated, and the values that say so. They may be named as the rule's actions are."""
     column = as_categories(cohort.columns[rule.decision])
     values = [column.levels[code] for code in np.unique(column.codes)]
     chosen = [*map(level_name, rule.treated)]
     if not chosen and set(values) <= set(rule.classes.actions):
-        chosen = [one for one in np.array(rule.classes.actions)[rule.treats] if one in values]
+        chosen = [name for name in np.array(rule.classes.actions)[rule.treats] if name in values]
     elif len(values) == 1 and not chosen:
         events = code_events(column, rule.decision)
         return events.status == 1, [events.level]
@@ -235,7 +210,7 @@ def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
     elif not chosen:
         raise PrognosError(
             f"Column '{rule.decision}' has the values {listed(values)}.",
-            remedy="Say which of them count as treated, with the option treated.",
+            remedy=("Say which of them count as treated, with ", Setting("treated"), "."),
             column=rule.decision,
         )
     for value in chosen:
@@ -286,7 +261,7 @@ def _within(scored: Scored, places: Ints, count: int) -> Groups:
 
 def _table(described: dict[str, Any], groups: Groups) -> pd.DataFrame:
     lower, upper = risk_limits(groups.risk, groups.variance, groups.sizes)
-    unknown = np.where(groups.sizes > 0, NOT_FOLLOWED, "no patients")
+    unknown = np.where(groups.sizes > 0, NOBODY_AT_HORIZON, "no patients")
     return pd.DataFrame(described).assign(
         patients=groups.sizes.astype(int),
         observed_risk=groups.risk,

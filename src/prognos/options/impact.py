@@ -33,7 +33,7 @@ HarmonicsOption = Annotated[int, Option("Sine waves that describe the season.", 
 SeasonOption = Annotated[
     Number,
     Option(
-        "Time points in a seasonal cycle; 0 for none. Dates that cover two years get a yearly one.",
+        "Time points in a seasonal cycle, such as 12; 0 for none. Two years of dates imply one.",
         least=2,
         most=1000,
         choices=(0,),
@@ -43,7 +43,7 @@ SeasonOption = Annotated[
 
 @dataclass(frozen=True)
 class OnPatients(Repeated):
-    """The options of every analysis of a table."""
+    """The options of the analyses of a trial or a series."""
 
     data: DataOption
     outcome: OutcomeOption
@@ -72,7 +72,11 @@ class ClusterTrial(OnPatients):
         Any, Option("What to adjust for: a formula, or columns.", points_at="formula", key_type=str)
     ] = None
     treated: Annotated[
-        Any, Option("The intervention's value of arm, unless 1 or yes.", key_type=int | float | str)
+        Any,
+        Option(
+            "The value of arm for the intervention, unless it is 1, yes or the one not called control.",
+            key_type=Any,
+        ),
     ] = None
     correlation: Annotated[
         str, Option("The working correlation.", choices=("exchangeable", "independence"))
@@ -130,7 +134,10 @@ class InterruptedTimeSeries(OnPatients):
     ] = None
     every: Annotated[
         str | None,
-        Option("Group dates by this.", choices=("day", "week", "month", "quarter", "year")),
+        Option(
+            "Group patients' dates into time points of this length.",
+            choices=("day", "week", "month", "quarter", "year"),
+        ),
     ] = None
     season: SeasonOption = None
     harmonics: HarmonicsOption = 2
@@ -138,7 +145,7 @@ class InterruptedTimeSeries(OnPatients):
 
 
 @dataclass(frozen=True)
-class DecisionRule(OnPatients):
+class DecisionRule(Repeated):
     """Set a decision rule against what clinicians did: treated, missed, spared and cost.
 
     `result[measure]` is rule minus clinicians per 1,000 patients, and `result[measure, "rule"]` and
@@ -153,26 +160,37 @@ class DecisionRule(OnPatients):
         -51
     """
 
+    data: DataOption
+    outcome: OutcomeOption
     model: ModelOrRiskOption
     _: KW_ONLY
     decision: Annotated[str, _column("The column of what the clinicians did.")]
     treated: Annotated[
-        Any, Option("Its values for treated, unless 1 or yes.", key_type=list[int | float | str])
+        Any,
+        Option(
+            "The values of decision that count as treated, unless that is 1 or yes.",
+            key_type=list[Any],
+        ),
     ] = None
     cuts: Annotated[
         Any,
         Option(
-            "Risks at which each higher class begins; else the model's own.", key_type=list[float]
+            "The risks at which each higher class begins; by default the model's own.",
+            key_type=list[float],
         ),
     ] = None
     actions: Annotated[Sequence[str] | None, Option("Each class's action, lowest first.")] = None
     treat: Annotated[
         Any,
-        Option("Actions or classes that count as treated; else the highest.", key_type=list[str]),
+        Option(
+            "The actions or classes that count as treated; by default the highest.",
+            key_type=list[str],
+        ),
     ] = None
     treatment_cost: Annotated[Number, _cost("treating one patient")] = None
     missed_cost: Annotated[Number, _cost("one event in a patient who was not treated")] = None
     percent: PercentOption = False
+    missing: MissingOption = "refuse"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,12 +207,19 @@ class ClusterPower:
         ),
     ]
     icc: Annotated[float, Option("The intracluster correlation.", least=0, most=0.99)]
-    power: Annotated[Number, share("The power to find the clusters for; otherwise 0.8.")] = None
+    power: Annotated[
+        Number,
+        share("The power to reach, if the number of clusters is not given; 0.8 unless you say."),
+    ] = None
     control_risk: Annotated[Number, share("For a binary outcome: the risk in controls.")] = None
-    treated_risk: Annotated[Number, share("And the risk under the intervention.")] = None
-    difference: Annotated[Number, Option("Or: the difference in means.", above=LOWEST)] = None
-    sd: Annotated[Number, Option("And the outcome's total SD.", above=0)] = None
-    size_cv: Annotated[float, Option("The SD of cluster sizes / their mean.", least=0, most=2)] = 0
+    treated_risk: Annotated[Number, share("The risk under the intervention.")] = None
+    difference: Annotated[
+        Number, Option("For a continuous outcome: the difference in means.", above=LOWEST)
+    ] = None
+    sd: Annotated[Number, Option("That outcome's total SD.", above=0)] = None
+    size_cv: Annotated[
+        float, Option("The SD of the clusters' sizes, divided by their mean.", least=0, most=2)
+    ] = 0
     alpha: AlphaOption = 0.05
     seed: SeedOption = 0
 
@@ -211,7 +236,9 @@ class ClusterTrialPower(ClusterPower):
         12.0
     """
 
-    clusters_per_arm: Annotated[int | None, Option("Find the power with this many.")] = None
+    clusters_per_arm: Annotated[
+        int | None, Option("Find the power with this many clusters in each arm.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,12 +255,14 @@ class SteppedWedgePower(ClusterPower):
     """
 
     steps: Annotated[
-        int, Option("How often clusters switch: the periods less 1.", least=2, most=30)
+        int, Option("How many times clusters switch. There is one period more.", least=2, most=30)
     ]
     cluster_autocorrelation: Annotated[
         float, Option("The correlation of a cluster's level between periods.", least=0, most=1)
     ] = 1
-    clusters_per_step: Annotated[int | None, Option("Find the power with this many.")] = None
+    clusters_per_step: Annotated[
+        int | None, Option("Find the power with this many clusters at each step.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,8 +279,10 @@ class TimeSeriesPower:
 
     before: Annotated[int, Option("Time points before the intervention.", least=0, most=1000)]
     after: Annotated[int, Option("Time points from its start.", least=0, most=1000)]
-    sd: Annotated[float, Option("Their SD around the trend and season.", above=0)]
-    autocorrelation: Annotated[float, Option("That of neighbouring points.", above=-1, below=1)]
+    sd: Annotated[float, Option("The SD of the points around their trend and season.", above=0)]
+    autocorrelation: Annotated[
+        float, Option("The correlation of neighbouring time points.", above=-1, below=1)
+    ]
     level_change: Annotated[float, Option("The change in level to detect.", above=LOWEST)] = 0
     trend_change: Annotated[float, Option("The change in trend, per time point.", above=LOWEST)] = 0
     season: SeasonOption = None
@@ -269,18 +300,26 @@ class Allocate:
     names and the seed, not on the order of the rows.
 
     Example:
-        >>> pg.impact.allocate(3, steps=3, seed=27).table("allocation")["step"].tolist()
-        [1, 2, 3]
+        >>> pg.impact.allocate(3, steps=3, seed=7).table("allocation")["step"].tolist()
+        [3, 2, 1]
     """
 
-    clusters: Annotated[Any, Option("Their number, their names, or a table.", python_only=True)]
+    clusters: Annotated[
+        Any, Option("The number of clusters, their names, or a table of them.", python_only=True)
+    ]
     _: KW_ONLY
-    arms: Annotated[Sequence[str] | None, Option("The arms; else control and intervention.")] = None
+    arms: Annotated[
+        Sequence[str] | None, Option("The arms' names; by default control and intervention.")
+    ] = None
     steps: Annotated[
-        int | None, Option("For a stepped wedge: the steps.", least=2, most=MOST_ALLOCATED)
+        int | None,
+        Option("For a stepped wedge: the number of steps.", least=2, most=MOST_ALLOCATED),
     ] = None
     cluster: Annotated[str | None, _column("In a table: the column of the clusters' names.")] = None
     strata: Annotated[
-        Any, Option("Columns to balance within.", points_at="column", key_type=list[str])
+        Any,
+        Option(
+            "In a table: columns within which to balance.", points_at="column", key_type=list[str]
+        ),
     ] = ()
     seed: Annotated[int, Option("The seed. Choose your own, and record it.", least=0)] = 0

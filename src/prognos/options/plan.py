@@ -59,7 +59,7 @@ RepeatsOption = Annotated[
 PatientsOption = Annotated[
     int | None,
     Option(
-        f"The size of each simulated study; {DEFAULT_PATIENTS:,} if unknown.",
+        f"The size of each simulated study: any development's own, or else {DEFAULT_PATIENTS:,}.",
         least=20,
         most=MOST_PATIENTS,
     ),
@@ -86,12 +86,17 @@ class DevelopmentSize:
         Option("The number of candidate coefficients, before any selection.", least=1, most=10**6),
     ]
     event_rate: Annotated[
-        Number, Option("The share with the event, or events per unit of person-time.", above=0)
+        Number,
+        Option(
+            "The share with the event; for time to event, events per unit of person-time.", above=0
+        ),
     ] = None
     auc: Annotated[Number, Option("The anticipated AUC or C.", above=0.5, below=1)] = None
     cox_snell_r2: Annotated[Number, share("Or: the anticipated Cox-Snell R².")] = None
     nagelkerke_r2: Annotated[Number, share("Or: the anticipated Nagelkerke R².")] = None
-    horizon: Annotated[Number, Option("For time to event: the time predicted to.", above=0)] = None
+    horizon: Annotated[
+        Number, Option("For time to event: the time by which risk is predicted.", above=0)
+    ] = None
     mean_follow_up: Annotated[Number, Option("The mean follow-up, in that unit.", above=0)] = None
     r2: Annotated[Number, share("For a continuous outcome: the anticipated adjusted R².")] = None
     mean: Annotated[Number, Option("For a continuous outcome: its mean.", above=LOWEST)] = None
@@ -120,7 +125,7 @@ class ValidationSize:
 
     outcome: Annotated[str, _outcome_kind()] = "binary"
     _: KW_ONLY
-    event_rate: Annotated[Number, share("The share with the event, by any horizon.")] = None
+    event_rate: Annotated[Number, share("The share with the event (by the horizon).")] = None
     auc: Annotated[Number, Option("The anticipated AUC.", above=0.5, below=HIGHEST_AUC)] = None
     linear_predictor_mean: Annotated[
         Number, Option("The mean of the linear predictor, if it is known.", above=-200, below=200)
@@ -130,7 +135,12 @@ class ValidationSize:
     ] = None
     risks: Annotated[Any, Option("Predicted risks like those expected.", python_only=True)] = None
     censored: Annotated[
-        Number, Option("The chance that follow-up ends before the horizon.", least=0, below=0.99)
+        Number,
+        Option(
+            "For time to event: the chance that follow-up ends before the horizon.",
+            least=0,
+            below=0.99,
+        ),
     ] = None
     threshold: Annotated[Number, share("A risk at which net benefit is to be estimated.")] = None
     sensitivity: Annotated[Number, share("The sensitivity at that threshold, if known.")] = None
@@ -162,12 +172,20 @@ class LearningCurve(Repeated):
     recipe: RecipeOption
     _: KW_ONLY
     sizes: Annotated[
-        Any, Option("Patients to develop in; else six sizes, up to 80% of all.", key_type=list[int])
+        Any,
+        Option(
+            "The numbers of patients to develop in; by default six, up to 80% of all.",
+            key_type=list[int],
+        ),
     ] = None
     repeats: Annotated[int, Option("Random subsets of each size.", least=2, most=MOST_REPEATS)] = 50
     missing: MissingOption = "refuse"
     measures: Annotated[
-        Any, Option("The measures; else auc, calibration_slope and brier.", key_type=list[str])
+        Any,
+        Option(
+            "The measures; by default auc, calibration_slope and brier, or r2 and rmse.",
+            key_type=list[str],
+        ),
     ] = None
 
 
@@ -180,9 +198,15 @@ class Scenarios:
     count: Annotated[
         Any, Option("How many predictors are added.", least=1, most=100, key_type=list[int])
     ] = 1
-    prevalence: Annotated[Any, _several("The share of all patients with each one.", 0, 1)] = None
-    continuous: Annotated[bool, Option("They are continuous, with odds ratios per SD.")] = False
-    correlation: Annotated[Any, _several("Their correlation, within cases and controls.")] = 0
+    prevalence: Annotated[
+        Any, _several("The share of all patients who have each new predictor.", 0, 1)
+    ] = None
+    continuous: Annotated[
+        bool, Option("The new predictors are continuous, with odds ratios per SD.")
+    ] = False
+    correlation: Annotated[
+        Any, _several("The correlation between new predictors, within cases and within controls.")
+    ] = 0
     distinct: Annotated[
         Any, _several("Risks below the first or from the second up are clinically distinct.", 0, 1)
     ] = (0.03, 0.15)
@@ -207,7 +231,9 @@ class AddedPredictors(Scenarios, Repeated):
         0.82
     """
 
-    odds_ratio: Annotated[Any, _several("The univariable odds ratio of each one.", 1e-6, 1e6)]
+    odds_ratio: Annotated[
+        Any, _several("The univariable odds ratio of each new predictor.", 1e-6, 1e6)
+    ]
     repeats: RepeatsOption = None
     patients: PatientsOption = None
     resamples: Annotated[
@@ -239,7 +265,7 @@ class RequiredOddsRatio(Scenarios):
     distinct_share: Annotated[Number, share("Or: the share at a clinically distinct risk.")] = None
     informative_share: Annotated[Number, share("Or: the share in informative strata.")] = None
     net_benefit: Annotated[Number, share("Or: the net benefit to reach.")] = None
-    threshold: Annotated[Number, share("Its threshold; otherwise the event rate.")] = None
+    threshold: Annotated[Number, share("Its threshold; by default the event rate.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,11 +273,14 @@ class NormalPredictors:
     """The options of either kind of population."""
 
     event_rate: Annotated[float, share("The share with the event.")]
-    sds: Annotated[Any, _each("Their SDs: overall with odds ratios, or within both classes.")] = 1
+    sds: Annotated[
+        Any, _each("The predictors' SDs: overall with odds ratios, or within both classes.")
+    ] = 1
     correlation: Annotated[
-        Any, _matrix("Likewise: one for all pairs, one for each, row by row, or a matrix.")
+        Any,
+        _matrix("Likewise their correlation: one for all pairs, one for each pair, or a matrix."),
     ] = 0
-    names: Annotated[Any, Option("Their names; else x1, x2...", key_type=list[str])] = None
+    names: Annotated[Any, Option("The predictors' names.", key_type=list[str])] = None
 
 
 @dataclass(frozen=True)
@@ -326,7 +355,7 @@ class CorrelationSweep:
     _: KW_ONLY
     correlations: Annotated[
         Any,
-        _several("The correlations to try; else steps of 0.05 from -0.9 to 0.9, where feasible."),
+        _several("The correlations to try; by default steps of 0.05 from -0.9 to 0.9."),
     ] = None
     control_correlations: Annotated[
         Any, _several("Hold the controls' correlation at each of these, and vary only the cases'.")

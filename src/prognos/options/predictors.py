@@ -30,7 +30,7 @@ class Reliability:
     scale: Annotated[
         str | None,
         Option(
-            "Unless you say, text is nominal, up to 7 whole numbers ordinal, and more continuous.",
+            "By default text is nominal, 3 to 7 whole grades ordinal, and measurements continuous.",
             choices=("nominal", "ordinal", "continuous"),
         ),
     ] = None
@@ -69,5 +69,6 @@ class ReducePredictors:
         float, Option("The least squared rank correlation within a cluster.", above=0, below=1)
     ] = 0.25
     components: Annotated[
-        int | None, Option("Principal components to use; else enough for 80% of the variance.")
+        int | None,
+        Option("How many principal components; by default enough for 80% of the variance."),
     ] = None

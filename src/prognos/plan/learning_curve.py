@@ -8,7 +8,6 @@ import pandas as pd
 
 from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
-from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_count
 from prognos.internal_validation.corrections import MOST_UNDEFINED
 from prognos.internal_validation.prepared_data import prepare_data
@@ -16,15 +15,15 @@ from prognos.internal_validation.refits import Batch, Repeater, ResampleCounts
 from prognos.internal_validation.schemes import Split
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.scored import MeasureSettings
-from prognos.missing.rules import Missing
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
-from prognos.options.plan import MOST_REPEATS
-from prognos.parallel.workers import Progress, run_tasks
+from prognos.options.declaration import verb
+from prognos.options.plan import LearningCurve
+from prognos.parallel.workers import run_tasks
 from prognos.performance.batch_measures import BatchMeasures
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import as_list
-from prognos.recipes.procedure import Recipe, check_recipe
+from prognos.recipes.procedure import check_recipe
 from prognos.results.merging import merged
 from prognos.results.result import Estimates, Result
 
@@ -38,60 +37,39 @@ _WITHHELD = (
 
 
 @dataclass(frozen=True)
-class _Study:
+class _Curve:
     repeater: Repeater
     measures: BatchMeasures
 
 
-def learning_curve(
-    data: Any,
-    outcome: Outcome,
-    recipe: Recipe,
-    *,
-    sizes: Any = None,
-    repeats: int = 50,
-    missing: Missing = "refuse",
-    measures: Any = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | bool | None = None,
-) -> Result:
-    """Develop `recipe` in random subsets of each size, and score it in all the other patients.
-
-    Subsets keep the event rate, and every step of the recipe is repeated in each. By default six
-    `sizes` run up to 80% of the patients. `result[measure, size]` is the mean over `repeats`, and
-    `result.table("learning_curve")` adds the spread and the apparent performance.
-    """
-    check_count("repeats", repeats, 2, MOST_REPEATS)
-    check_count("seed", seed)
+@verb(LearningCurve)
+def learning_curve(call: LearningCurve) -> Result:
+    recipe, repeats, seed, jobs = call.recipe, call.repeats, call.seed, call.jobs
     check_recipe(recipe, "learning_curve")
-    frame = as_frame(data)
+    frame = as_frame(call.data)
     formula = recipe.parse(frame.columns)
-    fitting = prepare_data(
-        frame, outcome, [formula], missing, Split(), seed=seed, jobs=jobs, progress=progress
-    )
-    cohort, procedure = fitting.cohort, fitting.fit(recipe, formula).procedure
+    prepared = prepare_data(frame, call.outcome, [formula], call.missing, Split(), **call.workers)
+    cohort, procedure = prepared.cohort, prepared.fit(recipe, formula).procedure
     observed = cohort.observed
-    names, wanted = _measure_names(measures, observed), _sizes(sizes, observed)
+    observed.assert_without("clusters")  # subsets are drawn patient by patient
+    names, wanted = _measure_names(call.measures, observed), _sizes(call.sizes, observed)
     repeater = Repeater([procedure], cohort, MeasureSettings(), seed, jobs)
     tasks = [(size, numbers) for size in wanted for numbers in repeater.chunks(repeats)]
     batches = run_tasks(
         _develop_in_subsets,
-        _Study(repeater, BatchMeasures([names])),
+        _Curve(repeater, BatchMeasures([names])),
         tasks,
         label="Learning curve",
         jobs=jobs,
-        progress=progress,
+        progress=call.progress,
         prefer=procedure.workers,
     )
-    fit_problems, tallies = (
-        ResampleCounts(),
-        {size: (RepeatTotals(), RepeatTotals()) for size in wanted},
-    )
+    fit_problems = ResampleCounts()
+    totals = {size: (RepeatTotals(), RepeatTotals()) for size in wanted}
     for batch, (size, _) in zip(batches, tasks, strict=True):
         fit_problems.add(batch.frequencies)
-        tallies[size][0].add(batch.test[0])
-        tallies[size][1].add(batch.training[0])
+        totals[size][0].add(batch.test[0])
+        totals[size][1].add(batch.training[0])
     result = Result(
         "learning_curve",
         "Learning curve",
@@ -103,8 +81,8 @@ def learning_curve(
         facts=cohort.facts()
         | {"repeats": int(repeats), "seed": int(seed), "checksum": cohort.checksum},
     )
-    _add_curve(result, tallies, observed)
-    return fitting.annotate(merged(result, fit_problems.fit_problem_report()))
+    _add_curve(result, totals, observed)
+    return prepared.annotate(merged(result, fit_problems.fit_problem_report()))
 
 
 def _measure_names(measures: Any, observed: Observed) -> list[str]:
@@ -114,7 +92,8 @@ def _measure_names(measures: Any, observed: Observed) -> list[str]:
     chosen = choose_measures(measures, observed.kind)
     if not chosen or any(measure.is_test for measure in chosen):
         raise PrognosError(
-            "A learning curve needs measures of performance, such as auc, not tests."
+            "A learning curve needs measures of performance, such as auc, not tests.",
+            option="measures",
         )
     return [measure.name for measure in chosen]
 
@@ -133,7 +112,7 @@ def _sizes(sizes: Any, observed: Observed) -> list[int]:
     return sorted(set(sizes))
 
 
-def _develop_in_subsets(study: _Study, task: tuple[int, range]) -> Batch:
+def _develop_in_subsets(study: _Curve, task: tuple[int, range]) -> Batch:
     (size, numbers), repeater = task, study.repeater
     counts = np.array(
         [_subset(repeater.observed, size, repeater.seed, number) for number in numbers]
@@ -152,13 +131,13 @@ def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:
 
 
 def _add_curve(
-    result: Result, tallies: dict[int, tuple[RepeatTotals, RepeatTotals]], observed: Observed
+    result: Result, totals: dict[int, tuple[RepeatTotals, RepeatTotals]], observed: Observed
 ) -> None:
     rows = []
-    for size, (tested, trained) in tallies.items():
+    for size, (test, training) in totals.items():
         estimates = result.groups[str(size)] = Estimates()
-        apparent = trained.summaries()
-        for name, found in tested.summaries().items():
+        apparent = training.summaries()
+        for name, found in test.summaries().items():
             withheld = found.undefined > MOST_UNDEFINED
             value, se, sd, low, high = (np.nan if withheld else float(part) for part in found[:5])
             estimates[name] = simulated_estimate(value, se, _WITHHELD)

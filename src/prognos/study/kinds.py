@@ -30,25 +30,43 @@ KINDS = {
     "compare_missing": AnalysisKind(
         "compare_missing", "missing:CompareMissing", "analyses:CompareMissingSection"
     ),
-    "reliability": AnalysisKind(section="reliability:Reliability"),
-    "reduce": AnalysisKind(section="reduce:Reduce"),
-    "plan.development_size": AnalysisKind(section="plan:DevelopmentSize"),
-    "plan.validation_size": AnalysisKind(section="plan:ValidationSize"),
-    "plan.learning_curve": AnalysisKind(section="learning_curve:LearningCurve"),
-    "plan.added_predictors": AnalysisKind(section="plan:AddedPredictors"),
-    "plan.required_odds_ratio": AnalysisKind(section="plan:RequiredOddsRatio"),
-    "plan.population": AnalysisKind(section="populations:Population"),
-    "plan.transport": AnalysisKind(section="populations:Transport"),
-    "plan.correlation_sweep": AnalysisKind(section="populations:CorrelationSweep"),
-    "reproduce": AnalysisKind(section="reproduce:Reproduce"),
-    "impact.cluster_trial": AnalysisKind(section="impact:ClusterTrial"),
-    "impact.stepped_wedge": AnalysisKind(section="impact:SteppedWedge"),
-    "impact.interrupted_time_series": AnalysisKind(section="impact:InterruptedTimeSeries"),
-    "impact.decision_rule": AnalysisKind(section="impact:DecisionRule"),
-    "impact.cluster_trial_power": AnalysisKind(section="impact:ClusterTrialPower"),
-    "impact.stepped_wedge_power": AnalysisKind(section="impact:SteppedWedgePower"),
-    "impact.time_series_power": AnalysisKind(section="impact:TimeSeriesPower"),
-    "impact.allocate": AnalysisKind(section="impact:Allocate"),
+    "reliability": AnalysisKind("reliability", "predictors:Reliability"),
+    "reduce": AnalysisKind("reduce_predictors", "predictors:ReducePredictors"),
+    "plan.development_size": AnalysisKind("plan.development_size", "plan:DevelopmentSize"),
+    "plan.validation_size": AnalysisKind(
+        "plan.validation_size", "plan:ValidationSize", "plan:ValidationSizeSection"
+    ),
+    "plan.learning_curve": AnalysisKind("plan.learning_curve", "plan:LearningCurve"),
+    "plan.added_predictors": AnalysisKind(
+        "plan.added_predictors", "plan:AddedPredictors", "plan:NewPredictorsSection"
+    ),
+    "plan.required_odds_ratio": AnalysisKind(
+        "plan.required_odds_ratio", "plan:RequiredOddsRatio", "plan:NewPredictorsSection"
+    ),
+    "plan.population": AnalysisKind(section="plan:PopulationSection"),
+    "plan.transport": AnalysisKind("plan.transport", "plan:Transport", "plan:PopulationsSection"),
+    "plan.correlation_sweep": AnalysisKind(
+        "plan.correlation_sweep", "plan:CorrelationSweep", "plan:PopulationsSection"
+    ),
+    "reproduce": AnalysisKind("plan.reproduce", "plan:Reproduce"),
+    "impact.cluster_trial": AnalysisKind(
+        "impact.cluster_trial", "impact:ClusterTrial", "impact:TrialSection"
+    ),
+    "impact.stepped_wedge": AnalysisKind(
+        "impact.stepped_wedge", "impact:SteppedWedge", "impact:TrialSection"
+    ),
+    "impact.interrupted_time_series": AnalysisKind(
+        "impact.interrupted_time_series", "impact:InterruptedTimeSeries", "impact:TimeSeriesSection"
+    ),
+    "impact.decision_rule": AnalysisKind("impact.decision_rule", "impact:DecisionRule"),
+    "impact.cluster_trial_power": AnalysisKind(
+        "impact.cluster_trial_power", "impact:ClusterTrialPower"
+    ),
+    "impact.stepped_wedge_power": AnalysisKind(
+        "impact.stepped_wedge_power", "impact:SteppedWedgePower"
+    ),
+    "impact.time_series_power": AnalysisKind("impact.time_series_power", "impact:TimeSeriesPower"),
+    "impact.allocate": AnalysisKind("impact.allocate", "impact:Allocate", "impact:AllocateSection"),
 }
 
 
