@@ -36,7 +36,7 @@ def test_a_level_in_one_cohort_and_a_cohort_without_events(patients):
 @pytest.mark.parametrize(
     "missing", [pg.Impute(2, 2), pg.Impute(2, 2, by="centre"), "complete_cases"]
 )
-def test_with_gaps(patients, missing):
+def test_with_missing_values(patients, missing):
     options = {"validation": BY_CENTRE, "measures": "auc"}
     whole = pg.develop(patients, Y, pg.Logistic("x + z"), **options)["auc"]
     patients.loc[::10, "z"] = np.nan

@@ -201,7 +201,7 @@ def test_the_checksum_follows_the_values_and_not_their_order(patients, full):
     assert checksum(patients) != checksum(patients.assign(x=patients.x.to_numpy()[::-1]))
 
 
-def test_a_cohort_lost_to_its_gaps_says_so(patients, full):
+def test_a_cohort_lost_to_its_missing_values_says_so(patients, full):
     patients.loc[(patients.centre == "e") & (patients.y == 1), "z"] = np.nan
     result = pg.validate_cohorts(patients, Y, full, cohort="centre", missing="complete_cases")
     assert f"without the {patients.z.isna().sum()} patients who lack" in reasons(result)["full e"]

@@ -107,7 +107,7 @@ def test_imputed_samples_are_reported(sample, rate, tmp_path):
     ("options", "message"),
     [
         ({"event_rate": 0.1}, "Declare sampling"),
-        ({**SAMPLED, "event_rate": 5}, "not a percentage"),
+        ({**SAMPLED, "event_rate": 5}, "For 5%, write 0.05"),
         ({**SAMPLED, "measures": "brier"}, "Give the population's event_rate"),
         ({**SAMPLED, "event_rate": 0.1, "measures": "ici"}, "'ici' depends on the share"),
         ({**SAMPLED, "thresholds": 0.1}, "absolute risks"),

@@ -62,7 +62,7 @@ def test_columns_keep_their_types():
         ({}, {"methods": pd.Series({"b": "pmm"})}, "each method by its column"),
         ({}, {"scales": pd.Series({"b": "log"})}, "each scale by its column"),
         ({}, {"conditional": pd.Series({"b": "a > 0"})}, "each condition by its column"),
-        ({}, {"m": 0}, "number of imputations"),
+        ({}, {"m": 0}, "m must be a whole number"),
     ],
 )
 def test_refusals_name_the_column(twelve, change, options, message):
@@ -74,9 +74,9 @@ def test_imputed_values_follow_the_hidden_ones():
     full, data = correlated()
     frames = list(pg.impute(data, m=10))
     for name, code in [("x", float), ("flag", float), ("stage", len)]:
-        gap = data[name].isna()
-        hidden = full.loc[gap, name].map(code)
-        drawn = [frame.loc[gap, name].map(code) for frame in frames]
+        missing = data[name].isna()
+        hidden = full.loc[missing, name].map(code)
+        drawn = [frame.loc[missing, name].map(code) for frame in frames]
         assert np.mean(drawn) == pytest.approx(hidden.mean(), abs=0.12 * hidden.std())
         assert np.std(drawn) == pytest.approx(hidden.std(), rel=0.08)
         related = np.mean([one.corr(full["z"]) for one in drawn])
@@ -169,7 +169,7 @@ def test_long_format_round_trips_in_any_row_order(twelve):
         pg.impute(long, stacked=".imp")
 
 
-def test_diagnostics_count_the_gaps(twelve):
+def test_diagnostics_count_the_missing_values(twelve):
     result = pg.impute(twelve, m=2, iterations=3)
     assert result.table("missing_by_variable")["method"].tolist() == ["", "pmm", "logistic"]
     assert result.table("missing_by_patient")["patients"].tolist() == [10, 2]
@@ -180,11 +180,11 @@ def test_diagnostics_count_the_gaps(twelve):
     assert last["mean"].tolist() == [frame.loc[0, "b"] for frame in result]
 
 
-def test_patients_with_gaps_are_compared_only_as_a_group_of_five_or_more():
-    def with_gaps(count):
+def test_patients_with_missing_values_are_compared_only_as_a_group_of_five_or_more():
+    def incomplete(count):
         return pd.DataFrame({"a": range(1, 13), "b": [np.nan] * count + [*range(count, 12)]})
 
-    compared = pg.impute(with_gaps(5), m=2).table("missing_comparison").iloc[0]
+    compared = pg.impute(incomplete(5), m=2).table("missing_comparison").iloc[0]
     assert (compared["without_gaps"], compared["with_gaps"]) == (9, 3)
     for count in (1, 4, 8):
-        assert "missing_comparison" not in pg.impute(with_gaps(count), m=2).tables
+        assert "missing_comparison" not in pg.impute(incomplete(count), m=2).tables

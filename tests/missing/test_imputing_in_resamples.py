@@ -1,4 +1,4 @@
-"""A resample's gaps are imputed from that resample alone.
+"""A resample's missing values are imputed from that resample alone.
 
 Among the patients that a model is fitted to, x equals the auxiliary column `twin`, so their own
 imputations are known exactly. Among the others it does not, so imputations that saw them differ.

@@ -22,8 +22,8 @@ def imputations(size=240):
     x, z = random.normal(size=(2, size))
     y = 1 * (1.3 * x + 0.4 * z - 0.3 > random.logistic(size=size))
     data = pd.DataFrame({"x": x, "z": z, "y": y, "site": np.resize([*"abc"], size)})
-    gaps = random.random(size) < 0.4
-    return [data.assign(x=np.where(gaps, random.normal(y - 0.5, 1.3), x)) for _ in range(M)]
+    missing = random.random(size) < 0.4
+    return [data.assign(x=np.where(missing, random.normal(y - 0.5, 1.3), x)) for _ in range(M)]
 
 
 IMPUTATIONS = imputations()

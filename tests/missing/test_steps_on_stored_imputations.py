@@ -36,9 +36,9 @@ def imputations():
     data = data.assign(y=1 * (linear > random.logistic(size=SIZE)))
     data["amount"] = linear + random.normal(size=SIZE)
     data = data.sort_values("time", ignore_index=True)  # the order in which resamples count them
-    x, gaps = data.x, random.random(SIZE) < 0.3
+    x, missing = data.x, random.random(SIZE) < 0.3
     data["year"] = np.arange(SIZE) // 100
-    return [data.assign(x=np.where(gaps, random.normal(x, 1.2), x)) for _ in range(M)]
+    return [data.assign(x=np.where(missing, random.normal(x, 1.2), x)) for _ in range(M)]
 
 
 IMPUTATIONS = imputations()

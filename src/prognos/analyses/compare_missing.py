@@ -25,8 +25,8 @@ class SideBySide(Result):
     def summary_table(self) -> pd.DataFrame:
         columns = {
             name: {
-                measure: repr(one) if one.value is not None else "undefined"
-                for measure, one in group.items()
+                measure: repr(estimate) if estimate.value is not None else "undefined"
+                for measure, estimate in group.items()
             }
             for name, group in self.groups.items()
         }
@@ -37,7 +37,11 @@ class SideBySide(Result):
 def compare_missing(call: CompareMissing) -> Result:
     recipe_or_model, strategies, options = call.recipe_or_model, call.strategies, call.options
     if "missing" in options:
-        raise PrognosError("compare_missing takes several rules: give them as strategies=[...].")
+        raise PrognosError(
+            "compare_missing takes several rules.",
+            remedy="Give them as strategies=[...].",
+            option="missing",
+        )
     analyse: Callable[..., Result] = develop if isinstance(recipe_or_model, Recipe) else validate
     if strategies is None:
         usual = usual_strategies(recipe_or_model)
@@ -52,15 +56,17 @@ def compare_missing(call: CompareMissing) -> Result:
     if not done:
         raise next(iter(refused.values()))
     result = SideBySide("missing_strategies", "Strategies for missing values")
-    result.groups = {name: one.estimates for name, one in done.items()}
+    result.groups = {name: analysis.estimates for name, analysis in done.items()}
     result.tables["strategies"] = pd.DataFrame(
         [_summary(name, done.get(name), refused.get(name)) for name in named]
     )
-    if all("coefficients" in one.tables for one in done.values()):
-        tables = {name: one.tables["coefficients"] for name, one in done.items()}
+    if all("coefficients" in analysis.tables for analysis in done.values()):
+        tables = {name: analysis.tables["coefficients"] for name, analysis in done.items()}
         result.tables["coefficients"] = stacked(tables, ["strategy"])
     if next(iter(done.values())).facts.get("validation"):
-        apparent = {n: {m: e.value for m, e in one.apparent.items()} for n, one in done.items()}
+        apparent = {
+            n: {m: e.value for m, e in analysis.apparent.items()} for n, analysis in done.items()
+        }
         result.tables["apparent"] = pd.DataFrame(apparent, dtype=float).reset_index(names="measure")
     _describe(result, done)
     result.notes += [f"There is no result for {name}: {why}" for name, why in refused.items()]
@@ -104,8 +110,8 @@ def _describe(result: Result, done: Mapping[str, Result]) -> None:
     result.facts = {key: first.facts[key] for key in _SHARED_FACTS if key in first.facts}
     result.facts["missing"] = first.facts["missing"] | {"rule": "compared"}
     result.tables |= {name: t for name, t in first.tables.items() if name.startswith("missing_")}
-    result.methods = _merged({name: one.methods for name, one in done.items()})
-    result.notes = _merged({name: one.notes for name, one in done.items()})
+    result.methods = _merged({name: analysis.methods for name, analysis in done.items()})
+    result.notes = _merged({name: analysis.notes for name, analysis in done.items()})
     result.notes.insert(
         0,
         "The strategies differ in their patients and in what they assume, so the best figure need "

@@ -68,7 +68,7 @@ class Imputations(Result):
 @verb(ImputeTable)
 def impute(call: ImputeTable) -> Imputations:
     frame, by, stacked, patient = as_frame(call.data), call.by, call.stacked, call.patient
-    settings: dict[str, Any] = {"methods": call.methods or {}, "scales": call.scales or {}}
+    settings: dict[str, Any] = {"methods": call.methods, "scales": call.scales}
     rule = Impute(call.m, call.iterations, by=by, stacked=stacked, patient=patient, **settings)
     left_out = column_names("exclude", call.exclude)
     check_names(frame, left_out)
@@ -77,7 +77,8 @@ def impute(call: ImputeTable) -> Imputations:
     if not names or not len(frame):
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")
     outcomes = [] if call.outcome is None else [check_outcome(call.outcome)]
-    required = RequiredValues(outcomes, conditional_sources(names, call.conditional or {}))
+    conditions = {} if call.conditional is None else call.conditional
+    required = RequiredValues(outcomes, conditional_sources(names, conditions))
     if stacked:
         frame, imputations = _unstacked(frame, stacked, patient, required.names)
         report = report_imputations(imputations, _as_flags(imputations))

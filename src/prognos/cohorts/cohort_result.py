@@ -52,13 +52,13 @@ class CohortResult:
         """From a validation, which may have been made elsewhere."""
         facts = result.facts
         patients, events = facts["patients"], facts.get("events")
-        reason = _why_too_few(patients, events) or CONSTANT * facts.get("constant", False)
-        cell = cls(model, cohort, outcome, patients, events, reason)
+        reason = _why_too_few(patients, events) or (CONSTANT if facts.get("constant") else "")
+        entry = cls(model, cohort, outcome, patients, events, reason)
         if reason:
-            return cell
+            return entry
         kept = ["net_benefit", *(CURVES if has_own_plot(patients, events) else ())]
         return replace(
-            cell,
+            entry,
             estimates=result.estimates,
             tables={name: result.tables[name] for name in kept if name in result.tables},
             linear=facts.get("linear_predictor", {}),
@@ -93,7 +93,7 @@ def has_own_plot(patients: int, events: int | None) -> bool:
 def evaluate_in_cohort(
     observed: Observed, predictions: Predictions, options: Options, tables: Sequence[str]
 ) -> Result:
-    """The estimates and the named tables in one cohort, as `Cell.of` takes them."""
+    """The estimates and the named tables in one cohort, as `CohortResult.of` takes them."""
     scored, has_events = Scored(observed, predictions), observed.kind != "continuous"
     result = Result("validation", "")
     result.estimates = estimates_within(observed, predictions, replace(options, tables=False))

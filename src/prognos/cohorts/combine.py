@@ -1,4 +1,4 @@
-"""The cells of all models and cohorts become one result, whoever computed them.
+"""The results of all models in all cohorts become one result, whoever computed them.
 
 In pooled net benefit a cohort has one weight at all thresholds, for the model and for treating all.
 Weights from each threshold's own standard error would favour the cohorts where few are treated, and
@@ -32,20 +32,20 @@ BENEFIT_METHOD = (
 _COLUMNS = ["net_benefit", "se", "treat_all", "share_treated", "lower", "upper"]
 
 
-def combine(cells: Sequence[CohortResult], interval: str) -> Result:
+def combine(entries: Sequence[CohortResult], interval: str) -> Result:
     """Pool each measure of each model over the cohorts that give it, and say which do not."""
-    check_any_validated(cells)
-    models = by_model(cells)
-    measures = dict.fromkeys(name for cell in cells for name in cell.estimates)
+    check_any_validated(entries)
+    models = by_model(entries)
+    measures = dict.fromkeys(name for entry in entries for name in entry.estimates)
     result = Result("cohorts", "")
     pooled_rows, cohort_rows, benefits = [], [], {}
     for model, own in models.items():
-        used = [cell for cell in own if not cell.reason]
+        used = [entry for entry in own if not entry.reason]
         pooled = Estimates()
-        for measure in dict.fromkeys(name for cell in own for name in cell.estimates):
+        for measure in dict.fromkeys(name for entry in own for name in entry.estimates):
             pooled[measure], weights = pool_measure(used, measure, interval)
             pooled_rows.append(_pooled_row(model, measure, pooled[measure], used, weights))
-            cohort_rows += [_cohort_row(cell, measure, weights) for cell in used]
+            cohort_rows += [_cohort_row(entry, measure, weights) for entry in used]
         if not used:
             reason = f"No cohort can validate it. In cohort {own[0].cohort}: {own[0].reason}"
             pooled.update(dict.fromkeys(measures, Estimate.undefined(reason)))
@@ -55,68 +55,74 @@ def combine(cells: Sequence[CohortResult], interval: str) -> Result:
         benefits[model] = pooled_benefit(used, interval)
     result.tables = {
         "pooled": _counted(pd.DataFrame(pooled_rows)),
-        "eligibility": _counted(pd.DataFrame(map(_eligibility_row, cells))),
+        "eligibility": _counted(pd.DataFrame(map(_eligibility_row, entries))),
         "by_cohort": _counted(pd.DataFrame(cohort_rows)),
     }
-    result.tables |= _curves(cells, benefits)
+    result.tables |= _curves(entries, benefits)
     result.notes = [note for model, own in models.items() for note in _notes(model, own)]
     scales = {scale_of(row["measure"]) for row in pooled_rows}
     result.methods = [describe_pooling(scales, interval)]
-    result.methods += [BENEFIT_METHOD] * ("net_benefit" in result.tables)
-    cohorts = list(dict.fromkeys(cell.cohort for cell in cells))
+    result.methods += [BENEFIT_METHOD] if "net_benefit" in result.tables else []
+    cohorts = list(dict.fromkeys(entry.cohort for entry in entries))
     outcomes = {model: own[0].outcome for model, own in models.items()}
     result.facts = {"models": outcomes, "cohorts": cohorts, "interval": interval}
     result.facts |= {"summary_table": "pooled"} if len(models) > 1 else {}
-    subject = f"{len(models)} models" if len(models) > 1 else cells[0].model
-    result.title = f"Validation of {subject} in {len(cohorts)} cohort{'s' * (len(cohorts) > 1)}"
+    subject = f"{len(models)} models" if len(models) > 1 else entries[0].model
+    result.title = f"Validation of {subject} in {len(cohorts)} cohort{'s' if cohorts[1:] else ''}"
     return result
 
 
-def check_any_validated(cells: Sequence[CohortResult]) -> None:
-    """Refuse cells that are all left out, with their reasons."""
-    if all(cell.reason for cell in cells):
-        reasons = " ".join(f"{c.model} in {c.cohort}: {c.reason}" for c in cells[:MOST_NAMED])
+def check_any_validated(entries: Sequence[CohortResult]) -> None:
+    """Refuse results that are all left out, with their reasons."""
+    if all(entry.reason for entry in entries):
+        reasons = " ".join(f"{c.model} in {c.cohort}: {c.reason}" for c in entries[:MOST_NAMED])
         raise PrognosError(f"Nothing can be validated in any cohort. {reasons}")
 
 
-def by_model(cells: Sequence[CohortResult]) -> dict[str, list[CohortResult]]:
-    """Each model's cells."""
+def by_model(entries: Sequence[CohortResult]) -> dict[str, list[CohortResult]]:
+    """Each model's results."""
     models: dict[str, list[CohortResult]] = {}
-    for cell in cells:
-        models.setdefault(cell.model, []).append(cell)
+    for entry in entries:
+        models.setdefault(entry.model, []).append(entry)
     return models
 
 
 def pool_measure(
-    cells: Sequence[CohortResult], measure: str, interval: str
+    entries: Sequence[CohortResult], measure: str, interval: str
 ) -> tuple[Estimate, dict[str, float]]:
-    """One model's measure over those of the cells that give it, and each cohort's weight."""
-    fit = {cell.cohort: cell.estimates[measure] for cell in cells if not _why_not(cell, measure)}
-    if cells and not fit:
-        reason = f"No cohort gives it. In cohort {cells[0].cohort}: {_why_not(cells[0], measure)}"
+    """One model's measure over the cohorts that give it, and each cohort's weight."""
+    fit = {
+        entry.cohort: entry.estimates[measure] for entry in entries if not _why_not(entry, measure)
+    }
+    if entries and not fit:
+        reason = (
+            f"No cohort gives it. In cohort {entries[0].cohort}: {_why_not(entries[0], measure)}"
+        )
         return Estimate.undefined(reason), {}
     return pool_cohorts(fit, scale_of(measure), interval)
 
 
-def _why_not(cell: CohortResult, measure: str) -> str:
-    if measure not in cell.estimates:
-        return cell.reason or "It was not reported."
-    return why_not_pooled(cell.estimates[measure], scale_of(measure))
+def _why_not(entry: CohortResult, measure: str) -> str:
+    if measure not in entry.estimates:
+        return entry.reason or "It was not reported."
+    return why_not_pooled(entry.estimates[measure], scale_of(measure))
 
 
 def _add_estimates(
-    result: Result, model: str, pooled: Estimates, cells: Sequence[CohortResult], *, alone: bool
+    result: Result, model: str, pooled: Estimates, entries: Sequence[CohortResult], *, alone: bool
 ) -> None:
     if alone:
         result.estimates = pooled
     else:
         result.groups[model] = pooled
-    for cell in cells:
+    for entry in entries:
         estimates = {
-            name: cell.estimates.get(name) or Estimate.undefined(_why_not(cell, name))
+            name: entry.estimates.get(name) or Estimate.undefined(_why_not(entry, name))
             for name in pooled
         }
-        result.groups[cell.cohort if alone else f"{model} in {cell.cohort}"] = Estimates(estimates)
+        result.groups[entry.cohort if alone else f"{model} in {entry.cohort}"] = Estimates(
+            estimates
+        )
 
 
 def _total(counts: Sequence[int | None]) -> int | None:
@@ -127,17 +133,17 @@ def _pooled_row(
     model: str,
     measure: str,
     pooled: Estimate,
-    cells: list[CohortResult],
+    entries: list[CohortResult],
     weights: Mapping[str, float],
 ) -> dict[str, Any]:
-    cells = [cell for cell in cells if cell.cohort in weights]
+    entries = [entry for entry in entries if entry.cohort in weights]
     low, high = pooled.prediction_interval or (None, None)
     return {
         "model": model,
         "measure": measure,
-        "cohorts": len(cells),
-        "patients": _total([cell.patients for cell in cells]),
-        "events": _total([cell.events for cell in cells]),
+        "cohorts": len(entries),
+        "patients": _total([entry.patients for entry in entries]),
+        "events": _total([entry.events for entry in entries]),
         **{name: getattr(pooled, name) for name in ("value", "lower", "upper", "tau2", "i2")},
         "prediction_lower": low,
         "prediction_upper": high,
@@ -145,42 +151,42 @@ def _pooled_row(
     }
 
 
-def _cohort_row(cell: CohortResult, measure: str, weights: Mapping[str, float]) -> dict[str, Any]:
-    estimate = cell.estimates.get(measure)
+def _cohort_row(entry: CohortResult, measure: str, weights: Mapping[str, float]) -> dict[str, Any]:
+    estimate = entry.estimates.get(measure)
     return {
-        "model": cell.model,
-        "cohort": cell.cohort,
+        "model": entry.model,
+        "cohort": entry.cohort,
         "measure": measure,
-        "patients": cell.patients,
-        "events": cell.events,
+        "patients": entry.patients,
+        "events": entry.events,
         **{name: getattr(estimate, name, None) for name in ("value", "se", "lower", "upper")},
-        "weight": weights.get(cell.cohort, 0.0),
-        "note": _why_not(cell, measure),
+        "weight": weights.get(entry.cohort, 0.0),
+        "note": _why_not(entry, measure),
     }
 
 
-def _missing_values(cell: CohortResult) -> str:
-    """The measures of a validated cell that stay out of the pooling, each with its reason."""
+def _why_unpooled(entry: CohortResult) -> str:
+    """The measures of a validation that stay out of the pooling, each with its reason."""
     reasons: dict[str, list[str]] = {}
-    for measure in cell.estimates:
-        if reason := _why_not(cell, measure):
+    for measure in entry.estimates:
+        if reason := _why_not(entry, measure):
             reasons.setdefault(reason, []).append(measure)
     return " ".join(f"Not pooled for {listed(names)}: {why}" for why, names in reasons.items())
 
 
-def _eligibility_row(cell: CohortResult) -> dict[str, Any]:
+def _eligibility_row(entry: CohortResult) -> dict[str, Any]:
     return {
-        "model": cell.model,
-        "cohort": cell.cohort,
-        "validated": not cell.reason,
-        "patients": cell.patients,
-        "events": cell.events,
-        "note": cell.reason or _missing_values(cell),
+        "model": entry.model,
+        "cohort": entry.cohort,
+        "validated": not entry.reason,
+        "patients": entry.patients,
+        "events": entry.events,
+        "note": entry.reason or _why_unpooled(entry),
     }
 
 
 def _counted(table: pd.DataFrame) -> pd.DataFrame:
-    """Counts as whole numbers and the rest as floats, though some cells are empty."""
+    """Counts as whole numbers and the rest as floats, though some are missing."""
     texts = ["model", "cohort", "measure", "note", "validated", "cohorts"]
     table = table.astype(dict.fromkeys(table.columns.difference(texts), float))
     whole = table.filter(["patients", "events"]).dropna(axis=1).columns
@@ -188,71 +194,71 @@ def _counted(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _curves(
-    cells: Sequence[CohortResult], benefits: Mapping[str, pd.DataFrame | None]
+    entries: Sequence[CohortResult], benefits: Mapping[str, pd.DataFrame | None]
 ) -> dict[str, pd.DataFrame]:
     tables = {}
-    spreads = [{"model": c.model, "cohort": c.cohort, **c.linear} for c in cells if c.linear]
+    spreads = [{"model": c.model, "cohort": c.cohort, **c.linear} for c in entries if c.linear]
     if spreads:
         tables["linear_predictor"] = pd.DataFrame(spreads)
     for name in ("net_benefit", *CURVES):
-        own = {(c.model, c.cohort): c.tables[name] for c in cells if name in c.tables}
+        own = {(c.model, c.cohort): c.tables[name] for c in entries if name in c.tables}
         if own:
             tables[f"cohort_{name}"] = stacked(own, ["model", "cohort"])
-    if curves := {model: one for model, one in benefits.items() if one is not None}:
+    if curves := {model: curve for model, curve in benefits.items() if curve is not None}:
         tables["net_benefit"] = stacked(curves, ["model"])
     return tables
 
 
-def _notes(model: str, cells: Sequence[CohortResult]) -> list[str]:
+def _notes(model: str, entries: Sequence[CohortResult]) -> list[str]:
     left_out: dict[str, list[str]] = {}
-    for cell in cells:
-        if cell.reason:
-            left_out.setdefault(cell.reason, []).append(cell.cohort)
+    for entry in entries:
+        if entry.reason:
+            left_out.setdefault(entry.reason, []).append(entry.cohort)
     notes = [
         f"{model} was not validated in {listed(cohorts, MOST_NAMED)}. {reason}"
         for reason, cohorts in left_out.items()
     ]
     notes += [
-        f"{model} in cohort {cell.cohort}. {_missing_values(cell)}"
-        for cell in cells
-        if _missing_values(cell)
+        f"{model} in cohort {entry.cohort}. {_why_unpooled(entry)}"
+        for entry in entries
+        if _why_unpooled(entry)
     ]
     alone: dict[str, list[str]] = {}
-    for measure in dict.fromkeys(name for cell in cells for name in cell.estimates):
-        giving = [cell.cohort for cell in cells if not _why_not(cell, measure)]
+    for measure in dict.fromkeys(name for entry in entries for name in entry.estimates):
+        giving = [entry.cohort for entry in entries if not _why_not(entry, measure)]
         if len(giving) == 1:
             alone.setdefault(giving[0], []).append(measure)
     notes += [
         f"Only cohort {cohort} gives {listed(names)} for {model}, so that is shown and not pooled."
         for cohort, names in alone.items()
     ]
-    return notes + _twin_notes(model, cells)
+    return notes + _twin_notes(model, entries)
 
 
-def _twin_notes(model: str, cells: Sequence[CohortResult]) -> list[str]:
+def _twin_notes(model: str, entries: Sequence[CohortResult]) -> list[str]:
     notes = []
     seen: dict[tuple[Any, ...], str] = {}
-    for cell in (cell for cell in cells if cell.linear):
-        values = (one.value for one in cell.estimates.values())
-        figures = (cell.patients, cell.events, *cell.linear.values(), *values)
-        if (twin := seen.setdefault(figures, cell.cohort)) != cell.cohort:
+    for entry in (entry for entry in entries if entry.linear):
+        values = (estimate.value for estimate in entry.estimates.values())
+        figures = (entry.patients, entry.events, *entry.linear.values(), *values)
+        if (twin := seen.setdefault(figures, entry.cohort)) != entry.cohort:
             notes.append(
-                f"Cohorts {twin} and {cell.cohort} give the very same figures for {model}. If they "
-                "are one study, leave one out."
+                f"Cohorts {twin} and {entry.cohort} give the very same figures for {model}. If "
+                "they are one study, leave one out."
             )
     return notes
 
 
-def pooled_benefit(cells: Sequence[CohortResult], interval: str) -> pd.DataFrame | None:
+def pooled_benefit(entries: Sequence[CohortResult], interval: str) -> pd.DataFrame | None:
     """One model's decision curve, at the thresholds that all its cohorts have."""
-    if not cells or not all("net_benefit" in cell.tables for cell in cells):
+    if not entries or not all("net_benefit" in entry.tables for entry in entries):
         return None
-    curves = [cell.tables["net_benefit"].set_index("threshold") for cell in cells]
+    curves = [entry.tables["net_benefit"].set_index("threshold") for entry in entries]
     thresholds = sorted(set.intersection(*(set(curve.index) for curve in curves)))
     if not thresholds:
         return None
     figures = np.array([curve.loc[thresholds, _COLUMNS].to_numpy(float) for curve in curves])
-    weights, names = _weights(cells), np.array([cell.cohort for cell in cells])
+    weights, names = _weights(entries), np.array([entry.cohort for entry in entries])
     rows = []
     for threshold, at in zip(thresholds, figures.swapaxes(0, 1), strict=True):
         known = ~np.isnan(at[:, 0])
@@ -263,10 +269,12 @@ def pooled_benefit(cells: Sequence[CohortResult], interval: str) -> pd.DataFrame
     return pd.DataFrame(rows, columns=["threshold", *columns, "cohorts", "note"])
 
 
-def _weights(cells: Sequence[CohortResult]) -> Floats:
-    if len(cells) == 1:
+def _weights(entries: Sequence[CohortResult]) -> Floats:
+    if len(entries) == 1:
         return np.ones(1)
-    risk, events = np.array([(cell.observed_risk, cell.events) for cell in cells], dtype=float).T
+    risk, events = np.array(
+        [(entry.observed_risk, entry.events) for entry in entries], dtype=float
+    ).T
     risk = np.minimum(risk, events / (events + 0.5))  # under censoring it can reach 1
     return random_effects(np.asarray(logit(risk)), 1 / (events * (1 - risk))).weights
 

@@ -22,12 +22,15 @@ Differences = Mapping[str, Mapping[ModelPair, Estimate]]  # by cohort
 
 
 def add_comparisons(
-    result: Result, cells: Sequence[CohortResult], interval: str, paired: Differences | None = None
+    result: Result,
+    entries: Sequence[CohortResult],
+    interval: str,
+    paired: Differences | None = None,
 ) -> None:
     """Add the table `comparisons` and, given the `paired` differences, `cohort_differences`."""
     models = {
-        model: {cell.cohort: cell for cell in own if not cell.reason}
-        for model, own in by_model(cells).items()
+        model: {entry.cohort: entry for entry in own if not entry.reason}
+        for model, own in by_model(entries).items()
     }
 
     @cache
@@ -52,7 +55,9 @@ def add_comparisons(
             difference: dict[str, Any] = {}
             if paired is not None and measure == compared_measure(measures):
                 each = {cohort: paired[cohort][pair] for cohort in shared}
-                within += [row | {"cohort": name} | _figures(one) for name, one in each.items()]
+                within += [
+                    row | {"cohort": name} | _figures(estimate) for name, estimate in each.items()
+                ]
                 difference = _figures(_pooled_difference(each, interval))
             sides = {"cohorts": len(shared), "first_value": values[0], "second_value": values[1]}
             rows.append(row | sides | difference)
@@ -60,15 +65,21 @@ def add_comparisons(
         if table:
             result.tables[name] = pd.DataFrame(table).fillna({"note": ""})
     if rows:
-        result.methods.append(
-            "Models of the same outcome were compared in the cohorts that they share."
-            + " Their difference in discrimination was taken in the same patients within each "
-            "cohort, and then pooled." * bool(within)
-        )
+        method = "Models of the same outcome were compared in the cohorts that they share."
+        if within:
+            method += (
+                " Their difference in discrimination was taken in the same patients within each "
+                "cohort, and then pooled."
+            )
+        result.methods.append(method)
 
 
 def _pooled_difference(each: Mapping[str, Estimate], interval: str) -> Estimate:
-    fit = {name: one for name, one in each.items() if not why_not_pooled(one, "identity")}
+    fit = {
+        name: estimate
+        for name, estimate in each.items()
+        if not why_not_pooled(estimate, "identity")
+    }
     if not fit:
         return Estimate.undefined("The two models rank the patients alike, or share too few.")
     pooled = pool_cohorts(fit, "identity", interval)[0]
@@ -78,6 +89,6 @@ def _pooled_difference(each: Mapping[str, Estimate], interval: str) -> Estimate:
     return pooled
 
 
-def _figures(one: Estimate) -> dict[str, Any]:
-    numbers = {"difference": one.value, "lower": one.lower, "upper": one.upper}
-    return {key: np.nan if n is None else n for key, n in numbers.items()} | {"note": one.note}
+def _figures(estimate: Estimate) -> dict[str, Any]:
+    numbers = {"difference": estimate.value, "lower": estimate.lower, "upper": estimate.upper}
+    return {key: np.nan if n is None else n for key, n in numbers.items()} | {"note": estimate.note}

@@ -28,10 +28,21 @@ from prognos.numerics.arrays import Flags, Ints
 class Harmonise:
     """How to bring a cohort to the names, levels and units that the models expect.
 
-    `columns` makes each column from an expression, in order: {"age": "mat_age", "height":
-    "height_m * 100", "parous": 0, "bmi": "coalesce(bmi, bmi_t2)"}. `recode` renames a column's
-    values, as soon as the column exists: {"ethnicity": {"Indian": "south_asian"}}; a new value of
-    "" is missing. `eligible` is the condition that a patient must then meet.
+    Args:
+        columns: Makes each column from an expression, in order, as in {"age": "mat_age",
+            "height": "height_m * 100", "parous": 0, "bmi": "coalesce(bmi, bmi_t2)"}.
+        recode: Renames a column's values as soon as the column exists, as in
+            {"ethnicity": {"Indian": "south_asian"}}. A new value of "" is missing.
+        eligible: The condition that a patient must then meet.
+
+    Example:
+        >>> cohorts = {"Rotterdam": pg.datasets.rotterdam(), "Germany": pg.datasets.gbsg()}
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> model = pg.Equation.cox("0.5 * log(count)", baseline_survival={5: 0.7}, centre=0)
+        >>> rules = pg.Harmonise(columns={"count": "nodes"}, eligible="nodes > 0")
+        >>> result = pg.validate_cohorts(cohorts, outcome, model, harmonise=rules, measures="auc")
+        >>> result.table("cohorts")["eligible"].tolist()
+        [1546, 686]
     """
 
     columns: Mapping[str, str | float] = field(default_factory=dict)
@@ -121,7 +132,8 @@ def apply_step(step: Step, columns: Columns, rows: Ints) -> tuple[Columns, Ints,
 
 def _maps_to(given: object, kinds: tuple[type, ...]) -> bool:
     return isinstance(given, Mapping) and all(
-        isinstance(name, str) and name and isinstance(one, kinds) for name, one in given.items()
+        isinstance(name, str) and name and isinstance(expression, kinds)
+        for name, expression in given.items()
     )
 
 
@@ -153,7 +165,8 @@ def _recoded(column: Column, values: Mapping[Any, Any]) -> tuple[Column, str]:
     new = {level_name(key): _level(value) for key, value in values.items()}
     stored = list(map(level_name, old.stored or old.levels))
     levels = [
-        new.get(one, new.get(code, one)) for one, code in zip(old.levels, stored, strict=True)
+        new.get(old_level, new.get(code, old_level))
+        for old_level, code in zip(old.levels, stored, strict=True)
     ]
     unseen = [key for key in new if key not in {*old.levels, *stored}]
     note = f"Not found: {listed(unseen)}." if unseen and old.levels else ""

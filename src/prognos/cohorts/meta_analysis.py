@@ -47,7 +47,9 @@ def pool_cohorts(
         [(name, alone)] = estimates.items()
         return replace(alone, note=f"Not pooled: this is cohort {name} alone."), {name: 1.0}
     there, back, slope = SCALES[scale]
-    values, ses = np.array([(one.value, one.se) for one in estimates.values()], dtype=float).T
+    values, ses = np.array(
+        [(estimate.value, estimate.se) for estimate in estimates.values()], dtype=float
+    ).T
     fit = random_effects(there(values), (ses * slope(values)) ** 2)
     se = fit.scatter_se if interval == "hksj" else max(fit.scatter_se, fit.se)
 

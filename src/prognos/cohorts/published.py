@@ -1,4 +1,4 @@
-"""A table of published estimates becomes cells to pool."""
+"""A table of published estimates becomes results to pool."""
 
 from typing import Any
 
@@ -18,8 +18,8 @@ from prognos.errors import PrognosError
 from prognos.results.result import Estimates
 
 
-def published_cells(table: Any, measures: Any, se_scale: str) -> list[CohortResult]:
-    """One cell for each model and cohort. `measures` picks rows, or names the table's only one."""
+def published_results(table: Any, measures: Any, se_scale: str) -> list[CohortResult]:
+    """One result for each model and cohort. `measures` picks rows, or names the only one."""
     frame = estimates_frame(table)
     named = as_list(measures)
     if "measure" not in frame:
@@ -41,9 +41,9 @@ def published_cells(table: Any, measures: Any, se_scale: str) -> list[CohortResu
     if frame.empty:
         raise PrognosError("The table of estimates has no rows.")
     return [
-        cell
+        entry
         for model, rows in frame.groupby("model", sort=False)
-        for cell in _cells(str(model), rows, se_scale)
+        for entry in _model_results(str(model), rows, se_scale)
     ]
 
 
@@ -56,7 +56,7 @@ def _counts(frame: pd.DataFrame, name: str) -> Any:
     return column
 
 
-def _cells(model: str, rows: pd.DataFrame, se_scale: str) -> list[CohortResult]:
+def _model_results(model: str, rows: pd.DataFrame, se_scale: str) -> list[CohortResult]:
     estimates = {cohort: Estimates() for cohort in rows["cohort"]}
     for measure in map(check_measure, dict.fromkeys(rows["measure"])):
         with naming(f"the {measure} of {model}"):
@@ -64,8 +64,8 @@ def _cells(model: str, rows: pd.DataFrame, se_scale: str) -> list[CohortResult]:
         for cohort, estimate in found.items():
             estimates[cohort][measure] = estimate
     counts = rows.groupby("cohort")[["patients", "events"]].first()
-    cells = []
+    entries = []
     for cohort, own in estimates.items():
         patients, events = (None if np.isnan(n) else int(n) for n in counts.loc[cohort].to_numpy())
-        cells.append(CohortResult(model, cohort, "", patients, events, estimates=own))
-    return cells
+        entries.append(CohortResult(model, cohort, "", patients, events, estimates=own))
+    return entries

@@ -74,9 +74,9 @@ def published_estimates(
             remedy="Keep one for each.",
         )
     estimates = {}
-    for name, *cells in table.reindex(columns=["cohort", "value", "se", "lower", "upper"]).values:
+    for name, *values in table.reindex(columns=["cohort", "value", "se", "lower", "upper"]).values:
         try:
-            numbers = [_number(cell) for cell in cells]
+            numbers = [_number(value) for value in values]
             estimates[name] = _estimate(numbers, measure, se_scale != "value")
         except PrognosError as error:
             raise PrognosError(
@@ -86,7 +86,7 @@ def published_estimates(
 
 
 def _of_one_measure(table: pd.DataFrame, measure: str, beside: list[Any]) -> pd.DataFrame:
-    if any(one is not None for one in beside):
+    if any(precision is not None for precision in beside):
         raise PrognosError(
             "A table holds its own se, or lower and upper.", remedy="Give nothing beside it."
         )
@@ -95,14 +95,16 @@ def _of_one_measure(table: pd.DataFrame, measure: str, beside: list[Any]) -> pd.
 
 def _side_by_side(given: dict[str, Any]) -> pd.DataFrame:
     """Lists line up by position; dicts and Series must name the same cohorts in the same order."""
-    given = {key: one for key, one in given.items() if one is not None or key == "value"}
+    given = {
+        key: figures for key, figures in given.items() if figures is not None or key == "value"
+    }
     if "se" not in given and not {"lower", "upper"} <= given.keys():
         raise PrognosError("Give the standard errors as ses, or the 95% limits lower and upper.")
     columns, namings = {}, []
-    for key, one in given.items():
-        if isinstance(one, Mapping | pd.Series):
-            namings.append(list(one.keys()))
-        columns[key] = list(one.values()) if isinstance(one, Mapping) else as_list(one)
+    for key, figures in given.items():
+        if isinstance(figures, Mapping | pd.Series):
+            namings.append(list(figures.keys()))
+        columns[key] = list(figures.values()) if isinstance(figures, Mapping) else as_list(figures)
     if len({len(column) for column in columns.values()}) > 1:
         lengths = listed(f"{len(column)} of {key}" for key, column in columns.items())
         raise PrognosError(f"Give one of each for every cohort, not {lengths}.")
@@ -116,11 +118,11 @@ def _side_by_side(given: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({"cohort": list(map(level_name, names)), **columns}, dtype=object)
 
 
-def _number(cell: Any) -> float:
+def _number(value: Any) -> float:
     try:
-        return np.nan if cell is None or cell is pd.NA else float(cell)
+        return np.nan if value is None or value is pd.NA else float(value)
     except (TypeError, ValueError):
-        raise PrognosError(f"{cell!r:.40} is not a number") from None
+        raise PrognosError(f"{value!r:.40} is not a number") from None
 
 
 def _estimate(numbers: list[float], measure: str, se_is_transformed: bool) -> Estimate:

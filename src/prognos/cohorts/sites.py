@@ -10,7 +10,7 @@ from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import add_probast, probast_table
-from prognos.cohorts.published import published_cells
+from prognos.cohorts.published import published_results
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.errors import PrognosError, Setting, listed
 from prognos.options.cohorts import Pool, SiteSummary
@@ -51,7 +51,7 @@ def site_summary(call: SiteSummary) -> Result:
 def pool(call: Pool) -> Result:
     sites, measures, interval, se_scale = call.sites, call.measures, call.interval, call.se_scale
     if len(sites) == 1 and hasattr(sites[0], "columns"):
-        cells, notes = published_cells(sites[0], measures, se_scale), []
+        entries, notes = published_results(sites[0], measures, se_scale), []
         source, kind = "The estimates were taken from a table of published figures.", None
     elif se_scale != "value":
         raise PrognosError(
@@ -62,14 +62,14 @@ def pool(call: Pool) -> Result:
     else:
         validations = _read(sites)
         _check_alike(validations)
-        cells, notes = _cells(validations, measures), _notes(validations)
+        entries, notes = _cohort_results(validations, measures), _notes(validations)
         source = "Each site validated in its own data, and sent a summary of aggregates."
         kind = next(iter(validations.values()))[0].facts["outcome_kind"]
-    result = combine(cells, interval)
+    result = combine(entries, interval)
     result.methods.insert(0, source)
     result.notes += notes
     result.facts["outcome_kind"] = kind
-    add_comparisons(result, cells, interval)
+    add_comparisons(result, entries, interval)
     add_probast(result, probast_table(call.probast, result.facts["cohorts"]))
     return result
 
@@ -90,13 +90,13 @@ def _read(sites: Sequence[Any]) -> _Sites:
         names, given = list(map(str, sites[0])), list(sites[0].values())
     else:
         given = list(sites[0] if len(sites) == 1 and isinstance(sites[0], list | tuple) else sites)
-        are_files = all(isinstance(one, str | PathLike) for one in given)
+        are_files = all(isinstance(site, str | PathLike) for site in given)
         names = site_names(given) if are_files else [str(n + 1) for n in range(len(given))]
     if not 1 <= len(given) <= MOST_COHORTS or len(set(names)) < len(names):
         raise PrognosError(f"Give the summaries of 1 to {MOST_COHORTS} sites, each of them once.")
     read = {}
-    for name, one in zip(names, given, strict=True):
-        results = load_results(one) if isinstance(one, str | PathLike) else one
+    for name, site in zip(names, given, strict=True):
+        results = load_results(site) if isinstance(site, str | PathLike) else site
         results = results if isinstance(results, list | tuple) else [results]
         read[name] = [r for r in results if isinstance(r, Result) and r.analysis == "validation"]
         if not read[name] or not all(map(_is_whole, read[name])):
@@ -137,62 +137,66 @@ def _shown(results: Sequence[Result]) -> str:
 def _check_alike(sites: _Sites) -> None:
     """The site with the most models has all that the others have, and for the same outcome."""
     fullest = max(sites, key=lambda name: len(sites[name]))
-    known = {_identity(one): one for one in sites[fullest]}
+    known = {_identity(result): result for result in sites[fullest]}
     seen: dict[tuple[str, str], str] = {}
     for name, results in sites.items():
         if len(set(map(_identity, results))) < len(results):
             raise PrognosError(
                 f"Site {name} validated one model twice. Send one validation of each."
             )
-        for one in results:
-            if (model := _identity(one)) not in known:
+        for result in results:
+            if (model := _identity(result)) not in known:
                 raise PrognosError(
-                    f"These are not the same model: site {name} validated {_shown([one])}, and "
+                    f"These are not the same model: site {name} validated {_shown([result])}, and "
                     f"site {fullest} {_shown(sites[fullest])}. Send every site the same model file."
                 )
             for key in ("outcome_kind", "horizon"):
-                if one.facts.get(key) != known[model].facts.get(key):
+                if result.facts.get(key) != known[model].facts.get(key):
                     raise PrognosError(
-                        f"The outcomes differ: {key.replace('_', ' ')} is {one.facts.get(key)} at "
-                        f"site {name}, and {known[model].facts.get(key)} at site {fullest}."
+                        f"The outcomes differ: {key.replace('_', ' ')} is {result.facts.get(key)} "
+                        f"at site {name}, and {known[model].facts.get(key)} at site {fullest}."
                     )
-            data = one.facts.get("checksum")
+            data = result.facts.get("checksum")
             if data and (twin := seen.setdefault((model, data), name)) != name:
                 raise PrognosError(
                     f"Sites {twin} and {name} hold the same patients.", remedy="Leave one out."
                 )
 
 
-def _cells(sites: _Sites, measures: Any) -> list[CohortResult]:
-    cells, names = [], set()
+def _cohort_results(sites: _Sites, measures: Any) -> list[CohortResult]:
+    entries, names = [], set()
     fullest = max(sites.values(), key=len)
     for number, model in enumerate(fullest, 1):
         name, outcome = model.facts["model"] or f"Model {number}", model.facts["outcome"]
         name = f"{name} ({number})" if name in names else name
         names.add(name)
         own = {
-            site: next((one for one in results if _identity(one) == _identity(model)), None)
+            site: next(
+                (result for result in results if _identity(result) == _identity(model)), None
+            )
             for site, results in sites.items()
         }
-        wanted = _wanted([one for one in own.values() if one is not None], measures)
+        wanted = _wanted([result for result in own.values() if result is not None], measures)
         for site, result in own.items():
             if result is None:
-                cells.append(
+                entries.append(
                     CohortResult(name, site, outcome, None, None, "The site did not send it.")
                 )
                 continue
             with naming(f"site {site}"):
-                cell = CohortResult.of(name, site, outcome, result)
+                entry = CohortResult.of(name, site, outcome, result)
             kept = {
-                measure: cell.estimates[measure] for measure in wanted if measure in cell.estimates
+                measure: entry.estimates[measure]
+                for measure in wanted
+                if measure in entry.estimates
             }
-            cells.append(replace(cell, estimates=Estimates(kept)))
-    return cells
+            entries.append(replace(entry, estimates=Estimates(kept)))
+    return entries
 
 
 def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
     wanted = measures_to_pool(measures, results[0].facts["outcome_kind"])
-    lacking = [name for name in wanted if not any(name in one for one in results)]
+    lacking = [name for name in wanted if not any(name in result for result in results)]
     if lacking == wanted or (lacking and measures is not None):
         raise PrognosError(
             f"No site computed {listed(lacking)}.",
@@ -208,20 +212,24 @@ def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
 
 
 def _notes(sites: _Sites) -> list[str]:
-    results = [(name, one) for name, own in sites.items() for one in own]
+    results = [(name, result) for name, own in sites.items() for result in own]
     notes = []
-    if not all(one.facts["model_digest"] for _, one in results):
+    if not all(result.facts["model_digest"] for _, result in results):
         notes.append("The risks came as a column, so it is unchecked that one model made them all.")
-    for name, one in results:
-        missing = one.facts.get("missing", {})
-        if one.facts.get("setting") == "development":
+    for name, result in results:
+        missing = result.facts.get("missing", {})
+        if result.facts.get("setting") == "development":
             notes.append(f"Site {name} holds a model's development data, which flatter it.")
         if count := missing.get("incomplete"):
             done = {"complete_cases": "left out", "impute": "imputed"}.get(missing["rule"])
-            notes.append(f"At site {name}, {count:,} rows with gaps were {done or 'filled in'}.")
-        if "net_benefit" not in one.tables and any("net_benefit" in r.tables for _, r in results):
+            notes.append(
+                f"At site {name}, {count:,} rows with missing values were {done or 'filled in'}."
+            )
+        if "net_benefit" not in result.tables and any(
+            "net_benefit" in r.tables for _, r in results
+        ):
             notes.append(f"Site {name} sent no decision curve.")
-    for model in dict.fromkeys(_identity(one) for _, one in results):
+    for model in dict.fromkeys(_identity(result) for _, result in results):
         named = dict.fromkeys(r.facts["outcome"] for _, r in results if _identity(r) == model)
         if len(named) > 1:
             notes.append(f"The sites name the outcome differently: {listed(named)}.")

@@ -43,15 +43,17 @@ class Site:
 
     def frame(self) -> pd.DataFrame:
         """The columns as a table that reads back as they are: they have been checked already."""
-        frame = pd.DataFrame({name: _series(one) for name, one in self.columns.items()}, copy=False)
+        frame = pd.DataFrame(
+            {name: _series(column) for name, column in self.columns.items()}, copy=False
+        )
         frame.attrs = {
             "labels": labels_of(self.source),
             "categories": list(self.columns),
             "real_codes": dict.fromkeys(self.columns, USUAL_CODES),
             "stored_codes": {
-                name: dict(zip(one.levels, one.stored, strict=True))
-                for name, one in self.columns.items()
-                if isinstance(one, Categories) and one.stored
+                name: dict(zip(column.levels, column.stored, strict=True))
+                for name, column in self.columns.items()
+                if isinstance(column, Categories) and column.stored
             },
         }
         return frame
@@ -78,7 +80,7 @@ def read_sites(
     sites = _as_given(data, cohort)
     rules = _rules_by_cohort(harmonise, [site.name for site in sites])
     anywhere = dict.fromkeys(name for site in sites for name in site.source.columns)
-    anywhere |= dict.fromkeys(name for one in rules.values() for name in one.columns)
+    anywhere |= dict.fromkeys(name for rule in rules.values() for name in rule.columns)
     with naming("the rules for all cohorts"):
         shared = rules.get(EVERY_COHORT, Harmonise()).steps(anywhere)
         shared += [] if subgroup is None else [subgroup_step(subgroup, anywhere)]
@@ -126,22 +128,27 @@ def by_cohort(option: str, given: Any, cohorts: Collection[str]) -> dict[str, An
     """An option that is given for each cohort, under the cohorts' names as text."""
     if not isinstance(given, Mapping):
         raise PrognosError(f"Give {option} by cohort, as {{name: ...}}.")
-    named = {level_name(name): one for name, one in given.items()}
+    named = {level_name(name): table for name, table in given.items()}
     for name in named.keys() - set(cohorts):
         raise PrognosError(
             f"{option} names the cohort '{name}', which is not there.{suggestion(name, cohorts)} "
-            f"The cohorts are: {listed([one for one in cohorts if one != EVERY_COHORT], 30)}."
+            f"The cohorts are: {listed([site for site in cohorts if site != EVERY_COHORT], 30)}."
         )
     return named
 
 
 def _as_given(data: Any, cohort: str | None) -> list[Site]:
-    several = isinstance(data, Mapping) and all(hasattr(one, "columns") for one in data.values())
+    several = isinstance(data, Mapping) and all(
+        hasattr(table, "columns") for table in data.values()
+    )
     if several and data and cohort is None:
-        frames = {level_name(name): as_frame(one) for name, one in data.items()}
+        frames = {level_name(name): as_frame(table) for name, table in data.items()}
         if len(frames) < len(data) or len(frames) > MOST_COHORTS:
             raise PrognosError(f"Give up to {MOST_COHORTS} cohorts, each under its own name.")
-        return [Site(name, {}, np.arange(len(one)), one, len(one)) for name, one in frames.items()]
+        return [
+            Site(name, {}, np.arange(len(frame)), frame, len(frame))
+            for name, frame in frames.items()
+        ]
     if several or not isinstance(cohort, str) or isinstance(data, list | tuple):
         raise PrognosError(
             "Give one table and, as cohort, the column that names each patient's cohort; or a "
@@ -158,7 +165,7 @@ def _rules_by_cohort(harmonise: Any, cohorts: list[str]) -> dict[str, Harmonise]
     if harmonise is None or isinstance(harmonise, Harmonise):
         return {EVERY_COHORT: harmonise or Harmonise()}
     rules = by_cohort("harmonise", harmonise, [*cohorts, EVERY_COHORT])
-    if not all(isinstance(one, Harmonise) for one in rules.values()):
+    if not all(isinstance(rule, Harmonise) for rule in rules.values()):
         raise PrognosError("Give each cohort's rules as Harmonise(columns=, recode=, eligible=).")
     return rules
 

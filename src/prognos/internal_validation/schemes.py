@@ -10,7 +10,18 @@ from prognos.options.shared import MOST_RESAMPLES
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """Correct for optimism: how much better a resample's model does there than in all patients."""
+    """Internal validation that corrects for optimism, as a value of `validation=`.
+
+    A model is developed in each resample of the patients. Its optimism is how much better it does
+    there than in all patients, and the mean optimism is taken off the apparent performance.
+
+    Args:
+        resamples: How many resamples to draw.
+
+    Example:
+        >>> pg.Bootstrap(200).describe()
+        'bootstrap, 200 resamples'
+    """
 
     resamples: int = 500
 
@@ -24,7 +35,16 @@ class Bootstrap:
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """Score each patient by a model fitted to the other folds. Folds share the events evenly."""
+    """Internal validation that scores each patient by a model fitted to the other folds.
+
+    Args:
+        folds: Into how many parts the patients are divided. They share the events evenly.
+        repeats: How often that is done, each time with another random division.
+
+    Example:
+        >>> pg.CrossValidation(5, repeats=2).describe()
+        '5-fold cross-validation, repeated 2 times'
+    """
 
     folds: int = 10
     repeats: int = 10
@@ -43,8 +63,17 @@ class CrossValidation:
 class Split:
     """Fit to some patients and score the others. The final model still uses them all.
 
-    `share` of the patients are held out at random or, given `by` (a date or a year), the latest.
-    With `at` too, those whose `by` is `at` or later are held out.
+    A random split wastes patients, and is less precise than the bootstrap. A split in time shows
+    whether the model lasts.
+
+    Args:
+        share: The share of patients to hold out.
+        by: A column of dates or years. The latest patients are then held out, not a random few.
+        at: With `by`, the first date or year to hold out, in place of a share.
+
+    Example:
+        >>> pg.Split(by="year", at=1990).describe()
+        'temporal split by year, from 1990 on held out'
     """
 
     share: float = 0.3
@@ -69,7 +98,14 @@ class Split:
 class LeaveCohortOut:
     """Internal-external validation: score each cohort by a model fitted to the others, and pool.
 
-    `interval` is as in `meta_analyse`.
+    Args:
+        column: The column that names each patient's cohort, such as the hospital.
+        interval: Of the pooled figures: "hartung_knapp", or "hksj", which lets its standard error
+            fall below the ordinary one.
+
+    Example:
+        >>> pg.LeaveCohortOut("hospital").describe()
+        'internal-external validation, leaving out one hospital at a time'
     """
 
     column: str

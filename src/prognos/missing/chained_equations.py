@@ -32,7 +32,7 @@ class Target:
     missing_values: Ints  # the patients to fill
     donors: Ints  # the patients to learn from, each as often as counted
     most_predictors: int
-    settled: int  # the patients before this one have no gap, so their values never change
+    settled: int  # the patients before this one are complete, so their values never change
     settled_products: Floats
     level_of: Ints  # for a category, each patient's level among those that donors have
     examples: Ints  # a donor at each of those levels
@@ -47,7 +47,7 @@ def draw_linear(design: Floats, target: Target, random: np.random.Generator) -> 
 
 
 def draw_matches(design: Floats, target: Target, random: np.random.Generator) -> Ints:
-    """A donor for each gap: one of the five whose fitted mean is nearest the gap's drawn mean."""
+    """A donor for each missing value: one of the five with fitted means nearest its drawn mean."""
     from prognos.numerics.kernels import imputation as kernels
 
     fitted, drawn, _ = _draw_coefficients(design, target, random)
@@ -92,7 +92,7 @@ class LevelModel:
         self.root: Floats | None = None  # the covariance is root.T @ root
 
     def draw(self, design: Floats, random: np.random.Generator, last: bool) -> Ints:
-        """A donor at a drawn level for each gap, with coefficients drawn about their mode."""
+        """A donor at a drawn level for each missing value. Coefficients vary about the mode."""
         target = self.target
         if len(target.examples) == 1:
             return np.repeat(target.examples, len(target.missing_values))
@@ -154,7 +154,7 @@ def _chances(linear: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Variable:
-    """A column of the imputation model. An empty cell that is no gap does not apply."""
+    """A column of the imputation model. Where it is empty but not missing, it does not apply."""
 
     name: str
     method: str
@@ -201,7 +201,7 @@ class Chain:
         self.cycles = iterations if len(self.steps) > 1 else 1
 
     def run(self, random: np.random.Generator, trace: Floats | None = None) -> list[Floats]:
-        """One imputation: each incomplete variable's values at its gaps, in the patients' order.
+        """One imputation: the values drawn for each incomplete variable, in the patients' order.
 
         `trace` (variables, iterations, 2) gets the values' sum and sum of squares at each cycle.
         """
@@ -278,7 +278,7 @@ def _copy_from(donors: Ints, step: _Step, design: Floats) -> Floats:
 def _standardise(variable: Variable, order: Ints, counts: Floats) -> tuple[Floats, float, float]:
     """The variable's rows of the design, with the centre and spread of the first.
 
-    Empty cells stand at the mean. Those that do not apply get a row that says so.
+    Missing values stand at the mean. Those that do not apply get a row that says so.
     """
     known = ~np.isnan(variable.values[order])
     weights = known * counts

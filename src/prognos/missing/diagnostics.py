@@ -1,4 +1,4 @@
-"""Tables that describe the gaps in a data set, and what was imputed. None lists a patient."""
+"""Tables that describe the missing values, and what was imputed. None lists a patient."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ MOST_PATTERNS, MOST_LEVELS, BINS = 15, 12, 16
 def missing_value_tables(
     columns: Columns, missing_values: MissingValues
 ) -> dict[str, pd.DataFrame]:
-    """Completeness by variable and by patient, patterns, and those with and without gaps."""
+    """Completeness by variable and patient, patterns, and complete against incomplete patients."""
     size = len(next(iter(columns.values())))
     missing = np.array(
         [missing_values[name].sum() if name in missing_values else 0 for name in columns]
@@ -44,7 +44,7 @@ def missing_value_tables(
 
 
 def _patterns(missing_values: Sequence[Flags], size: int) -> pd.DataFrame:
-    """A pattern has an x for each gap and a dot otherwise, over the variables with any gap."""
+    """A pattern has an x for each missing value and otherwise a dot, over incomplete variables."""
     packed = np.ascontiguousarray(np.packbits(missing_values, axis=0).T)
     codes = np.zeros(size, np.int64)
     for byte in packed.T:
@@ -52,7 +52,7 @@ def _patterns(missing_values: Sequence[Flags], size: int) -> pd.DataFrame:
     counts = np.bincount(codes)
     commonest = np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
     examples = [int((codes == code).argmax()) for code in commonest]
-    patterns = ["".join("x" if gap[row] else "." for gap in missing_values) for row in examples]
+    patterns = ["".join("x" if flags[row] else "." for flags in missing_values) for row in examples]
     patients = counts[commonest]
     if patients.sum() < size:
         patterns, patients = [*patterns, "other"], np.append(patients, size - patients.sum())
@@ -98,7 +98,7 @@ def imputed_distribution(imputations: ImputedValues) -> pd.DataFrame:
         if not len(observed) or np.isnan(drawn).all():
             continue
         bins, cuts = _bins(imputations.columns[name], observed, drawn[0])
-        shares = np.array([_shares(np.sort(one[~np.isnan(one)]), cuts) for one in drawn])
+        shares = np.array([_shares(np.sort(values[~np.isnan(values)]), cuts) for values in drawn])
         bins |= {
             "observed": _shares(observed, cuts),
             "imputed": shares.mean(axis=0),
@@ -136,7 +136,7 @@ def trace_table(traces: Sequence[Mapping[str, Floats]], imputations: ImputedValu
     """The mean and SD of each column's imputed values (a category's codes) after each cycle."""
     parts = []
     for name, rows in imputations.rows.items():
-        mean, square = np.moveaxis(np.array([one[name] for one in traces]) / len(rows), -1, 0)
+        mean, square = np.moveaxis(np.array([trace[name] for trace in traces]) / len(rows), -1, 0)
         imputation, iteration = np.indices(mean.shape) + 1
         sd = np.sqrt(np.maximum(square - mean**2, 0))
         table = {"imputation": imputation, "iteration": iteration, "mean": mean, "sd": sd}

@@ -1,4 +1,4 @@
-"""Learning the rules that fill a gap without the outcome."""
+"""Learning the rules that fill in a missing value without the outcome."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -62,8 +62,8 @@ class Indicators:
             replace(
                 part,
                 coefficients=tuple(
-                    replace(one, node=substitute(one.node, self._nodes))
-                    for one in part.coefficients
+                    replace(coefficient, node=substitute(coefficient.node, self._nodes))
+                    for coefficient in part.coefficients
                 ),
             )
             for part in model.parts
@@ -83,7 +83,7 @@ def mean_rule(columns: Columns, names: Iterable[str], usage: PredictorUse) -> Fi
         known = ~is_missing(column)
         if not known.any():
             raise PrognosError(
-                f"Column '{name}' has no observed value, so its gaps cannot be filled.",
+                f"Column '{name}' has no observed value, so it cannot be filled in.",
                 remedy="Leave the column out.",
                 column=name,
             )
@@ -155,7 +155,9 @@ def joint_rule(
     means, covariances = [], []
     for columns in completed:
         weights = np.ones(len(columns[inputs[0].name])) if counts is None else counts
-        coded = np.hstack([_without_rare_levels(one, columns[one.name], weights) for one in inputs])
+        coded = np.hstack(
+            [_without_rare_levels(used, columns[used.name], weights) for used in inputs]
+        )
         applies = ~np.isnan(coded)
         mean = weights @ np.where(applies, coded, 0) / np.maximum(weights @ applies, 1)
         centred = np.where(applies, coded - mean, 0)
@@ -165,17 +167,17 @@ def joint_rule(
     return FillIn({}, inputs, tuple(np.mean(means, axis=0).tolist()), tuple(map(tuple, covariance)))
 
 
-def _without_rare_levels(one: JointInput, column: Column, weights: Floats) -> Floats:
+def _without_rare_levels(used: JointInput, column: Column, weights: Floats) -> Floats:
     """The coded column, with a rare level counted as the commonest.
 
     Its covariances would give away the other values of the few patients who have it.
     """
-    coded = one.code(column)
+    coded = used.code(column)
     known = np.flatnonzero(~np.isnan(coded).any(axis=1))
-    if one.levels:
-        levels = (coded[known] @ np.arange(1, len(one.levels))).astype(int)
-    elif np.isin(np.asarray(column)[known], (one.low, one.high)).all():
-        levels = (np.asarray(column)[known] == one.high).astype(int)
+    if used.levels:
+        levels = (coded[known] @ np.arange(1, len(used.levels))).astype(int)
+    elif np.isin(np.asarray(column)[known], (used.low, used.high)).all():
+        levels = (np.asarray(column)[known] == used.high).astype(int)
     else:
         return coded
     if len(known):

@@ -1,4 +1,4 @@
-"""Imputations, kept as the imputed cells alone."""
+"""Imputations, kept as the imputed values alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +22,9 @@ PATIENT_COLUMNS = (".id", "_mi_id", "_mi")
 
 @dataclass(frozen=True, eq=False)
 class ImputedValues:
-    """The incomplete `columns` and, for each with gaps, its `rows` and their `values` (m, gaps).
+    """The incomplete `columns` and, for each, its missing `rows` and their `values` (m, rows).
 
-    A category's values are its codes. NaN is a cell that does not apply in that imputation.
+    A category's values are its codes. NaN is a value that does not apply in that imputation.
     """
 
     columns: Columns
@@ -33,7 +33,7 @@ class ImputedValues:
     m: int
 
     def completed(self, number: int) -> Columns:
-        """One completed set. Columns without gaps are shared, not copied."""
+        """One completed set. Complete columns are shared, not copied."""
         return self.columns | {
             name: with_values(self.columns[name], rows, self.values[name][number])
             for name, rows in self.rows.items()
@@ -41,7 +41,7 @@ class ImputedValues:
 
     def stacked(self, names: Iterable[str], patients: Ints, numbers: range) -> Columns:
         """Some columns in some imputations, one below the other. `patients` rise, and include all
-        those with a gap in these columns."""
+        those who lack a value in these columns."""
         columns = {name: self.columns[name][np.tile(patients, len(numbers))] for name in names}
         starts = len(patients) * np.arange(len(numbers))[:, None]
         for name in columns.keys() & self.rows.keys():
@@ -50,7 +50,7 @@ class ImputedValues:
         return columns
 
     def for_columns(self, columns: Columns) -> "ImputedValues":
-        """The cells of these columns, which must be those that were imputed."""
+        """The imputations of these columns, which must be those that were imputed."""
         size = len(next(iter(self.columns.values())))
         for name, column in columns.items():
             own = self.columns.get(name, column)
@@ -66,7 +66,7 @@ class ImputedValues:
         return ImputedValues(columns, rows, {name: self.values[name] for name in rows}, self.m)
 
     def take(self, patients: Ints) -> "ImputedValues":
-        """The cells of some distinct patients, in the order given."""
+        """The imputations of some distinct patients, in the order given."""
         rows, values = {}, {}
         for name, missing_values in self.rows.items():
             place = np.full(len(self.columns[name]), -1)
@@ -103,10 +103,10 @@ def patient_column(frame: pd.DataFrame, patient: str | None) -> str | None:
 def unstack(
     frame: pd.DataFrame, numbering: str, patient: str | None, names: Sequence[str]
 ) -> tuple[pd.DataFrame, ImputedValues]:
-    """One row for each patient, and the imputed cells of the named columns.
+    """One row for each patient, and the imputed values of the named columns.
 
-    Imputation 0, if there is one, is the data with their gaps; a later one may then list only the
-    patients who had any. Without it, the gaps are the cells that differ between imputations.
+    Imputation 0, if there is one, is the incomplete data; a later one may then list only the
+    incomplete patients. Without it, the values that differ between imputations were missing.
     """
     numbers = as_categories(read_columns(frame, [numbering])[numbering])
     if (numbers.codes < 0).any() or not len(frame):

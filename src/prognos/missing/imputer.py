@@ -16,7 +16,7 @@ from prognos.models.fill_in import InputScale
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 FEWEST_OBSERVED = 2
-Draw = dict[str, Floats]  # one imputation: each column's values at its gaps
+Draw = dict[str, Floats]  # one imputation: the values drawn for each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,28 +131,28 @@ def _scale(name: str, column: Column, rule: Impute, usage: PredictorUse) -> Inpu
     return scale
 
 
-def columns_for(needs: RequiredValues, rule: Impute) -> list[str]:
+def columns_for(required: RequiredValues, rule: Impute) -> list[str]:
     """The names of all columns that the imputation reads."""
-    return list(dict.fromkeys([*needs.names, *rule.auxiliary, *([rule.by] if rule.by else [])]))
+    return list(dict.fromkeys([*required.names, *rule.auxiliary, *([rule.by] if rule.by else [])]))
 
 
 class Imputer:
     """Checks the request against the columns once. `sampler` then serves any sample of them."""
 
-    def __init__(self, columns: Columns, needs: RequiredValues, rule: Impute) -> None:
-        self.columns, self.needs, self.rule = columns, needs, rule
+    def __init__(self, columns: Columns, required: RequiredValues, rule: Impute) -> None:
+        self.columns, self.required, self.rule = columns, required, rule
         self.size = len(next(iter(columns.values())))
         self.groups = _groups(columns, rule.by)
-        _check_named(rule, columns_for(needs, rule))
-        self.missing_values = needs.missing_values(columns)
-        conditions = (needs.usage.conditions.get(name, set()) for name in self.missing_values)
+        _check_named(rule, columns_for(required, rule))
+        self.missing_values = required.missing_values(columns)
+        conditions = (required.usage.conditions.get(name, set()) for name in self.missing_values)
         self.conditional = any(not read.isdisjoint(self.missing_values) for read in conditions)
-        self.follow_ups = follow_ups(columns, needs.outcomes)
+        self.follow_ups = follow_ups(columns, required.outcomes)
         self.variables: list[Variable] = []
         self.notes: list[str] = []
-        followed = [one for one in needs.outcomes if isinstance(one, TimeToEvent)]
-        starts = [name for one in followed for name in one.columns[:-2]]
-        for name in columns_for(needs, rule):
+        followed = [outcome for outcome in required.outcomes if isinstance(outcome, TimeToEvent)]
+        starts = [name for outcome in followed for name in outcome.columns[:-2]]
+        for name in columns_for(required, rule):
             if name != rule.by and name not in starts:
                 self._add(name)
 
@@ -169,22 +169,26 @@ class Imputer:
         for members in np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1):
             variables = self._variables(patients[members], counts[members], group_of[members[0]])
             places = {
-                one.name: np.searchsorted(rows[one.name], members[one.missing_values])
-                for one in variables
-                if one.name in rows and one.missing_values.any()
+                variable.name: np.searchsorted(
+                    rows[variable.name], members[variable.missing_values]
+                )
+                for variable in variables
+                if variable.name in rows and variable.missing_values.any()
             }
             if places:
                 parts.append((Chain(variables, counts[members], self.rule.iterations), places))
-        columns = {name: self.columns[name][patients] for name in self.needs.names}
-        return Sampler(columns, rows, parts, self.needs if self.conditional else None)
+        columns = {name: self.columns[name][patients] for name in self.required.names}
+        return Sampler(columns, rows, parts, self.required if self.conditional else None)
 
     def _add(self, name: str) -> None:
         column = self.columns[name]
         missing_values = self.missing_values.get(name, np.zeros(self.size, bool))
-        if name not in self.needs.names:
+        if name not in self.required.names:
             missing_values = is_missing(column)
         is_time = name in self.follow_ups
-        variable = make_variable(name, column, missing_values, self.rule, self.needs.usage, is_time)
+        variable = make_variable(
+            name, column, missing_values, self.rule, self.required.usage, is_time
+        )
         if variable is None:
             self.notes.append(
                 f"'{name}' has over {MOST_LEVELS} levels, so it was not used to impute the others."
@@ -194,38 +198,38 @@ class Imputer:
 
     def _variables(self, patients: Ints, counts: Floats, group: int) -> list[Variable]:
         chosen = []
-        for one in self.variables:
-            values, missing_values = one.values[patients], one.missing_values[patients]
+        for variable in self.variables:
+            values, missing_values = variable.values[patients], variable.missing_values[patients]
             observed = int(counts @ ~np.isnan(values))
             if missing_values.any() and observed < FEWEST_OBSERVED:
-                if one.name not in self.missing_values and self.rule.by:
+                if variable.name not in self.missing_values and self.rule.by:
                     continue  # an auxiliary column that this cohort did not record
                 where = f" where {self.rule.by} is {self.groups[1][group]}" if self.rule.by else ""
                 raise PrognosError(
-                    f"Column '{one.name}' cannot be imputed{where}: it has "
+                    f"Column '{variable.name}' cannot be imputed{where}: it has "
                     f"{'only one' if observed else 'no'} observed value.",
                     remedy="Leave the column "
                     f"out{', or impute the cohorts together' if where else ''}.",
-                    column=one.name,
+                    column=variable.name,
                 )
-            if one.name in self.follow_ups:
-                coded = self.follow_ups[one.name].hazards(patients, counts)
+            if variable.name in self.follow_ups:
+                coded = self.follow_ups[variable.name].hazards(patients, counts)
             else:
-                coded = one.coded[:, patients]
-            chosen.append(replace(one, values=values, missing_values=missing_values, coded=coded))
+                coded = variable.coded[:, patients]
+            chosen.append(
+                replace(variable, values=values, missing_values=missing_values, coded=coded)
+            )
         return chosen
 
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """Draws imputations of one sample. Each group has a chain, and the places of its gaps."""
+    """Draws imputations of one sample. Each group has a chain, and its missing values' places."""
 
     columns: Columns
     rows: Mapping[str, Ints]
     parts: Sequence[tuple[Chain, Mapping[str, Ints]]]
-    conditional: (
-        RequiredValues | None
-    )  # given if an imputed value decides whether another cell applies
+    conditional: RequiredValues | None  # given if an imputed value decides whether another applies
 
     def draw(self, random: np.random.Generator, trace: dict[str, Floats] | None = None) -> Draw:
         """One imputation. To `trace` it adds each cycle's sum and sum of squares, by column."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.missing.filling import joint_inputs, joint_rule
 from prognos.missing.imputations import ImputedValues
 from prognos.missing.imputer import Imputer
@@ -27,7 +27,7 @@ class ImputedCohort:
     imputations: ImputedValues
     imputer: Imputer | None  # None if the imputations were made elsewhere
     predictors: RequiredValues
-    as_used: bool  # whether models are scored with gaps filled by their own rule
+    as_used: bool  # whether models are scored as their own rule fills in missing values
     holds_out: bool  # whether patients counted 0 times are a test set, not a bootstrap's leftovers
     seed: int
 
@@ -36,7 +36,7 @@ class ImputedCohort:
         return replace(self.cohort, columns=self.imputations.completed(number))
 
     def within(self, counts: Floats, m: int, *place: int) -> ImputedValues:
-        """`m` imputations learned from the patients as counted. The others' cells mean nothing."""
+        """`m` imputations learned from the patients as counted. The others' values mean nothing."""
         if self.imputer is None:
             return replace(self.imputations, m=m)
         inside = np.flatnonzero(counts)
@@ -64,16 +64,20 @@ class ImputedCohort:
         except PrognosError:
             raise PrognosError(
                 "The held-out patients have too few observed values to be imputed on their own.",
-                remedy="Hold out more of them at a time, or use Impute(performance='as_used').",
+                remedy=(
+                    "Hold out more of them at a time, or give the imputation ",
+                    Setting("performance", "as_used"),
+                    ".",
+                ),
             ) from None
 
     @cached_property
     def fill_in(self) -> FillIn:
-        """The final model's rule for gaps."""
+        """The final model's rule for missing values."""
         return joint_rule(self._inputs, map(self.imputations.completed, range(self.imputations.m)))
 
     def filled_by(self, rule: FillIn) -> Columns:
-        """The patients' own values, with their gaps filled by a rule."""
+        """The patients' own values, completed by a rule."""
         return rule.fill(self.imputations.columns, self.predictors.missing_values)[0]
 
     def first_scored(self) -> Cohort:

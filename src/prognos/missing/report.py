@@ -76,13 +76,15 @@ def run_imputer(
         _draw, (sampler, seed), range(rule.m), label="Imputing", jobs=jobs, progress=progress
     )
     imputations = sampler.imputations(map(keep, answers), rule.m)
-    report = report_imputations(imputations, imputer.needs.missing_values(imputations.columns))
+    report = report_imputations(imputations, imputer.required.missing_values(imputations.columns))
     report.notes += [*imputer.notes, *sampler.notes()]
     if imputations.rows:
         report.methods.append(_described(imputer, sampler.cycles))
         report.tables["imputation_trace"] = trace_table(traces[:TRACED], imputations)
         methods = {
-            one.name: one.method for one in imputer.variables if one.name in imputations.rows
+            variable.name: variable.method
+            for variable in imputer.variables
+            if variable.name in imputations.rows
         }
         by_variable = report.tables["missing_by_variable"]
         by_variable["method"] = [methods.get(name, "") for name in by_variable["variable"]]
@@ -93,7 +95,7 @@ def run_imputer(
 def report_imputations(
     imputations: ImputedValues, missing_values: MissingValues
 ) -> MissingDataReport:
-    """The gaps, and the imputed values beside the observed ones."""
+    """The missing values, and the imputed values beside the observed ones."""
     report = report_missing_values("impute", imputations.columns, missing_values)
     if imputations.rows:
         report.facts["missing"]["imputations"] = imputations.m
@@ -113,14 +115,16 @@ def _draw(shared: tuple[Sampler, int], number: int) -> tuple[Draw, dict[str, Flo
 def _described(imputer: Imputer, cycles: int) -> str:
     rule = imputer.rule
     by_method: dict[str, list[str]] = {}
-    for one in imputer.variables:
-        if one.missing_values.any():
-            by_method.setdefault(_METHOD_WORDS[one.method], []).append(one.scale.describe(one.name))
+    for variable in imputer.variables:
+        if variable.missing_values.any():
+            by_method.setdefault(_METHOD_WORDS[variable.method], []).append(
+                variable.scale.describe(variable.name)
+            )
     how = "; ".join(f"{listed(names, 30)} by {words}" for words, names in by_method.items())
     held = "all the other variables"
-    if any(isinstance(outcome, TimeToEvent) for outcome in imputer.needs.outcomes):
+    if any(isinstance(outcome, TimeToEvent) for outcome in imputer.required.outcomes):
         held += ", the event status and the Nelson-Aalen cumulative hazard (White 2009)"
-    elif imputer.needs.outcomes:
+    elif imputer.required.outcomes:
         held += " and the outcome"
     if rule.auxiliary:
         held += f", with {listed(rule.auxiliary, 30)} as auxiliary"

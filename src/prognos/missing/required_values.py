@@ -1,4 +1,4 @@
-"""Which cells an analysis needs, and how its models use each column."""
+"""Which values an analysis needs, and how its models use each column."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -53,7 +53,7 @@ class PredictorUse:
             tested = first
             for name in names(*node.arguments[1:]):
                 self.conditions.setdefault(name, set()).update(names(*first))
-        self.tests.update(one.name for one in tested if isinstance(one, Name))
+        self.tests.update(argument.name for argument in tested if isinstance(argument, Name))
         if node.operator in _SCALE_OF and len(read := names(node)) == 1:
             line = _as_line(first[0])
             if line and line[0] > 0:
@@ -70,7 +70,7 @@ def usage_in(sources: Iterable[object]) -> PredictorUse:
             for part in walk(node):
                 usage._add(part)
         if isinstance(source, Formula):
-            marked = (one.node for one in source.factors if one.kind == "category")
+            marked = (factor.node for factor in source.factors if factor.kind == "category")
             usage.tests.update(node.name for node in marked if isinstance(node, Name))
     return usage
 
@@ -110,11 +110,13 @@ class RequiredValues:
 
     @cached_property
     def outcome_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for one in self.outcomes for name in one.columns))
+        return list(dict.fromkeys(name for outcome in self.outcomes for name in outcome.columns))
 
     @cached_property
     def predictors(self) -> list[str]:
-        lists = ([one] if isinstance(one, str) else one.predictors for one in self.sources)
+        lists = (
+            [source] if isinstance(source, str) else source.predictors for source in self.sources
+        )
         return list(dict.fromkeys(name for several in lists for name in several))
 
     @cached_property
@@ -126,7 +128,7 @@ class RequiredValues:
         return usage_in(self.sources)
 
     def missing_values(self, columns: Columns) -> MissingValues:
-        """For each column that has any, the cells that are needed yet empty."""
+        """For each column that has any, the values that are needed yet missing."""
         missing_values: MissingValues = {}
         for source in [*self.outcome_columns, *self.sources]:
             if isinstance(source, str):

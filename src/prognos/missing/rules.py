@@ -8,26 +8,46 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, check_choice, check_count, listed, suggestion
+from prognos.errors import PrognosError, check_choice, check_count, check_text, listed, suggestion
 from prognos.missing.imputations import ImputedValues
-from prognos.models.fill_in import SCALES
-
-METHODS = ("pmm", "linear", "logistic", "multinomial")
-NAMED_RULES = ("refuse", "complete_cases", "indicator", "mean", "fill_in")
+from prognos.options.missing import (
+    IMPUTATION_METHODS,
+    IMPUTATION_SCALES,
+    MOST_IMPUTATIONS,
+    MOST_ITERATIONS,
+)
+from prognos.options.shared import NAMED_RULES
 
 
 @dataclass(frozen=True)
 class Impute:
-    """Multiple imputation by chained equations: `m` completed sets, after `iterations` cycles.
+    """Multiple imputation by chained equations, as a value of `missing=`.
 
-    The imputation model holds the predictors, the outcome and the `auxiliary` columns. `methods`
-    overrides the choice by type, for some columns or ("pmm", "linear") for all measurements;
-    `scales` overrides the model's own scale ("log", "sqrt", "identity"); `by` names a column of
-    cohorts to impute separately. `stacked` says that the data hold imputations made elsewhere, one
-    below the other, and names the column that numbers them; `patient` names the column of IDs.
+    It assumes that values are missing at random, given the imputation model: the predictors, the
+    outcome and any auxiliary columns. Results are pooled over the imputations by Rubin's rules.
 
-    In `develop`, `performance` is "measured" (as if all predictors were) or "as_used" (gaps filled
-    by the model's own rule, without the outcome).
+    Args:
+        m: How many completed data sets to make.
+        iterations: Rounds of chained equations for each.
+        methods: By column, "pmm" (predictive mean matching), "linear", "logistic" or "multinomial"
+            in place of the method that suits its type; or one of the first two for all numbers.
+        auxiliary: Further columns that help to predict the missing values.
+        scales: By column, "log", "sqrt" or "identity" in place of the model's own scale.
+        by: A column of cohorts, each to be imputed on its own.
+        stacked: The data hold imputations made elsewhere, one below the other, and this column
+            numbers them.
+        patient: With `stacked`, the column of IDs.
+        performance: In `develop`, "measured" scores the model as if all predictors were measured,
+            and "as_used" with missing ones filled in by its own rule, without the outcome.
+
+    Example:
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> result = pg.develop(
+        ...     pg.datasets.pbc(), outcome, pg.Cox("age + log(copper)"), validation=None,
+        ...     missing=pg.Impute(m=5, auxiliary=["bilirubin"]), measures=["auc"],
+        ... )
+        >>> result.facts["missing"]["incomplete"]
+        108
     """
 
     m: int = 20
@@ -42,24 +62,38 @@ class Impute:
     performance: str | None = None
 
     def __post_init__(self) -> None:
-        check_count("m (the number of imputations)", self.m, 1, 10_000)
-        check_count("iterations", self.iterations, 1, 10_000)
+        check_count("m (the number of imputations)", self.m, 1, MOST_IMPUTATIONS)
+        check_count("iterations", self.iterations, 1, MOST_ITERATIONS)
         if isinstance(self.methods, str):
-            check_choice("The method for all measurements", self.methods, METHODS[:2])
+            check_choice("The method for all measurements", self.methods, IMPUTATION_METHODS[:2])
         else:
-            object.__setattr__(self, "methods", _choices("method", self.methods, METHODS))
-        object.__setattr__(self, "scales", _choices("scale", self.scales, SCALES))
+            object.__setattr__(
+                self, "methods", _choices("method", self.methods, IMPUTATION_METHODS)
+            )
+        object.__setattr__(self, "scales", _choices("scale", self.scales, IMPUTATION_SCALES))
         object.__setattr__(self, "auxiliary", column_names("auxiliary", self.auxiliary))
         for option in ("by", "stacked", "patient"):
-            if not isinstance(getattr(self, option), str | None):
-                raise PrognosError(f"{option} must be the name of one column.")
+            check_text(option, getattr(self, option), "the name of one column")
         if self.performance is not None:
             check_choice("performance", self.performance, ("measured", "as_used"))
 
 
 @dataclass(frozen=True)
 class AssumeNormal:
-    """A value that was not recorded is taken to be normal: `{"urea": 5, "confusion": "no"}`."""
+    """A value of `missing=`: what was not recorded is taken to be normal, as many scores do.
+
+    Args:
+        values: The normal value or level of each column, such as {"urea": 5, "confusion": "no"}.
+
+    Example:
+        >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
+        >>> result = pg.develop(
+        ...     pg.datasets.pbc(), outcome, pg.Cox("age + log(copper)"), validation=None,
+        ...     missing=pg.AssumeNormal({"copper": 40}), measures=["auc"],
+        ... )
+        >>> result.model.fill_in.values
+        {'copper': 40.0}
+    """
 
     values: Mapping[str, Any]
 

@@ -182,15 +182,15 @@ def _check_values(model: Model, frame: pd.DataFrame) -> None:
 
 
 def _check_suits(model: Model, outcome: Outcome) -> None:
-    predicts, needs = _PREDICTS[model.kind], _PREDICTS[outcome.kind]
-    if predicts == needs:
+    predicts, needed = _PREDICTS[model.kind], _PREDICTS[outcome.kind]
+    if predicts == needed:
         return
     remedy = "Check the outcome and the model."
     if "continuous" not in (model.kind, outcome.kind):
         remedy = "If its risks do refer to this outcome, give model.predict(data) in its place."
     raise PrognosError(
         f"The model predicts {predicts}, but the outcome is {type(outcome).__name__}, which needs "
-        f"{needs}.",
+        f"{needed}.",
         remedy=remedy,
     )
 

@@ -8,7 +8,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.measures.catalogue import RANK_MEASURES, choose_measures
 from prognos.measures.predictions import Predictions
 from prognos.performance.evaluate import evaluate
@@ -28,8 +28,13 @@ def by_subgroup(cohort: Cohort, predictions: Predictions, by: str, options: Opti
     sizes = np.bincount(column.codes, minlength=len(column.levels))
     if np.count_nonzero(sizes) > MOST_SUBGROUPS:
         raise PrognosError(
-            f"by='{by}' would make {np.count_nonzero(sizes):,} subgroups; the limit is "
-            f"{MOST_SUBGROUPS}.",
+            (
+                Setting("by", by),
+                f" would make {np.count_nonzero(sizes):,} subgroups; the limit is "
+                f"{MOST_SUBGROUPS}.",
+            ),
+            option="by",
+            column=by,
             remedy=f"Group the values of '{by}' into a few categories first.",
         )
     options = replace(options, tables=False, setting=None, progress=None)

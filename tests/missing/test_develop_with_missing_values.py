@@ -134,7 +134,7 @@ def test_the_result_says_which_performance_it_gives(scheme, asked, expected):
     recipe = pg.Logistic("x + stage + z")
     result = pg.develop(DATA, BINARY, recipe, missing=rule, validation=scheme, measures="auc")
     assert result.facts["missing"]["performance"] == expected
-    assert ("as used with gaps" in " ".join(result.notes)) == (expected == "as_used")
+    assert ("as used with missing values" in " ".join(result.notes)) == (expected == "as_used")
     scored_by = "fill_in" if expected == "as_used" else rule
     again = pg.validate(DATA, BINARY, result.model, missing=scored_by, measures="auc")
     assert result.apparent["auc"].value == pytest.approx(again["auc"].value)
@@ -305,7 +305,7 @@ def test_penalties_and_forms_are_repeated_in_resamples(recipe):
 
 @pytest.mark.parametrize("rule", ["indicator", pg.Impute(m=2, iterations=3)])
 @pytest.mark.parametrize("kind", ["tree", "learner"])
-def test_trees_and_learners_meet_gaps(kind, rule):
+def test_trees_and_learners_meet_missing_values(kind, rule):
     from sklearn.linear_model import LogisticRegression
 
     formula = "x + stage + z"
@@ -368,4 +368,4 @@ def test_models_are_compared_as_used_each_with_its_own_rule():
         assert (result[name].value, result[name].se) == pytest.approx(
             (expected[name].value, expected[name].se)
         )
-    assert sum(": Gaps were filled" in note for note in result.notes) == 2
+    assert sum(": Missing values were filled" in note for note in result.notes) == 2
