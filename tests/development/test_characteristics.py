@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import prognos as pg
-from prognos.presentation.characteristics import characteristics_table
+from prognos.presentation.manuscript.participants import characteristics_table
 
 Y = pg.Binary("y")
 FAMILIES = {

@@ -10,6 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from studies import HOSTILE, hostile, wilms
 
 import prognos as pg
+from prognos.presentation.sections import SECTIONS
 
 FIGURES = [
     *((0, name) for name in ("effects", "coefficients", "inclusion", "instability", "calibration")),
@@ -75,6 +76,6 @@ def test_matplotlibs_settings_are_left_alone():
 
 
 def test_findings_load_without_matplotlib():
-    code = "import sys, prognos.presentation.sections.development;"
-    code += "import prognos.presentation.sections.validation; sys.exit('matplotlib' in sys.modules)"
+    subjects = {f"prognos.presentation.sections.{subject}" for subject, *_ in SECTIONS.values()}
+    code = f"import sys, {', '.join(subjects)}; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -16,9 +16,9 @@ from prognos.numerics import rubin
 from prognos.numerics.arrays import Floats
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
+from prognos.results.tables import EstimateColumns, TableSchema, schema_of
 
 _NULL_VALUES = {"calibration_slope": 1.0}
-
 
 Frames = Sequence[pd.DataFrame]
 
@@ -32,7 +32,7 @@ def pool_results(results: Sequence[Result], scales: Mapping[str, Scale] | None =
     if len(results) == 1:
         return first
     groups = dict.fromkeys(name for result in results for name in result.groups)
-    shared_notes = [note for note in first.notes if all(note in one.notes for one in results)]
+    shared_notes = [note for note in first.notes if all(note in other.notes for other in results)]
     tables, table_notes = pool_tables([result.tables for result in results])
     notes = [n if n in shared_notes else f"In the first imputation: {n}" for n in first.notes]
     has_tests = any(map(_is_test, first.estimates.values()))
@@ -66,7 +66,7 @@ def pool_estimates(
 
     pooled = Estimates()
     for name in names:
-        estimates = [one.get(name, absent) for one in sets]
+        estimates = [imputation.get(name, absent) for imputation in sets]
         pooled[name] = _pooled_estimate(estimates, name, (scales or {}).get(name) or scale_of(name))
     return pooled
 
@@ -103,8 +103,8 @@ def _pooled_estimate(estimates: Sequence[Estimate], measure: str, scale: Scale) 
     )
 
 
-def _is_test(one: Estimate) -> bool:
-    return one.p is not None and one.df is not None and one.se is None and one.lower is None
+def _is_test(estimate: Estimate) -> bool:
+    return None not in (estimate.p, estimate.df) and estimate.se is None and estimate.lower is None
 
 
 def _pooled_test(estimates: Sequence[Estimate]) -> Estimate:
@@ -126,9 +126,9 @@ def _field(estimates: Sequence[Estimate], name: str) -> Floats:
 def _pooled_facts(facts: Sequence[Any]) -> Any:
     """Numbers that vary, such as the events when outcomes are imputed, become their mean."""
     first = facts[0]
-    if all(isinstance(one, dict) and one.keys() == first.keys() for one in facts):
-        return {key: _pooled_facts([one[key] for one in facts]) for key in first}
-    if all(type(one) in (int, float) for one in facts) and len(set(facts)) > 1:
+    if all(isinstance(fact, dict) and fact.keys() == first.keys() for fact in facts):
+        return {key: _pooled_facts([fact[key] for fact in facts]) for key in first}
+    if all(type(fact) in (int, float) for fact in facts) and len(set(facts)) > 1:
         return round(np.mean(facts)) if isinstance(first, int) else float(np.mean(facts))
     return first
 
@@ -136,17 +136,18 @@ def _pooled_facts(facts: Sequence[Any]) -> Any:
 def pool_tables(
     sets: Sequence[Mapping[str, pd.DataFrame]],
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """The tables that every imputation gave, each pooled, and notes on them."""
+    """The tables that every imputation gave, each pooled as it is declared, and notes on them."""
     pooled, notes = {}, []
     for name in (name for name in sets[0] if all(name in tables for tables in sets)):
         frames: Frames = [tables[name] for tables in sets]
+        schema = schema_of(name, frames[0])
         if all(frame.equals(frames[0]) for frame in frames):
             pooled[name] = frames[0]
             continue
-        if name in _ONTO_ONE_GRID and all(map(len, frames)):
-            frames = _ONTO_ONE_GRID[name](frames)
-        frames = _with_the_usual_rows(frames)
-        pooled[name] = _averaged(frames) if len(frames) > 1 else frames[0]
+        if schema.grid and all(map(len, frames)):
+            frames = _ONTO_ONE_GRID[schema.grid](frames, schema)
+        frames = _with_the_usual_rows(frames, schema)
+        pooled[name] = _averaged(frames, schema) if len(frames) > 1 else frames[0]
         if len(frames) < len(sets):
             notes.append(
                 f"The table {name} pools the {len(frames)} of {len(sets)} imputations in which it "
@@ -155,23 +156,17 @@ def pool_tables(
     return pooled, notes
 
 
-def _with_the_usual_rows(frames: Frames) -> Frames:
-    """Ties can merge groups in some imputations. A row is known by its text and its threshold."""
-    first = frames[0]
-    keys = [name for name in first.select_dtypes(exclude=["number", "bool"]) if name != "note"]
-    keys += ["threshold"] * ("threshold" in first)
+def _with_the_usual_rows(frames: Frames, schema: TableSchema) -> Frames:
+    """Those with the commonest keys, since ties can merge groups in some imputations."""
     layouts = [
-        (tuple(one), len(one), *(_cells(one[key]) for key in keys if key in one)) for one in frames
+        (frozenset(frame), len(frame), str([frame[key].tolist() for key in schema.key_of(frame)]))
+        for frame in frames
     ]
     usual = Counter(layouts).most_common(1)[0][0]
     return [frame for frame, layout in zip(frames, layouts, strict=True) if layout == usual]
 
 
-def _cells(column: pd.Series) -> bytes | str:
-    return column.to_numpy().tobytes() if column.dtype == float else str(column.tolist())
-
-
-def _averaged(frames: Frames) -> pd.DataFrame:
+def _averaged(frames: Frames, schema: TableSchema) -> pd.DataFrame:
     """Numbers are averaged, counts keep their total, and intervals follow Rubin's rules."""
     pooled = frames[0].copy()
     numbers = map(str, pooled.select_dtypes("number"))
@@ -180,16 +175,20 @@ def _averaged(frames: Frames) -> pd.DataFrame:
     for name, values in stack.items():
         if not (values == values[0]).all():
             mean = values.mean(axis=0)
-            is_count = pooled[name].dtype.kind == "i"
-            pooled[name] = (
-                np.diff(mean.cumsum().round(), prepend=0).astype(int) if is_count else mean
-            )
-    for value, prefix in _intervals(list(stack)):
-        _pool_interval(pooled, stack, value, prefix)
+            whole = np.diff(mean.cumsum().round(), prepend=0)
+            pooled[name] = whole.astype(int) if _is_whole(pooled, name, schema) else mean
+    for estimate in schema.estimates:
+        if stack.keys() >= {estimate.value, estimate.lower, estimate.upper}:
+            _pool_interval(pooled, stack, estimate)
     if "note" in pooled:
         notes = together["note"].fillna("").to_numpy(object).reshape(shape).T.tolist()
         pooled["note"] = [_row_note(row) for row in notes]
     return pooled
+
+
+def _is_whole(table: pd.DataFrame, column: str, schema: TableSchema) -> bool:
+    """Whether it is a count of whole patients, and not one expected under censoring."""
+    return column in schema.counts and table[column].dtype.kind == "i"
 
 
 def _row_note(notes: Sequence[str]) -> str:
@@ -199,76 +198,65 @@ def _row_note(notes: Sequence[str]) -> str:
     return f"In {len(said)} of {len(notes)} imputations: {said[0]}"
 
 
-def _intervals(numbers: list[str]) -> list[tuple[str, str]]:
-    """Each column with an interval, and the prefix of its limits: x_lower, or a plain lower."""
-    found = [(n, f"{n}_") for n in numbers if f"{n}_lower" in numbers and f"{n}_upper" in numbers]
-    if "lower" in numbers and "upper" in numbers:
-        before = [name for name in numbers[: numbers.index("lower")] if name != "se"]
-        found += [(name, "") for name in before[-1:]]
-    return found
-
-
 def _pool_interval(
-    pooled: pd.DataFrame, stack: Mapping[str, Floats], value: str, prefix: str
+    pooled: pd.DataFrame, stack: Mapping[str, Floats], columns: EstimateColumns
 ) -> None:
-    values, lowers, uppers = stack[value], stack[f"{prefix}lower"], stack[f"{prefix}upper"]
+    values, lowers, uppers = stack[columns.value], stack[columns.lower], stack[columns.upper]
     with np.errstate(all="ignore"):
-        if value.endswith("ratio"):
+        if columns.scale == "log":
             mean, lower, upper = np.exp(rubin.pool_limits(*np.log([values, lowers, uppers])))
-            pooled[value] = np.where(mean > 0, mean, pooled[value])
+            pooled[columns.value] = np.where(mean > 0, mean, pooled[columns.value])
         else:
             _, lower, upper = rubin.pool_limits(values, lowers, uppers)
             if not ((lowers < 0) | (uppers > 1)).any():  # a risk or a share
                 lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
-        if f"{prefix}se" in stack:
-            pooled[f"{prefix}se"] = rubin.pool(values, stack[f"{prefix}se"] ** 2).se
-    pooled[f"{prefix}lower"], pooled[f"{prefix}upper"] = lower, upper
+        if columns.se and columns.se in stack:
+            pooled[columns.se] = rubin.pool(values, stack[columns.se] ** 2).se
+    pooled[columns.lower], pooled[columns.upper] = lower, upper
 
 
-def _interpolated(frame: pd.DataFrame, along: str, grid: Floats) -> pd.DataFrame:
-    frame = frame.sort_values(along)
-    heights = {name: np.interp(grid, frame[along], frame[name]) for name in frame}
-    return pd.DataFrame(heights | {along: grid})
-
-
-def _calibration_curves(frames: Frames) -> Frames:
-    """Over the predictions that occur in every imputation."""
-    low = max(frame["predicted"].min() for frame in frames)
-    high = min(frame["predicted"].max() for frame in frames)
+def _lines(frames: Frames, schema: TableSchema) -> Frames:
+    """Interpolated over the range that every imputation covers."""
+    (along,) = schema.key
+    low = max(frame[along].min() for frame in frames)
+    high = min(frame[along].max() for frame in frames)
     grid = np.unique(np.linspace(low, high, max(map(len, frames))))
-    return [_interpolated(frame, "predicted", grid) for frame in frames]
+    return [
+        pd.DataFrame(
+            {name: np.interp(grid, frame[along], frame[name]) for name in frame} | {along: grid}
+        )
+        for frame in (frame.sort_values(along) for frame in frames)
+    ]
 
 
-def _roc_curves(frames: Frames) -> Frames:
+def _steps(frames: Frames, schema: TableSchema) -> Frames:
     """At shared thresholds, so that each point is the mean of one rule's performance."""
-    seen = np.unique(np.concatenate([frame["threshold"] for frame in frames]))[::-1]
+    (along,) = schema.key
+    seen = np.unique(np.concatenate([frame[along] for frame in frames]))[::-1]
     grid = seen[np.unique(np.linspace(0, len(seen) - 1, 500).round().astype(int))]
     steps = []
     for frame in frames:
-        at_or_above = np.searchsorted(-frame["threshold"].to_numpy(), -grid, side="right") - 1
-        steps.append(frame.iloc[at_or_above.clip(0)].reset_index(drop=True).assign(threshold=grid))
+        at_or_above = np.searchsorted(-frame[along].to_numpy(), -grid, side="right") - 1
+        steps.append(frame.iloc[at_or_above.clip(0)].reset_index(drop=True).assign(**{along: grid}))
     return steps
 
 
-def _histograms(frames: Frames) -> Frames:
+def _bins(frames: Frames, schema: TableSchema) -> Frames:
     """In shared bins, each old bin's patients spread evenly over it."""
-    low = min(frame["risk_from"].min() for frame in frames)
-    high = max(frame["risk_to"].max() for frame in frames)
+    start, end = schema.key
+    low = min(frame[start].min() for frame in frames)
+    high = max(frame[end].max() for frame in frames)
     edges = np.linspace(low, high, max(map(len, frames)) + 1)
     rebinned = []
     for frame in frames:
-        table = pd.DataFrame({"risk_from": edges[:-1], "risk_to": edges[1:]})
-        old_edges = [frame["risk_from"].iloc[0], *frame["risk_to"]]
+        table = pd.DataFrame({start: edges[:-1], end: edges[1:]})
+        old_edges = [frame[start].iloc[0], *frame[end]]
         for name in frame.columns.drop(table.columns):
             below = np.interp(edges[1:], old_edges, [0, *frame[name].cumsum()])
-            below = below.round().astype(int) if frame[name].dtype.kind == "i" else below
+            below = below.round().astype(int) if _is_whole(frame, name, schema) else below
             table[name] = np.diff(below, prepend=0)
         rebinned.append(table)
     return rebinned
 
 
-_ONTO_ONE_GRID = {
-    "calibration_curve": _calibration_curves,
-    "roc": _roc_curves,
-    "risk_distribution": _histograms,
-}
+_ONTO_ONE_GRID = {"line": _lines, "steps": _steps, "bins": _bins}

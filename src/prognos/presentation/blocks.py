@@ -1,10 +1,13 @@
 """The pieces that a report is made of. They hold plain text; HTML and Word are made from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+
+from prognos.errors import PrognosError, check_options, listed, suggestion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,13 +78,42 @@ class Chart:
     in_report: bool = True
 
     def figure(self, **options: Any) -> "Figure":
-        """Draw it."""
-        from prognos.presentation.figures.style import keep_text_literal
+        """Draw it. A label with dollar signs stays text, and is not read as mathematics."""
+        from matplotlib.text import Text
 
-        return keep_text_literal(self.draw(**options))
+        check_options(f"The figure '{self.name}'", options, signature(self.draw).parameters)
+        figure = self.draw(**options)
+        for text in figure.findobj(Text):
+            text.set_parse_math(False)
+            text.set_usetex(False)
+        return figure
 
 
 Block = Heading | Paragraph | Note | Bullets | Verbatim | Table | Chart
+
+
+def under_headings(groups: Mapping[str, Iterable[Block]]) -> list[Block]:
+    """Each group of blocks that has anything to report, under its heading."""
+    blocks: list[Block] = []
+    for title, group in groups.items():
+        if any(map(is_reported, members := list(group))):
+            blocks += [Heading(title), *members]
+    return blocks
+
+
+def chart_named(blocks: Iterable[Block], name: str | None) -> Chart:
+    """The chart of that name among the blocks or, without a name, the first."""
+    charts = {block.name: block for block in blocks if isinstance(block, Chart)}
+    if not charts:
+        raise PrognosError(
+            "This result has no figures.", remedy="See its numbers with result.table()."
+        )
+    if name is not None and str(name) not in charts:
+        raise PrognosError(
+            f"This result has no figure '{name}'.{suggestion(name, charts)}",
+            remedy=f"It has: {listed(charts, 40)}.",
+        )
+    return charts[next(iter(charts)) if name is None else str(name)]
 
 
 def is_reported(block: Block) -> bool:

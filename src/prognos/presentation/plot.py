@@ -1,40 +1,33 @@
 """One figure of a result, by name."""
 
-from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from prognos.errors import PrognosError, check_options, listed, suggestion
 from prognos.models.equation import Equation
-from prognos.presentation.blocks import Chart
-from prognos.presentation.sections import imputation, section_of
+from prognos.presentation.blocks import chart_named
+from prognos.presentation.figures.style import Figure
+from prognos.presentation.sections import missing_data, section_of
 from prognos.results.result import Result
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
+def plot(result: Result | Equation, name: str | None = None, **options: Any) -> Figure:
+    """Draw one figure, as a matplotlib Figure that can be changed and saved.
 
-def plot(result: Result | Equation, name: str | None = None, **options: Any) -> "Figure":
-    """Draw the named figure or, without a name, the result's first, as a matplotlib Figure.
+    Args:
+        result: The result of any analysis, or a model. A model has the figure "nomogram", and so
+            has a result that holds one.
+        name: The figure, such as "calibration" or "decision_curve". The default is the result's
+            first. A name that it lacks is refused with the list of those that it has.
+        options: Those of that figure, such as `limits=(0, 0.5)` for its axes.
 
-    A model, or a result that holds one, also has the figure "nomogram".
+    Example:
+        >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+        >>> pg.plot(size, "criteria").savefig("criteria.png")
     """
-    charts = {} if isinstance(result, Equation) else _charts_of(result)
+    blocks = []
+    if not isinstance(result, Equation):
+        blocks = [*section_of(result).blocks(result), *missing_data.blocks(result)]
     if isinstance(model := result if isinstance(result, Equation) else result.model, Equation):
         from prognos.presentation.figures.nomogram import nomogram_chart
 
-        charts["nomogram"] = nomogram_chart(model)
-    if not charts:
-        raise PrognosError("This result has no figures. See its numbers with result.table().")
-    chart = next(iter(charts.values())) if name is None else charts.get(str(name))
-    if chart is None:
-        raise PrognosError(
-            f"This result has no figure '{name}'.{suggestion(name, charts)} "
-            f"It has: {listed(charts, 40)}."
-        )
-    check_options(f"The figure '{chart.name}'", options, signature(chart.draw).parameters)
-    return chart.figure(**options)
-
-
-def _charts_of(result: Result) -> dict[str, Chart]:
-    blocks = [*section_of(result).blocks(result), *imputation.blocks(result)]
-    return {block.name: block for block in blocks if isinstance(block, Chart)}
+        blocks.append(nomogram_chart(model))
+    return chart_named(blocks, name).figure(**options)

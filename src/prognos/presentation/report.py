@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from prognos.errors import PrognosError, check_choice
+from prognos.errors import PrognosError, check_choice, check_text
 from prognos.files import FilePath, write_bytes, write_text
 from prognos.presentation.blocks import Chart, Table
 from prognos.presentation.formats.pictures import FORMATS, Picture
@@ -36,7 +36,11 @@ class Report:
         self._picture = cache(Picture)
 
     def save(self, path: FilePath) -> None:
-        """Write self-contained HTML (.html) or Word (.docx), as the ending says."""
+        """Write the report as one file, with its figures inside.
+
+        Args:
+            path: Ends in .html for a page that needs nothing else, or in .docx for Word.
+        """
         ending = Path(path).suffix.lower()
         if ending in (".html", ".htm"):
             write_text(path, self.html())
@@ -52,13 +56,18 @@ class Report:
             )
 
     def html(self) -> str:
-        """The page as text."""
+        """The text of the HTML page that `save` would write."""
         from prognos.presentation.formats.html import to_html
 
         return to_html(self._document, self._picture)
 
     def save_figures(self, folder: FilePath, formats: str | Sequence[str] = FORMATS) -> list[Path]:
-        """Write each figure as SVG, PDF and 300 dpi PNG, or in `formats`. Gives the paths."""
+        """Write each figure of the report to a file of its own, and give the paths.
+
+        Args:
+            folder: Where they go. It is made if need be.
+            formats: Any of "svg", "pdf" and "png" (300 dpi). The default is all three.
+        """
         endings = [formats] if isinstance(formats, str) else list(formats)
         for ending in endings:
             check_choice("A figure's format", ending, FORMATS)
@@ -70,8 +79,12 @@ class Report:
         return paths
 
     def save_tables(self, folder: FilePath) -> list[Path]:
-        """Write each table as CSV, as printed and, under `unrounded`, with every digit and the
-        curves behind the figures. Tables of patients are left out. Gives the paths."""
+        """Write each table as CSV, except those with a row for each patient, and give the paths.
+
+        Args:
+            folder: Gets the tables as printed. Its folder `unrounded` gets them with every digit,
+                and the curves behind the figures.
+        """
         tables = {stem: _with_footnotes(table) for stem, table in self._named(Table).items()}
         for analysis in self._analyses:
             result = analysis.result
@@ -108,17 +121,29 @@ def report(
     author: Mapping[str, str] | None = None,
     checklists: bool = True,
 ) -> Report:
-    """Report the results together, in the order given.
+    """Report results together: findings, participants, tables, figures, methods and references.
 
-    `author` holds what only the author knows, as text by topic (`"objectives"`, `"funding"`...).
-    It is printed in the report and answers items of the reporting checklists.
+    Args:
+        results: The results of any analyses, in the order in which they are to appear.
+        title: The default follows from the analyses.
+        author: What only the author knows, as text by topic ("objectives", "funding"...). It is
+            printed in the report and answers items of the checklists.
+        checklists: Whether to add the reporting checklists, TRIPOD+AI among them.
+
+    Example:
+        >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+        >>> report = pg.report(size, title="Protocol", author={"funding": "None."})
+        >>> report.save("protocol.html")
+        >>> [path.name for path in report.save_figures("figures", "svg")]
+        ['sample_size_criteria.svg']
     """
     if not results:
-        raise PrognosError("A report needs at least one result, as in report(development).")
+        raise PrognosError(
+            "A report needs at least one result.", remedy="Give one, as in report(development)."
+        )
     for result in results:
         section_of(result)
-    if title is not None and not isinstance(title, str):
-        raise PrognosError(f"title must be text, not {title!r}.")
+    check_text("title", title, "text")
     analyses = name_analyses(results)
     statements = author_statements(author)
     return Report(analyses, compose(analyses, (title or "").strip(), statements, checklists))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from prognos.presentation import wording
 from prognos.presentation.blocks import Table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
+
+_HEADINGS = {"chi_square": "χ²", "vif": "Variance inflation factor"}
 
 
 def estimates_table(
@@ -91,7 +94,7 @@ def frame_table(
         column = str(key)
         if column in absorbed or (len(frame) and (values.isna() | values.eq("")).all()):
             continue
-        title = (headings or {}).get(column) or wording.plain(column)
+        title = (_HEADINGS | dict(headings or {})).get(column) or wording.plain(column)
         places, as_percent = (decimals or {}).get(column), column in percent
         if column in limits and _is_number(values) and frame[limits[column][0]].notna().any():
             title += " (95% CI)"
@@ -109,6 +112,11 @@ def frame_table(
         columns[0] = list(map(notes.attach, columns[0], map(cell_text, frame["note"])))
     cells = pd.DataFrame(list(zip(*columns, strict=True)), columns=titles)
     return Table(name, wording.sentence(caption), cells, (*footnotes, *notes.lines()))
+
+
+def own_table(result: Result, name: str, caption: str, **options: Any) -> Table:
+    """The result's table of that name, as it is. An absent one is empty, and so not reported."""
+    return frame_table(name, caption, result.tables.get(name, pd.DataFrame()), **options)
 
 
 def labelled(result: Result, frame: pd.DataFrame, *columns: str) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from prognos.data.outcomes import with_label
 from prognos.measures.catalogue import MEASURES
@@ -205,3 +206,32 @@ def sentence(text: str) -> str:
 def printable(text: str) -> str:
     """The text without the control characters that XML cannot hold."""
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
+def term_labels(result: Result, terms: pd.Series) -> list[str]:
+    """'size=T2' becomes 'Tumour size: T2 vs T1'. Transformed terms keep their formula."""
+    present = set(terms)
+    labels: dict[str, str] = {}
+    for column in getattr(result.model, "inputs", ()):
+        name = column_label(result, column.name)
+        labels |= {column.name + "'" * primes: name + "'" * primes for primes in range(10)}
+        levels = {f"{column.name}={level}": level for level in column.levels or ()}
+        references = [level for term, level in levels.items() if term not in present]
+        against = f" vs {references[0]}" if len(references) == 1 else ""
+        labels |= {term: f"{name}: {level}{against}" for term, level in levels.items()}
+
+    def label(term: str) -> str:
+        factors = [term] if term in labels else term.split(":")
+        if all(factor in labels for factor in factors):
+            return " × ".join(labels[factor] for factor in factors)
+        return column_label(result, term)
+
+    return [label(term) for term in terms]
+
+
+def readable_alone(result: Result) -> pd.Series:
+    """Whether each coefficient means something by itself: not an intercept or part of a curve."""
+    terms = result.tables["coefficients"]["term"]
+    primed = terms.str.contains(r"'(?::|$)")
+    splines = terms[primed].str.replace(r"'+(?=:|$)", "", regex=True)
+    return ~(primed | terms.isin(["Intercept", *splines, *result.facts.get("curve_columns", ())]))

@@ -10,8 +10,18 @@ from prognos.errors import PrognosError
 class Estimate:
     """A value with its 95% interval. An undefined one has `value=None` and the reason in `note`.
 
-    `se` is on the value's own scale. A test's `value` is its statistic, on `df` degrees of
-    freedom. `tau2`, `i2` and `prediction_interval` belong to estimates pooled over cohorts.
+    Attributes:
+        se: The standard error, on the value's own scale.
+        lower, upper: The 95% confidence limits.
+        p: The P value. A test's `value` is its statistic, on `df` degrees of freedom.
+        method: How the value and its interval were computed.
+        tau2, i2, prediction_interval: For an estimate pooled over cohorts: the variance between
+            them, its share of all variance, and the 95% range expected in a new cohort.
+
+    Example:
+        >>> auc = pg.Estimate(0.7512, lower=0.7, upper=0.8)
+        >>> f"{auc}", f"{auc:.2f}", float(auc)
+        ('0.751 (0.700 to 0.800)', '0.75', 0.7512)
     """
 
     value: float | None

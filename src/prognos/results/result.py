@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from prognos.errors import PrognosError, check_text, listed, suggestion
-from prognos.files import FilePath
+from prognos.files import FilePath, write_text
+from prognos.results.encoding import to_json
 from prognos.results.estimate import Estimate, format_number
 
 _COLUMNS = ("value", "se", "lower", "upper", "p", "df", "method", "note")
@@ -21,8 +22,8 @@ class Estimates(dict[str, Estimate]):
 
     def __missing__(self, measure: str) -> Estimate:
         raise PrognosError(
-            f"This result has no '{measure}'.{suggestion(measure, self)} "
-            f"It has: {listed(self, 40) or 'tables only'}."
+            f"This result has no '{measure}'.{suggestion(measure, self)}",
+            remedy=f"It has: {listed(self, 40) or 'tables only'}.",
         )
 
 
@@ -32,19 +33,34 @@ class Result:
 
     `result[measure]` is an `Estimate`, and `result[measure, name]` that of one subgroup, rival
     or cohort. `result.table()` lists them all; `result.table(name)` gives a curve or a table.
+
+    Attributes:
+        estimates: By measure. After internal validation they are the corrected ones.
+        apparent: The estimates before that correction.
+        groups: The estimates of each subgroup, rival or cohort.
+        notes: Cautions to read before relying on the figures.
+        methods: Sentences that say what was run.
+        facts: Counts, labels and settings, such as `patients`, `events` and `seed`.
+        model: The model that the analysis made, if it made one.
+
+    Example:
+        >>> data = {"died": [0, 0, 1, 0, 1, 1], "risk": [0.1, 0.2, 0.3, 0.4, 0.6, 0.8]}
+        >>> result = pg.validate(data, pg.Binary("died"), "risk", measures="auc")
+        >>> round(result["auc"].value, 3), result.facts["events"]
+        (0.889, 3)
     """
 
     analysis: str  # which kind: picks the figures and the report's section
     title: str
     estimates: Estimates = field(default_factory=Estimates)
-    apparent: Estimates = field(default_factory=Estimates)  # before correction for optimism
+    apparent: Estimates = field(default_factory=Estimates)
     groups: dict[str, Estimates] = field(default_factory=dict)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # declared in tables.py
     patient_tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # never saved
     notes: list[str] = field(default_factory=list)
-    methods: list[str] = field(default_factory=list)  # sentences that say what was run
-    facts: dict[str, Any] = field(default_factory=dict)  # plain JSON: patients, events, seed...
-    model: Any = None  # the model that the analysis made, if it made one
+    methods: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)  # declared in facts.py
+    model: Any = None
     cohort: Any = None  # the patients of a development, for planning; never saved
 
     def __getitem__(self, key: str | tuple[str, object]) -> Estimate:
@@ -52,8 +68,8 @@ class Result:
             measure, name = key[0], str(key[1])
             if name not in self.groups:
                 raise PrognosError(
-                    f"This result has no group '{name}'.{suggestion(name, self.groups)} "
-                    f"It has: {listed(self.groups) or 'none'}."
+                    f"This result has no group '{name}'.{suggestion(name, self.groups)}",
+                    remedy=f"It has: {listed(self.groups) or 'none'}.",
                 )
             return self.groups[name][measure]
         check_text("A measure", key, "one name, such as 'auc'")
@@ -78,16 +94,14 @@ class Result:
         known = self.tables | self.patient_tables
         if name not in known:
             raise PrognosError(
-                f"This result has no table '{name}'.{suggestion(name, known)} "
-                f"It has: {listed(known, 40) or 'none'}."
+                f"This result has no table '{name}'.{suggestion(name, known)}",
+                remedy=f"It has: {listed(known, 40) or 'none'}.",
             )
         return known[name].copy()
 
     def save(self, path: FilePath) -> None:
-        """Write the result as JSON, without its patient-level tables."""
-        from prognos.results.file import save_results
-
-        save_results([self], path)
+        """Write the result to `path` as JSON, without its model and its tables of patients."""
+        write_text(path, to_json([vars(self)]))
 
     def _long_table(self) -> pd.DataFrame:
         rows = []
@@ -115,7 +129,8 @@ class Result:
         shown = {"": self.estimates} if self.estimates else self.groups
         if not shown:
             return next(iter(self.tables.values()), pd.DataFrame()).head(40)
-        limited = any(one.lower is not None for group in shown.values() for one in group.values())
+        lowers = (estimate.lower for group in shown.values() for estimate in group.values())
+        limited = any(lower is not None for lower in lowers)
         heading = "estimate (95% CI)" if limited else "estimate"
         rows = [
             {"group": group, "measure": measure, heading: repr(estimate)}

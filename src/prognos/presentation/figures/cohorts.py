@@ -1,8 +1,6 @@
 """Performance across cohorts: forest plots, spreads, decision curves and risk of bias."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,20 +8,19 @@ import pandas as pd
 from prognos.errors import check_choice
 from prognos.presentation import wording
 from prognos.presentation.figures import style
-from prognos.presentation.figures.calibration import calibration
-from prognos.presentation.figures.decisions import threshold_marker, treat_all_and_none
-from prognos.presentation.figures.forest import Row, forest
+from prognos.presentation.figures.forest import Row, measure_forest
+from prognos.presentation.figures.performance import (
+    calibration,
+    threshold_marker,
+    treat_all_and_none,
+)
+from prognos.presentation.figures.style import Axes, Figure
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_ROWS = 60
 MOST_CURVES = 7
 MOST_PANELS = 12
-_REFERENCES = {"auc": 0.5, "harrell_c": 0.5, "uno_c": 0.5, "net_benefit": 0.0, **wording.IDEALS}
 _RISKS = {"low": (style.GREEN, "+"), "unclear": (style.ORANGE, "?"), "high": (style.VERMILION, "−")}
 
 
@@ -53,7 +50,9 @@ def over_cohorts(result: Result, *, model: str | None = None, measure: str | Non
     pooled = pooled_of(result, model)[measure]
     if pooled.i2 is not None:
         rows.append(Row(f"Pooled (I² = {pooled.i2:.0%})", pooled, pooled=True))
-    return _forest(rows, measure, "Events / patients" if table["events"].notna().any() else "")
+    return measure_forest(
+        rows, measure, "Events / patients" if table["events"].notna().any() else ""
+    )
 
 
 def over_models(result: Result, *, measure: str | None = None) -> Figure:
@@ -64,7 +63,7 @@ def over_models(result: Result, *, measure: str | None = None) -> Figure:
         detail = str(row["cohorts"]) + (f" ({row['events']:,.0f})" if row["events"] > 0 else "")
         rows[row["model"]] = Row(row["model"], pooled_of(result, row["model"])[measure], detail)
     heading = "Cohorts (events)" if table["events"].max() > 0 else "Cohorts"
-    return _forest(_by_outcome(result, rows), measure, heading)
+    return measure_forest(_by_outcome(result, rows), measure, heading)
 
 
 def in_one_cohort(
@@ -74,7 +73,7 @@ def in_one_cohort(
     table = rows_of(result.tables["by_cohort"], cohort=cohort, measure=measure).head(MOST_ROWS)
     records = table.to_dict("records")
     rows = {row["model"]: Row(row["model"], _estimate(row), counts_text(row)) for row in records}
-    return _forest(_by_outcome(result, rows), table["measure"][0], "Events / patients")
+    return measure_forest(_by_outcome(result, rows), table["measure"][0], "Events / patients")
 
 
 def linear_predictors(result: Result, *, model: str | None = None) -> Figure:
@@ -98,7 +97,7 @@ def cohort_calibration(
     *,
     model: str | None = None,
     cohort: str | None = None,
-    limits: tuple[float, float] | None = None,
+    limits: style.Limits = None,
 ) -> Figure:
     """One model's calibration plot in one cohort."""
     groups = rows_of(result.tables["cohort_calibration_groups"], model=model, cohort=cohort)
@@ -108,8 +107,7 @@ def cohort_calibration(
         curve = curves[(curves["model"] == model) & (curves["cohort"] == cohort)]
         reach = groups["predicted"].max() + 0.5 * np.ptp(groups["predicted"])
         tables["calibration_curve"] = curve if limits else curve[curve["predicted"] <= reach]
-    one = Result("validation", "", tables=tables, facts=result.facts)
-    return calibration(one, limits=limits)
+    return calibration(Result("validation", "", tables=tables, facts=result.facts), limits=limits)
 
 
 def cohort_decisions(
@@ -138,12 +136,10 @@ def cohort_decisions(
 
 def pooled_decisions(result: Result, *, model: str | None = None) -> Figure:
     """Each model's pooled decision curve, beside treating all in the same cohorts."""
-    from prognos.presentation.figures.small_panels import legend_below, small_panels
-
     table = result.tables["net_benefit"]
     table = table if model is None else rows_of(table, model=model)
     curves = list(table.groupby("model", sort=False))[:MOST_PANELS]
-    figure, panels = small_panels(len(curves))
+    figure, panels = style.small_panels(len(curves))
     for axes, (name, curve) in zip(panels, curves, strict=True):
         x, marker = curve["threshold"], threshold_marker(curve)
         style.band(axes, x, curve["lower"], curve["upper"])
@@ -153,7 +149,7 @@ def pooled_decisions(result: Result, *, model: str | None = None) -> Figure:
         style.title(axes, style.shortened(name, 22))
         if axes.get_position().x0 == panels[0].get_position().x0:
             axes.set_ylabel("Net benefit")
-    legend_below(panels[0])
+    style.legend_below(panels[0])
     return figure
 
 
@@ -181,23 +177,6 @@ def risk_of_bias(result: Result) -> Figure:
     return figure
 
 
-def missing_in_cohort(
-    result: Result, *, cohort: str | None = None, figure: str = "completeness"
-) -> Figure:
-    """One of the figures of missing data and imputation, for one cohort."""
-    from prognos.presentation.plot import plot
-
-    cohort = rows_of(result.tables["cohort_missing_by_variable"], cohort=cohort)["cohort"][0]
-    tables = {
-        name.removeprefix("cohort_"): table[table["cohort"] == cohort]
-        .drop(columns="cohort")
-        .reset_index(drop=True)
-        for name, table in result.tables.items()
-        if name.startswith(("cohort_missing", "cohort_imput")) and cohort in set(table["cohort"])
-    }
-    return plot(Result("imputation", "", tables=tables, facts=result.facts), figure)
-
-
 def _by_outcome(result: Result, rows: dict[str, Row]) -> list[Row]:
     """The models' rows under a heading for each outcome, if there are several."""
     groups: dict[str, list[Row]] = {}
@@ -205,17 +184,6 @@ def _by_outcome(result: Result, rows: dict[str, Row]) -> list[Row]:
         outcome = result.facts["models"][model]
         groups.setdefault(outcome, [Row(f"Outcome: {outcome}")]).append(row)
     return [row for group in groups.values() for row in group[len(groups) == 1 :]]
-
-
-def _forest(rows: list[Row], measure: str, heading: str) -> Figure:
-    return forest(
-        rows,
-        wording.measure_label(measure),
-        reference=_REFERENCES.get(measure),
-        log=measure == "oe_ratio",
-        detail_heading=heading,
-        decimals=wording.measure_decimals(measure),
-    )
 
 
 def _estimate(row: dict[Any, Any]) -> Estimate:

@@ -1,19 +1,18 @@
-"""A forest plot: one estimate and its interval to a line."""
-
-from __future__ import annotations
+"""Forest plots: one estimate and its interval, or one difference, to a line."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
 
 from prognos.presentation.figures import style
-from prognos.presentation.wording import with_interval
+from prognos.presentation.figures.style import Axes, Figure
+from prognos.presentation.wording import IDEALS, measure_decimals, measure_label, with_interval
 from prognos.results.estimate import Estimate
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+_NEUTRAL = {"auc": 0.5, "harrell_c": 0.5, "uno_c": 0.5, "net_benefit": 0.0, **IDEALS}
 
 
 @dataclass(frozen=True)
@@ -78,6 +77,20 @@ def forest(
     return figure
 
 
+def measure_forest(
+    rows: Sequence[Row], measure: str, heading: str, reference: float | None = None
+) -> Figure:
+    """A forest plot of one measure, with a line at `reference`, or else at its neutral value."""
+    return forest(
+        rows,
+        measure_label(measure),
+        reference=_NEUTRAL.get(measure) if reference is None else reference,
+        log=measure == "oe_ratio",
+        detail_heading=heading,
+        decimals=measure_decimals(measure),
+    )
+
+
 def _numbers(row: Row, as_percent: bool, decimals: int | None) -> str:
     if row.estimate is None:
         return ""
@@ -125,3 +138,20 @@ def _marks(axes: Axes, rows: Sequence[Row]) -> None:
         lines, values, lowers, uppers, areas = zip(*points, strict=True)
         axes.hlines(lines, lowers, uppers, color=style.BLUE, linewidth=1.2)
         axes.scatter(values, lines, s=areas, marker="s", color=style.BLUE, linewidth=0, zorder=3)
+
+
+def standardised_differences(names: list[str], differences: pd.Series, label: str) -> Figure:
+    """A stalk from zero to each difference, over an axis named `label`."""
+    names = [style.shortened(name, 36) for name in names]
+    left, lines = style.text_width(names) + 0.3, range(len(names))
+    size = (left + 3.8, 0.85 + 0.23 * max(len(names), 3))
+    figure, (axes,) = style.canvas(size=size, left=left)
+    axes.axvline(0, color=style.GREY, lw=0.8, ls="--")
+    axes.hlines(lines, 0, differences, color=style.BLUE, lw=1)
+    axes.plot(differences, lines, "o", color=style.BLUE, ms=5)
+    sizes = differences.abs().to_numpy(float)
+    reach = 1.1 * sizes[np.isfinite(sizes)].max(initial=0.2)
+    axes.set(xlim=(-reach, reach), xlabel=label)
+    axes.tick_params(axis="y", length=0)
+    style.name_lines(axes, names)
+    return figure

@@ -1,11 +1,9 @@
 """The nomogram: a line for each scale, with labels placed so that none collide."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +14,7 @@ from prognos.numerics.arrays import Floats
 from prognos.presentation.blocks import Chart
 from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.figures import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from prognos.presentation.figures.style import Axes, Figure
 
 # In inches, as are all places here. Each scale runs from 0 to _LENGTH.
 _LENGTH, _TITLES, _MARGIN, _TICK, _TIER, _GAP = 5.4, 2.0, 0.4, 0.05, 0.15, 0.07

@@ -1,18 +1,13 @@
 """The points chart as a card, and the score against the full equation."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from prognos.presentation import wording
 from prognos.presentation.figures import style
+from prognos.presentation.figures.style import Axes, Figure
 from prognos.results.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _LINE = 0.19  # inches
 _TOTALS_PER_ROW, _MOST_TOTALS = 12, 108

@@ -5,22 +5,24 @@ matplotlib's global settings are left alone. Matplotlib is imported only on draw
 section's findings can be printed without that cost.
 """
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.presentation.wording import date
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
+    import matplotlib.axes
+    import matplotlib.axis
+    import matplotlib.figure
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
+Axis: TypeAlias = "matplotlib.axis.Axis"
+Figure: TypeAlias = "matplotlib.figure.Figure"
 
 # The palette of Okabe and Ito, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -28,8 +30,11 @@ ORANGE, SKY = "#E69F00", "#56B4E9"
 INK, GREY, LIGHT = "#222222", "#777777", "#DDDDDD"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
 FONT_SIZE, SMALL = 9, 8
-ONE_PANEL = (4.4, 3.6)
+ONE_PANEL, SQUARE = (4.4, 3.6), (4.4, 4.2)
 FULL_WIDTH = 6.8
+Limits = tuple[float, float] | None  # the two ends of an axis, if the user chose them
+_PANEL_HEIGHT, _MARGINS = 2.5, 0.45
+ROUND_STEPS = (1, 2, 5, 10)
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -51,10 +56,10 @@ def canvas(
     `heights` are the rows' relative heights; `panels` stops short of filling the grid. Panel
     titles need `top=0.35`.
     """
-    from matplotlib.figure import Figure
+    import matplotlib.figure
 
     width, height = size
-    figure = Figure(figsize=size, facecolor="white")
+    figure = matplotlib.figure.Figure(figsize=size, facecolor="white")
     figure.set_layout_engine("none")
     panel_width = (width - left - right - gap[0] * (columns - 1)) / columns
     panel_height = (height - top - bottom - gap[1] * (rows - 1)) / rows
@@ -82,18 +87,52 @@ def grid(count: int, **margins: Any) -> tuple[Figure, list[Axes], int]:
     return *canvas(rows, columns, size=size, panels=count, **margins), columns
 
 
+def small_panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
+    """Panels in rows of up to three, with room for titles and for `legend_below`."""
+    columns = min(count, columns or (2 if count == 4 else 3))
+    rows = -(-count // columns)
+    size = (FULL_WIDTH if columns > 1 else 4.8, rows * _PANEL_HEIGHT + _MARGINS + 0.4)
+    return canvas(rows, columns, size=size, top=0.35, bottom=1.0, gap=(0.65, 0.8), panels=count)
+
+
+def share_scale(panels: Sequence[Axes], label: str) -> None:
+    """Give all panels one vertical scale, named at the start of each row."""
+    limits = [limit for axes in panels for limit in axes.get_ylim()]
+    for axes in panels:
+        axes.set_ylim(min(limits), max(limits))
+        if axes.get_position().x0 == panels[0].get_position().x0:
+            axes.set_ylabel(label)
+
+
+def legend_below(axes: Axes) -> None:
+    """One panel's legend, at the foot of the whole figure."""
+    labels = axes.get_legend_handles_labels()[1]
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    fitting = int(figure.get_figwidth() / (text_width(labels) + 0.45))
+    place = {"bbox_to_anchor": (0.5, 0), "bbox_transform": figure.transFigure}
+    legend(axes, "lower center", ncols=max(fitting, 1), columnspacing=1.2, **place)
+
+
 def _panel(axes: Axes) -> Axes:
-    from matplotlib.ticker import MaxNLocator, ScalarFormatter
+    from matplotlib.ticker import ScalarFormatter
 
     for side, spine in axes.spines.items():
         spine.set(visible=side in ("left", "bottom"), color=INK, linewidth=0.7)
     axes.tick_params(labelsize=SMALL, colors=INK, width=0.7, length=3)
     for axis in (axes.xaxis, axes.yaxis):
         axis.label.set(fontsize=FONT_SIZE, color=INK)
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
+        ticks(axis, 6, steps=ROUND_STEPS, min_n_ticks=3)
         axis.set_major_formatter(ScalarFormatter(useOffset=False, useMathText=False))
     axes.set_prop_cycle(color=PALETTE)
     return axes
+
+
+def ticks(axis: Axis, most: int = 10, **options: Any) -> None:
+    """At most so many intervals between ticks. The options are those of `MaxNLocator`."""
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(most, **options))
 
 
 def _tick(value: float, _position: float = 0) -> str:
@@ -156,10 +195,10 @@ def log_axis(axes: Axes, which: str, low: float, high: float) -> None:
     decades = last - first
     steps = (1, 1.5, 2, 3, 5, 7) if high / low < 10 else (1, 2, 5) if high / low < 200 else (1,)
     powers = [power for power in range(first, last + 1) if power % (1 + decades // 7) == 0]
-    ticks = [step * 10.0**power for power in powers for step in steps]
+    places = [step * 10.0**power for power in powers for step in steps]
     if high / low < 4:
-        ticks = list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
-    axis.set_ticks([tick for tick in ticks if low <= tick <= high])
+        places = list(MaxNLocator(6, steps=ROUND_STEPS).tick_values(low, high))
+    axis.set_ticks([place for place in places if low <= place <= high])
     axis.set_major_formatter(_tick)
     axis.set_minor_locator(NullLocator())
 
@@ -169,7 +208,10 @@ def checked_limits(limits: Any) -> tuple[float, float]:
     ends = list(limits) if isinstance(limits, Iterable) else []
     finite = all(isinstance(end, Real) and np.isfinite(float(end)) for end in ends)
     if len(ends) != 2 or not finite or ends[0] >= ends[1]:
-        raise PrognosError(f"limits must be two rising numbers, such as (0, 0.5), not {limits!r}.")
+        raise PrognosError(
+            (Setting("limits"), f" must be two rising numbers, such as (0, 0.5), not {limits!r}."),
+            option="limits",
+        )
     return float(ends[0]), float(ends[1])
 
 
@@ -191,13 +233,3 @@ def text_width(labels: Iterable[str], size: float = SMALL) -> float:
 
     lines = [line for label in labels for line in label.split("\n")]
     return max(map(ems, lines), default=0) * size / 72
-
-
-def keep_text_literal(figure: Figure) -> Figure:
-    """Stop matplotlib from reading a label with dollar signs as mathematics."""
-    from matplotlib.text import Text
-
-    for text in figure.findobj(Text):
-        text.set_parse_math(False)
-        text.set_usetex(False)
-    return figure

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from prognos.errors import PrognosError, check_choice
+from prognos.errors import PrognosError, Setting, check_choice
 from prognos.presentation.blocks import Block, Heading, Paragraph
 
 # Each key of `report(author={...})`, and the heading under which its text is printed.
@@ -59,13 +59,14 @@ def author_statements(author: Mapping[str, str] | None) -> dict[str, str]:
         return {}
     if not isinstance(author, Mapping):
         raise PrognosError(
-            "author holds text by topic, such as author={'authors': 'A. Jones', 'funding': "
-            f"'None.'}}, not a {type(author).__name__}."
+            (Setting("author"), f" holds text by topic, not a {type(author).__name__}."),
+            remedy="Give it as {'authors': 'A. Jones', 'funding': 'None.'}.",
+            option="author",
         )
     for topic, text in author.items():
         check_choice("A topic of author", topic, AUTHOR_TOPICS)
         if not isinstance(text, str):
-            raise PrognosError(f"author['{topic}'] must be text, not {text!r}.")
+            raise PrognosError(f"author['{topic}'] must be text, not {text!r}.", option="author")
     return {topic: text for topic in AUTHOR_TOPICS if (text := author.get(topic, "").strip())}
 
 

@@ -1,4 +1,4 @@
-"""Reporting checklists, each item marked computed, supplied by the author, or still open."""
+"""Reporting checklists. An item is marked computed only if the report really holds it."""
 
 import tomllib
 from collections import Counter
@@ -8,18 +8,25 @@ from importlib.resources import files
 
 import pandas as pd
 
-from prognos.presentation.blocks import Block, Paragraph, Table
+from prognos.presentation.blocks import Block, Paragraph, Table, Verbatim
 from prognos.presentation.manuscript.author import AUTHOR_TOPICS
+from prognos.presentation.manuscript.document import Analysis, Chapter
+from prognos.presentation.sections.performance import is_internally_validated
+from prognos.results.result import Result
 
 COMPUTED, SUPPLIED, OPEN, INAPPLICABLE = "Computed", "Supplied", "Open", "Not applicable"
 _PHASES = {
     "development": {"development"},
     "evaluation": {"validation", "comparison", "cohorts"},
 }
+_IMPACT_STUDIES = {"impact_trial", "impact_time_series"}
+_SIZE_RULES = {"development": "n_events_per_parameter", "validation": "n_events_rule"}
+_DISCRIMINATION = {"auc", "harrell_c", "uno_c", "r2"}
+_CALIBRATION = {"calibration_slope", "calibration_in_the_large", "oe_ratio", "ici"}
 
 
 @dataclass(frozen=True)
-class Item:
+class ChecklistItem:
     """One line of a checklist. checklists.toml says what the fields mean."""
 
     number: str
@@ -54,7 +61,7 @@ def checklist_blocks(
     for name, checklist in tomllib.loads(source.read_text("utf-8")).items():
         if name == "tripod_ai" and not phases:
             continue
-        items = [Item(**fields) for fields in checklist["items"]]
+        items = [ChecklistItem(**fields) for fields in checklist["items"]]
         rows = [[i.number, i.text, *_mark(i, phases, evidence, supplied)] for i in items]
         cells = pd.DataFrame(rows, columns=["Item", "What to report", "Status", "Where"])
         counts = Counter(cells["Status"])
@@ -64,7 +71,7 @@ def checklist_blocks(
 
 
 def _mark(
-    item: Item, phases: set[str], evidence: Mapping[str, str], supplied: Collection[str]
+    item: ChecklistItem, phases: set[str], evidence: Mapping[str, str], supplied: Collection[str]
 ) -> tuple[str, str]:
     """The item's status, and where to find it or what it lacks."""
     if item.phase and item.phase not in phases:
@@ -78,3 +85,83 @@ def _mark(
         return SUPPLIED, "; ".join([*headings, *begun])
     wanted = [f"Add: {', '.join(lacking)}"] if lacking else []
     return OPEN, ". ".join([*wanted, *(f"In part: {place}" for place in begun)])
+
+
+def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[str, str]:
+    """For each thing that was computed, the title of the first part that shows it."""
+    by_key = {part.key: part for part in parts}
+    evidence: dict[str, str] = {}
+    for analysis in analyses:
+        for topic, found in _own(analysis.result, by_key[analysis.key]).items():
+            if found:
+                evidence.setdefault(topic, analysis.name)
+    results = [analysis.result for analysis in analyses]
+    studied = [result for result in results if "supplied" in result.facts]
+    tabled = [result for result in studied if "characteristics" in result.tables]
+    described = [any(_have_one_cohort(result, other) for other in tabled) for result in studied]
+    participants = {
+        "flow": studied,
+        "missing_data": studied and all("missing" in result.facts for result in studied),
+        "characteristics": studied and all(described),
+        "some_characteristics": any(described),
+    }
+    evidence |= {topic: "Participants" for topic, found in participants.items() if found}
+    if not all(_is_large_enough(result, results) for result in studied):
+        evidence.pop("sample_size", None)
+    if "performance" in evidence and any(result.methods for result in studied):
+        evidence["performance_methods"] = "Methods"
+    if {"internal_performance", "external_performance"} <= evidence.keys():
+        evidence["all_performance"] = by_key["performance"].title
+    return evidence
+
+
+def _have_one_cohort(result: Result, other: Result) -> bool:
+    checksum = result.facts.get("checksum")
+    return result is other or (checksum is not None and checksum == other.facts.get("checksum"))
+
+
+def _is_large_enough(study: Result, results: Sequence[Result]) -> bool:
+    """Whether a development or a validation has the patients that a plan of its kind asks for."""
+    rule = _SIZE_RULES.get(study.analysis)
+    plans = [r for r in results if r.analysis == "sample_size" and r.facts.get("rule") == rule]
+    needed = [plan["n"].value for plan in plans]
+    return rule is None or any(n is not None and n <= study.facts["patients"] for n in needed)
+
+
+def _own(result: Result, part: Chapter) -> dict[str, object]:
+    facts, developed = result.facts, result.analysis == "development"
+    updated = developed and bool(facts.get("update"))
+    external = result.analysis == "validation" and facts.get("setting") != "development"
+    defined = {name for name, estimate in result.estimates.items() if estimate.value is not None}
+    pooled = result.tables.get("pooled")
+    if result.analysis == "cohorts" and pooled is not None:
+        external, defined = True, set(pooled.dropna(subset="value")["measure"])
+    measured = bool(defined & _DISCRIMINATION and defined & _CALIBRATION)
+    equations = [block.text for block in part.blocks if isinstance(block, Verbatim)]
+    # A baseline that the printed equation leaves to the model file makes it incomplete.
+    equation = (
+        developed and equations and not result.model.link.baseline_listing(result.model.horizon)
+    )
+    tables = {block.name for block in part.blocks if isinstance(block, Table)}
+    across = result.analysis == "cohorts"
+    return {
+        "flow": across and "cohorts" in tables,
+        "missing_data": across and "cohorts" in tables,
+        "performance_methods": across and measured,
+        "candidates": developed and tables & {"coefficients", "inclusion"},
+        "model_building": developed and not updated and result.methods,
+        "equation": equation,
+        "uncut_predictors": equation and not updated and not set("<>≤≥") & set("".join(equations)),
+        "internal_validation": is_internally_validated(result),
+        "internal_performance": is_internally_validated(result) and measured,
+        "external_validation": external,
+        "external_performance": external and measured,
+        "performance": measured,
+        "subgroups": result.analysis == "validation" and result.groups,
+        "case_mix": "case_mix" in result.tables,
+        "updating": updated,
+        "comparison": result.analysis == "comparison" or (across and "comparisons" in tables),
+        "clusters": pooled is not None and pooled["tau2"].notna().any(),
+        "sample_size": result.analysis == "sample_size",
+        "impact": result.analysis in _IMPACT_STUDIES,
+    }

@@ -1,22 +1,42 @@
-"""Putting results and the author's statements together as the parts of a report."""
+"""Putting results, their methods and the author's statements together as a report."""
 
+import platform
+import re
+import tomllib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
 
+import numpy as np
+import pandas as pd
+import scipy
+
+import prognos
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Bullets, Chart, Heading, Note, Table, is_reported
+from prognos.presentation.blocks import (
+    Block,
+    Bullets,
+    Chart,
+    Heading,
+    Note,
+    Paragraph,
+    Table,
+    is_reported,
+)
 from prognos.presentation.manuscript.author import author_blocks
-from prognos.presentation.manuscript.checklists import checklist_blocks
-from prognos.presentation.manuscript.document import Analysis, Document, Part
-from prognos.presentation.manuscript.evidence import evidence_in
-from prognos.presentation.manuscript.methods import method_blocks, reference_blocks
+from prognos.presentation.manuscript.checklists import checklist_blocks, evidence_in
+from prognos.presentation.manuscript.document import Analysis, Chapter, Document
 from prognos.presentation.manuscript.participants import description_blocks, participant_blocks
-from prognos.presentation.performance import performance_columns
 from prognos.presentation.sections import section_of
+from prognos.presentation.sections.performance import performance_columns
 from prognos.presentation.tables import estimates_table, frame_table
 from prognos.results.result import Estimates
 
+_WITH_INTERVALS = ", with 95% confidence intervals."
 _MOST_COLUMNS = 4  # of estimates with their intervals, on a printed page
+# What may stand between the first author and the year: "Fine and Gray 1999", "Uno et al. (2011)".
+_OTHERS = r"(?:['’]s?)?(?:(?:, | and |[-–])(?:van |le )?[A-Z][\w'’]+){0,3}(?: et al\.?)?,? \(?"
 
 
 def compose(
@@ -30,18 +50,18 @@ def compose(
     )
     own.insert(after_models, _side_by_side(analyses))
     parts = [
-        Part("findings", "Findings", _findings(analyses)),
-        Part("about", "About the study", tuple(author_blocks(statements))),
-        Part("participants", "Participants", tuple(participant_blocks(analyses))),
+        Chapter("findings", "Findings", _findings(analyses)),
+        Chapter("about", "About the study", tuple(author_blocks(statements))),
+        Chapter("participants", "Participants", tuple(participant_blocks(analyses))),
         *own,
-        Part("methods", "Methods", tuple(method_blocks(analyses))),
+        Chapter("methods", "Methods", tuple(method_blocks(analyses))),
     ]
     lists: list[Block] = []
     if checklists:
         supplied = {*statements, *(["title"] if title else [])}
         lists = checklist_blocks(set(kinds), evidence_in(analyses, parts), supplied)
-    parts.append(Part("checklists", "Reporting checklists", tuple(lists)))
-    parts.append(Part("references", "References", tuple(reference_blocks(parts))))
+    parts.append(Chapter("checklists", "Reporting checklists", tuple(lists)))
+    parts.append(Chapter("references", "References", tuple(reference_blocks(parts))))
     return Document(
         title or _plain_title(analyses),
         statements.get("authors", ""),
@@ -65,7 +85,7 @@ def _findings(analyses: Sequence[Analysis]) -> tuple[Block, ...]:
     return tuple(blocks)
 
 
-def _own_part(analysis: Analysis) -> Part:
+def _own_part(analysis: Analysis) -> Chapter:
     """The analysis's own blocks, then the tables that none of them shows, then its notes."""
     result = analysis.result
     blocks = section_of(result).blocks(result)
@@ -83,10 +103,10 @@ def _own_part(analysis: Analysis) -> Part:
     said = {block.text for block in blocks if isinstance(block, Note)}
     if notes := [Note(note) for note in dict.fromkeys(result.notes) if note not in said]:
         blocks += [Heading("Notes"), *notes]
-    return Part(analysis.key, analysis.name, tuple(blocks))
+    return Chapter(analysis.key, analysis.name, tuple(blocks))
 
 
-def _side_by_side(analyses: Sequence[Analysis]) -> Part:
+def _side_by_side(analyses: Sequence[Analysis]) -> Chapter:
     """An update gives only its last column, as its own table has the original beside it."""
     scored = [a for a in analyses if a.result.analysis in ("development", "validation")]
     short = Counter(a.name.split(":")[0] for a in scored)
@@ -103,9 +123,73 @@ def _side_by_side(analyses: Sequence[Analysis]) -> Part:
     tables = [
         estimates_table(
             "performance",
-            f"Performance side by side{', continued' * (at > 0)}, with 95% confidence intervals.",
+            f"Performance side by side{', continued' if at else ''}{_WITH_INTERVALS}",
             dict(columns[at : at + _MOST_COLUMNS]),
         )
         for at in range(0, len(columns) if len(scored) > 1 else 0, _MOST_COLUMNS)
     ]
-    return Part("performance", "Performance side by side", tuple(tables))
+    return Chapter("performance", "Performance side by side", tuple(tables))
+
+
+def method_blocks(analyses: Sequence[Analysis]) -> list[Block]:
+    """A paragraph for each analysis, then what is needed to repeat them."""
+    blocks: list[Block] = []
+    for analysis in analyses:
+        if sentences := dict.fromkeys(analysis.result.methods):
+            blocks += [Heading(analysis.name)] if len(analyses) > 1 else []
+            blocks.append(Paragraph(" ".join(map(wording.sentence, sentences))))
+    libraries = f"NumPy {np.__version__}, SciPy {scipy.__version__} and pandas {pd.__version__}"
+    software = f"prognos {prognos.__version__}, on Python {platform.python_version()}"
+    blocks += [
+        Heading("Software"),
+        Paragraph(f"This report was made by {software} with {libraries}."),
+    ]
+    return blocks + _seeds_and_checksums(analyses)
+
+
+def _seeds_and_checksums(analyses: Sequence[Analysis]) -> list[Block]:
+    headings = {"seed": "Random seed", "checksum": "Checksum of the data"}
+    keys = [key for key in headings if any(key in a.result.facts for a in analyses)]
+    rows = [
+        [a.name, *(str(a.result.facts.get(key, wording.BLANK)) for key in keys)]
+        for a in analyses
+        if a.result.facts.keys() & keys
+    ]
+    cells = pd.DataFrame(rows, columns=["Analysis", *map(headings.get, keys)])
+    footnote = "A checksum covers the values analysed, whatever their row order or file format."
+    footnotes = (footnote,) if "checksum" in keys else ()
+    return (
+        [Table("seeds", "What is needed to repeat the analyses.", cells, footnotes)] if rows else []
+    )
+
+
+def reference_blocks(parts: Sequence[Chapter]) -> list[Block]:
+    """The works that the parts cite, by author."""
+    texts = (text for part in parts for block in part.blocks for text in _prose(block))
+    references = cited_in("\n".join(texts))
+    return [Bullets(tuple(references))] if references else []
+
+
+def _prose(block: Block) -> Iterator[str]:
+    if isinstance(block, Bullets):
+        yield from block.items
+    elif isinstance(block, Table):
+        yield from (block.caption, *block.footnotes)
+    else:
+        yield block.caption if isinstance(block, Chart) else block.text
+
+
+def cited_in(text: str) -> list[str]:
+    """The full references of the works that the text cites by author and year, in order."""
+    references = set()
+    for key, reference in _works().items():
+        author, year = key.rsplit(" ", 1)
+        if author in text and re.search(rf"\b{re.escape(author)}{_OTHERS}{year}\b", text):
+            references.add(reference)
+    return sorted(references, key=str.casefold)
+
+
+@cache
+def _works() -> dict[str, str]:
+    source = files("prognos.presentation.manuscript") / "bibliography.toml"
+    return tomllib.loads(source.read_text("utf-8"))

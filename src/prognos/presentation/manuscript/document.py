@@ -12,7 +12,7 @@ MOST_ROWS = 120
 
 
 @dataclass(frozen=True)
-class Part:
+class Chapter:
     """A titled run of blocks. `key` is its anchor and starts the names of its files."""
 
     key: str
@@ -26,7 +26,7 @@ class Document:
 
     title: str
     byline: str
-    parts: tuple[Part, ...]
+    parts: tuple[Chapter, ...]
 
 
 @dataclass(frozen=True)

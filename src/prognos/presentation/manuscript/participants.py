@@ -1,6 +1,7 @@
 """Who was analysed: the flow of patients, their characteristics and their missing values."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,10 +10,11 @@ import pandas as pd
 
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Heading, Paragraph, Table, is_reported
-from prognos.presentation.characteristics import characteristics_table
-from prognos.presentation.figures.flow import flow_diagram
+from prognos.presentation.figures import style
+from prognos.presentation.figures.style import Axes, Figure
 from prognos.presentation.manuscript.document import Analysis
-from prognos.presentation.sections import imputation
+from prognos.presentation.sections import missing_data
+from prognos.presentation.tables import Footnotes
 from prognos.results.result import Result
 
 _FLOW = {
@@ -26,6 +28,10 @@ _FLOW = {
     "held_out": "Patients held out",
     "held_out_events": "Events held out",
 }
+_INDENT = "\u2003"
+_GROUPS = {"all": "All", "event": "Event", "competing_event": "Competing event"}
+_CASE_CONTROL = {"event": "Cases", "no_event": "Controls"}
+_Record = Mapping[Any, Any]
 
 
 def participant_blocks(analyses: Sequence[Analysis]) -> list[Block]:
@@ -60,14 +66,14 @@ def description_blocks(result: Result) -> list[Block]:
     blocks: list[Block] = []
     if "characteristics" in result.tables:
         blocks.append(characteristics_table(result))
-    return blocks if result.analysis == "imputation" else [*blocks, *imputation.blocks(result)]
+    return blocks if result.analysis == "imputation" else [*blocks, *missing_data.blocks(result)]
 
 
 def _flow(result: Result) -> dict[str, Any]:
     facts = result.facts
-    known = {key: facts[key] for key in _FLOW if facts.get(key) is not None}
+    known = {key: count for key, count in facts.items() if key in _FLOW and count is not None}
     known["outcome"] = wording.outcome_label(result)
-    known["for_gaps"] = facts.get("missing", {}).get("rule") == "complete_cases"
+    known["for_missing"] = facts.get("missing", {}).get("rule") == "complete_cases"
     if facts.get("outcome_kind") != "competing":
         known.pop("competing_events", None)
     return known | {"left_out": facts["supplied"] - facts["patients"]}
@@ -84,3 +90,131 @@ def _flow_table(flows: dict[str, dict[str, Any]]) -> Table:
     footnotes = (f"Outcome: {'; '.join(outcomes)}.",) if outcomes else ()
     shown = cells.loc[:, (cells != wording.BLANK).any()]
     return Table("flow", "Participants and events in each analysis.", shown, footnotes)
+
+
+def flow_diagram(flows: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """A panel for each analysis, from its counts of rows, patients and events."""
+    columns = min(len(flows), 2)
+    rows = -(-len(flows) // columns)
+    figure, panels = style.canvas(
+        rows, columns, size=(3.4 * columns, 2.3 * rows), panels=len(flows),
+        left=0.1, right=0.1, bottom=0.05, top=0.45, gap=(0.2, 0.5),
+    )  # fmt: skip
+    for axes, (name, flow) in zip(panels, flows.items(), strict=True):
+        axes.set_axis_off()
+        style.title(axes, style.shortened(name, 40, lines=2))
+        analysed = f"{flow['patients']:,} patients analysed"
+        if "events" in flow:
+            analysed += f"\n{flow['events']:,} with the event"
+        _box(axes, 0.3, 0.87, f"{flow['supplied']:,} rows supplied")
+        _arrow(axes, (0.3, 0.8), (0.3, 0.28))
+        _box(axes, 0.3, 0.15, analysed)
+        if flow["left_out"]:
+            _arrow(axes, (0.3, 0.55), (0.56, 0.55))
+            reason = " for\nmissing values" if flow["for_missing"] else ""
+            _box(axes, 0.58, 0.55, f"{flow['left_out']:,} left out{reason}", "left")
+    return figure
+
+
+def _box(axes: Axes, x: float, y: float, text: str, align: str = "center") -> None:
+    frame = {"boxstyle": "square,pad=0.6", "facecolor": "white", "edgecolor": style.INK, "lw": 0.8}
+    axes.text(x, y, text, ha=align, va="center", fontsize=style.SMALL, bbox=frame, zorder=4)
+
+
+def _arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
+    line = {"arrowstyle": "-|>", "color": style.INK, "lw": 0.8, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", end, start, arrowprops=line)
+
+
+def characteristics_table(result: Result) -> Table:
+    """Each predictor overall and by outcome, with its crude effect."""
+    facts, notes = result.facts["characteristics"], Footnotes()
+    sizes = facts["patients"]
+    lines: list[list[str]] = []
+    for name, rows in result.tables["characteristics"].groupby("variable", sort=False):
+        label = wording.column_label(result, str(name))
+        is_date = name in facts.get("dates", ())
+        lines += _lines(label, rows.to_dict("records"), list(sizes), notes, is_date)
+    named = _CASE_CONTROL if result.facts.get("sampling") == "case_control" else _GROUPS
+    headings = [f"{named.get(name, 'No event')} (n\xa0=\xa0{n:,})" for name, n in sizes.items()]
+    crude = f"Crude {facts['crude']} (95%\xa0CI)"
+    footnotes = [
+        "Values are as observed, and percentages are of the patients with a known value. A crude "
+        f"{facts['crude']} is not adjusted for the other predictors; that of a number takes its "
+        "effect to be a straight line."
+    ]
+    if result.facts.get("horizon"):
+        footnotes.append("Events and ratios cover all of follow-up, not only that to the horizon.")
+    cells = pd.DataFrame(lines, columns=["Characteristic", *headings, crude])
+    caption = "Characteristics of the patients."
+    return Table("characteristics", caption, cells, (*footnotes, *notes.lines()))
+
+
+def _lines(
+    label: str, rows: Sequence[_Record], groups: Sequence[str], notes: Footnotes, is_date: bool
+) -> Iterator[list[str]]:
+    first, levels = rows[0], [row["level"] for row in rows]
+    if levels == ["0", "1"]:
+        yield [f"{label}, n (%)", *_counts(rows[1], groups), _crude(rows[1], notes)]
+    elif any(levels):
+        yield [f"{label}, n (%)", *[""] * len(groups), ""]
+        for row in rows:
+            crude = "Reference" if row is first else _crude(row, notes)
+            yield [f"{_INDENT}{row['level']}", *_counts(row, groups), crude]
+    else:
+        unit = "day" if is_date else "unit"
+        per = unit if first["per"] == 1 else f"{first['per']:,.10g} {unit}s"
+        yield [
+            label if math.isnan(first["crude"]) else f"{label}, per {per}",
+            *[""] * len(groups),
+            _crude(first, notes),
+        ]
+        yield from (_date_lines if is_date else _number_lines)(first, groups)
+    if any(first[f"{group}_missing"] for group in groups):
+        missing = (wording.number(first[f"{group}_missing"], 0) for group in groups)
+        yield [f"{_INDENT}Missing, n", *missing, ""]
+
+
+def _counts(row: _Record, groups: Sequence[str]) -> list[str]:
+    pairs = [(row[f"{group}_n"], row[f"{group}_share"]) for group in groups]
+    return [f"{wording.number(n, 0)} ({wording.number(100 * share, 1)})" for n, share in pairs]
+
+
+def _number_lines(row: _Record, groups: Sequence[str]) -> Iterator[list[str]]:
+    """Decimals follow the spread. Quartiles that are all whole numbers print as such."""
+    spread = next((sd for group in groups if (sd := row[f"{group}_sd"]) > 0), 1)
+    places = max(1 - math.floor(math.log10(spread / 3)), 0) if spread < 3 else int(spread < 100)
+    quartiles = [[row[f"{group}_{part}"] for part in ("median", "q1", "q3")] for group in groups]
+    whole = all(float(value).is_integer() for three in quartiles for value in three)
+    coarse = 0 if whole else max(1 - math.floor(math.log10(spread)), 0)
+    medians = [
+        "{} ({}\xa0to\xa0{})".format(*(wording.number(value, coarse) for value in three))
+        if not math.isnan(three[0])
+        else wording.BLANK
+        for three in quartiles
+    ]
+    means = [
+        "{} ({})".format(*(wording.number(row[f"{g}_{part}"], places) for part in ("mean", "sd")))
+        if row[f"{g}_n"] > 0
+        else wording.BLANK
+        for g in groups
+    ]
+    yield [f"{_INDENT}Median (quartiles)", *medians, ""]
+    yield [f"{_INDENT}Mean (SD)", *means, ""]
+
+
+def _date_lines(row: _Record, groups: Sequence[str]) -> Iterator[list[str]]:
+    date = wording.date
+    yield [f"{_INDENT}Median", *(date(row[f"{g}_median"]) for g in groups), ""]
+    quartiles = (f"{date(row[f'{g}_q1'])} to {date(row[f'{g}_q3'])}" for g in groups)
+    yield [f"{_INDENT}Quartiles", *quartiles, ""]
+
+
+def _crude(row: _Record, notes: Footnotes) -> str:
+    if math.isnan(row["crude"]):
+        return notes.attach("undefined", row["note"])
+    small = 0 < row["crude_lower"] < 0.01
+    text = wording.with_interval(
+        row["crude"], row["crude_lower"], row["crude_upper"], decimals=3 if small else 2
+    )
+    return notes.attach(text, row["note"])

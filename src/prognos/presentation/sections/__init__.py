@@ -1,44 +1,77 @@
-"""One module for each kind of analysis, named as `Result.analysis` names it.
+"""What each kind of analysis shows: one module for each subject.
 
-To give an analysis its figures and its part of the report, add such a module with two functions:
+A section is two functions of a result. One gives its findings: a few plain sentences that open
+the report. The other gives its blocks: text, tables and charts. `plot` draws a `Chart` by its
+name, so a section lists one only where the result can support it.
 
-    def findings(result: Result) -> list[str]:
-        # A few sentences in plain words. They open the report.
-
-    def blocks(result: Result) -> list[Block]:
-        return [
-            estimates_table("effects", "Effect of the rule", {"Estimate": result.estimates}),
-            frame_table("clusters", "The clusters", result.tables["clusters"], percent=["rate"]),
-            Chart("roll_out", "When each cluster began.", partial(roll_out, result), ("steps",)),
-        ]
-
-Blocks are in `presentation.blocks`, the makers of tables in `presentation.tables`, and numbers
-for sentences in `presentation.wording`. A drawing function lives in `presentation.figures`,
-starts from `style.canvas` (or calls `forest.forest`), and uses only the result's tables and
-facts. `plot(result, name, **options)` draws the `Chart` of that name, so list a chart only where
-the result can support it.
-
-The report adds the rest: the title, the participants and their missing values (from the facts of
-`Cohort.facts`), the numbering, any table of the result that no block names,
-the notes, and the methods with their references (works cited as "Author Year" and listed in
-`presentation.manuscript.bibliography`). An analysis without a module is presented by `general`.
+The report adds the rest: the participants and their missing values, the numbering, any table that
+no block names, the notes, and the methods with the works that they cite as "Author Year".
 """
 
+from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
+from typing import NamedTuple
 
 from prognos.errors import PrognosError
+from prognos.presentation.blocks import Block
+from prognos.presentation.tables import estimates_table
+from prognos.presentation.wording import estimate_text, measure_label
 from prognos.results.result import Result
 
+# By `Result.analysis`: the module and its two functions. Named, so that a command loads just one.
+SECTIONS = {
+    "development": ("development", "findings", "blocks"),
+    "validation": ("validation", "findings", "blocks"),
+    "comparison": ("comparison", "findings", "blocks"),
+    "cohorts": ("cohorts", "findings", "blocks"),
+    "points": ("points", "findings", "blocks"),
+    "reduction": ("reduction", "findings", "blocks"),
+    "reliability": ("reliability", "findings", "blocks"),
+    "reproduction": ("reproduction", "findings", "blocks"),
+    "imputation": ("missing_data", "findings", "blocks"),
+    "missing_strategies": ("missing_data", "strategy_findings", "strategy_blocks"),
+    "sample_size": ("sample_size", "findings", "blocks"),
+    "learning_curve": ("sample_size", "learning_curve_findings", "learning_curve_blocks"),
+    "added_predictors": ("added_predictors", "findings", "blocks"),
+    "required_odds_ratio": ("added_predictors", "required_findings", "required_blocks"),
+    "population": ("populations", "population_findings", "population_blocks"),
+    "transport": ("populations", "transport_findings", "transport_blocks"),
+    "correlation_sweep": ("populations", "sweep_findings", "sweep_blocks"),
+    "impact_trial": ("impact", "trial_findings", "trial_blocks"),
+    "impact_time_series": ("impact", "time_series_findings", "time_series_blocks"),
+    "impact_rule": ("impact", "rule_findings", "rule_blocks"),
+    "impact_power": ("impact", "power_findings", "power_blocks"),
+    "impact_allocation": ("impact", "allocation_findings", "allocation_blocks"),
+}
 
-def section_of(result: Result) -> ModuleType:
-    """The module that presents this result."""
+
+class ReportSection(NamedTuple):
+    """How one kind of result is shown."""
+
+    findings: Callable[[Result], list[str]]
+    blocks: Callable[[Result], list[Block]]
+
+
+def section_of(result: Result) -> ReportSection:
+    """The section of this result. One that a user built by hand shows its estimates."""
     if not isinstance(result, Result):
         raise PrognosError(
-            "Figures and reports are made from the result of an analysis, such as develop(...) or "
-            f"validate(...), not from a {type(result).__name__}."
+            "Figures and reports are made from the result of an analysis, not from a "
+            f"{type(result).__name__}.",
+            remedy="Give what develop(...) or validate(...) returns, or the like.",
         )
-    name = f"{__name__}.{result.analysis}"
-    known = result.analysis.isidentifier() and not result.analysis.startswith("_")
-    return import_module(name if known and find_spec(name) else f"{__name__}.general")
+    if result.analysis not in SECTIONS:
+        return ReportSection(_first_estimates, _all_estimates)
+    subject, findings, blocks = SECTIONS[result.analysis]
+    module = import_module(f"{__name__}.{subject}")
+    return ReportSection(getattr(module, findings), getattr(module, blocks))
+
+
+def _first_estimates(result: Result) -> list[str]:
+    first = list(result.estimates.items())[:3]
+    return [f"{measure_label(measure)}: {estimate_text(estimate)}." for measure, estimate in first]
+
+
+def _all_estimates(result: Result) -> list[Block]:
+    columns = {"Estimate (95% CI)": result.estimates} if result.estimates else {}
+    return [estimates_table("estimates", "Estimates", columns | result.groups)]

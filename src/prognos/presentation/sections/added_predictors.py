@@ -1,12 +1,16 @@
-"""What new predictors would add."""
+"""What new predictors would add, and the odds ratio that they need."""
 
 from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from prognos.errors import check_count
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart
-from prognos.presentation.figures import added_predictors as figures
+from prognos.presentation.figures import style
+from prognos.presentation.figures.style import Axes, Figure, legend_below, share_scale, small_panels
 from prognos.presentation.tables import estimates_table, frame_table
 from prognos.results.result import Result
 
@@ -27,6 +31,7 @@ _MOST_IN_DETAIL = 4
 _STRATA = (
     "These intervals are those that one cohort of this size would give, not Monte Carlo error."
 )
+MOST_PANELS, MOST_CURVES = 12, 8
 
 
 def findings(result: Result) -> list[str]:
@@ -58,15 +63,13 @@ def curves(result: Result) -> list[Chart]:
     table = result.tables["scenarios"]
     bands = " Bands hold 95% of simulated cohorts." if "repeats" in result.facts else ""
     panels = table.groupby(["count", "correlation"]).ngroups
-    if panels > figures.MOST_PANELS or table["prevalence"].nunique() > figures.MOST_CURVES:
-        bands += (
-            f" At most {figures.MOST_PANELS} panels and {figures.MOST_CURVES} curves are drawn."
-        )
+    if panels > MOST_PANELS or table["prevalence"].nunique() > MOST_CURVES:
+        bands += f" At most {MOST_PANELS} panels and {MOST_CURVES} curves are drawn."
     return [
         Chart(
             name,
             f"{LABELS[name]}, against the odds ratio of the new predictors.{bands}",
-            partial(figures.against_odds_ratio, result, name, LABELS[name], name in SHARES),
+            partial(against_odds_ratio, result, name, LABELS[name], name in SHARES),
         )
         for name in _PLOTTED
         if name in table and table["odds_ratio"].nunique() > 1
@@ -78,7 +81,7 @@ def risk_histogram(result: Result, name: str, default: int) -> Chart:
     return Chart(
         name,
         "Predicted risks in a very large cohort, before and after adding the new predictors.",
-        lambda scenario=default: figures.risk_bands(result, scenario),
+        lambda scenario=default: risk_bands(result, scenario),
         ("risk_distribution", "strata", "net_benefit", "scenarios"),
     )
 
@@ -156,3 +159,131 @@ def _details(result: Result) -> list[Block]:
         for name, caption in captions.items()
         if name in result.tables and len(names) - 1 <= _MOST_IN_DETAIL
     ]
+
+
+def required_findings(result: Result) -> list[str]:
+    """The odds ratio, or its range over the grid."""
+    ratios = result.tables["scenarios"]["odds_ratio"]
+    least, most = wording.number(ratios.min()), wording.number(ratios.max())
+    needed = f"{least} with {result.facts['scenarios'][0]}"
+    if len(ratios) > 1:
+        needed = f"{least} to {most}, depending on the scenario"
+    return [f"The target ({_target(result)}) takes an odds ratio of {needed}."]
+
+
+def required_blocks(result: Result) -> list[Block]:
+    """The scenarios, drawn too if there are several."""
+    table = used_settings(result.tables["scenarios"])
+    caption = f"The smallest odds ratio that reaches the target ({_target(result)})"
+    return [
+        frame_table(
+            "scenarios",
+            caption,
+            table,
+            headings={"count": "New predictors"},
+            percent=["prevalence"],
+        ),
+        Chart("odds_ratio", f"{caption}.", partial(required, result), in_report=len(table) > 1),
+    ]
+
+
+def _target(result: Result) -> str:
+    measure, target = result.facts["measure"], result.facts["target"]
+    if measure in SHARES:
+        return f"{wording.percent(target)} {LABELS[measure].lower()}"
+    return f"{LABELS[measure]} {target:g}"
+
+
+def against_odds_ratio(result: Result, measure: str, label: str, is_share: bool) -> Figure:
+    """A curve for each prevalence and a panel for each count, with the base model dotted."""
+    table = result.tables["scenarios"]
+    panels = list(table.groupby(["count", "correlation"]))[:MOST_PANELS]
+    figure, all_axes = small_panels(len(panels))
+    base = result[measure, "base"].value
+    for axes, ((count, correlation), rows) in zip(all_axes, panels, strict=True):
+        curves = list(rows.sort_values("odds_ratio").groupby("prevalence", dropna=False))
+        for position, (prevalence, curve) in enumerate(curves[:MOST_CURVES]):
+            name = _curve_name(prevalence)
+            _curve(axes, curve, measure, name, style.series(position))
+        if base is not None:
+            axes.axhline(base, color=style.GREY, linewidth=0.8, linestyle=":", label="Base model")
+        linked = f", ρ = {correlation:g}" if correlation else ""
+        style.title(axes, f"{count} new predictor{'' if count == 1 else 's'}{linked}")
+        axes.set_xlabel("Odds ratio")
+        if is_share:
+            style.percent_axis(axes.yaxis)
+    share_scale(all_axes, label)
+    low, high = all_axes[0].get_ylim()
+    if is_share and low < -0.01:
+        for axes in all_axes:
+            axes.set_ylim(-0.02 * high, high)
+    legend_below(all_axes[0])
+    return figure
+
+
+def _curve(axes: Axes, rows: pd.DataFrame, measure: str, name: str, look: dict[str, Any]) -> None:
+    ratios = rows["odds_ratio"]
+    axes.plot(ratios, rows[measure], label=name, linewidth=1.3, marker="o", markersize=2, **look)
+    if f"{measure}_lower" in rows:
+        style.band(axes, ratios, rows[f"{measure}_lower"], rows[f"{measure}_upper"], look["color"])
+
+
+def risk_bands(result: Result, scenario: int) -> Figure:
+    """The distribution of risk under the base model, above that of one scenario."""
+    names, table = result.facts["scenarios"], result.tables["risk_distribution"]
+    check_count("scenario", scenario, 1, len(names) - 1)
+    figure, both = style.canvas(2, size=(5.6, 4.8), top=0.35, gap=(0, 0.75))
+    shown = [table[table["scenario"] == number] for number in (0, scenario)]
+    low, high = result.facts["distinct"]
+    reach = max(rows["risk_from"][rows["share"].cumsum() < 0.995].max() for rows in shown)
+    headings = "Base model", f"With {names[scenario]}"
+    for axes, rows, heading in zip(both, shown, headings, strict=True):
+        _bands(axes, rows, low, high)
+        style.title(axes, style.shortened(heading, 70))
+        axes.set(xlim=(0, min(np.fmax(1.1 * reach, 1.5 * high), 1)), ylabel="Patients")
+        style.percent_axis(axes.xaxis, axes.yaxis)
+        style.legend(axes, "upper right")
+    both[1].set_xlabel("Predicted risk")
+    return figure
+
+
+def _bands(axes: Axes, rows: pd.DataFrame, low: float, high: float) -> None:
+    """Bars of uneven width keep their areas in proportion."""
+    widths = rows["risk_to"] - rows["risk_from"]
+    heights = rows["share"] * widths.median() / widths
+    band = np.searchsorted([low, high], rows["risk_from"], "right")
+    names = (
+        f"Below {wording.chosen_percent(low)}",
+        "In between",
+        f"{wording.chosen_percent(high)} or more",
+    )
+    for number, color in enumerate((style.BLUE, "#B5B5B5", style.VERMILION)):
+        inside = band == number
+        label = f"{names[number]}: {wording.percent(rows['share'][inside].sum())}"
+        axes.bar(
+            rows["risk_from"][inside], heights[inside], widths[inside], align="edge", color=color
+        )
+        axes.fill([], [], color=color, label=label)
+
+
+def required(result: Result) -> Figure:
+    """The odds ratio needed against the number of predictors, a curve for each prevalence."""
+    table = result.tables["scenarios"].dropna(subset="odds_ratio").sort_values("count")
+    figure, (axes,) = style.canvas()
+    curves = list(table.groupby(["prevalence", "correlation"], dropna=False))[:MOST_CURVES]
+    for position, ((prevalence, correlation), rows) in enumerate(curves):
+        name = _curve_name(prevalence)
+        name += f", ρ = {correlation:g}" if correlation else ""
+        look = style.series(position)
+        axes.plot(rows["count"], rows["odds_ratio"], marker="o", markersize=4, label=name, **look)
+    style.log_axis(axes, "y", 1, 1.3 * table["odds_ratio"].max())
+    style.ticks(axes.xaxis, integer=True, min_n_ticks=1)
+    axes.set(xlabel="New predictors", ylabel="Odds ratio needed")
+    style.legend(axes, "best")
+    return figure
+
+
+def _curve_name(prevalence: Any) -> str:
+    return (
+        "Continuous" if pd.isna(prevalence) else f"Prevalence {wording.chosen_percent(prevalence)}"
+    )

@@ -1,19 +1,35 @@
 """Models across cohorts. A development that left cohorts out shows `performance_by_cohort` too."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from prognos.presentation import cohort_tables as tables
-from prognos.presentation import findings as words
+import pandas as pd
+
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Heading
+from prognos.presentation.blocks import Block, Chart, Table, chart_named, under_headings
 from prognos.presentation.figures import cohorts as figures
-from prognos.presentation.tables import frame_table
+from prognos.presentation.figures.cohorts import counts_text
+from prognos.presentation.figures.style import Figure
+from prognos.presentation.sections import findings as words
+from prognos.presentation.sections import missing_data
+from prognos.presentation.tables import frame_table, labelled, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 MOST_CALIBRATION_PLOTS = 12
 MOST_FORESTS = 24
+_MISSING_TABLES = ("cohort_missing", "cohort_imput")
 _RED_LINE = "The red line is the 95% prediction interval for a new cohort, given five or more."
+MOST_COLUMNS = 6  # cohorts side by side
+MOST_MEASURES = 5
+_COHORT_HEADINGS = {
+    "supplied": "Rows supplied",
+    "incomplete": "With a missing value",
+    "models": "Models validated",
+}
+_USUAL = ("auc", "harrell_c", "r2", "calibration_slope", "calibration_in_the_large", "oe_ratio")
+_SCALES = "τ² is on the scale of pooling: logit for an AUC or C, and log for observed / expected."
 
 
 def findings(result: Result) -> list[str]:
@@ -25,9 +41,11 @@ def findings(result: Result) -> list[str]:
         said = [opening, *_ranges(result)]
     else:
         patients, events = cells.loc[cells["validated"], ["patients", "events"]].sum(skipna=False)
-        counts = f", with {patients:,.0f} patients" * bool(patients > 0)
-        counts += f" and {events:,.0f} events" * bool(events > 0 and patients > 0)
-        opening = f"The model was validated in {used} of {cohorts} cohort{'s' * (cohorts > 1)}"
+        counts = f", with {patients:,.0f} patients" if patients > 0 else ""
+        counts += f" and {events:,.0f} events" if events > 0 and patients > 0 else ""
+        opening = (
+            f"The model was validated in {used} of {cohorts} cohort{'s' if cohorts > 1 else ''}"
+        )
         said = [f"{opening}{counts}.", words.discrimination(result), _level(result)]
         said += [words.spread(result), heterogeneity(result)]
     return list(filter(None, [*said, _risk_of_bias(result), words.cautions(result)]))
@@ -53,51 +71,62 @@ def blocks(result: Result) -> list[Block]:
     """Pooled performance, then the cohorts behind it."""
     several, known = len(result.facts["models"]) > 1, result.tables
     groups: dict[str, list[Block]] = {
-        "The cohorts": [*tables.participant_tables(result), *tables.eligibility_tables(result)],
+        "The cohorts": [*participant_tables(result), *eligibility_tables(result)],
         "Performance": performance_by_cohort(result, eligibility=False),
         "Models compared": _comparisons(result) if several else [],
         "Net benefit": _pooled_benefit(result) if "net_benefit" in known else [],
         "Risk of bias": _probast(result) if "probast" in known else [],
     }
     groups["Net benefit"] += _cohort_benefit(result, in_report=True)
-    made = [block for title, some in groups.items() if some for block in (Heading(title), *some)]
+    made = under_headings(groups)
     if "cohort_missing_by_variable" in known:
-        shown = tuple(name for name in known if name.startswith(("cohort_missing", "cohort_imput")))
-        draw = partial(figures.missing_in_cohort, result)
+        shown = tuple(name for name in known if name.startswith(_MISSING_TABLES))
+        draw = partial(_missing_in_cohort, result)
         made.append(
             Chart("missing_data", "Missing data in a cohort.", draw, shown, in_report=False)
         )
     return made
 
 
+def _missing_in_cohort(
+    result: Result, *, cohort: str | None = None, figure: str = "completeness"
+) -> Figure:
+    """One of the figures of missing data and imputation, for one cohort."""
+    rows = figures.rows_of(result.tables["cohort_missing_by_variable"], cohort=cohort)
+    cohort, own = rows["cohort"][0], Result("imputation", "", facts=result.facts)
+    for name, table in result.tables.items():
+        if name.startswith(_MISSING_TABLES) and cohort in set(table["cohort"]):
+            rows = figures.rows_of(table, cohort=cohort)
+            own.tables[name.removeprefix("cohort_")] = rows.drop(columns="cohort")
+    return chart_named(missing_data.blocks(own), figure).figure()
+
+
 def performance_by_cohort(result: Result, *, eligibility: bool = True) -> list[Block]:
     """The pooled figures with their forest plots, and each cohort's own."""
-    made: list[Block] = [tables.pooled_table(result), *_forests(result)]
-    made.append(tables.by_cohort_table(result))
+    made: list[Block] = [pooled_table(result), *_forests(result)]
+    made.append(by_cohort_table(result))
     if eligibility:
-        made += [*tables.eligibility_tables(result), *_cohort_benefit(result, in_report=False)]
+        made += [*eligibility_tables(result), *_cohort_benefit(result, in_report=False)]
     if "linear_predictor" in result.tables:
         alone = len(result.facts["models"]) == 1
-        ranged = " and range (line)" * ("lowest" in result.tables["linear_predictor"])
+        ranged = " and range (line)" if "lowest" in result.tables["linear_predictor"] else ""
         caption = f"The linear predictor in each cohort: median, quartiles (bar){ranged}."
         draw = partial(figures.linear_predictors, result)
-        made += [tables.spread_table(result), Chart("linear_predictor", caption, draw, (), alone)]
-    return made + _calibration(result)
+        made += [spread_table(result), Chart("linear_predictor", caption, draw, (), alone)]
+    return [*made, *_calibration(result)]
 
 
-def _forests(result: Result) -> list[Block]:
+def _forests(result: Result) -> Iterator[Block]:
     """With several models the report draws only each one's first measure over the cohorts."""
     pooled = result.tables["pooled"].query("cohorts > 0")
-    several, made = len(result.facts["models"]) > 1, list[Block]()
+    several = len(result.facts["models"]) > 1
     for number, measure in enumerate(pooled["measure"].unique() if several else ()):
         caption = f"{wording.measure_label(measure)} of each model, pooled over its cohorts."
         draw = partial(figures.over_models, result, measure=measure)
-        made.append(
-            Chart(f"models_{measure}" if number else "models", f"{caption} {_RED_LINE}", draw)
-        )
+        yield Chart(f"models_{measure}" if number else "models", f"{caption} {_RED_LINE}", draw)
     if several:
         draw = partial(figures.over_cohorts, result)
-        made.append(Chart("forest", "One model over the cohorts.", draw, in_report=False))
+        yield Chart("forest", "One model over the cohorts.", draw, in_report=False)
         pooled = pooled.query("cohorts > 1").drop_duplicates("model").head(MOST_FORESTS)
     for number, (model, measure) in enumerate(pooled[["model", "measure"]].to_numpy()):
         name = f"forest_{number + 1}" if several else f"forest_{measure}" if number else "forest"
@@ -106,33 +135,28 @@ def _forests(result: Result) -> list[Block]:
         if len(result.facts["cohorts"]) > figures.MOST_ROWS:
             caption += f" The first {figures.MOST_ROWS} cohorts are drawn; all are pooled."
         draw = partial(figures.over_cohorts, result, model=model, measure=measure)
-        made.append(Chart(name, caption, draw, in_report=measure in tables.main_measures(result)))
-    return made
+        yield Chart(name, caption, draw, in_report=measure in main_measures(result))
 
 
-def _calibration(result: Result) -> list[Block]:
+def _calibration(result: Result) -> Iterator[Block]:
     if (groups := result.tables.get("cohort_calibration_groups")) is None:
-        return []
+        return
     shown = ("cohort_calibration_groups", "cohort_calibration_curve")
     draw = partial(figures.cohort_calibration, result)
-    made: list[Block] = [Chart("cohort_calibration", "Calibration.", draw, shown, in_report=False)]
+    yield Chart("cohort_calibration", "Calibration.", draw, shown, in_report=False)
     if result.analysis == "cohorts":
-        made.append(Chart("calibration", "Calibration.", draw, in_report=False))
-    events = groups.groupby(["model", "cohort"], sort=False)[
-        "events" if "events" in groups else "patients"
-    ].sum()
+        yield Chart("calibration", "Calibration.", draw, in_report=False)
+    counted = "events" if "events" in groups else "patients"
+    events = groups.groupby(["model", "cohort"], sort=False)[counted].sum()
     drawn = events[events.index.isin(events.nlargest(MOST_CALIBRATION_PLOTS).index)]
     for number, (model, cohort) in enumerate(drawn.index, 1):
-        whose = f" of {model}" * (len(result.facts["models"]) > 1)
+        whose = f" of {model}" if len(result.facts["models"]) > 1 else ""
         caption = (
             f"Calibration{whose} in {cohort}: groups of patients, with 95% confidence intervals."
         )
         if number == 1 and len(drawn) < len(events):
             caption += f" Of {len(events)} such plots, the {len(drawn)} with most events are shown."
-        made.append(
-            Chart(f"calibration_{number}", caption, partial(draw, model=model, cohort=cohort))
-        )
-    return made
+        yield Chart(f"calibration_{number}", caption, partial(draw, model=model, cohort=cohort))
 
 
 def _comparisons(result: Result) -> list[Block]:
@@ -141,7 +165,7 @@ def _comparisons(result: Result) -> list[Block]:
     caption = f"{wording.measure_label(measure)} of the models in {cohort}, the most used cohort."
     draw = partial(figures.in_one_cohort, result, cohort=cohort, measure=measure)
     made: list[Block] = [Chart("within_cohort", caption, draw)]
-    return [tables.comparison_table(result), *made] if "comparisons" in result.tables else made
+    return [comparison_table(result), *made] if "comparisons" in result.tables else made
 
 
 def _most_used(result: Result, models: list[str]) -> str:
@@ -186,7 +210,7 @@ def _cohort_benefit(result: Result, *, in_report: bool) -> list[Block]:
 def _probast(result: Result) -> list[Block]:
     caption = "Risk of bias in each cohort, by PROBAST."
     return [
-        frame_table("probast", caption, result.tables["probast"]),
+        own_table(result, "probast", caption),
         Chart("probast", caption, partial(figures.risk_of_bias, result)),
     ]
 
@@ -220,3 +244,129 @@ def _risk_of_bias(result: Result) -> str:
     counts = result.tables["probast"]["overall"].value_counts()
     parts = (f"{risk} in {counts[risk]}" for risk in ("low", "unclear", "high") if risk in counts)
     return f"The risk of bias was {wording.joined(parts)} of the cohorts."
+
+
+def main_measures(result: Result) -> list[str]:
+    """The measures that a report shows cohort by cohort: all of a few, or else the usual ones."""
+    pooled = list(result.tables["pooled"]["measure"].unique())
+    usual = [name for name in pooled if name in _USUAL]
+    return pooled if len(pooled) <= MOST_MEASURES else (usual or pooled)[:MOST_MEASURES]
+
+
+def pooled_table(result: Result) -> Table:
+    """Each model's pooled measures, with their heterogeneity."""
+    table = result.tables["pooled"].query("cohorts > 0")
+    limits = zip(table["prediction_lower"], table["prediction_upper"], strict=True)
+    shown = table.drop(columns=["lower", "upper", "prediction_lower", "prediction_upper"]).assign(
+        value=_with_intervals(table),
+        prediction=[
+            " to ".join(wording.number(end, 2) for end in ends if pd.notna(end)) for ends in limits
+        ],
+    )
+    return frame_table(
+        "pooled",
+        "Performance pooled over cohorts.",
+        _without_sole_model(result, shown),
+        headings={"value": "Estimate (95% CI)", "prediction": "95% prediction interval"},
+        percent=["i2"],
+        decimals={"i2": 0, "tau2": 3},
+        footnotes=[_SCALES, "A prediction interval, for a new cohort, needs five cohorts."],
+    )
+
+
+def by_cohort_table(result: Result) -> Table:
+    """A row for each model and cohort, and a column for each measure."""
+    table = result.tables["by_cohort"]
+    table = table[table["measure"].isin(main_measures(result))]
+    table = table.assign(text=_with_intervals(table))
+    rows = []
+    for _, own in table.groupby(["model", "cohort"], sort=False):
+        row = own.iloc[0][["model", "cohort", "patients", "events"]].to_dict()
+        notes = " ".join(dict.fromkeys(filter(None, own["note"])))
+        rows.append(row | dict(zip(own["measure"], own["text"], strict=True)) | {"note": notes})
+    shown = _without_sole_model(result, pd.DataFrame(rows))
+    headings = {name: wording.measure_label(name) for name in table["measure"]}
+    caption = "Performance in each cohort, with 95% confidence intervals."
+    return frame_table("by_cohort", caption, shown, headings=headings)
+
+
+def eligibility_tables(result: Result) -> list[Table]:
+    """Models down the side and cohorts across, a few at a time; or one model's list of cohorts."""
+    table, caption = result.tables["eligibility"], "What could be validated"
+    if len(result.facts["models"]) == 1:
+        return [frame_table("eligibility", f"{caption}.", table.drop(columns="model"))]
+    tables, cohorts = list[Table](), result.facts["cohorts"]
+    for start in range(0, len(cohorts), MOST_COLUMNS):
+        some = table[table["cohort"].isin(cohorts[start : start + MOST_COLUMNS])]
+        marks = {note: n for n, note in enumerate(dict.fromkeys(filter(None, some["note"])), 1)}
+        texts = [
+            ((counts_text(row) or "Yes") if row["validated"] else "No")
+            + (f" [{marks[row['note']]}]" if row["note"] else "")
+            for row in some.to_dict("records")
+        ]
+        grid = some.assign(text=texts).pivot(index="model", columns="cohort", values="text")
+        grid = grid.reindex(some["model"].unique(), columns=cohorts[start : start + MOST_COLUMNS])
+        grid.insert(0, "Model", grid.index, allow_duplicates=True)
+        cells = grid.fillna(wording.BLANK).reset_index(drop=True).rename_axis(columns=None)
+        name = f"eligibility_{len(tables) + 1}" if tables else "eligibility"
+        reasons = tuple(f"[{mark}] {note}" for note, mark in marks.items())
+        title = f"{caption}{', continued' if tables else ''}: events / patients."
+        tables.append(Table(name, title, cells, reasons))
+    return tables
+
+
+def comparison_table(result: Result) -> Table:
+    """The first measure of each pair; the result's table has them all."""
+    table = result.tables["comparisons"].drop_duplicates(["first", "second"])
+    headings = {
+        "first": "First model",
+        "second": "Second model",
+        "cohorts": "Shared cohorts",
+        "first_value": "First",
+        "second_value": "Second",
+        "difference": "Second − first",
+    }
+    note = "Differences are pooled on their own, so they need not equal that of the pooled figures."
+    shown = frame_table(
+        "comparisons",
+        "Models compared in the cohorts that they share.",
+        table,
+        headings=headings,
+        decimals={"difference": 3},
+        footnotes=[note] if "difference" in table else [],
+    )
+    return replace(shown, tables=("cohort_differences",))
+
+
+def participant_tables(result: Result) -> Iterator[Table]:
+    """The cohorts, their harmonisation and their missing values."""
+    yield own_table(result, "cohorts", "The cohorts.", headings=_COHORT_HEADINGS)
+    key = "Filled: empty or absent before the rule. Changed: it had another value."
+    caption = "What each rule of harmonisation did, in rows."
+    yield own_table(result, "harmonisation", caption, footnotes=[key])
+    if (missing_values := result.tables.get("cohort_missing_by_variable")) is not None:
+        shown = missing_values[missing_values["missing"] > 0].drop(columns="not_applicable")
+        shown = labelled(result, shown.replace({"method": wording.IMPUTED_BY}), "variable")
+        caption = "Missing values in each cohort."
+        yield frame_table("cohort_missing_by_variable", caption, shown, percent=["share"])
+
+
+def spread_table(result: Result) -> Table:
+    """The linear predictor in each cohort."""
+    table = _without_sole_model(result, result.tables["linear_predictor"])
+    places = dict.fromkeys(map(str, table.columns), 2)
+    caption = "The linear predictor in each cohort."
+    return frame_table("linear_predictor", caption, table, decimals=places)
+
+
+def _with_intervals(table: pd.DataFrame) -> list[str]:
+    return [
+        "undefined"
+        if pd.isna(value)
+        else wording.with_interval(value, lower, upper, decimals=wording.measure_decimals(measure))
+        for measure, value, lower, upper in table[["measure", "value", "lower", "upper"]].to_numpy()
+    ]
+
+
+def _without_sole_model(result: Result, table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns="model") if len(result.facts["models"]) == 1 else table

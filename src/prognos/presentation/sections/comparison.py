@@ -1,19 +1,18 @@
 """A comparison: the differences, each model beside them, and who was reclassified."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import pandas as pd
 
-from prognos.measures.catalogue import MEASURES
-from prognos.presentation import findings as words
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Heading, Table
-from prognos.presentation.figures.comparison import calibrations, decision_curves, old_against_new
-from prognos.presentation.performance import optimism_tables
-from prognos.presentation.tables import estimates_table, frame_table
+from prognos.presentation.blocks import Block, Chart, Table, under_headings
+from prognos.presentation.figures.performance import calibrations, decision_curves, old_against_new
+from prognos.presentation.sections import findings as words
+from prognos.presentation.sections.performance import optimism_table, split_measures
+from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
-from prognos.results.result import Result
+from prognos.results.result import Estimates, Result
 
 # What each difference shows, and the sign of a gain. The first that is present speaks for each.
 _VERDICTS = {
@@ -37,9 +36,9 @@ def findings(result: Result) -> list[str]:
         for topic, signs in _VERDICTS.items():
             known = [m for m in signs if m in differences and differences[m].value is not None]
             if known:
-                if topic == "net benefit":
-                    threshold = wording.chosen_percent(facts["net_benefit_threshold"])
-                    topic += f" at a threshold of {threshold}"
+                threshold = facts.get("net_benefit_threshold")
+                if topic == "net benefit" and threshold is not None:
+                    topic += f" at a threshold of {wording.chosen_percent(threshold)}"
                 estimate, name = differences[known[0]], wording.measure_label(known[0])
                 quoted = words.quoted(name[0].lower() + name[1:], estimate, None)
                 verdict = _verdict(estimate, signs[known[0]])
@@ -50,25 +49,19 @@ def findings(result: Result) -> list[str]:
 def _verdict(estimate: Estimate, gain: int) -> str:
     if (side := words.side(estimate, 0)) is None:
         return "was the same as" if estimate.value == 0 else "was compared with"
-    return {1: "was better than", -1: "was worse than", 0: "did not clearly differ from"}[
-        gain * side
-    ]
+    verdicts = {1: "was better than", -1: "was worse than", 0: "did not clearly differ from"}
+    return verdicts[gain * side]
 
 
 def blocks(result: Result) -> list[Block]:
     """The tables of estimates, the overlaid curves, then each rival's reclassification."""
-    facts, tables = result.facts, result.tables
-    how = (
-        "corrected for optimism, " if facts.get("validation") else "apparent, " * facts["apparent"]
-    )
-    own = {
-        name: {measure: one for measure, one in estimates.items() if measure in MEASURES}
-        for name, estimates in result.groups.items()
-    }
-    made: list[Block] = []
-    if "recipes" in tables:
-        made.append(frame_table("recipes", "The recipes.", tables["recipes"]))
-    made += [
+    facts = result.facts
+    how = "apparent, " if facts["apparent"] else ""
+    how = "corrected for optimism, " if facts.get("validation") else how
+    own = {name: split_measures(estimates)[0] for name, estimates in result.groups.items()}
+    recalibration = "The recalibration that came first: new = intercept + slope × old."
+    return [
+        own_table(result, "recipes", "The recipes."),
         estimates_table(
             "differences",
             f"Differences from {facts['reference']}, {how}with 95% confidence intervals.",
@@ -76,15 +69,10 @@ def blocks(result: Result) -> list[Block]:
             footnotes=["A lower error (Brier score or RMSE) is better; for the rest, higher is."],
         ),
         estimates_table("models", f"Each model, {how}with 95% confidence intervals.", own),
-    ]
-    if "recalibration" in tables:
-        caption = "The recalibration that came first: new = intercept + slope × old."
-        made.append(frame_table("recalibration", caption, tables["recalibration"]))
-    return [
-        *made,
-        *optimism_tables(result, decimals=4),
+        own_table(result, "recalibration", recalibration),
+        optimism_table(result, decimals=4),
         *_curves(result),
-        *_reclassification(result),
+        *under_headings({"Reclassification": _reclassification(result)}),
     ]
 
 
@@ -92,10 +80,7 @@ def _differences(result: Result) -> dict[str, Mapping[str, Estimate]]:
     rivals = result.facts["rivals"]
     if len(rivals) == 1:
         return {rivals[0]: result.estimates}
-    return {
-        rival: {m: one for m, one in result.groups.get(rival, {}).items() if m not in MEASURES}
-        for rival in rivals
-    }
+    return {rival: split_measures(result.groups.get(rival, Estimates()))[1] for rival in rivals}
 
 
 def _by_model(result: Result, table: str) -> dict[str, pd.DataFrame]:
@@ -108,14 +93,11 @@ def _apparent(result: Result) -> str:
     return " (apparent)" if result.facts.get("apparent_curves") else ""
 
 
-def _curves(result: Result) -> list[Block]:
-    made: list[Block] = []
+def _curves(result: Result) -> Iterator[Block]:
     if curves := _by_model(result, "calibration_curve"):
         caption = f"Calibration of each model{_apparent(result)}: smoothed, and in groups."
         draw = partial(calibrations, result, curves, _by_model(result, "calibration_groups"))
-        made.append(
-            Chart("calibration", caption, draw, ("calibration_curve", "calibration_groups"))
-        )
+        yield Chart("calibration", caption, draw, ("calibration_curve", "calibration_groups"))
     if curves := _by_model(result, "net_benefit"):
         corrected = ", corrected for optimism" if result.facts.get("validation") else ""
         caption = (
@@ -123,21 +105,17 @@ def _curves(result: Result) -> list[Block]:
             f"{result.facts['reference']}{corrected}, with its pointwise 95% confidence limits."
         )
         draw = partial(decision_curves, curves, _by_model(result, "delta_net_benefit"))
-        made.append(Chart("decision_curve", caption, draw, ("net_benefit", "delta_net_benefit")))
+        yield Chart("decision_curve", caption, draw, ("net_benefit", "delta_net_benefit"))
         gains = result.tables["delta_net_benefit"].drop(columns="se")
         if gains["threshold"].nunique() <= 10:
             caption = "Difference in net benefit at the chosen thresholds."
             headings = {"delta_net_benefit": "Difference"}
-            made.append(
-                frame_table(
-                    "delta_net_benefit", caption, gains, headings=headings, percent=["threshold"]
-                )
+            yield frame_table(
+                "delta_net_benefit", caption, gains, headings=headings, percent=["threshold"]
             )
-    return made
 
 
-def _reclassification(result: Result) -> list[Block]:
-    made: list[Block] = []
+def _reclassification(result: Result) -> Iterator[Block]:
     moved, reference = _by_model(result, "reclassification"), result.facts["reference"]
     for place, rival in enumerate(result.facts["rivals"]):
         suffix = f"_{place + 1}" if place else ""
@@ -147,10 +125,9 @@ def _reclassification(result: Result) -> list[Block]:
                 "point's area shows how many patients it stands for."
             )
             draw = partial(old_against_new, result, rival)
-            made.append(Chart(f"old_against_new{suffix}", caption, draw, ("risk_pairs",)))
+            yield Chart(f"old_against_new{suffix}", caption, draw, ("risk_pairs",))
         if rival in moved:
-            made.append(_cross_table(result, f"reclassification{suffix}", rival, moved[rival]))
-    return [Heading("Reclassification"), *made] if made else []
+            yield _cross_table(result, f"reclassification{suffix}", rival, moved[rival])
 
 
 def _cross_table(result: Result, name: str, rival: str, cells: pd.DataFrame) -> Table:
@@ -169,4 +146,4 @@ def _cross_table(result: Result, name: str, rival: str, cells: pd.DataFrame) -> 
         "Numbers are expected from each cell's observed risk, which allows for censoring. A dash "
         "marks a cell in which no patient is followed to the horizon."
     )
-    return Table(name, caption, table, (footnote,) * censored, ("reclassification",))
+    return Table(name, caption, table, (footnote,) if censored else (), ("reclassification",))

@@ -1,42 +1,45 @@
-"""A development or an update: the model, its performance, and its stability."""
+"""A development or an update: the model, its performance, its stability and its checks."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 
+import pandas as pd
+
+from prognos.analyses.checks.notes import HIGH_INFLATION, TIME_SCALES
 from prognos.models.equation import Equation
-from prognos.presentation import findings as words
 from prognos.presentation import wording
-from prognos.presentation.baselines import baseline_blocks
 from prognos.presentation.blocks import (
     Block,
     Chart,
-    Heading,
     Paragraph,
     Table,
     Verbatim,
-    is_reported,
+    under_headings,
 )
-from prognos.presentation.checks import check_blocks
-from prognos.presentation.figures.effects import (
+from prognos.presentation.figures.development import (
     MOST_PANELS,
+    MOST_TERMS,
     coefficients,
     cut_short,
     effects,
     inclusion,
+    instability,
+    schoenfeld,
+    tree,
+    tuning,
 )
-from prognos.presentation.figures.instability import instability
-from prognos.presentation.figures.tree import tree
-from prognos.presentation.forms_and_penalty import form_blocks, penalty_blocks
-from prognos.presentation.performance import (
+from prognos.presentation.figures.performance import calibrations, decision_curves
+from prognos.presentation.sections import findings as words
+from prognos.presentation.sections.cohorts import heterogeneity, performance_by_cohort
+from prognos.presentation.sections.performance import (
     is_internally_validated,
-    optimism_tables,
+    optimism_table,
     performance_blocks,
     performance_tables,
 )
-from prognos.presentation.sections.cohorts import heterogeneity, performance_by_cohort
-from prognos.presentation.tables import frame_table
-from prognos.presentation.terms import readable_alone, term_labels
-from prognos.presentation.updating import update_blocks, update_finding
-from prognos.results.result import Result
+from prognos.presentation.tables import frame_table, labelled, own_table
+from prognos.presentation.wording import readable_alone, term_labels
+from prognos.results.result import Estimates, Result
 
 _HEADINGS = {
     "loglik": "Log likelihood",
@@ -49,6 +52,23 @@ _INTERACTIONS = (
     "A term that is also in an interaction (×) has this effect only where the other term is 0, "
     "or at its reference level."
 )
+_FORM_CAPTIONS = {
+    "fp_tests": "Closed tests of the fractional polynomials, with the other terms as chosen.",
+    "shape_aic": "Shapes compared by AIC, with the other terms as chosen.",
+    "form_frequencies": "How often each form was chosen when the choice was repeated in resamples.",
+}
+_FORM_HEADINGS = {"aic_above_lowest": "AIC above the lowest", "frequency": "Resamples"}
+_POWERS = (
+    "FP1 and FP2 have one and two powers. Power 0 is the logarithm, and a repeated power is "
+    "multiplied by the logarithm the second time."
+)
+_TESTS = {
+    "whole term": "Any effect",
+    "non-linearity": "Non-linear part",
+    "interaction": "Interaction",
+    "added curve": "Curve, if added",
+    "added interaction": "Interaction, if added",
+}
 
 
 def findings(result: Result) -> list[str]:
@@ -81,53 +101,44 @@ def _inputs(result: Result) -> str:
 def _stability(result: Result) -> str:
     if "mape" not in result or (error := result["mape"].value) is None:
         return ""
-    size = (
-        wording.number(error)
-        if wording.is_continuous(result)
-        else f"{100 * error:.1f} percentage points"
-    )
+    in_points = f"{100 * error:.1f} percentage points"
+    size = wording.number(error) if wording.is_continuous(result) else in_points
     return f"Rebuilding the model in resamples moved a patient's prediction by {size} on average."
 
 
 def blocks(result: Result) -> list[Block]:
     """Each group of blocks that the result has, under its heading."""
-    groups: dict[str, list[Block]] = {
+    by_cohort = performance_by_cohort(result) if "cohorts" in result.facts else []
+    groups: dict[str, Iterable[Block]] = {
         "The update": update_blocks(result),
         "The model": _model(result),
         "Performance": [
             *performance_tables(result),
-            *optimism_tables(result, decimals=3),
+            optimism_table(result, decimals=3),
             *performance_blocks(result),
         ],
-        "Cohorts left out in turn": performance_by_cohort(result)
-        if "cohorts" in result.facts
-        else [],
+        "Cohorts left out in turn": by_cohort,
         "Selection": _selection(result),
         "Forms of the predictors": form_blocks(result),
         "Penalty": penalty_blocks(result),
         "Stability": _stability_blocks(result),
         "Checks": check_blocks(result),
     }
-    filled = {title: group for title, group in groups.items() if any(map(is_reported, group))}
-    return [block for title, group in filled.items() for block in (Heading(title), *group)]
+    return under_headings(groups)
 
 
-def _model(result: Result) -> list[Block]:
+def _model(result: Result) -> Iterator[Block]:
     tables = result.tables
-    blocks: list[Block] = []
     if len(tables.get("coefficients", ())):
-        blocks.append(_coefficients(result))
+        yield _coefficients(result)
     if "tree" in tables:
         caption = "The tree: each group's condition, prediction and patients."
-        blocks.append(Chart("tree", caption, partial(tree, result), ("tree",)))
-    if "fit" in tables:
-        caption = (
-            "Fit before any shrinkage." if "shrinkage_factor" in result else "Fit of the model."
-        )
-        blocks.append(frame_table("fit", caption, tables["fit"], headings=_HEADINGS))
+        yield Chart("tree", caption, partial(tree, result), ("tree",))
+    caption = "Fit before any shrinkage." if "shrinkage_factor" in result else "Fit of the model."
+    yield own_table(result, "fit", caption, headings=_HEADINGS)
     if isinstance(result.model, Equation):
-        lead = "The whole equation, in which LP is the linear predictor:"
-        blocks += [Paragraph(lead), Verbatim(str(result.model)), *baseline_blocks(result.model)]
+        yield Paragraph("The whole equation, in which LP is the linear predictor:")
+        yield from (Verbatim(str(result.model)), *baseline_blocks(result.model))
     if len(tables.get("effects", ())):
         many = tables["effects"]["predictor"].nunique() > MOST_PANELS
         caption = (
@@ -136,22 +147,19 @@ def _model(result: Result) -> list[Block]:
         )
         if tables["effects"]["lower"].notna().any():
             caption += " Bands and bars are 95% confidence intervals."
-        blocks.append(Chart("effects", caption, partial(effects, result), ("effects",)))
+        yield Chart("effects", caption, partial(effects, result), ("effects",))
     if "coefficients" in tables and readable_alone(result).any():
         caption = "Effect of each level or unit, curves apart"
         caption += ", with 95% confidence intervals." if "lower" in tables["coefficients"] else "."
         caption += cut_short(readable_alone(result).sum())
-        blocks.append(Chart("coefficients", caption, partial(coefficients, result)))
-    return blocks
+        yield Chart("coefficients", caption, partial(coefficients, result))
 
 
 def _coefficients(result: Result) -> Table:
     table = result.tables["coefficients"]
     order = ["cause", "term", "coefficient", "lower", "upper", "se", "ratio"]
     order += ["ratio_lower", "ratio_upper", "p"]
-    table = table[
-        [name for name in dict.fromkeys([*order, *table.columns]) if name in table]
-    ].copy()
+    table = table.filter(list(dict.fromkeys([*order, *table.columns]))).copy()
     footnotes = []
     table.loc[~readable_alone(result), table.columns.str.contains("ratio")] = None
     if table["term"].str.endswith("'").any():
@@ -167,10 +175,9 @@ def _coefficients(result: Result) -> Table:
     if table["term"].str.contains(" × ").any():
         footnotes.append(_INTERACTIONS)
     headings = _HEADINGS | {"ratio": wording.plain(result.facts.get("ratio_name") or "ratio")}
-    caption = "Coefficients of the model."
     return frame_table(
         "coefficients",
-        caption,
+        "Coefficients of the model.",
         table,
         headings=headings,
         decimals={"ratio": 2},
@@ -178,23 +185,15 @@ def _coefficients(result: Result) -> Table:
     )
 
 
-def _selection(result: Result) -> list[Block]:
-    blocks: list[Block] = []
-    if (steps := result.tables.get("selection")) is not None:
-        blocks.append(
-            frame_table(
-                "selection", "Steps of the selection.", steps, headings={"chi_square": "χ²"}
-            )
-        )
+def _selection(result: Result) -> Iterator[Block]:
+    yield own_table(result, "selection", "Steps of the selection.")
     if len(result.tables.get("inclusion", ())):
         caption = "How often each term was selected when the selection was repeated in resamples."
         caption += cut_short(len(result.tables["inclusion"]))
-        blocks.append(Chart("inclusion", caption, partial(inclusion, result), ("inclusion",)))
-    return blocks
+        yield Chart("inclusion", caption, partial(inclusion, result), ("inclusion",))
 
 
-def _stability_blocks(result: Result) -> list[Block]:
-    blocks: list[Block] = []
+def _stability_blocks(result: Result) -> Iterator[Block]:
     if "instability" in result.tables:
         caption = (
             "Instability of the predictions (Riley and Collins 2023), a point for each of "
@@ -206,11 +205,154 @@ def _stability_blocks(result: Result) -> list[Block]:
             caption += (
                 f" C: how often they fall on the other side of {wording.chosen_percent(threshold)}."
             )
-        blocks.append(Chart("instability", caption, partial(instability, result), ("instability",)))
-    if (fit_problems := result.tables.get("resample_troubles")) is not None:
-        blocks.append(
-            frame_table(
-                "resample_troubles", "Resamples that needed care.", fit_problems, percent=["share"]
-            )
+        yield Chart("instability", caption, partial(instability, result), ("instability",))
+    yield own_table(result, "resample_troubles", "Resamples that needed care.", percent=["share"])
+
+
+def baseline_blocks(model: Equation) -> list[Block]:
+    """A table from which a reader can compute risks, unless the equation already says it all."""
+    if (baseline := model.link.baseline_table(model.horizon)) is None:
+        return []
+    rows = [
+        (f"{time:g}", *(wording.number(value, 6) for value in values))
+        for time, *values in baseline.rows
+    ]
+    cells = pd.DataFrame(rows, columns=list(baseline.headings))
+    return [Table("baseline", baseline.caption, cells, baseline.footnotes)]
+
+
+def update_finding(result: Result) -> str:
+    """What was changed, and how the original was calibrated; '' for a plain development."""
+    if "update" not in result.facts:
+        return ""
+    how = "The closed test chose" if "update_choices" in result.tables else "The update was"
+    said = f"{how}: {result.facts['update_done']}."
+    original = result.groups.get("original", Estimates())
+    before = [
+        f"{wording.measure_label(name).lower()} {wording.number(original[name].value, 2)}"
+        for name in ("oe_ratio", "calibration_slope")
+        if name in original and original[name].value is not None
+    ]
+    return f"{said} The original model had {wording.joined(before)}." if before else said
+
+
+def update_blocks(result: Result) -> Iterator[Block]:
+    """The tests among the updates, and the curves before and after."""
+    tables = result.tables
+    yield own_table(result, "update_tests", "Likelihood-ratio tests among the updates.")
+    caption = "How often the closed test chose each update when it was repeated in resamples."
+    yield own_table(result, "update_choices", caption, percent=["frequency"])
+
+    def both(name: str) -> dict[str, pd.DataFrame]:
+        return {"Original": tables[f"original_{name}"], "Updated": tables[name]}
+
+    if tables.keys() >= {"original_calibration_curve", "original_calibration_groups"}:
+        draw = partial(calibrations, result, both("calibration_curve"), both("calibration_groups"))
+        caption = "Calibration before and after the update (apparent): smoothed, and in groups."
+        used = ("original_calibration_curve", "original_calibration_groups")
+        yield Chart("update_calibration", caption, draw, used)
+    if "original_net_benefit" in tables:
+        caption = "Decision curves before and after the update (apparent)."
+        draw = partial(decision_curves, both("net_benefit"), {})
+        yield Chart("update_decision_curve", caption, draw, ("original_net_benefit",))
+
+
+def form_blocks(result: Result) -> list[Block]:
+    """The tests behind each fp() and shape(), and how firm the choice was."""
+    return [
+        frame_table(
+            name,
+            caption,
+            labelled(result, result.tables[name], "term"),
+            headings=_FORM_HEADINGS,
+            percent=["frequency"],
+            decimals={"chi_square": 1, "aic_above_lowest": 1},
+            footnotes=[_POWERS] if name == "fp_tests" else [],
         )
-    return blocks
+        for name, caption in _FORM_CAPTIONS.items()
+        if name in result.tables
+    ]
+
+
+def penalty_blocks(result: Result) -> Iterator[Block]:
+    """The curve by which a ridge or lasso was tuned."""
+    caption = "Tuning of the penalty by cross-validation. The dotted line is the strength chosen."
+    if "tuning" in result.tables:
+        yield Chart("tuning", caption, partial(tuning, result), ("tuning",))
+
+
+def check_blocks(result: Result) -> list[Block]:
+    """Tests of the terms, proportional hazards and variance inflation."""
+    if "term_tests" not in result.tables:
+        return []
+    blocks: list[Block] = [_term_tests(result)]
+    if "proportional_hazards" in result.tables:
+        scale = TIME_SCALES[result.facts["checks"]["time_transform"]]
+        footnote = (
+            f"Score tests that the log hazard ratio does not change with time (scale: {scale})."
+        )
+        caption = "Tests of proportional hazards."
+        blocks.append(
+            _check_table(result, "proportional_hazards", caption, [footnote, *_basis(result)])
+        )
+    if "schoenfeld_residuals" in result.tables:
+        draw, shown = partial(schoenfeld, result), ("schoenfeld_residuals",)
+        blocks.append(Chart("proportional_hazards", _residuals_caption(result), draw, shown))
+    footnote = f"1 means no overlap with the other terms; above {HIGH_INFLATION} is high."
+    return [*blocks, _check_table(result, "variance_inflation", "Variance inflation.", [footnote])]
+
+
+def _term_tests(result: Result) -> Table:
+    table = result.tables["term_tests"]
+    footnote = "Wald tests, each allowing for all the other terms, without shrinkage or penalty."
+    if table["test"].str.startswith("added").any():
+        footnote += (
+            " 'If added' marks a score test of what the model lacks: a small P speaks against a "
+            "straight line, or against the absence of that interaction."
+        )
+    if wording.is_continuous(result):
+        footnote += " χ² / df is an F statistic."
+    if result.facts["checks"]["data_driven"]:
+        footnote += " Terms or shapes were chosen from these data, so their P values are too small."
+    shown = table.assign(test=table["test"].map(_TESTS))
+    return _check_table(
+        result, "term_tests", "Tests of the terms.", [footnote, *_basis(result)], shown
+    )
+
+
+def _basis(result: Result) -> list[str]:
+    facts, lines = result.facts["checks"], []
+    if facts["imputations"] > 1:
+        lines.append(f"Pooled over {facts['imputations']} imputations.")
+    if facts["patients"] < result.facts["patients"]:
+        lines.append(f"From a random {facts['patients']:,} of the patients.")
+    return lines
+
+
+def _check_table(
+    result: Result, name: str, caption: str, footnotes: list[str], table: pd.DataFrame | None = None
+) -> Table:
+    table = (result.tables[name] if table is None else table).copy()
+    table["term"] = term_labels(result, table["term"])
+    if "cause" in table:
+        table["cause"] = table["cause"].str.capitalize()
+        table.insert(1, "model", table.pop("cause"))
+    return frame_table(
+        name, caption, table, decimals={"chi_square": 2, "vif": 2}, footnotes=footnotes
+    )
+
+
+def _residuals_caption(result: Result) -> str:
+    table = result.tables["schoenfeld_residuals"]
+    caption = (
+        "Each term's effect over time, from scaled Schoenfeld residuals. Points are means in "
+        "groups of events; the curve is a spline, with its 95% confidence band. Under proportional "
+        "hazards it follows the dashed line. Events are evenly spaced along the axis of time."
+    )
+    if (table["scale"] != "log hazard ratio").any():
+        caption += " A term with several coefficients is shown relative to its fitted effect."
+    if len(table.drop_duplicates(table.columns.intersection(["cause", "term"]))) > MOST_TERMS:
+        caption += f" The {MOST_TERMS} terms with the smallest P values are shown."
+    if result.facts["checks"]["imputations"] > 1:
+        caption += " Residuals are from the first imputation."
+    return caption

@@ -28,9 +28,9 @@ def findings(result: Result) -> list[str]:
     said = [
         f"The score runs from 0 points (a {word} of {low}) to {facts['maximum']} ({high}).",
         f"Its classes are: {classes}.",
-        f"A point is given for {wording.number(facts['unit'])} on the linear predictor. Within the "
-        "predictors' ranges, the score departs from the full linear predictor by at most "
-        f"{wording.number(facts['largest_error'])}.",
+        f"A point is given for {wording.number(float(facts['unit']))} on the linear predictor. "
+        "Within the predictors' ranges, the score departs from the full linear predictor by at "
+        f"most {wording.number(facts['largest_error'])}.",
     ]
     if "mean_absolute_difference" in result:
         mean, most = (_difference(result, result[name].value) for name in _DISTANCES)

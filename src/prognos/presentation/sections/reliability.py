@@ -1,12 +1,15 @@
-"""The report's section on a predictor's reliability."""
+"""A predictor's reliability: the coefficients, and where the raters differ."""
 
 from functools import partial
 
+import numpy as np
+
 from prognos.presentation.blocks import Block, Chart
-from prognos.presentation.figures import agreement
+from prognos.presentation.figures import style
 from prognos.presentation.figures.forest import Row, forest
-from prognos.presentation.tables import estimates_table, frame_table
-from prognos.presentation.wording import number, percent, with_interval
+from prognos.presentation.figures.style import Figure
+from prognos.presentation.tables import estimates_table, own_table
+from prognos.presentation.wording import column_label, number, percent, with_interval
 from prognos.results.result import Result
 
 _LABELS = {
@@ -25,6 +28,7 @@ _LABELS = {
     "icc3k": "ICC(3,k): consistency, mean",
     "measurement_error": "SD within a patient",
 }
+_MOST_POINTS, _MOST_COUNTS = 5000, 12
 
 
 def findings(result: Result) -> list[str]:
@@ -52,10 +56,10 @@ def blocks(result: Result) -> list[Block]:
     ]
     if "ratings" in result.tables:
         caption = "Patients with each pair of ratings. The raters agree on the diagonal."
-        shown.append(Chart("ratings", caption, partial(agreement.ratings, result), ("ratings",)))
+        shown.append(Chart("ratings", caption, partial(ratings, result), ("ratings",)))
     if "departures" in result.patient_tables:
         caption = "How far each rating lies from the mean rating of its patient."
-        shown.append(Chart("departures", caption, partial(agreement.departures, result)))
+        shown.append(Chart("departures", caption, partial(departures, result)))
     rows = [
         Row(_LABELS[measure], estimate)
         for measure, estimate in result.estimates.items()
@@ -64,9 +68,50 @@ def blocks(result: Result) -> list[Block]:
     draw = partial(forest, rows, "Reliability", reference=1)
     caption = "Coefficients of reliability, with 95% confidence intervals."
     shown.append(Chart("coefficients", caption, draw, in_report=len(shown) == 1))
-    captions = {"pairs": "Cohen's kappa for each pair of raters", "raters": "Each rater's ratings"}
-    return shown + [
-        frame_table(name, caption, result.tables[name])
-        for name, caption in captions.items()
-        if name in result.tables
-    ]
+    shown.append(own_table(result, "pairs", "Cohen's kappa for each pair of raters"))
+    return [*shown, own_table(result, "raters", "Each rater's ratings")]
+
+
+def ratings(result: Result) -> Figure:
+    """The cross-table of two raters, shaded by the number of patients."""
+    levels = [style.shortened(level, 16) for level in result.facts["levels"]]
+    size = len(levels)
+    counts = result.tables["ratings"]["patients"].to_numpy().reshape(size, size)
+    margin = style.text_width(levels)
+    upright = margin > 3 / size
+    left, bottom = 0.5 + margin, 0.5 + (margin if upright else 0.1)
+    figure, (axes,) = style.canvas(size=(left + 3.2, bottom + 3.15), left=left, bottom=bottom)
+    axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto", origin="lower")
+    step = size // 25 + 1
+    axes.set_xticks(range(0, size, step), levels[::step], rotation=90 * upright)
+    axes.set_yticks(range(0, size, step), levels[::step])
+    first, second = (style.shortened(column_label(result, r), 45) for r in result.facts["raters"])
+    axes.set(xlabel=second, ylabel=first)
+    for (row, column), count in np.ndenumerate(counts) if size <= _MOST_COUNTS else ():
+        axes.text(
+            column, row, f"{count:,}", ha="center", va="center", fontsize=style.SMALL,
+            color="white" if count > 0.6 * counts.max() else style.INK,
+            fontweight="bold" if row == column else "normal",
+        )  # fmt: skip
+    return figure
+
+
+def departures(result: Result) -> Figure:
+    """Each rating's distance from its patient's mean rating, against that mean."""
+    table, raters = result.patient_tables["departures"], result.facts["raters"]
+    table = table.iloc[:: len(table) * len(raters) // _MOST_POINTS + 1]
+    named = len(raters) <= len(style.PALETTE)
+    labels = [style.shortened(column_label(result, rater), 22, 2) for rater in raters]
+    right = style.text_width(labels) + 0.7 if named else 0.2
+    figure, (axes,) = style.canvas(size=(4.2 + right, 3.4), right=right)
+    axes.axhline(0, color=style.GREY, linewidth=0.8, linestyle="--")
+    for position, label in enumerate(labels):
+        look = position if named else 0
+        axes.scatter(
+            table["mean"], table[f"rater_{position + 1}"], s=14, alpha=0.7, linewidth=0,
+            label=label, color=style.PALETTE[look], marker="os^Dv<>"[look],
+        )  # fmt: skip
+    axes.set(xlabel="Patient's mean rating", ylabel="Rating minus that mean")
+    if named:
+        style.legend(axes, bbox_to_anchor=(1, 1))
+    return figure

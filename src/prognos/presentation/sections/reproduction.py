@@ -1,15 +1,13 @@
 """A paper's tables and figures, computed again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from prognos.presentation.blocks import Block, Chart, Heading
-from prognos.presentation.figures.transport import densities, heat_map, sweep
 from prognos.presentation.sections import added_predictors
-from prognos.presentation.sections.correlation_sweep import SWEEP
-from prognos.presentation.sections.population import DENSITIES
-from prognos.presentation.tables import frame_table
+from prognos.presentation.sections.populations import DENSITIES, SWEEP, densities, heat_map, sweep
+from prognos.presentation.tables import own_table
 from prognos.results.result import Result
 
 _CAPTIONS = {
@@ -43,43 +41,31 @@ def blocks(result: Result) -> list[Block]:
     paper = result.facts["paper"]
     decimals = dict.fromkeys(("computed", "simulated", "difference"), 3)
     return [
-        frame_table("agreement", "Agreement with the print", result.tables["agreement"]),
+        own_table(result, "agreement", "Agreement with the print"),
         Heading("Figures"),
         *(_schummers(result) if paper == "schummers2016" else _kundu(result)),
         Heading("Tables"),
-        *(
-            frame_table(name, caption, result.tables[name], decimals=decimals)
-            for name, caption in _CAPTIONS[paper].items()
-        ),
+        *(own_table(result, *table, decimals=decimals) for table in _CAPTIONS[paper].items()),
     ]
 
 
-def _schummers(result: Result) -> list[Chart]:
-    numbers = result.tables["scenarios"].set_index(["count", "prevalence", "odds_ratio"])[
-        "scenario"
-    ]
-    histograms = [
-        added_predictors.risk_histogram(result, name, int(numbers[scenario]))
-        for name, scenario in _HISTOGRAMS.items()
-    ]
-    return [*added_predictors.curves(result), *histograms]
+def _schummers(result: Result) -> Iterator[Chart]:
+    yield from added_predictors.curves(result)
+    scenarios = result.tables["scenarios"].set_index(["count", "prevalence", "odds_ratio"])
+    for name, settings in _HISTOGRAMS.items():
+        yield added_predictors.risk_histogram(result, name, int(scenarios["scenario"][settings]))
 
 
-def _kundu(result: Result) -> list[Chart]:
+def _kundu(result: Result) -> Iterator[Chart]:
     moved = "AUC of each population's model in every population."
-    figures: dict[str, tuple[str, Callable[..., Any], tuple[str, ...]]] = {
-        "sweep_1": (f"Approach I. {SWEEP}", sweep, ()),
-        "sweep_2": (f"Approach II. {SWEEP}", sweep, ()),
-        "sweep_2_by_class": (
-            f"Approach II, with the controls' correlation held. {SWEEP}",
-            sweep,
-            (),
-        ),
-        "densities": (DENSITIES, densities, ()),
-        "transport_1": (f"Approach I. {moved}", heat_map, ("auc",)),
-        "transport_2": (f"Approach II. {moved}", heat_map, ("auc",)),
+    auc_map = partial(heat_map, measure="auc")
+    figures: dict[str, tuple[str, Callable[..., Any]]] = {
+        "sweep_1": (f"Approach I. {SWEEP}", sweep),
+        "sweep_2": (f"Approach II. {SWEEP}", sweep),
+        "sweep_2_by_class": (f"Approach II, with the controls' correlation held. {SWEEP}", sweep),
+        "densities": (DENSITIES, densities),
+        "transport_1": (f"Approach I. {moved}", auc_map),
+        "transport_2": (f"Approach II. {moved}", auc_map),
     }
-    return [
-        Chart(name, caption, partial(draw, result.tables[name], *more), (name,))
-        for name, (caption, draw, more) in figures.items()
-    ]
+    for name, (caption, draw) in figures.items():
+        yield Chart(name, caption, partial(draw, result.tables[name]), (name,))

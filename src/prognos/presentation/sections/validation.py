@@ -4,13 +4,16 @@ from functools import partial
 
 import pandas as pd
 
-from prognos.presentation import findings as words
+from prognos.errors import check_choice
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Heading, Table
-from prognos.presentation.figures.effects import cut_short
-from prognos.presentation.figures.populations import case_mix, subgroups
-from prognos.presentation.performance import performance_blocks, performance_tables
+from prognos.presentation.figures.development import MOST_LINES, cut_short
+from prognos.presentation.figures.forest import Row, measure_forest, standardised_differences
+from prognos.presentation.figures.style import Figure
+from prognos.presentation.sections import findings as words
+from prognos.presentation.sections.performance import performance_blocks, performance_tables
 from prognos.presentation.tables import frame_table, labelled
+from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
 _MAIN_MEASURES = (("auc", "harrell_c", "uno_c", "r2"), ("oe_ratio", "calibration_in_the_large"),
@@ -61,12 +64,12 @@ def _subgroup_table(result: Result, by: str, measures: list[str]) -> Table:
     for measure in measures:
         write = partial(wording.estimate_text, decimals=wording.measure_decimals(measure))
         table[measure] = [
-            write(one[measure]) if measure in one else wording.BLANK for one in groups
+            write(group[measure]) if measure in group else wording.BLANK for group in groups
         ]
     cautions = table.pop("note") if "note" in table else [""] * len(table)
     table["note"] = [
-        " ".join(dict.fromkeys([caution, *(one[m].note for m in measures if m in one)])).strip()
-        for caution, one in zip(cautions, groups, strict=True)
+        " ".join(dict.fromkeys([caution, *(group[m].note for m in measures if m in group)])).strip()
+        for caution, group in zip(cautions, groups, strict=True)
     ]
     caption = f"Performance by subgroup of {by}, with 95% confidence intervals."
     headings = {measure: wording.measure_label(measure) for measure in measures}
@@ -112,3 +115,35 @@ def _case_mix(result: Result) -> list[Block]:
             )
         )
     return blocks
+
+
+def subgroups(result: Result, *, measure: str) -> Figure:
+    """A forest plot of one measure in each subgroup and in everyone."""
+    check_choice("measure", measure, list(result.estimates))
+    table = result.tables.get("subgroups")
+    counts = {} if table is None else {str(r["group"]): r for r in table.to_dict("records")}
+    keys = ["patients"] if wording.is_continuous(result) else ["patients", "events"]
+    absent = Estimate.undefined("not computed")
+    rows = [
+        Row(
+            name,
+            estimates.get(measure, absent),
+            " / ".join(wording.number(counts[name][key], 0) for key in keys if name in counts),
+        )
+        for name, estimates in list(result.groups.items())[:MOST_LINES]
+    ]
+    totals = {"patients": result.facts.get("patients"), "events": result.facts.get("events")}
+    total = " / ".join(wording.number(totals[key], 0) for key in keys)
+    rows.append(Row("All patients", result[measure], total, pooled=True))
+    reference = wording.IDEALS.get(measure, result[measure].value)
+    return measure_forest(rows, measure, " / ".join(keys).capitalize(), reference)
+
+
+def case_mix(result: Result) -> Figure:
+    """Each variable's standardised difference between validation and development data."""
+    table = result.tables["case_mix"]
+    table = table.iloc[[*range(min(len(table), MOST_LINES) - 1), -1]]
+    names = [wording.column_label(result, name) for name in table["variable"]]
+    return standardised_differences(
+        names, table["standardised_difference"], "Standardised difference"
+    )

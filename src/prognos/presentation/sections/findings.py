@@ -15,7 +15,7 @@ def quoted(name: str, estimate: Estimate, decimals: int | None = 2) -> str:
 
 
 def opening(result: Result, done: str) -> str:
-    """What was `done`, as in 'The model was tested', in whom, and what became of their gaps."""
+    """What was `done`, as in 'The model was tested', in whom, and with what missing."""
     return f"{done} in {_patients_and_events(result)}. {_missing_values(result)}".strip()
 
 
@@ -23,16 +23,12 @@ def _patients_and_events(result: Result) -> str:
     """'686 patients, of whom 285 had the event (status = 1 by 5 years)'."""
     facts = result.facts
     text = f"{facts['patients']:,} patients" if "patients" in facts else "these patients"
+    events, outcome = facts.get("events"), wording.outcome_label(result)
+    if events is None:
+        return f"{text}, to predict {outcome}" if "outcome" in facts else text
     if facts.get("sampling") == "case_control":
-        cases, outcome = facts["events"], wording.outcome_label(result)
-        return f"{cases:,} cases ({outcome}) and {facts['patients'] - cases:,} controls"
-    if facts.get("events") is not None:
-        return (
-            f"{text}, of whom {facts['events']:,} had the event ({wording.outcome_label(result)})"
-        )
-    if "outcome" in facts:
-        return f"{text}, to predict {wording.outcome_label(result)}"
-    return text
+        return f"{events:,} cases ({outcome}) and {facts['patients'] - events:,} controls"
+    return f"{text}, of whom {events:,} had the event ({outcome})"
 
 
 def _missing_values(result: Result) -> str:
@@ -136,10 +132,8 @@ def usefulness(result: Result) -> str:
 def cautions(result: Result) -> str:
     """A pointer to the notes."""
     count = len(set(result.notes))
-    return (
-        f"See also {'the note' if count == 1 else f'the {count} notes'} on this analysis."
-        * bool(count)
-    )
+    notes = "the note" if count == 1 else f"the {count} notes"
+    return f"See also {notes} on this analysis." if count else ""
 
 
 def _defined(result: Result, measure: str) -> Estimate | None:

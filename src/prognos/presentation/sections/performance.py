@@ -1,14 +1,14 @@
 """The tables and figures of performance that developments and validations share."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from prognos.measures.catalogue import MEASURES
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart
-from prognos.presentation.figures.calibration import calibration, risks
-from prognos.presentation.figures.decisions import decision_curve, roc
-from prognos.presentation.tables import estimates_table, frame_table
+from prognos.presentation.figures.performance import calibration, decision_curve, risks, roc
+from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.result import Estimates, Result
 
 _SETTINGS = {
@@ -31,6 +31,14 @@ def is_internally_validated(result: Result) -> bool:
     return result.analysis == "development" and bool(result.facts.get("validation"))
 
 
+def split_measures(estimates: Estimates) -> tuple[Estimates, Estimates]:
+    """The measures of one model's performance, and the other estimates."""
+    measures, others = Estimates(), Estimates()
+    for name, estimate in estimates.items():
+        (measures if name in MEASURES else others)[name] = estimate
+    return measures, others
+
+
 def performance_columns(result: Result) -> dict[str, Estimates]:
     """The measures of performance in a development or a validation, by their headings."""
     if result.analysis == "validation":
@@ -42,10 +50,7 @@ def performance_columns(result: Result) -> dict[str, Estimates]:
         columns = {"Apparent": result.estimates}
     if "update" in result.facts and "original" in result.groups:
         columns = {"Original model": result.groups["original"], **columns}
-    return {
-        heading: Estimates({name: one for name, one in estimates.items() if name in MEASURES})
-        for heading, estimates in columns.items()
-    }
+    return {heading: split_measures(estimates)[0] for heading, estimates in columns.items()}
 
 
 def performance_tables(result: Result) -> list[Block]:
@@ -62,21 +67,19 @@ def performance_tables(result: Result) -> list[Block]:
     ):
         footnotes.append(f"Net benefit is at a threshold of {wording.chosen_percent(threshold)}.")
     caption = "Performance, with 95% confidence intervals."
-    others = {name: one for name, one in result.estimates.items() if name not in MEASURES}
+    _, others = split_measures(result.estimates)
     return [
         estimates_table("performance", caption, performance_columns(result), footnotes=footnotes),
         estimates_table("other_estimates", "Other estimates.", {"Estimate": others}),
     ]
 
 
-def optimism_tables(result: Result, decimals: int) -> list[Block]:
+def optimism_table(result: Result, decimals: int) -> Block:
     """Apparent and corrected values, if there are any. Those of a measurement follow their size."""
-    if (table := result.tables.get("optimism")) is None:
-        return []
     columns = () if wording.is_continuous(result) else ("apparent", "optimism", "corrected")
     footnote = "Optimism is what a model loses on going from its own sample to other patients."
     caption, places = "Correction for optimism.", dict.fromkeys(columns, decimals)
-    return [frame_table("optimism", caption, table, decimals=places, footnotes=[footnote])]
+    return own_table(result, "optimism", caption, decimals=places, footnotes=[footnote])
 
 
 def performance_blocks(result: Result) -> list[Block]:
@@ -103,16 +106,9 @@ def performance_blocks(result: Result) -> list[Block]:
         ("risks", risks, "risk_distribution"),
     ]:
         if table in tables:
-            blocks.append(
-                Chart(
-                    name,
-                    captions[table],
-                    partial(figure, result),
-                    (table, f"corrected_{table}"),
-                    in_report=len(tables[table]) > 1,
-                )
-            )
-    return blocks + _group_tables(result, apparent) + _chosen_thresholds(result)
+            shown, is_curve = (table, f"corrected_{table}"), len(tables[table]) > 1
+            blocks.append(Chart(name, captions[table], partial(figure, result), shown, is_curve))
+    return [*blocks, *_group_tables(result, apparent), *_chosen_thresholds(result)]
 
 
 def _calibration_caption(result: Result) -> str:
@@ -129,14 +125,13 @@ def _calibration_caption(result: Result) -> str:
     return " ".join(parts)
 
 
-def _group_tables(result: Result, apparent: str) -> list[Block]:
+def _group_tables(result: Result, apparent: str) -> Iterator[Block]:
     shares = [] if wording.is_continuous(result) else ["predicted", "observed", "share"]
     censored = ["Observed risks allow for censoring."] if result.facts.get("horizon") else []
     captions = {
         "calibration_groups": f"Calibration in groups of patients{apparent}.",
         "strata": f"Strata of predicted risk{apparent}.",
     }
-    blocks: list[Block] = []
     for name, caption in captions.items():
         if (table := result.tables.get(name)) is None:
             continue
@@ -146,8 +141,7 @@ def _group_tables(result: Result, apparent: str) -> list[Block]:
         headings = {"stratum": "Predicted risk", "predicted": "Mean predicted"}
         options: dict[str, Any] = {"headings": headings, "percent": shares, "footnotes": censored}
         options["decimals"] = {"likelihood_ratio": 2}
-        blocks.append(frame_table(name, caption, table, **options))
-    return blocks
+        yield frame_table(name, caption, table, **options)
 
 
 def _chosen_thresholds(result: Result) -> list[Block]:

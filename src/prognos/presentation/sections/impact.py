@@ -1,20 +1,220 @@
-"""Figures of impact studies."""
+"""Impact studies: cluster trials, time series, decision rules, power and allocation."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from prognos.numerics.arrays import Floats
 from prognos.presentation import wording
+from prognos.presentation.blocks import Block, Chart, Table
 from prognos.presentation.figures import style
+from prognos.presentation.figures.style import Axes, Axis, Figure
+from prognos.presentation.tables import estimates_table, frame_table, own_table
+from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
+_TRIAL_LABELS = {
+    "control_risk": "Risk under control",
+    "treated_risk": "Risk under the intervention",
+    "control_mean": "Mean under control",
+    "treated_mean": "Mean under the intervention",
+    "icc": "Intracluster correlation (GEE)",
+    "icc_corrected": "Intracluster correlation, corrected for the number of clusters",
+    "cluster_level_difference": "Difference between cluster means",
+}
+_RULE_LABELS = {"missed": "Missed (event, not treated)", "spared": "Spared (no event, not treated)"}
+_POWER_LABELS = {
+    "power_risk_difference": "Power for the risk difference",
+    "power_risk_ratio": "Power for the risk ratio",
+    "power_by_formula": "Power by the large-sample formula",
+}
 _ARM_COLOURS = (style.GREY, style.BLUE)
 _WIDE = (style.FULL_WIDTH, 3.5)
+
+
+def trial_findings(result: Result) -> list[str]:
+    facts, binary = result.facts, "risk_difference" in result
+    measure = "risk_difference" if binary else "mean_difference"
+    effect = wording.estimate_text(
+        wording.in_points(result[measure]) if binary else result[measure]
+    )
+    unit = ", in percentage points" if binary else ""
+    adjusted = ", adjusted for period," if "period" in facts else ""
+    sentences = [
+        f"In {facts['patients']:,} patients in {facts['clusters']:,} clusters, the "
+        f"{wording.plain(measure).lower()} for {facts['outcome']} "
+        f"(intervention minus control{unit}){adjusted} was {effect}."
+    ]
+    if binary:
+        sentences.append(f"The odds ratio was {wording.estimate_text(result['odds_ratio'])}.")
+    icc = wording.estimate_text(result["icc_corrected"])
+    return [*sentences, f"The intracluster correlation, corrected for few clusters, was {icc}."]
+
+
+def trial_blocks(result: Result) -> list[Block]:
+    percent = ["risk_difference", "control_risk", "treated_risk"]
+    percent += ["cluster_level_difference"] if "risk_difference" in result else []
+    scale = "the scale of log odds" if result.facts["log_odds"] else "the outcome's own scale"
+    return [
+        own_table(result, "arms", "Patients and outcomes by arm", percent=["risk"]),
+        estimates_table(
+            "effects",
+            "Effect of the intervention",
+            {"Estimate (95% CI)": result.estimates},
+            labels=_TRIAL_LABELS,
+            percent=percent,
+        ),
+        *_trial_charts(result),
+        frame_table(
+            "coefficients",
+            f"Coefficients, on {scale}",
+            result.tables["coefficients"].drop(columns="robust_se"),
+            decimals={"df": 1},
+        ),
+    ]
+
+
+def _trial_charts(result: Result) -> list[Chart]:
+    if "period" not in result.facts:
+        caption = (
+            "Observed outcome in each cluster (circles, with area by patients), and each arm's "
+            "estimate with its 95% interval (squares)."
+        )
+        chart = Chart("clusters", caption, partial(clusters, result), ("clusters",))
+        return [chart] if "clusters" in result.tables else []
+    began = "When each cluster began the intervention. Blank cells had no patients."
+    observed = "Observed outcome in each period, under control and under the intervention."
+    return [
+        Chart("roll_out", began, partial(roll_out, result), ("roll_out",)),
+        Chart("periods", observed, partial(periods, result), ("periods",)),
+    ]
+
+
+def time_series_findings(result: Result) -> list[str]:
+    facts = result.facts
+
+    def text(measure: str) -> str:
+        return wording.estimate_text(_shown(result, measure))
+
+    sentences = [
+        f"Over {facts['before']} time points before {facts['start']} and {facts['after']} from "
+        f"then on, the level of {facts['outcome']} changed{_unit(result)} by "
+        f"{text('level_change')}, and its trend per "
+        f"{facts['trend_unit']} by {text('trend_change')}.",
+        f"On average it then differed from the continued trend by {text('mean_effect')}.",
+    ]
+    if "before_after_difference" in result:
+        plain = text("before_after_difference")
+        sentences.append(f"A plain before-and-after comparison, blind to the trend, gives {plain}.")
+    return sentences
+
+
+def time_series_blocks(result: Result) -> list[Block]:
+    unit = result.facts["trend_unit"]
+    labels = {
+        "level_change": "Change in level at the start",
+        "trend_change": f"Change in trend, per {unit}",
+        "trend_before": f"Trend before, per {unit}",
+        "final_effect": "Effect at the last time point",
+        "mean_effect": "Mean effect, adjusted for trend",
+        "before_after_difference": "Plain difference, after minus before",
+    }
+    order = [measure for measure in [*labels, "autocorrelation"] if measure in result]
+    caption = (
+        "The series, its fitted segments, and its course had the earlier trend continued, with a "
+        "95% band. The dotted line marks the start of the intervention."
+    )
+    return [
+        estimates_table(
+            "changes",
+            f"Changes{_unit(result)} from the start of the intervention",
+            {"Estimate (95% CI)": {measure: _shown(result, measure) for measure in order}},
+            labels=labels,
+        ),
+        Chart("time_series", caption, partial(time_series, result), ("series",)),
+    ]
+
+
+def _shown(result: Result, measure: str) -> Estimate:
+    of_risk = _unit(result) and measure != "autocorrelation"
+    return wording.in_points(result[measure]) if of_risk else result[measure]
+
+
+def _unit(result: Result) -> str:
+    return ", in percentage points," if result.facts["outcome_kind"] == "binary" else ""
+
+
+def rule_findings(result: Result) -> list[str]:
+    def text(measure: str) -> str:
+        rule, clinicians = (
+            wording.number(result[measure, name].value) for name in ("rule", "clinicians")
+        )
+        difference = wording.estimate_text(result[measure])
+        return f"{rule} against the clinicians' {clinicians}, a difference of {difference}"
+
+    verbs = {"treated": "treat", "missed": "miss", "spared": "spare", "cost": "cost"}
+    return [
+        f"Per 1,000 patients, the rule would {verb} {text(measure)}."
+        for measure, verb in verbs.items()
+        if measure in result
+    ]
+
+
+def rule_blocks(result: Result) -> list[Block]:
+    columns = {
+        "Clinicians": result.groups["clinicians"],
+        "Rule": result.groups["rule"],
+        "Rule minus clinicians": result.estimates,
+    }
+    caption = "Patients treated, missed and spared by the clinicians and the rule, with 95% limits."
+    agreement = "Where the rule and the clinicians agree and differ"
+    return [
+        estimates_table("strategies", "Per 1,000 patients (95% CI)", columns, labels=_RULE_LABELS),
+        Chart("strategies", caption, partial(strategies, result)),
+        own_table(result, "classes", "The rule's risk classes", percent=["observed_risk"]),
+        own_table(result, "agreement", agreement, percent=["observed_risk"]),
+    ]
+
+
+def power_findings(result: Result) -> list[str]:
+    unit, design = result.facts["unit"], "The series has"
+    if unit != "series":
+        each, patients = result[f"clusters_per_{unit}"].value, result["patients"].value
+        design = f"With {each:,.0f} clusters per {unit} ({patients:,.0f} patients), the trial has"
+    power = wording.percent(result["power"].value, 0)
+    test = ", by the test of the odds ratio" if "power_by_formula" in result else ""
+    return [f"{design} {power} power to detect {result.facts['effect']}{test}."]
+
+
+def power_blocks(result: Result) -> list[Block]:
+    rows = [
+        [
+            _POWER_LABELS.get(name) or wording.plain(name),
+            wording.estimate_text(estimate, decimals=0, as_percent="power" in name),
+        ]
+        for name, estimate in result.estimates.items()
+    ]
+    varied = "size of the effect" if result.facts["unit"] == "series" else "number of clusters"
+    caption = f"Power by the {varied}. The point marks this design."
+    cells = pd.DataFrame(rows, columns=["Measure", "Value"])
+    footnotes = () if result["power"].lower is None else ("Intervals show Monte Carlo error.",)
+    return [
+        Table("design", "The design.", cells, footnotes),
+        Chart("power", caption, partial(power, result), ("power_curve",)),
+    ]
+
+
+def allocation_findings(result: Result) -> list[str]:
+    return result.methods
+
+
+def allocation_blocks(result: Result) -> list[Block]:
+    table = own_table(result, "allocation", "The allocation")
+    if result.facts["kind"] == "arm":
+        return [table]
+    caption = "When each cluster is to begin the intervention."
+    return [table, Chart("roll_out", caption, partial(planned_roll_out, result))]
 
 
 def _outcome_axis(axes: Axes, result: Result, from_zero: bool = False) -> None:
@@ -70,6 +270,8 @@ def clusters(result: Result) -> Figure:
 
 def _grid(states: Floats, rows: list[str], periods: list[str], titles: tuple[str, str]) -> Figure:
     """Clusters by periods: 0 is control, 1 mixed, 2 the intervention and NaN without patients."""
+    from matplotlib.colors import ListedColormap
+
     height = min(max(0.2 * len(rows), 1.6), 6)
     left = style.text_width(style.shortened(row, 16) for row in rows) + 0.5
     figure, (axes,) = style.canvas(size=(style.FULL_WIDTH, height + 0.9), left=left, top=0.35)
@@ -180,13 +382,15 @@ def power(result: Result) -> Figure:
     axes.axhline(result.facts["wanted"] or 0.8, color=style.GREY, linewidth=0.8, linestyle="--")
     axes.set(xlabel=wording.plain(varied), ylabel="Power", ylim=(0, 1.02))
     if varied.startswith("clusters"):
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+        style.ticks(axes.xaxis, 6, steps=style.ROUND_STEPS, integer=True)
     style.percent_axis(axes.yaxis)
     return figure
 
 
 def strategies(result: Result) -> Figure:
     """What the clinicians and the rule treat, miss, spare and cost."""
+    from matplotlib.ticker import EngFormatter
+
     measures = list(result.estimates)
     size = (style.FULL_WIDTH, 2.8)
     figure, panels = style.canvas(1, len(measures), size=size, top=0.35, bottom=0.35, gap=(0.55, 0))

@@ -1,0 +1,316 @@
+"""Calibration, distribution of risk, ROC and decision curves, of one model or of several."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.presentation.figures import style
+from prognos.presentation.figures.style import Axes, Figure
+from prognos.presentation.wording import estimate_text, is_continuous, prediction_label
+from prognos.results.result import Result
+
+ByModel = Mapping[str, pd.DataFrame]
+
+_MARKERS = "osD^v"
+
+
+def calibration(result: Result, *, limits: style.Limits = None) -> Figure:
+    """The smooth curve with its band, the groups and, below, the spread of the predictions.
+
+    `limits` are the two ends of both axes.
+    """
+    tables, continuous = result.tables, is_continuous(result)
+    spread = "risk_distribution" in tables
+    figure, panels = style.canvas(
+        1 + spread, size=(4.4, 4.75 if spread else 4.2), gap=(0, 0.1),
+        heights=[6.5, 1] if spread else None,
+    )  # fmt: skip
+    axes, lowest = panels[0], panels[-1]
+    low, high = _limits(result) if limits is None else style.checked_limits(limits)
+    axes.plot([low, high], [low, high], color=style.INK, lw=0.8, ls=":", label="Ideal")
+    _curves(axes, result)
+    if (groups := tables.get("calibration_groups")) is not None:
+        x, y = groups["predicted"], groups["observed"]
+        axes.vlines(x, groups["lower"], groups["upper"], color=style.INK, lw=0.7, zorder=3)
+        axes.plot(
+            x, y, "o", ms=3.8, color=style.INK, mec="white", mew=0.5, label="Groups", zorder=4
+        )
+    style.legend(axes)
+    axes.set(xlim=(low, high), ylim=(low, high), ylabel=prediction_label(result, "Observed"))
+    lowest.set(xlim=(low, high), xlabel=prediction_label(result))
+    if spread:
+        axes.tick_params(labelbottom=False)
+        _strip(lowest, tables["risk_distribution"])
+    if not continuous:
+        style.percent_axis(axes.yaxis, lowest.xaxis)
+    return figure
+
+
+def _limits(result: Result) -> tuple[float, float]:
+    """Room for the groups' intervals, and for the curve where all but the last 0.5% lie."""
+    ends = []
+    if (groups := result.tables.get("calibration_groups")) is not None:
+        ends += list(groups[["predicted", "observed", "lower", "upper"]].to_numpy(float).ravel())
+    reach = _occupied_range(result)
+    if (curve := result.tables.get("calibration_curve")) is not None:
+        within = curve[curve["predicted"].between(reach[0], reach[1])] if reach else curve
+        ends += list(within[["predicted", "observed"]].to_numpy(float).ravel())
+    known = [end for end in [*ends, *reach] if np.isfinite(end)] or [0.0, 1.0]
+    low, high = min(known), max(known)
+    if is_continuous(result):
+        margin = 0.04 * (high - low) or 1.0
+        return low - margin, high + margin
+    return 0.0, 1.0 if high > 0.8 else 1.08 * high or 1.0
+
+
+def _occupied_range(result: Result) -> tuple[float, ...]:
+    """The range of the predictions without a thin upper tail; empty if it is not known."""
+    if (bins := result.tables.get("risk_distribution")) is None:
+        return ()
+    shares = bins["patients"].cumsum().to_numpy() / bins["patients"].sum()
+    last = len(bins) - 1 if is_continuous(result) else int(np.argmax(shares >= 0.995))
+    return float(bins["risk_from"].iloc[0]), float(bins["risk_to"].iloc[last])
+
+
+def _curves(axes: Axes, result: Result) -> None:
+    corrected = result.tables.get("corrected_calibration")
+    if (curve := result.tables.get("calibration_curve")) is not None:
+        name = "Apparent" if result.analysis == "development" else "Smooth curve"
+        if curve["lower"].notna().any():
+            style.band(axes, curve["predicted"], curve["lower"], curve["upper"])
+        axes.plot(curve["predicted"], curve["observed"], color=style.BLUE, lw=1.5, label=name)
+    if corrected is not None:
+        label = "Internally validated"
+        axes.plot(corrected["risk"], corrected["corrected"], lw=1.5, label=label, **style.series(1))
+
+
+def _strip(axes: Axes, bins: pd.DataFrame) -> None:
+    """Events above a line and non-events below it, each as a share of its own kind."""
+    edges = _edges(bins)
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    if "events" not in bins:
+        axes.stairs(bins["patients"], edges, fill=True, color=style.GREY, lw=0)
+        axes.set_yticks([bins["patients"].max() / 2], ["Patients"])
+        return
+    events, nonevents = _shares(bins["events"]), _shares(bins["nonevents"])
+    axes.stairs(events, edges, fill=True, color=style.VERMILION, lw=0)
+    axes.stairs(-nonevents, edges, fill=True, color=style.GREY, lw=0)
+    most = max(events.max(), nonevents.max()) or 1
+    axes.set_yticks([most / 2, -most / 2], ["Event", "No event"])
+    axes.set_ylim(-1.15 * most, most)
+
+
+def risks(result: Result) -> Figure:
+    """The predictions of patients with and without the event."""
+    bins = _coarser(result.tables["risk_distribution"])
+    figure, (axes,) = style.canvas(size=style.SQUARE)
+    edges = _edges(bins)
+    if "events" in bins:
+        kinds = [("nonevents", "No event", style.BLUE), ("events", "Event", style.VERMILION)]
+    else:
+        kinds = [("patients", "", style.BLUE)]
+    for column, label, color in kinds:
+        shares = _shares(bins[column])
+        axes.stairs(shares, edges, fill=True, color=color, alpha=0.18, lw=0)
+        dashes = "--" if column == "nonevents" else "-"
+        axes.stairs(shares, edges, color=color, lw=1.2, ls=dashes, label=label)
+    axes.set(xlabel=prediction_label(result), ylabel="Share of patients")
+    style.percent_axis(axes.yaxis)
+    if "events" in bins:
+        axes.set(ylabel="Share of each group", xlim=(0, None), ylim=(0, 1.15 * axes.get_ylim()[1]))
+        style.percent_axis(axes.xaxis)
+        style.legend(axes, "upper right", ncols=2)
+    return figure
+
+
+def _coarser(bins: pd.DataFrame) -> pd.DataFrame:
+    """Wider bins for few patients, in whom narrow ones show mostly noise."""
+    fewest = bins.drop(columns=["risk_from", "risk_to"]).sum().min()
+    joined = 5 if fewest < 100 else 2 if fewest < 2000 else 1
+    rules = dict.fromkeys(bins.columns, "sum") | {"risk_from": "min", "risk_to": "max"}
+    return bins.groupby(np.arange(len(bins)) // joined).agg(rules)
+
+
+def _edges(bins: pd.DataFrame) -> list[float]:
+    return [*bins["risk_from"], bins["risk_to"].iloc[-1]]
+
+
+def _shares(counts: pd.Series) -> pd.Series:
+    return counts / (counts.sum() or 1)
+
+
+def roc(result: Result) -> Figure:
+    """Sensitivity against one minus specificity."""
+    curve = result.tables["roc"]
+    figure, (axes,) = style.canvas(size=style.SQUARE)
+    axes.plot([0, 1], [0, 1], color=style.GREY, lw=0.8, ls=":")
+    auc = (result.apparent or result.estimates).get("auc")
+    name = "Apparent AUC" if result.analysis == "development" else "AUC"
+    label = "" if auc is None else f"{name} {estimate_text(auc)}"
+    axes.plot(1 - curve["specificity"], curve["sensitivity"], lw=1.5, label=label, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="1 − specificity", ylabel="Sensitivity")
+    style.legend(axes, "lower right")
+    return figure
+
+
+def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
+    """Net benefit against the threshold, beside treating all and treating none.
+
+    `limits` are the two ends of the axis of thresholds.
+    """
+    curve = result.tables["net_benefit"]
+    if limits is None and len(curve) > 20 and (curve["share_treated"] > 0.01).sum() > 2:
+        curve = curve.loc[: curve.index[curve["share_treated"] > 0.01][-1]]
+    figure, (axes,) = style.canvas(size=style.SQUARE)
+    x, marker = curve["threshold"], threshold_marker(curve)
+    corrected = result.tables.get("corrected_net_benefit")
+    if len(curve) > 1:
+        style.band(axes, x, curve["lower"], curve["upper"])
+    else:
+        axes.vlines(x, curve["lower"], curve["upper"], color=style.BLUE, lw=1)
+    name = "Model" if corrected is None else "Model, apparent"
+    line: dict[str, Any] = {"marker": marker, "ms": 4, "lw": 1.5}
+    axes.plot(x, curve["net_benefit"], color=style.BLUE, label=name, **line)
+    if corrected is not None:
+        corrected = corrected[corrected["threshold"] <= x.max()]
+        line |= style.series(1) | {"label": "Model, internally validated"}
+        axes.plot(corrected["threshold"], corrected["corrected"], **line)
+    treat_all_and_none(axes, curve)
+    top = max(curve[["net_benefit", "upper", "treat_all"]].max().max(), 1e-6)
+    deepest = curve["net_benefit"].fillna(0).min()
+    axes.set(xlabel="Risk threshold", ylabel="Net benefit")
+    axes.set(
+        ylim=(max(min(-0.12 * top, 1.1 * deepest), -0.5 * top), (1.35 if marker else 1.15) * top)
+    )
+    axes.set_xlim(
+        (max(0, x.min() - 0.05 * x.max()) if marker else 0, min(1.0, 1.03 * x.max()))
+        if limits is None
+        else style.checked_limits(limits)
+    )
+    style.percent_axis(axes.xaxis)
+    style.legend(axes, "upper right")
+    return figure
+
+
+def threshold_marker(curve: pd.DataFrame) -> str:
+    """A dot at each threshold, where they are few enough to have been chosen."""
+    return "o" if len(curve) <= 10 else ""
+
+
+def treat_all_and_none(axes: Axes, curve: pd.DataFrame) -> None:
+    """The two lines that every decision curve is read against."""
+    line: dict[str, Any] = {"color": style.GREY, "lw": 1, "ms": 3}
+    axes.plot(
+        curve["threshold"],
+        curve["treat_all"],
+        label="Treat all",
+        marker=threshold_marker(curve),
+        **line,
+    )
+    axes.axhline(0, color=style.INK, lw=0.9, ls=":", label="Treat none")
+
+
+def calibrations(
+    result: Result, curves: ByModel, groups: ByModel, *, limits: style.Limits = None
+) -> Figure:
+    """Each model's smooth curve, and its groups of patients."""
+    figure, (axes,) = style.canvas(size=style.SQUARE)
+    ends = np.concatenate(
+        [rows[["predicted", "observed"]].to_numpy(float).ravel() for rows in groups.values()]
+    )
+    low, high = np.nanmin(ends), np.nanmax(ends)
+    room = 0.15 * (high - low) or 0.1
+    usual = (low - room, high + room) if is_continuous(result) else (0, min(high + room, 1))
+    low, high = usual if limits is None else style.checked_limits(limits)
+    axes.plot([low, high], [low, high], color=style.INK, lw=0.8, ls=":", label="Ideal")
+    for place, (name, curve) in enumerate(curves.items()):
+        line = style.series(place)
+        axes.plot(curve["predicted"], curve["observed"], lw=1.5, label=_label(name), **line)
+        x, y, marker = groups[name]["predicted"], groups[name]["observed"], _MARKERS[place % 5]
+        axes.plot(x, y, marker, ms=3.8, color=line["color"], mec="white", mew=0.5)
+    style.legend(axes)
+    axes.set(xlim=(low, high), ylim=(low, high))
+    axes.set(xlabel=prediction_label(result), ylabel=prediction_label(result, "Observed"))
+    _percent_axes(result, axes)
+    return figure
+
+
+def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = None) -> Figure:
+    """Each model's net benefit and, below, any rivals' `gains` over the first model."""
+    first = next(iter(curves.values()))
+    x, marker = first["threshold"].to_numpy(), threshold_marker(first)
+    used = np.any([rows["share_treated"].to_numpy() > 0.01 for rows in curves.values()], axis=0)
+    last = x[used].max() if limits is None and len(x) > 20 and used.sum() > 2 else x.max()
+    figure, panels = style.canvas(
+        1 + bool(gains), size=(4.4, 5.2 if gains else 4.2), left=0.8, gap=(0, 0.15),
+        heights=[2.4, 1] if gains else None,
+    )  # fmt: skip
+    axes, line = panels[0], {"marker": marker, "ms": 4, "lw": 1.5}
+    for place, (name, curve) in enumerate(curves.items()):
+        own: dict[str, Any] = line | style.series(place)
+        axes.plot(x, curve["net_benefit"], label=_label(name), **own)
+        if name in gains:
+            gain = gains[name][gains[name]["threshold"] <= last]
+            ends = gain["threshold"], gain["lower"], gain["upper"]
+            if marker:
+                panels[1].vlines(*ends, color=own["color"])
+            else:
+                style.band(panels[1], *ends, own["color"])
+            panels[1].plot(gain["threshold"], gain["delta_net_benefit"], **own)
+    treat_all_and_none(axes, first)
+    top = max(1e-6, *(rows[["net_benefit", "treat_all"]].max().max() for rows in curves.values()))
+    axes.set(ylabel="Net benefit", ylim=(-0.15 * top, (1.45 if marker else 1.15) * top))
+    style.legend(axes, "upper right")
+    if gains:
+        axes.tick_params(labelbottom=False)
+        panels[1].axhline(0, color=style.BLUE, lw=0.9)
+        panels[1].set(ylabel="Difference")
+    for panel in panels:
+        panel.set_xlim(
+            (0, min(1.03 * last, 1) or 1) if limits is None else style.checked_limits(limits)
+        )
+    panels[-1].set(xlabel="Risk threshold")
+    style.percent_axis(panels[-1].xaxis)
+    return figure
+
+
+def old_against_new(result: Result, rival: str) -> Figure:
+    """Bins of the two predictions, with areas by the number of patients, apart by outcome."""
+    table = result.tables["risk_pairs"]
+    table = table[table["model"] == rival]
+    counts = {"": table["patients"]}
+    if "events" in table:
+        others = "No event seen" if result.facts.get("horizon") else "No event"
+        counts = {"Event": table["events"], others: table["patients"] - table["events"]}
+    size = (style.FULL_WIDTH, 3.5) if len(counts) == 2 else (4.4, 4.3)
+    figure, panels = style.canvas(1, len(counts), size=size, top=0.35)
+    values = table[["reference", "rival"]].to_numpy()
+    room = 0.04 * np.ptp(values) or 0.05
+    ends = (values.min() - room if is_continuous(result) else 0, values.max() + room)
+    what = "Prediction" if is_continuous(result) else "Risk"
+    for axes, (title, count), color in zip(
+        panels, counts.items(), (style.VERMILION, style.BLUE), strict=False
+    ):
+        axes.plot(ends, ends, color=style.INK, lw=0.8, ls=":")
+        for cut in result.facts.get("cuts") or ():
+            axes.axvline(cut, color=style.LIGHT, lw=0.7, zorder=0)
+            axes.axhline(cut, color=style.LIGHT, lw=0.7, zorder=0)
+        areas = np.where(count > 0, np.maximum(70 * count / max(count.max(), 1), 1.5), 0)
+        axes.scatter(table["reference"], table["rival"], areas, color=color, alpha=0.6, lw=0)
+        axes.set(xlim=ends, ylim=ends, xlabel=f"{what}: {_label(result.facts['reference'])}")
+        axes.set(ylabel=f"{what}: {_label(rival)}")
+        style.title(axes, f"{title} ({count.sum():,})" if title else "")
+        _percent_axes(result, axes)
+    return figure
+
+
+def _label(name: str) -> str:
+    return style.shortened(name, 30)
+
+
+def _percent_axes(result: Result, axes: Axes) -> None:
+    if not is_continuous(result):
+        style.percent_axis(axes.xaxis, axes.yaxis)

@@ -1,0 +1,163 @@
+"""What `Result.facts` can hold. All of it is plain JSON, and each analysis has only some."""
+
+from typing import TypedDict
+
+
+class MissingFacts(TypedDict, total=False):
+    """What was missing, and what was done about it."""
+
+    rule: str  # "impute", "complete_cases"...
+    incomplete: int  # patients with a missing value
+    rows: int  # patients with and without
+    imputations: int
+    imputed_from: list[str]  # the columns of the imputation model
+    performance: str  # of the model "as_used", or with every value "measured"
+
+
+class CharacteristicsFacts(TypedDict):
+    """How to read the table of characteristics."""
+
+    patients: dict[str, int]  # in each group of its columns
+    crude: str  # the name of the crude effect
+    dates: list[str]  # the variables that are dates
+
+
+class CheckFacts(TypedDict):
+    """The basis of a development's checks."""
+
+    imputations: int
+    patients: int  # fewer than all if the checks took a sample
+    time_transform: str  # of the tests of proportional hazards
+    data_driven: bool  # whether terms or shapes were chosen from the same data
+
+
+class ClusterTree(TypedDict):
+    """The hierarchical clustering of predictors."""
+
+    leaves: list[str]
+    order: list[int]  # of the leaves, as drawn
+    merges: list[list[float]]  # the two branches joined, and their similarity
+
+
+class Facts(TypedDict, total=False):
+    """Counts, labels and settings that a report or a later analysis needs."""
+
+    # The patients and the outcome
+    supplied: int  # rows given
+    patients: int  # rows analysed
+    events: int | None  # by the horizon; None for a continuous outcome
+    events_in_follow_up: int
+    competing_events: int  # by the horizon
+    censored_before_horizon: int
+    last_follow_up: float
+    outcome: str  # in words
+    outcome_kind: str | None  # "binary", "survival", "competing" or "continuous"
+    outcome_columns: list[str]
+    event_level: str | None  # the value that counts as the event
+    horizon: float | None
+    time_unit: str | None
+    labels: dict[str, str]  # by column, from the user's file
+    sampling: str  # "case_control", if they are such a sample
+    characteristics: CharacteristicsFacts
+    missing: MissingFacts
+    # Any run
+    seed: int
+    checksum: str  # of the values analysed
+    resamples: int
+    summary_table: str  # the table that is printed in place of the estimates
+    # Performance
+    mean_risk: float | None  # the mean prediction
+    observed_risk: float | None  # or the mean of a continuous outcome
+    net_benefit_threshold: float | None
+    cuts: list[float] | None  # between the categories of risk
+    setting: str  # "external", "temporal", "development"...
+    apparent: bool  # whether a model is scored in its own development data
+    by: str  # the column of subgroups
+    model: str  # its name, or the column of risks
+    model_digest: str  # identifies its equation; empty for a column
+    linear_predictor: dict[str, float]  # its range, quartiles and median
+    constant: bool  # whether all predictions are equal
+    outside_range: dict[str, int]  # values beyond those of development, by predictor
+    # Development and updating
+    recipe: str  # the method, in words
+    candidate_df: int
+    selected: list[str]  # terms
+    forms: dict[str, str]  # chosen for each term
+    knots: dict[str, list[float]]  # of each spline
+    curve_columns: list[str]  # coefficients that mean nothing alone
+    ratio_name: str | None  # what exp(coefficient) is called
+    checks: CheckFacts
+    validation: str | None  # the scheme of internal validation, in words
+    held_out: int  # patients
+    held_out_events: int
+    instability_threshold: float  # the risk at which changes of class are counted
+    update: str  # the method used
+    update_done: str  # the same in words
+    parent: str  # the model that was updated
+    loglik: dict[str, float]  # of each method of updating
+    # Comparison
+    reference: str  # the model that the others are compared with
+    rivals: list[str]
+    recalibrated: bool  # before the comparison
+    apparent_curves: bool  # whether the curves are uncorrected
+    # Cohorts
+    models: dict[str, str]  # each model's outcome
+    cohorts: list[str]
+    interval: str  # the method for pooled limits
+    subgroup: str | None  # the condition that patients met
+    # Points scores
+    maximum: int  # total of points
+    unit: float | str  # a point on the linear predictor; for power, "arm", "step" or "series"
+    largest_error: float  # between the score's linear predictor and the equation's
+    predicts: str  # the outcome, in words
+    by_horizon: str  # " by 5 years", or empty
+    measured_in: int  # patients in whom the loss was measured
+    # Impact studies
+    arm: str  # column
+    arm_names: list[str]  # control, then intervention
+    cluster: str  # column
+    clusters: int
+    period: str  # column
+    periods: int
+    log_odds: bool  # whether the coefficients are log odds
+    time: str  # column of a time series
+    denominator: str | None  # column
+    trend_unit: str
+    season: int | None  # time points in a cycle
+    start: str  # the first time under the intervention
+    before: int  # time points
+    after: int
+    decision: str  # column of what clinicians did
+    effect: str  # to be detected, in words
+    wanted: float | None  # power
+    planned: float  # clusters, or size of the effect, at which the power is given
+    steps: int  # of a stepped wedge
+    kind: str  # of allocation: "arm" or "step"
+    # Before modelling
+    candidates: int  # predictors
+    similarity: float  # at which the tree of predictors is cut
+    tree: ClusterTree
+    formulas: dict[str, str]  # by kind of reduction, ready for a recipe
+    raters: list[str]  # columns
+    scale: str | float  # of ratings: "nominal", "ordinal"...; in a trial, the dispersion
+    levels: list[str]  # of ratings
+    # Planning
+    assumed: dict[str, float]  # the inputs of a sample size
+    deciding: str  # the criterion that asks for most patients
+    aim: str  # the same in words
+    rule: str  # the estimate that holds the rule of thumb
+    base: str  # whether the base model is "assumed" or a "development"
+    event_rate: float
+    scenarios: list[str]  # in words
+    measures: list[str]
+    threshold: float  # of net benefit
+    distinct: list[float]  # risks below and above which a patient's is clinically distinct
+    informative: list[float]  # the like for a stratum's likelihood ratio
+    measure: str  # that is to reach the target
+    target: float
+    repeats: int  # of a simulation
+    cohort_size: int  # in each repeat
+    own_patients: bool  # whether the development's patients were used
+    separated: float  # the largest share of repeats with separation
+    paper: str  # that is computed again
+    compared: list[str]  # its tables
