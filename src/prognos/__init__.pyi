@@ -26,10 +26,13 @@ from .presentation.exports.export import export
 from .presentation.plot import plot
 from .presentation.report import report
 from .reading.tables import read_table
+from .recipes.families.cox import CauseSpecificCox, Cox, FineGray
+from .recipes.families.linear import Linear
+from .recipes.families.logistic import Logistic
+from .recipes.families.weibull import Weibull
 from .recipes.flexible.learner import Learner
 from .recipes.flexible.tree import Tree
 from .recipes.regression.penalties import Lasso, Ridge
-from .recipes.regression.recipes import CauseSpecificCox, Cox, FineGray, Linear, Logistic, Weibull
 from .results.estimate import Estimate
 from .results.file import load_results, save_results
 from .results.result import Result

@@ -188,7 +188,7 @@ def test_tests_are_pooled_over_imputations():
 
 
 def test_very_large_data_are_checked_in_a_sample_and_say_so(monkeypatch):
-    monkeypatch.setattr(checks_refit, "_MOST_CELLS", 600)
+    monkeypatch.setattr(checks_refit, "_MOST_ELEMENTS", 600)
     monkeypatch.setattr(checks_refit, "_FEWEST_SAMPLED", 1)
     result = checked(patients(), Y, pg.Logistic("x + z"))
     assert "to a random 300 of the patients" in " ".join(result.methods)

@@ -11,6 +11,7 @@ from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import maximise
+from prognos.recipes.regression.sample import CompleteSample
 
 POWERS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3)
 BINARY = pg.Binary("y")
@@ -94,18 +95,20 @@ def test_fp_equals_brute_force_in_resamples(family, outcome, alpha):
     formula = recipe.parse(data.columns)
     cohort = complete(data, outcome, [formula], "refuse").first
     procedure, counts = recipe.bind(formula, cohort, 0), bootstrap_counts(len(data), 0, range(2))
-    [problem] = procedure.problems
-    chosen = procedure.steps.run(problem, counts, range(2))
+    [regression] = procedure.causes
+    chosen = procedure.steps.run(CompleteSample(regression, counts, range(2)))
     for row, places, maximum in zip(
         counts, chosen.forms.forms, chosen.solution.loglik, strict=True
     ):
-        forms, deviance = brute_force(problem.family, cohort.columns, row, alpha)
+        forms, deviance = brute_force(regression.family, cohort.columns, row, alpha)
         found = [
             () if place < 0 else term.forms[place].powers or (1,)
-            for term, place in zip(problem.terms[:3], places, strict=False)
+            for term, place in zip(regression.terms[:3], places, strict=False)
         ]
         assert found == forms[:3]
-        assert -2 * problem.family.loglik(maximum, len(data)) == pytest.approx(deviance, abs=1e-6)
+        assert -2 * regression.family.loglik(maximum, len(data)) == pytest.approx(
+            deviance, abs=1e-6
+        )
 
 
 def test_the_powers_that_sauerbrei_and_royston_found_in_breast_cancer():

@@ -131,8 +131,8 @@ def test_a_vanishing_penalty_gives_maximum_likelihood(family, outcome):
 def test_the_tuning_curve_is_that_of_separate_fits_to_each_fold(penalty):
     data = simulated()
     result = fit(data, BINARY, pg.Logistic(FORMULA, penalty()))
-    [problem] = bound(data, BINARY, pg.Logistic(FORMULA)).problems
-    [folds] = Tuner(problem, penalty(), 0).folds(problem.everyone, [0])
+    [regression] = bound(data, BINARY, pg.Logistic(FORMULA)).causes
+    [folds] = Tuner(regression, penalty(), 0).folds(regression.everyone, [0])
     curve = result.table("tuning")
     best, deviance = curve.deviance.idxmin(), 0
     for fold in range(10):

@@ -57,14 +57,14 @@ def test_a_resample_equals_developing_on_its_rows(family, build):
         assert risks[number] == pytest.approx(model.predict(data.iloc[cohort.rows]), abs=2e-4)
 
 
-def brute_force(problem, counts, selection):
+def brute_force(regression, counts, selection):
     """Refit every candidate from scratch at every step."""
-    usable, terms = problem.usable(counts), problem.terms
+    usable, terms = regression.usable(counts), regression.terms
 
     def fit(chosen):
-        free = usable & (problem.is_baseline | problem.of_term[sorted(chosen)].any(axis=0))
-        maximum = problem.fit(counts, free, exact=True).loglik
-        return problem.family.loglik(maximum, counts.sum())[0], free.sum()
+        free = usable & (regression.is_baseline | regression.of_term[sorted(chosen)].any(axis=0))
+        maximum = regression.fit(counts, free, exact=True).loglik
+        return regression.family.loglik(maximum, counts.sum())[0], free.sum()
 
     def merit(larger, smaller):
         (high, more), (low, fewer) = fit(larger), fit(smaller)
@@ -95,7 +95,7 @@ def check_against_brute_force(data, recipe, resamples):
     included = procedure.refit(counts, range(resamples)).included
     for number in range(resamples):
         found = {term for term, flags in included.items() if flags[number]}
-        assert found == brute_force(procedure.problems[0], counts[[number]], recipe.selection)
+        assert found == brute_force(procedure.causes[0], counts[[number]], recipe.selection)
 
 
 @pytest.mark.parametrize("family", [pg.Logistic, pg.Linear, pg.Cox])

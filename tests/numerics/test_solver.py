@@ -6,10 +6,11 @@ import r_answers
 
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.fitting.design import Shared, Stacked
-from prognos.numerics.fitting.likelihoods import Bernoulli, Gaussian, WeibullHazard
+from prognos.numerics.fitting.likelihoods import Bernoulli, Gaussian
 from prognos.numerics.fitting.recalibration import hazard_recalibration, logistic_recalibration
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.numerics.fitting.solver import CLOSE, estimable, maximise
+from prognos.recipes.families.weibull import WeibullHazard
 
 FAMILIES = ["logistic", "gaussian", "weibull", "efron", "breslow", "fine_gray"]
 

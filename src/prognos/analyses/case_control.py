@@ -31,8 +31,8 @@ from prognos.options.shared import USUAL_RISK_GROUPS, Sampling
 from prognos.performance import tables
 from prognos.performance.options import Options, default_cuts
 from prognos.performance.predictions import FixedModel, predictions_of
+from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe
-from prognos.recipes.regression.recipes import Logistic
 from prognos.results.estimate import Estimate
 from prognos.results.merging import merged
 from prognos.results.result import Estimates, Result

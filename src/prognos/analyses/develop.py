@@ -22,8 +22,8 @@ from prognos.options.declaration import verb
 from prognos.options.models import Develop, Update
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
+from prognos.recipes.families.cox import CauseSpecificCox
 from prognos.recipes.procedure import Recipe, check_recipe
-from prognos.recipes.regression.recipes import CauseSpecificCox
 from prognos.results.estimate import Estimate
 from prognos.results.merging import merged
 from prognos.results.result import Estimates, Result

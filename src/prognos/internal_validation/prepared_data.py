@@ -22,7 +22,7 @@ from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
 from prognos.performance.predictions import predictions_of
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
-from prognos.recipes.regression.recipes import Regression
+from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.under_imputation import bind_imputed
 from prognos.results.merging import merged, part
 from prognos.results.result import Result

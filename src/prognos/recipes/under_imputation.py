@@ -6,24 +6,15 @@ from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from prognos.data.columns import Columns
 from prognos.errors import PrognosError
-from prognos.expressions.basis import design_matrix
 from prognos.expressions.formula import Formula
 from prognos.measures.predictions import Predictions
-from prognos.missing.imputations import ImputedValues, values_of, with_values
+from prognos.missing.imputations import values_of, with_values
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics.arrays import Flags, Floats
-from prognos.numerics.fitting.design import Shared
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
-from prognos.recipes.regression.imputed import ImputedRegressionData
-from prognos.recipes.regression.pooled_steps import PooledSteps
-from prognos.recipes.regression.pooled_summary import summarise_pooled_fit
-from prognos.recipes.regression.procedure import (
-    RegressionProcedure,
-    limiting_predictions,
-    with_choices,
-)
+from prognos.recipes.regression.imputed import ImputedSample
+from prognos.recipes.regression.procedure import PoolableProcedure
 
 Key = TypeVar("Key")
 
@@ -37,79 +28,44 @@ class ImputedProcedure(Procedure, Protocol):
 
 
 def bind_imputed(recipe: Recipe, formula: Formula, data: ImputedCohort) -> ImputedProcedure:
-    """A regression is pooled over the imputations. Any other recipe is fitted to the first,
-    unless it has a way of its own: `over_imputations(first, data)`."""
+    """Coefficients are pooled over the imputations. A model without any is fitted to the first."""
     first = recipe.bind(formula, data.cohort, data.seed)
-    if (pooled := getattr(recipe, "over_imputations", None)) is not None:
-        return pooled(first, data)
-    if isinstance(first, RegressionProcedure):
+    if isinstance(first, PoolableProcedure):
         return PooledRegression(first, data)
     return OneImputation(first, data, recipe, formula)
 
 
 @dataclass(frozen=True)
 class PooledRegression:
-    """`first` is the regression in the first imputation. Its knots and levels serve them all."""
+    """`first` is bound to the first imputation. Its knots and levels serve them all."""
 
-    first: RegressionProcedure
+    first: PoolableProcedure
     data: ImputedCohort
     workers: Workers = "processes"
     pools_imputations: ClassVar[bool] = True
 
     def final(self) -> FinalModel:
-        data, steps = self.data, PooledSteps(self.first.steps, self.data)
-        everyone, pooled = np.ones(data.cohort.size), []
-        for problem in self.first.problems:
-            imputed = ImputedRegressionData(problem, data.imputations, everyone, data.cohort.rows)
-            self.first.refuse_collinear(problem)
-            if self.first.is_plain and not imputed.usable.all():
-                for one in imputed.problems():
-                    one.refuse_collinear()
-            pooled.append((imputed, *steps.run(imputed, None)))
-        return FinalModel.of(summarise_pooled_fit(self.first, pooled), data.first_scored())
+        data, causes = self.data, self.first.causes
+        samples = [
+            ImputedSample(cause, cause.everyone, None, data, data.imputations) for cause in causes
+        ]
+        return FinalModel.of(self.first.summarise(samples), data.first_scored())
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         return _one_by_one(self._refit, counts, numbers, self.data)
 
     def _refit(self, counts: Floats, number: int) -> Refits:
         """Imputations are exchangeable, so scoring one of them in each resample is unbiased."""
-        data, problems = self.data, self.first.problems
-        imputations = data.within(counts, data.imputations.m, number)
-        imputed = [
-            ImputedRegressionData(one, imputations, counts, data.cohort.rows) for one in problems
-        ]
-        chosen = [PooledSteps(self.first.steps, data).run(one, number)[0] for one in imputed]
-        firsts, solutions = [one.first for one in imputed], [one.solution for one in chosen]
-        designs = [one.design for one in firsts]
-
-        def predictions(new: Sequence[Shared]) -> Predictions:
-            linear = limiting_predictions(problems, solutions, counts[None], designs, new)
-            return Predictions(kind=data.cohort.observed.kind, linear=linear, limiting=True)
-
-        refits = self._scored(predictions, imputations, counts, number, designs)
-        return with_choices(refits, firsts, chosen, counts[None])
-
-    def _scored(
-        self,
-        predict: Callable[[Sequence[Shared]], Predictions],
-        imputations: ImputedValues,
-        counts: Floats,
-        number: int,
-        fitted_to: Sequence[Shared],
-    ) -> Refits:
-        """A resample's model on the values that test it, on its own, and on the final model's."""
-        data = self.data
-        tested = data.to_test(imputations, counts, number, number % data.imputations.m)
-        refits = Refits(predict(self._designs(tested)))
+        data, causes, numbers = self.data, self.first.causes, range(number, number + 1)
+        imputed = data.within(counts, data.imputations.m, number)
+        samples = [ImputedSample(cause, counts[None], numbers, data, imputed) for cause in causes]
+        columns = data.to_test(imputed, counts, number, number % data.imputations.m)
+        tested = [cause.design_of(columns, data.cohort.rows) for cause in causes]
+        refits, predict = self.first.refit_samples(samples, tested)
         if not (data.as_used or data.holds_out):
-            refits.in_resample = predict(fitted_to)
-            refits.like_final = predict([problem.design for problem in self.first.problems])
+            refits.in_resample = predict([sample.first.design for sample in samples])
+            refits.like_final = predict([cause.design for cause in causes])
         return refits
-
-    def _designs(self, columns: Columns) -> list[Shared]:
-        problems, cohort = self.first.problems, self.data.cohort
-        raw = design_matrix(problems[0].columns, columns, cohort.rows, cohort.size)
-        return [Shared(problem.standardised(raw)) for problem in problems]
 
 
 @dataclass(frozen=True)
@@ -183,10 +139,10 @@ def _one_by_one(
 
 
 def _together(rows: Sequence[Predictions]) -> Predictions:
-    linear = np.concatenate([one.linear for one in rows])
+    linear = np.concatenate([row.linear for row in rows])
     return Predictions(kind=rows[0].kind, linear=linear, limiting=True)
 
 
 def _flags(tables: Sequence[dict[Key, Flags]]) -> dict[Key, Flags]:
     keys = dict.fromkeys(key for table in tables for key in table)
-    return {key: np.array([key in one and one[key][0] for one in tables]) for key in keys}
+    return {key: np.array([key in table and table[key][0] for table in tables]) for key in keys}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from prognos.analyses.checks.refit import Refit, Test, score_statistics
+from prognos.analyses.checks.refit import ChiSquareTest, UnpenalisedFit, score_statistics
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.shapes import spline_columns
 from prognos.expressions.tree import Name
@@ -23,18 +23,18 @@ _FEWEST_GROUPS, _MOST_GROUPS, _FEWEST_IN_GROUP = 5, 25, 5
 
 
 def check_hazards(
-    refit: Refit, likelihood: PartialLikelihood, time: Floats, transform: TimeTransform
-) -> tuple[list[Test], pd.DataFrame]:
+    refit: UnpenalisedFit, likelihood: PartialLikelihood, time: Floats, transform: TimeTransform
+) -> tuple[list[ChiSquareTest], pd.DataFrame]:
     """A test for each term and one for all, and the table of smoothed residuals."""
-    problem, fit = refit.problem, refit.solution
-    events = EventTimes(likelihood, problem.design, fit.coefficients[0])
+    data, fit = refit.data, refit.solution
+    events = EventTimes(likelihood, data.design, fit.coefficients[0])
     score, crossed, own = events.with_time(transformed_times(likelihood, time, transform))
-    groups = np.vstack([problem.of_term, np.ones(len(score), dtype=bool)])
+    groups = np.vstack([data.of_term, np.ones(len(score), dtype=bool)])
     statistics = score_statistics(score, fit.covariance[0], crossed, own, groups)
-    names = [*(term.name for term in problem.terms), GLOBAL]
+    names = [*(term.name for term in data.terms), GLOBAL]
     too_few = "Its events fall at too few distinct times."
     tests = [
-        Test(name, "", statistic, df, "" if df else too_few)
+        ChiSquareTest(name, "", statistic, df, "" if df else too_few)
         for name, (statistic, df) in zip(names, statistics, strict=True)
     ]
     if tests[-1].df > 1 and events.deaths.sum() < _AMPLE_EVENTS_PER_DF * tests[-1].df:
@@ -42,7 +42,7 @@ def check_hazards(
     return tests, _over_time(refit, events, likelihood.times)
 
 
-def _over_time(refit: Refit, events: EventTimes, times: Floats) -> pd.DataFrame:
+def _over_time(refit: UnpenalisedFit, events: EventTimes, times: Floats) -> pd.DataFrame:
     """Scaled Schoenfeld residuals: means in groups of events, and a spline in their order."""
     deaths, total = events.deaths, events.deaths.sum()
     order = (np.cumsum(deaths) - deaths / 2) / total
@@ -61,7 +61,7 @@ def _over_time(refit: Refit, events: EventTimes, times: Floats) -> pd.DataFrame:
     smooth = grid @ inverse @ (basis.T @ scaled) + constant
     margin = Z * np.sqrt(np.outer(np.vecdot(grid @ inverse, grid), np.diag(variance)))
     columns = {
-        "term": np.array([term.name for term in refit.problem.terms]),
+        "term": np.array([term.name for term in refit.data.terms]),
         "scale": np.where(single, "log hazard ratio", "share of the fitted effect"),
         "time": np.interp(at, order, times)[:, None],
         "share_of_events": at[:, None],
@@ -76,15 +76,15 @@ def _over_time(refit: Refit, events: EventTimes, times: Floats) -> pd.DataFrame:
     )
 
 
-def _directions(refit: Refit) -> tuple[Floats, Floats, Floats]:
+def _directions(refit: UnpenalisedFit) -> tuple[Floats, Floats, Floats]:
     """Each term as one column: its own or, if it has several, its linear predictor.
 
     Also the coefficient of that column, and whether the term has just one.
     """
-    problem, coefficients = refit.problem, refit.solution.coefficients[0]
-    single = problem.of_term.sum(axis=1) == 1
-    directions = problem.of_term.T * np.where(single, problem.scale[:, None], coefficients[:, None])
-    return directions, np.where(single, problem.of_term @ (coefficients / problem.scale), 1), single
+    data, coefficients = refit.data, refit.solution.coefficients[0]
+    single = data.of_term.sum(axis=1) == 1
+    directions = data.of_term.T * np.where(single, data.scale[:, None], coefficients[:, None])
+    return directions, np.where(single, data.of_term @ (coefficients / data.scale), 1), single
 
 
 def _spline(order: Floats) -> Floats:

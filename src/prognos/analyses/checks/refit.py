@@ -16,15 +16,16 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Shared
-from prognos.recipes.regression.families import Family, LinearFamily
-from prognos.recipes.regression.fitted import Coefficients
-from prognos.recipes.regression.problem import RegressionData
+from prognos.recipes.regression.coefficients import Coefficients
+from prognos.recipes.regression.data import RegressionData
+from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.sample import CompleteSample, SelectedTerms
 
-_MOST_CELLS = 25_000_000
+_MOST_ELEMENTS = 25_000_000
 _FEWEST_SAMPLED = 100_000
 
 
-class Test(NamedTuple):
+class ChiSquareTest(NamedTuple):
     """A chi-square statistic. `note` is a caution or, on 0 df, says why there is none."""
 
     term: str
@@ -37,7 +38,7 @@ class Test(NamedTuple):
 
 def affordable_rows(patients: int, columns: int, seed: int) -> Ints | None:
     """A random sample that bounds the cost of a side analysis, or None if all patients will do."""
-    most = max(_MOST_CELLS // max(columns, 1), _FEWEST_SAMPLED)
+    most = max(_MOST_ELEMENTS // max(columns, 1), _FEWEST_SAMPLED)
     if patients <= most:
         return None
     return np.sort(
@@ -52,12 +53,12 @@ def terms_of(part: Part, formula: Formula) -> list[Term]:
         written[":".join(factor.name for factor in term)] = term
         written[":".join(factor.full_name for factor in term)] = term
     terms = []
-    for name, own in groupby(part.coefficients, lambda one: one.term):
+    for name, own in groupby(part.coefficients, lambda column: column.term):
         factors = written.get(name, ())
         kind = "interaction" if len(factors) > 1 else factors[0].kind if factors else "other"
         columns = tuple(
-            DesignColumn(one.name, one.node, kind == "spline" and place > 0)
-            for place, one in enumerate(own)
+            DesignColumn(column.name, column.node, kind == "spline" and place > 0)
+            for place, column in enumerate(own)
         )
         if kind == "linear" and columns[0].name != factors[0].name:
             kind = "category"
@@ -65,58 +66,57 @@ def terms_of(part: Part, formula: Formula) -> list[Term]:
     return terms
 
 
-class Refit:
+class UnpenalisedFit:
     """Maximum likelihood for the given terms. Refuses, with the reason, where it has none."""
 
     def __init__(self, family: Family, terms: Sequence[Term], cohort: Cohort) -> None:
         try:
-            self.problem = problem = RegressionData(family, terms, cohort)
-            problem.refuse_collinear()
+            self.data = data = RegressionData(family, terms, cohort)
+            data.refuse_collinear()
         except PrognosError:
             raise PrognosError("some of the model's terms are collinear") from None
-        self.solution = problem.whole
+        self.solution = data.whole
         if self.solution.separated[0]:
-            names = problem.names(problem.diverging(self.solution.drift)[0])
+            names = data.names(data.diverging(self.solution.drift)[0])
             raise PrognosError(f"there is separation on {listed(names) or 'the event times'}")
-        self.residual_df = np.inf
-        if isinstance(family, LinearFamily):
-            self.residual_df = cohort.size - len(problem.owners)
-            if self.residual_df < 1 or -self.solution.loglik[0] < 1e-20 * cohort.size:
-                raise PrognosError("the model fits every patient exactly")
+        self.residual_df = family.residual_df(cohort.size, len(data.owners))
+        is_exact = self.residual_df < 1 or -self.solution.loglik[0] < 1e-20 * cohort.size
+        if family.variance_parameters and is_exact:
+            raise PrognosError("the model fits every patient exactly")
 
     @cached_property
     def standardised(self) -> tuple[Floats, Floats]:
         """Each coefficient over its standard error, and the correlations of the estimates."""
-        problem, fit = self.problem, self.solution
-        in_model = np.ones(len(problem.owners), dtype=bool)
-        covariance = problem.family.covariance(problem.design, problem.everyone, fit, in_model)
-        fitted = Coefficients(problem, problem.terms, in_model, fit.coefficients[0], covariance)
-        values, covariance = fitted.natural(0.0)
+        data, fit = self.data, self.solution
+        sample, every = CompleteSample(data, data.everyone, None), np.ones(fit.drift.shape, bool)
+        values, covariance = Coefficients.of(
+            sample, SelectedTerms(fit, fit, every, every)
+        ).natural()
         se = np.sqrt(np.diag(covariance)[1:])
         if not (se > 0).all():
             raise PrognosError("there are too few patients for standard errors")
         return values[1:] / se, covariance[1:, 1:] / np.outer(se, se)
 
-    def wald(self, term: str, test: str, columns: Flags, note: str = "") -> Test:
+    def wald(self, term: str, test: str, columns: Flags, note: str = "") -> ChiSquareTest:
         """That the coefficients of the flagged predictors' columns are all 0."""
         z, correlation = self.standardised
         statistic, df = quadratic_form(z[columns], correlation[columns][:, columns])
-        return Test(term, test, statistic, df, note, self.residual_df)
+        return ChiSquareTest(term, test, statistic, df, note, self.residual_df)
 
-    def score(self, added: Sequence[tuple[str, str, Floats]]) -> list[Test]:
+    def score(self, added: Sequence[tuple[str, str, Floats]]) -> list[ChiSquareTest]:
         """For each term, test and rows of further columns, the score test of adding those alone."""
         if not added:
             return []
-        problem, fit, width = self.problem, self.solution, len(self.problem.owners)
+        data, fit, width = self.data, self.solution, len(self.data.owners)
         blocks = [columns - columns.mean(axis=1, keepdims=True) for *_, columns in added]
         owners = np.repeat(np.arange(len(added)), [len(block) for block in blocks])
-        design = Shared(np.empty((problem.design.size, width + len(owners))))
+        design = Shared(np.empty((data.design.size, width + len(owners))))
         design.matrix[:, :width], design.matrix[:, width:] = (
-            problem.design.matrix,
+            data.design.matrix,
             np.concatenate(blocks).T,
         )
         at = np.pad(fit.coefficients, ((0, 0), (0, len(owners))))
-        found = problem.family.likelihood.evaluate(design, problem.everyone, at, information=True)
+        found = data.family.likelihood.evaluate(design, data.everyone, at, information=True)
         score, information = found.score[0, width:], found.information[0]
         groups = owners == np.arange(len(added))[:, None]
         crossed, own = information[:width, width:], information[width:, width:]
@@ -126,13 +126,15 @@ class Refit:
             for (term, test, _), statistic in zip(added, statistics, strict=True)
         ]
 
-    def _scored(self, term: str, test: str, statistic: float, df: int) -> Test:
+    def _scored(self, term: str, test: str, statistic: float, df: int) -> ChiSquareTest:
         left = self.residual_df - df
         if not df or left < 1:
-            return Test(term, test, note="These data cannot tell it from the model's own terms.")
+            return ChiSquareTest(
+                term, test, note="These data cannot tell it from the model's own terms."
+            )
         if np.isfinite(left):  # least squares: the statistic is the fall in the sum of squares
             statistic /= max(-2 * self.solution.loglik[0] - statistic, 1e-20) / left
-        return Test(term, test, statistic, df, "", left)
+        return ChiSquareTest(term, test, statistic, df, "", left)
 
 
 def score_statistics(
@@ -145,7 +147,7 @@ def score_statistics(
     """
     size = np.sqrt(np.maximum(np.diag(own), 1e-12 * np.diag(own).max(initial=1)))
     variance = (own - crossed.T @ covariance @ crossed) / np.outer(size, size)
-    return [quadratic_form((score / size)[one], variance[one][:, one]) for one in groups]
+    return [quadratic_form((score / size)[group], variance[group][:, group]) for group in groups]
 
 
 def quadratic_form(values: Floats, variance: Floats) -> tuple[float, int]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.analyses.checks.refit import Refit, Test
+from prognos.analyses.checks.refit import ChiSquareTest, UnpenalisedFit
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.basis import Term, design_matrix
@@ -82,41 +82,41 @@ def is_continuous(values: Floats) -> bool:
     return any(len(pd.unique(some)) >= FEWEST_VALUES for some in (values[:50], values))
 
 
-def term_tests(refit: Refit, pairs: Sequence[Interaction]) -> list[Test]:
+def term_tests(refit: UnpenalisedFit, pairs: Sequence[Interaction]) -> list[ChiSquareTest]:
     """Wald tests of what the model holds, and score tests of what it might have held."""
-    terms = refit.problem.terms
+    terms = refit.data.terms
     tests = [test for term in terms for test in _wald_tests(refit, term)]
     added = []
     for term in _straight_lines(terms):
         if is_continuous(values := _columns(refit, term)[0]):
             if (curve := _curve(values, term.name)) is None:
                 note = "Too many of its values are tied to place the knots of a spline."
-                tests.append(Test(term.name, ADDED_CURVE, note=note))
+                tests.append(ChiSquareTest(term.name, ADDED_CURVE, note=note))
             else:
                 added.append((term.name, ADDED_CURVE, curve))
     for pair in pairs:
         if all(term.factors != set(pair) for term in terms):
             product = _product(refit, pair)
             if isinstance(product, str):
-                tests.append(Test(":".join(pair), ADDED_INTERACTION, note=product))
+                tests.append(ChiSquareTest(":".join(pair), ADDED_INTERACTION, note=product))
             else:
                 added.append((":".join(pair), ADDED_INTERACTION, product))
     order = {term.name: place for place, term in enumerate(terms)}
     return sorted(tests + refit.score(added), key=lambda test: order.get(test.term, len(order)))
 
 
-def _wald_tests(refit: Refit, term: Term) -> Iterator[Test]:
+def _wald_tests(refit: UnpenalisedFit, term: Term) -> Iterator[ChiSquareTest]:
     """A term is tested with the interactions that hold it: alone, the coding would matter."""
-    problem = refit.problem
-    holds = np.array([other is term or term.factors < other.factors for other in problem.terms])
-    columns = holds[problem.owners[problem.predictors]]
+    data = refit.data
+    holds = np.array([other is term or term.factors < other.factors for other in data.terms])
+    columns = holds[data.owners[data.predictors]]
     note = "Together with the interactions that hold it." if holds.sum() > 1 else ""
     test = INTERACTION if term.kind == "interaction" else "whole term"
     yield refit.wald(term.name, test, columns, note)
     if bends := {column.node for column in term.columns if column.nonlinear}:
         bent = [
             own and _holds_any(column.node, bends)
-            for column, own in zip(problem.columns, columns, strict=True)
+            for column, own in zip(data.columns, columns, strict=True)
         ]
         yield refit.wald(term.name, NON_LINEARITY, np.array(bent), note)
 
@@ -134,9 +134,9 @@ def _straight_lines(terms: Sequence[Term]) -> list[Term]:
     return [term for term, read in pairs if term.kind == "linear" and uses[read] == 1]
 
 
-def _columns(refit: Refit, term: Term) -> Floats:
-    problem = refit.problem
-    return problem.design.matrix.T[problem.of_term[problem.terms.index(term)]]
+def _columns(refit: UnpenalisedFit, term: Term) -> Floats:
+    data = refit.data
+    return data.design.matrix.T[data.of_term[data.terms.index(term)]]
 
 
 def _curve(values: Floats, name: str) -> Floats | None:
@@ -148,11 +148,11 @@ def _curve(values: Floats, name: str) -> Floats | None:
     return design_matrix(spline_columns(Name(name), knots)[1:], {name: values}).T
 
 
-def _product(refit: Refit, pair: Interaction) -> Floats | str:
+def _product(refit: UnpenalisedFit, pair: Interaction) -> Floats | str:
     """The columns of an interaction, or why it cannot be tested."""
     sides = []
     for name in pair:
-        own = [_columns(refit, term) for term in refit.problem.terms if term.factors == {name}]
+        own = [_columns(refit, term) for term in refit.data.terms if term.factors == {name}]
         if not own:
             return f"{name} is not in the final model."
         sides.append(np.concatenate(own))
@@ -161,7 +161,7 @@ def _product(refit: Refit, pair: Interaction) -> Floats | str:
     return (sides[0][:, None] * sides[1]).reshape(-1, sides[0].shape[1])
 
 
-def variance_inflation(refit: Refit) -> Floats:
+def variance_inflation(refit: UnpenalisedFit) -> Floats:
     """The diagonal of the inverse of the estimates' correlations (Harrell 2015), by column."""
     return np.diag(np.linalg.inv(refit.standardised[1]))
 

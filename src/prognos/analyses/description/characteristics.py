@@ -29,23 +29,22 @@ from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.fitting.design import Line, Shared, blocks
 from prognos.numerics.fitting.solver import Solution, maximise
 from prognos.numerics.quantiles import quantiles
-from prognos.recipes.regression.families import Family, LinearFamily
-from prognos.recipes.regression.recipes import Cox, FineGray, Linear, Logistic, Regression
+from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.recipe import Regression
+from prognos.recipes.updating.methods import USUAL_REGRESSIONS
 from prognos.results.result import Result
 
 _CRUDE = {
-    "binary": (Logistic("1"), "odds ratio", "logistic regression"),
-    "continuous": (Linear("1"), "difference", "linear regression"),
-    "survival": (Cox("1"), "hazard ratio", "Cox regression"),
-    "cause_specific": (Cox("1"), "cause-specific hazard ratio", "Cox regression"),
-    "competing": (FineGray("1"), "subdistribution hazard ratio", "Fine-Gray regression"),
+    "binary": ("odds ratio", "logistic regression"),
+    "continuous": ("difference", "linear regression"),
+    "survival": ("hazard ratio", "Cox regression"),
+    "cause_specific": ("cause-specific hazard ratio", "Cox regression"),
+    "competing": ("subdistribution hazard ratio", "Fine-Gray regression"),
 }
 _SUMMARIES = ("n", "missing", "share", "mean", "sd", "median", "q1", "q3")
 Groups = Mapping[str, Ints | slice]
-
-
 _MOST_LEVELS = 50
-_CELLS_AT_ONCE = 200_000
+_ELEMENTS_AT_ONCE = 200_000
 _TOLERANCE = 1e-9
 _SEPARATED = "No finite estimate: it predicts some patients' outcomes perfectly (separation)."
 _NO_CONTRAST = "No estimate: it does not vary, or the outcome does not where it is known."
@@ -70,7 +69,9 @@ def crude_effects(
         elif _width(column) > _MOST_LEVELS:
             too_many = Effect(note=f"Not estimated: it has over {_MOST_LEVELS} levels.")
             effects[name] = [too_many] * _width(column)
-    left = {name: one for name, one in columns.items() if name not in effects and _width(one)}
+    left = {
+        name: column for name, column in columns.items() if name not in effects and _width(column)
+    }
     rows = affordable_rows(cohort.size, sum(map(_width, left.values())), seed)
     note = ""
     if rows is not None:
@@ -78,7 +79,7 @@ def crude_effects(
         left = {name: column[rows] for name, column in left.items()}
         note = f"Estimated in a random {len(rows):,} of the patients."
     for name, own in _fitted(left, regression.families(cohort)[0], cohort).items():
-        effects[name] = [one._replace(note=one.note or note) for one in own]
+        effects[name] = [effect._replace(note=effect.note or note) for effect in own]
     return {name: effects.get(name, []) for name in columns}
 
 
@@ -88,8 +89,8 @@ def _width(column: Column) -> int:
 
 def _from_counts(column: Categories, event: Floats) -> list[Effect]:
     """Log odds ratios with Woolf's variance, which is what logistic regression gives."""
-    cells = 2 * (column.codes + 1) + (event == 1)
-    counts = np.bincount(cells, minlength=2 * len(column.levels) + 2).reshape(-1, 2)[1:]
+    places = 2 * (column.codes + 1) + (event == 1)
+    counts = np.bincount(places, minlength=2 * len(column.levels) + 2).reshape(-1, 2)[1:]
     with np.errstate(divide="ignore", invalid="ignore"):
         odds, variance = np.log(counts[:, 1] / counts[:, 0]), (1 / counts).sum(axis=1)
         values, margins = odds[1:] - odds[:1], Z * np.sqrt(variance[1:] + variance[:1])
@@ -115,7 +116,7 @@ def _fitted(
             effects[name] = _of_levels(column, family)
         else:
             lines.append(name)
-    for some in blocks(len(lines), cohort.size, _CELLS_AT_ONCE):
+    for some in blocks(len(lines), cohort.size, _ELEMENTS_AT_ONCE):
         found = _of_lines([columns[name] for name in lines[some]], family)
         effects |= dict(zip(lines[some], found, strict=True))
     return effects
@@ -163,9 +164,8 @@ def _effects(
     own, in_model = slice(len(family.start), None), np.ones(fit.drift.shape[1], dtype=bool)
     with np.errstate(all="ignore"):
         se = np.sqrt(np.diag(family.covariance(Shared(matrix), counts, fit, in_model))[own])
-    unit, quantile = 1 / span, Z
-    if isinstance(family, LinearFamily):
-        unit, quantile = family.scale / span, stdtrit(counts.sum() - len(in_model), 0.975)
+    df = family.residual_df(counts.sum(), len(in_model))
+    unit, quantile = family.unit / span, Z if np.isinf(df) else stdtrit(df, 0.975)
     finite = (np.abs(fit.drift[0, own]) < 1e-3) & (np.diag(fit.covariance[0])[own] < 1e6)
     return [
         Effect(value * unit, quantile * error * unit) if ok else Effect(note=_SEPARATED)
@@ -185,29 +185,34 @@ def add_characteristics(
     case_control: bool = False,
     seed: int = 0,
 ) -> None:
-    """Describe the `predictors` of `cohort`, one of the completed `completed` of `frame`.
+    """Describe the `predictors` of `cohort`, one of the `completed` cohorts of `frame`.
 
     `inputs` say which numbers are categories, and where a predictor does not apply.
     """
     if not predictors:
         return
     cohort = _as_observed(cohort, predictors, completed, frame)
-    known = {one.name: one for one in inputs if one.source is None}
+    known = {predictor.name: predictor for predictor in inputs if predictor.source is None}
     described = [known.get(name, Input(name)) for name in predictors]
-    columns = {one.name: _typed(cohort.columns[one.name], one) for one in described}
-    regression, ratio, method = _CRUDE["cause_specific" if cause_specific else cohort.observed.kind]
+    columns = {
+        predictor.name: _typed(cohort.columns[predictor.name], predictor) for predictor in described
+    }
+    ratio, method = _CRUDE["cause_specific" if cause_specific else cohort.observed.kind]
+    regression = USUAL_REGRESSIONS["survival" if cause_specific else cohort.observed.kind]("1")
     effects = crude_effects(columns, cohort, regression, seed)
     groups = _groups(cohort.observed, overall=not case_control)
     rows = []
-    for one in described:
-        column = columns[one.name]
-        missing_values = _missing_values(column, one, cohort.columns)
+    for predictor in described:
+        column = columns[predictor.name]
+        missing_values = _missing_values(column, predictor, cohort.columns)
         missing = {
             f"{name}_missing": int(missing_values[who].sum()) for name, who in groups.items()
         }
-        summarise = _levels if isinstance(column, Categories) else _number
-        for row, effect in summarise(column, groups, effects[one.name]):  # type: ignore[arg-type]
-            rows.append({"variable": one.name} | row | missing | _crude(effect, row["per"], ratio))
+        summarise: Any = _levels if isinstance(column, Categories) else _number
+        for row, effect in summarise(column, groups, effects[predictor.name]):
+            rows.append(
+                {"variable": predictor.name} | row | missing | _crude(effect, row["per"], ratio)
+            )
     names = ["variable", "level", *(f"{group}_{part}" for group in groups for part in _SUMMARIES)]
     names += ["per", "crude", "crude_lower", "crude_upper", "note"]
     result.tables["characteristics"] = pd.DataFrame(
@@ -227,7 +232,7 @@ def add_characteristics(
 def _as_observed(
     cohort: Cohort, predictors: Sequence[str], completed: CompletedData, frame: pd.DataFrame
 ) -> Cohort:
-    """The cohort with its gaps back, and without the patients whose outcome was imputed."""
+    """The cohort with its missing values back, less the patients whose outcome was imputed."""
     if completed.imputations is None and completed.fill_in is None:
         return cohort
     given = (
@@ -235,7 +240,7 @@ def _as_observed(
         if completed.imputations
         else completed.columns | read_columns(frame, predictors)
     )
-    cohort = replace(cohort, columns={name: one[cohort.rows] for name, one in given.items()})
+    cohort = replace(cohort, columns={name: column[cohort.rows] for name, column in given.items()})
     unknown = np.any(
         [is_missing(cohort.columns[name]) for name in completed.outcome.columns], axis=0
     )

@@ -1,4 +1,4 @@
-"""Likelihoods in which each patient adds one term: logistic, Gaussian and Weibull."""
+"""Likelihoods in which each patient adds one term: logistic and Gaussian."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol
@@ -11,6 +11,7 @@ from prognos.numerics.fitting.design import CELLS_IN_CACHE, Design, InEitherPrec
 # Keeps exp() and its square finite. Past it, every risk is 0 or 1 to the last bit.
 LARGEST_LINEAR = 300.0
 _LARGEST_LOGIT = 80.0  # the same in single precision
+PatientTerms = tuple[Floats | None, Floats, Floats | None]
 
 
 class Derivatives(NamedTuple):
@@ -53,9 +54,7 @@ class ByPatient(ABC):
     """Sums over blocks of patients that stay in the processor's cache."""
 
     @abstractmethod
-    def terms(
-        self, linear: Floats, patients: slice, loglik: bool, information: bool
-    ) -> tuple[Floats | None, Floats, Floats | None]:
+    def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
         """Each patient's log-likelihood, residual and variance. May overwrite `linear`."""
 
     def evaluate(
@@ -92,9 +91,7 @@ class Bernoulli(ByPatient):
     def __init__(self, outcome: Floats) -> None:
         self.outcome, self.no_event = InEitherPrecision(outcome), InEitherPrecision(1 - outcome)
 
-    def terms(
-        self, linear: Floats, patients: slice, loglik: bool, information: bool
-    ) -> tuple[Floats | None, Floats, Floats | None]:
+    def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
         if loglik and not linear.max(initial=0) < _LARGEST_LOGIT:
             np.minimum(linear, _LARGEST_LOGIT, out=linear)
         with np.errstate(over="ignore"):
@@ -103,13 +100,13 @@ class Bernoulli(ByPatient):
         np.divide(1, spared, out=spared)
         value = variance = None
         if loglik:
-            linear *= self.outcome.like(linear)[patients]
+            linear *= self.outcome.like(linear)[rows]
             value = np.log(spared)
             value += linear
         if information:
             variance = 1 - spared
             variance *= spared
-        spared -= self.no_event.like(spared)[patients]
+        spared -= self.no_event.like(spared)[rows]
         return value, spared, variance
 
 
@@ -119,47 +116,7 @@ class Gaussian(ByPatient):
     def __init__(self, outcome: Floats) -> None:
         self.outcome = outcome
 
-    def terms(
-        self, linear: Floats, patients: slice, loglik: bool, information: bool
-    ) -> tuple[Floats | None, Floats, Floats | None]:
-        residual = np.subtract(self.outcome[patients], linear, out=linear)
+    def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
+        residual = np.subtract(self.outcome[rows], linear, out=linear)
         value = -0.5 * residual**2 if loglik else None
         return value, residual, np.ones_like(residual) if information else None
-
-
-class WeibullHazard(ByPatient):
-    """Weibull regression as log cumulative hazard = X b, which is concave in b.
-
-    The design's second column is log time (centred, not scaled), so its coefficient is the shape.
-    """
-
-    def __init__(self, event: Floats, log_time: Floats) -> None:
-        self.event = event
-        self.log_time = log_time
-
-    def terms(
-        self, linear: Floats, patients: slice, loglik: bool, information: bool
-    ) -> tuple[Floats | None, Floats, Floats | None]:
-        hazard = np.exp(np.minimum(linear, LARGEST_LINEAR))
-        event = self.event[patients]
-        value = event * (linear - self.log_time[patients]) - hazard if loglik else None
-        return value, event - hazard, hazard if information else None
-
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
-    ) -> Derivatives:
-        values, score, curvature = super().evaluate(
-            design, counts, coefficients, loglik=loglik, information=information
-        )
-        events = counts @ self.event
-        shape = np.where(coefficients[:, 1] > 0, coefficients[:, 1], np.nan)
-        score[:, 1] += events / shape
-        if information:
-            curvature[:, 1, 1] += events / shape / shape
-        return Derivatives(values + events * np.log(shape), score, curvature)

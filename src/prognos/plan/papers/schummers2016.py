@@ -21,7 +21,7 @@ from prognos.plan.added.added_predictors import added_predictors
 from prognos.plan.added.baseline import Baseline
 from prognos.plan.added.results import stratum_table
 from prognos.plan.papers.printed_tables import judged, printed
-from prognos.recipes.regression.recipes import Logistic
+from prognos.recipes.families.logistic import Logistic
 from prognos.results.result import Result
 
 PATIENTS, EVENTS = 75_225, 6_313

@@ -19,7 +19,7 @@ from prognos.models.equation import Equation
 from prognos.models.links import DirectRisk, Identity
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats, Ints
-from prognos.numerics.draws import Purpose, fold_numbers, stream
+from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.trees import FOLDS, Grown, best_penalty
 from prognos.recipes.flexible.weighted_fits import (
     outcome_weights,
@@ -128,7 +128,7 @@ class _TreeProcedure:
         standard = (values - values.mean()) / values.std()
         tree = Grown.of(self.ranks, standard, steering, recipe.min_leaf, recipe.max_depth)
         strata = (weights > 0) * (1.0 if observed.kind == "continuous" else 1 + values)
-        folds = fold_numbers(strata, FOLDS, stream(self.seed, Purpose.PRUNING, number))
+        folds = observed.folds(FOLDS, stream(self.seed, Purpose.PRUNING, number), strata)
         penalty = best_penalty(
             tree, self.ranks, standard, steering, folds, recipe.min_leaf, recipe.max_depth
         )

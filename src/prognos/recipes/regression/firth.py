@@ -13,14 +13,14 @@ from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.firth import Firth, Profile
 from prognos.numerics.fitting.likelihoods import Bernoulli
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, invert, maximise
-from prognos.recipes.regression.problem import RegressionData
+from prognos.recipes.regression.data import RegressionData
 
 
-def fit_firth(problem: RegressionData, counts: Floats, in_model: Flags, *, exact: bool) -> Solution:
+def fit_firth(data: RegressionData, counts: Floats, in_model: Flags, *, exact: bool) -> Solution:
     """Fit the `in_model` columns; the others get 0. Unless `exact`, covariances are approximate."""
     used: Flags = np.logical_or.reduce(in_model)
-    design = problem.design if used.all() else Shared(problem.design.matrix[:, used])
-    bernoulli, in_model = Bernoulli(problem.observed.value), in_model[:, used]
+    design = data.design if used.all() else Shared(data.design.matrix[:, used])
+    bernoulli, in_model = Bernoulli(data.observed.value), in_model[:, used]
 
     def fit(counts: Floats, in_model: Flags, start: Floats, covariance: Floats | None) -> Solution:
         return maximise(
@@ -33,9 +33,9 @@ def fit_firth(problem: RegressionData, counts: Floats, in_model: Flags, *, exact
             tolerance=EXACT**1.5 if exact else CLOSE / 100,  # as its steps converge only linearly
         )
 
-    start, covariance = problem.start[:, used], None
+    start, covariance = data.start[:, used], None
     if not exact and (complete := in_model.all(axis=1)).mean() > 0.5:
-        whole = fit(problem.everyone, in_model[complete][:1], start, None)
+        whole = fit(data.everyone, in_model[complete][:1], start, None)
         start, covariance = whole.coefficients, invert(np.linalg.inv(whole.covariance), in_model)
     found = fit(counts, in_model, start, covariance)
     coefficients = np.zeros((len(in_model), len(used)))
@@ -45,22 +45,20 @@ def fit_firth(problem: RegressionData, counts: Floats, in_model: Flags, *, exact
     return Solution(coefficients, covariances, found.loglik, np.zeros_like(coefficients))
 
 
-def penalised_loglik(problem: RegressionData, fit: Solution, in_model: Flags) -> float:
+def penalised_loglik(data: RegressionData, fit: Solution, in_model: Flags) -> float:
     """The maximum of a final fit, with the information in the user's units."""
-    return float(fit.loglik[0] + np.log(problem.scale[in_model[problem.predictors]]).sum())
+    return float(fit.loglik[0] + np.log(data.scale[in_model[data.predictors]]).sum())
 
 
-def profile_table(problem: RegressionData, fit: Solution, in_model: Flags) -> pd.DataFrame:
+def profile_table(data: RegressionData, fit: Solution, in_model: Flags) -> pd.DataFrame:
     """95% limits and P values in the user's units, the intercept's first."""
     fit = replace(
         fit,
         coefficients=fit.coefficients[:, in_model],
         covariance=fit.covariance[:, in_model][:, :, in_model],
     )
-    scale, centre = (one[in_model[problem.predictors]] for one in (problem.scale, problem.centre))
-    effects = Profile(
-        Bernoulli(problem.observed.value), Shared(problem.design.matrix[:, in_model]), fit
-    )
+    scale, centre = (one[in_model[data.predictors]] for one in (data.scale, data.centre))
+    effects = Profile(Bernoulli(data.observed.value), Shared(data.design.matrix[:, in_model]), fit)
     contrast = np.append(1, -centre / scale)
     pivot = np.abs(contrast).argmax(keepdims=True)
     rows = []

@@ -14,8 +14,8 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.batch_designs import Picked, places_of
 from prognos.numerics.fitting.design import blocks
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
+from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.form_candidates import ShapedTerm, forms_of
-from prognos.recipes.regression.problem import RegressionData
 from prognos.recipes.regression.selection import Selection
 
 ALPHA = 0.05
@@ -30,10 +30,10 @@ _CELLS_AT_ONCE = 500_000
 class FormFits:
     """The current model of each resample, and the deviances of models near it."""
 
-    def __init__(self, problem: RegressionData, counts: Floats, columns: Flags) -> None:
-        self.problem, self.counts = problem, counts
+    def __init__(self, data: RegressionData, counts: Floats, columns: Flags) -> None:
+        self.data, self.counts = data, counts
         self.patients = counts.sum(axis=1)
-        self.null = problem.null(counts)
+        self.null = data.null(counts)
         self.spread = self._spread()
         fits, width = columns.shape
         self.in_model = np.zeros((fits, width), dtype=bool)
@@ -57,10 +57,10 @@ class FormFits:
         """Make these the resamples' current models."""
         self.in_model[resamples] = self.estimable(resamples, columns)
         places, in_model = places_of(self.in_model[resamples])
-        design = Picked(self.problem.design, places)
-        start = design.narrowed(np.broadcast_to(self.problem.start, columns.shape))
+        design = Picked(self.data.design, places)
+        start = design.narrowed(np.broadcast_to(self.data.start, columns.shape))
         fit = maximise(
-            self.problem.family.likelihood,
+            self.data.family.likelihood,
             design,
             self.counts[resamples],
             start,
@@ -79,23 +79,23 @@ class FormFits:
         information, target = self._quadratic(resamples, np.logical_or.reduce(models, axis=1))
         flat = models.reshape(len(owners), -1)
         maxima, widths = np.empty(len(owners)), np.empty(len(owners), dtype=np.intp)
-        for some in blocks(len(owners), self.problem.design.size, _CELLS_AT_ONCE):
+        for some in blocks(len(owners), self.data.design.size, _CELLS_AT_ONCE):
             own = owners[some]
             places, in_model = places_of(self.estimable(resamples[own], flat[some]))
-            design = Picked(self.problem.design, places)
+            design = Picked(self.data.design, places)
             covariance = invert(_square(information, own, places), in_model)
             start = np.vecdot(covariance, design.narrowed(target[own])[:, None])
             maxima[some] = self._maxima(resamples[own], design, in_model, start, covariance)
             widths[some] = in_model.sum(axis=1)
-        loglik = self.problem.family.loglik(maxima, self.patients[resamples[owners]])
+        loglik = self.data.family.loglik(maxima, self.patients[resamples[owners]])
         return -2 * loglik.reshape(models.shape[:2]), widths.reshape(models.shape[:2])
 
     def _quadratic(self, resamples: Ints, columns: Flags) -> tuple[Floats, Floats]:
         """H and t of the log-likelihood near the current models, as t'b - b'Hb/2."""
         places, _ = places_of(columns | self.in_model[resamples])
-        design = Picked(self.problem.design, places)
+        design = Picked(self.data.design, places)
         now = design.narrowed(self.solution.pulled_back[resamples])
-        _, score, curvature = self.problem.family.likelihood.evaluate(
+        _, score, curvature = self.data.family.likelihood.evaluate(
             design, self.counts[resamples], now, information=True
         )
         information = np.zeros((*columns.shape, columns.shape[1]))
@@ -107,7 +107,7 @@ class FormFits:
         self, resamples: Ints, design: Picked, in_model: Flags, start: Floats, covariance: Floats
     ) -> Floats:
         """A start that is worse than no predictors at all, as outliers can make it, is not used."""
-        likelihood, counts = self.problem.family.likelihood, self.counts[resamples]
+        likelihood, counts = self.data.family.likelihood, self.counts[resamples]
         with np.errstate(all="ignore"):
             first = likelihood.evaluate(design, counts, start, loglik=True)
             wild = ~(first.loglik >= self.null.loglik[resamples] - 1)
@@ -128,7 +128,7 @@ class FormFits:
 
     def _spread(self) -> Floats:
         """Covariances of the columns, with those of the baseline made independent."""
-        design, baseline = self.problem.design, self.problem.is_baseline
+        design, baseline = self.data.design, self.data.is_baseline
         means = design.cross(self.counts) / self.patients[:, None]
         spread = design.gram(self.counts) / self.patients[:, None, None]
         spread -= means[:, :, None] * means[:, None]
@@ -149,7 +149,7 @@ class Visit:
     tested: Flags  # whether it could be left out
 
     @property
-    def ladder(self) -> Ints:
+    def nested_forms(self) -> Ints:
         """The forms to compare, simplest first: the best of each degree, or the best by AIC."""
         if self.term.kind != "fp":
             return (self.deviances + 2 * self.df)[:, :OUT].argmin(axis=1, keepdims=True)
@@ -158,14 +158,14 @@ class Visit:
         return np.column_stack(best)
 
     def test(self, simpler: Ints | int) -> tuple[Floats, Floats]:
-        """The chi-square and df of the top of the ladder against a simpler form."""
-        rows, top = np.arange(len(self.df)), self.ladder[:, -1]
+        """The chi-square and df of the most flexible form against a simpler form."""
+        rows, top = np.arange(len(self.df)), self.nested_forms[:, -1]
         statistic = self.deviances[rows, simpler] - self.deviances[rows, top]
         return np.maximum(statistic, 0), self.df[rows, top] - self.df[rows, simpler]
 
     def choice(self, selection: Selection | None) -> Ints:
-        """The closed test: the simplest form that the top of the ladder does not beat."""
-        *simpler, chosen = self.ladder.T
+        """The closed test: the simplest form that the most flexible form does not beat."""
+        *simpler, chosen = self.nested_forms.T
         for form in simpler[::-1]:
             chosen = np.where(_BY_P_VALUE.merit(*self.test(form)) > 0, chosen, form)
         if selection is not None:
@@ -176,14 +176,12 @@ class Visit:
 class FormSearch:
     """`forms` has the place of each term's form, by resample; `fits` has their models."""
 
-    def __init__(
-        self, problem: RegressionData, selection: Selection | None, counts: Floats
-    ) -> None:
-        self.problem, self.selection, terms = problem, selection, problem.terms
+    def __init__(self, data: RegressionData, selection: Selection | None, counts: Floats) -> None:
+        self.data, self.selection, terms = data, selection, data.terms
         self.columns = [self._columns_by_form(place) for place in range(len(terms))]
         self.forms = np.zeros((len(counts), len(terms)), dtype=np.intp)
         linear = self._columns_of(self.forms)
-        self.fits = FormFits(problem, counts, linear)
+        self.fits = FormFits(data, counts, linear)
         self.usable = self.fits.in_model | ~linear
         self.optional = ~selection.forced(terms) if selection else np.zeros(len(terms), bool)
         self.margins = np.array([_margins_of(term, terms) for term in terms])
@@ -193,7 +191,7 @@ class FormSearch:
 
     def run(self) -> None:
         """Cycle until no resample changes."""
-        everyone, terms = np.arange(len(self.forms)), self.problem.terms
+        everyone, terms = np.arange(len(self.forms)), self.data.terms
         open_terms = self.optional | [isinstance(term, ShapedTerm) for term in terms]
         order = self._order(np.flatnonzero(open_terms))
         if self.selection and not (first := self.selection.first_terms(terms)).all():
@@ -210,13 +208,13 @@ class FormSearch:
             self.stale[everyone, turn] = False
 
     def _visit(self, place: int, resamples: Ints) -> None:
-        term, now = self.problem.terms[place], self.forms[resamples]
+        term, now = self.data.terms[place], self.forms[resamples]
         inside = now[:, place] != OUT
         may_enter = ~((now == OUT) @ self.margins[place])
         may_leave = self.optional[place] & ~((now != OUT) @ self.margins[:, place])
         if self.selection and self.selection.direction == "forward":
             may_leave[:] = False
-        others = self._columns_of(now) & ~self.problem.of_term[place]
+        others = self._columns_of(now) & ~self.data.of_term[place]
         deviances, widths = self.fits.deviances(resamples, others[:, None] | self.columns[place])
         df = widths - widths[:, OUT:]
         if term.kind == "fp":
@@ -232,7 +230,7 @@ class FormSearch:
 
     def _order(self, places: Ints) -> Ints:
         """Each resample's terms by the P value of leaving them out of the all-linear model."""
-        left_out = np.vstack([self.problem.of_term[places], np.zeros_like(self.usable[0])])
+        left_out = np.vstack([self.data.of_term[places], np.zeros_like(self.usable[0])])
         deviances, widths = self.fits.deviances(
             np.arange(len(self.forms)), self.fits.in_model[:, None] & ~left_out
         )
@@ -241,17 +239,17 @@ class FormSearch:
         return places[np.argsort(-merit, axis=1, kind="stable")]
 
     def _columns_by_form(self, place: int) -> Flags:
-        term = self.problem.terms[place]
+        term = self.data.terms[place]
         forms = [form.columns for form in forms_of(term)]
-        flags = np.zeros((len(forms) + 1, len(self.problem.owners)), dtype=bool)
-        flags[:OUT, self.problem.of_term[place]] = [
+        flags = np.zeros((len(forms) + 1, len(self.data.owners)), dtype=bool)
+        flags[:OUT, self.data.of_term[place]] = [
             [column in form for column in term.columns] for form in forms
         ]
         return flags
 
     def _columns_of(self, forms: Ints) -> Flags:
         own = [columns[chosen] for columns, chosen in zip(self.columns, forms.T, strict=True)]
-        return np.any(own, axis=0) | self.problem.is_baseline
+        return np.any(own, axis=0) | self.data.is_baseline
 
 
 def _margins_of(term: Term, terms: tuple[Term, ...]) -> Flags:

@@ -1,234 +1,292 @@
-"""One regression fitted to every imputation of a sample, and pooled by Rubin's rules."""
+"""One regression fitted to every imputation of a sample, with its fits and tests pooled."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
+from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.tree import names
 from prognos.missing.imputations import ImputedValues
+from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Shared, Stacked, blocks
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, maximise
-from prognos.recipes.regression import shrinkage
-from prognos.recipes.regression.families import HazardFamily, WeibullFamily
+from prognos.recipes.regression.data import RegressionData
+from prognos.recipes.regression.firth import fit_firth
 from prognos.recipes.regression.form_candidates import shaped_names
 from prognos.recipes.regression.form_search import FormFits, FormSearch
-from prognos.recipes.regression.problem import RegressionData
-from prognos.recipes.regression.selection import Selection
-
-_CELLS_AT_ONCE = 5_000_000
-_SHAPE = 1  # its place among a Weibull model's coefficients
-
+from prognos.recipes.regression.penalties import Lasso, Ridge
+from prognos.recipes.regression.sample import FitRequest, Sample, SelectedTerms, shrunk
+from prognos.recipes.regression.selection import Action, Moves, Selection
+from prognos.recipes.regression.tuning import Tuned, Tuner
 
 IMPUTATIONS_FOR_FORMS = 10
+IMPUTATIONS_FOR_TUNING = 3
+_INNER_IMPUTATIONS = 5  # in the resamples that find a shrinkage factor within a resample
+_CELLS_AT_ONCE = 5_000_000
 
 
-class ImputedRegressionData:
-    """A problem whose design differs by imputation, under one row of `counts`.
-
-    Derived columns are computed again from the imputed values. Designs that would not fit in
+@dataclass(frozen=True, eq=False)
+class ImputedSample(Sample):
+    """Derived columns are computed again from the imputed values. Designs that would not fit in
     memory together are made anew for each pass.
     """
 
-    def __init__(
-        self, problem: RegressionData, imputations: ImputedValues, counts: Floats, rows: Ints
-    ) -> None:
-        self.problem, self.imputations, self.counts, self.rows = (
-            problem,
-            imputations,
-            counts[None],
-            rows,
-        )
-        self.family, self.m = problem.family, imputations.m
-        self._blocks = list(blocks(imputations.m, problem.design.matrix.size, _CELLS_AT_ONCE))
+    source: ImputedCohort
+    imputations: ImputedValues
+
+    is_imputed = True
 
     def designs(self) -> Iterator[Stacked]:
-        """The designs, some imputations at a time."""
         yield self._first_designs
         yield from map(self._designs, self._blocks[1:])
 
     def each(self) -> Iterator[Shared]:
-        """Each imputation's design."""
         return (Shared(matrix) for design in self.designs() for matrix in design.matrices)
 
-    def problems(self) -> Iterator[RegressionData]:
-        """The problem in each imputation."""
-        return map(self.problem.with_design, self.each())
+    def _each_data(self) -> Iterator[RegressionData]:
+        return map(self.data.with_design, self.each())
 
     @cached_property
     def first(self) -> RegressionData:
-        """The problem in the first imputation."""
-        return next(self.problems())
+        return next(self._each_data())
 
     @cached_property
     def usable(self) -> Flags:
         """The columns that every imputation can estimate."""
-        usable = np.ones(len(self.problem.owners), dtype=bool)
+        usable = np.ones((1, len(self.data.owners)), dtype=bool)
         for design in self.designs():
-            grams = self.problem.grams(design, np.repeat(self.counts, len(design.matrices), 0))
-            usable[self.problem.predictors] &= estimable(grams)[:, 1:].all(axis=0)
+            grams = self.data.grams(design, np.repeat(self.counts, len(design.matrices), 0))
+            usable[0, self.data.predictors] &= estimable(grams)[:, 1:].all(axis=0)
         return usable
 
-    def fit(self, in_model: Flags, *, exact: bool, quick: bool = False) -> Solution:
-        """A batch of one fit for each imputation. A `quick` fit has no exact covariance."""
-        start, covariance = self.problem.start, None
-        if not shaped_names(self.problem.terms) and not self.problem.whole.separated[0]:
-            start = self.problem.whole.coefficients
-            covariance = self.problem.whole.covariance if quick and in_model.all() else None
+    def fit(self, in_model: Flags, request: FitRequest, *, for_tests: bool = False) -> Solution:
+        """Covariances are exact only if the request is, or if the fit is `for_tests`."""
+        data, columns, precise = self.data, in_model[0], request.exact or for_tests
+        if request.firth:
+            return Solution.joined(
+                [self._firth(own, in_model, precise) for own in self._each_data()]
+            )
+        start, covariance = data.start, None
+        if not shaped_names(data.terms) and not data.whole.separated[0]:
+            start = data.whole.coefficients
+            covariance = data.whole.covariance if columns.all() and not precise else None
         fits = [
             maximise(
-                self.family.likelihood,
-                design if in_model.all() else Stacked(design.matrices.compress(in_model, axis=2)),
+                data.family.likelihood,
+                design if columns.all() else Stacked(design.matrices.compress(columns, axis=2)),
                 self.counts,
-                np.repeat(start[:, in_model], len(design.matrices), 0),
+                np.repeat(start[:, columns], len(design.matrices), 0),
                 covariance=covariance,
-                tolerance=EXACT if exact else CLOSE,
+                tolerance=EXACT if request.exact else CLOSE,
                 loglik=True,
             )
             for design in self.designs()
         ]
-        fit, places = Solution.joined(fits), np.eye(len(in_model))[in_model]
+        fit, places = Solution.joined(fits), np.eye(len(columns))[columns]
         covariances = places.T @ fit.covariance @ places
         return Solution(fit.coefficients @ places, covariances, fit.loglik, fit.drift @ places)
 
-    def covariances(self, fits: Solution, in_model: Flags) -> Floats:
-        """Each imputation's covariance, as its family reports it."""
-        return np.array(
-            [
-                self.family.covariance(design, self.counts, fits.take(np.array([number])), in_model)
-                for number, design in enumerate(self.each())
-            ]
-        )
+    def _firth(self, data: RegressionData, in_model: Flags, exact: bool) -> Solution:
+        """With the log-likelihood that leaves out the penalty, as D3 needs."""
+        fit = fit_firth(data, self.counts, in_model, exact=exact)
+        return replace(fit, loglik=data.loglik_at(self.counts, fit.coefficients))
+
+    def select(self, selection: Selection, request: FitRequest) -> SelectedTerms:
+        search = _WaldSearch(self, selection, request)
+        included, path = selection.run(self.data.terms, search, 1)
+        fits, in_model = search.fits, search.in_model[None]
+        return SelectedTerms(fits, self.pooled(fits), self.usable, in_model, included, path)
+
+    def search_forms(
+        self, selection: Selection | None, request: FitRequest
+    ) -> tuple[FormSearch, Solution]:
+        """On likelihood ratios pooled over the first imputations."""
+        search = FormSearch(self.first, selection, self.counts)
+        others = islice(self._each_data(), 1, IMPUTATIONS_FOR_FORMS)
+        fits = [FormFits(data, self.counts, search.fits.in_model) for data in others]
+        search.fits = _PooledFormFits([search.fits, *fits])
+        search.run()
+        return search, self.fit(search.fits.in_model, request, for_tests=selection is not None)
+
+    def tune(self, penalty: Ridge | Lasso, seed: int) -> tuple[Tuned, Solution]:
+        """One strength for all imputations, and the mean of their coefficients."""
+
+        def fitted(penalty: Ridge | Lasso, most: int | None) -> list[Tuned]:
+            tuners = (Tuner(data, penalty, seed) for data in islice(self._each_data(), most))
+            return [tuner.run(self.counts, self.numbers) for tuner in tuners]
+
+        curve = None
+        if penalty.strength is None:
+            trials = fitted(penalty, IMPUTATIONS_FOR_TUNING)
+            strength = float(np.exp(np.log([trial.strength for trial in trials]).mean()))
+            penalty, curve = replace(penalty, strength=strength), trials[0].curve
+        each = fitted(penalty, None)
+        fits = Solution.joined([tuned.solution for tuned in each])
+        df = float(np.mean([tuned.df for tuned in each]))
+        return replace(each[0], solution=self.pooled(fits), curve=curve, df=df), fits
 
     def pooled(self, fits: Solution) -> Solution:
-        """The mean fit, on the scale that is reported. It runs off if any imputation's does."""
-        mean = _mean_of(fits)
-        if isinstance(self.family, WeibullFamily):
-            values = _as_time_ratios(fits.coefficients)[0].mean(axis=0)
-            shape = np.exp(values[_SHAPE])
-            mean.coefficients[0] = np.where(np.arange(len(values)) == _SHAPE, 1, values) * shape
-        return mean
+        """It diverges if any imputation's fit does."""
+        return replace(_mean(fits), coefficients=self.data.family.pooled(fits.coefficients)[None])
 
-    def total_covariance(self, fits: Solution, covariances: Floats) -> Floats:
-        """Rubin's covariance of the pooled fit."""
-        if not isinstance(self.family, WeibullFamily):
-            return rubin.pool_covariance(fits.coefficients, covariances)
-        values, slopes = _as_time_ratios(fits.coefficients)
-        back = np.linalg.inv(_as_time_ratios(self.pooled(fits).coefficients)[1][0])
-        return back @ rubin.pool_covariance(values, slopes @ covariances @ slopes.mT) @ back.T
+    def pooled_covariance(self, fits: Solution, covariances: Floats) -> Floats:
+        return self.data.family.pooled_covariance(fits.coefficients, covariances)
 
-    def complete_df(self, in_model: Flags) -> float:
-        """Patients or, for a partial likelihood, events, less the parameters."""
-        hazard = self.family if isinstance(self.family, HazardFamily) else None
-        size = self.counts[0] @ hazard.likelihood.event if hazard else self.counts.sum()
-        return max(float(size - in_model.sum()), 1.0)
-
-    def chi_square(self, fits: Solution, in_model: Flags) -> float:
-        """The likelihood ratio of the pooled fit against no predictors (Meng and Rubin 1992)."""
-        df, patients = int((in_model & ~self.problem.is_baseline).sum()), self.counts.sum(axis=1)
-        if not df:
-            return 0.0
-        at_mean = [
-            self.family.likelihood.evaluate(design, self.counts, mean, loglik=True).loglik
-            for design, mean in self._with(self.pooled(fits).coefficients)
-        ]
-        null = self.problem.null_loglik(self.counts)[0]
+    def chi_square(self, selected: SelectedTerms) -> Floats:
+        """Pooled by D3."""
+        data, fits, patients = self.data, selected.fits, self.counts.sum(axis=1)
+        if not (df := int((selected.in_model & ~data.is_baseline).sum())):
+            return np.zeros(1)
+        mean, at_mean = self.pooled(fits).coefficients, []
+        for design in self.designs():
+            at_mean.append(
+                data.loglik_at(self.counts, mean.repeat(len(design.matrices), 0), design)
+            )
+        null = data.null_loglik(self.counts)
         own, pooled = (
-            2 * (self.family.loglik(maxima, patients).mean() - null)
+            2 * (data.family.loglik(maxima, patients) - null)
             for maxima in (fits.loglik, np.concatenate(at_mean))
         )
-        increase = (self.m + 1) / (df * (self.m - 1)) * max(own - pooled, 0)
-        return float(max(pooled, 0) / (1 + increase))
+        return np.array([_chi_square_d3(own, pooled, df)])
 
-    def shrunk(self, pooled: Solution, factor: float) -> Solution:
-        """The pooled fit times `factor`, with its intercept fitted again in each imputation."""
+    def shrunk(self, pooled: Solution, factor: Floats) -> Solution:
+        """The baseline is fitted again in each imputation."""
         parts = []
         for design in self.designs():
             copies = np.zeros(len(design.matrices), dtype=int)
-            factors = np.full(len(copies), factor)
             parts.append(
-                shrinkage.shrunk(self.problem, design, self.counts, pooled.take(copies), factors)
+                shrunk(self.data, design, self.counts, pooled.take(copies), factor[copies])
             )
-        return _mean_of(Solution.joined(parts))
+        return _mean(Solution.joined(parts))
 
-    def linears(self, coefficients: Floats) -> Iterator[Floats]:
-        """The linear predictor of one row of coefficients, some imputations at a time."""
-        return (design.linear(tiled) for design, tiled in self._with(coefficients))
+    def resampled(
+        self, row: int, resamples: int, seed: int, place: int
+    ) -> Iterator[tuple[Sample, RegressionData]]:
+        """Each is imputed anew. The sample's own imputations take turns to test them."""
+        generator, m = stream(seed, Purpose.SHRINKAGE, place), self.imputations.m
+        inner_m = m if self.numbers is None else min(m, _INNER_IMPUTATIONS)
+        for turn, tested in enumerate(self._each_data()):
+            for number in range(turn, resamples, m):
+                counts = self.data.observed.draw_within(self.counts[row], generator, 1)
+                try:
+                    values = self.source.within(
+                        counts[0], inner_m, Purpose.SHRINKAGE, place, number
+                    )
+                except PrognosError:  # the resample has no observed value of some column
+                    continue
+                numbers = range(number, number + 1)
+                yield replace(self, counts=counts, numbers=numbers, imputations=values), tested
 
-    def _with(self, coefficients: Floats) -> Iterator[tuple[Stacked, Floats]]:
-        return ((one, np.repeat(coefficients, len(one.matrices), 0)) for one in self.designs())
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        return list(blocks(self.imputations.m, self.data.design.matrix.size, _CELLS_AT_ONCE))
 
     @cached_property
     def _first_designs(self) -> Stacked:
         return self._designs(self._blocks[0])
 
     def _designs(self, some: slice) -> Stacked:
-        problem, numbers = self.problem, range(self.m)[some]
-        matrices = np.repeat(problem.design.matrix[None], len(numbers), axis=0)
+        data, numbers = self.data, range(self.imputations.m)[some]
+        matrices = np.repeat(data.design.matrix[None], len(numbers), axis=0)
         for read, places in self._changing().items():
             missing_values = [rows for name, rows in self.imputations.rows.items() if name in read]
             patients = np.unique(np.concatenate(missing_values))
             columns = self.imputations.stacked(read, patients, numbers)
-            nodes = [problem.columns[place] for place in places]
-            raw = design_matrix(nodes, columns, np.tile(self.rows[patients], len(numbers)))
-            values = (raw - problem.centre[places]) / problem.scale[places]
+            nodes = [data.columns[place] for place in places]
+            rows = np.tile(self.source.cohort.rows[patients], len(numbers))
+            raw = design_matrix(nodes, columns, rows)
+            values = (raw - data.centre[places]) / data.scale[places]
             for place, column in zip(places, values.T, strict=True):
-                at = problem.predictors.start + place
+                at = data.predictors.start + place
                 matrices[:, patients, at] = column.reshape(len(numbers), -1)
         return Stacked(matrices)
 
     def _changing(self) -> dict[tuple[str, ...], list[int]]:
         """The design's columns that read an imputed value, grouped by what they read."""
         groups: dict[tuple[str, ...], list[int]] = {}
-        for place, column in enumerate(self.problem.columns):
+        for place, column in enumerate(self.data.columns):
             read = names(column.node)
             if any(len(self.imputations.rows.get(name, ())) for name in read):
                 groups.setdefault(read, []).append(place)
         return groups
 
 
-def _as_time_ratios(coefficients: Floats) -> tuple[Floats, Floats]:
-    """Weibull coefficients over the shape, and the log shape, with their derivatives."""
-    shape = coefficients[:, _SHAPE, None]
-    values = coefficients / shape
-    slopes = np.eye(values.shape[1]) / shape[..., None]
-    slopes[:, :, _SHAPE] = -values / shape
-    values[:, _SHAPE], slopes[:, _SHAPE, _SHAPE] = np.log(shape[:, 0]), 1 / shape[:, 0]
-    return values, slopes
-
-
-def _mean_of(fits: Solution) -> Solution:
+def _mean(fits: Solution) -> Solution:
     return Solution(*(array.mean(axis=0, keepdims=True) for array in vars(fits).values()))
 
 
-def search_forms(imputed: ImputedRegressionData, selection: Selection | None) -> FormSearch:
-    """The usual cycles of tests, on likelihood ratios pooled over the first imputations."""
-    search = FormSearch(imputed.first, selection, imputed.counts)
-    others = islice(imputed.problems(), 1, IMPUTATIONS_FOR_FORMS)
-    linear = search.fits.in_model
-    search.fits = _PooledFits([search.fits, *(FormFits(p, imputed.counts, linear) for p in others)])
-    search.run()
-    return search
+def _chi_square_d3(own: Floats, at_mean: Floats, df: int) -> float:
+    """From each imputation's likelihood ratio at its own fit and at the mean fit (Meng 1992)."""
+    increase = (len(own) + 1) / (df * (len(own) - 1)) * max(own.mean() - at_mean.mean(), 0)
+    return float(max(at_mean.mean(), 0) / (1 + increase))
 
 
-class _PooledFits(FormFits):
-    """The same current model in each imputation, for a batch of one."""
+class _WaldSearch:
+    """Tests each term by D1, in the model that holds it."""
+
+    def __init__(self, sample: ImputedSample, selection: Selection, request: FitRequest) -> None:
+        self.sample, self.selection, self.request, data = sample, selection, request, sample.data
+        self.of_term = data.of_term & sample.usable
+        self.in_model = selection.first_terms(data.terms) @ self.of_term | data.is_baseline
+        self.fits = self.fit(self.in_model)
+
+    def fit(self, in_model: Flags) -> Solution:
+        return self.sample.fit(in_model[None], self.request, for_tests=True)
+
+    def move(self, action: Action, resamples: Ints, allowed: Flags) -> Moves:
+        terms = np.flatnonzero(allowed[0])
+        if action == "drop":
+            statistics, sign = self._chi_squares(self.fits, self.in_model, terms), -1
+        else:
+            statistics, sign = [self._if_added(int(term)) for term in terms], 1
+        df = self.of_term[terms].sum(axis=1).astype(float)
+        gains = sign * self.selection.merit(np.array(statistics), df)
+        if not gains.max(initial=0) > 0:
+            return Moves(np.array([-1]), np.zeros(1), np.zeros(1))
+        best = gains.argmax(axis=0, keepdims=True)
+        self.in_model = self.in_model ^ self.of_term[terms[best[0]]]
+        self.fits = self.fit(self.in_model)
+        return Moves(terms[best], np.array(statistics)[best], df[best])
+
+    def _if_added(self, term: int) -> float:
+        in_model = self.in_model | self.of_term[term]
+        return self._chi_squares(self.fit(in_model), in_model, [term])[0]
+
+    def _chi_squares(self, fits: Solution, in_model: Flags, terms: Ints | list[int]) -> list[float]:
+        """For each term, the chi-square that has the P value of its D1."""
+        covariances = self.sample.covariances(fits, in_model)
+        df = self.sample.data.family.complete_df(self.sample.counts, in_model.sum())
+        statistics = []
+        for own in map(np.flatnonzero, self.of_term[terms]):
+            statistic = 0.0
+            if len(own):
+                test = rubin.wald_d1(fits.coefficients[:, own], covariances[:, own][..., own], df)
+                statistic = float(test.chi_square)
+            statistics.append(float(np.nan_to_num(statistic)))
+        return statistics
+
+
+class _PooledFormFits(FormFits):
+    """The same current model in each imputation, for a batch of fits."""
 
     def __init__(self, each: Sequence[FormFits]) -> None:
-        self.each, self.in_model = each, np.all([one.in_model for one in each], axis=0)
+        self.each, self.in_model = each, np.all([fits.in_model for fits in each], axis=0)
 
     def settle(self, resamples: Ints, columns: Flags) -> None:
-        for one in self.each:
-            one.settle(resamples, columns)
-        self.in_model = np.all([one.in_model for one in self.each], axis=0)
+        for fits in self.each:
+            fits.settle(resamples, columns)
+        self.in_model = np.all([fits.in_model for fits in self.each], axis=0)
 
     def deviances(self, resamples: Ints, models: Flags) -> tuple[Floats, Ints]:
-        """Mean deviances, deflated as D2 deflates the best model's gain over the last one."""
-        found = [one.deviances(resamples, models) for one in self.each]
+        """Mean deviances, deflated as D2 deflates the best model's gain over the last fits."""
+        found = [fits.deviances(resamples, models) for fits in self.each]
         deviances = np.array([deviance[0] for deviance, _ in found])
         mean = deviances.mean(axis=0)
         increase = rubin.chi_square_d2(deviances[:, -1] - deviances[:, mean.argmin()], 1).increase

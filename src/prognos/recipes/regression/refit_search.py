@@ -11,7 +11,7 @@ import numpy as np
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.likelihoods import in_single_precision
 from prognos.numerics.fitting.solver import CLOSE, EXACT, ROUGH, Solution, invert, maximise
-from prognos.recipes.regression.problem import RegressionData
+from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.selection import Action, Moves, Selection
 
 _FINE = 1e-10  # the final model's trials: exact chi-squares, without a Hessian at every step
@@ -26,22 +26,22 @@ class RefitSearch:
 
     def __init__(
         self,
-        problem: RegressionData,
+        data: RegressionData,
         selection: Selection,
         counts: Floats,
         usable: Flags,
         exact: bool,
     ) -> None:
-        self.problem, self.selection, self.counts, self.usable = problem, selection, counts, usable
+        self.data, self.selection, self.counts, self.usable = data, selection, counts, usable
         self.patients = counts.sum(axis=1)
-        self.df = usable.astype(float) @ problem.of_term.T
+        self.df = usable.astype(float) @ data.of_term.T
         self.tolerance = _FINE if exact else ROUGH
-        first = selection.first_terms(problem.terms) @ problem.of_term | problem.is_baseline
+        first = selection.first_terms(data.terms) @ data.of_term | data.is_baseline
         self.in_model = usable & first
-        likelihood = problem.family.likelihood
+        likelihood = data.family.likelihood
         self.quick_counts = counts if exact else in_single_precision(likelihood, counts)
         self.close_call = _CLOSE_CALL * max(1, np.sqrt(counts.shape[1]) / 100)
-        self.solution = problem.fit(counts, self.in_model, exact=exact)
+        self.solution = data.fit(counts, self.in_model, exact=exact)
         self._refresh(np.arange(len(counts)))
         if not exact:
             self.polish(np.arange(len(counts)), ROUGH)  # for the log-likelihoods
@@ -62,8 +62,8 @@ class RefitSearch:
         for counts in (self.quick_counts, self.counts):
             if not len(fits):
                 return
-            information = self.problem.family.likelihood.evaluate(
-                self.problem.design,
+            information = self.data.family.likelihood.evaluate(
+                self.data.design,
                 counts[fits],
                 self.solution.coefficients[fits],
                 information=True,
@@ -85,7 +85,7 @@ class RefitSearch:
         moved = moves.term >= 0
         fits = resamples[moved]
         self.solution.put(fits, after.take(moved))
-        self.in_model[fits] ^= self.problem.of_term[moves.term[moved]] & self.usable[fits]
+        self.in_model[fits] ^= self.data.of_term[moves.term[moved]] & self.usable[fits]
         self._refresh(fits)
         if action == "add" and len(fits):
             self.reach[fits] = self._reach(fits)
@@ -123,7 +123,7 @@ class RefitSearch:
 
     def chi_square(self, maxima: Floats, fits: Ints) -> Floats:
         """Twice the gain in log-likelihood of other models (fits, models) over the current one."""
-        loglik, patients = self.problem.family.loglik, self.patients[fits, None]
+        loglik, patients = self.data.family.loglik, self.patients[fits, None]
         return 2 * (loglik(maxima, patients) - loglik(self.solution.loglik[fits, None], patients))
 
     def refit(
@@ -137,8 +137,8 @@ class RefitSearch:
         """Fit other columns to these resamples, from a nearby start and covariance."""
         counts = self.quick_counts if tolerance == ROUGH else self.counts
         return maximise(
-            self.problem.family.likelihood,
-            self.problem.design,
+            self.data.family.likelihood,
+            self.data.design,
             counts if len(fits) == len(counts) else counts[fits],
             start * in_model,
             in_model=in_model,
@@ -150,10 +150,10 @@ class RefitSearch:
     def _reach(self, fits: Ints) -> Floats:
         """The r of the bound."""
         now = self.solution.take(fits)
-        finite = _without(now.covariance, self.problem.diverging(now.drift))
-        variances = (self.problem.design.variances(finite) * (self.counts[fits] > 0)).max(axis=1)
+        finite = _without(now.covariance, self.data.diverging(now.drift))
+        variances = (self.data.design.variances(finite) * (self.counts[fits] > 0)).max(axis=1)
         variances = np.maximum(variances, _OF_A_RARE_LEVEL * now.separated)
-        return _ALLOWANCE * self.problem.family.curvature * np.sqrt(variances)
+        return _ALLOWANCE * self.data.family.curvature * np.sqrt(variances)
 
 
 class _Drops:
@@ -161,7 +161,7 @@ class _Drops:
 
     def __init__(self, search: RefitSearch, fits: Ints, now: Solution) -> None:
         self.search, self.fits, self.now = search, fits, now
-        self.of_term = search.problem.of_term
+        self.of_term = search.data.of_term
         in_model = search.in_model[fits]
         # Each term's coefficients times the inverse of their own covariance.
         variances = np.einsum("fjj->fj", now.covariance)
@@ -169,7 +169,7 @@ class _Drops:
         for own in map(np.flatnonzero, self.of_term[self.of_term.sum(axis=1) > 1]):
             precision = invert(now.covariance[:, own[:, None], own], in_model[:, own])
             self.pull[:, own] = np.vecdot(precision, now.coefficients[:, None, own])
-        self.runs_off = search.problem.diverging(now.drift) @ self.of_term.T
+        self.runs_off = search.data.diverging(now.drift) @ self.of_term.T
 
     def hoped_statistic(self) -> Floats:
         """The least that each term's likelihood ratio can be."""
@@ -183,7 +183,7 @@ class _Drops:
     def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:
         now, leaving = self.now.take(rows), self.of_term[terms]
         start = now.pulled_back - np.vecdot(now.covariance, (self.pull[rows] * leaving)[:, None])
-        start[self.runs_off[rows, terms]] = self.search.problem.start
+        start[self.runs_off[rows, terms]] = self.search.data.start
         fits = self.fits[rows]
         in_model = self.search.in_model[fits] & ~leaving
         covariance = _unless_separated(
@@ -197,18 +197,18 @@ class _Additions:
 
     def __init__(self, search: RefitSearch, fits: Ints, now: Solution) -> None:
         self.search, self.fits, self.now = search, fits, now
-        problem = search.problem
-        self.information = problem.family.likelihood.evaluate(
-            problem.design, search.counts[fits], now.coefficients, information=True
+        data = search.data
+        self.information = data.family.likelihood.evaluate(
+            data.design, search.counts[fits], now.coefficients, information=True
         ).information
 
     def hoped_statistic(self) -> Floats:
         """No bound is known."""
-        return np.full((len(self.fits), len(self.search.problem.terms)), 1e300)
+        return np.full((len(self.fits), len(self.search.data.terms)), 1e300)
 
     def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:
         now, fits, search = self.now.take(rows), self.fits[rows], self.search
-        in_model = search.in_model[fits] | (search.problem.of_term[terms] & search.usable[fits])
+        in_model = search.in_model[fits] | (search.data.of_term[terms] & search.usable[fits])
         covariance = _unless_separated(invert(self.information[rows], in_model), now)
         return search.refit(fits, now.pulled_back, in_model, min(tolerance, CLOSE), covariance)
 

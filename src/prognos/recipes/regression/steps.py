@@ -1,57 +1,31 @@
-"""The steps of a regression that learn from the outcome, run on a batch of resamples."""
+"""The steps of a regression that learn from the outcome, in their order, for any sample."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from prognos.errors import PrognosError
-from prognos.numerics.arrays import Flags, Floats
-from prognos.numerics.draws import Purpose, resample_of, stream
-from prognos.numerics.fitting.design import blocks
-from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution
-from prognos.recipes.regression import shrinkage
-from prognos.recipes.regression.firth import fit_firth
+from prognos.numerics.arrays import Floats
+from prognos.numerics.fitting.design import Stacked
+from prognos.numerics.fitting.solver import CLOSE, Solution, maximise
+from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.form_candidates import candidate_df, shaped_names
-from prognos.recipes.regression.form_search import OUT, FormSearch
+from prognos.recipes.regression.form_search import OUT
 from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge
-from prognos.recipes.regression.problem import RegressionData
-from prognos.recipes.regression.refit_search import RefitSearch
+from prognos.recipes.regression.sample import FitRequest, Sample, SelectedTerms
 from prognos.recipes.regression.selection import Selection, path_table
-from prognos.recipes.regression.tuning import FOLDS, Tuned, Tuner
+from prognos.recipes.regression.tuning import FOLDS
 
 Shrinkage = Literal["heuristic", "bootstrap"]
 
-_CELLS_AT_ONCE = 1_000_000
-
-
-@dataclass
-class SelectedTerms:
-    """What the steps made of each resample."""
-
-    solution: Solution
-    usable: Flags  # the columns that it could estimate
-    in_model: Flags  # those in its model
-    included: Flags | None = None  # by term, under selection
-    path: pd.DataFrame | None = None  # the first resample's selection
-    factor: Floats | None = None
-    unshrunk: Solution | None = None
-    forms: FormSearch | None = None  # under fp() or shape()
-    tuned: Tuned | None = None  # under ridge or lasso
-    firth: bool = False
-
-    @classmethod
-    def of_forms(cls, forms: FormSearch, solution: Solution) -> "SelectedTerms":
-        """After a search of forms, which also made any selection."""
-        chosen = cls(solution, forms.usable, forms.fits.in_model, forms=forms)
-        if forms.selection is not None:
-            chosen.included, chosen.path = forms.forms != OUT, path_table(forms.steps)
-        return chosen
+RESAMPLES = 200
+# Within a resample the factor's Monte Carlo error averages out over the validation.
+INNER_RESAMPLES = 25
 
 
 @dataclass(frozen=True)
-class Steps:
+class RegressionSteps:
     """Selection and the choice of forms, then the fit with any penalty, then shrinkage."""
 
     selection: Selection | None
@@ -59,92 +33,70 @@ class Steps:
     seed: int
     penalty: Penalty | None = None
 
-    def run(self, problem: RegressionData, counts: Floats, numbers: range | None) -> SelectedTerms:
-        """`numbers` are those of the resamples; None stands for the final, exact fit."""
+    def run(self, sample: Sample) -> SelectedTerms:
+        """One model for each resample, however many imputations it has (Wood 2008)."""
         if isinstance(self.penalty, Ridge | Lasso):
-            return self.tuned_choice(
-                problem, Tuner(problem, self.penalty, self.seed).run(counts, numbers)
-            )
-        chosen = self._select(problem, counts, exact=numbers is None)
+            return self._tune(sample, self.penalty)
+        selected = self._select(sample)
         if self.shrinkage is None:
-            return chosen
+            return selected
         if self.shrinkage == "heuristic":
-            fitted = problem.family.loglik(chosen.solution.loglik, counts.sum(axis=1))
-            absent = (~chosen.usable[:, problem.predictors]).sum(axis=1)
-            candidates = sum(map(candidate_df, problem.terms)) - absent
-            factor = shrinkage.heuristic_factor(
-                2 * (fitted - problem.null_loglik(counts)), candidates
-            )
+            absent = (~selected.usable[:, sample.data.predictors]).sum(axis=1)
+            candidates = sum(map(candidate_df, sample.data.terms)) - absent
+            factor = heuristic_factor(sample.chi_square(selected), candidates)
         else:
-            places = [None] if numbers is None else numbers
-            factor = np.array(
-                [self._mean_slope(problem, *one) for one in zip(counts, places, strict=True)]
+            factor = np.array([self._mean_slope(sample, row) for row in range(len(sample.counts))])
+        return replace(selected, solution=sample.shrunk(selected.solution, factor), factor=factor)
+
+    def _select(self, sample: Sample) -> SelectedTerms:
+        request = FitRequest(
+            self.penalty == "firth", sample.numbers is None, self.shrinkage == "heuristic"
+        )
+        if shaped_names(sample.data.terms):
+            search, fits = sample.search_forms(self.selection, request)
+            selected = SelectedTerms(
+                fits, sample.pooled(fits), search.usable, search.fits.in_model, forms=search
             )
-        solution = shrinkage.shrunk(problem, problem.design, counts, chosen.solution, factor)
-        return replace(chosen, solution=solution, factor=factor, unshrunk=chosen.solution)
+            if self.selection is not None:
+                selected.included, selected.path = search.forms != OUT, path_table(search.steps)
+            return selected
+        if self.selection is not None:
+            return sample.select(self.selection, request)
+        fits = sample.fit(sample.usable, request)
+        return SelectedTerms(fits, sample.pooled(fits), sample.usable, sample.usable)
 
-    def _select(self, problem: RegressionData, counts: Floats, *, exact: bool) -> SelectedTerms:
-        if self.penalty is None:
-            return self._by_likelihood(problem, counts, exact=exact)
-        if self.selection is None and not shaped_names(problem.terms):
-            usable = problem.usable(counts)
-            return SelectedTerms(
-                fit_firth(problem, counts, usable, exact=exact), usable, usable, firth=True
-            )
-        chosen = self._by_likelihood(problem, counts, exact=exact)
-        solution = fit_firth(problem, counts, chosen.in_model, exact=exact)
-        return replace(chosen, solution=solution, firth=True)
+    def _tune(self, sample: Sample, penalty: Ridge | Lasso) -> SelectedTerms:
+        tuned, fits = sample.tune(penalty, self.seed)
+        selected = SelectedTerms(fits, tuned.solution, tuned.varying, tuned.varying, tuned=tuned)
+        if isinstance(penalty, Lasso):
+            selected.in_model = (tuned.solution.coefficients != 0) | sample.data.is_baseline
+            selected.included = selected.in_model @ sample.data.of_term.T
+        return selected
 
-    def tuned_choice(self, problem: RegressionData, tuned: Tuned) -> SelectedTerms:
-        """A ridge or lasso fit, with the columns and terms that it kept."""
-        chosen = SelectedTerms(tuned.solution, tuned.varying, tuned.varying, tuned=tuned)
-        if isinstance(self.penalty, Lasso):
-            chosen.in_model = (tuned.solution.coefficients != 0) | problem.is_baseline
-            chosen.included = chosen.in_model @ problem.of_term.T
-        return chosen
-
-    def _by_likelihood(
-        self, problem: RegressionData, counts: Floats, *, exact: bool
-    ) -> SelectedTerms:
-        if shaped_names(problem.terms):
-            forms = FormSearch(problem, self.selection, counts)
-            forms.run()
-            return SelectedTerms.of_forms(forms, forms.fits.solution)
-        usable = problem.usable(counts)
-        if self.selection is None:
-            loglik = self.shrinkage == "heuristic"
-            return SelectedTerms(
-                problem.fit(counts, usable, exact=exact, loglik=loglik), usable, usable
-            )
-        search = RefitSearch(problem, self.selection, counts, usable, exact)
-        included, path = self.selection.run(problem.terms, search, len(counts))
-        search.polish(np.arange(len(counts)), EXACT if exact else CLOSE)
-        return SelectedTerms(search.solution, usable, search.in_model, included, path)
-
-    def _mean_slope(self, problem: RegressionData, counts: Floats, number: int | None) -> float:
+    def _mean_slope(self, sample: Sample, row: int) -> float:
         """The mean calibration slope, in these patients, of models made from resamples of them."""
-        generator = stream(self.seed, Purpose.SHRINKAGE, 0 if number is None else number + 1)
-        resamples = shrinkage.RESAMPLES if number is None else shrinkage.INNER_RESAMPLES
-        slopes = []
-        for some in blocks(resamples, len(counts), _CELLS_AT_ONCE):
-            inner = resample_of(counts, generator, len(range(resamples)[some]))
-            models = self._select(problem, inner, exact=False).solution
-            slopes.append(shrinkage.slopes_in(problem, counts[None], models))
-        found = np.concatenate(slopes)
-        if np.isnan(found).all() and number is None and self.selection is None and problem.terms:
+        place = 0 if sample.numbers is None else sample.numbers[row] + 1
+        resamples = INNER_RESAMPLES if place else RESAMPLES
+        slopes: list[float] = []
+        for inner, tested in sample.resampled(row, resamples, self.seed, place):
+            slopes.extend(_slopes(tested, sample.counts[row, None], self._select(inner).solution))
+        if not np.isnan(slopes).all():
+            return max(float(np.nanmean(slopes)), 0.0)
+        if not place and self.selection is None and sample.data.terms:
             raise PrognosError(
                 "No resample has a calibration slope, so there is no bootstrap shrinkage factor.",
                 remedy="Use .shrink() for the heuristic one.",
+                option="shrink",
             )
-        return 0.0 if np.isnan(found).all() else max(float(np.nanmean(found)), 0.0)
+        return 0.0
 
     def describe(self) -> list[str]:
         """Sentences for the methods."""
         factor = {
             "heuristic": "the heuristic factor on the candidate degrees of freedom "
             "(van Houwelingen and le Cessie 1990)",
-            "bootstrap": f"the mean calibration slope of {shrinkage.RESAMPLES} bootstrap models "
-            f"({shrinkage.INNER_RESAMPLES} within each resample of the validation)",
+            "bootstrap": f"the mean calibration slope of {RESAMPLES} bootstrap models "
+            f"({INNER_RESAMPLES} within each resample of the validation)",
         }
         sentences = [self.selection.describe()] if self.selection else []
         if self.shrinkage:
@@ -174,3 +126,29 @@ class Steps:
             else f"a strength of {self.penalty.strength:g}"
         )
         return [f"The coefficients of the standardised columns had a {kind}, at {strength}."]
+
+
+def heuristic_factor(chi_square: Floats, candidate_df: Floats | float) -> Floats:
+    """(χ² - df)/χ² (van Houwelingen and le Cessie 1990), or 0 where that is negative."""
+    return 1 - candidate_df / np.maximum(chi_square, np.maximum(candidate_df, 1e-300))
+
+
+def _slopes(data: RegressionData, counts: Floats, models: Solution) -> Floats:
+    """Each model's calibration slope in the patients of one row of counts; NaN if it has none."""
+    effects = ~data.is_baseline
+    linear = data.design.linear(models.coefficients * effects)
+    moves = data.design.linear(models.drift)
+    usual = np.median(moves, axis=1, keepdims=True)
+    counts = counts * (np.abs(moves - usual) < 1e-3)  # not those at a limiting risk
+    linear -= (np.vecdot(linear, counts) / np.maximum(counts.sum(axis=1), 1))[:, None]
+    baseline = np.broadcast_to(data.family.baseline, (len(linear), *data.family.baseline.shape))
+    varies = np.vecdot(linear**2, counts) > 1e-12
+    fit = maximise(
+        data.family.likelihood,
+        Stacked(np.concatenate([baseline, linear[..., None]], axis=2)),
+        counts,
+        np.tile(np.append(data.family.start, 1), (len(linear), 1)),
+        in_model=np.repeat(varies[:, None], baseline.shape[2] + 1, axis=1),
+        tolerance=CLOSE,
+    )
+    return np.where(varies & ~fit.separated, fit.coefficients[:, -1], np.nan)

@@ -8,13 +8,11 @@ import pandas as pd
 from scipy.special import chdtrc, stdtr, stdtrit
 
 from prognos.expressions.basis import Basis
-from prognos.measures.intervals import wald_interval
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
-from prognos.recipes.regression.families import LinearFamily, WeibullFamily
+from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.firth import penalised_loglik, profile_table
-from prognos.recipes.regression.fitted import Coefficients
 from prognos.recipes.regression.form_candidates import (
     OMITTED,
     POWERS,
@@ -22,15 +20,18 @@ from prognos.recipes.regression.form_candidates import (
     ShapedTerm,
     candidate_df,
     forms_of,
+    shaped_names,
 )
 from prognos.recipes.regression.form_search import ALPHA, CYCLES, OUT, FormSearch, Visit
-from prognos.recipes.regression.steps import SelectedTerms
+from prognos.recipes.regression.imputed import IMPUTATIONS_FOR_FORMS, IMPUTATIONS_FOR_TUNING
+from prognos.recipes.regression.penalties import Lasso, Ridge
+from prognos.recipes.regression.steps import RegressionSteps
+from prognos.recipes.regression.tuning import Tuned
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 CAUSES = ("event", "competing event")
-
-
+_PREFIXES = ("", "competing_")  # of their estimates
 FIRTH_NOTE = (
     "Firth's penalty draws predicted risks a little towards 50%, so with few events their mean is "
     "above the event rate."
@@ -42,27 +43,26 @@ BIAS_NOTE = (
 
 
 def summarise_fit(
-    model: Equation,
-    fits: Sequence[Coefficients],
-    chosen: Sequence[SelectedTerms],
-    basis: Basis,
-    method: str,
-    steps: Sequence[str],
+    model: Equation, fits: Sequence[Coefficients], basis: Basis, method: str, steps: RegressionSteps
 ) -> Result:
     """The start of a development's result."""
     result = Result("development", f"Development: {method}", model=model)
-    pairs = list(zip(fits, chosen, strict=True))
-    result.tables["coefficients"] = by_cause([_coefficients(*pair) for pair in pairs])
-    result.tables["fit"] = by_cause([_fit_table(*pair) for pair in pairs])
+    sample, causes = fits[0].sample, [fit.selected for fit in fits]
+    # A profile likelihood cannot be pooled, so under imputation Firth's limits are Wald's.
+    firth = steps.penalty == "firth"
+    profiled = firth and not sample.is_imputed
+    result.tables["coefficients"] = _coefficients(fits, profiled)
+    result.tables["fit"] = by_cause([_fit_table(fit, profiled) for fit in fits])
     result.facts = {
         "recipe": method,
-        "ratio_name": fits[0].problem.family.ratio_name,
-        "candidate_df": sum(map(candidate_df, fits[0].problem.terms)),
+        "ratio_name": sample.data.family.ratio_name,
+        "candidate_df": sum(map(candidate_df, sample.data.terms)),
         "knots": {name: list(knots) for name, knots in basis.knots.items()},
     }
     result.notes += basis.notes
     span = ", to all of follow-up" if model.kind in ("survival", "competing") else ""
-    result.methods += [f"The model was fitted by {method}{span}.", *steps]
+    described = replace(steps, penalty=None) if firth and not profiled else steps
+    result.methods += [f"The model was fitted by {method}{span}.", *described.describe()]
     if basis.knots:
         result.methods.append(
             "Restricted cubic splines (Harrell 2015) had knots at "
@@ -72,23 +72,59 @@ def summarise_fit(
             )
             + "."
         )
-    if paths := [one.path for one in chosen if one.path is not None]:
+    if paths := [cause.path for cause in causes if cause.path is not None]:
         _add_selection(result, fits, paths)
-    if chosen[0].included is not None:
+    if causes[0].included is not None:
         result.facts["selected"] = [
             term.name + suffix
             for fit, suffix in zip(fits, suffixes(len(fits)), strict=True)
             for term in fit.terms
         ]
-    if searches := [one.forms for one in chosen if one.forms is not None]:
+    if searches := [cause.forms for cause in causes if cause.forms is not None]:
         _add_forms(result, searches)
-    _add_penalty(result, chosen)
-    for one, name in zip(chosen, ("shrinkage_factor", "competing_shrinkage_factor"), strict=False):
-        if one.factor is not None:
-            result.estimates[name] = Estimate(one.factor[0], note=_shrinkage_note(one.factor[0]))
-    if isinstance(fits[0].problem.family, WeibullFamily):
-        result.estimates["shape"] = _weibull_shape(fits[0])
+    if firth:
+        result.notes.append(FIRTH_NOTE)
+    if tuned := [cause.tuned for cause in causes if cause.tuned is not None]:
+        _add_tuning(result, tuned)
+    for cause, prefix in zip(causes, _PREFIXES, strict=False):
+        if cause.factor is not None:
+            result.estimates[f"{prefix}shrinkage_factor"] = _shrinkage_factor(cause.factor[0])
+    result.estimates.update(sample.data.family.extra_estimates(fits[0]))
+    if sample.is_imputed:
+        result.methods += _pooling_methods(steps, basis, len(causes[0].fits.coefficients))
     return result
+
+
+def _pooling_methods(steps: RegressionSteps, basis: Basis, m: int) -> list[str]:
+    penalty, sentences = steps.penalty, []
+    if isinstance(penalty, Ridge | Lasso):
+        sentences.append("Coefficients and the baseline are the means over the imputations.")
+        if penalty.strength is None:
+            sentences.append(
+                "All had one strength of penalty, the geometric mean of those tuned in the first "
+                f"{min(m, IMPUTATIONS_FOR_TUNING)}; the tuning curve is that of the first."
+            )
+    else:
+        sentences.append(
+            "Coefficients and the baseline were pooled over the imputations by Rubin's rules "
+            "(Rubin 1987), with small-sample degrees of freedom (Barnard 1999), and the likelihood "
+            "ratio by the D3 statistic (Meng 1992)."
+        )
+    if penalty == "firth":
+        sentences.append("Each fit had Firth's penalty (Firth 1993). Limits are of the Wald kind.")
+    if basis.knots:
+        sentences.append("All imputations had the same knots.")
+    if shaped_names(basis.terms):
+        sentences.append(
+            f"Choices among models used likelihood ratios averaged over the first "
+            f"{min(m, IMPUTATIONS_FOR_FORMS)} imputations, deflated for the variation between them."
+        )
+    elif steps.selection:
+        sentences.append(
+            "Selection used Wald tests pooled over the imputations (D1; Reiter 2007; Wood 2008), "
+            "each as the chi-square with its P value."
+        )
+    return sentences
 
 
 def suffixes(causes: int) -> list[str]:
@@ -102,26 +138,6 @@ def by_cause(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         return tables[0]
     marked = [table.assign(cause=cause) for table, cause in zip(tables, CAUSES, strict=True)]
     return pd.concat(marked, ignore_index=True)
-
-
-def coefficient_table(fit: Coefficients, df: Floats | float | None = None) -> pd.DataFrame:
-    """Coefficients with Wald intervals, on `df` degrees of freedom (the intercept's first)."""
-    family = fit.problem.family
-    values, covariance = fit.natural(0.0)
-    if df is None:
-        df = (
-            fit.problem.design.size - len(values)
-            if isinstance(family, LinearFamily)
-            else LARGE_SAMPLE
-        )
-    se = np.sqrt(np.maximum(np.diag(covariance), 0))
-    names = ["Intercept", *(column.name for term in fit.terms for column in term.columns)]
-    table = wald_table(names, values, se, df, ratios=bool(family.ratio_name))
-    if isinstance(family, WeibullFamily):
-        table["log_hazard_ratio"] = -fit.coefficients[1] * table["coefficient"].iloc[1:]
-        with np.errstate(all="ignore"):
-            table["hazard_ratio"] = np.exp(table["log_hazard_ratio"])
-    return table if len(family.start) else table.iloc[1:].reset_index(drop=True)
 
 
 def wald_table(
@@ -139,42 +155,65 @@ def wald_table(
     return table
 
 
-def _coefficients(fit: Coefficients, chosen: SelectedTerms) -> pd.DataFrame:
-    if chosen.tuned is not None:
-        table = coefficient_table(with_zeros(fit))
+def _coefficients(fits: Sequence[Coefficients], profiled: bool) -> pd.DataFrame:
+    if fits[0].selected.tuned is not None:  # with the columns that a lasso left out
+        whole = (replace(fit, in_model=np.ones_like(fit.in_model)) for fit in fits)
+        table = by_cause([_wald(fit) for fit in whole])
         return table.drop(columns=table.columns[table.columns.str.contains("^se$|^p$|lower|upper")])
-    table = coefficient_table(fit)
-    if chosen.firth:
-        return with_profile(table, fit, chosen)
-    if chosen.unshrunk is not None:
-        plain = replace(fit, coefficients=chosen.unshrunk.coefficients[0])
-        table["unshrunk"] = coefficient_table(plain)["coefficient"]
+    tables, pooling = [], []
+    for fit in fits:
+        pooled = fit.by_rubins_rules() if fit.sample.is_imputed else None
+        tables.append(table := _wald(fit, pooled.df if pooled else None))
+        if pooled:  # the last rows, as a Cox model shows no intercept
+            both = np.column_stack([pooled.df, pooled.missing_information])
+            pooling.append(both[len(both) - len(table) :])
+        if profiled:
+            limits = profile_table(fit.sample.data, fit.selected.solution, fit.in_model)
+            table[["lower", "upper", "p"]] = limits
+            with np.errstate(over="ignore"):
+                table[["ratio_lower", "ratio_upper"]] = np.exp(limits[["lower", "upper"]].iloc[1:])
+        if fit.selected.factor is not None:
+            unshrunk = fit.sample.pooled(fit.selected.fits).coefficients[0]
+            table["unshrunk"] = _wald(replace(fit, coefficients=unshrunk))["coefficient"]
+    table = by_cause(tables)
+    if pooling:
+        table[["df", "missing_information"]] = np.concatenate(pooling)
     return table
 
 
-def _fit_table(fit: Coefficients, chosen: SelectedTerms) -> pd.DataFrame:
-    """Of the fit before any shrinkage. A linear model's AIC counts the residual SD."""
-    problem, maximum = fit.problem, chosen.solution.loglik
-    df: float = int((fit.in_model & ~problem.is_baseline).sum())
-    if chosen.firth or chosen.tuned:
-        maximum = problem.family.likelihood.evaluate(
-            problem.design, problem.everyone, chosen.solution.coefficients, loglik=True
-        ).loglik
-        df = chosen.tuned.df if chosen.tuned else df
-    if chosen.forms is not None:
-        df += sum(len(form.powers) for form in chosen_forms(chosen.forms).values() if form)
-    loglik = problem.family.loglik(maximum, problem.everyone.sum(axis=1))[0]
-    null = problem.null_loglik(problem.everyone)[0]
-    parameters = df + problem.is_baseline.sum() + isinstance(problem.family, LinearFamily)
+def _wald(fit: Coefficients, df: Floats | float | None = None) -> pd.DataFrame:
+    family, (values, covariance) = fit.sample.data.family, fit.natural()
+    if df is None:
+        df = min(family.residual_df(family.observed.size, len(values)), LARGE_SAMPLE)
+    se = np.sqrt(np.maximum(np.diag(covariance), 0))
+    names = ["Intercept", *(column.name for term in fit.terms for column in term.columns)]
+    table = wald_table(names, values, se, df, ratios=bool(family.ratio_name))
+    table = table.assign(**family.extra_columns(table["coefficient"].iloc[1:], fit))
+    return table if len(family.start) else table.iloc[1:].reset_index(drop=True)
+
+
+def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
+    """Of the fit before any shrinkage."""
+    data, selected, maximum = fit.sample.data, fit.selected, fit.selected.solution.loglik
+    df = selected.tuned.df if selected.tuned else int((fit.in_model & ~data.is_baseline).sum())
+    if profiled or selected.tuned:
+        maximum = data.loglik_at(data.everyone, selected.solution.coefficients)
+    if selected.forms is not None:
+        df += sum(len(form.powers) for form in chosen_forms(selected.forms).values() if form)
+    loglik = data.family.loglik(maximum, data.everyone.sum(axis=1))[0]
+    null = data.null_loglik(data.everyone)[0]
+    is_pooled = fit.sample.is_imputed and not selected.tuned
     row = {
         "loglik": loglik,
         "loglik_null": null,
-        "chi_square": max(2 * (loglik - null), 0),
+        "chi_square": fit.sample.chi_square(selected)[0]
+        if is_pooled
+        else max(2 * (loglik - null), 0),
         "df": df,
-        "aic": 2 * (parameters - loglik),
+        "aic": 2 * (df + data.is_baseline.sum() + data.family.variance_parameters - loglik),
     }
-    if chosen.firth:
-        row["penalised_loglik"] = penalised_loglik(problem, chosen.solution, fit.in_model)
+    if profiled:
+        row["penalised_loglik"] = penalised_loglik(data, selected.solution, fit.in_model)
     return pd.DataFrame([row])
 
 
@@ -193,7 +232,7 @@ def _add_selection(
 def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
     tables = [form_tables(search) for search in searches]
     for name in tables[0]:
-        result.tables[name] = by_cause([one.get(name, pd.DataFrame()) for one in tables])
+        result.tables[name] = by_cause([cause.get(name, pd.DataFrame()) for cause in tables])
     forms = {
         term + suffix: form
         for search, suffix in zip(searches, suffixes(len(searches)), strict=True)
@@ -221,36 +260,26 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
         )
 
 
-def _add_penalty(result: Result, chosen: Sequence[SelectedTerms]) -> None:
-    if chosen[0].firth:
-        result.notes.append(FIRTH_NOTE)
-    if chosen[0].tuned is None:
-        return
+def _add_tuning(result: Result, causes: Sequence[Tuned]) -> None:
     result.notes.append(BIAS_NOTE)
-    for one, name in zip(chosen, ("penalty_strength", "competing_penalty_strength"), strict=False):
-        result.estimates[name] = strength_of(one)
-    if curves := [one.tuned.curve for one in chosen if one.tuned and one.tuned.curve is not None]:
+    for tuned, prefix in zip(causes, _PREFIXES, strict=False):
+        result.estimates[f"{prefix}penalty_strength"] = _strength(tuned)
+    if curves := [tuned.curve for tuned in causes if tuned.curve is not None]:
         result.tables["tuning"] = by_cause(curves)
 
 
-def _shrinkage_note(factor: float) -> str:
+def _shrinkage_factor(factor: float) -> Estimate:
+    note = "The coefficients' standard errors and limits are scaled by it too."
     if factor == 0:
-        return "The fit is no better than chance would give, so all effects were shrunk to 0."
-    return "The coefficients' standard errors and limits are scaled by it too."
-
-
-def _weibull_shape(fit: Coefficients) -> Estimate:
-    shape, se = fit.coefficients[1], np.sqrt(fit.covariance[1, 1])
-    if np.isnan(se):
-        return Estimate(shape, method="penalised likelihood")
-    return wald_interval(shape, se, "log", "maximum likelihood")
+        note = "The fit is no better than chance would give, so all effects were shrunk to 0."
+    return Estimate(factor, note=note)
 
 
 def chosen_forms(search: FormSearch) -> dict[str, Form | None]:
     """The final form of each fp() or shape() term; None if selection left it out."""
     return {
         term.name: None if place == OUT else term.forms[place]
-        for term, place in zip(search.problem.terms, search.forms[0], strict=True)
+        for term, place in zip(search.data.terms, search.forms[0], strict=True)
         if isinstance(term, ShapedTerm)
     }
 
@@ -271,7 +300,7 @@ def form_tables(search: FormSearch) -> dict[str, pd.DataFrame]:
 def forms_to_count(search: FormSearch, suffix: str) -> dict[tuple[str, str], Flags]:
     """The resamples that chose each kind of form of each term, such as FP2 for age."""
     chosen = {}
-    for term, forms in zip(search.problem.terms, search.forms.T, strict=True):
+    for term, forms in zip(search.data.terms, search.forms.T, strict=True):
         if isinstance(term, ShapedTerm):
             kinds = [*(form.kind for form in term.forms), OMITTED]
             for kind in dict.fromkeys(kinds if search.selection else kinds[:OUT]):
@@ -281,7 +310,7 @@ def forms_to_count(search: FormSearch, suffix: str) -> dict[tuple[str, str], Fla
 
 def form_methods(search: FormSearch) -> list[str]:
     """Sentences for the methods."""
-    kinds, sentences = {term.kind for term in search.problem.terms}, []
+    kinds, sentences = {term.kind for term in search.data.terms}, []
     if "fp" in kinds:
         sentences.append(
             f"Fractional polynomials of up to two powers (from {', '.join(map(str, POWERS))}) were "
@@ -302,10 +331,10 @@ def form_methods(search: FormSearch) -> list[str]:
 
 def _closed_test(visit: Visit, chosen: int) -> list[dict[str, object]]:
     names = [*(form.name for form in forms_of(visit.term)), OMITTED]
-    *simpler, top = visit.ladder[0]
+    *simpler, top = visit.nested_forms[0]
     rows = []
-    for place in [OUT] * int(visit.tested[0]) + simpler:
-        statistic, df = (one[0] for one in visit.test(place))
+    for place in [OUT, *simpler] if visit.tested[0] else simpler:
+        statistic, df = (values[0] for values in visit.test(place))
         rows.append(
             {
                 "term": visit.term.name,
@@ -334,23 +363,9 @@ def _by_aic(visit: Visit, chosen: int) -> list[dict[str, object]]:
     ]
 
 
-def with_profile(table: pd.DataFrame, fit: Coefficients, chosen: SelectedTerms) -> pd.DataFrame:
-    """A Firth fit's table, with limits and P values from the profile penalised likelihood."""
-    table[["lower", "upper", "p"]] = profile_table(fit.problem, chosen.solution, fit.in_model)
-    with np.errstate(over="ignore"):
-        table[["ratio_lower", "ratio_upper"]] = np.exp(table[["lower", "upper"]].iloc[1:])
-    return table
-
-
-def with_zeros(fit: Coefficients) -> Coefficients:
-    """The fit over all candidate columns, those that a lasso left out among them."""
-    return replace(fit, terms=fit.problem.terms, in_model=np.ones_like(fit.in_model))
-
-
-def strength_of(chosen: SelectedTerms) -> Estimate:
+def _strength(tuned: Tuned) -> Estimate:
     """The strength of a ridge or lasso, noting where tuning reached an end of its grid."""
-    assert chosen.tuned is not None
-    strength, curve = chosen.tuned.strength[0], chosen.tuned.curve
+    strength, curve = tuned.strength[0], tuned.curve
     if curve is None:
         return Estimate(strength, method="as given")
     note = ""

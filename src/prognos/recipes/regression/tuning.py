@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.draws import Purpose, fold_numbers, stream
+from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import blocks
 from prognos.numerics.fitting.penalised import Nearby, fit_lasso, fit_ridge, with_exact_zeros
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, invert
-from prognos.recipes.regression.families import HazardFamily, LinearFamily
+from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.penalties import Lasso, Ridge
-from prognos.recipes.regression.problem import RegressionData
 
 FOLDS = 10
 _STEPS = 20  # of the grid of strengths
@@ -22,7 +21,7 @@ _RIDGE_TOP = 100  # times a patient's information: effects are then about 1% of 
 # The grid ends this many steps past the best strength, or at a deviance this much worse.
 _PATIENCE, _HOPELESS = 4, 20
 _FOLD_TOLERANCE = 1e-2
-_CELLS_AT_ONCE = 1_000_000
+_ELEMENTS_AT_ONCE = 1_000_000
 
 
 @dataclass
@@ -40,65 +39,59 @@ class Tuned:
 class Tuner:
     """Columns are scaled by their SD in the patients being fitted, whether resample or fold."""
 
-    problem: RegressionData
+    data: RegressionData
     penalty: Ridge | Lasso
     seed: int
 
     def run(self, counts: Floats, numbers: range | None) -> Tuned:
         """`numbers` are those of the resamples; None stands for the final, exact fit."""
         weights = self._weights(counts)
-        start = self.problem.null(counts).coefficients
-        curve = None
+        start = self.data.null(counts).coefficients
+        curve, unit = None, self.data.family.unit  # as in glmnet, a strength is in that unit
         if self.penalty.strength is None:
             places = [0] if numbers is None else [number + 1 for number in numbers]
             grid = self._grid(counts, start, weights)
             deviances = np.empty_like(grid)
-            for some in blocks(len(counts), FOLDS * self._cells, _CELLS_AT_ONCE):
+            for some in blocks(len(counts), FOLDS * self._elements, _ELEMENTS_AT_ONCE):
                 folds = self.folds(counts[some], places[some])
                 deviances[some], start[some] = self._cross_validate(
                     counts[some], folds, grid[some], start[some]
                 )
             strength = _lowest(grid, deviances)
-            curve = pd.DataFrame({"strength": grid[0] * self._unit, "deviance": deviances[0]})
+            curve = pd.DataFrame({"strength": grid[0] * unit, "deviance": deviances[0]})
             curve = curve[np.isfinite(curve["deviance"])]
         else:
-            strength = np.full(len(counts), self.penalty.strength / self._unit)
+            strength = np.full(len(counts), self.penalty.strength / unit)
             if numbers is not None:
-                start[:] = self.run(self.problem.everyone, None).solution.coefficients
+                start[:] = self.run(self.data.everyone, None).solution.coefficients
         drift, tolerance = np.zeros_like(start), EXACT if numbers is None else CLOSE
-        for some in blocks(len(counts), self._cells, _CELLS_AT_ONCE):
+        for some in blocks(len(counts), self._elements, _ELEMENTS_AT_ONCE):
             start[some], drift[some] = self._finish(
                 counts[some], start[some], weights[some] * strength[some, None], tolerance
             )
         none = np.empty((len(counts), 0, 0)), np.full(len(counts), np.nan)
         df = self._effective_df(start, weights[0] * strength[0]) if numbers is None else 0
         return Tuned(
-            Solution(start, *none, drift), np.isfinite(weights), strength * self._unit, curve, df
+            Solution(start, *none, drift), np.isfinite(weights), strength * unit, curve, df
         )
 
     def _effective_df(self, coefficients: Floats, weights: Floats) -> float:
         """The columns kept by a lasso, or the trace of ridge's hat matrix."""
-        problem = self.problem
+        data = self.data
         if isinstance(self.penalty, Lasso):
-            return int(np.count_nonzero(coefficients[0, problem.predictors]))
-        information = self._information(problem.everyone, coefficients)[0]
+            return int(np.count_nonzero(coefficients[0, data.predictors]))
+        information = self._information(data.everyone, coefficients)[0]
         penalised = information + np.diag(weights)
         trace = np.sum(invert(penalised[None], np.isfinite(weights)[None]) * information)
-        return max(float(trace - problem.is_baseline.sum()), 0.0)
+        return max(float(trace - data.is_baseline.sum()), 0.0)
 
     @property
-    def _unit(self) -> float:
-        """As in glmnet, a linear model's strength is in the unit of the outcome."""
-        family = self.problem.family
-        return family.scale if isinstance(family, LinearFamily) else 1.0
-
-    @property
-    def _cells(self) -> int:
-        return self.problem.design.size + self.problem.design.width**2
+    def _elements(self) -> int:
+        return self.data.design.size + self.data.design.width**2
 
     def _weights(self, counts: Floats) -> Floats:
         """Each column's penalty at a strength of 1; infinite for a constant one."""
-        design = self.problem.design
+        design = self.data.design
         patients = np.maximum(counts.sum(axis=1, keepdims=True), 1)  # a tiny fold may be empty
         squares = sum(
             counts[:, rows] @ design.matrix[rows] ** 2 for rows in blocks(design.size, design.width)
@@ -106,17 +99,17 @@ class Tuner:
         variance = squares / patients - (design.cross(counts) / patients) ** 2
         variance[~(variance > 1e-12 * squares / patients)] = np.inf
         weights = patients * (np.sqrt(variance) if isinstance(self.penalty, Lasso) else variance)
-        return np.where(self.problem.is_baseline, 0, weights)
+        return np.where(self.data.is_baseline, 0, weights)
 
     def _information(self, counts: Floats, coefficients: Floats) -> Floats:
-        likelihood, design = self.problem.family.likelihood, self.problem.design
+        likelihood, design = self.data.family.likelihood, self.data.design
         return likelihood.evaluate(design, counts, coefficients, information=True).information
 
     def _fit(
         self, counts: Floats, start: Floats, weights: Floats, nearby: Nearby, tolerance: float
     ) -> Solution:
         fit = fit_lasso if isinstance(self.penalty, Lasso) else fit_ridge
-        likelihood, design = self.problem.family.likelihood, self.problem.design
+        likelihood, design = self.data.family.likelihood, self.data.design
         return fit(likelihood, design, counts, start, weights, nearby, tolerance)
 
     def _finish(
@@ -126,7 +119,7 @@ class Tuner:
         nearby = Nearby(self._information(counts, start), np.arange(len(counts)))
         fit = self._fit(counts, start, weights, nearby, tolerance)
         if isinstance(self.penalty, Lasso):
-            likelihood, design = self.problem.family.likelihood, self.problem.design
+            likelihood, design = self.data.family.likelihood, self.data.design
             fit.coefficients = with_exact_zeros(
                 likelihood, design, counts, fit.coefficients, weights
             )
@@ -134,29 +127,28 @@ class Tuner:
 
     def _grid(self, counts: Floats, null: Floats, weights: Floats) -> Floats:
         """Falling strengths, from one that leaves no effect or next to none."""
-        problem, lasso = self.problem, isinstance(self.penalty, Lasso)
+        data, lasso = self.data, isinstance(self.penalty, Lasso)
         if lasso:
-            pull = 1.0001 * np.abs(
-                problem.family.likelihood.evaluate(problem.design, counts, null).score
-            )
+            pull = 1.0001 * np.abs(data.family.likelihood.evaluate(data.design, counts, null).score)
         else:
-            some = blocks(len(counts), self._cells, _CELLS_AT_ONCE)
+            some = blocks(len(counts), self._elements, _ELEMENTS_AT_ONCE)
             diagonals = [
-                self._information(counts[s], null[s]).diagonal(0, 1, 2).copy() for s in some
+                self._information(counts[rows], null[rows]).diagonal(0, 1, 2).copy()
+                for rows in some
             ]
             pull = _RIDGE_TOP * np.concatenate(diagonals)
-        shares = pull[:, problem.predictors] / weights[:, problem.predictors]
+        shares = pull[:, data.predictors] / weights[:, data.predictors]
         ratio = _LASSO_RATIO if lasso else _RIDGE_RATIO
         return shares.max(axis=1, keepdims=True, initial=1e-12) / ratio ** np.arange(_STEPS)
 
     def folds(self, counts: Floats, places: Sequence[int]) -> Ints:
         """A fold for each patient and all their copies, balanced by outcome and by copies."""
-        observed = self.problem.observed
+        observed = self.data.observed
         outcome = observed.status if observed.is_time_to_event else observed.value
         strata = counts + 1e6 * outcome * (observed.kind != "continuous") * (counts > 0)
         generators = (stream(self.seed, Purpose.TUNING, place) for place in places)
         return np.array(
-            [fold_numbers(row, FOLDS, one) for row, one in zip(strata, generators, strict=True)]
+            [observed.folds(FOLDS, *pair) for pair in zip(generators, strata, strict=True)]
         )
 
     def _cross_validate(
@@ -195,17 +187,14 @@ class Tuner:
         A fold's partial likelihood is that of all patients less that of the training patients
         (Verweij and van Houwelingen 1993).
         """
-        family, everyone = self.problem.family, np.broadcast_to(counts[:, None], training.shape)
+        family, everyone = self.data.family, np.broadcast_to(counts[:, None], training.shape)
 
         def loglik(copies: Floats) -> Floats:
             rows, coefficients = copies.reshape(-1, counts.shape[1]), np.concatenate(fits)
             with np.errstate(all="ignore"):
-                found = family.likelihood.evaluate(
-                    self.problem.design, rows, coefficients, loglik=True
-                )
-            return found.loglik.reshape(-1, FOLDS).sum(axis=1)
+                return self.data.loglik_at(rows, coefficients).reshape(-1, FOLDS).sum(axis=1)
 
-        partial = isinstance(family, HazardFamily)
+        partial = family.risk_sets is not None
         held_out = loglik(everyone) - loglik(training) if partial else loglik(everyone - training)
         deviance = -2 * family.loglik(held_out, counts.sum(axis=1))
         return np.where(np.isfinite(deviance), deviance, np.inf)

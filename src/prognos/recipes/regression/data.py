@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from prognos.data.cohort import Cohort
-from prognos.data.columns import LARGEST
+from prognos.data.columns import LARGEST, Columns
 from prognos.errors import PrognosError, listed
 from prognos.expressions.basis import Term, design_matrix
-from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, Shared, blocks
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
-from prognos.recipes.regression.families import Family
+from prognos.recipes.regression.family import Family
 
 _ROWS_TO_SHOW_RANK = 1000
 
@@ -42,7 +43,7 @@ class RegressionData:
         self._refuse_constant()
         self._refuse_extreme()
         self.scale = np.array(
-            [(one / span).std() * span for one, span in zip(raw.T, self.span, strict=True)]
+            [(values / span).std() * span for values, span in zip(raw.T, self.span, strict=True)]
         )
         self.design = Shared(self.standardised(raw))
 
@@ -54,8 +55,12 @@ class RegressionData:
             matrix[rows, self.predictors] = (raw[rows] - self.centre) / self.scale
         return matrix
 
+    def design_of(self, columns: Columns, rows: Ints) -> Shared:
+        """The design for other values of the same patients' predictors."""
+        return Shared(self.standardised(design_matrix(self.columns, columns, rows, len(rows))))
+
     def with_design(self, design: Shared) -> "RegressionData":
-        """The same problem on other values of its columns, such as another imputation's."""
+        """The same regression on other values of its columns, such as another imputation's."""
         other = copy(self)
         other.design = design
         for name, member in vars(RegressionData).items():
@@ -105,6 +110,13 @@ class RegressionData:
         """The log-likelihood of the model without predictors."""
         return self.family.loglik(self.null(counts).loglik, counts.sum(axis=1))
 
+    def loglik_at(
+        self, counts: Floats, coefficients: Floats, design: Design | None = None
+    ) -> Floats:
+        """What the solver maximises, at these coefficients and without any penalty."""
+        likelihood = self.family.likelihood
+        return likelihood.evaluate(design or self.design, counts, coefficients, loglik=True).loglik
+
     def usable(self, counts: Floats) -> Flags:
         """The columns that each resample can estimate: not those of a level that it lacks."""
         rows, sample = self._rank_sample
@@ -129,9 +141,7 @@ class RegressionData:
             if term.reference and own.sum() > 1 and columns[own].all():
                 names.append(term.reference.name)
             else:
-                names += [
-                    one.name for one, flag in zip(term.columns, columns[own], strict=True) if flag
-                ]
+                names += [column.name for column in compress(term.columns, columns[own])]
         return names
 
     def absent_names(self, unusable: Flags, counts: Floats) -> list[str]:
@@ -171,11 +181,12 @@ class RegressionData:
         return grams
 
     def _refuse_constant(self) -> None:
-        constant = [one.name for one, span in zip(self.columns, self.span, strict=True) if not span]
+        constant = [column.name for column in compress(self.columns, self.span == 0)]
         if constant:
             raise PrognosError(
                 f"Constant in these data, so nothing can be learned from it: {listed(constant)}.",
                 remedy="Remove it from the formula or, for an empty band or cell, merge levels.",
+                column=constant[0],
             )
 
     def _refuse_extreme(self) -> None:
@@ -185,6 +196,7 @@ class RegressionData:
                     f"The values of '{column.name}' span {span:g}, which is too extreme to "
                     "compute with.",
                     remedy="Change its unit, or take its logarithm.",
+                    column=column.name,
                 )
 
     def determining(self, column: int) -> list[str]:
@@ -192,7 +204,7 @@ class RegressionData:
         gram, place = self.grams(self.design, self.everyone), column - self.predictors.start + 1
         [earlier] = np.nonzero(estimable(gram)[0, :place])
         weights = np.linalg.solve(gram[0][np.ix_(earlier, earlier)], gram[0, earlier, place])
-        return [self.columns[one - 1].name for one in earlier[np.abs(weights) > 1e-6] if one]
+        return [self.columns[other - 1].name for other in earlier[np.abs(weights) > 1e-6] if other]
 
     def refuse_collinear(self) -> None:
         """Refuse a column that the others determine, naming them."""
@@ -202,7 +214,8 @@ class RegressionData:
         place, others = column - self.predictors.start, self.determining(column)
         raise PrognosError(
             f"'{self.columns[place].name}' is collinear with {listed(map(repr, others))}: it "
-            "can be computed from them, so their effects cannot be told apart. Remove one of "
-            "them from the formula"
-            + (", or collect more patients." if place + 1 >= self.design.size else ".")
+            "can be computed from them, so their effects cannot be told apart.",
+            remedy="Remove one of them from the formula"
+            + (", or collect more patients." if place + 1 >= self.design.size else "."),
+            column=self.columns[place].name,
         )

@@ -1,0 +1,54 @@
+"""Logistic regression."""
+
+from dataclasses import dataclass
+
+from scipy.special import logit
+
+from prognos.data.cohort import Cohort
+from prognos.data.observed import Observed
+from prognos.models.links import Link, Logit
+from prognos.numerics.arrays import Floats
+from prognos.numerics.fitting.likelihoods import Bernoulli
+from prognos.recipes.regression.family import Family, FinalFit, Scoring
+from prognos.recipes.regression.penalties import Penalty
+from prognos.recipes.regression.recipe import Regression
+
+
+class LogisticFamily(Family):
+    ratio_name = "odds ratio"
+
+    def __init__(self, observed: Observed) -> None:
+        super().__init__(observed, [logit(observed.value.mean())])
+        self.likelihood = Bernoulli(observed.value)
+
+    def link(self, fit: FinalFit) -> Link:
+        return Logit()
+
+    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
+        return scoring.new.linear(scoring.coefficients)
+
+
+@dataclass(frozen=True)
+class Logistic(Regression):
+    """Logistic regression, for a binary outcome. It takes the terms to add up on the log odds.
+
+    Args:
+        formula: The candidate terms, such as "rcs(age, 4) + sex".
+        penalty: `Ridge()`, `Lasso()`, or "firth", which gives finite estimates under separation.
+
+    Example:
+        >>> result = pg.develop(pg.datasets.nwtco(), pg.Binary("relapse"), pg.Logistic("age"))
+        >>> result.table("coefficients")["coefficient"].round(3).tolist()
+        [-2.25, 0.01]
+    """
+
+    penalty: Penalty | None = None
+
+    kinds = ("binary",)
+    takes_firth = True
+
+    def describe(self) -> str:
+        return "logistic regression"
+
+    def families(self, cohort: Cohort) -> list[Family]:
+        return [LogisticFamily(cohort.observed)]

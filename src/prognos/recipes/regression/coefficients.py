@@ -1,0 +1,115 @@
+"""A final fit, from the solver's standardised scale to the user's units and an Equation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from prognos.data.cohort import Cohort
+from prognos.expressions.basis import Term
+from prognos.expressions.formula import Formula
+from prognos.models.equation import Equation
+from prognos.models.parts import Part
+from prognos.numerics import rubin
+from prognos.numerics.arrays import Flags, Floats
+from prognos.recipes.regression.family import FinalFit
+from prognos.recipes.regression.sample import Sample, SelectedTerms
+
+_FAR_FROM_ZERO = 1e4  # in SDs: such a column stays centred, or the intercept would lose digits
+
+
+@dataclass(frozen=True)
+class Coefficients(FinalFit):
+    """One linear predictor, over the columns of the sample's standardised design."""
+
+    sample: Sample
+    selected: SelectedTerms
+    in_model: Flags
+    covariances: Floats  # of each imputation's fit, before shrinkage
+
+    @classmethod
+    def of(cls, sample: Sample, selected: SelectedTerms) -> "Coefficients":
+        """From all patients. Shrinkage scales the covariance as it does the coefficients."""
+        data, in_model, fits = sample.data, selected.in_model[0], selected.fits
+        parameters = float(in_model.sum())
+        if selected.tuned is None:
+            covariances = sample.covariances(fits, in_model)
+            covariance = sample.pooled_covariance(fits, covariances)
+        else:
+            covariances = covariance = np.full((len(in_model), len(in_model)), np.nan)
+            if not sample.is_imputed:
+                parameters = data.is_baseline.sum() + selected.tuned.df
+        if selected.factor is not None:
+            factors = np.where(data.is_baseline, 1, selected.factor[0])
+            covariance = covariance * np.outer(factors, factors)
+        coefficients = selected.solution.coefficients[0]
+        return cls(coefficients, covariance, parameters, sample, selected, in_model, covariances)
+
+    @property
+    def terms(self) -> list[Term]:
+        """Those in the model, with just the columns of their chosen form, or that a lasso kept."""
+        data = self.sample.data
+        return [
+            replace(term, columns=tuple(compress(term.columns, self.in_model[own])))
+            for term, own in zip(data.terms, data.of_term, strict=True)
+            if self.in_model[own].any()
+        ]
+
+    def averaged(self, statistic: Callable[[Floats], Floats]) -> Floats:
+        total, imputations = np.zeros(()), 0
+        for design in self.sample.designs():
+            linear = design.linear(np.tile(self.coefficients, (len(design.matrices), 1)))
+            total, imputations = total + statistic(linear).sum(axis=0), imputations + len(linear)
+        return total / imputations
+
+    def natural(self, centres: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """An intercept at `centres` and the coefficients, as reported, with their covariance.
+
+        A Cox model's intercept is 0 at the means, as its baseline hazard is for that patient.
+        """
+        data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
+        effects = np.flatnonzero(self.in_model & ~data.is_baseline)
+        change: Floats = np.zeros((len(effects) + 1, len(self.in_model)))
+        change[1:, effects] = np.diag(1 / data.scale[kept])
+        change[0] = (centres - data.centre[kept]) @ change[1:]
+        change[0, : min(len(data.family.start), 1)] = 1
+        values, change = data.family.reported(change @ self.coefficients, change, self)
+        return values, change @ self.covariance @ change.T
+
+    def by_rubins_rules(self) -> rubin.Pooled:
+        """The imputations' reported coefficients pooled, for their df and missing information."""
+        each = [
+            replace(self, coefficients=values, covariance=covariance).natural()
+            for values, covariance in zip(
+                self.selected.fits.coefficients, self.covariances, strict=True
+            )
+        ]
+        values, covariances = map(np.array, zip(*each, strict=True))
+        df = self.sample.data.family.complete_df(self.sample.counts, self.parameters)
+        return rubin.pool(values, covariances.diagonal(0, 1, 2), df)
+
+    def part(self) -> Part:
+        """The linear predictor, as an Equation holds it.
+
+        A baseline hazard's error, on the log scale at the horizon, stands as the intercept's.
+        """
+        data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
+        means, spreads = data.centre[kept], data.scale[kept]
+        stays = (np.abs(means) > _FAR_FROM_ZERO * spreads) | (data.family.risk_sets is not None)
+        centres = np.where(stays, means, 0) + 0.0
+        values, covariance = self.natural(centres)
+        if error := data.family.baseline_error(data.design, self):
+            variance, gradient = error
+            change = np.vstack([gradient[self.in_model] * spreads, np.eye(len(spreads))])
+            covariance = change @ covariance[1:, 1:] @ change.T
+            covariance[0, 0] += variance
+        return Part.of(self.terms, values[1:], values[0], centres, covariance)
+
+
+def equation_of(
+    fits: Sequence[Coefficients], cohort: Cohort, formula: Formula, method: str
+) -> Equation:
+    """The model of one fit, or of one for each cause."""
+    link = fits[0].sample.data.family.joint_link(fits)
+    return Equation.developed(cohort, formula, [fit.part() for fit in fits], link, method)
