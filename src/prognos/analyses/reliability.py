@@ -37,7 +37,9 @@ _WEIGHTINGS = {"": 0, "_linear": 1, "_quadratic": 2}
 def reliability(call: Reliability) -> Result:
     frame, names = as_frame(call.data), as_list(call.raters)
     if len(set(names)) < max(len(names), 2):
-        raise PrognosError(f"raters must name two or more different columns, not {listed(names)}.")
+        raise PrognosError(
+            f"raters must name two or more different columns, not {listed(names)}.", option="raters"
+        )
     check_limit(len(names), MOST_RATERS, "raters", "columns", "Give one column for each rater.")
     columns = read_columns(frame, names)
     missing_values = {name: is_missing(column) for name, column in columns.items()}
@@ -88,7 +90,7 @@ def _coded(
     numeric = [not isinstance(column, Categories) for column in columns.values()]
     key = str if exact or all(numeric) else spelling_key
     seen = {key(level): level for rater in reversed(rated.values()) for level in rater.levels}
-    check_limit(len(seen), MOST_LEVELS, "The scale", "levels", "Use scale='continuous'.")
+    check_limit(len(seen), MOST_LEVELS, "The scale", "levels", "Make the scale continuous.")
     if any(numeric) and not all(numeric) and not order:
         raise PrognosError(
             f"Some raters gave numbers and others text: {listed(seen.values())}.",
@@ -102,7 +104,9 @@ def _coded(
     levels = order or sorted(seen.values(), key=float if all(numeric) else str)
     position = {key(level): index for index, level in enumerate(levels)}
     if len(position) < len(levels) or not seen.keys() <= position.keys():
-        raise PrognosError(f"levels must list each of these once: {listed(seen.values(), 30)}.")
+        raise PrognosError(
+            f"levels must list each of these once: {listed(seen.values(), 30)}.", option="levels"
+        )
     ratings = [
         np.array([position[key(level)] for level in rater.levels])[rater.codes]
         for rater in rated.values()

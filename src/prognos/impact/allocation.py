@@ -50,13 +50,17 @@ def allocate(call: Allocate) -> Result:
 def _groups(arms: Sequence[str] | None, steps: int | None) -> list[Any]:
     if steps is not None:
         if arms is not None:
-            raise PrognosError("Give arms for a parallel trial or steps for a wedge, not both.")
+            raise PrognosError(
+                "Give arms for a parallel trial or steps for a wedge, not both.", option="arms"
+            )
         return list(range(1, steps + 1))
     if arms is None:
         return ["control", "intervention"]
     names = [*map(str, arms)] if np.ndim(arms) == 1 else []
     if len(set(names)) < max(len(names), 2):
-        raise PrognosError(f"arms must list two or more different names, not {arms!r}.")
+        raise PrognosError(
+            f"arms must list two or more different names, not {arms!r}.", option="arms"
+        )
     return names
 
 

@@ -63,17 +63,17 @@ def _effect(call: ClusterPower) -> tuple[Floats, bool, str]:
     if difference is not None and sd is not None and control_risk is None and treated_risk is None:
         words = f"a difference in means of {difference:g} (SD {sd:g})"
         return np.array([0, difference / sd]), False, words
-    raise PrognosError(
-        "State the effect in one way: control_risk and treated_risk for a binary outcome, or "
-        "difference and sd for a continuous one."
-    )
+    risks = Setting("control_risk"), " and ", Setting("treated_risk"), " for a binary outcome, or "
+    means = Setting("difference"), " and ", Setting("sd"), " for a continuous one."
+    raise PrognosError("State the effect in one way:", remedy=(*risks, *means))
 
 
 def _sizes(call: ClusterPower) -> Floats:
     sizes = np.array(as_list(call.cluster_size))
     if sizes.ndim > 1 or not sizes.size or sizes.dtype.kind not in "iuf":
         raise PrognosError(
-            f"cluster_size must be numbers, not {call.cluster_size!r}.", option="cluster_size"
+            (Setting("cluster_size"), f" must be numbers, not {call.cluster_size!r}."),
+            option="cluster_size",
         )
     if len(sizes) > 1 and call.size_cv:
         raise PrognosError(("Give each cluster's size or ", Setting("size_cv"), ", not both."))
@@ -106,10 +106,8 @@ def _design(
         check_between("power", wanted, trial.alpha, 1)
         each = _fewest(trial, lambda count: powers(count)["power"].value or 0, possible, wanted)
     elif wanted is not None:
-        raise PrognosError(
-            f"Give power to find the number of clusters, or {name} (or each cluster's size) to "
-            "find the power, not both."
-        )
+        either = "Give ", Setting("power"), " to find the number of clusters, or ", Setting(name)
+        raise PrognosError((*either, " (or each cluster's size) to find the power, not both."))
     check_count(name, each, possible[0], possible[-1])
     size = float(trial.sizes.mean())
     cv = float(trial.sizes.std() / size) if known else trial.size_cv
@@ -143,10 +141,10 @@ def _design(
 
 def _from_sizes(clusters: int, sequences: int, name: str, each: int | None) -> int:
     if clusters % sequences or each not in (None, clusters // sequences):
+        problem = f" lists {clusters} clusters, which does not give {sequences} groups of "
         raise PrognosError(
-            f"cluster_size lists {clusters} clusters, which does not give {sequences} groups of "
-            f"{each or 'equal number'} ({name}).",
-            remedy="List every cluster of the trial, or give the mean size and size_cv.",
+            (Setting("cluster_size"), problem, f"{each or 'equal number'} (", Setting(name), ")."),
+            remedy=("List every cluster, or give the mean size and ", Setting("size_cv"), "."),
         )
     return clusters // sequences
 

@@ -229,7 +229,10 @@ def time_series_power(call: TimeSeriesPower) -> Result:
     level_change, trend_change, repeats = call.level_change, call.trend_change, call.repeats
     season, harmonics, alpha, seed = call.season, call.harmonics, call.alpha, call.seed
     if not (level_change or trend_change):
-        raise PrognosError("State the effect to detect: give level_change, trend_change or both.")
+        raise PrognosError(
+            "State the effect to detect.",
+            remedy=("Give ", Setting("level_change"), ", ", Setting("trend_change"), " or both."),
+        )
     positions = np.arange(-before, after)
     design = _segmented_design(positions, season, harmonics, "this design")
     noise = sd * draw_serial(stream(seed), len(positions), repeats, autocorrelation)

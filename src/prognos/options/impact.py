@@ -74,7 +74,7 @@ class ClusterTrial(OnPatients):
     treated: Annotated[
         Any,
         Option(
-            "The value of arm for the intervention, unless it is 1, yes or the one not called control.",
+            "The intervention's value of arm, unless it is 1, yes or the one not called control.",
             key_type=Any,
         ),
     ] = None

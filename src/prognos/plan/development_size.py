@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr, log_expit, logit, ndtri, stdtrit
 
-from prognos.errors import PrognosError, check_between
+from prognos.errors import PrognosError, Setting, check_between
 from prognos.options.declaration import verb
 from prognos.options.plan import DevelopmentSize
 from prognos.plan.requests import Z, forbid, only_one, require, smallest, whole
@@ -93,9 +93,12 @@ def _time_to_event(
 ) -> _Answer:
     share = event_rate * mean_follow_up
     if not 0 < share <= 1:
+        problem = (
+            f" gives {share:g} events per patient. With this follow-up the rate must be above 0 "
+            f"and at most {1 / mean_follow_up:.4g}."
+        )
         raise PrognosError(
-            f"event_rate times mean_follow_up gives {share:g} events per patient. With this "
-            f"follow-up the rate must be above 0 and at most {1 / mean_follow_up:.4g}.",
+            (Setting("event_rate"), " times ", Setting("mean_follow_up"), problem),
             remedy="Give both in the same unit of time.",
             option="event_rate",
         )

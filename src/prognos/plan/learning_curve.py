@@ -93,6 +93,7 @@ def _measure_names(measures: Any, observed: Observed) -> list[str]:
     if not chosen or any(measure.is_test for measure in chosen):
         raise PrognosError(
             "A learning curve needs measures of performance, such as auc, not tests.",
+            remedy="Leave out the tests.",
             option="measures",
         )
     return [measure.name for measure in chosen]

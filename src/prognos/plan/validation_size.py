@@ -162,7 +162,10 @@ def _by_simulation(
     for name, wanted in errors.items():
         estimate = MEASURES[name].estimate(scored)
         if estimate.se is None:
-            raise PrognosError(f"The simulation gave {name} no standard error. {estimate.note}")
+            raise PrognosError(
+                f"The simulation gave {name} no standard error. {estimate.note}",
+                remedy="Treat the outcome as binary.",
+            )
         se = _standardised_error(scored, estimate) if name == "net_benefit" else estimate.se
         sizes[name] = whole(size * (se / wanted) ** 2)
     observed = scored.observed

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import prognos as pg
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.options.declaration import arguments_named, arguments_of
 from prognos.options.plan import FromClasses, FromOddsRatios, ValidationSize
 from prognos.study.file import read_document
@@ -62,10 +62,11 @@ class NewPredictorsSection(Section):
         keys = list(self.specified("base_auc", "event_rate", "base", "data", "formula"))
         developed = keys == ["data", "formula"] and self.outcome is not None
         if not (developed or keys in (["base_auc", "event_rate"], ["base"])):
-            raise PrognosError(
-                "Give the base model in one way: base_auc with event_rate; data with an outcome "
-                "and a formula; or, in a study file, base (the name of a development)."
+            assumed = Setting("base_auc"), " with ", Setting("event_rate")
+            others = (
+                "; data with an outcome and a formula; or, in a study file, base (a development)."
             )
+            raise PrognosError("Give the base model in one way:", remedy=(*assumed, others))
 
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         return super().arguments(workspace) | {"base": self._base(workspace)}
@@ -103,10 +104,13 @@ class PopulationKeys(Keys):
             return pg.plan.Population.from_odds_ratios(**keys)
         if "case_means" in keys and not self.specified("odds_ratios", "means"):
             return pg.plan.Population.from_classes(**keys)
-        raise PrognosError(
-            "Give either odds_ratios (and any means), or case_means (and any other values for "
-            "cases and controls)."
+        either = (
+            "Give either ",
+            Setting("odds_ratios"),
+            " (and any means), or ",
+            Setting("case_means"),
         )
+        raise PrognosError((*either, " (and any other values for cases and controls)."))
 
 
 class PopulationSection(Section):
