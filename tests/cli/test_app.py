@@ -9,7 +9,9 @@ import pytest
 
 import prognos as pg
 from prognos.cli.app import COMMANDS, build_app
-from prognos.cli.respelling import as_flags, as_keys
+from prognos.cli.options import as_flag
+from prognos.errors import Setting
+from prognos.study.file import as_key
 
 NAMES = [name for group in COMMANDS.values() for name in group]
 HEAVY = {"numpy", "pandas", "scipy", "numba", "matplotlib", "sklearn", "statsmodels", "joblib"}
@@ -76,7 +78,7 @@ def test_all_mistaken_flags_are_named_together(prognos):
     line = "validate ten.csv --outcome yy --risk p --cuts a --setting temporl --seed -1"
     message = prognos(line, status=2).err
     assert "4 mistakes" in message
-    assert all(f"--{flag}: " in message for flag in ("outcome", "cuts", "setting", "seed"))
+    assert all(f"- --{flag}" in message for flag in ("outcome", "cuts", "setting", "seed"))
 
 
 def test_ctrl_c_is_quiet_and_writes_nothing(prognos, folder, monkeypatch):
@@ -84,7 +86,7 @@ def test_ctrl_c_is_quiet_and_writes_nothing(prognos, folder, monkeypatch):
         (draft / "report.html").write_text("half")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("prognos.cli.output.save_study", interrupted)
+    monkeypatch.setattr("prognos.study.running.save_study", interrupted)
     before = set(folder.rglob("*"))
     run = prognos("validate ten.csv --outcome y --risk p --measures auc --out a/b", status=130)
     assert run.err == "Interrupted.\n"
@@ -100,10 +102,22 @@ def test_a_closed_pipe_is_quiet(folder):
         assert process.stderr.read() == b""
 
 
-def test_remedies_are_spelled_for_the_place_where_they_are_typed():
-    message = "Use missing=Impute(), percent=True or missing_codes={'age': [999]}; 'n=3', x=2."
-    assert as_flags(message, ["missing", "percent", "missing_codes", "n"]) == (
-        "Use --missing impute, --percent or --missing-codes age=999; 'n=3', x=2."
-    )
-    assert 'missing = "impute"' in as_keys(message)
-    assert 'missing_codes = { "age" = [999] }' in as_keys(message)
+@pytest.mark.parametrize(
+    ("setting", "flag", "key"),
+    [
+        (Setting("missing", "impute", "Impute()"), "--missing impute", 'missing = "impute"'),
+        (Setting("percent", True), "--percent", "percent = true"),
+        (Setting("risk_groups"), "--risk-groups", "risk_groups"),
+        (Setting("cuts", [0.1, 0.2]), "--cuts 0.1 0.2", "cuts = [0.1, 0.2]"),
+        (Setting("add", "a + b"), "--add 'a + b'", 'add = "a + b"'),
+        (Setting("codes", {"age": [98, 99]}), "--codes age=98,99", 'codes = { "age" = [98, 99] }'),
+    ],
+)
+def test_a_setting_is_spelled_for_the_place_where_it_is_typed(setting, flag, key):
+    assert (as_flag(setting, [setting.option]), as_key(setting)) == (flag, key)
+    assert as_flag(setting, ["another"]) == str(setting)
+
+
+def test_init_writes_a_single_missing_code_as_the_list_that_run_reads(prognos):
+    prognos("init ten.csv --outcome y --missing-codes x=10")
+    assert "no mistakes" in prognos("run study.toml --check").out

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from prognos import __version__
+from prognos.cli.options import as_flag
 from prognos.errors import PrognosError
 
 REFUSED = 2
@@ -19,8 +20,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 SECONDS_OF_START_UP = 1.5
 
-# Under each heading: the name of a command, and its line of help. Its code is `command` in the
-# module of that name.
+# Under each heading: the name of a command, and its line of help.
 COMMANDS = {
     "Whole studies": {
         "demo": "Develop and validate a model on real patients, to see what prognos does.",
@@ -43,11 +43,12 @@ COMMANDS = {
         "reproduce": "Compute the tables and figures of Schummers 2016 or Kundu 2017.",
         "reliability": "Measure agreement between raters of a predictor.",
         "reduce": "Cut down candidate predictors, without the outcome.",
-        "impute": "Describe the gaps in a table, and impute them.",
+        "impute": "Describe the missing values in a table, and impute them.",
         "compare-missing": "Set the rules for missing values side by side.",
         "impact": "Design and analyse studies of whether using a model changes care.",
     },
 }
+_WITH_THEIR_OWN_FILE = ("demo", "init", "run", "predict", "export", "models")
 
 EXAMPLES = """Examples:
   prognos demo
@@ -73,7 +74,9 @@ def build_app() -> App:
     for position, (heading, commands) in enumerate(COMMANDS.items()):
         group = Group(heading, sort_key=position)
         for order, (name, summary) in enumerate(commands.items()):
-            home = f"prognos.cli.{name.replace('-', '_')}:command"
+            home = f"prognos.cli.{name}:command"
+            if name not in _WITH_THEIR_OWN_FILE:
+                home = f"prognos.cli.commands:{name.replace('-', '_')}"
             app.command(home, name=name, help=summary, group=group, sort_key=order)
     app["--help"].group = app["--version"].group = Group("Options", sort_key=len(COMMANDS))
     return app
@@ -91,7 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         known = [word for word in tokens[:1] if any(word in names for names in COMMANDS.values())]
         return _refuse(f"{error} See `{' '.join(['prognos', *known])} --help`.")
     except PrognosError as error:
-        return _refuse(str(error))
+        return _refuse(error.worded(as_flag))
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED

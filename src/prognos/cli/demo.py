@@ -6,10 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-from prognos.cli.folder import check_free
 from prognos.cli.options import RunOptions, new_command
 from prognos.cli.run import run
 from prognos.files import replacing
+from prognos.study.folder import check_free
 
 command = new_command(
     "demo",
@@ -34,10 +34,16 @@ def demo(
         published models in six synthetic cohorts.
     """
     options = options or RunOptions()
-    folder = Path(options.out or "prognos-demo" + "-cohorts" * (example == "cohorts"))
+    folder = Path(
+        options.out or ("prognos-demo" if example == "breast" else "prognos-demo-cohorts")
+    )
     made = _breast_cancer() if example == "breast" else _synthetic_cohorts()
     contents = {folder / name: content for name, content in made.items()}
-    changed = [f for f in contents if not f.is_file() or f.read_bytes() != contents[f]]
+    changed = [
+        file
+        for file, content in contents.items()
+        if not file.is_file() or file.read_bytes() != content
+    ]
     check_free(changed, (), options.overwrite)
     for file in changed:
         with replacing(file) as draft:

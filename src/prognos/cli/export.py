@@ -7,13 +7,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from prognos.cli.analysis import analysis_flags, study_of
-from prognos.cli.folder import check_free
-from prognos.cli.given import Given, with_flags
+from prognos.cli.flags import FlagValues, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, RunOptions, new_command
-from prognos.cli.output import run_study
+from prognos.cli.output import run_and_print
 from prognos.errors import PrognosError
 from prognos.presentation.exports.kinds import kind_of, usual_name
 from prognos.study.export import ExportSection
+from prognos.study.folder import check_free
 from prognos.study.workspace import Workspace
 
 command = new_command(
@@ -42,15 +42,19 @@ AsJson = Annotated[bool, Parameter(help="Print a points score as JSON records.",
 @command.default
 @with_flags(analysis_flags("export"), ["model"])
 def export(
-    given: Given, *, out: Destination = None, json: AsJson = False, overwrite: Overwrite = False
+    values: FlagValues,
+    *,
+    out: Destination = None,
+    json: AsJson = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Turn a model into a points score, nomogram, calculator, SQL, workbook or printed equation."""
     file = Path(out) if out and Path(out).suffix and not Path(out).is_dir() else None
-    if file and "to" not in given["analysis"]:
-        given["analysis"]["to"] = kind_of(file, None)
-    if "time" in given["outcome"] and "horizon" in given["analysis"]:  # one flag serves both
-        given["outcome"]["horizon"] = given["analysis"]["horizon"]
-    study = study_of("export", given)
+    if file and "to" not in values["analysis"]:
+        values["analysis"]["to"] = kind_of(file, None)
+    if "time" in values["outcome"] and "horizon" in values["analysis"]:  # one flag serves both
+        values["outcome"]["horizon"] = values["analysis"]["horizon"]
+    study = study_of("export", values)
     section, workspace = study.sections["export"], study.workspace
     assert isinstance(section, ExportSection)
     kinds: list[str] = list(dict.fromkeys(section.to))
@@ -67,7 +71,7 @@ def export(
     if file:
         _write(section, workspace, {kind_of(file, kinds[0]): file}, overwrite, json)
     elif "points" in kinds and (out or len(kinds) == 1):
-        run_study(study, RunOptions(out=out, json=json, overwrite=overwrite), given.source)
+        run_and_print(study, RunOptions(out=out, json=json, overwrite=overwrite), values.source)
     elif out is None and kinds in (["sql"], ["equation"]):
         sys.stdout.flush()
         sys.stdout.buffer.write(section.content(workspace, kinds[0]))

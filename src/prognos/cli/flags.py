@@ -1,17 +1,24 @@
-"""Makes flags from a table of keys, so that each option is declared once."""
+"""Makes flags from a table of keys, and hands a command their values by table and key."""
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
-from prognos.errors import PrognosError
+from prognos.cli.options import RUN_FLAGS, as_flag, worded_by
+from prognos.errors import PrognosError, Setting
 from prognos.options.declaration import alternatives, default_in_words
 from prognos.study.keys import Keys
+from prognos.study.missing import key_for
+from prognos.study.mistakes import Mistakes, Place
+
+Command = Callable[..., None]
 
 _PLACEHOLDERS = {int: "N", float: "NUMBER"}
 
@@ -35,9 +42,10 @@ class Flag:
         """What cyclopts needs to know."""
         several = self._container is not None
         words: Any = bool if self._kinds == [bool] else list[str] if several else str
+        placeholder = f"{self._placeholder()}..." if several else self._placeholder()
         settings = Parameter(
             help=self._help(positional),
-            metavar=None if positional or words is bool else self._placeholder() + "..." * several,
+            metavar=None if positional or words is bool else placeholder,
             group=None if positional else self.group,
             consume_multiple=several,
             negative=f"--no-{self.spelling[2:]}" if self.field.default is True else (),
@@ -86,15 +94,16 @@ class Flag:
     def _help(self, positional: bool) -> str:
         text = " ".join((self.field.description or "").split())
         text += "" if self.field.is_required() else default_in_words(self.field.default)
-        choices = [c for kind in self._items if get_origin(kind) is Literal for c in get_args(kind)]
+        literals = [kind for kind in self._items if get_origin(kind) is Literal]
+        choices = [choice for kind in literals for choice in get_args(kind)]
         text += f" Choices: {' | '.join(map(str, choices))}" if choices else ""
         return text + (" Required." if self.field.is_required() and not positional else "")
 
     def _placeholder(self) -> str:
-        if get_origin(self._items[0]) is Literal and len(self._items) == 1:
-            return "CHOICE"
         if get_origin(self._container) is dict:
             return "NAME=VALUE"
+        if get_origin(self._items[0]) is Literal and len(self._items) == 1:
+            return "CHOICE"
         return _PLACEHOLDERS.get(self._items[0], "TEXT") if len(self._items) == 1 else "VALUE"
 
 
@@ -120,3 +129,58 @@ def _fits_in_words(annotation: Any, outer: object = None) -> bool:
         return not (isinstance(kind, type) and issubclass(kind, Keys))
 
     return any(map(fits, alternatives(annotation)))
+
+
+class FlagValues(defaultdict[str, dict[str, Any]]):
+    """The flags that were typed, as the tables of a study file. `mistakes` names them as flags."""
+
+    def __init__(self, flags: Sequence[Flag], mistakes: Mistakes, words: dict[str, Any]) -> None:
+        super().__init__(dict)
+        self.mistakes = mistakes
+        for flag in flags:
+            if words.get(flag.name) is not None:
+                self[flag.table][flag.key] = flag.value(words[flag.name])
+
+    @property
+    def source(self) -> str:
+        """The same text for the same flags, in whatever order."""
+        return repr(sorted((table, sorted(keys.items())) for table, keys in self.items() if keys))
+
+
+def with_flags(flags: Sequence[Flag], positional: Sequence[str]) -> Callable[[Command], Command]:
+    """Decorates a function of a `FlagValues` and its own keyword options."""
+    first = [flag for name in positional for flag in flags if flag.name == name]
+    named = [flag for flag in flags if flag not in first]
+
+    def decorate(action: Command) -> Command:
+        own = dict(list(inspect.signature(action).parameters.items())[1:])
+
+        def command(*words: Any, **keywords: Any) -> None:
+            options = {name: keywords.pop(name) for name in own if name in keywords}
+            keywords |= dict(zip((flag.name for flag in first), words, strict=False))
+            with worded_by(partial(_spelled, {*RUN_FLAGS, *(flag.name for flag in named)})):
+                action(FlagValues(flags, Mistakes(partial(_flag_at, named)), keywords), **options)
+
+        parameters = [flag.parameter(positional=flag in first) for flag in (*first, *named)]
+        parameters += own.values()
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        command.__doc__ = action.__doc__
+        return command
+
+    return decorate
+
+
+def _flag_at(flags: Sequence[Flag], place: Place) -> str:
+    """The flag that a mistake belongs to."""
+    table, *keys = place
+    if keys == ["outcome"] and any(flag.table == "outcome" for flag in flags):
+        return "--outcome, or --time --status --horizon"
+    *_, table, key = [table.split(" ")[0].split(".")[0], *keys] if keys else ["", ""]
+    return next((flag.spelling for flag in flags if (flag.table, flag.key) == (table, key)), "")
+
+
+def _spelled(names: set[str], setting: Setting) -> str:
+    if setting.option not in names and key_for(setting.option) in names:
+        setting = Setting(key_for(setting.option), setting.value)
+    return as_flag(setting, names)

@@ -7,11 +7,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from prognos.cli.analysis import OUTCOME, READING
-from prognos.cli.folder import check_free
-from prognos.cli.given import Given, with_flags
+from prognos.cli.flags import FlagValues, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, new_command
 from prognos.files import write_text
 from prognos.study.data_set import DataSet
+from prognos.study.folder import check_free
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.workspace import Workspace
 
@@ -32,20 +32,22 @@ StudyFile = Annotated[
 
 @command.default
 @with_flags([*READING, *OUTCOME], ["data"])
-def init(given: Given, *, out: StudyFile = "study.toml", overwrite: Overwrite = False) -> None:
+def init(
+    values: FlagValues, *, out: StudyFile = "study.toml", overwrite: Overwrite = False
+) -> None:
     """Write a commented study file for a table."""
     from prognos.cli.printing import print_reader_notes
     from prognos.study.starter import starter_study
 
-    workspace, mistakes = Workspace(), given.mistakes
-    data_set = mistakes.read(DataSet, given["data"], "data", workspace)
+    workspace, mistakes = Workspace(), values.mistakes
+    data_set = mistakes.read(DataSet, values["data"], "data", workspace)
     mistakes.refuse()
     assert data_set is not None
     table = workspace.tables[data_set.file] = data_set.read(workspace)
     workspace.current_data = data_set.file
     print_reader_notes(data_set.file, table)
-    outcome = given["outcome"] and mistakes.read(
-        OutcomeKeys, given["outcome"], "outcome", workspace
+    outcome = values["outcome"] and mistakes.read(
+        OutcomeKeys, values["outcome"], "outcome", workspace
     )
     mistakes.refuse()
 

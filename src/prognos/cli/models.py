@@ -4,9 +4,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-from prognos.cli.folder import check_free, output_file
 from prognos.cli.options import Overwrite, new_command
 from prognos.files import write_text
+from prognos.study.folder import check_free, output_file
 
 command = new_command(
     "models",

@@ -6,10 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from prognos.cli.analysis import analysis_flags, study_of
-from prognos.cli.folder import check_free, output_file
-from prognos.cli.given import Given, with_flags
+from prognos.cli.flags import FlagValues, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, new_command
 from prognos.files import write_text
+from prognos.study.folder import check_free, output_file
 from prognos.study.predict import PredictSection, as_csv
 
 command = new_command(
@@ -36,12 +36,16 @@ AsJson = Annotated[bool, Parameter(help="Print the rows as JSON records.", group
 @command.default
 @with_flags(analysis_flags("predict"), ["data"])
 def predict(
-    given: Given, *, out: Destination = None, json: AsJson = False, overwrite: Overwrite = False
+    values: FlagValues,
+    *,
+    out: Destination = None,
+    json: AsJson = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Print the table as CSV, with each row's risk."""
     from prognos.cli.printing import json_records, print_reader_notes
 
-    study = study_of("predict", given)
+    study = study_of("predict", values)
     section, workspace = study.sections["predict"], study.workspace
     assert isinstance(section, PredictSection)
     print_reader_notes(section.data, workspace.table(section.data))

@@ -1,12 +1,11 @@
 """`prognos run`."""
 
 from dataclasses import replace
+from functools import partial
 from os.path import relpath
 from pathlib import Path
 
-from prognos.cli.options import RunOptions, new_command
-from prognos.cli.respelling import as_keys
-from prognos.errors import PrognosError
+from prognos.cli.options import RunOptions, as_flag, new_command, worded_by
 
 command = new_command(
     "run",
@@ -29,17 +28,15 @@ def run(study: str, /, *, check: bool = False, options: RunOptions | None = None
     check
         Only look for mistakes in the study file.
     """
-    from prognos.cli.output import run_study
-    from prognos.study.file import load_study
+    from prognos.cli.output import run_and_print
+    from prognos.study.file import as_key, load_study
 
     options = options or RunOptions()
-    try:
+    with worded_by(partial(as_flag, otherwise=as_key)):
         checked = load_study(study)
         if check:
             print(f"{study} has no mistakes that can be seen before it runs.")
             return
         own_folder = checked.workspace.place(checked.settings.out or f"{Path(study).stem}-results")
         out = options.out or str(own_folder)
-        run_study(checked, replace(options, out=out), source=relpath(study, out))
-    except PrognosError as error:
-        raise PrognosError(as_keys(str(error))) from error
+        run_and_print(checked, replace(options, out=out), source=relpath(study, out))

@@ -1,18 +1,36 @@
-"""Reads a study file."""
+"""Reads a study file, finds the line of each key, and spells a setting as the file would."""
 
+import json
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.files import FilePath
-from prognos.reading.toml import parse_toml
-from prognos.study.lines import key_lines, line_of
+from prognos.reading.toml import KEY_PART, parse_toml
+from prognos.study.data_set import DataSet
+from prognos.study.missing import key_for
 from prognos.study.mistakes import Mistakes, Place
 from prognos.study.study import VERSION, Study, check_study
 from prognos.study.workspace import Workspace
 
 MOST_BYTES = 1_000_000
+_WRITE_ONE = "`prognos init DATA` writes a study file."
+_KEY = rf"{KEY_PART}(?:[ \t]*+\.[ \t]*+{KEY_PART})*+"
+_TOKEN = re.compile(
+    "|".join(
+        [
+            rf"^[ \t]*+\[\[?[ \t]*+(?P<table>{_KEY})[ \t]*+\]\]?(?=[ \t\r]*+(?:#|$))",
+            rf"^[ \t]*+(?P<key>{_KEY})[ \t]*+=",
+            r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{3,5}',  # the rest is text, in which no key stands
+            r"'''[\s\S]*?'{3,5}",
+            KEY_PART,
+            "#.*",
+        ]
+    ),
+    re.MULTILINE,
+)
 
 
 def load_study(path: FilePath) -> Study:
@@ -41,13 +59,13 @@ def _read_text(file: Path) -> str:
     from prognos.reading.unpacking import decode
 
     if file.stat().st_size > MOST_BYTES:
-        raise PrognosError(f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.")
+        raise PrognosError(
+            f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.", remedy=_WRITE_ONE
+        )
     try:
         return decode(file.read_bytes(), file.name)
     except PrognosError:
-        raise PrognosError(
-            f"{file} is not text. `prognos init DATA` writes a study file."
-        ) from None
+        raise PrognosError(f"{file} is not text.", remedy=_WRITE_ONE) from None
 
 
 def _parse(text: str, file: Path) -> dict[str, Any]:
@@ -55,8 +73,9 @@ def _parse(text: str, file: Path) -> dict[str, Any]:
         return parse_toml(text)
     except ValueError as error:
         raise PrognosError(
-            f"{file} is not a study file that can be read: {error}. Text goes in straight "
-            '"quotes", paths use forward slashes, and no key may appear twice in a table.'
+            f"{file} is not a study file that can be read: {error}.",
+            remedy='Text goes in straight "quotes", paths use forward slashes, and no key may '
+            "appear twice in a table.",
         ) from error
 
 
@@ -65,3 +84,56 @@ def _describe(lines: dict[Place, int], place: Place) -> str:
     around = table.split(" ")[:2] if table.startswith("analysis ") else table.split(".", 1)
     line = line_of(lines, (*filter(None, around), *keys))
     return ", ".join(filter(None, [f"line {line}" if line else "", table, ".".join(keys)]))
+
+
+def key_lines(text: str) -> dict[Place, int]:
+    """The first line of each table and key of valid TOML, apart from those inside braces.
+
+    The tables `[[analysis]]` are numbered from 1, as in ("analysis", "2", "cuts").
+    """
+    lines: dict[Place, int] = {}
+    table: Place = ()
+    line, counted, analyses = 1, 0, 0
+    for token in _TOKEN.finditer(text):
+        if token.lastgroup is None:
+            continue
+        line, counted = line + text.count("\n", counted, token.start()), token.start()
+        path = tuple(part.strip("\"'") for part in re.findall(KEY_PART, token[token.lastgroup]))
+        if token.lastgroup == "key":
+            path = table + path
+        else:
+            analyses += path == ("analysis",)
+            table = path = ("analysis", str(analyses), *path[1:]) if path[0] == "analysis" else path
+        for length in range(1, len(path) + 1):
+            lines.setdefault(path[:length], line)
+    return lines
+
+
+def line_of(lines: dict[Place, int], path: Place) -> int | None:
+    """The line of a key or, failing that, of the nearest table around it.
+
+    A key that an analysis inherits is found at the top of the file.
+    """
+    if path[:1] == ("analysis",) and path[:3] not in lines and path[2:3] in lines:
+        path = path[2:] if path[2] != "data" else path
+    known = (path[:length] for length in range(len(path), 0, -1) if path[:length] in lines)
+    return lines.get(next(known, ()))
+
+
+def as_key(setting: Setting) -> str:
+    """Such as `missing = "complete_cases"`."""
+    key = key_for(setting.option)
+    if setting.value is None:
+        return key
+    table = " under [data.NAME]" if setting.python and key in DataSet.model_fields else ""
+    return f"{key} = {as_toml(setting.value)}{table}"
+
+
+def as_toml(value: Any) -> str:
+    """A value on one line. Apart from tables, TOML spells these as JSON does."""
+    if isinstance(value, dict):
+        pairs = (f"{as_toml(key)} = {as_toml(inner)}" for key, inner in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")

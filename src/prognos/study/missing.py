@@ -15,6 +15,12 @@ _FOR_IMPUTE = {argument.key: argument.name for argument in IMPUTATION}
 _FOR_IMPUTE |= {"auxiliary": "auxiliary", "performance": "performance"}
 
 
+def key_for(option: str) -> str:
+    """The key for an option that a message names. `by` is also a key in its own right."""
+    renamed = {name: key for key, name in _FOR_IMPUTE.items() if name != "by"}
+    return renamed.get(option, option)
+
+
 @with_keys(declared_fields(IMPUTATION))
 class RuleSettings(Keys):
     """The settings of the rules for missing values."""

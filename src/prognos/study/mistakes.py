@@ -3,11 +3,11 @@
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.options.declaration import alternatives
 from prognos.study.keys import Keys, SomeKeys
 from prognos.study.workspace import Workspace
@@ -27,21 +27,47 @@ _EXPECTED = {
 }
 
 
+class Mistake(NamedTuple):
+    """One refusal. `where` is its place as the user sees it: a key of a file, or a flag."""
+
+    place: Place
+    where: str
+    error: PrognosError
+
+    def worded(self, spell: Callable[[Setting], str]) -> str:
+        """The message, after its place unless it starts with that."""
+        message = self.error.worded(spell)
+        is_placed = not self.where or message.startswith(f"{self.where} ")
+        return message if is_placed else f"{self.where}: {message}"
+
+
+class StudyError(PrognosError):
+    """Lists all the mistakes that were found. `mistakes` has them one by one."""
+
+    def __init__(self, mistakes: list[Mistake], heading: str) -> None:
+        self.mistakes, self._heading = mistakes, heading
+        super().__init__(self.worded(str))
+
+    def worded(self, spell: Callable[[Setting], str]) -> str:
+        found = list(dict.fromkeys(mistake.worded(spell) for mistake in self.mistakes))
+        if len(found) == 1:
+            return f"{self._heading}: {found[0]}" if self._heading else found[0]
+        subject = f"{self._heading} has" if self._heading else "There are"
+        lines = [f"  - {mistake}" for mistake in found[:MOST_SHOWN]]
+        return "\n".join([f"{subject} {len(found)} mistakes:", *lines])
+
+
 class Mistakes:
-    """`describe` turns a place into what the user sees: a key of a file, or a flag."""
+    """`describe` turns a place into what the user sees."""
 
     def __init__(self, describe: Callable[[Place], str]) -> None:
         self._describe = describe
-        self._told: set[tuple[Place, str]] = set()
-        self._found: list[str] = []
+        self._found: dict[tuple[Place, str], Mistake] = {}
 
-    def add(self, place: Place, message: str) -> None:
-        """Note one mistake."""
-        if (("", *place[1:]), message) in self._told:  # inherited from the top, and told there
-            return
-        self._told.add((place, message))
-        where = self._describe(place)
-        self._found.append(f"{where}: {message}" if where else message)
+    def add(self, place: Place, error: PrognosError) -> None:
+        """Note one mistake, unless it is inherited from the top of the study and noted there."""
+        if (("", *place[1:]), str(error)) not in self._found:
+            self._found[place, str(error)] = Mistake(place, self._describe(place), error)
 
     @contextmanager
     def at(self, *place: str) -> Iterator[None]:
@@ -49,7 +75,7 @@ class Mistakes:
         try:
             yield
         except PrognosError as error:
-            self.add(place, str(error))
+            self.add(place, error)
 
     def read(
         self, schema: type[SomeKeys], keys: object, table: str, workspace: Workspace | None
@@ -65,25 +91,14 @@ class Mistakes:
                 path += tuple(map(str, stray))
                 item = (path, reprlib.repr(error["input"]))
                 if item not in seen:  # a key of several types fails once for each
-                    self.add((table, *path), _in_words(error, known))
+                    self.add((table, *path), _as_refusal(error, known, path))
                 seen.add(item)
             return None
 
     def refuse(self, heading: str = "") -> None:
         """Raise one error that lists every mistake, if there are any."""
-        found = list(dict.fromkeys(self._found))
-        if len(found) == 1:
-            raise PrognosError(f"{heading}: {found[0]}" if heading else found[0])
-        if found:
-            count = f"{heading} has {len(found)}" if heading else f"There are {len(found)}"
-            lines = [f"  - {mistake}" for mistake in found[:MOST_SHOWN]]
-            raise PrognosError("\n".join([f"{count} mistakes:", *lines]))
-
-
-def _unknown_key(key: str, known: list[str]) -> str:
-    """The message for a key that does not belong here."""
-    hint = suggestion(key, known) or f" The keys here are: {listed(known, 60)}."
-    return f"There is no such key.{hint}"
+        if self._found:
+            raise StudyError(list(self._found.values()), heading)
 
 
 def _follow(schema: type[Keys], location: tuple[int | str, ...]) -> tuple[Place, list[str]]:
@@ -105,18 +120,23 @@ def _nested(annotation: Any) -> type[Keys] | None:
     return None
 
 
-def _in_words(error: Mapping[str, Any], known: list[str]) -> str:
-    kind, value = error["type"], error["input"]
+def _as_refusal(error: Mapping[str, Any], known: list[str], path: Place) -> PrognosError:
+    """One of pydantic's findings, in plain words."""
+    kind, value, shown, remedy = error["type"], error["input"], reprlib.repr(error["input"]), ""
     if kind == "value_error":
-        return str(error["ctx"]["error"])
+        cause = error["ctx"]["error"]
+        return cause if isinstance(cause, PrognosError) else PrognosError(str(cause))
     if kind == "missing":
-        return "This is needed."
-    if kind == "extra_forbidden":
-        return _unknown_key(str(error["loc"][-1]), known)
-    shown = reprlib.repr(value)
-    if kind == "literal_error":
+        problem = "This is needed."
+    elif kind == "extra_forbidden":
+        problem = "There is no such key."
+        remedy = suggestion(path[-1], known).strip() or f"The keys here are: {listed(known, 60)}."
+    elif kind == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return f"Cannot be {shown}.{suggestion(value, choices)} Choose from: {listed(choices, 40)}."
-    if kind.split("_")[0] in _EXPECTED:
-        return f"Expected {_EXPECTED[kind.split('_')[0]]}, not {shown}."
-    return f"{error['msg'].replace('Input should', 'Must')}, not {shown}."
+        problem = f"Cannot be {shown}.{suggestion(value, choices)}"
+        remedy = f"Choose from: {listed(choices, 40)}."
+    elif kind.split("_")[0] in _EXPECTED:
+        problem = f"Expected {_EXPECTED[kind.split('_')[0]]}, not {shown}."
+    else:
+        problem = f"{error['msg'].replace('Input should', 'Must')}, not {shown}."
+    return PrognosError(problem, remedy=remedy, option=path[-1] if path else None)

@@ -1,6 +1,5 @@
 """The text of a first study file for a table."""
 
-import json
 import textwrap
 from typing import Any
 
@@ -10,7 +9,8 @@ from prognos.errors import listed
 from prognos.expressions.text import to_text
 from prognos.expressions.tree import Name
 from prognos.presentation.wording import printable
-from prognos.study.survey import Seen, guess_outcome, survey
+from prognos.study.file import as_toml
+from prognos.study.survey import ColumnSurvey, guess_outcome, survey
 
 _TEMPLATE = """\
 # A prognos study. Check the parts marked CHECK, then run it with: prognos run {name}
@@ -75,7 +75,8 @@ def starter_study(
     outcome = outcome or guess_outcome(columns)
     time = outcome.get("time", [])
     taken = [outcome.get("column"), outcome.get("status"), *([time] if guessed else time)]
-    roles = [c for c in columns if c.name.casefold() in [str(t).casefold() for t in taken]]
+    taken = [str(name).casefold() for name in taken]
+    roles = [column for column in columns if column.name.casefold() in taken]
     predictors = [column for column in columns if not column.unusable and column not in roles]
     formula = " + ".join(to_text(Name(column.name)) for column in predictors)
     return _TEMPLATE.format(
@@ -85,11 +86,11 @@ def starter_study(
         rows=len(table),
         columns="\n".join(map(_column, columns)),
         outcome=_outcome(outcome, guessed, columns),
-        formula=_toml(formula),
+        formula=as_toml(formula),
     )
 
 
-def _missing(incomplete: list[Seen]) -> str:
+def _missing(incomplete: list[ColumnSurvey]) -> str:
     choices = '"impute" (multiple imputation), "complete_cases" (leave those rows out) or "refuse".'
     if not incomplete:
         return _comment(f"For missing values: {choices}") + '\nmissing = "refuse"'
@@ -99,14 +100,14 @@ def _missing(incomplete: list[Seen]) -> str:
     )
 
 
-def _column(column: Seen) -> str:
+def _column(column: ColumnSurvey) -> str:
     missing_values = f"{column.missing_values:,} missing" if column.missing_values else ""
     unusable = f"left out: {column.unusable}" if column.unusable else ""
     about = "; ".join(filter(None, [column.description, missing_values, unusable]))
     return _comment(f"{column.name}: {about}", "#   ", "#     ")
 
 
-def _outcome(keys: dict[str, Any], guessed: bool, columns: list[Seen]) -> str:
+def _outcome(keys: dict[str, Any], guessed: bool, columns: list[ColumnSurvey]) -> str:
     if not keys:
         candidates = listed(column.name for column in columns if len(column.levels) == 2)
         hint = f" These have two values: {candidates}." if candidates else ""
@@ -120,7 +121,8 @@ def _outcome(keys: dict[str, Any], guessed: bool, columns: list[Seen]) -> str:
         lines.append('# time = "years"\n# status = "status"\n# horizon = 5')
     elif guessed:
         lines.append("# The horizon is the time by which risk is predicted, in the unit of time.")
-    coded = next((c for c in columns if c.name in (keys.get("column"), keys.get("status"))), None)
+    named = (keys.get("column"), keys.get("status"))
+    coded = next((column for column in columns if column.name in named), None)
     if coded and coded.levels and not coded.evident_event and "event_value" not in keys:
         lines.append(_comment(f"CHECK: say which of {listed(coded.levels)} is the event."))
         lines.append('# event_value = ""')
@@ -130,18 +132,11 @@ def _outcome(keys: dict[str, Any], guessed: bool, columns: list[Seen]) -> str:
 
 
 def _keys(keys: dict[str, Any]) -> str:
-    return "\n".join(f"{key} = {_toml(value)}" for key, value in keys.items())
-
-
-def _toml(value: Any) -> str:
-    """A value on one line. Apart from tables, TOML spells these as JSON does."""
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_toml(k)} = {_toml(v)}' for k, v in value.items())} }}"
-    if isinstance(value, list) and len(value) == 1:
-        return _toml(value[0])
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    lines = []
+    for key, value in keys.items():
+        is_single = isinstance(value, list) and len(value) == 1
+        lines.append(f"{key} = {as_toml(value[0] if is_single else value)}")
+    return "\n".join(lines)
 
 
 def _comment(text: str, first: str = "# ", rest: str = "# ") -> str:

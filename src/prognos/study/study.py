@@ -1,18 +1,18 @@
 """A whole study: checked completely, then run from top to bottom."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
-from pydantic import NonNegativeInt
+from pydantic import AfterValidator, NonNegativeInt
 
 from prognos.errors import PrognosError, check_choice
 from prognos.study.data_set import DataSet
+from prognos.study.keys import Keys
 from prognos.study.kinds import KINDS, section_class
 from prognos.study.missing import MissingKeys
 from prognos.study.mistakes import Mistakes
 from prognos.study.outcome import OutcomeKeys
-from prognos.study.report import ReportKeys
 from prognos.study.section import Products, Section
 from prognos.study.workspace import Workspace
 
@@ -20,7 +20,29 @@ VERSION = 1
 MOST_ANALYSES = 1000
 
 
-class Settings(MissingKeys):
+def _topic(name: str) -> str:
+    from prognos.presentation.manuscript.author import author_statements
+
+    author_statements({name: ""})
+    return name
+
+
+class ReportKeys(Keys):
+    """`[report]`: its title, its formats and what only the author can say."""
+
+    title: str | None = None
+    """The report's title."""
+    word: bool | None = None
+    """Also write the report as report.docx."""
+    figures: list[Literal["svg", "png", "pdf"]] = ["svg", "png"]  # noqa: RUF012
+    """The formats of the files in figures/. A png has 300 dpi."""
+    checklists: bool = True
+    """Whether the report ends with the reporting checklists."""
+    author: dict[Annotated[str, AfterValidator(_topic)], str] | None = None
+    """The author's own text by topic, which also answers items of the checklists."""
+
+
+class StudyKeys(MissingKeys):
     """The top of a study file. An analysis inherits those of these keys that it has itself."""
 
     version: int | None = None
@@ -36,38 +58,40 @@ class Settings(MissingKeys):
 class Study:
     """Named analyses that have passed every check that can be made before they run."""
 
-    settings: Settings
+    settings: StudyKeys
     sections: dict[str, Section]
     workspace: Workspace
+    products: dict[str, Products] = field(default_factory=dict)  # of those that have run
 
     def run(self) -> None:
-        """Run each analysis, leaving its result in the workspace under its name."""
+        """Run each analysis. Later ones find its result in the workspace, under its name."""
         for name, section in self.sections.items():
             try:
                 products = section.run(self.workspace)
             except PrognosError as error:
                 if len(self.sections) == 1:
                     raise
-                raise PrognosError(f"In the analysis '{name}': {error}") from error
-            result = products.result if isinstance(products, Products) else products  # TEMPORARY
-            for file, write in products.files.items() if isinstance(products, Products) else ():
-                self.workspace.attach(file, write)
-            if result is not None:
-                self.workspace.results[name] = result
+                raise error.within(f"In the analysis '{name}'") from error
+            if not isinstance(products, Products):  # TEMPORARY
+                products = Products(products)
+            self.products[name] = products
+            if products.result is not None:
+                self.workspace.results[name] = products.result
 
 
 def check_study(
     document: dict[str, Any], workspace: Workspace, mistakes: Mistakes, heading: str = ""
 ) -> Study:
     """The study that the document describes, or one refusal that lists all its mistakes."""
-    settings = mistakes.read(Settings, document, "", None)
+    settings = mistakes.read(StudyKeys, document, "", None)
     data_sets = document.get("data")
     for name, keys in data_sets.items() if isinstance(data_sets, dict) else ():
         _read_data_set(name, keys, workspace, mistakes)
     analyses = document.get("analysis") or []
     analyses = analyses if isinstance(analyses, list) else [analyses]
     if not 1 <= len(analyses) <= MOST_ANALYSES:
-        mistakes.add(("",), f"A study holds from 1 to {MOST_ANALYSES:,} [[analysis]] tables.")
+        problem = f"A study holds from 1 to {MOST_ANALYSES:,} [[analysis]] tables."
+        mistakes.add(("",), PrognosError(problem))
     sections: dict[str, Section] = {}
     for number, keys in enumerate(analyses[:MOST_ANALYSES], 1):
         with mistakes.at(f"analysis {number}"):

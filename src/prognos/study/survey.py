@@ -19,7 +19,7 @@ _OUTCOMES = ["outcome", "status", "event", "y", "died", "death", "dead", "relaps
 
 
 @dataclass(frozen=True)
-class Seen:
+class ColumnSurvey:
     """One column. `unusable` is the reason why it cannot be a predictor, if there is one."""
 
     name: str
@@ -36,12 +36,12 @@ class Seen:
         return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
 
 
-def survey(table: pd.DataFrame) -> list[Seen]:
+def survey(table: pd.DataFrame) -> list[ColumnSurvey]:
     """Each column, in order."""
     return [_look_at(table, name) for name in table.columns]
 
 
-def guess_outcome(columns: list[Seen]) -> dict[str, Any]:
+def guess_outcome(columns: list[ColumnSurvey]) -> dict[str, Any]:
     """The keys of `[outcome]` that the names suggest; none if they suggest nothing."""
     few = [column for column in columns if 2 <= len(column.levels) <= 3]
     named = [column for word in _OUTCOMES for column in few if word in column.words]
@@ -55,30 +55,32 @@ def guess_outcome(columns: list[Seen]) -> dict[str, Any]:
     return {"column": named[0].name}
 
 
-def _look_at(table: pd.DataFrame, name: str) -> Seen:
+def _look_at(table: pd.DataFrame, name: str) -> ColumnSurvey:
     try:
         column = read_columns(table, [name])[name]
     except PrognosError as error:
-        return Seen(name, unusable=str(error))
+        return ColumnSurvey(name, unusable=str(error))
     missing_values = int(is_missing(column).sum())
     if isinstance(column, Dates):
-        return Seen(name, unusable="dates")
+        return ColumnSurvey(name, unusable="dates")
     distinct = table[name].nunique()
     if distinct < 2:
-        return Seen(name, unusable="it does not vary")
+        return ColumnSurvey(name, unusable="it does not vary")
     is_text = isinstance(column, Categories)
-    identifies = set(Seen(name).words) & _IDENTIFIER and distinct > max(len(table) // 2, 3)
+    identifies = set(ColumnSurvey(name).words) & _IDENTIFIER and distinct > max(len(table) // 2, 3)
     if identifies or (is_text and distinct > MOST_LEVELS):
-        return Seen(name, unusable=f"{distinct:,} different values, like an identifier")
+        return ColumnSurvey(name, unusable=f"{distinct:,} different values, like an identifier")
     unusable = "over half of it is missing" if missing_values > len(table) / 2 else ""
     if isinstance(column, Categories) or distinct <= 3:
         levels = as_categories(column).levels
         kind = "categories" if is_text else "numbers"
         evident = _is_evident(column, name)
-        return Seen(name, f"{kind}: {listed(levels, 8)}", unusable, missing_values, levels, evident)
+        return ColumnSurvey(
+            name, f"{kind}: {listed(levels, 8)}", unusable, missing_values, levels, evident
+        )
     lowest, highest = np.nanmin(column), np.nanmax(column)
     median = float(np.nanmedian(column)) if lowest >= 0 else None
-    return Seen(
+    return ColumnSurvey(
         name, f"numbers from {lowest:.4g} to {highest:.4g}", unusable, missing_values, median=median
     )
 

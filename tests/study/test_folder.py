@@ -5,7 +5,7 @@ import json
 import pytest
 
 from prognos import PrognosError
-from prognos.cli.folder import RECORD, OutputFolder
+from prognos.study.folder import RECORD, OutputFolder
 
 
 def write(path, files, source="one", inputs=(), overwrite=False):
@@ -29,7 +29,7 @@ def test_a_rerun_replaces_its_own_files_and_leaves_the_users(tmp_path):
 
 def test_another_analysis_needs_overwrite_and_changes_nothing_without_it(tmp_path):
     write(tmp_path, {"report.html": "1", "model.json": "1"})
-    with pytest.raises(PrognosError, match=r"report\.html.*--overwrite"):
+    with pytest.raises(PrognosError, match=r"report\.html.*overwrite=True"):
         write(tmp_path, {"a.csv": "2", "report.html": "2"}, source="two")
     assert contents(tmp_path) == {"report.html": "1", "model.json": "1"}
     write(tmp_path, {"report.html": "2"}, source="two", overwrite=True)
@@ -68,5 +68,5 @@ def test_the_record_cannot_reach_outside_its_folder(tmp_path):
 @pytest.mark.parametrize("name", ["file", "file/below"])
 def test_a_file_in_the_folders_place_is_refused(tmp_path, name):
     (tmp_path / "file").write_text("mine")
-    with pytest.raises(PrognosError, match="--out"):
+    with pytest.raises(PrognosError, match=r"folder with out|another out"):
         write(tmp_path / name, {"report.html": "1"})

@@ -1,22 +1,22 @@
 """Writes an output folder: all files or none, never over an input, and never by surprise.
 
 A folder keeps a list of what was written into it, with checksums. A rerun of the same study or
-command replaces those files, unless they were edited since. Anything else needs `--overwrite`.
+command replaces those files, unless they were edited since. Anything else needs `overwrite`.
 """
 
 import hashlib
 import json
-import signal
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.files import write_text
 
 RECORD = ".prognos.json"
+_OUT = Setting("out")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class OutputFolder:
     source: str
     inputs: Collection[Path]
     overwrite: bool
+    # Surrounds the last renames, which must not be left half done.
+    uninterrupted: Callable[[], AbstractContextManager[None]] = nullcontext
 
     @property
     def unfinished(self) -> "OutputFolder":
@@ -47,13 +49,11 @@ class OutputFolder:
     def check(self, names: Iterable[str]) -> None:
         """Refuse if writing these files would lose anything."""
         if self.path.exists() and not self.path.is_dir():
-            raise PrognosError(f"{self.path} is a file.", remedy="Name a folder with --out.")
+            raise PrognosError(
+                f"{self.path} is a file.", remedy=("Name a folder with ", _OUT, "."), option="out"
+            )
         own = self._own_files()
         check_free([self.path / name for name in names], self.inputs, self.overwrite, own)
-
-    def check_before_running(self) -> None:
-        """Refuse now what is sure to be refused later."""
-        self.check(["report.html", "results.json"])
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -67,8 +67,8 @@ class OutputFolder:
         except OSError as error:
             raise PrognosError(
                 f"Cannot write to {self.path}: {error.strerror or error}.",
-                remedy="Choose another folder with --out, or close the program that has one of "
-                "its files open.",
+                remedy=("Choose another ", _OUT, ", or close any program that has its files open."),
+                option="out",
             ) from error
         finally:
             for folder in made:
@@ -76,11 +76,13 @@ class OutputFolder:
                     folder.rmdir()  # only if nothing was written
 
     def _take(self, draft: Path) -> None:
-        files = {f.relative_to(draft).as_posix(): f for f in draft.rglob("*") if f.is_file()}
+        files = {
+            file.relative_to(draft).as_posix(): file for file in draft.rglob("*") if file.is_file()
+        }
         self.check(files)
         stale = self._own_files() - {self.path / name for name in files}
         sums = {name: _checksum(file) for name, file in files.items()}
-        with _uninterrupted():
+        with self.uninterrupted():
             for name, file in files.items():
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 file.replace(self.path / name)
@@ -100,7 +102,7 @@ class OutputFolder:
         except (OSError, ValueError, LookupError, TypeError):
             return set()
         files = {self.path / str(name): checksum for name, checksum in sums.items()}
-        inside = (f for f in files if f.resolve().is_relative_to(self.path.resolve()))
+        inside = (file for file in files if file.resolve().is_relative_to(self.path.resolve()))
         return {file for file in inside if file.is_file() and _checksum(file) == files[file]}
 
 
@@ -119,13 +121,16 @@ def check_free(
         if target.is_dir() or _is_among(target, inputs):
             what = "a folder" if target.is_dir() else "an input of this run"
             raise PrognosError(
-                f"{target} is {what}, and would be lost.", remedy="Choose another --out."
+                f"{target} is {what}, and would be lost.",
+                remedy=("Choose another ", _OUT, "."),
+                option="out",
             )
     foreign = [target for target in taken if target not in own]
     if foreign and not overwrite:
         raise PrognosError(
             f"This would replace {listed(foreign, 4)}.",
-            remedy="Choose another --out, or add --overwrite.",
+            remedy=("Choose another ", _OUT, ", or add ", Setting("overwrite", True), "."),
+            option="out",
         )
 
 
@@ -136,13 +141,3 @@ def _is_among(file: Path, others: Collection[Path]) -> bool:
 def _checksum(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C comes too late here: the last renames are finished."""
-    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
