@@ -106,4 +106,4 @@ def test_a_study_exports_its_model_and_validates_the_score():
     study.run()
     results = study.workspace.results
     assert results["validate"]["auc"].value == results["export"]["auc", "Points score"].value
-    assert set(study.workspace.attachments) >= {"points.pdf", "calculator.html", "model.sql"}
+    assert set(study.products["export"].files) >= {"points.pdf", "calculator.html", "model.sql"}

@@ -80,7 +80,7 @@ def test_keys_make_the_validation(keys, expected):
         ("--ties breslow", "does not apply to logistic"),
         ("--family tree --shrink heuristic", "does not apply to tree"),
         ("--validation split --folds 3", "several validations"),
-        ("--validation leave_cohort_out", "needs cohort"),
+        ("--validation leave_cohort_out", "needs --cohort"),
         ("--resamples 1", "resamples must be"),
     ],
 )

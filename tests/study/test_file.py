@@ -75,12 +75,12 @@ def test_analyses_inherit_from_the_top_unless_they_say_otherwise(load):
     assert (third.data, third.missing) == ("ten", None)
 
 
-def test_a_run_leaves_results_by_name_and_attached_files(load):
+def test_a_run_leaves_results_by_name_and_further_files(load):
     study = load(STUDY)
     study.run()
     assert list(study.workspace.results) == ["validate", "validate-2"]
     assert study.workspace.results["validate"]["auc"].value == pytest.approx(0.9051, abs=5e-5)
-    assert "predictions.csv" in study.workspace.attachments
+    assert list(study.products["predict"].files) == ["predictions.csv"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

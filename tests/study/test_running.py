@@ -1,0 +1,96 @@
+"""A study runs and saves without a terminal, and says what each analysis reads and makes."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from prognos import PrognosError
+from prognos.study.file import as_key, load_study
+from prognos.study.folder import OutputFolder
+from prognos.study.mistakes import StudyError
+from prognos.study.running import run_study
+
+STUDY = """
+outcome = "y"
+data.ten = "ten.csv"
+data.earlier = "ten.csv"
+report.figures = []
+
+[[analysis]]
+kind = "validate"
+data = "ten"
+model = "model.json"
+development_data = "earlier"
+measures = ["auc"]
+
+[[analysis]]
+kind = "predict"
+data = "ten"
+model = "model.json"
+
+[[analysis]]
+kind = "predict"
+data = "earlier"
+model = "model.json"
+"""
+
+
+def study_from(folder, text):
+    (folder / "study.toml").write_text(text)
+    return load_study(folder / "study.toml")
+
+
+def test_a_study_runs_silently_in_another_thread(folder, capfd):
+    study = study_from(folder, STUDY)
+    out = OutputFolder(folder / "out", "study", study.workspace.inputs, overwrite=False)
+    with ThreadPoolExecutor(1) as thread:
+        written = thread.submit(run_study, study, out).result()
+    assert {"report.html", "summary.json", "predictions.csv", "predictions-2.csv"} <= set(written)
+    assert all((folder / "out" / name).exists() for name in written)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_section_names_its_inputs(folder):
+    pool = '[[analysis]]\nkind = "pool"\nfiles = ["ten.csv"]'
+    sections = study_from(folder, STUDY + pool).sections
+    assert sections["validate"].inputs() == (["ten", "earlier"], [], ["model.json"], [])
+    assert sections["pool"].inputs() == ([], ["ten.csv"], [], [])
+
+
+def test_what_a_section_made_can_be_stored_and_written_later(folder):
+    study = study_from(folder, STUDY)
+    for name, file, start in [
+        ("validate", "summary.json", "{"),
+        ("predict", "predictions.csv", "x"),
+    ]:
+        products = pickle.loads(pickle.dumps(study.sections[name].run(study.workspace)))
+        products.files[file](folder / file)
+        assert (folder / file).read_text().startswith(start)
+    assert study.workspace.results == {}
+
+
+def test_mistakes_come_one_by_one_with_their_place_and_fields(folder):
+    wrong = STUDY.replace('measures = ["auc"]', 'cuts = [20]\nby = "sex"\nimputations = 0')
+    with pytest.raises(StudyError) as refusal:
+        study_from(folder, wrong)
+    mistakes = {mistake.place[-1]: mistake for mistake in refusal.value.mistakes}
+    assert set(mistakes) == {"cuts", "by", "imputations"}
+    assert mistakes["cuts"].where == "line 12, analysis 1 (validate), cuts"
+    assert mistakes["cuts"].error.remedy == "For 20%, write 0.2."
+    assert mistakes["by"].error.column == "sex"
+
+
+def test_a_refusal_while_running_keeps_its_fields_and_settings(folder, ten_binary):
+    ten_binary.assign(x=[None, *range(9)]).to_csv(folder / "incomplete.csv", index=False)
+    study = study_from(
+        folder,
+        STUDY.replace('earlier = "ten.csv"', 'earlier = "incomplete.csv"').replace(
+            'development_data = "earlier"', ""
+        ),
+    )
+    with pytest.raises(PrognosError, match="In the analysis 'predict-3'") as refusal:
+        run_study(study, OutputFolder(folder / "out", "study", (), overwrite=False))
+    assert 'missing = "complete_cases"' in refusal.value.worded(as_key)
+    assert "saved in" in refusal.value.__notes__[0]
+    assert (folder / "out/unfinished/predictions.csv").exists()
