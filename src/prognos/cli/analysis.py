@@ -43,7 +43,7 @@ def analysis_flags(kind: str) -> list[Flag]:
     """The flags for an analysis's own keys, its outcome and its table."""
     schema = section_class(kind)
     keys = schema.model_fields
-    shared = _MISSING if MissingKeys in schema.PARTS or issubclass(schema, MissingKeys) else []
+    shared = _MISSING if MissingKeys in schema.PARTS else []
     taken = ["data", *(flag.key for flag in shared)]
     own = [
         flag

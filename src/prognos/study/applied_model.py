@@ -84,14 +84,3 @@ def mapped(model: Any, columns: dict[str, Any] | None, table: Any) -> Any:
             option="columns",
         )
     return model.with_columns(columns, known=list(table.columns))
-
-
-class ModelOrRiskSection(ModelOrRiskKeys):  # TEMPORARY
-    """For the sections that are still written by hand."""
-
-    percent: bool | None = None
-    """Columns of risks run from 0 to 100."""
-
-    def source(self, workspace: Workspace) -> Any:
-        """The model, or the name of the column."""
-        return self.applied(workspace, self.data)

@@ -52,8 +52,6 @@ class Keys(BaseModel):
         """All the other keys that the user set."""
         return self.specified(*(name for name in type(self).model_fields if name not in names))
 
-    given, given_except = specified, specified_except  # TEMPORARY
-
     def check(self) -> None:
         """Refuse keys that are each right, but do not go together."""
 
@@ -117,7 +115,6 @@ ModelName = Annotated[str, PointsAt("model")]
 ResultName = Annotated[str, PointsAt("result")]
 # A cell of a table. Text that reads as a number is that number.
 Value = Annotated[int | float | str, Field(union_mode="left_to_right")]
-Seed = Annotated[int | None, Field(ge=0, description="The seed.")]  # TEMPORARY
 
 
 def keys_pointing_at(schema: type[Keys], target: str) -> list[str]:

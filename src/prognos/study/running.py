@@ -85,7 +85,7 @@ def _further_files(study: Study) -> dict[str, Writer]:
             made[name] += 1
             numbered = Path(name).with_stem(f"{Path(name).stem}-{made[name]}").as_posix()
             files[name if made[name] == 1 else numbered] = write
-    return files | study.workspace.attachments  # TEMPORARY
+    return files
 
 
 def _told_apart(results: dict[str, Result]) -> list[Result]:

@@ -162,27 +162,3 @@ def section_for(call: str, declaration: Any, base: type[Section] = Section) -> t
 
 def _is_one_key(argument: Argument) -> bool:
     return not argument.option.python_only and argument.option.points_at not in (*_PARTS, "outcome")
-
-
-# TEMPORARY: for the sections that are still written by hand.
-from prognos.study.keys import DataName, Seed  # noqa: E402
-
-
-class DataSection(Section):
-    """An analysis of one table."""
-
-    data: DataName
-    """The table: CSV, Excel, Stata, SPSS, SAS or Parquet."""
-
-
-class VerbSection(MissingKeys, DataSection):
-    """An analysis called as `verb(data, outcome, ...)`."""
-
-    outcome: OutcomeKeys
-    measures: list[str] | None = None
-    """Compute only these measures."""
-    seed: Seed = None
-
-    def shared_options(self, workspace: Workspace) -> dict[str, Any]:
-        """`missing`, `measures`, `seed`, `jobs` and `progress`."""
-        return self.given("measures", "seed") | workspace.workers | {"missing": self.missing_rule()}

@@ -72,8 +72,6 @@ class Study:
                 if len(self.sections) == 1:
                     raise
                 raise error.within(f"In the analysis '{name}'") from error
-            if not isinstance(products, Products):  # TEMPORARY
-                products = Products(products)
             self.products[name] = products
             if products.result is not None:
                 self.workspace.results[name] = products.result
@@ -162,9 +160,7 @@ def _with_inherited(
     elif "data" in schema.model_fields and "cohorts" in schema.model_fields:
         inherited["data"] = data_sets
     inherited = {key: value for key, value in inherited.items() if key in schema.model_fields}
-    if not (
-        MissingKeys in schema.PARTS or issubclass(schema, MissingKeys)
-    ):  # its `missing` has other choices
+    if MissingKeys not in schema.PARTS:  # its `missing` has other choices
         inherited.pop("missing", None)
     own, shared = keys.get("outcome"), inherited.get("outcome")
     if isinstance(own, dict) and isinstance(shared, dict) and set(own) == {"horizon"}:

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from prognos.parallel.workers import Progress
     from prognos.results.result import Result
 
-Writer = Callable[[Path], object]
-
 
 @dataclass
 class Workspace:
@@ -32,7 +30,6 @@ class Workspace:
     tables: dict[str, pd.DataFrame | None] = field(default_factory=dict)  # None: unreadable
     results: dict[str, Result] = field(default_factory=dict)
     inputs: set[Path] = field(default_factory=set)  # files read, which are never written over
-    attachments: dict[str, Writer] = field(default_factory=dict)  # more files for the output
     # While a study is being checked: the analyses above this one, and this one's data set.
     earlier: list[str] = field(default_factory=list)
     current_data: str | None = None
@@ -86,14 +83,6 @@ class Workspace:
             return value
         find = finders[target]
         return list(map(find, value)) if isinstance(value, list) else find(value)
-
-    def attach(self, name: str, write: Writer) -> None:
-        """Have a file written to the output folder, under a numbered name if its own is taken."""
-        file, number = Path(name), 1
-        while name in self.attachments:
-            number += 1
-            name = file.with_stem(f"{file.stem}-{number}").as_posix()
-        self.attachments[name] = write
 
     def check_columns(self, *columns: str) -> None:
         """Refuse names that are not columns of the data set being checked."""
