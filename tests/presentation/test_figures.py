@@ -20,7 +20,7 @@ FIGURES = [
 
 def line(figure, label):
     return next(
-        one for one in figure.axes[0].lines if one.get_label().startswith(label)
+        line for line in figure.axes[0].lines if line.get_label().startswith(label)
     ).get_xydata()
 
 

@@ -34,7 +34,7 @@ def printable_text():
 
 def test_every_cited_work_has_an_entry_and_every_entry_is_cited():
     text = printable_text()
-    assert [one for one in set(CITATION.findall(text)) if not cited_in(one)] == []
+    assert [work for work in set(CITATION.findall(text)) if not cited_in(work)] == []
     entries = tomllib.loads(
         (SOURCE / "presentation/manuscript/bibliography.toml").read_text("utf-8")
     )

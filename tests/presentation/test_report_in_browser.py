@@ -25,7 +25,7 @@ def test_the_page_asks_for_nothing_and_runs_nothing(tmp_path):
         page.goto(path.as_uri())
         assert page.title() == page.inner_text("h1") == HOSTILE
         assert page.locator("script, [onerror], a:not([href^='#'])").count() == 0
-        widths = page.eval_on_selector_all("img", "all => all.map(one => one.naturalWidth)")
+        widths = page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)")
         assert len(widths) >= 10
         assert min(widths) > 300
         assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -49,7 +49,7 @@ def load_results(path: FilePath) -> list[Result]:
     Example:
         >>> pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8).save("size.json")
         >>> pg.load_results("size.json")[0]["n"]
-        446
+        441
     """
     try:
         document = json.loads(Path(path).expanduser().read_bytes(), object_hook=restore_number)

@@ -119,9 +119,8 @@ def cohort_decisions(
     table = rows_of(table, outcome=outcome, cohort=cohort)
     curves = list(table.groupby("model", sort=False))
     if len(curves) > MOST_CURVES:  # those that are worth most, over all thresholds
-        curves = sorted(curves, key=lambda pair: -pair[1]["net_benefit"].clip(0).sum())[
-            :MOST_CURVES
-        ]
+        curves.sort(key=lambda pair: -pair[1]["net_benefit"].clip(0).sum())
+        del curves[MOST_CURVES:]
     figure, (axes,) = style.canvas(size=(5.2, 4.2))
     marker = threshold_marker(curves[0][1])
     for position, (model, curve) in enumerate(curves):

@@ -46,8 +46,7 @@ def effects(result: Result, *, predictors: list[str] | None = None) -> Figure:
             style.date_axis(axes)
         label = style.shortened(wording.column_label(result, name), 84 // columns, lines=2)
         axes.set(xlabel=label, ylim=limits)
-        if not continuous:
-            style.percent_axis(axes.yaxis)
+        style.prediction_axis(result, axes.yaxis)
         if position % columns:
             axes.tick_params(labelleft=False)
         else:
@@ -180,8 +179,7 @@ def instability(result: Result) -> Figure:
     for axes in panels:
         axes.locator_params(axis="x", nbins=4)
         axes.set_xlabel("Prediction" if wording.is_continuous(result) else "Predicted risk")
-        if not wording.is_continuous(result):
-            style.percent_axis(axes.xaxis, axes.yaxis)
+        style.prediction_axis(result, axes.xaxis, axes.yaxis)
     return figure
 
 

@@ -21,7 +21,7 @@ def calibration(result: Result, *, limits: style.Limits = None) -> Figure:
 
     `limits` are the two ends of both axes.
     """
-    tables, continuous = result.tables, is_continuous(result)
+    tables = result.tables
     spread = "risk_distribution" in tables
     figure, panels = style.canvas(
         1 + spread, size=(4.4, 4.75 if spread else 4.2), gap=(0, 0.1),
@@ -43,8 +43,7 @@ def calibration(result: Result, *, limits: style.Limits = None) -> Figure:
     if spread:
         axes.tick_params(labelbottom=False)
         _strip(lowest, tables["risk_distribution"])
-    if not continuous:
-        style.percent_axis(axes.yaxis, lowest.xaxis)
+    style.prediction_axis(result, axes.yaxis, lowest.xaxis)
     return figure
 
 
@@ -234,7 +233,7 @@ def calibrations(
     style.legend(axes)
     axes.set(xlim=(low, high), ylim=(low, high))
     axes.set(xlabel=prediction_label(result), ylabel=prediction_label(result, "Observed"))
-    _percent_axes(result, axes)
+    style.prediction_axis(result, axes.xaxis, axes.yaxis)
     return figure
 
 
@@ -303,14 +302,9 @@ def old_against_new(result: Result, rival: str) -> Figure:
         axes.set(xlim=ends, ylim=ends, xlabel=f"{what}: {_label(result.facts['reference'])}")
         axes.set(ylabel=f"{what}: {_label(rival)}")
         style.title(axes, f"{title} ({count.sum():,})" if title else "")
-        _percent_axes(result, axes)
+        style.prediction_axis(result, axes.xaxis, axes.yaxis)
     return figure
 
 
 def _label(name: str) -> str:
     return style.shortened(name, 30)
-
-
-def _percent_axes(result: Result, axes: Axes) -> None:
-    if not is_continuous(result):
-        style.percent_axis(axes.xaxis, axes.yaxis)

@@ -42,8 +42,7 @@ def score_against_equation(result: Result) -> Figure:
     axes.plot(table["score"], table["full"], "o", color=style.BLUE, markersize=4)
     word = "Mean" if wording.is_continuous(result) else "Risk"
     axes.set(xlabel=f"{word} by the points score", ylabel=f"{word} by the full equation")
-    if word == "Risk":
-        style.percent_axis(axes.xaxis, axes.yaxis)
+    style.prediction_axis(result, axes.xaxis, axes.yaxis)
     return figure
 
 

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from prognos.errors import PrognosError, Setting
-from prognos.presentation.wording import date
+from prognos.presentation.wording import date, is_continuous
+from prognos.results.result import Result
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -166,10 +167,24 @@ def legend(axes: Axes, where: str = "upper left", **options: Any) -> None:
         text.set_text(item.get_label())
 
 
+def write_cell(
+    axes: Axes, row: int, column: int, text: str, is_dark: bool, size: int = SMALL
+) -> None:
+    """The number in a cell of a shaded square table, bold on the diagonal."""
+    color, weight = "white" if is_dark else INK, "bold" if row == column else "normal"
+    axes.text(column, row, text, ha="center", va="center", size=size, color=color, weight=weight)
+
+
 def percent_axis(*axes: Axis) -> None:
     """Show shares as percentages."""
     for axis in axes:
         axis.set_major_formatter((lambda value, _: f"{_tick(round(100 * value, 8))}%"))
+
+
+def prediction_axis(result: Result, *axes: Axis) -> None:
+    """Show risks as percentages, and leave the predictions of a measurement as they are."""
+    if not is_continuous(result):
+        percent_axis(*axes)
 
 
 def date_axis(axes: Axes) -> None:

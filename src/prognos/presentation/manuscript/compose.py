@@ -45,16 +45,14 @@ def compose(
     """The report. Parts with nothing to say are left out."""
     own = [_own_part(analysis) for analysis in analyses]
     kinds = [analysis.result.analysis for analysis in analyses]
-    after_models = max(
-        (at + 1 for at, kind in enumerate(kinds) if kind == "development"), default=0
-    )
-    own.insert(after_models, _side_by_side(analyses))
+    developments = [at for at, kind in enumerate(kinds, 1) if kind == "development"]
+    own.insert(max(developments, default=0), _side_by_side(analyses))
     parts = [
         Chapter("findings", "Findings", _findings(analyses)),
         Chapter("about", "About the study", tuple(author_blocks(statements))),
         Chapter("participants", "Participants", tuple(participant_blocks(analyses))),
         *own,
-        Chapter("methods", "Methods", tuple(method_blocks(analyses))),
+        Chapter("methods", "Methods", tuple(filter(is_reported, method_blocks(analyses)))),
     ]
     lists: list[Block] = []
     if checklists:
@@ -100,8 +98,7 @@ def _own_part(analysis: Analysis) -> Chapter:
     blocks = list(filter(is_reported, blocks))
     if others:
         blocks += [Heading("Further tables"), *others] if blocks else others
-    said = {block.text for block in blocks if isinstance(block, Note)}
-    if notes := [Note(note) for note in dict.fromkeys(result.notes) if note not in said]:
+    if notes := [Note(note) for note in dict.fromkeys(result.notes)]:
         blocks += [Heading("Notes"), *notes]
     return Chapter(analysis.key, analysis.name, tuple(blocks))
 
@@ -140,14 +137,11 @@ def method_blocks(analyses: Sequence[Analysis]) -> list[Block]:
             blocks.append(Paragraph(" ".join(map(wording.sentence, sentences))))
     libraries = f"NumPy {np.__version__}, SciPy {scipy.__version__} and pandas {pd.__version__}"
     software = f"prognos {prognos.__version__}, on Python {platform.python_version()}"
-    blocks += [
-        Heading("Software"),
-        Paragraph(f"This report was made by {software} with {libraries}."),
-    ]
-    return blocks + _seeds_and_checksums(analyses)
+    made_by = Paragraph(f"This report was made by {software} with {libraries}.")
+    return [*blocks, Heading("Software"), made_by, _seeds_and_checksums(analyses)]
 
 
-def _seeds_and_checksums(analyses: Sequence[Analysis]) -> list[Block]:
+def _seeds_and_checksums(analyses: Sequence[Analysis]) -> Table:
     headings = {"seed": "Random seed", "checksum": "Checksum of the data"}
     keys = [key for key in headings if any(key in a.result.facts for a in analyses)]
     rows = [
@@ -158,9 +152,7 @@ def _seeds_and_checksums(analyses: Sequence[Analysis]) -> list[Block]:
     cells = pd.DataFrame(rows, columns=["Analysis", *map(headings.get, keys)])
     footnote = "A checksum covers the values analysed, whatever their row order or file format."
     footnotes = (footnote,) if "checksum" in keys else ()
-    return (
-        [Table("seeds", "What is needed to repeat the analyses.", cells, footnotes)] if rows else []
-    )
+    return Table("seeds", "What is needed to repeat the analyses.", cells, footnotes)
 
 
 def reference_blocks(parts: Sequence[Chapter]) -> list[Block]:

@@ -164,11 +164,8 @@ def _lines(
     else:
         unit = "day" if is_date else "unit"
         per = unit if first["per"] == 1 else f"{first['per']:,.10g} {unit}s"
-        yield [
-            label if math.isnan(first["crude"]) else f"{label}, per {per}",
-            *[""] * len(groups),
-            _crude(first, notes),
-        ]
+        heading = label if math.isnan(first["crude"]) else f"{label}, per {per}"
+        yield [heading, *[""] * len(groups), _crude(first, notes)]
         yield from (_date_lines if is_date else _number_lines)(first, groups)
     if any(first[f"{group}_missing"] for group in groups):
         missing = (wording.number(first[f"{group}_missing"], 0) for group in groups)

@@ -1,5 +1,6 @@
 """What new predictors would add, and the odds ratio that they need."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -86,7 +87,7 @@ def risk_histogram(result: Result, name: str, default: int) -> Chart:
     )
 
 
-def _performance(result: Result) -> list[Block]:
+def _performance(result: Result) -> Iterator[Block]:
     table = result.tables["scenarios"]
     columns = {"Base model": result.groups["base"]}
     notes = [f"Net benefit is at a threshold of {wording.percent(result.facts['threshold'])}."]
@@ -94,32 +95,23 @@ def _performance(result: Result) -> list[Block]:
         notes.append("Intervals show Monte Carlo error.")
     if result.estimates:
         columns["With the new predictors"] = result.estimates
-    found: list[Block] = [
-        estimates_table(
-            "performance",
-            "Expected performance",
-            columns,
-            labels=LABELS,
-            percent=SHARES,
-            footnotes=notes,
-        )
-    ]
+    caption = "Expected performance"
+    yield estimates_table(
+        "performance", caption, columns, labels=LABELS, percent=SHARES, footnotes=notes
+    )
     if not result.estimates:
         measures = [name for name in list(LABELS)[:6] if name in table]
         errors = [name for name in ("auc_se", "note") if name in table]
-        found.append(
-            frame_table(
-                "scenarios",
-                "Expected performance in each scenario",
-                used_settings(table[["scenario", *SETTINGS, *measures, *errors]]),
-                headings=LABELS | {"count": "New predictors", "auc_se": "Monte Carlo error of AUC"},
-                percent=["prevalence", *SHARES],
-                decimals={"auc": 3, "delta_auc": 3, "nagelkerke_r2": 3, "net_benefit": 4},
-            )
+        yield frame_table(
+            "scenarios",
+            "Expected performance in each scenario",
+            used_settings(table[["scenario", *SETTINGS, *measures, *errors]]),
+            headings=LABELS | {"count": "New predictors", "auc_se": "Monte Carlo error of AUC"},
+            percent=["prevalence", *SHARES],
+            decimals={"auc": 3, "delta_auc": 3, "nagelkerke_r2": 3, "net_benefit": 4},
         )
     elif result.facts.get("repeats", 0) > 1:
-        found.append(_spread(table.iloc[0], result.facts["cohort_size"]))
-    return found
+        yield _spread(table.iloc[0], result.facts["cohort_size"])
 
 
 def used_settings(table: pd.DataFrame) -> pd.DataFrame:
@@ -175,14 +167,9 @@ def required_blocks(result: Result) -> list[Block]:
     """The scenarios, drawn too if there are several."""
     table = used_settings(result.tables["scenarios"])
     caption = f"The smallest odds ratio that reaches the target ({_target(result)})"
+    headings = {"count": "New predictors"}
     return [
-        frame_table(
-            "scenarios",
-            caption,
-            table,
-            headings={"count": "New predictors"},
-            percent=["prevalence"],
-        ),
+        frame_table("scenarios", caption, table, headings=headings, percent=["prevalence"]),
         Chart("odds_ratio", f"{caption}.", partial(required, result), in_report=len(table) > 1),
     ]
 
@@ -252,11 +239,8 @@ def _bands(axes: Axes, rows: pd.DataFrame, low: float, high: float) -> None:
     widths = rows["risk_to"] - rows["risk_from"]
     heights = rows["share"] * widths.median() / widths
     band = np.searchsorted([low, high], rows["risk_from"], "right")
-    names = (
-        f"Below {wording.chosen_percent(low)}",
-        "In between",
-        f"{wording.chosen_percent(high)} or more",
-    )
+    below, above = wording.chosen_percent(low), wording.chosen_percent(high)
+    names = f"Below {below}", "In between", f"{above} or more"
     for number, color in enumerate((style.BLUE, "#B5B5B5", style.VERMILION)):
         inside = band == number
         label = f"{names[number]}: {wording.percent(rows['share'][inside].sum())}"

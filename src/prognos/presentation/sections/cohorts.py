@@ -11,10 +11,8 @@ from prognos.presentation.blocks import Block, Chart, Table, chart_named, under_
 from prognos.presentation.figures import cohorts as figures
 from prognos.presentation.figures.cohorts import counts_text
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.sections import findings as words
-from prognos.presentation.sections import missing_data
+from prognos.presentation.sections import missing_data, performance
 from prognos.presentation.tables import frame_table, labelled, own_table
-from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 MOST_CALIBRATION_PLOTS = 12
@@ -46,9 +44,9 @@ def findings(result: Result) -> list[str]:
         opening = (
             f"The model was validated in {used} of {cohorts} cohort{'s' if cohorts > 1 else ''}"
         )
-        said = [f"{opening}{counts}.", words.discrimination(result), _level(result)]
-        said += [words.spread(result), heterogeneity(result)]
-    return list(filter(None, [*said, _risk_of_bias(result), words.cautions(result)]))
+        said = [f"{opening}{counts}.", performance.discrimination(result), _level(result)]
+        said += [performance.spread(result), heterogeneity(result)]
+    return list(filter(None, [*said, _risk_of_bias(result), performance.cautions(result)]))
 
 
 def heterogeneity(result: Result) -> str:
@@ -74,17 +72,15 @@ def blocks(result: Result) -> list[Block]:
         "The cohorts": [*participant_tables(result), *eligibility_tables(result)],
         "Performance": performance_by_cohort(result, eligibility=False),
         "Models compared": _comparisons(result) if several else [],
-        "Net benefit": _pooled_benefit(result) if "net_benefit" in known else [],
+        "Net benefit": [*_pooled_benefit(result), *_cohort_benefit(result, in_report=True)],
         "Risk of bias": _probast(result) if "probast" in known else [],
     }
-    groups["Net benefit"] += _cohort_benefit(result, in_report=True)
     made = under_headings(groups)
     if "cohort_missing_by_variable" in known:
         shown = tuple(name for name in known if name.startswith(_MISSING_TABLES))
         draw = partial(_missing_in_cohort, result)
-        made.append(
-            Chart("missing_data", "Missing data in a cohort.", draw, shown, in_report=False)
-        )
+        caption = "Missing data in a cohort."
+        made.append(Chart("missing_data", caption, draw, shown, in_report=False))
     return made
 
 
@@ -177,6 +173,8 @@ def _most_used(result: Result, models: list[str]) -> str:
 
 
 def _pooled_benefit(result: Result) -> list[Block]:
+    if "net_benefit" not in result.tables:
+        return []
     caption = "Net benefit pooled over each model's cohorts, with its 95% confidence band."
     if result.tables["net_benefit"]["model"].nunique() > figures.MOST_PANELS:
         caption += f" The first {figures.MOST_PANELS} models are drawn."
@@ -230,11 +228,11 @@ def _ranges(result: Result) -> list[str]:
 
 
 def _level(result: Result) -> str:
-    ratio: Estimate | None = result.estimates.get("oe_ratio")
-    if ratio is None or (side := words.side(ratio, 1)) is None:
+    ratio = result.estimates.get("oe_ratio")
+    if ratio is None or (side := performance.side(ratio, 1)) is None:
         return ""
     verdict = {1: "too low", -1: "too high", 0: "not clearly too high or too low"}[side]
-    quoted = words.quoted("observed / expected", ratio)
+    quoted = performance.quoted("observed / expected", ratio)
     return f"On average the risks were {verdict} ({quoted})."
 
 

@@ -8,8 +8,7 @@ import pandas as pd
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table, under_headings
 from prognos.presentation.figures.performance import calibrations, decision_curves, old_against_new
-from prognos.presentation.sections import findings as words
-from prognos.presentation.sections.performance import optimism_table, split_measures
+from prognos.presentation.sections import performance
 from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -25,7 +24,7 @@ _VERDICTS = {
 def findings(result: Result) -> list[str]:
     """For each rival, what is clearly better or worse."""
     facts = result.facts
-    sentences = [words.opening(result, "The models were compared")]
+    sentences = [performance.opening(result, "The models were compared")]
     if facts.get("validation"):
         sentences.append(
             "Internal validation estimates the differences in new patients like these."
@@ -40,14 +39,14 @@ def findings(result: Result) -> list[str]:
                 if topic == "net benefit" and threshold is not None:
                     topic += f" at a threshold of {wording.chosen_percent(threshold)}"
                 estimate, name = differences[known[0]], wording.measure_label(known[0])
-                quoted = words.quoted(name[0].lower() + name[1:], estimate, None)
+                quoted = performance.quoted(name[0].lower() + name[1:], estimate, None)
                 verdict = _verdict(estimate, signs[known[0]])
                 sentences.append(f"In {topic}, {rival} {verdict} {facts['reference']} ({quoted}).")
-    return list(filter(None, [*sentences, words.cautions(result)]))
+    return list(filter(None, [*sentences, performance.cautions(result)]))
 
 
 def _verdict(estimate: Estimate, gain: int) -> str:
-    if (side := words.side(estimate, 0)) is None:
+    if (side := performance.side(estimate, 0)) is None:
         return "was the same as" if estimate.value == 0 else "was compared with"
     verdicts = {1: "was better than", -1: "was worse than", 0: "did not clearly differ from"}
     return verdicts[gain * side]
@@ -58,7 +57,9 @@ def blocks(result: Result) -> list[Block]:
     facts = result.facts
     how = "apparent, " if facts["apparent"] else ""
     how = "corrected for optimism, " if facts.get("validation") else how
-    own = {name: split_measures(estimates)[0] for name, estimates in result.groups.items()}
+    own = {
+        name: performance.split_measures(estimates)[0] for name, estimates in result.groups.items()
+    }
     recalibration = "The recalibration that came first: new = intercept + slope × old."
     return [
         own_table(result, "recipes", "The recipes."),
@@ -70,7 +71,7 @@ def blocks(result: Result) -> list[Block]:
         ),
         estimates_table("models", f"Each model, {how}with 95% confidence intervals.", own),
         own_table(result, "recalibration", recalibration),
-        optimism_table(result, decimals=4),
+        performance.optimism_table(result, decimals=4),
         *_curves(result),
         *under_headings({"Reclassification": _reclassification(result)}),
     ]
@@ -80,7 +81,10 @@ def _differences(result: Result) -> dict[str, Mapping[str, Estimate]]:
     rivals = result.facts["rivals"]
     if len(rivals) == 1:
         return {rivals[0]: result.estimates}
-    return {rival: split_measures(result.groups.get(rival, Estimates()))[1] for rival in rivals}
+    return {
+        rival: performance.split_measures(result.groups.get(rival, Estimates()))[1]
+        for rival in rivals
+    }
 
 
 def _by_model(result: Result, table: str) -> dict[str, pd.DataFrame]:

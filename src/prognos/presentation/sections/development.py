@@ -8,35 +8,11 @@ import pandas as pd
 from prognos.analyses.checks.notes import HIGH_INFLATION, TIME_SCALES
 from prognos.models.equation import Equation
 from prognos.presentation import wording
-from prognos.presentation.blocks import (
-    Block,
-    Chart,
-    Paragraph,
-    Table,
-    Verbatim,
-    under_headings,
-)
-from prognos.presentation.figures.development import (
-    MOST_PANELS,
-    MOST_TERMS,
-    coefficients,
-    cut_short,
-    effects,
-    inclusion,
-    instability,
-    schoenfeld,
-    tree,
-    tuning,
-)
+from prognos.presentation.blocks import Block, Chart, Paragraph, Table, Verbatim, under_headings
+from prognos.presentation.figures import development as figures
 from prognos.presentation.figures.performance import calibrations, decision_curves
-from prognos.presentation.sections import findings as words
+from prognos.presentation.sections import performance
 from prognos.presentation.sections.cohorts import heterogeneity, performance_by_cohort
-from prognos.presentation.sections.performance import (
-    is_internally_validated,
-    optimism_table,
-    performance_blocks,
-    performance_tables,
-)
 from prognos.presentation.tables import frame_table, labelled, own_table
 from prognos.presentation.wording import readable_alone, term_labels
 from prognos.results.result import Estimates, Result
@@ -74,19 +50,19 @@ _TESTS = {
 def findings(result: Result) -> list[str]:
     """What was built, and how well it can be expected to do."""
     verb = "updated" if result.facts.get("update") else "developed"
-    sentences = [
-        words.opening(result, f"The model was {verb}"),
-        update_finding(result),
-        _inputs(result),
-    ]
-    if is_internally_validated(result):
+    opening = performance.opening(result, f"The model was {verb}")
+    sentences = [opening, update_finding(result), _inputs(result)]
+    if performance.is_internally_validated(result):
         lead = "Internal validation estimates its performance in new patients like these."
-        sentences += [f"{lead} {words.discrimination(result)}".strip(), words.spread(result)]
+        sentences += [
+            f"{lead} {performance.discrimination(result)}".strip(),
+            performance.spread(result),
+        ]
         sentences.append(heterogeneity(result))
     else:
         lead = "It was not validated, so it will probably do worse in new patients than here."
-        sentences.append(f"{lead} {words.discrimination(result)}".strip())
-    return list(filter(None, [*sentences, _stability(result), words.cautions(result)]))
+        sentences.append(f"{lead} {performance.discrimination(result)}".strip())
+    return list(filter(None, [*sentences, _stability(result), performance.cautions(result)]))
 
 
 def _inputs(result: Result) -> str:
@@ -113,9 +89,9 @@ def blocks(result: Result) -> list[Block]:
         "The update": update_blocks(result),
         "The model": _model(result),
         "Performance": [
-            *performance_tables(result),
-            optimism_table(result, decimals=3),
-            *performance_blocks(result),
+            *performance.measure_tables(result),
+            performance.optimism_table(result, decimals=3),
+            *performance.curves_and_groups(result),
         ],
         "Cohorts left out in turn": by_cohort,
         "Selection": _selection(result),
@@ -133,26 +109,24 @@ def _model(result: Result) -> Iterator[Block]:
         yield _coefficients(result)
     if "tree" in tables:
         caption = "The tree: each group's condition, prediction and patients."
-        yield Chart("tree", caption, partial(tree, result), ("tree",))
+        yield Chart("tree", caption, partial(figures.tree, result), ("tree",))
     caption = "Fit before any shrinkage." if "shrinkage_factor" in result else "Fit of the model."
     yield own_table(result, "fit", caption, headings=_HEADINGS)
     if isinstance(result.model, Equation):
         yield Paragraph("The whole equation, in which LP is the linear predictor:")
         yield from (Verbatim(str(result.model)), *baseline_blocks(result.model))
     if len(tables.get("effects", ())):
-        many = tables["effects"]["predictor"].nunique() > MOST_PANELS
-        caption = (
-            f"Effect of {f'the first {MOST_PANELS} predictors' if many else 'each predictor'}, "
-            "with the others at typical values."
-        )
+        many = tables["effects"]["predictor"].nunique() > figures.MOST_PANELS
+        which = f"the first {figures.MOST_PANELS} predictors" if many else "each predictor"
+        caption = f"Effect of {which}, with the others at typical values."
         if tables["effects"]["lower"].notna().any():
             caption += " Bands and bars are 95% confidence intervals."
-        yield Chart("effects", caption, partial(effects, result), ("effects",))
+        yield Chart("effects", caption, partial(figures.effects, result), ("effects",))
     if "coefficients" in tables and readable_alone(result).any():
         caption = "Effect of each level or unit, curves apart"
         caption += ", with 95% confidence intervals." if "lower" in tables["coefficients"] else "."
-        caption += cut_short(readable_alone(result).sum())
-        yield Chart("coefficients", caption, partial(coefficients, result))
+        caption += figures.cut_short(readable_alone(result).sum())
+        yield Chart("coefficients", caption, partial(figures.coefficients, result))
 
 
 def _coefficients(result: Result) -> Table:
@@ -175,13 +149,9 @@ def _coefficients(result: Result) -> Table:
     if table["term"].str.contains(" × ").any():
         footnotes.append(_INTERACTIONS)
     headings = _HEADINGS | {"ratio": wording.plain(result.facts.get("ratio_name") or "ratio")}
+    caption, places = "Coefficients of the model.", {"ratio": 2}
     return frame_table(
-        "coefficients",
-        "Coefficients of the model.",
-        table,
-        headings=headings,
-        decimals={"ratio": 2},
-        footnotes=footnotes,
+        "coefficients", caption, table, headings=headings, decimals=places, footnotes=footnotes
     )
 
 
@@ -189,8 +159,8 @@ def _selection(result: Result) -> Iterator[Block]:
     yield own_table(result, "selection", "Steps of the selection.")
     if len(result.tables.get("inclusion", ())):
         caption = "How often each term was selected when the selection was repeated in resamples."
-        caption += cut_short(len(result.tables["inclusion"]))
-        yield Chart("inclusion", caption, partial(inclusion, result), ("inclusion",))
+        caption += figures.cut_short(len(result.tables["inclusion"]))
+        yield Chart("inclusion", caption, partial(figures.inclusion, result), ("inclusion",))
 
 
 def _stability_blocks(result: Result) -> Iterator[Block]:
@@ -205,7 +175,7 @@ def _stability_blocks(result: Result) -> Iterator[Block]:
             caption += (
                 f" C: how often they fall on the other side of {wording.chosen_percent(threshold)}."
             )
-        yield Chart("instability", caption, partial(instability, result), ("instability",))
+        yield Chart("instability", caption, partial(figures.instability, result), ("instability",))
     yield own_table(result, "resample_troubles", "Resamples that needed care.", percent=["share"])
 
 
@@ -213,10 +183,8 @@ def baseline_blocks(model: Equation) -> list[Block]:
     """A table from which a reader can compute risks, unless the equation already says it all."""
     if (baseline := model.link.baseline_table(model.horizon)) is None:
         return []
-    rows = [
-        (f"{time:g}", *(wording.number(value, 6) for value in values))
-        for time, *values in baseline.rows
-    ]
+    write = partial(wording.number, decimals=6)
+    rows = [(f"{time:g}", *map(write, values)) for time, *values in baseline.rows]
     cells = pd.DataFrame(rows, columns=list(baseline.headings))
     return [Table("baseline", baseline.caption, cells, baseline.footnotes)]
 
@@ -278,28 +246,24 @@ def penalty_blocks(result: Result) -> Iterator[Block]:
     """The curve by which a ridge or lasso was tuned."""
     caption = "Tuning of the penalty by cross-validation. The dotted line is the strength chosen."
     if "tuning" in result.tables:
-        yield Chart("tuning", caption, partial(tuning, result), ("tuning",))
+        yield Chart("tuning", caption, partial(figures.tuning, result), ("tuning",))
 
 
-def check_blocks(result: Result) -> list[Block]:
+def check_blocks(result: Result) -> Iterator[Block]:
     """Tests of the terms, proportional hazards and variance inflation."""
     if "term_tests" not in result.tables:
-        return []
-    blocks: list[Block] = [_term_tests(result)]
+        return
+    yield _term_tests(result)
     if "proportional_hazards" in result.tables:
         scale = TIME_SCALES[result.facts["checks"]["time_transform"]]
-        footnote = (
-            f"Score tests that the log hazard ratio does not change with time (scale: {scale})."
-        )
+        what = f"Score tests that the log hazard ratio does not change with time (scale: {scale})."
         caption = "Tests of proportional hazards."
-        blocks.append(
-            _check_table(result, "proportional_hazards", caption, [footnote, *_basis(result)])
-        )
+        yield _check_table(result, "proportional_hazards", caption, what, *_basis(result))
     if "schoenfeld_residuals" in result.tables:
-        draw, shown = partial(schoenfeld, result), ("schoenfeld_residuals",)
-        blocks.append(Chart("proportional_hazards", _residuals_caption(result), draw, shown))
+        draw, shown = partial(figures.schoenfeld, result), ("schoenfeld_residuals",)
+        yield Chart("proportional_hazards", _residuals_caption(result), draw, shown)
     footnote = f"1 means no overlap with the other terms; above {HIGH_INFLATION} is high."
-    return [*blocks, _check_table(result, "variance_inflation", "Variance inflation.", [footnote])]
+    yield _check_table(result, "variance_inflation", "Variance inflation.", footnote)
 
 
 def _term_tests(result: Result) -> Table:
@@ -314,10 +278,7 @@ def _term_tests(result: Result) -> Table:
         footnote += " χ² / df is an F statistic."
     if result.facts["checks"]["data_driven"]:
         footnote += " Terms or shapes were chosen from these data, so their P values are too small."
-    shown = table.assign(test=table["test"].map(_TESTS))
-    return _check_table(
-        result, "term_tests", "Tests of the terms.", [footnote, *_basis(result)], shown
-    )
+    return _check_table(result, "term_tests", "Tests of the terms.", footnote, *_basis(result))
 
 
 def _basis(result: Result) -> list[str]:
@@ -329,17 +290,14 @@ def _basis(result: Result) -> list[str]:
     return lines
 
 
-def _check_table(
-    result: Result, name: str, caption: str, footnotes: list[str], table: pd.DataFrame | None = None
-) -> Table:
-    table = (result.tables[name] if table is None else table).copy()
+def _check_table(result: Result, name: str, caption: str, *footnotes: str) -> Table:
+    table = result.table(name).replace({"test": _TESTS})
     table["term"] = term_labels(result, table["term"])
     if "cause" in table:
         table["cause"] = table["cause"].str.capitalize()
         table.insert(1, "model", table.pop("cause"))
-    return frame_table(
-        name, caption, table, decimals={"chi_square": 2, "vif": 2}, footnotes=footnotes
-    )
+    decimals = {"chi_square": 2, "vif": 2}
+    return frame_table(name, caption, table, decimals=decimals, footnotes=footnotes)
 
 
 def _residuals_caption(result: Result) -> str:
@@ -351,8 +309,11 @@ def _residuals_caption(result: Result) -> str:
     )
     if (table["scale"] != "log hazard ratio").any():
         caption += " A term with several coefficients is shown relative to its fitted effect."
-    if len(table.drop_duplicates(table.columns.intersection(["cause", "term"]))) > MOST_TERMS:
-        caption += f" The {MOST_TERMS} terms with the smallest P values are shown."
+    if (
+        len(table.drop_duplicates(table.columns.intersection(["cause", "term"])))
+        > figures.MOST_TERMS
+    ):
+        caption += f" The {figures.MOST_TERMS} terms with the smallest P values are shown."
     if result.facts["checks"]["imputations"] > 1:
         caption += " Residuals are from the first imputation."
     return caption

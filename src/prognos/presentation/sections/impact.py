@@ -36,15 +36,13 @@ _WIDE = (style.FULL_WIDTH, 3.5)
 def trial_findings(result: Result) -> list[str]:
     facts, binary = result.facts, "risk_difference" in result
     measure = "risk_difference" if binary else "mean_difference"
-    effect = wording.estimate_text(
-        wording.in_points(result[measure]) if binary else result[measure]
-    )
+    effect = wording.in_points(result[measure]) if binary else result[measure]
     unit = ", in percentage points" if binary else ""
     adjusted = ", adjusted for period," if "period" in facts else ""
     sentences = [
         f"In {facts['patients']:,} patients in {facts['clusters']:,} clusters, the "
         f"{wording.plain(measure).lower()} for {facts['outcome']} "
-        f"(intervention minus control{unit}){adjusted} was {effect}."
+        f"(intervention minus control{unit}){adjusted} was {wording.estimate_text(effect)}."
     ]
     if binary:
         sentences.append(f"The odds ratio was {wording.estimate_text(result['odds_ratio'])}.")
@@ -56,22 +54,15 @@ def trial_blocks(result: Result) -> list[Block]:
     percent = ["risk_difference", "control_risk", "treated_risk"]
     percent += ["cluster_level_difference"] if "risk_difference" in result else []
     scale = "the scale of log odds" if result.facts["log_odds"] else "the outcome's own scale"
+    effects = {"Estimate (95% CI)": result.estimates}
+    coefficients = result.tables["coefficients"].drop(columns="robust_se")
     return [
         own_table(result, "arms", "Patients and outcomes by arm", percent=["risk"]),
         estimates_table(
-            "effects",
-            "Effect of the intervention",
-            {"Estimate (95% CI)": result.estimates},
-            labels=_TRIAL_LABELS,
-            percent=percent,
+            "effects", "Effect of the intervention", effects, labels=_TRIAL_LABELS, percent=percent
         ),
         *_trial_charts(result),
-        frame_table(
-            "coefficients",
-            f"Coefficients, on {scale}",
-            result.tables["coefficients"].drop(columns="robust_se"),
-            decimals={"df": 1},
-        ),
+        frame_table("coefficients", f"Coefficients, on {scale}", coefficients, decimals={"df": 1}),
     ]
 
 

@@ -36,15 +36,12 @@ def findings(result: Result) -> list[str]:
         return ["No value was missing."]
     table = result.tables["missing_by_variable"]
     worst = table.iloc[int(table["share"].argmax())]
-    imputed = (
-        f" The missing values were imputed {m} times."
-        if (m := facts.get("imputations", 1)) > 1
-        else ""
-    )
+    m = facts.get("imputations", 1)
+    times = f" The missing values were imputed {m} times." if m > 1 else ""
     return [
         f"{facts['incomplete']:,} of {facts['rows']:,} patients "
         f"({percent(facts['incomplete'] / facts['rows'])}) had a missing value, most often in "
-        f"{column_label(result, worst['variable'])} ({percent(worst['share'])}).{imputed}"
+        f"{column_label(result, worst['variable'])} ({percent(worst['share'])}).{times}"
     ]
 
 
@@ -147,11 +144,8 @@ def strategy_blocks(result: Result) -> list[Block]:
         table, headings = result.tables["apparent"], dict(zip(result.groups, columns, strict=True))
         places = None if wording.is_continuous(result) else dict.fromkeys(headings, 3)
         table = table.round(9)  # what is 0 by construction, but for rounding error
-        made.append(
-            frame_table(
-                "apparent", "Apparent performance.", table, headings=headings, decimals=places
-            )
-        )
+        caption = "Apparent performance."
+        made.append(frame_table("apparent", caption, table, headings=headings, decimals=places))
     if measure := _headline(result):
         draw = partial(strategies, result, measure=measure)
         caption = f"{wording.measure_label(measure)} under each strategy."

@@ -14,7 +14,7 @@ from prognos.presentation.figures.points import (
     span_text,
 )
 from prognos.presentation.tables import estimates_table, frame_table
-from prognos.results.result import Result
+from prognos.results.result import Estimates, Result
 
 _DISTANCES = ("mean_absolute_difference", "largest_difference")
 
@@ -60,10 +60,8 @@ def blocks(result: Result) -> list[Block]:
     ]
     if result.groups:
         paired = (name for name in result.estimates if name not in _DISTANCES)
-        columns = {
-            **result.groups,
-            "Difference": {n.removeprefix("delta_"): result[n] for n in paired},
-        }
+        differences = Estimates({name.removeprefix("delta_"): result[name] for name in paired})
+        columns = result.groups | {"Difference": differences}
         shown.append(estimates_table("loss", "The score against the full equation", columns))
     if "agreement" in result.tables:
         caption = (

@@ -135,16 +135,11 @@ def heat_map(table: pd.DataFrame, measure: str) -> Figure:
     colours = LinearSegmentedColormap.from_list("", [style.VERMILION, "white", style.BLUE])
     image = axes.imshow(values, cmap=colours, vmin=middle - reach, vmax=middle + reach)
     for (row, column), value in np.ndenumerate(values if count <= _MOST_NUMBERED else []):
-        axes.text(
-            column,
-            row,
+        text, is_dark = (
             wording.number(value, 3 if count <= 10 else 2),
-            ha="center",
-            va="center",
-            fontsize=style.SMALL if count <= 10 else 6,
-            fontweight="bold" if row == column else "normal",
-            color="white" if abs(value - middle) > 0.75 * reach else style.INK,
+            abs(value - middle) > 0.75 * reach,
         )
+        style.write_cell(axes, row, column, text, is_dark, style.SMALL if count <= 10 else 6)
     axes.set_xticks(range(count), labels, rotation=0 if upright else 90)
     axes.set_yticks(range(count), labels)
     axes.tick_params(length=0, labelsize=min(style.SMALL, 60 * side / count))

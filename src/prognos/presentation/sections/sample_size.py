@@ -33,18 +33,13 @@ def blocks(result: Result) -> list[Block]:
     assumed = result.facts["assumed"] | derived
     names = [wording.measure_label(name) for name in assumed]
     values = [f"{value:.4g}" for value in assumed.values()]
+    inputs = pd.DataFrame({"input": names, "value": values})
+    table = result.tables["criteria"].drop(columns="criterion")
+    caption, headings = "Patients needed for each criterion.", {"aim": "Criterion", "n": "Patients"}
     return [
-        frame_table(
-            "assumed", "What was anticipated", pd.DataFrame({"input": names, "value": values})
-        ),
-        frame_table(
-            "criteria",
-            "Patients needed for each criterion",
-            result.tables["criteria"].drop(columns="criterion"),
-            headings={"aim": "Criterion", "n": "Patients"},
-            decimals={"events": 0},
-        ),
-        Chart("criteria", "Patients needed for each criterion.", partial(criteria, result)),
+        frame_table("assumed", "What was anticipated", inputs),
+        frame_table("criteria", caption, table, headings=headings, decimals={"events": 0}),
+        Chart("criteria", caption, partial(criteria, result)),
     ]
 
 

@@ -1,5 +1,6 @@
 """A validation: performance overall and in subgroups, and the case mix."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
@@ -10,8 +11,7 @@ from prognos.presentation.blocks import Block, Chart, Heading, Table
 from prognos.presentation.figures.development import MOST_LINES, cut_short
 from prognos.presentation.figures.forest import Row, measure_forest, standardised_differences
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.sections import findings as words
-from prognos.presentation.sections.performance import performance_blocks, performance_tables
+from prognos.presentation.sections import performance
 from prognos.presentation.tables import frame_table, labelled
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -22,38 +22,43 @@ _MAIN_MEASURES = (("auc", "harrell_c", "uno_c", "r2"), ("oe_ratio", "calibration
 
 def findings(result: Result) -> list[str]:
     """Who was studied, then discrimination, calibration and usefulness."""
-    opening = words.opening(result, "The model was tested")
+    opening = performance.opening(result, "The model was tested")
     if result.facts.get("setting") == "development":
         opening += " It was developed in these patients, so the figures flatter it."
-    said = (words.discrimination, words.level, words.spread, words.usefulness, words.cautions)
+    said = (
+        performance.discrimination,
+        performance.level,
+        performance.spread,
+        performance.usefulness,
+        performance.cautions,
+    )
     return [opening, *filter(None, (say(result) for say in said))]
 
 
 def blocks(result: Result) -> list[Block]:
     """The measures, their figures, subgroups and case mix."""
     return [
-        *performance_tables(result),
-        *performance_blocks(result),
+        *performance.measure_tables(result),
+        *performance.curves_and_groups(result),
         *_subgroups(result),
         *_case_mix(result),
     ]
 
 
-def _subgroups(result: Result) -> list[Block]:
+def _subgroups(result: Result) -> Iterator[Block]:
     if not result.groups or not result.estimates:
-        return []
+        return
     by = wording.column_label(result, result.facts.get("by") or "subgroup")
     firsts = (next((name for name in kind if name in result), None) for kind in _MAIN_MEASURES)
     measures = list(filter(None, firsts)) or list(result.estimates)[:1]
-    blocks: list[Block] = [Heading("Subgroups"), _subgroup_table(result, by, measures)]
+    yield from (Heading("Subgroups"), _subgroup_table(result, by, measures))
     for measure in measures:
         name = "subgroups" if measure == measures[0] else f"subgroups_{measure}"
         caption = (
             f"{wording.measure_label(measure)} by subgroup of {by}, with 95% confidence intervals."
         )
         caption += cut_short(len(result.groups))
-        blocks.append(Chart(name, caption, partial(subgroups, result, measure=measure)))
-    return blocks
+        yield Chart(name, caption, partial(subgroups, result, measure=measure))
 
 
 def _subgroup_table(result: Result, by: str, measures: list[str]) -> Table:
@@ -81,9 +86,9 @@ def _mean_and_sd(mean: float, sd: float) -> str:
     return f"{wording.number(mean, decimals)} ({wording.number(sd, decimals)})"
 
 
-def _case_mix(result: Result) -> list[Block]:
+def _case_mix(result: Result) -> Iterator[Block]:
     if "case_mix" not in result.tables:
-        return []
+        return
     mix = labelled(result, result.tables["case_mix"], "variable")
     summary = mix[["variable"]].replace("linear predictor", "Linear predictor")
     for data in ("development", "validation"):
@@ -91,30 +96,20 @@ def _case_mix(result: Result) -> list[Block]:
         summary[data] = [_mean_and_sd(mean, sd) for mean, sd in pairs]
     summary["standardised_difference"] = mix["standardised_difference"]
     caption = "Case mix: mean (SD) in the development and validation data."
-    blocks: list[Block] = [
-        Heading("Case mix"),
-        frame_table(
-            "case_mix", caption, summary, decimals={"standardised_difference": 2},
-            footnotes=["For a level of a category, the mean is a proportion."],
-        ),
-        Chart(
-            "case_mix",
-            "Validation minus development mean, in standard deviations." + cut_short(len(mix)),
-            partial(case_mix, result),
-        ),
-    ]  # fmt: skip
+    footnote = "For a level of a category, the mean is a proportion."
+    places = dict.fromkeys(("standardised_difference", "development", "validation"), 2)
+    yield Heading("Case mix")
+    yield frame_table("case_mix", caption, summary, decimals=places, footnotes=[footnote])
+    caption = f"Validation minus development mean, in standard deviations.{cut_short(len(mix))}"
+    yield Chart("case_mix", caption, partial(case_mix, result))
     if len(pairs_table := result.tables.get("case_mix_correlations", pd.DataFrame())):
         change = (pairs_table["validation"] - pairs_table["development"]).abs()
         largest = labelled(result, pairs_table.loc[change.nlargest(8).index], "first", "second")
         caption = "The correlations between predictors that differ most."
         headings = {"first": "Predictor", "second": "With"}
-        places = {"development": 2, "validation": 2}
-        blocks.append(
-            frame_table(
-                "case_mix_correlations", caption, largest, headings=headings, decimals=places
-            )
+        yield frame_table(
+            "case_mix_correlations", caption, largest, headings=headings, decimals=places
         )
-    return blocks
 
 
 def subgroups(result: Result, *, measure: str) -> Figure:

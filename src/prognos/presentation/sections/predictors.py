@@ -1,17 +1,19 @@
-"""A predictor's reliability: the coefficients, and where the raters differ."""
+"""Predictors before modelling: their outcome-blind reduction, and their reliability."""
 
 from functools import partial
 
 import numpy as np
 
+from prognos.errors import listed
 from prognos.presentation.blocks import Block, Chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.forest import Row, forest
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.tables import estimates_table, own_table
+from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.presentation.wording import column_label, number, percent, with_interval
 from prognos.results.result import Result
 
+_MOST_LABELS = 120
 _LABELS = {
     "kappa": "Cohen's kappa",
     "kappa_linear": "Kappa, linear weights",
@@ -31,7 +33,90 @@ _LABELS = {
 _MOST_POINTS, _MOST_COUNTS = 5000, 12
 
 
-def findings(result: Result) -> list[str]:
+def reduction_findings(result: Result) -> list[str]:
+    """What was dropped, and how few terms can stand for the rest."""
+    screening, components = result.tables["screening"], result.tables["components"]
+    dropped, used = screening["predictor"][~screening["kept"]], components[components["used"]]
+    kept = f"{len(screening) - len(dropped)} of {len(screening)} candidate predictors were kept"
+    return [
+        f"{kept}; dropped were {listed(dropped)}." if len(dropped) else f"{kept}.",
+        f"They can be reduced to {len(result.tables['clusters'])} terms by clustering, or to "
+        f"{len(used)} by principal components, which hold "
+        f"{percent(used['cumulative'].iloc[-1], 0)} of their variance.",
+    ]
+
+
+def reduction_blocks(result: Result) -> list[Block]:
+    """Screening, clusters and components, then the formulas that use them."""
+    shares = ["missing", "commonest_value", "variance_explained"]
+    clusters = result.tables["clusters"].drop(columns="term")
+    short = {
+        name: name.replace("component_", "PC") for name in result.tables["loadings"].columns[1:]
+    }
+    joined = "Predictors that join to the left of the dashed line form one cluster."
+    score = "A cluster's score is the first principal component of its members."
+    variance = "The share of the predictors' variance in each principal component."
+    loadings = "Loadings of the components"
+    return [
+        own_table(
+            result,
+            "screening",
+            "Screening of the candidate predictors",
+            percent=shares,
+            decimals={"skewness": 1},
+            footnotes=["Skewness applies to numbers with more than two values."],
+        ),
+        Chart("clusters", joined, partial(cluster_tree, result)),
+        frame_table(
+            "clusters", "Clusters of predictors", clusters, percent=shares, footnotes=[score]
+        ),
+        Chart("components", variance, partial(variance_explained, result), ("components",)),
+        own_table(result, "loadings", loadings, headings=short, decimals=dict.fromkeys(short, 2)),
+        own_table(result, "formulas", "Formulas to develop a model with"),
+    ]
+
+
+def cluster_tree(result: Result) -> Figure:
+    """The tree of predictors. Branches that join before the dashed line form a cluster."""
+    tree, cut = result.facts["tree"], result.facts["similarity"]
+    count = len(tree["leaves"])
+    labels = [style.shortened(column_label(result, tree["leaves"][at])) for at in tree["order"]]
+    labels = labels if count <= _MOST_LABELS else []
+    left = style.text_width(labels) + 0.3
+    height = 0.9 + 0.19 * min(count, _MOST_LABELS)
+    figure, (axes,) = style.canvas(size=(left + 3.8, height), left=left)
+    ends = [(1.0, float(line)) for line in np.argsort(tree["order"])]
+    for first, second, similarity in tree["merges"]:
+        (x1, y1), (x2, y2) = ends[int(first)], ends[int(second)]
+        color = style.BLUE if similarity >= cut else style.GREY
+        axes.plot([x1, similarity, similarity, x2], [y1, y1, y2, y2], color=color, linewidth=1.1)
+        ends.append((similarity, (y1 + y2) / 2))
+    axes.axvline(cut, color=style.VERMILION, linewidth=0.8, linestyle="--")
+    axes.set(xlim=(1, -0.02), ylim=(count - 0.4, -0.6), xlabel="Squared rank correlation")
+    axes.set_yticks(range(len(labels)), labels)
+    return figure
+
+
+def variance_explained(result: Result) -> Figure:
+    """Each principal component's share of the variance, and the running total."""
+    table = result.tables["components"].head(60)
+    figure, (axes,) = style.canvas()
+    for used, color, label in ((True, style.BLUE, "Used"), (False, style.LIGHT, "Not used")):
+        part = table[table["used"] == used]
+        if len(part):
+            axes.bar(part["component"], part["variance_explained"], color=color, label=label)
+    axes.plot(
+        table["component"], table["cumulative"], "o-", color=style.INK, markersize=3, linewidth=1,
+        label="Running total",
+    )  # fmt: skip
+    axes.set(ylim=(0, 1.03), xlabel="Principal component", ylabel="Variance explained")
+    axes.set_xticks(table["component"][:: len(table) // 16 + 1])
+    style.percent_axis(axes.yaxis)
+    style.legend(axes, "center right")
+    return figure
+
+
+def reliability_findings(result: Result) -> list[str]:
     """The main coefficient, and the plain size of the disagreement."""
     opening = f"{len(result.facts['raters'])} ratings of {result.facts['patients']:,} patients"
     if "icc2" in result:
@@ -48,7 +133,7 @@ def findings(result: Result) -> list[str]:
     return [opening, f"{name} was {value}, where 0 is chance and 1 is perfect."]
 
 
-def blocks(result: Result) -> list[Block]:
+def reliability_blocks(result: Result) -> list[Block]:
     """The coefficients, and where the raters differ."""
     columns = {"Estimate (95% CI)": result.estimates}
     shown: list[Block] = [
@@ -88,11 +173,7 @@ def ratings(result: Result) -> Figure:
     first, second = (style.shortened(column_label(result, r), 45) for r in result.facts["raters"])
     axes.set(xlabel=second, ylabel=first)
     for (row, column), count in np.ndenumerate(counts) if size <= _MOST_COUNTS else ():
-        axes.text(
-            column, row, f"{count:,}", ha="center", va="center", fontsize=style.SMALL,
-            color="white" if count > 0.6 * counts.max() else style.INK,
-            fontweight="bold" if row == column else "normal",
-        )  # fmt: skip
+        style.write_cell(axes, row, column, f"{count:,}", count > 0.6 * counts.max())
     return figure
 
 
