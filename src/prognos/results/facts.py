@@ -51,7 +51,7 @@ class Facts(TypedDict, total=False):
     censored_before_horizon: int
     last_follow_up: float
     outcome: str  # in words
-    outcome_kind: str | None  # "binary", "survival", "competing" or "continuous"
+    outcome_kind: str | None  # "binary", "survival", "competing"...; a plan says "time_to_event"
     outcome_columns: list[str]
     event_level: str | None  # the value that counts as the event
     horizon: float | None
@@ -123,7 +123,7 @@ class Facts(TypedDict, total=False):
     time: str  # column of a time series
     denominator: str | None  # column
     trend_unit: str
-    season: int | None  # time points in a cycle
+    season: float | None  # time points in a cycle
     start: str  # the first time under the intervention
     before: int  # time points
     after: int
