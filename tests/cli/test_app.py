@@ -59,7 +59,7 @@ def test_version(prognos):
         ("validate ten.csv --outcome y --risc p", "Did you mean --risk"),
         ("validate ten.csv --risk p", "--outcome, or --time --status --horizon"),
         ("validate ten.csv --time x --status y --risk p", "Still needed: horizon"),
-        ("validate ten.csv --outcome y", "either model"),
+        ("validate ten.csv --outcome y", "either --model"),
         ("validate tne.csv --outcome y --risk p", "Did you mean 'ten.csv'"),
         ("validate ten.csv --outcome y --risk p --jobs 0", "--jobs"),
         ("validate ten.csv --outcome y --risk p --word", "add --out"),

@@ -23,7 +23,7 @@ def test_columns_points_a_model_at_the_table(prognos, ten_binary, command):
     assert mapped.out == prognos(command.format("own.csv"), "--json").out
 
 
-def test_reliability_leaves_out_gaps_with_the_usual_flag(prognos):
+def test_reliability_leaves_out_incomplete_rows_with_the_usual_flag(prognos):
     ratings = pd.DataFrame({"a": [0, 1, 1, 0, None], "b": [0, 1, 0, 0, 1]})
     ratings.to_csv("ratings.csv", index=False)
     line = "reliability ratings.csv --raters a b"
@@ -49,9 +49,11 @@ def test_models_saves_a_model_or_the_list(prognos):
 
 
 def test_two_imputations_of_a_study_keep_a_file_each(prognos, folder, ten_binary):
-    ten_binary.assign(x=ten_binary["x"].mask(ten_binary.index == 3)).to_csv("gap.csv", index=False)
+    ten_binary.assign(x=ten_binary["x"].mask(ten_binary.index == 3)).to_csv(
+        "incomplete.csv", index=False
+    )
     analysis = '[[analysis]]\nkind = "impute"\nimputations = {}\n'
-    top = 'data.patients = "gap.csv"\nreport.figures = []\n'
+    top = 'data.patients = "incomplete.csv"\nreport.figures = []\n'
     (folder / "study.toml").write_text(top + analysis.format(2) + analysis.format(3))
     prognos("run study.toml --out out")
     sizes = [len(pd.read_csv(f"out/imputations{ending}.csv")) for ending in ("", "-2")]

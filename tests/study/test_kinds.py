@@ -11,39 +11,62 @@ from prognos.cli.app import COMMANDS
 from prognos.study.data_set import DataSet
 from prognos.study.kinds import KINDS, section_class
 
-CALLS = {
-    "cohorts": "validate_cohorts",
-    "reduce": "reduce_predictors",
+# The calls whose keys are written by hand.
+BY_HAND = {
     "export": "points",
     "predict": "Equation.predict_table",
-    "reproduce": "plan.reproduce",
     "plan.population": "plan.Population.describe",
 }
-# Options whose keys have another name, or that several keys build.
-OTHER_KEYS = {
-    "develop": {"resamples": "curve_resamples"},
-    "update": {"resamples": "curve_resamples"},
-    "cohorts": {"harmonise": "recode", "probast": "cohorts"},
-    "pool": {"probast": "cohorts"},
-    "impute": {
-        "m": "imputations",
-        "methods": "impute_methods",
-        "scales": "impute_scales",
-        "by": "impute_by",
-        "patient": "stacked_patient",
-    },
-    "plan.development_size": {"outcome": "outcome_kind"},
-    "plan.validation_size": {"outcome": "outcome_kind", "risks": "risk"},
-}
+# The options that a section builds from a key of another name.
+BUILT_FROM = {"harmonise": "recode", "probast": "cohorts", "risks": "risk"}
 
 
-@pytest.mark.parametrize("call", [*KINDS, "read_table"])
-def test_every_python_option_is_a_key(call):
-    schema = section_class(call) if call in KINDS else DataSet
-    parameters = inspect.signature(attrgetter(CALLS.get(call, call))(pg)).parameters.values()
-    options = [one.name for one in parameters if one.default is not one.empty]
-    keys = {OTHER_KEYS.get(call, {}).get(option, option) for option in options}
-    assert keys - set(schema.model_fields) <= {"jobs", "progress"}
+def optional(call):
+    parameters = inspect.signature(attrgetter(call)(pg)).parameters
+    return {
+        name: parameter.default
+        for name, parameter in parameters.items()
+        if parameter.default is not parameter.empty and name not in ("jobs", "progress")
+    }
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_python_option_is_a_key(kind):
+    section = section_class(kind)
+    keys = {argument.name: argument.key for argument in section.ARGUMENTS} | BUILT_FROM
+    options = optional(section.CALL or BY_HAND[kind])
+    assert {keys.get(option, option) for option in options} <= set(section.model_fields)
+
+
+def test_every_option_of_read_table_is_a_key():
+    assert set(optional("read_table")) <= set(DataSet.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "call"),
+    [
+        ("develop", "resamples", "Bootstrap"),
+        ("develop", "ties", "Cox"),
+        ("develop", "missing", "develop"),
+    ],
+)
+def test_a_key_written_by_hand_states_pythons_default(kind, key, call):
+    assert section_class(kind).model_fields[key].default == optional(call)[key]
+
+
+def test_export_states_the_defaults_that_it_uses(prognos):
+    keys = section_class("export").model_fields
+    stated = f"--dialect {keys['dialect'].default} --table {keys['table'].default}"
+    assert (
+        prognos("export model.json --to sql").out
+        == prognos(f"export model.json --to sql {stated}").out
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_has_a_json_schema(kind):
+    section = section_class(kind)
+    assert set(section.model_json_schema()["properties"]) == set(section.model_fields)
 
 
 @pytest.mark.parametrize("kind", KINDS)

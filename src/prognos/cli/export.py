@@ -27,7 +27,7 @@ command = new_command(
     """,
 )
 
-Destination = Annotated[
+ExportPath = Annotated[
     str | None,
     Parameter(
         help="A file, whose ending picks the format, or a folder. Without it, points, sql and "
@@ -36,7 +36,7 @@ Destination = Annotated[
         group=OUTPUT,
     ),
 ]
-AsJson = Annotated[bool, Parameter(help="Print a points score as JSON records.", group=OUTPUT)]
+ScoreAsJson = Annotated[bool, Parameter(help="Print a points score as JSON records.", group=OUTPUT)]
 
 
 @command.default
@@ -44,8 +44,8 @@ AsJson = Annotated[bool, Parameter(help="Print a points score as JSON records.",
 def export(
     values: FlagValues,
     *,
-    out: Destination = None,
-    json: AsJson = False,
+    out: ExportPath = None,
+    json: ScoreAsJson = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a model into a points score, nomogram, calculator, SQL, workbook or printed equation."""

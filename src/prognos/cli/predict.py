@@ -22,7 +22,7 @@ command = new_command(
     """,
 )
 
-Destination = Annotated[
+PredictionsPath = Annotated[
     str | None,
     Parameter(
         help="Write to this .csv file, or to predictions.csv in this folder.",
@@ -30,7 +30,7 @@ Destination = Annotated[
         group=OUTPUT,
     ),
 ]
-AsJson = Annotated[bool, Parameter(help="Print the rows as JSON records.", group=OUTPUT)]
+RowsAsJson = Annotated[bool, Parameter(help="Print the rows as JSON records.", group=OUTPUT)]
 
 
 @command.default
@@ -38,8 +38,8 @@ AsJson = Annotated[bool, Parameter(help="Print the rows as JSON records.", group
 def predict(
     values: FlagValues,
     *,
-    out: Destination = None,
-    json: AsJson = False,
+    out: PredictionsPath = None,
+    json: RowsAsJson = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Print the table as CSV, with each row's risk."""

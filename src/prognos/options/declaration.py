@@ -27,7 +27,7 @@ from typing import (
 from prognos.errors import PrognosError, Setting, check_choice, check_count, check_text
 
 # A study names the first six, and checks that they exist. It builds the others from several keys.
-Target = Literal[
+PointedAt = Literal[
     "column", "file", "data", "result", "formula", "model",
     "model_or_risk", "outcome", "recipe", "validation", "missing",
 ]  # fmt: skip
@@ -45,7 +45,7 @@ class Option:
     above: float | None = None
     below: float | None = None
     noun: str = "a number"  # what a refusal says that it must be, such as "risks"
-    points_at: Target | None = None
+    points_at: PointedAt | None = None
     key: str = ""  # the name in a study file and of the flag, where that differs
     key_type: Any = None  # what a study file may hold, where Python takes more
     python_only: bool = False
@@ -191,19 +191,19 @@ class Gathering(Protocol):
 
 
 Parameters = ParamSpec("Parameters")
-Call = TypeVar("Call")
-Returned = TypeVar("Returned")
-GatheringCall = TypeVar("GatheringCall", bound=Gathering)
+Declared = TypeVar("Declared")
+VerbResult = TypeVar("VerbResult")
+DeclaredGathering = TypeVar("DeclaredGathering", bound=Gathering)
 
 
 @overload
 def verb(
-    declaration: type[GatheringCall],
-) -> Callable[[Callable[[GatheringCall], Returned]], Callable[..., Returned]]: ...
+    declaration: type[DeclaredGathering],
+) -> Callable[[Callable[[DeclaredGathering], VerbResult]], Callable[..., VerbResult]]: ...
 @overload
 def verb(
-    declaration: Callable[Parameters, Call],
-) -> Callable[[Callable[[Call], Returned]], Callable[Parameters, Returned]]: ...
+    declaration: Callable[Parameters, Declared],
+) -> Callable[[Callable[[Declared], VerbResult]], Callable[Parameters, VerbResult]]: ...
 def verb(declaration: Any) -> Any:
     """Make a public function of one that takes the declared arguments, checked, as one object."""
     arguments = {argument.name: argument for argument in arguments_of(declaration)}

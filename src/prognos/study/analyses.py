@@ -11,14 +11,7 @@ import prognos as pg
 from prognos.errors import PrognosError, listed
 from prognos.options.declaration import arguments_named
 from prognos.options.models import Validate
-from prognos.study.applied_model import (
-    MODEL_HELP,
-    AppliedModel,
-    InputColumns,
-    ModelKeys,
-    check_columns_have_a_model,
-    mapped,
-)
+from prognos.study.applied_model import MODEL_HELP, AppliedModel, InputColumns, ModelKeys, mapped
 from prognos.study.keys import Column, FormulaText, ModelName
 from prognos.study.missing import RuleSettings, Strategy
 from prognos.study.recipe import RecipeKeys
@@ -73,7 +66,8 @@ class CompareSection(Section):
             self.refuse_idle("With formula", *_FOR_MODELS)
         else:
             self.refuse_idle("With risk or model", *_FOR_FORMULAS)
-        check_columns_have_a_model(self)
+        if not self.model:
+            self.refuse_idle("Without a model", "columns")
         super().check()
 
     def part(self, schema: Any) -> Any:
@@ -127,11 +121,11 @@ class CompareMissingSection(Section):
     """The rules to compare: all that apply, unless you say."""
 
     def check(self) -> None:
-        if len(self.specified("formula", "model")) != 1:
-            raise PrognosError("Give either formula (to develop) or model (to validate).")
-        if self.model is not None:
+        self.require_one(formula="to develop", model="to validate")
+        if self.model is None:
+            self.refuse_idle("Without a model", "columns")
+        else:
             self.refuse_idle("With a model, which is not fitted", *_FOR_FORMULAS)
-        check_columns_have_a_model(self)
         if "assume_normal" in (self.strategies or ()):
             self.part(RuleSettings).check_normal_values()
         super().check()

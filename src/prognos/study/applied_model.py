@@ -54,23 +54,13 @@ class ModelOrRiskKeys(ModelKeys):
     """A column of predicted risks, instead of a model."""
 
     def check(self) -> None:
-        if len(self.specified("model", "risk")) != 1:
-            raise PrognosError("Give either model (a file or a name) or risk (a column).")
-        check_columns_have_a_model(self)
+        self.require_one(model="a file or a name", risk="a column")
+        if self.model is None:
+            self.refuse_idle("Without a model", "columns")
 
     def applied(self, workspace: Workspace, data: str) -> Any:
         """The model, or the name of the column."""
         return self.risk or super().applied(workspace, data)
-
-
-def check_columns_have_a_model(keys: Keys) -> None:
-    """Refuse the key `columns` where there is no model whose inputs it could name."""
-    if keys.columns and not keys.model:
-        raise PrognosError(
-            (Setting("columns"), " is for the inputs of a model."),
-            remedy="Leave it out.",
-            option="columns",
-        )
 
 
 def mapped(model: Any, columns: dict[str, Any] | None, table: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import ValidationInfo, model_validator
 
 import prognos as pg
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.study.keys import DataName, File, Keys, ModelName, Value
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.section import Section
@@ -80,7 +80,8 @@ class CohortsSection(Section):
                 )
             if self.cohort is None and len(tables) == 1:
                 raise PrognosError(
-                    "With one table, give cohort: the column that names the cohorts."
+                    ("With one table, give ", Setting("cohort"), ": the column of the cohorts."),
+                    option="cohort",
                 )
             for name in (self.cohorts or ()) if self.cohort is None else ():
                 check_choice("A cohort", name, tables)

@@ -35,7 +35,7 @@ class ExportSection(Section):
 
     model: ModelName = Field(description=MODEL_HELP)
     to: list[ExportKind] = Field(min_length=1)
-    """What to make: points, nomogram, calculator, sql, xlsx or equation; or several."""
+    """What to make: one or several."""
     horizon: PositiveFloat | None = None
     """The time by which risk is predicted, if not the model's own."""
     columns: InputColumns = None
@@ -124,6 +124,8 @@ class ExportSection(Section):
     def _options(self, kind: str) -> dict[str, Any]:
         options = self.specified(*OPTIONS[kind])
         for key in options.keys() & {"bands", "ranges"}:
-            pairs = options[key].items()
-            options[key] = {name: v.split(",") if isinstance(v, str) else v for name, v in pairs}
+            options[key] = {
+                name: limits.split(",") if isinstance(limits, str) else limits
+                for name, limits in options[key].items()
+            }
         return options

@@ -55,12 +55,20 @@ class Keys(BaseModel):
     def check(self) -> None:
         """Refuse keys that are each right, but do not go together."""
 
+    def require_one(self, **meanings: str) -> None:
+        """Refuse unless exactly one of two keys is set. Each comes with what it stands for."""
+        if len(self.specified(*meanings)) != 1:
+            first, second = ((Setting(key), f" ({meaning})") for key, meaning in meanings.items())
+            raise PrognosError(("Give either ", *first, " or ", *second, "."))
+
     def refuse_idle(self, condition: Wording, *names: str) -> None:
         """Refuse those of the named keys that were set, as they do nothing on this condition."""
         if idle := list(self.specified(*names)):
             opening = (condition,) if isinstance(condition, str) else condition
             settings = [piece for name in idle for piece in (", ", Setting(name))]
-            raise PrognosError((*opening, *settings, " would do nothing."), option=idle[0])
+            remedy = "Leave it out." if len(idle) == 1 else "Leave them out."
+            problem = (*opening, *settings, " would do nothing.")
+            raise PrognosError(problem, remedy=remedy, option=idle[0])
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:

@@ -48,11 +48,14 @@ class OutcomeKeys(Keys):
         absent = [key for key in ("time", "status", "horizon") if key not in followed]
         if self.column is None and absent:
             raise PrognosError(
-                "Give the outcome's column, or time, status and horizon."
-                + (f" Still needed: {', '.join(absent)}." if followed else "")
+                "Give the outcome's column, or time, status and horizon.",
+                remedy=f"Still needed: {', '.join(absent)}." if followed else "",
+                option="outcome",
             )
         if self.continuous and (followed or self.event_value is not None):
-            raise PrognosError("A continuous outcome takes only its column.")
+            raise PrognosError(
+                "A continuous outcome takes only its column.", remedy="Leave out the other keys."
+            )
         self.build()
 
     def check_coding(self, table: Any) -> None:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import prognos as pg
 from prognos.options.declaration import Argument, arguments_of
-from prognos.study.applied_model import ModelKeys, ModelOrRiskKeys
+from prognos.study.applied_model import ModelOrRiskKeys
 from prognos.study.keys import (
     Keys,
     SomeKeys,
@@ -39,7 +39,6 @@ Writer = Callable[[Path], object]
 
 # The keys that together make an argument, by what the argument points at.
 _PARTS: dict[str | None, tuple[type[Keys], ...]] = {
-    "model": (ModelKeys,),
     "model_or_risk": (ModelOrRiskKeys,),
     "recipe": (FormulaKeys, RecipeKeys),
     "validation": (ValidationKeys,),
@@ -105,9 +104,8 @@ class Section(Keys):
             if not argument.option.python_only
         }
         model = outcome = None
-        if name := name_of.get("model") or name_of.get("model_or_risk"):
-            schema = ModelKeys if "model" in name_of else ModelOrRiskKeys
-            model = arguments[name] = self.part(schema).applied(workspace, self.data)
+        if name := name_of.get("model_or_risk"):
+            model = arguments[name] = self.part(ModelOrRiskKeys).applied(workspace, self.data)
         if "outcome" in name_of and self.outcome is not None:
             outcome = arguments[name_of["outcome"]] = self.outcome_for(model)
         if "recipe" in name_of:
@@ -153,7 +151,7 @@ def section_for(call: str, declaration: Any, base: type[Section] = Section) -> t
             fields["outcome"] = (OutcomeKeys, ... if argument.is_required else None)
         for schema in _PARTS.get(argument.option.points_at, ()):
             parts.append(schema)
-            fields = fields | fields_of(schema) | fields  # a key that is there already stays
+            fields |= {key: kind for key, kind in fields_of(schema).items() if key not in fields}
     section = with_keys(fields)(base)
     section.CALL, section.ARGUMENTS, section.PARTS = call, arguments, tuple(parts)
     section.__doc__ = (inspect.getdoc(declaration or base) or "").split("\n\n")[0]

@@ -76,9 +76,9 @@ class Workspace:
         return pg.load_model(name)
 
     def look_up(self, target: str | None, value: Any) -> Any:
-        """The table, file or result that a key's value names; any other value as it is."""
-        finders: dict[str | None, Callable[[str], Any]]
-        finders = {"data": self.table, "file": self.path, "result": self.results.get}
+        """The table, file, model or result that a key's value names; any other value as it is."""
+        finders: dict[str | None, Callable[[str], Any]] = {"result": self.results.get}
+        finders |= {"data": self.table, "file": self.path, "model": self.model}
         if target not in finders:
             return value
         find = finders[target]
