@@ -8,7 +8,7 @@ import pytest
 import prognos as pg
 from prognos.data.cohort import make_cohort
 from prognos.data.observed import Observed
-from prognos.numerics.draws import bootstrap_counts, fold_numbers, resample_of, stream
+from prognos.numerics.draws import bootstrap_counts, fold_numbers, stream
 
 CLUSTERS = np.array([7, 3, 7, 9, 3, 7, 20, 9])  # labels need not be in order or consecutive
 FIRST_ROWS, NUMBERS = [1, 0, 3, 6], [1, 0, 1, 2, 0, 1, 3, 2]
@@ -19,8 +19,8 @@ CLUSTERED = replace(INDEPENDENT, clusters=CLUSTERS)
 def test_without_clusters_each_patient_is_drawn_and_dealt_alone():
     counts = INDEPENDENT.draw(3, range(2, 6))
     assert (counts == bootstrap_counts(8, 3, range(2, 6))).all()
-    inner = INDEPENDENT.draw_within(counts[0], stream(1), 5)
-    assert (inner == resample_of(counts[0], stream(1), 5)).all()
+    inner = INDEPENDENT.draw_within(counts[0], stream(1), 4000)
+    assert inner.mean(axis=0) == pytest.approx(counts[0], rel=0.06)
     assert (INDEPENDENT.folds(3, stream(1)) == fold_numbers(INDEPENDENT.value, 3, stream(1))).all()
     assert INDEPENDENT.standard_error(np.array([3.0, -4, 0, 0, 0, 0, 0, 0])) == 5
 

@@ -30,7 +30,7 @@ def test_exact_route_meets_independent_values(paper, number):
     assert computed.to_numpy() == pytest.approx(expected(number)["exact"], abs=0.0005)
 
 
-def test_print_is_met_but_for_its_errata(paper):
+def test_print_is_met_except_for_its_errata(paper):
     agreement = paper.table("agreement")
     assert agreement["differ"].sum() == 0
     assert agreement["errata"].tolist() == [11, 1, 30, 0]

@@ -36,7 +36,7 @@ def result():
     )
 
 
-def test_a_result_comes_back_whole_but_for_its_patients(result, tmp_path):
+def test_a_result_comes_back_whole_except_for_its_patients(result, tmp_path):
     pg.save_results([result, result], tmp_path / "results.json")
     text = (tmp_path / "results.json").read_text(encoding="utf-8")
     json.loads(text, parse_constant=pytest.fail)

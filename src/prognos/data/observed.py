@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.draws import bootstrap_counts, fold_numbers, resample_of, shuffled_within
+from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within
 from prognos.numerics.survival_curves import FollowUp
 
 Kind = Literal["binary", "survival", "competing", "continuous"]
@@ -120,10 +120,13 @@ class Observed:
 
     def draw_within(self, counts: Floats, generator: np.random.Generator, resamples: int) -> Floats:
         """Bootstrap resamples of the resample with these counts, as counts of the same patients."""
-        copies = counts
         if self.clusters is not None:
-            copies = self._cluster_sums(counts) / self._cluster_sums(np.ones(self.size))
-        return self._to_patients(resample_of(copies, generator, resamples))
+            counts = self._cluster_sums(counts) / self._cluster_sums(np.ones(self.size))
+        copies = np.repeat(np.arange(len(counts)), counts.astype(int))
+        assert len(copies) == counts.sum(), "counts must be whole copies of whole clusters"
+        drawn = (generator.choice(copies, len(copies)) for _ in range(resamples))
+        inner = [np.bincount(units, minlength=len(counts)) for units in drawn]
+        return self._to_patients(np.array(inner, dtype=float))
 
     def folds(
         self, count: int, generator: np.random.Generator, balance: Floats | None = None

@@ -23,11 +23,6 @@ SCALES: dict[str, tuple[_Function, _Function, _Function]] = {
 }
 
 
-def standard_error(influence: Floats) -> float:
-    """The standard error that influence values give."""
-    return float(np.sqrt(influence @ influence))
-
-
 def wald_interval(
     value: float, se: float, scale: Scale, method: str, df: float = LARGE_SAMPLE
 ) -> Estimate:

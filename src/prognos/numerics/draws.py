@@ -40,14 +40,6 @@ def bootstrap_counts(size: int, seed: int, resamples: range) -> Floats:
     return counts
 
 
-def resample_of(counts: Floats, generator: np.random.Generator, resamples: int) -> Floats:
-    """Bootstrap resamples of one resample, as counts of the original patients."""
-    copies = np.repeat(np.arange(len(counts)), counts.astype(int))
-    assert len(copies) == counts.sum(), "counts must be whole copies"
-    drawn = (generator.choice(copies, len(copies)) for _ in range(resamples))
-    return np.array([np.bincount(rows, minlength=len(counts)) for rows in drawn], dtype=float)
-
-
 def shuffled_within(strata: Floats, generator: np.random.Generator) -> Ints:
     """The patients by stratum, and in random order within each."""
     shuffled = generator.permutation(len(strata))
