@@ -157,7 +157,9 @@ def with_keys(fields: Mapping[str, Any]) -> Callable[[type[SomeKeys]], type[Some
 
     def extended(schema: type[SomeKeys]) -> type[SomeKeys]:
         added = {key: field for key, field in fields.items() if key not in schema.model_fields}
-        return create_model(schema.__name__, __base__=schema, __doc__=schema.__doc__, **added)
+        # The new class has no source, and pydantic's search for its docstrings is slow.
+        added |= {"__doc__": schema.__doc__, "__cls_kwargs__": {"use_attribute_docstrings": False}}
+        return create_model(schema.__name__, __base__=schema, **added)
 
     return extended
 

@@ -49,7 +49,7 @@ class RuleSettings(Keys):
             )
 
 
-class MissingKeys(RuleSettings):
+class MissingKeys(RuleSettings, use_attribute_docstrings=True):
     """`missing`, and the settings of its rule."""
 
     missing: Literal["refuse", Strategy] = "refuse"
