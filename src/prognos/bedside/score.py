@@ -1,14 +1,19 @@
-"""A model's effects, rounded to whole points (Labarère 2014): as a chart and as an expression."""
+"""A model's effects, rounded to whole points (Labarère 2014): as a chart and as an expression.
 
-from collections.abc import Iterator, Sequence
+A predictor that the model takes as smooth is first cut into bands.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from prognos.bedside.items import ChartItem, Predictor, State, band_label
+from prognos.bedside.items import ChartItem, Predictor, State, band_label, bands_at
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError, Setting
 from prognos.expressions.limits import check_limit
@@ -21,16 +26,17 @@ from prognos.models.parts import Coefficient, Part
 from prognos.models.published import transcribe
 from prognos.numerics.arrays import Floats
 
-RULES = ("smallest", "tenfold")
-MOST_POINTS, _MOST_ROWS = 2_000, 500
+_MOST_ROWS = 500
 _DUST = 1e-9  # keeps 10 x 0.45 a half, which rounds up
 _VALUES_PER_BAND, _FEWEST_PATIENTS = 5, 30
 _NAMES = {2: ("Low", "High"), 3: ("Low", "Intermediate", "High")}
 Row = tuple[tuple[tuple[str, str], ...], int]  # each predictor with its value; the points
+_GRID = 401
+_BANDS, _BANDS_IN_INTERACTION = 8, 5  # the second, where measurements interact
 
 
 @dataclass(frozen=True)
-class Score:
+class PointsScore:
     """Banded items, and the `unit` of effect that earns one point.
 
     The linear predictor of a total is `intercept` plus `slope` times it: see `calibrated`.
@@ -44,7 +50,7 @@ class Score:
     slope: float = 0.0
 
     @classmethod
-    def of(cls, model: Equation, items: Sequence[ChartItem]) -> "Score":
+    def of(cls, model: Equation, items: Sequence[ChartItem]) -> "PointsScore":
         """A score that has yet to be given its unit."""
         values = [
             [[state.value for state in predictor.all_states] for predictor in item.predictors]
@@ -68,12 +74,13 @@ class Score:
         """The highest total."""
         return int(sum(own.max() for own in self.points))
 
-    def by_rule(self, rule: str) -> "Score":
+    def by_rule(self, rule: str) -> "PointsScore":
         """One point is the smallest effect, or a tenth of a unit of the linear predictor."""
         excess = np.concatenate([(own - own.min()).ravel() for own in self.effects])
-        return replace(self, unit=float(excess[excess > _DUST].min()) if rule == RULES[0] else 0.1)
+        smallest = float(excess[excess > _DUST].min())
+        return replace(self, unit=smallest if rule == "smallest" else 0.1)
 
-    def up_to(self, maximum: int) -> "Score":
+    def up_to(self, maximum: int) -> "PointsScore":
         """The highest total is `maximum` or, where equal effects rule that out, just under it."""
         spans = np.array([np.ptp(own) for own in self.effects])
         # The total changes only at the units where some item's span is a half number of points.
@@ -105,7 +112,7 @@ class Score:
         """The total as an expression."""
         return joined("+", self.nodes.values())
 
-    def calibrated(self, totals: Floats | None, columns: Columns) -> "Score":
+    def calibrated(self, totals: Floats | None, columns: Columns) -> "PointsScore":
         """The score with its line from the total to the model's linear predictor.
 
         Rounding can take from most effects at once, so a point is not simply worth `unit`. The
@@ -181,7 +188,7 @@ def rounded(values: Floats) -> Floats:
 
 
 def classes_of(
-    score: Score, patients: Floats | None, cuts: Any, names: Any, actions: Any
+    score: PointsScore, patients: Floats | None, cuts: Any, names: Any, actions: Any
 ) -> tuple[RiskClasses, str]:
     """The classes, and a note on where their cuts come from. `patients` are their totals."""
     own, totals, note = score.model.classes, score.totals(), ""
@@ -224,7 +231,7 @@ def _texts(given: Any) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
-def _given(score: Score, cuts: Any) -> Floats:
+def _given(score: PointsScore, cuts: Any) -> Floats:
     try:
         numbers = np.array(cuts, dtype=float).ravel()
     except (TypeError, ValueError):
@@ -240,13 +247,13 @@ def _given(score: Score, cuts: Any) -> Floats:
     return numbers
 
 
-def _reaching(score: Score, risks: Floats) -> Floats:
+def _reaching(score: PointsScore, risks: Floats) -> Floats:
     """The lowest total that reaches each risk."""
     totals = score.totals()
     return np.append(totals, np.inf)[np.searchsorted(score.risks(totals), risks)]
 
 
-def _has_same_points(score: Score, printed: Node) -> bool:
+def _has_same_points(score: PointsScore, printed: Node) -> bool:
     """Whether the model's own total gives each term the points that it gets here."""
     total = transcribe(to_text(printed), (), False)
     ours = {
@@ -316,3 +323,85 @@ def _tests(band: State, side: str) -> list[Call]:
     assert isinstance(band.condition, Call)
     tests = band.condition.arguments if band.condition.operator == "and" else [band.condition]
     return [test for test in tests if isinstance(test, Call) and test.operator[0] == side]
+
+
+def banded(item: ChartItem, given: Mapping[str, Sequence[float]], columns: Columns) -> ChartItem:
+    """The item with states for every predictor. `columns` may be empty.
+
+    Unless they are given, cuts are round numbers at which the effect has changed by equal steps.
+    A band is scored at the median of the patients in it, or else at its middle.
+    """
+    predictors = []
+    for place, predictor in enumerate(item.predictors):
+        if not predictor.states:
+            cuts = given.get(predictor.field.name) or _cuts(item, place, given)
+            low, high = _span(predictor, given)
+            if cuts[0] <= low or cuts[-1] > high:
+                raise PrognosError(
+                    f"The bands of '{predictor.field.name}' must be cut within its range, above "
+                    f"{low:g} and up to {high:g}.",
+                    remedy="Move the cuts, or widen the range with ranges.",
+                    option="bands",
+                )
+            states = bands_at(predictor.field, [(cut, False) for cut in cuts])
+            patients = np.asarray(columns.get(predictor.field.name, np.zeros(0)))
+            edges = pairwise([-math.inf, *cuts, math.inf])
+            placed = (
+                _placed(predictor, replace(state, ends=ends), low, high, patients)
+                for state, ends in zip(states, edges, strict=True)
+            )
+            predictor = replace(predictor, states=tuple(placed))
+        predictors.append(predictor)
+    return replace(item, predictors=tuple(predictors))
+
+
+def _span(predictor: Predictor, given: Mapping[str, Sequence[float]]) -> tuple[float, float]:
+    """Without a range, the outer bands are taken to be as wide as their neighbours."""
+    cuts = given.get(predictor.field.name, ())
+    if predictor.field.low is None and len(cuts) > 1:
+        return 2 * cuts[0] - cuts[1], 2 * cuts[-1] - cuts[-2]
+    return predictor.span()
+
+
+def _placed(predictor: Predictor, band: State, low: float, high: float, patients: Floats) -> State:
+    assert band.ends is not None
+    inside = patients[(patients >= band.ends[0]) & (patients < band.ends[1])]
+    low, high = max(low, band.ends[0]), min(high, band.ends[1])
+    if predictor.is_whole and high == band.ends[1] and high.is_integer() and high - 1 >= low:
+        high -= 1
+    value = float(np.median(inside)) if len(inside) else (low + high) / 2
+    return replace(band, value=value, ends=(low, high))
+
+
+def _cuts(item: ChartItem, place: int, given: Mapping[str, Sequence[float]]) -> list[float]:
+    predictor = item.predictors[place]
+    values = [
+        [state.value for state in other.states] or np.linspace(*_span(other, given), 3).tolist()
+        for other in item.predictors
+    ]
+    low, high = predictor.span()
+    # The grid is finest at the low end, where logarithms and powers change fastest.
+    grid = low + (high - low) * np.linspace(0, 1, _GRID) ** 3
+    values[place] = grid.tolist()
+    effects = np.moveaxis(item.effects(values), place, 0).reshape(_GRID, -1)
+    change = np.append(0, np.abs(np.diff(effects, axis=0)).max(axis=1).cumsum())
+    count = (
+        _BANDS if sum(not other.states for other in item.predictors) == 1 else _BANDS_IN_INTERACTION
+    )
+    ends = np.interp(np.linspace(0, change[-1], count + 1), change, grid)
+    cuts = {
+        _round_cut(
+            ends[at], min(ends[at] - ends[at - 1], ends[at + 1] - ends[at]), predictor.is_whole
+        )
+        for at in range(1, count)
+    }
+    cuts.update(value for value, is_below in predictor.cut_points if not is_below)
+    return sorted(cut for cut in cuts if low < cut <= high) or [high]
+
+
+def _round_cut(value: float, room: float, is_whole: bool) -> float:
+    """To a multiple of the largest 1, 2 or 5 times a power of ten that fits the room."""
+    room = max(room, 1.0 if is_whole else 1e-12)
+    power = 10.0 ** math.floor(math.log10(room))
+    step = max(power * factor for factor in (1, 2, 5) if factor == 1 or power * factor <= room)
+    return float(f"{round(value / step) * step:.12g}")

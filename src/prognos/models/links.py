@@ -228,11 +228,7 @@ class LikelihoodRatio(Link):
     gives_risk = False
 
     def risk(self, linears: Linears, horizon: float) -> Node:
-        raise self.refusal()
-
-    def refusal(self) -> PrognosError:
-        """For anything that needs a risk."""
-        return PrognosError(
+        raise PrognosError(
             "This model comes from a case-control sample, so it gives no absolute risk until it "
             "has the event rate of the population.",
             remedy=(
