@@ -107,11 +107,6 @@ class Link(ABC):
         """What exp(coefficient) is called, if it means anything."""
         return None
 
-    @property
-    def weibull_shape(self) -> float:
-        """The power of time in the cumulative hazard; NaN unless it is updated by "weibull"."""
-        return math.nan
-
     def printed_risk(self, horizon: float) -> Node:
         """The risk as a paper would write it."""
         return self.risk(self.linear_predictors, horizon)
@@ -428,10 +423,6 @@ class WeibullTime(HazardLink):
     @property
     def ratio_name(self) -> str:
         return f"{self.form} ratio"
-
-    @property
-    def weibull_shape(self) -> float:
-        return self.shape
 
     def as_ratios(self, part: Part, ratio_name: str | None) -> Part:
         if ratio_name == self.ratio_name:
