@@ -5,7 +5,7 @@ import r_answers
 from r_answers import near
 
 import prognos as pg
-from prognos.analyses.checks import refit as checks_refit
+from prognos.analyses.checks import terms as checks_terms
 from prognos.numerics.rubin import chi_square_d2
 
 FITS = r_answers.cases("fits")
@@ -188,8 +188,8 @@ def test_tests_are_pooled_over_imputations():
 
 
 def test_very_large_data_are_checked_in_a_sample_and_say_so(monkeypatch):
-    monkeypatch.setattr(checks_refit, "_MOST_ELEMENTS", 600)
-    monkeypatch.setattr(checks_refit, "_FEWEST_SAMPLED", 1)
+    monkeypatch.setattr(checks_terms, "_MOST_ELEMENTS", 600)
+    monkeypatch.setattr(checks_terms, "_FEWEST_SAMPLED", 1)
     result = checked(patients(), Y, pg.Logistic("x + z"))
     assert "to a random 300 of the patients" in " ".join(result.methods)
     assert set(result.table("characteristics").note) == {

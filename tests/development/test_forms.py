@@ -11,7 +11,7 @@ from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import maximise
-from prognos.recipes.regression.sample import CompleteSample
+from prognos.recipes.regression.samples import CompleteSample
 
 POWERS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3)
 BINARY = pg.Binary("y")

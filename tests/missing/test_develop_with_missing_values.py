@@ -247,7 +247,7 @@ def test_designs_made_in_blocks_give_the_same_model(monkeypatch):
         return coefficients(pg.develop(DATA, FOLLOWED, recipe, missing=pg.Impute(m=5), **QUICK))
 
     together = fit()
-    monkeypatch.setattr("prognos.recipes.regression.imputed._CELLS_AT_ONCE", 4000)
+    monkeypatch.setattr("prognos.recipes.regression.samples._DESIGN_ELEMENTS", 4000)
     pd.testing.assert_frame_equal(fit(), together)
 
 

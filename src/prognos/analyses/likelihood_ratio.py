@@ -14,8 +14,7 @@ from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import estimable, maximise
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.data import RegressionData
-from prognos.recipes.regression.procedure import RegressionProcedure
-from prognos.recipes.regression.recipe import Regression
+from prognos.recipes.regression.recipe import Regression, RegressionProcedure
 from prognos.results.estimate import Estimate
 
 

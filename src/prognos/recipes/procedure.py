@@ -26,13 +26,15 @@ class Refits:
     included: dict[str, Flags] = field(default_factory=dict)  # by term, under selection
     fit_problems: dict[FitProblem, Flags] = field(default_factory=dict)
     forms: dict[tuple[str, str], Flags] = field(default_factory=dict)  # by term and kind of form
-    in_resample: Predictions | None = None  # for the resample's own patients, where they differ
-    like_final: Predictions | None = None  # on the values behind the final model's, likewise
+    # Under imputation, `predictions` are on the values that test the models. These are on the
+    # values that each resample was fitted to, and on those that the final model was.
+    in_resample: Predictions | None = None
+    like_final: Predictions | None = None
 
     @property
     def failed(self) -> Flags:
         """The resamples that have no model. Their predictions are placeholders."""
-        flags = [one for (cause, _), one in self.fit_problems.items() if cause == "failed"]
+        flags = [own for (cause, _), own in self.fit_problems.items() if cause == "failed"]
         return np.any([np.zeros(len(self.predictions)), *flags], axis=0)
 
     def refuse_failures(self, where: str) -> None:
@@ -89,7 +91,9 @@ class Recipe(Protocol):
 def check_formula(formula: object) -> None:
     """Refuse a formula that is not text. It is parsed once the data's columns are known."""
     if not isinstance(formula, str):
-        raise PrognosError(f"A formula is text, such as 'age + sex', not {formula!r:.80}.")
+        raise PrognosError(
+            f"A formula is text, such as 'age + sex', not {formula!r:.80}.", option="formula"
+        )
 
 
 def is_recipe(given: object) -> bool:

@@ -1,8 +1,9 @@
 """Recipes under multiple imputation: the final model, and its refits with imputation inside."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Protocol, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,36 +14,66 @@ from prognos.missing.imputations import values_of, with_values
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics.arrays import Flags, Floats
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
-from prognos.recipes.regression.imputed import ImputedSample
-from prognos.recipes.regression.procedure import PoolableProcedure
+from prognos.recipes.regression.recipe import PoolableProcedure
+from prognos.recipes.regression.samples import ImputedSample
 
 Key = TypeVar("Key")
 
 
-class ImputedProcedure(Procedure, Protocol):
-    """A recipe bound to a cohort and its imputations."""
+@dataclass(frozen=True)
+class ImputedProcedure(ABC):
+    """A recipe bound to a cohort and its imputations. Each resample is imputed anew."""
 
-    @property
-    def pools_imputations(self) -> bool:
-        """Whether the final model rests on all imputations, and not on the first alone."""
+    data: ImputedCohort
+
+    workers: ClassVar[Workers] = "processes"
+    pools_imputations: ClassVar[bool]  # otherwise the final model rests on the first alone
+
+    @abstractmethod
+    def final(self) -> FinalModel: ...
+
+    @abstractmethod
+    def _refit(self, counts: Floats, number: int) -> Refits: ...
+
+    def refit(self, counts: Floats, numbers: range) -> Refits:
+        kind, parts = self.data.cohort.observed.kind, []
+        for row, number in zip(counts, numbers, strict=True):
+            try:
+                parts.append(self._refit(row, number))
+            except PrognosError as error:
+                nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
+                parts.append(
+                    Refits(nothing, fit_problems={("failed", str(error)): np.ones(1, bool)})
+                )
+
+        tested = _together([part.predictions for part in parts])
+        refits = Refits(
+            tested,
+            included=_flags([part.included for part in parts]),
+            fit_problems=_flags([part.fit_problems for part in parts]),
+            forms=_flags([part.forms for part in parts]),
+        )
+        if any(part.in_resample for part in parts):
+            refits.in_resample = _together([part.in_resample or part.predictions for part in parts])
+        if any(part.like_final for part in parts):
+            refits.like_final = _together([part.like_final or part.predictions for part in parts])
+        return refits
 
 
 def bind_imputed(recipe: Recipe, formula: Formula, data: ImputedCohort) -> ImputedProcedure:
     """Coefficients are pooled over the imputations. A model without any is fitted to the first."""
     first = recipe.bind(formula, data.cohort, data.seed)
     if isinstance(first, PoolableProcedure):
-        return PooledRegression(first, data)
-    return OneImputation(first, data, recipe, formula)
+        return PooledRegression(data, first)
+    return OneImputation(data, first, recipe, formula)
 
 
 @dataclass(frozen=True)
-class PooledRegression:
+class PooledRegression(ImputedProcedure):
     """`first` is bound to the first imputation. Its knots and levels serve them all."""
 
     first: PoolableProcedure
-    data: ImputedCohort
-    workers: Workers = "processes"
-    pools_imputations: ClassVar[bool] = True
+    pools_imputations = True
 
     def final(self) -> FinalModel:
         data, causes = self.data, self.first.causes
@@ -51,11 +82,8 @@ class PooledRegression:
         ]
         return FinalModel.of(self.first.summarise(samples), data.first_scored())
 
-    def refit(self, counts: Floats, numbers: range) -> Refits:
-        return _one_by_one(self._refit, counts, numbers, self.data)
-
     def _refit(self, counts: Floats, number: int) -> Refits:
-        """Imputations are exchangeable, so scoring one of them in each resample is unbiased."""
+        """Imputations are exchangeable, so batch one of them in each resample is unbiased."""
         data, causes, numbers = self.data, self.first.causes, range(number, number + 1)
         imputed = data.within(counts, data.imputations.m, number)
         samples = [ImputedSample(cause, counts[None], numbers, data, imputed) for cause in causes]
@@ -69,18 +97,16 @@ class PooledRegression:
 
 
 @dataclass(frozen=True)
-class OneImputation:
+class OneImputation(ImputedProcedure):
     """For models that have no coefficients to pool.
 
     Stacking the imputations instead would put a patient's copies on both sides of inner folds.
     """
 
     first: Procedure
-    data: ImputedCohort
     recipe: Recipe
     formula: Formula
-    workers: Workers = "processes"
-    pools_imputations: ClassVar[bool] = False
+    pools_imputations = False
 
     def final(self) -> FinalModel:
         summary = self.first.final().summary
@@ -89,9 +115,6 @@ class OneImputation:
             "imputation alone, and likewise to one in each resample."
         )
         return FinalModel.of(summary, self.data.first_scored())
-
-    def refit(self, counts: Floats, numbers: range) -> Refits:
-        return _one_by_one(self._refit, counts, numbers, self.data)
 
     def _refit(self, counts: Floats, number: int) -> Refits:
         """Each patient appears twice: imputed, to be fitted, and uncounted, to be tested."""
@@ -111,31 +134,6 @@ class OneImputation:
         refits = procedure.refit(counted, range(number, number + 1))
         own = None if data.as_used else refits.predictions.take(fitted)
         return replace(refits, predictions=refits.predictions.take(uncounted), in_resample=own)
-
-
-def _one_by_one(
-    refit: Callable[[Floats, int], Refits], counts: Floats, numbers: range, data: ImputedCohort
-) -> Refits:
-    kind, parts = data.cohort.observed.kind, []
-    for row, number in zip(counts, numbers, strict=True):
-        try:
-            parts.append(refit(row, number))
-        except PrognosError as error:
-            nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
-            parts.append(Refits(nothing, fit_problems={("failed", str(error)): np.ones(1, bool)}))
-
-    tested = _together([part.predictions for part in parts])
-    refits = Refits(
-        tested,
-        included=_flags([part.included for part in parts]),
-        fit_problems=_flags([part.fit_problems for part in parts]),
-        forms=_flags([part.forms for part in parts]),
-    )
-    if any(part.in_resample for part in parts):
-        refits.in_resample = _together([part.in_resample or part.predictions for part in parts])
-    if any(part.like_final for part in parts):
-        refits.like_final = _together([part.like_final or part.predictions for part in parts])
-    return refits
 
 
 def _together(rows: Sequence[Predictions]) -> Predictions:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from prognos.analyses.checks import terms
-from prognos.analyses.checks.hazards import GLOBAL
+from prognos.analyses.checks.terms import GLOBAL
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
@@ -38,10 +38,11 @@ def add_events_per_df(result: Result, observed: Observed, causes: int) -> None:
             counted["competing_events_per_df"] = (competing, "competing events")
     elif 2 * observed.events > observed.size:
         counted = {"events_per_df": (observed.size - observed.events, "non-events")}
+    degrees = "degree" if df == 1 else "degrees"
     for name, (count, what) in counted.items():
-        sum_text = f"{count:,} {what} for {df:,} candidate degree{'s' * (df != 1)} of freedom"
+        sum_text = f"{count:,} {what} for {df:,} candidate {degrees} of freedom"
         few = count < ENOUGH_PER_DF * df
-        note = f"{sum_text}{f': fewer than {ENOUGH_PER_DF} for each' * few}."
+        note = f"{sum_text}: fewer than {ENOUGH_PER_DF} for each." if few else f"{sum_text}."
         result.estimates[name] = Estimate(count / df, method="counted before selection", note=note)
         if few:
             result.notes.append(
@@ -84,7 +85,7 @@ def not_tested(reason: str, cause: str, rows: Ints | None) -> str:
     """Why there are no tests."""
     where = "" if rows is None else f" to a random {len(rows):,} of the patients"
     return (
-        f"The terms{f' for the {cause}' * bool(cause)} were not tested, nor their variance "
+        f"The terms{f' for the {cause}' if cause else ''} were not tested, nor their variance "
         f"inflation measured. That needs a fit without a penalty{where}, in which {reason}."
     )
 
@@ -95,7 +96,7 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     inflation, tests = tables["variance_inflation"], tables["term_tests"]
     high = [
         f"{_named(row)} ({row['vif']:.1f})"
-        for row in _records(inflation)
+        for row in inflation.to_dict("records")
         if row["vif"] > HIGH_INFLATION and not row["note"]
     ]
     if high:
@@ -108,10 +109,10 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
         terms.ADDED_INTERACTION: "There is evidence of an interaction that the model lacks:",
     }
     for test, opening in doubts.items():
-        if named := _significant([row for row in _records(tests) if row["test"] == test]):
+        if named := _significant([row for row in tests.to_dict("records") if row["test"] == test]):
             notes.append(f"{opening} {named}.")
     if "proportional_hazards" in tables:
-        rows = _records(tables["proportional_hazards"])
+        rows = tables["proportional_hazards"].to_dict("records")
         if named := _significant(rows):
             named = named.replace(GLOBAL, "all terms together")
             notes.append(
@@ -121,16 +122,11 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     return notes
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    columns = {str(name): column.tolist() for name, column in table.items()}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _named(row: Mapping[str, Any]) -> str:
+def _named(row: Mapping[Any, Any]) -> str:
     return f"{row['term']}" + (f" in the {row['cause']}'s model" if "cause" in row else "")
 
 
-def _significant(rows: list[dict[str, Any]]) -> str:
+def _significant(rows: list[dict[Any, Any]]) -> str:
     return listed(f"{_named(row)} ({format_p(row['p'])})" for row in rows if row["p"] < SIGNIFICANT)
 
 
@@ -158,7 +154,7 @@ def methods(
     if "proportional_hazards" in tables:
         sentences.append(
             "Proportional hazards were checked by score tests of each term's interaction with "
-            f"{'the ' * (transform != 'identity')}{TIME_SCALES[transform]} (Grambsch 1994)."
+            f"{'' if transform == 'identity' else 'the '}{TIME_SCALES[transform]} (Grambsch 1994)."
         )
     if imputations > 1:
         sentences.append(f"These tests were pooled over {imputations} imputations (Li 1991).")

@@ -2,17 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, get_args, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from prognos.analyses.checks import notes, terms
-from prognos.analyses.checks.hazards import check_hazards
-from prognos.analyses.checks.refit import ChiSquareTest, UnpenalisedFit, affordable_rows, terms_of
+from prognos.analyses.checks.terms import (
+    ChiSquareTest,
+    UnpenalisedFit,
+    affordable_rows,
+    check_hazards,
+    terms_of,
+)
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, Setting, check_choice
+from prognos.errors import PrognosError, Setting
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import DesignColumn
@@ -89,18 +94,16 @@ class Checks:
                 remedy="Leave the option out.",
                 option="interactions",
             )
-        if time_transform is not None:
-            check_choice("time_transform", time_transform, get_args(TimeTransform))
-            if not (regression and regression.tests_hazards):
-                raise PrognosError(
-                    (
-                        Setting("time_transform"),
-                        " is for the test of proportional hazards in Cox, CauseSpecificCox "
-                        "and FineGray.",
-                    ),
-                    remedy="Leave it out.",
-                    option="time_transform",
-                )
+        if time_transform is not None and not (regression and regression.tests_hazards):
+            tested = "Cox, CauseSpecificCox and FineGray"
+            raise PrognosError(
+                (
+                    Setting("time_transform"),
+                    f" is for the test of proportional hazards in {tested}.",
+                ),
+                remedy="Leave it out.",
+                option="time_transform",
+            )
         parent = regression.original if regression else None
         pairs = terms.read_interactions(interactions, terms.main_effects(formula, parent), columns)
         wanted = measures is None or bool(pairs or time_transform)

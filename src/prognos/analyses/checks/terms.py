@@ -1,23 +1,42 @@
-"""Checks of a regression's terms: their effects, straightness, interactions and collinearity."""
+"""Tests of a regression's terms, in a fit without selection or penalty: their effects,
+straightness, interactions, collinearity and proportional hazards.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from prognos.analyses.checks.refit import ChiSquareTest, UnpenalisedFit
+from prognos.data.cohort import Cohort
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.basis import Term, design_matrix
-from prognos.expressions.formula import Formula, parse_formula
-from prognos.expressions.shapes import default_knots, spline_columns
+from prognos.expressions.formula import Factor, Formula, parse_formula
+from prognos.expressions.shapes import DesignColumn, default_knots, spline_columns
 from prognos.expressions.tree import Name, Node, names, walk
+from prognos.measures.intervals import Z
 from prognos.models.parts import Part
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.draws import Purpose, stream
+from prognos.numerics.fitting.design import Shared
+from prognos.numerics.fitting.proportional_hazards import (
+    EventTimes,
+    TimeTransform,
+    transformed_times,
+)
+from prognos.numerics.fitting.risk_sets import PartialLikelihood
+from prognos.recipes.regression.coefficients import Coefficients
+from prognos.recipes.regression.data import RegressionData
+from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.samples import CompleteSample, SelectedTerms
 
+_MOST_ELEMENTS = 25_000_000
+_FEWEST_SAMPLED = 100_000
 Interaction = tuple[str, str]
 Reads = dict[str, tuple[str, ...]]  # the columns that each term is made from
 
@@ -25,12 +44,148 @@ FEWEST_VALUES = 6  # a predictor with fewer distinct values is not taken to be c
 NON_LINEARITY, INTERACTION = "non-linearity", "interaction"
 ADDED_CURVE, ADDED_INTERACTION = "added curve", "added interaction"
 _MOST_ADDED_COLUMNS = 100
+GLOBAL = "All terms"
+_AMPLE_EVENTS_PER_DF = 30
+_KNOTS = (0.05, 0.35, 0.65, 0.95)
+_FEWEST_GROUPS, _MOST_GROUPS, _FEWEST_IN_GROUP = 5, 25, 5
+
+
+class ChiSquareTest(NamedTuple):
+    """A chi-square statistic. `note` is a caution or, on 0 df, says why there is none."""
+
+    term: str
+    test: str
+    chi_square: float = np.nan
+    df: int = 0
+    note: str = ""
+    residual_df: float = np.inf  # finite where chi_square / df is an F statistic
+
+
+def affordable_rows(patients: int, columns: int, seed: int) -> Ints | None:
+    """A random sample that bounds the cost of a side analysis, or None if all patients will do."""
+    most = max(_MOST_ELEMENTS // max(columns, 1), _FEWEST_SAMPLED)
+    if patients <= most:
+        return None
+    return np.sort(
+        stream(seed, Purpose.SIDE_SAMPLE).choice(patients, most, replace=False, shuffle=False)
+    )
+
+
+def terms_of(part: Part, formula: Formula) -> list[Term]:
+    """A linear predictor's terms. One that the formula lacks, such as an indicator, is 'other'."""
+    written: dict[str, Sequence[Factor]] = {}
+    for term in formula.terms:
+        written[":".join(factor.name for factor in term)] = term
+        written[":".join(factor.full_name for factor in term)] = term
+    terms = []
+    for name, own in groupby(part.coefficients, lambda column: column.term):
+        factors = written.get(name, ())
+        kind = "interaction" if len(factors) > 1 else factors[0].kind if factors else "other"
+        columns = tuple(
+            DesignColumn(column.name, column.node, kind == "spline" and place > 0)
+            for place, column in enumerate(own)
+        )
+        if kind == "linear" and columns[0].name != factors[0].name:
+            kind = "category"
+        terms.append(Term(name, frozenset([f.name for f in factors] or [name]), columns, kind))
+    return terms
+
+
+class UnpenalisedFit:
+    """Maximum likelihood for the given terms. Refuses, with the reason, where it has none."""
+
+    def __init__(self, family: Family, terms: Sequence[Term], cohort: Cohort) -> None:
+        try:
+            self.data = data = RegressionData(family, terms, cohort)
+            data.refuse_collinear()
+        except PrognosError:
+            raise PrognosError("some of the model's terms are collinear") from None
+        self.solution = data.whole
+        if self.solution.separated[0]:
+            names = data.names(data.diverging(self.solution.drift)[0])
+            raise PrognosError(f"there is separation on {listed(names) or 'the event times'}")
+        self.residual_df = family.residual_df(cohort.size, len(data.owners))
+        is_exact = self.residual_df < 1 or -self.solution.loglik[0] < 1e-20 * cohort.size
+        if family.variance_parameters and is_exact:
+            raise PrognosError("the model fits every patient exactly")
+
+    @cached_property
+    def standardised(self) -> tuple[Floats, Floats]:
+        """Each coefficient over its standard error, and the correlations of the estimates."""
+        data, fit = self.data, self.solution
+        sample, every = CompleteSample(data, data.everyone, None), np.ones(fit.drift.shape, bool)
+        values, covariance = Coefficients.of(
+            sample, SelectedTerms(fit, fit, every, every)
+        ).natural()
+        se = np.sqrt(np.diag(covariance)[1:])
+        if not (se > 0).all():
+            raise PrognosError("there are too few patients for standard errors")
+        return values[1:] / se, covariance[1:, 1:] / np.outer(se, se)
+
+    def wald(self, term: str, test: str, columns: Flags, note: str = "") -> ChiSquareTest:
+        """That the coefficients of the flagged predictors' columns are all 0."""
+        z, correlation = self.standardised
+        statistic, df = quadratic_form(z[columns], correlation[columns][:, columns])
+        return ChiSquareTest(term, test, statistic, df, note, self.residual_df)
+
+    def score(self, added: Sequence[tuple[str, str, Floats]]) -> list[ChiSquareTest]:
+        """For each term, test and rows of further columns, the score test of adding those alone."""
+        if not added:
+            return []
+        data, fit, width = self.data, self.solution, len(self.data.owners)
+        blocks = [columns - columns.mean(axis=1, keepdims=True) for *_, columns in added]
+        owners = np.repeat(np.arange(len(added)), [len(block) for block in blocks])
+        design = Shared(np.empty((data.design.size, width + len(owners))))
+        design.matrix[:, :width], design.matrix[:, width:] = (
+            data.design.matrix,
+            np.concatenate(blocks).T,
+        )
+        at = np.pad(fit.coefficients, ((0, 0), (0, len(owners))))
+        found = data.family.likelihood.evaluate(design, data.everyone, at, information=True)
+        score, information = found.score[0, width:], found.information[0]
+        groups = owners == np.arange(len(added))[:, None]
+        crossed, own = information[:width, width:], information[width:, width:]
+        statistics = score_statistics(score, fit.covariance[0], crossed, own, groups)
+        return [
+            self._scored(term, test, *statistic)
+            for (term, test, _), statistic in zip(added, statistics, strict=True)
+        ]
+
+    def _scored(self, term: str, test: str, statistic: float, df: int) -> ChiSquareTest:
+        left = self.residual_df - df
+        if not df or left < 1:
+            return ChiSquareTest(
+                term, test, note="These data cannot tell it from the model's own terms."
+            )
+        if np.isfinite(left):  # least squares: the statistic is the fall in the sum of squares
+            statistic /= max(-2 * self.solution.loglik[0] - statistic, 1e-20) / left
+        return ChiSquareTest(term, test, statistic, df, "", left)
+
+
+def score_statistics(
+    score: Floats, covariance: Floats, crossed: Floats, own: Floats, groups: Flags
+) -> list[tuple[float, int]]:
+    """The statistic and its degrees of freedom for each group of columns that could be added.
+
+    `covariance` is the fit's. `crossed` and `own` are the information between the fitted and the
+    added columns, and among the added.
+    """
+    size = np.sqrt(np.maximum(np.diag(own), 1e-12 * np.diag(own).max(initial=1)))
+    variance = (own - crossed.T @ covariance @ crossed) / np.outer(size, size)
+    return [quadratic_form((score / size)[group], variance[group][:, group]) for group in groups]
+
+
+def quadratic_form(values: Floats, variance: Floats) -> tuple[float, int]:
+    """v' V⁻ v and the rank of V, whose diagonal is at most 1."""
+    sizes, directions = np.linalg.eigh(variance)
+    kept = sizes > 1e-11
+    return float(((values @ directions[:, kept]) ** 2 / sizes[kept]).sum()), int(kept.sum())
 
 
 def main_effects(formula: Formula, parent: Part | None) -> Reads:
     """Those of the formula, and of the model that an update begins from."""
     old = () if parent is None else parent.coefficients
-    inherited = {one.term: names(one.node) for one in old if ":" not in one.term}
+    inherited = {column.term: names(column.node) for column in old if ":" not in column.term}
     return inherited | {t[0].name: names(t[0].node) for t in formula.terms if len(t) == 1}
 
 
@@ -43,6 +198,7 @@ def read_interactions(asked: Any, factors: Reads, columns: Collection[object]) -
             raise PrognosError(
                 f"interactions names pairs of predictors, such as 'age:sex', not {text!r:.80}.",
                 remedy="To test three or more together, put their interaction in the formula.",
+                option="interactions",
             )
         for term in terms:
             if len(term) == 2:
@@ -58,7 +214,9 @@ def _main_effect(name: str, factors: Reads) -> str:
         return name if name in factors else made[0]
     raise PrognosError(
         f"interactions names '{name}', which is not a term of the formula."
-        f"{suggestion(name, factors)} Its terms are: {listed(factors, 20)}."
+        f"{suggestion(name, factors)}",
+        remedy=f"Its terms are: {listed(factors, 20)}.",
+        option="interactions",
     )
 
 
@@ -69,7 +227,7 @@ def inherited(term: Term) -> Term:
     if ":" in term.name:
         return replace(term, kind="interaction", factors=frozenset(term.name.split(":")))
     if len(term.columns) > 1 and term.columns[-1].name.endswith("'"):
-        columns = (replace(one, nonlinear=one.name.endswith("'")) for one in term.columns)
+        columns = (replace(column, nonlinear=column.name.endswith("'")) for column in term.columns)
         return replace(term, kind="spline", columns=tuple(columns))
     if any(sign in term.columns[0].name for sign in "=<>"):
         return replace(term, kind="category")
@@ -176,3 +334,73 @@ def is_built_in(terms: Sequence[Term]) -> list[bool]:
         for term in terms
         for column in term.columns
     ]
+
+
+def check_hazards(
+    refit: UnpenalisedFit, likelihood: PartialLikelihood, time: Floats, transform: TimeTransform
+) -> tuple[list[ChiSquareTest], pd.DataFrame]:
+    """A test for each term and one for all, and the table of smoothed residuals."""
+    data, fit = refit.data, refit.solution
+    events = EventTimes(likelihood, data.design, fit.coefficients[0])
+    score, crossed, own = events.with_time(transformed_times(likelihood, time, transform))
+    groups = np.vstack([data.of_term, np.ones(len(score), dtype=bool)])
+    statistics = score_statistics(score, fit.covariance[0], crossed, own, groups)
+    names = [*(term.name for term in data.terms), GLOBAL]
+    too_few = "Its events fall at too few distinct times."
+    tests = [
+        ChiSquareTest(name, "", statistic, df, "" if df else too_few)
+        for name, (statistic, df) in zip(names, statistics, strict=True)
+    ]
+    if tests[-1].df > 1 and events.deaths.sum() < _AMPLE_EVENTS_PER_DF * tests[-1].df:
+        tests[-1] = tests[-1]._replace(note="With so few events per df, P tends to be too small.")
+    return tests, _over_time(refit, events, likelihood.times)
+
+
+def _over_time(refit: UnpenalisedFit, events: EventTimes, times: Floats) -> pd.DataFrame:
+    """Scaled Schoenfeld residuals: means in groups of events, and a spline in their order."""
+    deaths, total = events.deaths, events.deaths.sum()
+    order = (np.cumsum(deaths) - deaths / 2) / total
+    groups = (order * min(total // _FEWEST_IN_GROUP, _MOST_GROUPS)).astype(int)
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    directions, constant, single = _directions(refit)
+    if len(starts) < _FEWEST_GROUPS or not directions.any(axis=0).all():
+        return pd.DataFrame()
+    information = np.linalg.inv(refit.solution.covariance[0])
+    variance = total * np.linalg.inv(directions.T @ information @ directions)
+    scaled = events.residuals @ (directions @ variance)
+    sizes = np.add.reduceat(deaths, starts)
+    at = np.add.reduceat(order * deaths, starts) / sizes
+    basis, grid = _spline(order), _spline(at)
+    inverse = np.linalg.pinv(basis.T @ (basis * deaths[:, None]))
+    smooth = grid @ inverse @ (basis.T @ scaled) + constant
+    margin = Z * np.sqrt(np.outer(np.vecdot(grid @ inverse, grid), np.diag(variance)))
+    columns = {
+        "term": np.array([term.name for term in refit.data.terms]),
+        "scale": np.where(single, "log hazard ratio", "share of the fitted effect"),
+        "time": np.interp(at, order, times)[:, None],
+        "share_of_events": at[:, None],
+        "residual": np.add.reduceat(scaled, starts) / sizes[:, None] + constant,
+        "smooth": smooth,
+        "lower": smooth - margin,
+        "upper": smooth + margin,
+        "constant": constant,
+    }
+    return pd.DataFrame(
+        {name: np.broadcast_to(values, smooth.shape).T.ravel() for name, values in columns.items()}
+    )
+
+
+def _directions(refit: UnpenalisedFit) -> tuple[Floats, Floats, Floats]:
+    """Each term as one column: its own or, if it has several, its linear predictor.
+
+    Also the coefficient of that column, and whether the term has just one.
+    """
+    data, coefficients = refit.data, refit.solution.coefficients[0]
+    single = data.of_term.sum(axis=1) == 1
+    directions = data.of_term.T * np.where(single, data.scale[:, None], coefficients[:, None])
+    return directions, np.where(single, data.of_term @ (coefficients / data.scale), 1), single
+
+
+def _spline(order: Floats) -> Floats:
+    columns = design_matrix(spline_columns(Name("order"), _KNOTS), {"order": order})
+    return np.column_stack([np.ones(len(order)), columns])

@@ -103,7 +103,7 @@ def _coded(first: Column, second: Column) -> list[Floats]:
     if isinstance(first, Categories) or isinstance(second, Categories):
         both = as_categories(first), as_categories(second)
         return [
-            np.concatenate([_has_level(one, level) for one in both], dtype=float)
+            np.concatenate([_has_level(column, level) for column in both], dtype=float)
             for level in dict.fromkeys(both[0].levels + both[1].levels)
         ]
     values = np.concatenate([first, second])
@@ -114,4 +114,4 @@ def _coded(first: Column, second: Column) -> list[Floats]:
 
 
 def _has_level(column: Categories, level: str) -> Flags:
-    return np.array([*(one == level for one in column.levels), False])[column.codes]
+    return np.array([*(own == level for own in column.levels), False])[column.codes]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from prognos.analyses.checks.refit import affordable_rows
+from prognos.analyses.checks.terms import affordable_rows
 from prognos.data.cohort import Cohort
 from prognos.data.columns import (
     Categories,
@@ -18,7 +18,6 @@ from prognos.data.columns import (
     Dates,
     as_categories,
     is_missing,
-    read_columns,
 )
 from prognos.data.observed import Observed
 from prognos.expressions.evaluate import Rows
@@ -191,7 +190,7 @@ def add_characteristics(
     """
     if not predictors:
         return
-    cohort = _as_observed(cohort, predictors, completed, frame)
+    cohort = completed.as_observed()
     known = {predictor.name: predictor for predictor in inputs if predictor.source is None}
     described = [known.get(name, Input(name)) for name in predictors]
     columns = {
@@ -227,24 +226,6 @@ def add_characteristics(
         f"Patients were described from their observed values. Each crude {ratio} comes from "
         f"{method} on that predictor alone, in the patients for whom it was known."
     )
-
-
-def _as_observed(
-    cohort: Cohort, predictors: Sequence[str], completed: CompletedData, frame: pd.DataFrame
-) -> Cohort:
-    """The cohort with its missing values back, less the patients whose outcome was imputed."""
-    if completed.imputations is None and completed.fill_in is None:
-        return cohort
-    given = (
-        completed.columns
-        if completed.imputations
-        else completed.columns | read_columns(frame, predictors)
-    )
-    cohort = replace(cohort, columns={name: column[cohort.rows] for name, column in given.items()})
-    unknown = np.any(
-        [is_missing(cohort.columns[name]) for name in completed.outcome.columns], axis=0
-    )
-    return cohort.take(~unknown) if unknown.any() else cohort
 
 
 def _typed(column: Column, described: Input) -> Column:

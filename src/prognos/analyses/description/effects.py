@@ -25,12 +25,12 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
     Limits allow for the uncertainty of the coefficients and of any baseline hazard.
     """
     known = {name: _known(cohort.columns[name]) for name in model.predictors}
-    by_level = {one.name for one in model.inputs if one.kind in ("category", "flag")}
+    by_level = {used.name for used in model.inputs if used.kind in ("category", "flag")}
     typical = {name: _typical(column, name in by_level) for name, column in known.items()}
     pieces = []
     for name in model.predictors[:_MOST_PREDICTORS]:
         varied = _varied(known[name], name in by_level)
-        columns = {other: one[np.zeros(len(varied), dtype=int)] for other, one in typical.items()}
+        columns = {other: held[np.zeros(len(varied), dtype=int)] for other, held in typical.items()}
         columns[name] = varied
         try:
             risk = model.score(columns)[0]

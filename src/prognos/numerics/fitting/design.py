@@ -1,6 +1,7 @@
 """Design matrices, as the three products that a likelihood needs from them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -9,7 +10,7 @@ import numpy as np
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 EVERYONE = slice(None)
-CELLS_IN_CACHE = 48_000
+ELEMENTS_IN_CACHE = 48_000
 _MOST_PRODUCTS = 10_000_000
 
 
@@ -86,7 +87,7 @@ class Shared:
             first, second = self._pairs
             packed = covariances[:, first, second] * np.where(first == second, 1, 2)
             return packed @ self._products.array.T
-        return np.array([np.vecdot(self.matrix @ one, self.matrix) for one in covariances])
+        return np.array([np.vecdot(self.matrix @ matrix, self.matrix) for matrix in covariances])
 
     def _packs(self, fits: int) -> bool:
         return fits >= 6 and self.size * len(self._pairs[0]) <= _MOST_PRODUCTS
@@ -166,9 +167,9 @@ def part_of(batch: Floats, resamples: Ints | Flags | slice) -> Floats:
     return batch if len(batch) == 1 else batch[resamples]
 
 
-def blocks(length: int, cells_each: int, cells: int = CELLS_IN_CACHE) -> Iterator[slice]:
-    """Slices of `length` items that hold about `cells` cells each."""
-    step = max(cells // max(cells_each, 1), 1)
+def blocks(length: int, elements_each: int, elements: int = ELEMENTS_IN_CACHE) -> Iterator[slice]:
+    """Slices of `length` items that hold about so many `elements` each."""
+    step = max(elements // max(elements_each, 1), 1)
     return (slice(first, first + step) for first in range(0, length, step))
 
 
@@ -184,3 +185,78 @@ def _weighted_grams(matrices: Floats, weights: Floats) -> Floats:
             block = part_of(matrices, fits)[:, patients]
             grams[fits] += (block * weights[fits, patients, None]).mT @ block
     return grams
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """A shared design that knows its fits' places in the batch, by which a penalty finds theirs."""
+
+    shared: Shared
+    fits: Ints
+
+    @property
+    def matrices(self) -> Floats:
+        return self.shared.matrices
+
+    @property
+    def size(self) -> int:
+        return self.shared.size
+
+    def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
+        return self.shared.linear(coefficients, patients)
+
+    def cross(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
+        return self.shared.cross(weights, patients)
+
+    def gram(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
+        return self.shared.gram(weights, patients)
+
+    def take(self, resamples: Ints | Flags | slice) -> "Numbered":
+        return Numbered(self.shared, self.fits[resamples])
+
+
+@dataclass(frozen=True)
+class Picked:
+    """A few columns of a wide shared design: each fit has its own row of `places`."""
+
+    shared: Shared
+    places: Ints
+
+    @property
+    def matrices(self) -> Floats:
+        return self._gathered(EVERYONE)
+
+    @property
+    def size(self) -> int:
+        return self.shared.size
+
+    def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
+        return self.shared.linear(self.widened(coefficients), patients)
+
+    def cross(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
+        return self.narrowed(self.shared.cross(weights, patients))
+
+    def gram(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
+        return Stacked(self._gathered(patients)).gram(weights)
+
+    def take(self, resamples: Ints | Flags | slice) -> "Picked":
+        return Picked(self.shared, self.places[resamples])
+
+    def widened(self, values: Floats) -> Floats:
+        """Values of the picked columns, with zeros for the others."""
+        wide = np.zeros((len(self.places), self.shared.width))
+        np.put_along_axis(wide, self.places, values, axis=1)
+        return wide
+
+    def narrowed(self, values: Floats) -> Floats:
+        """Of values for all columns, those of the picked ones."""
+        return np.take_along_axis(values, self.places, axis=1)
+
+    def _gathered(self, patients: slice) -> Floats:
+        return self.shared.matrix[patients].T[self.places].mT
+
+
+def places_of(flags: Flags) -> tuple[Ints, Flags]:
+    """Each row's flagged places, padded with others to one width, and which are not padding."""
+    places = np.argsort(~flags, axis=1, kind="stable")[:, : max(flags.sum(axis=1).max(), 1)]
+    return places, np.take_along_axis(flags, places, axis=1)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.fitting.batch_designs import Numbered
-from prognos.numerics.fitting.design import EVERYONE, Design, Shared, blocks
+from prognos.numerics.fitting.design import EVERYONE, Design, Numbered, Shared, blocks
 from prognos.numerics.fitting.likelihoods import Bernoulli, Derivatives
 from prognos.numerics.fitting.solver import Solution, invert, maximise
 
-_CELLS_AT_ONCE = 2_000_000
+_ELEMENTS_AT_ONCE = 2_000_000
 _PROFILE_STEPS = 60
 _PROFILE_TOLERANCE = 1e-10
 
@@ -103,7 +102,7 @@ class Profile:
         firth = Firth(self.bernoulli, np.ones_like(own))
         everyone, information = np.ones((1, self.design.size)), np.linalg.inv(self.fit.covariance)
         maxima, slopes = np.empty(len(places)), np.empty(len(places))
-        for some in blocks(len(places), self.design.size, _CELLS_AT_ONCE):
+        for some in blocks(len(places), self.design.size, _ELEMENTS_AT_ONCE):
             design, in_model = Numbered(self.design, np.arange(len(places))[some]), ~own[some]
             fits[some] = maximise(
                 firth,

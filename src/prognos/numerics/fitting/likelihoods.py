@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from prognos.numerics.arrays import Floats
-from prognos.numerics.fitting.design import CELLS_IN_CACHE, Design, InEitherPrecision, blocks
+from prognos.numerics.fitting.design import ELEMENTS_IN_CACHE, Design, InEitherPrecision, blocks
 
 # Keeps exp() and its square finite. Past it, every risk is 0 or 1 to the last bit.
 LARGEST_LINEAR = 300.0
@@ -69,7 +69,7 @@ class ByPatient(ABC):
         fits = max(len(counts), len(coefficients))
         values, score, curvature = no_derivatives(fits, coefficients.shape[1], information)
         coefficients = coefficients.astype(counts.dtype, copy=False)
-        for patients in blocks(design.size, fits * counts.itemsize, 8 * CELLS_IN_CACHE):
+        for patients in blocks(design.size, fits * counts.itemsize, 8 * ELEMENTS_IN_CACHE):
             linear = design.linear(coefficients, patients)
             value, residual, variance = self.terms(linear, patients, loglik, information)
             copies = counts[:, patients]

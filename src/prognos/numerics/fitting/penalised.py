@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.fitting.batch_designs import Numbered
-from prognos.numerics.fitting.design import Design, Shared
+from prognos.numerics.fitting.design import Design, Numbered, Shared
 from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood
 from prognos.numerics.fitting.solver import Solution, invert, maximise
 

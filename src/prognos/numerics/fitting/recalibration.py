@@ -9,7 +9,7 @@ only an approximate covariance.
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.fitting.design import Line
+from prognos.numerics.fitting.design import Line, part_of
 from prognos.numerics.fitting.likelihoods import Bernoulli, Likelihood
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, maximise
@@ -83,10 +83,10 @@ def _fit(
     defined = np.broadcast_to(defined, fits)
     in_model = in_model & defined[:, None]
     first = slice(defined.argmax(), defined.argmax() + 1)
-    one = counts if len(counts) == 1 else counts[first]
+    pilot = part_of(counts, first)
     tolerance = EXACT if fits == 1 else _PILOT
     fit = maximise(
-        likelihood, design.take(first), one, start, in_model=in_model[first], tolerance=tolerance
+        likelihood, design.take(first), pilot, start, in_model=in_model[first], tolerance=tolerance
     )
     if fits > 1:  # the first fit shows the others the way
         sound = defined.any() and not fit.separated[0]

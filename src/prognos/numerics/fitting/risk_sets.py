@@ -12,7 +12,7 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, blocks, part_of
 from prognos.numerics.fitting.likelihoods import LARGEST_LINEAR, Derivatives, no_derivatives
 
-_CELLS_AT_ONCE = 100_000
+_ELEMENTS_AT_ONCE = 100_000
 
 
 class Scan(NamedTuple):
@@ -53,7 +53,9 @@ class PartialLikelihood:
         fits = max(len(counts), len(coefficients))
         values, score, curvature = no_derivatives(fits, coefficients.shape[1], information)
         coefficients = np.broadcast_to(coefficients, score.shape)
-        for some in blocks(fits, design.size, max(_CELLS_AT_ONCE, 8 * min(design.size, 100_000))):
+        for some in blocks(
+            fits, design.size, max(_ELEMENTS_AT_ONCE, 8 * min(design.size, 100_000))
+        ):
             part, copies = design.take(some), part_of(counts, some)
             linear = part.linear(coefficients[some])
             events = copies * self.event

@@ -14,8 +14,8 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, part_of
 from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood, in_single_precision
 
-# Tolerances on score' V score: the squared distance from the maximum, in standard errors,
-# before the last step is taken.
+# Tolerances on the decrement, score' V score: the squared distance from the maximum, in standard
+# errors, before the last step is taken.
 EXACT = 1e-14
 CLOSE = 1e-6
 ROUGH = 1e-3
@@ -33,7 +33,7 @@ class Solution:
     coefficients: Floats
     covariance: Floats  # the inverse information; only approximate after quasi-Newton steps
     loglik: Floats  # NaN after quasi-Newton steps, unless asked for
-    drift: Floats  # the direction in which a separated fit runs off; otherwise 0
+    drift: Floats  # the direction in which a separated fit diverges; otherwise 0
 
     @property
     def separated(self) -> Flags:
@@ -42,13 +42,17 @@ class Solution:
 
     @property
     def pulled_back(self) -> Floats:
-        """Coefficients to start from. Those that ran off go back a little, or rounding wins."""
+        """Coefficients to start from. Those that diverged go back a little, or rounding wins."""
         return self.coefficients - 3 * self.drift
 
     @classmethod
     def joined(cls, parts: Sequence["Solution"]) -> "Solution":
         """One batch from several."""
-        return cls(*map(np.concatenate, zip(*(vars(one).values() for one in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def mean(self) -> "Solution":
+        """A batch of one. It diverges if any of these fits does."""
+        return Solution(*(array.mean(axis=0, keepdims=True) for array in vars(self).values()))
 
     def take(self, fits: Ints | Flags) -> "Solution":
         """Part of the batch."""
@@ -89,8 +93,8 @@ def maximise(
 ) -> Solution:
     """Fit the batch. `counts`, `start`, `in_model` and `covariance` have one row, or one per fit.
 
-    Coefficients that are not `in_model` keep their start, which also serves for an offset. The free
-    columns must not be collinear (see `estimable`). With a design per fit, `start` needs a row
+    Coefficients that are not `in_model` keep their start, which also serves for an offset. The
+    others must not be collinear (see `estimable`). With a design per fit, `start` needs a row
     per fit. `covariance`, from a nearby fit, turns the quasi-Newton steps on.
     """
     in_model = np.ones((1, start.shape[1]), dtype=bool) if in_model is None else in_model
@@ -118,7 +122,7 @@ def maximise(
 
 
 def invert(information: Floats, in_model: Flags) -> Floats:
-    """Inverses over the free columns, with zeros in the others."""
+    """Inverses over the `in_model` columns, with zeros in the others."""
     both = in_model[:, :, None] & in_model[:, None, :]
     matrices = np.where(both & np.isfinite(information), information, 0.0)
     diagonal = np.einsum("fjj->fj", matrices)
@@ -156,7 +160,7 @@ def _quasi_newton(
 ) -> Flags:
     finished = np.zeros(len(batch.fits), dtype=bool)
     inverse = covariance * (batch.in_model[:, :, None] & batch.in_model[:, None, :])
-    coefficients, gap = start, np.full(len(finished), np.inf)
+    coefficients, decrement = start, np.full(len(finished), np.inf)
     step: Floats = np.zeros(batch.in_model.shape)
     score = step
     for steps in range(_QUICK_STEPS):
@@ -165,22 +169,22 @@ def _quasi_newton(
             inverse = _bfgs_update(inverse, step, (score - now.score) * batch.in_model)
         score = np.broadcast_to(now.score, step.shape)
         step = _apply(inverse, score)
-        gap, last_gap = np.vecdot(step, score), gap
+        decrement, last_decrement = np.vecdot(step, score), decrement
         coefficients = coefficients + step
-        done = (gap >= 0) & (gap < tolerance)
+        done = (decrement >= 0) & (decrement < tolerance)
         fits = batch.fits[done]
         finished[fits] = True
         solution.coefficients[fits], solution.covariance[fits] = coefficients[done], inverse[done]
         if loglik:
-            solution.loglik[fits] = (now.loglik + gap / 2)[done]
-        going = ~finished[batch.fits] & (gap > 0) & (gap < 2 * last_gap)
+            solution.loglik[fits] = (now.loglik + decrement / 2)[done]
+        going = ~finished[batch.fits] & (decrement > 0) & (decrement < 2 * last_decrement)
         if not going.any():
             break
         if (going | done).all() and going.mean() > 0.75:
             continue  # carrying a few finished fits along is cheaper than copying the others
         batch = batch.keep(going)
-        coefficients, inverse, score, step, gap = (
-            array[going] for array in (coefficients, inverse, score, step, gap)
+        coefficients, inverse, score, step, decrement = (
+            array[going] for array in (coefficients, inverse, score, step, decrement)
         )
     return finished
 
@@ -202,27 +206,29 @@ def _newton(
         batch.design, batch.counts, coefficients, loglik=True, information=True
     )
     stuck = np.zeros(len(coefficients), dtype=bool)
-    last_gap = np.full(len(coefficients), np.inf)
+    last_decrement = np.full(len(coefficients), np.inf)
     for steps in range(_NEWTON_STEPS + 1):
         inverse = invert(now.information, batch.in_model)
         step = _apply(inverse, now.score)
-        gap = np.vecdot(step, now.score)
+        decrement = np.vecdot(step, now.score)
         stuck |= steps == _NEWTON_STEPS
-        moving = _moves_far(batch, step, stuck | ~(gap > max(tolerance, _FLAT)))
-        separated = moving & (stuck | ~(gap > _FLAT))
-        at_rounding = (gap < _FLAT) & (gap > last_gap / 2)  # as with millions of patients
-        done = stuck | separated | at_rounding | ~(moving | (gap > tolerance))
+        moving = _moves_far(batch, step, stuck | ~(decrement > max(tolerance, _FLAT)))
+        separated = moving & (stuck | ~(decrement > _FLAT))
+        at_rounding = (decrement < _FLAT) & (
+            decrement > last_decrement / 2
+        )  # as with millions of patients
+        done = stuck | separated | at_rounding | ~(moving | (decrement > tolerance))
         settled = np.where(separated | stuck, 0, 1)
         last = Solution(
             coefficients + step * settled[:, None],
             inverse,
-            now.loglik + gap * settled / 2,
+            now.loglik + decrement * settled / 2,
             step * separated[:, None],
         )
         solution.put(batch.fits[done], last.take(done))
         if done.all():
             return
-        batch, last_gap = batch.keep(~done), gap[~done]
+        batch, last_decrement = batch.keep(~done), decrement[~done]
         coefficients, now, stuck = _damped_step(
             likelihood, batch, coefficients[~done], step[~done], now.loglik[~done]
         )

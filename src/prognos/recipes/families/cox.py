@@ -16,7 +16,7 @@ from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.numerics.fitting.solver import Solution
 from prognos.numerics.incidence import cause_specific_risk
-from prognos.recipes.regression.family import Family, FinalFit, Scoring
+from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 
 
@@ -43,8 +43,8 @@ class HazardFamily(Family):
         everyone = np.ones((1, self.observed.size))
         return fit.averaged(lambda linear: self.likelihood.baseline_steps(linear, everyone))
 
-    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
-        coefficients, fitted, new = scoring
+    def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
+        coefficients, fitted, new = batch
         linear = fitted.linear(coefficients)
         hazard = self.likelihood.baseline_steps(linear, counts)[:, : self.by_horizon].sum(axis=1)
         linear = linear if new is fitted else new.linear(coefficients)
@@ -93,7 +93,7 @@ class FirstCauseFamily(HazardFamily):
         )
         return CauseSpecific(tuple(times), event, competing, float(self.observed.time[-1]))
 
-    def predict_jointly(self, causes: Sequence[Scoring], counts: Floats) -> Floats:
+    def predict_jointly(self, causes: Sequence[FittedBatch], counts: Floats) -> Floats:
         families, linears, hazards = (self, self.competing), [], []
         times = np.union1d(*(family.likelihood.times[: family.by_horizon] for family in families))
         for family, (coefficients, fitted, new) in zip(families, causes, strict=True):
@@ -107,6 +107,9 @@ class SubdistributionFamily(HazardFamily):
     likelihood: SubdistributionLikelihood
     ratio_name = "subdistribution hazard ratio"
     has_true_likelihood = False
+
+    def __init__(self, observed: Observed) -> None:
+        super().__init__(observed, SubdistributionLikelihood(observed.time, observed.status))
 
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
         linear = design.linear(fit.coefficients)[0]
@@ -132,6 +135,7 @@ class Cox(Regression):
     ties: Literal["efron", "breslow"] = "efron"
 
     kinds: ClassVar[tuple[Kind, ...]] = ("survival",)
+    method = "Cox regression"
     tests_hazards = True
 
     def __post_init__(self) -> None:
@@ -139,7 +143,7 @@ class Cox(Regression):
         check_choice("ties", self.ties, ("efron", "breslow"))
 
     def describe(self) -> str:
-        return f"Cox regression ({self.ties.title()} ties)"
+        return f"{self.method} ({self.ties.title()} ties)"
 
     def families(self, cohort: Cohort) -> list[Family]:
         return [HazardFamily(cohort.observed, self._likelihood(cohort.observed, 1))]
@@ -168,9 +172,7 @@ class CauseSpecificCox(Cox):
     """
 
     kinds = ("competing",)
-
-    def describe(self) -> str:
-        return f"cause-specific {super().describe()}"
+    method = "cause-specific Cox regression"
 
     def families(self, cohort: Cohort) -> list[Family]:
         observed = cohort.observed
@@ -203,11 +205,4 @@ class FineGray(Regression):
 
     kinds = ("competing", "survival")
     tests_hazards = True
-
-    def describe(self) -> str:
-        return "Fine-Gray regression (Breslow ties)"
-
-    def families(self, cohort: Cohort) -> list[Family]:
-        observed = cohort.observed
-        likelihood = SubdistributionLikelihood(observed.time, observed.status)
-        return [SubdistributionFamily(observed, likelihood)]
+    method, family = "Fine-Gray regression (Breslow ties)", SubdistributionFamily

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import PrognosError
 from prognos.models.links import Identity, Link
@@ -12,7 +11,7 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.likelihoods import Gaussian
 from prognos.numerics.fitting.solver import Solution
-from prognos.recipes.regression.family import Family, FinalFit, Scoring
+from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 
 
@@ -33,8 +32,8 @@ class LinearFamily(Family):
         variance = squares / max(self.observed.size - fit.parameters, 1)
         return Identity(float(self.unit * np.sqrt(variance)))
 
-    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
-        return self.centre + self.unit * scoring.new.linear(scoring.coefficients)
+    def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
+        return self.centre + self.unit * batch.new.linear(batch.coefficients)
 
     def loglik(self, maximum: Floats, patients: Floats) -> Floats:
         variance = np.maximum(-2 * maximum / patients, 1e-20) * self.unit**2
@@ -76,9 +75,4 @@ class Linear(Regression):
     """
 
     kinds = ("continuous",)
-
-    def describe(self) -> str:
-        return "linear regression"
-
-    def families(self, cohort: Cohort) -> list[Family]:
-        return [LinearFamily(cohort.observed)]
+    method, family = "linear regression", LinearFamily

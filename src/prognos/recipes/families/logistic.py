@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from scipy.special import logit
 
-from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.models.links import Link, Logit
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.likelihoods import Bernoulli
-from prognos.recipes.regression.family import Family, FinalFit, Scoring
+from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.penalties import Penalty
 from prognos.recipes.regression.recipe import Regression
 
@@ -24,8 +23,8 @@ class LogisticFamily(Family):
     def link(self, fit: FinalFit) -> Link:
         return Logit()
 
-    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
-        return scoring.new.linear(scoring.coefficients)
+    def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
+        return batch.new.linear(batch.coefficients)
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,4 @@ class Logistic(Regression):
 
     kinds = ("binary",)
     takes_firth = True
-
-    def describe(self) -> str:
-        return "logistic regression"
-
-    def families(self, cohort: Cohort) -> list[Family]:
-        return [LogisticFamily(cohort.observed)]
+    method, family = "logistic regression", LogisticFamily

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
-from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.models.links import GaussianTime, Link
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.likelihoods import ByPatient, PatientTerms
-from prognos.recipes.regression.family import Family, FinalFit, Scoring
+from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 
 
@@ -35,16 +34,11 @@ class ProbitFamily(Family):
         """In units of the SD. The original model's link restores its own sign, SD and time."""
         return GaussianTime(1.0)
 
-    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
-        standard = scoring.new.linear(scoring.coefficients)
+    def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
+        standard = batch.new.linear(batch.coefficients)
         return log_ndtr(standard) - log_ndtr(-standard)
 
 
 class Probit(Regression):
     kinds = ("binary", "survival", "competing")
-
-    def describe(self) -> str:
-        return "probit regression"
-
-    def families(self, cohort: Cohort) -> list[Family]:
-        return [ProbitFamily(cohort.observed)]
+    method, family = "probit regression", ProbitFamily

@@ -18,7 +18,7 @@ from prognos.numerics.fitting.likelihoods import (
     Derivatives,
     PatientTerms,
 )
-from prognos.recipes.regression.family import Family, FinalFit, Scoring
+from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 from prognos.results.estimate import Estimate
 
@@ -77,11 +77,11 @@ class WeibullFamily(Family):
     def link(self, fit: FinalFit) -> Link:
         return WeibullTime(float(fit.coefficients[_SHAPE]), "time", float(self.observed.time[-1]))
 
-    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
-        at_horizon = scoring.coefficients.copy()
+    def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
+        at_horizon = batch.coefficients.copy()
         at_horizon[:, 0] += at_horizon[:, _SHAPE] * self.log_horizon
         at_horizon[:, _SHAPE] = 0
-        return scoring.new.linear(at_horizon)
+        return batch.new.linear(at_horizon)
 
     def pooled(self, coefficients: Floats) -> Floats:
         """The mean is taken of the log time ratios and the log shape, as they are reported."""
@@ -146,9 +146,7 @@ class Weibull(Regression):
     """
 
     kinds = ("survival",)
-
-    def describe(self) -> str:
-        return "Weibull regression"
+    method = "Weibull regression"
 
     def families(self, cohort: Cohort) -> list[Family]:
         if len(at_zero := np.sort(cohort.rows[cohort.observed.time == 0])):

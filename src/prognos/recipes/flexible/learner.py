@@ -14,22 +14,26 @@ from prognos.expressions.formula import Formula, parse_formula
 from prognos.models.learned import LearnedModel, predictions_of
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
-from prognos.recipes.flexible.weighted_fits import (
-    outcome_weights,
-    plain_basis,
-    refit_each,
-    summarise_flexible_fit,
-)
-from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
+from prognos.recipes.flexible.weighted_fits import WeightedProcedure
+from prognos.recipes.procedure import FinalModel, check_formula
 
 
 @dataclass(frozen=True)
 class Learner:
     """A scikit-learn estimator on the formula's columns, validated by cross-validation.
 
-    A risk needs a classifier with `predict_proba`, and a continuous outcome a regressor. Put any
-    scaling or tuning inside the estimator (a Pipeline, a search), so that it is repeated too. The
-    estimator itself is never changed, and any `random_state` left unset follows `seed`.
+    Put any scaling or tuning inside the estimator (a Pipeline, a search), so that it is repeated
+    too. The estimator itself is never changed, and any `random_state` left unset follows `seed`.
+
+    Args:
+        estimator: A classifier with `predict_proba` or, for a continuous outcome, a regressor.
+        formula: The predictors, such as "age + sex".
+
+    Example:
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> learner = pg.Learner(GaussianNB(), "age + histology")
+        >>> round(pg.develop(pg.datasets.nwtco(), pg.Binary("relapse"), learner)["auc"].value, 2)
+        0.71
     """
 
     estimator: Any
@@ -56,7 +60,7 @@ class Learner:
         if cohort.observed.kind == "continuous":
             if is_classifier(estimator):
                 raise PrognosError(
-                    f"{name} is a classifier. A continuous outcome needs a regressor."
+                    f"{name} is a classifier.", remedy="A continuous outcome needs a regressor."
                 )
         elif not hasattr(estimator, "predict_proba"):
             raise PrognosError(
@@ -65,31 +69,23 @@ class Learner:
         return _LearnerProcedure(estimator, formula, cohort, seed)
 
 
-class _LearnerProcedure:
-    workers: Workers = "processes"
-
+class _LearnerProcedure(WeightedProcedure):
     def __init__(self, estimator: Any, formula: Formula, cohort: Cohort, seed: int) -> None:
-        self.estimator, self.formula, self.cohort, self.seed = estimator, formula, cohort, seed
-        self.name = type(estimator).__name__
-        self.basis = plain_basis(formula, cohort, "Learner")
+        super().__init__("Learner", formula, cohort, seed)
+        self.estimator, self.name = estimator, type(estimator).__name__
         self.matrix = design_matrix(self.basis.columns, cohort.columns, cohort.rows)
 
     def final(self) -> FinalModel:
         fitted, complaints = self._fit(np.ones(self.cohort.size), 0)
         model = LearnedModel.developed(fitted, self.basis.columns, self.formula, self.cohort)
         sentence = f"The model was scikit-learn's {' '.join(repr(self.estimator).split())}."
-        summary = summarise_flexible_fit(model, self.name, sentence, self.basis, self.cohort)
+        summary = self.summary(model, self.name, sentence)
         summary.notes += [f"{self.name} warned: {text}" for text in complaints]
         summary.notes.append("A learner has no model file, printed equation or bedside export.")
         return FinalModel.of(summary, self.cohort)
 
-    def refit(self, counts: Floats, numbers: range) -> Refits:
-        def predict(copies: Floats, number: int) -> Floats:
-            return predictions_of(
-                self._fit(copies, number)[0], self.matrix, self.cohort.observed.kind
-            )
-
-        return refit_each(self.cohort.observed, counts, numbers, predict)
+    def predict(self, counts: Floats, number: int) -> Floats:
+        return predictions_of(self._fit(counts, number)[0], self.matrix, self.cohort.observed.kind)
 
     def _fit(self, counts: Floats, number: int) -> tuple[Any, list[str]]:
         """A fitted copy, and what it warned of. A patient's copies go in as one weighted row."""
@@ -100,7 +96,7 @@ class _LearnerProcedure:
         for name, value in estimator.get_params().items():
             if name.endswith("random_state") and value is None:
                 estimator.set_params(**{name: int(generator.integers(2**31))})
-        weights = outcome_weights(observed, counts)
+        weights = self.weights(counts)
         # Shuffled, or unshuffled inner folds would follow the order of follow-up.
         rows = generator.permutation(np.flatnonzero(weights))
         options = {}
@@ -115,7 +111,7 @@ class _LearnerProcedure:
                 raise PrognosError(
                     f"{self.name} could not be fitted: {str(error)[:300]}"
                 ) from error
-        return estimator, list(dict.fromkeys(str(one.message).split("\n")[0] for one in caught))
+        return estimator, list(dict.fromkeys(str(item.message).split("\n")[0] for item in caught))
 
 
 def _weight_option(estimator: Any) -> str:

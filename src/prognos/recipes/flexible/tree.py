@@ -16,18 +16,13 @@ from prognos.expressions.text import number_text
 from prognos.expressions.tree import Call, Node, Number, call
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
-from prognos.models.links import DirectRisk, Identity
+from prognos.models.links import direct_link
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.trees import FOLDS, Grown, best_penalty
-from prognos.recipes.flexible.weighted_fits import (
-    outcome_weights,
-    plain_basis,
-    refit_each,
-    summarise_flexible_fit,
-)
-from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
+from prognos.recipes.flexible.weighted_fits import WeightedProcedure
+from prognos.recipes.procedure import FinalModel, check_formula
 from prognos.results.result import Result
 
 _DEEPEST = 12
@@ -37,8 +32,19 @@ _DEEPEST = 12
 class Tree:
     """A tree pruned by cross-validation, for any outcome. A leaf predicts its patients' risk.
 
-    `case_weight` says how many false alarms one missed event is worth. It steers the splits, and
-    makes the tree a rule: a leaf is high risk from 1/(1 + case_weight). Risks stay unweighted.
+    Args:
+        formula: The predictors, such as "age + sex".
+        case_weight: How many false alarms one missed event is worth. It steers the splits, and
+            makes the tree a rule: a leaf is high risk from 1/(1 + case_weight). Risks stay
+            unweighted.
+        min_leaf: The fewest patients in a leaf.
+        max_depth: The most splits above a leaf.
+
+    Example:
+        >>> tree = pg.Tree("age + histology", max_depth=1)
+        >>> result = pg.develop(pg.datasets.nwtco(), pg.Binary("relapse"), tree, validation=None)
+        >>> result.table("tree")["risk"].round(2).tolist()
+        [0.14, 0.11, 0.42]
     """
 
     formula: str
@@ -62,7 +68,9 @@ class Tree:
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> "_TreeProcedure":
         if self.case_weight is not None and cohort.observed.kind == "continuous":
             raise PrognosError(
-                "A continuous outcome has no cases to weight.", remedy="Leave out case_weight."
+                "A continuous outcome has no cases to weight.",
+                remedy="Leave out case_weight.",
+                option="case_weight",
             )
         return _TreeProcedure(self, formula, cohort, seed)
 
@@ -78,15 +86,13 @@ class _Pruned:
     risks: Floats
 
 
-class _TreeProcedure:
-    workers: Workers = "processes"
-
+class _TreeProcedure(WeightedProcedure):
     def __init__(self, recipe: Tree, formula: Formula, cohort: Cohort, seed: int) -> None:
-        self.recipe, self.formula, self.cohort, self.seed = recipe, formula, cohort, seed
-        self.basis = plain_basis(formula, cohort, "Tree")
+        super().__init__("Tree", formula, cohort, seed)
+        self.recipe = recipe
         # With more than two levels, the reference too may be split off.
-        several = [term for term in self.basis.terms if len(term.columns) > 1]
-        self.columns = [*self.basis.columns, *(one.reference for one in several if one.reference)]
+        references = [term.reference for term in self.basis.terms if len(term.columns) > 1]
+        self.columns = [*self.basis.columns, *filter(None, references)]
         matrix = design_matrix(self.columns, cohort.columns, cohort.rows)
         # Ranks, since scikit-learn would round the values themselves to single precision.
         ranked = [np.unique(column, return_inverse=True) for column in matrix.T]
@@ -99,14 +105,13 @@ class _TreeProcedure:
         rows: list[dict[str, Any]] = []
         part = Part.direct("tree", self._branch(pruned, 0, "All patients", None, rows))
         method = f"{'regression' if kind == 'continuous' else 'classification'} tree"
-        link = Identity() if kind == "continuous" else DirectRisk(kind)
-        model = Equation.developed(self.cohort, self.formula, [part], link, method)
+        model = Equation.developed(self.cohort, self.formula, [part], direct_link(kind), method)
         sentence = (
             f"A {method} (Breiman 1984) was grown to a depth of {self.recipe.max_depth} with at "
             f"least {self.recipe.min_leaf} patients in a leaf, and pruned by {FOLDS}-fold "
             "cross-validation to the smallest tree within one standard error of the best."
         )
-        summary = summarise_flexible_fit(model, method, sentence, self.basis, self.cohort)
+        summary = self.summary(model, method, sentence)
         summary.tables["tree"] = pd.DataFrame(rows).astype({"parent": "Int64"})
         if len(rows) == 1:
             summary.notes.append("No split held up in cross-validation: all get one prediction.")
@@ -114,16 +119,13 @@ class _TreeProcedure:
             _make_a_rule(summary, weight)
         return FinalModel.of(summary, self.cohort)
 
-    def refit(self, counts: Floats, numbers: range) -> Refits:
-        def predict(copies: Floats, number: int) -> Floats:
-            pruned = self._fit(copies, number)
-            return pruned.risks[pruned.leaves]
-
-        return refit_each(self.cohort.observed, counts, numbers, predict)
+    def predict(self, counts: Floats, number: int) -> Floats:
+        pruned = self._fit(counts, number)
+        return pruned.risks[pruned.leaves]
 
     def _fit(self, counts: Floats, number: int) -> _Pruned:
         observed, recipe = self.cohort.observed, self.recipe
-        weights, values = outcome_weights(observed, counts), observed.value
+        weights, values = self.weights(counts), observed.value
         steering = weights * (1 + ((recipe.case_weight or 1) - 1) * values)
         standard = (values - values.mean()) / values.std()
         tree = Grown.of(self.ranks, standard, steering, recipe.min_leaf, recipe.max_depth)
@@ -134,7 +136,7 @@ class _TreeProcedure:
         )
         [leaves] = tree.leaves(self.ranks, np.array([penalty]))
         amounts = (counts, weights, weights * values)
-        sums = np.array([np.bincount(leaves, one, len(tree.parents)) for one in amounts])
+        sums = np.array([np.bincount(leaves, amount, len(tree.parents)) for amount in amounts])
         for node in range(len(tree.parents) - 1, 0, -1):
             sums[:, tree.parents[node]] += sums[:, node]
         return _Pruned(tree, penalty, leaves, sums[0], sums[2] / np.maximum(sums[1], 1e-300))

@@ -14,7 +14,7 @@ from prognos.models.parts import Part
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats
 from prognos.recipes.regression.family import FinalFit
-from prognos.recipes.regression.sample import Sample, SelectedTerms
+from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
 
 _FAR_FROM_ZERO = 1e4  # in SDs: such a column stays centred, or the intercept would lose digits
 
@@ -23,13 +23,13 @@ _FAR_FROM_ZERO = 1e4  # in SDs: such a column stays centred, or the intercept wo
 class Coefficients(FinalFit):
     """One linear predictor, over the columns of the sample's standardised design."""
 
-    sample: Sample
+    sample: RegressionSample
     selected: SelectedTerms
     in_model: Flags
     covariances: Floats  # of each imputation's fit, before shrinkage
 
     @classmethod
-    def of(cls, sample: Sample, selected: SelectedTerms) -> "Coefficients":
+    def of(cls, sample: RegressionSample, selected: SelectedTerms) -> "Coefficients":
         """From all patients. Shrinkage scales the covariance as it does the coefficients."""
         data, in_model, fits = sample.data, selected.in_model[0], selected.fits
         parameters = float(in_model.sum())

@@ -19,7 +19,7 @@ from prognos.numerics.fitting.solver import Solution
 from prognos.results.estimate import Estimate
 
 
-class Scoring(NamedTuple):
+class FittedBatch(NamedTuple):
     """A batch of coefficients, the design that they were fitted to, and the one to predict."""
 
     coefficients: Floats
@@ -66,14 +66,14 @@ class Family(ABC):
         """How the model turns its linear predictor, on the reported scale, into a risk."""
 
     @abstractmethod
-    def predict(self, scoring: Scoring, counts: Floats) -> Floats:
+    def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
         """The logit of the risk, the log cumulative hazard at the horizon, or the mean."""
 
     def joint_link(self, causes: Sequence[FinalFit]) -> Link:
         """As `link`, asked of the first cause's family. Most models have just the one cause."""
         return self.link(*causes)
 
-    def predict_jointly(self, causes: Sequence[Scoring], counts: Floats) -> Floats:
+    def predict_jointly(self, causes: Sequence[FittedBatch], counts: Floats) -> Floats:
         """As `predict`, asked of the first cause's family."""
         return self.predict(causes[0], counts)
 

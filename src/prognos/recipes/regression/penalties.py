@@ -1,10 +1,32 @@
-"""What `penalty=` accepts."""
+"""Ridge, lasso and Firth's penalty: what `penalty=` accepts, and the fits of a batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
 from prognos.errors import PrognosError, check_between, listed
+from prognos.measures.intervals import Z
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.draws import Purpose, stream
+from prognos.numerics.fitting.design import Numbered, Shared, blocks
+from prognos.numerics.fitting.firth import Firth, Profile
+from prognos.numerics.fitting.likelihoods import Bernoulli
+from prognos.numerics.fitting.penalised import Nearby, fit_lasso, fit_ridge, with_exact_zeros
+from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, invert, maximise
+from prognos.recipes.regression.data import RegressionData
+
+FOLDS = 10
+_STEPS = 20  # of the grid of strengths
+_RIDGE_RATIO, _LASSO_RATIO = 2.5, 1.5
+_RIDGE_TOP = 100  # times a patient's information: effects are then about 1% of their size
+# The grid ends this many steps past the best strength, or at a deviance this much worse.
+_PATIENCE, _HOPELESS = 4, 20
+_FOLD_TOLERANCE = 1e-2
+_ELEMENTS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -20,7 +42,14 @@ class _Strength:
 class Ridge(_Strength):
     """Minimise -loglik/n + strength * sum(b²)/2, over columns scaled to an SD of 1.
 
-    `strength` is glmnet's lambda. Without one, it is tuned by cross-validation in every resample.
+    Args:
+        strength: glmnet's lambda. Without it, 10-fold cross-validation tunes it in every resample.
+
+    Example:
+        >>> recipe = pg.Logistic("age + study", penalty=pg.Ridge(0.02))
+        >>> result = pg.develop(pg.datasets.nwtco(), pg.Binary("relapse"), recipe, validation=None)
+        >>> result.table("coefficients")["coefficient"].round(3).tolist()
+        [-1.718, 0.009, -0.135]
     """
 
 
@@ -28,7 +57,14 @@ class Ridge(_Strength):
 class Lasso(_Strength):
     """Minimise -loglik/n + strength * sum(|b|), over columns scaled to an SD of 1.
 
-    `strength` is glmnet's lambda. Without one, it is tuned by cross-validation in every resample.
+    Args:
+        strength: glmnet's lambda. Without it, 10-fold cross-validation tunes it in every resample.
+
+    Example:
+        >>> recipe = pg.Logistic("age + study", penalty=pg.Lasso(0.02))
+        >>> result = pg.develop(pg.datasets.nwtco(), pg.Binary("relapse"), recipe, validation=None)
+        >>> result.table("coefficients")["coefficient"].round(3).tolist()
+        [-2.038, 0.005, 0.0]
     """
 
 
@@ -50,36 +86,260 @@ def check_forms(penalty: Penalty | None, shaped: Sequence[str]) -> None:
             f"hold under {type(penalty).__name__}().",
             remedy=f"Use rcs({shaped[0]}, 4) with the penalty, or keep the form's choice and use "
             ".shrink().",
+            option="penalty",
         )
 
 
-def check_penalty(
-    penalty: object, recipe: str, *, takes_firth: bool, selects: bool, shrinks: bool
-) -> None:
-    """Refuse what is not a penalty, and the steps that have no meaning beside one."""
-    if penalty is None:
-        return
-    firth = isinstance(penalty, str) and penalty == "firth"
-    if not (firth or isinstance(penalty, Ridge | Lasso)):
-        shown = penalty.__name__ if isinstance(penalty, type) else repr(penalty)
-        raise PrognosError(
-            f"penalty cannot be {shown:.80}.",
-            remedy="Choose from: 'firth', Ridge(), Lasso(), None.",
+@dataclass
+class Tuned:
+    """A batch of penalised fits."""
+
+    solution: Solution  # without covariances
+    varying: Flags  # the columns that are not constant in the resample
+    strength: Floats
+    curve: pd.DataFrame | None = None  # the first resample's cross-validation
+    df: float = 0  # the effective degrees of freedom of a final fit's predictors
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """Columns are scaled by their SD in the patients being fitted, whether resample or fold."""
+
+    data: RegressionData
+    penalty: Ridge | Lasso
+    seed: int
+
+    def run(self, counts: Floats, numbers: range | None) -> Tuned:
+        """`numbers` are those of the resamples; None stands for the final, exact fit."""
+        weights = self._weights(counts)
+        start = self.data.null(counts).coefficients
+        curve, unit = None, self.data.family.unit  # as in glmnet, a strength is in that unit
+        if self.penalty.strength is None:
+            places = [0] if numbers is None else [number + 1 for number in numbers]
+            grid = self._grid(counts, start, weights)
+            deviances = np.empty_like(grid)
+            for some in blocks(len(counts), FOLDS * self._elements, _ELEMENTS_AT_ONCE):
+                folds = self.folds(counts[some], places[some])
+                deviances[some], start[some] = self._cross_validate(
+                    counts[some], folds, grid[some], start[some]
+                )
+            strength = _lowest(grid, deviances)
+            curve = pd.DataFrame({"strength": grid[0] * unit, "deviance": deviances[0]})
+            curve = curve[np.isfinite(curve["deviance"])]
+        else:
+            strength = np.full(len(counts), self.penalty.strength / unit)
+            if numbers is not None:
+                start[:] = self.run(self.data.everyone, None).solution.coefficients
+        drift, tolerance = np.zeros_like(start), EXACT if numbers is None else CLOSE
+        for some in blocks(len(counts), self._elements, _ELEMENTS_AT_ONCE):
+            start[some], drift[some] = self._finish(
+                counts[some], start[some], weights[some] * strength[some, None], tolerance
+            )
+        none = np.empty((len(counts), 0, 0)), np.full(len(counts), np.nan)
+        df = self._effective_df(start, weights[0] * strength[0]) if numbers is None else 0
+        return Tuned(
+            Solution(start, *none, drift), np.isfinite(weights), strength * unit, curve, df
         )
-    name = "penalty='firth'" if firth else f"{type(penalty).__name__}()"
-    if firth and not takes_firth:
-        raise PrognosError(
-            f"{name} is for Logistic, not {recipe}.",
-            remedy="Use penalty=Ridge(), which also copes with separation.",
+
+    def _effective_df(self, coefficients: Floats, weights: Floats) -> float:
+        """The columns kept by a lasso, or the trace of ridge's hat matrix."""
+        data = self.data
+        if isinstance(self.penalty, Lasso):
+            return int(np.count_nonzero(coefficients[0, data.predictors]))
+        information = self._information(data.everyone, coefficients)[0]
+        penalised = information + np.diag(weights)
+        trace = np.sum(invert(penalised[None], np.isfinite(weights)[None]) * information)
+        return max(float(trace - data.is_baseline.sum()), 0.0)
+
+    @property
+    def _elements(self) -> int:
+        return self.data.design.size + self.data.design.width**2
+
+    def _weights(self, counts: Floats) -> Floats:
+        """Each column's penalty at a strength of 1; infinite for a constant one."""
+        design = self.data.design
+        patients = np.maximum(counts.sum(axis=1, keepdims=True), 1)  # a tiny fold may be empty
+        squares = sum(
+            counts[:, rows] @ design.matrix[rows] ** 2 for rows in blocks(design.size, design.width)
         )
-    if shrinks:
-        raise PrognosError(
-            f"{name} shrinks the coefficients already, so .shrink() would do so twice.",
-            remedy="Keep one of them.",
+        variance = squares / patients - (design.cross(counts) / patients) ** 2
+        variance[~(variance > 1e-12 * squares / patients)] = np.inf
+        weights = patients * (np.sqrt(variance) if isinstance(self.penalty, Lasso) else variance)
+        return np.where(self.data.is_baseline, 0, weights)
+
+    def _information(self, counts: Floats, coefficients: Floats) -> Floats:
+        likelihood, design = self.data.family.likelihood, self.data.design
+        return likelihood.evaluate(design, counts, coefficients, information=True).information
+
+    def _fit(
+        self, counts: Floats, start: Floats, weights: Floats, nearby: Nearby, tolerance: float
+    ) -> Solution:
+        fit = fit_lasso if isinstance(self.penalty, Lasso) else fit_ridge
+        likelihood, design = self.data.family.likelihood, self.data.design
+        return fit(likelihood, design, counts, start, weights, nearby, tolerance)
+
+    def _finish(
+        self, counts: Floats, start: Floats, weights: Floats, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        """The coefficients, and the drift of a baseline that diverges for lack of events."""
+        nearby = Nearby(self._information(counts, start), np.arange(len(counts)))
+        fit = self._fit(counts, start, weights, nearby, tolerance)
+        if isinstance(self.penalty, Lasso):
+            likelihood, design = self.data.family.likelihood, self.data.design
+            fit.coefficients = with_exact_zeros(
+                likelihood, design, counts, fit.coefficients, weights
+            )
+        return fit.coefficients, fit.drift
+
+    def _grid(self, counts: Floats, null: Floats, weights: Floats) -> Floats:
+        """Falling strengths, from one that leaves no effect or next to none."""
+        data, lasso = self.data, isinstance(self.penalty, Lasso)
+        if lasso:
+            pull = 1.0001 * np.abs(data.family.likelihood.evaluate(data.design, counts, null).score)
+        else:
+            some = blocks(len(counts), self._elements, _ELEMENTS_AT_ONCE)
+            diagonals = [
+                self._information(counts[rows], null[rows]).diagonal(0, 1, 2).copy()
+                for rows in some
+            ]
+            pull = _RIDGE_TOP * np.concatenate(diagonals)
+        shares = pull[:, data.predictors] / weights[:, data.predictors]
+        ratio = _LASSO_RATIO if lasso else _RIDGE_RATIO
+        return shares.max(axis=1, keepdims=True, initial=1e-12) / ratio ** np.arange(_STEPS)
+
+    def folds(self, counts: Floats, places: Sequence[int]) -> Ints:
+        """A fold for each patient and all their copies, balanced by outcome and by copies."""
+        observed = self.data.observed
+        outcome = observed.status if observed.is_time_to_event else observed.value
+        strata = counts if observed.kind == "continuous" else counts + 1e6 * outcome * (counts > 0)
+        generators = (stream(self.seed, Purpose.TUNING, place) for place in places)
+        return np.array(
+            [observed.folds(FOLDS, *pair) for pair in zip(generators, strata, strict=True)]
         )
-    if selects and not firth:
-        raise PrognosError(
-            "Backward, forward and stepwise selection rest on likelihood-ratio tests, which do "
-            f"not hold under {name}.",
-            remedy="Use Lasso() alone, which selects as it shrinks, or selection with .shrink().",
+
+    def _cross_validate(
+        self, counts: Floats, folds: Ints, grid: Floats, null: Floats
+    ) -> tuple[Floats, Floats]:
+        """The deviance along the grid, infinite past its end, and the best strength's mean fit."""
+        training = counts[:, None] * (folds[:, None] != np.arange(FOLDS)[:, None])
+        size, width = training.shape[2], null.shape[1]
+        weights = self._weights(training.reshape(-1, size)).reshape(-1, FOLDS, width)
+        fits, best = np.repeat(null[:, None], FOLDS, axis=1), null.copy()
+        deviances = np.full(grid.shape, np.inf)
+        going: Ints = np.arange(len(counts))
+        for step in range(_STEPS):
+            information = self._information(counts, fits.mean(axis=1)) * (1 - 1 / FOLDS)
+            fits = self._fit(
+                training.reshape(-1, size),
+                fits.reshape(-1, width),
+                (weights * grid[going, step, None, None]).reshape(-1, width),
+                Nearby(information, np.repeat(np.arange(len(going)), FOLDS)),
+                _FOLD_TOLERANCE,
+            ).coefficients.reshape(fits.shape)
+            deviances[going, step] = self._deviance(counts, training, fits)
+            since = step - deviances[going].argmin(axis=1)
+            best[going[since == 0]] = fits[since == 0].mean(axis=1)
+            hopeful = deviances[going, step] < deviances[going].min(axis=1) + _HOPELESS
+            if not (keep := hopeful & (since < _PATIENCE)).all():
+                going, counts, training = going[keep], counts[keep], training[keep]
+                weights, fits = weights[keep], fits[keep]
+            if not len(going):
+                break
+        return deviances, best
+
+    def _deviance(self, counts: Floats, training: Floats, fits: Floats) -> Floats:
+        """Minus twice the log-likelihood of the held-out patients.
+
+        A fold's partial likelihood is that of all patients less that of the training patients
+        (Verweij and van Houwelingen 1993).
+        """
+        family, everyone = self.data.family, np.broadcast_to(counts[:, None], training.shape)
+
+        def loglik(copies: Floats) -> Floats:
+            rows, coefficients = copies.reshape(-1, counts.shape[1]), np.concatenate(fits)
+            with np.errstate(all="ignore"):
+                return self.data.loglik_at(rows, coefficients).reshape(-1, FOLDS).sum(axis=1)
+
+        partial = family.risk_sets is not None
+        held_out = loglik(everyone) - loglik(training) if partial else loglik(everyone - training)
+        deviance = -2 * family.loglik(held_out, counts.sum(axis=1))
+        return np.where(np.isfinite(deviance), deviance, np.inf)
+
+
+def _lowest(grid: Floats, deviances: Floats) -> Floats:
+    """The strength at the bottom of the parabola through the best step and its neighbours."""
+    rows, best = np.arange(len(grid)), deviances.argmin(axis=1)
+    padded = np.pad(deviances, ((0, 0), (1, 1)), constant_values=np.inf)
+    before, at, after = (padded[rows, best + side] for side in range(3))
+    with np.errstate(all="ignore"):
+        shift = np.nan_to_num((before - after) / (2 * (before - 2 * at + after)))
+    return grid[rows, best] * (grid[:, 1] / grid[:, 0]) ** shift
+
+
+def fit_firth(data: RegressionData, counts: Floats, in_model: Flags, *, exact: bool) -> Solution:
+    """Fit the `in_model` columns; the others get 0. Unless `exact`, covariances are approximate."""
+    used: Flags = np.logical_or.reduce(in_model)
+    design = data.design if used.all() else Shared(data.design.matrix[:, used])
+    bernoulli, in_model = Bernoulli(data.observed.value), in_model[:, used]
+
+    def fit(counts: Floats, in_model: Flags, start: Floats, covariance: Floats | None) -> Solution:
+        return maximise(
+            Firth(bernoulli, in_model),
+            Numbered(design, np.arange(len(in_model))),
+            counts,
+            start * in_model,
+            in_model=in_model,
+            covariance=covariance,
+            tolerance=EXACT**1.5 if exact else CLOSE / 100,  # as its steps converge only linearly
         )
+
+    start, covariance = data.start[:, used], None
+    if not exact and (complete := in_model.all(axis=1)).mean() > 0.5:
+        whole = fit(data.everyone, in_model[complete][:1], start, None)
+        start, covariance = whole.coefficients, invert(np.linalg.inv(whole.covariance), in_model)
+    found = fit(counts, in_model, start, covariance)
+    coefficients = np.zeros((len(in_model), len(used)))
+    covariances = np.zeros((len(in_model), len(used), len(used)))
+    coefficients[:, used] = found.coefficients
+    covariances[:, np.outer(used, used)] = found.covariance.reshape(len(in_model), -1)
+    return Solution(coefficients, covariances, found.loglik, np.zeros_like(coefficients))
+
+
+def penalised_loglik(data: RegressionData, fit: Solution, in_model: Flags) -> float:
+    """The maximum of a final fit, with the information in the user's units."""
+    return float(fit.loglik[0] + np.log(data.scale[in_model[data.predictors]]).sum())
+
+
+def profile_table(data: RegressionData, fit: Solution, in_model: Flags) -> pd.DataFrame:
+    """95% limits and P values in the user's units, the intercept's first."""
+    fit = replace(
+        fit,
+        coefficients=fit.coefficients[:, in_model],
+        covariance=fit.covariance[:, in_model][:, :, in_model],
+    )
+    kept = in_model[data.predictors]
+    scale, centre = data.scale[kept], data.centre[kept]
+    effects = Profile(Bernoulli(data.observed.value), Shared(data.design.matrix[:, in_model]), fit)
+    contrast = np.append(1, -centre / scale)
+    pivot = np.abs(contrast).argmax(keepdims=True)
+    rows = []
+    for profile, places, units in [
+        (_in_terms_of(effects, contrast / contrast[pivot], pivot[0]), pivot, contrast[pivot]),
+        (effects, np.arange(1, len(contrast)), 1 / scale),
+    ]:
+        if len(places):
+            ends = np.sort(np.array(profile.limits(places, Z)) * units, axis=0)
+            rows.append(np.column_stack([*ends, chdtrc(1, profile.statistics(places))]))
+    return pd.DataFrame(np.concatenate(rows), columns=["lower", "upper", "p"])
+
+
+def _in_terms_of(profile: Profile, contrast: Floats, place: int) -> Profile:
+    """The same model, with the contrast (which is 1 at `place`) as the coefficient there."""
+    change = np.eye(len(contrast))
+    change[place] = contrast
+    fit = replace(
+        profile.fit,
+        coefficients=profile.fit.coefficients @ change.T,
+        covariance=change @ profile.fit.covariance @ change.T,
+    )
+    return replace(profile, design=Shared(profile.design.matrix @ np.linalg.inv(change)), fit=fit)

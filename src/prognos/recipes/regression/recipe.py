@@ -1,22 +1,42 @@
-"""The recipe of a regression: a formula, a family, and the steps that learn from the outcome."""
+"""The recipe of a regression, and its procedure: the final model and those of the resamples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import ClassVar, Literal, Self
+
+import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, check_between, check_choice
+from prognos.errors import PrognosError, Setting, Wording, check_between, check_choice, listed
+from prognos.expressions.basis import learn_basis
 from prognos.expressions.formula import Formula, parse_formula
+from prognos.measures.predictions import Predictions
 from prognos.models.parts import Part
-from prognos.recipes.procedure import Procedure, check_formula
-from prognos.recipes.regression.family import Family
-from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge, check_penalty, penalty_words
-from prognos.recipes.regression.procedure import RegressionProcedure
+from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.fitting.design import Shared, part_of
+from prognos.numerics.fitting.solver import Solution
+from prognos.recipes.procedure import (
+    FinalModel,
+    FitProblem,
+    Procedure,
+    Refits,
+    Workers,
+    check_formula,
+)
+from prognos.recipes.regression.coefficients import Coefficients, equation_of
+from prognos.recipes.regression.data import RegressionData
+from prognos.recipes.regression.family import Family, FittedBatch
+from prognos.recipes.regression.forms import shaped_names, with_forms
+from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge, check_forms, penalty_words
+from prognos.recipes.regression.samples import CompleteSample, RegressionSample
 from prognos.recipes.regression.selection import Selection
 from prognos.recipes.regression.steps import RegressionSteps, Shrinkage
+from prognos.recipes.regression.summary import forms_to_count, suffixes, summarise_fit
+from prognos.results.result import Result
 
 _SUITED = {
     "binary": ("a binary outcome", "Use Logistic."),
@@ -27,10 +47,17 @@ _SUITED = {
         "Treating them as censored would overstate the risk: use FineGray or CauseSpecificCox.",
     ),
 }
+Predict = Callable[[Sequence[Shared]], Predictions]  # given a design for each cause
+
+_RIDGE = Setting("penalty", "ridge", python="Ridge()")
+_AGAINST_SEPARATION = (
+    "Merge the level with another, remove the term, or use a penalty: ",
+    *(Setting("penalty", "firth"), " (logistic regression) or ", _RIDGE, "."),
+)
 
 
 @dataclass(frozen=True)
-class Regression(ABC):
+class Regression:
     """What the regressions share. Each method returns a new recipe."""
 
     formula: str
@@ -40,6 +67,8 @@ class Regression(ABC):
     penalty: Penalty | None = None
 
     kinds: ClassVar[tuple[Kind, ...]]  # of outcome
+    method: ClassVar[str]  # the kind of regression, in words
+    family: ClassVar[Callable[..., Family]]  # made from the `Observed` outcomes
     takes_firth: ClassVar[bool] = False
     tests_hazards: ClassVar[bool] = False  # whether the test of proportional hazards applies
     original: ClassVar[Part | None] = None  # unlike an update, it begins from no model
@@ -54,13 +83,37 @@ class Regression(ABC):
             )
         if self.shrinkage is not None:
             check_choice("shrink", self.shrinkage, ("heuristic", "bootstrap"))
-        check_penalty(
-            self.penalty,
-            type(self).__name__,
-            takes_firth=self.takes_firth,
-            selects=self.selection is not None,
-            shrinks=self.shrinkage is not None,
-        )
+        if self.penalty is not None:
+            self._check_penalty(self.penalty)
+
+    def _check_penalty(self, penalty: object) -> None:
+        """Refuse what is not a penalty, and the steps that have no meaning beside one."""
+        firth = isinstance(penalty, str) and penalty == "firth"
+        name = Setting("penalty", "firth") if firth else f"{type(penalty).__name__}()"
+        refusal = partial(PrognosError, option="penalty")
+        if not (firth or isinstance(penalty, Ridge | Lasso)):
+            shown = penalty.__name__ if isinstance(penalty, type) else repr(penalty)
+            raise refusal(
+                f"penalty cannot be {shown:.80}.",
+                remedy="Choose from: 'firth', Ridge(), Lasso(), None.",
+            )
+        if firth and not self.takes_firth:
+            raise refusal(
+                (name, f" is for Logistic, not {type(self).__name__}."),
+                remedy=("Use ", _RIDGE, ", which also copes with separation."),
+            )
+        if self.shrinkage:
+            raise refusal(
+                (name, " shrinks the coefficients already, so .shrink() would do so twice."),
+                remedy="Keep one of them.",
+            )
+        if self.selection and not firth:
+            raise refusal(
+                "Backward, forward and stepwise selection rest on likelihood-ratio tests, which do "
+                f"not hold under {name}.",
+                remedy="Use Lasso() alone, which selects as it shrinks, or selection with "
+                ".shrink().",
+            )
 
     @property
     def is_flexible(self) -> bool:
@@ -138,17 +191,15 @@ class Regression(ABC):
                 remedy="Leave out the penalty.",
                 option="penalty",
             )
-        steps = RegressionSteps(self.selection, self.shrinkage, seed, self.penalty)
-        method = self.describe() + penalty_words(self.penalty)
-        return RegressionProcedure(method, self.families(cohort), steps, formula, cohort)
+        return RegressionProcedure(self, formula, cohort, seed)
 
-    @abstractmethod
     def describe(self) -> str:
-        """The kind of regression, in words."""
+        """The kind of regression, with any option of its own."""
+        return self.method
 
-    @abstractmethod
     def families(self, cohort: Cohort) -> list[Family]:
         """The likelihood: one, or one for each cause."""
+        return [type(self).family(cohort.observed)]
 
     def _selecting(
         self,
@@ -160,3 +211,138 @@ class Regression(ABC):
             check_between("p", p)
         kept = tuple(map(str, as_list(keep)))
         return replace(self, selection=Selection(direction, p, kept))
+
+
+class PoolableProcedure(ABC):
+    """A procedure with coefficients, which works on a sample for each cause, imputed or not."""
+
+    workers: Workers = "threads"
+    cohort: Cohort
+    causes: list[RegressionData]
+
+    @abstractmethod
+    def summarise(self, samples: Sequence[RegressionSample]) -> Result:
+        """Fit to all patients, refusing where there is no sound model."""
+
+    @abstractmethod
+    def refit_samples(
+        self, samples: Sequence[RegressionSample], tested: Sequence[Shared]
+    ) -> tuple[Refits, Predict]:
+        """The resamples' models on the `tested` designs, and a way to score them on others."""
+
+    def final(self) -> FinalModel:
+        samples = [CompleteSample(data, data.everyone, None) for data in self.causes]
+        return FinalModel.of(self.summarise(samples), self.cohort)
+
+    def refit(self, counts: Floats, numbers: range) -> Refits:
+        samples = [CompleteSample(data, counts, numbers) for data in self.causes]
+        return self.refit_samples(samples, [data.design for data in self.causes])[0]
+
+
+class RegressionProcedure(PoolableProcedure):
+    """The causes share their terms, and each is taken through the steps on its own."""
+
+    def __init__(self, recipe: Regression, formula: Formula, cohort: Cohort, seed: int) -> None:
+        families, self.formula, self.cohort = recipe.families(cohort), formula, cohort
+        self.method = recipe.describe() + penalty_words(recipe.penalty)
+        self.steps = RegressionSteps(recipe.selection, recipe.shrinkage, seed, recipe.penalty)
+        self.basis = learn_basis(formula, cohort.columns, cohort.rows)
+        self.shaped = shaped_names(self.basis.terms)
+        check_forms(recipe.penalty, self.shaped)
+        terms = with_forms(self.basis, cohort)
+        self.causes = [RegressionData(family, terms, cohort) for family in families]
+
+    def summarise(self, samples: Sequence[RegressionSample]) -> Result:
+        fits = []
+        for sample in samples:
+            self._refuse_collinear(sample)
+            selected = self.steps.run(sample)
+            refuse_separation(sample.data, selected.fits)
+            fits.append(Coefficients.of(sample, selected))
+        model = equation_of(fits, self.cohort, self.formula, self.method)
+        return summarise_fit(model, fits, self.basis, self.method, self.steps)
+
+    def _refuse_collinear(self, sample: RegressionSample) -> None:
+        """Unless ridge or lasso copes with it. Rival forms of one term may well be collinear."""
+        data = sample.data
+        if self.shaped:
+            RegressionData(data.family, self.basis.terms, self.cohort).refuse_collinear()
+        elif not (isinstance(self.steps.penalty, Ridge | Lasso) or sample.usable.all()):
+            data.refuse_collinear()
+            if self.steps.penalty is None:
+                for design in sample.each():
+                    data.with_design(design).refuse_collinear()
+
+    def refit_samples(
+        self, samples: Sequence[RegressionSample], tested: Sequence[Shared]
+    ) -> tuple[Refits, Predict]:
+        models = [self.steps.run(sample) for sample in samples]
+
+        def predict(new: Sequence[Shared]) -> Predictions:
+            linear = limiting_predictions(samples, [model.solution for model in models], new)
+            return Predictions(kind=self.cohort.observed.kind, linear=linear, limiting=True)
+
+        refits = Refits(predict(tested))
+        for sample, selected, suffix in zip(samples, models, suffixes(len(models)), strict=True):
+            if selected.included is not None:
+                names = (term.name + suffix for term in sample.data.terms)
+                refits.included |= dict(zip(names, selected.included.T, strict=True))
+            if selected.forms is not None:
+                refits.forms |= forms_to_count(selected.forms, suffix)
+            add_fit_problems(refits, sample, selected.usable, sample.pooled(selected.fits))
+        return refits, predict
+
+
+def limiting_predictions(
+    samples: Sequence[RegressionSample], solutions: Sequence[Solution], new: Sequence[Shared]
+) -> Floats:
+    """Predictions on the linear scale for `new`; infinite where a fit diverges."""
+    family, counts = samples[0].data.family, samples[0].counts
+    causes = [
+        FittedBatch(solution.coefficients, sample.first.design, design)
+        for sample, solution, design in zip(samples, solutions, new, strict=True)
+    ]
+    linear = family.predict_jointly(causes, counts)
+    separated = np.any([solution.separated for solution in solutions], axis=0)
+    if separated.any():
+        further = [
+            cause._replace(coefficients=(solution.coefficients + solution.drift)[separated])
+            for cause, solution in zip(causes, solutions, strict=True)
+        ]
+        near = linear[separated]
+        with np.errstate(invalid="ignore"):
+            moves = family.predict_jointly(further, part_of(counts, separated)) - near
+            linear[separated] = np.where(np.abs(moves) > 1e-3, moves * np.inf, near)
+    return linear
+
+
+def add_fit_problems(
+    refits: Refits, sample: RegressionSample, usable: Flags, unshrunk: Solution
+) -> None:
+    """Flag the resamples that lack a level, or that one separates."""
+    data = sample.first
+
+    def note(problem: FitProblem, resample: int | np.intp) -> None:
+        refits.fit_problems.setdefault(problem, np.zeros(len(usable), dtype=bool))[resample] = True
+
+    for resample in np.flatnonzero(~usable.all(axis=1)):
+        for name in data.absent_names(~usable[resample], sample.counts[resample]):
+            note(("absent", name), resample)
+    diverging = data.diverging(unshrunk.drift)
+    for resample in np.flatnonzero(unshrunk.separated):
+        for name in data.names(diverging[resample]) or ["the outcome itself"]:
+            note(("separated", name), resample)
+
+
+def refuse_separation(
+    data: RegressionData, fits: Solution, remedy: Wording = _AGAINST_SEPARATION
+) -> None:
+    """A model whose coefficient diverges has no estimate to report."""
+    if fits.separated.any():
+        names = data.names(data.diverging(fits.drift).max(axis=0))
+        raise PrognosError(
+            f"There is separation on {listed(names) or 'the event times'}: it predicts some "
+            "patients' outcomes perfectly (a level with no events, say), so its coefficient has "
+            "no finite estimate.",
+            remedy=remedy,
+        )

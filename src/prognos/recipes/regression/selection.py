@@ -12,8 +12,16 @@ from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.basis import Term
 from prognos.expressions.tree import Call, Node, Number
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.fitting.likelihoods import in_single_precision
+from prognos.numerics.fitting.solver import CLOSE, EXACT, ROUGH, Solution, invert, maximise
+from prognos.recipes.regression.data import RegressionData
 
 Action = Literal["drop", "add"]
+_FINE = 1e-10  # the final model's trials: exact chi-squares, without a Hessian at every step
+_CLOSE_CALL = 2e-3  # ten times the error of a rough fit's chi-square
+_ALLOWANCE = 1.25  # for r growing as terms leave; it mostly shrinks
+_WELL_CONDITIONED = 1e3  # the largest variance inflation that single precision can bear
+_OF_A_RARE_LEVEL = 6.0  # x'Vx assumed in a separated fit, whose diverging columns are held still
 
 
 class Moves(NamedTuple):
@@ -61,7 +69,9 @@ class Selection:
             if name not in names:
                 raise PrognosError(
                     f"keep names '{name}', which is not a term of the formula."
-                    f"{suggestion(name, names)} The terms are: {listed(names, 40)}."
+                    f"{suggestion(name, names)}",
+                    remedy=f"The terms are: {listed(names, 40)}.",
+                    option="keep",
                 )
             forced[names.index(name)] = True
         return forced | (forced @ _margins(terms))
@@ -129,3 +139,210 @@ def _as_power(term: Term) -> tuple[Node | None, float]:
         if isinstance(exponent, Number) and exponent.value >= 2 and exponent.value % 1 == 0:
             return base, exponent.value
     return node, 1
+
+
+class RefitSearch:
+    """The current model of each resample: its `in_model` columns and their `solution`.
+
+    A term is refitted only if it could be the one to drop. For a Wald statistic W, the likelihood
+    ratio is at least 2(exp(-r√W) + r√W - 1)/r², where r bounds how far a step of one standard error
+    moves any patient's linear predictor; this holds because no patient's weight in the information
+    changes faster than exp() of that move. Close calls are fitted again more precisely.
+    """
+
+    def __init__(
+        self, data: RegressionData, selection: Selection, counts: Floats, usable: Flags, exact: bool
+    ) -> None:
+        self.data, self.selection, self.counts, self.usable = data, selection, counts, usable
+        self.patients = counts.sum(axis=1)
+        self.df = usable.astype(float) @ data.of_term.T
+        self.tolerance = _FINE if exact else ROUGH
+        first = selection.first_terms(data.terms) @ data.of_term | data.is_baseline
+        self.in_model = usable & first
+        likelihood = data.family.likelihood
+        self.quick_counts = counts if exact else in_single_precision(likelihood, counts)
+        self.close_call = _CLOSE_CALL * max(1, np.sqrt(counts.shape[1]) / 100)
+        self.solution = data.fit(counts, self.in_model, exact=exact)
+        self._refresh(np.arange(len(counts)))
+        if not exact:
+            self.polish(np.arange(len(counts)), ROUGH)  # for the log-likelihoods
+        self.reach = self._reach(np.arange(len(counts)))
+
+    def polish(self, fits: Ints, tolerance: float) -> None:
+        """Bring these current models within `tolerance`. EXACT also gives the exact covariance."""
+        now = self.solution.take(fits)
+        start, covariance = now.pulled_back, _unless_separated(now.covariance, now)
+        polished = self.refit(fits, start, self.in_model[fits], tolerance, covariance)
+        if tolerance > EXACT:  # it hardly moves, and quasi-Newton updates would blur the covariance
+            polished.covariance[~now.separated] = now.covariance[~now.separated]
+        self.solution.put(fits, polished)
+
+    def _refresh(self, fits: Ints) -> None:
+        """Replace the covariances that quasi-Newton steps left by the inverse information."""
+        fits = fits[~self.solution.separated[fits]]
+        for counts in (self.quick_counts, self.counts):
+            if not len(fits):
+                return
+            information = self.data.family.likelihood.evaluate(
+                self.data.design,
+                counts[fits],
+                self.solution.coefficients[fits],
+                information=True,
+            ).information
+            self.solution.covariance[fits] = covariance = invert(information, self.in_model[fits])
+            inflation = np.abs(np.einsum("fjj,fjj->fj", information, covariance)).max(
+                axis=1, initial=0
+            )
+            fits = fits[(inflation > _WELL_CONDITIONED) & (counts is not self.counts)]
+
+    def move(self, action: Action, resamples: Ints, allowed: Flags) -> Moves:
+        moves, after, close = self._best(action, resamples, allowed, self.tolerance)
+        if self.tolerance == ROUGH and close.any():
+            self.polish(resamples[close], CLOSE)
+            again, better, _ = self._best(action, resamples[close], allowed[close], CLOSE)
+            after.put(close, better)
+            for whole, part in zip(moves, again, strict=True):
+                whole[close] = part
+        moved = moves.term >= 0
+        fits = resamples[moved]
+        self.solution.put(fits, after.take(moved))
+        self.in_model[fits] ^= self.data.of_term[moves.term[moved]] & self.usable[fits]
+        self._refresh(fits)
+        if action == "add" and len(fits):
+            self.reach[fits] = self._reach(fits)
+        return moves
+
+    def _best(
+        self, action: Action, fits: Ints, allowed: Flags, tolerance: float
+    ) -> tuple[Moves, Solution, Flags]:
+        """Each resample's best move, the model after it, and whether it was a close call."""
+        now, df = self.solution.take(fits), self.df[fits]
+        trials = _Drops(self, fits, now) if action == "drop" else _Additions(self, fits, now)
+        sign = -1 if action == "drop" else 1
+        promise = np.where(
+            allowed, sign * self.selection.merit(trials.hoped_statistic(), df), -np.inf
+        )
+        moves = Moves(np.full(len(fits), -1), np.zeros(len(fits)), np.zeros(len(fits)))
+        after, gain = self.solution.take(fits), np.zeros(len(fits))
+        runner_up = np.full(len(fits), -np.inf)
+        while len(rows := np.flatnonzero(promise.max(axis=1) > gain - self.close_call)):
+            terms = promise[rows].argmax(axis=1)
+            promise[rows, terms] = -np.inf
+            trial = trials.fit(rows, terms, tolerance)
+            statistic = np.maximum(
+                sign * self.chi_square(trial.loglik[:, None], fits[rows])[:, 0], 0
+            )
+            found = sign * self.selection.merit(statistic, df[rows, terms])
+            runner_up[rows] = np.maximum(runner_up[rows], np.minimum(found, gain[rows]))
+            better = found > gain[rows]
+            rows, terms = rows[better], terms[better]
+            gain[rows] = found[better]
+            after.put(rows, trial.take(better))
+            moves.term[rows], moves.statistic[rows] = terms, statistic[better]
+            moves.df[rows] = df[rows, terms]
+        return moves, after, gain - runner_up < self.close_call
+
+    def chi_square(self, maxima: Floats, fits: Ints) -> Floats:
+        """Twice the gain in log-likelihood of other models (fits, models) over the current one."""
+        loglik, patients = self.data.family.loglik, self.patients[fits, None]
+        return 2 * (loglik(maxima, patients) - loglik(self.solution.loglik[fits, None], patients))
+
+    def refit(
+        self, fits: Ints, start: Floats, in_model: Flags, tolerance: float, covariance: Floats
+    ) -> Solution:
+        """Fit other columns to these resamples, from a nearby start and covariance."""
+        counts = self.quick_counts if tolerance == ROUGH else self.counts
+        return maximise(
+            self.data.family.likelihood,
+            self.data.design,
+            counts if len(fits) == len(counts) else counts[fits],
+            start * in_model,
+            in_model=in_model,
+            covariance=None if tolerance == EXACT else covariance,
+            tolerance=tolerance,
+            loglik=True,
+        )
+
+    def _reach(self, fits: Ints) -> Floats:
+        """The r of the bound."""
+        now = self.solution.take(fits)
+        finite = _without(now.covariance, self.data.diverging(now.drift))
+        variances = (self.data.design.variances(finite) * (self.counts[fits] > 0)).max(axis=1)
+        variances = np.maximum(variances, _OF_A_RARE_LEVEL * now.separated)
+        return _ALLOWANCE * self.data.family.curvature * np.sqrt(variances)
+
+
+class _Drops:
+    """The models with one term fewer."""
+
+    def __init__(self, search: RefitSearch, fits: Ints, now: Solution) -> None:
+        self.search, self.fits, self.now = search, fits, now
+        self.of_term = search.data.of_term
+        in_model = search.in_model[fits]
+        # Each term's coefficients times the inverse of their own covariance.
+        variances = np.einsum("fjj->fj", now.covariance)
+        self.pull = now.coefficients / np.where(in_model & (variances > 0), variances, np.inf)
+        for own in map(np.flatnonzero, self.of_term[self.of_term.sum(axis=1) > 1]):
+            precision = invert(now.covariance[:, own[:, None], own], in_model[:, own])
+            self.pull[:, own] = np.vecdot(precision, now.coefficients[:, None, own])
+        self.diverging = search.data.diverging(now.drift) @ self.of_term.T
+
+    def hoped_statistic(self) -> Floats:
+        """The least that each term's likelihood ratio can be."""
+        with np.errstate(over="ignore", invalid="ignore"):  # a Weibull shape that diverges
+            wald = (self.pull * self.now.coefficients) @ self.of_term.T
+        wald = np.where((wald > 0) & (wald < np.inf) & ~self.diverging, wald, 0)
+        move = np.maximum(self.search.reach[self.fits, None] * np.sqrt(wald), 1e-4)
+        loss = wald * (np.expm1(-move) + move) / move**2
+        return -self.search.chi_square(self.now.loglik[:, None] - loss, self.fits)
+
+    def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:
+        now, leaving = self.now.take(rows), self.of_term[terms]
+        start = now.pulled_back - np.vecdot(now.covariance, (self.pull[rows] * leaving)[:, None])
+        start[self.diverging[rows, terms]] = self.search.data.start
+        fits = self.fits[rows]
+        in_model = self.search.in_model[fits] & ~leaving
+        covariance = _unless_separated(
+            _without(now.covariance, leaving & self.search.in_model[fits]), now
+        )
+        return self.search.refit(fits, start, in_model, tolerance, covariance)
+
+
+class _Additions:
+    """The models with one term more. Every one is fitted."""
+
+    def __init__(self, search: RefitSearch, fits: Ints, now: Solution) -> None:
+        self.search, self.fits, self.now = search, fits, now
+        data = search.data
+        self.information = data.family.likelihood.evaluate(
+            data.design, search.counts[fits], now.coefficients, information=True
+        ).information
+
+    def hoped_statistic(self) -> Floats:
+        """No bound is known."""
+        return np.full((len(self.fits), len(self.search.data.terms)), 1e300)
+
+    def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:
+        now, fits, search = self.now.take(rows), self.fits[rows], self.search
+        in_model = search.in_model[fits] | (search.data.of_term[terms] & search.usable[fits])
+        covariance = _unless_separated(invert(self.information[rows], in_model), now)
+        return search.refit(fits, now.pulled_back, in_model, min(tolerance, CLOSE), covariance)
+
+
+def _without(covariances: Floats, leaving: Flags) -> Floats:
+    """The covariances, were the `leaving` columns taken out of the models one by one."""
+    leaving, fits = leaving.copy(), np.arange(len(leaving))
+    while leaving.any():
+        column = leaving.argmax(axis=1)
+        row = covariances[fits, column]
+        variance = np.where(
+            leaving[fits, column] & (row[fits, column] > 0), row[fits, column], np.inf
+        )
+        covariances = covariances - row[:, :, None] * (row / variance[:, None])[:, None]
+        leaving[fits, column] = False
+    return covariances
+
+
+def _unless_separated(covariances: Floats, parent: Solution) -> Floats:
+    """NaN leaves a fit to Newton's steps, which alone can tell separation."""
+    return np.where(parent.separated[:, None, None], np.nan, covariances)

@@ -10,12 +10,10 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Stacked
 from prognos.numerics.fitting.solver import CLOSE, Solution, maximise
 from prognos.recipes.regression.data import RegressionData
-from prognos.recipes.regression.form_candidates import candidate_df, shaped_names
-from prognos.recipes.regression.form_search import OUT
-from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge
-from prognos.recipes.regression.sample import FitRequest, Sample, SelectedTerms
+from prognos.recipes.regression.forms import OUT, candidate_df, shaped_names
+from prognos.recipes.regression.penalties import FOLDS, Lasso, Penalty, Ridge
+from prognos.recipes.regression.samples import FitRequest, RegressionSample, SelectedTerms
 from prognos.recipes.regression.selection import Selection, path_table
-from prognos.recipes.regression.tuning import FOLDS
 
 Shrinkage = Literal["heuristic", "bootstrap"]
 
@@ -33,7 +31,7 @@ class RegressionSteps:
     seed: int
     penalty: Penalty | None = None
 
-    def run(self, sample: Sample) -> SelectedTerms:
+    def run(self, sample: RegressionSample) -> SelectedTerms:
         """One model for each resample, however many imputations it has (Wood 2008)."""
         if isinstance(self.penalty, Ridge | Lasso):
             return self._tune(sample, self.penalty)
@@ -48,7 +46,7 @@ class RegressionSteps:
             factor = np.array([self._mean_slope(sample, row) for row in range(len(sample.counts))])
         return replace(selected, solution=sample.shrunk(selected.solution, factor), factor=factor)
 
-    def _select(self, sample: Sample) -> SelectedTerms:
+    def _select(self, sample: RegressionSample) -> SelectedTerms:
         request = FitRequest(
             self.penalty == "firth", sample.numbers is None, self.shrinkage == "heuristic"
         )
@@ -65,7 +63,7 @@ class RegressionSteps:
         fits = sample.fit(sample.usable, request)
         return SelectedTerms(fits, sample.pooled(fits), sample.usable, sample.usable)
 
-    def _tune(self, sample: Sample, penalty: Ridge | Lasso) -> SelectedTerms:
+    def _tune(self, sample: RegressionSample, penalty: Ridge | Lasso) -> SelectedTerms:
         tuned, fits = sample.tune(penalty, self.seed)
         selected = SelectedTerms(fits, tuned.solution, tuned.varying, tuned.varying, tuned=tuned)
         if isinstance(penalty, Lasso):
@@ -73,7 +71,7 @@ class RegressionSteps:
             selected.included = selected.in_model @ sample.data.of_term.T
         return selected
 
-    def _mean_slope(self, sample: Sample, row: int) -> float:
+    def _mean_slope(self, sample: RegressionSample, row: int) -> float:
         """The mean calibration slope, in these patients, of models made from resamples of them."""
         place = 0 if sample.numbers is None else sample.numbers[row] + 1
         resamples = INNER_RESAMPLES if place else RESAMPLES

@@ -12,21 +12,29 @@ from prognos.models.equation import Equation
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients
-from prognos.recipes.regression.firth import penalised_loglik, profile_table
-from prognos.recipes.regression.form_candidates import (
+from prognos.recipes.regression.forms import (
+    ALPHA,
+    CYCLES,
     OMITTED,
+    OUT,
     POWERS,
     Form,
+    FormSearch,
     ShapedTerm,
+    Visit,
     candidate_df,
     forms_of,
     shaped_names,
 )
-from prognos.recipes.regression.form_search import ALPHA, CYCLES, OUT, FormSearch, Visit
-from prognos.recipes.regression.imputed import IMPUTATIONS_FOR_FORMS, IMPUTATIONS_FOR_TUNING
-from prognos.recipes.regression.penalties import Lasso, Ridge
+from prognos.recipes.regression.penalties import (
+    Lasso,
+    Ridge,
+    Tuned,
+    penalised_loglik,
+    profile_table,
+)
+from prognos.recipes.regression.samples import IMPUTATIONS_FOR_FORMS, IMPUTATIONS_FOR_TUNING
 from prognos.recipes.regression.steps import RegressionSteps
-from prognos.recipes.regression.tuning import Tuned
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 

@@ -32,7 +32,7 @@ from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.recipe import Regression
-from prognos.recipes.regression.sample import Sample, shrunk
+from prognos.recipes.regression.samples import RegressionSample, shrunk
 from prognos.recipes.regression.steps import heuristic_factor
 
 REVISIONS = ("refit", "extend")
@@ -111,7 +111,7 @@ class ClosedTest:
     @property
     def solution(self) -> Solution:
         """The mean over the imputations."""
-        return Solution(*(np.mean(field, axis=0) for field in _by_field(self.each)))
+        return self.each[0] if len(self.each) == 1 else Solution.joined(self.each).mean()
 
     def chose(self, name: str) -> Flags:
         """The resamples that end with that update."""
@@ -134,7 +134,7 @@ class UpdatingMethods:
         """The place of the parent's linear predictor in the design."""
         return self.data.predictors.start
 
-    def run(self, sample: Sample) -> ClosedTest:
+    def run(self, sample: RegressionSample) -> ClosedTest:
         """Make the update in each resample. In all patients it is exact, and fits every method."""
         counts, final = sample.counts, sample.numbers is None
         usable = np.all([self._usable(design, counts) for design in sample.each()], axis=0)
@@ -152,9 +152,10 @@ class UpdatingMethods:
         if self.alpha is not None:
             for place in reversed(range(len(lower))):
                 choice[likelihood_ratio(top, lower[place])[2] > self.alpha] = place
+        places = choice * len(counts) + np.arange(len(counts))  # in the methods' fits, end to end
         by_imputation = zip(*(update.fits for update in fitted), strict=True)
-        each = [_picked(fits, choice) for fits in by_imputation]
-        in_model = np.array([update.in_model for update in fitted])[choice, np.arange(len(counts))]
+        each = [Solution.joined(fits).take(places) for fits in by_imputation]
+        in_model = np.concatenate([update.in_model for update in fitted])[places]
         test = ClosedTest(updates, choice, each, in_model, usable, np.full(len(counts), np.nan))
         if self.shrink:
             self._shrink(test, sample)
@@ -175,19 +176,19 @@ class UpdatingMethods:
         usable[:, self.slope] = varies
         return usable
 
-    def _fit(self, name: str, sample: Sample, usable: Flags, tolerance: float) -> UpdateFit:
+    def _fit(
+        self, name: str, sample: RegressionSample, usable: Flags, tolerance: float
+    ) -> UpdateFit:
         data, family, counts = self.data, self.data.family, sample.counts
         is_slope = np.arange(len(self.added)) == self.slope
-        in_model = (
-            usable
-            & {
-                "original": np.zeros_like(is_slope),
-                "intercept": data.is_baseline,
-                "recalibrate": data.is_baseline | is_slope,
-                "refit": ~is_slope & ~self.added,
-                "extend": ~is_slope | ("refit" not in self.names),
-            }[name]
-        )
+        columns = {
+            "original": np.zeros_like(is_slope),
+            "intercept": data.is_baseline,
+            "recalibrate": data.is_baseline | is_slope,
+            "refit": ~is_slope & ~self.added,
+            "extend": ~is_slope | ("refit" not in self.names),
+        }
+        in_model = usable & columns[name]
         start = np.where(data.is_baseline & (name != "original"), data.start, self.original)
         fits = [
             maximise(
@@ -210,7 +211,7 @@ class UpdatingMethods:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.nan_to_num((risk - scored.expected_mean) ** 2 / variance, posinf=1e6)
 
-    def _shrink(self, test: ClosedTest, sample: Sample) -> None:
+    def _shrink(self, test: ClosedTest, sample: RegressionSample) -> None:
         """Pull revised coefficients towards the recalibrated ones (Steyerberg and others 2004)."""
         simple = test.updates["recalibrate"]
         for name in test.updates.keys() & REVISIONS:
@@ -218,12 +219,12 @@ class UpdatingMethods:
             factor = np.where(df > 0, heuristic_factor(chi_square, df), 0)
             test.factor = np.where(test.chose(name), factor, test.factor)
         rows = np.flatnonzero(~np.isnan(test.factor))
+        if not len(rows):
+            return
+        towards, counts, factor = copy(self.data), sample.counts[rows], test.factor[rows]
         for design, fit, recalibrated in zip(sample.each(), test.each, simple.fits, strict=True):
-            if len(rows):
-                towards = copy(self.data)
-                towards.start = recalibrated.coefficients[rows]
-                factor = test.factor[rows]
-                fit.put(rows, shrunk(towards, design, sample.counts[rows], fit.take(rows), factor))
+            towards.start = recalibrated.coefficients[rows]
+            fit.put(rows, shrunk(towards, design, counts, fit.take(rows), factor))
 
 
 def likelihood_ratio(larger: UpdateFit, smaller: UpdateFit) -> tuple[Floats, Floats, Floats]:
@@ -240,11 +241,3 @@ def original_coefficients(data: RegressionData, link: Link) -> Floats:
     slope, coefficients = data.predictors.start, np.zeros(len(data.owners))
     coefficients[:slope][:1], coefficients[slope] = data.centre[0], data.scale[0]
     return data.family.as_fitted(coefficients, link)
-
-
-def _by_field(fits: Sequence[Solution]) -> list[Floats]:
-    return [np.array([getattr(fit, name) for fit in fits]) for name in vars(fits[0])]
-
-
-def _picked(fits: Sequence[Solution], choice: Ints) -> Solution:
-    return Solution(*(field[choice, np.arange(len(choice))] for field in _by_field(fits)))

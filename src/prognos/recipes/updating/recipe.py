@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
-from prognos.errors import PrognosError, Setting, check_between, check_choice, listed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.basis import Term, design_matrix, learn_basis
 from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula, parse_formula
@@ -21,18 +21,18 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import Solution
-from prognos.recipes.procedure import Procedure, Refits, check_formula
+from prognos.recipes.procedure import Procedure, Refits
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family
-from prognos.recipes.regression.procedure import (
+from prognos.recipes.regression.recipe import (
     PoolableProcedure,
     Predict,
     add_fit_problems,
     limiting_predictions,
     refuse_separation,
 )
-from prognos.recipes.regression.sample import Sample, SelectedTerms
+from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
 from prognos.recipes.updating.methods import (
     REVISIONS,
     Parent,
@@ -43,7 +43,6 @@ from prognos.recipes.updating.summary import summarise_update
 from prognos.results.result import Result
 
 _SIMPLE = ("original", "intercept", "recalibrate")
-METHODS = (*_SIMPLE[1:], *REVISIONS, "closed_test")
 
 
 @dataclass(frozen=True)
@@ -73,11 +72,6 @@ class Updating:
     is_flexible: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
-        check_choice("shrink", self.shrink, (False, True))
-        check_between("alpha", self.alpha)
-        if self.add is not None:
-            check_formula(self.add)
         if self.method == "extend" and self.add is None:
             raise PrognosError(
                 (Setting("method", "extend"), " needs the new terms."),
@@ -190,7 +184,7 @@ class UpdatingProcedure(PoolableProcedure):
                     remedy="Develop a model instead.",
                 )
 
-    def summarise(self, samples: Sequence[Sample]) -> Result:
+    def summarise(self, samples: Sequence[RegressionSample]) -> Result:
         [sample], [data] = samples, self.causes
         test = self.methods.run(sample)
         if (known := self.methods.added & ~test.usable[0]).any():
@@ -209,7 +203,7 @@ class UpdatingProcedure(PoolableProcedure):
         return summarise_update(self.parent, self.methods, test, fit, self.added, self.cohort)
 
     def refit_samples(
-        self, samples: Sequence[Sample], tested: Sequence[Shared]
+        self, samples: Sequence[RegressionSample], tested: Sequence[Shared]
     ) -> tuple[Refits, Predict]:
         [sample] = samples
         test = self.methods.run(sample)

@@ -1,30 +1,150 @@
-"""Chooses the forms of fp() and shape() terms, and any selection with them, for a batch.
+"""The forms among which fp() and shape() choose, and the choice, with any selection, for a batch.
 
 It is the multivariable fractional polynomial algorithm (Royston and Sauerbrei 2008). From the
 model with every form linear, terms are visited from the most significant to the least. Each gets
 its form with the others as they stand, and the cycle is repeated until nothing changes.
 """
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from prognos.expressions.basis import Term
+from prognos.data.cohort import Cohort
+from prognos.errors import PrognosError
+from prognos.expressions.basis import Basis, Term, design_matrix
+from prognos.expressions.shapes import (
+    DesignColumn,
+    band_columns,
+    default_knots,
+    power_columns,
+    spline_columns,
+)
+from prognos.expressions.text import label, number_text
+from prognos.expressions.tree import Node, call, shifted
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.fitting.batch_designs import Picked, places_of
-from prognos.numerics.fitting.design import blocks
+from prognos.numerics.fitting.design import Picked, blocks, places_of
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
 from prognos.recipes.regression.data import RegressionData
-from prognos.recipes.regression.form_candidates import ShapedTerm, forms_of
 from prognos.recipes.regression.selection import Selection
 
+POWERS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3)
+OMITTED = "omitted"
+_KINDS = ("fp", "shape")
+_KNOTS = 4
+# Distinct values needed, as in Royston and Sauerbrei 2008.
+_FOR_ONE_POWER, _FOR_TWO_POWERS = 4, 6
 ALPHA = 0.05
 CYCLES = 10
 OUT = -1  # the form of a term that is not in the model
 _BY_P_VALUE = Selection("backward", ALPHA)
+_ELEMENTS_AT_ONCE = 500_000
 
 
-_CELLS_AT_ONCE = 500_000
+@dataclass(frozen=True)
+class Form:
+    """One way to enter a predictor. In `df`, a power that is searched for counts as 1."""
+
+    kind: str
+    columns: tuple[DesignColumn, ...]
+    df: int
+    powers: tuple[float, ...] = ()
+    knots: tuple[float, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """Such as 'FP2(-2, 0.5)'."""
+        powers = ", ".join(number_text(power) for power in self.powers)
+        return f"{self.kind}({powers})" if powers else self.kind
+
+
+@dataclass(frozen=True)
+class ShapedTerm(Term):
+    """A term whose `columns` are those of all its `forms`. The first form is linear."""
+
+    forms: tuple[Form, ...] = ()
+
+
+def forms_of(term: Term) -> tuple[Form, ...]:
+    """An ordinary term has just the one."""
+    if isinstance(term, ShapedTerm):
+        return term.forms
+    return (Form(term.kind, term.columns, len(term.columns)),)
+
+
+def shaped_names(terms: Iterable[Term]) -> list[str]:
+    """The terms whose form is to be chosen."""
+    return [term.name for term in terms if term.kind in _KINDS]
+
+
+def candidate_df(term: Term) -> int:
+    """Those of its most flexible form, whichever is chosen."""
+    return max(form.df for form in forms_of(term))
+
+
+def with_forms(basis: Basis, cohort: Cohort) -> tuple[Term, ...]:
+    """The terms of the basis, those of fp() and shape() widened to all their forms."""
+    return tuple(_shaped(term, cohort) if term.kind in _KINDS else term for term in basis.terms)
+
+
+def _shaped(term: Term, cohort: Cohort) -> ShapedTerm:
+    values = design_matrix(term.columns, cohort.columns, cohort.rows, cohort.size)[:, 0]
+    plain, distinct = term.columns[0], np.unique(values)
+    forms = [Form("linear", term.columns, 1)]
+    if term.kind == "fp":
+        forms += _polynomials(plain, distinct)
+    elif len(distinct) > 2:
+        forms += _shapes(plain, values)
+    columns = tuple(dict.fromkeys(column for form in forms for column in form.columns))
+    return ShapedTerm(term.name, term.factors, columns, term.kind, forms=tuple(forms))
+
+
+def _polynomials(plain: DesignColumn, distinct: Floats) -> list[Form]:
+    if len(distinct) < _FOR_ONE_POWER:
+        return []
+    positive = _positive(plain.node, distinct)
+
+    def form(*powers: float) -> Form:
+        columns = power_columns(positive, powers)
+        columns = tuple(plain if column.node == positive else column for column in columns)
+        return Form(f"FP{len(powers)}", columns, 2 * len(powers), powers)
+
+    forms = [form(power) for power in POWERS]
+    if len(distinct) >= _FOR_TWO_POWERS:
+        forms += [form(*pair) for pair in combinations_with_replacement(POWERS, 2)]
+    return forms
+
+
+def _positive(node: Node, distinct: Floats) -> Node:
+    """The predictor shifted above 0, and divided by a power of ten.
+
+    One that starts at 0, such as a count, is shifted by its smallest other value. One with
+    negative values has no such floor, so a quarter of its range is left for lower ones to come.
+    """
+    least, shift = distinct[0], 0.0
+    if least <= 0:
+        shift = distinct[1] if least == 0 else (distinct[-1] - least) / 4 - least
+        rounded = float(f"{shift:.3g}")
+        shift = rounded if abs(rounded - shift) < (shift + least) / 10 else float(shift)
+    scale = float(f"1e{np.floor(np.log10(distinct[-1] + shift)):.0f}")
+    moved = shifted(node, -shift)
+    return moved if scale == 1 else call("/", moved, scale)
+
+
+def _shapes(plain: DesignColumn, values: Floats) -> list[Form]:
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75], method="higher")
+    square = call("^", shifted(plain.node, float(quartiles[1])), 2)
+    forms = [Form("quadratic", (plain, DesignColumn(label(square), square, True)), 2)]
+    if cuts := np.unique(quartiles[quartiles > values.min()]).tolist():
+        bands = (replace(band, nonlinear=True) for band in band_columns(plain.node, cuts)[1:])
+        forms.append(Form("categorical", tuple(bands), len(cuts)))
+    with suppress(PrognosError):  # too few distinct values for a spline
+        knots = default_knots(values, _KNOTS, plain.name)
+        curves = spline_columns(plain.node, knots)[1:]
+        forms.append(Form("spline", (plain, *curves), len(knots) - 1, knots=knots))
+    return forms
 
 
 class FormFits:
@@ -79,7 +199,7 @@ class FormFits:
         information, target = self._quadratic(resamples, np.logical_or.reduce(models, axis=1))
         flat = models.reshape(len(owners), -1)
         maxima, widths = np.empty(len(owners)), np.empty(len(owners), dtype=np.intp)
-        for some in blocks(len(owners), self.data.design.size, _CELLS_AT_ONCE):
+        for some in blocks(len(owners), self.data.design.size, _ELEMENTS_AT_ONCE):
             own = owners[some]
             places, in_model = places_of(self.estimable(resamples[own], flat[some]))
             design = Picked(self.data.design, places)
@@ -154,7 +274,7 @@ class Visit:
         if self.term.kind != "fp":
             return (self.deviances + 2 * self.df)[:, :OUT].argmin(axis=1, keepdims=True)
         df, deviances = self.df[0, :OUT], self.deviances[:, :OUT]
-        best = [np.where(df == one, deviances, np.inf).argmin(axis=1) for one in np.unique(df)]
+        best = [np.where(df == own, deviances, np.inf).argmin(axis=1) for own in np.unique(df)]
         return np.column_stack(best)
 
     def test(self, simpler: Ints | int) -> tuple[Floats, Floats]:
@@ -225,7 +345,7 @@ class FormSearch:
         if resamples[0] == 0:
             self.visits[place] = visit
             if inside[0] != (chosen[0] != OUT):
-                statistic, df_used = (one[0] for one in visit.test(OUT))
+                statistic, df_used = (values[0] for values in visit.test(OUT))
                 self.steps.append(("drop" if inside[0] else "add", term.name, statistic, df_used))
 
     def _order(self, places: Ints) -> Ints:
