@@ -9,13 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from prognos.analyses.checks import notes, terms
-from prognos.analyses.checks.terms import (
-    ChiSquareTest,
-    UnpenalisedFit,
-    affordable_rows,
-    check_hazards,
-    terms_of,
-)
+from prognos.analyses.checks.terms import ChiSquareTest, affordable_rows, terms_of
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, Setting
 from prognos.expressions.basis import Term, design_matrix
@@ -86,23 +80,12 @@ class Checks:
         """
         regression = recipe if isinstance(recipe, Checkable) else None
         if interactions is not None and regression is None:
-            raise PrognosError(
-                (
-                    Setting("interactions"),
-                    f" are tested in a regression; a {type(recipe).__name__} finds its own.",
-                ),
-                remedy="Leave the option out.",
-                option="interactions",
-            )
+            reason = f" are tested in a regression; a {type(recipe).__name__} finds its own."
+            raise _inapplicable("interactions", reason)
         if time_transform is not None and not (regression and regression.tests_hazards):
             tested = "Cox, CauseSpecificCox and FineGray"
-            raise PrognosError(
-                (
-                    Setting("time_transform"),
-                    f" is for the test of proportional hazards in {tested}.",
-                ),
-                remedy="Leave it out.",
-                option="time_transform",
+            raise _inapplicable(
+                "time_transform", f" is for the test of proportional hazards in {tested}."
             )
         parent = regression.original if regression else None
         pairs = terms.read_interactions(interactions, terms.main_effects(formula, parent), columns)
@@ -169,13 +152,17 @@ class Checks:
             }
 
     def _check(self, family: Family, own: Sequence[Term], cohort: Cohort) -> _Found:
-        refit = UnpenalisedFit(family, own, cohort)
+        refit = terms.UnpenalisedFit(family, own, cohort)
         found = _Found(terms.term_tests(refit, self.pairs), terms.variance_inflation(refit))
         if family.risk_sets:
-            found.hazards, found.residuals = check_hazards(
+            found.hazards, found.residuals = terms.check_hazards(
                 refit, family.risk_sets, cohort.observed.time, self.transform
             )
         return found
+
+
+def _inapplicable(option: str, reason: str) -> PrognosError:
+    return PrognosError((Setting(option), reason), remedy="Leave it out.", option=option)
 
 
 def _add_tables(result: Result, parts: list[list[Term]], found: dict[int, list[_Found]]) -> None:

@@ -184,7 +184,7 @@ def add_characteristics(
     case_control: bool = False,
     seed: int = 0,
 ) -> None:
-    """Describe the `predictors` of `cohort`, one of the `completed` cohorts of `frame`.
+    """Describe the `predictors` as they were observed, before any values were filled in.
 
     `inputs` say which numbers are categories, and where a predictor does not apply.
     """
@@ -193,9 +193,7 @@ def add_characteristics(
     cohort = completed.as_observed()
     known = {predictor.name: predictor for predictor in inputs if predictor.source is None}
     described = [known.get(name, Input(name)) for name in predictors]
-    columns = {
-        predictor.name: _typed(cohort.columns[predictor.name], predictor) for predictor in described
-    }
+    columns = {used.name: _typed(cohort.columns[used.name], used) for used in described}
     ratio, method = _CRUDE["cause_specific" if cause_specific else cohort.observed.kind]
     regression = USUAL_REGRESSIONS["survival" if cause_specific else cohort.observed.kind]("1")
     effects = crude_effects(columns, cohort, regression, seed)
@@ -209,9 +207,8 @@ def add_characteristics(
         }
         summarise: Any = _levels if isinstance(column, Categories) else _number
         for row, effect in summarise(column, groups, effects[predictor.name]):
-            rows.append(
-                {"variable": predictor.name} | row | missing | _crude(effect, row["per"], ratio)
-            )
+            crude = _crude(effect, row["per"], ratio)
+            rows.append({"variable": predictor.name} | row | missing | crude)
     names = ["variable", "level", *(f"{group}_{part}" for group in groups for part in _SUMMARIES)]
     names += ["per", "crude", "crude_lower", "crude_upper", "note"]
     result.tables["characteristics"] = pd.DataFrame(

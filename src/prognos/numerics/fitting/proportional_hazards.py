@@ -22,8 +22,8 @@ def transformed_times(
     """g at each event time: 1 - Kaplan-Meier just before it, its mid-rank in `time`, or itself."""
     earlier, first, after = likelihood.bounds.astype(float).T
     if transform == "km":
-        in_model = np.cumprod(1 - (after - first) / (len(time) - earlier))
-        return 1 - np.append(1, in_model[:-1])
+        survival = np.cumprod(1 - (after - first) / (len(time) - earlier))
+        return 1 - np.append(1, survival[:-1])
     if transform == "rank":
         return (earlier + 1 + np.searchsorted(time, likelihood.times, side="right")) / 2
     return likelihood.times

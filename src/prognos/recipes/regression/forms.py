@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
 
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError
@@ -292,6 +294,39 @@ class Visit:
             chosen = np.where(self.tested & (selection.merit(*self.test(OUT)) < 0), OUT, chosen)
         return chosen
 
+    def closed_test(self, final: int) -> list[dict[str, object]]:
+        """The first resample's rows of `fp_tests`."""
+        names = [*(form.name for form in forms_of(self.term)), OMITTED]
+        *simpler, top = self.nested_forms[0]
+        rows = []
+        for place in [OUT, *simpler] if self.tested[0] else simpler:
+            statistic, df = (values[0] for values in self.test(place))
+            rows.append(
+                {
+                    "term": self.term.name,
+                    "test": f"{names[top]} against {names[place]}",
+                    "chi_square": statistic,
+                    "df": int(df),
+                    "p": chdtrc(df, statistic),
+                    "chosen": names[final],
+                }
+            )
+        return rows
+
+    def by_aic(self, final: int) -> list[dict[str, object]]:
+        """AIC is given above the lowest, so that it does not depend on the other terms' df."""
+        aic = (self.deviances + 2 * self.df)[0, :OUT]
+        return [
+            {
+                "term": self.term.name,
+                "form": form.name,
+                "df": int(self.df[0, place]),
+                "aic_above_lowest": aic[place] - np.min(aic),
+                "chosen": place == final,
+            }
+            for place, form in enumerate(forms_of(self.term))
+        ]
+
 
 class FormSearch:
     """`forms` has the place of each term's form, by resample; `fits` has their models."""
@@ -326,6 +361,56 @@ class FormSearch:
                 self.fits.settle(changed, self._columns_of(self.forms[changed]))
                 self.stale[changed] = open_terms
             self.stale[everyone, turn] = False
+
+    def final_forms(self) -> dict[str, Form | None]:
+        """The final form of each fp() or shape() term; None if selection left it out."""
+        return {
+            term.name: None if place == OUT else term.forms[place]
+            for term, place in zip(self.data.terms, self.forms[0], strict=True)
+            if isinstance(term, ShapedTerm)
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`fp_tests` and `shape_aic`, each term with the others in their final forms."""
+        tests, comparisons = [], []
+        for place, visit in sorted(self.visits.items()):
+            final = self.forms[0, place]
+            if visit.term.kind == "fp":
+                tests += visit.closed_test(final)
+            elif visit.term.kind == "shape":
+                comparisons += visit.by_aic(final)
+        tables = {"fp_tests": tests, "shape_aic": comparisons}
+        return {name: pd.DataFrame(rows) for name, rows in tables.items() if rows}
+
+    def to_count(self, suffix: str) -> dict[tuple[str, str], Flags]:
+        """The resamples that chose each kind of form of each term, such as FP2 for age."""
+        resamples = {}
+        for term, forms in zip(self.data.terms, self.forms.T, strict=True):
+            if isinstance(term, ShapedTerm):
+                kinds = [*(form.kind for form in term.forms), OMITTED]
+                for kind in dict.fromkeys(kinds if self.selection else kinds[:OUT]):
+                    resamples[term.name + suffix, kind] = np.array(kinds)[forms] == kind
+        return resamples
+
+    def describe(self) -> list[str]:
+        """Sentences for the methods."""
+        kinds, sentences = {term.kind for term in self.data.terms}, []
+        if "fp" in kinds:
+            sentences.append(
+                f"Fractional polynomials of up to two powers (from {', '.join(map(str, POWERS))}) "
+                f"were chosen by the closed test at P = {ALPHA} (Royston and Sauerbrei 2008)."
+            )
+        if "shape" in kinds:
+            sentences.append(
+                "Where a shape was to be chosen, the lowest AIC decided between a line, a "
+                "quadratic, bands at the quartiles and a restricted cubic spline with 4 knots."
+            )
+        what = "Terms and their forms" if self.selection else "Forms"
+        return [
+            *sentences,
+            f"{what} were tested in cycles, from the most significant term to the least, until "
+            f"none changed (at most {CYCLES} cycles).",
+        ]
 
     def _visit(self, place: int, resamples: Ints) -> None:
         term, now = self.data.terms[place], self.forms[resamples]

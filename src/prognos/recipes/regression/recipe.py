@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -19,23 +19,16 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared, part_of
 from prognos.numerics.fitting.solver import Solution
-from prognos.recipes.procedure import (
-    FinalModel,
-    FitProblem,
-    Procedure,
-    Refits,
-    Workers,
-    check_formula,
-)
+from prognos.recipes.procedure import FinalModel, FitProblem, Refits, Workers, check_formula
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family, FittedBatch
 from prognos.recipes.regression.forms import shaped_names, with_forms
 from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge, check_forms, penalty_words
 from prognos.recipes.regression.samples import CompleteSample, RegressionSample
-from prognos.recipes.regression.selection import Selection
+from prognos.recipes.regression.selection import Direction, Selection
 from prognos.recipes.regression.steps import RegressionSteps, Shrinkage
-from prognos.recipes.regression.summary import forms_to_count, suffixes, summarise_fit
+from prognos.recipes.regression.summary import suffixes, summarise_fit
 from prognos.results.result import Result
 
 _SUITED = {
@@ -180,7 +173,7 @@ class Regression:
     def parse(self, columns: Collection[object]) -> Formula:
         return parse_formula(self.formula, columns)
 
-    def bind(self, formula: Formula, cohort: Cohort, seed: int) -> Procedure:
+    def bind(self, formula: Formula, cohort: Cohort, seed: int) -> "RegressionProcedure":
         kind = cohort.observed.kind
         if kind not in self.kinds:
             what, remedy = _SUITED[kind]
@@ -201,12 +194,7 @@ class Regression:
         """The likelihood: one, or one for each cause."""
         return [type(self).family(cohort.observed)]
 
-    def _selecting(
-        self,
-        direction: Literal["backward", "forward", "stepwise"],
-        p: float | None,
-        keep: Iterable[str],
-    ) -> Self:
+    def _selecting(self, direction: Direction, p: float | None, keep: Iterable[str]) -> Self:
         if p is not None:
             check_between("p", p)
         kept = tuple(map(str, as_list(keep)))
@@ -288,7 +276,7 @@ class RegressionProcedure(PoolableProcedure):
                 names = (term.name + suffix for term in sample.data.terms)
                 refits.included |= dict(zip(names, selected.included.T, strict=True))
             if selected.forms is not None:
-                refits.forms |= forms_to_count(selected.forms, suffix)
+                refits.forms |= selected.forms.to_count(suffix)
             add_fit_problems(refits, sample, selected.usable, sample.pooled(selected.fits))
         return refits, predict
 

@@ -16,6 +16,7 @@ from prognos.numerics.fitting.likelihoods import in_single_precision
 from prognos.numerics.fitting.solver import CLOSE, EXACT, ROUGH, Solution, invert, maximise
 from prognos.recipes.regression.data import RegressionData
 
+Direction = Literal["backward", "forward", "stepwise"]
 Action = Literal["drop", "add"]
 _FINE = 1e-10  # the final model's trials: exact chi-squares, without a Hessian at every step
 _CLOSE_CALL = 2e-3  # ten times the error of a rough fit's chi-square
@@ -43,7 +44,7 @@ class Search(Protocol):
 class Selection:
     """Selection by AIC or, given `p`, by that P value. Stepwise is forward with removals."""
 
-    direction: Literal["backward", "forward", "stepwise"]
+    direction: Direction
     p: float | None = None
     keep: tuple[str, ...] = ()
 

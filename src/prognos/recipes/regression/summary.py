@@ -5,25 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from prognos.expressions.basis import Basis
 from prognos.models.equation import Equation
-from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.forms import (
-    ALPHA,
     CYCLES,
     OMITTED,
-    OUT,
-    POWERS,
-    Form,
     FormSearch,
-    ShapedTerm,
-    Visit,
     candidate_df,
-    forms_of,
     shaped_names,
 )
 from prognos.recipes.regression.penalties import (
@@ -40,14 +33,6 @@ from prognos.results.result import Result
 
 CAUSES = ("event", "competing event")
 _PREFIXES = ("", "competing_")  # of their estimates
-FIRTH_NOTE = (
-    "Firth's penalty draws predicted risks a little towards 50%, so with few events their mean is "
-    "above the event rate."
-)
-BIAS_NOTE = (
-    "Ridge and lasso coefficients are biased towards 0 on purpose, so they have no standard "
-    "errors, intervals or P values."
-)
 
 
 def summarise_fit(
@@ -72,14 +57,11 @@ def summarise_fit(
     described = replace(steps, penalty=None) if firth and not profiled else steps
     result.methods += [f"The model was fitted by {method}{span}.", *described.describe()]
     if basis.knots:
-        result.methods.append(
-            "Restricted cubic splines (Harrell 2015) had knots at "
-            + "; ".join(
-                f"{', '.join(f'{knot:.4g}' for knot in knots)} for {name}"
-                for name, knots in basis.knots.items()
-            )
-            + "."
+        places = "; ".join(
+            f"{', '.join(f'{knot:.4g}' for knot in knots)} for {name}"
+            for name, knots in basis.knots.items()
         )
+        result.methods.append(f"Restricted cubic splines (Harrell 2015) had knots at {places}.")
     if paths := [cause.path for cause in causes if cause.path is not None]:
         _add_selection(result, fits, paths)
     if causes[0].included is not None:
@@ -91,7 +73,10 @@ def summarise_fit(
     if searches := [cause.forms for cause in causes if cause.forms is not None]:
         _add_forms(result, searches)
     if firth:
-        result.notes.append(FIRTH_NOTE)
+        result.notes.append(
+            "Firth's penalty draws predicted risks a little towards 50%, so with few events their "
+            "mean is above the event rate."
+        )
     if tuned := [cause.tuned for cause in causes if cause.tuned is not None]:
         _add_tuning(result, tuned)
     for cause, prefix in zip(causes, _PREFIXES, strict=False):
@@ -207,16 +192,16 @@ def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
     if profiled or selected.tuned:
         maximum = data.loglik_at(data.everyone, selected.solution.coefficients)
     if selected.forms is not None:
-        df += sum(len(form.powers) for form in chosen_forms(selected.forms).values() if form)
+        df += sum(len(form.powers) for form in selected.forms.final_forms().values() if form)
     loglik = data.family.loglik(maximum, data.everyone.sum(axis=1))[0]
     null = data.null_loglik(data.everyone)[0]
-    is_pooled = fit.sample.is_imputed and not selected.tuned
+    chi_square = max(2 * (loglik - null), 0)
+    if fit.sample.is_imputed and not selected.tuned:
+        chi_square = fit.sample.chi_square(selected)[0]
     row = {
         "loglik": loglik,
         "loglik_null": null,
-        "chi_square": fit.sample.chi_square(selected)[0]
-        if is_pooled
-        else max(2 * (loglik - null), 0),
+        "chi_square": chi_square,
         "df": df,
         "aic": 2 * (df + data.is_baseline.sum() + data.family.variance_parameters - loglik),
     }
@@ -238,13 +223,13 @@ def _add_selection(
 
 
 def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
-    tables = [form_tables(search) for search in searches]
+    tables = [search.tables() for search in searches]
     for name in tables[0]:
         result.tables[name] = by_cause([cause.get(name, pd.DataFrame()) for cause in tables])
     forms = {
         term + suffix: form
         for search, suffix in zip(searches, suffixes(len(searches)), strict=True)
-        for term, form in chosen_forms(search).items()
+        for term, form in search.final_forms().items()
     }
     result.facts["forms"] = {term: form.kind if form else OMITTED for term, form in forms.items()}
     kept = {term: form for term, form in forms.items() if form}
@@ -255,7 +240,7 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
         if form.powers or form.kind == "quadratic"
         for column in form.columns
     ]
-    result.methods += form_methods(searches[0])
+    result.methods += searches[0].describe()
     if any(search.stale.any() for search in searches):
         result.notes.append(
             "The choice of forms went round in circles, as it can with correlated predictors, and "
@@ -269,7 +254,10 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
 
 
 def _add_tuning(result: Result, causes: Sequence[Tuned]) -> None:
-    result.notes.append(BIAS_NOTE)
+    result.notes.append(
+        "Ridge and lasso coefficients are biased towards 0 on purpose, so they have no standard "
+        "errors, intervals or P values."
+    )
     for tuned, prefix in zip(causes, _PREFIXES, strict=False):
         result.estimates[f"{prefix}penalty_strength"] = _strength(tuned)
     if curves := [tuned.curve for tuned in causes if tuned.curve is not None]:
@@ -281,94 +269,6 @@ def _shrinkage_factor(factor: float) -> Estimate:
     if factor == 0:
         note = "The fit is no better than chance would give, so all effects were shrunk to 0."
     return Estimate(factor, note=note)
-
-
-def chosen_forms(search: FormSearch) -> dict[str, Form | None]:
-    """The final form of each fp() or shape() term; None if selection left it out."""
-    return {
-        term.name: None if place == OUT else term.forms[place]
-        for term, place in zip(search.data.terms, search.forms[0], strict=True)
-        if isinstance(term, ShapedTerm)
-    }
-
-
-def form_tables(search: FormSearch) -> dict[str, pd.DataFrame]:
-    """`fp_tests` and `shape_aic`, each term with the others in their final forms."""
-    tests, comparisons = [], []
-    for place, visit in sorted(search.visits.items()):
-        chosen = search.forms[0, place]
-        if visit.term.kind == "fp":
-            tests += _closed_test(visit, chosen)
-        elif visit.term.kind == "shape":
-            comparisons += _by_aic(visit, chosen)
-    tables = {"fp_tests": tests, "shape_aic": comparisons}
-    return {name: pd.DataFrame(rows) for name, rows in tables.items() if rows}
-
-
-def forms_to_count(search: FormSearch, suffix: str) -> dict[tuple[str, str], Flags]:
-    """The resamples that chose each kind of form of each term, such as FP2 for age."""
-    chosen = {}
-    for term, forms in zip(search.data.terms, search.forms.T, strict=True):
-        if isinstance(term, ShapedTerm):
-            kinds = [*(form.kind for form in term.forms), OMITTED]
-            for kind in dict.fromkeys(kinds if search.selection else kinds[:OUT]):
-                chosen[term.name + suffix, kind] = np.array(kinds)[forms] == kind
-    return chosen
-
-
-def form_methods(search: FormSearch) -> list[str]:
-    """Sentences for the methods."""
-    kinds, sentences = {term.kind for term in search.data.terms}, []
-    if "fp" in kinds:
-        sentences.append(
-            f"Fractional polynomials of up to two powers (from {', '.join(map(str, POWERS))}) were "
-            f"chosen by the closed test at P = {ALPHA} (Royston and Sauerbrei 2008)."
-        )
-    if "shape" in kinds:
-        sentences.append(
-            "Where a shape was to be chosen, the lowest AIC decided between a line, a quadratic, "
-            "bands at the quartiles and a restricted cubic spline with 4 knots."
-        )
-    what = "Terms and their forms" if search.selection else "Forms"
-    return [
-        *sentences,
-        f"{what} were tested in cycles, from the most significant term to the least, until "
-        f"none changed (at most {CYCLES} cycles).",
-    ]
-
-
-def _closed_test(visit: Visit, chosen: int) -> list[dict[str, object]]:
-    names = [*(form.name for form in forms_of(visit.term)), OMITTED]
-    *simpler, top = visit.nested_forms[0]
-    rows = []
-    for place in [OUT, *simpler] if visit.tested[0] else simpler:
-        statistic, df = (values[0] for values in visit.test(place))
-        rows.append(
-            {
-                "term": visit.term.name,
-                "test": f"{names[top]} against {names[place]}",
-                "chi_square": statistic,
-                "df": int(df),
-                "p": chdtrc(df, statistic),
-                "chosen": names[chosen],
-            }
-        )
-    return rows
-
-
-def _by_aic(visit: Visit, chosen: int) -> list[dict[str, object]]:
-    """AIC is given above the lowest, so that it does not depend on the other terms' df."""
-    aic = (visit.deviances + 2 * visit.df)[0, :OUT]
-    return [
-        {
-            "term": visit.term.name,
-            "form": form.name,
-            "df": int(visit.df[0, place]),
-            "aic_above_lowest": aic[place] - np.min(aic),
-            "chosen": place == chosen,
-        }
-        for place, form in enumerate(forms_of(visit.term))
-    ]
 
 
 def _strength(tuned: Tuned) -> Estimate:

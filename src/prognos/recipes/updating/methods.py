@@ -125,7 +125,7 @@ class UpdatingMethods:
     data: RegressionData
     names: Sequence[str]
     added: Flags  # over the design's columns
-    original: Floats  # the parent, as coefficients of the design
+    link: Link  # the parent's
     alpha: float | None
     shrink: bool
 
@@ -133,6 +133,13 @@ class UpdatingMethods:
     def slope(self) -> int:
         """The place of the parent's linear predictor in the design."""
         return self.data.predictors.start
+
+    @property
+    def original(self) -> Floats:
+        """The parent, as coefficients of the design."""
+        data, slope, coefficients = self.data, self.slope, np.zeros(len(self.added))
+        coefficients[:slope][:1], coefficients[slope] = data.centre[0], data.scale[0]
+        return data.family.as_fitted(coefficients, self.link)
 
     def run(self, sample: RegressionSample) -> ClosedTest:
         """Make the update in each resample. In all patients it is exact, and fits every method."""
@@ -234,10 +241,3 @@ def likelihood_ratio(larger: UpdateFit, smaller: UpdateFit) -> tuple[Floats, Flo
     if len(each) > 1 and df[0] > 0:  # imputations are of one resample
         chi_square = rubin.chi_square_d2(each, df[0]).chi_square
     return chi_square, df, np.where(df > 0, chdtrc(np.maximum(df, 1), chi_square), 1)
-
-
-def original_coefficients(data: RegressionData, link: Link) -> Floats:
-    """The parent, whose linear predictor is the first of the design's columns."""
-    slope, coefficients = data.predictors.start, np.zeros(len(data.owners))
-    coefficients[:slope][:1], coefficients[slope] = data.centre[0], data.scale[0]
-    return data.family.as_fitted(coefficients, link)

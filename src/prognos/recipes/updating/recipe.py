@@ -33,12 +33,7 @@ from prognos.recipes.regression.recipe import (
     refuse_separation,
 )
 from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
-from prognos.recipes.updating.methods import (
-    REVISIONS,
-    Parent,
-    UpdatingMethods,
-    original_coefficients,
-)
+from prognos.recipes.updating.methods import REVISIONS, Parent, UpdatingMethods
 from prognos.recipes.updating.summary import summarise_update
 from prognos.results.result import Result
 
@@ -163,7 +158,7 @@ class UpdatingProcedure(PoolableProcedure):
             data,
             recipe.updates,
             data.owners >= len(terms) - len(self.basis.terms),
-            original_coefficients(data, recipe.model.link),
+            recipe.model.link,
             recipe.alpha if recipe.method == "closed_test" else None,
             recipe.shrink,
         )

@@ -37,23 +37,17 @@ def summarise_update(
 ) -> Result:
     """The start of an update's result."""
     update, shrunk = list(test.updates)[test.choice[0]], not np.isnan(test.factor[0])
-    done = _in_words(update, methods) + (
-        ", shrunk towards the recalibrated model" if shrunk else ""
-    )
+    done = _in_words(update, methods, shrunk)
     whole = replace(fit, in_model=~methods.added | (update == "extend"))
     model = parent.model if update == "original" else _updated(parent, whole, added, cohort)
-    freed = {column.name for term in fit.terms for column in term.columns}
-    estimated = set() if shrunk else freed
+    fitted_columns = {column.name for term in fit.terms for column in term.columns}
+    estimated = set() if shrunk else fitted_columns
     table = _coefficients(model, parent, estimated, refitted="refit" in methods.names)
-    if (
-        update != "original"
-        and not {column.name for column in model.parts[0].coefficients} <= estimated
-    ):
+    columns = {column.name for column in model.parts[0].coefficients}
+    if update != "original" and not columns <= estimated:
         model = replace(model, parts=(replace(model.parts[0], covariance=None),))
     name = parent.model.name and f"{parent.model.name} (updated)"
-    model = replace(model, name=name).recording(
-        cohort, f"update: {done}", parent_name(parent.model)
-    )
+    model = replace(model, name=name).recording(cohort, f"update: {done}", _name(parent.model))
 
     result = Result("development", f"Update of {parent.model.name or 'a model'}", model=model)
     result.tables = {"coefficients": table, "update_tests": _tests(test)}
@@ -66,19 +60,15 @@ def summarise_update(
         "curve_columns": _powers(model.parts[0]),
         "loglik": {name: float(fitted.loglik.mean()) for name, fitted in test.updates.items()},
     }
-    fullest = [*test.updates.values()][-1]
-    result.facts["candidate_df"] = int(
-        (fullest.parameters - test.updates["intercept"].parameters)[0]
-    )
+    candidates = test.updates[methods.names[-1]].parameters - test.updates["intercept"].parameters
+    result.facts["candidate_df"] = int(candidates[0])
     if methods.alpha is not None:
         result.facts["selected"] = [update]
-    if update in ("intercept", "recalibrate") or (
-        update == "extend" and fit.in_model[methods.slope]
-    ):
-        result.estimates.update(_line(whole, methods, bool(fit.in_model[methods.slope]), shrunk))
+    if (has_slope := bool(fit.in_model[methods.slope])) or update in ("intercept", "recalibrate"):
+        result.estimates.update(_line(whole, methods, has_slope, shrunk))
     if shrunk:
         result.estimates["shrinkage_factor"] = Estimate(test.factor[0])
-    kept = [column.name for column in parent.part.coefficients if column.name not in freed]
+    kept = [column.name for column in parent.part.coefficients if column.name not in fitted_columns]
     if kept and update in REVISIONS and "refit" in methods.names:
         result.notes.append(
             f"These data cannot estimate the coefficients of {listed(kept)} (constant here, or "
@@ -93,27 +83,24 @@ def summarise_update(
     return result
 
 
-def parent_name(model: Equation) -> str:
+def _name(model: Equation) -> str:
     """What identifies a model: its name, its citation or its development data."""
     origin = model.provenance
     developed = origin.checksum and f"the model developed on the data {origin.checksum}"
     return model.name or origin.citation or developed or "an unnamed model"
 
 
-def _in_words(update: str, methods: UpdatingMethods) -> str:
+def _in_words(update: str, methods: UpdatingMethods, shrunk: bool) -> str:
     level = "baseline" if methods.data.observed.is_time_to_event else "intercept"
-    return {
+    rest = "all coefficients re-estimated" if "refit" in methods.names else "the model recalibrated"
+    done = {
         "original": "no change",
         "intercept": f"a new {level}",
         "recalibrate": f"a new {level} and one factor on all coefficients",
-        "refit": "all coefficients re-estimated",
-        "extend": "predictors added, with "
-        + (
-            "all coefficients re-estimated"
-            if "refit" in methods.names
-            else "the model recalibrated"
-        ),
+        "refit": rest,
+        "extend": f"predictors added, with {rest}",
     }[update]
+    return f"{done}, shrunk towards the recalibrated model" if shrunk else done
 
 
 def _updated(parent: Parent, fit: Coefficients, added: Formula, cohort: Cohort) -> Equation:
@@ -200,12 +187,9 @@ def _line(
         values, covariance = fit.natural()
         found["update_intercept"] = values[0], covariance[0, 0]
     if has_slope:
-        unit = family.unit / methods.data.scale[0]
-        slope = methods.slope
-        found["update_slope"] = (
-            fit.coefficients[slope] * unit,
-            fit.covariance[slope, slope] * unit**2,
-        )
+        unit, slope = family.unit / methods.data.scale[0], methods.slope
+        variance = fit.covariance[slope, slope] * unit**2
+        found["update_slope"] = fit.coefficients[slope] * unit, variance
     return {
         name: Estimate(value)
         if shrunk
