@@ -45,8 +45,8 @@ class Learner:
         methods = (hasattr(self.estimator, name) for name in ("fit", "get_params"))
         if isinstance(self.estimator, type) or not all(methods):
             raise PrognosError(
-                "Learner needs a scikit-learn estimator and then a formula, as in "
-                f"Learner(RandomForestClassifier(), 'age + sex'), not {self.estimator!r:.80}."
+                f"Learner needs a scikit-learn estimator, not {self.estimator!r:.80}.",
+                remedy="Give it before the formula: Learner(RandomForestClassifier(), 'age').",
             )
         check_formula(self.formula)
 

@@ -28,7 +28,9 @@ class WeightedProcedure(ABC):
         self.formula, self.cohort, self.seed = formula, cohort, seed
         self.basis = learn_basis(formula, cohort.columns, cohort.rows)
         if not self.basis.terms:
-            raise PrognosError(f"{name} needs at least one predictor in its formula.")
+            raise PrognosError(
+                f"{name} needs at least one predictor in its formula.", remedy="Add one."
+            )
         for term in self.basis.terms:
             if term.kind in ("fp", "shape"):
                 raise PrognosError(

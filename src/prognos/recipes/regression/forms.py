@@ -287,12 +287,12 @@ class Visit:
 
     def choice(self, selection: Selection | None) -> Ints:
         """The closed test: the simplest form that the most flexible form does not beat."""
-        *simpler, chosen = self.nested_forms.T
+        *simpler, best = self.nested_forms.T
         for form in simpler[::-1]:
-            chosen = np.where(_BY_P_VALUE.merit(*self.test(form)) > 0, chosen, form)
+            best = np.where(_BY_P_VALUE.merit(*self.test(form)) > 0, best, form)
         if selection is not None:
-            chosen = np.where(self.tested & (selection.merit(*self.test(OUT)) < 0), OUT, chosen)
-        return chosen
+            best = np.where(self.tested & (selection.merit(*self.test(OUT)) < 0), OUT, best)
+        return best
 
     def closed_test(self, final: int) -> list[dict[str, object]]:
         """The first resample's rows of `fp_tests`."""
@@ -425,11 +425,11 @@ class FormSearch:
         if term.kind == "fp":
             df[:, :OUT] = [form.df for form in forms_of(term)]
         visit = Visit(term, deviances, df.astype(float), may_leave | ~inside)
-        chosen = np.where(inside | may_enter, visit.choice(self.selection), OUT)
-        self.forms[resamples, place] = chosen
+        forms = np.where(inside | may_enter, visit.choice(self.selection), OUT)
+        self.forms[resamples, place] = forms
         if resamples[0] == 0:
             self.visits[place] = visit
-            if inside[0] != (chosen[0] != OUT):
+            if inside[0] != (forms[0] != OUT):
                 statistic, df_used = (values[0] for values in visit.test(OUT))
                 self.steps.append(("drop" if inside[0] else "add", term.name, statistic, df_used))
 
