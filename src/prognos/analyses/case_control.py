@@ -34,6 +34,7 @@ from prognos.performance.predictions import FixedModel, predictions_of
 from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.merging import merged
 from prognos.results.result import Estimates, Result
 
@@ -325,7 +326,7 @@ class CaseControl:
         )
         if rate is None and "roc" in figures.tables:
             del figures.tables["roc"]["threshold"]
-        sampling = {"sampling": "case_control", "observed_risk": rate, "mean_risk": None}
+        sampling: Facts = {"sampling": "case_control", "observed_risk": rate, "mean_risk": None}
         figures.facts = sampling | figures.facts
         figures.notes.append(
             _NO_RISKS

@@ -13,6 +13,7 @@ from prognos.missing.rules import Impute, Missing, check_missing
 from prognos.options.declaration import verb
 from prognos.options.missing import CompareMissing
 from prognos.recipes.procedure import Recipe
+from prognos.results.facts import only
 from prognos.results.result import Result
 from prognos.results.tables import stacked
 
@@ -107,7 +108,7 @@ def _summary(name: str, done: Result | None, refusal: PrognosError | None) -> di
 def _describe(result: Result, done: Mapping[str, Result]) -> None:
     """What the analyses share is said once, and the rest under its strategy's name."""
     first = next(iter(done.values()))
-    result.facts = {key: first.facts[key] for key in _SHARED_FACTS if key in first.facts}
+    result.facts = only(first.facts, _SHARED_FACTS)
     result.facts["missing"] = first.facts["missing"] | {"rule": "compared"}
     result.tables |= {name: t for name, t in first.tables.items() if name.startswith("missing_")}
     result.methods = _merged({name: analysis.methods for name, analysis in done.items()})

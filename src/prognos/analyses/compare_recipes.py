@@ -126,7 +126,7 @@ def _describe(
         for name, final, formula in zip(names, finals, formulas, strict=True)
     ]
     result.tables["recipes"] = pd.DataFrame(recipes, columns=["model", "method", "formula"])
-    result.facts |= {"validation": scheme and scheme.describe(), "apparent": scheme is None}
+    result.facts |= {"validation": scheme.describe() if scheme else None, "apparent": not scheme}
     result.facts["apparent_curves"] = isinstance(scheme, Bootstrap | None)
     result.methods[:0] = [
         f"For {name}: {' '.join(final.summary.methods)}"

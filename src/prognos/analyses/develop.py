@@ -25,6 +25,7 @@ from prognos.performance.options import Options
 from prognos.recipes.families.cox import CauseSpecificCox
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.merging import merged
 from prognos.results.result import Estimates, Result
 
@@ -93,7 +94,10 @@ def _before_validation(summary: Result, apparent: Result, data: PreparedData) ->
     """The patients, the recipe's summary of its model, and the model's apparent performance."""
     cohort, scheme = data.cohort, data.scheme
     result = merged(summary, replace(apparent, estimates=Estimates()))
-    design = {"checksum": cohort.checksum, "validation": scheme and scheme.describe()}
+    design: Facts = {
+        "checksum": cohort.checksum,
+        "validation": scheme.describe() if scheme else None,
+    }
     return replace(
         result,
         cohort=cohort,

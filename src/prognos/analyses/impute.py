@@ -20,6 +20,7 @@ from prognos.missing.rules import Impute, column_names
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
 from prognos.options.missing import ImputeTable
+from prognos.results.facts import Facts
 from prognos.results.result import Result
 
 
@@ -90,7 +91,7 @@ def impute(call: ImputeTable) -> Imputations:
     title = (
         f"{imputations.m:,} imputation{'' if imputations.m == 1 else 's'} of {len(frame):,} rows"
     )
-    facts = {"patients": len(frame), "seed": call.seed, "labels": labels_of(frame)}
+    facts: Facts = {"patients": len(frame), "seed": call.seed, "labels": labels_of(frame)}
     result = Imputations(
         "imputation", title, facts=facts, data=frame.copy(deep=False), imputations=imputations
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
@@ -12,9 +12,11 @@ from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import add_probast, probast_table
 from prognos.cohorts.published import published_results
 from prognos.cohorts.tables import MOST_COHORTS, naming
+from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, listed
 from prognos.options.cohorts import Pool, SiteSummary
 from prognos.options.declaration import verb
+from prognos.results.facts import MissingFacts, only
 from prognos.results.file import load_results
 from prognos.results.result import Estimates, Result
 
@@ -32,7 +34,7 @@ def site_summary(call: SiteSummary) -> Result:
     validation = call.validation
     if not isinstance(validation, Result) or validation.analysis != "validation":
         raise PrognosError("A site's summary is made from the result of validate.")
-    facts = {key: validation.facts[key] for key in _SENT if key in validation.facts}
+    facts = only(validation.facts, _SENT)
     spread = validation.facts.get("linear_predictor", {})
     facts["linear_predictor"] = {
         key: round(spread[key], 2)  # an exact quartile can be solved for one patient's predictors
@@ -40,7 +42,10 @@ def site_summary(call: SiteSummary) -> Result:
         if key in spread
     }
     missing = validation.facts.get("missing", {})
-    facts["missing"] = {key: missing[key] for key in ("rule", "incomplete") if key in missing}
+    facts["missing"] = cast(
+        MissingFacts,
+        {key: value for key, value in missing.items() if key in ("rule", "incomplete")},
+    )
     tables = dict(CohortResult.of("", "", "", validation).tables)
     tables.pop("calibration_curve", None)  # it ends at the lowest and the highest patient
     estimates = Estimates(validation.estimates)
@@ -195,7 +200,7 @@ def _cohort_results(sites: _Sites, measures: Any) -> list[CohortResult]:
 
 
 def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
-    wanted = measures_to_pool(measures, results[0].facts["outcome_kind"])
+    wanted = measures_to_pool(measures, cast(Kind, results[0].facts["outcome_kind"]))
     lacking = [name for name in wanted if not any(name in result for result in results)]
     if lacking == wanted or (lacking and measures is not None):
         raise PrognosError(

@@ -14,6 +14,7 @@ from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
 from prognos.errors import PrognosError, Setting, listed
 from prognos.numerics.arrays import Flags, Ints
+from prognos.results.facts import Facts
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +60,13 @@ class Cohort:
         observed = self.observed.take(rows)
         return replace(self, columns=columns, observed=observed, rows=self.rows[rows])
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         """Plain JSON for a result. The checksum is left out, as it has a cost."""
         observed, outcome = self.observed, self.outcome
         named = outcome
         if not isinstance(outcome, Continuous):
             named = replace(outcome, event_value=self.event_level)
-        facts: dict[str, Any] = {
+        facts: Facts = {
             "supplied": self.supplied,
             "patients": self.size,
             "events": None if observed.kind == "continuous" else observed.events,

@@ -119,7 +119,7 @@ def _stepped(cohort: Cohort, request: _TrialOptions) -> Result:
     result.tables["periods"] = summary(cohort, layout, "period")
     roll_out = summary(cohort, layout, "cluster", "period")
     result.tables["roll_out"] = roll_out.loc[:, :"patients"]
-    result.facts |= {"period": request.period, "periods": len(layout.periods.levels)}
+    result.facts |= {"period": str(request.period), "periods": len(layout.periods.levels)}
     return result
 
 

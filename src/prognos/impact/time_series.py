@@ -1,7 +1,6 @@
 """Interrupted time series: the change in level and trend, and the power to detect it."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from prognos.numerics.draws import stream
 from prognos.options.declaration import verb
 from prognos.options.impact import InterruptedTimeSeries, TimeSeriesPower
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 ADVISED_EACH_SIDE = 12
@@ -90,7 +90,7 @@ def _analyse(cohort: Cohort, call: InterruptedTimeSeries) -> Result:
             "The plain before-and-after difference takes any trend or season for an effect. "
             "Compare it with the mean effect, which allows for them."
         )
-    facts: dict[str, Any] = {"time": call.time, "trend_unit": axis.unit, "season": season or None}
+    facts: Facts = {"time": call.time, "trend_unit": axis.unit, "season": season or None}
     facts |= {"start": axis.labels[after.argmax()], "before": int((~after).sum())}
     facts |= {"after": int(after.sum()), "denominator": call.denominator}
     facts = cohort.facts() | facts

@@ -28,6 +28,7 @@ from prognos.numerics.arrays import Flags, Ints
 from prognos.performance.options import Options
 from prognos.performance.subgroups import short_follow_up
 from prognos.recipes.procedure import FinalModel
+from prognos.results.facts import only
 from prognos.results.merging import part
 from prognos.results.result import Result
 
@@ -65,7 +66,7 @@ def leave_cohorts_out(
         for name, patients in members.items()
     ]
     pooled, report = combine(results, scheme.interval), part()
-    report.facts = {key: pooled.facts[key] for key in ("models", "cohorts", "interval")}
+    report.facts = only(pooled.facts, ("models", "cohorts", "interval"))
     report.notes = [*pooled.notes, *_problem_notes(frequencies)]
     report.methods = [
         f"Performance in new settings was estimated by {scheme.describe()} (Royston 2004), "

@@ -1,7 +1,7 @@
 """One run of multiple imputation on a whole data set, with the report of what was done."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from prognos.models.fill_in import MissingValues
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.parallel.workers import Progress, run_tasks
+from prognos.results.facts import Facts, MissingFacts
 from prognos.results.result import Result
 
 SomeResult = TypeVar("SomeResult", bound=Result)
@@ -35,7 +36,7 @@ class MissingDataReport:
     notes: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
 
     def added_to(self, result: SomeResult) -> SomeResult:
         """The result with this report. Missing values are dealt with first, and so described."""
@@ -56,7 +57,7 @@ def report_missing_values(
         return MissingDataReport(facts={"missing": {"rule": rule, "incomplete": 0}})
     tables = missing_value_tables(columns, missing_values)
     patients = tables["missing_by_patient"]["patients"]
-    facts = {"rule": rule, "incomplete": int(patients[1:].sum()), "rows": int(patients.sum())}
+    facts = MissingFacts(rule=rule, incomplete=int(patients[1:].sum()), rows=int(patients.sum()))
     return MissingDataReport(tables=tables, facts={"missing": facts})
 
 

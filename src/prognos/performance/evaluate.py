@@ -13,6 +13,7 @@ from prognos.measures.smooth import DISTANCES
 from prognos.performance import tables
 from prognos.performance.calibration_band import CurveBootstrap, bootstrap_curve
 from prognos.performance.options import Options
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
@@ -97,9 +98,9 @@ def _notes(scored: Scored, result: Result) -> list[str]:
     return notes
 
 
-def _facts(scored: Scored, result: Result, options: Options) -> dict[str, object]:
+def _facts(scored: Scored, result: Result, options: Options) -> Facts:
     rate = float(scored.observed_mean[0])
-    facts: dict[str, object] = {
+    facts: Facts = {
         "observed_risk": None if np.isnan(rate) else rate,
         "mean_risk": float(scored.expected_mean[0]),
         "resamples": int(options.resamples),

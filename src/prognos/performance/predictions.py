@@ -23,6 +23,7 @@ from prognos.models.parts import Part
 from prognos.models.provenance import Provenance
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.quantiles import quantiles
+from prognos.results.facts import Facts
 from prognos.results.result import Result
 
 _PREDICTS = {
@@ -113,7 +114,7 @@ def predictions_of(model: FixedModel, cohort: Cohort) -> Predictions:
     return Predictions(risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows)
 
 
-def spread_of(predictions: Predictions) -> dict[str, Any]:
+def spread_of(predictions: Predictions) -> Facts:
     """Facts on the linear predictor: its quartiles and range, and whether it is constant."""
     ordered = predictions.linear[0].take(predictions.ranking.order[0])
     values = quantiles(ordered, np.linspace(0, 1, 5))

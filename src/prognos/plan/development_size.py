@@ -14,6 +14,7 @@ from prognos.options.plan import DevelopmentSize
 from prognos.plan.requests import Z, forbid, only_one, require, smallest, whole
 from prognos.plan.weighted import normal_nodes
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 RISK_MARGIN = 0.05
@@ -52,7 +53,7 @@ def development_size(call: DevelopmentSize) -> Result:
         answer = calculate(call, *only_one(**strength), **needed)
     stated = (needed | strength).items()
     assumed = {name: float(value) for name, value in stated if value is not None}
-    facts = {"outcome_kind": kind, "assumed": {"parameters": int(call.parameters)} | assumed}
+    facts: Facts = {"outcome_kind": kind, "assumed": {"parameters": int(call.parameters)} | assumed}
     return _result(answer, call.parameters, call.events_per_parameter, facts)
 
 
@@ -189,7 +190,7 @@ def _continuous(call: DevelopmentSize, r2: float, mean: float, sd: float) -> _An
     return answer
 
 
-def _result(answer: _Answer, parameters: int, rule: float, facts: dict[str, Any]) -> Result:
+def _result(answer: _Answer, parameters: int, rule: float, facts: Facts) -> Result:
     criteria = pd.DataFrame(answer.criteria, columns=["criterion", "aim", "n"])
     deciding, aim, size = max(answer.criteria, key=lambda criterion: criterion[2])
     share, unit = answer.event_share or 1, "events" if answer.event_share else "patients"

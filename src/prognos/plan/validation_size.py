@@ -19,6 +19,7 @@ from prognos.options.plan import ValidationSize
 from prognos.plan.requests import Z, check_event_rate, forbid, numbers, require, smallest, whole
 from prognos.plan.weighted import Weighted, intercept_for, linear_edges, normal_model, sd_for
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 SIMULATED_EVENTS, MOST_SIMULATED, FEWEST_SIMULATED_EVENTS = 20_000, 2_000_000, 500
@@ -67,7 +68,7 @@ def validation_size(call: ValidationSize) -> Result:
         forbid("A binary outcome", censored=censored)
         sizes, shares = _by_formula(anticipated, errors, stated), (rate, 1 - rate)
         method = "Standard errors came from the formulas of Riley 2021."
-    facts = {
+    facts: Facts = {
         "outcome_kind": "binary" if kind == "binary" else "time_to_event",
         "assumed": {name: float(value) for name, value in assumed.items() if value is not None},
     }
@@ -210,7 +211,7 @@ def _result(
     shares: tuple[float, float],
     events: int,
     method: str,
-    facts: dict[str, Any],
+    facts: Facts,
 ) -> Result:
     aims = {name: f"{_AIMS[name]}: interval width {widths[name]:g}" for name in sizes}
     criteria = pd.DataFrame({"criterion": list(sizes), "aim": aims.values(), "n": sizes.values()})

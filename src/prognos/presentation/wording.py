@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED
 from prognos.results.estimate import Estimate, format_p
 from prognos.results.result import Result
+
+if TYPE_CHECKING:
+    from prognos.models.equation import Equation
 
 IMPUTED_BY = {"pmm": "predictive mean matching"}
 # The value of each measure of calibration in a perfect model.
@@ -90,6 +94,16 @@ def prediction_label(result: Result, word: str = "Predicted") -> str:
         return f"{word} {outcome_label(result)[:40]}"
     horizon = re.search(r".* (by [^,]+)", outcome) if result.facts.get("horizon") else None
     return f"{word} risk {horizon[1]}" if horizon else f"{word} risk"
+
+
+def title(model: "Equation") -> str:
+    """The model's name."""
+    return model.name or "Prediction model"
+
+
+def result_label(model: "Equation") -> str:
+    """What the number is: 'Risk by 5 years', say."""
+    return "Predicted mean" if model.kind == "continuous" else f"Risk{model.by_horizon}"
 
 
 def decimals_for(value: float) -> int:

@@ -1,6 +1,7 @@
 """What `Result.facts` can hold. All of it is plain JSON, and each analysis has only some."""
 
-from typing import TypedDict
+from collections.abc import Iterable
+from typing import Any, TypedDict, cast
 
 
 class MissingFacts(TypedDict, total=False):
@@ -161,3 +162,9 @@ class Facts(TypedDict, total=False):
     separated: float  # the largest share of repeats with separation
     paper: str  # that is computed again
     compared: list[str]  # its tables
+
+
+def only(facts: Facts, names: Iterable[str]) -> Facts:
+    """Those of the named facts that there are."""
+    known: dict[str, Any] = dict(facts)
+    return cast(Facts, {name: known[name] for name in names if name in known})

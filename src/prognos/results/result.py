@@ -12,6 +12,7 @@ from prognos.errors import PrognosError, check_text, listed, suggestion
 from prognos.files import FilePath, write_text
 from prognos.results.encoding import to_json
 from prognos.results.estimate import Estimate, format_number
+from prognos.results.facts import Facts
 
 _COLUMNS = ("value", "se", "lower", "upper", "p", "df", "method", "note")
 _DETAILS = ("_se", "_sd", "_lower", "_upper", "_apparent")
@@ -59,7 +60,7 @@ class Result:
     patient_tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # never saved
     notes: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)  # declared in facts.py
+    facts: Facts = field(default_factory=Facts)
     model: Any = None
     cohort: Any = None  # the patients of a development, for planning; never saved
 

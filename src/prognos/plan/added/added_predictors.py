@@ -36,6 +36,7 @@ from prognos.plan.requests import (
     require,
 )
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 MOST_SCENARIOS, MOST_FITS = 5000, 50_000_000
@@ -68,12 +69,12 @@ def added_predictors(call: AddedPredictors) -> Result:
     most = min(MOST_REPEATS, MOST_FITS // len(scenarios))
     check_count("resamples", resamples, 0, most)
     check_count("For a grid of this size, repeats", repeats, 1, most)
-    settings = {"repeats": int(repeats), "resamples": int(resamples), "seed": int(call.seed)}
+    settings: Facts = {"repeats": int(repeats), "resamples": int(resamples), "seed": int(call.seed)}
     runs = list(simulate(model, everything, scoring, call, patients, resamples))
     rows = [_corrected(run) for run in runs]
     if patients is None and resamples:
         rows = _anchored(rows, model.corrected)
-    facts = settings | {
+    facts: Facts = settings | {
         "cohort_size": int(size),
         "own_patients": patients is None,
         "separated": max(run.separated for run in runs),
@@ -162,7 +163,7 @@ def required_odds_ratio(call: RequiredOddsRatio) -> Result:
         added.kind() + added.linked(): Estimates(odds_ratio=estimate)
         for added, estimate in zip(scenarios, found, strict=True)
     }
-    facts = {"measure": measure, "target": float(target), "scenarios": list(groups)}
+    facts: Facts = {"measure": measure, "target": float(target), "scenarios": list(groups)}
     answer = Result(
         "required_odds_ratio",
         "The odds ratio that new predictors need",

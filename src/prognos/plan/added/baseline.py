@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -16,6 +15,7 @@ from prognos.numerics.arrays import Floats
 from prognos.options.plan import HIGHEST_AUC
 from prognos.plan.requests import check_event_rate
 from prognos.plan.weighted import FINE_NODES, Weighted, intercept_for, normal_nodes, sd_for
+from prognos.results.facts import Facts
 from prognos.results.result import Result
 
 _NOTABLE_OPTIMISM = 0.01
@@ -64,7 +64,7 @@ class Base:
 
     linear: Floats
     weights: Floats
-    facts: dict[str, Any]
+    facts: Facts
     method: str
     outcome: Floats | None = None
     terms: Floats | None = None
@@ -80,7 +80,7 @@ class Base:
             f"{100 * baseline.event_rate:.3g}% and a normal linear predictor (mean "
             f"{baseline.mean:.3f}, SD {baseline.sd:.3f})."
         )
-        facts = {"base": "assumed", "event_rate": float(baseline.event_rate)}
+        facts: Facts = {"base": "assumed", "event_rate": float(baseline.event_rate)}
         return cls(baseline.mean + baseline.sd * nodes, weights, facts, method)
 
     @cached_property
@@ -137,7 +137,7 @@ def _developed(development: Result) -> Base:
         f"The base model was that developed in {cohort.size:,} patients with "
         f"{cohort.observed.events:,} events. Where it was refitted, it entered {refitted}."
     )
-    facts = {"base": "development", "event_rate": float(expit(linear).mean())}
+    facts: Facts = {"base": "development", "event_rate": float(expit(linear).mean())}
     facts["checksum"] = cohort.checksum
     weights = np.full(cohort.size, 1 / cohort.size)
     return Base(

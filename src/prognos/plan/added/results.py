@@ -17,6 +17,7 @@ from prognos.plan.added.scenario_measures import Scoring, likelihood_ratios
 from prognos.plan.repeats import Summary, simulated_estimate
 from prognos.plan.weighted import linear_edges
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 Row = dict[str, Summary]
@@ -30,7 +31,7 @@ def result(
     scenarios: Sequence[NewPredictors],
     scoring: Scoring,
     rows: list[Row],
-    simulation: dict[str, Any] | None = None,
+    simulation: Facts | None = None,
 ) -> Result:
     """`scenarios` and `rows` start with the base model, which is scenario 0."""
     tables = {"scenarios": _scenarios(scenarios, rows, bool(simulation))}
@@ -43,7 +44,7 @@ def result(
     groups = {
         label: _estimates(row, bool(simulation)) for label, row in zip(labels, rows, strict=True)
     }
-    facts = base.facts | scoring.facts() | {"scenarios": labels} | (simulation or {})
+    facts = base.facts | scoring.facts() | {"scenarios": labels} | (simulation or Facts())
     answer = Result(
         "added_predictors",
         "What new predictors would add",
@@ -167,7 +168,7 @@ def _by_scenario(keys: dict[str, Any], columns: dict[str, Any]) -> pd.DataFrame:
     )
 
 
-def _notes(base: Base, scoring: Scoring, simulation: dict[str, Any] | None) -> list[str]:
+def _notes(base: Base, scoring: Scoring, simulation: Facts | None) -> list[str]:
     notes = [] if simulation and simulation["own_patients"] else list(base.notes)
     low, high = scoring.distinct
     if "distinct_share" in scoring.measures and not low < base.event_rate < high:
@@ -190,7 +191,7 @@ def _notes(base: Base, scoring: Scoring, simulation: dict[str, Any] | None) -> l
     return notes
 
 
-def methods(added: NewPredictors, simulation: dict[str, Any] | None = None) -> list[str]:
+def methods(added: NewPredictors, simulation: Facts | None = None) -> list[str]:
     """How the new predictors were defined, and the figures found."""
     kind = "binary, with the stated overall prevalence and univariable odds ratio"
     if added.prevalence is None:

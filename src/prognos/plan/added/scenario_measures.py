@@ -15,6 +15,7 @@ from prognos.numerics.arrays import Floats
 from prognos.options.plan import ADDED_MEASURES, Scenarios
 from prognos.plan.requests import as_list, declared_list
 from prognos.plan.weighted import Weighted, linear_edges
+from prognos.results.facts import Facts
 
 MOST_CUTS = 100
 _EMPTY = 1e-13
@@ -100,10 +101,15 @@ class Scoring:
     def _merge(self, bands: Floats, cuts: Floats) -> Floats:
         return np.add.reduceat(bands, np.r_[0, self.edges.searchsorted(cuts) + 1], axis=1)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         """Plain JSON for a result."""
-        lists = {name: getattr(self, name).tolist() for name in ("distinct", "cuts", "informative")}
-        return lists | {"threshold": self.threshold, "measures": list(self.measures)}
+        return Facts(
+            distinct=self.distinct.tolist(),
+            cuts=self.cuts.tolist(),
+            informative=self.informative.tolist(),
+            threshold=self.threshold,
+            measures=list(self.measures),
+        )
 
 
 def likelihood_ratios(cases: Floats, controls: Floats) -> Floats:

@@ -30,6 +30,7 @@ from prognos.plan.requests import (
 )
 from prognos.plan.weighted import Weighted
 from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
 MOST_POPULATIONS = 100
@@ -67,7 +68,7 @@ def transport(call: Transport) -> Result:
         "event_rate": [people.event_rate for people in study.populations],
     }
     methods = list(dict.fromkeys(population.method for population in study.populations))
-    facts: dict[str, Any] = {"measures": list(wanted)}
+    facts: Facts = {"measures": list(wanted)}
     notes: list[str] = []
     if repeats is None:
         columns = _exact(study)

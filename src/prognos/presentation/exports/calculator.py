@@ -15,11 +15,10 @@ from prognos.models.equation import Equation
 from prognos.models.fields import choices, typical_text
 from prognos.models.link_expressions import INCIDENCE
 from prognos.models.printing import describe_model
-from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.steps import FALSE, StepList, risk_steps, written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.wording import date, printable
+from prognos.presentation.wording import date, printable, result_label, title
 
 
 def to_calculator(program: Program) -> str:

@@ -9,10 +9,10 @@ from prognos.expressions.operators import OPERATORS
 from prognos.expressions.text import number_text
 from prognos.expressions.tree import Node, names
 from prognos.models.link_expressions import INCIDENCE
-from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Output, Program
 from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
+from prognos.presentation.wording import result_label, title
 
 _MOST_COLUMNS = 1_600  # PostgreSQL's limit
 

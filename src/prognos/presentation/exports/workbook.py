@@ -16,11 +16,10 @@ from prognos.models.fields import caption, choices
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import INCIDENCE
 from prognos.models.printing import describe_model
-from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.wording import plain, printable
+from prognos.presentation.wording import plain, printable, result_label, title
 
 _MOST_COLUMNS, _MOST_CHARACTERS = 16_384, 300_000_000
 _FIRST_INPUT_ROW = 4

@@ -12,9 +12,9 @@ from prognos.expressions.text import number_text
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
 from prognos.presentation.blocks import Chart
-from prognos.presentation.exports.about import result_label, title
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Axes, Figure
+from prognos.presentation.wording import result_label, title
 
 # In inches, as are all places here. Each scale runs from 0 to _LENGTH.
 _LENGTH, _TITLES, _MARGIN, _TICK, _TIER, _GAP = 5.4, 2.0, 0.4, 0.05, 0.15, 0.07
