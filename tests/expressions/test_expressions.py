@@ -8,7 +8,7 @@ from prognos import PrognosError
 from prognos.data.columns import Categories, read_columns
 from prognos.expressions.evaluate import evaluate, missing_values
 from prognos.expressions.parse import parse_expression
-from prognos.expressions.text import to_text
+from prognos.expressions.tree import to_text
 
 NAN = np.nan
 

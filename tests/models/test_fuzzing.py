@@ -17,8 +17,7 @@ from prognos.expressions.basis import design_matrix, learn_basis
 from prognos.expressions.formula import parse_formula
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.parse import parse_expression
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Call, Name, Number, Text, negative
+from prognos.expressions.tree import Call, Name, Number, Text, negative, to_text
 from prognos.models.file import model_from_json, model_to_json
 from prognos.models.inputs import describe_inputs
 from prognos.models.printing import describe_model

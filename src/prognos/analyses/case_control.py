@@ -35,8 +35,7 @@ from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
-from prognos.results.merging import merged
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, merged
 
 _SAMPLE_MEASURES = ("auc", "harrell_c", "calibration_slope")
 _RISK_OPTIONS = ("risk_groups", "cuts", "thresholds")

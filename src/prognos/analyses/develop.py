@@ -22,12 +22,10 @@ from prognos.options.declaration import verb
 from prognos.options.models import Develop, Update
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
-from prognos.recipes.families.cox import CauseSpecificCox
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
-from prognos.results.merging import merged
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, merged
 
 
 @verb(Develop)
@@ -66,10 +64,8 @@ def fit_and_validate(
             result,
             formula.predictors,
             describe_inputs(cohort.columns, formula=formula),
-            cohort,
             data.completed,
-            frame,
-            cause_specific=isinstance(recipe, CauseSpecificCox),
+            cause_specific=len(getattr(result.model, "parts", ())) > 1,
             case_control=bool(sample),
             seed=seed,
         )

@@ -10,10 +10,19 @@ from prognos.data.columns import Categories, Column, as_frame, is_missing, label
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, check_count, listed
 from prognos.expressions.evaluate import evaluate
-from prognos.expressions.limits import MOST_DESIGN_COLUMNS, check_limit
 from prognos.expressions.parse import parse_expression
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Name, Node, Text, call, joined, names, shifted
+from prognos.expressions.tree import (
+    MOST_DESIGN_COLUMNS,
+    Name,
+    Node,
+    Text,
+    call,
+    check_limit,
+    joined,
+    names,
+    shifted,
+    to_text,
+)
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.components import pairwise_correlations, principal_components
 from prognos.options.declaration import verb

@@ -20,7 +20,7 @@ from prognos.data.columns import (
 from prognos.data.declarations import as_list
 from prognos.data.missing_values import complete_rows
 from prognos.errors import PrognosError, Setting, listed
-from prognos.expressions.limits import check_limit
+from prognos.expressions.tree import check_limit
 from prognos.measures import agreement
 from prognos.numerics.arrays import Floats, Ints
 from prognos.options.declaration import verb

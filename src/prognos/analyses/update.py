@@ -25,8 +25,7 @@ from prognos.performance.predictions import (
     predictions_of,
 )
 from prognos.recipes.updating.recipe import Updating
-from prognos.results.merging import merged, part
-from prognos.results.result import Result
+from prognos.results.result import Result, merged, part
 
 
 @verb(Update)

@@ -25,8 +25,7 @@ from prognos.performance.predictions import (
     spread_of,
 )
 from prognos.performance.subgroups import by_subgroup, too_few_events
-from prognos.results.merging import merged
-from prognos.results.result import Result
+from prognos.results.result import Result, merged
 
 _TITLES = {
     "development": "Apparent performance",
@@ -63,7 +62,7 @@ def validate(call: Validate) -> Result:
     if sample:
         result = sample.corrected_validation(result, model, completed)
     if with_inputs and call.measures is None:
-        described = (model.predictors, model.inputs, first, completed, frame)
+        described = (model.predictors, model.inputs, completed)
         add_characteristics(result, *described, case_control=bool(sample), seed=call.seed)
     if recognised:
         result.notes.insert(

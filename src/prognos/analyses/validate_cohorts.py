@@ -11,7 +11,7 @@ from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import add_probast, probast_table
 from prognos.cohorts.tables import Site, read_sites
 from prognos.cohorts.within import Findings, eligibility_in, validate_site
-from prognos.data.checksum import combined, digest_of_rows
+from prognos.data.cohort import combined, digest_of_rows
 from prognos.data.columns import labels_of
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, Setting, check_choice, listed

@@ -14,10 +14,21 @@ import numpy as np
 from prognos.data.columns import Categories, Column, Columns
 from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.expressions.evaluate import evaluate_numbers, level_number
-from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import COMPARISONS, OPERATORS
-from prognos.expressions.text import number_text, to_text
-from prognos.expressions.tree import Call, Name, Node, Number, Text, call, joined, names, walk
+from prognos.expressions.tree import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Text,
+    call,
+    check_limit,
+    joined,
+    names,
+    number_text,
+    to_text,
+    walk,
+)
 from prognos.models.equation import Equation
 from prognos.models.fields import choices, fields_of
 from prognos.models.inputs import Input

@@ -12,7 +12,7 @@ from prognos.bedside.score import PointsScore, banded, classes_of
 from prognos.errors import PrognosError, listed
 from prognos.expressions.basis import known_numbers
 from prognos.expressions.evaluate import Rows
-from prognos.expressions.limits import check_limit
+from prognos.expressions.tree import check_limit
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.file import load_model

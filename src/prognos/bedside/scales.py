@@ -9,8 +9,7 @@ import numpy as np
 
 from prognos.bedside.items import ChartItem, Predictor, bands_at, items_of
 from prognos.errors import PrognosError
-from prognos.expressions.limits import check_limit
-from prognos.expressions.text import number_text
+from prognos.expressions.tree import check_limit, number_text
 from prognos.models.equation import Equation
 from prognos.models.fields import caption
 from prognos.numerics.arrays import Flags, Floats
@@ -19,7 +18,7 @@ _GRID, _MOST_SCALES, _LONGEST_LABEL = 801, 80, 24
 
 
 @dataclass(frozen=True)
-class Scale:
+class NomogramScale:
     """One line. It marks `levels`, or else rising `values`, between which it is smooth."""
 
     title: str
@@ -34,7 +33,7 @@ class Scale:
 class Nomogram:
     """The longest item spans 100 points. `risks` are those of the rising `totals`."""
 
-    scales: list[Scale]
+    scales: list[NomogramScale]
     totals: Floats
     risks: Floats
 
@@ -65,7 +64,7 @@ def nomogram_of(model: Equation, ranges: Any = None, flags: Any = None) -> Nomog
     return Nomogram(scales, totals, model.risk_at(linear))
 
 
-def _scales(item: ChartItem) -> Iterator[Scale]:
+def _scales(item: ChartItem) -> Iterator[NomogramScale]:
     *others, last = item.predictors
     cases = [_cases(predictor) for predictor in others]
     count = math.prod(map(len, cases))
@@ -78,16 +77,18 @@ def _scales(item: ChartItem) -> Iterator[Scale]:
     for words, line in _lines(others, cases, effects):
         case = "; ".join(words)
         if others and not np.ptp(line):
-            yield Scale(title, case, line[:1], ("any" if last.field.when is None else "n/a",))
+            yield NomogramScale(
+                title, case, line[:1], ("any" if last.field.when is None else "n/a",)
+            )
             continue
         if grid is not None:
             for band, piece in _pieces(last, grid):
                 values, points = grid[piece], line[:smooth][piece]
                 within = "; ".join(filter(None, [case, band]))
                 for run in _stretches(points):
-                    yield Scale(title, within, points[run], (), values[run], last.is_whole)
+                    yield NomogramScale(title, within, points[run], (), values[run], last.is_whole)
         if marked:
-            yield Scale(title, case, line[smooth:], tuple(state.label for state in marked))
+            yield NomogramScale(title, case, line[smooth:], tuple(state.label for state in marked))
 
 
 def _lines(

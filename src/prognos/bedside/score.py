@@ -16,9 +16,7 @@ import pandas as pd
 from prognos.bedside.items import ChartItem, Predictor, State, band_label, bands_at
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError, Setting
-from prognos.expressions.limits import check_limit
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Call, Node, Number, call, joined
+from prognos.expressions.tree import Call, Node, Number, call, check_limit, joined, to_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
 from prognos.models.fields import caption
@@ -30,7 +28,7 @@ _MOST_ROWS = 500
 _DUST = 1e-9  # keeps 10 x 0.45 a half, which rounds up
 _VALUES_PER_BAND, _FEWEST_PATIENTS = 5, 30
 _NAMES = {2: ("Low", "High"), 3: ("Low", "Intermediate", "High")}
-Row = tuple[tuple[tuple[str, str], ...], int]  # each predictor with its value; the points
+ScoreRow = tuple[tuple[tuple[str, str], ...], int]  # each predictor with its value; the points
 _GRID = 401
 _BANDS, _BANDS_IN_INTERACTION = 8, 5  # the second, where measurements interact
 
@@ -264,7 +262,7 @@ def _has_same_points(score: PointsScore, printed: Node) -> bool:
     return ours == theirs and not total.intercept and sum(ours.values()) == score.maximum
 
 
-def rows_of(predictors: Sequence[Predictor], points: Floats) -> Iterator[Row]:
+def rows_of(predictors: Sequence[Predictor], points: Floats) -> Iterator[ScoreRow]:
     """The cases that the chart lists. A predictor that changes nothing is not asked."""
     if not predictors:
         yield (), int(points)

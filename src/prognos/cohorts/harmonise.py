@@ -19,8 +19,7 @@ from prognos.data.columns import (
 from prognos.errors import PrognosError, listed
 from prognos.expressions.evaluate import evaluate, evaluate_condition
 from prognos.expressions.parse import parse_expression
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Name, Node, Number, names
+from prognos.expressions.tree import Name, Node, Number, names, to_text
 from prognos.numerics.arrays import Flags, Ints
 
 

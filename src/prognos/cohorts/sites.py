@@ -10,7 +10,7 @@ from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import add_probast, probast_table
-from prognos.cohorts.published import published_results
+from prognos.cohorts.published_estimates import published_results
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, listed

@@ -21,7 +21,7 @@ from prognos.data.columns import (
     level_name,
     read_columns,
 )
-from prognos.data.missing_codes import USUAL_CODES
+from prognos.data.missing_values import USUAL_CODES
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.tree import names
 from prognos.numerics.arrays import Ints

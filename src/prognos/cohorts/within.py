@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.cohorts.candidates import Candidate, why_excluded
 from prognos.cohorts.cohort_result import CURVES, CohortResult, evaluate_in_cohort, has_own_plot
-from prognos.cohorts.differences import ModelPair, Ranked, differences, pooled_differences
+from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
 from prognos.data.missing_values import complete_rows

@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from prognos.data.missing_codes import check_missing_codes
+from prognos.data.missing_values import check_missing_codes
 from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.numerics.arrays import Flags, Floats, Ints
 

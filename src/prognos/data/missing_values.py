@@ -1,13 +1,24 @@
 """The one refusal of missing values, and the rows that are left without them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from prognos.errors import PrognosError, Setting, check_choice, listed
-from prognos.numerics.arrays import Flags
+from prognos.numerics.arrays import Flags, Floats
 
 COMPLETE_CASES = Setting("missing", "complete_cases")
 IMPUTE = Setting("missing", "impute", python="Impute()")
+
+
+_REPEATED_DIGITS = [
+    float(stem * length + last)
+    for length in range(1, 9)
+    for stem, last in ("99", "98", "97", "88", "77")
+]
+_HIGH = np.array([9, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, *_REPEATED_DIGITS])
+USUAL_CODES = frozenset([*_HIGH.tolist(), *(-_HIGH).tolist(), -8.0, -7.0, -1.0])
 
 
 def complete_rows(
@@ -55,3 +66,51 @@ def _describe(name: str, flags: Flags, frame: pd.DataFrame) -> str:
     if markers := frame.attrs.get("markers_read", {}).get(name):
         text += f"; {listed(map(repr, markers))} was read as missing, see missing_markers"
     return text + ")"
+
+
+def check_missing_codes(
+    values: Floats,
+    name: str,
+    lowest: float,
+    highest: float,
+    real: Iterable[float],
+    against: str = "its other values",
+) -> None:
+    """Refuse a usual missing code that lies far outside all other values of its column."""
+    for extreme, side in ((highest, 1), (lowest, -1)):
+        code = round(extreme, 2)  # single precision stores 99.9 as 99.90000153
+        if code * side <= 0 or code not in USUAL_CODES or abs(code - extreme) > 1e-7 * abs(code):
+            continue
+        if code in real:
+            continue
+        # Codes come in families, such as 997, 998 and 999.
+        family = [usual for usual in USUAL_CODES if usual / code > 0.7]
+        others = values[~np.isnan(values) & ~np.isin(values, [extreme, *family])]
+        coded = values == extreme
+        if len(others) and _far_outside(code * side, others * side, side, int(coded.sum())):
+            codes = {name: [int(code) if code % 1 == 0 else code]}
+            missing = Setting("missing_codes", codes)
+            measured = Setting("real_codes", codes, f"{codes} (options of read_table and declare)")
+            raise PrognosError(
+                f"Column '{name}' has {code:.10g} in row {coded.argmax() + 1}, far outside "
+                f"{against} ({others.min():g} to {others.max():g}): it looks like a code for a "
+                "missing value.",
+                remedy=("Declare it with ", missing, " or, if it was measured, ", measured, "."),
+                column=name,
+                row=coded.argmax() + 1,
+            )
+
+
+def _far_outside(code: float, others: Floats, side: int, count: int) -> bool:
+    """Values are mirrored so that the code is the largest. A repeated code need not lie as far."""
+    nearest, farthest = float(others.max()), float(others.min())
+    if code == 9 and side > 0:
+        return count > 1 and len(others) >= 10 and bool(np.isin(others, (0, 1, 2)).all())
+    if code == 1:
+        return nearest <= -10
+    if side < 0 and nearest <= 0 and (count > 1 or code >= 9) and len(others) >= 4:
+        return True  # the only negative values
+    if code < 99 and (count == 1 or len(others) < 10):
+        return code > 9 and max(nearest, -farthest) < 10 <= len(others)
+    scale = max(nearest - farthest, abs(nearest))
+    return code - nearest > (scale / 2 if count > 1 and len(others) >= 10 else scale)

@@ -13,10 +13,20 @@ from prognos.data.columns import Categories, Column, Columns
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.evaluate import Rows, missing_values
 from prognos.expressions.formula import Factor, Formula
-from prognos.expressions.limits import MOST_DESIGN_COLUMNS, MOST_LEVELS, check_limit
 from prognos.expressions.shapes import DesignColumn, band_columns, default_knots, spline_columns
-from prognos.expressions.text import number_text, to_text
-from prognos.expressions.tree import Node, Number, Text, call, compared_levels, names
+from prognos.expressions.tree import (
+    MOST_DESIGN_COLUMNS,
+    MOST_LEVELS,
+    Node,
+    Number,
+    Text,
+    call,
+    check_limit,
+    compared_levels,
+    names,
+    number_text,
+    to_text,
+)
 from prognos.numerics.arrays import Floats, Ints
 
 

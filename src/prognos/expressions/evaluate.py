@@ -10,8 +10,18 @@ import numpy as np
 from prognos.data.columns import NUMBER, Categories, Column, Columns, constant_column, is_missing
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.text import label, number_text, to_text
-from prognos.expressions.tree import Call, Name, Node, Number, Text, call, names
+from prognos.expressions.tree import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Text,
+    call,
+    label,
+    names,
+    number_text,
+    to_text,
+)
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 _Value = Column | np.float64 | str  # a constant stays a scalar

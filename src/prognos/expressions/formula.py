@@ -8,19 +8,29 @@ from itertools import pairwise
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.expressions.evaluate import missing_values
-from prognos.expressions.limits import (
+from prognos.expressions.operators import COMPARISONS
+from prognos.expressions.parse import BACKTICKS, BRACKETS, Token, parse_tokens, tokenise, unreadable
+from prognos.expressions.tree import (
     MOST_DEPTH,
     MOST_DESIGN_COLUMNS,
     MOST_GROUPING,
     MOST_KNOTS,
     MOST_LEVELS,
     MOST_NODES,
+    Call,
+    Name,
+    Node,
+    Number,
+    Text,
+    call,
+    check_depth,
     check_limit,
+    label,
+    names,
+    number_text,
+    to_text,
+    walk,
 )
-from prognos.expressions.operators import COMPARISONS
-from prognos.expressions.parse import BACKTICKS, BRACKETS, Token, parse_tokens, tokenise, unreadable
-from prognos.expressions.text import label, number_text, to_text
-from prognos.expressions.tree import Call, Name, Node, Number, Text, call, check_depth, names, walk
 from prognos.numerics.arrays import Flags
 
 _Terms = list[frozenset[int]]  # each term holds the numbers of its factors

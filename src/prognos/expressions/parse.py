@@ -6,9 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from prognos.errors import PrognosError, listed, suggestion
-from prognos.expressions.limits import MOST_CHARACTERS, MOST_NODES, check_limit
 from prognos.expressions.operators import COMPARISONS, OPERATORS, PRECEDENCE
 from prognos.expressions.tree import (
+    CONSTANTS,
+    MOST_CHARACTERS,
+    MOST_NODES,
+    PLAIN_NAME,
+    SUPERSCRIPTS,
     Call,
     Name,
     Node,
@@ -16,28 +20,23 @@ from prognos.expressions.tree import (
     Text,
     call,
     check_depth,
+    check_limit,
     joined,
     negative,
 )
 
 FUNCTIONS = tuple(name for name in OPERATORS if name not in PRECEDENCE)
-CONSTANTS = {
-    **dict.fromkeys(("true", "True", "TRUE"), 1.0),
-    **dict.fromkeys(("false", "False", "FALSE"), 0.0),
-}
 _SYNONYMS = {"ln": "log", "ifelse": "if", "pmin": "min", "pmax": "max", "is.na": "missing"}
 _INFIX = {sign: power for sign, power in PRECEDENCE.items() if sign not in ("not", "negative")}
 _INFIX |= {"-": PRECEDENCE["+"], "in": PRECEDENCE["=="]}
-_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
-_LOWERED = str.maketrans(_RAISED, "0123456789-")
+_LOWERED = str.maketrans(SUPERSCRIPTS, "0123456789-")
 _DASHES = "−–—‐‑‒"
-PLAIN_NAME = re.compile(rf"[^\W\d{_RAISED}](?:[^\W{_RAISED}]|\.)*'*")
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+[.·][0-9]+|[0-9]+\.?|\.[0-9]+)(?:[eE][-+{_DASHES}]?[0-9]+)?)
     |(?P<word>{PLAIN_NAME.pattern})
     |(?P<name>`(?:[^`]|``)*+`)
     |(?P<text>"(?:[^"]|"")*+"|'(?:[^']|'')*+'|“[^”]*+”|‘[^’]*+’)
-    |(?P<raised>⁻?[{_RAISED[:-1]}]{{1,3}})
+    |(?P<raised>⁻?[{SUPERSCRIPTS[:-1]}]{{1,3}})
     |(?P<symbol>\*\*|[<>=!]=|<>|&&|\|\||%in%|[-+*/^<>=!&|()\[\]{{}},:~×·⋅∗÷≤≥≠⩽⩾{_DASHES}])""",
     re.VERBOSE,
 )

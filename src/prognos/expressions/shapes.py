@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prognos.errors import PrognosError, listed
-from prognos.expressions.text import label, number_text
-from prognos.expressions.tree import Node, call, joined, shifted
+from prognos.expressions.tree import Node, call, joined, label, number_text, shifted
 from prognos.numerics.arrays import Floats
 
 _TIED_SHARE = 0.05

@@ -1,19 +1,35 @@
 """Checks, cautions and estimates that several impact analyses share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from prognos.data.cohort import Cohort
 from prognos.data.columns import Column, as_categories
+from prognos.data.declarations import declare
 from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, code_events
 from prognos.errors import PrognosError, Setting, listed
-from prognos.measures.intervals import Z
+from prognos.measures.intervals import Scale, Z
+from prognos.missing.completion import complete
+from prognos.missing.required_values import ReadsColumns
+from prognos.missing.rules import Impute, Missing
 from prognos.numerics.arrays import Flags
+from prognos.parallel.workers import Progress
 from prognos.results.estimate import Estimate
+from prognos.results.result import Result
 
 ADVISED_CLUSTERS_PER_ARM = 4
 _CONTROL_NAMES = ("control", "usual", "usual care", "standard", "standard care", "untreated")
+
+
+_SCALES: dict[str, Scale] = {
+    "odds_ratio": "log",
+    "risk_ratio": "log",
+    "control_risk": "logit",
+    "treated_risk": "logit",
+}
 
 
 def few_clusters_note(smallest_arm: int) -> list[str]:
@@ -83,3 +99,25 @@ def check_roles(outcome: Outcome, predictors: Iterable[str] = (), **roles: objec
                 column=name,
             )
         taken[name] = role
+
+
+def over_completions(
+    analyse: Callable[[Cohort], Result],
+    data: Any,
+    outcome: Outcome,
+    sources: Sequence[ReadsColumns],
+    design: Sequence[str],
+    missing: Missing,
+    seed: int,
+    jobs: int | None,
+    progress: Progress | bool | None,
+) -> Result:
+    """The pooled result. The `design` columns inform imputation, but are never filled in."""
+    if isinstance(missing, Impute):
+        data = declare(data, categories=design)
+    completed = complete(
+        data, outcome, sources, missing, also=design, seed=seed, jobs=jobs, progress=progress
+    )
+    result = completed.annotate(completed.pooled(analyse, _SCALES))
+    result.facts |= {"seed": seed, "checksum": completed.first.checksum}
+    return result

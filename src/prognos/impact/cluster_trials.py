@@ -8,8 +8,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame, read_columns
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.impact.between_clusters import cluster_level_difference, intracluster_correlations
-from prognos.impact.checks import check_roles, refuse_time_to_event
-from prognos.impact.completed import over_completions
+from prognos.impact.checks import check_roles, over_completions, refuse_time_to_event
 from prognos.impact.marginal_effects import marginal_effects
 from prognos.impact.trial import (
     Layout,

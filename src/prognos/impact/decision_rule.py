@@ -19,8 +19,7 @@ from prognos.data.columns import as_categories, level_name
 from prognos.data.declarations import as_list
 from prognos.data.outcomes import Outcome, check_outcome, code_events
 from prognos.errors import PrognosError, Setting, check_choice, listed
-from prognos.impact.checks import check_roles, two_valued
-from prognos.impact.completed import over_completions
+from prognos.impact.checks import check_roles, over_completions, two_valued
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.scored import Groups, Scored
 from prognos.models.classes import RiskClasses

@@ -8,8 +8,12 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.outcomes import Continuous
 from prognos.errors import PrognosError, Setting
-from prognos.impact.checks import check_roles, refuse_time_to_event, simulated_share
-from prognos.impact.completed import over_completions
+from prognos.impact.checks import (
+    check_roles,
+    over_completions,
+    refuse_time_to_event,
+    simulated_share,
+)
 from prognos.impact.marginal_effects import t_estimate
 from prognos.impact.time_axis import TimeAxis, read_time
 from prognos.missing.rules import Impute

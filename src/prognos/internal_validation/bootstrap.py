@@ -13,7 +13,6 @@ from prognos.internal_validation.corrections import (
     mean_if_defined,
     optimism_table,
 )
-from prognos.internal_validation.instability import Instability
 from prognos.internal_validation.refits import (
     Batch,
     Repeater,
@@ -22,16 +21,16 @@ from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.intervals import Z, risk_limits
-from prognos.measures.predictions import Predictions
+from prognos.measures.predictions import CUT_TOLERANCE, Predictions
 from prognos.measures.scored import Scored
-from prognos.numerics.arrays import Floats
-from prognos.performance.batch_measures import BatchMeasures, Values
+from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.ranking import at_places
+from prognos.performance.batch_measures import BatchMeasures, MeasureValues
 from prognos.performance.options import Options
 from prognos.performance.paired import gain_table
 from prognos.recipes.procedure import FinalModel
 from prognos.results.estimate import Estimate
-from prognos.results.merging import merged, part
-from prognos.results.result import Result
+from prognos.results.result import Result, merged, part
 
 _OF_THE_SLOPE = {"calibration_slope", "joint_intercept"}
 _PATIENTS_FOR_DISTANCES = 2000
@@ -39,6 +38,73 @@ _PATIENTS_FOR_DISTANCES = 2000
 # 2/√χ². That is up to a half in the weak models whose curves need much correcting.
 _ERROR_OF_CORRECTION = 0.5
 _UNDEFINED = "Undefined in these data, or in too many resamples."
+
+
+_RISKS_KEPT = 4_000_000  # bounds the memory, whatever the number of resamples
+_FEWEST_KEPT = 40
+_PATIENTS_SHOWN = 500
+
+
+class Instability:
+    """Running sums over all models, and the first models' risks for each patient's 95% range."""
+
+    def __init__(self, risk: Floats, threshold: float | None, resamples: int) -> None:
+        self.risk, self.threshold = risk, threshold
+        self.models = 0
+        self.errors, self.high = np.zeros(len(risk)), np.zeros(len(risk))
+        kept = min(resamples, max(_RISKS_KEPT // len(risk), _FEWEST_KEPT))
+        self.kept = np.empty((kept, len(risk)), dtype=np.float32)
+
+    def add(self, risks: Floats) -> None:
+        """Count a batch of models. Overwrites `risks`."""
+        if not np.isfinite(risks.sum()):  # a fit that broke down is no model
+            risks = risks[np.isfinite(risks).all(axis=1)]
+        room = self.kept[self.models : self.models + len(risks)]
+        room[:] = risks[: len(room)]
+        self.models += len(risks)
+        if self.threshold is not None:
+            self.high += (risks >= self.threshold).sum(axis=0)
+        risks -= self.risk.astype(risks.dtype)
+        self.errors += np.abs(risks, out=risks).sum(axis=0)
+
+    def report(self, rows: Ints) -> Result:
+        """The tables `patient_instability` (everyone) and `instability` (evenly spaced by risk)."""
+        result = part()
+        if not self.models:
+            return result
+        kept = np.ascontiguousarray(self.kept[: self.models].T)
+        kept.sort(axis=1)
+        # At (n + 1) * share, which keeps a range honest with few models.
+        places = (kept.shape[1] + 1) * np.array([0.025, 0.975]) - 1
+        lower, upper = at_places(kept, places.clip(0, kept.shape[1] - 1)).T
+        table = pd.DataFrame({"risk": self.risk, "lower": lower, "upper": upper})
+        table["mape"] = self.errors / self.models
+        method = f"mean over patients and {self.models:,} bootstrap models"
+        result.estimates["mape"] = Estimate(table["mape"].mean(), method=method)
+        if self.threshold is not None:
+            was_high, high = (
+                self.risk >= self.threshold * (1 - CUT_TOLERANCE),
+                self.high / self.models,
+            )
+            table["reclassified"] = np.where(was_high, 1 - high, high)
+            result.estimates["classification_instability"] = Estimate(
+                table["reclassified"].mean(),
+                method=method,
+                note=f"At a threshold of {self.threshold:g}.",
+            )
+            result.facts["instability_threshold"] = self.threshold
+        places = np.linspace(0, len(table) - 1, min(len(table), _PATIENTS_SHOWN)).round()
+        shown = np.argsort(self.risk)[places.astype(int)]
+        # This table is saved, and a patient's exact risk could be solved for their predictors.
+        rounded = table.iloc[shown].map(lambda value: float(f"{value:.4g}"))
+        result.tables["instability"] = rounded.reset_index(drop=True)
+        table.insert(0, "row", rows + 1)
+        result.patient_tables["patient_instability"] = table.sort_values("row", ignore_index=True)
+        result.methods.append(
+            "The instability of each patient's prediction was measured over the bootstrap models "
+            f"(Riley and Collins 2023); its 95% range is from the first {kept.shape[1]:,}."
+        )
+        return result
 
 
 def correct_by_bootstrap(
@@ -95,14 +161,16 @@ def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> Batc
     return BatchMeasures(names, options.cuts, grid, thresholds)
 
 
-def _optimism(training: Values, test: Values, final: FinalModel, repeater: Repeater) -> Values:
+def _optimism(
+    training: MeasureValues, test: MeasureValues, final: FinalModel, repeater: Repeater
+) -> MeasureValues:
     """Training less test performance, in each resample.
 
     Shrinking by a factor divides a model's slopes, and so their optimism, by that factor. Unless
     each resample's is brought to the final model's shrinkage, those with a factor near 0 decide
     the mean. A model's apparent slope is 1 over its factor.
     """
-    optimism: Values = {name: training[name] - test[name] for name in training}
+    optimism: MeasureValues = {name: training[name] - test[name] for name in training}
     if of_the_slope := optimism.keys() & _OF_THE_SLOPE:
         slope = MEASURES["calibration_slope"].value(Scored(repeater.observed, final.predictions))
         for name in of_the_slope:
@@ -110,7 +178,7 @@ def _optimism(training: Values, test: Values, final: FinalModel, repeater: Repea
     return optimism
 
 
-def _corrected(apparent: Result, final: Predictions, optimism: Values) -> Result:
+def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) -> Result:
     """One recipe's corrected estimates and curves."""
     result, distances = part(), {}
     if "calibration_curve" in optimism:

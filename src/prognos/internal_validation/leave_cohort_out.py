@@ -29,8 +29,7 @@ from prognos.performance.options import Options
 from prognos.performance.subgroups import short_follow_up
 from prognos.recipes.procedure import FinalModel
 from prognos.results.facts import only
-from prognos.results.merging import part
-from prognos.results.result import Result
+from prognos.results.result import Result, part
 
 _MODEL = "The model"
 

@@ -24,8 +24,7 @@ from prognos.performance.predictions import predictions_of
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.under_imputation import bind_imputed
-from prognos.results.merging import merged, part
-from prognos.results.result import Result
+from prognos.results.result import Result, merged, part
 
 # From each recipe's predictions for some patients to each recipe's estimates and tables.
 Evaluator = Callable[[Observed, Sequence[Predictions], Options], list[Result]]

@@ -14,10 +14,9 @@ from prognos.measures.predictions import Predictions
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.parallel.workers import Progress, chunks, run_tasks
-from prognos.performance.batch_measures import BatchMeasures, Values, joined
+from prognos.performance.batch_measures import BatchMeasures, MeasureValues, joined
 from prognos.recipes.procedure import FitProblem, Procedure, Refits
-from prognos.results.merging import part
-from prognos.results.result import Result
+from prognos.results.result import Result, part
 
 FIRST_RESAMPLES = 100
 _FITS_PER_SLOW_TASK = 4
@@ -112,8 +111,8 @@ class Batch:
     """What a batch of refits leaves behind. Each list has an entry for each recipe."""
 
     frequencies: ResampleCounts
-    training: list[Values]  # performance in the patients that each model was fitted to
-    test: list[Values]  # and in all patients, or in those held out
+    training: list[MeasureValues]  # performance in the patients that each model was fitted to
+    test: list[MeasureValues]  # and in all patients, or in those held out
     predictions: list[Floats] = field(default_factory=list)  # see the method that yields the batch
     limiting: Sequence[bool] = ()  # whether a risk of 0 or 1 is a separated fit's
 
@@ -224,7 +223,7 @@ class Repeater:
         measures: BatchMeasures,
         predictions: Sequence[Predictions],
         counts: Floats | None = None,
-    ) -> list[Values]:
+    ) -> list[MeasureValues]:
         """The measures of each recipe's predictions."""
         first = Scored(self.observed, predictions[0], counts, self.settings)
         return measures([first, *map(first.with_predictions, predictions[1:])])

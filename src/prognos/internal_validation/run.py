@@ -29,8 +29,7 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.performance.batch_measures import BatchMeasures
 from prognos.performance.options import Options
-from prognos.results.merging import merged, part
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, merged, part
 
 
 def validate_internally(

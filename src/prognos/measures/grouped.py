@@ -17,7 +17,7 @@ AMPLE_EVENTS_PER_GROUP = 20
 _EVENTS_FOR_HALF_TRUST = 10
 
 
-class Comparison(NamedTuple):
+class RiskGroups(NamedTuple):
     """One value for each group of a batch of one."""
 
     groups: Ints  # each patient's group
@@ -28,17 +28,17 @@ class Comparison(NamedTuple):
     variance: Floats
 
 
-def compare_groups(scored: Scored, groups: Ints, count: int) -> Comparison:
+def compare_groups(scored: Scored, groups: Ints, count: int) -> RiskGroups:
     """Mean prediction and observed risk in groups numbered from 0."""
     sizes, risk, variance = (part[0] for part in scored.within(groups, count, variance=True))
     events = group_sums(groups, scored.observed.value, count)[0]
     with np.errstate(invalid="ignore"):
         predicted = group_sums(groups, scored.predictions.risk, count)[0] / sizes
-    return Comparison(groups, sizes, events, predicted, risk, variance)
+    return RiskGroups(groups, sizes, events, predicted, risk, variance)
 
 
 @once
-def risk_groups(scored: Scored) -> Comparison:
+def risk_groups(scored: Scored) -> RiskGroups:
     """The comparison in groups at quantiles of the prediction."""
     return compare_groups(scored, *scored.predictions.quantile_groups(scored.settings.risk_groups))
 
@@ -77,7 +77,7 @@ def greenwood_nam_dagostino(scored: Scored) -> Estimate:
     return replace(test, p=float(chdtrc(test.df, score)), method=method)
 
 
-def _cost_of_censoring(found: Comparison) -> Floats:
+def _cost_of_censoring(found: RiskGroups) -> Floats:
     """Each group's variance over the binomial. Few events say little of it, so it is then drawn
     towards that of all the groups."""
     own = found.variance * found.patients / (found.observed * (1 - found.observed))
@@ -85,13 +85,13 @@ def _cost_of_censoring(found: Comparison) -> Floats:
     return trust * own + (1 - trust) * np.average(own, weights=found.events)
 
 
-def _binomial_statistic(found: Comparison) -> float:
+def _binomial_statistic(found: RiskGroups) -> float:
     squares = (found.observed - found.predicted) ** 2
     terms = found.patients * squares / (found.predicted * (1 - found.predicted))
     return float(np.where(squares == 0, 0, terms).sum())
 
 
-def _with_enough_events(scored: Scored, found: Comparison) -> Comparison:
+def _with_enough_events(scored: Scored, found: RiskGroups) -> RiskGroups:
     """Join the group with fewest events to its neighbour with fewer, until all have enough.
 
     The events of a group whose risk is unknown or 1 do not count, as it has no variance.
@@ -107,7 +107,7 @@ def _with_enough_events(scored: Scored, found: Comparison) -> Comparison:
 
 
 def _test(
-    scored: Scored, found: Comparison, statistic: float, name: str, fitted: int, note: str = ""
+    scored: Scored, found: RiskGroups, statistic: float, name: str, fitted: int, note: str = ""
 ) -> Estimate:
     count, asked = len(found.patients), scored.settings.risk_groups
     df = count - fitted if scored.settings.fitted_here else count

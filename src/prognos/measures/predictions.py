@@ -7,8 +7,7 @@ import numpy as np
 
 from prognos.data.observed import Kind
 from prognos.numerics.arrays import Floats, Ints
-from prognos.numerics.quantiles import quantiles
-from prognos.numerics.ranking import Ranking, bands, batch, rank
+from prognos.numerics.ranking import Ranking, bands, batch, quantiles, rank
 
 # A risk this close below a cut is on it: 0.1 + 0.2 and 1 − 0.7 both mean 0.3.
 CUT_TOLERANCE = 1e-12

@@ -4,7 +4,7 @@ import numpy as np
 
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
-from prognos.numerics.quantiles import quantiles
+from prognos.numerics.ranking import quantiles
 from prognos.numerics.smoother import Curve, lowess
 
 DISTANCES = ("ici", "e50", "e90", "emax")

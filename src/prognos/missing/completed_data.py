@@ -20,7 +20,7 @@ from prognos.numerics.arrays import Flags
 from prognos.parallel.workers import Progress, run_tasks
 from prognos.results.result import Result
 
-Answer = TypeVar("Answer")
+Analysed = TypeVar("Analysed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +44,6 @@ class CompletedData:
     def __len__(self) -> int:
         return self.imputations.m if self.imputations else 1
 
-    def __getitem__(self, number: int) -> Cohort:
-        return self.cohort(number)
-
-    @property
-    def columns(self) -> Columns:
-        return self.filled or self.supplied
-
     @cached_property
     def first(self) -> Cohort:
         """The patients; under imputation, as first imputed."""
@@ -58,13 +51,13 @@ class CompletedData:
 
     def each(
         self,
-        analyse: Callable[[Cohort], Answer],
+        analyse: Callable[[Cohort], Analysed],
         *,
         first: int | None = None,
         jobs: int | None = 1,
         progress: Progress | bool | None = None,
         prefer: Literal["threads", "processes"] = "threads",
-    ) -> list[Answer]:
+    ) -> list[Analysed]:
         """What `analyse` gives for each completed cohort, or for the `first` so many."""
         return self.each_numbered(
             lambda cohort, _: analyse(cohort), first, jobs=jobs, progress=progress, prefer=prefer
@@ -72,13 +65,13 @@ class CompletedData:
 
     def each_numbered(
         self,
-        analyse: Callable[[Cohort, int], Answer],
+        analyse: Callable[[Cohort, int], Analysed],
         first: int | None = None,
         *,
         jobs: int | None = 1,
         progress: Progress | bool | None = None,
         prefer: Literal["threads", "processes"] = "threads",
-    ) -> list[Answer]:
+    ) -> list[Analysed]:
         """As `each`, for an analysis that is also told the number of its imputation, from 0."""
         if len(self) == 1:  # the workers and the progress bar are left to the analysis itself
             return [analyse(self.first, 0)]
@@ -132,7 +125,7 @@ class CompletedData:
 
 
 def _analyse_imputation(
-    shared: tuple[CompletedData, Callable[[Cohort, int], Answer]], number: int
-) -> Answer:
+    shared: tuple[CompletedData, Callable[[Cohort, int], Analysed]], number: int
+) -> Analysed:
     completed, analyse = shared
     return analyse(completed.cohort(number) if number else completed.first, number)

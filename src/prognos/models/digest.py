@@ -3,7 +3,7 @@
 import json
 from hashlib import blake2b
 
-from prognos.expressions.text import to_text
+from prognos.expressions.tree import to_text
 from prognos.models.equation import Equation
 from prognos.models.model import Model
 from prognos.models.records import to_plain

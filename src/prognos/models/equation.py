@@ -16,8 +16,7 @@ from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, check_between
 from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula
-from prognos.expressions.text import number_text
-from prognos.expressions.tree import Node, names
+from prognos.expressions.tree import Node, names, number_text
 from prognos.files import FilePath
 from prognos.models import mapping, prediction
 from prognos.models.classes import RiskClasses, read_by

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from prognos.expressions.evaluate import level_number
-from prognos.expressions.text import number_text
-from prognos.expressions.tree import Name, compared_levels
+from prognos.expressions.tree import Name, compared_levels, number_text
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input
 from prognos.models.mapping import passed_on_columns

@@ -10,7 +10,7 @@ from typing import Any
 
 from prognos.data.columns import NUMBER
 from prognos.errors import PrognosError
-from prognos.expressions.limits import check_limit
+from prognos.expressions.tree import check_limit
 from prognos.files import FilePath
 from prognos.models.catalogue import from_catalogue
 from prognos.models.equation import Equation

@@ -16,13 +16,12 @@ from prognos.data.columns import (
     as_categories,
     is_missing,
 )
-from prognos.data.missing_codes import check_missing_codes
+from prognos.data.missing_values import check_missing_codes
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.basis import present_levels
 from prognos.expressions.evaluate import Rows, level_key, level_number, numbers_behind
 from prognos.expressions.formula import Formula
-from prognos.expressions.text import label, number_text, to_text
-from prognos.expressions.tree import Name, Node, call, joined, names
+from prognos.expressions.tree import Name, Node, call, joined, label, names, number_text, to_text
 from prognos.numerics.arrays import Flags, Ints
 
 _DATE_UNIT = "days since 1970"

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.text import number_text, to_text
-from prognos.expressions.tree import Call, Name, Node, Number, call
+from prognos.expressions.tree import Call, Name, Node, Number, call, number_text, to_text
 
 DIGITS = 6
 RISK_FROM_HAZARD = "risk_from_hazard"  # 1 - exp(-H)

@@ -17,8 +17,7 @@ import numpy as np
 from prognos.data.columns import NUMBER
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, check_between, listed
-from prognos.expressions.text import number_text
-from prognos.expressions.tree import Call, Name, Node, Number, call, negative
+from prognos.expressions.tree import Call, Name, Node, Number, call, negative, number_text
 from prognos.models.inputs import check_ends
 from prognos.models.link_expressions import (
     HAZARD_FROM_RISK,

@@ -7,7 +7,7 @@ from typing import Any
 
 from prognos.errors import listed
 from prognos.expressions.operators import PRECEDENCE
-from prognos.expressions.text import operand_text, to_text
+from prognos.expressions.tree import operand_text, to_text
 from prognos.models.classes import RiskClasses
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import DIGITS, printed_number

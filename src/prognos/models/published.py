@@ -14,20 +14,23 @@ from prognos.data.columns import NUMBER, Categories, Columns, as_frame, constant
 from prognos.errors import PrognosError, check_choice, listed, suggestion
 from prognos.expressions.evaluate import evaluate_numbers
 from prognos.expressions.formula import rising_places
-from prognos.expressions.limits import MOST_KNOTS, MOST_LEVELS, check_limit
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.parse import PLAIN_NAME, parse_expression
+from prognos.expressions.parse import parse_expression
 from prognos.expressions.shapes import DesignColumn, spline_columns
-from prognos.expressions.text import label
 from prognos.expressions.tree import (
+    MOST_KNOTS,
+    MOST_LEVELS,
+    PLAIN_NAME,
     Call,
     Name,
     Node,
     Number,
     Text,
     call,
+    check_limit,
     compared_levels,
     joined,
+    label,
     names,
     walk,
 )

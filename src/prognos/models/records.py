@@ -18,10 +18,8 @@ import pandas as pd
 
 from prognos.data.outcomes import Outcome, outcome_from_dict
 from prognos.errors import PrognosError, check_choice, listed, suggestion
-from prognos.expressions.limits import check_limit
 from prognos.expressions.parse import parse_expression
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Node
+from prognos.expressions.tree import Node, check_limit, to_text
 from prognos.files import FilePath, write_text
 from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link

@@ -157,3 +157,9 @@ def check_poolable(m: int) -> int:
             remedy="Ask for at least 2, and usually 20 or more.",
         )
     return m
+
+
+def chi_square_d3(own: Floats, at_mean: Floats, df: int) -> float:
+    """From each imputation's likelihood ratio at its own fit and at the mean fit (Meng 1992)."""
+    increase = (len(own) + 1) / (df * (len(own) - 1)) * max(own.mean() - at_mean.mean(), 0)
+    return float(max(at_mean.mean(), 0) / (1 + increase))

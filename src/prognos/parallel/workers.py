@@ -28,7 +28,7 @@ Answer = TypeVar("Answer")
 # Called with what is being done, the tasks finished and the tasks in all.
 Progress = Callable[[str, int, int], None]
 
-CELLS_PER_CHUNK = 1_000_000
+ELEMENTS_PER_CHUNK = 1_000_000
 MOST_JOBS = 1024
 # Seconds of work left below which starting workers costs more than it saves.
 WORTH_STARTING = {"threads": 0.3, "processes": 5.0}
@@ -40,7 +40,7 @@ _unpacked: dict[str, "Job"] = {}  # in a worker process: the job that it last re
 
 def chunks(resamples: int, patients: int) -> list[range]:
     """Resample numbers in batches of bounded memory. The split does not depend on the workers."""
-    step = min(max(CELLS_PER_CHUNK // max(patients, 1), 1), 125)
+    step = min(max(ELEMENTS_PER_CHUNK // max(patients, 1), 1), 125)
     return [range(first, min(first + step, resamples)) for first in range(0, resamples, step)]
 
 

@@ -11,7 +11,7 @@ from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 
-Values = dict[str, Floats]  # by measure or curve, with one row for each resample
+MeasureValues = dict[str, Floats]  # by measure or curve, with one row for each resample
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class BatchMeasures:
     grid: Floats | None = None  # of the first model's "calibration_curve"
     thresholds: Floats | None = None
 
-    def __call__(self, scored: Sequence[Scored]) -> list[Values]:
+    def __call__(self, scored: Sequence[Scored]) -> list[MeasureValues]:
         values = []
         for model, names in zip(scored, self.names, strict=True):
             pair = Pair(scored[0], model, self.cuts)
@@ -50,7 +50,7 @@ class BatchMeasures:
         return values
 
 
-def joined(batches: Sequence[Sequence[Values]]) -> list[Values]:
+def joined(batches: Sequence[Sequence[MeasureValues]]) -> list[MeasureValues]:
     """For each model, the rows of all batches. Later batches may lack what the first has."""
     return [
         {name: np.concatenate([own[name] for own in parts if name in own]) for name in parts[0]}

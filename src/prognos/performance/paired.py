@@ -20,8 +20,7 @@ from prognos.numerics.arrays import Floats
 from prognos.performance import tables
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
-from prognos.results.merging import part
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, part
 
 _OWN = (
     *("auc", "harrell_c", "brier", "r2", "rmse"),

@@ -17,12 +17,12 @@ from prognos.measures.predictions import Predictions
 from prognos.missing.required_values import RequiredValues
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input, check_possible, conformed
-from prognos.models.links import DirectRisk, Identity
+from prognos.models.links import direct_link
 from prognos.models.model import Model
 from prognos.models.parts import Part
 from prognos.models.provenance import Provenance
 from prognos.numerics.arrays import Flags, Floats
-from prognos.numerics.quantiles import quantiles
+from prognos.numerics.ranking import quantiles
 from prognos.results.facts import Facts
 from prognos.results.result import Result
 
@@ -59,7 +59,7 @@ class RiskColumn:
     def as_equation(self) -> Equation:
         """The equation that gives the column's values."""
         node = call("/", Name(self.name), 100) if self.percent else Name(self.name)
-        link = Identity() if self.kind == "continuous" else DirectRisk(self.kind)
+        link = direct_link(self.kind)
         return Equation((Part.direct(self.name, node),), link, horizon=self.horizon, name=self.name)
 
 

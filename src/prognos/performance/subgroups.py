@@ -14,8 +14,7 @@ from prognos.measures.predictions import Predictions
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.results.estimate import Estimate
-from prognos.results.merging import part
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, part
 
 MOST_SUBGROUPS = 500
 ENOUGH_EVENTS = 100

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import logit, stdtrit
 
 from prognos.measures import decision, smooth
-from prognos.measures.grouped import Comparison, compare_groups, risk_groups
+from prognos.measures.grouped import RiskGroups, compare_groups, risk_groups
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.predictions import category_labels
 from prognos.measures.scored import Scored
@@ -137,7 +137,7 @@ def _by_outcome(scored: Scored, groups: Ints, count: int) -> Floats:
     return group_sums(2 * groups + ~scored.is_case, scored.weights, 2 * count).reshape(-1, 2).T
 
 
-def _group_columns(scored: Scored, found: Comparison) -> dict[str, Floats | Ints]:
+def _group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints]:
     se = np.sqrt(found.variance)
     columns: dict[str, Floats | Ints] = {"patients": found.patients.astype(int)}
     if scored.observed.kind == "continuous":
@@ -155,7 +155,7 @@ def _group_columns(scored: Scored, found: Comparison) -> dict[str, Floats | Ints
     }
 
 
-def _group_notes(scored: Scored, found: Comparison) -> list[str]:
+def _group_notes(scored: Scored, found: RiskGroups) -> list[str]:
     reasons = {
         "No patients.": found.patients == 0,
         f"No patient is followed to the horizon, {scored.observed.horizon:g}.": np.isnan(
@@ -166,7 +166,7 @@ def _group_notes(scored: Scored, found: Comparison) -> list[str]:
     return np.select(list(reasons.values()), list(reasons), "").tolist()
 
 
-def _likelihood_ratios(scored: Scored, found: Comparison) -> tuple[Floats, Floats, Floats]:
+def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Floats, Floats]:
     """A stratum's odds over everyone's. Without censoring, the variance is Simel's (1991)."""
     _, rate, rate_variance = (part[0, 0] for part in scored.overall)
     spread, rate_spread = found.observed * (1 - found.observed), rate * (1 - rate)

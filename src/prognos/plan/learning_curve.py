@@ -24,8 +24,7 @@ from prognos.performance.batch_measures import BatchMeasures
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import as_list
 from prognos.recipes.procedure import check_recipe
-from prognos.results.merging import merged
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, merged
 
 MOST_SIZES = 100
 LARGEST_SHARE = 0.95

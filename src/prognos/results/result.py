@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -174,3 +174,24 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
     return format_number(value) if isinstance(value, float) else str(value)
+
+
+def merged(result: Result, *parts: Result) -> Result:
+    """A new result that also has each part's estimates, tables, notes, methods and facts."""
+    for part in parts:
+        result = replace(
+            result,
+            estimates=Estimates(result.estimates | part.estimates),
+            groups=result.groups | part.groups,
+            tables=result.tables | part.tables,
+            patient_tables=result.patient_tables | part.patient_tables,
+            notes=result.notes + part.notes,
+            methods=result.methods + part.methods,
+            facts=result.facts | part.facts,
+        )
+    return result
+
+
+def part() -> Result:
+    """An empty part, to be filled and then merged."""
+    return Result("part", "")

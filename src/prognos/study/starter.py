@@ -11,8 +11,7 @@ import pandas as pd
 from prognos.data.columns import Categories, Dates, as_categories, is_missing, read_columns
 from prognos.data.outcomes import code_events
 from prognos.errors import PrognosError, listed
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Name
+from prognos.expressions.tree import Name, to_text
 from prognos.presentation.wording import printable
 from prognos.study.file import as_toml
 

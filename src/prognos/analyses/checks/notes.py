@@ -12,10 +12,9 @@ from prognos.data.observed import Observed
 from prognos.errors import listed
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.formula import Factor, Formula
-from prognos.expressions.text import label
-from prognos.expressions.tree import Call, Node, Number
+from prognos.expressions.tree import Call, Node, Number, label
 from prognos.numerics.arrays import Ints
-from prognos.numerics.fitting.proportional_hazards import TimeTransform
+from prognos.options.shared import TimeTransform
 from prognos.results.estimate import Estimate, format_p
 from prognos.results.result import Result
 

@@ -20,8 +20,8 @@ from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
-from prognos.numerics.fitting.proportional_hazards import TimeTransform
 from prognos.numerics.rubin import chi_square_d2
+from prognos.options.shared import TimeTransform
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.summary import CAUSES

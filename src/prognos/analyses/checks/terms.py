@@ -26,10 +26,10 @@ from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.proportional_hazards import (
     EventTimes,
-    TimeTransform,
     transformed_times,
 )
 from prognos.numerics.fitting.risk_sets import PartialLikelihood
+from prognos.options.shared import TimeTransform
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family

@@ -27,7 +27,7 @@ from prognos.models.inputs import Input
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.fitting.design import Line, Shared, blocks
 from prognos.numerics.fitting.solver import Solution, maximise
-from prognos.numerics.quantiles import quantiles
+from prognos.numerics.ranking import quantiles
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.updating.methods import USUAL_REGRESSIONS
@@ -41,7 +41,7 @@ _CRUDE = {
     "competing": ("subdistribution hazard ratio", "Fine-Gray regression"),
 }
 _SUMMARIES = ("n", "missing", "share", "mean", "sd", "median", "q1", "q3")
-Groups = Mapping[str, Ints | slice]
+OutcomeGroups = Mapping[str, Ints | slice]
 _MOST_LEVELS = 50
 _ELEMENTS_AT_ONCE = 200_000
 _TOLERANCE = 1e-9
@@ -176,9 +176,7 @@ def add_characteristics(
     result: Result,
     predictors: Sequence[str],
     inputs: Sequence[Input],
-    cohort: Cohort,
     completed: CompletedData,
-    frame: pd.DataFrame,
     *,
     cause_specific: bool = False,
     case_control: bool = False,
@@ -246,7 +244,7 @@ def _missing_values(column: Column, described: Input, columns: Columns) -> Any:
     return missing_values
 
 
-def _groups(observed: Observed, *, overall: bool) -> Groups:
+def _groups(observed: Observed, *, overall: bool) -> OutcomeGroups:
     """For time to event, by how follow-up ended."""
     groups: dict[str, Ints | slice] = {"all": slice(None)} if overall else {}
     if observed.kind != "continuous":
@@ -258,7 +256,7 @@ def _groups(observed: Observed, *, overall: bool) -> Groups:
 
 
 def _levels(
-    column: Categories, groups: Groups, effects: Sequence[Effect]
+    column: Categories, groups: OutcomeGroups, effects: Sequence[Effect]
 ) -> Iterator[tuple[dict[str, Any], Effect]]:
     width = len(column.levels) + 1
     counts = {
@@ -276,7 +274,7 @@ def _levels(
 
 
 def _number(
-    values: Floats, groups: Groups, effects: Sequence[Effect]
+    values: Floats, groups: OutcomeGroups, effects: Sequence[Effect]
 ) -> Iterator[tuple[dict[str, Any], Effect]]:
     row: dict[str, Any] = {"level": ""}
     spread = 0.0

@@ -4,16 +4,13 @@ The test is the exact score test of adding x g(t) to a fitted model (Grambsch an
 under the likelihood's own rule for ties.
 """
 
-from typing import Literal
-
 import numpy as np
 
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.likelihoods import LARGEST_LINEAR
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
-
-TimeTransform = Literal["km", "rank", "identity"]
+from prognos.options.shared import TimeTransform
 
 
 def transformed_times(

@@ -171,4 +171,4 @@ def _terms_to_refit(model: Equation, cohort: Cohort, linear: Floats) -> Floats |
     residuals, centred = cohort.observed.value - expit(linear), terms - terms.mean(axis=0)
     scale = np.linalg.norm(centred, axis=0) * residuals.std()
     is_plain_fit = (np.abs(residuals @ centred) <= 1e-4 * scale).all()
-    return terms if is_plain_fit and model.link.name == "logistic" else None
+    return terms if is_plain_fit and model.link.ratio_name == "odds ratio" else None

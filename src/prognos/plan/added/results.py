@@ -20,7 +20,7 @@ from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
 
-Row = dict[str, Summary]
+Summaries = dict[str, Summary]
 REPORTED = ("auc", "delta_auc", *ADDED_MEASURES[1:], "low_risk_share", "high_risk_share")
 WITHHELD = "Over 10% of the fitted models separated, so it cannot be corrected for optimism."
 _BINS = 100
@@ -30,7 +30,7 @@ def result(
     base: Base,
     scenarios: Sequence[NewPredictors],
     scoring: Scoring,
-    rows: list[Row],
+    rows: list[Summaries],
     simulation: Facts | None = None,
 ) -> Result:
     """`scenarios` and `rows` start with the base model, which is scenario 0."""
@@ -63,7 +63,7 @@ def result(
     return answer
 
 
-def _estimates(row: Row, simulated: bool) -> Estimates:
+def _estimates(row: Summaries, simulated: bool) -> Estimates:
     def estimate(summary: Summary) -> Estimate:
         if simulated:
             return simulated_estimate(float(summary.mean), float(summary.se), WITHHELD)
@@ -82,7 +82,7 @@ def settings(scenarios: Sequence[NewPredictors]) -> pd.DataFrame:
 
 
 def _scenarios(
-    scenarios: Sequence[NewPredictors], rows: list[Row], simulated: bool
+    scenarios: Sequence[NewPredictors], rows: list[Summaries], simulated: bool
 ) -> pd.DataFrame:
     """The scenarios asked for. The base model's figures are `result[measure, "base"]`."""
     records = []
@@ -127,13 +127,13 @@ def stratum_table(cuts: Floats, cases: Floats, controls: Floats, size: int | Non
     return _by_scenario({"stratum": stratum_names(cuts)}, columns)
 
 
-def _strata(cuts: Floats, rows: list[Row], size: int | None) -> pd.DataFrame:
+def _strata(cuts: Floats, rows: list[Summaries], size: int | None) -> pd.DataFrame:
     return stratum_table(
         cuts, _stack(rows, "stratum_cases"), _stack(rows, "stratum_controls"), size
     )
 
 
-def _decision_curves(thresholds: Floats, rows: list[Row], event_rate: float) -> pd.DataFrame:
+def _decision_curves(thresholds: Floats, rows: list[Summaries], event_rate: float) -> pd.DataFrame:
     columns = {"net_benefit": _stack(rows, "decision_curve")}
     errors = np.array([row["decision_curve"].se for row in rows])
     if np.isfinite(errors).any():
@@ -154,7 +154,7 @@ def _risk_distributions(
     return table[table["share"] > 1e-6].reset_index(drop=True)
 
 
-def _stack(rows: list[Row], name: str) -> Floats:
+def _stack(rows: list[Summaries], name: str) -> Floats:
     return np.array([row[name].mean for row in rows])
 
 

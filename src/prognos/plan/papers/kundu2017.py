@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.plan.papers.printed_tables import judged, printed
+from prognos.plan.papers.reproduction import judged, printed
 from prognos.plan.populations.population import Population
 from prognos.plan.populations.transport import correlation_sweep, transport
 from prognos.results.result import Result

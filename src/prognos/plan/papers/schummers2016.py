@@ -20,7 +20,7 @@ from prognos.options.plan import CUTS
 from prognos.plan.added.added_predictors import added_predictors
 from prognos.plan.added.baseline import Baseline
 from prognos.plan.added.results import stratum_table
-from prognos.plan.papers.printed_tables import judged, printed
+from prognos.plan.papers.reproduction import judged, printed
 from prognos.recipes.families.logistic import Logistic
 from prognos.results.result import Result
 

@@ -18,7 +18,7 @@ from prognos.numerics.draws import stream
 from prognos.numerics.fitting.design import blocks
 from prognos.options.declaration import verb
 from prognos.options.plan import DEFAULT_PATIENTS, TRANSPORT_MEASURES, CorrelationSweep, Transport
-from prognos.parallel.workers import CELLS_PER_CHUNK, Progress, run_tasks, workers_for
+from prognos.parallel.workers import ELEMENTS_PER_CHUNK, Progress, run_tasks, workers_for
 from prognos.plan.populations.correlations import lowest_common_correlation
 from prognos.plan.populations.forms import Sample, own_figures
 from prognos.plan.populations.population import Population
@@ -136,7 +136,7 @@ def _simulated(
 ) -> tuple[dict[str, Floats], dict[str, Any], list[str]]:
     for population in study.populations:
         check_events(study.patients, population.event_rate, len(population.names))
-    totals = RepeatTotals(kept=max(100, CELLS_PER_CHUNK // len(study.populations) ** 2))
+    totals = RepeatTotals(kept=max(100, ELEMENTS_PER_CHUNK // len(study.populations) ** 2))
     tasks, prefer = range(repeats), workers_for(study.patients)
     for values in run_tasks(
         _repeat, study, tasks, label="Simulating", jobs=jobs, progress=progress, prefer=prefer
@@ -166,7 +166,7 @@ def _repeat(study: _Transport, repeat: int) -> dict[str, Floats]:
     models, scores = np.array(fits), []
     for number in range(len(study.populations)):
         sample = _sample(study, repeat, number, 1)
-        parts = blocks(len(models), study.patients, CELLS_PER_CHUNK)
+        parts = blocks(len(models), study.patients, ELEMENTS_PER_CHUNK)
         found = np.hstack([_score(sample, models[part], study.measures) for part in parts])
         scores.append(np.where(np.isnan(models[:, 0]), np.nan, found))
     by_measure = dict(zip(study.measures, np.stack(scores, axis=1), strict=True))

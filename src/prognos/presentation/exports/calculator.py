@@ -8,8 +8,7 @@ from jinja2 import Environment, StrictUndefined
 
 from prognos.bedside.items import grouped
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.text import number_text
-from prognos.expressions.tree import Call, Name, Node, joined, walk
+from prognos.expressions.tree import Call, Name, Node, joined, number_text, walk
 from prognos.measures.intervals import Z
 from prognos.models.equation import Equation
 from prognos.models.fields import choices, typical_text

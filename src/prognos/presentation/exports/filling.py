@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from prognos.expressions.limits import check_limit
-from prognos.expressions.tree import Node, Number
+from prognos.expressions.tree import Node, Number, check_limit
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.presentation.exports.steps import UNKNOWN, StepList
 from prognos.presentation.exports.translation import Codes

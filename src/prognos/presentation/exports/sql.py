@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prognos.errors import PrognosError, check_choice, listed
-from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.text import number_text
-from prognos.expressions.tree import Node, names
+from prognos.expressions.tree import Node, check_limit, names, number_text
 from prognos.models.link_expressions import INCIDENCE
 from prognos.presentation.exports.program import Output, Program
 from prognos.presentation.exports.steps import written

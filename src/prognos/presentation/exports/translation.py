@@ -16,8 +16,7 @@ from dataclasses import dataclass
 
 from prognos.expressions.evaluate import level_key, level_number
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.text import to_text
-from prognos.expressions.tree import Call, Name, Node, Number, Text
+from prognos.expressions.tree import Call, Name, Node, Number, Text, to_text
 from prognos.models.inputs import Input
 from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, StepList
 

@@ -8,10 +8,8 @@ from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 
 from prognos.errors import check_count
-from prognos.expressions.limits import check_limit
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.text import number_text, to_text
-from prognos.expressions.tree import Call, Node
+from prognos.expressions.tree import Call, Node, check_limit, number_text, to_text
 from prognos.models.fields import caption, choices
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import INCIDENCE

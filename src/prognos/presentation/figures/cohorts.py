@@ -8,7 +8,7 @@ import pandas as pd
 from prognos.errors import check_choice
 from prognos.presentation import wording
 from prognos.presentation.figures import style
-from prognos.presentation.figures.forest import Row, measure_forest
+from prognos.presentation.figures.forest import ForestRow, measure_forest
 from prognos.presentation.figures.performance import (
     calibration,
     threshold_marker,
@@ -44,12 +44,12 @@ def over_cohorts(result: Result, *, model: str | None = None, measure: str | Non
     table = rows_of(result.tables["by_cohort"], model=model, measure=measure)
     model, measure = table["model"][0], table["measure"][0]
     rows = [
-        Row(row["cohort"], _estimate(row), counts_text(row), weight=row["weight"] or None)
+        ForestRow(row["cohort"], _estimate(row), counts_text(row), weight=row["weight"] or None)
         for row in table.head(MOST_ROWS).to_dict("records")
     ]
     pooled = pooled_of(result, model)[measure]
     if pooled.i2 is not None:
-        rows.append(Row(f"Pooled (I² = {pooled.i2:.0%})", pooled, pooled=True))
+        rows.append(ForestRow(f"Pooled (I² = {pooled.i2:.0%})", pooled, pooled=True))
     return measure_forest(
         rows, measure, "Events / patients" if table["events"].notna().any() else ""
     )
@@ -61,7 +61,9 @@ def over_models(result: Result, *, measure: str | None = None) -> Figure:
     measure, rows = table["measure"][0], {}
     for row in table.to_dict("records"):
         detail = str(row["cohorts"]) + (f" ({row['events']:,.0f})" if row["events"] > 0 else "")
-        rows[row["model"]] = Row(row["model"], pooled_of(result, row["model"])[measure], detail)
+        rows[row["model"]] = ForestRow(
+            row["model"], pooled_of(result, row["model"])[measure], detail
+        )
     heading = "Cohorts (events)" if table["events"].max() > 0 else "Cohorts"
     return measure_forest(_by_outcome(result, rows), measure, heading)
 
@@ -72,7 +74,9 @@ def in_one_cohort(
     """The models side by side in one cohort."""
     table = rows_of(result.tables["by_cohort"], cohort=cohort, measure=measure).head(MOST_ROWS)
     records = table.to_dict("records")
-    rows = {row["model"]: Row(row["model"], _estimate(row), counts_text(row)) for row in records}
+    rows = {
+        row["model"]: ForestRow(row["model"], _estimate(row), counts_text(row)) for row in records
+    }
     return measure_forest(_by_outcome(result, rows), table["measure"][0], "Events / patients")
 
 
@@ -176,12 +180,12 @@ def risk_of_bias(result: Result) -> Figure:
     return figure
 
 
-def _by_outcome(result: Result, rows: dict[str, Row]) -> list[Row]:
+def _by_outcome(result: Result, rows: dict[str, ForestRow]) -> list[ForestRow]:
     """The models' rows under a heading for each outcome, if there are several."""
-    groups: dict[str, list[Row]] = {}
+    groups: dict[str, list[ForestRow]] = {}
     for model, row in rows.items():
         outcome = result.facts["models"][model]
-        groups.setdefault(outcome, [Row(f"Outcome: {outcome}")]).append(row)
+        groups.setdefault(outcome, [ForestRow(f"Outcome: {outcome}")]).append(row)
     return [row for group in groups.values() for row in group[len(groups) == 1 :]]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from prognos.errors import check_choice
 from prognos.presentation import wording
 from prognos.presentation.figures import style
-from prognos.presentation.figures.forest import Row, forest
+from prognos.presentation.figures.forest import ForestRow, forest
 from prognos.presentation.figures.style import Axes, Figure
 from prognos.presentation.wording import readable_alone, term_labels
 from prognos.results.estimate import Estimate, format_p
@@ -85,10 +85,12 @@ def coefficients(result: Result) -> Figure:
     table = table.assign(term=term_labels(result, table["term"]))[readable].head(MOST_LINES)
     rows = []
     for cause, terms in table.groupby("cause", sort=False) if "cause" in table else [("", table)]:
-        rows += [Row(f"Cause: {cause}")] if cause != "" else []
+        rows += [ForestRow(f"Cause: {cause}")] if cause != "" else []
         numbers = terms.reindex(columns=columns).to_numpy(float)
         for term, (value, lower, upper) in zip(terms["term"], numbers, strict=True):
-            rows.append(Row(term, Estimate(value, lower=lower, upper=upper, note="not estimated")))
+            rows.append(
+                ForestRow(term, Estimate(value, lower=lower, upper=upper, note="not estimated"))
+            )
     label = wording.plain(result.facts.get("ratio_name") or "ratio") if ratios else "Coefficient"
     return forest(rows, label, reference=float(ratios), log=ratios, decimals=2 if ratios else None)
 

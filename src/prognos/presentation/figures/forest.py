@@ -16,7 +16,7 @@ _NEUTRAL = {"auc": 0.5, "harrell_c": 0.5, "uno_c": 0.5, "net_benefit": 0.0, **ID
 
 
 @dataclass(frozen=True)
-class Row:
+class ForestRow:
     """One line. Without an estimate it is a heading; a `pooled` one is drawn as a diamond.
 
     `detail` (patients and events, say) follows the label; `weight` scales the marker's area.
@@ -30,7 +30,7 @@ class Row:
 
 
 def forest(
-    rows: Sequence[Row],
+    rows: Sequence[ForestRow],
     label: str,
     *,
     reference: float | None = None,
@@ -78,7 +78,7 @@ def forest(
 
 
 def measure_forest(
-    rows: Sequence[Row], measure: str, heading: str, reference: float | None = None
+    rows: Sequence[ForestRow], measure: str, heading: str, reference: float | None = None
 ) -> Figure:
     """A forest plot of one measure, with a line at `reference`, or else at its neutral value."""
     return forest(
@@ -91,7 +91,7 @@ def measure_forest(
     )
 
 
-def _numbers(row: Row, as_percent: bool, decimals: int | None) -> str:
+def _numbers(row: ForestRow, as_percent: bool, decimals: int | None) -> str:
     if row.estimate is None:
         return ""
     value, lower, upper = row.estimate.value, row.estimate.lower, row.estimate.upper
@@ -100,7 +100,7 @@ def _numbers(row: Row, as_percent: bool, decimals: int | None) -> str:
     return with_interval(value, lower, upper, decimals=decimals, as_percent=as_percent)
 
 
-def _scale(axes: Axes, rows: Sequence[Row], reference: float | None, log: bool) -> None:
+def _scale(axes: Axes, rows: Sequence[ForestRow], reference: float | None, log: bool) -> None:
     ends = [reference]
     for estimate in (row.estimate for row in rows if row.estimate is not None):
         ends += [estimate.value, estimate.lower, estimate.upper]
@@ -115,7 +115,7 @@ def _scale(axes: Axes, rows: Sequence[Row], reference: float | None, log: bool) 
         axes.set_xlim(low - margin, high + margin)
 
 
-def _marks(axes: Axes, rows: Sequence[Row]) -> None:
+def _marks(axes: Axes, rows: Sequence[ForestRow]) -> None:
     start, end = axes.get_xlim()
     heaviest = max((row.weight or 0 for row in rows), default=0)
     points = []

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from prognos.bedside.scales import Nomogram, Scale, nomogram_of
-from prognos.expressions.text import number_text
+from prognos.bedside.scales import Nomogram, NomogramScale, nomogram_of
+from prognos.expressions.tree import number_text
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
 from prognos.presentation.blocks import Chart
@@ -119,7 +119,7 @@ def _ruler(name: str, most: float, steps: int) -> _Line:
     return line
 
 
-def _scale_line(scale: Scale, before: Scale | None) -> _Line:
+def _scale_line(scale: NomogramScale, before: NomogramScale | None) -> _Line:
     """A title is not repeated, and a further stretch of the same curve says which it is."""
     places = scale.points * _LENGTH / 100
     is_new = before is None or before.title != scale.title

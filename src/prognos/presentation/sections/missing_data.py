@@ -10,7 +10,7 @@ from prognos.errors import check_choice
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table
 from prognos.presentation.figures import style
-from prognos.presentation.figures.forest import Row, forest, standardised_differences
+from prognos.presentation.figures.forest import ForestRow, forest, standardised_differences
 from prognos.presentation.figures.style import Axes, Figure
 from prognos.presentation.tables import estimates_table, frame_table, labelled
 from prognos.presentation.wording import column_label, measure_label, percent, term_labels
@@ -292,7 +292,7 @@ def strategies(result: Result, measure: str) -> Figure:
     """One measure under each rule for missing values."""
     patients = result.tables["strategies"].set_index("strategy")["patients"]
     rows = [
-        Row(strategy_label(name), estimates[measure], f"{patients[name]:,.0f}")
+        ForestRow(strategy_label(name), estimates[measure], f"{patients[name]:,.0f}")
         for name, estimates in result.groups.items()
     ]
     return forest(rows, measure_label(measure), detail_heading="Patients")

@@ -7,7 +7,7 @@ import numpy as np
 from prognos.errors import listed
 from prognos.presentation.blocks import Block, Chart
 from prognos.presentation.figures import style
-from prognos.presentation.figures.forest import Row, forest
+from prognos.presentation.figures.forest import ForestRow, forest
 from prognos.presentation.figures.style import Figure
 from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.presentation.wording import column_label, number, percent, with_interval
@@ -146,7 +146,7 @@ def reliability_blocks(result: Result) -> list[Block]:
         caption = "How far each rating lies from the mean rating of its patient."
         shown.append(Chart("departures", caption, partial(departures, result)))
     rows = [
-        Row(_LABELS[measure], estimate)
+        ForestRow(_LABELS[measure], estimate)
         for measure, estimate in result.estimates.items()
         if measure not in ("agreement", "measurement_error")
     ]

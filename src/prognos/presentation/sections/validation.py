@@ -9,7 +9,7 @@ from prognos.errors import check_choice
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Heading, Table
 from prognos.presentation.figures.development import MOST_LINES, cut_short
-from prognos.presentation.figures.forest import Row, measure_forest, standardised_differences
+from prognos.presentation.figures.forest import ForestRow, measure_forest, standardised_differences
 from prognos.presentation.figures.style import Figure
 from prognos.presentation.sections import performance
 from prognos.presentation.tables import frame_table, labelled
@@ -120,7 +120,7 @@ def subgroups(result: Result, *, measure: str) -> Figure:
     keys = ["patients"] if wording.is_continuous(result) else ["patients", "events"]
     absent = Estimate.undefined("not computed")
     rows = [
-        Row(
+        ForestRow(
             name,
             estimates.get(measure, absent),
             " / ".join(wording.number(counts[name][key], 0) for key in keys if name in counts),
@@ -129,7 +129,7 @@ def subgroups(result: Result, *, measure: str) -> Figure:
     ]
     totals = {"patients": result.facts.get("patients"), "events": result.facts.get("events")}
     total = " / ".join(wording.number(totals[key], 0) for key in keys)
-    rows.append(Row("All patients", result[measure], total, pooled=True))
+    rows.append(ForestRow("All patients", result[measure], total, pooled=True))
     reference = wording.IDEALS.get(measure, result[measure].value)
     return measure_forest(rows, measure, " / ".join(keys).capitalize(), reference)
 

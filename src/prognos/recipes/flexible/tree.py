@@ -12,8 +12,7 @@ from prognos.errors import PrognosError, check_between, check_count
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.expressions.operators import COMPARISONS
-from prognos.expressions.text import number_text
-from prognos.expressions.tree import Call, Node, Number, call
+from prognos.expressions.tree import Call, Node, Number, call, number_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
 from prognos.models.links import direct_link

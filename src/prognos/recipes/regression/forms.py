@@ -24,8 +24,7 @@ from prognos.expressions.shapes import (
     power_columns,
     spline_columns,
 )
-from prognos.expressions.text import label, number_text
-from prognos.expressions.tree import Node, call, shifted
+from prognos.expressions.tree import Node, call, label, number_text, shifted
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Picked, blocks, places_of
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise

@@ -315,7 +315,7 @@ class ImputedSample(RegressionSample):
             2 * (data.family.loglik(maxima, patients) - null)
             for maxima in (fits.loglik, np.concatenate(at_mean))
         )
-        return np.array([_chi_square_d3(own, pooled, df)])
+        return np.array([rubin.chi_square_d3(own, pooled, df)])
 
     def shrunk(self, pooled: Solution, factor: Floats) -> Solution:
         """The baseline is fitted again in each imputation."""
@@ -377,12 +377,6 @@ class ImputedSample(RegressionSample):
             if any(len(self.imputations.rows.get(name, ())) for name in read):
                 groups.setdefault(read, []).append(place)
         return groups
-
-
-def _chi_square_d3(own: Floats, at_mean: Floats, df: int) -> float:
-    """From each imputation's likelihood ratio at its own fit and at the mean fit (Meng 1992)."""
-    increase = (len(own) + 1) / (df * (len(own) - 1)) * max(own.mean() - at_mean.mean(), 0)
-    return float(max(at_mean.mean(), 0) / (1 + increase))
 
 
 class _WaldSearch:

@@ -15,8 +15,7 @@ from scipy.special import chdtrc
 
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Kind, Observed
-from prognos.expressions.text import label
-from prognos.expressions.tree import call, negative
+from prognos.expressions.tree import call, label, negative
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.models.equation import Equation
