@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,16 +13,14 @@ from prognos.errors import PrognosError, Setting, listed
 from prognos.measures.intervals import Scale, Z
 from prognos.missing.completion import complete
 from prognos.missing.required_values import ReadsColumns
-from prognos.missing.rules import Impute, Missing
+from prognos.missing.rules import Impute
 from prognos.numerics.arrays import Flags
-from prognos.parallel.workers import Progress
+from prognos.options.impact import DecisionRule, OnPatients
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 ADVISED_CLUSTERS_PER_ARM = 4
 _CONTROL_NAMES = ("control", "usual", "usual care", "standard", "standard care", "untreated")
-
-
 _SCALES: dict[str, Scale] = {
     "odds_ratio": "log",
     "risk_ratio": "log",
@@ -103,21 +100,13 @@ def check_roles(outcome: Outcome, predictors: Iterable[str] = (), **roles: objec
 
 def over_completions(
     analyse: Callable[[Cohort], Result],
-    data: Any,
-    outcome: Outcome,
+    call: OnPatients | DecisionRule,
     sources: Sequence[ReadsColumns],
     design: Sequence[str],
-    missing: Missing,
-    seed: int,
-    jobs: int | None,
-    progress: Progress | bool | None,
 ) -> Result:
     """The pooled result. The `design` columns inform imputation, but are never filled in."""
-    if isinstance(missing, Impute):
-        data = declare(data, categories=design)
-    completed = complete(
-        data, outcome, sources, missing, also=design, seed=seed, jobs=jobs, progress=progress
-    )
+    data = declare(call.data, categories=design) if isinstance(call.missing, Impute) else call.data
+    completed = complete(data, call.outcome, sources, call.missing, also=design, **call.workers)
     result = completed.annotate(completed.pooled(analyse, _SCALES))
-    result.facts |= {"seed": seed, "checksum": completed.first.checksum}
+    result.facts |= {"seed": call.seed, "checksum": completed.first.checksum}
     return result

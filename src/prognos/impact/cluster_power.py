@@ -84,17 +84,7 @@ def _design(
     call: ClusterPower, schedule: Floats, autocorrelation: float, unit: str, each: int | None
 ) -> Result:
     (means, binary, effect), wanted = _effect(call), call.power
-    trial = PlannedTrial(
-        schedule,
-        means,
-        binary,
-        _sizes(call),
-        call.size_cv,
-        call.icc,
-        autocorrelation,
-        call.alpha,
-        call.seed,
-    )
+    trial = PlannedTrial(call, schedule, means, binary, _sizes(call), autocorrelation)
     name, (sequences, periods) = f"clusters_per_{unit}", trial.sequences.shape
     possible = range(2 if sequences < 4 else 1, MOST_CLUSTERS // sequences + 1)
     powers = cache(partial(_powers, trial))
@@ -103,14 +93,14 @@ def _design(
         each = _from_sizes(len(trial.sizes), sequences, name, each)
     if each is None:
         wanted = 0.8 if wanted is None else wanted
-        check_between("power", wanted, trial.alpha, 1)
+        check_between("power", wanted, call.alpha, 1)
         each = _fewest(trial, lambda count: powers(count)["power"].value or 0, possible, wanted)
     elif wanted is not None:
         either = "Give ", Setting("power"), " to find the number of clusters, or ", Setting(name)
         raise PrognosError((*either, " (or each cluster's size) to find the power, not both."))
     check_count(name, each, possible[0], possible[-1])
     size = float(trial.sizes.mean())
-    cv = float(trial.sizes.std() / size) if known else trial.size_cv
+    cv = float(trial.sizes.std() / size) if known else call.size_cv
     estimates = Estimates(
         powers(each),
         **{name: Estimate(each)},
@@ -124,8 +114,8 @@ def _design(
         tables={"power_curve": _curve(trial, name, possible, each, estimates["power"])},
         notes=few_clusters_note(each) if unit == "arm" else [],
         methods=[
-            f"Power to detect {effect} at a two-sided level of {trial.alpha:g} was computed "
-            f"for an intracluster correlation of {trial.icc:g} and {size:g} patients per "
+            f"Power to detect {effect} at a two-sided level of {call.alpha:g} was computed "
+            f"for an intracluster correlation of {call.icc:g} and {size:g} patients per "
             f"cluster{' and period' if periods > 1 else ''} (coefficient of variation {cv:.2g}), "
             f"{_route(trial, each)} (generalised estimating equations with bias-reduced errors)."
         ],
@@ -134,7 +124,7 @@ def _design(
             "effect": effect,
             "wanted": wanted,
             "planned": int(each),
-            "seed": trial.seed,
+            "seed": call.seed,
         },
     )
 

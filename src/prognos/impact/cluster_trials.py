@@ -1,7 +1,8 @@
 """Parallel and stepped-wedge cluster randomised trials."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from prognos.data.cohort import Cohort
@@ -30,25 +31,14 @@ _ERRORS = {
 }
 
 
-@dataclass(frozen=True)
-class _TrialOptions:
-    call: ClusterTrial
-    period: str | None
-    formula: Formula | None
-
-    def layout(self, cohort: Cohort) -> Layout:
-        return read_layout(cohort, self.call.arm, self.call.treated, self.call.cluster, self.period)
-
-
 @verb(ClusterTrial)
 def cluster_trial(call: ClusterTrial) -> Result:
-    return _run(_parallel, call, None)
+    return _run(_parallel, call)
 
 
 @verb(SteppedWedge)
 def stepped_wedge(call: SteppedWedge) -> Result:
-    check_roles(call.outcome, period=call.period)
-    return _run(_stepped, call, call.period)
+    return _run(_stepped, call, period=call.period)
 
 
 def _formula(covariates: str | Sequence[str] | None, data: Any) -> Formula | None:
@@ -57,28 +47,16 @@ def _formula(covariates: str | Sequence[str] | None, data: Any) -> Formula | Non
     return None if covariates is None else parse_formula(covariates, as_frame(data).columns)
 
 
-def _run(
-    analyse: Callable[[Cohort, _TrialOptions], Result], call: ClusterTrial, period: str | None
-) -> Result:
-    data, outcome, missing = call.data, call.outcome, call.missing
-    request = _TrialOptions(call, period, _formula(call.covariates, data))
-    refuse_time_to_event(outcome, "A cluster trial")
-    roles = {"arm": call.arm, "cluster": call.cluster}
-    roles |= {} if request.period is None else {"period": request.period}
-    check_roles(outcome, request.formula.predictors if request.formula else (), **roles)
-    if missing == "indicator" and request.formula:
-        data, formula = _with_indicators(data, request.formula)
-        request, missing = replace(request, formula=formula), "mean"
-    sources = [request.formula] if request.formula else []
-    result = over_completions(
-        lambda cohort: analyse(cohort, request),
-        data,
-        outcome,
-        sources,
-        [*roles.values()],
-        missing,
-        **call.workers,
-    )
+def _run(analyse: Callable[..., Result], call: ClusterTrial, **other_roles: str) -> Result:
+    formula = _formula(call.covariates, call.data)
+    refuse_time_to_event(call.outcome, "A cluster trial")
+    roles = {"arm": call.arm, "cluster": call.cluster, **other_roles}
+    check_roles(call.outcome, formula.predictors if formula else (), **roles)
+    if call.missing == "indicator" and formula:
+        data, formula = _with_indicators(call.data, formula)
+        call = replace(call, data=data, missing="mean")
+    analyse = partial(analyse, call=call, formula=formula)
+    result = over_completions(analyse, call, [formula] if formula else [], [*roles.values()])
     for name in ("icc", "icc_corrected"):  # pooling imputations can widen an interval past 0
         if (result[name].lower or 0) < 0:
             result.estimates[name] = replace(result[name], lower=0.0)
@@ -97,10 +75,9 @@ def _with_indicators(data: Any, formula: Formula) -> tuple[Any, Formula]:
     return frame, parse_formula(" + ".join(terms), frame.columns)
 
 
-def _parallel(cohort: Cohort, request: _TrialOptions) -> Result:
-    layout = request.layout(cohort)
-    cautions = check_parallel(layout)
-    result = _fitted(cohort, request, layout, "Cluster randomised trial", cautions)
+def _parallel(cohort: Cohort, call: ClusterTrial, formula: Formula | None) -> Result:
+    layout = read_layout(cohort, call, None)
+    result = _fitted(cohort, call, formula, layout)
     clusters = summary(cohort, layout, "cluster")
     # Clusters of one or two patients are as good as patients' rows, which are never saved.
     tables = result.tables if clusters["patients"].median() > 2 else result.patient_tables
@@ -111,30 +88,28 @@ def _parallel(cohort: Cohort, request: _TrialOptions) -> Result:
     return result
 
 
-def _stepped(cohort: Cohort, request: _TrialOptions) -> Result:
-    layout = request.layout(cohort)
-    cautions = check_stepped(layout)
-    result = _fitted(cohort, request, layout, "Stepped-wedge trial", cautions)
+def _stepped(cohort: Cohort, call: SteppedWedge, formula: Formula | None) -> Result:
+    layout = read_layout(cohort, call, call.period)
+    result = _fitted(cohort, call, formula, layout)
     result.tables["periods"] = summary(cohort, layout, "period")
     roll_out = summary(cohort, layout, "cluster", "period")
     result.tables["roll_out"] = roll_out.loc[:, :"patients"]
-    result.facts |= {"period": str(request.period), "periods": len(layout.periods.levels)}
+    result.facts |= {"period": call.period, "periods": len(layout.periods.levels)}
     return result
 
 
-def _fitted(
-    cohort: Cohort, request: _TrialOptions, layout: Layout, title: str, cautions: list[str]
-) -> Result:
-    call = request.call
-    trial, notes = make_trial(cohort, layout, request.formula)
+def _fitted(cohort: Cohort, call: ClusterTrial, formula: Formula | None, layout: Layout) -> Result:
+    parallel = layout.period is None
+    cautions = check_parallel(layout) if parallel else check_stepped(layout)
+    trial, notes = make_trial(cohort, layout, formula)
     effects = marginal_effects(trial, call)
     effects.estimates.update(intracluster_correlations(effects))
-    if request.period is None:
+    if parallel:
         effects.estimates["cluster_level_difference"] = cluster_level_difference(trial)
     if call.errors == "sandwich" and len(trial.sizes) < 40:
         notes.append("With fewer than 40 clusters, uncorrected sandwich errors are too small.")
-    adjusted = [] if request.period is None else ["period (as categories)"]
-    adjusted += [request.formula.text] if request.formula else []
+    adjusted = [] if parallel else ["period (as categories)"]
+    adjusted += [formula.text] if formula else []
     adjustment = f", adjusted for {' and '.join(adjusted)}" if adjusted else ""
     methods = [
         f"The effect was estimated by {'logistic' if trial.binary else 'linear'} generalised "
@@ -144,14 +119,12 @@ def _fitted(
     if trial.binary and adjusted:
         methods.append("Risks, their difference and ratio were standardised to all patients.")
     control, treated = layout.arm_names
+    title = "Cluster randomised trial" if parallel else "Stepped-wedge trial"
     return Result(
         "impact_trial",
         f"{title}: {call.arm} = {treated} against {control}",
         effects.estimates,
-        tables={
-            "arms": summary(cohort, layout),
-            "coefficients": effects.coefficients,
-        },
+        tables={"arms": summary(cohort, layout), "coefficients": effects.coefficients},
         notes=[*cohort.notes, *cautions, *notes, *effects.notes],
         methods=methods,
         facts=cohort.facts()

@@ -5,7 +5,6 @@ groups, with or without the event, so with censoring it needs only each group's 
 Aalen-Johansen risk.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -17,7 +16,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories, level_name
 from prognos.data.declarations import as_list
-from prognos.data.outcomes import Outcome, check_outcome, code_events
+from prognos.data.outcomes import check_outcome, code_events
 from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.impact.checks import check_roles, over_completions, two_valued
 from prognos.measures.intervals import Z, risk_limits
@@ -35,21 +34,19 @@ PER = 1000
 GROUPS = ("neither", "clinicians only", "rule only", "both")
 TREATS = {"rule": np.array([0, 0, 1, 1.0]), "clinicians": np.array([0, 1, 0, 1.0])}
 NOBODY_AT_HORIZON = "nobody in one group of patients is followed to the horizon"
+_CUTS = Setting("cuts")
 
 
-@dataclass(frozen=True)
-class Costs:
+def _costs(call: DecisionRule) -> tuple[float, float] | None:
     """Of treating one patient, and of one event in a patient who was not treated."""
+    if call.treatment_cost is None and call.missed_cost is None:
+        return None
+    return call.treatment_cost or 0, call.missed_cost or 0
 
-    treatment: float
-    missed: float
 
-
-def compare_strategies(
-    groups: Groups, costs: Costs | None
-) -> tuple[Estimates, dict[str, Estimates]]:
+def _compare(groups: Groups, call: DecisionRule) -> tuple[Estimates, dict[str, Estimates]]:
     """Rule minus clinicians, and each on its own, per 1,000 patients."""
-    worth = {name: _worth(treats, costs) for name, treats in TREATS.items()}
+    worth = {name: _worth(treats, call) for name, treats in TREATS.items()}
     each, differences = {name: Estimates() for name in TREATS}, Estimates()
     for measure in worth["rule"]:
         change = worth["rule"][measure] - worth["clinicians"][measure]
@@ -60,7 +57,7 @@ def compare_strategies(
     return differences, each
 
 
-def _worth(treats: Floats, costs: Costs | None) -> dict[str, Floats]:
+def _worth(treats: Floats, call: DecisionRule) -> dict[str, Floats]:
     """What a patient of each group (columns) adds to a figure, without and with the event."""
     nobody = np.zeros(4)
     worth = {
@@ -68,8 +65,9 @@ def _worth(treats: Floats, costs: Costs | None) -> dict[str, Floats]:
         "missed": np.array([nobody, 1 - treats]),
         "spared": np.array([1 - treats, nobody]),
     }
-    if costs is not None:
-        worth["cost"] = costs.treatment * worth["treated"] + costs.missed * worth["missed"]
+    if costs := _costs(call):
+        treatment, missed = costs
+        worth["cost"] = treatment * worth["treated"] + missed * worth["missed"]
     return worth
 
 
@@ -129,9 +127,7 @@ class _Rule:
     source: FixedModel
     classes: RiskClasses
     treats: Flags  # for each class
-    decision: str
-    treated: list[Any]
-    costs: Costs | None
+    call: DecisionRule
 
 
 @verb(DecisionRule)
@@ -141,48 +137,36 @@ def decision_rule(call: DecisionRule) -> Result:
         raise PrognosError("A rule misses events, so it needs a Binary or a TimeToEvent outcome.")
     check_roles(outcome, decision=decision)
     frame, [source] = fixed_models(call.data, [call.model], outcome, call.percent)
-    classes = _classes(source, outcome, call.cuts, call.actions)
-    costs = None
-    if call.treatment_cost is not None or call.missed_cost is not None:
-        costs = Costs(call.treatment_cost or 0, call.missed_cost or 0)
+    classes = _classes(source, call)
     treats = _treating(classes, as_list(treat))
-    rule = _Rule(source, classes, treats, decision, as_list(call.treated), costs)
-    analyse = partial(_analyse, rule=rule)
-    result = over_completions(
-        analyse, frame, outcome, [source], [decision], call.missing, **call.workers
-    )
+    analyse = partial(_analyse, rule=_Rule(source, classes, treats, call))
+    result = over_completions(analyse, replace(call, data=frame), [source], [decision])
     if treat is None and len(set(classes.actions or classes.names)) > 2:
         chosen = listed(np.array(classes.names)[treats])
         result.notes.append(f"Only class {chosen} counts as treated. Name others with treat.")
     return result
 
 
-def _classes(
-    source: FixedModel, outcome: Outcome, cuts: Any, actions: Sequence[str] | None
-) -> RiskClasses:
-    if cuts is not None:
-        rising = rising_risks("cuts", cuts).tolist()
+def _classes(source: FixedModel, call: DecisionRule) -> RiskClasses:
+    if call.cuts is not None:
+        rising = rising_risks("cuts", call.cuts).tolist()
         inner = [f"{low:g} to <{high:g}" for low, high in pairwise(rising)]
         classes = RiskClasses((f"<{rising[0]:g}", *inner, f"≥{rising[-1]:g}"), tuple(rising))
     elif source.classes is None:
         raise PrognosError(
             "A rule needs risk classes.",
-            remedy=("Give ", Setting("cuts"), ", or a model that has classes."),
+            remedy=("Give ", _CUTS, ", or a model that has classes."),
         )
     else:
         classes, own = source.classes, getattr(source, "horizon", None)
-        if not classes.points and own not in (None, getattr(outcome, "horizon", own)):
+        if not classes.points and own not in (None, getattr(call.outcome, "horizon", own)):
             raise PrognosError(
                 f"The model's classes are for the risk by time {own:g}.",
-                remedy=(
-                    "Give the outcome that horizon, or give ",
-                    Setting("cuts"),
-                    " for its own.",
-                ),
+                remedy=("Give the outcome that horizon, or give ", _CUTS, " for its own."),
             )
-    if actions is None:
+    if call.actions is None:
         return classes
-    return replace(classes, actions=tuple(map(str, as_list(actions))))
+    return replace(classes, actions=tuple(map(str, as_list(call.actions))))
 
 
 def _treating(classes: RiskClasses, treat: list[Any]) -> Flags:
@@ -195,25 +179,26 @@ def _treating(classes: RiskClasses, treat: list[Any]) -> Flags:
 
 def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
     """Who was treated, and the values that say so. They may be named as the rule's actions are."""
-    column = as_categories(cohort.columns[rule.decision])
+    decision, treated = rule.call.decision, as_list(rule.call.treated)
+    column = as_categories(cohort.columns[decision])
     values = [column.levels[code] for code in np.unique(column.codes)]
-    chosen = [*map(level_name, rule.treated)]
+    chosen = [*map(level_name, treated)]
     if not chosen and set(values) <= set(rule.classes.actions):
         chosen = [name for name in np.array(rule.classes.actions)[rule.treats] if name in values]
     elif len(values) == 1 and not chosen:
-        events = code_events(column, rule.decision)
+        events = code_events(column, decision)
         return events.status == 1, [events.level]
     elif len(values) == 2 and len(chosen) < 2:
-        flags, names = two_valued(column, rule.decision, rule.treated[0] if chosen else None)
+        flags, names = two_valued(column, decision, treated[0] if chosen else None)
         return flags, [names[1]]
     elif not chosen:
         raise PrognosError(
-            f"Column '{rule.decision}' has the values {listed(values)}.",
+            f"Column '{decision}' has the values {listed(values)}.",
             remedy=("Say which of them count as treated, with ", Setting("treated"), "."),
-            column=rule.decision,
+            column=decision,
         )
     for value in chosen:
-        check_choice(f"treated (a value of '{rule.decision}')", value, values)
+        check_choice(f"treated (a value of '{decision}')", value, values)
     return np.isin(column.levels, chosen)[column.codes], chosen
 
 
@@ -226,7 +211,7 @@ def _analyse(cohort: Cohort, rule: _Rule) -> Result:
         places = predictions.categories(np.array(classes.cuts))[0]
     by_clinicians, values = _clinicians(cohort, rule)
     groups = _within(scored, 2 * rule.treats[places] + by_clinicians, len(GROUPS))
-    differences, each = compare_strategies(groups, rule.costs)
+    differences, each = _compare(groups, rule.call)
     by_class, count = _within(scored, places, len(classes.names)), len(classes.names)
     described = {
         "class": classes.names,
@@ -249,7 +234,7 @@ def _analyse(cohort: Cohort, rule: _Rule) -> Result:
             "the rule would miss more of the patients who were treated than is shown here.",
         ],
         methods=_methods(cohort, rule, values),
-        facts=cohort.facts() | {"decision": rule.decision},
+        facts=cohort.facts() | {"decision": rule.call.decision},
     )
 
 
@@ -274,16 +259,15 @@ def _methods(cohort: Cohort, rule: _Rule, values: list[str]) -> list[str]:
     classes = listed(np.array(rule.classes.names)[rule.treats])
     methods = [
         f"Treating risk class {classes} was compared with the clinicians' decisions "
-        f"({rule.decision} = {listed(values)}) in the same patients. Shares have Wilson limits "
-        "(Wilson 1927), from which those of their paired differences were recovered (Zou and "
-        "Donner 2008)."
+        f"({rule.call.decision} = {listed(values)}) in the same patients. Shares have Wilson "
+        "limits (Wilson 1927), from which those of their paired differences were recovered (Zou "
+        "and Donner 2008)."
     ]
     if cohort.observed.is_time_to_event:
         curve = "Aalen-Johansen" if cohort.observed.kind == "competing" else "Kaplan-Meier"
         methods.append(f"Events were estimated by {curve} within each pair of decisions.")
-    if rule.costs:
-        methods.append(
-            f"A treatment was costed at {rule.costs.treatment:,.10g} and a missed event at "
-            f"{rule.costs.missed:,.10g}."
-        )
+    if costs := _costs(rule.call):
+        treatment, missed = costs
+        prices = f"at {treatment:,.10g} and a missed event at {missed:,.10g}"
+        methods.append(f"A treatment was costed {prices}.")
     return methods

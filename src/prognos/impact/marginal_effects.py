@@ -53,15 +53,13 @@ def _ratio(logged: Estimate) -> Estimate:
 class _Model:
     """A fitted trial, ready for contrasts. The intervention is the design's last column."""
 
-    def __init__(
-        self, trial: Trial, start: MarginalFit, logistic: bool, call: ClusterTrial
-    ) -> None:
+    def __init__(self, trial: Trial, start: MarginalFit, call: ClusterTrial) -> None:
         self.trial, self.fit, self.correlation = trial, start, "independence"
         self.errors, self.notes = call.errors, list[str]()
-        self.origin, self.unit = _origin_and_unit(trial, logistic)
+        self.origin, self.unit = _origin_and_unit(trial)
         if call.correlation == "exchangeable":
-            fit = _fit(trial, logistic, start)
-            if fit.converged and not (logistic and _certain(trial, fit).any()):
+            fit = _fit(trial, start)
+            if fit.converged and not (trial.binary and _certain(trial, fit).any()):
                 self.fit, self.correlation = fit, "exchangeable"
             else:
                 self.notes.append(
@@ -104,18 +102,18 @@ class _Model:
         return Effects(Estimates(estimates), table, notes + self.notes, *fitted)
 
 
-def _origin_and_unit(trial: Trial, logistic: bool) -> tuple[float, float]:
-    return (0, 1) if logistic else (float(trial.outcome.mean()), float(trial.outcome.std()))
+def _origin_and_unit(trial: Trial) -> tuple[float, float]:
+    return (0, 1) if trial.binary else (float(trial.outcome.mean()), float(trial.outcome.std()))
 
 
-def _fit(trial: Trial, logistic: bool, start: MarginalFit | None = None) -> MarginalFit:
+def _fit(trial: Trial, start: MarginalFit | None = None) -> MarginalFit:
     """Under independence or, from such a `start`, under an exchangeable correlation."""
-    origin, unit = _origin_and_unit(trial, logistic)
+    origin, unit = _origin_and_unit(trial)
     return fit_marginal(
         trial.design,
         (trial.outcome - origin) / unit,
         trial.sizes,
-        logistic=logistic,
+        logistic=trial.binary,
         exchangeable=start is not None,
         start=None if start is None else start.coefficients,
     )
@@ -134,7 +132,7 @@ def marginal_effects(trial: Trial, call: ClusterTrial) -> Effects:
     if not trial.binary:
         return _linear_effects(trial, call)
     kept, notes = trial, []
-    while (certain := _certain(kept, start := _fit(kept, True))).any():
+    while (certain := _certain(kept, start := _fit(kept))).any():
         usable = independent_columns(kept.design[~certain])
         if not usable[-1]:
             return _separated_effects(trial, call)
@@ -146,7 +144,7 @@ def marginal_effects(trial: Trial, call: ClusterTrial) -> Effects:
             + (f" The model has no coefficient for {lost}." if lost else "")
         )
         kept = kept.take(~certain, usable)
-    model = _Model(kept, start, True, call)
+    model = _Model(kept, start, call)
     if model.rests_on_one_cluster:
         return _separated_effects(trial, call)
     estimates = {"odds_ratio": _ratio(model.contrast(model.effect))}
@@ -183,7 +181,8 @@ def _risk(model: _Model, risk: float, gradient: Floats) -> Estimate:
 
 
 def _linear_model(trial: Trial, call: ClusterTrial) -> _Model:
-    model = _Model(trial, _fit(trial, False), False, call)
+    linear = replace(trial, binary=False)
+    model = _Model(linear, _fit(linear), call)
     if model.rests_on_one_cluster:
         raise PrognosError(
             f"The effect of '{trial.names[-1]}' rests on a single cluster, so it cannot be told "

@@ -14,6 +14,7 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import stream
 from prognos.numerics.estimating_equations import MOST_CORRELATION, Sandwich, share_of_mean
 from prognos.numerics.fitting.design import blocks
+from prognos.options.impact import ClusterPower
 
 TESTS = ("odds_ratio", "risk_difference", "risk_ratio")
 # Beyond these, simulation is slow and the formula is close.
@@ -26,15 +27,12 @@ _NORMAL_SCORES = np.linspace(-5, 5, 401)
 class PlannedTrial:
     """Everything about a trial except how many clusters follow each sequence."""
 
+    call: ClusterPower
     sequences: Floats  # one row of 0 and 1 over the periods for each arm or step
     means: Floats  # under control and under the intervention: risks, or means over the SD
     binary: bool
     sizes: Floats  # patients in each period: the mean, or one for each cluster
-    size_cv: float
-    icc: float
     cluster_autocorrelation: float
-    alpha: float
-    seed: int
 
     def design(self, each: int) -> Floats:
         """By cluster and period: a column for each period, then one for the intervention."""
@@ -45,8 +43,8 @@ class PlannedTrial:
     def draw_sizes(self, generator: np.random.Generator, trials: int, clusters: int) -> Floats:
         """Ways in which unequal clusters may fall, by trial and cluster, with an axis to spare."""
         count = trials * clusters
-        if self.size_cv:
-            shape, quantiles = self.size_cv**-2, min(count, 4000)
+        if self.call.size_cv:
+            shape, quantiles = self.call.size_cv**-2, min(count, 4000)
             pool = gammaincinv(shape, (np.arange(quantiles) + 0.5) / quantiles) / shape
             pool *= self.sizes[0]
         else:
@@ -75,11 +73,11 @@ def power_by_formula(trial: PlannedTrial, each: int) -> float:
     """
     design = trial.design(each)
     clusters, periods, columns = design.shape
-    equal = len(trial.sizes) == 1 and not trial.size_cv
+    equal = len(trial.sizes) == 1 and not trial.call.size_cv
     draws = 1 if equal else max(2000 // clusters, 2)
-    sizes = trial.draw_sizes(stream(trial.seed, clusters), draws, clusters)
-    lasting = trial.icc * trial.cluster_autocorrelation
-    passing = trial.icc - lasting
+    sizes = trial.draw_sizes(stream(trial.call.seed, clusters), draws, clusters)
+    lasting = trial.call.icc * trial.cluster_autocorrelation
+    passing = trial.call.icc - lasting
     pairs = np.sum(sizes * (sizes * periods - 1), axis=1, keepdims=True)
     same_period = np.sum(sizes * (sizes - 1), axis=1, keepdims=True) / np.maximum(pairs, 1)
     working = lasting + passing * same_period
@@ -90,9 +88,9 @@ def power_by_formula(trial: PlannedTrial, each: int) -> float:
     weights = sandwich.influence(effect).reshape(draws, clusters, periods)
     weights = _decorrelate_means(weights, sizes, working)
     variance = lasting * np.sum(weights.sum(axis=2) ** 2, axis=1)
-    variance += np.sum((passing + (1 - trial.icc) / sizes) * weights**2, axis=(1, 2))
+    variance += np.sum((passing + (1 - trial.call.icc) / sizes) * weights**2, axis=(1, 2))
     df, shift = sandwich.df(effect), np.ptp(trial.means) / np.sqrt(variance)
-    critical = stdtrit(df, 1 - trial.alpha / 2)
+    critical = stdtrit(df, 1 - trial.call.alpha / 2)
     # Far in its tails the noncentral t underflows to NaN.
     missed = np.nan_to_num(nctdtr(df, shift, [critical, -critical]))
     return float(np.mean(1 - missed[0] + missed[1]))
@@ -107,14 +105,14 @@ def can_simulate(trial: PlannedTrial, each: int) -> bool:
 
 def simulated_power(trial: PlannedTrial, each: int, repeats: int) -> dict[str, float]:
     """The share of trials in which each of the three tests rejects."""
-    design, generator = trial.design(each), stream(trial.seed)
+    design, generator = trial.design(each), stream(trial.call.seed)
     sizes = trial.draw_sizes(generator, repeats, len(design))
     sizes = np.floor(sizes + generator.random(sizes.shape))
     risks = _draw_risks(trial, design[:, :, -1] == 1, repeats, generator)
     observed = generator.binomial(sizes.astype(int), risks) / sizes
     parts = blocks(repeats, design.size)
     found = np.hstack([p_values(design, observed[part], sizes[part]) for part in parts])
-    return dict(zip(TESTS, np.mean(found < trial.alpha, axis=1).tolist(), strict=True))
+    return dict(zip(TESTS, np.mean(found < trial.call.alpha, axis=1).tolist(), strict=True))
 
 
 def _draw_risks(
@@ -122,9 +120,9 @@ def _draw_risks(
 ) -> Floats:
     """Beta-distributed risks with the stated ICC. A cluster keeps its rank when it changes arm."""
     shape = (repeats, *treated.shape)
-    if trial.icc < 1e-9:
+    if trial.call.icc < 1e-9:
         return np.broadcast_to(trial.means[treated.astype(int)], shape)
-    lasting, total = trial.cluster_autocorrelation, 1 / trial.icc - 1
+    lasting, total = trial.cluster_autocorrelation, 1 / trial.call.icc - 1
     scores = np.sqrt(lasting) * generator.standard_normal((*shape[:2], 1))
     scores = scores + np.sqrt(1 - lasting) * generator.standard_normal(shape)
     means = trial.means[:, None]

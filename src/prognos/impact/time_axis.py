@@ -21,6 +21,7 @@ CALENDAR = {
     "quarter": ("Q", 4),
     "year": ("Y", 1),
 }
+_EVERY = Setting("every")
 _MONTH = re.compile(r"(1[89]|2[01])\d\d[-/]?(0[1-9]|1[0-2])")
 _QUARTER = re.compile(r"(1[89]|2[01])\d\d[- ]?Q[1-4]")
 
@@ -50,7 +51,7 @@ def read_time(column: Column, name: str, start: object, every: str | None) -> Ti
         return _calendar(_dates_of([*map(level_name, values)], name), rows, name, start, every)
     if every is not None:
         raise PrognosError(
-            (Setting("every"), f" groups dates, but column '{name}' holds numbers."),
+            (_EVERY, f" groups dates, but column '{name}' holds numbers."),
             remedy="Leave it out.",
             column=name,
         )
@@ -109,7 +110,7 @@ def _calendar(
         raise PrognosError(
             f"start, {first.date()}, falls inside a {every}, which would mix patients from before "
             "and after it.",
-            remedy=(f"Give the first day of a {every}, or a finer ", Setting("every"), "."),
+            remedy=(f"Give the first day of a {every}, or a finer ", _EVERY, "."),
             option="start",
         )
     positions, point_of_date = np.unique(ordinals, return_inverse=True)
@@ -136,35 +137,28 @@ def _spacing(nearest: float, name: str, one_row_each: bool) -> str:
             return unit
     raise PrognosError(
         f"Column '{name}' holds the dates of single patients or uneven dates.",
-        remedy=(
-            "Say how to group them with ",
-            Setting("every"),
-            f", as one of: {listed(CALENDAR)}.",
-        ),
+        remedy=("Say how to group them with ", _EVERY, f", as one of: {listed(CALENDAR)}."),
         column=name,
     )
 
 
 def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
-    if isinstance(start, bool) or not (
-        isinstance(start, Real | str) and NUMBER.fullmatch(str(start))
-    ):
+    if not (isinstance(start, Real | str) and NUMBER.fullmatch(str(start))):
         raise PrognosError(
             f"Column '{name}' holds numbers, so start must be one, not {start!r}.",
             option="start",
             column=name,
         )
     intervals = np.diff(values)
-    usual = (
-        float(np.median(intervals[intervals < 1.5 * intervals.min()])) if len(intervals) else 1.0
-    )
+    shortest = intervals[intervals < 1.5 * intervals.min(initial=np.inf)]
+    usual = float(np.median(shortest)) if len(shortest) else 1.0
     steps = np.round(intervals / usual)
     if (uneven := np.abs(intervals / usual - steps) > 0.2).any():
         at = int(uneven.argmax())
         raise PrognosError(
             f"The times in '{name}' are not evenly spaced: {values[at]:g} is followed by "
             f"{values[at + 1]:g}, but the usual step is {usual:g}.",
-            remedy=("Number the time points, or give dates with ", Setting("every"), "."),
+            remedy=("Number the time points, or give dates with ", _EVERY, "."),
             column=name,
         )
     positions = np.append(0, np.cumsum(np.minimum(steps, MOST_POINTS))).astype(int)
@@ -172,9 +166,8 @@ def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
     step = float(np.ptp(values) / positions[-1]) if len(intervals) else 1.0
     offset = np.clip((float(str(start)) - values[0]) / step, -1, MOST_POINTS + 1)
     opening = int(np.ceil(offset - 0.2))
-    return TimeAxis(
-        rows, positions - opening, [f"{time:.10g}" for time in values], name, step, None
-    )
+    labels = [f"{time:.10g}" for time in values]
+    return TimeAxis(rows, positions - opening, labels, name, step, None)
 
 
 def _check_length(positions: Ints, name: str) -> None:

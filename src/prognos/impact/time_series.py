@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
+from prognos.data.missing_values import COMPLETE_CASES
 from prognos.data.outcomes import Continuous
 from prognos.errors import PrognosError, Setting
 from prognos.impact.checks import (
@@ -49,24 +50,16 @@ def interrupted_time_series(call: InterruptedTimeSeries) -> Result:
         raise PrognosError(
             "A time series has nothing to impute its outcome from that would keep the "
             "interruption.",
-            remedy=(
-                "Use ",
-                Setting("missing", "complete_cases"),
-                ": empty time points are then allowed for.",
-            ),
+            remedy=("Use ", COMPLETE_CASES, ": empty time points are then allowed for."),
             option="missing",
         )
-    analyse, design = partial(_analyse, call=call), [*roles.values()]
-    return over_completions(
-        analyse, call.data, call.outcome, [], design, call.missing, **call.workers
-    )
+    return over_completions(partial(_analyse, call=call), call, [], [*roles.values()])
 
 
 def _analyse(cohort: Cohort, call: InterruptedTimeSeries) -> Result:
     axis = read_time(cohort.columns[call.time], call.time, call.start, call.every)
     season = _yearly_season(axis) if call.season is None else call.season
-    source = f"'{call.time}'"
-    design = _segmented_design(axis.positions, season, call.harmonics, source)
+    design = _segmented_design(axis.positions, season, call.harmonics, f"'{call.time}'")
     counts, means, variance = _points(cohort, axis, call.denominator)
     left = means - design @ np.linalg.lstsq(design, means)[0]
     if left.std() <= 1e-10 * np.abs(means).max():
@@ -230,30 +223,26 @@ def _cautions(axis: TimeAxis, call: InterruptedTimeSeries, season: float) -> lis
 @verb(TimeSeriesPower)
 def time_series_power(call: TimeSeriesPower) -> Result:
     before, after, sd, autocorrelation = call.before, call.after, call.sd, call.autocorrelation
-    level_change, trend_change, repeats = call.level_change, call.trend_change, call.repeats
-    season, harmonics, alpha, seed = call.season, call.harmonics, call.alpha, call.seed
-    if not (level_change or trend_change):
+    season, harmonics, alpha, repeats = call.season, call.harmonics, call.alpha, call.repeats
+    if not (call.level_change or call.trend_change):
         raise PrognosError(
             "State the effect to detect.",
             remedy=("Give ", Setting("level_change"), ", ", Setting("trend_change"), " or both."),
         )
     positions = np.arange(-before, after)
     design = _segmented_design(positions, season, harmonics, "this design")
-    noise = sd * draw_serial(stream(seed), len(positions), repeats, autocorrelation)
+    noise = sd * draw_serial(stream(call.seed), len(positions), repeats, autocorrelation)
     fit, units = fit_serial(design, noise, positions), np.eye(design.shape[1])
-    changes = {
-        "level_change": (level_change, LEVEL_CHANGE),
-        "trend_change": (trend_change, TREND_CHANGE),
-    }
+    changes = {"level_change": call.level_change, "trend_change": call.trend_change}
     curves = {
-        name: _power_curve(fit.contrasts(units[[column]]), change, alpha)
-        for name, (change, column) in changes.items()
-        if change
+        name: _power_curve(fit.contrasts(units[[column]]), changes[name], alpha)
+        for name, column in zip(changes, (LEVEL_CHANGE, TREND_CHANGE), strict=True)
+        if changes[name]
     }
     tested = next(iter(curves))
     powers = {f"power_{name}": simulated_share(curve[4], repeats) for name, curve in curves.items()}
-    effect = " and ".join(f"a {name.replace('_', ' ')} of {changes[name][0]:g}" for name in curves)
-    curve = pd.DataFrame({tested: _MULTIPLES * changes[tested][0] + 0.0, "power": curves[tested]})
+    effect = " and ".join(f"a {name.replace('_', ' ')} of {changes[name]:g}" for name in curves)
+    curve = pd.DataFrame({tested: _MULTIPLES * changes[tested] + 0.0, "power": curves[tested]})
     return Result(
         "impact_power",
         "Power of an interrupted time series",
@@ -270,8 +259,8 @@ def time_series_power(call: TimeSeriesPower) -> Result:
             "unit": "series",
             "effect": effect,
             "wanted": None,
-            "planned": changes[tested][0],
-            "seed": seed,
+            "planned": changes[tested],
+            "seed": call.seed,
         },
     )
 

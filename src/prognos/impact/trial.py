@@ -16,6 +16,7 @@ from prognos.impact.checks import few_clusters_note, two_valued
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.estimating_equations import cluster_sums
 from prognos.numerics.fitting.solver import estimable
+from prognos.options.impact import ClusterTrial
 
 MOST_PERIODS = 200
 ADVISED_CLUSTERS_IN_WEDGE = 8
@@ -40,11 +41,9 @@ class Layout:
         return np.bincount(2 * groups + self.treated, minlength=2 * count).reshape(count, 2)
 
 
-def read_layout(
-    cohort: Cohort, arm: str, treated: object, cluster: str, period: str | None
-) -> Layout:
+def read_layout(cohort: Cohort, call: ClusterTrial, period: str | None) -> Layout:
     """Code the arm, and number the clusters and periods that have patients."""
-    flags, names = two_valued(cohort.columns[arm], arm, treated)
+    flags, names = two_valued(cohort.columns[call.arm], call.arm, call.treated)
     periods = Categories(np.zeros(cohort.size, dtype=int), ("",))
     if period is not None:
         periods = _in_use(cohort.columns[period])
@@ -57,8 +56,8 @@ def read_layout(
             )
         if isinstance(cohort.columns[period], Categories):
             periods = _in_order_of_time(periods, flags)
-    clusters = _in_use(cohort.columns[cluster])
-    return Layout(arm, flags, names, cluster, clusters, period, periods, cohort.rows)
+    clusters = _in_use(cohort.columns[call.cluster])
+    return Layout(call.arm, flags, names, call.cluster, clusters, period, periods, cohort.rows)
 
 
 def _reordered(column: Categories, order: list[int]) -> Categories:
@@ -220,9 +219,8 @@ def make_trial(cohort: Cohort, layout: Layout, formula: Formula | None) -> tuple
     names, notes = [], []
     if formula is not None:
         basis = learn_basis(formula, cohort.columns, cohort.rows)
-        columns = [column for term in basis.terms for column in term.columns]
-        covariates = design_matrix(columns, cohort.columns, cohort.rows, cohort.size)
-        names, notes = [column.name for column in columns], list(basis.notes)
+        covariates = design_matrix(basis.columns, cohort.columns, cohort.rows, cohort.size)
+        names, notes = [column.name for column in basis.columns], list(basis.notes)
     levels, clusters = layout.periods.levels, len(layout.clusters.levels)
     names = ["Intercept", *(f"{layout.period}={level}" for level in levels[1:]), *names, layout.arm]
     if clusters * len(names) ** 2 > MOST_LEVERAGE_ELEMENTS:
