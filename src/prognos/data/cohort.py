@@ -47,8 +47,16 @@ class Cohort:
     @cached_property
     def digests(self) -> dict[str, str]:
         """A digest of the outcome and of each other column, whatever the row order or format."""
-        names = [name for name in self.columns if name not in self.outcome.columns]
-        return digests_of({name: self.columns[name] for name in names}, self.observed)
+        observed = self.observed
+        if observed.is_time_to_event:  # over the full follow-up, whatever the horizon
+            outcome = _mixed(_mixed(_bits(observed.time)) + observed.status.astype(np.uint64))
+        else:
+            outcome = _mixed(_bits(observed.value))
+        sums = {OUTCOME: outcome.sum()}
+        for name, column in self.columns.items():
+            if name not in self.outcome.columns:
+                sums[name] = _mixed(_bits(column) + outcome).sum()
+        return {name: f"{int(total):016x}" for name, total in sums.items()}
 
     @property
     def checksum(self) -> str:
@@ -88,13 +96,12 @@ class Cohort:
         }
         if isinstance(outcome, TimeToEvent):
             by_horizon = observed.time <= observed.horizon
+            before_horizon = observed.time < observed.horizon
             facts |= {
                 "time_unit": outcome.unit,
                 "events_in_follow_up": int((observed.status == 1).sum()),
                 "competing_events": int((observed.status[by_horizon] == 2).sum()),
-                "censored_before_horizon": int(
-                    (observed.status[observed.time < observed.horizon] == 0).sum()
-                ),
+                "censored_before_horizon": int((observed.status[before_horizon] == 0).sum()),
                 "last_follow_up": float(observed.time.max(initial=0)),
             }
         return facts
@@ -179,19 +186,14 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
 
 
 def _check_outcome_known(columns: Columns, outcome: Outcome, rows: Ints) -> None:
+    remedy = ("Leave them out with ", COMPLETE_CASES, ", or impute them with ", IMPUTE, ".")
     for name in outcome.columns:
         if (missing := is_missing(columns[name])).any():
             row = rows[missing.argmax()] + 1
             raise PrognosError(
                 f"The outcome column '{name}' is missing in {missing.sum():,} of {len(rows):,} "
                 f"rows, first in row {row}.",
-                remedy=(
-                    "Leave them out with ",
-                    COMPLETE_CASES,
-                    ", or impute them with ",
-                    IMPUTE,
-                    ".",
-                ),
+                remedy=remedy,
                 column=name,
                 row=row,
             )
@@ -207,17 +209,6 @@ def _follow_up_notes(observed: Observed, outcome: TimeToEvent) -> list[str]:
     if not observed.events:
         notes.append(f"There are no events by the horizon, {observed.horizon:g}.")
     return notes
-
-
-def digests_of(columns: Columns, observed: Observed) -> dict[str, str]:
-    """One digest for the outcome (over the full follow-up) and one for each column."""
-    if observed.is_time_to_event:
-        outcome = _mixed(_mixed(_bits(observed.time)) + observed.status.astype(np.uint64))
-    else:
-        outcome = _mixed(_bits(observed.value))
-    sums = {OUTCOME: outcome.sum()}
-    sums |= {name: _mixed(_bits(column) + outcome).sum() for name, column in columns.items()}
-    return {name: f"{int(total):016x}" for name, total in sums.items()}
 
 
 def digest_of_rows(columns: Columns) -> str:

@@ -10,8 +10,6 @@ from prognos.numerics.arrays import Flags, Floats
 
 COMPLETE_CASES = Setting("missing", "complete_cases")
 IMPUTE = Setting("missing", "impute", python="Impute()")
-
-
 _REPEATED_DIGITS = [
     float(stem * length + last)
     for length in range(1, 9)

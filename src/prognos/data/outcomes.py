@@ -63,17 +63,14 @@ def code_events(
     else:
         events = _matching(column, rest, [event_value])
         if not events:
+            never = f"There are no events: column '{name}' never has the "
             raise NoEvents(
-                (
-                    f"There are no events: column '{name}' never has the ",
-                    _EVENT,
-                    f" {level_name(event_value)}.",
-                ),
+                (never, _EVENT, f" {level_name(event_value)}."),
                 remedy=f"Its values are: {_shown(column, used)}.",
                 column=name,
             )
     others = [index for index in rest if index not in (events or ())]
-    if len(rest) > 2 or (events is not None and len(others) > (not censored_values)):
+    if len(rest) > 2 or (events is not None and len(others) > (0 if censored_values else 1)):
         raise _third_value(column, name, used, others, rows, competing_values is not None)
     if events is None:
         raise PrognosError(
@@ -417,16 +414,12 @@ def _numbers(column: Column, name: str) -> Floats:
 
 def _dates(column: Column, name: str) -> Floats:
     if not isinstance(column, Dates):
-        day_first = Setting("date_format", "%d/%m/%Y")
+        advice = "Write them as 2020-12-31, or read the file with a format such as "
         example = f" such as '{column.levels[0]}'" if isinstance(column, Categories) else ""
         raise PrognosError(
             f"Column '{name}' must hold dates, but its values{example} are not dates, or it is "
             "unclear whether the day or the month comes first.",
-            remedy=(
-                "Write them as 2020-12-31, or read the file with a format such as ",
-                day_first,
-                ".",
-            ),
+            remedy=(advice, Setting("date_format", "%d/%m/%Y"), "."),
             column=name,
         )
     return np.asarray(column)

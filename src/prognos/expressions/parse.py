@@ -40,7 +40,7 @@ _TOKEN = re.compile(
     |(?P<symbol>\*\*|[<>=!]=|<>|&&|\|\||%in%|[-+*/^<>=!&|()\[\]{{}},:~×·⋅∗÷≤≥≠⩽⩾{_DASHES}])""",
     re.VERBOSE,
 )
-_SPACE = re.compile(r"[\s\u200b]*")
+_VISIBLE = re.compile(r"[^\s\u200b]")
 _SPELLINGS = {
     **dict.fromkeys(_DASHES, "-"),
     **dict.fromkeys("×·⋅∗", "*"),
@@ -77,7 +77,8 @@ def tokenise(text: str, columns: Collection[object] = ()) -> list[Token]:
     unusual = _unusual_names(text, columns)
     tokens: list[Token] = []
     position = 0
-    while (position := _after_spaces(text, position)) < len(text):
+    while visible := _VISIBLE.search(text, position):
+        position = visible.start()
         check_limit(len(tokens), 3 * MOST_NODES, "An expression", "parts", "Simplify it.")
         if name := next((name for name in unusual if _stands_at(text, position, name)), None):
             tokens.append(Token("name", name, position))
@@ -98,11 +99,6 @@ def unreadable(text: str, position: int, problem: str, remedy: str = "") -> Prog
     excerpt = ("..." if start else "") + text[start:end] + ("..." if text[end:] else "")
     problem = f"Cannot read '{excerpt}' at character {position + 1}: {problem}"
     return PrognosError(problem, remedy=remedy)
-
-
-def _after_spaces(text: str, position: int) -> int:
-    spaces = _SPACE.match(text, position)
-    return spaces.end() if spaces else position
 
 
 def _tokens_of(found: re.Match[str]) -> list[Token]:

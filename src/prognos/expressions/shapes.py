@@ -65,10 +65,10 @@ def power_columns(node: Node, powers: Sequence[float]) -> tuple[DesignColumn, ..
     for place, power in enumerate(powers):
         if place and power == powers[place - 1]:
             nodes.append(call("*", nodes[-1], logarithm))
+        elif power == 0:
+            nodes.append(logarithm)
         else:
-            nodes.append(
-                logarithm if power == 0 else node if power == 1 else call("^", node, power)
-            )
+            nodes.append(node if power == 1 else call("^", node, power))
     return tuple(DesignColumn(label(power), power, power != node) for power in nodes)
 
 

@@ -1,6 +1,5 @@
 """How a recipe's performance grows with the number of patients it is developed in."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,16 +28,11 @@ from prognos.results.result import Estimates, Result, merged
 MOST_SIZES = 100
 LARGEST_SHARE = 0.95
 _FEWEST_PATIENTS, _FEWEST_EVENTS = 10, 20
+_COLUMNS = ["measure", "patients", "events", "value", "se", "sd", "low", "high", "apparent", "note"]
 _WITHHELD = (
     f"Withheld: undefined in over {MOST_UNDEFINED:.0%} of the repeats, as when a model fails, or "
     "predicts one risk for all or a risk of 0 or 1."
 )
-
-
-@dataclass(frozen=True)
-class _Curve:
-    repeater: Repeater
-    measures: BatchMeasures
 
 
 @verb(LearningCurve)
@@ -56,7 +50,7 @@ def learning_curve(call: LearningCurve) -> Result:
     tasks = [(size, numbers) for size in wanted for numbers in repeater.chunks(repeats)]
     batches = run_tasks(
         _develop_in_subsets,
-        _Curve(repeater, BatchMeasures([names])),
+        (repeater, BatchMeasures([names])),
         tasks,
         label="Learning curve",
         jobs=jobs,
@@ -112,18 +106,17 @@ def _sizes(sizes: Any, observed: Observed) -> list[int]:
     return sorted(set(sizes))
 
 
-def _develop_in_subsets(study: _Curve, task: tuple[int, range]) -> Batch:
-    (size, numbers), repeater = task, study.repeater
-    counts = np.array(
-        [_subset(repeater.observed, size, repeater.seed, number) for number in numbers]
-    )
-    return repeater.train_and_test(study.measures, counts, numbers, 1 - counts)[0]
+def _develop_in_subsets(study: tuple[Repeater, BatchMeasures], task: tuple[int, range]) -> Batch:
+    (repeater, measures), (size, numbers) = study, task
+    subsets = [_subset(repeater.observed, size, repeater.seed, number) for number in numbers]
+    counts = np.array(subsets)
+    return repeater.train_and_test(measures, counts, numbers, 1 - counts)[0]
 
 
 def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:
     """1 for the patients drawn. Within a repeat, each subset holds the smaller ones."""
     order = stream(seed, number).permutation(observed.size)
-    is_event = (observed.value[order] == 1) & bool(observed.events)
+    is_event = (observed.value[order] == 1) & (observed.kind != "continuous")
     events = round(size * observed.events / observed.size)
     counts = np.zeros(observed.size)
     counts[order[is_event][:events]] = counts[order[~is_event][: size - events]] = 1
@@ -137,24 +130,12 @@ def _add_curve(
     for size, (test, training) in totals.items():
         estimates = result.groups[str(size)] = Estimates()
         apparent = training.summaries()
+        events = round(size * observed.events / observed.size) or np.nan
         for name, found in test.summaries().items():
             withheld = found.undefined > MOST_UNDEFINED
-            value, se, sd, low, high = (np.nan if withheld else float(part) for part in found[:5])
-            estimates[name] = simulated_estimate(value, se, _WITHHELD)
-            rows.append(
-                {
-                    "measure": name,
-                    "patients": size,
-                    "events": round(size * observed.events / observed.size) or np.nan,
-                    "value": value,
-                    "se": se,
-                    "sd": sd,
-                    "low": low,
-                    "high": high,
-                    "apparent": float(apparent[name].mean),
-                    "note": estimates[name].note,
-                }
-            )
-    table = pd.concat([part for _, part in pd.DataFrame(rows).groupby("measure", sort=False)])
-    result.tables["learning_curve"] = table.reset_index(drop=True)
+            figures = [np.nan if withheld else float(part) for part in found[:5]]
+            estimate = estimates[name] = simulated_estimate(figures[0], figures[1], _WITHHELD)
+            rows.append([name, size, events, *figures, float(apparent[name].mean), estimate.note])
+    by_measure = pd.DataFrame(rows, columns=_COLUMNS).groupby("measure", sort=False)
+    result.tables["learning_curve"] = pd.concat([part for _, part in by_measure], ignore_index=True)
     result.facts["summary_table"] = "learning_curve"

@@ -59,9 +59,8 @@ class RepeatTotals:
         count, total, squares = self._sums[name]
         with np.errstate(all="ignore"):
             mean = total / count
-            sd = np.where(
-                count > 1, np.sqrt(np.maximum(squares - total * mean, 0) / (count - 1)), np.nan
-            )
+            variance = np.maximum(squares - total * mean, 0) / (count - 1)
+            sd = np.where(count > 1, np.sqrt(variance), np.nan)
             se = sd / np.sqrt(count)
         kept = np.concatenate(self._kept[name])
         kept = np.where(np.isnan(kept).all(axis=0), 0, kept)

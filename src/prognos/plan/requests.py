@@ -1,6 +1,7 @@
 """Checks of the numbers that describe a planned study."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, get_args
@@ -118,7 +119,4 @@ def smallest(enough: Callable[[int], bool], least: int) -> int:
     too_few, size = least - 1, least
     while not enough(size):
         too_few, size = size, whole(2 * size)
-    while size - too_few > 1:
-        middle = (size + too_few) // 2
-        too_few, size = (too_few, middle) if enough(middle) else (middle, size)
-    return size
+    return bisect_left(range(size), True, too_few + 1, key=enough)

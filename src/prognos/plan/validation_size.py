@@ -98,7 +98,7 @@ def _model(call: ValidationSize, kind: Kind) -> Weighted:
         )
         assert auc and event_rate
         sd = sd_for(auc, event_rate, kind)
-    check_between("linear_predictor_sd", sd, 1e-6, 20)
+        check_between("linear_predictor_sd", sd, 1e-6, 20)
     if mean is None:
         require("Without linear_predictor_mean, the calculation", event_rate=event_rate)
         assert event_rate
@@ -112,6 +112,7 @@ def _by_formula(
     model, rate, auc = anticipated.model, anticipated.event_rate, anticipated.auc
     information = model.cases * expit(-model.linear)
     centred = model.linear - np.average(model.linear, weights=information)
+    slope_variance = 1 / float(information @ centred**2)
 
     def auc_is_precise(size: int) -> bool:  # Newcombe's variance
         pairs = 1 + (size / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
@@ -119,9 +120,7 @@ def _by_formula(
 
     sizes = {
         "oe_ratio": whole((1 - rate) / rate / errors["oe_ratio"] ** 2),
-        "calibration_slope": whole(
-            1 / float(information @ centred**2) / errors["calibration_slope"] ** 2
-        ),
+        "calibration_slope": whole(slope_variance / errors["calibration_slope"] ** 2),
         "auc": smallest(auc_is_precise, 2),
     }
     if anticipated.threshold is not None:

@@ -34,8 +34,8 @@ def read_typed_file(
     else:
         frame, about = _read_statistical(file, encoding, as_stored)
         single = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
-        value_labels = about.variable_value_labels
-        frame.attrs["labels"] = {k: v for k, v in about.column_names_to_labels.items() if v}
+        value_labels, labels = about.variable_value_labels, about.column_names_to_labels
+        frame.attrs["labels"] = {name: label for name, label in labels.items() if label}
     for name in single:
         if frame[name].dtype.kind == "f":
             frame[name] = as_typed(frame[name].to_numpy(dtype=float))
@@ -98,14 +98,9 @@ def _read_statistical(file: Path, encoding: str | None, as_stored: bool) -> tupl
                     if form in formats
                 }
     except faults as error:
-        raise PrognosError(
-            f"Cannot read {file.name}: {error}.",
-            remedy=(
-                "Check that it is whole and has the right ending, or give ",
-                Setting("encoding"),
-                ".",
-            ),
-        ) from None
+        advice = "Check that it is whole and has the right ending, or give "
+        remedy = (advice, Setting("encoding"), ".")
+        raise PrognosError(f"Cannot read {file.name}: {error}.", remedy=remedy) from None
     return frame, about
 
 

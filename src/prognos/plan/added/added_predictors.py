@@ -54,7 +54,8 @@ def added_predictors(call: AddedPredictors) -> Result:
     scenarios = _grid(call, model, declared_list(call, "odds_ratio"))
     thresholds = None if call.thresholds is None else declared_list(call, "thresholds")
     scoring = Scoring.checked(call, model.event_rate, call.measures, thresholds)
-    everything = [_without_new(scenarios[0]), *scenarios]
+    unchanged = replace(scenarios[0], count=0, prevalence=None, odds_ratio=1.0, correlation=0.0)
+    everything = [unchanged, *scenarios]
     if repeats is None:
         forbid("The exact route", resamples=resamples)
         rows = _exact_rows(exact_values(model, everything, scoring))
@@ -82,11 +83,6 @@ def added_predictors(call: AddedPredictors) -> Result:
     return added_results.result(model, everything, scoring, rows, facts)
 
 
-def _without_new(added: NewPredictors) -> NewPredictors:
-    """The scenario that leaves the base model as it is."""
-    return replace(added, count=0, prevalence=None, odds_ratio=1.0, correlation=0.0)
-
-
 def _grid(call: Scenarios, base: Base, odds_ratios: list[float]) -> list[NewPredictors]:
     """Every combination of the values, checked."""
     if call.continuous:
@@ -94,12 +90,8 @@ def _grid(call: Scenarios, base: Base, odds_ratios: list[float]) -> list[NewPred
     else:
         require("A binary predictor (continuous is not set)", prevalence=call.prevalence)
     shares = [None] if call.continuous else declared_list(call, "prevalence")
-    axes: list[list[Any]] = [
-        declared_list(call, "count"),
-        shares,
-        as_list("correlation", call.correlation),
-        odds_ratios,
-    ]
+    counts, correlations = declared_list(call, "count"), as_list("correlation", call.correlation)
+    axes: list[list[Any]] = [counts, shares, correlations, odds_ratios]
     if (size := prod(map(len, axes))) > MOST_SCENARIOS:
         raise PrognosError(
             f"This grid has {size:,} scenarios.", remedy=f"Give at most {MOST_SCENARIOS:,}."

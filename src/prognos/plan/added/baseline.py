@@ -71,18 +71,6 @@ class Base:
     corrected: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
-    @classmethod
-    def normal(cls, baseline: Baseline) -> "Base":
-        """From an AUC and an event rate."""
-        nodes, weights = normal_nodes(FINE_NODES)
-        method = (
-            f"The base model was calibrated, with an AUC of {baseline.auc:g}, an event rate of "
-            f"{100 * baseline.event_rate:.3g}% and a normal linear predictor (mean "
-            f"{baseline.mean:.3f}, SD {baseline.sd:.3f})."
-        )
-        facts: Facts = {"base": "assumed", "event_rate": float(baseline.event_rate)}
-        return cls(baseline.mean + baseline.sd * nodes, weights, facts, method)
-
     @cached_property
     def weighted(self) -> Weighted:
         """The population in which the model is calibrated."""
@@ -99,7 +87,7 @@ class Base:
 def as_base(base: object) -> Base:
     """What either route needs of a `Baseline` or of a development."""
     if isinstance(base, Baseline):
-        return Base.normal(base)
+        return _assumed(base)
     if not isinstance(base, Result) or base.model is None:
         raise PrognosError(
             "base must be plan.Baseline(auc=, event_rate=) or the result of develop(...), not "
@@ -109,14 +97,24 @@ def as_base(base: object) -> Base:
     return _developed(base)
 
 
+def _assumed(baseline: Baseline) -> Base:
+    nodes, weights = normal_nodes(FINE_NODES)
+    method = (
+        f"The base model was calibrated, with an AUC of {baseline.auc:g}, an event rate of "
+        f"{100 * baseline.event_rate:.3g}% and a normal linear predictor (mean "
+        f"{baseline.mean:.3f}, SD {baseline.sd:.3f})."
+    )
+    facts: Facts = {"base": "assumed", "event_rate": float(baseline.event_rate)}
+    return Base(baseline.mean + baseline.sd * nodes, weights, facts, method)
+
+
 def _developed(development: Result) -> Base:
     """The fitted risks of a development's patients, and the terms that a simulation refits."""
     cohort, model = _checked(development)
     _, linear = model.score(cohort.columns, rows=cohort.rows)
     if not np.isfinite(linear).all():
-        raise PrognosError(
-            "This model gives some patients a risk of 0 or 1, which nothing can change.",
-            remedy=_INSTEAD,
+        raise _unsuitable(
+            "This model gives some patients a risk of 0 or 1, which nothing can change."
         )
     terms = _terms_to_refit(model, cohort, linear)
     corrected, notes = {}, []
@@ -148,20 +146,18 @@ def _developed(development: Result) -> Base:
 def _checked(development: Result) -> tuple[Cohort, Equation]:
     cohort, model = development.cohort, development.model
     if development.facts.get("sampling") == "case_control":
-        raise PrognosError("A case-control sample is no population to plan for.", remedy=_INSTEAD)
+        raise _unsuitable("A case-control sample is no population to plan for.")
     if cohort is None:
-        raise PrognosError(
-            "A saved result holds no patients.", remedy=f"Run develop again. {_INSTEAD}"
-        )
+        raise _unsuitable("A saved result holds no patients.", f"Run develop again. {_INSTEAD}")
     if cohort.observed.kind != "binary":
-        raise PrognosError(
-            "New predictors can be planned for a binary outcome only.", remedy=_INSTEAD
-        )
+        raise _unsuitable("New predictors can be planned for a binary outcome only.")
     if not isinstance(model, Equation):
-        raise PrognosError(
-            "A learner's risks for its own patients are overconfident.", remedy=_INSTEAD
-        )
+        raise _unsuitable("A learner's risks for its own patients are overconfident.")
     return cohort, model
+
+
+def _unsuitable(problem: str, remedy: str = _INSTEAD) -> PrognosError:
+    return PrognosError(problem, remedy=remedy, option="base")
 
 
 def _terms_to_refit(model: Equation, cohort: Cohort, linear: Floats) -> Floats | None:

@@ -94,9 +94,8 @@ def _below_with_continuous(base: Weighted, added: NewPredictors, edges: Floats) 
     length = len(lattice.linear) + 2 * reach
     padded = 1 << length.bit_length()
     spectra = np.fft.rfft([lattice.cases, lattice.controls], padded)
-    masses = np.fft.irfft(spectra * np.fft.rfft(density / density.sum(), padded), padded)[
-        :, :length
-    ]
+    kernel = np.fft.rfft(density / density.sum(), padded)
+    masses = np.fft.irfft(spectra * kernel, padded)[:, :length]
     tops = lattice.linear[0] + step * (np.arange(length) - reach + 0.5)
     cases, controls = np.cumsum(masses, axis=1)
     return np.array(

@@ -23,6 +23,7 @@ from prognos.results.result import Estimates, Result
 Summaries = dict[str, Summary]
 REPORTED = ("auc", "delta_auc", *ADDED_MEASURES[1:], "low_risk_share", "high_risk_share")
 WITHHELD = "Over 10% of the fitted models separated, so it cannot be corrected for optimism."
+_EXACT = "Measures were computed exactly, from the distribution of risk in a very large cohort."
 _BINS = 100
 
 
@@ -36,7 +37,9 @@ def result(
     """`scenarios` and `rows` start with the base model, which is scenario 0."""
     tables = {"scenarios": _scenarios(scenarios, rows, bool(simulation))}
     if "stratum_cases" in rows[0]:
-        tables["strata"] = _strata(scoring.cuts, rows, (simulation or {}).get("cohort_size"))
+        cases, controls = _stack(rows, "stratum_cases"), _stack(rows, "stratum_controls")
+        size = simulation["cohort_size"] if simulation else None
+        tables["strata"] = stratum_table(scoring.cuts, cases, controls, size)
     if "decision_curve" in rows[0]:
         tables["net_benefit"] = _decision_curves(scoring.thresholds, rows, base.event_rate)
     tables["risk_distribution"] = _risk_distributions(base, scenarios, scoring)
@@ -75,10 +78,7 @@ def _estimates(row: Summaries, simulated: bool) -> Estimates:
 def settings(scenarios: Sequence[NewPredictors]) -> pd.DataFrame:
     """A row for each scenario, with what defines it."""
     names = ["count", "prevalence", "odds_ratio", "correlation"]
-    table = pd.DataFrame(
-        [[getattr(added, name) for name in names] for added in scenarios], columns=names
-    )
-    return table.astype(dict.fromkeys(names[1:], float))
+    return pd.DataFrame(scenarios)[names].astype(dict.fromkeys(names[1:], float))
 
 
 def _scenarios(
@@ -101,16 +101,6 @@ def _scenarios(
     return table.fillna({"note": ""})
 
 
-def stratum_names(cuts: Floats) -> list[str]:
-    """Such as '3% to <5.5%'."""
-    texts = [f"{100 * cut:g}%" for cut in cuts]
-    return [
-        f"<{texts[0]}",
-        *(f"{low} to <{high}" for low, high in pairwise(texts)),
-        f"≥{texts[-1]}",
-    ]
-
-
 def stratum_table(cuts: Floats, cases: Floats, controls: Floats, size: int | None) -> pd.DataFrame:
     """Strata from rows of shares. Given a `size`, with the interval that such a study would get."""
     ratios = likelihood_ratios(cases, controls)
@@ -124,13 +114,9 @@ def stratum_table(cuts: Floats, cases: Floats, controls: Floats, size: int | Non
             columns |= {"likelihood_ratio_lower": ratios / factor}
             columns |= {"likelihood_ratio_upper": ratios * factor}
     columns["note"] = np.where(np.isnan(ratios), "No one has such a risk.", "")
-    return _by_scenario({"stratum": stratum_names(cuts)}, columns)
-
-
-def _strata(cuts: Floats, rows: list[Summaries], size: int | None) -> pd.DataFrame:
-    return stratum_table(
-        cuts, _stack(rows, "stratum_cases"), _stack(rows, "stratum_controls"), size
-    )
+    texts = [f"{100 * cut:g}%" for cut in cuts]
+    inner = [f"{low} to <{high}" for low, high in pairwise(texts)]
+    return _by_scenario({"stratum": [f"<{texts[0]}", *inner, f"≥{texts[-1]}"]}, columns)
 
 
 def _decision_curves(thresholds: Floats, rows: list[Summaries], event_rate: float) -> pd.DataFrame:
@@ -201,10 +187,7 @@ def methods(added: NewPredictors, simulation: Facts | None = None) -> list[str]:
         "model's predictors (Schummers 2016)."
     )
     if not simulation:
-        route = (
-            "Measures were computed exactly, from the distribution of risk in a very large cohort."
-        )
-        return [predictors, route]
+        return [predictors, _EXACT]
     drawn = "the new predictors were drawn for the development's"
     if not simulation["own_patients"]:
         drawn = "a cohort was drawn of"

@@ -89,14 +89,14 @@ def reproduce(simulation: dict[str, Any]) -> tuple[Result, dict[str, pd.DataFram
     return result, dict(sorted(compared.items()))
 
 
-def _aucs(cells: pd.DataFrame, found: pd.DataFrame) -> pd.Series:
-    return cells.merge(found, on=["validated_in", "developed_in"], how="left")["auc"]
+def _aucs(table: pd.DataFrame, found: pd.DataFrame) -> pd.Series:
+    return table.merge(found, on=["validated_in", "developed_in"], how="left")["auc"]
 
 
-def _described(cells: pd.DataFrame, named: dict[str, Population], **sample: Any) -> list[float]:
+def _described(table: pd.DataFrame, named: dict[str, Population], **sample: Any) -> list[float]:
     found = {name: _quantities(population.describe(**sample)) for name, population in named.items()}
     return [
-        found[name][quantity] for name, quantity in cells[["population", "quantity"]].to_numpy()
+        found[name][quantity] for name, quantity in table[["population", "quantity"]].to_numpy()
     ]
 
 

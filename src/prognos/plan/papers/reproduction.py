@@ -46,17 +46,9 @@ def agreement(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """For each judged table: how many values agree, are errata, or differ."""
     rows = []
     for name, table in tables.items():
-        agree, differ = (table["verdict"] == AGREES), (table["verdict"] == DIFFERS)
-        rows.append(
-            {
-                "table": name,
-                "values": len(table),
-                "agree": int(agree.sum()),
-                "errata": int((~agree & ~differ).sum()),
-                "differ": int(differ.sum()),
-            }
-        )
-    return pd.DataFrame(rows)
+        agree, differ = (int(table["verdict"].eq(verdict).sum()) for verdict in (AGREES, DIFFERS))
+        rows.append([name, len(table), agree, len(table) - agree - differ, differ])
+    return pd.DataFrame(rows, columns=["table", "values", "agree", "errata", "differ"])
 
 
 def as_groups(tables: dict[str, pd.DataFrame]) -> dict[str, Estimates]:

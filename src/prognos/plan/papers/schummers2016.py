@@ -91,9 +91,8 @@ def stand_in_cohort(factors: pd.DataFrame) -> pd.DataFrame:
         counts = [*rows["n"], PATIENTS - rows["n"].sum()]
         effects = np.log([*rows["corrected"].fillna(rows["printed"]), 1])
         drawn = generator.permutation(np.repeat(np.arange(len(levels)), counts))
-        columns[str(name)] = pd.Categorical.from_codes(
-            drawn, pd.Index(levels)
-        ).remove_unused_categories()
+        factor = pd.Categorical.from_codes(drawn, pd.Index(levels))
+        columns[str(name)] = factor.remove_unused_categories()
         linear = linear + effects[drawn]
     return pd.DataFrame(columns | {"event": generator.random(PATIENTS) < expit(linear)})
 
@@ -125,9 +124,9 @@ def _table2() -> pd.DataFrame:
 
 def _table3(result: Result) -> pd.DataFrame:
     keys = ["odds_ratio", "count", "prevalence"]
-    cells = printed("schummers2016_table3").melt(keys, var_name="measure", value_name="printed")
+    in_print = printed("schummers2016_table3").melt(keys, var_name="measure", value_name="printed")
     found = result.tables["scenarios"].melt(keys, list(_SCALES), "measure", "computed")
-    table = cells.astype({"odds_ratio": float}).merge(found, on=[*keys, "measure"])
+    table = in_print.astype({"odds_ratio": float}).merge(found, on=[*keys, "measure"])
     table["computed"] *= table["measure"].map(_SCALES)
     repeated = (table["measure"] == "informative_share") & (table["printed"] > 0)
     return table.assign(erratum=repeated.map({True: "repeats the distinct share"}))

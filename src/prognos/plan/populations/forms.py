@@ -158,9 +158,8 @@ class NormalByClass:
             shift, sd = group.means - self.overall.means, group.sd_of(coefficients)
             linear = standardised[0] + coefficients @ shift + sd * nodes
             residual = size * sign * weights * expit(-sign * linear)
-            along = shift * residual.sum() + group.covariance @ coefficients / sd * (
-                residual @ nodes
-            )
+            slopes = group.covariance @ coefficients / sd
+            along = shift * residual.sum() + slopes * (residual @ nodes)
             loss -= size * weights @ log_expit(sign * linear)
             gradient -= np.r_[residual.sum(), along / self.overall.sds]
         return loss, gradient

@@ -22,13 +22,7 @@ from prognos.plan.populations.forms import (
     own_figures,
     summary,
 )
-from prognos.plan.requests import (
-    MOST_ELEMENTS,
-    as_list,
-    check_event_rate,
-    check_events,
-    numbers,
-)
+from prognos.plan.requests import MOST_ELEMENTS, as_list, check_event_rate, check_events, numbers
 from prognos.plan.weighted import Weighted
 from prognos.results.result import Result
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, check_count, listed
+from prognos.errors import PrognosError, Setting, check_count, listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
@@ -23,11 +23,7 @@ from prognos.plan.populations.correlations import lowest_common_correlation
 from prognos.plan.populations.forms import Sample, own_figures
 from prognos.plan.populations.population import Population
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
-from prognos.plan.requests import (
-    as_list,
-    check_events,
-    check_simulation,
-)
+from prognos.plan.requests import as_list, check_events, check_simulation
 from prognos.plan.weighted import Weighted
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -63,10 +59,8 @@ def transport(call: Transport) -> Result:
     _check_same_predictors(named)
     wanted = TRANSPORT_MEASURES if call.measures is None else as_list("measures", call.measures)
     study = _Transport(list(named.values()), wanted, call.patients or DEFAULT_PATIENTS, seed)
-    own = {
-        "population": list(named),
-        "event_rate": [people.event_rate for people in study.populations],
-    }
+    event_rates = [population.event_rate for population in study.populations]
+    own: dict[str, Any] = {"population": list(named), "event_rate": event_rates}
     methods = list(dict.fromkeys(population.method for population in study.populations))
     facts: Facts = {"measures": list(wanted)}
     notes: list[str] = []
@@ -241,7 +235,8 @@ def _correlations(population: Population, given: Any) -> list[Any]:
     if given is not None:
         values = as_list("correlations", given)
         if any(np.iterable(value) for value in values):
-            raise PrognosError("correlations must be single numbers, each used for all pairs.")
+            problem = " must be single numbers, each used for all pairs."
+            raise PrognosError((Setting("correlations"), problem), option="correlations")
         return values
     steps = np.arange(-18, 19) / 20
     return steps[steps > lowest_common_correlation(count) + 1e-9].tolist()
