@@ -1,18 +1,18 @@
 """A verb made from a declaration: its signature, docstring and checks."""
 
 import inspect
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
 import numpy as np
 import pytest
 
 from prognos.errors import PrognosError
-from prognos.options.declaration import Option, verb
+from prognos.options.declaration import declared, option, optional, required, share, verb
 from prognos.options.shared import Evaluation
 
 
-@dataclass(frozen=True)
+@declared
 class Weigh(Evaluation):
     """Weigh things.
 
@@ -23,13 +23,13 @@ class Weigh(Evaluation):
 
     GATHERS: ClassVar[str] = "*others"
 
-    first: Annotated[Any, Option("The first.")]
-    others: Annotated[tuple[Any, ...], Option("The others.")]
+    first: Any = required("The first.")
+    others: tuple[Any, ...] = required("The others.")
     _: KW_ONLY
-    unit: Annotated[str, Option("The unit.", choices=("gram", "stone"))] = "gram"
-    alpha: Annotated[float, Option("The level.", above=0, below=1)] = 0.05
-    by: Annotated[str | None, Option("A column.", points_at="column")] = None
-    wet: Annotated[bool, Option("Weigh it wet.")] = False
+    unit: str = option("gram", "The unit.", choices=("gram", "stone"))
+    alpha: float = share(0.05, "The level.")
+    by: str | None = optional("A column.", points_at="column")
+    wet: bool = option(False, "Weigh it wet.")
 
 
 @verb(Weigh)
@@ -81,3 +81,27 @@ def test_a_wrong_value_is_refused_by_name(option, value, message):
 def test_an_unknown_keyword_is_pythons_own_error():
     with pytest.raises(TypeError, match=r"weigh\(\) got an unexpected keyword argument 'colour'"):
         weigh(1, colour=2)
+
+
+@declared
+class Dose(Weigh):
+    """Dose things."""
+
+    GATHERS: ClassVar[str] = ""
+
+    drug: str = required("The drug.")
+    _: KW_ONLY
+    correlation: float = option(0, "Not a share.", above=-1, below=1)
+    auc: float = option(0.7, "A share with a floor.", above=0.5, below=1, is_share=True)
+
+
+def test_inherited_positional_arguments_come_first():
+    call = verb(Dose)(lambda call: call)(1, (), "aspirin")
+    assert (call.first, call.drug) == (1, "aspirin")
+
+
+@pytest.mark.parametrize("wrong", [{"alpha": 1}, {"correlation": 5}, {"auc": 20}])
+def test_no_percentage_is_suggested_where_none_was_meant(wrong):
+    with pytest.raises(PrognosError) as refusal:
+        verb(Dose)(lambda call: call)(1, (), "aspirin", **wrong)
+    assert not refusal.value.remedy

@@ -2,25 +2,25 @@
 
 import inspect
 import runpy
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import Annotated
 
 import pytest
 
 import prognos as pg
 from prognos.options import models
-from prognos.options.declaration import Option, verb
+from prognos.options.declaration import declared, option, optional, verb
 from prognos.results.result import Result
 from prognos.study.kinds import section_class
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class WithNewOptions(models.Validate):
     """Validate, as it would be with two more options."""
 
-    harm: Annotated[float, Option("The harm of testing.", least=0, below=1)] = 0.01
-    weights: Annotated[str | None, Option("Sampling weights.", points_at="column")] = None
+    _: KW_ONLY
+    harm: float = option(0.01, "The harm of testing.", least=0, below=1, is_share=True)
+    weights: str | None = optional("Sampling weights.", points_at="column")
 
 
 @pytest.fixture
@@ -33,8 +33,9 @@ def calls(monkeypatch):
         seen.append(call)
         return Result("validation", "Nothing")
 
-    monkeypatch.setattr(models, "Validate", WithNewOptions)
+    # This loads the real verb, which must not see the new declaration.
     monkeypatch.setattr(pg, "validate", validate)
+    monkeypatch.setattr(models, "Validate", WithNewOptions)
     monkeypatch.setattr("prognos.study.running.save_study", lambda study, folder: None)
     monkeypatch.setattr("prognos.cli.summary.summary", str)
     section_class.cache_clear()

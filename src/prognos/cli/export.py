@@ -23,6 +23,7 @@ command = new_command(
     prognos export model.json --to sql --dialect postgresql --table visits --keep id > risk.sql
     prognos export model.json --to nomogram xlsx equation --out bedside
     prognos export rea-icu --to points --out chart.pdf
+    prognos export model.json --to points --bands age=50,70 --ranges age=20,90
     prognos export model.json --to points --maximum 20 --data patients.csv --outcome died
     """,
 )

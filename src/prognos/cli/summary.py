@@ -43,11 +43,12 @@ def _summary(result: Result) -> str:
     ]
     if len(groups) > MOST_GROUPS:
         parts.append(f"There are {len(groups) - MOST_GROUPS} more groups: see --json.")
-    shown = [
-        *result.estimates.items(),
-        *(item for _, g in groups[:MOST_GROUPS] for item in g.items()),
+    reasons = [
+        f"{measure_label(name)}: {estimate.note}"
+        for estimates in (result.estimates, *dict(groups[:MOST_GROUPS]).values())
+        for name, estimate in estimates.items()
+        if estimate.value is None
     ]
-    reasons = [f"{measure_label(name)}: {e.note}" for name, e in shown if e.value is None]
     if notes := list(dict.fromkeys([*result.notes, *reasons])):
         parts.append(f"Notes\n{bullets(notes)}")
     return "\n\n".join(filter(None, parts))

@@ -1,16 +1,18 @@
 """The verb that makes a points score."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import KW_ONLY
+from typing import Any, Final, Literal
 
-from prognos.options.declaration import Option
-from prognos.options.shared import MissingOption, OutcomeOption, Repeated
+from prognos.options.declaration import declared, optional, required
+from prognos.options.shared import MISSING_RULE, OUTCOME, Repeated
 
 MOST_POINTS, USUAL_MAXIMUM = 2_000, 50
+USUAL_DIALECT: Final = "sqlite"
+USUAL_TABLE, USUAL_ROWS = "patients", 200  # of an exported query and workbook
 _NumbersByPredictor = dict[str, list[float] | str]
 
 
-@dataclass(frozen=True)
+@declared
 class Points(Repeated):
     """Round a model to a score of whole points (Labarère 2014), and measure what that loses.
 
@@ -23,52 +25,39 @@ class Points(Repeated):
         [0, 1, 0, 3]
     """
 
-    model: Annotated[
-        Any,
-        Option("An Equation, a result that holds one, a model file or a name.", points_at="model"),
-    ]
-    data: Annotated[
-        Any,
-        Option(
-            """Patients in whom to measure the score against the full equation. Without them, a
-            result of `develop` uses its own.""",
-            points_at="data",
-        ),
-    ] = None
-    outcome: OutcomeOption = None
+    model: Any = required(
+        "An Equation, a result that holds one, a model file or a name.", points_at="model"
+    )
+    data: Any = optional(
+        """Patients in whom to measure the score against the full equation. Without them, a result
+        of `develop` uses its own.""",
+        points_at="data",
+    )
+    outcome: Any = OUTCOME
     _: KW_ONLY
-    rule: Annotated[
-        Literal["smallest", "tenfold"] | None,
-        Option(
-            f"""One point is the smallest effect, or 0.1 on the linear predictor. Unless you say,
-            it is the smallest if no bands are needed and totals stay within {USUAL_MAXIMUM};
-            otherwise the maximum is {USUAL_MAXIMUM}."""
-        ),
-    ] = None
-    maximum: Annotated[
-        int | None, Option("The highest total, in place of a rule.", least=1, most=MOST_POINTS)
-    ] = None
-    bands: Annotated[
-        Any,
-        Option(
-            "For a continuous predictor, the values to cut it at.", key_type=_NumbersByPredictor
-        ),
-    ] = None
-    ranges: Annotated[
-        Any,
-        Option("For a measurement, the lowest and highest value.", key_type=_NumbersByPredictor),
-    ] = None
-    flags: Annotated[
-        Any, Option("Inputs that are 0 or 1, if the model does not say so.", key_type=list[str])
-    ] = None
-    cuts: Annotated[
-        Any,
-        Option("The totals, or the risks, at which higher classes start.", key_type=list[float]),
-    ] = None
-    class_names: Annotated[Any, Option("The names of the risk classes.", key_type=list[str])] = None
-    actions: Annotated[Any, Option("What to do in each risk class.", key_type=list[str])] = None
-    horizon: Annotated[
-        float | None,
-        Option("The time by which risk is predicted, if not the model's own.", above=0),
-    ] = None
-    missing: MissingOption = "refuse"
+    rule: Literal["smallest", "tenfold"] | None = optional(
+        "One point is the smallest effect, or 0.1 on the linear predictor. Unless you say, it is "
+        f"the smallest if no bands are needed and totals stay within {USUAL_MAXIMUM}; otherwise "
+        f"the maximum is {USUAL_MAXIMUM}."
+    )
+    maximum: int | None = optional(
+        "The highest total, in place of a rule.", least=1, most=MOST_POINTS
+    )
+    bands: Any = optional(
+        "For a continuous predictor, the values to cut it at.", key_type=_NumbersByPredictor
+    )
+    ranges: Any = optional(
+        "For a measurement, the lowest and highest value.", key_type=_NumbersByPredictor
+    )
+    flags: Any = optional(
+        "Inputs that are 0 or 1, if the model does not say so.", key_type=list[str]
+    )
+    cuts: Any = optional(
+        "The totals, or the risks, at which higher classes start.", key_type=list[float]
+    )
+    class_names: Any = optional("The names of the risk classes.", key_type=list[str])
+    actions: Any = optional("What to do in each risk class.", key_type=list[str])
+    horizon: float | None = optional(
+        "The time by which risk is predicted, if not the model's own.", above=0
+    )
+    missing: Any = MISSING_RULE

@@ -1,44 +1,38 @@
 """The verbs that validate in several cohorts, and pool what they found."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
-from prognos.options.declaration import Option
+from prognos.options.declaration import declared, option, optional, required
 from prognos.options.shared import (
+    MISSING_RULE,
     MOST_RESAMPLES,
-    MissingOption,
-    OutcomeOption,
-    PercentOption,
+    OUTCOME,
+    PERCENT,
+    THRESHOLDS,
     Repeated,
-    ThresholdsOption,
 )
 
 POOLED_INTERVALS = ("hartung_knapp", "hksj")
 
-PooledIntervalOption = Annotated[
-    str,
-    Option(
-        """The interval of a pooled estimate. hksj lets Hartung and Knapp's standard error fall
-        below the ordinary one.""",
-        choices=POOLED_INTERVALS,
-    ),
-]
-PooledMeasuresOption = Annotated[
-    Any,
-    Option(
-        """The measures to pool. Without them: discrimination, the calibration slope,
-        calibration-in-the-large and observed / expected.""",
-        key_type=list[str],
-    ),
-]
-ProbastOption = Annotated[
-    Any,
-    Option("Your judgements of risk of bias, as {cohort: {domain: answers}}.", python_only=True),
-]
+POOLED_INTERVAL = option(
+    "hartung_knapp",
+    """The interval of a pooled estimate. hksj lets Hartung and Knapp's standard error fall below
+    the ordinary one.""",
+    choices=POOLED_INTERVALS,
+)
+POOLED_MEASURES = optional(
+    """The measures to pool. Without them: discrimination, the calibration slope,
+    calibration-in-the-large and observed / expected.""",
+    key_type=list[str],
+)
+PROBAST = optional(
+    "Your judgements of risk of bias, as {cohort: {domain: answers}}.", python_only=True
+)
 
 
-@dataclass(frozen=True)
+@declared
 class ValidateCohorts(Repeated):
     """Validate models in several cohorts, and pool their performance by meta-analysis.
 
@@ -59,50 +53,39 @@ class ValidateCohorts(Repeated):
 
     GATHERS: ClassVar[str] = "*models"
 
-    data: Annotated[
-        Any, Option("One table with a column of cohorts, or {name: table}.", python_only=True)
-    ]
-    outcome: OutcomeOption
-    models: Annotated[
-        tuple[Any, ...],
-        Option("Models, columns of predicted risks, or one {name: model}.", python_only=True),
-    ]
+    data: Any = required("One table with a column of cohorts, or {name: table}.", python_only=True)
+    outcome: Any = required(OUTCOME)
+    models: tuple[Any, ...] = required(
+        "Models, columns of predicted risks, or one {name: model}.", python_only=True
+    )
     _: KW_ONLY
-    cohort: Annotated[
-        str | None, Option("With one table: the column that names each patient's cohort.")
-    ] = None
-    outcomes: Annotated[
-        Mapping[str, Any] | None,
-        Option("By a model's name, its outcome, if it predicts another one.", python_only=True),
-    ] = None
-    harmonise: Annotated[
-        Any,
-        Option(
-            """A `Harmonise` for all cohorts, or {cohort: Harmonise}, where "*" holds the rules
-            that follow each cohort's own.""",
-            python_only=True,
-        ),
-    ] = None
-    subgroup: Annotated[
-        str | None, Option('A condition that narrows the whole analysis, such as "not parous".')
-    ] = None
-    probast: ProbastOption = None
-    interval: PooledIntervalOption = "hartung_knapp"
-    percent: PercentOption = False
-    missing: MissingOption = "refuse"
-    measures: PooledMeasuresOption = None
-    thresholds: ThresholdsOption = None
-    resamples: Annotated[
-        int,
-        Option(
-            "Bootstrap resamples in each cohort, if a calibration distance is among the measures.",
-            least=0,
-            most=MOST_RESAMPLES,
-        ),
-    ] = 200
+    cohort: str | None = optional("With one table: the column that names each patient's cohort.")
+    outcomes: Mapping[str, Any] | None = optional(
+        "By a model's name, its outcome, if it predicts another one.", python_only=True
+    )
+    harmonise: Any = optional(
+        """A `Harmonise` for all cohorts, or {cohort: Harmonise}, where "*" holds the rules that
+        follow each cohort's own.""",
+        python_only=True,
+    )
+    subgroup: str | None = optional(
+        'A condition that narrows the whole analysis, such as "not parous".'
+    )
+    probast: Any = PROBAST
+    interval: str = POOLED_INTERVAL
+    percent: bool = PERCENT
+    missing: Any = MISSING_RULE
+    measures: Any = POOLED_MEASURES
+    thresholds: Any = THRESHOLDS
+    resamples: int = option(
+        200,
+        "Bootstrap resamples in each cohort, if a calibration distance is among the measures.",
+        least=0,
+        most=MOST_RESAMPLES,
+    )
 
 
-@dataclass(frozen=True)
+@declared
 class SiteSummary:
     """What `pool` needs of a validation, without any figure that is one patient's own.
 
@@ -117,10 +100,10 @@ class SiteSummary:
         0.66
     """
 
-    validation: Annotated[Any, Option("The result of `validate`.", points_at="result")]
+    validation: Any = required("The result of `validate`.", points_at="result")
 
 
-@dataclass(frozen=True)
+@declared
 class Pool:
     """Pool the summaries that sites sent, or a table of published estimates.
 
@@ -137,29 +120,24 @@ class Pool:
 
     GATHERS: ClassVar[str] = "*sites"
 
-    sites: Annotated[
-        tuple[Any, ...],
-        Option(
-            """Validations, their summaries, or the files of either; in a {name: site} dict to name
-            them. Or one table with the columns cohort, measure, value, and se or lower and upper;
-            model, patients and events are optional.""",
-            python_only=True,
-        ),
-    ]
+    sites: tuple[Any, ...] = required(
+        """Validations, their summaries, or the files of either; in a {name: site} dict to name
+        them. Or one table with the columns cohort, measure, value, and se or lower and upper;
+        model, patients and events are optional.""",
+        python_only=True,
+    )
     _: KW_ONLY
-    measures: PooledMeasuresOption = None
-    interval: PooledIntervalOption = "hartung_knapp"
-    se_scale: Annotated[
-        str,
-        Option(
-            "For a table: pooling says that standard errors are of logit C and of log O/E.",
-            choices=("value", "pooling"),
-        ),
-    ] = "value"
-    probast: ProbastOption = None
+    measures: Any = POOLED_MEASURES
+    interval: str = POOLED_INTERVAL
+    se_scale: str = option(
+        "value",
+        "For a table: pooling says that standard errors are of logit C and of log O/E.",
+        choices=("value", "pooling"),
+    )
+    probast: Any = PROBAST
 
 
-@dataclass(frozen=True)
+@declared
 class MetaAnalyse:
     """The mean of a measure over cohorts, with `tau2`, `i2` and a `prediction_interval`.
 
@@ -172,29 +150,21 @@ class MetaAnalyse:
         0.75 (0.61 to 0.85)
     """
 
-    estimates: Annotated[
-        Any,
-        Option(
-            """One value for each cohort: a list, or a dict or Series that names them. A table with
-            the columns cohort, value, and se or lower and upper, gives their precision too."""
-        ),
-    ]
-    ses: Annotated[Any, Option("Their standard errors.")] = None
-    measure: Annotated[
-        str | None,
-        Option(
-            """What was measured, which decides the scale of pooling: logit for C, log for O/E.
-            "other" is pooled as it is."""
-        ),
-    ] = None
+    estimates: Any = required(
+        "One value for each cohort: a list, or a dict or Series that names them. A table with the "
+        "columns cohort, value, and se or lower and upper, gives their precision too."
+    )
+    ses: Any = optional("Their standard errors.")
+    measure: str | None = optional(
+        "What was measured, which decides the scale of pooling: logit for C, log for O/E. "
+        '"other" is pooled as it is.'
+    )
     _: KW_ONLY
-    lower: Annotated[Any, Option("Their lower 95% limits, in place of standard errors.")] = None
-    upper: Annotated[Any, Option("Their upper 95% limits.")] = None
-    interval: PooledIntervalOption = "hartung_knapp"
-    se_scale: Annotated[
-        str,
-        Option(
-            """The scale of the standard errors: the value's own, "logit", "log", or "pooling" for
-            whichever of those applies."""
-        ),
-    ] = "value"
+    lower: Any = optional("Their lower 95% limits, in place of standard errors.")
+    upper: Any = optional("Their upper 95% limits.")
+    interval: str = POOLED_INTERVAL
+    se_scale: str = option(
+        "value",
+        """The scale of the standard errors: the value's own, "logit", "log", or "pooling" for
+        whichever of those applies.""",
+    )

@@ -1,4 +1,4 @@
-"""How a verb is declared: a frozen dataclass whose fields are annotated with an `Option`.
+"""How a verb is declared: a dataclass whose fields are `required`, `optional` or an `option`.
 
 The Python signature and docstring, the study key, the flag and the JSON schema all follow from it.
 """
@@ -6,7 +6,8 @@ The Python signature and docstring, the study key, the flag and the JSON schema 
 import inspect
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from copy import copy
+from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
 from functools import cache, wraps
 from numbers import Real
 from types import UnionType
@@ -19,6 +20,7 @@ from typing import (
     Protocol,
     TypeVar,
     Union,
+    dataclass_transform,
     get_args,
     get_origin,
     overload,
@@ -45,6 +47,7 @@ class Option:
     above: float | None = None
     below: float | None = None
     noun: str = "a number"  # what a refusal says that it must be, such as "risks"
+    is_share: bool = False  # a risk or share, which may be typed as a percentage by mistake
     points_at: PointedAt | None = None
     key: str = ""  # the name in a study file and of the flag, where that differs
     key_type: Any = None  # what a study file may hold, where Python takes more
@@ -67,6 +70,40 @@ class Option:
             and (self.above is None or number > self.above)
             and (self.below is None or number < self.below)
         )
+
+
+def option(default: Any, text: str, **details: Any) -> Any:
+    """A field with a default. Its help text and details are those of `Option`."""
+    return field(default=default, metadata={"option": Option(text, **details)})
+
+
+def optional(text: str, **details: Any) -> Any:
+    """A field that is None unless it is given."""
+    return option(None, text, **details)
+
+
+def share(default: Any, text: str, **details: Any) -> Any:
+    """An option that lies strictly between 0 and 1."""
+    return option(default, text, above=0, below=1, is_share=True, **details)
+
+
+def required(described: str | Field[Any], **details: Any) -> Any:
+    """A field without a default, described by a help text or by a shared option."""
+    if isinstance(described, str):
+        return option(MISSING, described, **details)
+    return field(metadata=described.metadata)
+
+
+Declared = TypeVar("Declared")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(required,))
+def declared(declaration: type[Declared]) -> type[Declared]:
+    """Make the frozen dataclass. It writes into its fields, so shared ones are copied first."""
+    for name, value in vars(declaration).items():
+        if isinstance(value, Field):
+            setattr(declaration, name, copy(value))
+    return dataclass(frozen=True)(declaration)
 
 
 @dataclass(frozen=True)
@@ -130,7 +167,7 @@ def _check_limits(name: str, value: Any, option: Option, kinds: list[Any], sever
     # Among several, whatever is no number is left to the verb, which knows what else it takes.
     if option.admits(value) if is_number else several:
         return
-    is_percentage = is_number and 1 in (option.below, option.most) and 1 <= value < 100
+    is_percentage = is_number and option.is_share and 1 < value < 100 and option.admits(value / 100)
     shown = f"{value:g}" if is_number and abs(value) < 1e300 else repr(value)
     raise PrognosError(
         (Setting(name), f" must be {option.noun} {option.limits}, not {shown}."),
@@ -169,13 +206,17 @@ def arguments_of(declaration: Any) -> tuple[Argument, ...]:
     gathers, parameter = getattr(declaration, "GATHERS", ""), inspect.Parameter
     gathering = {"*": parameter.VAR_POSITIONAL, "**": parameter.VAR_KEYWORD}
     arguments = []
-    for field in fields(declaration):
-        kind = parameter.KEYWORD_ONLY if field.kw_only else parameter.POSITIONAL_OR_KEYWORD
-        default = parameter.empty if field.default is MISSING else field.default
-        annotation, *_, option = get_args(field.type)
-        kinds = gathering.get(gathers.removesuffix(field.name), kind)
-        arguments.append(Argument(field.name, annotation, default, kinds, option))
-    return tuple(sorted(arguments, key=lambda argument: (argument.kind, depth[argument.name])))
+    for member in fields(declaration):
+        kind: Any = parameter.KEYWORD_ONLY if member.kw_only else parameter.POSITIONAL_OR_KEYWORD
+        kind = gathering.get(gathers.removesuffix(member.name), kind)
+        default = parameter.empty if member.default is MISSING else member.default
+        described = member.metadata["option"]
+        arguments.append(Argument(member.name, member.type, default, kind, described))
+
+    def place(argument: Argument) -> tuple[int, int]:
+        return argument.kind, depth[argument.name] if argument.kind == parameter.KEYWORD_ONLY else 0
+
+    return tuple(sorted(arguments, key=place))
 
 
 def arguments_named(declaration: Any, names: str) -> tuple[Argument, ...]:
@@ -191,7 +232,6 @@ class Gathering(Protocol):
 
 
 Parameters = ParamSpec("Parameters")
-Declared = TypeVar("Declared")
 VerbResult = TypeVar("VerbResult")
 DeclaredGathering = TypeVar("DeclaredGathering", bound=Gathering)
 

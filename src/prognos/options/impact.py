@@ -1,57 +1,50 @@
 """The verbs that design and analyse impact studies."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from datetime import date
-from typing import Annotated, Any
+from typing import Any
 
-from prognos.options.declaration import Option
-from prognos.options.plan import LOWEST, Number, share
+from prognos.options.declaration import declared, option, optional, required, share
+from prognos.options.plan import LOWEST
 from prognos.options.shared import (
-    DataOption,
-    MissingOption,
-    ModelOrRiskOption,
-    OutcomeOption,
-    PercentOption,
+    DATA,
+    MISSING_RULE,
+    MODEL_OR_RISK,
+    OUTCOME,
+    PERCENT,
+    SEED,
     Repeated,
-    SeedOption,
 )
 
 MOST_ALLOCATED = 100_000
 
 
-def _column(text: str) -> Option:
-    return Option(text, points_at="column")
+def _cost(text: str) -> Any:
+    return optional(f"The cost of {text}.", least=0, most=1e15)
 
 
-def _cost(text: str) -> Option:
-    return Option(f"The cost of {text}.", least=0, most=1e15)
+ALPHA = option(0.05, "The two-sided level of the test.", above=0, below=0.5)
+HARMONICS = option(2, "Sine waves that describe the season.", least=1, most=12)
+SEASON = optional(
+    "Time points in a seasonal cycle, such as 12; 0 for none. Two years of dates imply one.",
+    least=2,
+    most=1000,
+    choices=(0,),
+)
 
 
-AlphaOption = Annotated[float, Option("The two-sided level of the test.", above=0, below=0.5)]
-HarmonicsOption = Annotated[int, Option("Sine waves that describe the season.", least=1, most=12)]
-SeasonOption = Annotated[
-    Number,
-    Option(
-        "Time points in a seasonal cycle, such as 12; 0 for none. Two years of dates imply one.",
-        least=2,
-        most=1000,
-        choices=(0,),
-    ),
-]
-
-
-@dataclass(frozen=True)
+@declared
 class OnPatients(Repeated):
     """The options of the analyses of a trial or a series."""
 
-    data: DataOption
-    outcome: OutcomeOption
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
     _: KW_ONLY
-    missing: MissingOption = "refuse"
+    missing: Any = MISSING_RULE
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class ClusterTrial(OnPatients):
     """Analyse a parallel cluster randomised trial.
 
@@ -66,31 +59,29 @@ class ClusterTrial(OnPatients):
         1.28
     """
 
-    arm: Annotated[str, _column("The column that says who had the intervention.")]
-    cluster: Annotated[str, _column("The column of the units randomised, such as hospitals.")]
-    covariates: Annotated[
-        Any, Option("What to adjust for: a formula, or columns.", points_at="formula", key_type=str)
-    ] = None
-    treated: Annotated[
-        Any,
-        Option(
-            "The intervention's value of arm, unless it is 1, yes or the one not called control.",
-            key_type=Any,
-        ),
-    ] = None
-    correlation: Annotated[
-        str, Option("The working correlation.", choices=("exchangeable", "independence"))
-    ] = "exchangeable"
-    errors: Annotated[
-        str,
-        Option(
-            "The standard errors; bias_reduced is right with few clusters.",
-            choices=("bias_reduced", "mancl_derouen", "sandwich"),
-        ),
-    ] = "bias_reduced"
+    _: KW_ONLY
+    arm: str = required("The column that says who had the intervention.", points_at="column")
+    cluster: str = required(
+        "The column of the units randomised, such as hospitals.", points_at="column"
+    )
+    covariates: Any = optional(
+        "What to adjust for: a formula, or columns.", points_at="formula", key_type=str
+    )
+    treated: Any = optional(
+        "The intervention's value of arm, unless it is 1, yes or the one not called control.",
+        key_type=Any,
+    )
+    correlation: str = option(
+        "exchangeable", "The working correlation.", choices=("exchangeable", "independence")
+    )
+    errors: str = option(
+        "bias_reduced",
+        "The standard errors; bias_reduced is right with few clusters.",
+        choices=("bias_reduced", "mancl_derouen", "sandwich"),
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class SteppedWedge(ClusterTrial):
     """Analyse a stepped-wedge trial, adjusted for period.
 
@@ -106,10 +97,11 @@ class SteppedWedge(ClusterTrial):
         1.05
     """
 
-    period: Annotated[str, _column("The column of the periods between steps.")]
+    _: KW_ONLY
+    period: str = required("The column of the periods between steps.", points_at="column")
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class InterruptedTimeSeries(OnPatients):
     """Estimate how the level and trend of a series changed when an intervention began.
 
@@ -125,26 +117,26 @@ class InterruptedTimeSeries(OnPatients):
         -4.1
     """
 
-    time: Annotated[str, _column("The column of numbers, dates, months (2024-03) or quarters.")]
-    start: Annotated[
-        Any, Option("The first time under the intervention.", key_type=int | float | date | str)
-    ]
-    denominator: Annotated[
-        str | None, _column("If the outcome counts events: the column of patients or time at risk.")
-    ] = None
-    every: Annotated[
-        str | None,
-        Option(
-            "Group patients' dates into time points of this length.",
-            choices=("day", "week", "month", "quarter", "year"),
-        ),
-    ] = None
-    season: SeasonOption = None
-    harmonics: HarmonicsOption = 2
-    before_after: Annotated[bool, Option("Also give the plain before_after_difference.")] = False
+    _: KW_ONLY
+    time: str = required(
+        "The column of numbers, dates, months (2024-03) or quarters.", points_at="column"
+    )
+    start: Any = required(
+        "The first time under the intervention.", key_type=int | float | date | str
+    )
+    denominator: str | None = optional(
+        "If the outcome counts events: the column of patients or time at risk.", points_at="column"
+    )
+    every: str | None = optional(
+        "Group patients' dates into time points of this length.",
+        choices=("day", "week", "month", "quarter", "year"),
+    )
+    season: float | None = SEASON
+    harmonics: int = HARMONICS
+    before_after: bool = option(False, "Also give the plain before_after_difference.")
 
 
-@dataclass(frozen=True)
+@declared
 class DecisionRule(Repeated):
     """Set a decision rule against what clinicians did: treated, missed, spared and cost.
 
@@ -160,71 +152,57 @@ class DecisionRule(Repeated):
         -51
     """
 
-    data: DataOption
-    outcome: OutcomeOption
-    model: ModelOrRiskOption
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
+    model: Any = required(MODEL_OR_RISK)
     _: KW_ONLY
-    decision: Annotated[str, _column("The column of what the clinicians did.")]
-    treated: Annotated[
-        Any,
-        Option(
-            "The values of decision that count as treated, unless that is 1 or yes.",
-            key_type=list[Any],
-        ),
-    ] = None
-    cuts: Annotated[
-        Any,
-        Option(
-            "The risks at which each higher class begins; by default the model's own.",
-            key_type=list[float],
-        ),
-    ] = None
-    actions: Annotated[Sequence[str] | None, Option("Each class's action, lowest first.")] = None
-    treat: Annotated[
-        Any,
-        Option(
-            "The actions or classes that count as treated; by default the highest.",
-            key_type=list[str],
-        ),
-    ] = None
-    treatment_cost: Annotated[Number, _cost("treating one patient")] = None
-    missed_cost: Annotated[Number, _cost("one event in a patient who was not treated")] = None
-    percent: PercentOption = False
-    missing: MissingOption = "refuse"
+    decision: str = required("The column of what the clinicians did.", points_at="column")
+    treated: Any = optional(
+        "The values of decision that count as treated, unless that is 1 or yes.", key_type=list[Any]
+    )
+    cuts: Any = optional(
+        "The risks at which each higher class begins; by default the model's own.",
+        key_type=list[float],
+    )
+    actions: Sequence[str] | None = optional("Each class's action, lowest first.")
+    treat: Any = optional(
+        "The actions or classes that count as treated; by default the highest.", key_type=list[str]
+    )
+    treatment_cost: float | None = _cost("treating one patient")
+    missed_cost: float | None = _cost("one event in a patient who was not treated")
+    percent: bool = PERCENT
+    missing: Any = MISSING_RULE
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class ClusterPower:
     """The options of every planned cluster trial."""
 
-    cluster_size: Annotated[
-        Any,
-        Option(
-            "Patients per cluster (in a wedge, per period): the mean, or one for each cluster.",
-            least=1,
-            most=1e7,
-            key_type=float | list[float],
-        ),
-    ]
-    icc: Annotated[float, Option("The intracluster correlation.", least=0, most=0.99)]
-    power: Annotated[
-        Number,
-        share("The power to reach, if the number of clusters is not given; 0.8 unless you say."),
-    ] = None
-    control_risk: Annotated[Number, share("For a binary outcome: the risk in controls.")] = None
-    treated_risk: Annotated[Number, share("The risk under the intervention.")] = None
-    difference: Annotated[
-        Number, Option("For a continuous outcome: the difference in means.", above=LOWEST)
-    ] = None
-    sd: Annotated[Number, Option("That outcome's total SD.", above=0)] = None
-    size_cv: Annotated[
-        float, Option("The SD of the clusters' sizes, divided by their mean.", least=0, most=2)
-    ] = 0
-    alpha: AlphaOption = 0.05
-    seed: SeedOption = 0
+    _: KW_ONLY
+    cluster_size: Any = required(
+        "Patients per cluster (in a wedge, per period): the mean, or one for each cluster.",
+        least=1,
+        most=1e7,
+        key_type=float | list[float],
+    )
+    icc: float = required("The intracluster correlation.", least=0, most=0.99)
+    power: float | None = share(
+        None, "The power to reach, if the number of clusters is not given; 0.8 unless you say."
+    )
+    control_risk: float | None = share(None, "For a binary outcome: the risk in controls.")
+    treated_risk: float | None = share(None, "The risk under the intervention.")
+    difference: float | None = optional(
+        "For a continuous outcome: the difference in means.", above=LOWEST
+    )
+    sd: float | None = optional("That outcome's total SD.", above=0)
+    size_cv: float = option(
+        0, "The SD of the clusters' sizes, divided by their mean.", least=0, most=2
+    )
+    alpha: float = ALPHA
+    seed: int = SEED
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class ClusterTrialPower(ClusterPower):
     """Find the power, or the number of clusters, of a parallel cluster trial.
 
@@ -236,12 +214,11 @@ class ClusterTrialPower(ClusterPower):
         12.0
     """
 
-    clusters_per_arm: Annotated[
-        int | None, Option("Find the power with this many clusters in each arm.")
-    ] = None
+    _: KW_ONLY
+    clusters_per_arm: int | None = optional("Find the power with this many clusters in each arm.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class SteppedWedgePower(ClusterPower):
     """Find the power, or the number of clusters, of a stepped wedge.
 
@@ -254,18 +231,17 @@ class SteppedWedgePower(ClusterPower):
         20.0
     """
 
-    steps: Annotated[
-        int, Option("How many times clusters switch. There is one period more.", least=2, most=30)
-    ]
-    cluster_autocorrelation: Annotated[
-        float, Option("The correlation of a cluster's level between periods.", least=0, most=1)
-    ] = 1
-    clusters_per_step: Annotated[
-        int | None, Option("Find the power with this many clusters at each step.")
-    ] = None
+    _: KW_ONLY
+    steps: int = required(
+        "How many times clusters switch. There is one period more.", least=2, most=30
+    )
+    cluster_autocorrelation: float = option(
+        1, "The correlation of a cluster's level between periods.", least=0, most=1
+    )
+    clusters_per_step: int | None = optional("Find the power with this many clusters at each step.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class TimeSeriesPower:
     """Find the power of an interrupted time series by simulation.
 
@@ -277,22 +253,23 @@ class TimeSeriesPower:
         0.7
     """
 
-    before: Annotated[int, Option("Time points before the intervention.", least=0, most=1000)]
-    after: Annotated[int, Option("Time points from its start.", least=0, most=1000)]
-    sd: Annotated[float, Option("The SD of the points around their trend and season.", above=0)]
-    autocorrelation: Annotated[
-        float, Option("The correlation of neighbouring time points.", above=-1, below=1)
-    ]
-    level_change: Annotated[float, Option("The change in level to detect.", above=LOWEST)] = 0
-    trend_change: Annotated[float, Option("The change in trend, per time point.", above=LOWEST)] = 0
-    season: SeasonOption = None
-    harmonics: HarmonicsOption = 2
-    alpha: AlphaOption = 0.05
-    repeats: Annotated[int, Option("How many series to simulate.", least=100, most=50_000)] = 10_000
-    seed: SeedOption = 0
+    _: KW_ONLY
+    before: int = required("Time points before the intervention.", least=0, most=1000)
+    after: int = required("Time points from its start.", least=0, most=1000)
+    sd: float = required("The SD of the points around their trend and season.", above=0)
+    autocorrelation: float = required(
+        "The correlation of neighbouring time points.", above=-1, below=1
+    )
+    level_change: float = option(0, "The change in level to detect.", above=LOWEST)
+    trend_change: float = option(0, "The change in trend, per time point.", above=LOWEST)
+    season: float | None = SEASON
+    harmonics: int = HARMONICS
+    alpha: float = ALPHA
+    repeats: int = option(10_000, "How many series to simulate.", least=100, most=50_000)
+    seed: int = SEED
 
 
-@dataclass(frozen=True)
+@declared
 class Allocate:
     """Allocate clusters at random to arms, or to the steps of a wedge.
 
@@ -304,22 +281,18 @@ class Allocate:
         [3, 2, 1]
     """
 
-    clusters: Annotated[
-        Any, Option("The number of clusters, their names, or a table of them.", python_only=True)
-    ]
+    clusters: Any = required(
+        "The number of clusters, their names, or a table of them.", python_only=True
+    )
     _: KW_ONLY
-    arms: Annotated[
-        Sequence[str] | None, Option("The arms' names; by default control and intervention.")
-    ] = None
-    steps: Annotated[
-        int | None,
-        Option("For a stepped wedge: the number of steps.", least=2, most=MOST_ALLOCATED),
-    ] = None
-    cluster: Annotated[str | None, _column("In a table: the column of the clusters' names.")] = None
-    strata: Annotated[
-        Any,
-        Option(
-            "In a table: columns within which to balance.", points_at="column", key_type=list[str]
-        ),
-    ] = ()
-    seed: Annotated[int, Option("The seed. Choose your own, and record it.", least=0)] = 0
+    arms: Sequence[str] | None = optional("The arms' names; by default control and intervention.")
+    steps: int | None = optional(
+        "For a stepped wedge: the number of steps.", least=2, most=MOST_ALLOCATED
+    )
+    cluster: str | None = optional(
+        "In a table: the column of the clusters' names.", points_at="column"
+    )
+    strata: Any = option(
+        (), "In a table: columns within which to balance.", points_at="column", key_type=list[str]
+    )
+    seed: int = option(0, "The seed. Choose your own, and record it.", least=0)

@@ -1,43 +1,40 @@
 """The verbs that develop, update, validate and compare models."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
-from prognos.options.declaration import Option
+from prognos.options.declaration import declared, option, optional, required, share
 from prognos.options.shared import (
+    DATA,
+    EVENT_RATE,
+    MODEL_OR_RISK,
     MOST_RESAMPLES,
-    DataOption,
+    OUTCOME,
+    PERCENT,
+    RECIPE,
+    SAMPLING,
+    VALIDATION,
     Evaluation,
-    EventRateOption,
-    ModelOrRiskOption,
-    OutcomeOption,
-    PercentOption,
-    RecipeOption,
-    SamplingOption,
+    Sampling,
     TimeTransform,
-    ValidationOption,
 )
 
 SETTINGS = ("development", "temporal", "geographical", "independent", "external")
 UPDATING_METHODS = ("intercept", "recalibrate", "refit", "extend", "closed_test")
 COMPARISON_RESAMPLES = 1000
 
-InteractionsOption = Annotated[
-    Any,
-    Option(
-        "Pairs of predictors whose interaction is tested but not added, such as age:sex.",
-        points_at="formula",
-        key_type=list[str],
-    ),
-]
-TimeTransformOption = Annotated[
-    TimeTransform | None,
-    Option("The scale of time in the test of proportional hazards: km (Kaplan-Meier) if not said."),
-]
+INTERACTIONS = optional(
+    "Pairs of predictors whose interaction is tested but not added, such as age:sex.",
+    points_at="formula",
+    key_type=list[str],
+)
+TIME_TRANSFORM = optional(
+    "The scale of time in the test of proportional hazards: km (Kaplan-Meier) if not said."
+)
 
 
-@dataclass(frozen=True)
+@declared
 class Develop(Evaluation):
     """Fit a model, and correct its performance for optimism by repeating every step.
 
@@ -56,18 +53,18 @@ class Develop(Evaluation):
         0.658 0.654
     """
 
-    data: DataOption
-    outcome: OutcomeOption
-    recipe: RecipeOption
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
+    recipe: Any = required(RECIPE)
     _: KW_ONLY
-    validation: ValidationOption = "default"
-    interactions: InteractionsOption = None
-    time_transform: TimeTransformOption = None
-    sampling: SamplingOption = "cohort"
-    event_rate: EventRateOption = None
+    validation: Any = VALIDATION
+    interactions: Any = INTERACTIONS
+    time_transform: TimeTransform | None = TIME_TRANSFORM
+    sampling: Sampling = SAMPLING
+    event_rate: float | None = EVENT_RATE
 
 
-@dataclass(frozen=True)
+@declared
 class Update(Evaluation):
     """Update a model in new patients, and correct its performance for optimism.
 
@@ -84,38 +81,32 @@ class Update(Evaluation):
         1.05 0.99
     """
 
-    data: DataOption
-    outcome: OutcomeOption
-    model: ModelOrRiskOption
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
+    model: Any = required(MODEL_OR_RISK)
     _: KW_ONLY
-    method: Annotated[
-        str | None,
-        Option(
-            """What to estimate again: the intercept (or baseline); that and one factor on all
-            coefficients (recalibrate); each coefficient (refit); or a recalibration with added
-            predictors (extend). closed_test takes the simplest of them that the fullest does not
-            beat. Unless you say, it is recalibrate, or extend if predictors are added.""",
-            choices=UPDATING_METHODS,
-        ),
-    ] = None
-    add: Annotated[
-        str | None,
-        Option(
-            'Predictors to add by extend, refit or closed_test, such as "log(crp) + smoker".',
-            points_at="formula",
-        ),
-    ] = None
-    shrink: Annotated[
-        bool, Option("Shrink re-estimated or added coefficients towards the recalibrated model.")
-    ] = False
-    alpha: Annotated[float, Option("The level of the closed test.", above=0, below=1)] = 0.05
-    validation: ValidationOption = "default"
-    interactions: InteractionsOption = None
-    time_transform: TimeTransformOption = None
-    percent: PercentOption = False
+    method: str | None = optional(
+        """What to estimate again: the intercept (or baseline); that and one factor on all
+        coefficients (recalibrate); each coefficient (refit); or a recalibration with added
+        predictors (extend). closed_test takes the simplest of them that the fullest does not beat.
+        Unless you say, it is recalibrate, or extend if predictors are added.""",
+        choices=UPDATING_METHODS,
+    )
+    add: str | None = optional(
+        'Predictors to add by extend, refit or closed_test, such as "log(crp) + smoker".',
+        points_at="formula",
+    )
+    shrink: bool = option(
+        False, "Shrink re-estimated or added coefficients towards the recalibrated model."
+    )
+    alpha: float = share(0.05, "The level of the closed test.")
+    validation: Any = VALIDATION
+    interactions: Any = INTERACTIONS
+    time_transform: TimeTransform | None = TIME_TRANSFORM
+    percent: bool = PERCENT
 
 
-@dataclass(frozen=True)
+@declared
 class Validate(Evaluation):
     """Measure a model's discrimination, calibration and net benefit in a table of patients.
 
@@ -130,43 +121,34 @@ class Validate(Evaluation):
         0.66 1.05
     """
 
-    data: DataOption
-    outcome: OutcomeOption
-    model: ModelOrRiskOption
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
+    model: Any = required(MODEL_OR_RISK)
     _: KW_ONLY
-    setting: Annotated[
-        str | None,
-        Option(
-            """How these patients relate to those that the model was developed in. A model's own
-            development data are recognised, whatever this says.""",
-            choices=SETTINGS,
-        ),
-    ] = None
-    by: Annotated[
-        str | None,
-        Option("Also give performance within each level of this column.", points_at="column"),
-    ] = None
-    development_data: Annotated[
-        Any,
-        Option(
-            "The table that the model was developed in, to measure how far these patients differ.",
-            points_at="data",
-        ),
-    ] = None
-    sampling: SamplingOption = "cohort"
-    event_rate: EventRateOption = None
-    percent: PercentOption = False
-    resamples: Annotated[
-        int,
-        Option(
-            "Bootstrap resamples for the intervals that need them; 0 skips those.",
-            least=0,
-            most=MOST_RESAMPLES,
-        ),
-    ] = 500
+    setting: str | None = optional(
+        """How these patients relate to those that the model was developed in. A model's own
+        development data are recognised, whatever this says.""",
+        choices=SETTINGS,
+    )
+    by: str | None = optional(
+        "Also give performance within each level of this column.", points_at="column"
+    )
+    development_data: Any = optional(
+        "The table that the model was developed in, to measure how far these patients differ.",
+        points_at="data",
+    )
+    sampling: Sampling = SAMPLING
+    event_rate: float | None = EVENT_RATE
+    percent: bool = PERCENT
+    resamples: int = option(
+        500,
+        "Bootstrap resamples for the intervals that need them; 0 skips those.",
+        least=0,
+        most=MOST_RESAMPLES,
+    )
 
 
-@dataclass(frozen=True)
+@declared
 class Compare(Evaluation):
     """Compare models, columns of risks or formulas in the same patients, each with the first.
 
@@ -186,36 +168,30 @@ class Compare(Evaluation):
 
     GATHERS: ClassVar[str] = "*rivals"
 
-    data: DataOption
-    outcome: OutcomeOption
-    reference: Annotated[
-        Any, Option("A model, a column of predicted risks, or a recipe.", python_only=True)
-    ]
-    rivals: Annotated[
-        tuple[Any, ...],
-        Option("One or more to set against it: all recipes, or none.", python_only=True),
-    ]
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
+    reference: Any = required(
+        "A model, a column of predicted risks, or a recipe.", python_only=True
+    )
+    rivals: tuple[Any, ...] = required(
+        "One or more to set against it: all recipes, or none.", python_only=True
+    )
     _: KW_ONLY
-    names: Annotated[Sequence[str] | None, Option("What to call them, in the same order.")] = None
-    validation: ValidationOption = "default"
-    recalibrate: Annotated[
-        bool, Option("First fit each model's intercept and slope to these patients.")
-    ] = False
-    interval: Annotated[
-        str,
-        Option(
-            "For models: the estimate ± 1.96 standard errors, or bootstrap percentiles.",
-            choices=("normal", "percentile"),
-        ),
-    ] = "normal"
-    percent: PercentOption = False
-    resamples: Annotated[
-        int | None,
-        Option(
-            f"""Bootstrap resamples: for the optimism of fitted formulas, or for the intervals of
-            models. Those are analytic unless you ask, except that recalibration and percentiles
-            take {COMPARISON_RESAMPLES:,}. NRI and IDI for time to event need resamples.""",
-            least=0,
-            most=MOST_RESAMPLES,
-        ),
-    ] = None  # type: ignore[assignment]
+    names: Sequence[str] | None = optional("What to call them, in the same order.")
+    validation: Any = VALIDATION
+    recalibrate: bool = option(
+        False, "First fit each model's intercept and slope to these patients."
+    )
+    interval: str = option(
+        "normal",
+        "For models: the estimate ± 1.96 standard errors, or bootstrap percentiles.",
+        choices=("normal", "percentile"),
+    )
+    percent: bool = PERCENT
+    resamples: int | None = optional(
+        f"""Bootstrap resamples: for the optimism of fitted formulas, or for the intervals of
+        models. Those are analytic unless you ask, except that recalibration and percentiles take
+        {COMPARISON_RESAMPLES:,}. NRI and IDI for time to event need resamples.""",
+        least=0,
+        most=MOST_RESAMPLES,
+    )  # type: ignore[assignment]

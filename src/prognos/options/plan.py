@@ -1,17 +1,10 @@
 """The verbs that plan a model: sample sizes, new predictors and hypothetical populations."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any
+from dataclasses import KW_ONLY
+from typing import Any
 
-from prognos.options.declaration import Option
-from prognos.options.shared import (
-    DataOption,
-    MissingOption,
-    OutcomeOption,
-    RecipeOption,
-    Repeated,
-    SeedOption,
-)
+from prognos.options.declaration import declared, option, optional, required, share
+from prognos.options.shared import DATA, MISSING_RULE, OUTCOME, RECIPE, SEED, Repeated
 
 HIGHEST_AUC, MOST_PATIENTS, MOST_REPEATS = 0.995, 10_000_000, 1_000_000
 DEFAULT_PATIENTS = 10_000
@@ -21,53 +14,44 @@ ADDED_MEASURES = ("auc", "nagelkerke_r2", "distinct_share", "informative_share",
 TRANSPORT_MEASURES = ("auc", "calibration_in_the_large", "calibration_slope", "oe_ratio", "brier")
 
 
-def share(text: str) -> Option:
-    """A number strictly between 0 and 1."""
-    return Option(text, above=0, below=1)
+def _several(default: Any, text: str, above: float | None = None) -> Any:
+    return option(default, text, above=above, key_type=list[float])
 
 
-def _several(text: str, above: float | None = None, below: float | None = None) -> Option:
-    return Option(text, above=above, below=below, key_type=list[float])
+def _shares(default: Any, text: str) -> Any:
+    return share(default, text, key_type=list[float])
 
 
-def _each(text: str) -> Option:
-    return Option(text, key_type=float | list[float])
+def _each(default: Any, text: str) -> Any:
+    return option(default, text, key_type=float | list[float])
 
 
-def _matrix(text: str) -> Option:
-    return Option(text, key_type=float | list[float] | list[list[float]])
+def _matrix(default: Any, text: str) -> Any:
+    return option(default, text, key_type=float | list[float] | list[list[float]])
 
 
-def _width(measure: str) -> Option:
-    return Option(f"The width of the 95% interval for {measure}.", above=1e-6)
+def _width(default: float, measure: str) -> Any:
+    return option(default, f"The width of the 95% interval for {measure}.", above=1e-6)
 
 
-def _outcome_kind(*others: str) -> Option:
+def _outcome_kind(*others: str) -> Any:
+    text = "The kind of outcome; survival is time_to_event."
     kinds = ("binary", "time_to_event", "survival", *others)
-    return Option(
-        "The kind of outcome; survival is time_to_event.", choices=kinds, key="outcome_kind"
-    )
+    return option("binary", text, choices=kinds, key="outcome_kind")
 
 
-Number = float | None
-RepeatsOption = Annotated[
-    int | None,
-    Option(
-        "Simulate this many studies. Without it the figures are exact.", least=1, most=MOST_REPEATS
-    ),
-]
-PatientsOption = Annotated[
-    int | None,
-    Option(
-        f"The size of each simulated study: any development's own, or else {DEFAULT_PATIENTS:,}.",
-        least=20,
-        most=MOST_PATIENTS,
-    ),
-]
-PopulationsOption = Annotated[Any, Option("Populations, as {name: Population}.", python_only=True)]
+REPEATS = optional(
+    "Simulate this many studies. Without it the figures are exact.", least=1, most=MOST_REPEATS
+)
+PATIENTS = optional(
+    f"The size of each simulated study: any development's own, or else {DEFAULT_PATIENTS:,}.",
+    least=20,
+    most=MOST_PATIENTS,
+)
+POPULATIONS = optional("Populations, as {name: Population}.", python_only=True)
 
 
-@dataclass(frozen=True)
+@declared
 class DevelopmentSize:
     """The fewest patients in which to develop a model, by Riley's criteria.
 
@@ -79,38 +63,33 @@ class DevelopmentSize:
         1189.0
     """
 
-    outcome: Annotated[str, _outcome_kind("continuous")] = "binary"
+    outcome: str = _outcome_kind("continuous")
     _: KW_ONLY
-    parameters: Annotated[
-        int,
-        Option("The number of candidate coefficients, before any selection.", least=1, most=10**6),
-    ]
-    event_rate: Annotated[
-        Number,
-        Option(
-            "The share with the event; for time to event, events per unit of person-time.", above=0
-        ),
-    ] = None
-    auc: Annotated[Number, Option("The anticipated AUC or C.", above=0.5, below=1)] = None
-    cox_snell_r2: Annotated[Number, share("Or: the anticipated Cox-Snell R².")] = None
-    nagelkerke_r2: Annotated[Number, share("Or: the anticipated Nagelkerke R².")] = None
-    horizon: Annotated[
-        Number, Option("For time to event: the time by which risk is predicted.", above=0)
-    ] = None
-    mean_follow_up: Annotated[Number, Option("The mean follow-up, in that unit.", above=0)] = None
-    r2: Annotated[Number, share("For a continuous outcome: the anticipated adjusted R².")] = None
-    mean: Annotated[Number, Option("For a continuous outcome: its mean.", above=LOWEST)] = None
-    sd: Annotated[Number, Option("For a continuous outcome: its SD.", above=0)] = None
-    shrinkage: Annotated[float, share("The lowest acceptable shrinkage factor.")] = 0.9
-    optimism: Annotated[float, Option("The most optimism in R².", above=1e-6, below=1)] = 0.05
-    margin: Annotated[
-        Number,
-        share("The margin of error of the overall risk (0.05), or of the mean as a share (0.1)."),
-    ] = None
-    events_per_parameter: Annotated[float, Option("The rule of thumb to show too.", above=0)] = 10
+    parameters: int = required(
+        "The number of candidate coefficients, before any selection.", least=1, most=10**6
+    )
+    event_rate: float | None = optional(
+        "The share with the event; for time to event, events per unit of person-time.", above=0
+    )
+    auc: float | None = optional("The anticipated AUC or C.", above=0.5, below=1, is_share=True)
+    cox_snell_r2: float | None = share(None, "Or: the anticipated Cox-Snell R².")
+    nagelkerke_r2: float | None = share(None, "Or: the anticipated Nagelkerke R².")
+    horizon: float | None = optional(
+        "For time to event: the time by which risk is predicted.", above=0
+    )
+    mean_follow_up: float | None = optional("The mean follow-up, in that unit.", above=0)
+    r2: float | None = share(None, "For a continuous outcome: the anticipated adjusted R².")
+    mean: float | None = optional("For a continuous outcome: its mean.", above=LOWEST)
+    sd: float | None = optional("For a continuous outcome: its SD.", above=0)
+    shrinkage: float = option(0.9, "The lowest acceptable shrinkage factor.", above=0, below=1)
+    optimism: float = option(0.05, "The most optimism in R².", above=1e-6, below=1)
+    margin: float | None = share(
+        None, "The margin of error of the overall risk (0.05), or of the mean as a share (0.1)."
+    )
+    events_per_parameter: float = option(10, "The rule of thumb to show too.", above=0)
 
 
-@dataclass(frozen=True)
+@declared
 class ValidationSize:
     """The fewest patients in which to validate a model with the precision wanted.
 
@@ -123,37 +102,32 @@ class ValidationSize:
         2993.0
     """
 
-    outcome: Annotated[str, _outcome_kind()] = "binary"
+    outcome: str = _outcome_kind()
     _: KW_ONLY
-    event_rate: Annotated[Number, share("The share with the event (by the horizon).")] = None
-    auc: Annotated[Number, Option("The anticipated AUC.", above=0.5, below=HIGHEST_AUC)] = None
-    linear_predictor_mean: Annotated[
-        Number, Option("The mean of the linear predictor, if it is known.", above=-200, below=200)
-    ] = None
-    linear_predictor_sd: Annotated[
-        Number, Option("Its SD. Otherwise that follows from the AUC.", above=1e-6, below=20)
-    ] = None
-    risks: Annotated[Any, Option("Predicted risks like those expected.", python_only=True)] = None
-    censored: Annotated[
-        Number,
-        Option(
-            "For time to event: the chance that follow-up ends before the horizon.",
-            least=0,
-            below=0.99,
-        ),
-    ] = None
-    threshold: Annotated[Number, share("A risk at which net benefit is to be estimated.")] = None
-    sensitivity: Annotated[Number, share("The sensitivity at that threshold, if known.")] = None
-    specificity: Annotated[Number, share("The specificity at that threshold, if known.")] = None
-    oe_width: Annotated[float, _width("O/E")] = 0.2
-    slope_width: Annotated[float, _width("the calibration slope")] = 0.2
-    auc_width: Annotated[float, _width("the AUC")] = 0.1
-    net_benefit_width: Annotated[float, _width("net benefit divided by the event rate")] = 0.2
-    events: Annotated[int, Option("The rule of thumb to show too, in events.", least=1)] = 100
-    seed: SeedOption = 0
+    event_rate: float | None = share(None, "The share with the event (by the horizon).")
+    auc: float | None = optional("The anticipated AUC.", above=0.5, below=HIGHEST_AUC)
+    linear_predictor_mean: float | None = optional(
+        "The mean of the linear predictor, if it is known.", above=-200, below=200
+    )
+    linear_predictor_sd: float | None = optional(
+        "Its SD. Otherwise that follows from the AUC.", above=1e-6, below=20
+    )
+    risks: Any = optional("Predicted risks like those expected.", python_only=True)
+    censored: float | None = optional(
+        "For time to event: the chance that follow-up ends before the horizon.", least=0, below=0.99
+    )
+    threshold: float | None = share(None, "A risk at which net benefit is to be estimated.")
+    sensitivity: float | None = share(None, "The sensitivity at that threshold, if known.")
+    specificity: float | None = share(None, "The specificity at that threshold, if known.")
+    oe_width: float = _width(0.2, "O/E")
+    slope_width: float = _width(0.2, "the calibration slope")
+    auc_width: float = _width(0.1, "the AUC")
+    net_benefit_width: float = _width(0.2, "net benefit divided by the event rate")
+    events: int = option(100, "The rule of thumb to show too, in events.", least=1)
+    seed: int = SEED
 
 
-@dataclass(frozen=True)
+@declared
 class LearningCurve(Repeated):
     """Develop a model in subsets of growing size, and score it in the other patients.
 
@@ -167,56 +141,44 @@ class LearningCurve(Repeated):
         0.61 0.65
     """
 
-    data: DataOption
-    outcome: OutcomeOption
-    recipe: RecipeOption
+    data: Any = required(DATA)
+    outcome: Any = required(OUTCOME)
+    recipe: Any = required(RECIPE)
     _: KW_ONLY
-    sizes: Annotated[
-        Any,
-        Option(
-            "The numbers of patients to develop in; by default six, up to 80% of all.",
-            key_type=list[int],
-        ),
-    ] = None
-    repeats: Annotated[int, Option("Random subsets of each size.", least=2, most=MOST_REPEATS)] = 50
-    missing: MissingOption = "refuse"
-    measures: Annotated[
-        Any,
-        Option(
-            "The measures; by default auc, calibration_slope and brier, or r2 and rmse.",
-            key_type=list[str],
-        ),
-    ] = None
+    sizes: Any = optional(
+        "The numbers of patients to develop in; by default six, up to 80% of all.",
+        key_type=list[int],
+    )
+    repeats: int = option(50, "Random subsets of each size.", least=2, most=MOST_REPEATS)
+    missing: Any = MISSING_RULE
+    measures: Any = optional(
+        "The measures; by default auc, calibration_slope and brier, or r2 and rmse.",
+        key_type=list[str],
+    )
 
 
-@dataclass(frozen=True)
+@declared
 class Scenarios:
     """A base model and new predictors, apart from their strength. Lists make a grid."""
 
-    base: Annotated[Any, Option("A `Baseline`, or the result of `develop`.", python_only=True)]
+    base: Any = required("A `Baseline`, or the result of `develop`.", python_only=True)
     _: KW_ONLY
-    count: Annotated[
-        Any, Option("How many predictors are added.", least=1, most=100, key_type=list[int])
-    ] = 1
-    prevalence: Annotated[
-        Any, _several("The share of all patients who have each new predictor.", 0, 1)
-    ] = None
-    continuous: Annotated[
-        bool, Option("The new predictors are continuous, with odds ratios per SD.")
-    ] = False
-    correlation: Annotated[
-        Any, _several("The correlation between new predictors, within cases and within controls.")
-    ] = 0
-    distinct: Annotated[
-        Any, _several("Risks below the first or from the second up are clinically distinct.", 0, 1)
-    ] = (0.03, 0.15)
-    cuts: Annotated[Any, _several("Risks that divide patients into strata.", 0, 1)] = CUTS
-    informative: Annotated[
-        Any, _several("A stratum is informative if its likelihood ratio is outside these two.", 0)
-    ] = (0.1, 10)
+    count: Any = option(1, "How many predictors are added.", least=1, most=100, key_type=list[int])
+    prevalence: Any = _shares(None, "The share of all patients who have each new predictor.")
+    continuous: bool = option(False, "The new predictors are continuous, with odds ratios per SD.")
+    correlation: Any = _several(
+        0, "The correlation between new predictors, within cases and within controls."
+    )
+    distinct: Any = _shares(
+        (0.03, 0.15), "Risks below the first or from the second up are clinically distinct."
+    )
+    cuts: Any = _shares(CUTS, "Risks that divide patients into strata.")
+    informative: Any = _several(
+        (0.1, 10), "A stratum is informative if its likelihood ratio is outside these two.", 0
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class AddedPredictors(Scenarios, Repeated):
     """What new predictors of a given prevalence and odds ratio would add to a model.
 
@@ -231,22 +193,23 @@ class AddedPredictors(Scenarios, Repeated):
         0.82
     """
 
-    odds_ratio: Annotated[
-        Any, _several("The univariable odds ratio of each new predictor.", 1e-6, 1e6)
-    ]
-    repeats: RepeatsOption = None
-    patients: PatientsOption = None
-    resamples: Annotated[
-        int | None,
-        Option("Fits scored in new cohorts, to correct for optimism; 0 skips that.", least=0),
-    ] = None
-    thresholds: Annotated[Any, _several("Risks at which to give net benefit.", 0, 1)] = None
-    measures: Annotated[
-        Any, Option("Only these measures.", choices=ADDED_MEASURES, key_type=list[str])
-    ] = None
+    _: KW_ONLY
+    odds_ratio: Any = required(
+        "The univariable odds ratio of each new predictor.",
+        above=1e-6,
+        below=1e6,
+        key_type=list[float],
+    )
+    repeats: int | None = REPEATS
+    patients: int | None = PATIENTS
+    resamples: int | None = optional(
+        "Fits scored in new cohorts, to correct for optimism; 0 skips that.", least=0
+    )
+    thresholds: Any = _shares(None, "Risks at which to give net benefit.")
+    measures: Any = optional("Only these measures.", choices=ADDED_MEASURES, key_type=list[str])
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class RequiredOddsRatio(Scenarios):
     """The odds ratio that new predictors need for a model to reach one target.
 
@@ -260,30 +223,29 @@ class RequiredOddsRatio(Scenarios):
         3.5
     """
 
-    auc: Annotated[Number, share("The AUC to reach.")] = None
-    nagelkerke_r2: Annotated[Number, share("Or: the Nagelkerke R² to reach.")] = None
-    distinct_share: Annotated[Number, share("Or: the share at a clinically distinct risk.")] = None
-    informative_share: Annotated[Number, share("Or: the share in informative strata.")] = None
-    net_benefit: Annotated[Number, share("Or: the net benefit to reach.")] = None
-    threshold: Annotated[Number, share("Its threshold; by default the event rate.")] = None
+    _: KW_ONLY
+    auc: float | None = share(None, "The AUC to reach.")
+    nagelkerke_r2: float | None = share(None, "Or: the Nagelkerke R² to reach.")
+    distinct_share: float | None = share(None, "Or: the share at a clinically distinct risk.")
+    informative_share: float | None = share(None, "Or: the share in informative strata.")
+    net_benefit: float | None = share(None, "Or: the net benefit to reach.")
+    threshold: float | None = share(None, "Its threshold; by default the event rate.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@declared
 class NormalPredictors:
     """The options of either kind of population."""
 
-    event_rate: Annotated[float, share("The share with the event.")]
-    sds: Annotated[
-        Any, _each("The predictors' SDs: overall with odds ratios, or within both classes.")
-    ] = 1
-    correlation: Annotated[
-        Any,
-        _matrix("Likewise their correlation: one for all pairs, one for each pair, or a matrix."),
-    ] = 0
-    names: Annotated[Any, Option("The predictors' names.", key_type=list[str])] = None
+    _: KW_ONLY
+    event_rate: float = required("The share with the event.", above=0, below=1, is_share=True)
+    sds: Any = _each(1, "The predictors' SDs: overall with odds ratios, or within both classes.")
+    correlation: Any = _matrix(
+        0, "Likewise their correlation: one for all pairs, one for each pair, or a matrix."
+    )
+    names: Any = optional("The predictors' names.", key_type=list[str])
 
 
-@dataclass(frozen=True)
+@declared
 class FromOddsRatios(NormalPredictors):
     """Predictors that are normal in the whole population, with a true logistic model.
 
@@ -292,12 +254,14 @@ class FromOddsRatios(NormalPredictors):
         Population(x1, x2; event rate 0.2, AUC 0.720)
     """
 
-    odds_ratios: Annotated[Any, _several("Each predictor's adjusted odds ratio per unit.", 0)]
+    odds_ratios: Any = required(
+        "Each predictor's adjusted odds ratio per unit.", above=0, key_type=list[float]
+    )
     _: KW_ONLY
-    means: Annotated[Any, _each("With odds ratios: the predictors' overall means.")] = 0
+    means: Any = _each(0, "With odds ratios: the predictors' overall means.")
 
 
-@dataclass(frozen=True)
+@declared
 class FromClasses(NormalPredictors):
     """Predictors that are normal among cases and among controls.
 
@@ -306,16 +270,18 @@ class FromClasses(NormalPredictors):
         Population(x1, x2; event rate 0.2, AUC 0.732)
     """
 
-    case_means: Annotated[Any, _several("The predictors' means among those with the event.")]
-    control_means: Annotated[Any, _each("Their means among the others.")] = 0
+    case_means: Any = required(
+        "The predictors' means among those with the event.", key_type=list[float]
+    )
+    control_means: Any = _each(0, "Their means among the others.")
     _: KW_ONLY
-    case_sds: Annotated[Any, _each("Their SDs among cases, if the classes differ.")] = None
-    control_sds: Annotated[Any, _each("Their SDs among controls.")] = None
-    case_correlation: Annotated[Any, _matrix("Their correlation among cases.")] = None
-    control_correlation: Annotated[Any, _matrix("Their correlation among controls.")] = None
+    case_sds: Any = _each(None, "Their SDs among cases, if the classes differ.")
+    control_sds: Any = _each(None, "Their SDs among controls.")
+    case_correlation: Any = _matrix(None, "Their correlation among cases.")
+    control_correlation: Any = _matrix(None, "Their correlation among controls.")
 
 
-@dataclass(frozen=True)
+@declared
 class Transport(Repeated):
     """Each population's model in every other: AUC and calibration.
 
@@ -329,16 +295,14 @@ class Transport(Repeated):
         0.71 0.74
     """
 
-    populations: PopulationsOption
+    populations: Any = required(POPULATIONS)
     _: KW_ONLY
-    repeats: RepeatsOption = None
-    patients: PatientsOption = None
-    measures: Annotated[
-        Any, Option("Only these measures.", choices=TRANSPORT_MEASURES, key_type=list[str])
-    ] = None
+    repeats: int | None = REPEATS
+    patients: int | None = PATIENTS
+    measures: Any = optional("Only these measures.", choices=TRANSPORT_MEASURES, key_type=list[str])
 
 
-@dataclass(frozen=True)
+@declared
 class CorrelationSweep:
     """How the AUC of each population's model changes with the correlation of its predictors.
 
@@ -351,18 +315,17 @@ class CorrelationSweep:
         [0.66, 0.71, 0.74]
     """
 
-    populations: PopulationsOption
+    populations: Any = required(POPULATIONS)
     _: KW_ONLY
-    correlations: Annotated[
-        Any,
-        _several("The correlations to try; by default steps of 0.05 from -0.9 to 0.9."),
-    ] = None
-    control_correlations: Annotated[
-        Any, _several("Hold the controls' correlation at each of these, and vary only the cases'.")
-    ] = None
+    correlations: Any = _several(
+        None, "The correlations to try; by default steps of 0.05 from -0.9 to 0.9."
+    )
+    control_correlations: Any = _several(
+        None, "Hold the controls' correlation at each of these, and vary only the cases'."
+    )
 
 
-@dataclass(frozen=True)
+@declared
 class Reproduce(Repeated):
     """Compute every table and figure of a paper, and set them beside the printed values.
 
@@ -374,6 +337,6 @@ class Reproduce(Repeated):
         0
     """
 
-    paper: Annotated[str, Option("The paper.", choices=("schummers2016", "kundu2017"))]
+    paper: str = required("The paper.", choices=("schummers2016", "kundu2017"))
     _: KW_ONLY
-    repeats: RepeatsOption = None
+    repeats: int | None = REPEATS

@@ -1,14 +1,14 @@
 """The verbs that look at predictors before any modelling, without the outcome."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any
+from dataclasses import KW_ONLY
+from typing import Any
 
-from prognos.options.declaration import Option
-from prognos.options.shared import DataOption
+from prognos.options.declaration import declared, option, optional, required
+from prognos.options.shared import DATA
 
 
-@dataclass(frozen=True)
+@declared
 class Reliability:
     """Measure agreement between raters: kappa for categories, ICCs for measurements.
 
@@ -22,27 +22,22 @@ class Reliability:
         0.67
     """
 
-    data: DataOption
-    raters: Annotated[
-        Sequence[str], Option("Columns, each one assessment of every patient.", points_at="column")
-    ]
+    data: Any = required(DATA)
+    raters: Sequence[str] = required(
+        "Columns, each one assessment of every patient.", points_at="column"
+    )
     _: KW_ONLY
-    scale: Annotated[
-        str | None,
-        Option(
-            "By default text is nominal, 3 to 7 whole grades ordinal, and measurements continuous.",
-            choices=("nominal", "ordinal", "continuous"),
-        ),
-    ] = None
-    levels: Annotated[
-        Any, Option("Ordered levels, from lowest to highest.", key_type=list[str | float])
-    ] = None
-    missing: Annotated[
-        str, Option("For patients who lack a rating.", choices=("refuse", "complete_cases"))
-    ] = "refuse"
+    scale: str | None = optional(
+        "By default text is nominal, 3 to 7 whole grades ordinal, and measurements continuous.",
+        choices=("nominal", "ordinal", "continuous"),
+    )
+    levels: Any = optional("Ordered levels, from lowest to highest.", key_type=list[str | float])
+    missing: str = option(
+        "refuse", "For patients who lack a rating.", choices=("refuse", "complete_cases")
+    )
 
 
-@dataclass(frozen=True)
+@declared
 class ReducePredictors:
     """Screen, cluster and combine candidate predictors, without looking at the outcome.
 
@@ -55,20 +50,19 @@ class ReducePredictors:
         ['age', 'size', 'er, pgr']
     """
 
-    data: DataOption
-    predictors: Annotated[Sequence[str], Option("Columns, or expressions such as log(crp).")]
+    data: Any = required(DATA)
+    predictors: Sequence[str] = required("Columns, or expressions such as log(crp).")
     _: KW_ONLY
-    most_missing: Annotated[
-        float, Option("Drop a predictor with a larger share missing.", least=0, most=1)
-    ] = 0.3
-    most_common: Annotated[
-        float, Option("Drop one whose commonest value has a larger share.", least=0, most=1)
-    ] = 0.95
-    most_skewness: Annotated[float, Option("Drop one with a larger skewness.", above=0)] = 5
-    similarity: Annotated[
-        float, Option("The least squared rank correlation within a cluster.", above=0, below=1)
-    ] = 0.25
-    components: Annotated[
-        int | None,
-        Option("How many principal components; by default enough for 80% of the variance."),
-    ] = None
+    most_missing: float = option(
+        0.3, "Drop a predictor with a larger share missing.", least=0, most=1, is_share=True
+    )
+    most_common: float = option(
+        0.95, "Drop one whose commonest value has a larger share.", least=0, most=1, is_share=True
+    )
+    most_skewness: float = option(5, "Drop one with a larger skewness.", above=0)
+    similarity: float = option(
+        0.25, "The least squared rank correlation within a cluster.", above=0, below=1
+    )
+    components: int | None = optional(
+        "How many principal components; by default enough for 80% of the variance."
+    )

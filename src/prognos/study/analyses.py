@@ -12,7 +12,7 @@ from prognos.errors import PrognosError, listed
 from prognos.options.declaration import arguments_named
 from prognos.options.models import Validate
 from prognos.study.applied_model import MODEL_HELP, AppliedModel, InputColumns, ModelKeys, mapped
-from prognos.study.keys import Column, FormulaText, ModelName
+from prognos.study.keys import ColumnName, FormulaText, ModelName
 from prognos.study.missing import RuleSettings, Strategy
 from prognos.study.recipe import RecipeKeys
 from prognos.study.scheme import ValidationKeys
@@ -47,7 +47,7 @@ class CompareSection(Section):
 
     PARTS = (RecipeKeys,)
 
-    risk: list[Column] | None = None
+    risk: list[ColumnName] | None = None
     """Columns of predicted risks, the reference first. They come before any models."""
     model: list[ModelName] | None = None
     """Model files, or names in the catalogue."""

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 import prognos as pg
 from prognos.errors import PrognosError, Setting
-from prognos.study.keys import Column, Keys, ModelName, Value
+from prognos.study.keys import ColumnName, Keys, ModelName, Value
 from prognos.study.workspace import Workspace
 
 
@@ -50,7 +50,7 @@ class ModelOrRiskKeys(ModelKeys):
     """Where a column of predictions does as well as a model."""
 
     model: AppliedModel | None = Field(None, description=MODEL_HELP)  # type: ignore[assignment]
-    risk: Column | None = None
+    risk: ColumnName | None = None
     """A column of predicted risks, instead of a model."""
 
     def check(self) -> None:

@@ -22,7 +22,7 @@ class DataSet(Keys):
     encoding: str | None = None
     """The encoding of a text file, if it is not UTF-8, UTF-16 or Windows-1252."""
     separator: str | None = None
-    """What separates the cells of a text file, if that is not found correctly."""
+    """What separates the values of a text file, if that is not found correctly."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of a text file."""
     header_row: int | None = None
@@ -49,7 +49,7 @@ class DataSet(Keys):
         return declare(table, labels=self.labels) if self.labels else table
 
     def read_as_written(self, workspace: Workspace) -> pd.DataFrame:
-        """The same rows and columns, with each cell as the text that the file has."""
+        """The same rows and columns, with each value as the text that the file has."""
         from prognos.reading.tables import read_as_written
 
         layout = self.specified("sheet", "encoding", "separator", "header_row")

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 import prognos as pg
 from prognos.errors import PrognosError, Setting
 from prognos.files import write_bytes
-from prognos.options.declaration import arguments_named
-from prognos.options.shared import Repeated
+from prognos.options.bedside import USUAL_DIALECT, USUAL_ROWS, USUAL_TABLE, Points
+from prognos.options.declaration import Argument, arguments_named
 from prognos.presentation.exports.kinds import OPTIONS, usual_name
 from prognos.study.applied_model import MODEL_HELP, InputColumns
 from prognos.study.keys import DataName, ModelName
@@ -27,44 +28,34 @@ if TYPE_CHECKING:
 ExportKind = Literal["points", "nomogram", "calculator", "sql", "xlsx", "equation"]
 
 
+def _with_its_kinds(name: str) -> Argument:
+    """An option of `points`, whose help begins with the kinds of export that take it."""
+    (argument,) = arguments_named(Points, name)
+    kinds = ", ".join(kind for kind, names in OPTIONS.items() if name in names)
+    text = f"{kinds.capitalize()}: {argument.option.help[0].lower()}{argument.option.help[1:]}"
+    return replace(argument, option=replace(argument.option, help=text))
+
+
 class ExportSection(Section):
     """Turn a model into something to use at the bedside."""
 
     PARTS = (MissingKeys,)
-    ARGUMENTS = arguments_named(Repeated, "seed")
+    ARGUMENTS = (*map(_with_its_kinds, OPTIONS["points"]), *arguments_named(Points, "seed"))
 
     model: ModelName = Field(description=MODEL_HELP)
     to: list[ExportKind] = Field(min_length=1)
     """What to make: one or several."""
-    horizon: PositiveFloat | None = None
-    """The time by which risk is predicted, if not the model's own."""
     columns: InputColumns = None
     fill_in: bool | None = None
     """Calculator, sql, xlsx: fill in missing inputs by the model's own rule."""
-    dialect: Literal["sqlite", "duckdb", "postgresql"] = "sqlite"
+    dialect: Literal["sqlite", "duckdb", "postgresql"] = USUAL_DIALECT
     """Sql: the database."""
-    table: str = "patients"
+    table: str = USUAL_TABLE
     """Sql: the table of patients."""
     keep: list[str] | None = None
     """Sql: further columns to return, such as the patient's number."""
-    rows: int = 200
+    rows: int = USUAL_ROWS
     """Xlsx: how many patients the table has room for."""
-    rule: Literal["smallest", "tenfold"] | None = None
-    """Points: divide the effects by the smallest one, or multiply them by 10."""
-    maximum: int | None = None
-    """Points: the highest total, in place of a rule."""
-    bands: dict[str, list[float] | str] | None = None
-    """Points: where to cut continuous predictors, such as age=50,70."""
-    cuts: list[float] | None = None
-    """Points: the totals, or the risks, at which the higher classes start."""
-    class_names: list[str] | None = None
-    """Points: the names of the risk classes."""
-    actions: list[str] | None = None
-    """Points: what to do in each risk class."""
-    ranges: dict[str, list[float] | str] | None = None
-    """Points, nomogram: the values to cover, such as age=20,90."""
-    flags: list[str] | None = None
-    """Points, nomogram: inputs that are 0 or 1, if the model does not say so."""
     data: DataName | None = None
     """Points: a table of patients in which to measure the loss against the full equation."""
     outcome: OutcomeKeys | None = None

@@ -115,13 +115,13 @@ class PointsAt:
         return name
 
 
-Column = Annotated[str, PointsAt("column")]
+ColumnName = Annotated[str, PointsAt("column")]
 DataName = Annotated[str, PointsAt("data")]
 File = Annotated[str, PointsAt("file")]
 FormulaText = Annotated[str, PointsAt("formula")]
 ModelName = Annotated[str, PointsAt("model")]
 ResultName = Annotated[str, PointsAt("result")]
-# A cell of a table. Text that reads as a number is that number.
+# A value in a table. Text that reads as a number is that number.
 Value = Annotated[int | float | str, Field(union_mode="left_to_right")]
 
 

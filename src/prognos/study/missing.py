@@ -6,7 +6,7 @@ import prognos as pg
 from prognos.errors import PrognosError, Setting
 from prognos.options.declaration import arguments_named
 from prognos.options.missing import ImputeTable
-from prognos.study.keys import Column, Keys, Value, declared_fields, with_keys
+from prognos.study.keys import ColumnName, Keys, Value, declared_fields, with_keys
 
 Strategy = Literal["complete_cases", "impute", "indicator", "mean", "assume_normal", "fill_in"]
 IMPUTATION = arguments_named(ImputeTable, "m iterations methods scales by stacked patient")
@@ -25,9 +25,9 @@ def key_for(option: str) -> str:
 class RuleSettings(Keys):
     """The settings of the rules for missing values."""
 
-    normal_values: dict[Column, Value] | None = None
+    normal_values: dict[ColumnName, Value] | None = None
     """For assume_normal: the value that each empty column is taken to have."""
-    auxiliary: list[Column] | None = None
+    auxiliary: list[ColumnName] | None = None
     """For impute: further columns that help to predict the missing values."""
     performance: Literal["measured", "as_used"] | None = None
     """For impute, in a development: score the model with all predictors measured, or as it will

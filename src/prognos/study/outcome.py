@@ -6,19 +6,19 @@ from pydantic import Field, PositiveFloat, model_validator
 
 import prognos as pg
 from prognos.errors import PrognosError
-from prognos.study.keys import Column, Keys, Value
+from prognos.study.keys import ColumnName, Keys, Value
 
 
 class OutcomeKeys(Keys):
     """`[outcome]`: one column, or follow-up time and status with a horizon."""
 
-    column: Column | None = None
+    column: ColumnName | None = None
     """The column of a binary (or continuous) outcome."""
     continuous: bool | None = None
     """The outcome is a measurement, not an event."""
-    time: Annotated[list[Column], Field(min_length=1, max_length=2)] | None = None
+    time: Annotated[list[ColumnName], Field(min_length=1, max_length=2)] | None = None
     """For time to event: the column of follow-up time, or the two of its first and last date."""
-    status: Column | None = None
+    status: ColumnName | None = None
     """The column that says how follow-up ended."""
     horizon: PositiveFloat | None = None
     """The time by which risk is predicted, in the unit of follow-up time."""

@@ -11,7 +11,7 @@ from prognos.options.declaration import arguments_named, arguments_of
 from prognos.options.plan import FromClasses, FromOddsRatios, ValidationSize
 from prognos.study.file import read_document
 from prognos.study.keys import (
-    Column,
+    ColumnName,
     DataName,
     File,
     FormulaText,
@@ -31,7 +31,7 @@ class ValidationSizeSection(Section):
 
     data: DataName | None = None
     """A table with a column of predicted risks like those expected."""
-    risk: Column | None = None
+    risk: ColumnName | None = None
     """That column."""
 
     def check(self) -> None:
@@ -104,13 +104,9 @@ class PopulationKeys(Keys):
             return pg.plan.Population.from_odds_ratios(**keys)
         if "case_means" in keys and not self.specified("odds_ratios", "means"):
             return pg.plan.Population.from_classes(**keys)
-        either = (
-            "Give either ",
-            Setting("odds_ratios"),
-            " (and any means), or ",
-            Setting("case_means"),
-        )
-        raise PrognosError((*either, " (and any other values for cases and controls)."))
+        first = Setting("odds_ratios"), " (and any means)"
+        second = Setting("case_means"), " (and any other values for cases and controls)"
+        raise PrognosError(("Give either ", *first, ", or ", *second, "."))
 
 
 class PopulationSection(Section):

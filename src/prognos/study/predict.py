@@ -39,13 +39,11 @@ class PredictSection(Section):
         return Products(files={"predictions.csv": partial(write_text, text=text)})
 
     def predictions(self, workspace: Workspace) -> tuple[pd.DataFrame, list[str]]:
-        """The table's cells as text, followed by the new columns; and notes about them."""
+        """The table's values as text, followed by the new columns; and notes about them."""
         from prognos.models.prediction import predict_table
 
-        model, table = (
-            self.part(ModelKeys).applied(workspace, self.data),
-            workspace.table(self.data),
-        )
+        model = self.part(ModelKeys).applied(workspace, self.data)
+        table = workspace.table(self.data)
         added = predict_table(model, table, self.horizon, **self.specified("missing"))
         notes = _notes(added)
         if not self.details:
@@ -69,7 +67,7 @@ class PredictSection(Section):
 
 
 def as_csv(predictions: pd.DataFrame) -> str:
-    """Every digit of the risks, and the user's cells untouched."""
+    """Every digit of the risks, and the user's values untouched."""
     return predictions.to_csv(index=False, lineterminator="\n")
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import prognos as pg
 from prognos.errors import PrognosError, Setting, listed
 from prognos.options.shared import USUAL_BOOTSTRAP
-from prognos.study.keys import Column, Keys, Value
+from prognos.study.keys import ColumnName, Keys, Value
 
 # Each scheme's class, and its keys with the options that they set.
 _SCHEMES = {
@@ -32,11 +32,11 @@ class ValidationKeys(Keys):
     """For cross-validation: how often it is repeated."""
     share: float | None = None
     """For a split: the share of patients held out."""
-    split_by: Column | None = None
+    split_by: ColumnName | None = None
     """For a split in time: the column of dates or years. The latest are held out."""
     split_at: Value | date | None = None
     """For a split in time: the first date or year that is held out."""
-    cohort: Column | None = None
+    cohort: ColumnName | None = None
     """For leave_cohort_out: the column that names each patient's cohort."""
     pooled_interval: Literal["hartung_knapp", "hksj"] | None = None
     """For leave_cohort_out: hksj lets the pooled standard error fall below the ordinary one."""
