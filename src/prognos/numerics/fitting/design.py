@@ -1,7 +1,6 @@
 """Design matrices, as the three products that a likelihood needs from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -187,20 +186,12 @@ def _weighted_grams(matrices: Floats, weights: Floats) -> Floats:
     return grams
 
 
-@dataclass(frozen=True)
 class Numbered:
     """A shared design that knows its fits' places in the batch, by which a penalty finds theirs."""
 
-    shared: Shared
-    fits: Ints
-
-    @property
-    def matrices(self) -> Floats:
-        return self.shared.matrices
-
-    @property
-    def size(self) -> int:
-        return self.shared.size
+    def __init__(self, shared: Shared, fits: Ints) -> None:
+        self.shared, self.fits = shared, fits
+        self.matrices, self.size = shared.matrices, shared.size
 
     def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
         return self.shared.linear(coefficients, patients)
@@ -215,20 +206,15 @@ class Numbered:
         return Numbered(self.shared, self.fits[resamples])
 
 
-@dataclass(frozen=True)
 class Picked:
     """A few columns of a wide shared design: each fit has its own row of `places`."""
 
-    shared: Shared
-    places: Ints
+    def __init__(self, shared: Shared, places: Ints) -> None:
+        self.shared, self.places, self.size = shared, places, shared.size
 
     @property
     def matrices(self) -> Floats:
         return self._gathered(EVERYONE)
-
-    @property
-    def size(self) -> int:
-        return self.shared.size
 
     def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
         return self.shared.linear(self.widened(coefficients), patients)
@@ -246,6 +232,13 @@ class Picked:
         """Values of the picked columns, with zeros for the others."""
         wide = np.zeros((len(self.places), self.shared.width))
         np.put_along_axis(wide, self.places, values, axis=1)
+        return wide
+
+    def widened_matrices(self, matrices: Floats) -> Floats:
+        """The same for square matrices, such as covariances."""
+        wide = np.zeros((len(self.places), self.shared.width, self.shared.width))
+        fits = np.arange(len(self.places))[:, None, None]
+        wide[fits, self.places[:, :, None], self.places[:, None]] = matrices
         return wide
 
     def narrowed(self, values: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import EVERYONE, Design, Numbered, Shared, blocks
-from prognos.numerics.fitting.likelihoods import Bernoulli, Derivatives
+from prognos.numerics.fitting.likelihoods import Bernoulli, Derivatives, Likelihood
 from prognos.numerics.fitting.solver import Solution, invert, maximise
 
 _ELEMENTS_AT_ONCE = 2_000_000
@@ -15,7 +15,7 @@ _PROFILE_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
-class Firth:
+class Firth(Likelihood):
     """The log-likelihood plus half the log determinant of the information over `columns`.
 
     The information given to the solver weights each patient by 1 plus their leverage, as in
@@ -25,14 +25,8 @@ class Firth:
     bernoulli: Bernoulli
     columns: Flags  # one row for each fit
 
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
         assert isinstance(design, Numbered)
         columns, linear = self.columns[design.fits], design.linear(coefficients)

@@ -1,7 +1,7 @@
 """Likelihoods in which each patient adds one term: logistic and Gaussian."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Derivatives(NamedTuple):
     information: Floats
 
 
-class Likelihood(Protocol):
+class Likelihood(ABC):
     """A concave function of the coefficients, with each patient counted `counts` times."""
 
     def evaluate(
@@ -33,7 +33,15 @@ class Likelihood(Protocol):
         *,
         loglik: bool = False,
         information: bool = False,
-    ) -> Derivatives: ...
+    ) -> Derivatives:
+        """The score, and whichever of the log-likelihood and the information is asked for."""
+        return self.derivatives(design, counts, coefficients, loglik, information)
+
+    @abstractmethod
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        """What each likelihood supplies to `evaluate`."""
 
 
 def in_single_precision(likelihood: Likelihood, counts: Floats) -> Floats:
@@ -50,21 +58,15 @@ def no_derivatives(fits: int, width: int, information: bool) -> Derivatives:
     return Derivatives(np.zeros(fits), np.zeros((fits, width)), np.zeros((fits, side, side)))
 
 
-class ByPatient(ABC):
+class ByPatient(Likelihood):
     """Sums over blocks of patients that stay in the processor's cache."""
 
     @abstractmethod
     def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
         """Each patient's log-likelihood, residual and variance. May overwrite `linear`."""
 
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
         fits = max(len(counts), len(coefficients))
         values, score, curvature = no_derivatives(fits, coefficients.shape[1], information)

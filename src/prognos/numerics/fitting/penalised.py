@@ -25,151 +25,114 @@ class Nearby(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Ridge:
-    likelihood: Likelihood
-    weights: Floats
-
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
-    ) -> Derivatives:
-        assert isinstance(design, Numbered)
-        values, score, curvature = self.likelihood.evaluate(
-            design.shared, counts, coefficients, loglik=loglik, information=information
-        )
-        weights = self.weights[design.fits]
-        pull = weights * coefficients
-        if information:
-            curvature = curvature + _diagonal_matrices(weights)
-        return Derivatives(values - np.vecdot(pull, coefficients) / 2, score - pull, curvature)
-
-
-@dataclass(frozen=True)
-class _Lasso:
-    """Gives a score and a diagonal information whose Newton step is the proximal Newton step."""
-
+class _Penalised(Likelihood):
     likelihood: Likelihood
     weights: Floats
     nearby: Nearby
     tolerance: float
 
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
+
+class RidgeLikelihood(_Penalised):
+    """The log-likelihood less sum(weights * b²) / 2."""
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
         assert isinstance(design, Numbered)
-        values, score, curvature = self.likelihood.evaluate(
-            design.shared, counts, coefficients, loglik=loglik, information=information
+        values, score, curvature = self.likelihood.derivatives(
+            design.shared, counts, coefficients, loglik, information
+        )
+        weights = _finite(self.weights[design.fits])
+        pull = weights * coefficients
+        if information:
+            curvature = curvature + _diagonal_matrices(weights)
+        return Derivatives(values - np.vecdot(pull, coefficients) / 2, score - pull, curvature)
+
+    def fit(self, design: Shared, counts: Floats, start: Floats) -> Solution:
+        """The maximum for each row of counts."""
+        in_model, (information, owners) = np.isfinite(self.weights), self.nearby
+        one_of_each = np.zeros(len(information), dtype=np.intp)
+        one_of_each[owners] = np.arange(len(owners))
+        penalised = information + _diagonal_matrices(_finite(self.weights[one_of_each]))
+        return maximise(
+            self,
+            Numbered(design, np.arange(len(counts))),
+            counts,
+            start * in_model,
+            in_model=in_model,
+            covariance=invert(penalised, in_model[one_of_each])[owners],
+            tolerance=self.tolerance,
+        )
+
+
+class LassoLikelihood(_Penalised):
+    """The log-likelihood less sum(weights * |b|).
+
+    It gives a score and a diagonal information whose Newton step is the proximal Newton step.
+    """
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        assert isinstance(design, Numbered)
+        values, score, curvature = self.likelihood.derivatives(
+            design.shared, counts, coefficients, loglik, information
         )
         local = Nearby(self.nearby.information, self.nearby.owners[design.fits])
         if information:
             local = Nearby(curvature, np.arange(len(curvature)))
         weights, diagonal = self.weights[design.fits], _diagonals(local)
-        step = _proximal(local, weights, score, coefficients, self.tolerance) - coefficients
+        step = _proximal(local, weights, score, coefficients, self.tolerance * 1e-4) - coefficients
         return Derivatives(
             values - np.vecdot(_finite(weights), np.abs(coefficients)),
             step * diagonal,
             _diagonal_matrices(diagonal) if information else curvature,
         )
 
+    def fit(self, design: Shared, counts: Floats, start: Floats) -> Solution:
+        """The maximum for each row of counts. The solution has no covariance."""
+        coefficients, drift = start * np.isfinite(self.weights), np.zeros(start.shape)
+        working = ((coefficients != 0) | (self.weights == 0)).any(axis=0)
+        working |= design.width <= _NARROW
+        working |= self._entering(design, counts, coefficients, working)
+        while working.any():
+            fit = self._fit_columns(design, counts, coefficients, working)
+            coefficients[:, working], drift[:, working] = fit.coefficients, fit.drift
+            if not (entering := self._entering(design, counts, coefficients, working)).any():
+                break
+            working |= entering
+        return Solution.penalised(coefficients, drift)
 
-def fit_ridge(
-    likelihood: Likelihood,
-    design: Shared,
-    counts: Floats,
-    start: Floats,
-    weights: Floats,
-    nearby: Nearby,
-    tolerance: float,
-) -> Solution:
-    """Maximise the log-likelihood less sum(weights * b²) / 2."""
-    in_model, weights = np.isfinite(weights), _finite(weights)
-    one_of_each = np.zeros(len(nearby.information), dtype=np.intp)
-    one_of_each[nearby.owners] = np.arange(len(weights))
-    penalised = nearby.information + _diagonal_matrices(weights[one_of_each])
-    return maximise(
-        _Ridge(likelihood, weights),
-        Numbered(design, np.arange(len(counts))),
-        counts,
-        start * in_model,
-        in_model=in_model,
-        covariance=invert(penalised, in_model[one_of_each])[nearby.owners],
-        tolerance=tolerance,
-    )
+    def with_exact_zeros(self, design: Shared, counts: Floats, fitted: Floats) -> Floats:
+        """One more proximal step from a fit, as the solver's own leave zeros only nearly 0."""
+        _, score, curvature = self.likelihood.evaluate(design, counts, fitted, information=True)
+        local = Nearby(curvature, np.arange(len(counts)))
+        exact = _proximal(local, self.weights, score, fitted, 1e-18)
+        return np.where(np.abs(exact) > _ROUNDING, exact, 0)
 
+    def _fit_columns(self, design: Shared, counts: Floats, start: Floats, used: Flags) -> Solution:
+        lasso = self
+        if not used.all():
+            design = Shared(design.matrix[:, used])
+            nearby = Nearby(self.nearby.information[:, used][:, :, used], self.nearby.owners)
+            lasso = replace(self, weights=self.weights[:, used], nearby=nearby)
+        fit = maximise(
+            lasso,
+            Numbered(design, np.arange(len(counts))),
+            counts,
+            start[:, used],
+            covariance=_diagonal_matrices(1 / _diagonals(lasso.nearby)),
+            tolerance=self.tolerance,
+        )
+        fit.coefficients[np.abs(fit.coefficients) < _ROUNDING] = 0
+        return fit
 
-def fit_lasso(
-    likelihood: Likelihood,
-    design: Shared,
-    counts: Floats,
-    start: Floats,
-    weights: Floats,
-    nearby: Nearby,
-    tolerance: float,
-) -> Solution:
-    """Maximise the log-likelihood less sum(weights * |b|). The solution has no covariance."""
-    lasso = _Lasso(likelihood, weights, nearby, tolerance * 1e-4)
-    coefficients, drift = start * np.isfinite(weights), np.zeros(start.shape)
-    working = ((coefficients != 0) | (weights == 0)).any(axis=0) | (design.width <= _NARROW)
-    working |= _entering(lasso, design, counts, coefficients, working)
-    while working.any():
-        fit = _fit_columns(lasso, design, counts, coefficients, working, tolerance)
-        coefficients[:, working], drift[:, working] = fit.coefficients, fit.drift
-        if not (entering := _entering(lasso, design, counts, coefficients, working)).any():
-            break
-        working |= entering
-    return Solution(
-        coefficients, np.empty((len(counts), 0, 0)), np.full(len(counts), np.nan), drift
-    )
-
-
-def with_exact_zeros(
-    likelihood: Likelihood, design: Shared, counts: Floats, coefficients: Floats, weights: Floats
-) -> Floats:
-    """One more proximal step from a lasso fit, as the solver's own leave zeros only nearly 0."""
-    _, score, curvature = likelihood.evaluate(design, counts, coefficients, information=True)
-    local = Nearby(curvature, np.arange(len(counts)))
-    exact = _proximal(local, weights, score, coefficients, 1e-18)
-    return np.where(np.abs(exact) > _ROUNDING, exact, 0)
-
-
-def _fit_columns(
-    lasso: _Lasso, design: Shared, counts: Floats, start: Floats, columns: Flags, tolerance: float
-) -> Solution:
-    if not columns.all():
-        design, information = Shared(design.matrix[:, columns]), lasso.nearby.information
-        nearby = Nearby(information[:, columns][:, :, columns], lasso.nearby.owners)
-        lasso = replace(lasso, weights=lasso.weights[:, columns], nearby=nearby)
-    fit = maximise(
-        lasso,
-        Numbered(design, np.arange(len(counts))),
-        counts,
-        start[:, columns],
-        covariance=_diagonal_matrices(1 / _diagonals(lasso.nearby)),
-        tolerance=tolerance,
-    )
-    fit.coefficients[np.abs(fit.coefficients) < _ROUNDING] = 0
-    return fit
-
-
-def _entering(
-    lasso: _Lasso, design: Shared, counts: Floats, coefficients: Floats, working: Flags
-) -> Flags:
-    """The columns left out whose score, in any fit, outweighs their penalty."""
-    if working.all():
-        return ~working
-    score = lasso.likelihood.evaluate(design, counts, coefficients).score
-    return (np.abs(score) > lasso.weights).any(axis=0) & ~working
+    def _entering(self, design: Shared, counts: Floats, fitted: Floats, working: Flags) -> Flags:
+        """The columns left out whose score, in any fit, outweighs their penalty."""
+        if working.all():
+            return ~working
+        score = self.likelihood.evaluate(design, counts, fitted).score
+        return (np.abs(score) > self.weights).any(axis=0) & ~working
 
 
 def _proximal(

@@ -10,7 +10,12 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, blocks, part_of
-from prognos.numerics.fitting.likelihoods import LARGEST_LINEAR, Derivatives, no_derivatives
+from prognos.numerics.fitting.likelihoods import (
+    LARGEST_LINEAR,
+    Derivatives,
+    Likelihood,
+    no_derivatives,
+)
 
 _ELEMENTS_AT_ONCE = 100_000
 
@@ -24,7 +29,7 @@ class Scan(NamedTuple):
     squares: Floats  # see the kernel
 
 
-class PartialLikelihood:
+class PartialLikelihood(Likelihood):
     """Cox's partial likelihood. `time` is sorted, and tied events are next to each other."""
 
     def __init__(self, time: Floats, event: Flags, *, efron: bool = True) -> None:
@@ -41,21 +46,14 @@ class PartialLikelihood:
         passed = np.cumsum(np.bincount(at_risk, minlength=len(time)))
         self.slots = (2 * passed - event).astype(np.uint32)
 
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
         fits = max(len(counts), len(coefficients))
         values, score, curvature = no_derivatives(fits, coefficients.shape[1], information)
         coefficients = np.broadcast_to(coefficients, score.shape)
-        for some in blocks(
-            fits, design.size, max(_ELEMENTS_AT_ONCE, 8 * min(design.size, 100_000))
-        ):
+        at_once = max(_ELEMENTS_AT_ONCE, 8 * min(design.size, 100_000))
+        for some in blocks(fits, design.size, at_once):
             part, copies = design.take(some), part_of(counts, some)
             linear = part.linear(coefficients[some])
             events = copies * self.event
@@ -77,30 +75,25 @@ class PartialLikelihood:
         return self.scan(_relative_hazards(np.broadcast_to(linear, shape).copy()), counts).steps
 
     def scan(
-        self,
-        relative: Floats,
-        counts: Floats,
-        *,
-        logs: bool = False,
-        squares: bool = False,
-        carried: Floats | None = None,
+        self, relative: Floats, counts: Floats, *, logs: bool = False, squares: bool = False
     ) -> Scan:
         """One pass over the risk sets. Overwrites `relative`."""
+        return self._scan(relative, counts, np.empty((0, 0)), logs, squares)
+
+    def _scan(
+        self, relative: Floats, counts: Floats, carried: Floats, logs: bool, squares: bool
+    ) -> Scan:
         from prognos.numerics.kernels.risk_sets import scan_risk_sets
 
         fits, times = len(relative), len(self.times)
-        scan = Scan(
-            relative,
-            np.empty((fits, times)),
-            np.zeros(fits),
-            np.empty((3, fits, times * squares)),
-        )
+        steps, sums_of_squares = np.empty((fits, times)), np.empty((3, fits, times * squares))
+        scan = Scan(relative, steps, np.zeros(fits), sums_of_squares)
         scan_risk_sets(
             relative,
             np.require(counts, float, ["C", "W"]),
             self.slots,
             self.bounds,
-            np.empty((0, 0)) if carried is None else carried,
+            carried,
             self.efron,
             logs,
             np.empty(len(self.slots) + 1),
@@ -177,20 +170,12 @@ class SubdistributionLikelihood(PartialLikelihood):
         return before[:, self.time_of[self.first_events]], inverse
 
     def scan(
-        self,
-        relative: Floats,
-        counts: Floats,
-        *,
-        logs: bool = False,
-        squares: bool = False,
-        carried: Floats | None = None,
+        self, relative: Floats, counts: Floats, *, logs: bool = False, squares: bool = False
     ) -> Scan:
         uncensored, inverse = self.carry_weights(counts)
         stay = relative[:, self.competing] * counts[:, self.competing] * inverse
         carried = self._stayed(stay) * uncensored
-        scan = super().scan(
-            relative, counts, logs=logs, squares=squares, carried=np.ascontiguousarray(carried)
-        )
+        scan = self._scan(relative, counts, np.ascontiguousarray(carried), logs, squares)
         later = np.pad(_from_here_on(scan.steps * uncensored), ((0, 0), (0, 1)))
         scan.expected[:, self.competing] += stay * later[:, self.slots[self.competing] // 2]
         return scan

@@ -46,6 +46,19 @@ class Solution:
         return self.coefficients - 3 * self.drift
 
     @classmethod
+    def unfitted(cls, start: Floats) -> "Solution":
+        """A batch at its start, for fits to be `put` in."""
+        fits, width = start.shape
+        covariance = np.zeros((fits, width, width))
+        return cls(start.copy(), covariance, np.full(fits, np.nan), np.zeros((fits, width)))
+
+    @classmethod
+    def penalised(cls, coefficients: Floats, drift: Floats) -> "Solution":
+        """A batch that has no covariances or log-likelihoods."""
+        fits = len(coefficients)
+        return cls(coefficients, np.empty((fits, 0, 0)), np.full(fits, np.nan), drift)
+
+    @classmethod
     def joined(cls, parts: Sequence["Solution"]) -> "Solution":
         """One batch from several."""
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
@@ -68,6 +81,7 @@ class Solution:
 class _Unfinished:
     """The fits of a batch that still need steps."""
 
+    likelihood: Likelihood
     fits: Ints
     design: Design
     counts: Floats
@@ -77,7 +91,10 @@ class _Unfinished:
         if which.all():
             return self
         design, counts = self.design.take(which), part_of(self.counts, which)
-        return _Unfinished(self.fits[which], design, counts, self.in_model[which])
+        return _Unfinished(self.likelihood, self.fits[which], design, counts, self.in_model[which])
+
+    def at(self, point: Floats, *, loglik: bool = True, information: bool = True) -> Derivatives:
+        return self.likelihood.derivatives(self.design, self.counts, point, loglik, information)
 
 
 def maximise(
@@ -99,25 +116,19 @@ def maximise(
     """
     in_model = np.ones((1, start.shape[1]), dtype=bool) if in_model is None else in_model
     fits, width = max(len(counts), len(start), len(in_model)), start.shape[1]
-    solution = Solution(
-        np.broadcast_to(start, (fits, width)).copy(),
-        np.zeros((fits, width, width)),
-        np.full(fits, np.nan),
-        np.zeros((fits, width)),
-    )
-    batch = _Unfinished(np.arange(fits), design, counts, np.broadcast_to(in_model, (fits, width)))
+    solution = Solution.unfitted(np.broadcast_to(start, (fits, width)))
+    in_model = np.broadcast_to(in_model, (fits, width))
+    batch = _Unfinished(likelihood, np.arange(fits), design, counts, in_model)
     with np.errstate(all="ignore"):  # a wild step gives NaN, and is then halved or dropped
         if covariance is not None:
             quick = batch
             if tolerance >= (ROUGH if loglik else CLOSE):
                 quick = replace(batch, counts=in_single_precision(likelihood, counts))
-            finished = _quasi_newton(
-                likelihood, quick, start, covariance, tolerance, loglik, solution
-            )
+            finished = _quasi_newton(quick, start, covariance, tolerance, loglik, solution)
             batch = batch.keep(~finished)
         if len(batch.fits):
             batch.counts = batch.counts.astype(float, copy=False)
-            _newton(likelihood, batch, tolerance, solution)
+            _newton(batch, tolerance, solution)
     return solution
 
 
@@ -150,7 +161,6 @@ def estimable(grams: Floats) -> Flags:
 
 
 def _quasi_newton(
-    likelihood: Likelihood,
     batch: _Unfinished,
     start: Floats,
     covariance: Floats,
@@ -164,7 +174,7 @@ def _quasi_newton(
     step: Floats = np.zeros(batch.in_model.shape)
     score = step
     for steps in range(_QUICK_STEPS):
-        now = likelihood.evaluate(batch.design, batch.counts, coefficients, loglik=loglik)
+        now = batch.at(coefficients, loglik=loglik, information=False)
         if steps:
             inverse = _bfgs_update(inverse, step, (score - now.score) * batch.in_model)
         score = np.broadcast_to(now.score, step.shape)
@@ -198,13 +208,9 @@ def _bfgs_update(inverse: Floats, step: Floats, fall: Floats) -> Floats:
     return inverse + np.stack([step, other], 2) @ np.stack([other, step], 1)
 
 
-def _newton(
-    likelihood: Likelihood, batch: _Unfinished, tolerance: float, solution: Solution
-) -> None:
+def _newton(batch: _Unfinished, tolerance: float, solution: Solution) -> None:
     coefficients = solution.coefficients[batch.fits]
-    now = likelihood.evaluate(
-        batch.design, batch.counts, coefficients, loglik=True, information=True
-    )
+    now = batch.at(coefficients)
     stuck = np.zeros(len(coefficients), dtype=bool)
     last_decrement = np.full(len(coefficients), np.inf)
     for steps in range(_NEWTON_STEPS + 1):
@@ -214,9 +220,8 @@ def _newton(
         stuck |= steps == _NEWTON_STEPS
         moving = _moves_far(batch, step, stuck | ~(decrement > max(tolerance, _FLAT)))
         separated = moving & (stuck | ~(decrement > _FLAT))
-        at_rounding = (decrement < _FLAT) & (
-            decrement > last_decrement / 2
-        )  # as with millions of patients
+        # With millions of patients, rounding error stops the decrement from falling any further.
+        at_rounding = (decrement < _FLAT) & (decrement > last_decrement / 2)
         done = stuck | separated | at_rounding | ~(moving | (decrement > tolerance))
         settled = np.where(separated | stuck, 0, 1)
         last = Solution(
@@ -230,7 +235,7 @@ def _newton(
             return
         batch, last_decrement = batch.keep(~done), decrement[~done]
         coefficients, now, stuck = _damped_step(
-            likelihood, batch, coefficients[~done], step[~done], now.loglik[~done]
+            batch, coefficients[~done], step[~done], now.loglik[~done]
         )
 
 
@@ -245,13 +250,11 @@ def _moves_far(batch: _Unfinished, step: Floats, flat: Flags) -> Flags:
 
 
 def _damped_step(
-    likelihood: Likelihood, batch: _Unfinished, start: Floats, step: Floats, before: Floats
+    batch: _Unfinished, start: Floats, step: Floats, before: Floats
 ) -> tuple[Floats, Derivatives, Flags]:
     """Halve each step until the likelihood does not fall. Also says which fits gained nothing."""
     floor = before - 1e-12 * (1 + np.abs(before))
-    now = likelihood.evaluate(
-        batch.design, batch.counts, start + step, loglik=True, information=True
-    )
+    now = batch.at(start + step)
     halved = np.zeros(len(start), dtype=bool)
     for halvings in range(41):
         worse = ~((now.loglik >= floor) & np.isfinite(now.information).all(axis=(1, 2)))
@@ -259,10 +262,7 @@ def _damped_step(
             break
         step[worse] *= 0.5 if halvings < 40 else 0
         halved |= worse
-        part = batch.keep(worse)
-        again = likelihood.evaluate(
-            part.design, part.counts, (start + step)[worse], loglik=True, information=True
-        )
+        again = batch.keep(worse).at((start + step)[worse])
         for whole, some in zip(now, again, strict=True):
             whole[worse] = some
     return start + step, now, halved & ~(now.loglik - before > _FLAT)

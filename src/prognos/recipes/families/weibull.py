@@ -41,23 +41,17 @@ class WeibullHazard(ByPatient):
         value = event * (linear - self.log_time[rows]) - hazard if loglik else None
         return value, event - hazard, hazard if information else None
 
-    def evaluate(
-        self,
-        design: Design,
-        counts: Floats,
-        coefficients: Floats,
-        *,
-        loglik: bool = False,
-        information: bool = False,
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
-        values, score, curvature = super().evaluate(
-            design, counts, coefficients, loglik=loglik, information=information
+        values, score, curvature = super().derivatives(
+            design, counts, coefficients, loglik, information
         )
         events = counts @ self.event
-        shape = np.where(coefficients[:, 1] > 0, coefficients[:, 1], np.nan)
-        score[:, 1] += events / shape
+        shape = np.where(coefficients[:, _SHAPE] > 0, coefficients[:, _SHAPE], np.nan)
+        score[:, _SHAPE] += events / shape
         if information:
-            curvature[:, 1, 1] += events / shape / shape
+            curvature[:, _SHAPE, _SHAPE] += events / shape / shape
         return Derivatives(values + events * np.log(shape), score, curvature)
 
 

@@ -27,6 +27,7 @@ class RegressionData:
 
     def __init__(self, family: Family, terms: Sequence[Term], cohort: Cohort) -> None:
         self.family, self.terms, self.observed = family, tuple(terms), cohort.observed
+        self.likelihood = family.likelihood
         self.columns = [column for term in terms for column in term.columns]
         first = family.baseline.shape[1]
         owners = np.repeat(np.arange(len(terms)), [len(term.columns) for term in terms])
@@ -71,7 +72,7 @@ class RegressionData:
     @cached_property
     def whole(self) -> Solution:
         """All columns fitted to all patients."""
-        return maximise(self.family.likelihood, self.design, self.everyone, self.start)
+        return maximise(self.likelihood, self.design, self.everyone, self.start)
 
     def fit(
         self, counts: Floats, in_model: Flags, *, exact: bool = False, loglik: bool = False
@@ -85,7 +86,7 @@ class RegressionData:
             start = whole.coefficients if complete.all() else whole.coefficients * in_model
             covariance = None if exact else self._covariance_over(in_model)
         return maximise(
-            self.family.likelihood,
+            self.likelihood,
             self.design,
             counts,
             start,
@@ -99,9 +100,7 @@ class RegressionData:
         """The model without predictors. It has no covariance."""
         few = slice(max(self.predictors.start, 1))
         design, in_model = Shared(self.design.matrix[:, few].copy()), self.is_baseline[None, few]
-        fit = maximise(
-            self.family.likelihood, design, counts, self.start[:, few], in_model=in_model
-        )
+        fit = maximise(self.likelihood, design, counts, self.start[:, few], in_model=in_model)
         coefficients = np.zeros((len(counts), len(self.owners)))
         coefficients[:, few] = fit.coefficients
         return Solution(coefficients, np.empty((len(counts), 0, 0)), fit.loglik, 0 * coefficients)
@@ -114,8 +113,12 @@ class RegressionData:
         self, counts: Floats, coefficients: Floats, design: Design | None = None
     ) -> Floats:
         """What the solver maximises, at these coefficients and without any penalty."""
-        likelihood = self.family.likelihood
-        return likelihood.evaluate(design or self.design, counts, coefficients, loglik=True).loglik
+        design = design or self.design
+        return self.likelihood.evaluate(design, counts, coefficients, loglik=True).loglik
+
+    def information_at(self, counts: Floats, point: Floats) -> Floats:
+        """The information at these coefficients, without any penalty."""
+        return self.likelihood.evaluate(self.design, counts, point, information=True).information
 
     def usable(self, counts: Floats) -> Flags:
         """The columns that each resample can estimate: not those of a level that it lacks."""

@@ -58,6 +58,8 @@ class Family(ABC):
     curvature = 1.0
 
     def __init__(self, observed: Observed, start: Sequence[float]) -> None:
+        # The fits take counts alone, and Efron's correction would round weights to whole copies.
+        observed.assert_without("weights")
         self.observed, self.start = observed, np.array(start, dtype=float)
         self.baseline: Floats = np.ones((observed.size, len(start)))
 

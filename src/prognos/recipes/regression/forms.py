@@ -27,7 +27,7 @@ from prognos.expressions.shapes import (
 from prognos.expressions.tree import Node, call, label, number_text, shifted
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Picked, blocks, places_of
-from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
+from prognos.numerics.fitting.solver import CLOSE, Solution, estimable, invert, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.selection import Selection
 
@@ -156,15 +156,9 @@ class FormFits:
         self.patients = counts.sum(axis=1)
         self.null = data.null(counts)
         self.spread = self._spread()
-        fits, width = columns.shape
-        self.in_model = np.zeros((fits, width), dtype=bool)
-        self.solution = Solution(
-            np.zeros((fits, width)),
-            np.zeros((fits, width, width)),
-            np.zeros(fits),
-            np.zeros((fits, width)),
-        )
-        self.settle(np.arange(fits), columns)
+        self.in_model = np.zeros(columns.shape, dtype=bool)
+        self.solution = Solution.unfitted(np.zeros(columns.shape))
+        self.settle(np.arange(len(columns)), columns)
 
     def estimable(self, resamples: Ints, columns: Flags) -> Flags:
         """Of each model's columns, those that its resample can estimate."""
@@ -181,16 +175,9 @@ class FormFits:
         design = Picked(self.data.design, places)
         start = design.narrowed(np.broadcast_to(self.data.start, columns.shape))
         fit = maximise(
-            self.data.family.likelihood,
-            design,
-            self.counts[resamples],
-            start,
-            in_model=in_model,
-            tolerance=EXACT,
+            self.data.likelihood, design, self.counts[resamples], start, in_model=in_model
         )
-        covariance = np.zeros((*columns.shape, columns.shape[1]))
-        rows = np.arange(len(places))[:, None, None]
-        covariance[rows, places[:, :, None], places[:, None]] = fit.covariance
+        covariance = design.widened_matrices(fit.covariance)
         wide = design.widened(fit.coefficients), covariance, fit.loglik, design.widened(fit.drift)
         self.solution.put(resamples, Solution(*wide))
 
@@ -216,25 +203,21 @@ class FormFits:
         places, _ = places_of(columns | self.in_model[resamples])
         design = Picked(self.data.design, places)
         now = design.narrowed(self.solution.pulled_back[resamples])
-        _, score, curvature = self.data.family.likelihood.evaluate(
+        _, score, curvature = self.data.likelihood.evaluate(
             design, self.counts[resamples], now, information=True
         )
-        information = np.zeros((*columns.shape, columns.shape[1]))
-        rows = np.arange(len(places))[:, None, None]
-        information[rows, places[:, :, None], places[:, None]] = curvature
-        return information, design.widened(score + np.vecdot(curvature, now[:, None]))
+        target = score + np.vecdot(curvature, now[:, None])
+        return design.widened_matrices(curvature), design.widened(target)
 
     def _maxima(
         self, resamples: Ints, design: Picked, in_model: Flags, start: Floats, covariance: Floats
     ) -> Floats:
         """A start that is worse than no predictors at all, as outliers can make it, is not used."""
-        likelihood, counts = self.data.family.likelihood, self.counts[resamples]
+        likelihood, counts = self.data.likelihood, self.counts[resamples]
         with np.errstate(all="ignore"):
             first = likelihood.evaluate(design, counts, start, loglik=True)
-            wild = ~(first.loglik >= self.null.loglik[resamples] - 1)
-            start = np.where(
-                wild[:, None], design.narrowed(self.null.coefficients[resamples]), start
-            )
+        wild = ~(first.loglik >= self.null.loglik[resamples] - 1)
+        start = np.where(wild[:, None], design.narrowed(self.null.coefficients[resamples]), start)
         covariance[wild] = np.nan  # which leaves them to Newton's steps
         return maximise(
             likelihood,

@@ -15,7 +15,7 @@ from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Numbered, Shared, blocks
 from prognos.numerics.fitting.firth import Firth, Profile
 from prognos.numerics.fitting.likelihoods import Bernoulli
-from prognos.numerics.fitting.penalised import Nearby, fit_lasso, fit_ridge, with_exact_zeros
+from prognos.numerics.fitting.penalised import LassoLikelihood, Nearby, RidgeLikelihood
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, invert, maximise
 from prognos.recipes.regression.data import RegressionData
 
@@ -135,18 +135,16 @@ class Tuner:
             start[some], drift[some] = self._finish(
                 counts[some], start[some], weights[some] * strength[some, None], tolerance
             )
-        none = np.empty((len(counts), 0, 0)), np.full(len(counts), np.nan)
         df = self._effective_df(start, weights[0] * strength[0]) if numbers is None else 0
-        return Tuned(
-            Solution(start, *none, drift), np.isfinite(weights), strength * unit, curve, df
-        )
+        solution = Solution.penalised(start, drift)
+        return Tuned(solution, np.isfinite(weights), strength * unit, curve, df)
 
     def _effective_df(self, coefficients: Floats, weights: Floats) -> float:
         """The columns kept by a lasso, or the trace of ridge's hat matrix."""
         data = self.data
         if isinstance(self.penalty, Lasso):
             return int(np.count_nonzero(coefficients[0, data.predictors]))
-        information = self._information(data.everyone, coefficients)[0]
+        information = data.information_at(data.everyone, coefficients)[0]
         penalised = information + np.diag(weights)
         trace = np.sum(invert(penalised[None], np.isfinite(weights)[None]) * information)
         return max(float(trace - data.is_baseline.sum()), 0.0)
@@ -167,39 +165,32 @@ class Tuner:
         weights = patients * (np.sqrt(variance) if isinstance(self.penalty, Lasso) else variance)
         return np.where(self.data.is_baseline, 0, weights)
 
-    def _information(self, counts: Floats, coefficients: Floats) -> Floats:
-        likelihood, design = self.data.family.likelihood, self.data.design
-        return likelihood.evaluate(design, counts, coefficients, information=True).information
-
-    def _fit(
-        self, counts: Floats, start: Floats, weights: Floats, nearby: Nearby, tolerance: float
-    ) -> Solution:
-        fit = fit_lasso if isinstance(self.penalty, Lasso) else fit_ridge
-        likelihood, design = self.data.family.likelihood, self.data.design
-        return fit(likelihood, design, counts, start, weights, nearby, tolerance)
+    def _penalised(
+        self, weights: Floats, nearby: Nearby, tolerance: float
+    ) -> LassoLikelihood | RidgeLikelihood:
+        kind = LassoLikelihood if isinstance(self.penalty, Lasso) else RidgeLikelihood
+        return kind(self.data.likelihood, weights, nearby, tolerance)
 
     def _finish(
         self, counts: Floats, start: Floats, weights: Floats, tolerance: float
     ) -> tuple[Floats, Floats]:
         """The coefficients, and the drift of a baseline that diverges for lack of events."""
-        nearby = Nearby(self._information(counts, start), np.arange(len(counts)))
-        fit = self._fit(counts, start, weights, nearby, tolerance)
-        if isinstance(self.penalty, Lasso):
-            likelihood, design = self.data.family.likelihood, self.data.design
-            fit.coefficients = with_exact_zeros(
-                likelihood, design, counts, fit.coefficients, weights
-            )
+        nearby = Nearby(self.data.information_at(counts, start), np.arange(len(counts)))
+        penalised, design = self._penalised(weights, nearby, tolerance), self.data.design
+        fit = penalised.fit(design, counts, start)
+        if isinstance(penalised, LassoLikelihood):
+            return penalised.with_exact_zeros(design, counts, fit.coefficients), fit.drift
         return fit.coefficients, fit.drift
 
     def _grid(self, counts: Floats, null: Floats, weights: Floats) -> Floats:
         """Falling strengths, from one that leaves no effect or next to none."""
         data, lasso = self.data, isinstance(self.penalty, Lasso)
         if lasso:
-            pull = 1.0001 * np.abs(data.family.likelihood.evaluate(data.design, counts, null).score)
+            pull = 1.0001 * np.abs(data.likelihood.evaluate(data.design, counts, null).score)
         else:
             some = blocks(len(counts), self._elements, _ELEMENTS_AT_ONCE)
             diagonals = [
-                self._information(counts[rows], null[rows]).diagonal(0, 1, 2).copy()
+                data.information_at(counts[rows], null[rows]).diagonal(0, 1, 2).copy()
                 for rows in some
             ]
             pull = _RIDGE_TOP * np.concatenate(diagonals)
@@ -228,14 +219,13 @@ class Tuner:
         deviances = np.full(grid.shape, np.inf)
         going: Ints = np.arange(len(counts))
         for step in range(_STEPS):
-            information = self._information(counts, fits.mean(axis=1)) * (1 - 1 / FOLDS)
-            fits = self._fit(
-                training.reshape(-1, size),
-                fits.reshape(-1, width),
-                (weights * grid[going, step, None, None]).reshape(-1, width),
-                Nearby(information, np.repeat(np.arange(len(going)), FOLDS)),
-                _FOLD_TOLERANCE,
-            ).coefficients.reshape(fits.shape)
+            information = self.data.information_at(counts, fits.mean(axis=1)) * (1 - 1 / FOLDS)
+            nearby = Nearby(information, np.repeat(np.arange(len(going)), FOLDS))
+            penalties = (weights * grid[going, step, None, None]).reshape(-1, width)
+            fit = self._penalised(penalties, nearby, _FOLD_TOLERANCE).fit(
+                self.data.design, training.reshape(-1, size), fits.reshape(-1, width)
+            )
+            fits = fit.coefficients.reshape(fits.shape)
             deviances[going, step] = self._deviance(counts, training, fits)
             since = step - deviances[going].argmin(axis=1)
             best[going[since == 0]] = fits[since == 0].mean(axis=1)

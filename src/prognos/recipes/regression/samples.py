@@ -190,7 +190,7 @@ def shrunk(
     drift = fit.drift * (factor > 0)[:, None]
     start = data.start + factor[:, None] * (fit.coefficients - data.start)
     start += _FAR * (1 - factor)[:, None] * drift
-    again = maximise(data.family.likelihood, design, counts, start, in_model=data.is_baseline[None])
+    again = maximise(data.likelihood, design, counts, start, in_model=data.is_baseline[None])
     return Solution(again.coefficients, fit.covariance, fit.loglik, drift)
 
 
@@ -241,7 +241,7 @@ class ImputedSample(RegressionSample):
             covariance = data.whole.covariance if columns.all() and not precise else None
         fits = [
             maximise(
-                data.family.likelihood,
+                data.likelihood,
                 design if columns.all() else Stacked(design.matrices.compress(columns, axis=2)),
                 self.counts,
                 np.repeat(start[:, columns], len(design.matrices), 0),

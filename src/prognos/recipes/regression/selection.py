@@ -160,8 +160,7 @@ class RefitSearch:
         self.tolerance = _FINE if exact else ROUGH
         first = selection.first_terms(data.terms) @ data.of_term | data.is_baseline
         self.in_model = usable & first
-        likelihood = data.family.likelihood
-        self.quick_counts = counts if exact else in_single_precision(likelihood, counts)
+        self.quick_counts = counts if exact else in_single_precision(data.likelihood, counts)
         self.close_call = _CLOSE_CALL * max(1, np.sqrt(counts.shape[1]) / 100)
         self.solution = data.fit(counts, self.in_model, exact=exact)
         self._refresh(np.arange(len(counts)))
@@ -184,16 +183,10 @@ class RefitSearch:
         for counts in (self.quick_counts, self.counts):
             if not len(fits):
                 return
-            information = self.data.family.likelihood.evaluate(
-                self.data.design,
-                counts[fits],
-                self.solution.coefficients[fits],
-                information=True,
-            ).information
+            information = self.data.information_at(counts[fits], self.solution.coefficients[fits])
             self.solution.covariance[fits] = covariance = invert(information, self.in_model[fits])
-            inflation = np.abs(np.einsum("fjj,fjj->fj", information, covariance)).max(
-                axis=1, initial=0
-            )
+            inflations = np.abs(np.einsum("fjj,fjj->fj", information, covariance))
+            inflation = inflations.max(axis=1, initial=0)
             fits = fits[(inflation > _WELL_CONDITIONED) & (counts is not self.counts)]
 
     def move(self, action: Action, resamples: Ints, allowed: Flags) -> Moves:
@@ -254,7 +247,7 @@ class RefitSearch:
         """Fit other columns to these resamples, from a nearby start and covariance."""
         counts = self.quick_counts if tolerance == ROUGH else self.counts
         return maximise(
-            self.data.family.likelihood,
+            self.data.likelihood,
             self.data.design,
             counts if len(fits) == len(counts) else counts[fits],
             start * in_model,
@@ -314,10 +307,7 @@ class _Additions:
 
     def __init__(self, search: RefitSearch, fits: Ints, now: Solution) -> None:
         self.search, self.fits, self.now = search, fits, now
-        data = search.data
-        self.information = data.family.likelihood.evaluate(
-            data.design, search.counts[fits], now.coefficients, information=True
-        ).information
+        self.information = search.data.information_at(search.counts[fits], now.coefficients)
 
     def hoped_statistic(self) -> Floats:
         """No bound is known."""

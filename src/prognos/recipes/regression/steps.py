@@ -142,7 +142,7 @@ def _slopes(data: RegressionData, counts: Floats, models: Solution) -> Floats:
     baseline = np.broadcast_to(data.family.baseline, (len(linear), *data.family.baseline.shape))
     varies = np.vecdot(linear**2, counts) > 1e-12
     fit = maximise(
-        data.family.likelihood,
+        data.likelihood,
         Stacked(np.concatenate([baseline, linear[..., None]], axis=2)),
         counts,
         np.tile(np.append(data.family.start, 1), (len(linear), 1)),

@@ -160,7 +160,7 @@ def _coefficients(
     names = ["Intercept", *(column.name for column in part.coefficients)]
     values = np.array([part.constant, *(column.value for column in part.coefficients)])
     before = {column.name: column.value for column in old.coefficients}
-    if type(link) is type(model.link) and ratio_name == link.ratio_name:
+    if (link.name, link.ratio_name) == (model.link.name, ratio_name):
         before["Intercept"] = old.constant
     se: Floats = np.full(len(names), np.nan)
     if part.covariance and estimated:
