@@ -14,6 +14,7 @@ from prognos.numerics.arrays import Floats, Ints
 from prognos.results.estimate import Estimate
 
 _ONE_LEVEL = "every rating is the same, so agreement cannot be told from chance"
+_NO_ERROR = "no interval, because the ratings show no error"
 _ALIKE = "the patients' mean ratings do not differ, so there is no variance between patients"
 
 
@@ -136,13 +137,9 @@ def intraclass_correlations(squares: MeanSquares) -> dict[str, Estimate]:
     return single | {f"{name}k": _of_the_mean(icc, raters) for name, icc in single.items()}
 
 
-def _without_error() -> Estimate:
-    return Estimate(1.0, note="no interval, because the ratings show no error")
-
-
 def _from_ratio(squares: MeanSquares, error: float, error_df: int) -> Estimate:
     if not error:
-        return _without_error()
+        return Estimate(1.0, note=_NO_ERROR)
     ratio, df = squares.patients / error, squares.size - 1
     ratios = ratio / np.array([1, fdtri(df, error_df, 0.975), fdtri(df, error_df, 0.025)])
     value, lower, upper = (ratios - 1) / (ratios + squares.raters - 1)
@@ -151,7 +148,7 @@ def _from_ratio(squares: MeanSquares, error: float, error_df: int) -> Estimate:
 
 def _absolute_agreement(squares: MeanSquares) -> Estimate:
     if not squares.within:
-        return _without_error()
+        return Estimate(1.0, note=_NO_ERROR)
     size, raters, residual = squares.size, squares.raters, squares.residual
     rest = (raters * squares.between_raters + (raters * size - raters - size) * residual) / size
     value = (squares.patients - residual) / (squares.patients + rest)

@@ -288,6 +288,16 @@ def measure_names(names: Any) -> list[Any]:
     return given
 
 
+def check_applies(name: str, kind: Kind, suited: list[str]) -> None:
+    """Refuse a measure that is not among those suited to the outcome."""
+    if name not in suited:
+        raise PrognosError(
+            f"The measure '{name}' does not apply to {_KIND_NAMES[kind]}.",
+            remedy=f"Choose from: {listed(suited, 40)}.",
+            option="measures",
+        )
+
+
 def choose_measures(names: Any, kind: Kind) -> list[Measure]:
     """The named measures (one name, or several), or else the usual ones for the outcome."""
     suited = [measure for measure in _ALL_MEASURES if kind in measure.kinds]
@@ -296,10 +306,5 @@ def choose_measures(names: Any, kind: Kind) -> list[Measure]:
     names = measure_names(names)
     for name in names:
         check_choice("measures", name, MEASURES)
-        if kind not in MEASURES[name].kinds:
-            raise PrognosError(
-                f"The measure '{name}' does not apply to {_KIND_NAMES[kind]}.",
-                remedy=f"Choose from: {listed((measure.name for measure in suited), 40)}.",
-                option="measures",
-            )
+        check_applies(name, kind, [measure.name for measure in suited])
     return [MEASURES[name] for name in dict.fromkeys(names)]

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting, check_choice, listed
-from prognos.measures import decision, discrimination
-from prognos.measures.catalogue import BINARY, EVENTS, MEASURES, measure_names, per_resample
+from prognos.errors import PrognosError, Setting, check_choice
+from prognos.measures import catalogue, decision, discrimination
+from prognos.measures.catalogue import BINARY, EVENTS, MEASURES
 from prognos.measures.intervals import TOO_UNIFORM, Z, wald_interval
 from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
@@ -26,6 +26,7 @@ _NO_DIVISOR = (
     "The reference does not separate events from non-events: there is nothing to divide by."
 )
 _NRI_PARTS = {"": "", "_events": ", events", "_nonevents": ", non-events"}
+_SOME_CUTS = Setting("cuts", [0.1, 0.2])
 DOWN, STAYS, UP = range(3)
 _SAME = 1e-9  # risks this close, relative to their size, differ only by rounding
 
@@ -51,8 +52,13 @@ def nri(old: Scored, moved: Ints) -> NriParts:
     shares = sizes / old.total[:, None]
     events = np.where(sizes > 0, shares * risk, 0)
     net_events, net = events[:, UP] - events[:, DOWN], shares[:, UP] - shares[:, DOWN]
-    rate = np.where(old.observed_mean < 1 - 1e-12, old.observed_mean, np.nan)
+    rate = _event_rate(old)
     return NriParts(net_events / rate, (net_events - net) / (1 - rate))
+
+
+def _event_rate(scored: Scored) -> Floats:
+    """NaN where nobody is free of the event."""
+    return np.where(scored.observed_mean < 1 - 1e-12, scored.observed_mean, np.nan)
 
 
 def nri_influence(old: Scored, moved: Ints) -> NriParts:
@@ -91,22 +97,23 @@ def net_benefit_gain_influence(old: Scored, new: Scored, threshold: float) -> tu
     return gains.mean(), (gains - gains.mean()) / len(gains)
 
 
-def idi(old: Scored, new: Scored) -> Floats:
+def idi(pair: "Pair") -> Floats:
     """The gain in discrimination slope (Pencina and others 2008), weighted for censoring."""
-    gain = new.predictions.risk - old.predictions.risk
-    rate = np.where(old.observed_mean < 1 - 1e-12, old.observed_mean, np.nan)
+    old, rate = pair.old, _event_rate(pair.old)
+    gain = pair.new.predictions.risk - old.predictions.risk
     in_cases = old.mean(gain * old.observed.value)
     return in_cases / rate - (old.mean(gain) - in_cases) / (1 - rate)
 
 
-def idi_influence(old: Scored, new: Scored) -> tuple[float, Floats]:
+def idi_influence(pair: "Pair") -> tuple[float, Floats]:
     """For a binary outcome, from the sample variances of the gains in events and non-events."""
+    old, new = pair.old, pair.new
     (_, before), (_, after) = map(discrimination.discrimination_slope_influence, (old, new))
     influence, observed = after - before, old.observed
     if not observed.is_time_to_event:
         alike = np.where(old.is_case, observed.events, observed.size - observed.events)
         influence *= np.sqrt(alike / (alike - 1) * (1 - 1 / observed.size))
-    return idi(old, new)[0], influence
+    return idi(pair)[0], influence
 
 
 def risk_variation(scored: Scored) -> Floats:
@@ -162,13 +169,13 @@ class PairedMeasure:
     kinds: tuple[Kind, ...]
     batched: Callable[[Pair], Floats]
     influence: Callable[[Pair], tuple[float, Floats]]
-    why_undefined: Callable[[Pair], str]
+    why_undefined: Callable[[Pair], str] = lambda _: ""
     on_request: tuple[Kind, ...] = ()
 
     def value(self, pair: Pair) -> Floats:
         """One value for each resample, NaN where it is undefined."""
         with np.errstate(all="ignore"):
-            return per_resample(self.batched(pair), pair.new.resamples)
+            return catalogue.per_resample(self.batched(pair), pair.new.resamples)
 
     def estimate(self, pair: Pair) -> Estimate:
         """For a batch of one without counts: the value, with its analytic interval and P value."""
@@ -200,7 +207,6 @@ def with_p(estimate: Estimate) -> Estimate:
 def _gain(
     name: str,
     label: str,
-    kinds: tuple[Kind, ...],
     batched: Callable[[Scored], Floats],
     influence: Callable[[Scored], tuple[float, Floats]],
     *,
@@ -222,15 +228,16 @@ def _gain(
         return gain(pair)[0], (after - new / old * before) / old
 
     reason = _NO_DIVISOR if relative else ""
-    return PairedMeasure(name, label, kinds, gain, gain_influence, lambda _: reason)
+    return PairedMeasure(name, label, EVENTS, gain, gain_influence, lambda _: reason)
 
 
 def _delta(name: str, label: str, on_request: tuple[Kind, ...] = ()) -> PairedMeasure:
     own = MEASURES[name]
     assert own.influence is not None
-    paired = _gain(f"delta_{name}", f"Difference in {label}", own.kinds, own.value, own.influence)
+    paired = _gain(f"delta_{name}", f"Difference in {label}", own.value, own.influence)
     return replace(
         paired,
+        kinds=own.kinds,
         why_undefined=lambda pair: own.why_undefined(pair.old) or own.why_undefined(pair.new),
         on_request=on_request,
     )
@@ -281,20 +288,11 @@ _ALL_PAIRED = (
     ),
     *_nri("nri", "NRI", categorical=True),
     *_nri("nri_continuous", "NRI without cuts", categorical=False),
-    PairedMeasure(
-        "idi",
-        "IDI",
-        EVENTS,
-        lambda pair: idi(pair.old, pair.new),
-        lambda pair: idi_influence(pair.old, pair.new),
-        lambda _: "",
-    ),
-    _gain("relative_idi", "Relative IDI", EVENTS, *_SLOPE, relative=True),
-    replace(_gain("idi_chambless", "IDI (Chambless)", EVENTS, *_VARIATION), on_request=BINARY),
+    PairedMeasure("idi", "IDI", EVENTS, idi, idi_influence),
+    _gain("relative_idi", "Relative IDI", *_SLOPE, relative=True),
+    replace(_gain("idi_chambless", "IDI (Chambless)", *_VARIATION), on_request=BINARY),
     replace(
-        _gain(
-            "relative_idi_chambless", "Relative IDI (Chambless)", EVENTS, *_VARIATION, relative=True
-        ),
+        _gain("relative_idi_chambless", "Relative IDI (Chambless)", *_VARIATION, relative=True),
         on_request=BINARY,
     ),
 )
@@ -311,24 +309,16 @@ def choose_paired(names: Any, kind: Kind, has_cuts: bool) -> tuple[list[str], li
     if names is None:
         usual = [measure.name for measure in suited if kind not in measure.on_request]
         return [name for name in usual if has_cuts or name not in NEED_CUTS], None
-    names = measure_names(names)
+    names = catalogue.measure_names(names)
     paired: list[str] = []
     for name in names:
         check_choice("measures", name, [*PAIRED, *MEASURES])
-        if name in PAIRED and PAIRED[name] not in suited:
-            raise PrognosError(
-                f"The measure '{name}' does not apply to this kind of outcome.",
-                remedy=f"Choose from: {listed((measure.name for measure in suited), 40)}.",
-                option="measures",
-            )
+        if name in PAIRED:
+            catalogue.check_applies(name, kind, [measure.name for measure in suited])
         if name in NEED_CUTS and not has_cuts:
             raise PrognosError(
                 f"'{name}' needs cuts, the risks at which care would change.",
-                remedy=(
-                    "Give them, as in ",
-                    Setting("cuts", [0.1, 0.2]),
-                    ", or use nri_continuous.",
-                ),
+                remedy=("Give them, as in ", _SOME_CUTS, ", or use nri_continuous."),
                 option="cuts",
             )
         paired += [name + suffix for suffix in _NRI_PARTS if name + suffix in PAIRED]

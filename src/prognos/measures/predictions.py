@@ -35,8 +35,7 @@ class Predictions:
         self._linear = None if linear is None else batch(linear)
         self._risk = None if risk is None else batch(risk)
         given = self._risk if self._linear is None else self._linear
-        if given is None:
-            raise AssertionError("predictions need a risk or a linear predictor")
+        assert given is not None, "predictions need a risk or a linear predictor"
         self._given = given
 
     def __len__(self) -> int:
@@ -44,7 +43,8 @@ class Predictions:
 
     def take(self, patients: Ints) -> "Predictions":
         """The predictions of some patients."""
-        linear, risk = (None if a is None else a[:, patients] for a in (self._linear, self._risk))
+        scales = self._linear, self._risk
+        linear, risk = (None if scale is None else scale[:, patients] for scale in scales)
         rows = None if self.rows is None else self.rows[patients]
         return Predictions(
             kind=self.kind, linear=linear, risk=risk, limiting=self.limiting, rows=rows

@@ -37,6 +37,11 @@ class Refits:
         flags = [own for (cause, _), own in self.fit_problems.items() if cause == "failed"]
         return np.any([np.zeros(len(self.predictions)), *flags], axis=0)
 
+    def flag(self, problem: FitProblem, resample: int | np.intp) -> None:
+        """Record that one resample had this problem."""
+        flags = self.fit_problems.setdefault(problem, np.zeros(len(self.predictions), bool))
+        flags[resample] = True
+
     def refuse_failures(self, where: str) -> None:
         """For schemes in which every model is needed."""
         for cause, reason in self.fit_problems:

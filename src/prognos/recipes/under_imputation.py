@@ -42,13 +42,10 @@ class ImputedProcedure(ABC):
                 parts.append(self._refit(row, number))
             except PrognosError as error:
                 nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
-                parts.append(
-                    Refits(nothing, fit_problems={("failed", str(error)): np.ones(1, bool)})
-                )
-
-        tested = _together([part.predictions for part in parts])
+                parts.append(Refits(nothing))
+                parts[-1].flag(("failed", str(error)), 0)
         refits = Refits(
-            tested,
+            _together([part.predictions for part in parts]),
             included=_flags([part.included for part in parts]),
             fit_problems=_flags([part.fit_problems for part in parts]),
             forms=_flags([part.forms for part in parts]),
@@ -83,7 +80,7 @@ class PooledRegression(ImputedProcedure):
         return FinalModel.of(self.first.summarise(samples), data.first_scored())
 
     def _refit(self, counts: Floats, number: int) -> Refits:
-        """Imputations are exchangeable, so batch one of them in each resample is unbiased."""
+        """Imputations are exchangeable, so testing on one of them in each resample is unbiased."""
         data, causes, numbers = self.data, self.first.causes, range(number, number + 1)
         imputed = data.within(counts, data.imputations.m, number)
         samples = [ImputedSample(cause, counts[None], numbers, data, imputed) for cause in causes]

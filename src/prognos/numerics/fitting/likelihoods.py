@@ -21,6 +21,12 @@ class Derivatives(NamedTuple):
     score: Floats
     information: Floats
 
+    @classmethod
+    def zeros(cls, fits: int, width: int, information: bool) -> "Derivatives":
+        """To add to."""
+        side = width if information else 0
+        return cls(np.zeros(fits), np.zeros((fits, width)), np.zeros((fits, side, side)))
+
 
 class Likelihood(ABC):
     """A concave function of the coefficients, with each patient counted `counts` times."""
@@ -52,10 +58,10 @@ def in_single_precision(likelihood: Likelihood, counts: Floats) -> Floats:
     return counts.astype(np.float32, copy=False) if isinstance(likelihood, Bernoulli) else counts
 
 
-def no_derivatives(fits: int, width: int, information: bool) -> Derivatives:
-    """Zeros to add to."""
-    side = width if information else 0
-    return Derivatives(np.zeros(fits), np.zeros((fits, width)), np.zeros((fits, side, side)))
+def relative_hazards(linear: Floats) -> Floats:
+    """exp(linear), in place, and kept finite."""
+    np.clip(linear, -LARGEST_LINEAR, LARGEST_LINEAR, out=linear)
+    return np.exp(linear, out=linear)
 
 
 class ByPatient(Likelihood):
@@ -69,7 +75,7 @@ class ByPatient(Likelihood):
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
         fits = max(len(counts), len(coefficients))
-        values, score, curvature = no_derivatives(fits, coefficients.shape[1], information)
+        values, score, curvature = Derivatives.zeros(fits, coefficients.shape[1], information)
         coefficients = coefficients.astype(counts.dtype, copy=False)
         for patients in blocks(design.size, fits * counts.itemsize, 8 * ELEMENTS_IN_CACHE):
             linear = design.linear(coefficients, patients)

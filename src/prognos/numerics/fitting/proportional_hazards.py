@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Shared
-from prognos.numerics.fitting.likelihoods import LARGEST_LINEAR
+from prognos.numerics.fitting.likelihoods import relative_hazards
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.options.shared import TimeTransform
 
@@ -35,8 +35,7 @@ class EventTimes:
     def __init__(self, likelihood: PartialLikelihood, design: Shared, coefficients: Floats) -> None:
         self._likelihood, self._design = likelihood, design
         self._everyone = everyone = np.ones((1, design.size))
-        linear = design.linear(coefficients[None])
-        self._relative = relative = np.exp(linear.clip(-LARGEST_LINEAR, LARGEST_LINEAR))
+        self._relative = relative = relative_hazards(design.linear(coefficients[None]))
         scan = likelihood.scan(relative.copy(), everyone, squares=True)
         self._steps, self._squares = scan.steps[0], scan.squares[:, 0, :, None]
         self._at_risk, self._dying = (

@@ -10,12 +10,7 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, blocks, part_of
-from prognos.numerics.fitting.likelihoods import (
-    LARGEST_LINEAR,
-    Derivatives,
-    Likelihood,
-    no_derivatives,
-)
+from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood, relative_hazards
 
 _ELEMENTS_AT_ONCE = 100_000
 
@@ -50,7 +45,7 @@ class PartialLikelihood(Likelihood):
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
         fits = max(len(counts), len(coefficients))
-        values, score, curvature = no_derivatives(fits, coefficients.shape[1], information)
+        values, score, curvature = Derivatives.zeros(fits, coefficients.shape[1], information)
         coefficients = np.broadcast_to(coefficients, score.shape)
         at_once = max(_ELEMENTS_AT_ONCE, 8 * min(design.size, 100_000))
         for some in blocks(fits, design.size, at_once):
@@ -59,7 +54,7 @@ class PartialLikelihood(Likelihood):
             events = copies * self.event
             if loglik:
                 values[some] = np.vecdot(linear, events)
-            relative = _relative_hazards(linear)
+            relative = relative_hazards(linear)
             weights = relative * copies if information else None
             scan = self.scan(relative, copies, logs=loglik, squares=information)
             values[some] -= scan.logs
@@ -72,7 +67,7 @@ class PartialLikelihood(Likelihood):
     def baseline_steps(self, linear: Floats, counts: Floats) -> Floats:
         """Steps of the cumulative hazard at `times`, for a patient whose `linear` is 0."""
         shape = (max(len(linear), len(counts)), linear.shape[1])
-        return self.scan(_relative_hazards(np.broadcast_to(linear, shape).copy()), counts).steps
+        return self.scan(relative_hazards(np.broadcast_to(linear, shape).copy()), counts).steps
 
     def scan(
         self, relative: Floats, counts: Floats, *, logs: bool = False, squares: bool = False
@@ -196,7 +191,7 @@ class SubdistributionLikelihood(PartialLikelihood):
 
     def sandwich(self, matrix: Floats, counts: Floats, linear: Floats, inverse: Floats) -> Floats:
         """The covariance of one fit, allowing for the estimated censoring weights."""
-        relative = _relative_hazards(linear.copy())
+        relative = relative_hazards(linear.copy())
         copies = counts[None]
         scan = self.scan(relative[None].copy(), copies, squares=True)
         steps, plain = scan.steps[0], scan.squares[0, 0]
@@ -227,12 +222,6 @@ class SubdistributionLikelihood(PartialLikelihood):
         influence += self.censored[:, None] * effect[self.time_of]
         influence -= np.cumsum(effect * (censored / at_risk)[:, None], axis=0)[self.time_of]
         return inverse @ (influence.T * counts) @ influence @ inverse
-
-
-def _relative_hazards(linear: Floats) -> Floats:
-    """exp(linear), in place."""
-    np.clip(linear, -LARGEST_LINEAR, LARGEST_LINEAR, out=linear)
-    return np.exp(linear, out=linear)
 
 
 def _from_here_on(batch: Floats) -> Floats:

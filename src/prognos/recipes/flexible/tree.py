@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, check_between, check_count
+from prognos.errors import PrognosError, Setting, check_between, check_count
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.expressions.operators import COMPARISONS
@@ -68,7 +68,7 @@ class Tree:
         if self.case_weight is not None and cohort.observed.kind == "continuous":
             raise PrognosError(
                 "A continuous outcome has no cases to weight.",
-                remedy="Leave out case_weight.",
+                remedy=("Leave out ", Setting("case_weight"), "."),
                 option="case_weight",
             )
         return _TreeProcedure(self, formula, cohort, seed)

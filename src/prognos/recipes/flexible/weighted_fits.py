@@ -14,8 +14,8 @@ from prognos.expressions.basis import learn_basis
 from prognos.expressions.formula import Formula
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
-from prognos.numerics.arrays import Flags, Floats
-from prognos.recipes.procedure import FitProblem, Refits, Workers
+from prognos.numerics.arrays import Floats
+from prognos.recipes.procedure import Refits, Workers
 from prognos.results.result import Result
 
 
@@ -44,15 +44,16 @@ class WeightedProcedure(ABC):
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         risks = np.full(counts.shape, 0.5)
-        failures: dict[FitProblem, Flags] = {}
+        failures = {}
         for place, number in enumerate(numbers):
             try:
                 risks[place] = self.predict(counts[place], number + 1)
             except PrognosError as error:
-                failures.setdefault(("failed", str(error)), np.zeros(len(counts), bool))[place] = (
-                    True
-                )
-        return Refits(Predictions(kind=self.cohort.observed.kind, risk=risks), {}, failures)
+                failures[place] = str(error)
+        refits = Refits(Predictions(kind=self.cohort.observed.kind, risk=risks))
+        for place, reason in failures.items():
+            refits.flag(("failed", reason), place)
+        return refits
 
     def weights(self, counts: Floats) -> Floats:
         """Counts times censoring weights, for one row of counts."""

@@ -19,7 +19,7 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared, part_of
 from prognos.numerics.fitting.solver import Solution
-from prognos.recipes.procedure import FinalModel, FitProblem, Refits, Workers, check_formula
+from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family, FittedBatch
@@ -70,7 +70,7 @@ class Regression:
         check_formula(self.formula)
         if not isinstance(self.selection, Selection | None):
             raise PrognosError(
-                f"selection cannot be {self.selection!r:.80}.",
+                (Setting("selection"), f" cannot be {self.selection!r:.80}."),
                 remedy="For selection, add .backward(), .forward() or .stepwise().",
                 option="selection",
             )
@@ -87,7 +87,7 @@ class Regression:
         if not (firth or isinstance(penalty, Ridge | Lasso)):
             shown = penalty.__name__ if isinstance(penalty, type) else repr(penalty)
             raise refusal(
-                f"penalty cannot be {shown:.80}.",
+                (Setting("penalty"), f" cannot be {shown:.80}."),
                 remedy="Choose from: 'firth', Ridge(), Lasso(), None.",
             )
         if firth and not self.takes_firth:
@@ -309,17 +309,13 @@ def add_fit_problems(
 ) -> None:
     """Flag the resamples that lack a level, or that one separates."""
     data = sample.first
-
-    def note(problem: FitProblem, resample: int | np.intp) -> None:
-        refits.fit_problems.setdefault(problem, np.zeros(len(usable), dtype=bool))[resample] = True
-
     for resample in np.flatnonzero(~usable.all(axis=1)):
         for name in data.absent_names(~usable[resample], sample.counts[resample]):
-            note(("absent", name), resample)
+            refits.flag(("absent", name), resample)
     diverging = data.diverging(unshrunk.drift)
     for resample in np.flatnonzero(unshrunk.separated):
         for name in data.names(diverging[resample]) or ["the outcome itself"]:
-            note(("separated", name), resample)
+            refits.flag(("separated", name), resample)
 
 
 def refuse_separation(

@@ -305,11 +305,11 @@ class ImputedSample(RegressionSample):
         data, fits, patients = self.data, selected.fits, self.counts.sum(axis=1)
         if not (df := int((selected.in_model & ~data.is_baseline).sum())):
             return np.zeros(1)
-        mean, at_mean = self.pooled(fits).coefficients, []
-        for design in self.designs():
-            at_mean.append(
-                data.loglik_at(self.counts, mean.repeat(len(design.matrices), 0), design)
-            )
+        mean = self.pooled(fits).coefficients
+        at_mean = [
+            data.loglik_at(self.counts, mean.repeat(len(design.matrices), 0), design)
+            for design in self.designs()
+        ]
         null = data.null_loglik(self.counts)
         own, pooled = (
             2 * (data.family.loglik(maxima, patients) - null)
@@ -396,32 +396,30 @@ class _WaldSearch:
         if action == "drop":
             statistics, sign = self._chi_squares(self.fits, self.in_model, terms), -1
         else:
-            statistics, sign = [self._if_added(int(term)) for term in terms], 1
+            statistics, sign = np.array([self._if_added(int(term)) for term in terms]), 1
         df = self.of_term[terms].sum(axis=1).astype(float)
-        gains = sign * self.selection.merit(np.array(statistics), df)
+        gains = sign * self.selection.merit(statistics, df)
         if not gains.max(initial=0) > 0:
             return Moves(np.array([-1]), np.zeros(1), np.zeros(1))
         best = gains.argmax(axis=0, keepdims=True)
         self.in_model = self.in_model ^ self.of_term[terms[best[0]]]
         self.fits = self.fit(self.in_model)
-        return Moves(terms[best], np.array(statistics)[best], df[best])
+        return Moves(terms[best], statistics[best], df[best])
 
     def _if_added(self, term: int) -> float:
         in_model = self.in_model | self.of_term[term]
-        return self._chi_squares(self.fit(in_model), in_model, [term])[0]
+        return float(self._chi_squares(self.fit(in_model), in_model, [term])[0])
 
-    def _chi_squares(self, fits: Solution, in_model: Flags, terms: Ints | list[int]) -> list[float]:
+    def _chi_squares(self, fits: Solution, in_model: Flags, terms: Ints | list[int]) -> Floats:
         """For each term, the chi-square that has the P value of its D1."""
         covariances = self.sample.covariances(fits, in_model)
         df = self.sample.data.family.complete_df(self.sample.counts, in_model.sum())
-        statistics = []
-        for own in map(np.flatnonzero, self.of_term[terms]):
-            statistic = 0.0
+        statistics = np.zeros(len(terms))
+        for place, own in enumerate(map(np.flatnonzero, self.of_term[terms])):
             if len(own):
                 test = rubin.wald_d1(fits.coefficients[:, own], covariances[:, own][..., own], df)
-                statistic = float(test.chi_square)
-            statistics.append(float(np.nan_to_num(statistic)))
-        return statistics
+                statistics[place] = test.chi_square
+        return np.nan_to_num(statistics)
 
 
 class _PooledFormFits(FormFits):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.expressions.basis import Term
 from prognos.expressions.tree import Call, Node, Number
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -68,9 +68,9 @@ class Selection:
         forced = np.zeros(len(terms), dtype=bool)
         for name in self.keep:
             if name not in names:
+                unknown = f"'{name}', which is not a term of the formula."
                 raise PrognosError(
-                    f"keep names '{name}', which is not a term of the formula."
-                    f"{suggestion(name, names)}",
+                    (Setting("keep"), f" names {unknown}{suggestion(name, names)}"),
                     remedy=f"The terms are: {listed(names, 40)}.",
                     option="keep",
                 )
@@ -213,9 +213,8 @@ class RefitSearch:
         now, df = self.solution.take(fits), self.df[fits]
         trials = _Drops(self, fits, now) if action == "drop" else _Additions(self, fits, now)
         sign = -1 if action == "drop" else 1
-        promise = np.where(
-            allowed, sign * self.selection.merit(trials.hoped_statistic(), df), -np.inf
-        )
+        promise = sign * self.selection.merit(trials.hoped_statistic(), df)
+        promise[~allowed] = -np.inf
         moves = Moves(np.full(len(fits), -1), np.zeros(len(fits)), np.zeros(len(fits)))
         after, gain = self.solution.take(fits), np.zeros(len(fits))
         runner_up = np.full(len(fits), -np.inf)
@@ -223,9 +222,8 @@ class RefitSearch:
             terms = promise[rows].argmax(axis=1)
             promise[rows, terms] = -np.inf
             trial = trials.fit(rows, terms, tolerance)
-            statistic = np.maximum(
-                sign * self.chi_square(trial.loglik[:, None], fits[rows])[:, 0], 0
-            )
+            change = self.chi_square(trial.loglik[:, None], fits[rows])[:, 0]
+            statistic = np.maximum(sign * change, 0)
             found = sign * self.selection.merit(statistic, df[rows, terms])
             runner_up[rows] = np.maximum(runner_up[rows], np.minimum(found, gain[rows]))
             better = found > gain[rows]
@@ -295,11 +293,9 @@ class _Drops:
         start = now.pulled_back - np.vecdot(now.covariance, (self.pull[rows] * leaving)[:, None])
         start[self.diverging[rows, terms]] = self.search.data.start
         fits = self.fits[rows]
-        in_model = self.search.in_model[fits] & ~leaving
-        covariance = _unless_separated(
-            _without(now.covariance, leaving & self.search.in_model[fits]), now
-        )
-        return self.search.refit(fits, start, in_model, tolerance, covariance)
+        before = self.search.in_model[fits]
+        covariance = _unless_separated(_without(now.covariance, leaving & before), now)
+        return self.search.refit(fits, start, before & ~leaving, tolerance, covariance)
 
 
 class _Additions:
@@ -326,9 +322,8 @@ def _without(covariances: Floats, leaving: Flags) -> Floats:
     while leaving.any():
         column = leaving.argmax(axis=1)
         row = covariances[fits, column]
-        variance = np.where(
-            leaving[fits, column] & (row[fits, column] > 0), row[fits, column], np.inf
-        )
+        variance = row[fits, column]
+        variance[~(leaving[fits, column] & (variance > 0))] = np.inf
         covariances = covariances - row[:, :, None] * (row / variance[:, None])[:, None]
         leaving[fits, column] = False
     return covariances

@@ -12,13 +12,7 @@ from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients
-from prognos.recipes.regression.forms import (
-    CYCLES,
-    OMITTED,
-    FormSearch,
-    candidate_df,
-    shaped_names,
-)
+from prognos.recipes.regression.forms import CYCLES, OMITTED, FormSearch, candidate_df, shaped_names
 from prognos.recipes.regression.penalties import (
     Lasso,
     Ridge,
@@ -33,6 +27,10 @@ from prognos.results.result import Result
 
 CAUSES = ("event", "competing event")
 _PREFIXES = ("", "competing_")  # of their estimates
+_TOO_CONFIDENT = (
+    "The coefficients' intervals and P values take the {} as given, so they are too confident."
+)
+_NO_TERMS = "No term was selected: the model gives every patient the same prediction."
 
 
 def summarise_fit(
@@ -63,7 +61,8 @@ def summarise_fit(
         )
         result.methods.append(f"Restricted cubic splines (Harrell 2015) had knots at {places}.")
     if paths := [cause.path for cause in causes if cause.path is not None]:
-        _add_selection(result, fits, paths)
+        result.tables["selection"] = by_cause(paths)
+        result.notes.append(_TOO_CONFIDENT.format("selected model") if fits[0].terms else _NO_TERMS)
     if causes[0].included is not None:
         result.facts["selected"] = [
             term.name + suffix
@@ -210,18 +209,6 @@ def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
-def _add_selection(
-    result: Result, fits: Sequence[Coefficients], paths: Sequence[pd.DataFrame]
-) -> None:
-    result.tables["selection"] = by_cause(paths)
-    result.notes.append(
-        "The coefficients' intervals and P values take the selected model as given, so they are "
-        "too confident."
-        if fits[0].terms
-        else "No term was selected: the model gives every patient the same prediction."
-    )
-
-
 def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
     tables = [search.tables() for search in searches]
     for name in tables[0]:
@@ -247,10 +234,7 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
             f"was stopped after {CYCLES} cycles."
         )
     if kept and searches[0].selection is None:
-        result.notes.append(
-            "The coefficients' intervals and P values take the chosen forms as given, so they are "
-            "too confident."
-        )
+        result.notes.append(_TOO_CONFIDENT.format("chosen forms"))
 
 
 def _add_tuning(result: Result, causes: Sequence[Tuned]) -> None:

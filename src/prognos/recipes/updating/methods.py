@@ -197,9 +197,7 @@ class UpdatingMethods:
         in_model = usable & columns[name]
         start = np.where(data.is_baseline & (name != "original"), data.start, self.original)
         fits = [
-            maximise(
-                family.likelihood, design, counts, start, in_model=in_model, tolerance=tolerance
-            )
+            maximise(data.likelihood, design, counts, start, in_model=in_model, tolerance=tolerance)
             for design in sample.each()
         ]
         loglik = np.array([family.loglik(fit.loglik, counts.sum(axis=1)) for fit in fits])

@@ -91,8 +91,11 @@ class Updating:
             )
         if self.shrink and self.updates[-1] not in REVISIONS:
             raise PrognosError(
-                "shrink pulls re-estimated or added coefficients towards the recalibrated model, "
-                "and this update has none.",
+                (
+                    Setting("shrink"),
+                    " pulls re-estimated or added coefficients towards the recalibrated model, "
+                    "and this update has none.",
+                ),
                 remedy="Leave it out.",
                 option="shrink",
             )
