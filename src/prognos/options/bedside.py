@@ -3,8 +3,9 @@
 from dataclasses import KW_ONLY
 from typing import Any, Final, Literal
 
+from prognos.options import shared
 from prognos.options.declaration import declared, optional, required
-from prognos.options.shared import MISSING_RULE, OUTCOME, Repeated
+from prognos.options.shared import Repeated
 
 MOST_POINTS, USUAL_MAXIMUM = 2_000, 50
 USUAL_DIALECT: Final = "sqlite"
@@ -33,7 +34,7 @@ class Points(Repeated):
         of `develop` uses its own.""",
         points_at="data",
     )
-    outcome: Any = OUTCOME
+    outcome: Any = shared.OUTCOME
     _: KW_ONLY
     rule: Literal["smallest", "tenfold"] | None = optional(
         "One point is the smallest effect, or 0.1 on the linear predictor. Unless you say, it is "
@@ -60,4 +61,4 @@ class Points(Repeated):
     horizon: float | None = optional(
         "The time by which risk is predicted, if not the model's own.", above=0
     )
-    missing: Any = MISSING_RULE
+    missing: Any = shared.MISSING_RULE

@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
+from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required
 from prognos.options.shared import (
-    MISSING_RULE,
     MOST_RESAMPLES,
-    OUTCOME,
-    PERCENT,
-    THRESHOLDS,
     Repeated,
 )
 
@@ -54,7 +51,7 @@ class ValidateCohorts(Repeated):
     GATHERS: ClassVar[str] = "*models"
 
     data: Any = required("One table with a column of cohorts, or {name: table}.", python_only=True)
-    outcome: Any = required(OUTCOME)
+    outcome: Any = required(shared.OUTCOME)
     models: tuple[Any, ...] = required(
         "Models, columns of predicted risks, or one {name: model}.", python_only=True
     )
@@ -73,10 +70,10 @@ class ValidateCohorts(Repeated):
     )
     probast: Any = PROBAST
     interval: str = POOLED_INTERVAL
-    percent: bool = PERCENT
-    missing: Any = MISSING_RULE
+    percent: bool = shared.PERCENT
+    missing: Any = shared.MISSING_RULE
     measures: Any = POOLED_MEASURES
-    thresholds: Any = THRESHOLDS
+    thresholds: Any = shared.THRESHOLDS
     resamples: int = option(
         200,
         "Bootstrap resamples in each cohort, if a calibration distance is among the measures.",

@@ -5,15 +5,10 @@ from dataclasses import KW_ONLY
 from datetime import date
 from typing import Any
 
+from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
 from prognos.options.plan import LOWEST
 from prognos.options.shared import (
-    DATA,
-    MISSING_RULE,
-    MODEL_OR_RISK,
-    OUTCOME,
-    PERCENT,
-    SEED,
     Repeated,
 )
 
@@ -38,10 +33,10 @@ SEASON = optional(
 class OnPatients(Repeated):
     """The options of the analyses of a trial or a series."""
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
     _: KW_ONLY
-    missing: Any = MISSING_RULE
+    missing: Any = shared.MISSING_RULE
 
 
 @declared
@@ -152,9 +147,9 @@ class DecisionRule(Repeated):
         -51
     """
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
-    model: Any = required(MODEL_OR_RISK)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
+    model: Any = required(shared.MODEL_OR_RISK)
     _: KW_ONLY
     decision: str = required("The column of what the clinicians did.", points_at="column")
     treated: Any = optional(
@@ -170,8 +165,8 @@ class DecisionRule(Repeated):
     )
     treatment_cost: float | None = _cost("treating one patient")
     missed_cost: float | None = _cost("one event in a patient who was not treated")
-    percent: bool = PERCENT
-    missing: Any = MISSING_RULE
+    percent: bool = shared.PERCENT
+    missing: Any = shared.MISSING_RULE
 
 
 @declared
@@ -199,7 +194,7 @@ class ClusterPower:
         0, "The SD of the clusters' sizes, divided by their mean.", least=0, most=2
     )
     alpha: float = ALPHA
-    seed: int = SEED
+    seed: int = shared.SEED
 
 
 @declared
@@ -266,7 +261,7 @@ class TimeSeriesPower:
     harmonics: int = HARMONICS
     alpha: float = ALPHA
     repeats: int = option(10_000, "How many series to simulate.", least=100, most=50_000)
-    seed: int = SEED
+    seed: int = shared.SEED
 
 
 @declared

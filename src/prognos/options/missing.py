@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
+from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required
-from prognos.options.shared import DATA, OUTCOME, Repeated
+from prognos.options.shared import Repeated
 
 IMPUTATION_METHODS = ("pmm", "linear", "logistic", "multinomial")
 IMPUTATION_SCALES = ("identity", "log", "sqrt")
@@ -26,7 +27,7 @@ class ImputeTable(Repeated):
         2 imputations of 418 rows
     """
 
-    data: Any = required(DATA)
+    data: Any = required(shared.DATA)
     m: int = option(
         20,
         "How many completed data sets to make.",
@@ -41,7 +42,7 @@ class ImputeTable(Repeated):
         most=MOST_ITERATIONS,
     )
     _: KW_ONLY
-    outcome: Any = OUTCOME
+    outcome: Any = shared.OUTCOME
     methods: Mapping[str, str] | str | None = optional(
         """How to impute a column, instead of by the method that suits its type. pmm is predictive
         mean matching, which draws values that other patients have.""",
@@ -94,8 +95,8 @@ class CompareMissing:
 
     GATHERS: ClassVar[str] = "**options"
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
     recipe_or_model: Any = required(
         "A recipe to develop, or a model to validate.", python_only=True
     )

@@ -4,17 +4,10 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
+from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
 from prognos.options.shared import (
-    DATA,
-    EVENT_RATE,
-    MODEL_OR_RISK,
     MOST_RESAMPLES,
-    OUTCOME,
-    PERCENT,
-    RECIPE,
-    SAMPLING,
-    VALIDATION,
     Evaluation,
     Sampling,
     TimeTransform,
@@ -53,15 +46,15 @@ class Develop(Evaluation):
         0.658 0.654
     """
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
-    recipe: Any = required(RECIPE)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
+    recipe: Any = required(shared.RECIPE)
     _: KW_ONLY
-    validation: Any = VALIDATION
+    validation: Any = shared.VALIDATION
     interactions: Any = INTERACTIONS
     time_transform: TimeTransform | None = TIME_TRANSFORM
-    sampling: Sampling = SAMPLING
-    event_rate: float | None = EVENT_RATE
+    sampling: Sampling = shared.SAMPLING
+    event_rate: float | None = shared.EVENT_RATE
 
 
 @declared
@@ -81,9 +74,9 @@ class Update(Evaluation):
         1.05 0.99
     """
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
-    model: Any = required(MODEL_OR_RISK)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
+    model: Any = required(shared.MODEL_OR_RISK)
     _: KW_ONLY
     method: str | None = optional(
         """What to estimate again: the intercept (or baseline); that and one factor on all
@@ -100,10 +93,10 @@ class Update(Evaluation):
         False, "Shrink re-estimated or added coefficients towards the recalibrated model."
     )
     alpha: float = share(0.05, "The level of the closed test.")
-    validation: Any = VALIDATION
+    validation: Any = shared.VALIDATION
     interactions: Any = INTERACTIONS
     time_transform: TimeTransform | None = TIME_TRANSFORM
-    percent: bool = PERCENT
+    percent: bool = shared.PERCENT
 
 
 @declared
@@ -121,9 +114,9 @@ class Validate(Evaluation):
         0.66 1.05
     """
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
-    model: Any = required(MODEL_OR_RISK)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
+    model: Any = required(shared.MODEL_OR_RISK)
     _: KW_ONLY
     setting: str | None = optional(
         """How these patients relate to those that the model was developed in. A model's own
@@ -137,9 +130,9 @@ class Validate(Evaluation):
         "The table that the model was developed in, to measure how far these patients differ.",
         points_at="data",
     )
-    sampling: Sampling = SAMPLING
-    event_rate: float | None = EVENT_RATE
-    percent: bool = PERCENT
+    sampling: Sampling = shared.SAMPLING
+    event_rate: float | None = shared.EVENT_RATE
+    percent: bool = shared.PERCENT
     resamples: int = option(
         500,
         "Bootstrap resamples for the intervals that need them; 0 skips those.",
@@ -168,8 +161,8 @@ class Compare(Evaluation):
 
     GATHERS: ClassVar[str] = "*rivals"
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
     reference: Any = required(
         "A model, a column of predicted risks, or a recipe.", python_only=True
     )
@@ -178,7 +171,7 @@ class Compare(Evaluation):
     )
     _: KW_ONLY
     names: Sequence[str] | None = optional("What to call them, in the same order.")
-    validation: Any = VALIDATION
+    validation: Any = shared.VALIDATION
     recalibrate: bool = option(
         False, "First fit each model's intercept and slope to these patients."
     )
@@ -187,7 +180,7 @@ class Compare(Evaluation):
         "For models: the estimate ± 1.96 standard errors, or bootstrap percentiles.",
         choices=("normal", "percentile"),
     )
-    percent: bool = PERCENT
+    percent: bool = shared.PERCENT
     resamples: int | None = optional(
         f"""Bootstrap resamples: for the optimism of fitted formulas, or for the intervals of
         models. Those are analytic unless you ask, except that recalibration and percentiles take

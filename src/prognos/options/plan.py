@@ -3,8 +3,9 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
+from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
-from prognos.options.shared import DATA, MISSING_RULE, OUTCOME, RECIPE, SEED, Repeated
+from prognos.options.shared import Repeated
 
 HIGHEST_AUC, MOST_PATIENTS, MOST_REPEATS = 0.995, 10_000_000, 1_000_000
 DEFAULT_PATIENTS = 10_000
@@ -124,7 +125,7 @@ class ValidationSize:
     auc_width: float = _width(0.1, "the AUC")
     net_benefit_width: float = _width(0.2, "net benefit divided by the event rate")
     events: int = option(100, "The rule of thumb to show too, in events.", least=1)
-    seed: int = SEED
+    seed: int = shared.SEED
 
 
 @declared
@@ -141,16 +142,16 @@ class LearningCurve(Repeated):
         0.61 0.65
     """
 
-    data: Any = required(DATA)
-    outcome: Any = required(OUTCOME)
-    recipe: Any = required(RECIPE)
+    data: Any = required(shared.DATA)
+    outcome: Any = required(shared.OUTCOME)
+    recipe: Any = required(shared.RECIPE)
     _: KW_ONLY
     sizes: Any = optional(
         "The numbers of patients to develop in; by default six, up to 80% of all.",
         key_type=list[int],
     )
     repeats: int = option(50, "Random subsets of each size.", least=2, most=MOST_REPEATS)
-    missing: Any = MISSING_RULE
+    missing: Any = shared.MISSING_RULE
     measures: Any = optional(
         "The measures; by default auc, calibration_slope and brier, or r2 and rmse.",
         key_type=list[str],

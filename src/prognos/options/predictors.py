@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any
 
+from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required
-from prognos.options.shared import DATA
 
 
 @declared
@@ -22,7 +22,7 @@ class Reliability:
         0.67
     """
 
-    data: Any = required(DATA)
+    data: Any = required(shared.DATA)
     raters: Sequence[str] = required(
         "Columns, each one assessment of every patient.", points_at="column"
     )
@@ -50,7 +50,7 @@ class ReducePredictors:
         ['age', 'size', 'er, pgr']
     """
 
-    data: Any = required(DATA)
+    data: Any = required(shared.DATA)
     predictors: Sequence[str] = required("Columns, or expressions such as log(crp).")
     _: KW_ONLY
     most_missing: float = option(

@@ -1,18 +1,18 @@
-"""What the sections of `validate`, `compare`, `impute` and `compare_missing` add by hand."""
+"""What the sections that validate, compare, impute and study impact add to their declared keys."""
 
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 import prognos as pg
 from prognos.errors import PrognosError, listed
 from prognos.options.declaration import arguments_named
 from prognos.options.models import Validate
 from prognos.study.applied_model import MODEL_HELP, AppliedModel, InputColumns, ModelKeys, mapped
-from prognos.study.keys import ColumnName, FormulaText, ModelName
+from prognos.study.keys import ColumnName, DataName, FormulaText, ModelName
 from prognos.study.missing import RuleSettings, Strategy
 from prognos.study.recipe import RecipeKeys
 from prognos.study.scheme import ValidationKeys
@@ -143,3 +143,37 @@ class CompareMissingSection(Section):
         names = self.strategies or usual_strategies(subject, self.normal_values is not None)
         strategies = list(map(self.part(RuleSettings).rule, names))
         return arguments | {"recipe_or_model": subject, "strategies": strategies}
+
+
+class TrialSection(Section):
+    """The covariates may be listed."""
+
+    @field_validator("covariates", mode="before", check_fields=False)
+    @classmethod
+    def _a_list_is_a_sum(cls, value: Any) -> Any:
+        return " + ".join(map(str, value)) or None if isinstance(value, list) else value
+
+
+class TimeSeriesSection(Section):
+    """An outcome with a denominator is a count."""
+
+    def outcome_for(self, *models: Any) -> Any:
+        return self.outcome.build(continuous=self.denominator is not None)
+
+
+class AllocateSection(Section):
+    """The clusters are a table, a number or names."""
+
+    data: DataName | None = None
+    """A table of clusters."""
+    clusters: int | list[str] | None = None
+    """Without a table: the number of clusters, or their names."""
+
+    def check(self) -> None:
+        if not self.specified("data", "clusters") or (self.clusters and self.cluster):
+            raise PrognosError("Give either clusters (a number or names), or a table and cluster.")
+
+    def arguments(self, workspace: Workspace) -> dict[str, Any]:
+        from_table = self.clusters is None and self.data
+        clusters = workspace.table(from_table) if from_table else self.clusters
+        return super().arguments(workspace) | {"clusters": clusters}

@@ -39,16 +39,16 @@ KINDS = {
     "plan.transport": AnalysisKind("plan:Transport", "plan:PopulationsSection"),
     "plan.correlation_sweep": AnalysisKind("plan:CorrelationSweep", "plan:PopulationsSection"),
     "reproduce": AnalysisKind("plan:Reproduce", call="plan.reproduce"),
-    "impact.cluster_trial": AnalysisKind("impact:ClusterTrial", "impact:TrialSection"),
-    "impact.stepped_wedge": AnalysisKind("impact:SteppedWedge", "impact:TrialSection"),
+    "impact.cluster_trial": AnalysisKind("impact:ClusterTrial", "analyses:TrialSection"),
+    "impact.stepped_wedge": AnalysisKind("impact:SteppedWedge", "analyses:TrialSection"),
     "impact.interrupted_time_series": AnalysisKind(
-        "impact:InterruptedTimeSeries", "impact:TimeSeriesSection"
+        "impact:InterruptedTimeSeries", "analyses:TimeSeriesSection"
     ),
     "impact.decision_rule": AnalysisKind("impact:DecisionRule"),
     "impact.cluster_trial_power": AnalysisKind("impact:ClusterTrialPower"),
     "impact.stepped_wedge_power": AnalysisKind("impact:SteppedWedgePower"),
     "impact.time_series_power": AnalysisKind("impact:TimeSeriesPower"),
-    "impact.allocate": AnalysisKind("impact:Allocate", "impact:AllocateSection"),
+    "impact.allocate": AnalysisKind("impact:Allocate", "analyses:AllocateSection"),
 }
 
 
