@@ -79,15 +79,15 @@ class Predictor:
 
     def span(self) -> tuple[float, float]:
         """The range of a measurement."""
-        name, low, high = self.field.name, self.field.low, self.field.high
-        if low is None or high is None:
+        name = self.field.name
+        if self.field.range is None:
             raise PrognosError(
                 f"The model does not say which values '{name}' takes.",
                 remedy=f"Give ranges={{'{name}': [low, high]}} or, if it is 0 or 1, "
                 f"flags=['{name}'].",
                 option="ranges",
             )
-        return low, high
+        return self.field.range
 
 
 def predictor_in(field: Input, nodes: Sequence[Node]) -> Predictor:
@@ -177,10 +177,10 @@ def _cuts_made_by(node: Call, field: Input) -> list[Cut]:
             sides = [False, True] if is_equality else [operator in ("<=", ">")]
             return [(value, side) for side in sides]
     has_steps = any(isinstance(part, Call) and part.operator == "floor" for part in walk(node))
-    if field.low is None or field.high is None or (is_equality and not has_steps):
+    if field.range is None or (is_equality and not has_steps):
         return []
     try:
-        return _searched(node, field.name, np.linspace(field.low, field.high, _GRID))
+        return _searched(node, field.name, np.linspace(*field.range, _GRID))
     except PrognosError:  # it is undefined somewhere, as in a branch that is not always taken
         return []
 
@@ -253,10 +253,8 @@ def items_of(model: Equation, chart: str, ranges: Any = None, flags: Any = None)
         if len(own) == 1 and _is_yes_or_no(own[0].node, [fields[name] for name in columns]):
             items.append(_yes_or_no(own[0], fields))
         else:
-            predictors = (
-                predictor_in(fields[name], [coefficient.node for coefficient in own])
-                for name in columns
-            )
+            nodes = [coefficient.node for coefficient in own]
+            predictors = (predictor_in(fields[name], nodes) for name in columns)
             items.append(ChartItem(tuple(sorted(predictors, key=_order)), own))
     return items
 
@@ -288,17 +286,15 @@ def _check_known(option: str, name: str, known: Sequence[str]) -> None:
 
 
 def _check_additive(model: Equation, chart: str) -> None:
-    reason = ""
     if len(model.parts) > 1:
         reason = "A cause-specific model has two linear predictors (a FineGray model has one)"
     elif model.link.is_risk_itself:
         reason = "A tree, or any model that gives its risk directly, is not a sum of effects"
     elif not model.predictors:
         reason = "This model has no predictors"
-    if reason:
-        raise PrognosError(
-            f"{reason}, so it has no {chart}.", remedy="Export a calculator instead."
-        )
+    else:
+        return
+    raise PrognosError(f"{reason}, so it has no {chart}.", remedy="Export a calculator instead.")
 
 
 def _declared(fields: dict[str, Input], ranges: Any, flags: Any) -> dict[str, Input]:
@@ -326,12 +322,10 @@ def _is_yes_or_no(node: Node, fields: Sequence[Input]) -> bool:
 
 def _yes_or_no(coefficient: Coefficient, fields: Mapping[str, Input]) -> ChartItem:
     if not names(coefficient.node):
-        return ChartItem(
-            (Predictor(Input("constant"), (State("", 0.0, Number(1)),)),), (coefficient,)
-        )
-    field = Input(
-        "condition", "flag", with_signs(to_text(coefficient.node)), source=coefficient.node
-    )
+        constant = Predictor(Input("constant"), (State("", 0.0, Number(1)),))
+        return ChartItem((constant,), (coefficient,))
+    question = with_signs(to_text(coefficient.node))
+    field = Input("condition", "flag", question, source=coefficient.node)
     return ChartItem((predictor_in(field, []),), (replace(coefficient, node=Name(field.name)),))
 
 
@@ -344,6 +338,5 @@ def _column(values: Sequence[float | str]) -> Column:
     levels = tuple(value for value in values if isinstance(value, str))
     if not levels:
         return np.array(values, dtype=float)
-    return Categories(
-        np.where(np.arange(len(values)) < len(levels), range(len(values)), -1), levels
-    )
+    places = np.arange(len(values))
+    return Categories(np.where(places < len(levels), places, -1), levels)

@@ -9,8 +9,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, read_columns
-from prognos.data.outcomes import Outcome
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.scored import Scored
@@ -20,7 +19,7 @@ from prognos.missing.rules import Missing
 from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.numerics.arrays import Floats
-from prognos.parallel.workers import Progress
+from prognos.options.bedside import Points
 from prognos.performance.predictions import fixed_models, predictions_of
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -40,17 +39,9 @@ class Patients:
     completed: CompletedData | None = None  # or those that the user gave
 
 
-def patients_of(
-    source: Any,
-    model: Equation,
-    data: Any,
-    outcome: Outcome | None,
-    missing: Missing,
-    seed: int,
-    jobs: int | None,
-    progress: Progress | bool | None,
-) -> Patients | None:
-    """Those of `data` or, failing that, of the development that `source` may be."""
+def patients_of(call: Points, model: Equation) -> Patients | None:
+    """Those of the call's data or, failing that, of the development that its model may be."""
+    source, data, outcome = call.model, call.data, call.outcome
     if data is None:
         if outcome is not None:
             raise PrognosError(
@@ -58,9 +49,9 @@ def patients_of(
             )
         return _developed_in(source.cohort, model) if isinstance(source, Result) else None
     if outcome is None:
-        return _without_outcome(data, model, missing)
+        return _without_outcome(data, model, call.missing)
     frame = fixed_models(data, [model], outcome)[0]
-    completed = complete(frame, outcome, [model], missing, seed=seed, jobs=jobs, progress=progress)
+    completed = complete(frame, outcome, [model], call.missing, **call.workers)
     first = completed.first
     return Patients(conformed(model.inputs, first.columns), first.notes, completed=completed)
 
@@ -97,25 +88,24 @@ def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
     if cohort is None or not set(model.predictors) <= cohort.columns.keys():
         return None
     notes = ["The loss was measured in the development data, which flatter both models."]
-    missing_values = np.logical_or.reduce(
-        [np.zeros(cohort.size, bool), *model.missing_values(cohort.columns).values()]
-    )
-    if missing_values.all():
+    incomplete = np.any(list(model.missing_values(cohort.columns).values()), axis=0)
+    if incomplete.all():
         return None
-    if missing_values.any():
-        notes.append(
-            f"{missing_values.sum():,} patients with a missing predictor were not used for that."
-        )
-        cohort = cohort.take(np.flatnonzero(~missing_values))
+    if count := incomplete.sum():
+        notes.append(f"{count:,} patients with a missing predictor were not used for that.")
+        cohort = cohort.take(np.flatnonzero(~incomplete))
     is_same_time = not cohort.observed.is_time_to_event or cohort.observed.horizon == model.horizon
-    return Patients(
-        conformed(model.inputs, cohort.columns), tuple(notes), cohort if is_same_time else None
-    )
+    columns = conformed(model.inputs, cohort.columns)
+    return Patients(columns, tuple(notes), cohort if is_same_time else None)
 
 
 def _without_outcome(data: Any, model: Equation, missing: Missing) -> Patients:
     if missing not in ("refuse", "complete_cases"):
-        raise PrognosError("Without an outcome, missing is 'refuse' or 'complete_cases'.")
+        raise PrognosError(
+            "Without an outcome, missing is 'refuse' or 'complete_cases'.",
+            remedy=("Give the outcome, or use ", Setting("missing", "complete_cases"), "."),
+            option="missing",
+        )
     frame = as_frame(data)
     is_scored = model.predict(frame, missing=str(missing)).notna().to_numpy()
     if not is_scored.any():
@@ -132,8 +122,7 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
     """Each model's measures, and the score's minus the full equation's."""
     observed = cohort.observed
     own = [MEASURES[name] for name in _MEASURES if observed.kind in MEASURES[name].kinds]
-    old, new = (Scored(observed, predictions_of(model, cohort)) for model in (full, score))
-    pair = Pair(old, new)
+    pair = Pair(*(Scored(observed, predictions_of(model, cohort)) for model in (full, score)))
     result = Result("points", "")
     for name, scored in ((FULL, pair.old), (SCORE, pair.new)):
         result.groups[name] = Estimates({measure.name: measure.estimate(scored) for measure in own})

@@ -31,15 +31,11 @@ def points(call: Points) -> Result:
     full = as_equation(call.model).at(call.horizon)
     if call.horizon is None and full.kind != "binary":
         full = full.at(getattr(call.outcome, "horizon", None))
-    patients = patients_of(call.model, full, call.data, call.outcome, call.missing, **call.workers)
+    patients = patients_of(call, full)
     columns = patients.columns if patients else {}
     items = items_of(_described(full, patients), "points score", call.ranges, call.flags)
-    smooth = [
-        predictor.field.name
-        for item in items
-        for predictor in item.predictors
-        if not predictor.states
-    ]
+    predictors = (predictor for item in items for predictor in item.predictors)
+    smooth = [predictor.field.name for predictor in predictors if not predictor.states]
     given = by_predictor("bands", call.bands, smooth)
     score = PointsScore.of(full, [banded(item, given, columns) for item in items])
     score, scaling = _scaled(score, call.rule, call.maximum, has_bands=bool(smooth))
@@ -120,16 +116,15 @@ def _scaled(
 
 
 def _derived(score: Equation, full: Equation, scaling: str) -> Equation:
+    origin, mix = full.provenance, full.provenance.case_mix
     origin = replace(
-        full.provenance,
+        origin,
         method=f"points score, {scaling}",
-        parent=full.name or full.provenance.method or "a model",
-        case_mix=full.provenance.case_mix
-        and replace(full.provenance.case_mix, linear_mean=None, linear_sd=None),
+        parent=full.name or origin.method or "a model",
+        case_mix=mix and replace(mix, linear_mean=None, linear_sd=None),
     )
-    return replace(
-        score, name=f"{full.name} points" if full.name else "Points score", provenance=origin
-    )
+    name = f"{full.name} points" if full.name else "Points score"
+    return replace(score, name=name, provenance=origin)
 
 
 def _risk_tables(score: PointsScore, model: Equation) -> dict[str, pd.DataFrame]:

@@ -77,9 +77,8 @@ def _scales(item: ChartItem) -> Iterator[NomogramScale]:
     for words, line in _lines(others, cases, effects):
         case = "; ".join(words)
         if others and not np.ptp(line):
-            yield NomogramScale(
-                title, case, line[:1], ("any" if last.field.when is None else "n/a",)
-            )
+            level = "any" if last.field.when is None else "n/a"
+            yield NomogramScale(title, case, line[:1], (level,))
             continue
         if grid is not None:
             for band, piece in _pieces(last, grid):
@@ -115,9 +114,8 @@ def _cases(predictor: Predictor) -> list[tuple[str, Any]]:
         return cases
     low, high = predictor.span()
     digits = 1 - math.floor(math.log10((high - low) or 1))
-    inner = np.linspace(low, high, 5)[1:-1].round(
-        0 if predictor.is_whole and digits > 0 else digits
-    )
+    digits = min(digits, 0) if predictor.is_whole else digits
+    inner = np.linspace(low, high, 5)[1:-1].round(digits)
     values = dict.fromkeys([low, *inner.tolist(), high])
     return [*((f"= {number_text(value, 4)}", value) for value in values), *cases]
 

@@ -130,12 +130,10 @@ class PointsScore:
     def equation(self) -> Equation:
         """The model with each item replaced by its points."""
         slope = float(self.slope)
-        coefficients = (
+        items = tuple(
             Coefficient(name, node, slope, term=name) for name, node in self.nodes.items()
         )
-        return replace(
-            self.model, parts=(Part(float(self.intercept), tuple(coefficients)),), classes=None
-        )
+        return replace(self.model, parts=(Part(float(self.intercept), items),), classes=None)
 
     def chart(self) -> pd.DataFrame:
         """A row for each answer that scores, and for its alternatives."""
@@ -170,8 +168,10 @@ class PointsScore:
             values, scored = [], sign * self.slope * points
             for axis, predictor in enumerate(item.predictors):
                 spread = [
-                    np.linspace(*s.ends, _VALUES_PER_BAND).tolist() if s.ends else [s.value]
-                    for s in predictor.all_states
+                    np.linspace(*band.ends, _VALUES_PER_BAND).tolist()
+                    if band.ends
+                    else [band.value]
+                    for band in predictor.all_states
                 ]
                 values.append([value for own in spread for value in own])
                 scored = np.repeat(scored, list(map(len, spread)), axis)
@@ -206,11 +206,7 @@ def classes_of(
         )
     else:
         places = _given(score, cuts)
-    if (
-        not len(places)
-        or (np.diff(places) <= 0).any()
-        or not 0 < min(places) <= max(places) <= totals[-1]
-    ):
+    if not (len(places) and (np.diff(places, prepend=0) > 0).all() and places[-1] <= totals[-1]):
         risks = score.risks(totals[[0, -1]])
         raise PrognosError(
             f"Some risk class would hold no total. The totals run from 0 to {totals[-1]:g}, and "
@@ -220,9 +216,8 @@ def classes_of(
         )
     count = len(places) + 1
     names = names or _NAMES.get(count) or [f"Class {number + 1}" for number in range(count)]
-    return RiskClasses(
-        _texts(names), tuple(places.tolist()), _texts(actions or ()), score.total
-    ), note
+    classes = RiskClasses(_texts(names), tuple(places.tolist()), _texts(actions or ()), score.total)
+    return classes, note
 
 
 def _texts(given: Any) -> tuple[str, ...]:
@@ -383,15 +378,13 @@ def _cuts(item: ChartItem, place: int, given: Mapping[str, Sequence[float]]) -> 
     values[place] = grid.tolist()
     effects = np.moveaxis(item.effects(values), place, 0).reshape(_GRID, -1)
     change = np.append(0, np.abs(np.diff(effects, axis=0)).max(axis=1).cumsum())
-    count = (
-        _BANDS if sum(not other.states for other in item.predictors) == 1 else _BANDS_IN_INTERACTION
-    )
+    measurements = sum(not other.states for other in item.predictors)
+    count = _BANDS if measurements == 1 else _BANDS_IN_INTERACTION
     ends = np.interp(np.linspace(0, change[-1], count + 1), change, grid)
+    rooms = map(min, pairwise(np.diff(ends)))
     cuts = {
-        _round_cut(
-            ends[at], min(ends[at] - ends[at - 1], ends[at + 1] - ends[at]), predictor.is_whole
-        )
-        for at in range(1, count)
+        _round_cut(end, room, predictor.is_whole)
+        for end, room in zip(ends[1:-1], rooms, strict=True)
     }
     cuts.update(value for value, is_below in predictor.cut_points if not is_below)
     return sorted(cut for cut in cuts if low < cut <= high) or [high]

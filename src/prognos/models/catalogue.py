@@ -33,16 +33,10 @@ def list_models() -> pd.DataFrame:
         ['model', 'predicts', 'population', 'inputs', 'citation']
     """
     rows = [
-        {
-            "model": name,
-            "predicts": entry["predicts"],
-            "population": entry["population"],
-            "inputs": ", ".join(entry["inputs"]),
-            "citation": entry["citation"],
-        }
+        entry | {"model": name, "inputs": ", ".join(entry["inputs"])}
         for name, entry in _entries().items()
     ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows, columns=["model", "predicts", "population", "inputs", "citation"])
 
 
 def _key(name: str) -> str:

@@ -49,5 +49,5 @@ class RiskClasses:
 
 def read_by(parts: Sequence[Part], classes: RiskClasses | None) -> tuple[Node, ...]:
     """Every expression that a prediction evaluates."""
-    nodes = tuple(coefficient.node for part in parts for coefficient in part.coefficients)
+    nodes = tuple(node for part in parts for node in part.nodes)
     return (*nodes, classes.points) if classes and classes.points else nodes

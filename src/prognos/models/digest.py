@@ -2,6 +2,7 @@
 
 import json
 from hashlib import blake2b
+from operator import attrgetter
 
 from prognos.expressions.tree import to_text
 from prognos.models.equation import Equation
@@ -18,16 +19,8 @@ def model_digest(model: Model) -> str:
     horizon = model.horizon if model.kind == "binary" else None  # otherwise it is the outcome's
     content: list[object]
     if isinstance(model, Equation):
-        parts = [
-            [
-                part.intercept,
-                [
-                    (coefficient.name, coefficient.value, coefficient.centre)
-                    for coefficient in part.coefficients
-                ],
-            ]
-            for part in model.parts
-        ]
+        identity = attrgetter("name", "value", "centre")
+        parts = [[part.intercept, list(map(identity, part.coefficients))] for part in model.parts]
         content = [parts, model.link.name, to_plain(model.link), horizon]
         if model.link.is_risk_itself:
             content += map(to_text, model.nodes)

@@ -212,10 +212,8 @@ class Equation:
 
     def input(self, column: str) -> Input:
         """What is known about one of the predictors."""
-        described = (
-            known for known in self.inputs if known.name == column and known.source is None
-        )
-        return next(described, Input(column))
+        unmapped = (known for known in self.inputs if known.source is None)
+        return next((known for known in unmapped if known.name == column), Input(column))
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
         """For each predictor, the rows in which it is needed yet missing."""
@@ -256,22 +254,17 @@ class Equation:
         if horizon is not None:
             check_between("horizon", horizon, 0, np.inf)
         time = self.horizon if horizon is None else float(horizon)
-        if self.link.takes_horizon:
-            if time is None:
-                raise PrognosError(
-                    f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
-                    "wanted.",
-                    remedy=(
-                        *(
-                            "Give the option ",
-                            Setting("horizon"),
-                            ", fix it with model.at(horizon)",
-                        ),
-                        ", or write it after the model's name or file, as in wright2015a@37.",
-                    ),
-                    option="horizon",
-                )
-        elif self.horizon is not None and time != self.horizon:
+        if self.link.takes_horizon and time is None:
+            raise PrognosError(
+                f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
+                "wanted.",
+                remedy=(
+                    *("Give the option ", Setting("horizon"), ", fix it with model.at(horizon), "),
+                    "or write it after the model's name or file, as in wright2015a@37.",
+                ),
+                option="horizon",
+            )
+        if not self.link.takes_horizon and self.horizon is not None and time != self.horizon:
             raise PrognosError(
                 f"This model gives the risk by time {number_text(self.horizon)} only, not "
                 f"{horizon:g}.",
@@ -282,7 +275,7 @@ class Equation:
 
     def outside_range(self, columns: Columns) -> dict[str, int]:
         """For each input that has any, the number of values outside the development range."""
-        return count_outside_range(self.inputs, conformed(self.inputs, columns))
+        return count_outside_range(self.inputs, columns)
 
     def predict(
         self, data: Any, horizon: float | None = None, *, missing: str = "refuse"

@@ -109,7 +109,7 @@ class FillIn:
         filled = dict(columns)
         changed = np.zeros(len(next(iter(columns.values()), ())), dtype=bool)
         covered = {*self.values, *(joint.name for joint in self.inputs)}
-        # Filling a condition can make another cell needed, so look again.
+        # Filling a condition can make another value needed, so look again.
         for _ in range(len(covered)):
             missing_values = {
                 name: empty
@@ -269,6 +269,5 @@ def _read_input(fields: Mapping[str, Any]) -> JointInput:
         return JointInput(str(fields["name"]), levels)
     check_choice("scale", fields["scale"], SCALES)
     scale = InputScale(fields["scale"], _finite(fields["shift"]))
-    return JointInput(
-        str(fields["name"]), (), scale, *map(_finite, (fields["low"], fields["high"]))
-    )
+    low, high = _finite(fields["low"]), _finite(fields["high"])
+    return JointInput(str(fields["name"]), (), scale, low, high)

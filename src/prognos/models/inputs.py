@@ -69,6 +69,11 @@ class Input:
         return self.unit == _DATE_UNIT
 
     @property
+    def range(self) -> tuple[float, float] | None:
+        """`low` and `high`, if both are known."""
+        return None if self.low is None or self.high is None else (self.low, self.high)
+
+    @property
     def has_numeric_levels(self) -> bool:
         """Whether every level is a number."""
         return all(map(NUMBER.fullmatch, self.levels))
@@ -107,13 +112,12 @@ class Input:
         wrong = (values < self.possible[0]) | (values > self.possible[1])
         if wrong.any():
             row, place = _first(rows, wrong)
-            raise PrognosError(
-                f"The input {self._named} is {values[place]:g} in row {row}, but can only be "
-                f"{self.possible_text} ({wrong.sum():,} such in all).",
-                remedy="Correct the data or, if they are in another unit, convert them with "
+            raise self._refusal(
+                row,
+                f"is {values[place]:g} in row {row}, but can only be {self.possible_text} "
+                f"({wrong.sum():,} such in all).",
+                "Correct the data or, if they are in another unit, convert them with "
                 "model.with_columns or the option columns.",
-                column=self._column,
-                row=row,
             )
 
     def check_levels(self, everyone: Rows) -> None:
@@ -129,15 +133,14 @@ class Input:
             unseen &= self._is_suspect(values, unseen)
         if unseen.any():
             row, place = _first(rows, unseen)
-            raise self._unseen(as_categories(values[[place]]), row)
+            found = as_categories(values[[place]])
+            raise self._unseen(found.levels[found.codes[0]], row)
 
-    @property
-    def _column(self) -> str | None:
-        return self.node.name if isinstance(self.node, Name) else None
-
-    @property
-    def _named(self) -> str:
-        return f"'{self.name}'" + (f" (from {label(self.node)[:100]})" if self.source else "")
+    def _refusal(self, row: int, problem: str, remedy: str) -> PrognosError:
+        source = f" (from {label(self.node)[:100]})" if self.source else ""
+        column = self.node.name if isinstance(self.node, Name) else None
+        subject = f"The input '{self.name}'{source}"
+        return PrognosError(f"{subject} {problem}", remedy=remedy, column=column, row=row)
 
     def _is_known(self, values: Column) -> Flags:
         numbers = [level_number(level) for level in self.levels]
@@ -157,25 +160,19 @@ class Input:
         is_foreign = len(absent) == len(self.levels) and len(np.unique(values.codes[unseen])) > 1
         return suspect if (suspect & unseen).any() else np.full(len(values), is_foreign)
 
-    def _unseen(self, cell: Categories, row: int) -> PrognosError:
-        value, where = cell.levels[cell.codes[0]], self._named
+    def _unseen(self, value: str, row: int) -> PrognosError:
+        levels, hint = listed(self.levels, 20), suggestion(value, self.levels)
         if self.open_levels:
-            return PrognosError(
-                f"The input {where} is '{value}' in row {row}, but the equation mentions only "
-                f"{listed(self.levels, 20)}, and it is unclear whether '{value}' is a reference "
-                f"level.{suggestion(value, self.levels)}",
-                remedy=f"Recode it, or list all of the levels, as in inputs={{'{self.name}': "
-                "{'levels': [...]}}.",
-                column=self._column,
-                row=row,
+            problem = (
+                f"but the equation mentions only {levels}, and it is unclear whether '{value}' is "
+                f"a reference level.{hint}"
             )
-        return PrognosError(
-            f"The input {where} is '{value}' in row {row}, a level that the model does not "
-            f"know.{suggestion(value, self.levels)} Its levels are: {listed(self.levels, 20)}.",
-            remedy="Recode the value, or leave the row out.",
-            column=self._column,
-            row=row,
-        )
+            example = f"inputs={{'{self.name}': {{'levels': [...]}}}}"
+            remedy = f"Recode it, or list all of the levels, as in {example}."
+        else:
+            problem = f"a level that the model does not know.{hint} Its levels are: {levels}."
+            remedy = "Recode the value, or leave the row out."
+        return self._refusal(row, f"is '{value}' in row {row}, {problem}", remedy)
 
 
 def describe_inputs(
@@ -261,8 +258,9 @@ def check_possible(inputs: Iterable[Input], columns: Columns, rows: Ints | None 
         field.check_possible(Rows.of(columns, rows))
 
 
-def count_outside_range(inputs: Iterable[Input], columns: Columns) -> dict[str, int]:
+def count_outside_range(inputs: Sequence[Input], columns: Columns) -> dict[str, int]:
     """For each input that has any, the number of values outside its range."""
+    columns = conformed(inputs, columns)
     counts = {field.name: int(field.outside_range(Rows.of(columns)).sum()) for field in inputs}
     return {name: count for name, count in counts.items() if count}
 

@@ -84,15 +84,14 @@ class LearnedModel:
             )
         columns = conformed(self.inputs, columns)
         check_levels(self.inputs, columns, rows)
-        values = predictions_of(
-            self.estimator, design_matrix(self.columns, columns, rows), self.kind
-        )
+        matrix = design_matrix(self.columns, columns, rows)
+        values = predictions_of(self.estimator, matrix, self.kind)
         with np.errstate(all="ignore"):
             risk, linear = direct_link(self.kind).score([values], np.nan)
             return risk, on_scale_of(kind or self.kind, self.kind, linear)
 
     def outside_range(self, columns: Columns) -> dict[str, int]:
-        return count_outside_range(self.inputs, conformed(self.inputs, columns))
+        return count_outside_range(self.inputs, columns)
 
     def predict(
         self, data: Any, horizon: float | None = None, *, missing: str = "refuse"

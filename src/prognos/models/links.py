@@ -36,7 +36,7 @@ from prognos.numerics.incidence import cause_specific_risk
 
 Scores = tuple[Floats, Floats]
 Linears = Sequence[Node]
-Centre = float | dict[str, float | str] | None  # see `conventions.centred`
+Centre = float | dict[str, float | str] | None  # see `published.centred`
 _LP = (Name("LP"),)
 
 
@@ -63,7 +63,7 @@ class Link(ABC):
     has_parameters: ClassVar[bool] = True  # a baseline or a shape, whose error no covariance holds
     scale: ClassVar[str] = "units of the linear predictor"
     # The regression that updates it, where that is not the usual one for the outcome.
-    updated_by: ClassVar[Literal["probit", "weibull"] | None] = None
+    updated_by: ClassVar[str | None] = None
 
     @abstractmethod
     def risk(self, linears: Linears, horizon: float) -> Node:

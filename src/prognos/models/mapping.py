@@ -99,8 +99,6 @@ def _source(name: str, given: object, known: Collection[str]) -> Node:
             remedy="Write it as text, such as 'months / 12'.",
             option="columns",
         )
-    return (
-        Name(given)
-        if isinstance(given, str) and given in known
-        else parse_expression(str(given), known)
-    )
+    if isinstance(given, str) and given in known:
+        return Name(given)
+    return parse_expression(str(given), known)

@@ -36,11 +36,7 @@ class Part:
     covariance: tuple[tuple[float, ...], ...] | None = None
 
     def __post_init__(self) -> None:
-        numbers = [
-            number
-            for coefficient in self.coefficients
-            for number in (coefficient.value, coefficient.centre)
-        ]
+        numbers = [number for own in self.coefficients for number in (own.value, own.centre)]
         if not all(map(math.isfinite, [self.intercept, *numbers])):
             raise PrognosError(
                 "An equation's intercept and coefficients must be finite numbers.",
@@ -85,9 +81,12 @@ class Part:
     @property
     def constant(self) -> float:
         """The intercept of the same part written without centres."""
-        return self.intercept - math.fsum(
-            coefficient.value * coefficient.centre for coefficient in self.coefficients
-        )
+        return self.intercept - math.fsum(own.value * own.centre for own in self.coefficients)
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """What the coefficients multiply."""
+        return tuple(coefficient.node for coefficient in self.coefficients)
 
     @property
     def node(self) -> Node:
@@ -100,10 +99,7 @@ class Part:
 
     def rescaled(self, slope: float, shift: float = 0.0) -> "Part":
         """The part whose value is `shift` plus `slope` times this one's. It has no covariance."""
-        coefficients = (
-            replace(coefficient, value=float(slope * coefficient.value))
-            for coefficient in self.coefficients
-        )
+        coefficients = (replace(old, value=float(slope * old.value)) for old in self.coefficients)
         return Part(float(shift + slope * self.intercept), tuple(coefficients))
 
     def linear(self, columns: Columns, rows: Ints | None = None) -> Floats:

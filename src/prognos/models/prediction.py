@@ -10,14 +10,10 @@ from prognos.data.columns import Columns, as_frame, read_columns
 from prognos.data.missing_values import describe_missing
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.expressions.evaluate import Rows
+from prognos.models.fill_in import FillIn
 from prognos.models.inputs import check_codes, check_possible, conformed
 from prognos.models.model import Model
 from prognos.numerics.arrays import Flags, Ints
-
-FOR_A_RULE = (
-    *("Develop it with ", Setting("missing", "impute", python="Impute()"), ", "),
-    *(Setting("missing", "mean"), " or AssumeNormal(...), or enter it with fill_in={...}."),
-)
 
 
 @dataclass(frozen=True)
@@ -64,6 +60,21 @@ def predict_table(
     return _for_all_rows(table, scored)
 
 
+def rule_of(model: Model, option: str) -> FillIn:
+    """The model's fill-in rule, which `option` asks for."""
+    if model.fill_in is None:
+        raise PrognosError(
+            "This model has no rule for filling in missing predictors.",
+            remedy=(
+                *("Develop it with ", Setting("missing", "impute", python="Impute()"), ", "),
+                *(Setting("missing", "mean"), " or AssumeNormal(...), or enter it with "),
+                "fill_in={...}." + (" Or export it without one." if option == "fill_in" else ""),
+            ),
+            option=option,
+        )
+    return model.fill_in
+
+
 def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Scored:
     check_choice("missing", missing, ("refuse", "complete_cases", "fill_in"))
     frame = as_frame(data)
@@ -71,14 +82,9 @@ def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Sco
     check_possible(model.inputs, columns)
     filled = np.zeros(len(frame), dtype=bool)
     if missing == "fill_in":
-        if model.fill_in is None:
-            raise PrognosError(
-                "This model has no rule for filling in missing predictors.",
-                remedy=FOR_A_RULE,
-                option="missing",
-            )
+        rule = rule_of(model, "missing")
         if columns:
-            columns, filled = model.fill_in.fill(columns, model.missing_values)
+            columns, filled = rule.fill(columns, model.missing_values)
     missing_values = {
         name: flags for name, flags in model.missing_values(columns).items() if flags.any()
     }

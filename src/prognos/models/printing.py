@@ -63,8 +63,8 @@ def _input_line(field: Input) -> str:
         values = "1 for yes, 0 for no"
     elif field.levels:
         values = listed(field.levels, 20) + (" or another level" if field.open_levels else "")
-    elif field.low is not None and field.high is not None:
-        values = f"{printed_number(field.low)} to {printed_number(field.high)} {field.unit}".strip()
+    elif field.range:
+        values = f"{' to '.join(map(printed_number, field.range))} {field.unit}".strip()
     elif field.possible:
         values = f"possible values {field.possible_text}"
     source = f"from {to_text(field.source)}" if field.source else ""
@@ -83,9 +83,8 @@ def _part_lines(name: str, part: Part) -> list[str]:
     summands = [(part.constant, "")] if part.constant or not part.coefficients else []
     for coefficient in part.coefficients:
         text = operand_text(coefficient.node, PRECEDENCE["*"], digits)
-        summands.append(
-            (coefficient.value, coefficient.name if _is_spline(coefficient.name) else text)
-        )
+        written = coefficient.name if _is_spline(coefficient.name) else text
+        summands.append((coefficient.value, written))
     lines: list[str] = []
     for value, text in summands:
         factors = [text] if text and abs(value) == 1 else [printed_number(abs(value), digits), text]

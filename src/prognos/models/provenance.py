@@ -83,10 +83,8 @@ def summarise_case_mix(
     correlations: tuple[tuple[float | None, ...], ...] = ()
     if 1 < len(nodes) <= _MOST_CORRELATED:
         matrix = _correlations(list(nodes.values()), [mean or 0.0 for mean in means], everyone)
-        telling = dict(
-            _summarised(predictor for predictor in inputs if _has_rare_level(predictor, everyone))
-        )
-        hidden = np.isin(list(nodes), list(telling))
+        rare = (predictor for predictor in inputs if _has_rare_level(predictor, everyone))
+        hidden = np.isin(list(nodes), [name for name, _ in _summarised(rare)])
         matrix[hidden] = matrix[:, hidden] = np.nan
         correlations = tuple(tuple(map(_known, row)) for row in matrix)
     spread = (None, None) if linear is None else _moments(linear)
@@ -112,10 +110,9 @@ def _summarised(inputs: Iterable[Input]) -> Iterator[tuple[str, Node]]:
                 for level in levels
             }
         for name, node in nodes.items():
-            yield (
-                name,
-                call("if", predictor.when, node, call("unknown")) if predictor.when else node,
-            )
+            if predictor.when:
+                node = call("if", predictor.when, node, call("unknown"))
+            yield name, node
 
 
 def _literal(level: str, predictor: Input) -> Node:
@@ -152,6 +149,5 @@ def _correlations(nodes: list[Node], means: list[float], everyone: Rows) -> Floa
             squares += values**2 @ weights
             counts += weights.T @ weights
         variation = squares - sums**2 / counts
-        return np.clip(
-            (products - sums * sums.T / counts) / np.sqrt(variation * variation.T), -1, 1
-        )
+        covariation = products - sums * sums.T / counts
+        return np.clip(covariation / np.sqrt(variation * variation.T), -1, 1)

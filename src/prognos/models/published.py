@@ -6,6 +6,7 @@ The conventions that change the risk (splines, centring, conditional inputs) are
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any, Literal
 
 import pandas as pd
@@ -272,10 +273,8 @@ def _level_in(piece: str, known: Collection[str]) -> tuple[str, str] | None:
 def _term_node(term: str, known: Collection[str], worded: Collection[str]) -> Node:
     """A row's name as an expression. A colon is a product."""
     pieces = [term] if term in known or re.search('["`]', term) else term.split(":")
-    node, *others = (_factor_node(piece.strip(), known, worded) for piece in pieces)
-    for other in others:
-        node = call("*", node, other)
-    return node
+    factors = (_factor_node(piece.strip(), known, worded) for piece in pieces)
+    return reduce(partial(call, "*"), factors)
 
 
 def _factor_node(piece: str, known: Collection[str], worded: Collection[str]) -> Node:
@@ -339,7 +338,7 @@ def centred(part: Part, centre: float | Mapping[str, float | str]) -> Part:
     """
     if not isinstance(centre, Mapping):
         return replace(part, intercept=part.intercept - centre)
-    inputs = names(*(coefficient.node for coefficient in part.coefficients))
+    inputs = names(*part.nodes)
     known = [*inputs, *(coefficient.name for coefficient in part.coefficients)]
     for name in centre.keys() - set(known):
         raise PrognosError(
@@ -354,10 +353,7 @@ def centred(part: Part, centre: float | Mapping[str, float | str]) -> Part:
             option="centre",
         )
     patient = {name: constant_column(value, 1) for name, value in centre.items()}
-    coefficients = (
-        replace(coefficient, centre=_centre_of(coefficient, patient))
-        for coefficient in part.coefficients
-    )
+    coefficients = (replace(old, centre=_centre_of(old, patient)) for old in part.coefficients)
     return replace(part, coefficients=tuple(coefficients))
 
 
@@ -372,9 +368,8 @@ def where_applying(part: Part, conditions: Mapping[str, Node]) -> Part:
         for name in needed:
             _check_whole_term(coefficient, name)
         if distinct := dict.fromkeys(conditions[name] for name in needed):
-            coefficient = replace(
-                coefficient, node=call("if", joined("and", distinct), coefficient.node, 0)
-            )
+            guarded = call("if", joined("and", distinct), coefficient.node, 0)
+            coefficient = replace(coefficient, node=guarded)
         coefficients.append(coefficient)
     return replace(part, coefficients=tuple(coefficients))
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from prognos.errors import PrognosError, check_options, listed, suggestion
+from prognos.errors import PrognosError, check_options
+from prognos.results.result import lacking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,12 +109,10 @@ def chart_named(blocks: Iterable[Block], name: str | None) -> Chart:
         raise PrognosError(
             "This result has no figures.", remedy="See its numbers with result.table()."
         )
-    if name is not None and str(name) not in charts:
-        raise PrognosError(
-            f"This result has no figure '{name}'.{suggestion(name, charts)}",
-            remedy=f"It has: {listed(charts, 40)}.",
-        )
-    return charts[next(iter(charts)) if name is None else str(name)]
+    name = next(iter(charts)) if name is None else str(name)
+    if name not in charts:
+        raise lacking("figure", name, charts)
+    return charts[name]
 
 
 def is_reported(block: Block) -> bool:

@@ -51,7 +51,9 @@ class Estimate:
 
     def __float__(self) -> float:
         if self.value is None:
-            raise PrognosError(f"This figure is undefined. {self.note}")
+            raise PrognosError(
+                f"This figure is undefined. {self.note}", remedy="Test its value for None first."
+            )
         return self.value
 
     def __format__(self, spec: str) -> str:

@@ -1,7 +1,7 @@
 """What every analysis returns: estimates, named tables and notes."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
@@ -18,14 +18,20 @@ _COLUMNS = ("value", "se", "lower", "upper", "p", "df", "method", "note")
 _DETAILS = ("_se", "_sd", "_lower", "_upper", "_apparent")
 
 
+def lacking(what: str, name: str, known: Collection[str], otherwise: str = "none") -> PrognosError:
+    """The refusal of a table, group or figure (`what`) that a result does not have."""
+    subject = f"{what} '{name}'".lstrip()
+    return PrognosError(
+        f"This result has no {subject}.{suggestion(name, known)}",
+        remedy=f"It has: {listed(known, 40) or otherwise}.",
+    )
+
+
 class Estimates(dict[str, Estimate]):
     """Estimates by the name of their measure."""
 
     def __missing__(self, measure: str) -> Estimate:
-        raise PrognosError(
-            f"This result has no '{measure}'.{suggestion(measure, self)}",
-            remedy=f"It has: {listed(self, 40) or 'tables only'}.",
-        )
+        raise lacking("", measure, self, otherwise="tables only")
 
 
 @dataclass(repr=False, eq=False)
@@ -68,10 +74,7 @@ class Result:
         if isinstance(key, tuple):
             measure, name = key[0], str(key[1])
             if name not in self.groups:
-                raise PrognosError(
-                    f"This result has no group '{name}'.{suggestion(name, self.groups)}",
-                    remedy=f"It has: {listed(self.groups) or 'none'}.",
-                )
+                raise lacking("group", name, self.groups)
             return self.groups[name][measure]
         check_text("A measure", key, "one name, such as 'auc'")
         if key not in self.estimates and any(key in group for group in self.groups.values()):
@@ -94,10 +97,7 @@ class Result:
         check_text("A table", name, "one name")
         known = self.tables | self.patient_tables
         if name not in known:
-            raise PrognosError(
-                f"This result has no table '{name}'.{suggestion(name, known)}",
-                remedy=f"It has: {listed(known, 40) or 'none'}.",
-            )
+            raise lacking("table", name, known)
         return known[name].copy()
 
     def save(self, path: FilePath) -> None:

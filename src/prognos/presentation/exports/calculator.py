@@ -56,8 +56,7 @@ def _model(program: Program) -> dict[str, Any]:
 
 def _field(reading: Reading, model: Equation) -> dict[str, Any]:
     field = reading.field
-    has_range = field.low is not None and field.high is not None and not choices(field)
-    ends = [field.low or 0.0, field.high or 0.0] if has_range else []
+    ends = field.range if field.range and not choices(field) else ()
     write = date if field.is_date else partial(number_text, digits=4)
     return {
         "name": field.name,
@@ -80,15 +79,13 @@ def _contributions(program: Program) -> dict[str, Any] | None:
     model, coefficients = program.model, program.model.parts[0].coefficients
     if model.link.is_risk_itself or not coefficients:
         return None
-    total = joined("+", (coefficient.node for coefficient in coefficients))
+    total = joined("+", model.parts[0].nodes)
     are_points = model.classes is not None and model.classes.points == total
     labels = {name: field.label or name for name, field in program.fields.items()}
     sign, scale = model.link.direction, model.link.scale
     return {
         "scale": "points" if are_points else scale,
-        "weights": [
-            1.0 if are_points else sign * coefficient.value for coefficient in coefficients
-        ],
+        "weights": [1.0 if are_points else sign * own.value for own in coefficients],
         "groups": [
             {"label": ", ".join(labels[name] for name in columns), "places": places}
             for columns, places in grouped(coefficients).items()

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
-from prognos.errors import PrognosError
 from prognos.expressions.tree import Name, Node, shifted
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.inputs import Input
-from prognos.models.prediction import FOR_A_RULE
+from prognos.models.prediction import rule_of
 from prognos.presentation.exports.filling import guesses
 from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, StepList, risk_steps
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Codes, Reading, Translation
@@ -30,24 +30,12 @@ class Program:
 
     def __init__(self, model: Equation, fill_in: bool) -> None:
         self.model, self.do, self.time = model, StepList(), model.time_for(None)
-        self.rule = model.fill_in if fill_in else None
-        if fill_in and model.fill_in is None:
-            raise PrognosError(
-                "This model has no rule for filling in missing predictors.",
-                remedy=(*FOR_A_RULE, " Or export it without one."),
-                option="fill_in",
-            )
+        self.rule = rule_of(model, "fill_in") if fill_in else None
         model.link.check_horizon(self.time)
-        self.fields = fields = self._fields()
-        self.code = Codes(fields.values())
-        self.readings = [
-            Reading(
-                f"input_{number}",
-                field,
-                {level: self.code(level) for level in field.levels if self.code.is_coded(level)},
-            )
-            for number, field in enumerate(fields.values(), 1)
-        ]
+        self.fields = self._fields()
+        self.code = Codes(self.fields.values())
+        numbered = enumerate(self.fields.values(), 1)
+        self.readings = [self.code.reading(f"input_{number}", field) for number, field in numbered]
         self.given = {reading.field.name: self._legible(reading) for reading in self.readings}
         self.columns, self.filled = self._filled()
         self.translation = Translation(self.do, self.code, self.columns)
@@ -73,10 +61,7 @@ class Program:
     def design(self, place: int) -> list[Node]:
         """What each coefficient of a part multiplies."""
         coefficients = self.model.parts[place].coefficients
-        return [
-            self.translation.value(shifted(coefficient.node, coefficient.centre))
-            for coefficient in coefficients
-        ]
+        return [self.translation.value(shifted(own.node, own.centre)) for own in coefficients]
 
     def applies(self, field: Input) -> Node:
         """1 where an input applies."""
@@ -86,10 +71,8 @@ class Program:
         """The predictors, then any other inputs that inform the fill-in rule."""
         fields = fields_of(self.model)
         for joint in self.rule.inputs if self.rule else ():
-            described = Input(
-                joint.name, "category" if joint.levels else "number", levels=joint.levels
-            )
-            fields.setdefault(joint.name, described)
+            kind: Literal["category", "number"] = "category" if joint.levels else "number"
+            fields.setdefault(joint.name, Input(joint.name, kind, levels=joint.levels))
         return fields
 
     def _legible(self, reading: Reading) -> Node:
@@ -112,9 +95,8 @@ class Program:
     def _linear(self, place: int) -> Node:
         do, part = self.do, self.model.parts[place]
         pairs = zip(part.coefficients, self.design(place), strict=True)
-        return do.named(
-            do("+", part.intercept, *(do("*", coefficient.value, x) for coefficient, x in pairs))
-        )
+        products = (do("*", coefficient.value, node) for coefficient, node in pairs)
+        return do.named(do("+", part.intercept, *products))
 
     def _outputs(self) -> dict[str, Output]:
         do, model = self.do, self.model
@@ -129,7 +111,8 @@ class Program:
             outputs["risk_class"] = Output(place, classes.names)
             if classes.actions:
                 outputs["action"] = Output(place, classes.actions)
-        outputs["outside_range"] = Output(do("or", *self._outside_range()))
+        outside = (self._is_outside(field, *field.range) for field in model.inputs if field.range)
+        outputs["outside_range"] = Output(do("or", *outside))
         if self.rule:
             outputs["filled"] = Output(do("or", *self.filled.values()))
         problem = self._first(self._problems(risk, classed))
@@ -139,11 +122,6 @@ class Program:
             for name, output in outputs.items()
         }
         return sound | {"problem": problem}
-
-    def _outside_range(self) -> Iterator[Node]:
-        for field in self.model.inputs:
-            if field.low is not None and field.high is not None:
-                yield self._is_outside(field, field.low, field.high)
 
     def _is_outside(self, field: Input, low: float, high: float) -> Node:
         do, value = self.do, self.translation.value(field.node)

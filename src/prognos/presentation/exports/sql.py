@@ -74,14 +74,9 @@ def to_sql(
         model.provenance.predicts and f"Predicts {model.provenance.predicts}.",
         "A row that cannot be scored has no result, and the column problem says why.",
     ]
-    return "\n".join(
-        [
-            *(f"-- {_comment(remark)}" for remark in remarks if remark),
-            "WITH " + ",\n".join(queries),
-            "SELECT\n  " + ",\n  ".join(results),
-            f"FROM prognos_{len(layers)};\n",
-        ]
-    )
+    heading = "".join(f"-- {_comment(remark)}\n" for remark in remarks if remark)
+    working, selected = ",\n".join(queries), ",\n  ".join(results)
+    return f"{heading}WITH {working}\nSELECT\n  {selected}\nFROM prognos_{len(layers)};\n"
 
 
 def _kept(program: Program, keep: Sequence[str]) -> list[str]:
@@ -131,11 +126,8 @@ def _read(reading: Reading, form: _Dialect) -> str:
         (f"{text} = {_text(level)}", _number(code, form)) for level, code in reading.codes.items()
     ]
     cases.append((f"COALESCE({lower}, '') IN ('', 'nan')", "NULL"))
-    alike = (
-        [f"{lower} IN ({', '.join(map(_text, reading.look_alikes))})"]
-        if reading.look_alikes
-        else []
-    )
+    look_alikes = ", ".join(map(_text, reading.look_alikes))
+    alike = [f"{lower} IN ({look_alikes})"] if look_alikes else []
     alike += [f"SUBSTR({lower}, 1, {len(stem)}) = {_text(stem)}" for stem in reading.stems]
     cases += [(condition, _number(LOOK_ALIKE, form)) for condition in alike]
     cases.append((form.is_number.format(cell), form.as_number.format(cell)))

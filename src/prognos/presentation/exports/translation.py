@@ -40,12 +40,16 @@ class Codes:
 
     def __call__(self, level: str) -> float:
         """The level's own number if it has one, otherwise a code."""
-        if not self.is_coded(level):
+        if not self._is_coded(level):
             return level_number(level)
         return self._codes.setdefault(level_key(level), _FIRST_CODE + len(self._codes))
 
-    def is_coded(self, level: str) -> bool:
-        """Whether the level is known by its spelling rather than as a number."""
+    def reading(self, name: str, field: Input) -> "Reading":
+        """How the input is read, for formulas that call it `name`."""
+        coded = filter(self._is_coded, field.levels)
+        return Reading(name, field, {level: self(level) for level in coded})
+
+    def _is_coded(self, level: str) -> bool:
         return math.isnan(level_number(level)) or level_key(level) in self._ambiguous
 
 
@@ -138,17 +142,13 @@ class Translation:
             case "/", [_, divisor] if not isinstance(divisor, Number) or not divisor.value:
                 return do("==", divisor, 0)
             case "^", [base, power]:
+                falls, is_root = do("<", power, 0), do("!=", power, do("floor", power))
                 if isinstance(power, Number):
-                    falls = Number(float(power.value < 0))
-                    is_root: Node = Number(float(power.value % 1 != 0))
-                    return self._undefined_power(base, falls, is_root)
-                is_root = do("!=", power, do("floor", power))
-                return self._undefined_power(base, do("<", power, 0), is_root)
+                    falls = TRUE if power.value < 0 else FALSE
+                    is_root = TRUE if power.value % 1 else FALSE
+                divides_by_zero = do("and", falls, do("==", base, 0))
+                return do("or", divides_by_zero, do("and", is_root, do("<", base, 0)))
         return FALSE
-
-    def _undefined_power(self, base: Node, falls: Node, is_root: Node) -> Node:
-        do = self._steps
-        return do("or", do("and", falls, do("==", base, 0)), do("and", is_root, do("<", base, 0)))
 
     def _branches(self, node: Call, reached: Node) -> Iterator[tuple[Node, Node]]:
         """Each argument, and where it is evaluated."""
@@ -174,9 +174,8 @@ class Translation:
         if node.operator == "if":
             condition = self.value(node.arguments[0])
             sides = (do("coalesce", do("!=", condition, other), 1) for other in (0, 1))
-            for argument, used in zip(
-                node.arguments, [do("missing", condition), *sides], strict=True
-            ):
+            uses = [do("missing", condition), *sides]
+            for argument, used in zip(node.arguments, uses, strict=True):
                 yield from self._needs(argument, do("and", reached, used))
             return
         if node.operator in ("and", "or", "coalesce"):

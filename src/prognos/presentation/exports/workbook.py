@@ -163,8 +163,8 @@ def _hint(field: Input) -> str:
     hints = [f"only if {to_text(field.when)}"] if field.when else []
     if choices(field):
         hints.insert(0, "choose from the list")
-    elif field.low is not None and field.high is not None:
-        hints.insert(0, f"{number_text(field.low, 4)} to {number_text(field.high, 4)}")
+    elif field.range:
+        hints.insert(0, " to ".join(number_text(end, 4) for end in field.range))
     return "; ".join(hints)
 
 

@@ -1,5 +1,6 @@
 """Performance across cohorts: forest plots, spreads, decision curves and risk of bias."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,7 @@ MOST_PANELS = 12
 _RISKS = {"low": (style.GREEN, "+"), "unclear": (style.ORANGE, "?"), "high": (style.VERMILION, "−")}
 
 
-def pooled_of(result: Result, model: str) -> Estimates:
-    """One model's pooled estimates."""
+def _pooled(result: Result, model: str) -> Estimates:
     return result.estimates if len(result.facts["models"]) == 1 else result.groups[model]
 
 
@@ -44,15 +44,14 @@ def over_cohorts(result: Result, *, model: str | None = None, measure: str | Non
     table = rows_of(result.tables["by_cohort"], model=model, measure=measure)
     model, measure = table["model"][0], table["measure"][0]
     rows = [
-        ForestRow(row["cohort"], _estimate(row), counts_text(row), weight=row["weight"] or None)
+        replace(_forest_row(row, "cohort"), weight=row["weight"] or None)
         for row in table.head(MOST_ROWS).to_dict("records")
     ]
-    pooled = pooled_of(result, model)[measure]
+    pooled = _pooled(result, model)[measure]
     if pooled.i2 is not None:
         rows.append(ForestRow(f"Pooled (I² = {pooled.i2:.0%})", pooled, pooled=True))
-    return measure_forest(
-        rows, measure, "Events / patients" if table["events"].notna().any() else ""
-    )
+    heading = "Events / patients" if table["events"].notna().any() else ""
+    return measure_forest(rows, measure, heading)
 
 
 def over_models(result: Result, *, measure: str | None = None) -> Figure:
@@ -61,9 +60,7 @@ def over_models(result: Result, *, measure: str | None = None) -> Figure:
     measure, rows = table["measure"][0], {}
     for row in table.to_dict("records"):
         detail = str(row["cohorts"]) + (f" ({row['events']:,.0f})" if row["events"] > 0 else "")
-        rows[row["model"]] = ForestRow(
-            row["model"], pooled_of(result, row["model"])[measure], detail
-        )
+        rows[row["model"]] = ForestRow(row["model"], _pooled(result, row["model"])[measure], detail)
     heading = "Cohorts (events)" if table["events"].max() > 0 else "Cohorts"
     return measure_forest(_by_outcome(result, rows), measure, heading)
 
@@ -73,10 +70,7 @@ def in_one_cohort(
 ) -> Figure:
     """The models side by side in one cohort."""
     table = rows_of(result.tables["by_cohort"], cohort=cohort, measure=measure).head(MOST_ROWS)
-    records = table.to_dict("records")
-    rows = {
-        row["model"]: ForestRow(row["model"], _estimate(row), counts_text(row)) for row in records
-    }
+    rows = {row["model"]: _forest_row(row, "model") for row in table.to_dict("records")}
     return measure_forest(_by_outcome(result, rows), table["measure"][0], "Events / patients")
 
 
@@ -85,13 +79,11 @@ def linear_predictors(result: Result, *, model: str | None = None) -> Figure:
     table = rows_of(result.tables["linear_predictor"], model=model).head(MOST_ROWS)
     table = table.replace([np.inf, -np.inf], np.nan)
     names, lines = [style.shortened(name, 30) for name in table["cohort"]], np.arange(len(table))
-    left = style.text_width(names) + 0.3
-    figure, (axes,) = style.canvas(size=(left + 3.8, 0.8 + 0.24 * len(table)), left=left)
+    figure, axes = style.list_canvas(names, 0.8 + 0.24 * len(table))
     if "lowest" in table:
         axes.hlines(lines, table["lowest"], table["highest"], color=style.GREY, lw=0.8)
     axes.hlines(lines, table["lower_quartile"], table["upper_quartile"], color=style.SKY, lw=7)
     axes.plot(table["median"], lines, "|", color=style.INK, ms=9, mew=1.5)
-    style.name_lines(axes, names)
     axes.set_xlabel("Linear predictor")
     return figure
 
@@ -160,19 +152,14 @@ def risk_of_bias(result: Result) -> Figure:
     """Each cohort's judgement in each domain, marked by sign as well as by colour."""
     table = result.tables["probast"].head(MOST_ROWS).set_index("cohort").drop(columns="note")
     names = [style.shortened(name, 30) for name in table.index]
-    left = style.text_width(names) + 0.3
-    size = (left + 3.8, 0.95 + 0.28 * len(table))
-    figure, (axes,) = style.canvas(size=size, left=left, top=0.4, bottom=0.45)
+    figure, axes = style.list_canvas(names, 0.95 + 0.28 * len(table), top=0.4, bottom=0.45)
     for risk, (colour, sign) in _RISKS.items():
         lines, places = np.nonzero(table.to_numpy() == risk)
         label = f"{risk.capitalize()} ({sign})"
         axes.plot(places, lines, "o", ms=13, color=colour, mew=0, label=label)
         for line, place in zip(lines.tolist(), places.tolist(), strict=True):
-            axes.text(
-                place, line, sign, ha="center", va="center_baseline", fontsize=9, color="black"
-            )
+            axes.text(place, line, sign, ha="center", va="center_baseline", size=9, color="black")
     axes.set_xticks(range(table.shape[1]), [wording.plain(name) for name in table.columns])
-    axes.set_yticks(range(len(table)), names)
     axes.set(xlim=(-0.5, table.shape[1] - 0.5), ylim=(len(table) - 0.5, -0.5))
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
@@ -189,8 +176,9 @@ def _by_outcome(result: Result, rows: dict[str, ForestRow]) -> list[ForestRow]:
     return [row for group in groups.values() for row in group[len(groups) == 1 :]]
 
 
-def _estimate(row: dict[Any, Any]) -> Estimate:
-    return Estimate(row["value"], lower=row["lower"], upper=row["upper"], note=row["note"])
+def _forest_row(row: dict[Any, Any], named_by: str) -> ForestRow:
+    estimate = Estimate(row["value"], lower=row["lower"], upper=row["upper"], note=row["note"])
+    return ForestRow(row[named_by], estimate, counts_text(row))
 
 
 def counts_text(row: dict[Any, Any]) -> str:

@@ -78,9 +78,9 @@ def coefficients(result: Result) -> Figure:
     """A forest plot of the ratios or, where the model has none, of the coefficients."""
     table = result.tables["coefficients"]
     ratios = "ratio" in table and bool(table["ratio"].notna().any())
-    columns = (
-        ["ratio", "ratio_lower", "ratio_upper"] if ratios else ["coefficient", "lower", "upper"]
-    )
+    columns = ["coefficient", "lower", "upper"]
+    if ratios:
+        columns = ["ratio", "ratio_lower", "ratio_upper"]
     readable = readable_alone(result)
     table = table.assign(term=term_labels(result, table["term"]))[readable].head(MOST_LINES)
     rows = []
@@ -88,9 +88,8 @@ def coefficients(result: Result) -> Figure:
         rows += [ForestRow(f"Cause: {cause}")] if cause != "" else []
         numbers = terms.reindex(columns=columns).to_numpy(float)
         for term, (value, lower, upper) in zip(terms["term"], numbers, strict=True):
-            rows.append(
-                ForestRow(term, Estimate(value, lower=lower, upper=upper, note="not estimated"))
-            )
+            estimate = Estimate(value, lower=lower, upper=upper, note="not estimated")
+            rows.append(ForestRow(term, estimate))
     label = wording.plain(result.facts.get("ratio_name") or "ratio") if ratios else "Coefficient"
     return forest(rows, label, reference=float(ratios), log=ratios, decimals=2 if ratios else None)
 
@@ -128,15 +127,10 @@ def schoenfeld(result: Result) -> Figure:
     labels = term_labels(result, tests["term"])
     for axes, label, test in zip(panels, labels, tests.to_dict("records"), strict=True):
         _residuals(axes, residuals[(residuals[keys] == [test[key] for key in keys]).all(axis=1)])
-        details = [
-            test.get("cause", "").capitalize(),
-            format_p(test["p"]) if test["p"] >= 0 else "",
-        ]
-        heading = style.shortened(label, 66 // columns)
-        style.title(axes, f"{heading}\n")
-        axes.text(
-            0, 1.04, ", ".join(filter(None, details)), transform=axes.transAxes, size=style.SMALL
-        )
+        p_value = format_p(test["p"]) if test["p"] >= 0 else ""
+        details = ", ".join(filter(None, [test.get("cause", "").capitalize(), p_value]))
+        style.title(axes, f"{style.shortened(label, 66 // columns)}\n")
+        axes.text(0, 1.04, details, transform=axes.transAxes, size=style.SMALL)
         axes.set_xlabel(style.shortened(time, 66 // columns))
     return figure
 
@@ -205,9 +199,8 @@ def tree(result: Result) -> Figure:
             rows[node] = sum(rows[child] for child in children[node]) / 2
     labels = {node: _node_label(result, nodes.loc[node].to_dict()) for node in rows}
     width = (limit + 1) * (style.text_width(labels.values()) + 0.35)
-    figure, [axes] = style.canvas(
-        size=(width + 0.1, _ROW * leaves + 0.3), left=0.05, right=0.05, bottom=0.15
-    )
+    size = (width + 0.1, _ROW * leaves + 0.3)
+    figure, (axes,) = style.canvas(size=size, left=0.05, right=0.05, bottom=0.15)
     axes.set(xlim=(-0.5, limit + 0.5), ylim=(leaves - 0.5, -0.5))
     axes.set_axis_off()
     for node, row in rows.items():
@@ -239,9 +232,8 @@ def tuning(result: Result) -> Figure:
     names = ("penalty_strength", "competing_penalty_strength")
     for position, ((cause, curve), name) in enumerate(zip(curves, names, strict=False)):
         look, excess = style.series(position), curve["deviance"] - curve["deviance"].min()
-        axes.plot(
-            curve["strength"], excess, marker="o", ms=3, label=str(cause).capitalize(), **look
-        )
+        label = str(cause).capitalize()
+        axes.plot(curve["strength"], excess, marker="o", ms=3, label=label, **look)
         if (chosen := result[name].value) is not None:
             axes.axvline(chosen, color=look["color"], linewidth=0.9, linestyle=":")
     style.log_axis(axes, "x", table["strength"].min() / 1.3, table["strength"].max() * 1.3)

@@ -36,13 +36,12 @@ def forest(
     reference: float | None = None,
     log: bool = False,
     detail_heading: str = "",
-    as_percent: bool = False,
     decimals: int | None = None,
 ) -> Figure:
     """Draw the rows from the top down, over an axis named `label`, with their numbers beside."""
     names = [style.shortened(row.label, 36, lines=2) for row in rows]
     details = [row.detail for row in rows]
-    numbers = [_numbers(row, as_percent, decimals) for row in rows]
+    numbers = [_numbers(row.estimate, decimals) if row.estimate else "" for row in rows]
     limited = any(row.estimate and row.estimate.lower is not None for row in rows)
     heading = "Estimate (95% CI)" if limited else "Estimate"
     detail_width = style.text_width([*details, detail_heading]) * 1.1 + 0.15 * any(details)
@@ -54,8 +53,6 @@ def forest(
     axes.set(ylim=(len(rows) - 0.3, -0.7), yticks=[], xlabel=label)
     axes.spines["left"].set_visible(False)
     _scale(axes, rows, reference, log)
-    if as_percent:
-        style.percent_axis(axes.xaxis)
     if reference is not None:
         axes.axvline(reference, color=style.GREY, linewidth=0.8, linestyle="--", zorder=1)
     _marks(axes, rows)
@@ -91,13 +88,10 @@ def measure_forest(
     )
 
 
-def _numbers(row: ForestRow, as_percent: bool, decimals: int | None) -> str:
-    if row.estimate is None:
-        return ""
-    value, lower, upper = row.estimate.value, row.estimate.lower, row.estimate.upper
-    if value is None:
+def _numbers(estimate: Estimate, decimals: int | None) -> str:
+    if estimate.value is None:
         return "undefined"
-    return with_interval(value, lower, upper, decimals=decimals, as_percent=as_percent)
+    return with_interval(estimate.value, estimate.lower, estimate.upper, decimals=decimals)
 
 
 def _scale(axes: Axes, rows: Sequence[ForestRow], reference: float | None, log: bool) -> None:
@@ -142,10 +136,8 @@ def _marks(axes: Axes, rows: Sequence[ForestRow]) -> None:
 
 def standardised_differences(names: list[str], differences: pd.Series, label: str) -> Figure:
     """A stalk from zero to each difference, over an axis named `label`."""
-    names = [style.shortened(name, 36) for name in names]
-    left, lines = style.text_width(names) + 0.3, range(len(names))
-    size = (left + 3.8, 0.85 + 0.23 * max(len(names), 3))
-    figure, (axes,) = style.canvas(size=size, left=left)
+    names, lines = [style.shortened(name, 36) for name in names], range(len(names))
+    figure, axes = style.list_canvas(names, 0.85 + 0.23 * max(len(names), 3))
     axes.axvline(0, color=style.GREY, lw=0.8, ls="--")
     axes.hlines(lines, 0, differences, color=style.BLUE, lw=1)
     axes.plot(differences, lines, "o", color=style.BLUE, ms=5)
@@ -153,5 +145,4 @@ def standardised_differences(names: list[str], differences: pd.Series, label: st
     reach = 1.1 * sizes[np.isfinite(sizes)].max(initial=0.2)
     axes.set(xlim=(-reach, reach), xlabel=label)
     axes.tick_params(axis="y", length=0)
-    style.name_lines(axes, names)
     return figure

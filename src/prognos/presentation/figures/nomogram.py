@@ -77,9 +77,7 @@ def nomogram(
     model = model.at(horizon)
     found = nomogram_of(model, ranges, flags)
     lines = [_ruler("Points", 100.0, 10)]
-    for place, scale in enumerate(found.scales):
-        before = found.scales[place - 1] if place else None
-        lines.append(_scale_line(scale, before))
+    lines += [_scale_line(*pair) for pair in zip(found.scales, [None, *found.scales], strict=False)]
     lines += [_ruler("Total points", found.totals[-1], 12), _outcome_line(model, found)]
     depths, depth = [], 0.45 if model.name else 0.1
     for place, line in enumerate(lines):
@@ -144,14 +142,14 @@ def _mark_numbers(line: _Line, values: Floats, places: Floats, is_whole: bool) -
     # Where the effect levels off, the end stands for all that lies beyond.
     start, stop = moving[0], moving[-1] + 1
     is_level = np.diff(values[[0, start, stop, -1]])[::2] > 0.01 * np.ptp(values)
-    signs = "≤ " * bool(is_level[0]), "≥ " * bool(is_level[1])
+    signs = "≤ " if is_level[0] else "", "≥ " if is_level[1] else ""
     kept = slice(start if is_level[0] else None, stop + 1 if is_level[1] else None)
     values, places = values[kept], places[kept]
     low, high = values[0], values[-1]
     power = math.floor(math.log10((high - low) or 1))
     steps = [10.0**at * factor for at in range(power, power - 4, -1) for factor in (5, 1)]
     steps = [step for step in steps if step >= 1 or not is_whole] or [1.0]
-    fine = steps[min(3, len(steps) - 1)] if len(steps) > 1 else steps[0]
+    fine = steps[min(3, len(steps) - 1)]
     first, last = math.ceil(low / fine - 1e-5) * fine, math.floor(high / fine + 1e-5) * fine
     for end, near, sign in zip((low, high), (first, last), signs, strict=True):
         is_near = abs(np.interp(near, values, places) - np.interp(end, values, places)) < _TICK

@@ -28,7 +28,7 @@ def calibration(result: Result, *, limits: style.Limits = None) -> Figure:
         heights=[6.5, 1] if spread else None,
     )  # fmt: skip
     axes, lowest = panels[0], panels[-1]
-    low, high = _limits(result) if limits is None else style.checked_limits(limits)
+    low, high = style.limits_or(limits, _limits(result))
     axes.plot([low, high], [low, high], color=style.INK, lw=0.8, ls=":", label="Ideal")
     _curves(axes, result)
     if (groups := tables.get("calibration_groups")) is not None:
@@ -180,15 +180,10 @@ def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
     treat_all_and_none(axes, curve)
     top = max(curve[["net_benefit", "upper", "treat_all"]].max().max(), 1e-6)
     deepest = curve["net_benefit"].fillna(0).min()
-    axes.set(xlabel="Risk threshold", ylabel="Net benefit")
-    axes.set(
-        ylim=(max(min(-0.12 * top, 1.1 * deepest), -0.5 * top), (1.35 if marker else 1.15) * top)
-    )
-    axes.set_xlim(
-        (max(0, x.min() - 0.05 * x.max()) if marker else 0, min(1.0, 1.03 * x.max()))
-        if limits is None
-        else style.checked_limits(limits)
-    )
+    bottom = max(min(-0.12 * top, 1.1 * deepest), -0.5 * top)
+    first = max(0, x.min() - 0.05 * x.max()) if marker else 0
+    axes.set(ylabel="Net benefit", ylim=(bottom, (1.35 if marker else 1.15) * top))
+    axes.set(xlabel="Risk threshold", xlim=style.limits_or(limits, (first, min(1, 1.03 * x.max()))))
     style.percent_axis(axes.xaxis)
     style.legend(axes, "upper right")
     return figure
@@ -201,14 +196,13 @@ def threshold_marker(curve: pd.DataFrame) -> str:
 
 def treat_all_and_none(axes: Axes, curve: pd.DataFrame) -> None:
     """The two lines that every decision curve is read against."""
-    line: dict[str, Any] = {"color": style.GREY, "lw": 1, "ms": 3}
-    axes.plot(
-        curve["threshold"],
-        curve["treat_all"],
-        label="Treat all",
-        marker=threshold_marker(curve),
-        **line,
-    )
+    line: dict[str, Any] = {
+        "color": style.GREY,
+        "lw": 1,
+        "ms": 3,
+        "marker": threshold_marker(curve),
+    }
+    axes.plot(curve["threshold"], curve["treat_all"], label="Treat all", **line)
     axes.axhline(0, color=style.INK, lw=0.9, ls=":", label="Treat none")
 
 
@@ -217,13 +211,11 @@ def calibrations(
 ) -> Figure:
     """Each model's smooth curve, and its groups of patients."""
     figure, (axes,) = style.canvas(size=style.SQUARE)
-    ends = np.concatenate(
-        [rows[["predicted", "observed"]].to_numpy(float).ravel() for rows in groups.values()]
-    )
+    ends = pd.concat(groups.values())[["predicted", "observed"]].to_numpy(float)
     low, high = np.nanmin(ends), np.nanmax(ends)
     room = 0.15 * (high - low) or 0.1
     usual = (low - room, high + room) if is_continuous(result) else (0, min(high + room, 1))
-    low, high = usual if limits is None else style.checked_limits(limits)
+    low, high = style.limits_or(limits, usual)
     axes.plot([low, high], [low, high], color=style.INK, lw=0.8, ls=":", label="Ideal")
     for place, (name, curve) in enumerate(curves.items()):
         line = style.series(place)
@@ -268,9 +260,7 @@ def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = N
         panels[1].axhline(0, color=style.BLUE, lw=0.9)
         panels[1].set(ylabel="Difference")
     for panel in panels:
-        panel.set_xlim(
-            (0, min(1.03 * last, 1) or 1) if limits is None else style.checked_limits(limits)
-        )
+        panel.set_xlim(style.limits_or(limits, (0, min(1.03 * last, 1) or 1)))
     panels[-1].set(xlabel="Risk threshold")
     style.percent_axis(panels[-1].xaxis)
     return figure
@@ -290,9 +280,8 @@ def old_against_new(result: Result, rival: str) -> Figure:
     room = 0.04 * np.ptp(values) or 0.05
     ends = (values.min() - room if is_continuous(result) else 0, values.max() + room)
     what = "Prediction" if is_continuous(result) else "Risk"
-    for axes, (title, count), color in zip(
-        panels, counts.items(), (style.VERMILION, style.BLUE), strict=False
-    ):
+    colours = style.VERMILION, style.BLUE
+    for axes, (title, count), color in zip(panels, counts.items(), colours, strict=False):
         axes.plot(ends, ends, color=style.INK, lw=0.8, ls=":")
         for cut in result.facts.get("cuts") or ():
             axes.axvline(cut, color=style.LIGHT, lw=0.7, zorder=0)

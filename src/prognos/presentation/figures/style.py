@@ -96,6 +96,14 @@ def small_panels(count: int, columns: int | None = None) -> tuple[Figure, list[A
     return canvas(rows, columns, size=size, top=0.35, bottom=1.0, gap=(0.65, 0.8), panels=count)
 
 
+def list_canvas(names: Sequence[str], height: float, **margins: Any) -> tuple[Figure, Axes]:
+    """One panel with a line for each name, and room for the names on its left."""
+    left = text_width(names) + 0.3
+    figure, (axes,) = canvas(size=(left + 3.8, height), left=left, **margins)
+    name_lines(axes, names)
+    return figure, axes
+
+
 def share_scale(panels: Sequence[Axes], label: str) -> None:
     """Give all panels one vertical scale, named at the start of each row."""
     limits = [limit for axes in panels for limit in axes.get_ylim()]
@@ -218,8 +226,10 @@ def log_axis(axes: Axes, which: str, low: float, high: float) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def checked_limits(limits: Any) -> tuple[float, float]:
-    """The two ends of an axis, as the user gave them."""
+def limits_or(limits: Any, usual: tuple[float, float]) -> tuple[float, float]:
+    """The two ends of an axis, as the user gave them, or else the `usual` ones."""
+    if limits is None:
+        return usual
     ends = list(limits) if isinstance(limits, Iterable) else []
     finite = all(isinstance(end, Real) and np.isfinite(float(end)) for end in ends)
     if len(ends) != 2 or not finite or ends[0] >= ends[1]:
@@ -240,11 +250,11 @@ def shortened(label: object, width: int = 40, lines: int = 1) -> str:
     return "\n".join(wrapped)
 
 
-def text_width(labels: Iterable[str], size: float = SMALL) -> float:
+def text_width(labels: Iterable[str]) -> float:
     """The inches to leave for the widest of the labels."""
 
     def ems(line: str) -> float:
         return sum(0.36 if c in " .,:;'()ijlft|" else 0.63 if c.islower() else 0.7 for c in line)
 
     lines = [line for label in labels for line in label.split("\n")]
-    return max(map(ems, lines), default=0) * size / 72
+    return max(map(ems, lines), default=0) * SMALL / 72

@@ -14,16 +14,7 @@ from docx.oxml.ns import nsdecls
 from docx.shared import Inches, Mm, Pt, RGBColor
 
 from prognos.numerics.arrays import Floats
-from prognos.presentation.blocks import (
-    Block,
-    Bullets,
-    Chart,
-    Heading,
-    Note,
-    Paragraph,
-    Table,
-    Verbatim,
-)
+from prognos.presentation.blocks import Bullets, Chart, Heading, Note, Table, Verbatim
 from prognos.presentation.formats.pictures import Picture
 from prognos.presentation.manuscript.document import (
     Document,
@@ -34,6 +25,7 @@ from prognos.presentation.manuscript.document import (
 from prognos.presentation.wording import printable
 
 _TEXT_HEIGHT = 8.5  # inches on A4, leaving room for a caption
+_STYLES: dict[type, str] = {Heading: "Heading 2", Note: "Note", Verbatim: "Equation"}
 _W = nsdecls("w")
 _RULES = (
     f'<w:tblBorders {_W}><w:top w:val="single" w:sz="8"/><w:bottom w:val="single" w:sz="8"/>'
@@ -65,8 +57,11 @@ def to_word(document: Document, picture: Callable[[Chart], Picture]) -> bytes:
                 _add_table(file, within_page_limits(block), numbers[id(block)])
             elif isinstance(block, Chart):
                 _add_figure(file, block, picture(block), numbers[id(block)])
+            elif isinstance(block, Bullets):
+                for item in block.items:
+                    file.add_paragraph(printable(item), "List Bullet")
             else:
-                _add_text(file, block)
+                file.add_paragraph(printable(block.text), _STYLES.get(type(block)))
     saved = BytesIO()
     file.save(saved)
     return saved.getvalue()
@@ -102,15 +97,6 @@ def _blank_file(document: Document) -> Any:
     file.styles["Caption"].font.bold = False
     file.styles["Caption"].font.color.rgb = RGBColor(0, 0, 0)
     return file
-
-
-def _add_text(file: Any, block: Block) -> None:
-    if isinstance(block, Bullets):
-        for item in block.items:
-            file.add_paragraph(printable(item), "List Bullet")
-    elif isinstance(block, Heading | Paragraph | Note | Verbatim):
-        styles = {Heading: "Heading 2", Paragraph: None, Note: "Note", Verbatim: "Equation"}
-        file.add_paragraph(printable(block.text), styles[type(block)])
 
 
 def _add_caption(file: Any, number: str, text: str) -> Any:

@@ -66,7 +66,11 @@ def author_statements(author: Mapping[str, str] | None) -> dict[str, str]:
     for topic, text in author.items():
         check_choice("A topic of author", topic, AUTHOR_TOPICS)
         if not isinstance(text, str):
-            raise PrognosError(f"author['{topic}'] must be text, not {text!r}.", option="author")
+            raise PrognosError(
+                f"author['{topic}'] must be text, not {text!r}.",
+                remedy="Put it in quotes.",
+                option="author",
+            )
     return {topic: text for topic in AUTHOR_TOPICS if (text := author.get(topic, "").strip())}
 
 
