@@ -122,7 +122,8 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
     """Each model's measures, and the score's minus the full equation's."""
     observed = cohort.observed
     own = [MEASURES[name] for name in _MEASURES if observed.kind in MEASURES[name].kinds]
-    pair = Pair(*(Scored(observed, predictions_of(model, cohort)) for model in (full, score)))
+    old, new = (Scored(observed, predictions_of(model, cohort)) for model in (full, score))
+    pair = Pair(old, new)
     result = Result("points", "")
     for name, scored in ((FULL, pair.old), (SCORE, pair.new)):
         result.groups[name] = Estimates({measure.name: measure.estimate(scored) for measure in own})

@@ -41,13 +41,13 @@ def computed(node: Node, known: dict[Node, Any]) -> Any:
     if isinstance(node, Number):
         return np.float64(node.value)
     assert isinstance(node, Call)
+    match node:
+        case Call(operator, (Call("exp", (log_hazard,)),)) if operator == RISK_FROM_HAZARD:
+            # One expression lets numpy reuse its temporary arrays, which halves the time.
+            return -np.expm1(-np.exp(computed(log_hazard, known)))
     arguments = [computed(argument, known) for argument in node.arguments]
-    if node.operator in _FUNCTIONS:
-        return _FUNCTIONS[node.operator](*arguments)
-    operator = OPERATORS[node.operator]
-    if operator.arguments is None:
-        return reduce(operator.numpy, arguments)
-    return operator.numpy(*arguments)
+    function = _FUNCTIONS.get(node.operator) or OPERATORS[node.operator].numpy
+    return reduce(function, arguments) if arguments[1:] else function(*arguments)
 
 
 def printed_number(value: float, digits: int = DIGITS) -> str:

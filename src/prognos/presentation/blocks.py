@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from prognos.errors import PrognosError, check_options
-from prognos.results.result import lacking
+from prognos.results.result import Result, lacking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,6 +92,14 @@ class Chart:
 
 
 Block = Heading | Paragraph | Note | Bullets | Verbatim | Table | Chart
+
+
+def own_chart(
+    result: Result, name: str, caption: str, draw: Callable[..., "Figure"], table: str = ""
+) -> list[Block]:
+    """`draw(result)` as the chart of one table, by default its namesake; none if that is absent."""
+    table = table or name
+    return [Chart(name, caption, partial(draw, result), (table,))] if table in result.tables else []
 
 
 def under_headings(groups: Mapping[str, Iterable[Block]]) -> list[Block]:

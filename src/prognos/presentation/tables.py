@@ -38,13 +38,10 @@ def estimates_table(
         text = wording.estimate_text(estimate, decimals=decimals, as_percent=measure in percent)
         return notes.attach(text, estimate.note)
 
-    rows = [
-        [
-            (labels or {}).get(measure) or wording.measure_label(measure),
-            *(cell(measure, estimates.get(measure)) for estimates in columns.values()),
-        ]
-        for measure in dict.fromkeys(key for estimates in columns.values() for key in estimates)
-    ]
+    rows = []
+    for measure in dict.fromkeys(key for estimates in columns.values() for key in estimates):
+        label = (labels or {}).get(measure) or wording.measure_label(measure)
+        rows.append([label, *(cell(measure, column.get(measure)) for column in columns.values())])
     cells = pd.DataFrame(rows, columns=["Measure", *columns])
     return Table(name, wording.sentence(caption), cells, (*footnotes, *notes.lines()))
 
@@ -99,10 +96,8 @@ def frame_table(
         if column in limits and _is_number(values) and frame[limits[column][0]].notna().any():
             title += " (95% CI)"
             triples = frame[[column, *limits[column]]].to_numpy(dtype=float, na_value=np.nan)
-            texts = [
-                wording.with_interval(*triple, decimals=places, as_percent=as_percent)
-                for triple in triples
-            ]
+            write = partial(wording.with_interval, decimals=places, as_percent=as_percent)
+            texts = [write(*triple) for triple in triples]
         else:
             texts = _texts(column, values, places, as_percent)
         titles.append(title)
@@ -114,9 +109,10 @@ def frame_table(
     return Table(name, wording.sentence(caption), cells, (*footnotes, *notes.lines()))
 
 
-def own_table(result: Result, name: str, caption: str, **options: Any) -> Table:
-    """The result's table of that name, as it is. An absent one is empty, and so not reported."""
-    return frame_table(name, caption, result.tables.get(name, pd.DataFrame()), **options)
+def own_table(result: Result, name: str, caption: str, drop: str = "", **options: Any) -> Table:
+    """The result's table of that name, less the column to `drop`. An absent one is not reported."""
+    frame = result.tables.get(name, pd.DataFrame())
+    return frame_table(name, caption, frame.drop(columns=drop) if drop else frame, **options)
 
 
 def labelled(result: Result, frame: pd.DataFrame, *columns: str) -> pd.DataFrame:

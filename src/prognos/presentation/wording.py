@@ -81,9 +81,8 @@ def outcome_label(result: Result) -> str:
     outcome = str(result.facts.get("outcome", ""))
     column = (result.facts.get("outcome_columns") or [outcome])[-1]
     label = column_label(result, column)
-    outcome = re.sub(
-        r", with (.+) as competing$", r", with status \1 as a competing event", outcome
-    )
+    competing = r", with (.+) as competing$"
+    outcome = re.sub(competing, r", with status \1 as a competing event", outcome)
     return with_label(outcome, column, label)
 
 

@@ -59,12 +59,9 @@ def compose(
         supplied = {*statements, *(["title"] if title else [])}
         lists = checklist_blocks(set(kinds), evidence_in(analyses, parts), supplied)
     parts.append(Chapter("checklists", "Reporting checklists", tuple(lists)))
-    parts.append(Chapter("references", "References", tuple(reference_blocks(parts))))
-    return Document(
-        title or _plain_title(analyses),
-        statements.get("authors", ""),
-        tuple(part for part in parts if part.blocks),
-    )
+    parts.append(Chapter("references", "References", _references(parts)))
+    filled = tuple(part for part in parts if part.blocks)
+    return Document(title or _plain_title(analyses), statements.get("authors", ""), filled)
 
 
 def _plain_title(analyses: Sequence[Analysis]) -> str:
@@ -117,14 +114,11 @@ def _side_by_side(analyses: Sequence[Analysis]) -> Chapter:
             if not alone or heading in dict(columns):
                 heading = name if name.startswith(heading) else f"{name}: {heading.lower()}"
             columns.append((heading, estimates))
-    tables = [
-        estimates_table(
-            "performance",
-            f"Performance side by side{', continued' if at else ''}{_WITH_INTERVALS}",
-            dict(columns[at : at + _MOST_COLUMNS]),
-        )
-        for at in range(0, len(columns) if len(scored) > 1 else 0, _MOST_COLUMNS)
-    ]
+    tables = []
+    for at in range(0, len(columns), _MOST_COLUMNS) if len(scored) > 1 else ():
+        caption = f"Performance side by side{', continued' if at else ''}{_WITH_INTERVALS}"
+        some = dict(columns[at : at + _MOST_COLUMNS])
+        tables.append(estimates_table("performance", caption, some))
     return Chapter("performance", "Performance side by side", tuple(tables))
 
 
@@ -155,11 +149,10 @@ def _seeds_and_checksums(analyses: Sequence[Analysis]) -> Table:
     return Table("seeds", "What is needed to repeat the analyses.", cells, footnotes)
 
 
-def reference_blocks(parts: Sequence[Chapter]) -> list[Block]:
-    """The works that the parts cite, by author."""
+def _references(parts: Sequence[Chapter]) -> tuple[Block, ...]:
     texts = (text for part in parts for block in part.blocks for text in _prose(block))
     references = cited_in("\n".join(texts))
-    return [Bullets(tuple(references))] if references else []
+    return (Bullets(tuple(references)),) if references else ()
 
 
 def _prose(block: Block) -> Iterator[str]:

@@ -63,9 +63,8 @@ def participant_blocks(analyses: Sequence[Analysis]) -> list[Block]:
 
 def description_blocks(result: Result) -> list[Block]:
     """What one result says about its participants."""
-    blocks: list[Block] = []
-    if "characteristics" in result.tables:
-        blocks.append(characteristics_table(result))
+    is_tabled = "characteristics" in result.tables
+    blocks: list[Block] = [characteristics_table(result)] if is_tabled else []
     return blocks if result.analysis == "imputation" else [*blocks, *missing_data.blocks(result)]
 
 
@@ -211,7 +210,6 @@ def _crude(row: _Record, notes: Footnotes) -> str:
     if math.isnan(row["crude"]):
         return notes.attach("undefined", row["note"])
     small = 0 < row["crude_lower"] < 0.01
-    text = wording.with_interval(
-        row["crude"], row["crude_lower"], row["crude_upper"], decimals=3 if small else 2
-    )
+    limits = row["crude_lower"], row["crude_upper"]
+    text = wording.with_interval(row["crude"], *limits, decimals=3 if small else 2)
     return notes.attach(text, row["note"])

@@ -70,7 +70,7 @@ def curves(result: Result) -> list[Chart]:
         Chart(
             name,
             f"{LABELS[name]}, against the odds ratio of the new predictors.{bands}",
-            partial(against_odds_ratio, result, name, LABELS[name], name in SHARES),
+            partial(against_odds_ratio, result, name),
         )
         for name in _PLOTTED
         if name in table and table["odds_ratio"].nunique() > 1
@@ -121,17 +121,15 @@ def used_settings(table: pd.DataFrame) -> pd.DataFrame:
 
 def _spread(row: pd.Series, patients: int) -> Block:
     headings = {"": "Mean", "_sd": "SD", "_lower": "2.5th centile", "_upper": "97.5th centile"}
-    rows = [
-        {"Measure": label}
-        | {
-            heading: (wording.percent if name in SHARES else wording.number)(row[name + ending])
-            for ending, heading in headings.items()
-        }
-        for name, label in LABELS.items()
-        if name in row
-    ]
+    rows = []
+    for name, label in LABELS.items():
+        if name in row:
+            write = wording.percent if name in SHARES else wording.number
+            rows.append([label, *(write(row[name + ending]) for ending in headings)])
     caption = f"How single cohorts of {patients:,} patients vary"
-    return frame_table("spread", caption, pd.DataFrame(rows))
+    return frame_table(
+        "spread", caption, pd.DataFrame(rows, columns=["Measure", *headings.values()])
+    )
 
 
 def _details(result: Result) -> list[Block]:
@@ -181,17 +179,21 @@ def _target(result: Result) -> str:
     return f"{LABELS[measure]} {target:g}"
 
 
-def against_odds_ratio(result: Result, measure: str, label: str, is_share: bool) -> Figure:
+def against_odds_ratio(result: Result, measure: str) -> Figure:
     """A curve for each prevalence and a panel for each count, with the base model dotted."""
-    table = result.tables["scenarios"]
+    table, is_share = result.tables["scenarios"], measure in SHARES
     panels = list(table.groupby(["count", "correlation"]))[:MOST_PANELS]
     figure, all_axes = small_panels(len(panels))
     base = result[measure, "base"].value
     for axes, ((count, correlation), rows) in zip(all_axes, panels, strict=True):
         curves = list(rows.sort_values("odds_ratio").groupby("prevalence", dropna=False))
         for position, (prevalence, curve) in enumerate(curves[:MOST_CURVES]):
+            ratios, look = curve["odds_ratio"], style.series(position)
             name = _curve_name(prevalence)
-            _curve(axes, curve, measure, name, style.series(position))
+            axes.plot(ratios, curve[measure], label=name, lw=1.3, marker="o", ms=2, **look)
+            if f"{measure}_lower" in curve:
+                limits = curve[f"{measure}_lower"], curve[f"{measure}_upper"]
+                style.band(axes, ratios, *limits, look["color"])
         if base is not None:
             axes.axhline(base, color=style.GREY, linewidth=0.8, linestyle=":", label="Base model")
         linked = f", ρ = {correlation:g}" if correlation else ""
@@ -199,20 +201,13 @@ def against_odds_ratio(result: Result, measure: str, label: str, is_share: bool)
         axes.set_xlabel("Odds ratio")
         if is_share:
             style.percent_axis(axes.yaxis)
-    share_scale(all_axes, label)
+    share_scale(all_axes, LABELS[measure])
     low, high = all_axes[0].get_ylim()
     if is_share and low < -0.01:
         for axes in all_axes:
             axes.set_ylim(-0.02 * high, high)
     legend_below(all_axes[0])
     return figure
-
-
-def _curve(axes: Axes, rows: pd.DataFrame, measure: str, name: str, look: dict[str, Any]) -> None:
-    ratios = rows["odds_ratio"]
-    axes.plot(ratios, rows[measure], label=name, linewidth=1.3, marker="o", markersize=2, **look)
-    if f"{measure}_lower" in rows:
-        style.band(axes, ratios, rows[f"{measure}_lower"], rows[f"{measure}_upper"], look["color"])
 
 
 def risk_bands(result: Result, scenario: int) -> Figure:
@@ -268,6 +263,6 @@ def required(result: Result) -> Figure:
 
 
 def _curve_name(prevalence: Any) -> str:
-    return (
-        "Continuous" if pd.isna(prevalence) else f"Prevalence {wording.chosen_percent(prevalence)}"
-    )
+    if pd.isna(prevalence):
+        return "Continuous"
+    return f"Prevalence {wording.chosen_percent(prevalence)}"

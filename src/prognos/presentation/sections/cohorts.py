@@ -32,18 +32,17 @@ _SCALES = "τ² is on the scale of pooling: logit for an AUC or C, and log for o
 
 def findings(result: Result) -> list[str]:
     """What could be validated, how well it did, and how far the cohorts agree."""
-    cells, models = result.tables["eligibility"], result.facts["models"]
-    used, cohorts = int(cells["validated"].sum()), len(result.facts["cohorts"])
+    pairs, models = result.tables["eligibility"], result.facts["models"]
+    used, cohorts = int(pairs["validated"].sum()), len(result.facts["cohorts"])
     if len(models) > 1:
-        opening = f"Of {len(cells)} pairs of a model and a cohort, {used} could be validated."
+        opening = f"Of {len(pairs)} pairs of a model and a cohort, {used} could be validated."
         said = [opening, *_ranges(result)]
     else:
-        patients, events = cells.loc[cells["validated"], ["patients", "events"]].sum(skipna=False)
+        patients, events = pairs.loc[pairs["validated"], ["patients", "events"]].sum(skipna=False)
         counts = f", with {patients:,.0f} patients" if patients > 0 else ""
         counts += f" and {events:,.0f} events" if events > 0 and patients > 0 else ""
-        opening = (
-            f"The model was validated in {used} of {cohorts} cohort{'s' if cohorts > 1 else ''}"
-        )
+        noun = "cohorts" if cohorts > 1 else "cohort"
+        opening = f"The model was validated in {used} of {cohorts} {noun}"
         said = [f"{opening}{counts}.", performance.discrimination(result), _level(result)]
         said += [performance.spread(result), heterogeneity(result)]
     return list(filter(None, [*said, _risk_of_bias(result), performance.cautions(result)]))
@@ -99,8 +98,7 @@ def _missing_in_cohort(
 
 def performance_by_cohort(result: Result, *, eligibility: bool = True) -> list[Block]:
     """The pooled figures with their forest plots, and each cohort's own."""
-    made: list[Block] = [pooled_table(result), *_forests(result)]
-    made.append(by_cohort_table(result))
+    made: list[Block] = [pooled_table(result), *_forests(result), by_cohort_table(result)]
     if eligibility:
         made += [*eligibility_tables(result), *_cohort_benefit(result, in_report=False)]
     if "linear_predictor" in result.tables:
@@ -166,8 +164,8 @@ def _comparisons(result: Result) -> list[Block]:
 
 def _most_used(result: Result, models: list[str]) -> str:
     """The cohort that validates most of these models and, of such, has most events."""
-    cells = result.tables["eligibility"]
-    used = cells[cells["validated"] & cells["model"].isin(models)]
+    pairs = result.tables["eligibility"]
+    used = pairs[pairs["validated"] & pairs["model"].isin(models)]
     counts = used.groupby("cohort", sort=False)[["validated", "events"]].sum()
     return str(counts.sort_values(["validated", "events"], ascending=False, kind="stable").index[0])
 
@@ -207,10 +205,8 @@ def _cohort_benefit(result: Result, *, in_report: bool) -> list[Block]:
 
 def _probast(result: Result) -> list[Block]:
     caption = "Risk of bias in each cohort, by PROBAST."
-    return [
-        own_table(result, "probast", caption),
-        Chart("probast", caption, partial(figures.risk_of_bias, result)),
-    ]
+    chart = Chart("probast", caption, partial(figures.risk_of_bias, result))
+    return [own_table(result, "probast", caption), chart]
 
 
 def _ranges(result: Result) -> list[str]:
@@ -255,12 +251,9 @@ def pooled_table(result: Result) -> Table:
     """Each model's pooled measures, with their heterogeneity."""
     table = result.tables["pooled"].query("cohorts > 0")
     limits = zip(table["prediction_lower"], table["prediction_upper"], strict=True)
-    shown = table.drop(columns=["lower", "upper", "prediction_lower", "prediction_upper"]).assign(
-        value=_with_intervals(table),
-        prediction=[
-            " to ".join(wording.number(end, 2) for end in ends if pd.notna(end)) for ends in limits
-        ],
-    )
+    ranges = [[wording.number(end, 2) for end in ends if pd.notna(end)] for ends in limits]
+    shown = table.drop(columns=["lower", "upper", "prediction_lower", "prediction_upper"])
+    shown = shown.assign(value=_with_intervals(table), prediction=list(map(" to ".join, ranges)))
     return frame_table(
         "pooled",
         "Performance pooled over cohorts.",
@@ -325,13 +318,15 @@ def comparison_table(result: Result) -> Table:
         "difference": "Second − first",
     }
     note = "Differences are pooled on their own, so they need not equal that of the pooled figures."
+    caption = "Models compared in the cohorts that they share."
+    footnotes = [note] if "difference" in table else []
     shown = frame_table(
         "comparisons",
-        "Models compared in the cohorts that they share.",
+        caption,
         table,
         headings=headings,
         decimals={"difference": 3},
-        footnotes=[note] if "difference" in table else [],
+        footnotes=footnotes,
     )
     return replace(shown, tables=("cohort_differences",))
 

@@ -57,9 +57,7 @@ def blocks(result: Result) -> list[Block]:
     facts = result.facts
     how = "apparent, " if facts["apparent"] else ""
     how = "corrected for optimism, " if facts.get("validation") else how
-    own = {
-        name: performance.split_measures(estimates)[0] for name, estimates in result.groups.items()
-    }
+    own = {name: performance.split_measures(group)[0] for name, group in result.groups.items()}
     recalibration = "The recalibration that came first: new = intercept + slope × old."
     return [
         own_table(result, "recipes", "The recipes."),
@@ -81,10 +79,8 @@ def _differences(result: Result) -> dict[str, Mapping[str, Estimate]]:
     rivals = result.facts["rivals"]
     if len(rivals) == 1:
         return {rivals[0]: result.estimates}
-    return {
-        rival: performance.split_measures(result.groups.get(rival, Estimates()))[1]
-        for rival in rivals
-    }
+    groups = {rival: result.groups.get(rival, Estimates()) for rival in rivals}
+    return {rival: performance.split_measures(group)[1] for rival, group in groups.items()}
 
 
 def _by_model(result: Result, table: str) -> dict[str, pd.DataFrame]:
@@ -142,9 +138,8 @@ def _cross_table(result: Result, name: str, rival: str, cells: pd.DataFrame) -> 
         for kind, column in [("Events", "events"), ("Non-events", "nonevents")]
         for old, moves in cells.groupby("reference", sort=False)
     ]
-    table = pd.DataFrame(
-        rows, columns=["Patients", f"Risk by {reference}", *cells["rival"].unique()]
-    )
+    headings = ["Patients", f"Risk by {reference}", *cells["rival"].unique()]
+    table = pd.DataFrame(rows, columns=headings)
     caption = f"Categories of risk by {reference} (rows) and {rival} (columns){_apparent(result)}."
     footnote = (
         "Numbers are expected from each cell's observed risk, which allows for censoring. A dash "

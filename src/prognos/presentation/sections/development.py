@@ -8,7 +8,15 @@ import pandas as pd
 from prognos.analyses.checks.notes import HIGH_INFLATION, TIME_SCALES
 from prognos.models.equation import Equation
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Paragraph, Table, Verbatim, under_headings
+from prognos.presentation.blocks import (
+    Block,
+    Chart,
+    Paragraph,
+    Table,
+    Verbatim,
+    own_chart,
+    under_headings,
+)
 from prognos.presentation.figures import development as figures
 from prognos.presentation.figures.performance import calibrations, decision_curves
 from prognos.presentation.sections import performance
@@ -38,6 +46,7 @@ _POWERS = (
     "FP1 and FP2 have one and two powers. Power 0 is the logarithm, and a repeated power is "
     "multiplied by the logarithm the second time."
 )
+_TUNING = "Tuning of the penalty by cross-validation. The dotted line is the strength chosen."
 _TESTS = {
     "whole term": "Any effect",
     "non-linearity": "Non-linear part",
@@ -54,14 +63,11 @@ def findings(result: Result) -> list[str]:
     sentences = [opening, update_finding(result), _inputs(result)]
     if performance.is_internally_validated(result):
         lead = "Internal validation estimates its performance in new patients like these."
-        sentences += [
-            f"{lead} {performance.discrimination(result)}".strip(),
-            performance.spread(result),
-        ]
-        sentences.append(heterogeneity(result))
+        validated = [performance.spread(result), heterogeneity(result)]
     else:
         lead = "It was not validated, so it will probably do worse in new patients than here."
-        sentences.append(f"{lead} {performance.discrimination(result)}".strip())
+        validated = []
+    sentences += [f"{lead} {performance.discrimination(result)}".strip(), *validated]
     return list(filter(None, [*sentences, _stability(result), performance.cautions(result)]))
 
 
@@ -96,7 +102,7 @@ def blocks(result: Result) -> list[Block]:
         "Cohorts left out in turn": by_cohort,
         "Selection": _selection(result),
         "Forms of the predictors": form_blocks(result),
-        "Penalty": penalty_blocks(result),
+        "Penalty": own_chart(result, "tuning", _TUNING, figures.tuning),
         "Stability": _stability_blocks(result),
         "Checks": check_blocks(result),
     }
@@ -107,9 +113,8 @@ def _model(result: Result) -> Iterator[Block]:
     tables = result.tables
     if len(tables.get("coefficients", ())):
         yield _coefficients(result)
-    if "tree" in tables:
-        caption = "The tree: each group's condition, prediction and patients."
-        yield Chart("tree", caption, partial(figures.tree, result), ("tree",))
+    caption = "The tree: each group's condition, prediction and patients."
+    yield from own_chart(result, "tree", caption, figures.tree)
     caption = "Fit before any shrinkage." if "shrinkage_factor" in result else "Fit of the model."
     yield own_table(result, "fit", caption, headings=_HEADINGS)
     if isinstance(result.model, Equation):
@@ -172,9 +177,8 @@ def _stability_blocks(result: Result) -> Iterator[Block]:
             "from the final model's prediction."
         )
         if (threshold := result.facts.get("instability_threshold")) is not None:
-            caption += (
-                f" C: how often they fall on the other side of {wording.chosen_percent(threshold)}."
-            )
+            percent = wording.chosen_percent(threshold)
+            caption += f" C: how often they fall on the other side of {percent}."
         yield Chart("instability", caption, partial(figures.instability, result), ("instability",))
     yield own_table(result, "resample_troubles", "Resamples that needed care.", percent=["share"])
 
@@ -225,28 +229,14 @@ def update_blocks(result: Result) -> Iterator[Block]:
         yield Chart("update_decision_curve", caption, draw, ("original_net_benefit",))
 
 
-def form_blocks(result: Result) -> list[Block]:
+def form_blocks(result: Result) -> Iterator[Block]:
     """The tests behind each fp() and shape(), and how firm the choice was."""
-    return [
-        frame_table(
-            name,
-            caption,
-            labelled(result, result.tables[name], "term"),
-            headings=_FORM_HEADINGS,
-            percent=["frequency"],
-            decimals={"chi_square": 1, "aic_above_lowest": 1},
-            footnotes=[_POWERS] if name == "fp_tests" else [],
-        )
-        for name, caption in _FORM_CAPTIONS.items()
-        if name in result.tables
-    ]
-
-
-def penalty_blocks(result: Result) -> Iterator[Block]:
-    """The curve by which a ridge or lasso was tuned."""
-    caption = "Tuning of the penalty by cross-validation. The dotted line is the strength chosen."
-    if "tuning" in result.tables:
-        yield Chart("tuning", caption, partial(figures.tuning, result), ("tuning",))
+    decimals = {"chi_square": 1, "aic_above_lowest": 1}
+    write = partial(frame_table, headings=_FORM_HEADINGS, percent=["frequency"], decimals=decimals)
+    for name, caption in _FORM_CAPTIONS.items():
+        if name in result.tables:
+            table = labelled(result, result.tables[name], "term")
+            yield write(name, caption, table, footnotes=[_POWERS] if name == "fp_tests" else [])
 
 
 def check_blocks(result: Result) -> Iterator[Block]:
@@ -309,10 +299,7 @@ def _residuals_caption(result: Result) -> str:
     )
     if (table["scale"] != "log hazard ratio").any():
         caption += " A term with several coefficients is shown relative to its fitted effect."
-    if (
-        len(table.drop_duplicates(table.columns.intersection(["cause", "term"])))
-        > figures.MOST_TERMS
-    ):
+    if len(table.filter(["cause", "term"]).drop_duplicates()) > figures.MOST_TERMS:
         caption += f" The {figures.MOST_TERMS} terms with the smallest P values are shown."
     if result.facts["checks"]["imputations"] > 1:
         caption += " Residuals are from the first imputation."

@@ -1,5 +1,6 @@
 """Impact studies: cluster trials, time series, decision rules, power and allocation."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -7,10 +8,10 @@ import pandas as pd
 
 from prognos.numerics.arrays import Floats
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Table
+from prognos.presentation.blocks import Block, Chart, Table, own_chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Axes, Axis, Figure
-from prognos.presentation.tables import estimates_table, frame_table, own_table
+from prognos.presentation.tables import estimates_table, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -55,31 +56,28 @@ def trial_blocks(result: Result) -> list[Block]:
     percent += ["cluster_level_difference"] if "risk_difference" in result else []
     scale = "the scale of log odds" if result.facts["log_odds"] else "the outcome's own scale"
     effects = {"Estimate (95% CI)": result.estimates}
-    coefficients = result.tables["coefficients"].drop(columns="robust_se")
+    caption = f"Coefficients, on {scale}"
     return [
         own_table(result, "arms", "Patients and outcomes by arm", percent=["risk"]),
         estimates_table(
             "effects", "Effect of the intervention", effects, labels=_TRIAL_LABELS, percent=percent
         ),
         *_trial_charts(result),
-        frame_table("coefficients", f"Coefficients, on {scale}", coefficients, decimals={"df": 1}),
+        own_table(result, "coefficients", caption, drop="robust_se", decimals={"df": 1}),
     ]
 
 
-def _trial_charts(result: Result) -> list[Chart]:
+def _trial_charts(result: Result) -> list[Block]:
     if "period" not in result.facts:
         caption = (
             "Observed outcome in each cluster (circles, with area by patients), and each arm's "
             "estimate with its 95% interval (squares)."
         )
-        chart = Chart("clusters", caption, partial(clusters, result), ("clusters",))
-        return [chart] if "clusters" in result.tables else []
+        return own_chart(result, "clusters", caption, clusters)
     began = "When each cluster began the intervention. Blank cells had no patients."
     observed = "Observed outcome in each period, under control and under the intervention."
-    return [
-        Chart("roll_out", began, partial(roll_out, result), ("roll_out",)),
-        Chart("periods", observed, partial(periods, result), ("periods",)),
-    ]
+    by_period = own_chart(result, "periods", observed, periods)
+    return own_chart(result, "roll_out", began, roll_out) + by_period
 
 
 def time_series_findings(result: Result) -> list[str]:
@@ -116,13 +114,10 @@ def time_series_blocks(result: Result) -> list[Block]:
         "The series, its fitted segments, and its course had the earlier trend continued, with a "
         "95% band. The dotted line marks the start of the intervention."
     )
+    changes = f"Changes{_unit(result)} from the start of the intervention"
+    columns = {"Estimate (95% CI)": {measure: _shown(result, measure) for measure in order}}
     return [
-        estimates_table(
-            "changes",
-            f"Changes{_unit(result)} from the start of the intervention",
-            {"Estimate (95% CI)": {measure: _shown(result, measure) for measure in order}},
-            labels=labels,
-        ),
+        estimates_table("changes", changes, columns, labels=labels),
         Chart("time_series", caption, partial(time_series, result), ("series",)),
     ]
 
@@ -138,9 +133,8 @@ def _unit(result: Result) -> str:
 
 def rule_findings(result: Result) -> list[str]:
     def text(measure: str) -> str:
-        rule, clinicians = (
-            wording.number(result[measure, name].value) for name in ("rule", "clinicians")
-        )
+        rule = wording.number(result[measure, "rule"].value)
+        clinicians = wording.number(result[measure, "clinicians"].value)
         difference = wording.estimate_text(result[measure])
         return f"{rule} against the clinicians' {clinicians}, a difference of {difference}"
 
@@ -179,13 +173,10 @@ def power_findings(result: Result) -> list[str]:
 
 
 def power_blocks(result: Result) -> list[Block]:
-    rows = [
-        [
-            _POWER_LABELS.get(name) or wording.plain(name),
-            wording.estimate_text(estimate, decimals=0, as_percent="power" in name),
-        ]
-        for name, estimate in result.estimates.items()
-    ]
+    rows = []
+    for name, estimate in result.estimates.items():
+        text = wording.estimate_text(estimate, decimals=0, as_percent="power" in name)
+        rows.append([_POWER_LABELS.get(name) or wording.plain(name), text])
     varied = "size of the effect" if result.facts["unit"] == "series" else "number of clusters"
     caption = f"Power by the {varied}. The point marks this design."
     cells = pd.DataFrame(rows, columns=["Measure", "Value"])
@@ -242,10 +233,8 @@ def clusters(result: Result) -> Figure:
     figure, (axes,) = style.canvas(left=0.8)
     table, kind = result.tables["clusters"], "risk" if "risk_difference" in result else "mean"
     largest = min(140, 4000 / len(table) + 3)
-    for place, (arm, role) in enumerate(
-        zip(result.facts["arm_names"], ("control", "treated"), strict=True)
-    ):
-        own = table[table["arm"] == arm]
+    for place, role in enumerate(("control", "treated")):
+        own = table[table["arm"] == result.facts["arm_names"][place]]
         beside = place - 0.3 + 0.4 * (np.arange(len(own)) + 0.5) / len(own)
         area = np.maximum(largest * own["patients"] / table["patients"].max(), 3)
         axes.scatter(beside, _observed(own), area, _ARM_COLOURS[place], alpha=0.6, linewidths=0)
@@ -267,14 +256,9 @@ def _grid(states: Floats, rows: list[str], periods: list[str], titles: tuple[str
     left = style.text_width(style.shortened(row, 16) for row in rows) + 0.5
     figure, (axes,) = style.canvas(size=(style.FULL_WIDTH, height + 0.9), left=left, top=0.35)
     colours = {"Control": style.LIGHT, "Both": style.ORANGE, "Intervention": style.BLUE}
-    axes.pcolormesh(
-        np.ma.masked_invalid(states),
-        cmap=ListedColormap(list(colours.values())),
-        vmin=0,
-        vmax=2,
-        edgecolors="white" if max(states.shape) <= 60 else "none",
-        linewidth=0.6,
-    )
+    shades = ListedColormap(list(colours.values()))
+    edges = "white" if max(states.shape) <= 60 else "none"
+    axes.pcolormesh(states, cmap=shades, vmin=0, vmax=2, edgecolors=edges, linewidth=0.6)
     for state, (name, colour) in enumerate(colours.items()):
         if (states == state).any():
             axes.plot([], [], "s", color=colour, markersize=8, label=name)
@@ -352,9 +336,8 @@ def time_series(result: Result) -> Figure:
     names = dict(zip(table["position"], map(str, table["time"]), strict=True))
     room = min(int(5.4 / (style.text_width(names.values()) + 0.25)), 9)
     span = np.ptp(table["position"])
-    step = next(
-        (step for step in (1, 2, 4, 6) if step * room >= span), 12 * -(-span // (12 * room))
-    )
+    years = 12 * math.ceil(span / (12 * room))
+    step = next((step for step in (1, 2, 4, 6) if step * room >= span), years)
     ticks = [position for position in names if position % step == 0]
     axes.set_xticks(ticks, [names[position] for position in ticks])
     axes.set_xlabel(wording.column_label(result, result.facts["time"]))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from prognos.errors import check_choice
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Table
+from prognos.presentation.blocks import Block, Chart, Table, own_chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.forest import ForestRow, forest, standardised_differences
 from prognos.presentation.figures.style import Axes, Figure
@@ -36,8 +36,8 @@ def findings(result: Result) -> list[str]:
         return ["No value was missing."]
     table = result.tables["missing_by_variable"]
     worst = table.iloc[int(table["share"].argmax())]
-    m = facts.get("imputations", 1)
-    times = f" The missing values were imputed {m} times." if m > 1 else ""
+    count = facts.get("imputations", 1)
+    times = f" The missing values were imputed {count} times." if count > 1 else ""
     return [
         f"{facts['incomplete']:,} of {facts['rows']:,} patients "
         f"({percent(facts['incomplete'] / facts['rows'])}) had a missing value, most often in "
@@ -50,12 +50,11 @@ def blocks(result: Result) -> list[Block]:
     tables = result.tables
     if "missing_by_variable" not in tables:
         return []
-    caption = "Missing values, by variable (with their number) and by patient."
     made: list[Block] = [_by_variable(result)]
-    draw = partial(completeness, result)
-    made.append(Chart("completeness", caption, draw, ("missing_by_patient",)))
-    caption, draw = "The commonest patterns of missing values.", partial(patterns, result)
-    made.append(Chart("missing_patterns", caption, draw, ("missing_patterns",)))
+    caption = "Missing values, by variable (with their number) and by patient."
+    made += own_chart(result, "completeness", caption, completeness, "missing_by_patient")
+    caption = "The commonest patterns of missing values."
+    made += own_chart(result, "missing_patterns", caption, patterns)
     if len(tables.get("missing_comparison", ())):
         caption = "Differences between patients with and without missing values."
         draw = partial(comparison, result)
@@ -66,8 +65,7 @@ def blocks(result: Result) -> list[Block]:
             "differ from the rest; the outer bars take in the extremes."
             + _shown(result, "imputed_distribution", MOST_PANELS)
         )
-        draw = partial(imputed, result)
-        made.append(Chart("imputed", caption, draw, ("imputed_distribution",)))
+        made += own_chart(result, "imputed", caption, imputed, "imputed_distribution")
     if "imputation_trace" in tables:
         caption = (
             "The imputed values (for a category, its codes) over the cycles, a line for each of "
@@ -209,10 +207,8 @@ def patterns(result: Result) -> Figure:
     figure, (axes,) = style.canvas(size=size, left=1.6, right=max(slant, 0.6), bottom=0.45, top=top)
     listed = table[table["pattern"] != "other"]
     missing_values = np.array([[mark == "x" for mark in pattern] for pattern in listed["pattern"]])
-    for is_missing, colour, label in (
-        (False, style.LIGHT, "Known"),
-        (True, style.VERMILION, "Missing"),
-    ):
+    kinds = [(False, style.LIGHT, "Known"), (True, style.VERMILION, "Missing")]
+    for is_missing, colour, label in kinds:
         lines, places = np.nonzero(missing_values[:, variables.index] == is_missing)
         axes.scatter(places, lines, s=130, marker="s", color=colour, linewidth=0, label=label)
     if len(listed) < len(table):

@@ -147,9 +147,9 @@ def usefulness(result: Result) -> str:
     starts, stops = np.flatnonzero(np.diff(better, prepend=False, append=False)).reshape(-1, 2).T
     longest = np.argmax(stops - starts)
     first, last = 100 * curve["threshold"].to_numpy()[[starts[longest], stops[longest] - 1]]
-    span = (
-        f"thresholds from {first:g}% to {last:g}%" if first < last else f"a threshold of {last:g}%"
-    )
+    span = f"a threshold of {last:g}%"
+    if first < last:
+        span = f"thresholds from {first:g}% to {last:g}%"
     return f"At {span}, the estimated net benefit of using the model was above that of {rivals}."
 
 
@@ -206,11 +206,8 @@ def measure_tables(result: Result) -> list[Block]:
     if is_internally_validated(result):
         footnotes.append(f"Internal validation: {result.facts['validation']}.")
     threshold = result.facts.get("net_benefit_threshold")
-    if (
-        threshold is not None
-        and "net_benefit" in result
-        and not (result.apparent or result.estimates)["net_benefit"].note
-    ):
+    benefit = (result.apparent or result.estimates).get("net_benefit")
+    if threshold is not None and "net_benefit" in result and benefit and not benefit.note:
         footnotes.append(f"Net benefit is at a threshold of {wording.chosen_percent(threshold)}.")
     caption = "Performance, with 95% confidence intervals."
     _, others = split_measures(result.estimates)
@@ -238,22 +235,21 @@ def curves_and_groups(result: Result) -> list[Block]:
         draw = partial(calibration, result)
         blocks.append(Chart("calibration", _calibration_caption(result), draw, used))
     uncorrected = "" if "corrected_net_benefit" in tables else apparent
-    captions = {
-        "roc": f"Receiver operating characteristic curve{apparent}.",
-        "net_benefit": "Decision curve: the net benefit of treating patients whose "
-        f"risk is at or above the threshold, with its 95% confidence band{uncorrected}.",
-        "risk_distribution": "Distribution of the predictions."
-        if continuous
-        else "Predicted risk in patients with and without the event.",
-    }
-    for name, figure, table in [
-        ("roc", roc, "roc"),
-        ("decision_curve", decision_curve, "net_benefit"),
-        ("risks", risks, "risk_distribution"),
+    curve = f"Receiver operating characteristic curve{apparent}."
+    benefit = (
+        "Decision curve: the net benefit of treating patients whose risk is at or above the "
+        f"threshold, with its 95% confidence band{uncorrected}."
+    )
+    by_event = "Predicted risk in patients with and without the event."
+    distribution = "Distribution of the predictions." if continuous else by_event
+    for name, caption, figure, table in [
+        ("roc", curve, roc, "roc"),
+        ("decision_curve", benefit, decision_curve, "net_benefit"),
+        ("risks", distribution, risks, "risk_distribution"),
     ]:
         if table in tables:
             shown, is_curve = (table, f"corrected_{table}"), len(tables[table]) > 1
-            blocks.append(Chart(name, captions[table], partial(figure, result), shown, is_curve))
+            blocks.append(Chart(name, caption, partial(figure, result), shown, is_curve))
     return [*blocks, *_group_tables(result, apparent), *_chosen_thresholds(result)]
 
 
@@ -295,16 +291,15 @@ def _chosen_thresholds(result: Result) -> list[Block]:
     table = result.tables.get("net_benefit")
     if table is None or len(table) > 10:
         return []
-    shown = table[
-        ["threshold", "share_treated", "treat_all", "net_benefit", "lower", "upper", "note"]
-    ]
+    shares = ["threshold", "share_treated"]
+    shown = table[[*shares, "treat_all", "net_benefit", "lower", "upper", "note"]]
     headings = {"net_benefit": "Apparent" if result.analysis == "development" else "Model"}
     if (corrected := result.tables.get("corrected_net_benefit")) is not None:
         names = {"lower": "corrected_lower", "upper": "corrected_upper"}
         columns = corrected[["threshold", "corrected", *names]].rename(columns=names)
         shown = shown.merge(columns, on="threshold", how="left")
         headings["corrected"] = "Internal validation"
-    caption, shares = "Net benefit at the chosen thresholds.", ["threshold", "share_treated"]
+    caption = "Net benefit at the chosen thresholds."
     return [frame_table("net_benefit", caption, shown, headings=headings, percent=shares)]
 
 

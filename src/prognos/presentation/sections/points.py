@@ -1,29 +1,29 @@
-"""The report's section on a points score."""
+"""A points score: its chart, as tables and as a card for the bedside, and what it loses."""
 
 from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from prognos.bedside.loss import FULL, SCORE
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Table
-from prognos.presentation.figures.points import (
-    points_card,
-    predicted_text,
-    score_against_equation,
-    span_text,
-)
+from prognos.presentation.blocks import Block, Chart, Table, own_chart
+from prognos.presentation.figures import style
+from prognos.presentation.figures.style import Figure
 from prognos.presentation.tables import estimates_table, frame_table
 from prognos.results.result import Estimates, Result
 
 _DISTANCES = ("mean_absolute_difference", "largest_difference")
+_LINE = 0.19  # inches
+_TOTALS_PER_ROW, _MOST_TOTALS = 12, 108
 
 
 def findings(result: Result) -> list[str]:
     """The span of the score and its classes, and what it loses."""
     totals, facts = result.tables["totals"], result.facts
     word = str(totals.columns[1])
-    low, high = (predicted_text(result, value) for value in totals[word].iloc[[0, -1]])
+    low, high = (_predicted(result, value) for value in totals[word].iloc[[0, -1]])
     classes = "; ".join(f"{row[0]}, {row[1]} points" for row in _classes(result).to_numpy())
     said = [
         f"The score runs from 0 points (a {word} of {low}) to {facts['maximum']} ({high}).",
@@ -63,14 +63,11 @@ def blocks(result: Result) -> list[Block]:
         differences = Estimates({name.removeprefix("delta_"): result[name] for name in paired})
         columns = result.groups | {"Difference": differences}
         shown.append(estimates_table("loss", "The score against the full equation", columns))
-    if "agreement" in result.tables:
-        caption = (
-            "The full equation's predictions in patients grouped by their score: the mean, and "
-            "the central 95%. On the dashed line the two agree."
-        )
-        draw = partial(score_against_equation, result)
-        shown.append(Chart("agreement", caption, draw, ("agreement",)))
-    return shown
+    caption = (
+        "The full equation's predictions in patients grouped by their score: the mean, and the "
+        "central 95%. On the dashed line the two agree."
+    )
+    return [*shown, *own_chart(result, "agreement", caption, score_against_equation)]
 
 
 def _difference(result: Result, value: float | None) -> str:
@@ -79,14 +76,136 @@ def _difference(result: Result, value: float | None) -> str:
 
 
 def _classes(result: Result) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Class": row["risk_class"],
-            "Points": span_text(str(row["points_from"]), str(row["points_to"])),
-            "Predicted": span_text(
-                *(predicted_text(result, row[f"predicted_{end}"]) for end in ("from", "to"))
-            ),
-            **({"Action": row["action"]} if "action" in row else {}),
-        }
-        for row in result.tables["classes"].to_dict("records")
-    )
+    rows = []
+    for row in result.tables["classes"].to_dict("records"):
+        points = _span(str(row["points_from"]), str(row["points_to"]))
+        ends = (_predicted(result, row[f"predicted_{end}"]) for end in ("from", "to"))
+        rows.append((row["risk_class"], points, _span(*ends), row.get("action")))
+    return pd.DataFrame(rows, columns=["Class", "Points", "Predicted", "Action"]).dropna(axis=1)
+
+
+def points_card(result: Result) -> Figure:
+    """One sheet for the bedside: the points, the risk of each total, and the classes."""
+    card = _Card()
+    card.write(0, style.shortened(result.title, 55), fontsize=12, fontweight="bold")
+    card.down(1.5)
+    if predicts := result.facts.get("predicts"):
+        card.write(0, style.shortened(f"Predicts {predicts}", 105), color=style.GREY)
+        card.down(1.2)
+    _card_items(card, result)
+    _card_totals(card, result)
+    _card_classes(card, result)
+    return card.figure()
+
+
+def score_against_equation(result: Result) -> Figure:
+    """The full equation's predictions in patients grouped by their score."""
+    table = result.tables["agreement"]
+    figure, (axes,) = style.canvas()
+    ends = [table[["score", "full_from"]].min().min(), table[["score", "full_to"]].max().max()]
+    axes.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=0.8)
+    axes.vlines(table["score"], table["full_from"], table["full_to"], color=style.SKY)
+    axes.plot(table["score"], table["full"], "o", color=style.BLUE, markersize=4)
+    word = "Mean" if wording.is_continuous(result) else "Risk"
+    axes.set(xlabel=f"{word} by the points score", ylabel=f"{word} by the full equation")
+    style.prediction_axis(result, axes.xaxis, axes.yaxis)
+    return figure
+
+
+def _predicted(result: Result, value: float) -> str:
+    """A risk or a mean, as the chart prints it."""
+    if wording.is_continuous(result):
+        return wording.number(value)
+    return "<0.1%" if value < 0.001 else ">99.9%" if value > 0.999 else wording.percent(value)
+
+
+def _span(low: str, high: str) -> str:
+    """'4 to 6', or just '4'."""
+    return low if low == high else f"{low} to {high}"
+
+
+class _Card:
+    """Collects texts and rules from top to bottom, so that the height is known before drawing."""
+
+    def __init__(self) -> None:
+        self.depth = 0.0
+        self._texts: list[tuple[float, float, str, dict[str, Any]]] = []
+        self._rules: list[tuple[float, float, float, str]] = []
+
+    def write(self, x: float, text: str, **options: Any) -> None:
+        self._texts.append((x, self.depth, text, options))
+
+    def down(self, lines: float = 1) -> None:
+        self.depth += lines * _LINE
+
+    def rule(self, color: str = style.LIGHT) -> None:
+        self._rules.append((self.depth, 0, 1, color))
+        self.down(0.3)
+
+    def guide(self, start: float, end: float) -> None:
+        """A faint line that leads the eye along the row above."""
+        self._rules.append((self.depth - 0.22 * _LINE, start, end, "#F0F0F0"))
+
+    def heading(self, text: str) -> None:
+        self.down(0.7)
+        self.write(0, text, fontweight="bold", color=style.BLUE)
+        self.down()
+        self.rule(style.INK)
+
+    def figure(self) -> Figure:
+        size = (style.FULL_WIDTH, self.depth + 0.3)
+        figure, (axes,) = style.canvas(size=size, left=0.2, right=0.2, bottom=0.1, top=0.2)
+        axes.set(xlim=(0, 1), ylim=(self.depth, 0))
+        axes.set_axis_off()
+        usual: Any = {"fontsize": style.SMALL, "color": style.INK, "va": "top", "linespacing": 1.5}
+        for x, y, text, options in self._texts:
+            axes.text(x, y, text, **(usual | options))
+        for y, start, end, color in self._rules:
+            axes.axhline(y, start, end, color=color, linewidth=0.7)
+        return figure
+
+
+def _card_items(card: _Card, result: Result) -> None:
+    card.heading("1. Add up the points")
+    for predictor, rows in result.tables["points"].groupby("predictor", sort=False):
+        name, start = style.shortened(predictor, 42, 4), card.depth
+        card.write(0, name)
+        for value, points in zip(rows["value"], rows["points"], strict=True):
+            text = style.shortened(value, 46, 12)
+            card.write(0.45, text)
+            card.write(0.92, str(points), ha="right", fontweight="bold")
+            card.down(1 + text.count("\n"))
+            card.guide(0.45, 0.92)
+        card.depth = max(card.depth, start + _LINE * (1 + name.count("\n")))
+        card.rule()
+
+
+def _card_totals(card: _Card, result: Result) -> None:
+    table = result.tables["totals"]
+    word = str(table.columns[1])
+    card.heading(f"2. Read off the {word}{result.facts['by_horizon']}")
+    shown = np.unique(np.linspace(0, len(table) - 1, _MOST_TOTALS).round().astype(int))
+    for start in range(0, len(shown), _TOTALS_PER_ROW):
+        rows = table.iloc[shown[start : start + _TOTALS_PER_ROW]]
+        predicted = [_predicted(result, value) for value in rows[word]]
+        for name, cells in (("Total", map(str, rows["points"])), (word.title(), predicted)):
+            weight = "bold" if name == "Total" else "normal"
+            card.write(0, name, fontweight=weight)
+            for place, cell in enumerate(cells, 1):
+                x = 0.06 + 0.94 * place / _TOTALS_PER_ROW
+                card.write(x, cell, ha="right", fontweight=weight, fontsize=7.5)
+            card.down()
+        card.rule()
+
+
+def _card_classes(card: _Card, result: Result) -> None:
+    card.heading("3. Find the class")
+    for row in _classes(result).to_dict("records"):
+        name = style.shortened(row["Class"], 16, 3)
+        action = style.shortened(row.get("Action", ""), 40, 6)
+        card.write(0, name, fontweight="bold")
+        card.write(0.2, f"{row['Points']} points")
+        card.write(0.38, row["Predicted"])
+        card.write(0.58, action)
+        card.down(1 + max(name.count("\n"), action.count("\n")))
+        card.rule()

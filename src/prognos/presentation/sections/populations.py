@@ -77,23 +77,14 @@ def transport_blocks(result: Result) -> list[Block]:
     spread = [name for name in ("auc_se", "auc_sd") if name in table]
     headings = {name: wording.measure_label(name) for name in measures}
     headings |= {"auc_se": "Monte Carlo error of AUC", "auc_sd": "SD of AUC between samples"}
-    own = result.tables["populations"]
+    home = result.tables["populations"][["population", "event_rate", *_SWEPT]]
+    away = table[["developed_in", "validated_in", *measures, *spread, "note"]]
+    at_home, moved = "Each model in the people it was fitted to", "Each model in every population"
+    decimals = dict.fromkeys(measures, 3)
     return [
         *charts,
-        frame_table(
-            "populations",
-            "Each model in the people it was fitted to",
-            own[["population", "event_rate", "auc", "sd_linear_predictor"]],
-            headings={"sd_linear_predictor": wording.measure_label("sd_linear_predictor")},
-            percent=["event_rate"],
-        ),
-        frame_table(
-            "transport",
-            "Each model in every population",
-            table[["developed_in", "validated_in", *measures, *spread, "note"]],
-            headings=headings,
-            decimals=dict.fromkeys(measures, 3),
-        ),
+        frame_table("populations", at_home, home, headings=_SWEPT, percent=["event_rate"]),
+        frame_table("transport", moved, away, headings=headings, decimals=decimals),
     ]
 
 
@@ -135,10 +126,8 @@ def heat_map(table: pd.DataFrame, measure: str) -> Figure:
     colours = LinearSegmentedColormap.from_list("", [style.VERMILION, "white", style.BLUE])
     image = axes.imshow(values, cmap=colours, vmin=middle - reach, vmax=middle + reach)
     for (row, column), value in np.ndenumerate(values if count <= _MOST_NUMBERED else []):
-        text, is_dark = (
-            wording.number(value, 3 if count <= 10 else 2),
-            abs(value - middle) > 0.75 * reach,
-        )
+        text = number(value, 3 if count <= 10 else 2)
+        is_dark = abs(value - middle) > 0.75 * reach
         style.write_cell(axes, row, column, text, is_dark, style.SMALL if count <= 10 else 6)
     axes.set_xticks(range(count), labels, rotation=0 if upright else 90)
     axes.set_yticks(range(count), labels)

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from prognos.errors import listed
-from prognos.presentation.blocks import Block, Chart
+from prognos.presentation.blocks import Block, Chart, own_chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.forest import ForestRow, forest
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.tables import estimates_table, frame_table, own_table
+from prognos.presentation.tables import estimates_table, own_table
 from prognos.presentation.wording import column_label, number, percent, with_interval
 from prognos.results.result import Result
 
@@ -49,27 +49,20 @@ def reduction_findings(result: Result) -> list[str]:
 def reduction_blocks(result: Result) -> list[Block]:
     """Screening, clusters and components, then the formulas that use them."""
     shares = ["missing", "commonest_value", "variance_explained"]
-    clusters = result.tables["clusters"].drop(columns="term")
-    short = {
-        name: name.replace("component_", "PC") for name in result.tables["loadings"].columns[1:]
-    }
+    components = result.tables["loadings"].columns[1:]
+    short = {name: name.replace("component_", "PC") for name in components}
     joined = "Predictors that join to the left of the dashed line form one cluster."
     score = "A cluster's score is the first principal component of its members."
     variance = "The share of the predictors' variance in each principal component."
-    loadings = "Loadings of the components"
+    skewness = "Skewness applies to numbers with more than two values."
+    screening, clusters = "Screening of the candidate predictors", "Clusters of predictors"
+    loadings, decimals = "Loadings of the components", {"skewness": 1}
     return [
         own_table(
-            result,
-            "screening",
-            "Screening of the candidate predictors",
-            percent=shares,
-            decimals={"skewness": 1},
-            footnotes=["Skewness applies to numbers with more than two values."],
+            result, "screening", screening, percent=shares, decimals=decimals, footnotes=[skewness]
         ),
         Chart("clusters", joined, partial(cluster_tree, result)),
-        frame_table(
-            "clusters", "Clusters of predictors", clusters, percent=shares, footnotes=[score]
-        ),
+        own_table(result, "clusters", clusters, drop="term", percent=shares, footnotes=[score]),
         Chart("components", variance, partial(variance_explained, result), ("components",)),
         own_table(result, "loadings", loadings, headings=short, decimals=dict.fromkeys(short, 2)),
         own_table(result, "formulas", "Formulas to develop a model with"),
@@ -82,9 +75,7 @@ def cluster_tree(result: Result) -> Figure:
     count = len(tree["leaves"])
     labels = [style.shortened(column_label(result, tree["leaves"][at])) for at in tree["order"]]
     labels = labels if count <= _MOST_LABELS else []
-    left = style.text_width(labels) + 0.3
-    height = 0.9 + 0.19 * min(count, _MOST_LABELS)
-    figure, (axes,) = style.canvas(size=(left + 3.8, height), left=left)
+    figure, axes = style.list_canvas(labels, 0.9 + 0.19 * min(count, _MOST_LABELS))
     ends = [(1.0, float(line)) for line in np.argsort(tree["order"])]
     for first, second, similarity in tree["merges"]:
         (x1, y1), (x2, y2) = ends[int(first)], ends[int(second)]
@@ -93,7 +84,6 @@ def cluster_tree(result: Result) -> Figure:
         ends.append((similarity, (y1 + y2) / 2))
     axes.axvline(cut, color=style.VERMILION, linewidth=0.8, linestyle="--")
     axes.set(xlim=(1, -0.02), ylim=(count - 0.4, -0.6), xlabel="Squared rank correlation")
-    axes.set_yticks(range(len(labels)), labels)
     return figure
 
 
@@ -139,9 +129,8 @@ def reliability_blocks(result: Result) -> list[Block]:
     shown: list[Block] = [
         estimates_table("estimates", "Reliability", columns, labels=_LABELS, percent=["agreement"])
     ]
-    if "ratings" in result.tables:
-        caption = "Patients with each pair of ratings. The raters agree on the diagonal."
-        shown.append(Chart("ratings", caption, partial(ratings, result), ("ratings",)))
+    caption = "Patients with each pair of ratings. The raters agree on the diagonal."
+    shown += own_chart(result, "ratings", caption, ratings)
     if "departures" in result.patient_tables:
         caption = "How far each rating lies from the mean rating of its patient."
         shown.append(Chart("departures", caption, partial(departures, result)))
@@ -163,12 +152,12 @@ def ratings(result: Result) -> Figure:
     size = len(levels)
     counts = result.tables["ratings"]["patients"].to_numpy().reshape(size, size)
     margin = style.text_width(levels)
-    upright = margin > 3 / size
-    left, bottom = 0.5 + margin, 0.5 + (margin if upright else 0.1)
+    rotated = margin > 3 / size
+    left, bottom = 0.5 + margin, 0.5 + (margin if rotated else 0.1)
     figure, (axes,) = style.canvas(size=(left + 3.2, bottom + 3.15), left=left, bottom=bottom)
     axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto", origin="lower")
     step = size // 25 + 1
-    axes.set_xticks(range(0, size, step), levels[::step], rotation=90 * upright)
+    axes.set_xticks(range(0, size, step), levels[::step], rotation=90 if rotated else 0)
     axes.set_yticks(range(0, size, step), levels[::step])
     first, second = (style.shortened(column_label(result, r), 45) for r in result.facts["raters"])
     axes.set(xlabel=second, ylabel=first)

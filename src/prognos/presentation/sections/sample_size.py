@@ -8,7 +8,7 @@ from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Figure, legend_below, small_panels
-from prognos.presentation.tables import frame_table
+from prognos.presentation.tables import frame_table, own_table
 from prognos.results.result import Result
 
 _BAND = "The band includes the noise of scoring, which grows as fewer patients are left out."
@@ -27,10 +27,8 @@ def findings(result: Result) -> list[str]:
 
 def blocks(result: Result) -> list[Block]:
     """What was assumed, and what each criterion asks for."""
-    derived = {
-        name: result[name].value for name in ("cox_snell_r2", "nagelkerke_r2") if name in result
-    }
-    assumed = result.facts["assumed"] | derived
+    derived = [name for name in ("cox_snell_r2", "nagelkerke_r2") if name in result]
+    assumed = result.facts["assumed"] | {name: result[name].value for name in derived}
     names = [wording.measure_label(name) for name in assumed]
     values = [f"{value:.4g}" for value in assumed.values()]
     inputs = pd.DataFrame({"input": names, "value": values})
@@ -64,10 +62,9 @@ def learning_curve_blocks(result: Result) -> list[Block]:
         "low": "2.5th centile",
         "high": "97.5th centile",
     }
-    table = result.tables["learning_curve"].drop(columns="sd")
     return [
         Chart("learning_curve", f"{caption}. {_BAND}", partial(learning_curve, result)),
-        frame_table("learning_curve", caption, table, headings=headings),
+        own_table(result, "learning_curve", caption, drop="sd", headings=headings),
     ]
 
 
@@ -96,10 +93,8 @@ def learning_curve(result: Result) -> Figure:
         axes.plot(sizes, rows["value"], marker="o", markersize=3, label="In new patients")
         style.band(axes, sizes, rows["low"], rows["high"], label="95% of repeats")
         axes.plot(sizes, rows["apparent"], label="Apparent", **style.series(1))
-        if measure in wording.IDEALS:
-            axes.axhline(
-                wording.IDEALS[str(measure)], color=style.GREY, linewidth=0.8, linestyle=":"
-            )
+        if (ideal := wording.IDEALS.get(str(measure))) is not None:
+            axes.axhline(ideal, color=style.GREY, linewidth=0.8, linestyle=":")
         style.title(axes, style.shortened(wording.measure_label(str(measure)), 26))
         style.log_axis(axes, "x", sizes.min() / 1.15, sizes.max() * 1.15)
         ticks = axes.get_xticks()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -25,14 +26,9 @@ def findings(result: Result) -> list[str]:
     opening = performance.opening(result, "The model was tested")
     if result.facts.get("setting") == "development":
         opening += " It was developed in these patients, so the figures flatter it."
-    said = (
-        performance.discrimination,
-        performance.level,
-        performance.spread,
-        performance.usefulness,
-        performance.cautions,
-    )
-    return [opening, *filter(None, (say(result) for say in said))]
+    said = [opening, performance.discrimination(result), performance.level(result)]
+    said += [performance.spread(result), performance.usefulness(result)]
+    return list(filter(None, [*said, performance.cautions(result)]))
 
 
 def blocks(result: Result) -> list[Block]:
@@ -54,10 +50,8 @@ def _subgroups(result: Result) -> Iterator[Block]:
     yield from (Heading("Subgroups"), _subgroup_table(result, by, measures))
     for measure in measures:
         name = "subgroups" if measure == measures[0] else f"subgroups_{measure}"
-        caption = (
-            f"{wording.measure_label(measure)} by subgroup of {by}, with 95% confidence intervals."
-        )
-        caption += cut_short(len(result.groups))
+        caption = f"{wording.measure_label(measure)} by subgroup of {by}, with 95% confidence "
+        caption += f"intervals.{cut_short(len(result.groups))}"
         yield Chart(name, caption, partial(subgroups, result, measure=measure))
 
 
@@ -118,6 +112,7 @@ def subgroups(result: Result, *, measure: str) -> Figure:
     table = result.tables.get("subgroups")
     counts = {} if table is None else {str(r["group"]): r for r in table.to_dict("records")}
     keys = ["patients"] if wording.is_continuous(result) else ["patients", "events"]
+    facts: dict[str, Any] = dict(result.facts)
     absent = Estimate.undefined("not computed")
     rows = [
         ForestRow(
@@ -127,8 +122,7 @@ def subgroups(result: Result, *, measure: str) -> Figure:
         )
         for name, estimates in list(result.groups.items())[:MOST_LINES]
     ]
-    totals = {"patients": result.facts.get("patients"), "events": result.facts.get("events")}
-    total = " / ".join(wording.number(totals[key], 0) for key in keys)
+    total = " / ".join(wording.number(count, 0) for count in map(facts.get, keys))
     rows.append(ForestRow("All patients", result[measure], total, pooled=True))
     reference = wording.IDEALS.get(measure, result[measure].value)
     return measure_forest(rows, measure, " / ".join(keys).capitalize(), reference)
@@ -139,6 +133,5 @@ def case_mix(result: Result) -> Figure:
     table = result.tables["case_mix"]
     table = table.iloc[[*range(min(len(table), MOST_LINES) - 1), -1]]
     names = [wording.column_label(result, name) for name in table["variable"]]
-    return standardised_differences(
-        names, table["standardised_difference"], "Standardised difference"
-    )
+    differences = table["standardised_difference"]
+    return standardised_differences(names, differences, "Standardised difference")
