@@ -46,8 +46,6 @@ _NO_RISKS = (
 )
 _GIVE_RATE = ("Give the population's ", Setting("event_rate"))
 _APPARENT_ONLY = "In a case-control sample this is not corrected for optimism."
-
-
 POPULATION_MEASURES = (
     "brier",
     "scaled_brier",
@@ -77,14 +75,11 @@ def population_figures(
         curve = population.decision_curve(thresholds)
         estimates = population.estimates() | {"net_benefit": _on_curve(curve.iloc[nearest])}
         if everything or options.risk_groups:
-            result.tables["calibration_groups"] = population.groups(
-                options.risk_groups or USUAL_RISK_GROUPS
-            )
+            groups = options.risk_groups or USUAL_RISK_GROUPS
+            result.tables["calibration_groups"] = population.groups(groups)
         if everything or options.cuts is not None:
-            cuts = default_cuts(population.weighted)
-            result.tables["strata"] = population.strata(
-                cuts if options.cuts is None else options.cuts
-            )
+            cuts = default_cuts(population.weighted) if options.cuts is None else options.cuts
+            result.tables["strata"] = population.strata(cuts)
     result.estimates.update({n: e for n, e in estimates.items() if n in (options.measures or [n])})
     if "net_benefit" in result or options.thresholds is not None:
         result.tables["net_benefit"] = curve
@@ -244,14 +239,9 @@ class CaseControl:
                 )
         for name in _RISK_OPTIONS:
             if getattr(self.asked, name) is not None and not self.event_rate:
-                raise PrognosError(
-                    (
-                        Setting(name),
-                        " is about absolute risks, which a case-control sample does not give.",
-                    ),
-                    remedy=(*_GIVE_RATE, ", or leave it out."),
-                    option=name,
-                )
+                why = " is about absolute risks, which a case-control sample does not give."
+                remedy = (*_GIVE_RATE, ", or leave it out.")
+                raise PrognosError((Setting(name), why), remedy=remedy, option=name)
 
     @property
     def _named(self) -> list[str] | None:

@@ -19,15 +19,13 @@ from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.missing.completion import Incomplete, ModelsOwn, rule_of
 from prognos.missing.pooling import pool_results
-from prognos.missing.rules import check_missing
 from prognos.numerics.arrays import Floats
 from prognos.options.declaration import verb
 from prognos.options.models import COMPARISON_RESAMPLES, Compare
 from prognos.parallel.workers import chunks, run_tasks
 from prognos.performance.batch_measures import BatchMeasures, MeasureValues, joined
-from prognos.performance.options import Options
-from prognos.performance.paired import MOST_MODELS, Comparison, names_of
-from prognos.performance.paired_summary import assembled
+from prognos.performance.options import Options, inapplicable
+from prognos.performance.paired import MOST_MODELS, Comparison, assembled, names_of
 from prognos.performance.predictions import (
     FixedModel,
     fixed_models,
@@ -45,11 +43,7 @@ FEWEST_FOR_PERCENTILES = 40
 def compare_models(call: Compare, comparison: Comparison) -> Result:
     """The differences between fixed models, pooled over any imputations."""
     if not is_default(call.validation):
-        raise PrognosError(
-            (Setting("validation"), " is for recipes, which are fitted here."),
-            remedy="Leave it out.",
-            option="validation",
-        )
+        raise inapplicable("validation", "is for recipes, which are fitted here.")
     given = [call.reference, *call.rivals]
     frame, models = fixed_models(call.data, given, call.outcome, call.percent)
     names, rule = names_of([model.name for model in models], call.names), rule_of(call.missing)
@@ -164,10 +158,8 @@ class _Rivalry:
         for name, model in models:
             outside = model.outside_range(cohort.columns)
             result.notes += [f"{name}: {note}" for note in model_notes(model, cohort, outside)]
-        resamples, bootstrapped = (
-            self.comparison.options.resamples,
-            self._bootstrapped(cohort.observed),
-        )
+        resamples = self.comparison.options.resamples
+        bootstrapped = self._bootstrapped(cohort.observed)
         if self.recalibrate:
             told = "Each model's intercept and slope were first fitted to these patients"
             again = ", and again in each resample" if bootstrapped else ""
@@ -203,10 +195,11 @@ def recalibrated(scored: Scored) -> tuple[Scored, Floats, Floats]:
 
 def _check_slope(name: str, slope: Estimate) -> None:
     if slope.value is None or slope.value <= 0:
-        why = (
-            slope.note if slope.value is None else "Its higher predictions go with lower outcomes."
+        reversal = "Its higher predictions go with lower outcomes."
+        raise PrognosError(
+            f"{name} cannot be recalibrated. {slope.note if slope.value is None else reversal}",
+            remedy=("Leave out ", Setting("recalibrate"), "."),
         )
-        raise PrognosError(f"{name} cannot be recalibrated. {why} Leave out recalibrate.")
 
 
 def _resample(
@@ -233,7 +226,6 @@ def compare(call: Compare) -> Result:
             f"compare needs a reference and 1 to {MOST_MODELS - 1} rivals, not {len(call.rivals)}.",
             remedy="For one model, use validate.",
         )
-    check_missing(call.missing)
     kind = check_outcome(call.outcome).kind
     paired, own = choose_paired(call.measures, kind, call.cuts is not None)
     options = Options.of(call, measures=own or None, resamples=_resamples(call))

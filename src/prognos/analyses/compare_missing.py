@@ -1,6 +1,7 @@
 """`compare_missing`: one analysis under each rule for missing values, side by side."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -122,9 +123,7 @@ def _describe(result: Result, done: Mapping[str, Result]) -> None:
 
 def _merged(said: Mapping[str, list[str]]) -> list[str]:
     merged = []
-    for sentence in dict.fromkeys(
-        sentence for sentences in said.values() for sentence in sentences
-    ):
+    for sentence in dict.fromkeys(chain(*said.values())):
         names = [name for name, sentences in said.items() if sentence in sentences]
         rules = listed(name.replace("_", " ") for name in names)
         merged.append(sentence if len(names) == len(said) else f"Under {rules}: {sentence}")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.internal_validation.corrections import Validated, optimism_table
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
@@ -30,8 +30,8 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import estimable, maximise
 from prognos.options.models import Compare
-from prognos.performance.paired import Comparison, names_of
-from prognos.performance.paired_summary import assembled
+from prognos.performance.options import inapplicable
+from prognos.performance.paired import Comparison, assembled, names_of
 from prognos.recipes.procedure import FinalModel, Recipe, is_recipe
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.recipe import Regression, RegressionProcedure
@@ -75,11 +75,7 @@ def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: C
     for_models = {"recalibrate": call.recalibrate, "percent": call.percent}
     for option, is_set in (for_models | {"interval": call.interval == "percentile"}).items():
         if is_set:
-            raise PrognosError(
-                (Setting(option), " is for models that exist, not recipes."),
-                remedy="Leave it out.",
-                option=option,
-            )
+            raise inapplicable(option, "is for models that exist, not recipes.")
     if not all(map(is_recipe, recipes)):
         raise PrognosError(
             "Compare recipes with recipes, or models with models.",

@@ -58,7 +58,7 @@ def fit_and_validate(
     result = _before_validation(fitted.final.summary, apparent, data)
     if is_whole:
         result.tables["effects"] = effects_table(result.model, cohort)
-    checks.add_to(result, cohort, data.completed, seed)
+    checks.add_to(result, data.completed, seed)
     if call.measures is None:
         add_characteristics(
             result,
@@ -90,10 +90,8 @@ def _before_validation(summary: Result, apparent: Result, data: PreparedData) ->
     """The patients, the recipe's summary of its model, and the model's apparent performance."""
     cohort, scheme = data.cohort, data.scheme
     result = merged(summary, replace(apparent, estimates=Estimates()))
-    design: Facts = {
-        "checksum": cohort.checksum,
-        "validation": scheme.describe() if scheme else None,
-    }
+    validation = scheme.describe() if scheme else None
+    design: Facts = {"checksum": cohort.checksum, "validation": validation}
     return replace(
         result,
         cohort=cohort,

@@ -84,13 +84,12 @@ def impute(call: ImputeTable) -> Imputations:
         frame, imputations = _unstacked(frame, stacked, patient, required.names)
         report = report_imputations(imputations, _as_flags(imputations))
     else:
-        columns = read_columns(frame, [*required.names, *([by] if by else [])])
+        columns = read_columns(frame, [*required.names, *rule.further_columns])
         imputations, report = run_imputer(Imputer(columns, required, rule), **call.workers)
     if not imputations.rows:
         report.notes.append("No value was missing, so nothing was imputed.")
-    title = (
-        f"{imputations.m:,} imputation{'' if imputations.m == 1 else 's'} of {len(frame):,} rows"
-    )
+    plural = "" if imputations.m == 1 else "s"
+    title = f"{imputations.m:,} imputation{plural} of {len(frame):,} rows"
     facts: Facts = {"patients": len(frame), "seed": call.seed, "labels": labels_of(frame)}
     result = Imputations(
         "imputation", title, facts=facts, data=frame.copy(deep=False), imputations=imputations

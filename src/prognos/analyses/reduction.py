@@ -67,9 +67,8 @@ def reduce_predictors(call: ReducePredictors) -> Result:
     result = Result("reduction", f"Reduction of {len(nodes)} predictors, without the outcome")
     result.tables["screening"] = screening
     result.facts = {"patients": len(frame), "candidates": len(nodes), "similarity": similarity}
-    result.facts["labels"] = {
-        name: text for name, text in labels_of(frame).items() if name in nodes
-    }
+    labels = labels_of(frame)
+    result.facts["labels"] = {name: labels[name] for name in labels if name in nodes}
     correlations = pairwise_correlations(coded.values)
     if np.isnan(correlations).any():
         pairs = np.argwhere(np.isnan(np.triu(correlations)))

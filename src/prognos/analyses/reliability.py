@@ -152,9 +152,8 @@ def _pairs(names: list[str], ratings: Ints, weights: Floats) -> pd.DataFrame:
     for first, second in combinations(range(len(names)), 2):
         table = agreement.cross_table(ratings[:, first], ratings[:, second], len(weights))
         kappa = agreement.cohen_kappa(table, weights)
-        rows.append(
-            (names[first], names[second], kappa.value, kappa.lower, kappa.upper, kappa.note)
-        )
+        figures = kappa.value, kappa.lower, kappa.upper
+        rows.append((names[first], names[second], *figures, kappa.note))
     pairs = pd.DataFrame(rows, columns=["first", "second", "kappa", "lower", "upper", "note"])
     return pairs.astype(dict.fromkeys(["kappa", "lower", "upper"], float))
 

@@ -13,7 +13,7 @@ from prognos.models.digest import model_digest
 from prognos.models.model import Model
 from prognos.options.declaration import verb
 from prognos.options.models import Validate
-from prognos.performance.evaluate import evaluate
+from prognos.performance.evaluate import by_subgroup, evaluate, too_few_events
 from prognos.performance.options import Options
 from prognos.performance.predictions import (
     FixedModel,
@@ -24,7 +24,6 @@ from prognos.performance.predictions import (
     predictions_of,
     spread_of,
 )
-from prognos.performance.subgroups import by_subgroup, too_few_events
 from prognos.results.result import Result, merged
 
 _TITLES = {
@@ -52,12 +51,10 @@ def validate(call: Validate) -> Result:
         options = replace(options, setting="development")
     if len(completed) > 1 or call.by:
         options = options.settled(Scored(first.observed, predictions_of(model, first)))
-    validation = _Validation(
-        model, with_inputs, options.for_each_of(len(completed)), call.by, development
-    )
-    result = completed.annotate(
-        completed.pooled(validation, jobs=call.jobs, progress=call.progress)
-    )
+    options = options.for_each_of(len(completed))
+    validation = _Validation(model, with_inputs, options, call.by, development)
+    pooled = completed.pooled(validation, jobs=call.jobs, progress=call.progress)
+    result = completed.annotate(pooled)
     result.methods.insert(0, "The predictions were evaluated as they stood, without refitting.")
     if sample:
         result = sample.corrected_validation(result, model, completed)
@@ -115,12 +112,9 @@ def _development_cohort(call: Validate, model: Model | None) -> Cohort | None:
         return None
     option = Setting("development_data")
     if model is None:
+        why = "compares a model's predictors between two data sets, and a column of risks has none"
         raise PrognosError(
-            (
-                option,
-                " compares a model's predictors between two data sets, and a column of risks has "
-                "none.",
-            ),
+            (option, f" {why}."),
             remedy="Give the model, or leave it out.",
             option="development_data",
         )

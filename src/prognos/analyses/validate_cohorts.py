@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from prognos.cohorts.candidates import Candidate, candidates_of
 from prognos.cohorts.cohort_result import measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
-from prognos.cohorts.probast import add_probast, probast_table
+from prognos.cohorts.probast import risk_of_bias
 from prognos.cohorts.tables import Site, read_sites
-from prognos.cohorts.within import Findings, eligibility_in, validate_site
+from prognos.cohorts.within import Candidate, Findings, candidates_of, eligibility_in, validate_site
 from prognos.data.cohort import combined, digest_of_rows
 from prognos.data.columns import labels_of
 from prognos.data.outcomes import Outcome
@@ -22,7 +21,7 @@ from prognos.options.cohorts import ValidateCohorts
 from prognos.options.declaration import verb
 from prognos.performance.options import Options
 from prognos.performance.predictions import RiskColumn
-from prognos.results.result import Result
+from prognos.results.result import Result, merged
 from prognos.results.tables import stacked
 
 
@@ -34,7 +33,7 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     sites = read_sites(
         call.data, call.cohort, *_columns(candidates, rule), call.harmonise, subgroup
     )
-    risk_of_bias = probast_table(call.probast, [site.name for site in sites])
+    probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]
     found = {cohort.site.name: validate_site(cohort, rule, options) for cohort in eligible}
     results = [findings.results[c.name] for c in candidates for findings in found.values()]
@@ -43,13 +42,12 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     differences = {name: findings.differences for name, findings in found.items()}
     add_comparisons(result, results, call.interval, differences)
     _add_participants(result, sites, found, rule)
-    add_probast(result, risk_of_bias)
     result.title += f", in the subgroup {subgroup}" if subgroup else ""
     labels = {name: text for site in sites for name, text in labels_of(site.source).items()}
     result.facts |= {"subgroup": subgroup, "seed": call.seed, "labels": labels}
     result.facts["outcome_kind"] = call.outcome.kind
     result.facts["checksum"] = combined({site.name: digest_of_rows(site.columns) for site in sites})
-    return result
+    return merged(result, probast)
 
 
 def _options_for(outcome: Outcome, call: ValidateCohorts) -> Options:

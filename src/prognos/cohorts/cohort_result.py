@@ -1,6 +1,5 @@
 """One model in one cohort: its figures, or the reason that there are none."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,10 +11,10 @@ from prognos.errors import PrognosError
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
-from prognos.performance import tables as evaluation_tables
+from prognos.performance import tables
+from prognos.performance.evaluate import ENOUGH_EVENTS, estimates_within, short_follow_up
 from prognos.performance.options import Options
 from prognos.performance.predictions import spread_of
-from prognos.performance.subgroups import ENOUGH_EVENTS, estimates_within
 from prognos.results.result import Estimates, Result
 
 FEWEST_EVENTS = 2
@@ -77,10 +76,15 @@ def measures_to_pool(measures: Any, kind: Kind) -> list[str]:
     return [measure.name for measure in chosen]
 
 
+def events_of(observed: Observed) -> int | None:
+    """The number of events; None for a continuous outcome."""
+    return None if observed.kind == "continuous" else observed.events
+
+
 def why_too_few(observed: Observed) -> str:
-    """Why these outcomes cannot validate any model, or ''."""
+    """Why these outcomes, or their follow-up, cannot validate any model, or ''."""
     if observed.kind != "continuous":
-        return _why_too_few(observed.size, observed.events)
+        return _why_too_few(observed.size, observed.events) or short_follow_up(observed)
     few = observed.size < 3 or not np.ptp(observed.value)
     return "Fewer than three patients, or the same outcome in all." if few else ""
 
@@ -91,24 +95,23 @@ def has_own_plot(patients: int, events: int | None) -> bool:
 
 
 def evaluate_in_cohort(
-    observed: Observed, predictions: Predictions, options: Options, tables: Sequence[str]
+    observed: Observed, predictions: Predictions, options: Options, plotted: bool
 ) -> Result:
-    """The estimates and the named tables in one cohort, as `CohortResult.of` takes them."""
-    scored, has_events = Scored(observed, predictions), observed.kind != "continuous"
-    result = Result("validation", "")
+    """The estimates and any tables in one cohort, as `CohortResult.of` takes them."""
+    scored, result = Scored(observed, predictions), Result("validation", "")
     result.estimates = estimates_within(observed, predictions, replace(options, tables=False))
     result.facts = spread_of(predictions) | {
         "patients": observed.size,
-        "events": observed.events if has_events else None,
+        "events": events_of(observed),
         "observed_risk": float(scored.observed_mean[0]),
     }
     with np.errstate(divide="ignore", invalid="ignore"):
-        if has_events and "net_benefit" in tables:
+        if options.tables and observed.kind != "continuous":
             thresholds = options.decision_thresholds()
-            result.tables["net_benefit"] = evaluation_tables.net_benefit(scored, thresholds)
-        if CURVES[0] in tables:
-            result.tables[CURVES[0]] = evaluation_tables.calibration_curve(scored, None)
-            result.tables[CURVES[1]] = evaluation_tables.calibration_groups(scored)
+            result.tables["net_benefit"] = tables.net_benefit(scored, thresholds)
+        if options.tables and plotted:
+            result.tables["calibration_curve"] = tables.calibration_curve(scored, None)
+            result.tables["calibration_groups"] = tables.calibration_groups(scored)
     return result
 
 

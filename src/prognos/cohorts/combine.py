@@ -23,8 +23,6 @@ from prognos.results.result import Estimates, Result
 from prognos.results.tables import stacked
 
 MOST_NAMED = 6  # cohorts in one note; the tables name them all
-
-
 BENEFIT_METHOD = (
     "Net benefit (Vickers 2006) was averaged over cohorts with the same weights at every "
     "threshold: those of a random-effects meta-analysis of the observed risk on the logit scale."
@@ -34,7 +32,9 @@ _COLUMNS = ["net_benefit", "se", "treat_all", "share_treated", "lower", "upper"]
 
 def combine(entries: Sequence[CohortResult], interval: str) -> Result:
     """Pool each measure of each model over the cohorts that give it, and say which do not."""
-    check_any_validated(entries)
+    if all(entry.reason for entry in entries):
+        reasons = " ".join(f"{c.model} in {c.cohort}: {c.reason}" for c in entries[:MOST_NAMED])
+        raise PrognosError(f"Nothing can be validated in any cohort. {reasons}")
     models = by_model(entries)
     measures = dict.fromkeys(name for entry in entries for name in entry.estimates)
     result = Result("cohorts", "")
@@ -72,13 +72,6 @@ def combine(entries: Sequence[CohortResult], interval: str) -> Result:
     return result
 
 
-def check_any_validated(entries: Sequence[CohortResult]) -> None:
-    """Refuse results that are all left out, with their reasons."""
-    if all(entry.reason for entry in entries):
-        reasons = " ".join(f"{c.model} in {c.cohort}: {c.reason}" for c in entries[:MOST_NAMED])
-        raise PrognosError(f"Nothing can be validated in any cohort. {reasons}")
-
-
 def by_model(entries: Sequence[CohortResult]) -> dict[str, list[CohortResult]]:
     """Each model's results."""
     models: dict[str, list[CohortResult]] = {}
@@ -91,14 +84,11 @@ def pool_measure(
     entries: Sequence[CohortResult], measure: str, interval: str
 ) -> tuple[Estimate, dict[str, float]]:
     """One model's measure over the cohorts that give it, and each cohort's weight."""
-    fit = {
-        entry.cohort: entry.estimates[measure] for entry in entries if not _why_not(entry, measure)
-    }
-    if entries and not fit:
-        reason = (
-            f"No cohort gives it. In cohort {entries[0].cohort}: {_why_not(entries[0], measure)}"
-        )
-        return Estimate.undefined(reason), {}
+    usable = [entry for entry in entries if not _why_not(entry, measure)]
+    if entries and not usable:
+        where, why = entries[0].cohort, _why_not(entries[0], measure)
+        return Estimate.undefined(f"No cohort gives it. In cohort {where}: {why}"), {}
+    fit = {entry.cohort: entry.estimates[measure] for entry in usable}
     return pool_cohorts(fit, scale_of(measure), interval)
 
 
@@ -120,9 +110,8 @@ def _add_estimates(
             name: entry.estimates.get(name) or Estimate.undefined(_why_not(entry, name))
             for name in pooled
         }
-        result.groups[entry.cohort if alone else f"{model} in {entry.cohort}"] = Estimates(
-            estimates
-        )
+        group = entry.cohort if alone else f"{model} in {entry.cohort}"
+        result.groups[group] = Estimates(estimates)
 
 
 def _total(counts: Sequence[int | None]) -> int | None:
@@ -272,9 +261,7 @@ def pooled_benefit(entries: Sequence[CohortResult], interval: str) -> pd.DataFra
 def _weights(entries: Sequence[CohortResult]) -> Floats:
     if len(entries) == 1:
         return np.ones(1)
-    risk, events = np.array(
-        [(entry.observed_risk, entry.events) for entry in entries], dtype=float
-    ).T
+    risk, events = np.array([(entry.observed_risk, entry.events) for entry in entries], float).T
     risk = np.minimum(risk, events / (events + 0.5))  # under censoring it can reach 1
     return random_effects(np.asarray(logit(risk)), 1 / (events * (1 - risk))).weights
 

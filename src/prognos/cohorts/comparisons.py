@@ -26,6 +26,7 @@ from prognos.results.result import Result
 
 ModelPair = tuple[str, str]
 Differences = Mapping[str, Mapping[ModelPair, Estimate]]  # by cohort
+_METHOD = "paired, by each patient's influence"
 
 
 def compared_measure(measures: Sequence[str]) -> str | None:
@@ -81,9 +82,7 @@ def pooled_differences(
             with np.errstate(all="ignore"):
                 value, se = values.mean(), float(rubin.pool(values, ses**2).se)
         if np.isfinite(value):
-            pooled[pair] = wald_interval(
-                value, se, "identity", "paired, by each patient's influence"
-            )
+            pooled[pair] = wald_interval(value, se, "identity", _METHOD)
         else:
             pooled[pair] = Estimate.undefined("The patients that both models have are too few.")
     return pooled
@@ -123,9 +122,7 @@ def add_comparisons(
             difference: dict[str, Any] = {}
             if paired is not None and measure == compared_measure(measures):
                 each = {cohort: paired[cohort][pair] for cohort in shared}
-                within += [
-                    row | {"cohort": name} | _figures(estimate) for name, estimate in each.items()
-                ]
+                within += [row | {"cohort": cohort} | _figures(each[cohort]) for cohort in shared]
                 difference = _figures(_pooled_difference(each, interval))
             sides = {"cohorts": len(shared), "first_value": values[0], "second_value": values[1]}
             rows.append(row | sides | difference)
@@ -143,11 +140,7 @@ def add_comparisons(
 
 
 def _pooled_difference(each: Mapping[str, Estimate], interval: str) -> Estimate:
-    fit = {
-        name: estimate
-        for name, estimate in each.items()
-        if not why_not_pooled(estimate, "identity")
-    }
+    fit = {cohort: each[cohort] for cohort in each if not why_not_pooled(each[cohort], "identity")}
     if not fit:
         return Estimate.undefined("The two models rank the patients alike, or share too few.")
     pooled = pool_cohorts(fit, "identity", interval)[0]

@@ -84,9 +84,8 @@ class Step(NamedTuple):
     def describe(self) -> str:
         """The rule as the report shows it."""
         if self.values is not None:
-            pairs = (
-                f"{old} → {new if new != '' else 'missing'}" for old, new in self.values.items()
-            )
+            renamed = self.values.items()
+            pairs = (f"{old} → {new if new != '' else 'missing'}" for old, new in renamed)
             return f"{self.column}: {listed(pairs, 30)}"
         return f"{self.column or self.kind}{':' if self.is_filter else ' ='} {to_text(self.node)}"
 

@@ -1,6 +1,7 @@
 """Answers to PROBAST's signalling questions (Wolff and others 2019), rolled up by cohort."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from prognos.cohorts.tables import by_cohort, naming
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, check_choice
-from prognos.results.result import Result
+from prognos.results.result import Result, part
 
 # The domain of analysis is left out, as the cohorts' data are analysed anew.
 QUESTIONS = {"participants": 2, "predictors": 3, "outcome": 6}
@@ -26,10 +27,10 @@ _METHOD = (
 )
 
 
-def probast_table(probast: Any, cohorts: Sequence[str]) -> pd.DataFrame | None:
+def risk_of_bias(probast: Any, cohorts: Sequence[str]) -> Result:
     """Each cohort's risk of bias in each domain and overall, from {cohort: {domain: answers}}."""
     if probast is None:
-        return None
+        return part()
     given, rows = by_cohort("probast", probast, cohorts), []
     for cohort in cohorts:
         with naming(f"the PROBAST answers of cohort {cohort}"):
@@ -42,14 +43,7 @@ def probast_table(probast: Any, cohorts: Sequence[str]) -> pd.DataFrame | None:
         absent = ", ".join(name for name in QUESTIONS if name not in answers)
         note = f"No answers were given for: {absent}." if absent else ""
         rows.append({"cohort": cohort, **risks, "overall": _worst([*risks.values()]), "note": note})
-    return pd.DataFrame(rows)
-
-
-def add_probast(result: Result, table: pd.DataFrame | None) -> None:
-    """Add the table and its sentence of methods."""
-    if table is not None:
-        result.tables["probast"] = table
-        result.methods.append(_METHOD)
+    return replace(part(), tables={"probast": pd.DataFrame(rows)}, methods=[_METHOD])
 
 
 def _risk(domain: str, given: Any) -> str:

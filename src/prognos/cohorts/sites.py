@@ -9,16 +9,17 @@ from typing import Any, cast
 from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
-from prognos.cohorts.probast import add_probast, probast_table
-from prognos.cohorts.published_estimates import published_results
+from prognos.cohorts.meta_analysis import published_results
+from prognos.cohorts.probast import risk_of_bias
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, listed
 from prognos.options.cohorts import Pool, SiteSummary
 from prognos.options.declaration import verb
+from prognos.performance.options import inapplicable
 from prognos.results.facts import MissingFacts, only
 from prognos.results.file import load_results
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, merged
 
 _SENT = (
     *("model", "model_digest", "outcome", "outcome_kind", "horizon", "time_unit", "setting"),
@@ -42,10 +43,8 @@ def site_summary(call: SiteSummary) -> Result:
         if key in spread
     }
     missing = validation.facts.get("missing", {})
-    facts["missing"] = cast(
-        MissingFacts,
-        {key: value for key, value in missing.items() if key in ("rule", "incomplete")},
-    )
+    sent = {key: value for key, value in missing.items() if key in ("rule", "incomplete")}
+    facts["missing"] = cast(MissingFacts, sent)
     tables = dict(CohortResult.of("", "", "", validation).tables)
     tables.pop("calibration_curve", None)  # it ends at the lowest and the highest patient
     estimates = Estimates(validation.estimates)
@@ -59,11 +58,7 @@ def pool(call: Pool) -> Result:
         entries, notes = published_results(sites[0], measures, se_scale), []
         source, kind = "The estimates were taken from a table of published figures.", None
     elif se_scale != "value":
-        raise PrognosError(
-            (Setting("se_scale"), " is for a table of published estimates."),
-            remedy="Leave it out.",
-            option="se_scale",
-        )
+        raise inapplicable("se_scale", "is for a table of published estimates.")
     else:
         validations = _read(sites)
         _check_alike(validations)
@@ -75,8 +70,7 @@ def pool(call: Pool) -> Result:
     result.notes += notes
     result.facts["outcome_kind"] = kind
     add_comparisons(result, entries, interval)
-    add_probast(result, probast_table(call.probast, result.facts["cohorts"]))
-    return result
+    return merged(result, risk_of_bias(call.probast, result.facts["cohorts"]))
 
 
 def site_names(files: Sequence[Any]) -> list[str]:
@@ -114,17 +108,9 @@ def _read(sites: Sequence[Any]) -> _Sites:
 
 
 def _is_whole(result: Result) -> bool:
-    kinds = {
-        "model": str,
-        "model_digest": str,
-        "outcome": str,
-        "outcome_kind": str,
-        "patients": int,
-    }
-    facts = result.facts
-    return all(isinstance(facts.get(key), kind) for key, kind in kinds.items()) and (
-        isinstance(facts.get("events"), int | None)
-    )
+    kinds: dict[str, Any] = dict.fromkeys(("model", "model_digest", "outcome", "outcome_kind"), str)
+    kinds |= {"patients": int, "events": int | None}
+    return all(isinstance(result.facts.get(key), kind) for key, kind in kinds.items())
 
 
 def _identity(result: Result) -> str:
@@ -147,13 +133,14 @@ def _check_alike(sites: _Sites) -> None:
     for name, results in sites.items():
         if len(set(map(_identity, results))) < len(results):
             raise PrognosError(
-                f"Site {name} validated one model twice. Send one validation of each."
+                f"Site {name} validated one model twice.", remedy="Send one validation of each."
             )
         for result in results:
             if (model := _identity(result)) not in known:
                 raise PrognosError(
                     f"These are not the same model: site {name} validated {_shown([result])}, and "
-                    f"site {fullest} {_shown(sites[fullest])}. Send every site the same model file."
+                    f"site {fullest} {_shown(sites[fullest])}.",
+                    remedy="Send every site the same model file.",
                 )
             for key in ("outcome_kind", "horizon"):
                 if result.facts.get(key) != known[model].facts.get(key):
@@ -176,25 +163,19 @@ def _cohort_results(sites: _Sites, measures: Any) -> list[CohortResult]:
         name = f"{name} ({number})" if name in names else name
         names.add(name)
         own = {
-            site: next(
-                (result for result in results if _identity(result) == _identity(model)), None
-            )
+            site: result
             for site, results in sites.items()
+            for result in results
+            if _identity(result) == _identity(model)
         }
-        wanted = _wanted([result for result in own.values() if result is not None], measures)
-        for site, result in own.items():
-            if result is None:
-                entries.append(
-                    CohortResult(name, site, outcome, None, None, "The site did not send it.")
-                )
-                continue
-            with naming(f"site {site}"):
-                entry = CohortResult.of(name, site, outcome, result)
-            kept = {
-                measure: entry.estimates[measure]
-                for measure in wanted
-                if measure in entry.estimates
-            }
+        wanted = _wanted(list(own.values()), measures)
+        for site in sites:
+            entry = CohortResult(name, site, outcome, None, None, "The site did not send it.")
+            if site in own:
+                with naming(f"site {site}"):
+                    entry = CohortResult.of(name, site, outcome, own[site])
+            sent = entry.estimates
+            kept = {measure: sent[measure] for measure in wanted if measure in sent}
             entries.append(replace(entry, estimates=Estimates(kept)))
     return entries
 
@@ -218,7 +199,7 @@ def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
 
 def _notes(sites: _Sites) -> list[str]:
     results = [(name, result) for name, own in sites.items() for result in own]
-    notes = []
+    notes, some_sent_curves = [], any("net_benefit" in result.tables for _, result in results)
     if not all(result.facts["model_digest"] for _, result in results):
         notes.append("The risks came as a column, so it is unchecked that one model made them all.")
     for name, result in results:
@@ -230,9 +211,7 @@ def _notes(sites: _Sites) -> list[str]:
             notes.append(
                 f"At site {name}, {count:,} rows with missing values were {done or 'filled in'}."
             )
-        if "net_benefit" not in result.tables and any(
-            "net_benefit" in r.tables for _, r in results
-        ):
+        if some_sent_curves and "net_benefit" not in result.tables:
             notes.append(f"Site {name} sent no decision curve.")
     for model in dict.fromkeys(_identity(result) for _, result in results):
         named = dict.fromkeys(r.facts["outcome"] for _, r in results if _identity(r) == model)

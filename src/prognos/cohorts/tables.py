@@ -14,7 +14,6 @@ from prognos.data.columns import (
     Column,
     Columns,
     Dates,
-    as_categories,
     as_frame,
     check_names,
     labels_of,
@@ -24,6 +23,7 @@ from prognos.data.columns import (
 from prognos.data.missing_values import USUAL_CODES
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.tree import names
+from prognos.missing.imputations import known_cohorts, members_by_level
 from prognos.numerics.arrays import Ints
 
 MOST_COHORTS = 500
@@ -43,9 +43,8 @@ class Site:
 
     def frame(self) -> pd.DataFrame:
         """The columns as a table that reads back as they are: they have been checked already."""
-        frame = pd.DataFrame(
-            {name: _series(column) for name, column in self.columns.items()}, copy=False
-        )
+        series = {name: _series(column) for name, column in self.columns.items()}
+        frame = pd.DataFrame(series, copy=False)
         frame.attrs = {
             "labels": labels_of(self.source),
             "categories": list(self.columns),
@@ -103,25 +102,14 @@ def read_sites(
 
 def members_of(column: Column, name: str, rows: Ints) -> dict[str, Ints]:
     """The places of each cohort's patients. `rows` are positions in the user's table."""
-    groups = as_categories(column)
-    if (unknown := groups.codes < 0).any():
+    members = members_by_level(known_cohorts(column, name, rows))
+    if len(members) > MOST_COHORTS:
         raise PrognosError(
-            f"Column '{name}' names the cohorts, but is missing in {unknown.sum():,} rows (first "
-            f"in row {rows[unknown].min() + 1}).",
-            remedy="Fill it in, or leave those rows out.",
-            column=name,
-            row=rows[unknown].min() + 1,
-        )
-    sizes = np.bincount(groups.codes, minlength=len(groups.levels))
-    if np.count_nonzero(sizes) > MOST_COHORTS:
-        raise PrognosError(
-            f"Column '{name}' would make {np.count_nonzero(sizes):,} cohorts; the limit is "
-            f"{MOST_COHORTS}.",
+            f"Column '{name}' would make {len(members):,} cohorts; the limit is {MOST_COHORTS}.",
             remedy="Name the column that holds each patient's study or centre.",
             column=name,
         )
-    members = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(sizes)[:-1])
-    return {level: some for level, some in zip(groups.levels, members, strict=False) if len(some)}
+    return members
 
 
 def by_cohort(option: str, given: Any, cohorts: Collection[str]) -> dict[str, Any]:
@@ -131,8 +119,8 @@ def by_cohort(option: str, given: Any, cohorts: Collection[str]) -> dict[str, An
     named = {level_name(name): table for name, table in given.items()}
     for name in named.keys() - set(cohorts):
         raise PrognosError(
-            f"{option} names the cohort '{name}', which is not there.{suggestion(name, cohorts)} "
-            f"The cohorts are: {listed([site for site in cohorts if site != EVERY_COHORT], 30)}."
+            f"{option} names the cohort '{name}', which is not there.{suggestion(name, cohorts)}",
+            remedy=f"The cohorts are: {listed([c for c in cohorts if c != EVERY_COHORT], 30)}.",
         )
     return named
 

@@ -1,4 +1,4 @@
-"""All models in one cohort: one set of imputations, each model scored in each, Rubin's rules."""
+"""The candidate models in one cohort: which of them it can validate, and their figures there."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,27 +6,151 @@ from typing import Any
 
 import numpy as np
 
-from prognos.cohorts.candidates import Candidate, why_excluded
-from prognos.cohorts.cohort_result import CURVES, CohortResult, evaluate_in_cohort, has_own_plot
+from prognos.cohorts.cohort_result import (
+    CURVES,
+    NO_PATIENTS,
+    CohortResult,
+    evaluate_in_cohort,
+    events_of,
+    has_own_plot,
+    why_too_few,
+)
 from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
+from prognos.data.columns import is_missing
 from prognos.data.missing_values import complete_rows
-from prognos.data.outcomes import Outcome
+from prognos.data.observed import Observed, follow_up_order
+from prognos.data.outcomes import Binary, Continuous, NoEvents, Outcome, check_outcome
+from prognos.errors import PrognosError, check_choice, listed
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.completion import Incomplete, Rule
+from prognos.missing.imputer import FEWEST_OBSERVED
 from prognos.missing.pooling import pool_results, pool_tables
 from prognos.missing.report import MissingDataReport, report_missing_values
 from prognos.missing.required_values import RequiredValues
+from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes, check_levels, check_possible, conformed
+from prognos.numerics.arrays import Flags
 from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
-from prognos.performance.predictions import is_development_data, model_notes, predictions_of
+from prognos.performance.predictions import (
+    FixedModel,
+    fixed_models,
+    is_development_data,
+    model_notes,
+    predictions_of,
+)
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
+MOST_MODELS = 200
 IMPUTATIONS_FOR_CURVES = 20
 _Scores = dict[str, tuple[Result, Ranked]]  # by model
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model, or a column of risks, and the outcome that it is to be scored against."""
+
+    name: str
+    model: FixedModel
+    outcome: Outcome
+
+    @property
+    def required(self) -> RequiredValues:
+        return RequiredValues([self.outcome], [self.model])
+
+
+def candidates_of(
+    models: Sequence[Any], outcome: Outcome, outcomes: Any, percent: bool
+) -> list[Candidate]:
+    """`models` holds models, columns of risks, and lists or {name: model} dicts of them."""
+    check_outcome(outcome)
+    named: dict[str, Any] = {}
+    for given, model in (pair for entry in models for pair in _with_names(entry)):
+        name = given or f"Model {len(named) + 1}"
+        named[f"{name} ({len(named) + 1})" if name in named else name] = model
+    if not 1 <= len(named) <= MOST_MODELS:
+        raise PrognosError(f"Give from 1 to {MOST_MODELS} models, or columns of predicted risks.")
+    outcomes = {} if outcomes is None else outcomes
+    if not isinstance(outcomes, Mapping):
+        raise PrognosError("Give outcomes by the model's name, as {'early': Binary('early_pe')}.")
+    for name in outcomes:
+        check_choice("The model named in outcomes", name, named)
+    return [
+        _candidate(name, model, outcomes.get(name, outcome), percent)
+        for name, model in named.items()
+    ]
+
+
+def _name_of(model: Any) -> str:
+    """What a model or a column of risks calls itself; may be empty."""
+    model = getattr(model, "model", None) or model
+    return model if isinstance(model, str) else str(getattr(model, "name", "") or "")
+
+
+def _why_excluded(
+    candidate: Candidate, site: Site, *, complete_cases: bool
+) -> tuple[str, Observed | None]:
+    """Why a cohort cannot validate a model, or ''; and the outcomes that are on record there."""
+    if not len(site.rows):
+        return NO_PATIENTS, None
+    columns, outcome = site.columns, candidate.outcome
+    if unseen := [name for name in outcome.columns if is_missing(columns[name]).all()]:
+        return f"The outcome was not recorded: {listed(unseen)}.", None
+    missing_values = candidate.required.missing_values(columns)
+    known = np.ones(len(site.rows), bool)
+    for name in missing_values.keys() & set(outcome.columns):
+        known &= ~missing_values[name]
+    measured = {name: np.count_nonzero(~is_missing(columns[name])) for name in missing_values}
+    lacking = [name for name, count in measured.items() if count < FEWEST_OBSERVED]
+    for flags in missing_values.values() if complete_cases and not lacking else ():
+        known &= ~flags
+    try:
+        observed = _observed(outcome, site, known)
+    except NoEvents as error:
+        return str(error), None
+    if lacking:
+        once = (f"{name} (except in one patient)" if measured[name] else name for name in lacking)
+        return f"Never measured: {listed(once, 30)}.", observed
+    if not observed.size:
+        return "No patient has all the values that it needs.", None
+    reason = why_too_few(observed)
+    if reason and complete_cases and not _why_excluded(candidate, site, complete_cases=False)[0]:
+        reason += f" That is without the {np.sum(~known):,} patients who lack a value."
+    return reason, observed
+
+
+def _with_names(given: Any) -> list[tuple[str, Any]]:
+    if isinstance(given, Mapping):
+        return [(str(name), model) for name, model in given.items()]
+    models = given if isinstance(given, list | tuple) else [given]
+    return [(_name_of(model), model) for model in models]
+
+
+def _candidate(name: str, model: Any, outcome: Outcome, percent: bool) -> Candidate:
+    if hasattr(model, "dtype") or isinstance(model, list | tuple | float | int):
+        raise PrognosError("Put predicted risks in the data as a column, and give its name.")
+    try:
+        [fixed] = fixed_models({}, [model], outcome, percent and isinstance(model, str))[1]
+        if isinstance(fixed, Equation):
+            fixed.time_for(getattr(outcome, "horizon", None))
+    except PrognosError as error:
+        raise error.within(f"For {name}") from None
+    return Candidate(name, fixed, outcome)
+
+
+def _observed(outcome: Outcome, site: Site, known: Flags) -> Observed:
+    columns, rows = {name: site.columns[name][known] for name in outcome.columns}, site.rows[known]
+    if isinstance(outcome, Continuous):
+        return Observed.continuous(outcome.measurements(columns))
+    status = outcome.events(columns, rows).status
+    if isinstance(outcome, Binary):
+        return Observed.binary(status)
+    time = outcome.follow_up(columns, rows)
+    order = follow_up_order(time, status)
+    return Observed.followed(time[order], status[order], outcome.horizon)
 
 
 @dataclass
@@ -62,18 +186,16 @@ def eligibility_in(site: Site, candidates: Sequence[Candidate], rule: Rule) -> E
     for candidate in candidates:
         name, inputs = candidate.name, candidate.model.inputs
         with naming(f"cohort {site.name}, for {name}"):
-            reason, observed = why_excluded(candidate, site, complete_cases=rule.drops_rows)
+            reason, observed = _why_excluded(candidate, site, complete_cases=rule.drops_rows)
             if not reason:  # before any time is spent
                 columns = conformed(inputs, site.columns)
                 check_levels(inputs, columns, site.rows)
                 check_possible(inputs, columns, site.rows)
         patients = len(site.rows) if observed is None else observed.size
-        events = None if observed is None or observed.kind == "continuous" else observed.events
+        events = None if observed is None else events_of(observed)
         if reason:
-            outcome = candidate.outcome.describe()
-            eligible.excluded[name] = CohortResult(
-                name, site.name, outcome, patients, events, reason
-            )
+            where = name, site.name, candidate.outcome.describe()
+            eligible.excluded[name] = CohortResult(*where, patients, events, reason)
             continue
         eligible.admitted.append(candidate)
         if has_own_plot(patients, events):
@@ -117,9 +239,8 @@ def validate_site(
     by_model = zip(*(results for results, _ in imputations), strict=True)
     for candidate, results in zip(admitted, by_model, strict=True):
         name, result = candidate.name, _pooled(results if candidate in varying else results[:1])
-        findings.results[name] = CohortResult.of(
-            name, site.name, candidate.outcome.describe(), result
-        )
+        outcome = candidate.outcome.describe()
+        findings.results[name] = CohortResult.of(name, site.name, outcome, result)
         findings.methods += result.methods
     findings.differences = pooled_differences([pairs for _, pairs in imputations])
     return findings
@@ -148,8 +269,7 @@ class _Scoring:
             with naming(f"the model {candidate.name}"):
                 predictions = predictions_of(candidate.model, cohort)
             curves = candidate.name in eligible.plotted and number < IMPUTATIONS_FOR_CURVES
-            tables = ["net_benefit", *(CURVES if curves else ())]
-            result = evaluate_in_cohort(cohort.observed, predictions, options, tables)
+            result = evaluate_in_cohort(cohort.observed, predictions, options, curves)
             scores[candidate.name] = result, Ranked(cohort, predictions, options.measures)
         return scores
 

@@ -13,10 +13,7 @@ from prognos.internal_validation.corrections import (
     mean_if_defined,
     optimism_table,
 )
-from prognos.internal_validation.refits import (
-    Batch,
-    Repeater,
-)
+from prognos.internal_validation.refits import Batch, Repeater
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
@@ -38,8 +35,6 @@ _PATIENTS_FOR_DISTANCES = 2000
 # 2/√χ². That is up to a half in the weak models whose curves need much correcting.
 _ERROR_OF_CORRECTION = 0.5
 _UNDEFINED = "Undefined in these data, or in too many resamples."
-
-
 _RISKS_KEPT = 4_000_000  # bounds the memory, whatever the number of resamples
 _FEWEST_KEPT = 40
 _PATIENTS_SHOWN = 500
@@ -82,10 +77,8 @@ class Instability:
         method = f"mean over patients and {self.models:,} bootstrap models"
         result.estimates["mape"] = Estimate(table["mape"].mean(), method=method)
         if self.threshold is not None:
-            was_high, high = (
-                self.risk >= self.threshold * (1 - CUT_TOLERANCE),
-                self.high / self.models,
-            )
+            was_high = self.risk >= self.threshold * (1 - CUT_TOLERANCE)
+            high = self.high / self.models
             table["reclassified"] = np.where(was_high, 1 - high, high)
             result.estimates["classification_instability"] = Estimate(
                 table["reclassified"].mean(),
@@ -116,17 +109,15 @@ def correct_by_bootstrap(
     with_instability: bool,
 ) -> Validated:
     """Each recipe's apparent figures, less their mean optimism in the same resamples."""
-    with_curves = _measures_in_resamples(apparent, options)
+    first = _measures_in_resamples(apparent, options)
     # A lone recipe's curves cost more than its fits, so only the first resamples trace them.
-    later = with_curves if len(apparent) > 1 else BatchMeasures(with_curves.names)
+    later = first if len(apparent) > 1 else BatchMeasures(first.names)
     resamples, threshold = scheme.resamples, repeater.settings.threshold
     instability = None
     if with_instability:
         instability = Instability(finals[0].predictions.risk[0], threshold, resamples)
     batches = []
-    for batch in repeater.bootstrap(
-        resamples, later, options.progress, keep_risks=with_instability, first=with_curves
-    ):
+    for batch in repeater.bootstrap(resamples, later, keep_risks=with_instability, first=first):
         if instability:
             instability.add(batch.predictions.pop())
         batches.append(batch)
@@ -181,24 +172,20 @@ def _optimism(
 def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) -> Result:
     """One recipe's corrected estimates and curves."""
     result, distances = part(), {}
-    if "calibration_curve" in optimism:
+    if (errors := optimism.get("calibration_curve")) is not None:
         curve = apparent.tables["calibration_curve"]
-        table = _corrected_curve(
-            curve["predicted"], curve["observed"], optimism["calibration_curve"]
-        )
+        table = _corrected_curve(curve["predicted"].rename("risk"), curve["observed"], errors)
         if final.kind != "continuous":
             table["lower"], table["upper"] = _as_limits_of_risks(table)
-        result.tables["corrected_calibration"] = table.rename(columns={"at": "risk"})
-        distances = _distances(table, optimism["calibration_curve"], final)
-    if "decision_curve" in optimism:
+        result.tables["corrected_calibration"] = table
+        distances = _distances(table, errors, final)
+    if (errors := optimism.get("decision_curve")) is not None:
         curve = apparent.tables["net_benefit"]
-        table = _corrected_curve(
-            curve["threshold"], curve["net_benefit"], optimism["decision_curve"]
-        )
-        result.tables["corrected_net_benefit"] = table.rename(columns={"at": "threshold"})
-    if "gain_curve" in optimism:
+        table = _corrected_curve(curve["threshold"], curve["net_benefit"], errors)
+        result.tables["corrected_net_benefit"] = table
+    if (errors := optimism.get("gain_curve")) is not None:
         gains = apparent.tables["delta_net_benefit"]
-        result.tables["delta_net_benefit"] = _corrected_gains(gains, optimism["gain_curve"])
+        result.tables["delta_net_benefit"] = _corrected_gains(gains, errors)
     for name in correctable(apparent):
         before = apparent[name]
         if name in smooth.DISTANCES:
@@ -225,7 +212,7 @@ def _corrected_gains(apparent: pd.DataFrame, optimism: Floats) -> pd.DataFrame:
 def _corrected_curve(at: pd.Series, apparent: pd.Series, optimism: Floats) -> pd.DataFrame:
     mean, sd = mean_if_defined(optimism)
     value, se = apparent.to_numpy() - mean, np.hypot(sd, _ERROR_OF_CORRECTION * mean)
-    table = pd.DataFrame({"at": at, "apparent": apparent, "corrected": value})
+    table = pd.DataFrame({at.name: at, "apparent": apparent, "corrected": value})
     table["lower"], table["upper"] = value - Z * se, value + Z * se
     table["note"] = np.where(np.isnan(value), _UNDEFINED, "")
     return table
@@ -246,7 +233,7 @@ def _distances(curve: pd.DataFrame, optimism: Floats, final: Predictions) -> dic
 
     No distance can be further from the true one than the curve's own error is, which gives limits.
     """
-    grid, value = curve["at"].to_numpy(), curve["corrected"].to_numpy()
+    grid, value = curve["risk"].to_numpy(), curve["corrected"].to_numpy()
     if np.isnan(value).any():
         reason = "Withheld: the calibration curve is undefined in too many resamples."
         return dict.fromkeys(smooth.DISTANCES, Estimate.undefined(reason))

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from prognos.cohorts.cohort_result import (
-    CURVES,
     CohortResult,
     evaluate_in_cohort,
+    events_of,
     has_own_plot,
     why_too_few,
 )
@@ -26,7 +26,6 @@ from prognos.measures.predictions import Predictions
 from prognos.measures.smooth import DISTANCES
 from prognos.numerics.arrays import Flags, Ints
 from prognos.performance.options import Options
-from prognos.performance.subgroups import short_follow_up
 from prognos.recipes.procedure import FinalModel
 from prognos.results.facts import only
 from prognos.results.result import Result, part
@@ -49,7 +48,7 @@ def leave_cohorts_out(
     for number, patients in enumerate(members.values()):
         folds[patients] = number
     repeater = replace(repeater, held_out_unit="cohort")
-    [held_out], frequencies = repeater.hold_out_once(folds, options.progress)
+    [held_out], frequencies = repeater.hold_out_once(folds)
     names = [
         n for n in options.measures if not MEASURES[n].is_test and (brief or n not in DISTANCES)
     ]
@@ -59,9 +58,9 @@ def leave_cohorts_out(
             remedy="Name a measure such as auc.",
             option="measures",
         )
-    options = replace(options, measures=names, progress=None)
+    options = replace(options, measures=names, tables=not brief, progress=None)
     results = [
-        _in_cohort(name, cohort.observed.take(patients), held_out.take(patients), options, brief)
+        _in_cohort(name, cohort.observed.take(patients), held_out.take(patients), options)
         for name, patients in members.items()
     ]
     pooled, report = combine(results, scheme.interval), part()
@@ -115,18 +114,13 @@ def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> N
 
 
 def _in_cohort(
-    name: str, observed: Observed, predictions: Predictions, options: Options, brief: bool
+    name: str, observed: Observed, predictions: Predictions, options: Options
 ) -> CohortResult:
-    events = None if observed.kind == "continuous" else observed.events
-    if reason := why_too_few(observed) or short_follow_up(observed):
+    events = events_of(observed)
+    if reason := why_too_few(observed):
         return CohortResult(_MODEL, name, "", observed.size, events, reason)
-    tables = ["net_benefit", *(CURVES if has_own_plot(observed.size, events) else ())]
-    return CohortResult.of(
-        _MODEL,
-        name,
-        "",
-        evaluate_in_cohort(observed, predictions, options, [] if brief else tables),
-    )
+    result = evaluate_in_cohort(observed, predictions, options, has_own_plot(observed.size, events))
+    return CohortResult.of(_MODEL, name, "", result)
 
 
 def _problem_notes(frequencies: ResampleCounts) -> list[str]:

@@ -101,8 +101,6 @@ class PreparedData:
 
     def bind_as_first_imputed(self, recipe: Recipe, formula: Formula) -> Procedure:
         """The recipe, bound to `cohort` alone, with any missing indicators."""
-        if self.completed.imputations:
-            return recipe.bind(formula, self.cohort, self.seed)
         to_fit = self._to_fit(recipe, formula)
         return recipe.bind(to_fit.formula, to_fit.cohort, self.seed)
 
@@ -150,6 +148,8 @@ class PreparedData:
         return merged(result, about)
 
     def _to_fit(self, recipe: Recipe, formula: Formula) -> ToFit:
+        if self.completed.imputations:
+            return ToFit(formula, self.cohort)
         has_terms = isinstance(recipe, Regression) or not recipe.is_flexible
         return self.rule.to_fit(formula, self.completed, has_terms=has_terms)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,7 @@ class Repeater:
     settings: MeasureSettings
     seed: int = 0
     jobs: int | None = None
+    progress: Progress | bool | None = None
     held_out_unit: str = "fold"  # as a refusal names it
 
     @property
@@ -142,53 +144,33 @@ class Repeater:
         """The patients' outcomes."""
         return self.cohort.observed
 
+    @property
+    def _workers(self) -> dict[str, Any]:
+        return {"jobs": self.jobs, "progress": self.progress, "prefer": self.procedures[0].workers}
+
     def bootstrap(
-        self,
-        resamples: int,
-        measures: BatchMeasures,
-        progress: Progress | bool | None,
-        *,
-        keep_risks: bool,
-        first: BatchMeasures,
+        self, resamples: int, measures: BatchMeasures, *, keep_risks: bool, first: BatchMeasures
     ) -> Iterator[Batch]:
         """Batches of resamples; if asked, with the first recipe's risks for every patient.
 
         `first` replaces `measures` in the first `FIRST_RESAMPLES` or so, and may cost more.
         """
-        return run_tasks(
-            _bootstrap_batch,
-            (self, first, measures, keep_risks),
-            _with_short_start(self.chunks(resamples), self.observed.size),
-            label="Bootstrap",
-            jobs=self.jobs,
-            progress=progress,
-            prefer=self.procedures[0].workers,
-        )
+        tasks = _with_short_start(self.chunks(resamples), self.observed.size)
+        shared = (self, first, measures, keep_risks)
+        return run_tasks(_bootstrap_batch, shared, tasks, label="Bootstrap", **self._workers)
 
     def hold_out(
-        self,
-        divisions: Sequence[Callable[[], Ints]],
-        folds: int,
-        measures: BatchMeasures,
-        progress: Progress | bool | None,
+        self, divisions: Sequence[Callable[[], Ints]], folds: int, measures: BatchMeasures
     ) -> Iterator[tuple[list[Predictions], Batch]]:
         """For each division into folds numbered from 0: every patient's prediction by the model
         fitted without their fold, and the measures within each fold.
 
         Patients in fold -1 are never held out, and get a prediction of 0 on the linear scale.
         """
-        pieces = self.chunks(folds)
-        batches = run_tasks(
-            _held_out_batch,
-            (self, divisions, folds, measures),
-            [(repeat, some) for repeat in range(len(divisions)) for some in pieces],
-            label="Cross-validation",
-            jobs=self.jobs,
-            progress=progress,
-            prefer=self.procedures[0].workers,
-        )
+        pieces, shared = self.chunks(folds), (self, divisions, folds, measures)
+        tasks = [(repeat, some) for repeat in range(len(divisions)) for some in pieces]
         done: list[Batch] = []
-        for batch in batches:
+        for batch in run_tasks(_held_out, shared, tasks, label="Cross-validation", **self._workers):
             if done:
                 pairs = zip(done[-1].predictions, batch.predictions, strict=True)
                 batch.predictions, done[-1].predictions = [a + b for a, b in pairs], []
@@ -202,12 +184,10 @@ class Repeater:
                 yield predictions, Batch.joined(done)
                 done = []
 
-    def hold_out_once(
-        self, folds: Ints, progress: Progress | bool | None
-    ) -> tuple[list[Predictions], ResampleCounts]:
+    def hold_out_once(self, folds: Ints) -> tuple[list[Predictions], ResampleCounts]:
         """As `hold_out`, for one division and without measures."""
         nothing = BatchMeasures([()] * len(self.procedures))
-        [(predictions, batch)] = self.hold_out([folds.copy], folds.max() + 1, nothing, progress)
+        [(predictions, batch)] = self.hold_out([folds.copy], folds.max() + 1, nothing)
         return predictions, batch.frequencies
 
     def chunks(self, fits: int) -> list[range]:
@@ -268,7 +248,7 @@ def _bootstrap_batch(
     return batch
 
 
-def _held_out_batch(
+def _held_out(
     shared: tuple[Repeater, Sequence[Callable[[], Ints]], int, BatchMeasures],
     task: tuple[int, range],
 ) -> Batch:
@@ -281,6 +261,5 @@ def _held_out_batch(
     predictions = [recipe.predictions for recipe in refits]
     test = repeater.score(measures, predictions, held.astype(float))
     linears = [own.linear.sum(axis=0, where=held) for own in predictions]
-    return Batch(
-        ResampleCounts.of(refits), [], test, linears, [own.limiting for own in predictions]
-    )
+    limiting = [own.limiting for own in predictions]
+    return Batch(ResampleCounts.of(refits), [], test, linears, limiting)

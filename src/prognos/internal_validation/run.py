@@ -27,7 +27,7 @@ from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
-from prognos.performance.batch_measures import BatchMeasures
+from prognos.performance.batch_measures import BatchMeasures, MeasureValues
 from prognos.performance.options import Options
 from prognos.results.result import Estimates, Result, merged, part
 
@@ -53,7 +53,8 @@ def validate_internally(
         return Validated(by_model, report, ResampleCounts())
     settings = options.settings(Scored(data.cohort.observed, finals[0].predictions))
     procedures = [recipe.procedure for recipe in recipes]
-    repeater = Repeater(procedures, data.cohort, settings, options.seed, options.jobs)
+    workers = options.seed, options.jobs, options.progress
+    repeater = Repeater(procedures, data.cohort, settings, *workers)
     if isinstance(scheme, Bootstrap):
         return correct_by_bootstrap(repeater, scheme, finals, apparent, options, instability)
     in_new_patients = replace(
@@ -92,7 +93,7 @@ def _cross_validate(
     names = list(map(correctable, apparent))
     of_rank = [[n for n in own if n.removeprefix("delta_") in RANK_MEASURES] for own in names]
     divisions = [partial(_folds, repeater, scheme, repeat) for repeat in range(scheme.repeats)]
-    batches = repeater.hold_out(divisions, scheme.folds, BatchMeasures(of_rank), options.progress)
+    batches = repeater.hold_out(divisions, scheme.folds, BatchMeasures(of_rank))
     frequencies, repeats = ResampleCounts(), []
     first: Sequence[Predictions] = ()
     for predictions, batch in batches:
@@ -117,9 +118,7 @@ def _folds(repeater: Repeater, scheme: CrossValidation, repeat: int) -> Ints:
     return repeater.observed.folds(scheme.folds, stream(repeater.seed, Purpose.FOLDS, repeat))
 
 
-def _with_means_over_folds(
-    together: dict[str, Floats], by_fold: dict[str, Floats]
-) -> dict[str, float]:
+def _with_means_over_folds(together: MeasureValues, by_fold: MeasureValues) -> dict[str, float]:
     means = {name: values.mean() for name, values in by_fold.items()}
     defined = {name: mean for name, mean in means.items() if np.isfinite(mean)}
     return {name: values[0] for name, values in together.items()} | defined
@@ -127,7 +126,7 @@ def _with_means_over_folds(
 
 def _split(repeater: Repeater, scheme: Split, evaluator: Evaluator, options: Options) -> Validated:
     held = _held_out_by_split(repeater.cohort, scheme, repeater.seed)
-    predictions, frequencies = repeater.hold_out_once(held - 1, options.progress)
+    predictions, frequencies = repeater.hold_out_once(held - 1)
     rows, observed = np.flatnonzero(held), repeater.observed.take(held)
     held_out = evaluator(observed, [everyone.take(rows) for everyone in predictions], options)
     report = frequencies.fit_problem_report()

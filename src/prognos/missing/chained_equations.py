@@ -13,8 +13,6 @@ from prognos.models.fill_in import InputScale
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 BY_LEVEL = ("logistic", "multinomial")
-
-
 DONORS = 5
 # A weak normal prior, per SD or per level, keeps perfect prediction finite (Gelman 2008).
 PRIOR_SD, INTERCEPT_PRIOR_SD = 2.5, 10.0
@@ -41,9 +39,8 @@ class Target:
 def draw_linear(design: Floats, target: Target, random: np.random.Generator) -> Floats:
     """Values from the posterior predictive distribution of a normal regression (Rubin 1987)."""
     _, drawn, sd = _draw_coefficients(design, target, random)
-    return (drawn @ design)[target.missing_values] + sd * random.standard_normal(
-        len(target.missing_values)
-    )
+    means = (drawn @ design)[target.missing_values]
+    return means + sd * random.standard_normal(len(means))
 
 
 def draw_matches(design: Floats, target: Target, random: np.random.Generator) -> Ints:
@@ -101,9 +98,8 @@ class LevelModel:
         noise = random.standard_normal(len(root)) @ root
         drawn[:, target.predictors] += noise.reshape(len(drawn), -1)
         chances = _chances(drawn @ design.take(target.missing_values, axis=1))
-        passed = (np.cumsum(chances, axis=0) <= random.random(len(target.missing_values))).sum(
-            axis=0
-        )
+        uniform = random.random(len(target.missing_values))
+        passed = (np.cumsum(chances, axis=0) <= uniform).sum(axis=0)
         return target.examples[(passed + 1) % len(target.examples)]
 
     def _fit(self, design: Floats, renew: bool) -> Floats:
@@ -190,12 +186,9 @@ class Chain:
         first, settled = 1, int(np.sum(~incomplete))
         for variable, (block, centre, spread) in zip(variables, blocks, strict=True):
             if variable.missing_values.any():
-                values = variable.values[order]
                 rows = slice(first, first + len(block))
-                target = self._target(
-                    variable, values, variable.missing_values[order], counts, rows, settled
-                )
-                self.steps.append(_Step(variable, target, values, centre, spread))
+                target = self._target(variable, order, counts, rows, settled)
+                self.steps.append(_Step(variable, target, variable.values[order], centre, spread))
             first += len(block)
         # A lone incomplete variable depends on nothing imputed, so one cycle is exact.
         self.cycles = iterations if len(self.steps) > 1 else 1
@@ -209,10 +202,8 @@ class Chain:
         filled, models = [], {}
         for place, step in enumerate(self.steps):
             target = step.target
-            start = target.donors[
-                random.integers(len(target.donors), size=len(target.missing_values))
-            ]
-            filled.append(_copy_from(start, step, design))
+            picks = random.integers(len(target.donors), size=len(target.missing_values))
+            filled.append(_copy_from(target.donors[picks], step, design))
             if step.variable.method in BY_LEVEL:
                 models[place] = LevelModel(target, len(design))
         for cycle in range(self.cycles):
@@ -232,14 +223,9 @@ class Chain:
         return filled
 
     def _target(
-        self,
-        variable: Variable,
-        values: Floats,
-        missing_values: Flags,
-        counts: Floats,
-        block: slice,
-        settled: int,
+        self, variable: Variable, order: Ints, counts: Floats, block: slice, settled: int
     ) -> Target:
+        values = variable.values[order]
         weights = np.where(np.isnan(values), 0.0, counts)
         donors = np.repeat(np.arange(len(weights)), weights.astype(int))
         level_of = examples = np.empty(0, int)
@@ -254,7 +240,7 @@ class Chain:
             block=block,
             predictors=np.delete(np.arange(len(self.design)), block),
             weights=weights,
-            missing_values=np.flatnonzero(missing_values),
+            missing_values=np.flatnonzero(variable.missing_values[order]),
             donors=donors,
             most_predictors=most_predictors(int(np.count_nonzero(weights))),
             settled=settled,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -50,18 +50,10 @@ class CompletedData:
         return self.cohort(0)
 
     def each(
-        self,
-        analyse: Callable[[Cohort], Analysed],
-        *,
-        first: int | None = None,
-        jobs: int | None = 1,
-        progress: Progress | bool | None = None,
-        prefer: Literal["threads", "processes"] = "threads",
+        self, analyse: Callable[[Cohort], Analysed], *, first: int | None = None, **workers: Any
     ) -> list[Analysed]:
         """What `analyse` gives for each completed cohort, or for the `first` so many."""
-        return self.each_numbered(
-            lambda cohort, _: analyse(cohort), first, jobs=jobs, progress=progress, prefer=prefer
-        )
+        return self.each_numbered(lambda cohort, _: analyse(cohort), first, **workers)
 
     def each_numbered(
         self,
@@ -90,12 +82,10 @@ class CompletedData:
         self,
         analyse: Callable[[Cohort], Result],
         scales: Mapping[str, Scale] | None = None,
-        *,
-        jobs: int | None = 1,
-        progress: Progress | bool | None = None,
+        **workers: Any,
     ) -> Result:
         """The results of `analyse`, pooled by Rubin's rules. `scales` are as in `pool_results`."""
-        return pool_results(self.each(analyse, jobs=jobs, progress=progress), scales)
+        return pool_results(self.each(analyse, **workers), scales)
 
     def as_observed(self) -> Cohort:
         """The patients with their missing values back, less those whose outcome was imputed."""

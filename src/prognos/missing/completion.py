@@ -18,7 +18,7 @@ from prognos.expressions.formula import Formula
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.filling import Indicators, joint_inputs, joint_rule, mean_rule, normal_rule
 from prognos.missing.imputations import ImputedValues, unstack, values_of
-from prognos.missing.imputer import FEWEST_OBSERVED, Imputer, columns_for
+from prognos.missing.imputer import FEWEST_OBSERVED, Imputer
 from prognos.missing.report import (
     MissingDataReport,
     report_imputations,
@@ -160,20 +160,16 @@ class SimpleRule(Rule):
 
     def apply(self, data: Incomplete) -> CompletedData:
         columns = self.read(data)
-        missing_values = data.required.missing_values(columns)
-        report = report_missing_values(self.name, columns, missing_values)
+        incomplete = data.required.missing_values(columns)
+        report = report_missing_values(self.name, columns, incomplete)
         fill_in = self.learn(columns, data.predictors)
         filled, changed = fill_in.fill(columns, data.predictors.missing_values)
         if left := data.required.missing_values(filled):
-            if left.keys() & data.required.outcome_columns:
-                raise _unfilled(
-                    left, "A simple rule never fills in an outcome. Leave those rows out"
-                )
-            raise _unfilled(left, self.when_not_covered)
+            no_outcome = "A simple rule never fills in an outcome. Leave those rows out"
+            lacks_outcome = left.keys() & data.required.outcome_columns
+            raise _unfilled(left, no_outcome if lacks_outcome else self.when_not_covered)
         if changed.any():
-            values = {
-                name: value for name, value in fill_in.values.items() if name in missing_values
-            }
+            values = {name: fill_in.values[name] for name in fill_in.values if name in incomplete}
             how = replace(fill_in, values=values).describe()
             report.methods.append(f"Without use of the outcome, {how}.")
             report.notes.append(
@@ -234,16 +230,11 @@ class ModelsOwn(SimpleRule):
             if RequiredValues([], [source]).missing_values(columns)
         ]
         if None in rules:
+            lacks = " uses the model's own rule for missing predictors, and there is none."
+            others = ", 'mean' or AssumeNormal(...). Here, choose one of those instead."
             raise PrognosError(
-                (
-                    Setting("missing", "fill_in"),
-                    " uses the model's own rule for missing predictors, and there is none.",
-                ),
-                remedy=(
-                    "A model gets one when it is developed with ",
-                    IMPUTE,
-                    ", 'mean' or AssumeNormal(...). Here, choose one of those instead.",
-                ),
+                (Setting("missing", "fill_in"), lacks),
+                remedy=("A model gets one when it is developed with ", IMPUTE, others),
                 option="missing",
             )
         return next(filter(None, rules), FillIn())
@@ -347,14 +338,12 @@ class ChainedEquations(Imputation):
         imputable = [*data.predictors.names, *self.settings.auxiliary]
         _check_known(data.frame, [name for name in data.also if name not in imputable])
         check_poolable(self.settings.m)
-        columns = read_columns(data.frame, columns_for(data.required, self.settings))
+        columns = read_columns(data.frame, [*data.required.names, *self.settings.further_columns])
         imputer = Imputer(columns, data.required, self.settings)
         return *run_imputer(imputer, data.seed, data.jobs, data.progress), imputer
 
     def columns(self) -> tuple[list[str], list[str]]:
-        settings = self.settings
-        methods = () if isinstance(settings.methods, str) else settings.methods
-        return [*settings.auxiliary, *filter(None, [settings.by])], [*settings.scales, *methods]
+        return self.settings.further_columns, self.settings.named_columns
 
     def within_cohorts(self, column: str | None) -> Rule:
         if self.settings.by != column:
@@ -380,13 +369,11 @@ class ImputedBeforehand(Imputation):
     source: Impute | Imputed
 
     def impute(self, data: Incomplete) -> tuple[ImputedValues, MissingDataReport, Imputer | None]:
-        source, required = self.source, data.required
+        source, required, names = self.source, data.required, data.required.names
         if isinstance(source, Impute):
-            imputations = unstack(data.frame, str(source.stacked), source.patient, required.names)[
-                1
-            ]
+            _, imputations = unstack(data.frame, str(source.stacked), source.patient, names)
         else:
-            imputations = source.imputations.for_columns(read_columns(data.frame, required.names))
+            imputations = source.imputations.for_columns(read_columns(data.frame, names))
         report = report_imputations(imputations, required.missing_values(imputations.columns))
         if isinstance(source, Result) and source.methods:
             _check_outcome_used(source, required.outcome_columns)

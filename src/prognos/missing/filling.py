@@ -58,16 +58,10 @@ class Indicators:
 
     def built_into(self, model: Equation) -> Equation:
         """The model of an extended formula, for the user's own columns."""
-        parts = [
-            replace(
-                part,
-                coefficients=tuple(
-                    replace(coefficient, node=substitute(coefficient.node, self._nodes))
-                    for coefficient in part.coefficients
-                ),
-            )
-            for part in model.parts
-        ]
+        nodes, parts = self._nodes, []
+        for part in model.parts:
+            own = (replace(old, node=substitute(old.node, nodes)) for old in part.coefficients)
+            parts.append(replace(part, coefficients=tuple(own)))
         return replace(model, parts=tuple(parts))
 
     @property
@@ -106,7 +100,8 @@ def normal_rule(rule: AssumeNormal, columns: Columns, predictors: Sequence[str])
         if name not in predictors:
             raise PrognosError(
                 f"AssumeNormal gives a value for '{name}', which is not a predictor."
-                f"{suggestion(name, predictors)} The predictors are: {listed(predictors, 30)}."
+                f"{suggestion(name, predictors)}",
+                remedy=f"The predictors are: {listed(predictors, 30)}.",
             )
         column = columns[name]
         if isinstance(column, Categories):
@@ -135,14 +130,13 @@ def joint_inputs(
         column = columns[name]
         if is_missing(column).all():
             continue
-        if isinstance(column, Categories) or usage.has_levels(name, column):
+        if usage.has_levels(name, column):
             inputs.append(JointInput(name, as_categories(column).levels))
         else:
             scale = usage.scales.get(name, InputScale())
-            low, high = float(np.nanmin(column)), float(np.nanmax(column))
-            inputs.append(
-                JointInput(name, (), scale if scale.holds(column) else InputScale(), low, high)
-            )
+            scale = scale if scale.holds(values := np.asarray(column)) else InputScale()
+            low, high = float(np.nanmin(values)), float(np.nanmax(values))
+            inputs.append(JointInput(name, (), scale, low, high))
     return tuple(inputs)
 
 

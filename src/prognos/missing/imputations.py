@@ -95,6 +95,27 @@ def with_values(column: Column, rows: Ints, values: Floats | float) -> Column:
     return column
 
 
+def members_by_level(groups: Categories) -> dict[str, Ints]:
+    """The places of the patients at each level that has any. No level may be missing."""
+    sizes = np.bincount(groups.codes, minlength=len(groups.levels))
+    members = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(sizes)[:-1])
+    return {level: some for level, some in zip(groups.levels, members, strict=False) if len(some)}
+
+
+def known_cohorts(column: Column, name: str, rows: Ints) -> Categories:
+    """Each patient's cohort. `rows` are the patients' positions in the user's table."""
+    groups = as_categories(column)
+    if len(unknown := rows[groups.codes < 0]):
+        raise PrognosError(
+            f"Column '{name}' names the cohorts, but is missing in {len(unknown):,} rows (first "
+            f"in row {unknown.min() + 1}).",
+            remedy="Fill it in, or leave those rows out.",
+            column=name,
+            row=unknown.min() + 1,
+        )
+    return groups
+
+
 def patient_column(frame: pd.DataFrame, patient: str | None) -> str | None:
     """The column of IDs that was named, or else the one that mice or Stata writes."""
     return patient or next((name for name in PATIENT_COLUMNS if name in frame.columns), None)
@@ -113,10 +134,9 @@ def unstack(
         raise PrognosError(
             f"Column '{numbering}' must give the imputation of every row.", column=numbering
         )
-    order = np.argsort(numbers.codes, kind="stable")
-    blocks = np.split(order, np.flatnonzero(np.diff(numbers.codes[order])) + 1)
+    blocks = members_by_level(numbers)
     has_original = numbers.levels[0] == "0"
-    sets = _aligned(frame, blocks, numbers.levels, patient_column(frame, patient), has_original)
+    sets = _aligned(frame, blocks, patient_column(frame, patient), has_original)
     completed = sets[1:] if has_original else sets
     if not len(completed):
         raise PrognosError(
@@ -135,37 +155,33 @@ def unstack(
             rows[name] = np.flatnonzero(differs.any(axis=0))
             values[name] = drawn[:, rows[name]]
             columns[name] = with_values(columns[name], rows[name], np.nan)
-    return frame.iloc[sets[0]].reset_index(drop=True), ImputedValues(
-        columns, rows, values, len(completed)
-    )
+    imputations = ImputedValues(columns, rows, values, len(completed))
+    return frame.iloc[sets[0]].reset_index(drop=True), imputations
 
 
 def _aligned(
-    frame: pd.DataFrame,
-    blocks: Sequence[Ints],
-    numbers: Sequence[str],
-    patient: str | None,
-    has_original: bool,
+    frame: pd.DataFrame, blocks: Mapping[str, Ints], patient: str | None, has_original: bool
 ) -> Ints:
     """For each imputation, the row of each patient."""
-    sets = np.tile(blocks[0], (len(blocks), 1))
+    first_number, first = next(iter(blocks.items()))
+    sets = np.tile(first, (len(blocks), 1))
     if patient:
         check_names(frame, [patient])
         ids = pd.Index(frame[patient])
-    for rows, block, number in zip(sets, blocks, numbers, strict=True):
+    for rows, (number, block) in zip(sets, blocks.items(), strict=True):
         if len(block) != len(rows) and not (patient and has_original):
             raise PrognosError(
-                f"Imputation {number} has {len(block):,} rows, but imputation {numbers[0]} has "
+                f"Imputation {number} has {len(block):,} rows, but imputation {first_number} has "
                 f"{len(rows):,}. Each must list the same patients."
             )
         if not patient:
             rows[:] = block
-        elif ids[block].is_unique and (at := ids[blocks[0]].get_indexer(ids[block])).min() >= 0:
+        elif ids[block].is_unique and (at := ids[first].get_indexer(ids[block])).min() >= 0:
             rows[at] = block
         else:
             raise PrognosError(
                 f"In imputation {number}, column '{patient}' repeats a patient, or has one that "
-                f"imputation {numbers[0]} lacks. Each must list the same patients, once.",
+                f"imputation {first_number} lacks. Each must list the same patients, once.",
                 column=patient,
             )
     return sets

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prognos.data.columns import Column, Columns, Dates, as_categories, is_missing
+from prognos.data.columns import Categories, Column, Columns, Dates, is_missing
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_predictors
-from prognos.missing.imputations import ImputedValues, values_of
+from prognos.missing.imputations import ImputedValues, known_cohorts, members_by_level, values_of
 from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
 from prognos.missing.rules import Impute
 from prognos.models.fill_in import InputScale
-from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.arrays import Floats, Ints
 
 FEWEST_OBSERVED = 2
 Draw = dict[str, Floats]  # one imputation: the values drawn for each column
@@ -58,40 +58,6 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
     return found
 
 
-def make_variable(
-    name: str,
-    column: Column,
-    missing_values: Flags,
-    rule: Impute,
-    usage: PredictorUse,
-    is_time: bool,
-) -> Variable | None:
-    """The column as a variable, or None if it has too many levels to predict others."""
-    values = values_of(column)
-    distinct = np.unique(values)
-    distinct = distinct[~np.isnan(distinct)]
-    has_levels = usage.has_levels(name, column)
-    method = "pmm" if is_time else _method(name, rule, has_levels, len(distinct))
-    if is_time and isinstance(rule.methods, dict) and rule.methods.get(name, "pmm") != "pmm":
-        raise PrognosError(f"The follow-up time '{name}' can be imputed only by 'pmm'.")
-    if method not in BY_LEVEL:
-        scale = InputScale() if has_levels else _scale(name, column, rule, usage)
-        return Variable(name, method, values, missing_values, scale.apply(values)[None], scale)
-    if len(distinct) <= MOST_LEVELS:
-        compared = distinct[1:] if len(distinct) > 1 else np.array([np.nan])
-        return Variable(
-            name, method, values, missing_values, values == compared[:, None], InputScale()
-        )
-    if missing_values.any():
-        raise PrognosError(
-            f"Column '{name}' cannot be imputed: it has {len(distinct):,} levels, and the limit "
-            f"is {MOST_LEVELS}.",
-            remedy="Merge levels, or leave the column out.",
-            column=name,
-        )
-    return None
-
-
 def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
     if isinstance(rule.methods, str) or name not in rule.methods:
         if distinct <= 2 or has_levels:
@@ -131,19 +97,17 @@ def _scale(name: str, column: Column, rule: Impute, usage: PredictorUse) -> Inpu
     return scale
 
 
-def columns_for(required: RequiredValues, rule: Impute) -> list[str]:
-    """The names of all columns that the imputation reads."""
-    return list(dict.fromkeys([*required.names, *rule.auxiliary, *([rule.by] if rule.by else [])]))
-
-
 class Imputer:
     """Checks the request against the columns once. `sampler` then serves any sample of them."""
 
     def __init__(self, columns: Columns, required: RequiredValues, rule: Impute) -> None:
         self.columns, self.required, self.rule = columns, required, rule
         self.size = len(next(iter(columns.values())))
-        self.groups = _groups(columns, rule.by)
-        _check_named(rule, columns_for(required, rule))
+        self.cohorts = Categories(np.zeros(self.size, int), ("",))
+        if rule.by is not None:
+            self.cohorts = known_cohorts(columns[rule.by], rule.by, np.arange(self.size))
+        names = list(dict.fromkeys([*required.names, *rule.further_columns]))
+        _check_named(rule, names)
         self.missing_values = required.missing_values(columns)
         conditions = (required.usage.conditions.get(name, set()) for name in self.missing_values)
         self.conditional = any(not read.isdisjoint(self.missing_values) for read in conditions)
@@ -152,7 +116,7 @@ class Imputer:
         self.notes: list[str] = []
         followed = [outcome for outcome in required.outcomes if isinstance(outcome, TimeToEvent)]
         starts = [name for outcome in followed for name in outcome.columns[:-2]]
-        for name in columns_for(required, rule):
+        for name in names:
             if name != rule.by and name not in starts:
                 self._add(name)
 
@@ -163,17 +127,14 @@ class Imputer:
         rows = {
             name: np.flatnonzero(flags[patients]) for name, flags in self.missing_values.items()
         }
-        group_of = self.groups[0][patients]
-        order = np.argsort(group_of, kind="stable")
         parts = []
-        for members in np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1):
-            variables = self._variables(patients[members], counts[members], group_of[members[0]])
+        for cohort, members in members_by_level(self.cohorts[patients]).items():
+            variables = self._variables(patients[members], counts[members], cohort)
+            lacking = {variable.name: members[variable.missing_values] for variable in variables}
             places = {
-                variable.name: np.searchsorted(
-                    rows[variable.name], members[variable.missing_values]
-                )
-                for variable in variables
-                if variable.name in rows and variable.missing_values.any()
+                name: np.searchsorted(rows[name], some)
+                for name, some in lacking.items()
+                if name in rows and len(some)
             }
             if places:
                 parts.append((Chain(variables, counts[members], self.rule.iterations), places))
@@ -181,22 +142,38 @@ class Imputer:
         return Sampler(columns, rows, parts, self.required if self.conditional else None)
 
     def _add(self, name: str) -> None:
-        column = self.columns[name]
-        missing_values = self.missing_values.get(name, np.zeros(self.size, bool))
+        column, rule, usage = self.columns[name], self.rule, self.required.usage
+        missing = self.missing_values.get(name, np.zeros(self.size, bool))
         if name not in self.required.names:
-            missing_values = is_missing(column)
+            missing = is_missing(column)
+        values, has_levels = values_of(column), usage.has_levels(name, column)
+        distinct = np.unique(values)
+        distinct = distinct[~np.isnan(distinct)]
         is_time = name in self.follow_ups
-        variable = make_variable(
-            name, column, missing_values, self.rule, self.required.usage, is_time
-        )
-        if variable is None:
+        if is_time and isinstance(rule.methods, dict) and rule.methods.get(name, "pmm") != "pmm":
+            raise PrognosError(f"The follow-up time '{name}' can be imputed only by 'pmm'.")
+        method = "pmm" if is_time else _method(name, rule, has_levels, len(distinct))
+        if method not in BY_LEVEL:
+            scale = InputScale() if has_levels else _scale(name, column, rule, usage)
+            coded = scale.apply(values)[None]
+        elif len(distinct) <= MOST_LEVELS:
+            compared = distinct[1:] if len(distinct) > 1 else np.array([np.nan])
+            scale, coded = InputScale(), values == compared[:, None]
+        elif missing.any():
+            raise PrognosError(
+                f"Column '{name}' cannot be imputed: it has {len(distinct):,} levels, and the "
+                f"limit is {MOST_LEVELS}.",
+                remedy="Merge levels, or leave the column out.",
+                column=name,
+            )
+        else:
             self.notes.append(
                 f"'{name}' has over {MOST_LEVELS} levels, so it was not used to impute the others."
             )
-        else:
-            self.variables.append(variable)
+            return
+        self.variables.append(Variable(name, method, values, missing, coded, scale))
 
-    def _variables(self, patients: Ints, counts: Floats, group: int) -> list[Variable]:
+    def _variables(self, patients: Ints, counts: Floats, cohort: str) -> list[Variable]:
         chosen = []
         for variable in self.variables:
             values, missing_values = variable.values[patients], variable.missing_values[patients]
@@ -204,7 +181,7 @@ class Imputer:
             if missing_values.any() and observed < FEWEST_OBSERVED:
                 if variable.name not in self.missing_values and self.rule.by:
                     continue  # an auxiliary column that this cohort did not record
-                where = f" where {self.rule.by} is {self.groups[1][group]}" if self.rule.by else ""
+                where = f" where {self.rule.by} is {cohort}" if self.rule.by else ""
                 raise PrognosError(
                     f"Column '{variable.name}' cannot be imputed{where}: it has "
                     f"{'only one' if observed else 'no'} observed value.",
@@ -278,24 +255,11 @@ class Sampler:
         ]
 
 
-def _groups(columns: Columns, by: str | None) -> tuple[Ints, tuple[str, ...]]:
-    if by is None:
-        return np.zeros(len(next(iter(columns.values()))), int), ("",)
-    groups = as_categories(columns[by])
-    if (unknown := groups.codes < 0).any():
-        raise PrognosError(
-            f"Imputation is done within '{by}', but it is missing in {unknown.sum():,} rows "
-            f"(first in row {unknown.argmax() + 1}).",
-            remedy="Fill it in, or leave those rows out.",
-            row=unknown.argmax() + 1,
-        )
-    return groups.codes, groups.levels
-
-
 def _check_named(rule: Impute, names: list[str]) -> None:
-    for name in [*rule.scales, *(() if isinstance(rule.methods, str) else rule.methods)]:
+    for name in rule.named_columns:
         if name not in names:
             raise PrognosError(
                 f"A method or scale is given for '{name}', which is not in the imputation model."
-                f"{suggestion(name, names)} It holds: {listed(names, 30)}."
+                f"{suggestion(name, names)}",
+                remedy=f"It holds: {listed(names, 30)}.",
             )

@@ -62,13 +62,10 @@ class ImputedCohort:
         try:
             return self.within(1.0 * (counts == 0), 1, Purpose.HELD_OUT, number).completed(0)
         except PrognosError:
+            as_used = Setting("performance", "as_used")
             raise PrognosError(
                 "The held-out patients have too few observed values to be imputed on their own.",
-                remedy=(
-                    "Hold out more of them at a time, or give the imputation ",
-                    Setting("performance", "as_used"),
-                    ".",
-                ),
+                remedy=("Hold out more of them at a time, or give the imputation ", as_used, "."),
             ) from None
 
     @cached_property

@@ -63,7 +63,6 @@ def pool_estimates(
     """Each measure, pooled. One that is undefined in any imputation is undefined."""
     absent = Estimate.undefined("It could not be computed.")
     names = dict.fromkeys(name for estimates in sets for name in estimates)
-
     pooled = Estimates()
     for name in names:
         estimates = [imputation.get(name, absent) for imputation in sets]

@@ -1,18 +1,20 @@
-"""One run of multiple imputation on a whole data set, with the report of what was done."""
+"""What a result reports about missing values and their imputation. No table lists a patient."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from prognos.data.columns import Columns
+from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
 from prognos.data.outcomes import TimeToEvent
-from prognos.errors import check_count, listed
-from prognos.missing.diagnostics import imputed_distribution, missing_value_tables, trace_table
-from prognos.missing.imputations import ImputedValues
+from prognos.errors import listed
+from prognos.missing.imputations import ImputedValues, values_of
 from prognos.missing.imputer import Draw, Imputer, Sampler
 from prognos.models.fill_in import MissingValues
-from prognos.numerics.arrays import Floats
+from prognos.models.provenance import FEWEST_TO_DESCRIBE
+from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.parallel.workers import Progress, run_tasks
 from prognos.results.facts import Facts, MissingFacts
@@ -27,6 +29,7 @@ _METHOD_WORDS = {
     "logistic": "logistic regression",
     "multinomial": "multinomial regression",
 }
+MOST_PATTERNS, MOST_LEVELS, BINS = 15, 12, 16
 
 
 @dataclass
@@ -65,7 +68,6 @@ def run_imputer(
     imputer: Imputer, seed: int, jobs: int | None, progress: Progress | bool | None
 ) -> tuple[ImputedValues, MissingDataReport]:
     """All `m` imputations of the whole data set."""
-    check_count("seed", seed)
     rule, sampler = imputer.rule, imputer.sampler()
     traces = []
 
@@ -82,13 +84,11 @@ def run_imputer(
     if imputations.rows:
         report.methods.append(_described(imputer, sampler.cycles))
         report.tables["imputation_trace"] = trace_table(traces[:TRACED], imputations)
-        methods = {
-            variable.name: variable.method
-            for variable in imputer.variables
-            if variable.name in imputations.rows
-        }
+        methods = {variable.name: variable.method for variable in imputer.variables}
         by_variable = report.tables["missing_by_variable"]
-        by_variable["method"] = [methods.get(name, "") for name in by_variable["variable"]]
+        by_variable["method"] = [
+            methods[name] if name in imputations.rows else "" for name in by_variable["variable"]
+        ]
     report.facts["missing"] |= {"imputed_from": list(imputer.columns)}
     return imputations, report
 
@@ -107,10 +107,8 @@ def report_imputations(
 def _draw(shared: tuple[Sampler, int], number: int) -> tuple[Draw, dict[str, Floats]]:
     sampler, seed = shared
     trace: dict[str, Floats] = {}
-    draw = sampler.draw(
-        stream(seed, Purpose.IMPUTATION, number), trace if number < TRACED else None
-    )
-    return draw, trace
+    random = stream(seed, Purpose.IMPUTATION, number)
+    return sampler.draw(random, trace if number < TRACED else None), trace
 
 
 def _described(imputer: Imputer, cycles: int) -> str:
@@ -118,9 +116,8 @@ def _described(imputer: Imputer, cycles: int) -> str:
     by_method: dict[str, list[str]] = {}
     for variable in imputer.variables:
         if variable.missing_values.any():
-            by_method.setdefault(_METHOD_WORDS[variable.method], []).append(
-                variable.scale.describe(variable.name)
-            )
+            name = variable.scale.describe(variable.name)
+            by_method.setdefault(_METHOD_WORDS[variable.method], []).append(name)
     how = "; ".join(f"{listed(names, 30)} by {words}" for words, names in by_method.items())
     held = "all the other variables"
     if any(isinstance(outcome, TimeToEvent) for outcome in imputer.required.outcomes):
@@ -135,3 +132,126 @@ def _described(imputer: Imputer, cycles: int) -> str:
         f"{cycles} {'cycles' if cycles > 1 else 'cycle'}{within}), assuming that they were "
         f"missing at random: {how}. Each imputation model held {held}."
     )
+
+
+def missing_value_tables(
+    columns: Columns, missing_values: MissingValues
+) -> dict[str, pd.DataFrame]:
+    """Completeness by variable and patient, patterns, and complete against incomplete patients."""
+    size = len(next(iter(columns.values())))
+    missing = np.array([np.sum(missing_values.get(name, 0)) for name in columns])
+    empty = np.array([is_missing(column).sum() for column in columns.values()])
+    by_variable = pd.DataFrame({"variable": list(columns), "missing": missing})
+    by_variable["share"] = missing / np.maximum(size - empty + missing, 1)
+    by_variable["not_applicable"] = empty - missing
+    per_patient = sum(missing_values.values(), np.zeros(size, int))
+    patients = np.bincount(per_patient)
+    by_patient = pd.DataFrame({"gaps": np.arange(len(patients)), "patients": patients})
+    tables = {
+        "missing_by_variable": by_variable,
+        "missing_by_patient": by_patient.assign(share=patients / size),
+    }
+    if missing_values:
+        in_order = [missing_values[name] for name in columns if name in missing_values]
+        tables["missing_patterns"] = _patterns(in_order, size)
+    if FEWEST_TO_DESCRIBE <= patients[0] <= size - FEWEST_TO_DESCRIBE:
+        tables["missing_comparison"] = _comparison(columns, per_patient > 0)
+    return tables
+
+
+def _patterns(missing_values: Sequence[Flags], size: int) -> pd.DataFrame:
+    """A pattern has an x for each missing value and otherwise a dot, over incomplete variables."""
+    packed = np.ascontiguousarray(np.packbits(missing_values, axis=0).T)
+    codes = np.zeros(size, np.int64)
+    for byte in packed.T:
+        codes = pd.factorize(codes * 256 + byte)[0]
+    counts = np.bincount(codes)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
+    examples = [int((codes == code).argmax()) for code in commonest]
+    patterns = ["".join("x" if flags[row] else "." for flags in missing_values) for row in examples]
+    patients = counts[commonest]
+    if patients.sum() < size:
+        patterns, patients = [*patterns, "other"], np.append(patients, size - patients.sum())
+    return pd.DataFrame({"pattern": patterns, "patients": patients, "share": patients / size})
+
+
+def _comparison(columns: Columns, is_incomplete: Flags) -> pd.DataFrame:
+    """Means or shares, and their difference in pooled standard deviations."""
+    rows = []
+    for name, column in columns.items():
+        values = values_of(column)
+        known = ~np.isnan(values)
+        groups = [values[np.flatnonzero(known & side)] for side in (~is_incomplete, is_incomplete)]
+        if min(map(len, groups)) < FEWEST_TO_DESCRIBE:
+            continue
+        if not isinstance(column, Categories):
+            rows.append([name, "", *_contrast(*groups)])
+        elif len(column.levels) <= MOST_LEVELS:
+            for code in range(len(column.levels) == 2, len(column.levels)):
+                contrast = _contrast(groups[0] == code, groups[1] == code)
+                rows.append([name, column.levels[code], *contrast])
+    names = ["variable", "level", "without_gaps", "with_gaps", "standardised_difference", "note"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _contrast(complete: Any, incomplete: Any) -> list[Any]:
+    means = complete.mean(), incomplete.mean()
+    spread = np.sqrt((complete.var() + incomplete.var()) / 2)
+    if spread == 0:
+        return [*means, np.nan, "it does not vary within either group"]
+    return [*means, (means[1] - means[0]) / spread, ""]
+
+
+def imputed_distribution(imputations: ImputedValues) -> pd.DataFrame:
+    """The shares of observed and of imputed values at each level, or between limits."""
+    parts = []
+    for name, drawn in imputations.values.items():
+        observed = values_of(imputations.columns[name])
+        observed = np.sort(observed[~np.isnan(observed)])
+        if not len(observed) or np.isnan(drawn).all():
+            continue
+        bins, cuts = _bins(imputations.columns[name], observed, drawn[0])
+        shares = np.array([_shares(np.sort(values[~np.isnan(values)]), cuts) for values in drawn])
+        bins |= {
+            "observed": _shares(observed, cuts),
+            "imputed": shares.mean(axis=0),
+            "imputed_least": shares.min(axis=0),
+            "imputed_most": shares.max(axis=0),
+        }
+        parts.append(pd.DataFrame({"variable": name, **bins}))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def _bins(column: Column, observed: Floats, drawn: Floats) -> tuple[dict[str, Any], Floats]:
+    """The bins' descriptions and the cuts between them. The outer bins take in the extremes."""
+    distinct = observed[np.append(True, np.diff(observed) > 0)]
+    few = len(distinct) <= MOST_LEVELS and np.isin(drawn[~np.isnan(drawn)], distinct).all()
+    if isinstance(column, Categories):
+        return _level_bins(column.levels), np.arange(len(column.levels) - 1) + 0.5
+    if few or len(distinct) == 1:
+        return _level_bins(as_categories(distinct).levels), (distinct[1:] + distinct[:-1]) / 2
+    low, high = observed[len(observed) // 200], observed[-1 - len(observed) // 200]
+    low, high = (low, high) if low < high else (distinct[0], distinct[-1])
+    edges = np.linspace(low, high, BINS + 1)
+    return {"level": "", "low": edges[:-1], "high": edges[1:]}, edges[1:-1]
+
+
+def _level_bins(levels: Sequence[str]) -> dict[str, Any]:
+    return {"level": list(levels), "low": np.nan, "high": np.nan}
+
+
+def _shares(ordered: Floats, cuts: Floats) -> Floats:
+    ends = np.concatenate([[0], np.searchsorted(ordered, cuts), [len(ordered)]])
+    return np.diff(ends) / max(len(ordered), 1)
+
+
+def trace_table(traces: Sequence[Mapping[str, Floats]], imputations: ImputedValues) -> pd.DataFrame:
+    """The mean and SD of each column's imputed values (a category's codes) after each cycle."""
+    parts = []
+    for name, rows in imputations.rows.items():
+        mean, square = np.moveaxis(np.array([trace[name] for trace in traces]) / len(rows), -1, 0)
+        imputation, iteration = np.indices(mean.shape) + 1
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
+        table = {"imputation": imputation, "iteration": iteration, "mean": mean, "sd": sd}
+        parts.append(pd.DataFrame({"variable": name} | {k: np.ravel(v) for k, v in table.items()}))
+    return pd.concat(parts, ignore_index=True)

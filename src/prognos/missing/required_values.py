@@ -1,7 +1,7 @@
 """Which values an analysis needs, and how its models use each column."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -57,22 +57,8 @@ class PredictorUse:
         if node.operator in _SCALE_OF and len(read := names(node)) == 1:
             line = _as_line(first[0])
             if line and line[0] > 0:
-                self.scales.setdefault(
-                    read[0], InputScale(_SCALE_OF[node.operator], line[1] / line[0])
-                )
-
-
-def usage_in(sources: Iterable[object]) -> PredictorUse:
-    """What the sources' expressions show. A source without `nodes` shows nothing."""
-    usage = PredictorUse()
-    for source in sources:
-        for node in getattr(source, "nodes", ()):
-            for part in walk(node):
-                usage._add(part)
-        if isinstance(source, Formula):
-            marked = (factor.node for factor in source.factors if factor.kind == "category")
-            usage.tests.update(node.name for node in marked if isinstance(node, Name))
-    return usage
+                scale = InputScale(_SCALE_OF[node.operator], line[1] / line[0])
+                self.scales.setdefault(read[0], scale)
 
 
 def _as_line(node: Node) -> tuple[float, float] | None:
@@ -125,7 +111,16 @@ class RequiredValues:
 
     @cached_property
     def usage(self) -> PredictorUse:
-        return usage_in(self.sources)
+        """What the sources' expressions show. A source without `nodes` shows nothing."""
+        usage = PredictorUse()
+        for source in self.sources:
+            for node in getattr(source, "nodes", ()):
+                for part in walk(node):
+                    usage._add(part)
+            if isinstance(source, Formula):
+                marked = (factor.node for factor in source.factors if factor.kind == "category")
+                usage.tests.update(node.name for node in marked if isinstance(node, Name))
+        return usage
 
     def missing_values(self, columns: Columns) -> MissingValues:
         """For each column that has any, the values that are needed yet missing."""
@@ -146,10 +141,8 @@ class RequiredValues:
         for name in rows:
             if name in self.usage.conditions:
                 emptied = completed | {name: with_values(completed[name], rows[name], np.nan)}
-                needed = self.missing_values(emptied).get(
-                    name, np.zeros(len(completed[name]), bool)
-                )
-                unused = rows[name][~needed[rows[name]]]
+                needed = np.flatnonzero(self.missing_values(emptied).get(name, ()))
+                unused = rows[name][~np.isin(rows[name], needed)]
                 completed[name] = with_values(completed[name], unused, np.nan)
         return completed
 

@@ -67,15 +67,24 @@ class Impute:
         if isinstance(self.methods, str):
             check_choice("The method for all measurements", self.methods, IMPUTATION_METHODS[:2])
         else:
-            object.__setattr__(
-                self, "methods", _choices("method", self.methods, IMPUTATION_METHODS)
-            )
+            methods = _choices("method", self.methods, IMPUTATION_METHODS)
+            object.__setattr__(self, "methods", methods)
         object.__setattr__(self, "scales", _choices("scale", self.scales, IMPUTATION_SCALES))
         object.__setattr__(self, "auxiliary", column_names("auxiliary", self.auxiliary))
         for option in ("by", "stacked", "patient"):
             check_text(option, getattr(self, option), "the name of one column")
         if self.performance is not None:
             check_choice("performance", self.performance, ("measured", "as_used"))
+
+    @property
+    def further_columns(self) -> list[str]:
+        """The columns that it reads besides those of the analysis."""
+        return [*self.auxiliary, *filter(None, [self.by])]
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that are given a scale or a method."""
+        return [*self.scales, *(() if isinstance(self.methods, str) else self.methods)]
 
 
 @dataclass(frozen=True)

@@ -27,17 +27,7 @@ class BatchMeasures:
     thresholds: Floats | None = None
 
     def __call__(self, scored: Sequence[Scored]) -> list[MeasureValues]:
-        values = []
-        for model, names in zip(scored, self.names, strict=True):
-            pair = Pair(scored[0], model, self.cuts)
-            values.append(
-                {
-                    name: MEASURES[name].value(model)
-                    if name in MEASURES
-                    else PAIRED[name].value(pair)
-                    for name in names
-                }
-            )
+        values = [self._measures(scored[0], *own) for own in zip(scored, self.names, strict=True)]
         with np.errstate(all="ignore"):
             if self.grid is not None:
                 values[0]["calibration_curve"] = smooth.calibration_curve(scored[0], self.grid)
@@ -48,6 +38,13 @@ class BatchMeasures:
                 if not rivals:
                     values[0]["decision_curve"] = reference
         return values
+
+    def _measures(self, reference: Scored, model: Scored, names: Sequence[str]) -> MeasureValues:
+        pair = Pair(reference, model, self.cuts)
+        return {
+            name: MEASURES[name].value(model) if name in MEASURES else PAIRED[name].value(pair)
+            for name in names
+        }
 
 
 def joined(batches: Sequence[Sequence[MeasureValues]]) -> list[MeasureValues]:

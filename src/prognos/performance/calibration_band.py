@@ -25,6 +25,7 @@ from prognos.results.estimate import Estimate
 
 GRID_POINTS = 101
 MOST_PATIENTS = 10_000  # more are resampled in bins
+PREDICTION_BINS, OUTCOME_BINS, TIME_BINS = 150, 20, 10
 FEWEST_RESAMPLES = 20
 
 _SHARES = np.linspace(0, 1, 101)  # the quantiles at which each resample's distances are taken
@@ -38,11 +39,6 @@ _NEAR_ZERO = (
 _NOTES = dict.fromkeys(smooth.DISTANCES, _NEAR_ZERO) | {
     "emax": f"{_NEAR_ZERO} It also grows with the range of the predictions in a sample."
 }
-
-
-PREDICTION_BINS = 150
-OUTCOME_BINS = 20
-TIME_BINS = 10
 
 
 class CurveBootstrap(NamedTuple):
@@ -94,9 +90,8 @@ def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     }
     reach = max(Z * errors[-1], _reach_of_band(original, traces))
     distances["emax"] = replace(distances["emax"], upper=values["emax"] + reach)
-    low, high = np.quantile(
-        (traces - original)[:, 2 * len(_SHARES) :], _TAILS, axis=0, method=_RANKS
-    )
+    deviations = (traces - original)[:, 2 * len(_SHARES) :]
+    low, high = np.quantile(deviations, _TAILS, axis=0, method=_RANKS)
     return CurveBootstrap(np.stack([np.minimum(low, 0), np.maximum(high, 0)]), distances)
 
 
@@ -184,7 +179,6 @@ def _outcome_classes(scored: Scored) -> Ints:
         return _fine_cuts(np.sort(observed.value), OUTCOME_BINS).searchsorted(observed.value)
     leavers = scored.follow_up.leavers
     classes = np.full(observed.size, 3 * TIME_BINS, np.int32)
-    classes[:leavers] = (
-        np.arange(leavers) * TIME_BINS // max(leavers, 1) * 3 + observed.status[:leavers]
-    )
+    periods = np.arange(leavers) * TIME_BINS // max(leavers, 1)
+    classes[:leavers] = 3 * periods + observed.status[:leavers]
     return classes

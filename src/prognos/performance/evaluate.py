@@ -1,38 +1,40 @@
-"""The one evaluation of fixed predictions, which validation, imputation and cohorts repeat."""
+"""The one evaluation of fixed predictions: in all patients, or within a subgroup or cohort."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from prognos.data.cohort import Cohort
+from prognos.data.columns import as_categories
 from prognos.data.observed import Observed
-from prognos.measures.catalogue import MEASURES, choose_measures
+from prognos.errors import PrognosError, Setting, listed
+from prognos.measures.catalogue import MEASURES, RANK_MEASURES, choose_measures
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.measures.smooth import DISTANCES
+from prognos.missing.imputations import members_by_level
 from prognos.performance import tables
 from prognos.performance.calibration_band import CurveBootstrap, bootstrap_curve
 from prognos.performance.options import Options
+from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
-from prognos.results.result import Estimates, Result
+from prognos.results.result import Estimates, Result, part
 
 _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
 _SKIPPED = "No interval: it needs a bootstrap, and resamples is 0."
-
-
 _SLOPES = {
     "binary": "logistic regression on the log odds of the predicted risk (Cox 1958)",
     "survival": "Cox regression on log(−log(1 − risk)), with Efron's rule for ties",
     "competing": "Fine-Gray regression on log(−log(1 − risk)) (Fine and Gray 1999)",
     "continuous": "linear regression on the prediction",
 }
+MOST_SUBGROUPS = 500
+ENOUGH_EVENTS = 100
 
 
-def evaluate(
-    observed: Observed, predictions: Predictions, options: Options | None = None
-) -> Result:
+def evaluate(observed: Observed, predictions: Predictions, options: Options) -> Result:
     """Estimates with intervals, and tables of bounded size, for one row of predictions."""
-    options = options or Options()
     options.check_suits(observed.kind)
     scored = Scored(observed, predictions)
     scored.settings = options.settings(scored)
@@ -44,7 +46,7 @@ def evaluate(
         if options.tables:
             result.tables = _tables(scored, result.estimates, options, bootstrap)
     result.notes = _notes(scored, result)
-    result.methods = describe_methods(scored, result, options.resamples if bootstrap else 0)
+    result.methods = _methods(scored, result, options.resamples if bootstrap else 0)
     result.facts = _facts(scored, result, options)
     return result
 
@@ -111,7 +113,7 @@ def _facts(scored: Scored, result: Result, options: Options) -> Facts:
     return facts
 
 
-def describe_methods(scored: Scored, result: Result, resamples: int) -> list[str]:
+def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:
     """One sentence for each family of figures that the result holds."""
     sentences = [
         _censoring(scored),
@@ -160,15 +162,13 @@ def _discrimination(scored: Scored, result: Result) -> str:
 
 
 def _recalibration(scored: Scored, result: Result) -> str:
-    sentences = []
-    if "calibration_slope" in result:
-        sentences.append(f"The calibration slope comes from {_SLOPES[scored.observed.kind]}.")
-    if "calibration_in_the_large" in result:
-        sentences.append(
-            "Calibration in the large is the shift of the linear predictor that makes the mean "
-            "prediction equal the observed."
-        )
-    return " ".join(sentences)
+    slope = _SLOPES[scored.observed.kind]
+    sentences = {
+        "calibration_slope": f"The calibration slope comes from {slope}.",
+        "calibration_in_the_large": "Calibration in the large is the shift of the linear predictor "
+        "that makes the mean prediction equal the observed.",
+    }
+    return " ".join(text for name, text in sentences.items() if name in result)
 
 
 def _curve(result: Result, resamples: int) -> str:
@@ -189,3 +189,73 @@ def _tests(result: Result) -> str:
 
 def _joined(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def by_subgroup(cohort: Cohort, predictions: Predictions, by: str, options: Options) -> Result:
+    """Each subgroup's estimates, with censoring estimated within the subgroup."""
+    result = part()
+    members = members_by_level(as_categories(cohort.columns[by]))
+    if len(members) > MOST_SUBGROUPS:
+        too_many = f" would make {len(members):,} subgroups; the limit is {MOST_SUBGROUPS}."
+        raise PrognosError(
+            (Setting("by", by), too_many),
+            remedy=f"Group the values of '{by}' into a few categories first.",
+            option="by",
+            column=by,
+        )
+    options, rows = replace(options, tables=False, setting=None, progress=None), []
+    for level, patients in members.items():
+        observed = cohort.observed.take(patients)
+        result.groups[level] = estimates_within(observed, predictions.take(patients), options)
+        note = short_follow_up(observed) or too_few_events(observed)
+        rows.append((level, observed.size, observed.events, note))
+    table = pd.DataFrame(rows, columns=["group", "patients", "events", "note"])
+    continuous = cohort.observed.kind == "continuous"
+    result.tables["subgroups"] = table.drop(columns="events") if continuous else table
+    result.facts["by"] = by
+    result.methods.append(f"The evaluation was repeated within each level of {by}.")
+    if len(doubtful := table.group[table.note != ""]):
+        result.notes.append(
+            f"Estimates are imprecise or undefined in these subgroups of {by}: {listed(doubtful)}. "
+            "The table of subgroups says why."
+        )
+    return result
+
+
+def estimates_within(observed: Observed, predictions: Predictions, options: Options) -> Estimates:
+    """The estimates of one subgroup or cohort. One that it cannot support has its reason."""
+    if reason := short_follow_up(observed):
+        measures = choose_measures(options.measures, observed.kind)
+        return Estimates({measure.name: Estimate.undefined(reason) for measure in measures})
+    estimates = evaluate(observed, predictions, options).estimates
+    for name in RANK_MEASURES:
+        if name in estimates and (value := estimates[name].value) in (0, 1):
+            estimates[name] = Estimate.undefined(
+                f"C is exactly {value:g} here, where its standard error cannot be estimated."
+            )
+    return estimates
+
+
+def too_few_events(observed: Observed) -> str:
+    """A caution below 100 events or 100 non-events (Vergouwe and others 2005), or ''."""
+    if observed.kind == "continuous":
+        return ""
+    nonevents = observed.size - observed.events
+    if observed.is_time_to_event:
+        nonevents -= int((observed.status[observed.time < observed.horizon] == 0).sum())
+    counts = {"event": observed.events, "non-event": nonevents}
+    few = [f"{n} {name}{'' if n == 1 else 's'}" for name, n in counts.items() if n < ENOUGH_EVENTS]
+    if not few:
+        return ""
+    when = " known by the horizon" if observed.is_time_to_event else ""
+    return (
+        f"Only {' and '.join(few)}{when}: estimates are imprecise below {ENOUGH_EVENTS} events "
+        f"or {ENOUGH_EVENTS} non-events."
+    )
+
+
+def short_follow_up(observed: Observed) -> str:
+    """Says so if no patient is followed to the horizon, or ''."""
+    if not observed.is_time_to_event or observed.time[-1] >= observed.horizon:
+        return ""
+    return f"Follow-up ends at {observed.time[-1]:g}, before the horizon, {observed.horizon:g}."

@@ -1,4 +1,4 @@
-"""The one comparison of fixed predictions, which imputations and held-out patients repeat."""
+"""The one comparison of fixed predictions, and its result from those of the models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,31 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from prognos.data.cohort import Cohort
 from prognos.data.declarations import as_list
 from prognos.data.observed import Observed
 from prognos.errors import PrognosError, listed
 from prognos.measures import decision
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.intervals import Z
-from prognos.measures.paired import PAIRED, Pair, net_benefit_gain_influence
+from prognos.measures.paired import NEED_CUTS, PAIRED, Pair, net_benefit_gain_influence
 from prognos.measures.predictions import Predictions, category_labels
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 from prognos.performance import tables
-from prognos.performance.evaluate import evaluate
+from prognos.performance.evaluate import evaluate, too_few_events
 from prognos.performance.options import Options
 from prognos.results.result import Estimates, Result, part
+from prognos.results.tables import stacked
 
 _OWN = (
     *("auc", "harrell_c", "brier", "r2", "rmse"),
     *("calibration_in_the_large", "calibration_slope", "oe_ratio"),
 )
-
-
 MOST_MODELS = 20
 MOST_CUTS = 20
-
-
 _BINS = 40
 
 
@@ -106,9 +104,8 @@ class Comparison:
             usual = (MEASURES[name] for name in _OWN)
             names = [m.name for m in usual if kind in m.kinds and kind not in m.on_request]
         if names:
-            own = replace(
-                options, measures=names, tables=False, threshold=scored.settings.threshold
-            )
+            threshold = scored.settings.threshold
+            own = replace(options, measures=names, tables=False, threshold=threshold)
             result = evaluate(scored.observed, scored.predictions, own)
         with np.errstate(all="ignore"):
             if self.is_whole:
@@ -150,7 +147,7 @@ def reclassification(pair: Pair) -> pd.DataFrame:
     labels = category_labels(cuts)
     count = len(labels)
     bins = pair.old.predictions.categories(cuts) * count + pair.new.predictions.categories(cuts)
-    sizes, risk, _ = (part[0] for part in pair.old.within(bins, count**2))
+    sizes, risk, _ = (figures[0] for figures in pair.old.within(bins, count**2))
     patients, events = sizes.astype(int), np.where(sizes > 0, sizes * risk, 0)
     if not observed.is_time_to_event:
         events = events.round().astype(int)
@@ -171,9 +168,8 @@ def reclassification(pair: Pair) -> pd.DataFrame:
 def net_benefit_gains(pair: Pair, thresholds: Floats) -> pd.DataFrame:
     """The rival's net benefit less the reference's, with pointwise limits."""
     found = (net_benefit_gain_influence(pair.old, pair.new, at) for at in thresholds)
-    gain, se = np.array(
-        [(value, pair.old.observed.standard_error(terms)) for value, terms in found]
-    ).T
+    standard_error = pair.old.observed.standard_error
+    gain, se = np.array([(value, standard_error(terms)) for value, terms in found]).T
     notes = [
         decision.not_followed(pair.old, threshold) if np.isnan(value) else ""
         for threshold, value in zip(thresholds, gain, strict=True)
@@ -196,3 +192,91 @@ def risk_pairs(pair: Pair, edges: Floats) -> pd.DataFrame:
     if pair.old.observed.kind != "continuous":
         table["events"] = np.bincount(bins[pair.old.is_case], minlength=_BINS**2)
     return table
+
+
+def assembled(
+    by_model: Sequence[Result], names: Sequence[str], cohort: Cohort, comparison: Comparison
+) -> Result:
+    """Each model is a group, and a `model` column of each table. A lone rival's differences are
+    the result's own estimates."""
+    result = Result("comparison", f"Comparison of {listed(names[1:], 4)} with {names[0]}")
+    threshold, cuts = comparison.options.threshold, comparison.options.cuts
+    for name, model in zip(names, by_model, strict=True):
+        estimates = Estimates(model.estimates)
+        gain = estimates.get("delta_net_benefit")
+        if gain is not None and gain.value is not None:
+            note = f"At a threshold of {threshold:g}. {gain.note}".strip()
+            estimates["delta_net_benefit"] = replace(gain, note=note)
+        if len(names) == 2:
+            result.estimates |= {m: estimates.pop(m) for m in list(estimates) if m not in MEASURES}
+        if estimates:
+            result.groups[name] = estimates
+    models = dict(zip(names, by_model, strict=True))
+    for table in dict.fromkeys(table for model in by_model for table in model.tables):
+        parts = {name: own.tables[table] for name, own in models.items() if table in own.tables}
+        result.tables[table] = stacked(parts, ["model"])
+    if (pairs := result.tables.get("risk_pairs")) is not None:
+        result.tables["risk_pairs"] = pairs[pairs["patients"] > 0].reset_index(drop=True)
+    result.facts = cohort.facts() | {
+        "reference": names[0],
+        "rivals": list(names[1:]),
+        "cuts": None if cuts is None else cuts.tolist(),
+        "net_benefit_threshold": threshold,
+        "resamples": int(comparison.options.resamples),
+        "seed": int(comparison.options.seed),
+    }
+    if comparison.is_whole:
+        result.facts["checksum"] = cohort.checksum
+    cautions = [too_few_events(cohort.observed), *_cautions(result, cohort, comparison)]
+    result.notes = [*cohort.notes, *filter(None, cautions)]
+    result.methods = list(dict.fromkeys([*_methods(cohort, comparison), *by_model[0].methods]))
+    return result
+
+
+def _cautions(result: Result, cohort: Cohort, comparison: Comparison) -> list[str]:
+    notes, paired = [], comparison.paired
+    if any(not name.startswith("delta_") for name in paired):
+        slopes = [
+            f"{own['calibration_slope'].value:.2f} for {name}"
+            for name, own in result.groups.items()
+            if "calibration_slope" in own and own["calibration_slope"].value is not None
+        ]
+        shown = f" The calibration slope (ideally 1) is {listed(slopes)}." if slopes else ""
+        notes.append(
+            "NRI and IDI reward overconfident risks, so read them beside each model's "
+            f"calibration.{shown}"
+        )
+    if any("chambless" in name for name in paired):
+        notes.append(
+            "Chambless' IDI never looks at outcomes, so it holds only if both models are "
+            "calibrated in these patients. The plain IDI does not assume that."
+        )
+    if comparison.is_whole and cohort.observed.kind != "continuous" and NEED_CUTS[0] not in paired:
+        notes.append(
+            "For the NRI and the reclassification table, give cuts: the risks that change care."
+        )
+    return notes
+
+
+def _methods(cohort: Cohort, comparison: Comparison) -> list[str]:
+    paired, observed = comparison.paired, cohort.observed
+    methods = ["The models were compared in the same patients, as rival minus reference."]
+    curve = {"survival": "Kaplan-Meier", "competing": "Aalen-Johansen"}.get(observed.kind)
+    if any(name.startswith("nri") for name in paired):
+        cuts = comparison.options.cuts
+        risks = f"used {curve} risks in those who moved, and " if curve else ""
+        starts = listed((f"{cut:g}" for cut in (() if cuts is None else cuts)), 20)
+        methods.append(
+            f"The net reclassification improvement (NRI; Pencina 2011) {risks}was split into its "
+            f"parts for events and non-events{f'; categories began at {starts}' if starts else ''}."
+        )
+    if {"idi", "relative_idi"} & set(paired):
+        methods.append(
+            "The integrated discrimination improvement (IDI; Pencina 2008) was the gain in "
+            f"discrimination slope{', weighted for censoring' if curve else ''}."
+        )
+    if any("chambless" in name for name in paired):
+        methods.append("Its other form was the gain in variation of the risks (Chambless 2011).")
+    if "delta_net_benefit" in paired:
+        methods.append("Usefulness was compared by net benefit (Vickers 2006).")
+    return methods

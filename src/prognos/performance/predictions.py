@@ -11,7 +11,7 @@ from prognos.data.cohort import Cohort, make_cohort
 from prognos.data.columns import Categories, Columns, as_frame, is_missing, read_columns
 from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome, check_outcome
-from prognos.errors import PrognosError, Setting, Wording, check_choice, listed
+from prognos.errors import PrognosError, Setting, Wording, listed
 from prognos.expressions.tree import Name, call
 from prognos.measures.predictions import Predictions
 from prognos.missing.required_values import RequiredValues
@@ -93,7 +93,6 @@ def fixed_models(
                 option="model",
             )
         models.append(model)
-    check_choice("percent", percent, (False, True))
     if percent and (kind == "continuous" or not any(isinstance(m, RiskColumn) for m in models)):
         raise PrognosError(
             (Setting("percent", True), " is for a column of risks from 0 to 100."),
@@ -240,13 +239,13 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
         remedy: Wording = "A score or a linear predictor must first be turned into a risk."
         if lowest >= 0 and highest <= 100:
             remedy = ("If they are percentages, declare that with ", Setting("percent", True), ".")
+        row = cohort.rows[(column < 0) | (column > top)].min() + 1
         raise PrognosError(
             f"Column '{name}' must hold risks from 0 to {top}, but ranges from {lowest:g} to "
-            f"{highest:g} (first outside in row "
-            f"{cohort.rows[(column < 0) | (column > top)].min() + 1}).",
+            f"{highest:g} (first outside in row {row}).",
             remedy=remedy,
             column=name,
-            row=cohort.rows[(column < 0) | (column > top)].min() + 1,
+            row=row,
         )
     if percent and highest <= 1 and cohort.observed.events > 0.05 * cohort.size:
         raise PrognosError(

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, fdtrc
 from prognos.analyses.checks import notes, terms
 from prognos.analyses.checks.terms import ChiSquareTest, affordable_rows, terms_of
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import DesignColumn
@@ -22,6 +22,7 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import chi_square_d2
 from prognos.options.shared import TimeTransform
+from prognos.performance.options import inapplicable
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.summary import CAUSES
@@ -71,35 +72,35 @@ class Checks:
         recipe: Recipe,
         formula: Formula,
         columns: Collection[object],
-        interactions: Any = None,
-        time_transform: TimeTransform | None = None,
-        measures: Any = None,
+        interactions: Any,
+        time_transform: TimeTransform | None,
+        measures: Any,
     ) -> "Checks":
         """Refuse unsuitable options before any work. With `measures` named, checks run only if
         one of their own options is too.
         """
         regression = recipe if isinstance(recipe, Checkable) else None
         if interactions is not None and regression is None:
-            reason = f" are tested in a regression; a {type(recipe).__name__} finds its own."
-            raise _inapplicable("interactions", reason)
+            reason = f"are tested in a regression; a {type(recipe).__name__} finds its own."
+            raise inapplicable("interactions", reason)
         if time_transform is not None and not (regression and regression.tests_hazards):
             tested = "Cox, CauseSpecificCox and FineGray"
-            raise _inapplicable(
-                "time_transform", f" is for the test of proportional hazards in {tested}."
-            )
+            reason = f"is for the test of proportional hazards in {tested}."
+            raise inapplicable("time_transform", reason)
         parent = regression.original if regression else None
         pairs = terms.read_interactions(interactions, terms.main_effects(formula, parent), columns)
         wanted = measures is None or bool(pairs or time_transform)
         return cls(recipe, formula, pairs, time_transform or "km", wanted)
 
-    def add_to(self, result: Result, cohort: Cohort, completed: CompletedData, seed: int) -> None:
-        """Check `result.model`. `cohort` is the first of the `completed` cohorts."""
+    def add_to(self, result: Result, completed: CompletedData, seed: int) -> None:
+        """Check `result.model` in the data that it was fitted to."""
         if not self.wanted:
             return
+        cohort = completed.first
         notes.add_events_per_df(result, cohort.observed, len(getattr(result.model, "parts", ())))
         result.notes += notes.cut_in_two(self.formula, cohort)
         if isinstance(self.recipe, Checkable):
-            self._add_tests(self.recipe, result, cohort, completed, seed)
+            self._add_tests(self.recipe, result, completed, seed)
 
     def _terms(self, recipe: Checkable, model: Equation, cohort: Cohort) -> list[list[Term]]:
         """Those of each linear predictor."""
@@ -114,9 +115,9 @@ class Checks:
         return [list(map(terms.inherited, terms_of(Part(0.0, varying), self.formula)))]
 
     def _add_tests(
-        self, recipe: Checkable, result: Result, first: Cohort, completed: CompletedData, seed: int
+        self, recipe: Checkable, result: Result, completed: CompletedData, seed: int
     ) -> None:
-        model = result.model
+        model, first = result.model, completed.first
         parts = self._terms(recipe, model, first)
         width = max(len(part.coefficients) for part in model.parts)
         if width > _MOST_COLUMNS:
@@ -159,10 +160,6 @@ class Checks:
                 refit, family.risk_sets, cohort.observed.time, self.transform
             )
         return found
-
-
-def _inapplicable(option: str, reason: str) -> PrognosError:
-    return PrognosError((Setting(option), reason), remedy="Leave it out.", option=option)
 
 
 def _add_tables(result: Result, parts: list[list[Term]], found: dict[int, list[_Found]]) -> None:

@@ -24,10 +24,7 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Shared
-from prognos.numerics.fitting.proportional_hazards import (
-    EventTimes,
-    transformed_times,
-)
+from prognos.numerics.fitting.proportional_hazards import EventTimes, transformed_times
 from prognos.numerics.fitting.risk_sets import PartialLikelihood
 from prognos.options.shared import TimeTransform
 from prognos.recipes.regression.coefficients import Coefficients
@@ -66,9 +63,8 @@ def affordable_rows(patients: int, columns: int, seed: int) -> Ints | None:
     most = max(_MOST_ELEMENTS // max(columns, 1), _FEWEST_SAMPLED)
     if patients <= most:
         return None
-    return np.sort(
-        stream(seed, Purpose.SIDE_SAMPLE).choice(patients, most, replace=False, shuffle=False)
-    )
+    random = stream(seed, Purpose.SIDE_SAMPLE)
+    return np.sort(random.choice(patients, most, replace=False, shuffle=False))
 
 
 def terms_of(part: Part, formula: Formula) -> list[Term]:
@@ -114,9 +110,8 @@ class UnpenalisedFit:
         """Each coefficient over its standard error, and the correlations of the estimates."""
         data, fit = self.data, self.solution
         sample, every = CompleteSample(data, data.everyone, None), np.ones(fit.drift.shape, bool)
-        values, covariance = Coefficients.of(
-            sample, SelectedTerms(fit, fit, every, every)
-        ).natural()
+        selected = SelectedTerms(fit, fit, every, every)
+        values, covariance = Coefficients.of(sample, selected).natural()
         se = np.sqrt(np.diag(covariance)[1:])
         if not (se > 0).all():
             raise PrognosError("there are too few patients for standard errors")
@@ -136,10 +131,8 @@ class UnpenalisedFit:
         blocks = [columns - columns.mean(axis=1, keepdims=True) for *_, columns in added]
         owners = np.repeat(np.arange(len(added)), [len(block) for block in blocks])
         design = Shared(np.empty((data.design.size, width + len(owners))))
-        design.matrix[:, :width], design.matrix[:, width:] = (
-            data.design.matrix,
-            np.concatenate(blocks).T,
-        )
+        design.matrix[:, :width] = data.design.matrix
+        design.matrix[:, width:] = np.concatenate(blocks).T
         at = np.pad(fit.coefficients, ((0, 0), (0, len(owners))))
         found = data.family.likelihood.evaluate(design, data.everyone, at, information=True)
         score, information = found.score[0, width:], found.information[0]
@@ -154,9 +147,8 @@ class UnpenalisedFit:
     def _scored(self, term: str, test: str, statistic: float, df: int) -> ChiSquareTest:
         left = self.residual_df - df
         if not df or left < 1:
-            return ChiSquareTest(
-                term, test, note="These data cannot tell it from the model's own terms."
-            )
+            note = "These data cannot tell it from the model's own terms."
+            return ChiSquareTest(term, test, note=note)
         if np.isfinite(left):  # least squares: the statistic is the fall in the sum of squares
             statistic /= max(-2 * self.solution.loglik[0] - statistic, 1e-20) / left
         return ChiSquareTest(term, test, statistic, df, "", left)

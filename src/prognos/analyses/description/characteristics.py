@@ -11,18 +11,12 @@ from scipy.special import stdtrit
 
 from prognos.analyses.checks.terms import affordable_rows
 from prognos.data.cohort import Cohort
-from prognos.data.columns import (
-    Categories,
-    Column,
-    Columns,
-    Dates,
-    as_categories,
-    is_missing,
-)
+from prognos.data.columns import Categories, Column, Columns, Dates, as_categories, is_missing
 from prognos.data.observed import Observed
 from prognos.expressions.evaluate import Rows
 from prognos.measures.intervals import Z
 from prognos.missing.completed_data import CompletedData
+from prognos.missing.imputations import values_of
 from prognos.models.inputs import Input
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.fitting.design import Line, Shared, blocks
@@ -106,7 +100,7 @@ def _fitted(
     outcome = observed.status == 1 if observed.is_time_to_event else observed.value
     effects, lines = {}, []
     for name, column in columns.items():
-        known = column.codes >= 0 if isinstance(column, Categories) else ~np.isnan(column)
+        known = ~is_missing(column)
         seen = outcome if known.all() else outcome[known]
         informs = seen.any() if observed.is_time_to_event else len(seen) and seen.min() < seen.max()
         if not informs or len(seen) <= _width(column) + 1:
@@ -132,12 +126,7 @@ def _of_levels(column: Categories, family: Family) -> list[Effect]:
 
 def _of_lines(columns: list[Column], family: Family) -> list[list[Effect]]:
     """Predictors of one column each, fitted as one batch."""
-    values = np.array(
-        [
-            np.where(c.codes < 0, np.nan, c.codes) if isinstance(c, Categories) else c
-            for c in columns
-        ]
-    )
+    values = np.array(list(map(values_of, columns)))
     missing_values = np.isnan(values)
     counts = 1.0 - missing_values
     spans = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
@@ -199,10 +188,8 @@ def add_characteristics(
     rows = []
     for predictor in described:
         column = columns[predictor.name]
-        missing_values = _missing_values(column, predictor, cohort.columns)
-        missing = {
-            f"{name}_missing": int(missing_values[who].sum()) for name, who in groups.items()
-        }
+        lacking = _missing_values(column, predictor, cohort.columns)
+        missing = {f"{name}_missing": int(lacking[who].sum()) for name, who in groups.items()}
         summarise: Any = _levels if isinstance(column, Categories) else _number
         for row, effect in summarise(column, groups, effects[predictor.name]):
             crude = _crude(effect, row["per"], ratio)
@@ -292,9 +279,7 @@ def _summary(values: Floats) -> dict[str, float]:
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
     summary: dict[str, float] = {"n": (size := len(ordered))}
     if size:
-        summary.update(
-            zip(("q1", "median", "q3"), quantiles(ordered, [0.25, 0.5, 0.75]), strict=True)
-        )
+        summary["q1"], summary["median"], summary["q3"] = quantiles(ordered, [0.25, 0.5, 0.75])
         summary["mean"] = ordered.sum() / size
     if size > 1:
         ordered -= summary["mean"]
