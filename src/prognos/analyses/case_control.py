@@ -73,7 +73,10 @@ def population_figures(
     nearest = int(np.abs(thresholds - rate).argmin())
     with np.errstate(all="ignore"):
         curve = population.decision_curve(thresholds)
-        estimates = population.estimates() | {"net_benefit": _on_curve(curve.iloc[nearest])}
+        value, se, lower, upper = curve.iloc[nearest][["net_benefit", "se", "lower", "upper"]]
+        note = f"At a threshold of {thresholds[nearest]:g}."
+        benefit = Estimate(value, se, lower, upper, method=_METHOD, note=note)
+        estimates = population.estimates() | {"net_benefit": benefit}
         if everything or options.risk_groups:
             groups = options.risk_groups or USUAL_RISK_GROUPS
             result.tables["calibration_groups"] = population.groups(groups)
@@ -90,12 +93,6 @@ def population_figures(
         f"event rate of {100 * rate:g}%."
     )
     return result
-
-
-def _on_curve(row: pd.Series) -> Estimate:
-    note = f"At a threshold of {row['threshold']:g}."
-    value, se, lower, upper = row[["net_benefit", "se", "lower", "upper"]]
-    return Estimate(value, se, lower, upper, method=_METHOD, note=note)
 
 
 @dataclass(frozen=True)
@@ -262,12 +259,6 @@ class CaseControl:
             return model.with_event_rate(self.event_rate or 0.5)
         return model
 
-    def corrected_validation(
-        self, result: Result, model: FixedModel, completed: CompletedData
-    ) -> Result:
-        """With the population's figures beside those that the sampling leaves valid."""
-        return merged(result, self._in_population(model, completed))
-
     def corrected_development(self, result: Result, completed: CompletedData) -> Result:
         """With the sample's share of events taken out of the model, and any event rate put in."""
         cohort = result.cohort
@@ -276,7 +267,7 @@ class CaseControl:
         shift, fixed = np.log(controls / cases), 1 / cases + 1 / controls
         model = replace(result.model.shifted(shift, fixed), link=LikelihoodRatio())
         model = model.with_event_rate(self.event_rate) if self.event_rate else model
-        population = self._in_population(self.scorable(model), completed)
+        population = self.in_population(self.scorable(model), completed)
         apparent = Estimates(result.apparent | population.estimates)
         if result.facts["validation"]:
             withheld = dict.fromkeys(population.estimates, Estimate.undefined(_APPARENT_ONLY))
@@ -306,7 +297,8 @@ class CaseControl:
             table.loc[0, ["se", "lower", "upper", "p"]] = [se, value - Z * se, value + Z * se, p]
         return table
 
-    def _in_population(self, model: FixedModel, completed: CompletedData) -> Result:
+    def in_population(self, model: FixedModel, completed: CompletedData) -> Result:
+        """The population's figures, to stand beside those that the sampling leaves valid."""
         rate, options = self.event_rate, replace(self.asked, measures=self._named)
         figures = completed.pooled(
             lambda cohort: population_figures(

@@ -59,9 +59,12 @@ def compare_missing(call: CompareMissing) -> Result:
         raise next(iter(refused.values()))
     result = SideBySide("missing_strategies", "Strategies for missing values")
     result.groups = {name: analysis.estimates for name, analysis in done.items()}
-    result.tables["strategies"] = pd.DataFrame(
-        [_summary(name, done.get(name), refused.get(name)) for name in named]
-    )
+    rows = []
+    for name in named:
+        facts = done[name].facts if name in done else {}
+        rows.append((name, facts.get("patients"), facts.get("events"), str(refused.get(name, ""))))
+    headings = ["strategy", "patients", "events", "note"]
+    result.tables["strategies"] = pd.DataFrame(rows, columns=headings)
     if all("coefficients" in analysis.tables for analysis in done.values()):
         tables = {name: analysis.tables["coefficients"] for name, analysis in done.items()}
         result.tables["coefficients"] = stacked(tables, ["strategy"])
@@ -98,12 +101,6 @@ def _named(strategies: Any) -> dict[str, Missing]:
             remedy="Give each its own name, as in {'m = 5': Impute(m=5), 'm = 50': Impute(m=50)}.",
         )
     return named
-
-
-def _summary(name: str, done: Result | None, refusal: PrognosError | None) -> dict[str, Any]:
-    facts = done.facts if done else {}
-    counts = {key: facts.get(key) for key in ("patients", "events")}
-    return {"strategy": name, **counts, "note": str(refusal or "")}
 
 
 def _describe(result: Result, done: Mapping[str, Result]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
-from prognos.internal_validation.corrections import Validated, optimism_table
+from prognos.internal_validation.corrections import optimism_table
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.run import validate_internally
 from prognos.internal_validation.schemes import (
@@ -56,7 +57,7 @@ def compare_recipes(call: Compare, comparison: Comparison) -> Result:
     in_shared_bins = partial(comparison.evaluate, edges=comparison.bin_edges(predictions))
     apparent = data.apparent(fitted, in_shared_bins, options)
     validated = validate_internally(data, fitted, apparent, comparison.evaluate, options)
-    by_model = _with_corrections(apparent, validated)
+    by_model = list(map(_with_corrections, validated.held_out or apparent, validated.by_model))
     for rival in range(1, len(recipes)) if comparison.is_whole else ():
         pair = (recipes[0], formulas[0]), (recipes[rival], formulas[rival])
         if (test := likelihood_ratio(*pair, data)) is not None:
@@ -108,14 +109,11 @@ def _scheme(call: Compare, recipes: Sequence[Recipe]) -> Scheme | None:
     return scheme
 
 
-def _with_corrections(apparent: Sequence[Result], validated: Validated) -> list[Result]:
-    """Each model's validated estimates, with the tables of held-out patients or else the apparent
+def _with_corrections(whole: Result, corrected: Result) -> Result:
+    """A model's validated estimates, with the tables of held-out patients or else the apparent
     ones. The bootstrap corrects just one of them, the gain in net benefit."""
-    by_model = []
-    for whole, corrected in zip(validated.held_out or apparent, validated.by_model, strict=True):
-        tables = {name: corrected.tables.get(name, table) for name, table in whole.tables.items()}
-        by_model.append(replace(whole, estimates=Estimates(corrected.estimates), tables=tables))
-    return by_model
+    tables = {name: corrected.tables.get(name, table) for name, table in whole.tables.items()}
+    return replace(whole, estimates=Estimates(corrected.estimates), tables=tables)
 
 
 def _describe(
@@ -170,10 +168,9 @@ def likelihood_ratio(
     kinds = {factor.kind for formula in formulas for factor in formula.factors}
     if _plain(recipe) != _plain(rival) or kinds & {"fp", "shape"}:
         return None
-    small, large = sorted(
-        (_causes(_plain(recipe), formula, prepared) for formula in formulas),
-        key=lambda causes: len(causes[0].columns),
-    )
+    procedures = [prepared.bind_as_first_imputed(_plain(recipe), formula) for formula in formulas]
+    causes = (cast(RegressionProcedure, procedure).causes for procedure in procedures)
+    small, large = sorted(causes, key=lambda own: len(own[0].columns))
     df = int(large[0].usable(large[0].everyone).sum() - small[0].usable(small[0].everyone).sum())
     if df < 1 or not _spans(large[0], small[0]):
         return None
@@ -191,12 +188,6 @@ def likelihood_ratio(
 def _plain(recipe: Regression) -> Regression:
     """The kind of regression alone, without the steps that learn from the outcome."""
     return replace(recipe, formula="1", selection=None, shrinkage=None, penalty=None)
-
-
-def _causes(recipe: Regression, formula: Formula, prepared: PreparedData) -> list[RegressionData]:
-    procedure = prepared.bind_as_first_imputed(recipe, formula)
-    assert isinstance(procedure, RegressionProcedure)
-    return procedure.causes
 
 
 def _spans(large: RegressionData, small: RegressionData) -> bool:

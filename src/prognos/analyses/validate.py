@@ -57,7 +57,7 @@ def validate(call: Validate) -> Result:
     result = completed.annotate(pooled)
     result.methods.insert(0, "The predictions were evaluated as they stood, without refitting.")
     if sample:
-        result = sample.corrected_validation(result, model, completed)
+        result = merged(result, sample.in_population(model, completed))
     if with_inputs and call.measures is None:
         described = (model.predictors, model.inputs, completed)
         add_characteristics(result, *described, case_control=bool(sample), seed=call.seed)

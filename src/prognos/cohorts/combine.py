@@ -51,7 +51,13 @@ def combine(entries: Sequence[CohortResult], interval: str) -> Result:
             pooled.update(dict.fromkeys(measures, Estimate.undefined(reason)))
             brief = Estimate.undefined("No cohort can validate it.")
             pooled_rows += [_pooled_row(model, name, brief, [], {}) for name in pooled]
-        _add_estimates(result, model, pooled, own, alone=len(models) == 1)
+        if len(models) == 1:
+            result.estimates = pooled
+        else:
+            result.groups[model] = pooled
+        for entry in own:
+            group = entry.cohort if len(models) == 1 else f"{model} in {entry.cohort}"
+            result.groups[group] = Estimates({name: _given(entry, name) for name in pooled})
         benefits[model] = pooled_benefit(used, interval)
     result.tables = {
         "pooled": _counted(pd.DataFrame(pooled_rows)),
@@ -98,20 +104,8 @@ def _why_not(entry: CohortResult, measure: str) -> str:
     return why_not_pooled(entry.estimates[measure], scale_of(measure))
 
 
-def _add_estimates(
-    result: Result, model: str, pooled: Estimates, entries: Sequence[CohortResult], *, alone: bool
-) -> None:
-    if alone:
-        result.estimates = pooled
-    else:
-        result.groups[model] = pooled
-    for entry in entries:
-        estimates = {
-            name: entry.estimates.get(name) or Estimate.undefined(_why_not(entry, name))
-            for name in pooled
-        }
-        group = entry.cohort if alone else f"{model} in {entry.cohort}"
-        result.groups[group] = Estimates(estimates)
+def _given(entry: CohortResult, measure: str) -> Estimate:
+    return entry.estimates.get(measure) or Estimate.undefined(_why_not(entry, measure))
 
 
 def _total(counts: Sequence[int | None]) -> int | None:

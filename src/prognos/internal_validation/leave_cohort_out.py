@@ -128,7 +128,6 @@ def _problem_notes(frequencies: ResampleCounts) -> list[str]:
         "absent": "Seen in one cohort only, so scored as the reference when that one was left out",
         "separated": "Separated without one of the cohorts, so scored by the limiting predictions",
     }
-    terms = {
-        cause: [what for why, what in +frequencies.fit_problems if why == cause] for cause in words
-    }
+    seen = +frequencies.fit_problems  # without those that were counted 0 times
+    terms = {cause: [what for why, what in seen if why == cause] for cause in words}
     return [f"{words[cause]}: {listed(names)}." for cause, names in terms.items() if names]

@@ -150,9 +150,9 @@ class SimpleRule(Rule):
 
     when_not_covered: ClassVar[str] = "The rule does not cover that. Fill it in"
 
-    @abstractmethod
     def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
-        """What to fill in."""
+        """What to fill in: nothing, where the model sees to that itself."""
+        return FillIn()
 
     def read(self, data: Incomplete) -> Columns:
         """The columns to fill in, and any that help."""
@@ -258,9 +258,6 @@ class MissingIndicators(SimpleRule):
 
     name = "indicator"
     when_not_covered = "The model has no missing indicator for that. Develop it with one"
-
-    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
-        return FillIn()
 
     def apply_for_fitting(self, data: Incomplete) -> CompletedData:
         means = Mean().apply(data)

@@ -107,7 +107,13 @@ class Imputer:
         if rule.by is not None:
             self.cohorts = known_cohorts(columns[rule.by], rule.by, np.arange(self.size))
         names = list(dict.fromkeys([*required.names, *rule.further_columns]))
-        _check_named(rule, names)
+        for name in rule.named_columns:
+            if name not in names:
+                raise PrognosError(
+                    f"A method or scale is given for '{name}', which is not in the imputation "
+                    f"model.{suggestion(name, names)}",
+                    remedy=f"It holds: {listed(names, 30)}.",
+                )
         self.missing_values = required.missing_values(columns)
         conditions = (required.usage.conditions.get(name, set()) for name in self.missing_values)
         self.conditional = any(not read.isdisjoint(self.missing_values) for read in conditions)
@@ -253,13 +259,3 @@ class Sampler:
             f"There are too few observed values of {listed(map(repr, sorted(short)))} to use all "
             "the other columns in imputing; the outcome and the first predictors were used."
         ]
-
-
-def _check_named(rule: Impute, names: list[str]) -> None:
-    for name in rule.named_columns:
-        if name not in names:
-            raise PrognosError(
-                f"A method or scale is given for '{name}', which is not in the imputation model."
-                f"{suggestion(name, names)}",
-                remedy=f"It holds: {listed(names, 30)}.",
-            )

@@ -226,18 +226,16 @@ def _bins(column: Column, observed: Floats, drawn: Floats) -> tuple[dict[str, An
     """The bins' descriptions and the cuts between them. The outer bins take in the extremes."""
     distinct = observed[np.append(True, np.diff(observed) > 0)]
     few = len(distinct) <= MOST_LEVELS and np.isin(drawn[~np.isnan(drawn)], distinct).all()
+    no_limits = {"low": np.nan, "high": np.nan}
     if isinstance(column, Categories):
-        return _level_bins(column.levels), np.arange(len(column.levels) - 1) + 0.5
+        return {"level": list(column.levels), **no_limits}, np.arange(len(column.levels) - 1) + 0.5
     if few or len(distinct) == 1:
-        return _level_bins(as_categories(distinct).levels), (distinct[1:] + distinct[:-1]) / 2
+        levels = list(as_categories(distinct).levels)
+        return {"level": levels, **no_limits}, (distinct[1:] + distinct[:-1]) / 2
     low, high = observed[len(observed) // 200], observed[-1 - len(observed) // 200]
     low, high = (low, high) if low < high else (distinct[0], distinct[-1])
     edges = np.linspace(low, high, BINS + 1)
     return {"level": "", "low": edges[:-1], "high": edges[1:]}, edges[1:-1]
-
-
-def _level_bins(levels: Sequence[str]) -> dict[str, Any]:
-    return {"level": list(levels), "low": np.nan, "high": np.nan}
 
 
 def _shares(ordered: Floats, cuts: Floats) -> Floats:

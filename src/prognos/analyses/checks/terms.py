@@ -18,7 +18,7 @@ from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Factor, Formula, parse_formula
 from prognos.expressions.shapes import DesignColumn, default_knots, spline_columns
-from prognos.expressions.tree import Name, Node, names, walk
+from prognos.expressions.tree import Name, names, walk
 from prognos.measures.intervals import Z
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -265,14 +265,10 @@ def _wald_tests(refit: UnpenalisedFit, term: Term) -> Iterator[ChiSquareTest]:
     yield refit.wald(term.name, test, columns, note)
     if bends := {column.node for column in term.columns if column.nonlinear}:
         bent = [
-            own and _holds_any(column.node, bends)
+            own and not bends.isdisjoint(walk(column.node))
             for column, own in zip(data.columns, columns, strict=True)
         ]
         yield refit.wald(term.name, NON_LINEARITY, np.array(bent), note)
-
-
-def _holds_any(node: Node, parts: Collection[Node]) -> bool:
-    return any(part in parts for part in walk(node))
 
 
 def _straight_lines(terms: Sequence[Term]) -> list[Term]:

@@ -24,7 +24,8 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
 
     Limits allow for the uncertainty of the coefficients and of any baseline hazard.
     """
-    known = {name: _known(cohort.columns[name]) for name in model.predictors}
+    supplied = {name: cohort.columns[name] for name in model.predictors}
+    known = {name: column[~is_missing(column)] for name, column in supplied.items()}
     by_level = {used.name for used in model.inputs if used.kind in ("category", "flag")}
     typical = {name: _typical(column, name in by_level) for name, column in known.items()}
     pieces = []
@@ -45,10 +46,6 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
         piece["lower"], piece["upper"] = _limits(model, columns)
         pieces.append(piece[_COLUMNS])
     return pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=_COLUMNS)
-
-
-def _known(column: Column) -> Column:
-    return column[~is_missing(column)]
 
 
 def _typical(column: Column, by_level: bool) -> Column:
