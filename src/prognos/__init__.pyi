@@ -11,20 +11,18 @@ from .analyses.update import update
 from .analyses.validate import validate
 from .analyses.validate_cohorts import validate_cohorts
 from .bedside.points import points
+from .cohorts.combine import meta_analyse
 from .cohorts.harmonise import Harmonise
-from .cohorts.meta_analysis import meta_analyse
 from .cohorts.sites import pool, site_summary
 from .data.declarations import declare
 from .data.outcomes import Binary, Continuous, TimeToEvent
 from .errors import PrognosError
 from .internal_validation.schemes import Bootstrap, CrossValidation, LeaveCohortOut, Split
 from .missing.rules import AssumeNormal, Impute
-from .models.catalogue import list_models
 from .models.equation import Equation
-from .models.file import load_model
+from .models.file import list_models, load_model
 from .presentation.exports.export import export
-from .presentation.plot import plot
-from .presentation.report import report
+from .presentation.report import plot, report
 from .reading.tables import read_table
 from .recipes.families.cox import CauseSpecificCox, Cox, FineGray
 from .recipes.families.linear import Linear

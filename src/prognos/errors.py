@@ -53,7 +53,8 @@ class PrognosError(ValueError):
         row: object = None,
     ) -> None:
         self._problem, self._remedy = _pieces(problem), _pieces(remedy)
-        self.option = option
+        named = (piece.option for piece in self._problem if isinstance(piece, Setting))
+        self.option = option or next(named, None)
         self.column = None if column is None else str(column)
         self.row = None if row is None else int(cast(int, row))
         super().__init__(self.worded(str))
@@ -95,7 +96,7 @@ def _spelled(pieces: Iterable[str | Setting], spell: Callable[[Setting], str]) -
 def _refusal(subject: str, problem: str, remedy: str = "") -> PrognosError:
     """`subject` is the name of an option, or else a phrase such as "The share held out"."""
     if subject.isidentifier():
-        return PrognosError((Setting(subject), f" {problem}"), remedy=remedy, option=subject)
+        return PrognosError((Setting(subject), f" {problem}"), remedy=remedy)
     return PrognosError(f"{subject} {problem}", remedy=remedy)
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logit, ndtr
 
 import prognos as pg
-from prognos.models.catalogue import list_models
+from prognos.models.file import list_models
 from prognos.models.printing import describe_model
 
 FLAGS = [

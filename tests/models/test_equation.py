@@ -16,8 +16,8 @@ from prognos.expressions.parse import parse_expression
 from prognos.models import links
 from prognos.models.classes import RiskClasses
 from prognos.models.fill_in import FillIn
-from prognos.models.model import Model
 from prognos.models.parts import Part
+from prognos.models.prediction import Model
 
 FITS = r_answers.cases("fits")
 DATA = pd.DataFrame(

@@ -10,7 +10,7 @@ from scipy.special import expit, ndtr
 import prognos as pg
 from prognos import PrognosError, plan
 from prognos.numerics.draws import stream
-from prognos.plan.added.new_predictors import NewPredictors
+from prognos.plan.added.scenario_measures import NewPredictors
 from prognos.plan.added.simulation import draw_predictors
 
 BASE = plan.Baseline(auc=0.68, event_rate=6313 / 75225)

@@ -8,7 +8,7 @@ import pytest
 from studies import wilms
 
 import prognos as pg
-from prognos.presentation.manuscript.author import AUTHOR_TOPICS
+from prognos.presentation.manuscript.document import AUTHOR_TOPICS
 
 
 def statuses(folder, *results, **options):

@@ -6,8 +6,8 @@ from operator import attrgetter
 import pytest
 
 import prognos as pg
-from prognos.cli.analysis import analysis_flags
 from prognos.cli.app import COMMANDS
+from prognos.cli.commands import analysis_flags
 from prognos.study.data_set import DataSet
 from prognos.study.kinds import KINDS, section_class
 

@@ -210,7 +210,6 @@ class CaseControl:
                 raise PrognosError(
                     (Setting("event_rate"), " corrects a case-control sample."),
                     remedy=("Declare ", Setting("sampling", "case_control"), ", or leave it out."),
-                    option="event_rate",
                 )
             return None
         if getattr(outcome, "kind", "") != "binary" or not isinstance(recipe, Logistic | None):
@@ -238,7 +237,7 @@ class CaseControl:
             if getattr(self.asked, name) is not None and not self.event_rate:
                 why = " is about absolute risks, which a case-control sample does not give."
                 remedy = (*_GIVE_RATE, ", or leave it out.")
-                raise PrognosError((Setting(name), why), remedy=remedy, option=name)
+                raise PrognosError((Setting(name), why), remedy=remedy)
 
     @property
     def _named(self) -> list[str] | None:

@@ -10,7 +10,7 @@ from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored
 from prognos.missing.completion import complete
 from prognos.models.digest import model_digest
-from prognos.models.model import Model
+from prognos.models.prediction import Model
 from prognos.options.declaration import verb
 from prognos.options.models import Validate
 from prognos.performance.evaluate import by_subgroup, evaluate, too_few_events

@@ -264,9 +264,7 @@ def by_predictor(option: str, given: Any, known: Sequence[str]) -> dict[str, lis
     try:
         found = {name: np.array(own, float).ravel() for name, own in dict(given or {}).items()}
     except (TypeError, ValueError):
-        raise PrognosError(
-            (Setting(option), f" cannot be {given!r}."), remedy=_RISING, option=option
-        ) from None
+        raise PrognosError((Setting(option), f" cannot be {given!r}."), remedy=_RISING) from None
     for name, numbers in found.items():
         _check_known(option, name, known)
         if not (len(numbers) and np.isfinite(numbers).all() and (np.diff(numbers) > 0).all()):
@@ -281,7 +279,6 @@ def _check_known(option: str, name: str, known: Sequence[str]) -> None:
         raise PrognosError(
             (Setting(option), f" cannot name '{name}'.{suggestion(name, known)}"),
             remedy=f"It applies to: {listed(known, 40) or 'no predictor of this model'}.",
-            option=option,
         )
 
 

@@ -235,7 +235,6 @@ def _given(score: PointsScore, cuts: Any) -> Floats:
         raise PrognosError(
             (Setting("cuts"), f" must be whole totals or risks, not {cuts!r}."),
             remedy="Write [4, 7, 9] or [0.1, 0.2], say.",
-            option="cuts",
         )
     return numbers
 

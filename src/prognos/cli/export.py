@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from prognos.cli.analysis import analysis_flags, study_of
+from prognos.cli.commands import analysis_flags, study_of
 from prognos.cli.flags import FlagValues, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, RunOptions, new_command
 from prognos.cli.output import run_and_print

@@ -39,8 +39,7 @@ def models(
         Print the list as JSON records, or the model as its model file.
     """
     from prognos.cli.printing import json_records
-    from prognos.models.catalogue import list_models
-    from prognos.models.file import load_model, model_to_json
+    from prognos.models.file import list_models, load_model, model_to_json
     from prognos.models.printing import describe_model
 
     if out is not None:

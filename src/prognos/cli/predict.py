@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from prognos.cli.analysis import analysis_flags, study_of
+from prognos.cli.commands import analysis_flags, study_of
 from prognos.cli.flags import FlagValues, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, new_command
 from prognos.files import write_text

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.cohorts.cohort_result import CohortResult
-from prognos.cohorts.combine import by_model, pool_measure
-from prognos.cohorts.meta_analysis import pool_cohorts, why_not_pooled
+from prognos.cohorts.combine import by_model, pool_cohorts, pool_measure, why_not_pooled
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed

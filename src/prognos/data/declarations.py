@@ -61,7 +61,7 @@ def codes_by_column(option: str, codes: ValuesByColumn | None) -> dict[str, list
     """An option that gives one or more values for each of some columns."""
     if codes is not None and not isinstance(codes, Mapping):
         problem = f" must name its columns, as in {{'age': ...}}, not {codes!r}."
-        raise PrognosError((Setting(option), problem), option=option)
+        raise PrognosError((Setting(option), problem))
     return {name: as_list(values) for name, values in (codes or {}).items() if as_list(values)}
 
 

@@ -380,7 +380,7 @@ def _plain(option: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is not None and not isinstance(value, str | int | float):
         problem = f" must be one number or text, not {value!r}."
-        raise PrognosError((Setting(option), problem), option=option)
+        raise PrognosError((Setting(option), problem))
     return value
 
 

@@ -72,8 +72,7 @@ def _sizes(call: ClusterPower) -> Floats:
     sizes = np.array(as_list(call.cluster_size))
     if sizes.ndim > 1 or not sizes.size or sizes.dtype.kind not in "iuf":
         raise PrognosError(
-            (Setting("cluster_size"), f" must be numbers, not {call.cluster_size!r}."),
-            option="cluster_size",
+            (Setting("cluster_size"), f" must be numbers, not {call.cluster_size!r}.")
         )
     if len(sizes) > 1 and call.size_cv:
         raise PrognosError(("Give each cluster's size or ", Setting("size_cv"), ", not both."))

@@ -283,7 +283,6 @@ def measure_names(names: Any) -> list[Any]:
         raise PrognosError(
             (Setting("measures"), " must name at least one measure."),
             remedy="Name one, or leave it out.",
-            option="measures",
         )
     return given
 

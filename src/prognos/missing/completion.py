@@ -235,7 +235,6 @@ class ModelsOwn(SimpleRule):
             raise PrognosError(
                 (Setting("missing", "fill_in"), lacks),
                 remedy=("A model gets one when it is developed with ", IMPUTE, others),
-                option="missing",
             )
         return next(filter(None, rules), FillIn())
 

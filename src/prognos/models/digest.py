@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from prognos.expressions.tree import to_text
 from prognos.models.equation import Equation
-from prognos.models.model import Model
+from prognos.models.prediction import Model
 from prognos.models.records import to_plain
 
 

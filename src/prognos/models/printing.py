@@ -12,8 +12,8 @@ from prognos.models.classes import RiskClasses
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import DIGITS, printed_number
 from prognos.models.links import Link
-from prognos.models.model import Model
 from prognos.models.parts import Part
+from prognos.models.prediction import Model
 
 
 def equation_text(model: Model, link: Link, parts: Sequence[Part]) -> str:

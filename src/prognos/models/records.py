@@ -23,7 +23,7 @@ from prognos.expressions.tree import Node, check_limit, to_text
 from prognos.files import FilePath, write_text
 from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link
-from prognos.models.model import Model
+from prognos.models.prediction import Model
 
 FORMAT, VERSION = "prognos model", 1
 MOST_FILE_BYTES = 200_000_000

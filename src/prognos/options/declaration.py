@@ -172,7 +172,6 @@ def _check_limits(name: str, value: Any, option: Option, kinds: list[Any], sever
     raise PrognosError(
         (Setting(name), f" must be {option.noun} {option.limits}, not {shown}."),
         remedy=f"For {value:g}%, write {value / 100:g}." if is_percentage else "",
-        option=name,
     )
 
 

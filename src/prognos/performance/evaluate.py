@@ -200,7 +200,6 @@ def by_subgroup(cohort: Cohort, predictions: Predictions, by: str, options: Opti
         raise PrognosError(
             (Setting("by", by), too_many),
             remedy=f"Group the values of '{by}' into a few categories first.",
-            option="by",
             column=by,
         )
     options, rows = replace(options, tables=False, setting=None, progress=None), []

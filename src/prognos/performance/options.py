@@ -111,4 +111,4 @@ def rising_risks(option: str, values: Any) -> Floats:
 
 def inapplicable(option: str, reason: str) -> PrognosError:
     """The refusal of an option that this analysis has no use for. `reason` follows its name."""
-    return PrognosError((Setting(option), f" {reason}"), remedy="Leave it out.", option=option)
+    return PrognosError((Setting(option), f" {reason}"), remedy="Leave it out.")

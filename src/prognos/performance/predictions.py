@@ -18,8 +18,8 @@ from prognos.missing.required_values import RequiredValues
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input, check_possible, conformed
 from prognos.models.links import direct_link
-from prognos.models.model import Model
 from prognos.models.parts import Part
+from prognos.models.prediction import Model
 from prognos.models.provenance import Provenance
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.ranking import quantiles
@@ -97,7 +97,6 @@ def fixed_models(
         raise PrognosError(
             (Setting("percent", True), " is for a column of risks from 0 to 100."),
             remedy="Leave it out.",
-            option="percent",
         )
     return frame, models
 

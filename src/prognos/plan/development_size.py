@@ -101,7 +101,6 @@ def _time_to_event(
         raise PrognosError(
             (Setting("event_rate"), " times ", Setting("mean_follow_up"), problem),
             remedy="Give both in the same unit of time.",
-            option="event_rate",
         )
     if measure == "auc":
         royston_d = 5.5 * (value - 0.5) + 10.26 * (value - 0.5) ** 3

@@ -23,7 +23,7 @@ def as_list(option: str, values: Any) -> list[Any]:
     """One value or several, as a list of plain Python values."""
     items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
     if not items:
-        raise PrognosError((Setting(option), " is empty."), remedy="Give a value.", option=option)
+        raise PrognosError((Setting(option), " is empty."), remedy="Give a value.")
     return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 

@@ -1,28 +1,30 @@
-"""The report of one or more analyses, and the files that it saves."""
+"""The report of one or more analyses, the files that it saves, and any one of its figures."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
 from html import escape
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from prognos.errors import PrognosError, check_choice, check_text
 from prognos.files import FilePath, write_bytes, write_text
-from prognos.presentation.blocks import Chart, Table
+from prognos.models.equation import Equation
+from prognos.presentation.blocks import Chart, Table, chart_named
+from prognos.presentation.figures.style import Figure
 from prognos.presentation.formats.pictures import FORMATS, Picture
 from prognos.presentation.formats.spreadsheet import to_csv
-from prognos.presentation.manuscript.author import author_statements
 from prognos.presentation.manuscript.compose import compose
 from prognos.presentation.manuscript.document import (
     Analysis,
     Document,
+    author_statements,
     distinct,
     file_stem,
     name_analyses,
 )
-from prognos.presentation.sections import section_of
+from prognos.presentation.sections import missing_data, section_of
 from prognos.results.result import Result
 
 Shown = TypeVar("Shown", Chart, Table)
@@ -153,3 +155,27 @@ def _with_footnotes(table: Table) -> pd.DataFrame:
     padding = [""] * (table.cells.shape[1] - 1)
     rows = [*table.cells.to_numpy().tolist(), *([note, *padding] for note in table.footnotes)]
     return pd.DataFrame(rows, columns=table.cells.columns)
+
+
+def plot(result: Result | Equation, name: str | None = None, **options: Any) -> Figure:
+    """Draw one figure, as a matplotlib Figure that can be changed and saved.
+
+    Args:
+        result: The result of any analysis, or a model. A model has the figure "nomogram", and so
+            has a result that holds one.
+        name: The figure, such as "calibration" or "decision_curve". The default is the result's
+            first. A name that it lacks is refused with the list of those that it has.
+        options: Those of that figure, such as `limits=(0, 0.5)` for its axes.
+
+    Example:
+        >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+        >>> pg.plot(size, "criteria").savefig("criteria.png")
+    """
+    blocks = []
+    if not isinstance(result, Equation):
+        blocks = [*section_of(result).blocks(result), *missing_data.blocks(result)]
+    if isinstance(model := result if isinstance(result, Equation) else result.model, Equation):
+        from prognos.presentation.figures.nomogram import nomogram_chart
+
+        blocks.append(nomogram_chart(model))
+    return chart_named(blocks, name).figure(**options)

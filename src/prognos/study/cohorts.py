@@ -80,8 +80,7 @@ class CohortsSection(Section):
                 )
             if self.cohort is None and len(tables) == 1:
                 raise PrognosError(
-                    ("With one table, give ", Setting("cohort"), ": the column of the cohorts."),
-                    option="cohort",
+                    ("With one table, give ", Setting("cohort"), ": the column of the cohorts.")
                 )
             for name in (self.cohorts or ()) if self.cohort is None else ():
                 check_choice("A cohort", name, tables)

@@ -12,8 +12,8 @@ from pydantic import Field
 import prognos as pg
 from prognos.errors import PrognosError, Setting
 from prognos.files import write_bytes
-from prognos.options.bedside import USUAL_DIALECT, USUAL_ROWS, USUAL_TABLE, Points
 from prognos.options.declaration import Argument, arguments_named
+from prognos.options.models import USUAL_DIALECT, USUAL_ROWS, USUAL_TABLE, Points
 from prognos.presentation.exports.kinds import OPTIONS, usual_name
 from prognos.study.applied_model import MODEL_HELP, InputColumns
 from prognos.study.keys import DataName, ModelName
@@ -67,9 +67,7 @@ class ExportSection(Section):
         for key in self.specified(*(key for keys in uses.values() for key in keys)).keys() - used:
             kinds = " and ".join(kind for kind, keys in uses.items() if key in keys)
             raise PrognosError(
-                ("The option ", Setting(key), f" is only for {kinds}."),
-                remedy="Leave it out.",
-                option=key,
+                ("The option ", Setting(key), f" is only for {kinds}."), remedy="Leave it out."
             )
 
     def run(self, workspace: Workspace) -> Products:

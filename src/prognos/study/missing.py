@@ -44,8 +44,7 @@ class RuleSettings(Keys):
         """Refuse to assume normal values that were not given."""
         if self.normal_values is None:
             raise PrognosError(
-                ("assume_normal needs ", Setting("normal_values"), ": a value for each column."),
-                option="normal_values",
+                ("assume_normal needs ", Setting("normal_values"), ": a value for each column.")
             )
 
 

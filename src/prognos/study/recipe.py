@@ -105,5 +105,4 @@ class RecipeKeys(Keys):
                 raise PrognosError(
                     (Setting(key), f" does not apply to {family}, only to {families}."),
                     remedy="Leave it out.",
-                    option=key,
                 )

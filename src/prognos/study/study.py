@@ -21,7 +21,7 @@ MOST_ANALYSES = 1000
 
 
 def _topic(name: str) -> str:
-    from prognos.presentation.manuscript.author import author_statements
+    from prognos.presentation.manuscript.document import author_statements
 
     author_statements({name: ""})
     return name

@@ -12,7 +12,7 @@ from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.models.equation import Equation
-from prognos.models.model import Model
+from prognos.models.prediction import Model
 from prognos.models.provenance import CaseMix, summarise_case_mix
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared

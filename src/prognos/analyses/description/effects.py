@@ -10,7 +10,7 @@ from prognos.expressions.basis import design_matrix
 from prognos.expressions.shapes import DesignColumn
 from prognos.measures.intervals import Z
 from prognos.models.equation import Equation
-from prognos.models.model import Model
+from prognos.models.prediction import Model
 from prognos.numerics.arrays import Floats
 
 _POINTS = 41

@@ -22,8 +22,7 @@ from prognos.options.plan import (
 from prognos.plan.added import results as added_results
 from prognos.plan.added.baseline import Base, as_base
 from prognos.plan.added.exact import exact_values
-from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import Scoring, Values
+from prognos.plan.added.scenario_measures import NewPredictors, Scoring, Values
 from prognos.plan.added.simulation import Simulated, simulate
 from prognos.plan.repeats import Summary
 from prognos.plan.requests import (

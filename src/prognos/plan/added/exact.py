@@ -9,8 +9,7 @@ from prognos.numerics.fitting.design import Shared, blocks
 from prognos.numerics.fitting.likelihoods import Bernoulli
 from prognos.numerics.fitting.solver import maximise
 from prognos.plan.added.baseline import Base
-from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import Scoring, Values
+from prognos.plan.added.scenario_measures import NewPredictors, Scoring, Values
 from prognos.plan.weighted import PEOPLE, REACH, Weighted, linear_edges
 
 BIN = 0.01  # the width of a bin of the linear predictor; it moves an AUC by about 1e-6

@@ -12,8 +12,7 @@ from prognos.numerics.arrays import Floats
 from prognos.options.plan import ADDED_MEASURES
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.exact import shares_between
-from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import Scoring, likelihood_ratios
+from prognos.plan.added.scenario_measures import NewPredictors, Scoring, likelihood_ratios
 from prognos.plan.repeats import Summary, simulated_estimate
 from prognos.plan.weighted import linear_edges
 from prognos.results.estimate import Estimate

@@ -20,8 +20,7 @@ from prognos.options.plan import AddedPredictors
 from prognos.parallel.workers import run_tasks, workers_for
 from prognos.plan.added.baseline import Base
 from prognos.plan.added.exact import limiting_fit
-from prognos.plan.added.new_predictors import NewPredictors
-from prognos.plan.added.scenario_measures import Scoring, Values
+from prognos.plan.added.scenario_measures import NewPredictors, Scoring, Values
 from prognos.plan.repeats import RepeatTotals, Summary
 
 _QUANTILES = 2**16

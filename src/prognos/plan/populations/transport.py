@@ -19,9 +19,8 @@ from prognos.numerics.fitting.design import blocks
 from prognos.options.declaration import verb
 from prognos.options.plan import DEFAULT_PATIENTS, TRANSPORT_MEASURES, CorrelationSweep, Transport
 from prognos.parallel.workers import ELEMENTS_PER_CHUNK, Progress, run_tasks, workers_for
-from prognos.plan.populations.correlations import lowest_common_correlation
 from prognos.plan.populations.forms import Sample, own_figures
-from prognos.plan.populations.population import Population
+from prognos.plan.populations.population import Population, lowest_common_correlation
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import as_list, check_events, check_simulation
 from prognos.plan.weighted import Weighted
@@ -236,7 +235,7 @@ def _correlations(population: Population, given: Any) -> list[Any]:
         values = as_list("correlations", given)
         if any(np.iterable(value) for value in values):
             problem = " must be single numbers, each used for all pairs."
-            raise PrognosError((Setting("correlations"), problem), option="correlations")
+            raise PrognosError((Setting("correlations"), problem))
         return values
     steps = np.arange(-18, 19) / 20
     return steps[steps > lowest_common_correlation(count) + 1e-9].tolist()

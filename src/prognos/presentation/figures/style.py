@@ -234,8 +234,7 @@ def limits_or(limits: Any, usual: tuple[float, float]) -> tuple[float, float]:
     finite = all(isinstance(end, Real) and np.isfinite(float(end)) for end in ends)
     if len(ends) != 2 or not finite or ends[0] >= ends[1]:
         raise PrognosError(
-            (Setting("limits"), f" must be two rising numbers, such as (0, 0.5), not {limits!r}."),
-            option="limits",
+            (Setting("limits"), f" must be two rising numbers, such as (0, 0.5), not {limits!r}.")
         )
     return float(ends[0]), float(ends[1])
 

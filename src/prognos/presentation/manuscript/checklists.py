@@ -9,8 +9,7 @@ from importlib.resources import files
 import pandas as pd
 
 from prognos.presentation.blocks import Block, Paragraph, Table, Verbatim
-from prognos.presentation.manuscript.author import AUTHOR_TOPICS
-from prognos.presentation.manuscript.document import Analysis, Chapter
+from prognos.presentation.manuscript.document import AUTHOR_TOPICS, Analysis, Chapter
 from prognos.presentation.sections.performance import is_internally_validated
 from prognos.results.result import Result
 

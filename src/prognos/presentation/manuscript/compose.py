@@ -24,9 +24,8 @@ from prognos.presentation.blocks import (
     Table,
     is_reported,
 )
-from prognos.presentation.manuscript.author import author_blocks
 from prognos.presentation.manuscript.checklists import checklist_blocks, evidence_in
-from prognos.presentation.manuscript.document import Analysis, Chapter, Document
+from prognos.presentation.manuscript.document import Analysis, Chapter, Document, author_blocks
 from prognos.presentation.manuscript.participants import description_blocks, participant_blocks
 from prognos.presentation.sections import section_of
 from prognos.presentation.sections.performance import performance_columns

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.bedside.loss import FULL, SCORE
+from prognos.bedside.points import FULL, SCORE
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table, own_chart
 from prognos.presentation.figures import style

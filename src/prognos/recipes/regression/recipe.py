@@ -72,7 +72,6 @@ class Regression:
             raise PrognosError(
                 (Setting("selection"), f" cannot be {self.selection!r:.80}."),
                 remedy="For selection, add .backward(), .forward() or .stepwise().",
-                option="selection",
             )
         if self.shrinkage is not None:
             check_choice("shrink", self.shrinkage, ("heuristic", "bootstrap"))

@@ -72,7 +72,6 @@ class Selection:
                 raise PrognosError(
                     (Setting("keep"), f" names {unknown}{suggestion(name, names)}"),
                     remedy=f"The terms are: {listed(names, 40)}.",
-                    option="keep",
                 )
             forced[names.index(name)] = True
         return forced | (forced @ _margins(terms))

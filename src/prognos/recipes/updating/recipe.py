@@ -77,7 +77,6 @@ class Updating:
             raise PrognosError(
                 (Setting("method", self.method), " adds no terms."),
                 remedy=("Use ", Setting("method", "extend"), "."),
-                option="method",
             )
         if self.method == "refit" and self.model.link.is_risk_itself:
             raise PrognosError(
@@ -97,7 +96,6 @@ class Updating:
                     "and this update has none.",
                 ),
                 remedy="Leave it out.",
-                option="shrink",
             )
 
     @property
@@ -130,7 +128,6 @@ class Updating:
             raise PrognosError(
                 (Setting("add"), " must name at least one predictor."),
                 remedy="Name one, or leave it out.",
-                option="add",
             )
         for factor in added.factors:
             if factor.kind in ("fp", "shape"):
