@@ -93,10 +93,27 @@ def _spelled(pieces: Iterable[str | Setting], spell: Callable[[Setting], str]) -
     return "".join(piece if isinstance(piece, str) else spell(piece) for piece in pieces)
 
 
+def bad_option(option: str, problem: str, *, remedy: Wording = "") -> PrognosError:
+    """The refusal of an option's value. `problem` follows its name."""
+    return PrognosError((Setting(option), f" {problem}"), remedy=remedy)
+
+
+def inapplicable(option: str, reason: str) -> PrognosError:
+    """The refusal of an option that this analysis has no use for. `reason` follows its name."""
+    return bad_option(option, reason, remedy="Leave it out.")
+
+
+def bad_column(
+    name: object, problem: str, *, remedy: Wording = "", row: object = None
+) -> PrognosError:
+    """The refusal of what a column holds. `problem` follows its name."""
+    return PrognosError(f"Column '{name}' {problem}", remedy=remedy, column=name, row=row)
+
+
 def _refusal(subject: str, problem: str, remedy: str = "") -> PrognosError:
     """`subject` is the name of an option, or else a phrase such as "The share held out"."""
     if subject.isidentifier():
-        return PrognosError((Setting(subject), f" {problem}"), remedy=remedy)
+        return bad_option(subject, problem, remedy=remedy)
     return PrognosError(f"{subject} {problem}", remedy=remedy)
 
 

@@ -17,7 +17,7 @@ from scipy.special import expit, logit, ndtr
 from prognos.analyses.description.effects import effects_table
 from prognos.data.observed import Observed
 from prognos.data.outcomes import Outcome
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, bad_option, listed
 from prognos.measures.catalogue import MEASURES, choose_measures
 from prognos.measures.intervals import Z, risk_limits, wald_interval
 from prognos.measures.predictions import Predictions
@@ -207,8 +207,9 @@ class CaseControl:
         """None for a cohort. Refuses what such a sample cannot give."""
         if sampling == "cohort":
             if event_rate is not None:
-                raise PrognosError(
-                    (Setting("event_rate"), " corrects a case-control sample."),
+                raise bad_option(
+                    "event_rate",
+                    "corrects a case-control sample.",
                     remedy=("Declare ", Setting("sampling", "case_control"), ", or leave it out."),
                 )
             return None

@@ -10,7 +10,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.data.outcomes import check_outcome
-from prognos.errors import PrognosError, Setting, check_count, listed
+from prognos.errors import PrognosError, Setting, check_count, inapplicable, listed
 from prognos.internal_validation.corrections import MOST_UNDEFINED
 from prognos.internal_validation.schemes import is_default
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
@@ -24,7 +24,7 @@ from prognos.options.declaration import verb
 from prognos.options.models import COMPARISON_RESAMPLES, Compare
 from prognos.parallel.workers import chunks, run_tasks
 from prognos.performance.batch_measures import BatchMeasures, MeasureValues, joined
-from prognos.performance.options import Options, inapplicable
+from prognos.performance.options import Options
 from prognos.performance.paired import MOST_MODELS, Comparison, assembled, names_of
 from prognos.performance.predictions import (
     FixedModel,

@@ -10,18 +10,12 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, inapplicable
 from prognos.expressions.formula import Formula
+from prognos.internal_validation import schemes
 from prognos.internal_validation.corrections import optimism_table
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.run import validate_internally
-from prognos.internal_validation.schemes import (
-    Bootstrap,
-    LeaveCohortOut,
-    Scheme,
-    choose_scheme,
-    is_default,
-)
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.intervals import chi_square_test
 from prognos.measures.scored import Scored
@@ -31,7 +25,6 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import estimable, maximise
 from prognos.options.models import Compare
-from prognos.performance.options import inapplicable
 from prognos.performance.paired import Comparison, assembled, names_of
 from prognos.recipes.procedure import FinalModel, Recipe, is_recipe
 from prognos.recipes.regression.data import RegressionData
@@ -92,14 +85,14 @@ def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: C
             )
 
 
-def _scheme(call: Compare, recipes: Sequence[Recipe]) -> Scheme | None:
-    if call.resamples and not is_default(call.validation):
+def _scheme(call: Compare, recipes: Sequence[Recipe]) -> schemes.Scheme | None:
+    if call.resamples and not schemes.is_default(call.validation):
         raise PrognosError(
             "For recipes, give resamples or validation, not both.", option="resamples"
         )
-    validation = Bootstrap(call.resamples) if call.resamples else call.validation
-    scheme = choose_scheme(validation, any(recipe.is_flexible for recipe in recipes))
-    if isinstance(scheme, LeaveCohortOut):
+    validation = schemes.Bootstrap(call.resamples) if call.resamples else call.validation
+    scheme = schemes.choose_scheme(validation, any(recipe.is_flexible for recipe in recipes))
+    if isinstance(scheme, schemes.LeaveCohortOut):
         raise PrognosError(
             "compare does not pool over cohorts.",
             remedy="Use Bootstrap(), CrossValidation() or Split(), or give each recipe to develop "
@@ -121,7 +114,7 @@ def _describe(
     names: Sequence[str],
     formulas: Sequence[Formula],
     finals: Sequence[FinalModel],
-    scheme: Scheme | None,
+    scheme: schemes.Scheme | None,
 ) -> None:
     recipes = [
         (name, final.summary.facts.get("recipe", ""), formula.text)
@@ -129,7 +122,7 @@ def _describe(
     ]
     result.tables["recipes"] = pd.DataFrame(recipes, columns=["model", "method", "formula"])
     result.facts |= {"validation": scheme.describe() if scheme else None, "apparent": not scheme}
-    result.facts["apparent_curves"] = isinstance(scheme, Bootstrap | None)
+    result.facts["apparent_curves"] = isinstance(scheme, schemes.Bootstrap | None)
     result.methods[:0] = [
         f"For {name}: {' '.join(final.summary.methods)}"
         for name, final in zip(names, finals, strict=True)
@@ -147,7 +140,7 @@ def _describe(
         f"Differences in new patients were estimated by internal validation ({scheme.describe()}), "
         "repeating every step of every recipe in the same resamples."
     )
-    if isinstance(scheme, Bootstrap):
+    if isinstance(scheme, schemes.Bootstrap):
         result.methods.append(
             "Their intervals use the standard deviation of the optimism over the resamples or, if "
             "it is larger, the standard error of the apparent difference."

@@ -15,22 +15,16 @@ from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes
 from prognos.options.declaration import verb
 from prognos.options.models import Update
+from prognos.performance import predictions
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
-from prognos.performance.predictions import (
-    FixedModel,
-    RiskColumn,
-    fixed_models,
-    is_development_data,
-    predictions_of,
-)
 from prognos.recipes.updating.recipe import Updating
 from prognos.results.result import Result, merged, part
 
 
 @verb(Update)
 def update(call: Update) -> Result:
-    frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)
+    frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)
     parent = _as_equation(model)
     method = call.method or ("recalibrate" if call.add is None else "extend")
     recipe = Updating(parent, method, call.add, call.shrink, call.alpha)
@@ -47,8 +41,8 @@ def update(call: Update) -> Result:
     )
 
 
-def _as_equation(model: FixedModel) -> Equation:
-    if isinstance(model, RiskColumn):
+def _as_equation(model: predictions.FixedModel) -> Equation:
+    if isinstance(model, predictions.RiskColumn):
         return model.as_equation()
     if not isinstance(model, Equation) or len(model.parts) > 1:
         what = "cause-specific model" if isinstance(model, Equation) else "learner"
@@ -67,7 +61,9 @@ def _as_equation(model: FixedModel) -> Equation:
     return model
 
 
-def _with_a_rule_that_applies(call: Update, frame: pd.DataFrame, model: FixedModel) -> Update:
+def _with_a_rule_that_applies(
+    call: Update, frame: pd.DataFrame, model: predictions.FixedModel
+) -> Update:
     rule = rule_of(call.missing)
     if isinstance(rule, ModelsOwn):
         raise PrognosError(
@@ -81,8 +77,8 @@ def _with_a_rule_that_applies(call: Update, frame: pd.DataFrame, model: FixedMod
     return call
 
 
-def _check_risks(model: FixedModel, cohort: Cohort) -> None:
-    linear = predictions_of(model, cohort).linear[0]
+def _check_risks(model: predictions.FixedModel, cohort: Cohort) -> None:
+    linear = predictions.predictions_of(model, cohort).linear[0]
     if len(certain := cohort.rows[~np.isfinite(linear)]):
         raise PrognosError(
             f"The risk is exactly 0 or 1 in row {certain.min() + 1} ({len(certain):,} in all), "
@@ -101,7 +97,9 @@ def _original(parent: Equation, completed: CompletedData, options: Options) -> R
         )
         return original
     scored = completed.pooled(
-        lambda cohort: evaluate(cohort.observed, predictions_of(parent, cohort), shared),
+        lambda cohort: evaluate(
+            cohort.observed, predictions.predictions_of(parent, cohort), shared
+        ),
         jobs=options.jobs,
         progress=options.progress,
     )
@@ -124,7 +122,7 @@ def _with_update_choices(result: Result) -> Result:
 
 def _notes(result: Result, parent: Equation, frame: pd.DataFrame) -> list[str]:
     notes, slope = list(result.notes), result.estimates.get("update_slope")
-    if is_development_data(parent, result.cohort, frame):
+    if predictions.is_development_data(parent, result.cohort, frame):
         notes.insert(
             0,
             "These are the data that the original model was developed on. It is taken as given, "

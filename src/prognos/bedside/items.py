@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns
-from prognos.errors import PrognosError, Setting, listed, suggestion
+from prognos.errors import PrognosError, bad_option, listed, suggestion
 from prognos.expressions.evaluate import evaluate_numbers, level_number
 from prognos.expressions.operators import COMPARISONS, OPERATORS
 from prognos.expressions.tree import (
@@ -264,7 +264,7 @@ def by_predictor(option: str, given: Any, known: Sequence[str]) -> dict[str, lis
     try:
         found = {name: np.array(own, float).ravel() for name, own in dict(given or {}).items()}
     except (TypeError, ValueError):
-        raise PrognosError((Setting(option), f" cannot be {given!r}."), remedy=_RISING) from None
+        raise bad_option(option, f"cannot be {given!r}.", remedy=_RISING) from None
     for name, numbers in found.items():
         _check_known(option, name, known)
         if not (len(numbers) and np.isfinite(numbers).all() and (np.diff(numbers) > 0).all()):
@@ -276,8 +276,9 @@ def by_predictor(option: str, given: Any, known: Sequence[str]) -> dict[str, lis
 
 def _check_known(option: str, name: str, known: Sequence[str]) -> None:
     if name not in known:
-        raise PrognosError(
-            (Setting(option), f" cannot name '{name}'.{suggestion(name, known)}"),
+        raise bad_option(
+            option,
+            f"cannot name '{name}'.{suggestion(name, known)}",
             remedy=f"It applies to: {listed(known, 40) or 'no predictor of this model'}.",
         )
 

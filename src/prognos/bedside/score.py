@@ -15,7 +15,7 @@ import pandas as pd
 
 from prognos.bedside.items import ChartItem, Predictor, State, band_label, bands_at
 from prognos.data.columns import Columns
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError, bad_option
 from prognos.expressions.tree import Call, Node, Number, call, check_limit, joined, to_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
@@ -232,8 +232,9 @@ def _given(score: PointsScore, cuts: Any) -> Floats:
     if score.model.kind != "continuous" and ((numbers > 0) & (numbers < 1)).all():
         return _reaching(score, numbers)
     if not (np.isfinite(numbers) & (numbers == numbers.round())).all():
-        raise PrognosError(
-            (Setting("cuts"), f" must be whole totals or risks, not {cuts!r}."),
+        raise bad_option(
+            "cuts",
+            f"must be whole totals or risks, not {cuts!r}.",
             remedy="Write [4, 7, 9] or [0.1, 0.2], say.",
         )
     return numbers

@@ -18,7 +18,7 @@ from prognos.cohorts.cohort_result import CURVES, CohortResult
 from prognos.cohorts.tables import naming
 from prognos.data.columns import Categories, as_frame, level_name, read_columns
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, bad_column, check_choice, listed
 from prognos.measures.catalogue import MEASURES, scale_of
 from prognos.measures.intervals import SCALES, Scale, Z, wald_interval
 from prognos.numerics.arrays import Floats
@@ -397,10 +397,10 @@ def _estimates_frame(table: Any) -> pd.DataFrame:
         frame["cohort"] = np.arange(1, len(frame) + 1)
     for name in frame.columns.intersection(["cohort", "model", "measure"]):
         if (empty := frame[name].isna().to_numpy()).any():
-            raise PrognosError(
-                f"Column '{name}' is empty in row {empty.argmax() + 1}.",
+            raise bad_column(
+                name,
+                f"is empty in row {empty.argmax() + 1}.",
                 remedy="Fill it in.",
-                column=name,
                 row=empty.argmax() + 1,
             )
         frame[name] = list(map(level_name, frame[name]))
@@ -531,7 +531,7 @@ def _counts(frame: pd.DataFrame, name: str) -> Any:
         return np.nan
     column = read_columns(frame, [name])[name]
     if isinstance(column, Categories) or (column < 0).any():
-        raise PrognosError(f"Column '{name}' must hold counts, or be left out.", column=name)
+        raise bad_column(name, "must hold counts, or be left out.")
     return column
 
 

@@ -12,10 +12,9 @@ from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, inapplicable, listed
 from prognos.options.cohorts import Pool, SiteSummary
 from prognos.options.declaration import verb
-from prognos.performance.options import inapplicable
 from prognos.results.facts import MissingFacts, only
 from prognos.results.file import load_results
 from prognos.results.result import Estimates, Result, merged

@@ -21,7 +21,7 @@ from prognos.data.columns import (
     read_columns,
 )
 from prognos.data.missing_values import USUAL_CODES
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, bad_column, listed, suggestion
 from prognos.expressions.tree import names
 from prognos.missing.imputations import known_cohorts, members_by_level
 from prognos.numerics.arrays import Ints
@@ -104,10 +104,10 @@ def members_of(column: Column, name: str, rows: Ints) -> dict[str, Ints]:
     """The places of each cohort's patients. `rows` are positions in the user's table."""
     members = members_by_level(known_cohorts(column, name, rows))
     if len(members) > MOST_COHORTS:
-        raise PrognosError(
-            f"Column '{name}' would make {len(members):,} cohorts; the limit is {MOST_COHORTS}.",
+        raise bad_column(
+            name,
+            f"would make {len(members):,} cohorts; the limit is {MOST_COHORTS}.",
             remedy="Name the column that holds each patient's study or centre.",
-            column=name,
         )
     return members
 

@@ -6,15 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from prognos.cohorts.cohort_result import (
-    CURVES,
-    NO_PATIENTS,
-    CohortResult,
-    evaluate_in_cohort,
-    events_of,
-    has_own_plot,
-    why_too_few,
-)
+from prognos.cohorts import cohort_result
 from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
@@ -95,7 +87,7 @@ def _why_excluded(
 ) -> tuple[str, Observed | None]:
     """Why a cohort cannot validate a model, or ''; and the outcomes that are on record there."""
     if not len(site.rows):
-        return NO_PATIENTS, None
+        return cohort_result.NO_PATIENTS, None
     columns, outcome = site.columns, candidate.outcome
     if unseen := [name for name in outcome.columns if is_missing(columns[name]).all()]:
         return f"The outcome was not recorded: {listed(unseen)}.", None
@@ -116,7 +108,7 @@ def _why_excluded(
         return f"Never measured: {listed(once, 30)}.", observed
     if not observed.size:
         return "No patient has all the values that it needs.", None
-    reason = why_too_few(observed)
+    reason = cohort_result.why_too_few(observed)
     if reason and complete_cases and not _why_excluded(candidate, site, complete_cases=False)[0]:
         reason += f" That is without the {np.sum(~known):,} patients who lack a value."
     return reason, observed
@@ -157,7 +149,7 @@ def _observed(outcome: Outcome, site: Site, known: Flags) -> Observed:
 class Findings:
     """What one cohort contributes."""
 
-    results: dict[str, CohortResult]  # by model
+    results: dict[str, cohort_result.CohortResult]  # by model
     report: MissingDataReport = field(default_factory=MissingDataReport)
     differences: dict[ModelPair, Estimate] = field(default_factory=dict)
     notes: list[tuple[str, str]] = field(default_factory=list)  # each with its model
@@ -170,7 +162,7 @@ class Eligibility:
 
     site: Site
     admitted: list[Candidate]
-    excluded: dict[str, CohortResult]
+    excluded: dict[str, cohort_result.CohortResult]
     plotted: set[str]
 
     @property
@@ -192,13 +184,13 @@ def eligibility_in(site: Site, candidates: Sequence[Candidate], rule: Rule) -> E
                 check_levels(inputs, columns, site.rows)
                 check_possible(inputs, columns, site.rows)
         patients = len(site.rows) if observed is None else observed.size
-        events = None if observed is None else events_of(observed)
+        events = None if observed is None else cohort_result.events_of(observed)
         if reason:
             where = name, site.name, candidate.outcome.describe()
-            eligible.excluded[name] = CohortResult(*where, patients, events, reason)
+            eligible.excluded[name] = cohort_result.CohortResult(*where, patients, events, reason)
             continue
         eligible.admitted.append(candidate)
-        if has_own_plot(patients, events):
+        if cohort_result.has_own_plot(patients, events):
             eligible.plotted.add(name)
     if rule.refuses:
         in_source = {}
@@ -240,7 +232,7 @@ def validate_site(
     for candidate, results in zip(admitted, by_model, strict=True):
         name, result = candidate.name, _pooled(results if candidate in varying else results[:1])
         outcome = candidate.outcome.describe()
-        findings.results[name] = CohortResult.of(name, site.name, outcome, result)
+        findings.results[name] = cohort_result.CohortResult.of(name, site.name, outcome, result)
         findings.methods += result.methods
     findings.differences = pooled_differences([pairs for _, pairs in imputations])
     return findings
@@ -269,7 +261,7 @@ class _Scoring:
             with naming(f"the model {candidate.name}"):
                 predictions = predictions_of(candidate.model, cohort)
             curves = candidate.name in eligible.plotted and number < IMPUTATIONS_FOR_CURVES
-            result = evaluate_in_cohort(cohort.observed, predictions, options, curves)
+            result = cohort_result.evaluate_in_cohort(cohort.observed, predictions, options, curves)
             scores[candidate.name] = result, Ranked(cohort, predictions, options.measures)
         return scores
 
@@ -294,9 +286,9 @@ class _Scoring:
 
 def _pooled(results: Sequence[Result]) -> Result:
     pooled = pool_results(results)
-    if len(results) > IMPUTATIONS_FOR_CURVES and CURVES[0] in results[0].tables:
+    if len(results) > IMPUTATIONS_FOR_CURVES and cohort_result.CURVES[0] in results[0].tables:
         drawn = results[:IMPUTATIONS_FOR_CURVES]
-        curves = [{name: result.tables[name] for name in CURVES} for result in drawn]
+        curves = [{name: result.tables[name] for name in cohort_result.CURVES} for result in drawn]
         pooled.tables |= pool_tables(curves)[0]
         pooled.methods.append(f"Calibration plots pool the first {len(drawn)} imputations.")
     return pooled

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.missing_values import check_missing_codes
-from prognos.errors import PrognosError, Setting, listed, suggestion
+from prognos.errors import PrognosError, Setting, bad_column, listed, suggestion
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 LARGEST = 1e30  # leaves room for fourth powers, and for sums in single precision
@@ -157,9 +157,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     columns = {str(name): values if np.ndim(values) else [values] for name, values in data.items()}
     for name, values in columns.items():
         if np.ndim(values) != 1:
-            raise PrognosError(
-                f"Column '{name}' must hold one value for each patient.", column=name
-            )
+            raise bad_column(name, "must hold one value for each patient.")
     if len(set(map(len, columns.values()))) > 1:
         lengths = listed(f"{name} has {len(values):,}" for name, values in columns.items())
         raise PrognosError(f"The columns differ in length: {lengths}.")
@@ -189,11 +187,11 @@ def _read_column(frame: pd.DataFrame, name: str) -> Column:
     elif kind == "m":
         return series.to_numpy() / np.timedelta64(1, "D")
     elif series.dtype == "str" and name in frame.attrs.get("doubts", ()):
-        raise PrognosError(
-            f"Column '{name}' has '{frame.attrs['doubts'][name]}', and the file does not show "
-            "whether that is a fraction or a number of thousands.",
+        raise bad_column(
+            name,
+            f"has '{frame.attrs['doubts'][name]}', and the file does not show whether that is a "
+            "fraction or a number of thousands.",
             remedy=("Read it with ", Setting("decimal", ","), " or ", Setting("decimal", "."), "."),
-            column=name,
         )
     else:
         column = _from_text(series, name)
@@ -210,11 +208,10 @@ def _check_numbers(values: Floats, name: str, real: Iterable[float]) -> None:
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     if max(-lowest, highest) > LARGEST:
         row = int((np.abs(values) > LARGEST).argmax())
-        raise PrognosError(
-            f"Column '{name}' has {values[row]:g} in row {row + 1}, which is too large to compute "
-            "with.",
+        raise bad_column(
+            name,
+            f"has {values[row]:g} in row {row + 1}, which is too large to compute with.",
             remedy="Correct it or leave it empty.",
-            column=name,
             row=row + 1,
         )
     check_missing_codes(values, name, float(lowest), float(highest), real)
@@ -249,10 +246,8 @@ def _from_text(series: "pd.Series[Any]", name: str) -> Column:
     try:
         codes, distinct = pd.factorize(series)
     except TypeError:
-        raise PrognosError(
-            f"Column '{name}' holds lists or other objects.",
-            remedy="Give one value in each cell.",
-            column=name,
+        raise bad_column(
+            name, "holds lists or other objects.", remedy="Give one value in each cell."
         ) from None
     names = [level_name(value) for value in distinct.tolist()]
     column = _renamed(codes, names, sorted(set(names) - {""}))
@@ -283,9 +278,10 @@ def _check_not_numbers(column: Categories, name: str) -> None:
         numeric = readable
     text = np.append(~numeric, False)[column.codes]
     row = int(text.argmax())
-    raise PrognosError(
-        f"Column '{name}' holds numbers, but row {row + 1} has '{levels[column.codes[row]]}' "
-        f"({text.sum():,} of {len(text):,} cells cannot be read as a number).",
+    raise bad_column(
+        name,
+        f"holds numbers, but row {row + 1} has '{levels[column.codes[row]]}' ({text.sum():,} of "
+        f"{len(text):,} cells cannot be read as a number).",
         remedy=(
             "Replace such text with a number, declare it with ",
             Setting("missing_codes"),
@@ -293,7 +289,6 @@ def _check_not_numbers(column: Categories, name: str) -> None:
             Setting("categories"),
             " if it is not a measurement.",
         ),
-        column=name,
         row=row + 1,
     )
 
@@ -308,15 +303,15 @@ def _one_spelling(column: Categories, name: str) -> Categories:
     for key, (first, *others) in spellings.items():
         if others and key not in ("yes", "no"):
             row = int((column.codes == column.levels.index(others[0])).argmax())
-            raise PrognosError(
-                f"Column '{name}' has both '{first}' and '{others[0]}' (row {row + 1}), which "
-                "differ only by case, spaces or a full stop.",
+            raise bad_column(
+                name,
+                f"has both '{first}' and '{others[0]}' (row {row + 1}), which differ only by "
+                "case, spaces or a full stop.",
                 remedy=(
                     "Spell them alike, or keep both by naming the column in ",
                     Setting("categories"),
                     ".",
                 ),
-                column=name,
                 row=row + 1,
             )
     counts = dict(zip(column.levels, np.bincount(column.codes + 1)[1:], strict=True))

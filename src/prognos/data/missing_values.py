@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.errors import PrognosError, Setting, bad_column, check_choice, listed
 from prognos.numerics.arrays import Flags, Floats
 
 COMPLETE_CASES = Setting("missing", "complete_cases")
@@ -89,12 +89,12 @@ def check_missing_codes(
             codes = {name: [int(code) if code % 1 == 0 else code]}
             missing = Setting("missing_codes", codes)
             measured = Setting("real_codes", codes, f"{codes} (options of read_table and declare)")
-            raise PrognosError(
-                f"Column '{name}' has {code:.10g} in row {coded.argmax() + 1}, far outside "
-                f"{against} ({others.min():g} to {others.max():g}): it looks like a code for a "
-                "missing value.",
+            raise bad_column(
+                name,
+                f"has {code:.10g} in row {coded.argmax() + 1}, far outside {against} "
+                f"({others.min():g} to {others.max():g}): it looks like a code for a missing "
+                "value.",
                 remedy=("Declare it with ", missing, " or, if it was measured, ", measured, "."),
-                column=name,
                 row=coded.argmax() + 1,
             )
 

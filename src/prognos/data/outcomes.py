@@ -18,7 +18,7 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting, check_between, check_choice, listed
+from prognos.errors import PrognosError, Setting, bad_column, check_between, check_choice, listed
 from prognos.numerics.arrays import Floats, Ints
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -73,11 +73,10 @@ def code_events(
     if len(rest) > 2 or (events is not None and len(others) > (0 if censored_values else 1)):
         raise _third_value(column, name, used, others, rows, competing_values is not None)
     if events is None:
-        raise PrognosError(
-            f"Column '{name}' has the values {_shown(column, rest)}, so it is unclear which is "
-            "the event.",
+        raise bad_column(
+            name,
+            f"has the values {_shown(column, rest)}, so it is unclear which is the event.",
             remedy=("Say which with ", _EVENT, "."),
-            column=name,
         )
     status = np.zeros(len(column.levels) + 1, dtype=np.int8)
     status[list(events)], status[list(competing)], status[-1] = 1, 2, -1
@@ -141,11 +140,11 @@ def _third_value(
         if time_to_event
         else ("A binary outcome has two values: recode it, say that it is continuous",)
     )
-    return PrognosError(
-        f"Column '{name}' has a third value, {column.levels[third]} (row {row + 1}); its values "
-        f"are {_shown(column, used)}.",
+    return bad_column(
+        name,
+        f"has a third value, {column.levels[third]} (row {row + 1}); its values are "
+        f"{_shown(column, used)}.",
         remedy=(*remedy, ", or declare a missing code with ", Setting("missing_codes"), "."),
-        column=name,
         row=row + 1,
     )
 
@@ -397,17 +396,16 @@ def _event_words(column: str, event_value: object) -> str:
 
 def _numbers(column: Column, name: str) -> Floats:
     if isinstance(column, Dates):
-        raise PrognosError(
-            f"Column '{name}' holds dates, not amounts.",
+        raise bad_column(
+            name,
+            "holds dates, not amounts.",
             remedy="For follow-up between two dates give both, as time=(start, end), and a unit.",
-            column=name,
         )
     if isinstance(column, Categories):
-        raise PrognosError(
-            f"Column '{name}' must hold numbers, but has the categories "
-            f"{listed(column.levels, 5)}.",
+        raise bad_column(
+            name,
+            f"must hold numbers, but has the categories {listed(column.levels, 5)}.",
             remedy="Give it as numbers.",
-            column=name,
         )
     return column
 
@@ -416,10 +414,10 @@ def _dates(column: Column, name: str) -> Floats:
     if not isinstance(column, Dates):
         advice = "Write them as 2020-12-31, or read the file with a format such as "
         example = f" such as '{column.levels[0]}'" if isinstance(column, Categories) else ""
-        raise PrognosError(
-            f"Column '{name}' must hold dates, but its values{example} are not dates, or it is "
-            "unclear whether the day or the month comes first.",
+        raise bad_column(
+            name,
+            f"must hold dates, but its values{example} are not dates, or it is unclear whether "
+            "the day or the month comes first.",
             remedy=(advice, Setting("date_format", "%d/%m/%Y"), "."),
-            column=name,
         )
     return np.asarray(column)

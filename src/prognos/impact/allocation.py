@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.data.columns import as_categories, as_frame, is_missing, level_name, read_columns
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, check_count, listed
+from prognos.errors import PrognosError, bad_column, check_count, listed
 from prognos.impact.checks import few_clusters_note
 from prognos.numerics.draws import stream
 from prognos.options.declaration import verb
@@ -85,10 +85,10 @@ def _from_table(frame: pd.DataFrame, cluster: str, strata: list[str]) -> pd.Data
     texts = {}
     for name, column in read_columns(frame, [cluster, *strata]).items():
         if (empty := is_missing(column)).any():
-            raise PrognosError(
-                f"Column '{name}' is empty in row {empty.argmax() + 1}.",
+            raise bad_column(
+                name,
+                f"is empty in row {empty.argmax() + 1}.",
                 remedy="Fill it in.",
-                column=name,
                 row=empty.argmax() + 1,
             )
         levels = as_categories(column)

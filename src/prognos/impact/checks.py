@@ -9,7 +9,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Column, as_categories
 from prognos.data.declarations import declare
 from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, code_events
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.measures.intervals import Scale, Z
 from prognos.missing.completion import complete
 from prognos.missing.required_values import ReadsColumns
@@ -52,10 +52,10 @@ def two_valued(column: Column, name: str, chosen: object) -> tuple[Flags, tuple[
     used = np.unique(groups.codes).tolist()
     values = [groups.levels[code] for code in used]
     if len(values) != 2:
-        raise PrognosError(
-            f"Column '{name}' must have two values, but has {len(values):,}: {listed(values)}.",
+        raise bad_column(
+            name,
+            f"must have two values, but has {len(values):,}: {listed(values)}.",
             remedy="Give the rows of the two groups to compare, or recode it.",
-            column=name,
         )
     controls = [value for value in values if value.casefold() in _CONTROL_NAMES]
     if chosen is None and len(controls) == 1:
@@ -64,10 +64,10 @@ def two_valued(column: Column, name: str, chosen: object) -> tuple[Flags, tuple[
         flags = code_events(groups, name, chosen).status == 1
     except PrognosError:
         given = "" if chosen is None else f", not {chosen!r}"
-        raise PrognosError(
-            f"Column '{name}' has the values {listed(values)}{given}.",
+        raise bad_column(
+            name,
+            f"has the values {listed(values)}{given}.",
             remedy=("Say which of them marks the intervention, with ", Setting("treated"), "."),
-            column=name,
         ) from None
     position = used.index(groups.codes[flags.argmax()])
     return flags, (values[1 - position], values[position])
@@ -90,10 +90,8 @@ def check_roles(outcome: Outcome, predictors: Iterable[str] = (), **roles: objec
         if not isinstance(name, str):
             raise PrognosError(f"{role} must be a column's name, not {type(name).__name__}.")
         if name in taken:
-            raise PrognosError(
-                f"Column '{name}' is given both as {taken[name]} and as {role}.",
-                remedy="Each needs its own.",
-                column=name,
+            raise bad_column(
+                name, f"is given both as {taken[name]} and as {role}.", remedy="Each needs its own."
             )
         taken[name] = role
 

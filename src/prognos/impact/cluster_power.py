@@ -12,14 +12,9 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, Setting, check_between, check_count
+from prognos.errors import PrognosError, Setting, bad_option, check_between, check_count
+from prognos.impact import planned_trial
 from prognos.impact.checks import few_clusters_note, simulated_share
-from prognos.impact.planned_trial import (
-    PlannedTrial,
-    can_simulate,
-    power_by_formula,
-    simulated_power,
-)
 from prognos.numerics.arrays import Floats
 from prognos.options.declaration import verb
 from prognos.options.impact import ClusterPower, ClusterTrialPower, SteppedWedgePower
@@ -71,9 +66,7 @@ def _effect(call: ClusterPower) -> tuple[Floats, bool, str]:
 def _sizes(call: ClusterPower) -> Floats:
     sizes = np.array(as_list(call.cluster_size))
     if sizes.ndim > 1 or not sizes.size or sizes.dtype.kind not in "iuf":
-        raise PrognosError(
-            (Setting("cluster_size"), f" must be numbers, not {call.cluster_size!r}.")
-        )
+        raise bad_option("cluster_size", f"must be numbers, not {call.cluster_size!r}.")
     if len(sizes) > 1 and call.size_cv:
         raise PrognosError(("Give each cluster's size or ", Setting("size_cv"), ", not both."))
     return sizes.astype(float)
@@ -83,7 +76,7 @@ def _design(
     call: ClusterPower, schedule: Floats, autocorrelation: float, unit: str, each: int | None
 ) -> Result:
     (means, binary, effect), wanted = _effect(call), call.power
-    trial = PlannedTrial(call, schedule, means, binary, _sizes(call), autocorrelation)
+    trial = planned_trial.PlannedTrial(call, schedule, means, binary, _sizes(call), autocorrelation)
     name, (sequences, periods) = f"clusters_per_{unit}", trial.sequences.shape
     possible = range(2 if sequences < 4 else 1, MOST_CLUSTERS // sequences + 1)
     powers = cache(partial(_powers, trial))
@@ -138,17 +131,17 @@ def _from_sizes(clusters: int, sequences: int, name: str, each: int | None) -> i
     return clusters // sequences
 
 
-def _powers(trial: PlannedTrial, each: int, repeats: int = REPEATS) -> Estimates:
-    formula = Estimate(power_by_formula(trial, each), method="noncentral t")
-    if not can_simulate(trial, each):
+def _powers(trial: planned_trial.PlannedTrial, each: int, repeats: int = REPEATS) -> Estimates:
+    formula = Estimate(planned_trial.power_by_formula(trial, each), method="noncentral t")
+    if not planned_trial.can_simulate(trial, each):
         return Estimates(power=formula)
-    shares = simulated_power(trial, each, repeats)
+    shares = planned_trial.simulated_power(trial, each, repeats)
     found = {f"power_{name}": simulated_share(share, repeats) for name, share in shares.items()}
     return Estimates(power=found.pop("power_odds_ratio"), **found, power_by_formula=formula)
 
 
-def _route(trial: PlannedTrial, each: int) -> str:
-    if not can_simulate(trial, each):
+def _route(trial: planned_trial.PlannedTrial, each: int) -> str:
+    if not planned_trial.can_simulate(trial, each):
         return "from the noncentral t distribution of the planned test"
     return (
         f"from {REPEATS:,} simulated trials with beta-distributed risks, by the planned test of "
@@ -157,9 +150,9 @@ def _route(trial: PlannedTrial, each: int) -> str:
 
 
 def _curve(
-    trial: PlannedTrial, name: str, possible: range, each: int, planned: Estimate
+    trial: planned_trial.PlannedTrial, name: str, possible: range, each: int, planned: Estimate
 ) -> pd.DataFrame:
-    points = 7 if can_simulate(trial, each) else 12
+    points = 7 if planned_trial.can_simulate(trial, each) else 12
     shown = np.linspace(possible[0], min(max(2 * each, 6), possible[-1]), points)
     # A simulated point very near the planned one would differ from it mostly by chance.
     others = {count for count in map(round, shown.tolist()) if abs(count - each) > each / 8}
@@ -168,14 +161,17 @@ def _curve(
 
 
 def _fewest(
-    trial: PlannedTrial, power_of: Callable[[int], float], possible: range, wanted: float
+    trial: planned_trial.PlannedTrial,
+    power_of: Callable[[int], float],
+    possible: range,
+    wanted: float,
 ) -> int:
     """Search by the formula, then step to where the power that is reported crosses `wanted`."""
     if not np.ptp(trial.means):
         raise PrognosError("Both arms have the same outcome.", remedy="State the effect to detect.")
 
     def reaches(count: int) -> bool:
-        return power_by_formula(trial, count) >= wanted
+        return planned_trial.power_by_formula(trial, count) >= wanted
 
     enough = possible[0]
     while not reaches(enough):

@@ -17,7 +17,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories, level_name
 from prognos.data.declarations import as_list
 from prognos.data.outcomes import check_outcome, code_events
-from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.errors import PrognosError, Setting, bad_column, check_choice, listed
 from prognos.impact.checks import check_roles, over_completions, two_valued
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.scored import Groups, Scored
@@ -192,10 +192,10 @@ def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
         flags, names = two_valued(column, decision, treated[0] if chosen else None)
         return flags, [names[1]]
     elif not chosen:
-        raise PrognosError(
-            f"Column '{decision}' has the values {listed(values)}.",
+        raise bad_column(
+            decision,
+            f"has the values {listed(values)}.",
             remedy=("Say which of them count as treated, with ", Setting("treated"), "."),
-            column=decision,
         )
     for value in chosen:
         check_choice(f"treated (a value of '{decision}')", value, values)

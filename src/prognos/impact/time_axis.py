@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, Categories, Column, Dates, level_name
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.numerics.arrays import Floats, Ints
 
 MOST_POINTS = 20_000
@@ -74,11 +74,11 @@ def _as_date(value: object) -> pd.Timestamp | None:
 def _dates_of(texts: list[str], name: str) -> pd.DatetimeIndex:
     dates = [*map(_as_date, texts)]
     if None in dates:
-        raise PrognosError(
-            f"Column '{name}' has '{texts[dates.index(None)]}', which is no time.",
+        raise bad_column(
+            name,
+            f"has '{texts[dates.index(None)]}', which is no time.",
             remedy="Give numbers (1, 2, 3...), dates (2020-12-31), months (2020-12) or quarters "
             "(2020Q4).",
-            column=name,
         )
     return pd.DatetimeIndex(dates)
 
@@ -135,10 +135,10 @@ def _spacing(nearest: float, name: str, one_row_each: bool) -> str:
     for unit, (_, per_year) in CALENDAR.items():
         if abs(nearest * per_year / 365.25 - 1) < 0.1 and (unit != "day" or one_row_each):
             return unit
-    raise PrognosError(
-        f"Column '{name}' holds the dates of single patients or uneven dates.",
+    raise bad_column(
+        name,
+        "holds the dates of single patients or uneven dates.",
         remedy=("Say how to group them with ", _EVERY, f", as one of: {listed(CALENDAR)}."),
-        column=name,
     )
 
 
@@ -172,8 +172,8 @@ def _numbered(values: Floats, rows: Ints, name: str, start: object) -> TimeAxis:
 
 def _check_length(positions: Ints, name: str) -> None:
     if positions[-1] - positions[0] >= MOST_POINTS:
-        raise PrognosError(
-            f"Column '{name}' spans more than {MOST_POINTS:,} time points.",
+        raise bad_column(
+            name,
+            f"spans more than {MOST_POINTS:,} time points.",
             remedy="Group the times into weeks or months.",
-            column=name,
         )

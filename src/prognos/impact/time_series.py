@@ -9,12 +9,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.missing_values import COMPLETE_CASES
 from prognos.data.outcomes import Continuous
 from prognos.errors import PrognosError, Setting
-from prognos.impact.checks import (
-    check_roles,
-    over_completions,
-    refuse_time_to_event,
-    simulated_share,
-)
+from prognos.impact import checks
 from prognos.impact.marginal_effects import t_estimate
 from prognos.impact.time_axis import TimeAxis, read_time
 from prognos.missing.rules import Impute
@@ -41,11 +36,11 @@ METHOD = (
 
 @verb(InterruptedTimeSeries)
 def interrupted_time_series(call: InterruptedTimeSeries) -> Result:
-    refuse_time_to_event(call.outcome, "An interrupted time series")
+    checks.refuse_time_to_event(call.outcome, "An interrupted time series")
     roles = {"time": call.time}
     if call.denominator is not None:
         roles["denominator"] = call.denominator
-    check_roles(call.outcome, **roles)
+    checks.check_roles(call.outcome, **roles)
     if isinstance(call.missing, Impute | Result):
         raise PrognosError(
             "A time series has nothing to impute its outcome from that would keep the "
@@ -53,7 +48,7 @@ def interrupted_time_series(call: InterruptedTimeSeries) -> Result:
             remedy=("Use ", COMPLETE_CASES, ": empty time points are then allowed for."),
             option="missing",
         )
-    return over_completions(partial(_analyse, call=call), call, [], [*roles.values()])
+    return checks.over_completions(partial(_analyse, call=call), call, [], [*roles.values()])
 
 
 def _analyse(cohort: Cohort, call: InterruptedTimeSeries) -> Result:
@@ -240,7 +235,9 @@ def time_series_power(call: TimeSeriesPower) -> Result:
         if changes[name]
     }
     tested = next(iter(curves))
-    powers = {f"power_{name}": simulated_share(curve[4], repeats) for name, curve in curves.items()}
+    powers = {
+        f"power_{name}": checks.simulated_share(curve[4], repeats) for name, curve in curves.items()
+    }
     effect = " and ".join(f"a {name.replace('_', ' ')} of {changes[name]:g}" for name in curves)
     curve = pd.DataFrame({tested: _MULTIPLES * changes[tested] + 0.0, "power": curves[tested]})
     return Result(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, as_categories
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, bad_column, listed
 from prognos.expressions.basis import design_matrix, learn_basis
 from prognos.expressions.formula import Formula
 from prognos.impact.checks import few_clusters_note, two_valued
@@ -48,11 +48,11 @@ def read_layout(cohort: Cohort, call: ClusterTrial, period: str | None) -> Layou
     if period is not None:
         periods = _in_use(cohort.columns[period])
         if len(periods.levels) > MOST_PERIODS:
-            raise PrognosError(
-                f"Column '{period}' has {len(periods.levels):,} different values; at most "
-                f"{MOST_PERIODS} periods are allowed.",
+            raise bad_column(
+                period,
+                f"has {len(periods.levels):,} different values; at most {MOST_PERIODS} periods "
+                "are allowed.",
                 remedy="Give the period between steps, not the date.",
-                column=period,
             )
         if isinstance(cohort.columns[period], Categories):
             periods = _in_order_of_time(periods, flags)
@@ -126,10 +126,10 @@ def check_stepped(layout: Layout) -> list[str]:
             column=layout.period,
         )
     if len(clusters) < 3:
-        raise PrognosError(
-            f"Column '{layout.cluster}' has only the clusters {listed(clusters)}.",
+        raise bad_column(
+            layout.cluster,
+            f"has only the clusters {listed(clusters)}.",
             remedy="A stepped wedge needs at least three.",
-            column=layout.cluster,
         )
     pairs = layout.clusters.codes * len(periods) + layout.periods.codes
     counts = layout.arms_in(pairs, len(clusters) * len(periods)).reshape(len(clusters), -1, 2)

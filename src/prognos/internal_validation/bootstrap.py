@@ -6,13 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from prognos.internal_validation.corrections import (
-    Validated,
-    correctable,
-    corrected,
-    mean_if_defined,
-    optimism_table,
-)
+from prognos.internal_validation import corrections
 from prognos.internal_validation.refits import Batch, Repeater
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
@@ -107,7 +101,7 @@ def correct_by_bootstrap(
     apparent: Sequence[Result],
     options: Options,
     with_instability: bool,
-) -> Validated:
+) -> corrections.Validated:
     """Each recipe's apparent figures, less their mean optimism in the same resamples."""
     first = _measures_in_resamples(apparent, options)
     # A lone recipe's curves cost more than its fits, so only the first resamples trace them.
@@ -137,11 +131,14 @@ def correct_by_bootstrap(
     )
     if instability:
         report = merged(report, instability.report(repeater.cohort.rows))
-    return Validated(by_model, report, done.frequencies)
+    return corrections.Validated(by_model, report, done.frequencies)
 
 
 def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> BatchMeasures:
-    names = [[n for n in correctable(result) if n not in smooth.DISTANCES] for result in apparent]
+    names = [
+        [n for n in corrections.correctable(result) if n not in smooth.DISTANCES]
+        for result in apparent
+    ]
     for own in names:
         if "joint_intercept" in own and "calibration_slope" not in own:
             own.append("calibration_slope")  # which scales its optimism
@@ -186,7 +183,7 @@ def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) ->
     if (errors := optimism.get("gain_curve")) is not None:
         gains = apparent.tables["delta_net_benefit"]
         result.tables["delta_net_benefit"] = _corrected_gains(gains, errors)
-    for name in correctable(apparent):
+    for name in corrections.correctable(apparent):
         before = apparent[name]
         if name in smooth.DISTANCES:
             result.estimates[name] = before if before.value is None else distances[name]
@@ -194,8 +191,8 @@ def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) ->
             note = "Every patient has the same risk, so this holds in any data."
             result.estimates[name] = replace(before, note=note)
         else:
-            result.estimates[name] = corrected(name, before, optimism[name])
-    table = optimism_table(apparent, result)
+            result.estimates[name] = corrections.corrected(name, before, optimism[name])
+    table = corrections.optimism_table(apparent, result)
     table = table[table["measure"].isin(optimism)].reset_index(drop=True)
     table["resamples"] = [int(np.isfinite(optimism[name]).sum()) for name in table["measure"]]
     result.tables["optimism"] = table
@@ -203,14 +200,14 @@ def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) ->
 
 
 def _corrected_gains(apparent: pd.DataFrame, optimism: Floats) -> pd.DataFrame:
-    mean, sd = mean_if_defined(optimism)
+    mean, sd = corrections.mean_if_defined(optimism)
     gain = apparent["delta_net_benefit"].to_numpy() - mean
     notes = [_UNDEFINED if np.isnan(value) else "" for value in gain]
     return gain_table(apparent["threshold"].to_numpy(), gain, sd, notes)
 
 
 def _corrected_curve(at: pd.Series, apparent: pd.Series, optimism: Floats) -> pd.DataFrame:
-    mean, sd = mean_if_defined(optimism)
+    mean, sd = corrections.mean_if_defined(optimism)
     value, se = apparent.to_numpy() - mean, np.hypot(sd, _ERROR_OF_CORRECTION * mean)
     table = pd.DataFrame({at.name: at, "apparent": apparent, "corrected": value})
     table["lower"], table["upper"] = value - Z * se, value + Z * se

@@ -6,18 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from prognos.cohorts.cohort_result import (
-    CohortResult,
-    evaluate_in_cohort,
-    events_of,
-    has_own_plot,
-    why_too_few,
-)
+from prognos.cohorts import cohort_result
 from prognos.cohorts.combine import combine
 from prognos.cohorts.tables import members_of
 from prognos.data.columns import as_categories, is_missing, read_columns
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError, bad_column, listed
 from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.refits import Repeater, ResampleCounts
 from prognos.internal_validation.schemes import LeaveCohortOut
@@ -100,10 +94,8 @@ def cohort_missing_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataF
 
 def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> None:
     if cohorts < 2:
-        raise PrognosError(
-            f"Column '{scheme.column}' holds one cohort, so none can be left out.",
-            remedy="Use Bootstrap.",
-            column=scheme.column,
+        raise bad_column(
+            scheme.column, "holds one cohort, so none can be left out.", remedy="Use Bootstrap."
         )
     if scheme.column in predictors:
         raise PrognosError(
@@ -115,12 +107,14 @@ def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> N
 
 def _in_cohort(
     name: str, observed: Observed, predictions: Predictions, options: Options
-) -> CohortResult:
-    events = events_of(observed)
-    if reason := why_too_few(observed):
-        return CohortResult(_MODEL, name, "", observed.size, events, reason)
-    result = evaluate_in_cohort(observed, predictions, options, has_own_plot(observed.size, events))
-    return CohortResult.of(_MODEL, name, "", result)
+) -> cohort_result.CohortResult:
+    events = cohort_result.events_of(observed)
+    if reason := cohort_result.why_too_few(observed):
+        return cohort_result.CohortResult(_MODEL, name, "", observed.size, events, reason)
+    result = cohort_result.evaluate_in_cohort(
+        observed, predictions, options, cohort_result.has_own_plot(observed.size, events)
+    )
+    return cohort_result.CohortResult.of(_MODEL, name, "", result)
 
 
 def _problem_notes(frequencies: ResampleCounts) -> list[str]:

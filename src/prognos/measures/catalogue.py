@@ -9,7 +9,7 @@ import numpy as np
 
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.errors import PrognosError, bad_option, check_choice, listed
 from prognos.measures import accuracy, calibration, decision, discrimination, grouped, smooth
 from prognos.measures.intervals import TOO_UNIFORM, Scale, wald_interval
 from prognos.measures.scored import Scored
@@ -280,9 +280,8 @@ def scale_of(measure: str) -> Scale:
 def measure_names(names: Any) -> list[Any]:
     """One name or several, but not none."""
     if not (given := as_list(names)):
-        raise PrognosError(
-            (Setting("measures"), " must name at least one measure."),
-            remedy="Name one, or leave it out.",
+        raise bad_option(
+            "measures", "must name at least one measure.", remedy="Name one, or leave it out."
         )
     return given
 

@@ -13,7 +13,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, is_missing, labels_of, read_columns
 from prognos.data.missing_values import complete_rows
 from prognos.data.outcomes import Outcome, check_outcome
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.expressions.formula import Formula
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.filling import Indicators, joint_inputs, joint_rule, mean_rule, normal_rule
@@ -434,12 +434,12 @@ def _flags(formula: Formula, completed: CompletedData) -> dict[str, Input]:
 
 def _check_known(frame: pd.DataFrame, names: Sequence[str]) -> None:
     for name, flags in RequiredValues([], names).missing_values(read_columns(frame, names)).items():
-        raise PrognosError(
-            f"Column '{name}' is missing in {flags.sum():,} rows (first in row "
-            f"{flags.argmax() + 1}). It is no predictor, so it is not imputed unasked.",
+        raise bad_column(
+            name,
+            f"is missing in {flags.sum():,} rows (first in row {flags.argmax() + 1}). It is no "
+            "predictor, so it is not imputed unasked.",
             remedy="Fill it in, leave those rows out, or name it in Impute(auxiliary=...) to have "
             "it imputed.",
-            column=name,
             row=flags.argmax() + 1,
         )
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing, level_name
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, bad_column, listed, suggestion
 from prognos.expressions.evaluate import evaluate
 from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.tree import Name, Node, Number, Text, call, substitute
@@ -76,10 +76,10 @@ def mean_rule(columns: Columns, names: Iterable[str], usage: PredictorUse) -> Fi
         column = columns[name]
         known = ~is_missing(column)
         if not known.any():
-            raise PrognosError(
-                f"Column '{name}' has no observed value, so it cannot be filled in.",
+            raise bad_column(
+                name,
+                "has no observed value, so it cannot be filled in.",
                 remedy="Leave the column out.",
-                column=name,
             )
         if usage.has_levels(name, column):
             levels = as_categories(column)
@@ -113,10 +113,7 @@ def normal_rule(rule: AssumeNormal, columns: Columns, predictors: Sequence[str])
                     f"{listed(column.levels)}.{suggestion(value, column.levels)}"
                 )
         elif isinstance(value, str) and not is_missing(column).all():
-            raise PrognosError(
-                f"Column '{name}' holds numbers, so its normal value cannot be '{value}'.",
-                column=name,
-            )
+            raise bad_column(name, f"holds numbers, so its normal value cannot be '{value}'.")
         values[name] = value
     return FillIn(values)
 

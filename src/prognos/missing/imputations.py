@@ -14,7 +14,7 @@ from prognos.data.columns import (
     check_names,
     read_columns,
 )
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, bad_column
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 PATIENT_COLUMNS = (".id", "_mi_id", "_mi")
@@ -56,10 +56,10 @@ class ImputedValues:
             own = self.columns.get(name, column)
             same = np.array_equal(values_of(column), values_of(own), equal_nan=True)
             if not same or len(column) != size:
-                raise PrognosError(
-                    f"Column '{name}' is not as it was when these imputations were made.",
+                raise bad_column(
+                    name,
+                    "is not as it was when these imputations were made.",
                     remedy="Give the same data, with the rows in the same order, or impute again.",
-                    column=name,
                 )
         rows = {name: self.rows[name] for name in columns if name in self.rows}
         columns = {name: self.columns.get(name, column) for name, column in columns.items()}
@@ -106,11 +106,11 @@ def known_cohorts(column: Column, name: str, rows: Ints) -> Categories:
     """Each patient's cohort. `rows` are the patients' positions in the user's table."""
     groups = as_categories(column)
     if len(unknown := rows[groups.codes < 0]):
-        raise PrognosError(
-            f"Column '{name}' names the cohorts, but is missing in {len(unknown):,} rows (first "
-            f"in row {unknown.min() + 1}).",
+        raise bad_column(
+            name,
+            f"names the cohorts, but is missing in {len(unknown):,} rows (first in row "
+            f"{unknown.min() + 1}).",
             remedy="Fill it in, or leave those rows out.",
-            column=name,
             row=unknown.min() + 1,
         )
     return groups
@@ -131,17 +131,13 @@ def unstack(
     """
     numbers = as_categories(read_columns(frame, [numbering])[numbering])
     if (numbers.codes < 0).any() or not len(frame):
-        raise PrognosError(
-            f"Column '{numbering}' must give the imputation of every row.", column=numbering
-        )
+        raise bad_column(numbering, "must give the imputation of every row.")
     blocks = members_by_level(numbers)
     has_original = numbers.levels[0] == "0"
     sets = _aligned(frame, blocks, patient_column(frame, patient), has_original)
     completed = sets[1:] if has_original else sets
     if not len(completed):
-        raise PrognosError(
-            f"Column '{numbering}' is 0 throughout: there are no imputations.", column=numbering
-        )
+        raise bad_column(numbering, "is 0 throughout: there are no imputations.")
     columns, rows, values = {}, {}, {}
     for name, column in read_columns(frame, names).items():
         stack = values_of(column)
@@ -191,11 +187,11 @@ def _check_unchanged(name: str, changed: Flags, rows: Ints, first: Floats, drawn
     # Stata may store an imputed column in single precision.
     changed = changed & ~np.isclose(drawn, first, rtol=1e-6, atol=0)
     if changed.any():
-        raise PrognosError(
-            f"Column '{name}' differs in row {rows[changed].min() + 1} from the value that was "
-            "observed (imputation 0).",
+        raise bad_column(
+            name,
+            f"differs in row {rows[changed].min() + 1} from the value that was observed "
+            "(imputation 0).",
             remedy="If the patients are in different orders, name the column of their IDs with "
             "patient.",
-            column=name,
             row=rows[changed].min() + 1,
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns, Dates, is_missing
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, bad_column, listed, suggestion
 from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_predictors
 from prognos.missing.imputations import ImputedValues, known_cohorts, members_by_level, values_of
 from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
@@ -70,11 +70,11 @@ def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
         remedy = "'multinomial'" if distinct > 2 else "'logistic' or 'pmm'"
     else:
         return method
-    raise PrognosError(
-        f"Column '{name}' has {distinct:,} {'levels' if has_levels else 'different values'}, so "
-        f"it cannot be imputed by '{method}'.",
+    raise bad_column(
+        name,
+        f"has {distinct:,} {'levels' if has_levels else 'different values'}, so it cannot be "
+        f"imputed by '{method}'.",
         remedy=f"Choose {remedy}.",
-        column=name,
     )
 
 
@@ -87,11 +87,10 @@ def _scale(name: str, column: Column, rule: Impute, usage: PredictorUse) -> Inpu
         scale = InputScale(rule.scales[name])
     if not scale.holds(values):
         row = int((np.isnan(scale.apply(values)) & ~np.isnan(values)).argmax())
-        raise PrognosError(
-            f"Column '{name}' cannot be imputed on the {scale.kind} scale: row {row + 1} has "
-            f"{values[row]:g}.",
+        raise bad_column(
+            name,
+            f"cannot be imputed on the {scale.kind} scale: row {row + 1} has {values[row]:g}.",
             remedy="Choose another scale.",
-            column=name,
             row=row + 1,
         )
     return scale
@@ -166,11 +165,11 @@ class Imputer:
             compared = distinct[1:] if len(distinct) > 1 else np.array([np.nan])
             scale, coded = InputScale(), values == compared[:, None]
         elif missing.any():
-            raise PrognosError(
-                f"Column '{name}' cannot be imputed: it has {len(distinct):,} levels, and the "
-                f"limit is {MOST_LEVELS}.",
+            raise bad_column(
+                name,
+                f"cannot be imputed: it has {len(distinct):,} levels, and the limit is "
+                f"{MOST_LEVELS}.",
                 remedy="Merge levels, or leave the column out.",
-                column=name,
             )
         else:
             self.notes.append(
@@ -188,12 +187,12 @@ class Imputer:
                 if variable.name not in self.missing_values and self.rule.by:
                     continue  # an auxiliary column that this cohort did not record
                 where = f" where {self.rule.by} is {cohort}" if self.rule.by else ""
-                raise PrognosError(
-                    f"Column '{variable.name}' cannot be imputed{where}: it has "
-                    f"{'only one' if observed else 'no'} observed value.",
+                raise bad_column(
+                    variable.name,
+                    f"cannot be imputed{where}: it has {'only one' if observed else 'no'} "
+                    "observed value.",
                     remedy="Leave the column "
                     f"out{', or impute the cohorts together' if where else ''}.",
-                    column=variable.name,
                 )
             if variable.name in self.follow_ups:
                 coded = self.follow_ups[variable.name].hazards(patients, counts)

@@ -16,7 +16,7 @@ from prognos.data.columns import (
     is_missing,
     level_name,
 )
-from prognos.errors import PrognosError, check_choice, listed
+from prognos.errors import PrognosError, bad_column, check_choice, listed
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 MissingValues = dict[str, Flags]
@@ -246,11 +246,11 @@ def _as_levels(numbers: Floats, column: Categories, name: str) -> Categories:
     labels = dict(zip(map(level_name, column.stored or ()), column.levels, strict=False))
     levels = tuple(labels.get(level, level) for level in values.levels)
     if not set(levels) <= set(column.levels) and not is_missing(column).all():
-        raise PrognosError(
-            f"Column '{name}' has the levels {listed(column.levels)}, so its missing values "
-            f"cannot be filled with the number {levels[0]}.",
+        raise bad_column(
+            name,
+            f"has the levels {listed(column.levels)}, so its missing values cannot be filled with "
+            f"the number {levels[0]}.",
             remedy="Give one of the levels, or recode the column.",
-            column=name,
         )
     return Categories(values.codes, levels)
 

@@ -6,10 +6,7 @@ from typing import Any, ClassVar
 
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required
-from prognos.options.shared import (
-    MOST_RESAMPLES,
-    Repeated,
-)
+from prognos.options.shared import MOST_RESAMPLES, Repeated
 
 POOLED_INTERVALS = ("hartung_knapp", "hksj")
 

@@ -26,7 +26,7 @@ from typing import (
     overload,
 )
 
-from prognos.errors import PrognosError, Setting, check_choice, check_count, check_text
+from prognos.errors import bad_option, check_choice, check_count, check_text
 
 # A study names the first six, and checks that they exist. It builds the others from several keys.
 PointedAt = Literal[
@@ -169,8 +169,9 @@ def _check_limits(name: str, value: Any, option: Option, kinds: list[Any], sever
         return
     is_percentage = is_number and option.is_share and 1 < value < 100 and option.admits(value / 100)
     shown = f"{value:g}" if is_number and abs(value) < 1e300 else repr(value)
-    raise PrognosError(
-        (Setting(name), f" must be {option.noun} {option.limits}, not {shown}."),
+    raise bad_option(
+        name,
+        f"must be {option.noun} {option.limits}, not {shown}.",
         remedy=f"For {value:g}%, write {value / 100:g}." if is_percentage else "",
     )
 

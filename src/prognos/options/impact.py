@@ -8,9 +8,7 @@ from typing import Any
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
 from prognos.options.plan import LOWEST
-from prognos.options.shared import (
-    Repeated,
-)
+from prognos.options.shared import Repeated
 
 MOST_ALLOCATED = 100_000
 

@@ -6,13 +6,7 @@ from typing import Any, ClassVar, Final, Literal
 
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
-from prognos.options.shared import (
-    MOST_RESAMPLES,
-    Evaluation,
-    Repeated,
-    Sampling,
-    TimeTransform,
-)
+from prognos.options.shared import MOST_RESAMPLES, Evaluation, Repeated, Sampling, TimeTransform
 
 SETTINGS = ("development", "temporal", "geographical", "independent", "external")
 UPDATING_METHODS = ("intercept", "recalibrate", "refit", "extend", "closed_test")

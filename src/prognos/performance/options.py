@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.decision import default_threshold
 from prognos.measures.scored import MeasureSettings, Scored
@@ -107,8 +107,3 @@ def rising_risks(option: str, values: Any) -> Floats:
             f"{option} must be risks of at least 0 and below 1, not {wrong[0]:g}.{as_share}"
         )
     return risks
-
-
-def inapplicable(option: str, reason: str) -> PrognosError:
-    """The refusal of an option that this analysis has no use for. `reason` follows its name."""
-    return PrognosError((Setting(option), f" {reason}"), remedy="Leave it out.")

@@ -11,7 +11,7 @@ from prognos.data.cohort import Cohort, make_cohort
 from prognos.data.columns import Categories, Columns, as_frame, is_missing, read_columns
 from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome, check_outcome
-from prognos.errors import PrognosError, Setting, Wording, listed
+from prognos.errors import PrognosError, Setting, Wording, bad_column, listed
 from prognos.expressions.tree import Name, call
 from prognos.measures.predictions import Predictions
 from prognos.missing.required_values import RequiredValues
@@ -219,16 +219,12 @@ def _with_risks(frame: pd.DataFrame, risks: Any) -> tuple[pd.DataFrame, str]:
 def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
     column = cohort.columns[name]
     if name in cohort.outcome.columns:
-        raise PrognosError(
-            f"Column '{name}' is the outcome.",
-            remedy="Name the column of predictions.",
-            column=name,
-        )
+        raise bad_column(name, "is the outcome.", remedy="Name the column of predictions.")
     if isinstance(column, Categories):
-        raise PrognosError(
-            f"Column '{name}' must hold predictions as numbers, but row {cohort.rows[0] + 1} has "
+        raise bad_column(
+            name,
+            f"must hold predictions as numbers, but row {cohort.rows[0] + 1} has "
             f"'{column.levels[column.codes[0]]}'.",
-            column=name,
             row=cohort.rows[0] + 1,
         )
     if cohort.observed.kind == "continuous":
@@ -239,19 +235,19 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
         if lowest >= 0 and highest <= 100:
             remedy = ("If they are percentages, declare that with ", Setting("percent", True), ".")
         row = cohort.rows[(column < 0) | (column > top)].min() + 1
-        raise PrognosError(
-            f"Column '{name}' must hold risks from 0 to {top}, but ranges from {lowest:g} to "
-            f"{highest:g} (first outside in row {row}).",
+        raise bad_column(
+            name,
+            f"must hold risks from 0 to {top}, but ranges from {lowest:g} to {highest:g} (first "
+            f"outside in row {row}).",
             remedy=remedy,
-            column=name,
             row=row,
         )
     if percent and highest <= 1 and cohort.observed.events > 0.05 * cohort.size:
-        raise PrognosError(
-            f"Column '{name}' is declared as percent, but its highest risk is {highest:g}%, while "
+        raise bad_column(
+            name,
+            f"is declared as percent, but its highest risk is {highest:g}%, while "
             f"{cohort.observed.events / cohort.size:.0%} had the event: it seems to run from 0 to "
             "1.",
             remedy=("Give all risks from 0 to 1, and leave out ", Setting("percent", True), "."),
-            column=name,
         )
     return column / 100 if percent else column

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from prognos.errors import PrognosError, Setting, check_between, check_count
+from prognos.errors import PrognosError, Setting, bad_option, check_between, check_count
 from prognos.numerics.arrays import Floats
 from prognos.options.declaration import arguments_of
 
@@ -23,7 +23,7 @@ def as_list(option: str, values: Any) -> list[Any]:
     """One value or several, as a list of plain Python values."""
     items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
     if not items:
-        raise PrognosError((Setting(option), " is empty."), remedy="Give a value.")
+        raise bad_option(option, "is empty.", remedy="Give a value.")
     return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 

@@ -14,17 +14,8 @@ import pandas as pd
 
 from prognos.data.columns import NUMBER, level_name
 from prognos.errors import PrognosError, Setting, listed
+from prognos.reading import layout
 from prognos.reading.cell_text import IDENTIFIER, Spelling, decimal_marks, is_number
-from prognos.reading.layout import (
-    TextRow,
-    count_footer,
-    filled,
-    find_header,
-    find_separator,
-    is_units_row,
-    swallows_rows,
-    usual_length,
-)
 
 MOST_COLUMNS = 100_000
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 1000, 20_000, 50
@@ -39,7 +30,9 @@ class DelimitedTable:
         text = text.removeprefix("\ufeff").replace("\0", "")
         self._content = text.encode(errors="replace")
         lines = list(islice(self._lines(0), _SAMPLE_ROWS + (header_row or 0)))
-        self._separator = _checked(separator) or find_separator(lines[(header_row or 1) - 1 :])
+        self._separator = _checked(separator) or layout.find_separator(
+            lines[(header_row or 1) - 1 :]
+        )
         self._padded = self._separator == " " or f'{self._separator} "' in "".join(lines)
         self._notes: list[str] = []
         try:
@@ -99,10 +92,10 @@ class DelimitedTable:
         reader = self._reader(lines[skipped:])
         records = [(row, skipped + reader.line_num) for row in reader]
         rows = [row for row, _ in records]
-        if not any(map(filled, rows if header_row is None else rows[:1])):
+        if not any(map(layout.filled, rows if header_row is None else rows[:1])):
             where = f" in line {header_row}" if header_row else ""
             raise PrognosError(f"{self._name} is empty{where}: it has no column names.")
-        index = 0 if header_row else find_header(rows)
+        index = 0 if header_row else layout.find_header(rows)
         header, self._header_line = records[index]
         self._spaced = self._padded or any(cell.startswith(" ") for cell in header[1:])
         self._header = [" ".join(level_name(cell).split()) for cell in header]
@@ -116,12 +109,12 @@ class DelimitedTable:
                 remedy=("Give each its own name, or give ", _HEADER_ROW, "."),
                 column=twice[0],
             )
-        if any(map(filled, rows[:index])):
+        if any(map(layout.filled, rows[:index])):
             self._notes.append(
                 f"{self._name}: the column names are in line {self._header_line}; "
                 "the lines above were skipped."
             )
-        if rows[index + 2 :] and is_units_row(rows[index + 1], rows[index + 2 :]):
+        if rows[index + 2 :] and layout.is_units_row(rows[index + 1], rows[index + 2 :]):
             index += 1
             self._notes.append(
                 f"{self._name}: line {records[index][1]} holds units; it was skipped."
@@ -143,9 +136,9 @@ class DelimitedTable:
     def _read_body(self) -> None:
         """Find the blank rows and the footer, and refuse a row of another length."""
         named = max(position for position, name in enumerate(self._header) if name) + 1
-        usual = max(usual_length(self._sample), named)
+        usual = max(layout.usual_length(self._sample), named)
         width, reader = self._width, self._reader(self._lines(self._offset))
-        last: deque[TextRow] = deque(maxlen=_FOOTER_ROWS)
+        last: deque[layout.TextRow] = deque(maxlen=_FOOTER_ROWS)
         blank, misfit, count, longest = [], None, 0, max(usual, width)
         for count, row in enumerate(reader, 1):
             if len(row) == usual == width and row[0].strip():
@@ -154,7 +147,7 @@ class DelimitedTable:
             longest = max(longest, len(row))
             if not any(map(str.strip, row)):
                 blank.append(count - 1)
-                if last and not filled(last[-1]):
+                if last and not layout.filled(last[-1]):
                     continue
             elif misfit is None and not _fits(row, named, usual, width):
                 misfit = (count, reader.line_num, row)
@@ -175,10 +168,10 @@ class DelimitedTable:
                 remedy=(advice, _SEPARATOR, " or ", _HEADER_ROW, "."),
             )
 
-    def _without_footer(self, count: int, last: list[TextRow], blank: list[int]) -> int:
+    def _without_footer(self, count: int, last: list[layout.TextRow], blank: list[int]) -> int:
         """The number of rows down to the last patient."""
-        size = count_footer(last, self._sample, filled(self._header))
-        footer = [row for row in last[len(last) - size :] if filled(row)]
+        size = layout.count_footer(last, self._sample, layout.filled(self._header))
+        footer = [row for row in last[len(last) - size :] if layout.filled(row)]
         if footer:
             shown = listed(repr(" ".join(filter(None, row))[:60]) for row in footer)
             self._notes.append(f"{self._name}: skipped below the table: {shown}.")
@@ -197,7 +190,7 @@ class DelimitedTable:
             written = list(islice(lines, reader.line_num - line))
             if len(written) > 1 and (
                 not self._closes_its_quotes(written)
-                or swallows_rows(row, self._separator, self._spaced)
+                or layout.swallows_rows(row, self._separator, self._spaced)
             ):
                 raise PrognosError(
                     f"Line {self._head_lines + line + 1} of {self._name} opens a quote that takes "
@@ -255,7 +248,7 @@ class DelimitedTable:
         unused = [
             position
             for position, name in enumerate(self._header)
-            if not name and not filled(map(str, frame[position].dropna()))
+            if not name and not layout.filled(map(str, frame[position].dropna()))
         ]
         frame = frame.drop(columns=unused).rename(columns=dict(enumerate(self._names)))
         frame.attrs["notes"] = list(self._notes)
@@ -270,9 +263,9 @@ def _checked(separator: str | None) -> str | None:
     return separator
 
 
-def _fits(row: TextRow, named: int, usual: int, width: int) -> bool:
+def _fits(row: layout.TextRow, named: int, usual: int, width: int) -> bool:
     """A row may differ from the header only by empty fields at its end."""
-    if len(row) > width and filled(row[named:]):
+    if len(row) > width and layout.filled(row[named:]):
         return False
     # Among rows that end in a separator, one that does too but is shorter has lost a field.
     return len(row) >= usual or (len(row) >= named and bool(row[-1].strip()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import PositiveInt
 
 import prognos as pg
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import Setting, inapplicable, listed
 from prognos.options.shared import REGRESSIONS
 from prognos.study.keys import FormulaText, Keys
 
@@ -102,7 +102,4 @@ class RecipeKeys(Keys):
         for key in self.specified(*_APPLIES_TO):
             if family not in _APPLIES_TO[key]:
                 families = listed(_APPLIES_TO[key])
-                raise PrognosError(
-                    (Setting(key), f" does not apply to {family}, only to {families}."),
-                    remedy="Leave it out.",
-                )
+                raise inapplicable(key, f"does not apply to {family}, only to {families}.")

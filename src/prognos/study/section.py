@@ -16,15 +16,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import prognos as pg
 from prognos.options.declaration import Argument, arguments_of
+from prognos.study import keys
 from prognos.study.applied_model import ModelOrRiskKeys
-from prognos.study.keys import (
-    Keys,
-    SomeKeys,
-    declared_fields,
-    fields_of,
-    keys_pointing_at,
-    with_keys,
-)
 from prognos.study.missing import MissingKeys
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.recipe import FormulaKeys, RecipeKeys
@@ -38,7 +31,7 @@ if TYPE_CHECKING:
 Writer = Callable[[Path], object]
 
 # The keys that together make an argument, by what the argument points at.
-_PARTS: dict[str | None, tuple[type[Keys], ...]] = {
+_PARTS: dict[str | None, tuple[type[keys.Keys], ...]] = {
     "model_or_risk": (ModelOrRiskKeys,),
     "recipe": (FormulaKeys, RecipeKeys),
     "validation": (ValidationKeys,),
@@ -63,15 +56,15 @@ class Products:
     files: Mapping[str, Writer] = field(default_factory=dict)
 
 
-class Section(Keys):
+class Section(keys.Keys):
     """The keys of one kind of analysis, which are also the flags of its command."""
 
     CALL: ClassVar[str] = ""  # the verb, after "pg."
     # A subclass may list arguments that other verbs declare, and tables whose keys it shares.
     ARGUMENTS: ClassVar[tuple[Argument, ...]] = ()
-    PARTS: ClassVar[tuple[type[Keys], ...]] = ()
+    PARTS: ClassVar[tuple[type[keys.Keys], ...]] = ()
 
-    def part(self, schema: type[SomeKeys]) -> SomeKeys:
+    def part(self, schema: type[keys.SomeKeys]) -> keys.SomeKeys:
         """Those of this section's keys that belong to one of its `PARTS`."""
         return schema.model_construct(**self.specified(*schema.model_fields))
 
@@ -83,7 +76,7 @@ class Section(Keys):
         """With the keys themselves, these decide what `run` returns."""
 
         def names(target: str) -> list[str]:
-            values = self.specified(*keys_pointing_at(type(self), target)).values()
+            values = self.specified(*keys.keys_pointing_at(type(self), target)).values()
             lists = (value if isinstance(value, list) else [value] for value in values)
             return [name for several in lists for name in several]
 
@@ -143,16 +136,18 @@ def section_for(call: str, declaration: Any, base: type[Section] = Section) -> t
     fields: dict[str, Any] = {}
     parts = list(base.PARTS)
     for schema in parts:
-        fields |= fields_of(schema)
+        fields |= keys.fields_of(schema)
     for argument in keyed:
         if _is_one_key(argument):
-            fields |= declared_fields([argument])
+            fields |= keys.declared_fields([argument])
         elif argument.option.points_at == "outcome":
             fields["outcome"] = (OutcomeKeys, ... if argument.is_required else None)
         for schema in _PARTS.get(argument.option.points_at, ()):
             parts.append(schema)
-            fields |= {key: kind for key, kind in fields_of(schema).items() if key not in fields}
-    section = with_keys(fields)(base)
+            fields |= {
+                key: kind for key, kind in keys.fields_of(schema).items() if key not in fields
+            }
+    section = keys.with_keys(fields)(base)
     section.CALL, section.ARGUMENTS, section.PARTS = call, arguments, tuple(parts)
     section.__doc__ = (inspect.getdoc(declaration or base) or "").split("\n\n")[0]
     return section

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, fdtrc
 from prognos.analyses.checks import notes, terms
 from prognos.analyses.checks.terms import ChiSquareTest, affordable_rows, terms_of
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, inapplicable
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import DesignColumn
@@ -22,7 +22,6 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import chi_square_d2
 from prognos.options.shared import TimeTransform
-from prognos.performance.options import inapplicable
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.summary import CAUSES

@@ -10,30 +10,15 @@ import numpy as np
 
 from prognos.errors import PrognosError, check_count
 from prognos.internal_validation.corrections import MOST_UNDEFINED
+from prognos.options import plan
 from prognos.options.declaration import verb
-from prognos.options.plan import (
-    ADDED_MEASURES,
-    DEFAULT_PATIENTS,
-    MOST_REPEATS,
-    AddedPredictors,
-    RequiredOddsRatio,
-    Scenarios,
-)
+from prognos.plan import requests
 from prognos.plan.added import results as added_results
 from prognos.plan.added.baseline import Base, as_base
 from prognos.plan.added.exact import exact_values
 from prognos.plan.added.scenario_measures import NewPredictors, Scoring, Values
 from prognos.plan.added.simulation import Simulated, simulate
 from prognos.plan.repeats import Summary
-from prognos.plan.requests import (
-    as_list,
-    check_events,
-    check_simulation,
-    declared_list,
-    forbid,
-    only_one,
-    require,
-)
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result
@@ -45,28 +30,28 @@ STRONGEST = 10_000.0
 _FIRST_SCAN, _HALVINGS = 93, 17
 
 
-@verb(AddedPredictors)
-def added_predictors(call: AddedPredictors) -> Result:
+@verb(plan.AddedPredictors)
+def added_predictors(call: plan.AddedPredictors) -> Result:
     repeats, patients, resamples = call.repeats, call.patients, call.resamples
-    check_simulation(repeats, patients)
+    requests.check_simulation(repeats, patients)
     model = as_base(call.base)
-    scenarios = _grid(call, model, declared_list(call, "odds_ratio"))
-    thresholds = None if call.thresholds is None else declared_list(call, "thresholds")
+    scenarios = _grid(call, model, requests.declared_list(call, "odds_ratio"))
+    thresholds = None if call.thresholds is None else requests.declared_list(call, "thresholds")
     scoring = Scoring.checked(call, model.event_rate, call.measures, thresholds)
     unchanged = replace(scenarios[0], count=0, prevalence=None, odds_ratio=1.0, correlation=0.0)
     everything = [unchanged, *scenarios]
     if repeats is None:
-        forbid("The exact route", resamples=resamples)
+        requests.forbid("The exact route", resamples=resamples)
         rows = _exact_rows(exact_values(model, everything, scoring))
         return added_results.result(model, everything, scoring, rows)
     if model.outcome is None:
-        patients = patients or DEFAULT_PATIENTS
+        patients = patients or plan.DEFAULT_PATIENTS
     size = patients or len(model.linear)
     terms = 1 if model.terms is None else model.terms.shape[1]
-    check_events(size, model.event_rate, terms + max(added.count for added in scenarios))
+    requests.check_events(size, model.event_rate, terms + max(added.count for added in scenarios))
     if resamples is None:
         resamples = min(max(_RESAMPLED_PATIENTS // size, _FEWEST_RESAMPLES), _MOST_RESAMPLES)
-    most = min(MOST_REPEATS, MOST_FITS // len(scenarios))
+    most = min(plan.MOST_REPEATS, MOST_FITS // len(scenarios))
     check_count("resamples", resamples, 0, most)
     check_count("For a grid of this size, repeats", repeats, 1, most)
     settings: Facts = {"repeats": int(repeats), "resamples": int(resamples), "seed": int(call.seed)}
@@ -82,14 +67,17 @@ def added_predictors(call: AddedPredictors) -> Result:
     return added_results.result(model, everything, scoring, rows, facts)
 
 
-def _grid(call: Scenarios, base: Base, odds_ratios: list[float]) -> list[NewPredictors]:
+def _grid(call: plan.Scenarios, base: Base, odds_ratios: list[float]) -> list[NewPredictors]:
     """Every combination of the values, checked."""
     if call.continuous:
-        forbid("A continuous predictor", prevalence=call.prevalence)
+        requests.forbid("A continuous predictor", prevalence=call.prevalence)
     else:
-        require("A binary predictor (continuous is not set)", prevalence=call.prevalence)
-    shares = [None] if call.continuous else declared_list(call, "prevalence")
-    counts, correlations = declared_list(call, "count"), as_list("correlation", call.correlation)
+        requests.require("A binary predictor (continuous is not set)", prevalence=call.prevalence)
+    shares = [None] if call.continuous else requests.declared_list(call, "prevalence")
+    counts, correlations = (
+        requests.declared_list(call, "count"),
+        requests.as_list("correlation", call.correlation),
+    )
     axes: list[list[Any]] = [counts, shares, correlations, odds_ratios]
     if (size := prod(map(len, axes))) > MOST_SCENARIOS:
         raise PrognosError(
@@ -137,9 +125,11 @@ def _anchored(
     return [row | {name: row[name].moved(shift) for name, shift in usable.items()} for row in rows]
 
 
-@verb(RequiredOddsRatio)
-def required_odds_ratio(call: RequiredOddsRatio) -> Result:
-    measure, target = only_one(**{name: getattr(call, name) for name in ADDED_MEASURES})
+@verb(plan.RequiredOddsRatio)
+def required_odds_ratio(call: plan.RequiredOddsRatio) -> Result:
+    measure, target = requests.only_one(
+        **{name: getattr(call, name) for name in plan.ADDED_MEASURES}
+    )
     model = as_base(call.base)
     scenarios = _grid(call, model, [1.0])
     scoring = Scoring.checked(call, model.event_rate, measure, call.threshold)

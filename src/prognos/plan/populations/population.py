@@ -12,15 +12,7 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.options.declaration import verb
 from prognos.options.plan import MOST_PATIENTS, FromClasses, FromOddsRatios, NormalPredictors
-from prognos.plan.populations.forms import (
-    Moments,
-    NormalByClass,
-    NormalOverall,
-    Sample,
-    crude_odds_ratios,
-    own_figures,
-    summary,
-)
+from prognos.plan.populations import forms
 from prognos.plan.requests import MOST_ELEMENTS, as_list, check_event_rate, check_events, numbers
 from prognos.plan.weighted import Weighted
 from prognos.results.result import Result
@@ -47,7 +39,7 @@ class Population:
         [0.29, 0.5]
     """
 
-    form: NormalOverall | NormalByClass
+    form: forms.NormalOverall | forms.NormalByClass
     names: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -66,7 +58,7 @@ class Population:
         coefficients = np.log(numbers("odds_ratios", call.odds_ratios, 0))
         names = _names(call.names, len(coefficients))
         overall = _moments(call, "", len(names))
-        return Population(NormalOverall(overall, coefficients, float(call.event_rate)), names)
+        return Population(forms.NormalOverall(overall, coefficients, float(call.event_rate)), names)
 
     @staticmethod
     @verb(FromClasses)
@@ -74,7 +66,7 @@ class Population:
         check_event_rate(call.event_rate)
         names = _names(call.names, len(as_list("case_means", call.case_means)))
         cases, controls = (_moments(call, prefix, len(names)) for prefix in ("case_", "control_"))
-        return Population(NormalByClass(cases, controls, float(call.event_rate)), names)
+        return Population(forms.NormalByClass(cases, controls, float(call.event_rate)), names)
 
     @property
     def event_rate(self) -> float:
@@ -82,17 +74,17 @@ class Population:
         return self.form.event_rate
 
     @property
-    def overall(self) -> Moments:
+    def overall(self) -> forms.Moments:
         """The predictors' moments in everyone."""
         return self.form.overall
 
     @property
-    def cases(self) -> Moments:
+    def cases(self) -> forms.Moments:
         """The predictors' moments in those with the event."""
         return self.form.cases
 
     @property
-    def controls(self) -> Moments:
+    def controls(self) -> forms.Moments:
         """The predictors' moments in those without the event."""
         return self.form.controls
 
@@ -109,7 +101,7 @@ class Population:
     @cached_property
     def crude_odds_ratios(self) -> Floats:
         """Odds ratios per unit from the logistic regression on each predictor alone."""
-        return crude_odds_ratios(self.form)
+        return forms.crude_odds_ratios(self.form)
 
     @property
     def sd_linear_predictor(self) -> float:
@@ -119,7 +111,7 @@ class Population:
     @cached_property
     def auc(self) -> float:
         """The model's AUC in this population."""
-        return own_figures(self.form)["auc"]
+        return forms.own_figures(self.form)["auc"]
 
     def scored_by(self, source: "Population") -> Weighted:
         """The distribution here of the linear predictor of the model developed in `source`."""
@@ -138,11 +130,11 @@ class Population:
             Population(x1, x2; event rate 0.2, AUC 0.738)
         """
 
-        def changed(moments: Moments, option: str, value: Any) -> Moments:
+        def changed(moments: forms.Moments, option: str, value: Any) -> forms.Moments:
             matrix = correlation_matrix(option, value, len(self.names))
             return replace(moments, covariance=matrix * np.outer(moments.sds, moments.sds))
 
-        if isinstance(self.form, NormalOverall):
+        if isinstance(self.form, forms.NormalOverall):
             if control_correlation is not None:
                 raise PrognosError(
                     "A population made from odds ratios has one correlation for everyone.",
@@ -183,7 +175,7 @@ class Population:
             1.46
         """
         if patients is None:
-            return summary(self.form, self.names, [self.method])
+            return forms.summary(self.form, self.names, [self.method])
         drawn = self._drawn(patients, seed)
         check_events(patients, self.event_rate, len(self.names))
         if min(drawn.outcome.sum(), (1 - drawn.outcome).sum()) < 2 or np.isnan(drawn.intercept):
@@ -193,17 +185,17 @@ class Population:
                 remedy="Draw more patients.",
             )
         method = f"Figures are those of one sample of {patients:,} people (seed {seed})."
-        return summary(drawn, self.names, [self.method, method])
+        return forms.summary(drawn, self.names, [self.method, method])
 
-    def _drawn(self, patients: int, seed: int) -> Sample:
+    def _drawn(self, patients: int, seed: int) -> forms.Sample:
         check_count("patients", patients, 1, min(MOST_PATIENTS, MOST_ELEMENTS // len(self.names)))
         check_count("seed", seed)
-        return Sample(*self.form.draw(patients, stream(seed)))
+        return forms.Sample(*self.form.draw(patients, stream(seed)))
 
     @property
     def method(self) -> str:
         """How the population is defined, as a sentence for a report."""
-        if isinstance(self.form, NormalOverall):
+        if isinstance(self.form, forms.NormalOverall):
             return (
                 "Predictors were jointly normal in the whole population, and the outcome followed "
                 "a logistic model with the stated odds ratios and event rate (Kundu 2017)."
@@ -232,7 +224,7 @@ def _names(names: Any, count: int) -> tuple[str, ...]:
     return given
 
 
-def _moments(call: NormalPredictors, prefix: str, count: int) -> Moments:
+def _moments(call: NormalPredictors, prefix: str, count: int) -> forms.Moments:
     """Checked moments, from the options that begin with `prefix`, or else from the shared ones."""
 
     def stated(name: str) -> tuple[str, Any]:
@@ -242,7 +234,7 @@ def _moments(call: NormalPredictors, prefix: str, count: int) -> Moments:
     spread = _one_each(*stated("sds"), count, low=1e-12)
     matrix = correlation_matrix(*stated("correlation"), count)
     means = _one_each(*stated("means"), count, low=-1e12)
-    return Moments(means, matrix * np.outer(spread, spread))
+    return forms.Moments(means, matrix * np.outer(spread, spread))
 
 
 def _one_each(option: str, values: Any, count: int, low: float) -> Floats:

@@ -8,13 +8,8 @@ import pandas as pd
 
 from prognos.errors import check_choice
 from prognos.presentation import wording
-from prognos.presentation.figures import style
+from prognos.presentation.figures import performance, style
 from prognos.presentation.figures.forest import ForestRow, measure_forest
-from prognos.presentation.figures.performance import (
-    calibration,
-    threshold_marker,
-    treat_all_and_none,
-)
 from prognos.presentation.figures.style import Axes, Figure
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -103,7 +98,9 @@ def cohort_calibration(
         curve = curves[(curves["model"] == model) & (curves["cohort"] == cohort)]
         reach = groups["predicted"].max() + 0.5 * np.ptp(groups["predicted"])
         tables["calibration_curve"] = curve if limits else curve[curve["predicted"] <= reach]
-    return calibration(Result("validation", "", tables=tables, facts=result.facts), limits=limits)
+    return performance.calibration(
+        Result("validation", "", tables=tables, facts=result.facts), limits=limits
+    )
 
 
 def cohort_decisions(
@@ -118,7 +115,7 @@ def cohort_decisions(
         curves.sort(key=lambda pair: -pair[1]["net_benefit"].clip(0).sum())
         del curves[MOST_CURVES:]
     figure, (axes,) = style.canvas(size=(5.2, 4.2))
-    marker = threshold_marker(curves[0][1])
+    marker = performance.threshold_marker(curves[0][1])
     for position, (model, curve) in enumerate(curves):
         line = style.series(position)
         line |= {"label": style.shortened(model, 30), "marker": marker}
@@ -136,7 +133,7 @@ def pooled_decisions(result: Result, *, model: str | None = None) -> Figure:
     curves = list(table.groupby("model", sort=False))[:MOST_PANELS]
     figure, panels = style.small_panels(len(curves))
     for axes, (name, curve) in zip(panels, curves, strict=True):
-        x, marker = curve["threshold"], threshold_marker(curve)
+        x, marker = curve["threshold"], performance.threshold_marker(curve)
         style.band(axes, x, curve["lower"], curve["upper"])
         axes.plot(x, curve["net_benefit"], lw=1.4, marker=marker, ms=3, label="Model")
         _decision_axes(axes, curve, curve)
@@ -188,8 +185,8 @@ def counts_text(row: dict[Any, Any]) -> str:
 
 def _decision_axes(axes: Axes, curve: pd.DataFrame, every: pd.DataFrame) -> None:
     """Treating all and none, over the thresholds at which more than a few are treated."""
-    marker = threshold_marker(curve)
-    treat_all_and_none(axes, curve)
+    marker = performance.threshold_marker(curve)
+    performance.treat_all_and_none(axes, curve)
     used = every["threshold"][every["share_treated"] > 0.01]
     last = max(used.max(), curve["threshold"].iloc[4]) if len(used) and not marker else 0
     top = max(every[["net_benefit", "treat_all"]].max().max(), 1e-4)

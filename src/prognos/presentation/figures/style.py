@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from prognos.errors import PrognosError, Setting
+from prognos.errors import bad_option
 from prognos.presentation.wording import date, is_continuous
 from prognos.results.result import Result
 
@@ -233,9 +233,7 @@ def limits_or(limits: Any, usual: tuple[float, float]) -> tuple[float, float]:
     ends = list(limits) if isinstance(limits, Iterable) else []
     finite = all(isinstance(end, Real) and np.isfinite(float(end)) for end in ends)
     if len(ends) != 2 or not finite or ends[0] >= ends[1]:
-        raise PrognosError(
-            (Setting("limits"), f" must be two rising numbers, such as (0, 0.5), not {limits!r}.")
-        )
+        raise bad_option("limits", f"must be two rising numbers, such as (0, 0.5), not {limits!r}.")
     return float(ends[0]), float(ends[1])
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from prognos.errors import PrognosError, Setting, check_choice
+from prognos.errors import PrognosError, bad_option, check_choice
 from prognos.presentation.blocks import Block, Chart, Heading, Paragraph, Table
 from prognos.results.result import Result
 
@@ -143,8 +143,9 @@ def author_statements(author: Mapping[str, str] | None) -> dict[str, str]:
     if author is None:
         return {}
     if not isinstance(author, Mapping):
-        raise PrognosError(
-            (Setting("author"), f" holds text by topic, not a {type(author).__name__}."),
+        raise bad_option(
+            "author",
+            f"holds text by topic, not a {type(author).__name__}.",
             remedy="Give it as {'authors': 'A. Jones', 'funding': 'None.'}.",
         )
     for topic, text in author.items():

@@ -11,13 +11,8 @@ from prognos.errors import PrognosError
 from prognos.measures.intervals import wald_interval
 from prognos.models.links import Link, WeibullTime
 from prognos.numerics.arrays import Floats
+from prognos.numerics.fitting import likelihoods
 from prognos.numerics.fitting.design import Design
-from prognos.numerics.fitting.likelihoods import (
-    LARGEST_LINEAR,
-    ByPatient,
-    Derivatives,
-    PatientTerms,
-)
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 from prognos.results.estimate import Estimate
@@ -25,7 +20,7 @@ from prognos.results.estimate import Estimate
 _SHAPE = 1  # its place among the coefficients
 
 
-class WeibullHazard(ByPatient):
+class WeibullHazard(likelihoods.ByPatient):
     """Weibull regression as log cumulative hazard = X b, which is concave in b.
 
     The design's second column is log time (centred, not scaled), so its coefficient is the shape.
@@ -35,15 +30,17 @@ class WeibullHazard(ByPatient):
         self.event = event
         self.log_time = log_time
 
-    def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
-        hazard = np.exp(np.minimum(linear, LARGEST_LINEAR))
+    def terms(
+        self, linear: Floats, rows: slice, loglik: bool, information: bool
+    ) -> likelihoods.PatientTerms:
+        hazard = np.exp(np.minimum(linear, likelihoods.LARGEST_LINEAR))
         event = self.event[rows]
         value = event * (linear - self.log_time[rows]) - hazard if loglik else None
         return value, event - hazard, hazard if information else None
 
     def derivatives(
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
-    ) -> Derivatives:
+    ) -> likelihoods.Derivatives:
         values, score, curvature = super().derivatives(
             design, counts, coefficients, loglik, information
         )
@@ -52,7 +49,7 @@ class WeibullHazard(ByPatient):
         score[:, _SHAPE] += events / shape
         if information:
             curvature[:, _SHAPE, _SHAPE] += events / shape / shape
-        return Derivatives(values + events * np.log(shape), score, curvature)
+        return likelihoods.Derivatives(values + events * np.log(shape), score, curvature)
 
 
 class WeibullFamily(Family):

@@ -16,14 +16,8 @@ from scipy.special import chdtrc
 
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError
+from prognos.expressions import shapes
 from prognos.expressions.basis import Basis, Term, design_matrix
-from prognos.expressions.shapes import (
-    DesignColumn,
-    band_columns,
-    default_knots,
-    power_columns,
-    spline_columns,
-)
 from prognos.expressions.tree import Node, call, label, number_text, shifted
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Picked, blocks, places_of
@@ -49,7 +43,7 @@ class Form:
     """One way to enter a predictor. In `df`, a power that is searched for counts as 1."""
 
     kind: str
-    columns: tuple[DesignColumn, ...]
+    columns: tuple[shapes.DesignColumn, ...]
     df: int
     powers: tuple[float, ...] = ()
     knots: tuple[float, ...] = ()
@@ -102,13 +96,13 @@ def _shaped(term: Term, cohort: Cohort) -> ShapedTerm:
     return ShapedTerm(term.name, term.factors, columns, term.kind, forms=tuple(forms))
 
 
-def _polynomials(plain: DesignColumn, distinct: Floats) -> list[Form]:
+def _polynomials(plain: shapes.DesignColumn, distinct: Floats) -> list[Form]:
     if len(distinct) < _FOR_ONE_POWER:
         return []
     positive = _positive(plain.node, distinct)
 
     def form(*powers: float) -> Form:
-        columns = power_columns(positive, powers)
+        columns = shapes.power_columns(positive, powers)
         columns = tuple(plain if column.node == positive else column for column in columns)
         return Form(f"FP{len(powers)}", columns, 2 * len(powers), powers)
 
@@ -134,16 +128,18 @@ def _positive(node: Node, distinct: Floats) -> Node:
     return moved if scale == 1 else call("/", moved, scale)
 
 
-def _shapes(plain: DesignColumn, values: Floats) -> list[Form]:
+def _shapes(plain: shapes.DesignColumn, values: Floats) -> list[Form]:
     quartiles = np.quantile(values, [0.25, 0.5, 0.75], method="higher")
     square = call("^", shifted(plain.node, float(quartiles[1])), 2)
-    forms = [Form("quadratic", (plain, DesignColumn(label(square), square, True)), 2)]
+    forms = [Form("quadratic", (plain, shapes.DesignColumn(label(square), square, True)), 2)]
     if cuts := np.unique(quartiles[quartiles > values.min()]).tolist():
-        bands = (replace(band, nonlinear=True) for band in band_columns(plain.node, cuts)[1:])
+        bands = (
+            replace(band, nonlinear=True) for band in shapes.band_columns(plain.node, cuts)[1:]
+        )
         forms.append(Form("categorical", tuple(bands), len(cuts)))
     with suppress(PrognosError):  # too few distinct values for a spline
-        knots = default_knots(values, _KNOTS, plain.name)
-        curves = spline_columns(plain.node, knots)[1:]
+        knots = shapes.default_knots(values, _KNOTS, plain.name)
+        curves = shapes.spline_columns(plain.node, knots)[1:]
         forms.append(Form("spline", (plain, *curves), len(knots) - 1, knots=knots))
     return forms
 

@@ -11,7 +11,15 @@ import numpy as np
 from prognos.data.cohort import Cohort
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting, Wording, check_between, check_choice, listed
+from prognos.errors import (
+    PrognosError,
+    Setting,
+    Wording,
+    bad_option,
+    check_between,
+    check_choice,
+    listed,
+)
 from prognos.expressions.basis import learn_basis
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.measures.predictions import Predictions
@@ -69,8 +77,9 @@ class Regression:
     def __post_init__(self) -> None:
         check_formula(self.formula)
         if not isinstance(self.selection, Selection | None):
-            raise PrognosError(
-                (Setting("selection"), f" cannot be {self.selection!r:.80}."),
+            raise bad_option(
+                "selection",
+                f"cannot be {self.selection!r:.80}.",
                 remedy="For selection, add .backward(), .forward() or .stepwise().",
             )
         if self.shrinkage is not None:

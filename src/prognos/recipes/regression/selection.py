@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from prognos.errors import PrognosError, Setting, listed, suggestion
+from prognos.errors import bad_option, listed, suggestion
 from prognos.expressions.basis import Term
 from prognos.expressions.tree import Call, Node, Number
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -69,8 +69,9 @@ class Selection:
         for name in self.keep:
             if name not in names:
                 unknown = f"'{name}', which is not a term of the formula."
-                raise PrognosError(
-                    (Setting("keep"), f" names {unknown}{suggestion(name, names)}"),
+                raise bad_option(
+                    "keep",
+                    f"names {unknown}{suggestion(name, names)}",
                     remedy=f"The terms are: {listed(names, 40)}.",
                 )
             forced[names.index(name)] = True

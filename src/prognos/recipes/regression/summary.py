@@ -11,15 +11,9 @@ from prognos.expressions.basis import Basis
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
+from prognos.recipes.regression import penalties
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.forms import CYCLES, OMITTED, FormSearch, candidate_df, shaped_names
-from prognos.recipes.regression.penalties import (
-    Lasso,
-    Ridge,
-    Tuned,
-    penalised_loglik,
-    profile_table,
-)
 from prognos.recipes.regression.samples import IMPUTATIONS_FOR_FORMS, IMPUTATIONS_FOR_TUNING
 from prognos.recipes.regression.steps import RegressionSteps
 from prognos.results.estimate import Estimate
@@ -89,7 +83,7 @@ def summarise_fit(
 
 def _pooling_methods(steps: RegressionSteps, basis: Basis, m: int) -> list[str]:
     penalty, sentences = steps.penalty, []
-    if isinstance(penalty, Ridge | Lasso):
+    if isinstance(penalty, penalties.Ridge | penalties.Lasso):
         sentences.append("Coefficients and the baseline are the means over the imputations.")
         if penalty.strength is None:
             sentences.append(
@@ -160,7 +154,7 @@ def _coefficients(fits: Sequence[Coefficients], profiled: bool) -> pd.DataFrame:
             both = np.column_stack([pooled.df, pooled.missing_information])
             pooling.append(both[len(both) - len(table) :])
         if profiled:
-            limits = profile_table(fit.sample.data, fit.selected.solution, fit.in_model)
+            limits = penalties.profile_table(fit.sample.data, fit.selected.solution, fit.in_model)
             table[["lower", "upper", "p"]] = limits
             with np.errstate(over="ignore"):
                 table[["ratio_lower", "ratio_upper"]] = np.exp(limits[["lower", "upper"]].iloc[1:])
@@ -205,7 +199,7 @@ def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
         "aic": 2 * (df + data.is_baseline.sum() + data.family.variance_parameters - loglik),
     }
     if profiled:
-        row["penalised_loglik"] = penalised_loglik(data, selected.solution, fit.in_model)
+        row["penalised_loglik"] = penalties.penalised_loglik(data, selected.solution, fit.in_model)
     return pd.DataFrame([row])
 
 
@@ -237,7 +231,7 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
         result.notes.append(_TOO_CONFIDENT.format("chosen forms"))
 
 
-def _add_tuning(result: Result, causes: Sequence[Tuned]) -> None:
+def _add_tuning(result: Result, causes: Sequence[penalties.Tuned]) -> None:
     result.notes.append(
         "Ridge and lasso coefficients are biased towards 0 on purpose, so they have no standard "
         "errors, intervals or P values."
@@ -255,7 +249,7 @@ def _shrinkage_factor(factor: float) -> Estimate:
     return Estimate(factor, note=note)
 
 
-def _strength(tuned: Tuned) -> Estimate:
+def _strength(tuned: penalties.Tuned) -> Estimate:
     """The strength of a ridge or lasso, noting where tuning reached an end of its grid."""
     strength, curve = tuned.strength[0], tuned.curve
     if curve is None:

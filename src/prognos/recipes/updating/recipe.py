@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, bad_option, inapplicable, listed
 from prognos.expressions.basis import Term, design_matrix, learn_basis
 from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula, parse_formula
@@ -89,13 +89,10 @@ class Updating:
                 option="method",
             )
         if self.shrink and self.updates[-1] not in REVISIONS:
-            raise PrognosError(
-                (
-                    Setting("shrink"),
-                    " pulls re-estimated or added coefficients towards the recalibrated model, "
-                    "and this update has none.",
-                ),
-                remedy="Leave it out.",
+            raise inapplicable(
+                "shrink",
+                "pulls re-estimated or added coefficients towards the recalibrated model, and "
+                "this update has none.",
             )
 
     @property
@@ -125,9 +122,8 @@ class Updating:
     def parse(self, columns: Collection[object]) -> Formula:
         added = parse_formula("1" if self.add is None else self.add, columns)
         if self.add is not None and not added.terms:
-            raise PrognosError(
-                (Setting("add"), " must name at least one predictor."),
-                remedy="Name one, or leave it out.",
+            raise bad_option(
+                "add", "must name at least one predictor.", remedy="Name one, or leave it out."
             )
         for factor in added.factors:
             if factor.kind in ("fp", "shape"):
