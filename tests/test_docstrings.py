@@ -12,15 +12,6 @@ import prognos as pg
 
 API = runpy.run_path(str(Path(__file__).parents[1] / "docs/make_api.py"))
 PUBLIC = {name: value for entries in API["contents"]().values() for name, value in entries.items()}
-WITHOUT_AN_EXAMPLE = {
-    *(f"Report.{name}" for name in ("save", "save_figures", "save_tables", "html")),
-    *("Result.table", "Result.save", "Population.auc"),
-}
-WITH_OPTIONS_NOT_LISTED = {
-    *(f"Equation.{name}" for name in ("logistic", "cox", "weibull", "gaussian_time", "linear")),
-    *(f"Equation.{name}" for name in ("predict_table", "at", "with_event_rate", "save")),
-    *("Result.table", "Result.save", "pg.Estimate"),
-}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -33,16 +24,12 @@ def test_the_example_shows_its_true_output(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_there_is_an_example(name, request):
-    if name in WITHOUT_AN_EXAMPLE:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="It has no example yet."))
+def test_there_is_an_example(name):
     assert re.search(r"^Example:\n +>>> ", inspect.getdoc(PUBLIC[name]) or "", re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_each_option_is_described(name, request):
-    if name in WITH_OPTIONS_NOT_LISTED:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="Args: lacks an option."))
+def test_each_option_is_described(name):
     text = inspect.getdoc(PUBLIC[name]) or ""
     described = text.partition("Args:\n")[2].partition("Example:")[0]
     names = re.findall(r"\w+", " ".join(re.findall(r"^    ([*\w, ]+):", described, re.MULTILINE)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import cast
+from typing import Any, cast
 
 
 @dataclass(frozen=True)
@@ -139,15 +139,19 @@ def check_choice(option: str, value: object, choices: Collection[object]) -> Non
         raise _refusal(option, problem, f"Choose from: {listed(choices, 40)}.")
 
 
+def check_known(
+    name: object, known: Collection[object], problem: str, lead: str, **fields: Any
+) -> None:
+    """Refuse an unknown name, suggest the nearest, and list the known ones after `lead`."""
+    if name not in known:
+        remedy = f"{lead}: {listed(known, 40) or 'none'}."
+        raise PrognosError(problem + suggestion(name, known), remedy=remedy, **fields)
+
+
 def check_options(owner: str, given: Iterable[str], known: Collection[str]) -> None:
     """Refuse a keyword that `owner`, such as "The figure 'roc'", does not take."""
     for option in given:
-        if option not in known:
-            raise PrognosError(
-                f"{owner} has no option '{option}'.{suggestion(option, known)}",
-                remedy=f"It has: {listed(known, 20) or 'none'}.",
-                option=option,
-            )
+        check_known(option, known, f"{owner} has no option '{option}'.", "It has", option=option)
 
 
 def check_count(option: str, value: object, least: int = 0, most: int | None = None) -> None:

@@ -5,8 +5,7 @@ import json
 import pytest
 
 import prognos as pg
-from prognos.study.recipe import RecipeKeys
-from prognos.study.scheme import ValidationKeys
+from prognos.study.recipe import RecipeKeys, ValidationKeys
 
 BINARY, FOLLOWED = pg.Binary("y"), pg.TimeToEvent("t", "s", 5)
 COMPETING = pg.TimeToEvent("t", "s", 5, competing_values=[2])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from prognos.numerics.incidence import cause_specific_risk
+from prognos.numerics.survival_curves import cause_specific_risk
 
 
 def by_definition(event_linear, competing_linear, event_hazard, competing_hazard):

@@ -7,10 +7,9 @@ import pytest
 from prognos import Estimate
 from prognos.presentation import wording
 from prognos.presentation.blocks import Table
-from prognos.presentation.formats.spreadsheet import to_csv
 from prognos.presentation.formats.word import laid_out
 from prognos.presentation.manuscript.compose import cited_in
-from prognos.presentation.tables import estimates_table, frame_table
+from prognos.presentation.tables import estimates_table, frame_table, to_csv
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import prognos as pg
-from prognos.models.digest import model_digest
+from prognos.models.file import model_digest
 from prognos.models.links import LINKS
 from prognos.study.file import load_study
 

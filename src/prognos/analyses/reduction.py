@@ -8,7 +8,7 @@ import pandas as pd
 
 from prognos.data.columns import Categories, Column, as_frame, is_missing, labels_of, read_columns
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, check_count, listed
+from prognos.errors import PrognosError, bad_option, check_count, listed
 from prognos.expressions.evaluate import evaluate
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import (
@@ -97,10 +97,8 @@ def reduce_predictors(call: ReducePredictors) -> Result:
 
 def _nodes(frame: pd.DataFrame, predictors: list[str]) -> dict[str, Node]:
     if len(set(predictors)) < 2 or not all(isinstance(text, str) for text in predictors):
-        raise PrognosError(
-            "predictors must list two or more columns.",
-            remedy="Leave the outcome out.",
-            option="predictors",
+        raise bad_option(
+            "predictors", "must list two or more columns.", remedy="Leave the outcome out."
         )
     if len(frame) < 3:
         raise PrognosError(f"Reduction needs at least 3 patients, not {len(frame)}.")

@@ -19,7 +19,7 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.missing_values import complete_rows
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, bad_option, listed
 from prognos.expressions.tree import check_limit
 from prognos.measures import agreement
 from prognos.numerics.arrays import Floats, Ints
@@ -37,9 +37,7 @@ _WEIGHTINGS = {"": 0, "_linear": 1, "_quadratic": 2}
 def reliability(call: Reliability) -> Result:
     frame, names = as_frame(call.data), as_list(call.raters)
     if len(set(names)) < max(len(names), 2):
-        raise PrognosError(
-            f"raters must name two or more different columns, not {listed(names)}.", option="raters"
-        )
+        raise bad_option("raters", f"must name two or more different columns, not {listed(names)}.")
     check_limit(len(names), MOST_RATERS, "raters", "columns", "Give one column for each rater.")
     columns = read_columns(frame, names)
     missing_values = {name: is_missing(column) for name, column in columns.items()}
@@ -104,9 +102,7 @@ def _coded(
     levels = order or sorted(seen.values(), key=float if all(numeric) else str)
     position = {key(level): index for index, level in enumerate(levels)}
     if len(position) < len(levels) or not seen.keys() <= position.keys():
-        raise PrognosError(
-            f"levels must list each of these once: {listed(seen.values(), 30)}.", option="levels"
-        )
+        raise bad_option("levels", f"must list each of these once: {listed(seen.values(), 30)}.")
     ratings = [
         np.array([position[key(level)] for level in rater.levels])[rater.codes]
         for rater in rated.values()

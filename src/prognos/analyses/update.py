@@ -8,9 +8,10 @@ import pandas as pd
 from prognos.analyses.develop import fit_and_validate
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
+from prognos.data.missing_values import IMPUTE
 from prognos.errors import PrognosError
 from prognos.missing.completed_data import CompletedData
-from prognos.missing.completion import IMPUTE, MissingIndicators, ModelsOwn, complete, rule_of
+from prognos.missing.completion import MissingIndicators, ModelsOwn, complete, rule_of
 from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes
 from prognos.options.declaration import verb

@@ -9,7 +9,7 @@ from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored
 from prognos.missing.completion import complete
-from prognos.models.digest import model_digest
+from prognos.models.file import model_digest
 from prognos.models.prediction import Model
 from prognos.options.declaration import verb
 from prognos.options.models import Validate

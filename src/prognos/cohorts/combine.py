@@ -18,6 +18,7 @@ from prognos.cohorts.cohort_result import CURVES, CohortResult
 from prognos.cohorts.tables import naming
 from prognos.data.columns import Categories, as_frame, level_name, read_columns
 from prognos.data.declarations import as_list
+from prognos.data.missing_values import check_filled
 from prognos.errors import PrognosError, bad_column, check_choice, listed
 from prognos.measures.catalogue import MEASURES, scale_of
 from prognos.measures.intervals import SCALES, Scale, Z, wald_interval
@@ -396,13 +397,7 @@ def _estimates_frame(table: Any) -> pd.DataFrame:
     if "cohort" not in frame:
         frame["cohort"] = np.arange(1, len(frame) + 1)
     for name in frame.columns.intersection(["cohort", "model", "measure"]):
-        if (empty := frame[name].isna().to_numpy()).any():
-            raise bad_column(
-                name,
-                f"is empty in row {empty.argmax() + 1}.",
-                remedy="Fill it in.",
-                row=empty.argmax() + 1,
-            )
+        check_filled(name, frame[name].isna().to_numpy())
         frame[name] = list(map(level_name, frame[name]))
     return frame
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, as_frame, find_names, level_name
-from prognos.errors import PrognosError, Setting
+from prognos.errors import bad_option
 
 ValuesByColumn = Mapping[str, Any]
 
@@ -60,8 +60,7 @@ def as_list(values: Any) -> list[Any]:
 def codes_by_column(option: str, codes: ValuesByColumn | None) -> dict[str, list[Any]]:
     """An option that gives one or more values for each of some columns."""
     if codes is not None and not isinstance(codes, Mapping):
-        problem = f" must name its columns, as in {{'age': ...}}, not {codes!r}."
-        raise PrognosError((Setting(option), problem))
+        raise bad_option(option, f"must name its columns, as in {{'age': ...}}, not {codes!r}.")
     return {name: as_list(values) for name, values in (codes or {}).items() if as_list(values)}
 
 

@@ -112,3 +112,10 @@ def _far_outside(code: float, others: Floats, side: int, count: int) -> bool:
         return code > 9 and max(nearest, -farthest) < 10 <= len(others)
     scale = max(nearest - farthest, abs(nearest))
     return code - nearest > (scale / 2 if count > 1 and len(others) >= 10 else scale)
+
+
+def check_filled(name: str, empty: Flags) -> None:
+    """Refuse a column of names, such as of cohorts or clusters, that is empty in any row."""
+    if empty.any():
+        row = empty.argmax() + 1
+        raise bad_column(name, f"is empty in row {row}.", remedy="Fill it in.", row=row)

@@ -18,7 +18,15 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError, Setting, bad_column, check_between, check_choice, listed
+from prognos.errors import (
+    PrognosError,
+    Setting,
+    bad_column,
+    bad_option,
+    check_between,
+    check_choice,
+    listed,
+)
 from prognos.numerics.arrays import Floats, Ints
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -138,7 +146,7 @@ def _third_value(
     remedy = (
         ("Say what each means with ", *_MEANINGS)
         if time_to_event
-        else ("A binary outcome has two values: recode it, say that it is continuous",)
+        else ("A binary outcome has two values: recode it, say that it is ", Setting("continuous"))
     )
     return bad_column(
         name,
@@ -378,8 +386,7 @@ def _check_name(what: str, name: object) -> None:
 def _plain(option: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is not None and not isinstance(value, str | int | float):
-        problem = f" must be one number or text, not {value!r}."
-        raise PrognosError((Setting(option), problem))
+        raise bad_option(option, f"must be one number or text, not {value!r}.")
     return value
 
 

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, check_known, listed
 from prognos.expressions.evaluate import Rows, missing_values
 from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.shapes import DesignColumn, band_columns, default_knots, spline_columns
@@ -153,12 +153,7 @@ def present_levels(name: str, column: Column) -> tuple[str, ...]:
 
 
 def _check_level(name: str, level: str, levels: Sequence[str]) -> None:
-    if level not in levels:
-        raise PrognosError(
-            f"'{name}' has no level '{level}'.{suggestion(level, levels)}",
-            remedy=f"Its levels are: {listed(levels, 20)}.",
-            column=name,
-        )
+    check_known(level, levels, f"'{name}' has no level '{level}'.", "Its levels are", column=name)
 
 
 def _check_width(width: int) -> None:

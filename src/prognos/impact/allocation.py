@@ -9,7 +9,8 @@ import pandas as pd
 
 from prognos.data.columns import as_categories, as_frame, is_missing, level_name, read_columns
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, bad_column, check_count, listed
+from prognos.data.missing_values import check_filled
+from prognos.errors import PrognosError, bad_option, check_count, listed
 from prognos.impact.checks import few_clusters_note
 from prognos.numerics.draws import stream
 from prognos.options.declaration import verb
@@ -58,9 +59,7 @@ def _groups(arms: Sequence[str] | None, steps: int | None) -> list[Any]:
         return ["control", "intervention"]
     names = [*map(str, arms)] if np.ndim(arms) == 1 else []
     if len(set(names)) < max(len(names), 2):
-        raise PrognosError(
-            f"arms must list two or more different names, not {arms!r}.", option="arms"
-        )
+        raise bad_option("arms", f"must list two or more different names, not {arms!r}.")
     return names
 
 
@@ -84,13 +83,7 @@ def _clusters(clusters: Any, cluster: str | None, strata: list[str]) -> pd.DataF
 def _from_table(frame: pd.DataFrame, cluster: str, strata: list[str]) -> pd.DataFrame:
     texts = {}
     for name, column in read_columns(frame, [cluster, *strata]).items():
-        if (empty := is_missing(column)).any():
-            raise bad_column(
-                name,
-                f"is empty in row {empty.argmax() + 1}.",
-                remedy="Fill it in.",
-                row=empty.argmax() + 1,
-            )
+        check_filled(name, is_missing(column))
         levels = as_categories(column)
         texts[name] = np.array(levels.levels, dtype=object)[levels.codes]
     distinct = pd.DataFrame(texts).drop_duplicates(ignore_index=True)

@@ -133,7 +133,7 @@ def _mean_risks(scored: Scored) -> tuple[Floats, Floats]:
 
 def _harrell_pairs(scored: Scored) -> list[Pairs]:
     scored.observed.assert_without("strata")
-    slots, top = scored.follow_up.event_slots
+    slots, top = scored.observed.follow_up.event_slots
     reach, weights = slots, scored.case_weights
     if scored.observed.kind == "competing":
         reach = np.where(scored.observed.status == 2, top, slots)
@@ -142,7 +142,7 @@ def _harrell_pairs(scored: Scored) -> list[Pairs]:
 
 def _uno_pairs(scored: Scored) -> list[Pairs]:
     scored.observed.assert_without("strata")
-    slots, top = scored.follow_up.event_slots
+    slots, top = scored.observed.follow_up.event_slots
     cases, weights = scored.weights * scored.observed.value, scored.case_weights
     pairs = [Pairs(slots, cases**2 / np.maximum(weights, 1e-300), slots, weights, top)]
     if scored.observed.kind == "competing":

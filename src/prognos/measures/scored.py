@@ -16,7 +16,6 @@ from prognos.data.observed import Observed
 from prognos.measures.predictions import Predictions
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.ranking import batch, from_the_top, group_sums
-from prognos.numerics.survival_curves import FollowUp
 
 T = TypeVar("T")
 
@@ -68,11 +67,6 @@ class Scored:
         other.weights = self.weights
         return other
 
-    @property
-    def follow_up(self) -> FollowUp:
-        """The model of censoring."""
-        return self.observed.follow_up
-
     @cached_property
     def is_case(self) -> Flags:
         """Who had the event (by the horizon)."""
@@ -88,7 +82,7 @@ class Scored:
         """NaN in a resample that is not followed to the horizon."""
         if not self.observed.is_time_to_event:
             return self.case_weights
-        return self.follow_up.censoring_weights(self.case_weights)
+        return self.observed.follow_up.censoring_weights(self.case_weights)
 
     @cached_property
     def observed_mean(self) -> Floats:
@@ -115,7 +109,7 @@ class Scored:
         weighted = self.weights[0] * terms.reshape(-1)
         influence = weighted - weighted.mean()
         if self.observed.is_time_to_event:
-            influence += self.follow_up.censoring_influence(weighted)
+            influence += self.observed.follow_up.censoring_influence(weighted)
         influence /= np.sqrt(size * (size - 1))
         return influence
 
@@ -133,7 +127,7 @@ class Scored:
         weights, value = self.case_weights, self.observed.value
         sizes = sums(weights)
         if self.observed.is_time_to_event:
-            found = self.follow_up.incidence(groups, weights, sizes, nested, variance)
+            found = self.observed.follow_up.incidence(groups, weights, sizes, nested, variance)
             return Groups(sizes, *found)
         with np.errstate(divide="ignore", invalid="ignore"):
             mean = sums(weights * value) / sizes

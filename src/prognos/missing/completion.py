@@ -11,7 +11,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, is_missing, labels_of, read_columns
-from prognos.data.missing_values import complete_rows
+from prognos.data.missing_values import IMPUTE, complete_rows
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.expressions.formula import Formula
@@ -32,8 +32,6 @@ from prognos.models.inputs import Input, check_codes, describe_inputs
 from prognos.numerics.rubin import check_poolable
 from prognos.parallel.workers import Progress
 from prognos.results.result import Result
-
-IMPUTE = Setting("missing", "impute", python="Impute()")
 
 
 @dataclass(frozen=True)

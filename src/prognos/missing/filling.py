@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing, level_name
-from prognos.errors import PrognosError, bad_column, listed, suggestion
+from prognos.errors import PrognosError, bad_column, check_known, listed, suggestion
 from prognos.expressions.evaluate import evaluate
 from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.tree import Name, Node, Number, Text, call, substitute
@@ -97,12 +97,8 @@ def normal_rule(rule: AssumeNormal, columns: Columns, predictors: Sequence[str])
     """The normal values, checked against the columns."""
     values = {}
     for name, value in rule.values.items():
-        if name not in predictors:
-            raise PrognosError(
-                f"AssumeNormal gives a value for '{name}', which is not a predictor."
-                f"{suggestion(name, predictors)}",
-                remedy=f"The predictors are: {listed(predictors, 30)}.",
-            )
+        problem = f"AssumeNormal gives a value for '{name}', which is not a predictor."
+        check_known(name, predictors, problem, "The predictors are")
         column = columns[name]
         if isinstance(column, Categories):
             stored = dict(zip(column.stored or (), column.levels, strict=False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns, Dates, is_missing
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
-from prognos.errors import PrognosError, bad_column, listed, suggestion
+from prognos.errors import PrognosError, bad_column, check_known, listed
 from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_predictors
 from prognos.missing.imputations import ImputedValues, known_cohorts, members_by_level, values_of
 from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
@@ -107,12 +107,10 @@ class Imputer:
             self.cohorts = known_cohorts(columns[rule.by], rule.by, np.arange(self.size))
         names = list(dict.fromkeys([*required.names, *rule.further_columns]))
         for name in rule.named_columns:
-            if name not in names:
-                raise PrognosError(
-                    f"A method or scale is given for '{name}', which is not in the imputation "
-                    f"model.{suggestion(name, names)}",
-                    remedy=f"It holds: {listed(names, 30)}.",
-                )
+            problem = (
+                f"A method or scale is given for '{name}', which is not in the imputation model."
+            )
+            check_known(name, names, problem, "It holds")
         self.missing_values = required.missing_values(columns)
         conditions = (required.usage.conditions.get(name, set()) for name in self.missing_values)
         self.conditional = any(not read.isdisjoint(self.missing_values) for read in conditions)

@@ -98,6 +98,9 @@ class Equation:
     def logistic(cls, predictor: Any, **options: Any) -> "Equation":
         """A published logistic model: risk = 1 / (1 + exp(-LP)).
 
+        Args:
+            predictor: LP. `Equation` describes it, and the options that all five share.
+
         Example:
             >>> pg.Equation.logistic("-6.25 + 0.084*bmi").predict({"bmi": [30]}).round(3).tolist()
             [0.023]
@@ -109,6 +112,7 @@ class Equation:
         """A published linear model: the mean of a measurement is LP.
 
         Args:
+            predictor: LP. `Equation` describes it, and the options that all five share.
             residual_sd: The standard deviation around that mean, if it is known.
 
         Example:
@@ -122,6 +126,7 @@ class Equation:
         """A published Cox or Fine-Gray model: risk = 1 - S0^exp(LP - centre).
 
         Args:
+            predictor: LP. `Equation` describes it, and the options that all five share.
             baseline_survival: {time: S0}, or one S0 with its `horizon`.
             centre: Whose survival that is: {input or term: value}, the mean LP, or 0 if uncentred.
             subdistribution: True for a Fine-Gray model.
@@ -138,6 +143,7 @@ class Equation:
         """A published Weibull model: risk by time t = 1 - exp(-H).
 
         Args:
+            predictor: LP. `Equation` describes it, and the options that all five share.
             form: "time" if the coefficients are log time ratios, so H = (t / exp(LP))^shape;
                 "hazard" if they are log hazard ratios, so H = t^shape exp(LP).
             shape: The power of time.
@@ -155,6 +161,7 @@ class Equation:
         """A published model of a normal time: risk before time t = Φ((t - LP) / sd) (Wright 2015).
 
         Args:
+            predictor: LP. `Equation` describes it, and the options that all five share.
             sd: The standard deviation of the time.
             possible_horizons: The lowest and the highest t. Any other is refused.
 
@@ -302,6 +309,9 @@ class Equation:
     ) -> pd.DataFrame:
         """As `predict`, with columns for the risk class and for unusual or filled-in inputs.
 
+        Args:
+            data, horizon, missing: As in `predict`.
+
         Example:
             >>> model = pg.Equation.linear("100 + 0.5*age", inputs={"age": {"range": [18, 80]}})
             >>> model.predict_table({"age": [90]})
@@ -311,9 +321,10 @@ class Equation:
         return prediction.predict_table(self.at(horizon), data, missing=missing)
 
     def at(self, horizon: float | None) -> "Equation":
-        """The same model with another `horizon`, in its own unit of time. None changes nothing.
+        """The same model at another horizon, without the risk classes chosen for the old one.
 
-        Classes of the risk are dropped, since their cuts were chosen for the old horizon.
+        Args:
+            horizon: In the model's own unit of time. None changes nothing.
 
         Example:
             >>> pg.load_model("wright2015a").at(34).horizon
@@ -348,6 +359,9 @@ class Equation:
         """A case-control sample's model, for a population whose risk of the event is `rate`.
 
         Only the intercept changes, which assumes that patients were sampled by outcome alone.
+
+        Args:
+            rate: Above 0 and below 1.
 
         Example:
             >>> sample, outcome = pg.datasets.gbsg(), pg.Binary("status")
@@ -406,7 +420,10 @@ class Equation:
         )
 
     def save(self, path: FilePath) -> None:
-        """Write the model to `path` as JSON, which `load_model` reads. It holds no patient's row.
+        """Write the model as JSON, which `load_model` reads. It holds no patient's row.
+
+        Args:
+            path: The file to write.
 
         Example:
             >>> from tempfile import TemporaryDirectory

@@ -32,7 +32,7 @@ from prognos.models.link_expressions import (
 )
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
-from prognos.numerics.incidence import cause_specific_risk
+from prognos.numerics.survival_curves import cause_specific_risk
 
 Scores = tuple[Floats, Floats]
 Linears = Sequence[Node]

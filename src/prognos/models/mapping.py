@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, check_known
 from prognos.expressions.evaluate import evaluate_numbers
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.parse import parse_expression
@@ -25,12 +25,8 @@ def sources_of(
             option="columns",
         )
     for name in columns:
-        if name not in predictors:
-            raise PrognosError(
-                f"The model has no input '{name}'.{suggestion(name, predictors)}",
-                remedy=f"Its inputs are: {listed(predictors, 40)}.",
-                option="columns",
-            )
+        problem = f"The model has no input '{name}'."
+        check_known(name, predictors, problem, "Its inputs are", option="columns")
     sources = {name: _source(name, given, known) for name, given in columns.items()}
     return {name: source for name, source in sources.items() if source != Name(name)}
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from prognos.data.columns import NUMBER, Categories, Columns, as_frame, constant_column, level_name
-from prognos.errors import PrognosError, check_choice, listed, suggestion
+from prognos.errors import PrognosError, check_choice, check_known, listed, suggestion
 from prognos.expressions.evaluate import evaluate_numbers
 from prognos.expressions.formula import rising_places
 from prognos.expressions.operators import OPERATORS
@@ -116,12 +116,8 @@ def published_fields(
 def _inputs(stated: _Options, nodes: Sequence[Node]) -> tuple[Input, ...]:
     predictors, mentioned = names(*nodes), compared_levels(*nodes)
     for name in (*stated.inputs, *stated.fill_in):
-        if name not in predictors:
-            raise PrognosError(
-                f"'{name}' is described, but the equation does not use it."
-                f"{suggestion(name, predictors)}",
-                remedy=f"It uses: {listed(predictors)}.",
-            )
+        problem = f"'{name}' is described, but the equation does not use it."
+        check_known(name, predictors, problem, "It uses")
     return tuple(
         _input(name, stated.inputs.get(name, _Declared()), mentioned.get(name, ()))
         for name in predictors

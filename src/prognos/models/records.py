@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.outcomes import Outcome, outcome_from_dict
-from prognos.errors import PrognosError, check_choice, listed, suggestion
+from prognos.errors import PrognosError, check_choice, check_known
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import Node, check_limit, to_text
 from prognos.files import FilePath, write_text
@@ -118,11 +118,7 @@ def records_from(makers: Sequence[Any], given: Mapping[str, Any], place: str) ->
     """What each dataclass or function makes of those given values that are its parameters."""
     known = {name: own for make in makers for name, own in _parameters(make).items()}
     for name in given:
-        if name not in known:
-            raise PrognosError(
-                f"There is no '{name}' in {place}.{suggestion(name, known)}",
-                remedy=f"It may have: {listed(known, 30)}.",
-            )
+        check_known(name, known, f"There is no '{name}' in {place}.", "It may have")
     for name, parameter in known.items():
         if name not in given and parameter.default is parameter.empty:
             raise PrognosError(f"'{name}' is missing from {place}.", remedy="Add it.")

@@ -27,7 +27,7 @@ def rank(values: Floats) -> Ranking:
     Sorting integers that carry the patient's place in their low bits is three times faster than
     `argsort`. Neighbours that only those bits could tell apart are then put right.
     """
-    from prognos.numerics.kernels.ranking import pack_keys, unpack_keys
+    from prognos.numerics.kernels.concordance import pack_keys, unpack_keys
 
     values = batch(values)
     size = values.shape[1]
@@ -46,7 +46,7 @@ def rank(values: Floats) -> Ranking:
 
 def bands(values: Floats, ranking: Ranking, cuts: Floats) -> Ints:
     """Each value's band among rising cuts, from 0. A value on a cut joins the band above."""
-    from prognos.numerics.kernels.ranking import assign_bands
+    from prognos.numerics.kernels.concordance import assign_bands
 
     found = np.empty(values.shape, np.int32)
     assign_bands(batch(values), ranking.order, np.array(cuts, float), found)
@@ -55,7 +55,7 @@ def bands(values: Floats, ranking: Ranking, cuts: Floats) -> Ints:
 
 def group_sums(groups: Ints, amounts: Floats, count: int) -> Floats:
     """The sum of the amounts in each of `count` groups, numbered from 0: (resamples, count)."""
-    from prognos.numerics.kernels.ranking import add_by_group
+    from prognos.numerics.kernels.concordance import add_by_group
 
     groups, amounts = batch(groups, np.int32), batch(amounts)
     if len(groups) == 1 and count <= 4 <= len(amounts):  # a matrix product is quicker

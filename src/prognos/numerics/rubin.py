@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.numerics.arrays import Floats
 
 # Degrees of freedom past which t is normal and F is chi-square, to rounding error.
@@ -154,7 +154,7 @@ def check_poolable(m: int) -> int:
         raise PrognosError(
             "One imputation cannot be pooled: it says nothing of the uncertainty that the missing "
             "values add.",
-            remedy="Ask for at least 2, and usually 20 or more.",
+            remedy=("Set ", Setting("m"), " to at least 2, and usually 20 or more."),
         )
     return m
 

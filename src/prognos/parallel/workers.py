@@ -19,6 +19,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from prognos.errors import PrognosError, Setting, check_count
+from prognos.options.shared import MOST_JOBS
 from prognos.parallel.progress import progress_bars
 
 SharedData = TypeVar("SharedData")
@@ -29,7 +30,6 @@ Answer = TypeVar("Answer")
 Progress = Callable[[str, int, int], None]
 
 ELEMENTS_PER_CHUNK = 1_000_000
-MOST_JOBS = 1024
 # Seconds of work left below which starting workers costs more than it saves.
 WORTH_STARTING = {"threads": 0.3, "processes": 5.0}
 _PATIENTS_FOR_THREADS = 50_000

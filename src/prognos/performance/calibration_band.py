@@ -177,7 +177,7 @@ def _outcome_classes(scored: Scored) -> Ints:
         return observed.value.astype(np.int32)
     if observed.kind == "continuous":
         return _fine_cuts(np.sort(observed.value), OUTCOME_BINS).searchsorted(observed.value)
-    leavers = scored.follow_up.leavers
+    leavers = scored.observed.follow_up.leavers
     classes = np.full(observed.size, 3 * TIME_BINS, np.int32)
     periods = np.arange(leavers) * TIME_BINS // max(leavers, 1)
     classes[:leavers] = 3 * periods + observed.status[:leavers]

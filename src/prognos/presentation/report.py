@@ -14,7 +14,6 @@ from prognos.models.equation import Equation
 from prognos.presentation.blocks import Chart, Table, chart_named
 from prognos.presentation.figures.style import Figure
 from prognos.presentation.formats.pictures import FORMATS, Picture
-from prognos.presentation.formats.spreadsheet import to_csv
 from prognos.presentation.manuscript.compose import compose
 from prognos.presentation.manuscript.document import (
     Analysis,
@@ -25,6 +24,7 @@ from prognos.presentation.manuscript.document import (
     name_analyses,
 )
 from prognos.presentation.sections import missing_data, section_of
+from prognos.presentation.tables import to_csv
 from prognos.results.result import Result
 
 Shown = TypeVar("Shown", Chart, Table)
@@ -42,6 +42,10 @@ class Report:
 
         Args:
             path: Ends in .html for a page that needs nothing else, or in .docx for Word.
+
+        Example:
+            >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+            >>> pg.report(size).save("protocol.docx")
         """
         ending = Path(path).suffix.lower()
         if ending in (".html", ".htm"):
@@ -58,7 +62,13 @@ class Report:
             )
 
     def html(self) -> str:
-        """The text of the HTML page that `save` would write."""
+        """The text of the HTML page that `save` would write.
+
+        Example:
+            >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+            >>> "Protocol" in pg.report(size, title="Protocol").html()
+            True
+        """
         from prognos.presentation.formats.html import to_html
 
         return to_html(self._document, self._picture)
@@ -69,6 +79,10 @@ class Report:
         Args:
             folder: Where they go. It is made if need be.
             formats: Any of "svg", "pdf" and "png" (300 dpi). The default is all three.
+
+        Example:
+            >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+            >>> paths = pg.report(size).save_figures("figures", "svg")
         """
         endings = [formats] if isinstance(formats, str) else list(formats)
         for ending in endings:
@@ -86,6 +100,10 @@ class Report:
         Args:
             folder: Gets the tables as printed. Its folder `unrounded` gets them with every digit,
                 and the curves behind the figures.
+
+        Example:
+            >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
+            >>> paths = pg.report(size).save_tables("tables")
         """
         tables = {stem: _with_footnotes(table) for stem, table in self._named(Table).items()}
         for analysis in self._analyses:

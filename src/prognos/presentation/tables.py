@@ -1,5 +1,6 @@
-"""Estimates and tables of numbers become tables of text, with plain headings."""
+"""Tables as they are printed, and as CSV that a spreadsheet opens without running anything."""
 
+import re
 from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 _HEADINGS = {"chi_square": "χ²", "vif": "Variance inflation factor"}
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
 
 
 def estimates_table(
@@ -164,3 +167,16 @@ def cell_text(value: object) -> str:
     if isinstance(value, float):
         return "" if np.isnan(value) else wording.number(value, 0 if value.is_integer() else None)
     return str(value)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV text, with the mark that tells Excel it is UTF-8."""
+    safe = table.astype(object).map(_as_text).rename(columns=_as_text)
+    return "\ufeff" + safe.to_csv(index=False, lineterminator="\r\n")
+
+
+def _as_text(cell: object) -> object:
+    """An apostrophe before text that a spreadsheet would take for a formula."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell

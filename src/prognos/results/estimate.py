@@ -10,11 +10,11 @@ from prognos.errors import PrognosError
 class Estimate:
     """A value with its 95% interval. An undefined one has `value=None` and the reason in `note`.
 
-    Attributes:
-        se: The standard error, on the value's own scale.
+    Args:
+        value, se: The figure, and its standard error on the same scale.
         lower, upper: The 95% confidence limits.
-        p: The P value. A test's `value` is its statistic, on `df` degrees of freedom.
-        method: How the value and its interval were computed.
+        p, df: The P value. A test's `value` is its statistic, on `df` degrees of freedom.
+        method, note: How the value and its interval were computed, and any caution or reason.
         tau2, i2, prediction_interval: For an estimate pooled over cohorts: the variance between
             them, its share of all variance, and the 95% range expected in a new cohort.
 

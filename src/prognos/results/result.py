@@ -91,7 +91,14 @@ class Result:
         return measure in self.estimates
 
     def table(self, name: str | None = None) -> pd.DataFrame:
-        """The named table or, without a name, one row for each estimate."""
+        """One of the tables or curves.
+
+        Args:
+            name: Which. Without a name, the table has one row for each estimate.
+
+        Example:
+            >>> table = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8).table()
+        """
         if name is None:
             return self._long_table()
         check_text("A table", name, "one name")
@@ -101,7 +108,14 @@ class Result:
         return known[name].copy()
 
     def save(self, path: FilePath) -> None:
-        """Write the result to `path` as JSON, without its model and its tables of patients."""
+        """Write the result as JSON, without its model and its tables of patients.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8).save("size.json")
+        """
         write_text(path, to_json([vars(self)]))
 
     def _long_table(self) -> pd.DataFrame:

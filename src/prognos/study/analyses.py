@@ -14,8 +14,7 @@ from prognos.options.models import Validate
 from prognos.study.applied_model import MODEL_HELP, AppliedModel, InputColumns, ModelKeys, mapped
 from prognos.study.keys import ColumnName, DataName, FormulaText, ModelName
 from prognos.study.missing import RuleSettings, Strategy
-from prognos.study.recipe import RecipeKeys
-from prognos.study.scheme import ValidationKeys
+from prognos.study.recipe import RecipeKeys, ValidationKeys
 from prognos.study.section import Section, Writer
 from prognos.study.workspace import Workspace
 

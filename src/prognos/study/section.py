@@ -20,8 +20,7 @@ from prognos.study import keys
 from prognos.study.applied_model import ModelOrRiskKeys
 from prognos.study.missing import MissingKeys
 from prognos.study.outcome import OutcomeKeys
-from prognos.study.recipe import FormulaKeys, RecipeKeys
-from prognos.study.scheme import ValidationKeys
+from prognos.study.recipe import FormulaKeys, RecipeKeys, ValidationKeys
 from prognos.study.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, bad_option, listed, suggestion
 from prognos.expressions.basis import Term, design_matrix
 from prognos.expressions.formula import Factor, Formula, parse_formula
 from prognos.expressions.shapes import DesignColumn, default_knots, spline_columns
@@ -187,10 +187,10 @@ def read_interactions(asked: Any, factors: Reads, columns: Collection[object]) -
     for text in as_list(asked):
         terms = parse_formula(text, columns).terms if isinstance(text, str) else ()
         if max(map(len, terms), default=0) != 2:
-            raise PrognosError(
-                f"interactions names pairs of predictors, such as 'age:sex', not {text!r:.80}.",
+            raise bad_option(
+                "interactions",
+                f"names pairs of predictors, such as 'age:sex', not {text!r:.80}.",
                 remedy="To test three or more together, put their interaction in the formula.",
-                option="interactions",
             )
         for term in terms:
             if len(term) == 2:
@@ -204,11 +204,10 @@ def _main_effect(name: str, factors: Reads) -> str:
     made = [other for other, read in factors.items() if read == (name,)]
     if name in factors or len(made) == 1:
         return name if name in factors else made[0]
-    raise PrognosError(
-        f"interactions names '{name}', which is not a term of the formula."
-        f"{suggestion(name, factors)}",
+    raise bad_option(
+        "interactions",
+        f"names '{name}', which is not a term of the formula.{suggestion(name, factors)}",
         remedy=f"Its terms are: {listed(factors, 20)}.",
-        option="interactions",
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, check_between
+from prognos.errors import PrognosError, bad_option, check_between
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.shapes import DesignColumn
 from prognos.models.equation import Equation
@@ -89,10 +89,10 @@ def as_base(base: object) -> Base:
     if isinstance(base, Baseline):
         return _assumed(base)
     if not isinstance(base, Result) or base.model is None:
-        raise PrognosError(
-            "base must be plan.Baseline(auc=, event_rate=) or the result of develop(...), not "
+        raise bad_option(
+            "base",
+            "must be plan.Baseline(auc=, event_rate=) or the result of develop(...), not "
             f"{type(base).__name__}.",
-            option="base",
         )
     return _developed(base)
 

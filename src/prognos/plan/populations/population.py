@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.errors import PrognosError, check_between, check_count, listed
+from prognos.errors import PrognosError, bad_option, check_between, check_count, listed
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import stream
 from prognos.options.declaration import verb
@@ -110,7 +110,12 @@ class Population:
 
     @cached_property
     def auc(self) -> float:
-        """The model's AUC in this population."""
+        """The model's AUC in this population.
+
+        Example:
+            >>> round(pg.plan.Population.from_odds_ratios([1.5, 2], event_rate=0.2).auc, 2)
+            0.71
+        """
         return forms.own_figures(self.form)["auc"]
 
     def scored_by(self, source: "Population") -> Weighted:
@@ -217,9 +222,8 @@ def _names(names: Any, count: int) -> tuple[str, ...]:
         return tuple(f"x{number}" for number in range(1, count + 1))
     given = tuple(str(name) for name in as_list("names", names))
     if not len(given) == len(set(given) - {OUTCOME}) == count:
-        raise PrognosError(
-            f"names must be {count} different names other than '{OUTCOME}', not {listed(given)}.",
-            option="names",
+        raise bad_option(
+            "names", f"must be {count} different names other than '{OUTCOME}', not {listed(given)}."
         )
     return given
 
@@ -240,10 +244,10 @@ def _moments(call: NormalPredictors, prefix: str, count: int) -> forms.Moments:
 def _one_each(option: str, values: Any, count: int, low: float) -> Floats:
     given = numbers(option, values, low)
     if len(given) != count and np.iterable(values):
-        raise PrognosError(
-            f"{option} has {len(given)} values for {count} predictors.",
+        raise bad_option(
+            option,
+            f"has {len(given)} values for {count} predictors.",
             remedy="Give one for each, or a single number for all.",
-            option=option,
         )
     return np.broadcast_to(given, count).copy()
 
@@ -263,10 +267,10 @@ def correlation_matrix(option: str, correlation: Any, count: int) -> Floats:
         rows = correlation.to_numpy() if hasattr(correlation, "to_numpy") else correlation
         matrix = _square(option, [numbers(option, row) for row in as_list(option, rows)], count)
     if np.linalg.eigvalsh(matrix)[0] < NEARLY_SINGULAR:
-        raise PrognosError(
-            f"{option} is not positive definite, so no population has it.",
+        raise bad_option(
+            option,
+            "is not positive definite, so no population has it.",
             remedy=_first_conflict(matrix),
-            option=option,
         )
     return matrix
 
@@ -277,14 +281,14 @@ def _square(option: str, rows: list[Floats], count: int) -> Floats:
         upper[np.triu_indices(count, 1)] = np.concatenate(rows)
         return upper + upper.T + np.eye(count)
     if len(rows) != count or any(len(row) != count for row in rows):
-        raise PrognosError(
-            f"{option} must be one number for all pairs, a {count} by {count} matrix, or the "
+        raise bad_option(
+            option,
+            f"must be one number for all pairs, a {count} by {count} matrix, or the "
             f"{count * (count - 1) // 2} numbers above its diagonal, row by row.",
-            option=option,
         )
     matrix = np.array(rows)
     if not (np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)):
-        raise PrognosError(f"{option} must be symmetric, with ones on its diagonal.", option=option)
+        raise bad_option(option, "must be symmetric, with ones on its diagonal.")
     return matrix
 
 

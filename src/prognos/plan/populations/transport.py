@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, Setting, check_count, listed
+from prognos.errors import PrognosError, bad_option, check_count, listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
@@ -234,8 +234,7 @@ def _correlations(population: Population, given: Any) -> list[Any]:
     if given is not None:
         values = as_list("correlations", given)
         if any(np.iterable(value) for value in values):
-            problem = " must be single numbers, each used for all pairs."
-            raise PrognosError((Setting("correlations"), problem))
+            raise bad_option("correlations", "must be single numbers, each used for all pairs.")
         return values
     steps = np.arange(-18, 19) / 20
     return steps[steps > lowest_common_correlation(count) + 1e-9].tolist()

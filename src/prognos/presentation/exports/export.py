@@ -76,9 +76,9 @@ def exported(
 
 def save_points(score: Result, path: Path) -> None:
     """The result of `points`, in the form that the ending names."""
-    from prognos.presentation.formats.spreadsheet import to_csv
     from prognos.presentation.report import report
     from prognos.presentation.sections.points import points_card
+    from prognos.presentation.tables import to_csv
 
     match ending := path.suffix.lower():
         case ".json":

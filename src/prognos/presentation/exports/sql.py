@@ -7,6 +7,7 @@ from prognos.errors import PrognosError, check_choice, listed
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Node, check_limit, names, number_text
 from prognos.models.link_expressions import INCIDENCE
+from prognos.options.models import USUAL_DIALECT, USUAL_TABLE
 from prognos.presentation.exports.program import Output, Program
 from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
@@ -48,7 +49,10 @@ _INCIDENCE = """(SELECT SUM(share * EXP(CASE WHEN passed < -300 THEN -300 ELSE p
 
 
 def to_sql(
-    program: Program, dialect: str = "sqlite", table: str = "patients", keep: Sequence[str] = ()
+    program: Program,
+    dialect: str = USUAL_DIALECT,
+    table: str = USUAL_TABLE,
+    keep: Sequence[str] = (),
 ) -> str:
     """The columns to `keep`, the inputs and the outputs, for each row of `table`."""
     check_choice("dialect", dialect, DIALECTS)

@@ -14,6 +14,7 @@ from prognos.models.fields import caption, choices
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import INCIDENCE
 from prognos.models.printing import describe_model
+from prognos.options.models import USUAL_ROWS
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
@@ -38,7 +39,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 _TIMES_PER_CELL = 25
 
 
-def to_workbook(program: Program, rows: int = 200) -> bytes:
+def to_workbook(program: Program, rows: int = USUAL_ROWS) -> bytes:
     """The file, with room for so many `rows` of patients."""
     check_count("rows", rows, least=1, most=100_000)
     formulas = SheetFormulas(program)

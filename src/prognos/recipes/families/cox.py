@@ -15,7 +15,7 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.numerics.fitting.solver import Solution
-from prognos.numerics.incidence import cause_specific_risk
+from prognos.numerics.survival_curves import cause_specific_risk
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 
