@@ -139,6 +139,10 @@ class Repeater:
     progress: Progress | bool | None = None
     held_out_unit: str = "fold"  # as a refusal names it
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The user's function is called in this process only, and may hold what cannot be pickled.
+        return vars(self) | {"progress": None}
+
     @property
     def observed(self) -> Observed:
         """The patients' outcomes."""
