@@ -140,7 +140,7 @@ def _observed(outcome: Outcome, site: Site, known: Flags) -> Observed:
     status = outcome.events(columns, rows).status
     if isinstance(outcome, Binary):
         return Observed.binary(status)
-    time = outcome.follow_up(columns, rows)
+    time = outcome.times(columns, rows)
     order = follow_up_order(time, status)
     return Observed.followed(time[order], status[order], outcome.horizon)
 

@@ -137,7 +137,7 @@ def make_cohort(
         events = outcome.events(columns, rows)
         observed, level = Observed.binary(events.status), events.level
     else:
-        time, events = outcome.follow_up(columns, rows), outcome.events(columns, rows)
+        time, events = outcome.times(columns, rows), outcome.events(columns, rows)
         order = follow_up_order(time, events.status)
         observed = Observed.followed(time[order], events.status[order], outcome.horizon)
         notes += _follow_up_notes(observed, outcome)

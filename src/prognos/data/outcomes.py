@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -215,6 +215,9 @@ class TimeToEvent:
         competing_values: The statuses that rule the event out, such as death from another cause.
         censored_values: The statuses that mean censored, if there are several.
         unit: "days", "weeks", "months" or "years". Dates need it; otherwise it is only a label.
+        follow_up: What models, updates, checks and tables learn from. "horizon" censors everyone
+            there, so that later events cannot bend the risks by the horizon. "all" uses later
+            follow-up too, which a model needs if it is to predict past the horizon.
 
     Example:
         >>> pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2]).describe()
@@ -229,6 +232,7 @@ class TimeToEvent:
     _: KW_ONLY
     censored_values: tuple[Any, ...] = ()
     unit: str | None = None
+    follow_up: Literal["horizon", "all"] = "horizon"
 
     def __post_init__(self) -> None:
         if isinstance(self.time, list | tuple) and len(self.time) == 2:
@@ -247,6 +251,7 @@ class TimeToEvent:
             raise PrognosError(f"Time and status need different columns: {listed(self.columns)}.")
         if self.unit is not None:
             check_choice("unit", self.unit, DAYS_IN)
+        check_choice("follow_up", self.follow_up, ("horizon", "all"))
         check_between("horizon (the time by which risk is predicted)", self.horizon, 0, np.inf)
         object.__setattr__(self, "horizon", float(self.horizon))
         object.__setattr__(self, "event_value", _plain("event_value", self.event_value))
@@ -275,7 +280,7 @@ class TimeToEvent:
         declared = (self.event_value, self.competing_values, self.censored_values)
         return code_events(columns[self.status], self.status, *declared, rows=rows)
 
-    def follow_up(self, columns: Columns, rows: Ints | None = None) -> Floats:
+    def times(self, columns: Columns, rows: Ints | None = None) -> Floats:
         """Each patient's time, in the order given; NaN where it is missing."""
         if isinstance(self.time, str):
             time, source = _numbers(columns[self.time], self.time), f"Column '{self.time}'"
@@ -293,6 +298,12 @@ class TimeToEvent:
                 row=row,
             )
         return time
+
+    def learned_from(self, time: Floats, status: Ints) -> tuple[Floats, Ints]:
+        """Times and coded statuses, censored at the horizon unless all follow-up is wanted."""
+        if self.follow_up == "all":
+            return time, status
+        return np.minimum(time, self.horizon), np.where(time > self.horizon, 0, status)
 
     def describe(self) -> str:
         """The outcome in a few words."""
@@ -370,6 +381,8 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
         "continuous": Continuous,
     }
     check_choice("The outcome's kind", fields.get("kind"), kinds)
+    if kinds[fields["kind"]] is TimeToEvent:  # version 1 always learned from all follow-up
+        fields = {"follow_up": "all", **fields}
     try:
         return kinds[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
     except TypeError:

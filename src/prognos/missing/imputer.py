@@ -46,7 +46,7 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
         if isinstance(outcome, Binary):
             outcome.events(columns)  # a miscoded outcome is refused before any work is done
         if isinstance(outcome, TimeToEvent):
-            time = np.asarray(outcome.follow_up(columns))
+            time = np.asarray(outcome.times(columns))
             if not isinstance(outcome.time, str) and np.isnan(time).any():
                 raise PrognosError(
                     f"The dates in {listed(map(repr, outcome.time))} cannot be imputed (first "

@@ -30,6 +30,9 @@ class OutcomeKeys(Keys):
     """The values of status that mark censoring, if there are several."""
     unit: Literal["days", "weeks", "months", "years"] | None = None
     """The unit of the horizon. Needed for follow-up between two dates."""
+    follow_up: Literal["horizon", "all"] | None = None
+    """What models, updates, checks and tables learn from: follow-up to the horizon (the default),
+    or all of it, which a model needs if it is to predict past the horizon."""
 
     @model_validator(mode="before")
     @classmethod
@@ -38,7 +41,7 @@ class OutcomeKeys(Keys):
 
     def check(self) -> None:
         followed = self.specified(
-            "time", "status", "horizon", "competing_values", "censored_values"
+            "time", "status", "horizon", "competing_values", "censored_values", "follow_up"
         )
         if self.column is not None and followed:
             raise PrognosError(
@@ -70,7 +73,9 @@ class OutcomeKeys(Keys):
         continuous |= any(getattr(model, "kind", "") == "continuous" for model in models)
         if self.column is None:
             assert self.time is not None and self.status is not None and self.horizon is not None
-            coding = self.specified("event_value", "competing_values", "censored_values", "unit")
+            coding = self.specified(
+                "event_value", "competing_values", "censored_values", "unit", "follow_up"
+            )
             time: Any = self.time[0] if len(self.time) == 1 else self.time
             return pg.TimeToEvent(time, self.status, self.horizon, **coding)
         if self.continuous or (continuous and self.event_value is None):
