@@ -10,7 +10,7 @@ from prognos.cli.options import RunOptions
 from prognos.errors import PrognosError, listed
 from prognos.options.declaration import arguments_named
 from prognos.options.shared import Repeated
-from prognos.parallel.progress import progress_bars
+from prognos.progress import reported
 from prognos.study.folder import OutputFolder
 from prognos.study.running import run_study
 from prognos.study.study import Study
@@ -32,8 +32,8 @@ def run_and_print(study: Study, options: RunOptions, source: str) -> None:
     for name in workspace.tables:
         print_reader_notes(name, workspace.table(name))
 
-    with _workers(options.scheduler), progress_bars() as progress:
-        written = run_study(study, folder, options.jobs, progress)
+    with _workers(options.scheduler), reported(True):
+        written = run_study(study, folder, options.jobs)
     print(records(workspace.results) if options.json else summary(workspace.results), flush=True)
     if folder is not None:
         where = sys.stderr if options.json else sys.stdout

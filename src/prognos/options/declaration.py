@@ -27,6 +27,7 @@ from typing import (
 )
 
 from prognos.errors import bad_option, check_choice, check_count, check_text
+from prognos.progress import reported
 
 # A study names the first six, and checks that they exist. It builds the others from several keys.
 PointedAt = Literal[
@@ -264,7 +265,8 @@ def verb(declaration: Any) -> Any:
             for name, value in bound.arguments.items():
                 arguments[name].check(value)
             bound.apply_defaults()
-            return body(declaration(**bound.arguments))
+            with reported(bound.arguments.get("progress", False), body.__name__):
+                return body(declaration(**bound.arguments))
 
         public.__doc__ = _docstring(declaration)
         vars(public).update(__signature__=signature, declaration=declaration)

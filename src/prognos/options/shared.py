@@ -92,7 +92,8 @@ class Repeated:
         python_only=True,
     )
     progress: Callable[[str, int, int], None] | bool | None = optional(
-        "True shows progress bars. A function is called with the label, done and total.",
+        """Work that lasts shows its progress on standard error, unless this is False or a function,
+        which is called with the label, done and total.""",
         python_only=True,
     )
 

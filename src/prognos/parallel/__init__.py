@@ -1,1 +1,1 @@
-"""Tasks on several cores or machines, and their progress."""
+"""Tasks on several cores or machines."""

@@ -1,5 +1,6 @@
 """Runs numbered tasks in order, on more cores or machines where that pays."""
 
+import os
 import pickle
 import signal
 import sys
@@ -7,11 +8,11 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from numbers import Integral
 from typing import Any, Literal, TypeVar
 
@@ -20,7 +21,7 @@ from threadpoolctl import ThreadpoolController
 
 from prognos.errors import PrognosError, Setting, check_count
 from prognos.options.shared import MOST_JOBS
-from prognos.parallel.progress import progress_bars
+from prognos.progress import Step, begun
 
 SharedData = TypeVar("SharedData")
 Task = TypeVar("Task")
@@ -35,6 +36,7 @@ WORTH_STARTING = {"threads": 0.3, "processes": 5.0}
 _PATIENTS_FOR_THREADS = 50_000
 
 _inside_a_task = ContextVar("inside_a_task", default=False)
+_loops_allowed: ContextVar[Collection[str] | None] = ContextVar("loops_allowed", default=None)
 _unpacked: dict[str, "Job"] = {}  # in a worker process: the job that it last received
 
 
@@ -55,6 +57,20 @@ def check_jobs(jobs: object) -> None:
         check_count("jobs", jobs, least=1, most=MOST_JOBS)
 
 
+class LoopReached(Exception):
+    """The work came as far as a loop that `stopping_at_loops` keeps it from."""
+
+
+@contextmanager
+def stopping_at_loops(except_for: Collection[str]) -> Iterator[None]:
+    """In the block, `run_tasks` raises `LoopReached`, unless its label is one of these."""
+    before = _loops_allowed.set(except_for)
+    try:
+        yield
+    finally:
+        _loops_allowed.reset(before)
+
+
 def run_tasks(
     work: Callable[[SharedData, Task], Answer],
     shared: SharedData,
@@ -70,25 +86,33 @@ def run_tasks(
     `work` must be a module-level function, so that it can travel to another process. Prefer
     threads for work on large arrays, and processes for work that is mostly Python. `jobs=None`
     follows joblib's `parallel_config`, and otherwise uses all cores once that is seen to pay.
-    `progress=True` draws a bar. Tasks started from within a task run one after another.
+    Tasks started from within a task run one after another.
     """
     check_jobs(jobs)
-    answers: Iterator[Answer]
-    if _inside_a_task.get():
-        answers = (work(shared, task) for task in tasks)
-    else:
-        answers = _answers(Job(work, shared), tasks, jobs, prefer)
-    with progress_bars() if progress is True else nullcontext(progress) as show:
+    is_nested, allowed = _inside_a_task.get(), _loops_allowed.get()
+    if not (is_nested or allowed is None or label in allowed):
+        raise LoopReached
+    sizes = [len(task) if isinstance(task, range) else 1 for task in tasks]
+    with begun(label, sum(sizes)) as step:
+        answers: Iterator[Answer]
+        if is_nested:
+            answers = (work(shared, task) for task in tasks)
+        else:
+            answers = _answers(Job(work, shared, step=step), tasks, jobs, prefer)
         for done, answer in enumerate(answers, 1):
-            if callable(show):
-                show(label, done, len(tasks))
+            step.advance(sizes[done - 1])
+            if callable(progress):
+                progress(label, done, len(tasks))
             yield answer
 
 
 class Job:
     """The work and its shared data. It is packed once, and unpacked once in each process."""
 
-    def __init__(self, work: Callable[[Any, Any], Any], shared: Any, key: str = "") -> None:
+    def __init__(
+        self, work: Callable[[Any, Any], Any], shared: Any, key: str = "", step: Step | None = None
+    ) -> None:
+        self.step = step or Step()  # in a worker process, one that nobody watches
         self.work, self.shared, self.key = work, shared, key or uuid.uuid4().hex
         self._libraries = _libraries(len(sys.modules))
 
@@ -102,7 +126,7 @@ class Job:
         """One task, on one core."""
         before = _inside_a_task.set(True)
         try:
-            with self.one_blas_thread():
+            with self.one_blas_thread(), self.step.entered():
                 return self.work(self.shared, task)
         finally:
             _inside_a_task.reset(before)
@@ -167,7 +191,13 @@ def _configuration() -> tuple[Any, int | None]:
 def _on_cores(job: Job, tasks: Sequence[Any], jobs: int, prefer: str) -> Iterator[Any]:
     from joblib import Parallel, delayed
 
-    parallel = Parallel(n_jobs=jobs, prefer=prefer, return_as="generator")
+    parallel = Parallel(
+        n_jobs=jobs,
+        prefer=prefer,
+        return_as="generator",
+        initializer=_end_with_parent,
+        initargs=_lifeline()[:1],
+    )
     with _ignoring_ctrl_c():
         answers = parallel(delayed(Job.do)(job, task) for task in tasks)
     try:
@@ -181,6 +211,23 @@ def _on_cores(job: Job, tasks: Sequence[Any], jobs: int, prefer: str) -> Iterato
     finally:
         with warnings.catch_warnings(action="ignore"):
             answers.close()
+
+
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe that nothing is written to. The system closes it even if this process is killed."""
+    from multiprocessing import Pipe
+
+    return Pipe(duplex=False)
+
+
+def _end_with_parent(lifeline: Any) -> None:
+    def wait() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 @contextmanager

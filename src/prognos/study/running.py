@@ -28,7 +28,7 @@ def run_study(
 
     If an analysis is refused, those before it are saved apart, and a note on the error says where.
     """
-    study.workspace.jobs, study.workspace.progress = jobs, progress
+    study.workspace.jobs, study.workspace.progress = jobs, progress or False
     if folder is None:
         study.run()
         return []

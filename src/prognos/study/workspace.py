@@ -25,7 +25,7 @@ class Workspace:
 
     folder: Path = field(default_factory=Path)  # where relative paths start
     jobs: int | None = None
-    progress: Progress | None = None
+    progress: Progress | bool = False
     data_sets: dict[str, Any] = field(default_factory=dict)  # how each table was read
     tables: dict[str, pd.DataFrame | None] = field(default_factory=dict)  # None: unreadable
     results: dict[str, Result] = field(default_factory=dict)
