@@ -35,6 +35,7 @@ from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.models.published import published_fields
 from prognos.models.records import save_model
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.results.disclosure.threshold import Threshold
 
 
 @dataclass(frozen=True, repr=False)
@@ -419,7 +420,12 @@ class Equation:
             fill_in=mapping.mapped_rule(self.fill_in, sources),
         )
 
-    def save(self, path: FilePath) -> None:
+    def shared(self, min_cell: int | None = None) -> "Equation":
+        """The model as it is written."""
+        Threshold.of(min_cell)
+        return self
+
+    def save(self, path: FilePath, *, min_cell: int | None = None) -> None:
         """Write the model as JSON, which `load_model` reads. It holds no patient's row.
 
         Args:
@@ -432,7 +438,7 @@ class Equation:
             ...     pg.load_model(f"{folder}/model.json").predictors
             ('bmi',)
         """
-        save_model(self, path)
+        save_model(self.shared(min_cell), path)
 
     def __repr__(self) -> str:
         return equation_text(self, self.link, self.parts)

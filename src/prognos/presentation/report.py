@@ -140,6 +140,7 @@ def report(
     title: str | None = None,
     author: Mapping[str, str] | None = None,
     checklists: bool = True,
+    min_cell: int | None = None,
 ) -> Report:
     """Report results together: findings, participants, tables, figures, methods and references.
 
@@ -149,6 +150,7 @@ def report(
         author: What only the author knows, as text by topic ("objectives", "funding"...). It is
             printed in the report and answers items of the checklists.
         checklists: Whether to add the reporting checklists, TRIPOD+AI among them.
+        min_cell: Also hide any count from 1 to this less 1. With 1, everything is written.
 
     Example:
         >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
@@ -164,7 +166,7 @@ def report(
     for result in results:
         section_of(result)
     check_text("title", title, "text")
-    analyses = name_analyses(results)
+    analyses = name_analyses([result.shared(min_cell) for result in results])
     statements = author_statements(author)
     return Report(analyses, compose(analyses, (title or "").strip(), statements, checklists))
 

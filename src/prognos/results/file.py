@@ -19,7 +19,9 @@ from prognos.results.encoding import (
 from prognos.results.result import Estimates, Result
 
 
-def save_results(results: Result | Iterable[Result], path: FilePath) -> None:
+def save_results(
+    results: Result | Iterable[Result], path: FilePath, *, min_cell: int | None = None
+) -> None:
     """Write results to one JSON file, with every digit, that `load_results` reads.
 
     Tables with a row for each patient are left out, and so is the model: use `model.save`.
@@ -27,6 +29,7 @@ def save_results(results: Result | Iterable[Result], path: FilePath) -> None:
     Args:
         results: One result, or several.
         path: The file. One that exists is replaced.
+        min_cell: Also hide any count from 1 to this less 1. With 1, everything is written.
 
     Example:
         >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
@@ -37,7 +40,7 @@ def save_results(results: Result | Iterable[Result], path: FilePath) -> None:
         raise PrognosError(
             "Only results can be saved here.", remedy="For a model, use model.save(path)."
         )
-    write_text(path, to_json(map(vars, several)))
+    write_text(path, to_json(vars(result.shared(min_cell)) for result in several))
 
 
 def load_results(path: FilePath) -> list[Result]:

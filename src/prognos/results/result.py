@@ -10,6 +10,7 @@ import pandas as pd
 
 from prognos.errors import PrognosError, check_text, listed, suggestion
 from prognos.files import FilePath, write_text
+from prognos.results.disclosure.threshold import Threshold
 from prognos.results.encoding import to_json
 from prognos.results.estimate import Estimate, format_number
 from prognos.results.facts import Facts
@@ -107,7 +108,7 @@ class Result:
             raise lacking("table", name, known)
         return known[name].copy()
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, *, min_cell: int | None = None) -> None:
         """Write the result as JSON, without its model and its tables of patients.
 
         Args:
@@ -116,7 +117,12 @@ class Result:
         Example:
             >>> pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8).save("size.json")
         """
-        write_text(path, to_json([vars(self)]))
+        write_text(path, to_json([vars(self.shared(min_cell))]))
+
+    def shared(self, min_cell: int | None = None) -> "Result":
+        """The result as it is written."""
+        Threshold.of(min_cell)
+        return self
 
     def _long_table(self) -> pd.DataFrame:
         rows = []
