@@ -92,6 +92,7 @@ class Rows:
     size: int
     positions: Ints | None  # of all rows of `columns`, in the user's table
     index: Ints | None = None  # of these rows, in `columns`; None for all
+    refuses_undefined: bool = True  # otherwise an undefined value is a missing one
 
     @classmethod
     def of(cls, columns: Columns, rows: Ints | None = None, size: int | None = None) -> "Rows":
@@ -104,7 +105,7 @@ class Rows:
         """Those of these rows that are flagged."""
         kept = np.flatnonzero(flags)
         index = kept if self.index is None else self.index[kept]
-        return Rows(self.columns, len(kept), self.positions, index)
+        return Rows(self.columns, len(kept), self.positions, index, self.refuses_undefined)
 
     def column(self, node: Node) -> Column:
         """The value of `node`, one for each row."""
@@ -179,6 +180,8 @@ class Rows:
         faults: list[object] = []
         with np.errstate(all="call", under="ignore", call=lambda *fault: faults.append(fault)):
             result = OPERATORS[node.operator].numpy(*operands)
+        if faults and not self.refuses_undefined:
+            return np.where(np.isfinite(result), result, np.nan)
         if faults:
             known = ~reduce(np.logical_or, map(np.isnan, operands))
             if (undefined := self._spread(known & ~np.isfinite(result)).astype(bool)).any():
