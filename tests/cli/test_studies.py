@@ -30,21 +30,21 @@ def test_the_demo_is_a_study_that_reruns_and_keeps_the_users_edits(prognos, fold
     assert "study.toml" in prognos("demo", status=2).err
 
 
-def test_a_failing_analysis_is_named_and_the_work_before_it_is_kept_apart(prognos, folder):
+def test_a_wrong_analysis_is_named_by_the_check_as_by_the_run(prognos, folder):
     (folder / "s.toml").write_text(
         'outcome = "y"\ndata.ten = "ten.csv"\n'
         'analysis = [{kind = "validate", risk = "p"}, {kind = "validate", name = "b", risk = "x"}]'
     )
-    assert "no mistakes" in prognos("run s.toml --check").out
-    assert "In the analysis 'b'" in prognos("run s.toml", status=2).err
-    out = folder / "s-results"
-    assert [path.name for path in out.iterdir()] == ["unfinished"]
-    assert len(pg.load_results(out / "unfinished/results.json")) == 1
+    refusal = prognos("run s.toml --check", status=2).err
+    assert "analysis 2 (b)" in refusal
+    assert prognos("run s.toml", status=2).err == refusal
+    assert not (folder / "s-results").exists()
 
     (folder / "s.toml").write_text((folder / "s.toml").read_text().replace('"x"', '"p"'))
+    assert "no mistakes" in prognos("run s.toml --check").out
+    assert not (folder / "s-results").exists()
     prognos("run s.toml")
-    assert not (out / "unfinished").exists()
-    assert " (b)</h2>" in (out / "report.html").read_text("utf-8")
+    assert " (b)</h2>" in (folder / "s-results/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A study runs and saves without a terminal, and says what each analysis reads and makes."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -58,18 +57,6 @@ def test_a_section_names_its_inputs(folder):
     assert sections["pool"].inputs() == ([], ["ten.csv"], [], [])
 
 
-def test_what_a_section_made_can_be_stored_and_written_later(folder):
-    study = study_from(folder, STUDY)
-    for name, file, start in [
-        ("validate", "summary.json", "{"),
-        ("predict", "predictions.csv", "x"),
-    ]:
-        products = pickle.loads(pickle.dumps(study.sections[name].run(study.workspace)))
-        products.files[file](folder / file)
-        assert (folder / file).read_text().startswith(start)
-    assert study.workspace.results == {}
-
-
 def test_mistakes_come_one_by_one_with_their_place_and_fields(folder):
     wrong = STUDY.replace('measures = ["auc"]', 'cuts = [20]\nby = "sex"\nimputations = 0')
     with pytest.raises(StudyError) as refusal:
@@ -81,7 +68,7 @@ def test_mistakes_come_one_by_one_with_their_place_and_fields(folder):
     assert mistakes["by"].error.column == "sex"
 
 
-def test_a_refusal_while_running_keeps_its_fields_and_settings(folder, ten_binary):
+def test_a_verbs_refusal_keeps_its_fields_and_settings(folder, ten_binary):
     ten_binary.assign(x=[None, *range(9)]).to_csv(folder / "incomplete.csv", index=False)
     study = study_from(
         folder,
@@ -89,8 +76,7 @@ def test_a_refusal_while_running_keeps_its_fields_and_settings(folder, ten_binar
             'development_data = "earlier"', ""
         ),
     )
-    with pytest.raises(PrognosError, match="In the analysis 'predict-3'") as refusal:
+    with pytest.raises(PrognosError, match=r"analysis 3 \(predict-3\)") as refusal:
         run_study(study, OutputFolder(folder / "out", "study", (), overwrite=False))
     assert 'missing = "complete_cases"' in refusal.value.worded(as_key)
-    assert "saved in" in refusal.value.__notes__[0]
-    assert (folder / "out/unfinished/predictions.csv").exists()
+    assert not (folder / "out").exists()

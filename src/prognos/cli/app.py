@@ -5,9 +5,11 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -16,7 +18,7 @@ from prognos.cli.options import as_flag
 from prognos.errors import PrognosError
 
 REFUSED = 2
-INTERRUPTED = 130
+SIGNALLED = 128  # with the signal's number added, as shells report it
 PIPE_CLOSED = 141
 SECONDS_OF_START_UP = 1.5
 
@@ -95,9 +97,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(f"{error} See `{' '.join(['prognos', *known])} --help`.")
     except PrognosError as error:
         return _refuse(error.worded(as_flag))
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return INTERRUPTED
+    except KeyboardInterrupt as stop:
+        with suppress(OSError):  # the terminal may be gone
+            print("Interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
+        return SIGNALLED + int(stop.args[0] if stop.args else signal.SIGINT)
     except BrokenPipeError:
         # Python flushes standard output once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -116,9 +119,17 @@ def _prepare_process() -> None:
     resume.daemon = True
     resume.start()
     atexit.register(gc.freeze)
+    for number in signal.Signals:
+        # Under nohup, SIGHUP is ignored and stays so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _stop_as_for_ctrl_c)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it reports on its font cache
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has Greek letters
+
+
+def _stop_as_for_ctrl_c(number: int, frame: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 def _refuse(message: str) -> int:

@@ -34,6 +34,17 @@ class RunOptions:
         bool, Parameter(help="Print the estimates as JSON records, not as text.", group=OUTPUT)
     ] = False
     overwrite: Overwrite = False
+    cache: Annotated[
+        str | None,
+        Parameter(
+            help="Keep finished analyses, which hold patient data, here and not in .prognos-cache.",
+            metavar="DIR",
+            group=OUTPUT,
+        ),
+    ] = None
+    no_cache: Annotated[
+        bool, Parameter(help="Neither keep nor reuse finished analyses.", group=OUTPUT)
+    ] = False
     jobs: Annotated[
         int | None,
         Parameter(

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from os.path import relpath
 from pathlib import Path
 
 from prognos.cli.options import RunOptions, as_flag, new_command, worded_by
@@ -26,17 +25,18 @@ def run(study: str, /, *, check: bool = False, options: RunOptions | None = None
     study
         The study file. `prognos init DATA` writes one to start from.
     check
-        Only look for mistakes in the study file.
+        Only look for mistakes, in the study file and its output folder.
     """
-    from prognos.cli.output import run_and_print
+    from prognos.cli.output import check_only, run_and_print
     from prognos.study.file import as_key, load_study
+    from prognos.study.folder import source_of
 
     options = options or RunOptions()
     with worded_by(partial(as_flag, otherwise=as_key)):
         checked = load_study(study)
-        if check:
-            print(f"{study} has no mistakes that can be seen before it runs.")
-            return
         own_folder = checked.workspace.place(checked.settings.out or f"{Path(study).stem}-results")
         out = options.out or str(own_folder)
-        run_and_print(checked, replace(options, out=out), source=relpath(study, out))
+        go = check_only if check else run_and_print
+        go(checked, replace(options, out=out), source_of(study, out), Path(study).name)
+        if check:
+            print(f"{study} has no mistakes that can be seen before it runs.")

@@ -26,6 +26,9 @@ _FOR_MODELS = ("recalibrate", "percent", "interval")
 class ValidateSection(Section):
     """It also writes the summary that a site sends."""
 
+    def file_names(self) -> list[str]:
+        return ["summary.json"]
+
     def further_files(self, result: Any) -> Mapping[str, Writer]:
         return {"summary.json": partial(_save_site_summary, result)}
 
@@ -36,6 +39,9 @@ def _save_site_summary(validation: Any, path: Path) -> None:
 
 class ImputeSection(Section):
     """It also writes the completed data sets."""
+
+    def file_names(self) -> list[str]:
+        return ["imputations.csv"]
 
     def further_files(self, result: Any) -> Mapping[str, Writer]:
         return {"imputations.csv": result.write_csv}

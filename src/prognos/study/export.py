@@ -70,6 +70,12 @@ class ExportSection(Section):
                 ("The option ", Setting(key), f" is only for {kinds}."), remedy="Leave it out."
             )
 
+    def file_names(self) -> list[str]:
+        return [
+            *map(usual_name, dict.fromkeys(self.to)),
+            *(["model.json"] if "points" in self.to else []),
+        ]
+
     def run(self, workspace: Workspace) -> Products:
         score = self.score(workspace) if "points" in self.to else None
         files = {}

@@ -46,8 +46,8 @@ def load_study(path: FilePath) -> Study:
             f"{path} has version = {version}, and this prognos reads version {VERSION}.",
             remedy="Correct the line, or upgrade prognos.",
         )
-    mistakes = Mistakes(partial(_describe, key_lines(text)))
-    return check_study(document, workspace, mistakes, str(path))
+    mistakes = Mistakes(partial(_describe, key_lines(text)), str(path))
+    return check_study(document, workspace, mistakes)
 
 
 def read_document(file: Path) -> dict[str, Any]:

@@ -1,22 +1,29 @@
-"""Writes an output folder: all files or none, never over an input, and never by surprise.
+"""An output folder: it holds one run, and loses nothing by surprise.
 
 A folder keeps a list of what was written into it, with checksums. A rerun of the same study or
-command replaces those files, unless they were edited since. Anything else needs `overwrite`.
+command replaces those files, unless one was edited since. Anything else needs `overwrite`.
 """
 
+import errno
 import hashlib
 import json
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from prognos.errors import PrognosError, Setting, listed
-from prognos.files import write_text
+from prognos.files import FilePath
+from prognos.study import swap
 
 RECORD = ".prognos.json"
+EDITED = "edited-earlier"
+LEAST_FREE_BYTES = 1_000_000
 _OUT = Setting("out")
+_OR_OVERWRITE = (_OUT, ", or add ", Setting("overwrite", True), ".")
 
 
 @dataclass(frozen=True)
@@ -27,83 +34,144 @@ class OutputFolder:
     source: str
     inputs: Collection[Path]
     overwrite: bool
-    # Surrounds the last renames, which must not be left half done.
-    uninterrupted: Callable[[], AbstractContextManager[None]] = nullcontext
 
-    @property
-    def unfinished(self) -> "OutputFolder":
-        """Where a study that stops at a refusal leaves the analyses before it."""
-        return replace(self, path=self.path / "unfinished")
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out for the block, in which the other methods may be called."""
+        with ExitStack() as stack:
+            with self._refusing_failures():
+                if self.path.exists() and not self.path.is_dir():
+                    remedy = ("Name a folder with ", _OUT, ".")
+                    raise PrognosError(f"{self.path} is a file.", remedy=remedy, option="out")
+                absent = [path for path in (self.path, *self.path.parents) if not path.exists()]
+                stack.callback(_remove_if_empty, absent)
+                self.path.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(swap.locked(self.path))
+                except TimeoutError:
+                    raise PrognosError(
+                        f"Another run is writing to {self.path}.",
+                        remedy=("Wait until it ends, or choose another ", _OUT, "."),
+                        option="out",
+                    ) from None
+                swap.settle(self.path)
+            yield
 
-    def clear(self) -> None:
-        """Remove this source's unedited files, and the folders that this leaves empty."""
-        own = self._own_files()
-        if not own or any(_is_among(file, self.inputs) for file in own):
-            return
-        with suppress(OSError):
-            for file in [*own, self.path / RECORD]:
-                file.unlink()
-            for folder in sorted({file.parent for file in own} | {self.path}, reverse=True):
-                folder.rmdir()
-
-    def check(self, names: Iterable[str]) -> None:
-        """Refuse if writing these files would lose anything."""
-        if self.path.exists() and not self.path.is_dir():
-            raise PrognosError(
-                f"{self.path} is a file.", remedy=("Name a folder with ", _OUT, "."), option="out"
-            )
-        own = self._own_files()
-        check_free([self.path / name for name in names], self.inputs, self.overwrite, own)
+    def check(self, names: Collection[str]) -> None:
+        """Refuse if a run with these files cannot be written here, or would lose anything."""
+        with self._refusing_failures():
+            if shutil.disk_usage(self.path).free < LEAST_FREE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self._leaving(names)
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """Yield an empty draft folder. Its files move into place when the block completes."""
-        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as draft:
-                yield Path(draft)
-                self._take(Path(draft))
-        except OSError as error:
-            raise PrognosError(
-                f"Cannot write to {self.path}: {error.strerror or error}.",
-                remedy=("Choose another ", _OUT, ", or close any program that has its files open."),
-                option="out",
-            ) from error
-        finally:
-            for folder in made:
-                with suppress(OSError):
-                    folder.rmdir()  # only if nothing was written
+        """Yield an empty draft folder. Its files replace the earlier run's if the block ends."""
+        with self._refusing_failures(), swap.drafting(self.path) as draft:
+            yield draft
+            sums = swap.checksums(draft)
+            leaving, earlier = self._leaving(sums), self._recorded()[1]
+            edited = [name for name in self._edited(earlier) if name in leaving]
+            self._keep_apart([name for name in edited if name not in sums], draft)
+            # An earlier file that this run read stays listed, so that a later run removes it.
+            sums |= {name: earlier[name] for name in earlier if name not in leaving}
+            record = json.dumps({self._signature: sums}, indent=1)
+            (draft / RECORD).write_text(record, encoding="utf-8")
+            swap.exchange(self.path, leaving)
 
-    def _take(self, draft: Path) -> None:
-        files = {
-            file.relative_to(draft).as_posix(): file for file in draft.rglob("*") if file.is_file()
-        }
-        self.check(files)
-        stale = self._own_files() - {self.path / name for name in files}
-        sums = {name: _checksum(file) for name, file in files.items()}
-        with self.uninterrupted():
-            for name, file in files.items():
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                file.replace(self.path / name)
-            for file in stale:
-                if not _is_among(file, self.inputs):
-                    file.unlink()
-            write_text(self.path / RECORD, json.dumps({self._signature: sums}, indent=1))
+    def _leaving(self, names: Collection[str]) -> list[str]:
+        """The files that must make way for these, if each of them may and can."""
+        is_own, earlier = self._recorded()
+        targets = [self.path / name for name in names]
+        check_free(targets, self.inputs, overwrite=True)
+        stale = [name for name in earlier if not _is_among(self.path / name, self.inputs)]
+        if not self.overwrite:
+            self._refuse_loss(is_own, {name: earlier[name] for name in stale})
+            check_free(targets, (), False, own=[self.path / name for name in earlier])
+        leaving = [name for name in {*stale, *names, RECORD} if (self.path / name).is_file()]
+        for name in leaving:
+            file = self.path / name
+            file.replace(file)  # Windows refuses even this while Word or Excel has the file open
+            if not os.access(file.parent, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(file.parent))
+        return leaving
+
+    def _refuse_loss(self, is_own: bool, earlier: dict[str, str]) -> None:
+        if earlier and not is_own:
+            names = sorted(earlier, key=lambda name: ("/" in name, name))
+            raise PrognosError(
+                f"{self.path} holds the output of another study or command: {listed(names, 4)}.",
+                remedy=("Choose another ", *_OR_OVERWRITE),
+                option="out",
+            )
+        if edited := [self.path / name for name in self._edited(earlier)]:
+            raise PrognosError(
+                f"This would replace what was edited since the last run: {listed(edited, 4)}.",
+                remedy=("Rename what you want to keep, choose another ", *_OR_OVERWRITE),
+                option="out",
+            )
+
+    def _edited(self, earlier: dict[str, str]) -> list[str]:
+        return [name for name in earlier if swap.checksum(self.path / name) != earlier[name]]
+
+    def _keep_apart(self, names: Iterable[str], draft: Path) -> None:
+        """Edited files that nothing replaces are neither lost nor left beside the new report."""
+        places = (EDITED if number == 1 else f"{EDITED}-{number}" for number in count(1))
+        place = draft / next(name for name in places if not (self.path / name).exists())
+        for name in names:
+            (place / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.path / name, place / name)
 
     @property
     def _signature(self) -> str:
         return hashlib.sha256(ascii(self.source).encode()).hexdigest()
 
-    def _own_files(self) -> set[Path]:
-        """Files that an earlier run of this source wrote, and that are unchanged."""
+    def _recorded(self) -> tuple[bool, dict[str, str]]:
+        """Whether the last run was of this source, and its files that are still there."""
         try:
-            sums = dict(json.loads((self.path / RECORD).read_bytes())[self._signature])
-        except (OSError, ValueError, LookupError, TypeError):
-            return set()
-        files = {self.path / str(name): checksum for name, checksum in sums.items()}
-        inside = (file for file in files if file.resolve().is_relative_to(self.path.resolve()))
-        return {file for file in inside if file.is_file() and _checksum(file) == files[file]}
+            ((signature, sums),) = json.loads((self.path / RECORD).read_bytes()).items()
+            files = {name: self.path / name for name in sums}
+            return signature == self._signature, {
+                name: sums[name]
+                for name, file in files.items()
+                if file.is_file() and swap.is_inside(file, self.path)
+            }
+        except (OSError, ValueError, TypeError, AttributeError):
+            return False, {}
+
+    @contextmanager
+    def _refusing_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, PrognosError) as error:
+            cause = error if isinstance(error, OSError) else error.__cause__
+            if not isinstance(cause, OSError):
+                raise
+            files = map(str, filter(None, (cause.filename, cause.filename2)))
+            seen = (file for file in files if swap.DRAFT not in file and swap.LOCK not in file)
+            place = next(seen, self.path)
+            remedy = "Close any program that has it open, or choose another "
+            if cause.errno in (errno.ENOSPC, errno.EDQUOT):
+                remedy = "Make room on the disk, or choose another "
+            raise PrognosError(
+                f"Cannot write to {place}: {cause.strerror or cause}.",
+                remedy=(remedy, _OUT, "."),
+                option="out",
+            ) from cause
+
+
+def source_of(study: FilePath, out: FilePath) -> str:
+    """A study file as its output folder knows it, also after the two have moved together."""
+    try:
+        return os.path.relpath(study, out)
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return str(Path(study).resolve())
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def output_file(out: str, usual_name: str) -> Path:
@@ -136,8 +204,3 @@ def check_free(
 
 def _is_among(file: Path, others: Collection[Path]) -> bool:
     return any(other.exists() and file.samefile(other) for other in others)
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

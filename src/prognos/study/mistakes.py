@@ -58,10 +58,10 @@ class StudyError(PrognosError):
 
 
 class Mistakes:
-    """`describe` turns a place into what the user sees."""
+    """`describe` turns a place into what the user sees. `heading` names their file, if any."""
 
-    def __init__(self, describe: Callable[[Place], str]) -> None:
-        self._describe = describe
+    def __init__(self, describe: Callable[[Place], str], heading: str = "") -> None:
+        self._describe, self._heading = describe, heading
         self._found: dict[tuple[Place, str], Mistake] = {}
 
     def add(self, place: Place, error: PrognosError) -> None:
@@ -95,10 +95,10 @@ class Mistakes:
                 seen.add(item)
             return None
 
-    def refuse(self, heading: str = "") -> None:
+    def refuse(self) -> None:
         """Raise one error that lists every mistake, if there are any."""
         if self._found:
-            raise StudyError(list(self._found.values()), heading)
+            raise StudyError(list(self._found.values()), self._heading)
 
 
 def _follow(schema: type[Keys], location: tuple[int | str, ...]) -> tuple[Place, list[str]]:

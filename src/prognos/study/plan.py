@@ -118,6 +118,9 @@ class PopulationSection(Section):
     patients: int | None = None
     """Describe one drawn sample of this size, and write it as sample.csv."""
 
+    def file_names(self) -> list[str]:
+        return ["sample.csv"] if self.patients else []
+
     def run(self, workspace: Workspace) -> Products:
         population, drawn = self.part(PopulationKeys).build(), self.specified("patients", "seed")
         files = {"sample.csv": partial(_write_sample, population, drawn)} if self.patients else {}
@@ -144,10 +147,13 @@ class PopulationsSection(Section):
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         named: Any = self.populations
         if self.file is not None:
-            mistakes, tables = Mistakes(", ".join), read_document(workspace.path(self.file))
+            mistakes, tables = (
+                Mistakes(", ".join, self.file),
+                read_document(workspace.path(self.file)),
+            )
             named = {
                 name: mistakes.read(PopulationKeys, tables[name], name, None) for name in tables
             }
-            mistakes.refuse(self.file)
+            mistakes.refuse()
         populations = {name: keys.build() for name, keys in named.items()}
         return super().arguments(workspace) | {"populations": populations}

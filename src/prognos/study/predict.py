@@ -34,6 +34,9 @@ class PredictSection(Section):
     details: bool | None = None
     """Also mark the rows with an input outside the range of the development data."""
 
+    def file_names(self) -> list[str]:
+        return ["predictions.csv"]
+
     def run(self, workspace: Workspace) -> Products:
         text = as_csv(self.predictions(workspace)[0])
         return Products(files={"predictions.csv": partial(write_text, text=text)})

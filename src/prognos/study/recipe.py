@@ -11,7 +11,7 @@ from prognos.errors import PrognosError, Setting, inapplicable, listed
 from prognos.options.shared import REGRESSIONS, USUAL_BOOTSTRAP
 from prognos.study.keys import ColumnName, FormulaText, Keys, Value
 
-_LEARNERS = {  # the stem of scikit-learn's class
+LEARNERS = {  # the stem of scikit-learn's class
     "random_forest": "RandomForest",
     "extra_trees": "ExtraTrees",
     "gradient_boosting": "GradientBoosting",
@@ -25,14 +25,14 @@ _APPLIES_TO = {
     "selection": REGRESSIONS,
     "shrink": REGRESSIONS,
     "case_weight": ("tree",),
-    "n_estimators": _LEARNERS,
-    **dict.fromkeys(("max_depth", "min_leaf"), ("tree", *_LEARNERS)),
+    "n_estimators": LEARNERS,
+    **dict.fromkeys(("max_depth", "min_leaf"), ("tree", *LEARNERS)),
 }
 
 if TYPE_CHECKING:
     FamilyName = str
 else:
-    FamilyName = Literal[*REGRESSIONS, "tree", *_LEARNERS]
+    FamilyName = Literal[*REGRESSIONS, "tree", *LEARNERS]
 # Each scheme's class, and its keys with the options that they set.
 _SCHEMES = {
     "bootstrap": ("Bootstrap", {"resamples": "resamples"}),
@@ -93,9 +93,9 @@ class RecipeKeys(Keys):
         self._check_keys_apply(family)
         if family == "tree":
             return pg.Tree(formula, **self.specified(*_TREE_KEYS))
-        if family in _LEARNERS:
+        if family in LEARNERS:
             task = "Regressor" if outcome.kind == "continuous" else "Classifier"
-            estimator = getattr(import_module("sklearn.ensemble"), _LEARNERS[family] + task)
+            estimator = getattr(import_module("sklearn.ensemble"), LEARNERS[family] + task)
             leaf = {"min_samples_leaf": self.min_leaf} if self.min_leaf else {}
             return pg.Learner(
                 estimator(**self.specified("n_estimators", "max_depth"), **leaf), formula

@@ -20,13 +20,13 @@ from prognos.study import keys
 from prognos.study.applied_model import ModelOrRiskKeys
 from prognos.study.missing import MissingKeys
 from prognos.study.outcome import OutcomeKeys
-from prognos.study.recipe import FormulaKeys, RecipeKeys, ValidationKeys
+from prognos.study.recipe import LEARNERS, FormulaKeys, RecipeKeys, ValidationKeys
 from prognos.study.workspace import Workspace
 
 if TYPE_CHECKING:
     from prognos.results.result import Result
 
-# Writes one file. It is a method or a partial, and never a closure, so that it can be stored.
+# Writes one file.
 Writer = Callable[[Path], object]
 
 # The keys that together make an argument, by what the argument points at.
@@ -49,7 +49,7 @@ class SectionInputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Products:
-    """All that a section made: any result, and further files by their usual names."""
+    """All that a section made: any result, and the files that do not follow from it alone."""
 
     result: Result | None = None
     files: Mapping[str, Writer] = field(default_factory=dict)
@@ -113,8 +113,18 @@ class Section(keys.Keys):
         return self.outcome.build(*models, continuous=getattr(self, "family", None) == "linear")
 
     def further_files(self, result: Any) -> Mapping[str, Writer]:
-        """Files for the output folder, beside those that every result gets."""
+        """Files made from the result for the output folder, beside those that every result gets."""
         return {}
+
+    def file_names(self) -> list[str]:
+        """The usual names of the files that it will add to the folder, with any model.json."""
+        makes_equation = self.CALL in ("develop", "update") and not self.fits_learner
+        return ["model.json"] if makes_equation else []
+
+    @property
+    def fits_learner(self) -> bool:
+        """Whether it fits a model that has no file."""
+        return getattr(self, "family", None) in LEARNERS
 
     def run(self, workspace: Workspace) -> Products:
         """Make the Python call."""
@@ -124,8 +134,7 @@ class Section(keys.Keys):
             names = [argument.name for argument in self.ARGUMENTS if argument.kind <= gathering]
             *first, gathered = map(keywords.pop, names)
             positional = [*first, *gathered]
-        result = attrgetter(self.CALL)(pg)(*positional, **keywords)
-        return Products(result, self.further_files(result))
+        return Products(attrgetter(self.CALL)(pg)(*positional, **keywords))
 
 
 def section_for(call: str, declaration: Any, base: type[Section] = Section) -> type[Section]:

@@ -1,12 +1,14 @@
-"""A whole study: checked completely, then run from top to bottom."""
+"""A whole study, with its keys checked and its tables read."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, NonNegativeInt
 
 from prognos.errors import PrognosError, check_choice
+from prognos.progress import stage
 from prognos.study.data_set import DataSet
 from prognos.study.keys import Keys
 from prognos.study.kinds import KINDS, section_class
@@ -15,6 +17,9 @@ from prognos.study.mistakes import Mistakes
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.section import Products, Section
 from prognos.study.workspace import Workspace
+
+if TYPE_CHECKING:
+    from prognos.results.result import Result
 
 VERSION = 1
 MOST_ANALYSES = 1000
@@ -47,6 +52,7 @@ class StudyKeys(MissingKeys):
 
     version: int | None = None
     out: str | None = None
+    cache: bool | str = True
     seed: NonNegativeInt | None = None
     outcome: OutcomeKeys | None = None
     report: ReportKeys = ReportKeys.model_construct()
@@ -56,30 +62,60 @@ class StudyKeys(MissingKeys):
 
 @dataclass(frozen=True)
 class Study:
-    """Named analyses that have passed every check that can be made before they run."""
+    """Named analyses whose keys are right, and what they have made so far."""
 
     settings: StudyKeys
     sections: dict[str, Section]
     workspace: Workspace
+    places: dict[str, str]  # of the analyses, as a mistake names them
+    mistakes: Mistakes
     products: dict[str, Products] = field(default_factory=dict)  # of those that have run
 
+    def needs(self, name: str) -> list[str]:
+        """The analyses further up whose results or models this one uses."""
+        inputs, names = self.sections[name].inputs(), list(self.sections)
+        used = {*inputs.models, *inputs.results}
+        return [earlier for earlier in names[: names.index(name)] if earlier in used]
+
     def run(self) -> None:
-        """Run each analysis. Later ones find its result in the workspace, under its name."""
-        for name, section in self.sections.items():
-            try:
-                products = section.run(self.workspace)
-            except PrognosError as error:
-                if len(self.sections) == 1:
-                    raise
-                raise error.within(f"In the analysis '{name}'") from error
-            self.products[name] = products
-            if products.result is not None:
-                self.workspace.results[name] = products.result
+        """Run each analysis in memory. `running.run_study` adds the checks, cache and folder."""
+        for name in self.sections:
+            self.finish(name, self.compute(name))
+
+    def compute(self, name: str, variant: Section | None = None) -> Products:
+        """What the analysis, or a variant of it, makes."""
+        names = list(self.sections)
+        label = f"{name} ({names.index(name) + 1} of {len(names)})" if names[1:] else name
+        try:
+            with stage(label):
+                return (variant or self.sections[name]).run(self.workspace_for(name))
+        except PrognosError as error:
+            if len(names) == 1:
+                raise
+            raise error.within(f"In the analysis '{name}'") from error
+
+    def finish(self, name: str, products: Products) -> None:
+        """Record what an analysis made."""
+        self.products[name] = products
+        if products.result is not None:
+            self.workspace.results[name] = products.result
+
+    @property
+    def results(self) -> dict[str, "Result"]:
+        """Those of the finished analyses, in the study's order."""
+        results = self.workspace.results
+        return {name: results[name] for name in self.sections if name in results}
+
+    def workspace_for(
+        self, name: str, stand_ins: Mapping[str, "Result"] | None = None
+    ) -> Workspace:
+        """The workspace, with only the results that the analysis uses."""
+        known = {**(stand_ins or {}), **self.workspace.results}
+        results = {earlier: known[earlier] for earlier in self.needs(name) if earlier in known}
+        return replace(self.workspace, results=results)
 
 
-def check_study(
-    document: dict[str, Any], workspace: Workspace, mistakes: Mistakes, heading: str = ""
-) -> Study:
+def check_study(document: dict[str, Any], workspace: Workspace, mistakes: Mistakes) -> Study:
     """The study that the document describes, or one refusal that lists all its mistakes."""
     settings = mistakes.read(StudyKeys, document, "", None)
     data_sets = document.get("data")
@@ -94,9 +130,14 @@ def check_study(
     for number, keys in enumerate(analyses[:MOST_ANALYSES], 1):
         with mistakes.at(f"analysis {number}"):
             sections |= _read_analysis(number, keys, document, workspace, mistakes)
-    mistakes.refuse(heading)
+    mistakes.refuse()
     assert settings is not None
-    return Study(settings, sections, workspace)
+    places = {name: _place(number, name) for number, name in enumerate(sections, 1)}
+    return Study(settings, sections, workspace, places, mistakes)
+
+
+def _place(number: int, name: str) -> str:
+    return f"analysis {number} ({name[:60]})" if name else f"analysis {number}"
 
 
 def _read_data_set(name: str, keys: object, workspace: Workspace, mistakes: Mistakes) -> None:
@@ -119,7 +160,7 @@ def _read_analysis(
     name = str(keys.pop("name", kind))
     if "name" not in table and name in workspace.earlier:
         name += f"-{number}"
-    place = f"analysis {number} ({name[:60]})" if name else f"analysis {number}"
+    place = _place(number, name)
     section = None
     with mistakes.at(place):
         check_choice("kind", kind, KINDS)

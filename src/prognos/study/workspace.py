@@ -15,7 +15,6 @@ from prognos.errors import PrognosError, listed, suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
-    from prognos.parallel.workers import Progress
     from prognos.results.result import Result
 
 
@@ -25,7 +24,6 @@ class Workspace:
 
     folder: Path = field(default_factory=Path)  # where relative paths start
     jobs: int | None = None
-    progress: Progress | bool = False
     data_sets: dict[str, Any] = field(default_factory=dict)  # how each table was read
     tables: dict[str, pd.DataFrame | None] = field(default_factory=dict)  # None: unreadable
     results: dict[str, Result] = field(default_factory=dict)
@@ -36,8 +34,8 @@ class Workspace:
 
     @property
     def workers(self) -> dict[str, Any]:
-        """`jobs` and `progress`, as keyword arguments."""
-        return {"jobs": self.jobs, "progress": self.progress}
+        """`jobs` and `progress`, as keyword arguments. The study's caller shows progress."""
+        return {"jobs": self.jobs, "progress": False}
 
     def path(self, name: str) -> Path:
         """The input file of that name, which must exist."""
@@ -70,10 +68,15 @@ class Workspace:
                     f"The analysis '{name}' makes no model.", remedy="Name one that does."
                 )
             return self.results[name].model
-        file = re.sub(r"@[0-9.]+$", "", name)  # without any horizon
-        if _is_file(self.place(file)) or Path(file).suffix in (".json", ".toml"):
+        if file := self.model_file(name):
             return pg.load_model(f"{self.path(file)}{name[len(file) :]}")
         return pg.load_model(name)
+
+    def model_file(self, name: str) -> str | None:
+        """A model's name without any horizon, if that is a file's."""
+        file = re.sub(r"@[0-9.]+$", "", name)
+        is_file = _is_file(self.place(file)) or Path(file).suffix in (".json", ".toml")
+        return file if is_file else None
 
     def look_up(self, target: str | None, value: Any) -> Any:
         """The table, file, model or result that a key's value names; any other value as it is."""
