@@ -74,6 +74,13 @@ class PrognosError(ValueError):
         sentences = (_spelled(part, spell) for part in (self._problem, self._remedy))
         return " ".join(filter(None, sentences))
 
+    def reword(self, change: Callable[[str], str]) -> None:
+        """Pass the text of the problem through `change`, as to renumber its rows."""
+        self._problem = tuple(
+            change(piece) if isinstance(piece, str) else piece for piece in self._problem
+        )
+        self.args = (self.worded(str),)
+
     def within(self, place: Wording, *, remedy: Wording | None = None) -> "PrognosError":
         """The same error as "`place`: ...", with another remedy if one is given."""
         return PrognosError(

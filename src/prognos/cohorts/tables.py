@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.cohorts.harmonise import Change, Harmonise, Step, apply_step, subgroup_step
+from prognos.cohorts.harmonise import Harmonise
 from prognos.data.columns import (
     Categories,
     Column,
     Columns,
-    Dates,
     as_frame,
     check_names,
     labels_of,
@@ -21,10 +20,12 @@ from prognos.data.columns import (
     read_columns,
 )
 from prognos.data.missing_values import USUAL_CODES
+from prognos.data.outcome_dates import OutcomeDates
 from prognos.errors import PrognosError, bad_column, listed, suggestion
 from prognos.expressions.tree import names
 from prognos.missing.imputations import known_cohorts, members_by_level
 from prognos.numerics.arrays import Ints
+from prognos.preparation.steps import Change, Step, apply_step, as_series, subgroup_step
 
 MOST_COHORTS = 500
 EVERY_COHORT = "*"
@@ -43,7 +44,7 @@ class Site:
 
     def frame(self) -> pd.DataFrame:
         """The columns as a table that reads back as they are: they have been checked already."""
-        series = {name: _series(column) for name, column in self.columns.items()}
+        series = {name: as_series(column) for name, column in self.columns.items()}
         frame = pd.DataFrame(series, copy=False)
         frame.attrs = {
             "labels": labels_of(self.source),
@@ -74,8 +75,14 @@ def read_sites(
     required: Sequence[str],
     harmonise: Any,
     subgroup: str | None,
+    dates: Collection[OutcomeDates] = (),
 ) -> list[Site]:
-    """Each cohort's `wanted` columns. At least one cohort must have each `required` column."""
+    """Each cohort's `wanted` columns. At least one cohort must have each `required` column.
+
+    The columns of outcomes that are kept as `dates` are made once a cohort is harmonised.
+    """
+    for own_dates in dates:
+        wanted, required = own_dates.sources_of(wanted), own_dates.sources_of(required)
     sites = _as_given(data, cohort)
     rules = _rules_by_cohort(harmonise, [site.name for site in sites])
     anywhere = dict.fromkeys(name for site in sites for name in site.source.columns)
@@ -96,7 +103,7 @@ def read_sites(
             at_hand = [name for name in needed if _has(site.source, name)]
             known |= read_columns(site.source, [name for name in at_hand if name not in known])
         site = replace(site, columns={name: known[name][site.rows] for name in at_hand})
-        harmonised.append(_harmonised(site, steps, wanted))
+        harmonised.append(_harmonised(site, steps, wanted, dates))
     return harmonised
 
 
@@ -178,17 +185,18 @@ def _check_own(steps: Sequence[Step], frame: pd.DataFrame) -> None:
         made.add(step.column)
 
 
-def _harmonised(site: Site, steps: Sequence[Step], wanted: Sequence[str]) -> Site:
+def _harmonised(
+    site: Site, steps: Sequence[Step], wanted: Sequence[str], dates: Collection[OutcomeDates]
+) -> Site:
     columns, rows, changes = site.columns, site.rows, []
     for step in steps:
         with naming(f"cohort {site.name}, rule «{step.describe()}»"):
             columns, rows, change = apply_step(step, columns, rows)
         changes.append(change)
-    columns = {name: columns.get(name, np.full(len(rows), np.nan)) for name in wanted}
+    empty, coded = np.full(len(rows), np.nan), {}
+    for own in dates:
+        with naming(f"cohort {site.name}"):
+            is_recorded = set(own.columns) <= columns.keys()
+            coded |= own.coded(columns, rows) if is_recorded else dict.fromkeys(own.made, empty)
+    columns = {name: columns.get(name, empty) for name in wanted} | coded
     return replace(site, columns=columns, rows=rows, changes=tuple(changes))
-
-
-def _series(column: Column) -> Any:
-    if isinstance(column, Categories):
-        return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
-    return pd.to_datetime(np.asarray(column), unit="D") if isinstance(column, Dates) else column

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from prognos.data.calendar_time import DAYS_IN, dates_in
 from prognos.data.columns import (
     NUMBER,
     Categories,
@@ -18,6 +19,7 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
+from prognos.data.outcome_dates import STATUS, OutcomeDates
 from prognos.errors import (
     PrognosError,
     Setting,
@@ -25,11 +27,11 @@ from prognos.errors import (
     bad_option,
     check_between,
     check_choice,
+    check_options,
     listed,
 )
 from prognos.numerics.arrays import Floats, Ints
 
-DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 _SELF_EVIDENT = [("no", "yes"), ("0", "1")]
 _EVENT = Setting("event_value")
 _MEANINGS = (_EVENT, ", ", Setting("competing_values"), " and ", Setting("censored_values"))
@@ -167,6 +169,7 @@ class Binary:
         column: The column that holds the outcome.
         event_value: The value that means the event, or its label. It is not needed for 0/1,
             False/True or No/Yes.
+        dates: Set by `from_dates`.
 
     Example:
         >>> pg.Binary("vital_status", event_value="dead").describe()
@@ -175,7 +178,49 @@ class Binary:
 
     column: str
     event_value: Any = None
+    _: KW_ONLY
+    dates: OutcomeDates | None = None
     kind: ClassVar[Kind] = "binary"
+
+    @classmethod
+    def from_dates(
+        cls,
+        start: str,
+        event: str,
+        *,
+        competing: str | Sequence[str] = (),
+        last_seen: str | None = None,
+        end_of_study: Any = None,
+        within: float,
+        unit: str = "days",
+        after_last_seen: str = "refuse",
+    ) -> "Binary":
+        """An event within so many days of a date, such as death within 30 days.
+
+        The outcome is unknown, and never "no", in a patient who was not followed that long. After
+        a competing event it is "no".
+
+        Args:
+            start: The column of the date on which follow-up starts.
+            event: The column of the event's date, which is empty if there was none.
+            competing: Columns of the dates of events that rule it out, such as death.
+            last_seen: The column of the date of last contact. It may be empty after an event.
+            end_of_study: A date, as "2023-12-31", after which nothing counts. Without `last_seen`,
+                everyone is taken to have been followed until then.
+            within: The length of the window. Its last day counts.
+            unit: "days", "weeks", or calendar "months" or "years".
+            after_last_seen: For an event dated after the last contact: "refuse" it as out of
+                order, "count" it, or "censor" the patient at the last contact.
+
+        Example:
+            >>> pg.Binary.from_dates("admitted", "death", last_seen="seen", within=30).describe()
+            'death within 30 days'
+        """
+        check_between("within", within, 0, np.inf)
+        dates = OutcomeDates(
+            start, event, competing, last_seen, end_of_study, unit, after_last_seen, within
+        )
+        return cls(dates.status_column, dates=dates)
 
     def __post_init__(self) -> None:
         _check_name("The outcome", self.column)
@@ -192,11 +237,11 @@ class Binary:
 
     def describe(self) -> str:
         """The outcome in a few words."""
-        return _event_words(self.column, self.event_value)
+        return self.dates.describe() if self.dates else _event_words(self.column, self.event_value)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, which `outcome_from_dict` reads."""
-        return {"kind": self.kind, **asdict(self)}
+        return {"kind": self.kind, **_as_json(self)}
 
 
 @dataclass(frozen=True)
@@ -218,6 +263,7 @@ class TimeToEvent:
         follow_up: What models, updates, checks and tables learn from. "horizon" censors everyone
             there, so that later events cannot bend the risks by the horizon. "all" uses later
             follow-up too, which a model needs if it is to predict past the horizon.
+        dates: Set by `from_dates`.
 
     Example:
         >>> pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2]).describe()
@@ -233,6 +279,57 @@ class TimeToEvent:
     censored_values: tuple[Any, ...] = ()
     unit: str | None = None
     follow_up: Literal["horizon", "all"] = "horizon"
+    dates: OutcomeDates | None = None
+
+    @classmethod
+    def from_dates(
+        cls,
+        start: str,
+        event: str,
+        *,
+        competing: str | Sequence[str] = (),
+        last_seen: str | None = None,
+        end_of_study: Any = None,
+        horizon: float,
+        unit: str,
+        after_last_seen: str = "refuse",
+        **options: Any,
+    ) -> "TimeToEvent":
+        """Follow-up and status from dates as they are kept. The earliest date decides the status.
+
+        On one day, the event comes before a competing event, and both before censoring. A date
+        before the start is refused. The outcome is missing in a patient with no date at all.
+
+        Args:
+            start: The column of the date on which follow-up starts.
+            event: The column of the event's date, which is empty if there was none.
+            competing: Columns of the dates of events that rule it out, such as death.
+            last_seen: The column of the date of last contact. It may be empty after an event.
+            end_of_study: A date, as "2023-12-31", after which nothing counts. Without `last_seen`,
+                everyone is taken to have been followed until then.
+            horizon: The time by which risk is predicted.
+            unit: Of the horizon: "days", "weeks", "months" or "years" of 365.25 days.
+            after_last_seen: For an event dated after the last contact: "refuse" it as out of
+                order, "count" it, or "censor" the patient at the last contact.
+            options: `follow_up` and `censoring`, as for `TimeToEvent`.
+
+        Example:
+            >>> pg.TimeToEvent.from_dates(
+            ...     "admitted", "stroke", competing=["death"], last_seen="seen",
+            ...     horizon=3, unit="years",
+            ... ).describe()
+            'stroke by 3 years, with death as a competing event'
+        """
+        check_options("from_dates", options, ("follow_up", "censoring"))
+        dates = OutcomeDates(
+            start, event, competing, last_seen, end_of_study, unit, after_last_seen
+        )
+        options |= {
+            "competing_values": [2] if dates.competing else [],
+            "unit": unit,
+            "dates": dates,
+        }
+        return cls(dates.time_column, dates.status_column, horizon, **options)
 
     def __post_init__(self) -> None:
         if isinstance(self.time, list | tuple) and len(self.time) == 2:
@@ -285,7 +382,7 @@ class TimeToEvent:
         if isinstance(self.time, str):
             time, source = _numbers(columns[self.time], self.time), f"Column '{self.time}'"
         else:
-            start, end = (_dates(columns[name], name) for name in self.time)
+            start, end = (dates_in(columns[name], name) for name in self.time)
             time = (end - start) / DAYS_IN[str(self.unit)]
             source = f"The time from '{self.time[0]}' to '{self.time[1]}'"
         if (negative := time < 0).any():
@@ -307,6 +404,8 @@ class TimeToEvent:
 
     def describe(self) -> str:
         """The outcome in a few words."""
+        if self.dates:
+            return self.dates.describe(self.time_words(self.horizon))
         competing = f", with {listed(self.competing_values)} as competing"
         words = f"{_event_words(self.status, self.event_value)} by {self.time_words(self.horizon)}"
         return words + competing if self.competing_values else words
@@ -318,8 +417,7 @@ class TimeToEvent:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, which `outcome_from_dict` reads."""
-        fields = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
-        return {"kind": self.kind, **fields}
+        return {"kind": self.kind, **_as_json(self)}
 
 
 @dataclass(frozen=True)
@@ -384,11 +482,21 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
     if kinds[fields["kind"]] is TimeToEvent:  # version 1 always learned from all follow-up
         fields = {"follow_up": "all", **fields}
     try:
+        if "dates" in fields:
+            fields = {**fields, "dates": OutcomeDates(**fields["dates"])}
         return kinds[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
     except TypeError:
         raise PrognosError(
             f"A {fields['kind']} outcome cannot be made from the fields {listed(fields)}."
         ) from None
+
+
+def _as_json(outcome: Binary | TimeToEvent) -> dict[str, Any]:
+    def plain(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        given = (pair for pair in pairs if pair != ("dates", None))
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in given}
+
+    return asdict(outcome, dict_factory=plain)
 
 
 def _check_name(what: str, name: object) -> None:
@@ -405,6 +513,7 @@ def _plain(option: str, value: Any) -> Any:
 
 def with_label(description: str, column: str, label: str) -> str:
     """An outcome's description, with the column's label in place of its name."""
+    column, label = column.removesuffix(STATUS), label.removesuffix(STATUS)
     if label in ("", column) or not description.startswith(column):
         return description
     return label + re.sub(r"^ = (1|True|Yes)(?= by |$)", "", description.removeprefix(column))
@@ -428,16 +537,3 @@ def _numbers(column: Column, name: str) -> Floats:
             remedy="Give it as numbers.",
         )
     return column
-
-
-def _dates(column: Column, name: str) -> Floats:
-    if not isinstance(column, Dates):
-        advice = "Write them as 2020-12-31, or read the file with a format such as "
-        example = f" such as '{column.levels[0]}'" if isinstance(column, Categories) else ""
-        raise bad_column(
-            name,
-            f"must hold dates, but its values{example} are not dates, or it is unclear whether "
-            "the day or the month comes first.",
-            remedy=(advice, Setting("date_format", "%d/%m/%Y"), "."),
-        )
-    return np.asarray(column)

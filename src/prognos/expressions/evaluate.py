@@ -1,7 +1,7 @@
 """The value of an expression for every row."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -26,6 +26,7 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 
 _Value = Column | np.float64 | str  # a constant stays a scalar
 _ANSWERS = {"no": 0.0, "yes": 1.0}
+_CONDITIONS = {name for name, operator in OPERATORS.items() if operator.is_condition}
 
 
 def evaluate(
@@ -46,11 +47,6 @@ def evaluate_numbers(
 ) -> Floats:
     """As `evaluate`, refusing text."""
     return Rows.of(columns, rows, size).numbers(node)
-
-
-def evaluate_condition(node: Node, columns: Columns, rows: Ints | None = None) -> Floats:
-    """As `evaluate`, refusing anything but 1, 0 and missing."""
-    return Rows.of(columns, rows).condition(node)
 
 
 def level_key(level: str) -> str:
@@ -105,7 +101,7 @@ class Rows:
         """Those of these rows that are flagged."""
         kept = np.flatnonzero(flags)
         index = kept if self.index is None else self.index[kept]
-        return Rows(self.columns, len(kept), self.positions, index, self.refuses_undefined)
+        return replace(self, size=len(kept), index=index)
 
     def column(self, node: Node) -> Column:
         """The value of `node`, one for each row."""
@@ -147,7 +143,7 @@ class Rows:
     def condition(self, node: Node) -> Floats:
         """The value of `node`, which must be 1, 0 or missing."""
         values = self.numbers(node)
-        if isinstance(node, Call) and OPERATORS[node.operator].is_condition:
+        if isinstance(node, Call) and node.operator in _CONDITIONS:
             return values
         if (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
             raise PrognosError(

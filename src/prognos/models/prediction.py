@@ -9,6 +9,7 @@ import pandas as pd
 from prognos.data.columns import Columns, as_frame, read_columns
 from prognos.data.missing_values import describe_missing
 from prognos.data.observed import Kind
+from prognos.data.prepared import naming_source_rows
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.expressions.evaluate import Rows
 from prognos.files import FilePath
@@ -139,6 +140,11 @@ def rule_of(model: Model, option: str) -> FillIn:
 
 
 def _score(model: Model, data: Any, horizon: float | None, missing: str) -> _Scored:
+    with naming_source_rows(data):
+        return _score_rows(model, data, horizon, missing)
+
+
+def _score_rows(model: Model, data: Any, horizon: float | None, missing: str) -> _Scored:
     check_choice("missing", missing, ("refuse", "complete_cases", "fill_in"))
     frame = as_frame(data)
     columns = _read(model, frame, missing)

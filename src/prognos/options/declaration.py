@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from numbers import Real
 from types import UnionType
 from typing import (
@@ -24,6 +24,7 @@ from typing import (
     get_args,
     get_origin,
     overload,
+    runtime_checkable,
 )
 
 from prognos.errors import bad_option, check_choice, check_count, check_text
@@ -232,6 +233,25 @@ class Gathering(Protocol):
     GATHERS: ClassVar[str]
 
 
+@runtime_checkable
+class Surrounding(Protocol):
+    """What has a part in every verb: the record of a prepared table, or an outcome's dates."""
+
+    def around(self, call: Any, proceed: Callable[[Any], Any]) -> Any:
+        """What `proceed` gives for the call, either of which it may amend."""
+
+
+def _surrounded(body: Callable[[Any], Any], call: Any) -> Any:
+    """Records go outermost, so that they also renumber the rows of dates out of order."""
+    data = getattr(call, "data", None)
+    tables = list(data.values()) if isinstance(data, Mapping) else [data]
+    records = [getattr(table, "attrs", {}).get("preparation") for table in reversed(tables)]
+    for part in [getattr(getattr(call, "outcome", None), "dates", None), *records]:
+        if isinstance(part, Surrounding):
+            body = partial(part.around, proceed=body)
+    return body(call)
+
+
 Parameters = ParamSpec("Parameters")
 VerbResult = TypeVar("VerbResult")
 DeclaredGathering = TypeVar("DeclaredGathering", bound=Gathering)
@@ -266,7 +286,7 @@ def verb(declaration: Any) -> Any:
                 arguments[name].check(value)
             bound.apply_defaults()
             with reported(bound.arguments.get("progress", False), body.__name__):
-                return body(declaration(**bound.arguments))
+                return _surrounded(body, declaration(**bound.arguments))
 
         public.__doc__ = _docstring(declaration)
         vars(public).update(__signature__=signature, declaration=declaration)

@@ -1,0 +1,290 @@
+"""An outcome that is kept as dates becomes a column of follow-up and a column of status."""
+
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.calendar_time import (
+    DAYS_IN,
+    MONTHS_IN,
+    date_text,
+    dates_in,
+    day_of,
+    months_after,
+)
+from prognos.data.columns import Columns, as_frame, find_names, labels_of, read_columns
+from prognos.data.declarations import as_list
+from prognos.data.missing_values import COMPLETE_CASES, USUAL_CODES
+from prognos.errors import (
+    PrognosError,
+    Setting,
+    Wording,
+    bad_column,
+    bad_option,
+    check_between,
+    check_choice,
+    listed,
+)
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.results.result import Result
+
+STATUS = " (status)"  # after the name of the event's column
+_LONGEST_LIFE = 125 * DAYS_IN["years"]
+
+
+@dataclass(frozen=True)
+class OutcomeDates:
+    """The arguments of `from_dates`. `within` is the window of a binary outcome.
+
+    Only the day counts, not the hour, as one column often has hours where another has none.
+    """
+
+    start: str
+    event: str
+    competing: Sequence[str]
+    last_seen: str | None
+    end_of_study: str | None
+    unit: str
+    after_last_seen: str = "refuse"
+    within: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "competing", tuple(as_list(self.competing)))
+        if not all(isinstance(name, str) for name in self.columns):
+            raise PrognosError("Give each date of the outcome as the name of a column.")
+        if len(set(self.columns)) < len(self.columns):
+            raise PrognosError(f"Each date needs its own column: {listed(self.columns)}.")
+        check_choice("unit", self.unit, DAYS_IN)
+        check_choice("after_last_seen", self.after_last_seen, ("refuse", "count", "censor"))
+        if self.within is not None:
+            check_between("within", self.within, 0, _LONGEST_LIFE / DAYS_IN[self.unit])
+            object.__setattr__(self, "within", float(self.within))
+        if (end := self.end_of_study) is not None:
+            text = end.isoformat()[:10] if isinstance(end, datetime.date) else str(end)
+            object.__setattr__(self, "end_of_study", date_text(day_of(text)))
+        elif self.last_seen is None:
+            raise bad_option(
+                "last_seen",
+                "is needed, to know how long the patients without an event were followed.",
+                remedy=("If all were followed to one date, give ", Setting("end_of_study"), "."),
+            )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of dates."""
+        last_seen = () if self.last_seen is None else (self.last_seen,)
+        return (self.start, self.event, *self.competing, *last_seen)
+
+    @property
+    def time_column(self) -> str:
+        """The name of the follow-up that is made."""
+        return f"{self.unit} to {self.event}"
+
+    @property
+    def status_column(self) -> str:
+        """The name of the status that is made."""
+        return self.event + STATUS
+
+    @property
+    def made(self) -> tuple[str, ...]:
+        """The names of the columns that are made."""
+        return (self.status_column,) if self.within else (self.time_column, self.status_column)
+
+    def sources_of(self, names: Sequence[str]) -> list[str]:
+        """The names, with the columns of dates in place of those that are made of them."""
+        return list(
+            dict.fromkeys([*self.columns, *(name for name in names if name not in self.made)])
+        )
+
+    def describe(self, horizon: str = "") -> str:
+        """The outcome in a few words."""
+        if self.within is not None:
+            return f"{self.event} within {self._window}"
+        role = "competing events" if self.competing[1:] else "a competing event"
+        competing = f", with {listed(self.competing)} as {role}" if self.competing else ""
+        return f"{self.event} by {horizon}{competing}"
+
+    def coded(self, columns: Columns, rows: Ints) -> Columns:
+        """The status and any follow-up; both are missing where the dates cannot tell them."""
+        days = {name: np.floor(dates_in(columns[name], name)) for name in self.columns}
+        end, status = self._end_of_follow_up(days, rows)
+        start = days[self.start]
+        status[np.isnan(end - start)] = np.nan
+        if self.within is None:
+            time = (end - start) / DAYS_IN[self.unit]
+            return {self.time_column: time, self.status_column: status}
+        deadline = start + self.within * DAYS_IN[self.unit]
+        if self.unit in MONTHS_IN and (months := self.within * MONTHS_IN[self.unit]) % 1 == 0:
+            deadline = months_after(start, months)
+        unknown = np.isnan(status) | ((status == 0) & (end < np.floor(deadline)))
+        return {self.status_column: np.where(unknown, np.nan, (status == 1) & (end <= deadline))}
+
+    def added_to(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The table with the columns that are made."""
+        coded = self.coded(read_columns(frame, self.columns), np.arange(len(frame)))
+        label = labels_of(frame).get(find_names(frame, [self.event])[self.event])
+        frame = frame.assign(**dict[str, Any](coded))
+        frame.attrs.setdefault("real_codes", {})[self.time_column] = sorted(USUAL_CODES)
+        if label:
+            frame.attrs["labels"][self.status_column] = label
+        return frame
+
+    def around(self, call: Any, proceed: Callable[[Any], Any]) -> Any:
+        """Run a verb on data that have the outcome's columns, and say how those were made."""
+        notes = []
+        # Cohorts get the columns once they are harmonised, which may be what makes their dates.
+        if getattr(call, "data", None) is not None and not hasattr(call, "harmonise"):
+            call = replace(call, data=self.added_to(as_frame(call.data)))
+            if (unknown := call.data[self.status_column].isna().to_numpy()).any():
+                if getattr(call, "missing", None) == "refuse":
+                    raise self._unknown(unknown)
+                notes.append(self._caution(unknown))
+        result = proceed(call)
+        if isinstance(result, Result):
+            result.methods = [*self.methods(), *result.methods]
+            result.notes = [*result.notes, *notes]
+        return result
+
+    def methods(self) -> list[str]:
+        """How the outcome was established."""
+        ends = [f"the event ({self.event})"]
+        ends += [f"a competing event ({listed(self.competing)})"] if self.competing else []
+        ends += [f"the last contact ({self.last_seen})"] if self.last_seen else []
+        ends += [f"the end of the study ({self.end_of_study})"] if self.end_of_study else []
+        sentences = [
+            f"Follow-up ran from {self.start} to the earliest of {', '.join(ends[:-1])} and "
+            f"{ends[-1]}; on one day, they took precedence in that order."
+        ]
+        if self.after_last_seen == "count":
+            sentences.append("An event that was recorded after the last contact was counted.")
+        if self.within is not None:
+            sentences.append(
+                f"The outcome was the event within {self._window}, the last day included. It was "
+                "unknown in patients whose follow-up ended sooner without any event."
+            )
+        return sentences
+
+    @property
+    def _window(self) -> str:
+        return f"{self.within:g} {self.unit[:-1] if self.within == 1 else self.unit}"
+
+    def _end_of_follow_up(self, days: dict[str, Floats], rows: Ints) -> tuple[Floats, Floats]:
+        """The day on which it ends, and the status: 0 censored, 1 the event, 2 a competing one."""
+        closing = np.inf if self.end_of_study is None else day_of(self.end_of_study)
+        self._check_order(days, closing, rows)
+        first = reduce(np.fmin, (days[name] for name in (self.event, *self.competing)))
+        counts = first <= closing
+        censoring = np.full(len(first), closing)
+        if self.last_seen is not None:
+            censoring = days[self.last_seen]
+            if self.after_last_seen == "refuse":
+                self._check_seen(days, np.where(counts, first, np.nan), rows)
+            if self.after_last_seen == "censor":
+                counts &= ~(first > censoring)
+                censoring = np.fmin(censoring, first)
+            else:  # an event after the study shows that the patient was followed to its end
+                censoring = np.fmax(censoring, first)
+        end = np.where(counts, first, np.minimum(censoring, closing))
+        if (endless := end - days[self.start] > _LONGEST_LIFE).any():
+            at = int(endless.argmax())
+            raise PrognosError(
+                f"Follow-up runs from {date_text(days[self.start][at])} to {date_text(end[at])} "
+                f"in row {rows[at] + 1}, which is longer than a life{_in_all(endless)}.",
+                remedy="Correct the date or, if it stands for 'none', leave it empty.",
+                row=rows[at] + 1,
+            )
+        return end, np.where(counts, np.where(days[self.event] == first, 1.0, 2.0), 0.0)
+
+    def _check_order(self, days: dict[str, Floats], closing: float, rows: Ints) -> None:
+        start = days[self.start]
+        for name in self.columns[1:]:
+            if (early := days[name] < start).any():
+                condition = f"coalesce(days_between(`{self.start}`, `{name}`) < 0, 0)"
+                remedy = f"Correct the dates, or exclude those patients where {condition}."
+                raise self._out_of_order(days, name, "before", early, rows, remedy)
+        if (late := start > closing).any():
+            row = rows[late.argmax()] + 1
+            raise bad_column(
+                self.start,
+                f"is {date_text(start[late.argmax()])} in row {row}, after the end of the study, "
+                f"{self.end_of_study}{_in_all(late)}.",
+                remedy="Correct the date, or exclude those patients.",
+                row=row,
+            )
+
+    def _check_seen(self, days: dict[str, Floats], first: Floats, rows: Ints) -> None:
+        """A last contact before a death is usual, and only the user knows which should hold."""
+        late = first > days[str(self.last_seen)]
+        for name in (self.event, *self.competing):
+            if (own := late & (days[name] == first)).any():
+                remedy = (
+                    "If events are known without a contact, as from a register, give ",
+                    Setting("after_last_seen", "count"),
+                    ". If follow-up stopped at the last contact for everyone, give ",
+                    Setting("after_last_seen", "censor"),
+                    ". Otherwise correct the dates.",
+                )
+                raise self._out_of_order(days, name, "after", own, rows, remedy, self.last_seen)
+
+    def _out_of_order(
+        self,
+        days: dict[str, Floats],
+        name: str,
+        relation: str,
+        flags: Flags,
+        rows: Ints,
+        remedy: Wording,
+        other: str | None = None,
+    ) -> PrognosError:
+        at, other = int(flags.argmax()), other or self.start
+        return bad_column(
+            name,
+            f"is {date_text(days[name][at])} in row {rows[at] + 1}, {relation} '{other}', "
+            f"{date_text(days[other][at])}{_in_all(flags)}.",
+            remedy=remedy,
+            row=rows[at] + 1,
+        )
+
+    def _unknown_in(self, unknown: Flags) -> str:
+        lacking = "have no date for the start or the end of follow-up"
+        if self.within is not None:
+            lacking = f"are not known to have been followed for {self._window}"
+        return f"{unknown.sum():,} of {len(unknown):,} patients {lacking}"
+
+    def _unknown(self, unknown: Flags) -> PrognosError:
+        rows = np.flatnonzero(unknown) + 1
+        remedy: Wording = (
+            "Supply the dates, or leave those patients out with ",
+            COMPLETE_CASES,
+            ".",
+        )
+        if self.within is not None:
+            remedy = (
+                "Use the time that they were followed, with a time-to-event outcome: give ",
+                Setting("horizon", self.within if self.within % 1 else int(self.within)),
+                " in place of ",
+                Setting("within"),
+                " (in Python, to TimeToEvent.from_dates). Leaving them out overstates the risk.",
+            )
+        return PrognosError(
+            f"{self._unknown_in(unknown)}, so their outcome is unknown: "
+            f"{listed(f'row {row}' for row in rows)}.",
+            remedy=remedy,
+            column=self.last_seen or self.start,
+            row=rows[0],
+        )
+
+    def _caution(self, unknown: Flags) -> str:
+        note = f"{self._unknown_in(unknown)}. Their outcome is missing: they are not event-free."
+        if self.within is None:
+            return note
+        return f"{note} Without them the risk is overstated, which a time-to-event outcome avoids."
+
+
+def _in_all(flags: Flags) -> str:
+    return f" ({flags.sum():,} rows in all)" if flags.sum() > 1 else ""

@@ -1,0 +1,202 @@
+"""What a prepared table remembers: its steps, and where each row stood in the user's file."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.columns import level_name
+from prognos.errors import PrognosError
+from prognos.numerics.arrays import Ints
+from prognos.results.preparation import PreparationFacts, PreparationStep
+from prognos.results.result import Result
+
+KEY = "preparation"  # in the frame's `attrs`
+_ROWS = re.compile(r"\b(rows?) ([0-9]+)\b(?: and ([0-9]+)(?=\)))?")
+_CHANGED = (
+    "The table was filtered or changed after it was prepared, so its steps are not reported. "
+    "Leave patients out with exclude, to have them counted."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class JoinedRows:
+    """Where the columns that one join added came from."""
+
+    name: str
+    columns: frozenset[str]
+    rows: Ints  # for each row of the user's table, that of the joined table; -1 if it has none
+
+
+@dataclass(eq=False, repr=False)
+class Preparation(dict[str, Any]):
+    """The record that `prepare` leaves. As a dict it is the plain counts, which pandas can save."""
+
+    table: pd.DataFrame  # as prepared, without `attrs`; it shares memory with the user's copy
+    rows: Ints  # each patient's position in the user's table
+    supplied: int
+    steps: list[PreparationStep]
+    id: str | None = None
+    joined: list[JoinedRows] = field(default_factory=list)
+    name: str = ""  # of the cohort, among several
+
+    def __post_init__(self) -> None:
+        self.update(supplied=self.supplied, steps=self.steps)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # pandas copies `attrs` in every operation
+
+    def of(self, frame: pd.DataFrame) -> "Preparation | None":
+        """The record as it holds for `frame`, or None if that has other patients by now."""
+        own = self.table
+        if len(frame) != len(own):
+            return None
+        witness = self.id if self.id in frame.columns else own.columns[0]
+        order = np.arange(len(own))
+        if not _same(frame, own, witness, order) or (not self.id and _is_shuffled(frame, own)):
+            if not (own.index.is_unique and frame.index.is_unique):
+                return None
+            order = own.index.get_indexer(frame.index)
+            if order.min() < 0 or (witness in frame and not _same(frame, own, witness, order)):
+                return None
+            own = own.take(order)
+        steps = [
+            step
+            for step in self.steps
+            if step["column"] not in frame.columns
+            or _same(frame, self.table, step["column"], order)
+        ]
+        return replace(self, table=own, rows=self.rows[order], steps=steps)
+
+    def around(self, call: Any, proceed: Callable[[Any], Any]) -> Any:
+        """Run a verb, so that its errors name the user's rows and its result has the steps."""
+        several = call.data if isinstance(call.data, Mapping) else {"": call.data}
+        name, frame = next(pair for pair in several.items() if _record_in(pair[1]) is self)
+        record, plain = self.of(frame), frame.copy(deep=False)
+        del plain.attrs[KEY]  # a verb that calls another must not renumber twice
+        call = replace(call, data=plain if frame is call.data else {**several, name: plain})
+        if record is None:
+            result = proceed(call)
+            if isinstance(result, Result):
+                result.notes = [*result.notes, _CHANGED]
+            return result
+        record.name = level_name(name)
+        with record.naming_rows():
+            result = proceed(call)
+        if isinstance(result, Result):
+            record.add_to(result)
+        return result
+
+    def add_to(self, result: Result) -> None:
+        """Give the result the counts, the sentences of Methods and the cautions."""
+        place = f"In {self.name}: " if self.name else ""
+        facts: PreparationFacts = {
+            "table": self.name,
+            "supplied": self.supplied,
+            "steps": self.steps,
+        }
+        earlier = result.facts.get("preparation", [])
+        result.facts = result.facts | {"preparation": [facts, *earlier]}
+        notes = result.notes if self.name else map(self._renumbered, result.notes)
+        result.notes = [*notes, *(place + step["note"] for step in self.steps if step["note"])]
+        result.methods = [*(place + text for text in self.methods()), *result.methods]
+
+    def methods(self) -> list[str]:
+        """The steps, as sentences."""
+        by_kind: dict[str, list[PreparationStep]] = {}
+        for step in self.steps:
+            by_kind.setdefault(step["kind"], []).append(step)
+        sentences = [f"The table had {self.supplied:,} rows."]
+        for step in self.steps:
+            if step["kind"] == "rows":
+                sentences.append(f"{step['rule']} ({step['left_out']:,} left out).")
+            elif step["kind"] in ("join", "limit"):
+                sentences.append(step["rule"])
+        for kind, opening in {"column": "Derived were", "recode": "Recoded were"}.items():
+            if kind in by_kind:
+                sentences.append(f"{opening}: {'; '.join(step['rule'] for step in by_kind[kind])}.")
+        if "exclude" in by_kind:
+            reasons = (f"{step['rule']}, n = {step['left_out']:,}" for step in by_kind["exclude"])
+            sentences.append(
+                f"Patients were excluded for the first reason that applied: {'; '.join(reasons)}. "
+                f"That left {len(self.rows):,}."
+            )
+        return sentences
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """Have a refusal inside the block name rows of the user's file, and their IDs."""
+        try:
+            yield
+        except PrognosError as error:
+            if not self.name or re.search(f"cohort {re.escape(self.name)}[:,]", error.problem):
+                column = error.column
+                error.reword(lambda text: self._renumbered(text, column, with_ids=True))
+                if error.row is not None and error.row <= len(self.rows):
+                    error.row = int(self.rows[error.row - 1]) + 1
+            raise
+
+    def _renumbered(self, text: str, column: str | None = None, with_ids: bool = False) -> str:
+        def source(number: str) -> str:
+            if not 1 <= int(number) <= len(self.rows):
+                return number
+            at = int(number) - 1
+            row, details = self.rows[at], []
+            if with_ids and self.id:
+                details.append(f"{self.id} {level_name(self.table[self.id].iloc[at])}")
+            for join in self.joined:
+                if column in join.columns:
+                    found = f"row {join.rows[row] + 1} of" if join.rows[row] >= 0 else "not in"
+                    details.append(f"{found} {join.name}")
+            return f"{row + 1} [{', '.join(details)}]" if details else str(row + 1)
+
+        def renumbered(found: re.Match[str]) -> str:
+            return f"{found[1]} {' and '.join(map(source, filter(None, found.groups()[1:])))}"
+
+        return _ROWS.sub(renumbered, text)
+
+
+def counted(
+    kind: str, rule: str, *, column: str = "", reason: str = "", left_out: int = 0, note: str = ""
+) -> PreparationStep:
+    """One step of the record."""
+    return PreparationStep(
+        kind=kind, rule=rule, column=column, reason=reason, left_out=left_out, note=note
+    )
+
+
+def preparation_of(data: object) -> Preparation | None:
+    """The record of a table's preparation, if it has one that still holds."""
+    record = _record_in(data)
+    return record.of(data) if record is not None and isinstance(data, pd.DataFrame) else None
+
+
+@contextmanager
+def naming_source_rows(data: object) -> Iterator[None]:
+    """If the table was prepared, have a refusal inside the block name rows of the user's file."""
+    try:
+        yield
+    except PrognosError:
+        if (record := preparation_of(data)) is None:
+            raise
+        with record.naming_rows():
+            raise
+
+
+def _record_in(data: object) -> Preparation | None:
+    record = getattr(data, "attrs", {}).get(KEY)
+    return record if isinstance(record, Preparation) else None
+
+
+def _is_shuffled(frame: pd.DataFrame, own: pd.DataFrame) -> bool:
+    return not (frame.index.equals(own.index) or isinstance(frame.index, pd.RangeIndex))
+
+
+def _same(frame: pd.DataFrame, own: pd.DataFrame, name: str, order: Ints) -> bool:
+    if name not in frame.columns or name not in own.columns:
+        return False
+    return bool(frame[name].array.equals(own[name].array.take(order)))

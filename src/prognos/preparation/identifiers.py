@@ -1,0 +1,140 @@
+"""Which rows are one patient's, and which one of them is kept."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.columns import Categories, find_names, level_name, read_columns
+from prognos.data.declarations import as_list
+from prognos.data.prepared import counted
+from prognos.errors import PrognosError, Setting, bad_column, bad_option, listed
+from prognos.expressions.table_functions import TableRows, parse_rule
+from prognos.expressions.tree import label, names
+from prognos.numerics.arrays import Floats, Ints
+from prognos.results.preparation import PreparationStep
+
+Order = str | Sequence[str] | None
+
+
+def id_keys(ids: "pd.Series[Any]") -> "pd.Series[Any]":
+    """What IDs are matched by: 007, 7, 7.0 and "7 " are one. An empty ID is missing."""
+    ids = pd.Series(ids.array)
+    if ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and ids.dropna().mod(1).eq(0).all()):
+        return ids.astype("Int64")
+    text = ids.astype("str").str.strip()
+    padded = text.str.startswith("0") | text.str.endswith(".0")
+    text[padded] = text[padded].str.replace(r"^0*([0-9]+)(\.0)?$", r"\1", regex=True)
+    return text.mask(text == "")
+
+
+def one_row_each(
+    frame: pd.DataFrame, id: str, keys: "pd.Series[Any]", first_by: Order, last_by: Order
+) -> tuple[Ints, list[PreparationStep]]:
+    """The positions to keep, rising, and the steps. Rows without an ID are all kept."""
+    if first_by is not None and last_by is not None:
+        raise bad_option("last_by", "cannot go with first_by.", remedy="Give one of them.")
+    patient = pd.factorize(keys)[0]
+    keep, steps = np.ones(len(frame), bool), []
+    repeated = _repeated(patient, np.flatnonzero(patient >= 0))
+    values = frame.take(repeated).assign(**{id: patient[repeated]})
+    keep[repeated[values.duplicated().to_numpy()]] = False
+    if copies := int((~keep).sum()):
+        rule = "Rows that were exact duplicates were dropped"
+        steps.append(counted("rows", rule, reason="Exact duplicates", left_out=copies))
+    repeated = _repeated(patient, repeated[keep[repeated]])
+    if order := as_list(last_by if first_by is None else first_by):
+        option, end = ("last_by", "last") if first_by is None else ("first_by", "first")
+        others = _other_rows(frame, id, patient, repeated, order, option)
+        keep[others] = False
+        rule = f"Each patient's {end} row by {listed(order)} was kept"
+        reason = f"Not the patient's {end} row"
+        steps.append(counted("rows", rule, reason=reason, left_out=len(others)))
+    elif len(repeated):
+        ids = frame[id].take(repeated[~pd.Index(patient[repeated]).duplicated()])
+        first, second = repeated[patient[repeated] == patient[repeated[0]]][:2] + 1
+        raise bad_column(
+            id,
+            f"repeats {len(ids):,} of its IDs in rows that differ: {listed_ids(ids)} (first in "
+            f"row {first} and row {second}).",
+            remedy=(
+                *("Keep one row for each with ", Setting("first_by"), " or ", Setting("last_by")),
+                ", such as by the date of admission.",
+            ),
+            row=second,
+        )
+    return np.flatnonzero(keep), steps
+
+
+def listed_ids(ids: "pd.Series[Any]", most: int = 10) -> str:
+    """The first few IDs, for a message."""
+    rest = f" and {len(ids) - most:,} more" if len(ids) > most else ""
+    return listed(map(level_name, ids.iloc[:most]), most) + rest
+
+
+def _repeated(patient: Ints, rows: Ints) -> Ints:
+    """Those of the rows whose patient has another among them."""
+    return rows[np.bincount(patient[rows])[patient[rows]] > 1]
+
+
+def _other_rows(
+    frame: pd.DataFrame, id: str, patient: Ints, rows: Ints, order: list[str], option: str
+) -> Ints:
+    """All of `rows` but each patient's first, or last. A later key only settles ties."""
+    leading, others = rows, []
+    for given in order:
+        name, values = _sort_key(frame, given, leading, option)
+        if (empty := np.isnan(values)).any():
+            row = leading[empty.argmax()]
+            raise bad_column(
+                name,
+                f"is empty in row {row + 1}, so it cannot be told which row of {id} "
+                f"{level_name(frame[id].iloc[row])} to keep ({empty.sum():,} such rows).",
+                remedy=(
+                    "Fill it in, or say what stands in for it with coalesce(...) in ",
+                    Setting(option),
+                    ".",
+                ),
+                row=row + 1,
+            )
+        values = values if option == "first_by" else -values
+        lowest = np.full(len(patient), np.inf)
+        np.minimum.at(lowest, patient[leading], values)
+        behind = values > lowest[patient[leading]]
+        others.append(leading[behind])
+        leading = _repeated(patient, leading[~behind])
+    if len(leading):
+        first, second = leading[patient[leading] == patient[leading[0]]][:2] + 1
+        raise PrognosError(
+            f"{id} {level_name(frame[id].iloc[first - 1])} has the same {listed(order)} in row "
+            f"{first} and row {second}, which differ elsewhere "
+            f"({len(np.unique(patient[leading])):,} such patients).",
+            remedy=("Add a column that settles ties to ", Setting(option), ", as a list."),
+            option=option,
+            column=id,
+            row=second,
+        )
+    return np.concatenate(others)
+
+
+def _sort_key(frame: pd.DataFrame, given: object, rows: Ints, option: str) -> tuple[str, Floats]:
+    if not isinstance(given, str):
+        raise bad_option(option, f"must be a column or an expression, not {given!r}.")
+    node = parse_rule(given, list(frame.columns))
+    columns = {name: column[rows] for name, column in read_columns(frame, names(node)).items()}
+    values = TableRows(columns, len(rows), rows).result(node)
+    if not isinstance(values, Categories):
+        return label(node), np.asarray(values)
+    own = find_names(frame, names(node)).values()
+    if not any(getattr(frame[name].dtype, "ordered", False) for name in own) and not values.stored:
+        raise bad_column(
+            label(node),
+            f"holds text such as '{values.levels[0]}', which has no order in time.",
+            remedy=(
+                "Use dates or numbers. If these are dates, read the file with a format such as ",
+                Setting("date_format", "%d/%m/%Y"),
+                ".",
+            ),
+        )
+    return label(node), np.where(values.codes < 0, np.nan, values.codes)
