@@ -46,7 +46,7 @@ def test_resamples_shrunk_to_almost_nothing_do_not_decide_the_corrected_slope(me
     random = np.random.default_rng(2)
     patients = pd.DataFrame(random.normal(size=(300, 8)), columns=list("abcdefgh"))
     patients["y"] = random.random(300) < expit(-1 + 0.25 * patients[["a", "b", "c"]].sum(axis=1))
-    recipe = pg.Logistic("a + b + c + d + e + f + g + h", penalty=pg.Ridge())
+    recipe = pg.Logistic("a + b + c + d + e + f + g + h").shrink()
     scheme = pg.Bootstrap(60)
     result = pg.develop(patients, pg.Binary("y"), recipe, validation=scheme, measures=measure)
     corrected, apparent = result[measure], result.apparent[measure]

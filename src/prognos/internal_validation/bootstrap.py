@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from prognos.internal_validation import corrections
-from prognos.internal_validation.refits import Batch, Repeater
+from prognos.internal_validation.refits import OF_THE_SLOPE, Batch, Repeater
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
-from prognos.measures.catalogue import MEASURES, RANK_MEASURES
+from prognos.measures.catalogue import RANK_MEASURES
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.predictions import CUT_TOLERANCE, Predictions
-from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import at_places
 from prognos.performance.batch_measures import BatchMeasures, MeasureValues
@@ -23,7 +22,6 @@ from prognos.recipes.procedure import FinalModel
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result, merged, part
 
-_OF_THE_SLOPE = {"calibration_slope", "joint_intercept"}
 _PATIENTS_FOR_DISTANCES = 2000
 # A correction is itself estimated: it goes as 1/χ² of the model, whose relative error is about
 # 2/√χ². That is up to a half in the weak models whose curves need much correcting.
@@ -117,7 +115,7 @@ def correct_by_bootstrap(
         batches.append(batch)
     done = Batch.joined(batches)
     by_model = [
-        _corrected(result, final.predictions, _optimism(training, test, final, repeater))
+        _corrected(result, final.predictions, _optimism(training, test, final))
         for result, final, training, test in zip(
             apparent, finals, done.training, done.test, strict=True
         )
@@ -139,9 +137,6 @@ def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> Batc
         [n for n in corrections.correctable(result) if n not in smooth.DISTANCES]
         for result in apparent
     ]
-    for own in names:
-        if "joint_intercept" in own and "calibration_slope" not in own:
-            own.append("calibration_slope")  # which scales its optimism
     curve, benefit = map(apparent[0].tables.get, ("calibration_curve", "net_benefit"))
     has_curve = len(apparent) == 1 and curve is not None and len(curve)
     grid = apparent[0].tables["calibration_curve"]["predicted"].to_numpy() if has_curve else None
@@ -149,20 +144,16 @@ def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> Batc
     return BatchMeasures(names, options.cuts, grid, thresholds)
 
 
-def _optimism(
-    training: MeasureValues, test: MeasureValues, final: FinalModel, repeater: Repeater
-) -> MeasureValues:
+def _optimism(training: MeasureValues, test: MeasureValues, final: FinalModel) -> MeasureValues:
     """Training less test performance, in each resample.
 
     Shrinking by a factor divides a model's slopes, and so their optimism, by that factor. Unless
-    each resample's is brought to the final model's shrinkage, those with a factor near 0 decide
-    the mean. A model's apparent slope is 1 over its factor.
+    each resample's is brought to the final model's factor, those with one near 0 decide the mean.
     """
-    optimism: MeasureValues = {name: training[name] - test[name] for name in training}
-    if of_the_slope := optimism.keys() & _OF_THE_SLOPE:
-        slope = MEASURES["calibration_slope"].value(Scored(repeater.observed, final.predictions))
-        for name in of_the_slope:
-            optimism[name] *= np.fmax(slope, 1) / np.fmax(training["calibration_slope"], 1)
+    optimism: MeasureValues = {name: training[name] - test[name] for name in test}
+    if "shrinkage" in training and final.shrinkage:
+        for name in optimism.keys() & OF_THE_SLOPE:
+            optimism[name] *= training["shrinkage"] / final.shrinkage
     return optimism
 
 

@@ -20,6 +20,7 @@ from prognos.recipes.procedure import FitProblem, Procedure, Refits
 from prognos.results.result import Result, part
 
 FIRST_RESAMPLES = 100
+OF_THE_SLOPE = {"calibration_slope", "hazard_slope", "joint_intercept"}
 _FITS_PER_SLOW_TASK = 4
 _FEW_BATCHES = 10
 _PATIENTS_TO_SPLIT = 2000  # with fewer, one more batch costs more than it can save
@@ -245,8 +246,12 @@ def _bootstrap_batch(
     repeater, first, later, keep_risks = shared
     measures = first if numbers.start < FIRST_RESAMPLES else later
     counts = repeater.observed.draw(repeater.seed, numbers)
-    batch, (refits, *_) = repeater.train_and_test(measures, counts, numbers)
+    batch, by_recipe = repeater.train_and_test(measures, counts, numbers)
+    for training, refits in zip(batch.training, by_recipe, strict=True):
+        if refits.shrinkage is not None:
+            training["shrinkage"] = refits.shrinkage
     if keep_risks:
+        refits = by_recipe[0]
         watched = refits.like_final or refits.predictions
         batch.predictions.append(watched.risk[~refits.failed].astype(np.float32))
     return batch

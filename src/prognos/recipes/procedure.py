@@ -30,6 +30,7 @@ class Refits:
     # values that each resample was fitted to, and on those that the final model was.
     in_resample: Predictions | None = None
     like_final: Predictions | None = None
+    shrinkage: Floats | None = None  # the factor that multiplied all of a model's coefficients
 
     @property
     def failed(self) -> Flags:
@@ -55,6 +56,14 @@ class FinalModel:
 
     predictions: Predictions
     summary: Result
+
+    @property
+    def shrinkage(self) -> float:
+        """The factor by which it was shrunk (that of its first cause), or else 1."""
+        if "update" in self.summary.facts:  # its factor leaves the parent's predictor whole
+            return 1.0
+        names = (name for name in self.summary if name.endswith("shrinkage_factor"))
+        return next((float(self.summary[name]) for name in names), 1.0)
 
     @classmethod
     def of(cls, summary: Result, cohort: Cohort) -> "FinalModel":

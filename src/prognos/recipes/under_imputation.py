@@ -50,6 +50,9 @@ class ImputedProcedure(ABC):
             fit_problems=_flags([part.fit_problems for part in parts]),
             forms=_flags([part.forms for part in parts]),
         )
+        if any(part.shrinkage is not None for part in parts):
+            factors = [[np.nan] if part.shrinkage is None else part.shrinkage for part in parts]
+            refits.shrinkage = np.concatenate(factors)
         if any(part.in_resample for part in parts):
             refits.in_resample = _together([part.in_resample or part.predictions for part in parts])
         if any(part.like_final for part in parts):
