@@ -97,7 +97,7 @@ WORKLOADS = {
         10_000,
         lambda frame: pg.TimeToEvent("time", "status", horizon=frame.time.max()),
         pg.Cox,
-        ["harrell_c", "calibration_slope"],
+        ["harrell_c", "hazard_slope"],
         "warm coxph.fit loop",
         in_r("coxph", 50),
         20,

@@ -16,8 +16,14 @@ from prognos.numerics.ranking import rank
 
 KINDS = ["binary", "survival", "competing", "continuous"]
 AT_THIRTY = MeasureSettings(threshold=0.3)
-NEVER_WEIGHTED = {"model_based_c", "ici", "e50", "e90", "emax"}
-NEVER_CLUSTERED = {"calibration_slope", "joint_intercept", "oe_ratio", "net_benefit"}
+NEVER_WEIGHTED = {"hazard_slope", "model_based_c", "ici", "e50", "e90", "emax"}
+NEVER_CLUSTERED = {
+    "calibration_slope",
+    "hazard_slope",
+    "joint_intercept",
+    "oe_ratio",
+    "net_benefit",
+}
 
 
 def patients(kind, size=300, seed=1):
@@ -209,7 +215,7 @@ def test_weights_act_as_repeated_rows_whatever_their_unit(kind, most_copies, uni
     weighted = measures_of(replace(observed, weights=unit * copies), linear)
     repeated = measures_of(observed.take(rows), linear[rows])
     for (name, measure, scored), (_, _, expected) in zip(weighted, repeated, strict=True):
-        if name in NEVER_WEIGHTED or (name == "calibration_slope" and observed.is_time_to_event):
+        if name in NEVER_WEIGHTED:
             with pytest.raises(AssertionError, match="weights"):
                 measure.value(scored)
         elif measure.batched:
@@ -247,7 +253,7 @@ def test_clusters_of_identical_rows_add_no_precision(kind):
 @pytest.mark.parametrize(
     ("field", "names"),
     [
-        ("strata", ["harrell_c", "uno_c", "calibration_slope"]),
+        ("strata", ["harrell_c", "uno_c", "hazard_slope"]),
         ("entry", ["auc", "harrell_c", "calibration_slope", "ici", "net_benefit"]),
         ("censoring_predictors", ["auc", "calibration_slope", "oe_ratio", "net_benefit"]),
     ],

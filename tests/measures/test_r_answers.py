@@ -36,7 +36,7 @@ def followed(name, to_the_end=False):
         event_value=1,
         competing_values=[2] if case["kind"] == "competing_performance" else [],
     )
-    measures = ["harrell_c", "calibration_slope"]
+    measures = ["harrell_c", "hazard_slope"]
     if not to_the_end:
         measures += ["auc", "uno_c", "brier", "scaled_brier", "oe_ratio"]
         measures += ["nam_dagostino", "greenwood_nam_dagostino"]
@@ -135,7 +135,7 @@ class TestTimeToEvent:
             "slope_all": followed(name, True)[2],
         }.items():
             stored = [expected[key]["slope"], expected[key]["se"]]
-            assert with_se(fitted["calibration_slope"]) == near(case, stored)
+            assert with_se(fitted["hazard_slope"]) == near(case, stored)
 
     def test_groups(self, name):
         case, expected, result = followed(name)

@@ -25,7 +25,8 @@ def test_a_continuous_outcome_by_hand():
     expected = {"r2": 1 - 6 / 14, "rmse": 1.5**0.5, "calibration_in_the_large": 0.5}
     expected |= {"calibration_slope": 1.4, "joint_intercept": -0.5}
     assert {name: result[name].value for name in expected} == pytest.approx(expected)
-    assert result["calibration_slope"].se == pytest.approx((4.2 / 2 / 5) ** 0.5)
+    without_each = [3 / 2, 3 / 2, 23 / 14, 1 / 2]  # the slopes with one patient left out
+    assert result["calibration_slope"].se == pytest.approx(2 * np.std(without_each, ddof=1))
     assert result["calibration_in_the_large"].se == pytest.approx((5 / 3 / 4) ** 0.5)
 
 

@@ -26,7 +26,7 @@ from prognos.missing.completed_data import CompletedData
 from prognos.models.equation import Equation
 from prognos.models.links import LikelihoodRatio
 from prognos.numerics.arrays import Floats, Ints
-from prognos.numerics.ranking import from_the_top, group_sums
+from prognos.numerics.ranking import from_the_top, group_starts, group_sums
 from prognos.options.shared import USUAL_RISK_GROUPS, Sampling
 from prognos.performance import tables
 from prognos.performance.options import Options, default_cuts
@@ -171,8 +171,7 @@ class _Population:
 
     def groups(self, count: int) -> pd.DataFrame:
         """At quantiles of the sample's predictions."""
-        ordered = self.sample.predictions.sorted_risk
-        table = self.strata(np.unique(ordered[np.arange(1, count) * len(ordered) // count]))
+        table = self.strata(group_starts(self.sample.predictions.sorted_risk, count))
         kept = ["patients", "events", "predicted", "observed", "se", "lower", "upper", "note"]
         table = table.loc[table["patients"] > 0, kept].reset_index(drop=True)
         table.insert(0, "group", np.arange(1, len(table) + 1))

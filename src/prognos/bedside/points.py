@@ -26,6 +26,7 @@ from prognos.models.fields import fields_of
 from prognos.models.file import load_model
 from prognos.models.inputs import conformed, describe_inputs
 from prognos.numerics.arrays import Floats
+from prognos.numerics.ranking import group_starts
 from prognos.options.declaration import verb
 from prognos.options.models import MOST_POINTS, USUAL_MAXIMUM, Points
 from prognos.performance.predictions import fixed_models, predictions_of
@@ -142,9 +143,9 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
 
 def _agreement(exact: Floats, rounded: Floats) -> pd.DataFrame:
     """In groups of rising score: the mean of both predictions, and 95% of the full equation's."""
-    edges = np.unique(np.quantile(rounded, np.linspace(0, 1, _GROUPS + 1)[1:-1]))
+    starts = group_starts(np.sort(rounded), _GROUPS)
     frame = pd.DataFrame({"score": rounded, "full": exact})
-    groups = frame.groupby(np.searchsorted(edges, rounded))
+    groups = frame.groupby(np.searchsorted(starts, rounded, "right"))
     table = groups.mean().assign(patients=groups.size())
     table["full_from"], table["full_to"] = (groups["full"].quantile(q) for q in (0.025, 0.975))
     return table.reset_index(drop=True)

@@ -19,7 +19,7 @@ from prognos.data.missing_values import COMPLETE_CASES, IMPUTE
 from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
 from prognos.errors import PrognosError, Setting, listed
-from prognos.numerics.arrays import Flags, Ints
+from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.results.facts import Facts
 
 OUTCOME = "(outcome)"
@@ -28,7 +28,11 @@ _Hashes = NDArray[np.uint64]
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """`columns`, `observed` and `rows` share one order: that of follow-up for time to event."""
+    """`columns`, `observed` and `rows` share one order: that of follow-up for time to event.
+
+    `observed` is what analyses learn from, so by default it stops at the horizon. `recorded` has
+    the times and statuses as they were supplied.
+    """
 
     columns: Columns
     observed: Observed
@@ -38,6 +42,7 @@ class Cohort:
     labels: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     event_level: str | None = None
+    recorded: tuple[Floats, Ints] | None = None
 
     @property
     def size(self) -> int:
@@ -47,11 +52,11 @@ class Cohort:
     @cached_property
     def digests(self) -> dict[str, str]:
         """A digest of the outcome and of each other column, whatever the row order or format."""
-        observed = self.observed
-        if observed.is_time_to_event:  # over the full follow-up, whatever the horizon
-            outcome = _mixed(_mixed(_bits(observed.time)) + observed.status.astype(np.uint64))
-        else:
-            outcome = _mixed(_bits(observed.value))
+        if self.recorded is None:
+            outcome = _mixed(_bits(self.observed.value))
+        else:  # the same patients, whatever the horizon and whichever follow-up is used
+            time, status = self.recorded
+            outcome = _mixed(_mixed(_bits(time)) + status.astype(np.uint64))
         sums = {OUTCOME: outcome.sum()}
         for name, column in self.columns.items():
             if name not in self.outcome.columns:
@@ -75,7 +80,10 @@ class Cohort:
             rows = np.sort(rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
         observed = self.observed.take(rows)
-        return replace(self, columns=columns, observed=observed, rows=self.rows[rows])
+        recorded = self.recorded and (self.recorded[0][rows], self.recorded[1][rows])
+        return replace(
+            self, columns=columns, observed=observed, rows=self.rows[rows], recorded=recorded
+        )
 
     def facts(self) -> Facts:
         """Plain JSON for a result. The checksum is left out, as it has a cost."""
@@ -94,15 +102,16 @@ class Cohort:
             "horizon": observed.horizon if observed.is_time_to_event else None,
             "labels": {name: self.labels[name] for name in self.columns if name in self.labels},
         }
-        if isinstance(outcome, TimeToEvent):
+        if isinstance(outcome, TimeToEvent) and self.recorded:
+            time, status = self.recorded
             by_horizon = observed.time <= observed.horizon
             before_horizon = observed.time < observed.horizon
             facts |= {
                 "time_unit": outcome.unit,
-                "events_in_follow_up": int((observed.status == 1).sum()),
+                "events_in_follow_up": int((status == 1).sum()),
                 "competing_events": int((observed.status[by_horizon] == 2).sum()),
                 "censored_before_horizon": int((observed.status[before_horizon] == 0).sum()),
-                "last_follow_up": float(observed.time.max(initial=0)),
+                "last_follow_up": float(time.max(initial=0)),
             }
         return facts
 
@@ -145,9 +154,21 @@ def make_cohort(
         columns, rows = {name: column[order] for name, column in columns.items()}, rows[order]
     observed = observed.with_design(design or {}, rows)
     check_analysable(observed, outcome)
-    return Cohort(
-        columns, observed, outcome, rows, supplied, dict(labels or {}), tuple(notes), level
-    )
+    recorded = None
+    if isinstance(outcome, TimeToEvent):
+        recorded = observed.time, observed.status
+    labels = dict(labels or {})
+    return Cohort(columns, observed, outcome, rows, supplied, labels, tuple(notes), level, recorded)
+
+
+def check_has_events(observed: Observed) -> None:
+    """Refuse to learn from follow-up that stops before the first event."""
+    if observed.is_time_to_event and not (observed.status == 1).any():
+        raise PrognosError(
+            f"There are no events by the horizon, {observed.horizon:g}, to learn from.",
+            remedy="Choose a later horizon, in the unit of the follow-up.",
+            option="horizon",
+        )
 
 
 def check_analysable(observed: Observed, outcome: Outcome) -> None:

@@ -11,7 +11,12 @@ from prognos.measures.intervals import TOO_UNIFORM, chi_square_test, wald_interv
 from prognos.measures.predictions import linear_from_risk, risk_from_linear
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
-from prognos.numerics.fitting.recalibration import hazard_recalibration, logistic_recalibration
+from prognos.numerics.fitting.likelihoods import ComplementaryLogLog
+from prognos.numerics.fitting.recalibration import (
+    cloglog_recalibration,
+    hazard_recalibration,
+    logistic_recalibration,
+)
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
@@ -22,16 +27,30 @@ class Fit(NamedTuple):
     """The outcome regressed on the linear predictor. The slope comes last."""
 
     coefficients: Floats
-    variances: Floats
+    covariance: Floats  # the inverse information, without any residual variance
     log_likelihood: Floats | None = None
 
 
 def calibration_slope(scored: Scored) -> Floats:
-    """The coefficient of the linear predictor: logistic, linear, Cox (Efron) or Fine-Gray.
+    """The coefficient of the linear predictor: logistic, linear or complementary log-log.
 
-    Follow-up stops at the horizon.
+    The last is of the event by the horizon, weighted for censoring, so risks that are right at
+    the horizon have a slope of 1 whether or not hazards are proportional.
     """
     return _line(scored).coefficients[:, -1]
+
+
+def hazard_slope(scored: Scored) -> Floats:
+    """The coefficient of the linear predictor in a Cox (Efron) or Fine-Gray model, with follow-up
+    stopped at the horizon. Right risks give 1 only if hazards are proportional."""
+    return _hazard_line(scored).coefficients[:, 0]
+
+
+def hazard_slope_with_error(scored: Scored) -> tuple[float, float]:
+    """For a batch of one, from the fit's covariance, which is the sandwich for Fine-Gray."""
+    scored.observed.assert_without("clusters")
+    fit = _hazard_line(scored)
+    return fit.coefficients[0, 0], np.sqrt(fit.covariance[0, 0, 0])
 
 
 def joint_intercept(scored: Scored) -> Floats:
@@ -39,11 +58,51 @@ def joint_intercept(scored: Scored) -> Floats:
     return _line(scored).coefficients[:, 0]
 
 
-def coefficient_with_error(scored: Scored, place: int) -> tuple[float, float]:
-    """For a batch of one, from the fit's covariance, which is the sandwich for Fine-Gray."""
-    scored.observed.assert_without("weights", "clusters")
-    fit = _line(scored)
-    return fit.coefficients[0, place], np.sqrt(fit.variances[0, place])
+def coefficient_estimate(scored: Scored, place: int) -> Estimate:
+    """For a batch of one. A logistic fit has its usual standard error, and the others a sandwich,
+    which allows for unequal variance and for estimated censoring weights."""
+    fit, observed = _line(scored), scored.observed
+    value = fit.coefficients[0, place]
+    if not np.isfinite(value):
+        return Estimate.undefined(why_no_fit(scored))
+    if observed.kind == "binary":
+        observed.assert_without("weights", "clusters")
+        error = np.sqrt(fit.covariance[0, place, place])
+        return wald_interval(value, error, "identity", "logistic regression")
+    in_fit = np.isfinite(linear := scored.predictions.linear[0])
+    columns = np.stack([in_fit, np.where(in_fit, linear, 0)])
+    influence = influence_on_coefficients(scored, columns, fit.coefficients[0], fit.covariance[0])[
+        place
+    ]
+    link, df = "censoring-weighted complementary log-log", LARGE_SAMPLE
+    if observed.kind == "continuous":
+        link, df = "linear", _degrees_of_freedom(influence)
+    method = f"{link} regression, with a sandwich standard error"
+    return wald_interval(value, observed.standard_error(influence), "identity", method, df)
+
+
+def _degrees_of_freedom(influence: Floats) -> float:
+    """Satterthwaite's (1946), which are few where a few patients make up the variance."""
+    squares = influence**2
+    return float(np.fmin(2 * len(squares) * squares.mean() ** 2 / squares.var(), len(squares) - 2))
+
+
+def influence_on_coefficients(
+    scored: Scored, columns: Floats, coefficients: Floats, inverse_information: Floats
+) -> Floats:
+    """How far each coefficient of a linear or complementary log-log fit moves when each patient
+    is left out (MacKinnon and White 1985). `columns` has a row for each coefficient."""
+    observed, fitted = scored.observed, coefficients @ columns
+    observed.assert_without("clusters")  # a cluster's leverage is more than that of its rows
+    residual, curvature = observed.value - fitted, np.ones(observed.size)
+    if observed.is_time_to_event:
+        terms = ComplementaryLogLog(observed.value).terms(fitted, slice(None), False, True)
+        residual, curvature = terms[1], np.asarray(terms[2])
+    moves = inverse_information @ columns
+    leverage = scored.weights[0] * curvature * (moves * columns).sum(axis=0)
+    # A patient who alone fixes a coefficient has no residual, and shows nothing of its error.
+    left_out = residual / np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
+    return np.array([scored.influence(observed.size * move * left_out) for move in moves])
 
 
 @once
@@ -149,17 +208,24 @@ def _line(scored: Scored) -> Fit:
     observed, linear = scored.observed, scored.predictions.linear
     if observed.kind == "continuous":
         return _least_squares(scored)
-    if observed.is_time_to_event:
-        # Efron's correction for ties would round the weights to whole copies.
-        observed.assert_without("weights", "strata", "entry", "censoring_predictors")
-        status = np.where(observed.time <= observed.horizon, observed.status, 0)
-        time = np.minimum(observed.time, observed.horizon)
-        fit = hazard_recalibration(time, status, linear, scored.counts)
-    else:
-        fit = logistic_recalibration(observed.value, linear, scored.case_weights)
-    variances = np.diagonal(fit.covariance, axis1=1, axis2=2)
+    weights = scored.weights
+    if np.isnan(weights[:, 0]).any():  # not followed to the horizon, so there is nothing to fit
+        weights = np.nan_to_num(weights)
+    regression = cloglog_recalibration if observed.is_time_to_event else logistic_recalibration
+    fit = regression(observed.value, linear, weights)
     barred = _barred(scored)
-    return Fit(fit.coefficients + barred[:, None], variances, fit.loglik + barred)
+    return Fit(fit.coefficients + barred[:, None], fit.covariance, fit.loglik + barred)
+
+
+@once
+def _hazard_line(scored: Scored) -> Fit:
+    observed = scored.observed
+    # Efron's correction for ties would round the weights to whole copies.
+    observed.assert_without("weights", "strata", "entry")
+    status = np.where(observed.time <= observed.horizon, observed.status, 0)
+    time = np.minimum(observed.time, observed.horizon)
+    fit = hazard_recalibration(time, status, scored.predictions.linear, scored.counts)
+    return Fit(fit.coefficients + _barred(scored)[:, None], fit.covariance)
 
 
 @once
@@ -180,9 +246,8 @@ def _least_squares(scored: Scored) -> Fit:
     spread = scored.mean(x * x)
     spread[spread <= 1e-24 * x_mean**2] = np.nan
     slope = scored.mean(x * y) / spread
-    residual = scored.mean((y - slope[:, None] * x) ** 2) / (size - 2)
-    variances = np.stack([residual * (1 + x_mean**2 / spread), residual / spread], axis=1)
-    return Fit(np.stack([y_mean - slope * x_mean, slope], axis=1), variances)
+    inverse = np.array([[spread + x_mean**2, -x_mean], [-x_mean, np.ones_like(x_mean)]])
+    return Fit(np.stack([y_mean - slope * x_mean, slope], axis=1), (inverse / (spread * size)).T)
 
 
 def _error_of_excess(scored: Scored, risk: Floats) -> float:

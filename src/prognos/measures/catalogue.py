@@ -90,8 +90,7 @@ class Measure:
             return "DeLong standard error"
         if self.influence:
             return "standard error from each patient's influence"
-        regression = {"binary": "logistic", "survival": "Cox", "competing": "Fine-Gray"}
-        return f"{regression.get(kind, 'linear')} regression"
+        return "Cox regression" if kind == "survival" else "Fine-Gray regression"
 
 
 def per_resample(values: Floats, resamples: int) -> Floats:
@@ -209,19 +208,28 @@ _ALL_MEASURES = (
         "calibration_slope",
         "Calibration slope",
         ALL,
-        "Cox 1958; van Houwelingen 2000",
+        "Cox 1958",
         calibration.calibration_slope,
-        with_error=partial(calibration.coefficient_with_error, place=-1),
+        own_estimate=partial(calibration.coefficient_estimate, place=-1),
+    ),
+    Measure(
+        "hazard_slope",
+        "Slope of the hazard over follow-up",
+        TIME_TO_EVENT,
+        "van Houwelingen 2000",
+        calibration.hazard_slope,
+        with_error=calibration.hazard_slope_with_error,
         why_undefined=calibration.why_no_fit,
+        on_request=TIME_TO_EVENT,
     ),
     Measure(
         "joint_intercept",
         "Intercept fitted with the slope",
-        BINARY + CONTINUOUS,
+        ALL,
         "Cox 1958",
         calibration.joint_intercept,
-        with_error=partial(calibration.coefficient_with_error, place=0),
-        why_undefined=calibration.why_no_fit,
+        own_estimate=partial(calibration.coefficient_estimate, place=0),
+        on_request=TIME_TO_EVENT,
     ),
     Measure(
         "oe_ratio",

@@ -7,7 +7,7 @@ import numpy as np
 
 from prognos.data.observed import Kind
 from prognos.numerics.arrays import Floats, Ints
-from prognos.numerics.ranking import Ranking, bands, batch, quantiles, rank
+from prognos.numerics.ranking import Ranking, bands, batch, group_starts, quantiles, rank
 
 # A risk this close below a cut is on it: 0.1 + 0.2 and 1 − 0.7 both mean 0.3.
 CUT_TOLERANCE = 1e-12
@@ -83,17 +83,9 @@ class Predictions:
         return quantiles(self.sorted_risk, shares)
 
     def quantile_groups(self, count: int) -> tuple[Ints, int]:
-        """Groups (low, high] at quantiles of the first row, and how many there are.
-
-        Equal risks stay together, equal cuts are merged and no group is empty.
-        """
-        risks = self.sorted_risk
-        cuts = self.quantile(np.arange(1, count) / count)
-        cuts = cuts[cuts < risks[-1]]
-        if (cuts > risks[0]).any():
-            cuts = cuts[cuts > risks[0]]
-        lowest_above = np.unique(risks[risks.searchsorted(cuts, "right")])
-        return bands(self.risk, self.ranking, lowest_above), len(lowest_above) + 1
+        """Groups at quantiles of the first row, and how many there are. None is empty."""
+        starts = group_starts(self.sorted_risk, count)
+        return bands(self.risk, self.ranking, starts), len(starts) + 1
 
 
 def category_labels(cuts: Floats) -> list[str]:

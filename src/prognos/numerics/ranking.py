@@ -70,6 +70,19 @@ def from_the_top(sums: Floats) -> Floats:
     return np.ascontiguousarray(np.cumsum(sums[..., ::-1], axis=-1)[..., ::-1])
 
 
+def group_starts(ordered: Floats, count: int) -> Floats:
+    """The lowest value of each group after the first, for groups (low, high] at quantiles.
+
+    Equal values stay together, so there may be fewer groups than `count`. Those that are enough
+    to fill a group have it to themselves, or their neighbours' errors could cancel theirs.
+    """
+    cuts = quantiles(ordered, np.arange(1, count) / count)
+    firsts, afters = ordered.searchsorted(cuts, "left"), ordered.searchsorted(cuts, "right")
+    fills = (afters - firsts) * count >= len(ordered)
+    places = np.union1d(afters, firsts[fills])
+    return ordered[places[(places > 0) & (places < len(ordered))]]
+
+
 def quantiles(ordered: Floats, shares: ArrayLike) -> Floats:
     """Hyndman and Fan's type 7, the default of R and numpy."""
     return at_places(ordered, np.multiply(shares, ordered.shape[-1] - 1))

@@ -25,10 +25,12 @@ _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
 _SKIPPED = "No interval: it needs a bootstrap, and resamples is 0."
 _SLOPES = {
     "binary": "logistic regression on the log odds of the predicted risk (Cox 1958)",
-    "survival": "Cox regression on log(−log(1 − risk)), with Efron's rule for ties",
-    "competing": "Fine-Gray regression on log(−log(1 − risk)) (Fine and Gray 1999)",
-    "continuous": "linear regression on the prediction",
+    "continuous": "linear regression on the prediction, with a sandwich standard error",
 }
+_SLOPE_AT_HORIZON = (
+    "complementary log-log regression of the event by the horizon on log(−log(1 − risk)), "
+    "weighted for censoring, with a sandwich standard error"
+)
 MOST_SUBGROUPS = 500
 ENOUGH_EVENTS = 100
 
@@ -162,9 +164,12 @@ def _discrimination(scored: Scored, result: Result) -> str:
 
 
 def _recalibration(scored: Scored, result: Result) -> str:
-    slope = _SLOPES[scored.observed.kind]
+    slope = _SLOPES.get(scored.observed.kind, _SLOPE_AT_HORIZON)
+    hazards = "Fine-Gray" if scored.observed.kind == "competing" else "Cox"
     sentences = {
         "calibration_slope": f"The calibration slope comes from {slope}.",
+        "hazard_slope": f"The slope of the hazard comes from {hazards} regression on "
+        "log(−log(1 − risk)) (van Houwelingen 2000).",
         "calibration_in_the_large": "Calibration in the large is the shift of the linear predictor "
         "that makes the mean prediction equal the observed.",
     }

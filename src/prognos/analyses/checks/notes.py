@@ -1,5 +1,6 @@
 """What the checks have to say: cautions for the reader, and sentences for the methods."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,7 @@ def add_events_per_df(result: Result, observed: Observed, causes: int) -> None:
     counted = {"events_per_df": (observed.events, "events")}
     if observed.kind == "continuous":
         counted = {"patients_per_df": (observed.size, "patients")}
-    elif observed.is_time_to_event:  # a regression learns from all of follow-up
+    elif observed.is_time_to_event:  # with all follow-up, later events count too
         counted = {"events_per_df": (int((observed.status == 1).sum()), "events")}
         if causes > 1:
             competing = int((observed.status == 2).sum())
@@ -112,7 +113,7 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
             notes.append(f"{opening} {named}.")
     if "proportional_hazards" in tables:
         rows = tables["proportional_hazards"].to_dict("records")
-        if named := _significant(rows):
+        if named := _significant(_without_repeats(rows)):
             named = named.replace(GLOBAL, "all terms together")
             notes.append(
                 f"Hazards may not be proportional for {named}. Such a hazard ratio is an average "
@@ -126,7 +127,16 @@ def _named(row: Mapping[Any, Any]) -> str:
 
 
 def _significant(rows: list[dict[Any, Any]]) -> str:
-    return listed(f"{_named(row)} ({format_p(row['p'])})" for row in rows if row["p"] < SIGNIFICANT)
+    """Bonferroni's bound keeps the chance of a false note from growing with the number of terms."""
+    tested = [row for row in rows if row["df"] > 0]
+    found = (row for row in tested if row["p"] * len(tested) < SIGNIFICANT)
+    return listed(f"{_named(row)} ({format_p(row['p'])})" for row in found)
+
+
+def _without_repeats(rows: list[dict[Any, Any]]) -> list[dict[Any, Any]]:
+    """The test of all terms is that of the term itself where a cause has only one."""
+    tests = Counter(row.get("cause") for row in rows)
+    return [row for row in rows if row["term"] != GLOBAL or tests[row.get("cause")] > 2]
 
 
 def methods(
@@ -154,6 +164,11 @@ def methods(
         sentences.append(
             "Proportional hazards were checked by score tests of each term's interaction with "
             f"{'' if transform == 'identity' else 'the '}{TIME_SCALES[transform]} (Grambsch 1994)."
+        )
+    if run & {terms.ADDED_CURVE, terms.ADDED_INTERACTION} or "proportional_hazards" in tables:
+        sentences.append(
+            f"An assumption was doubted where a P value was below {SIGNIFICANT:g} divided by the "
+            "number of its tests."
         )
     if imputations > 1:
         sentences.append(f"These tests were pooled over {imputations} imputations (Li 1991).")

@@ -1,4 +1,4 @@
-"""Likelihoods in which each patient adds one term: logistic and Gaussian."""
+"""Likelihoods in which each patient adds one term: logistic, complementary log-log and Gaussian."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -116,6 +116,22 @@ class Bernoulli(ByPatient):
             variance *= spared
         spared -= self.no_event.like(spared)[rows]
         return value, spared, variance
+
+
+class ComplementaryLogLog(Bernoulli):
+    """The risk is 1 - exp(-exp(X b)), as under proportional hazards at one time."""
+
+    def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
+        event = self.outcome.like(linear)[rows]
+        hazard = np.exp(np.clip(linear, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=linear), out=linear)
+        risk = np.negative(hazard)
+        np.negative(np.expm1(risk, out=risk), out=risk)
+        value = np.where(event, np.log(risk), -hazard) if loglik else None
+        ratio = np.divide(hazard, risk, out=risk)
+        variance = np.where(event, (ratio - hazard) * (ratio - 1), hazard) if information else None
+        ratio *= event
+        ratio -= hazard
+        return value, ratio, variance
 
 
 class Gaussian(ByPatient):

@@ -10,7 +10,7 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Line, part_of
-from prognos.numerics.fitting.likelihoods import Bernoulli, Likelihood
+from prognos.numerics.fitting.likelihoods import Bernoulli, ComplementaryLogLog, Likelihood
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, maximise
 
@@ -21,14 +21,24 @@ def logistic_recalibration(
     outcome: Floats, linear: Floats, counts: Floats | None = None, *, slope: bool = True
 ) -> Solution:
     """Coefficients (intercept, slope) of logit risk; with `slope=False` the slope stays 1."""
+    return _with_intercept(Bernoulli, outcome, linear, counts, slope)
+
+
+def cloglog_recalibration(outcome: Floats, linear: Floats, weights: Floats) -> Solution:
+    """Coefficients (intercept, slope) of log(-log(1 - risk))."""
+    return _with_intercept(ComplementaryLogLog, outcome, linear, weights, slope=True)
+
+
+def _with_intercept(
+    family: type[Bernoulli], outcome: Floats, linear: Floats, counts: Floats | None, slope: bool
+) -> Solution:
     linear, counts = _finite(linear, counts)
-    events = counts @ outcome
-    defined = (events > 0) & (events < counts.sum(axis=1))
+    defined = (counts @ outcome > 0) & (counts @ (1 - outcome) > 0)
     if slope:
         defined = defined & _varies(linear, counts)
     in_model = np.array([[True, slope]])
     design = Line(linear, intercept=True)
-    return _fit(Bernoulli(outcome), design, counts, np.array([[0.0, 1.0]]), in_model, defined)
+    return _fit(family(outcome), design, counts, np.array([[0.0, 1.0]]), in_model, defined)
 
 
 def hazard_recalibration(

@@ -120,6 +120,14 @@ class Family(ABC):
         """For the result."""
         return {}
 
+    def weights(self, counts: Floats) -> Floats:
+        """For an update: what each patient's term of the likelihood is multiplied by."""
+        return counts
+
+    def effective_parameters(self, design: Shared, point: Floats, in_model: Flags) -> Floats:
+        """For an update: the mean chi-square of these columns if they add nothing to `point`."""
+        return in_model.sum(axis=1).astype(float)
+
     def as_fitted(self, coefficients: Floats, link: Link) -> Floats:
         """For an update: the original model's coefficients at the horizon, on the fit's scale."""
         return coefficients

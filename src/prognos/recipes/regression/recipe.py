@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from prognos.data.cohort import Cohort
+from prognos.data.cohort import Cohort, check_has_events
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind
 from prognos.errors import (
@@ -186,6 +186,7 @@ class Regression:
         if kind not in self.kinds:
             what, remedy = _SUITED[kind]
             raise PrognosError(f"{type(self).__name__} does not suit {what}.", remedy=remedy)
+        check_has_events(cohort.observed)
         if isinstance(self.penalty, Ridge | Lasso) and not formula.predictors:
             raise PrognosError(
                 "The formula has no predictors to penalise.",
