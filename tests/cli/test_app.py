@@ -88,8 +88,9 @@ def test_ctrl_c_is_quiet_and_writes_nothing(prognos, folder, monkeypatch):
 
     monkeypatch.setattr("prognos.study.running.save_study", interrupted)
     before = set(folder.rglob("*"))
-    run = prognos("validate ten.csv --outcome y --risk p --measures auc --out a/b", status=130)
-    assert run.err == "Interrupted. Kept in .prognos-cache for the next run: validate.\n"
+    line = "validate ten.csv --outcome y --risk p --measures auc --out a/b --no-cache"
+    run = prognos(line, status=130)
+    assert run.err == "Interrupted.\n"
     assert set(folder.rglob("*")) == before
 
 
