@@ -4,7 +4,7 @@ One step fits a variable on the others, draws parameters, and draws its missing 
 has one row for each coded column, the intercept first, and one column for each patient.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,10 +35,14 @@ class Target:
     level_of: Ints  # for a category, each patient's level among those that donors have
     examples: Ints  # a donor at each of those levels
 
+    def random_donors(self, random: np.random.Generator) -> Ints:
+        """Any donor for each missing value, to start from."""
+        return self.donors[random.integers(len(self.donors), size=len(self.missing_values))]
+
 
 def draw_linear(design: Floats, target: Target, random: np.random.Generator) -> Floats:
     """Values from the posterior predictive distribution of a normal regression (Rubin 1987)."""
-    _, drawn, sd = _draw_coefficients(design, target, random)
+    _, drawn, sd = draw_coefficients(design, target, random)
     means = (drawn @ design)[target.missing_values]
     return means + sd * random.standard_normal(len(means))
 
@@ -47,7 +51,7 @@ def draw_matches(design: Floats, target: Target, random: np.random.Generator) ->
     """A donor for each missing value: one of the five with fitted means nearest its drawn mean."""
     from prognos.numerics.kernels import imputation as kernels
 
-    fitted, drawn, _ = _draw_coefficients(design, target, random)
+    fitted, drawn, _ = draw_coefficients(design, target, random)
     keys = np.empty(len(target.donors), np.int64)
     origin, step = kernels.donor_keys(fitted @ design, target.donors, keys)
     keys.sort()
@@ -57,9 +61,10 @@ def draw_matches(design: Floats, target: Target, random: np.random.Generator) ->
     return chosen
 
 
-def _draw_coefficients(
+def draw_coefficients(
     design: Floats, target: Target, random: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
+    """A normal regression's fitted coefficients, and a draw of them and of the residual SD."""
     from prognos.numerics.kernels import imputation as kernels
 
     changing = design[:, target.settled :]
@@ -70,7 +75,7 @@ def _draw_coefficients(
     squares, rank = kernels.regress(
         products, target.block.start, target.predictors, target.most_predictors, normals, out
     )
-    sd = (squares / random.chisquare(max(len(target.donors) - rank, 1))) ** 0.5
+    sd = (squares / random.chisquare(max(target.weights.sum() - rank, 1))) ** 0.5
     return out[0], out[0] + sd * out[1], sd
 
 
@@ -79,28 +84,39 @@ class LevelModel:
 
     def __init__(self, target: Target, columns: int) -> None:
         self.target = target
-        others = np.arange(1, len(target.examples))[:, None]
-        self.counted = (target.level_of == others) * target.weights
+        self.count(target.level_of)
         totals = self.counted.sum(axis=1)
-        self.coefficients = np.zeros((len(others), columns))
+        self.coefficients = np.zeros((len(totals), columns))
         self.coefficients[:, 0] = np.log(totals / (len(target.donors) - totals.sum()))
         prior_sd = np.where(target.predictors == 0, INTERCEPT_PRIOR_SD, PRIOR_SD)
-        self.prior = np.tile(prior_sd**-2.0, len(others))
+        self.prior = np.tile(prior_sd**-2.0, len(totals))
         self.root: Floats | None = None  # the covariance is root.T @ root
 
+    def count(self, level_of: Ints) -> None:
+        """Learn from these levels of the patients."""
+        others = np.arange(1, len(self.target.examples))[:, None]
+        self.counted = (level_of == others) * self.target.weights
+
     def draw(self, design: Floats, random: np.random.Generator, last: bool) -> Ints:
-        """A donor at a drawn level for each missing value. Coefficients vary about the mode."""
+        """A donor at a drawn level for each missing value."""
         target = self.target
         if len(target.examples) == 1:
             return np.repeat(target.examples, len(target.missing_values))
-        root = self._fit(design, renew=last)
-        drawn = self.coefficients.copy()
-        noise = random.standard_normal(len(root)) @ root
-        drawn[:, target.predictors] += noise.reshape(len(drawn), -1)
-        chances = _chances(drawn @ design.take(target.missing_values, axis=1))
+        chances = self.chances(design, random, renew=last)[1:]
         uniform = random.random(len(target.missing_values))
         passed = (np.cumsum(chances, axis=0) <= uniform).sum(axis=0)
         return target.examples[(passed + 1) % len(target.examples)]
+
+    def chances(self, design: Floats, random: np.random.Generator, renew: bool = True) -> Floats:
+        """Of each level (rows) for each missing value, with coefficients drawn about the mode."""
+        target, drawn = self.target, self.coefficients
+        if len(drawn):
+            root = self._fit(design, renew)
+            drawn = self.coefficients.copy()
+            noise = random.standard_normal(len(root)) @ root
+            drawn[:, target.predictors] += noise.reshape(len(drawn), -1)
+        others = _chances(drawn @ design.take(target.missing_values, axis=1))
+        return np.vstack([1 - others.sum(axis=0), others])
 
     def _fit(self, design: Floats, renew: bool) -> Floats:
         """Newton's method. Until the last cycle, the first step reuses the previous curvature."""
@@ -161,71 +177,108 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class _Step:
+class Step:
+    """The imputation of one variable, in its chain's order of patients."""
+
     variable: Variable
     target: Target
-    values: Floats  # in the chain's order of patients
+    values: Floats
     centre: float
     spread: float
+
+    def draw_donors(
+        self, design: Floats, model: LevelModel | None, random: np.random.Generator, last: bool
+    ) -> Ints:
+        """By the `model` of its levels if it has one, or else by matching."""
+        if model is None:
+            return draw_matches(design, self.target, random)
+        return model.draw(design, random, last)
+
+    def copy_from(self, donors: Ints, design: Floats) -> Floats:
+        """Write the donors' values into the design, and return them."""
+        for row in design[self.target.block]:
+            row[self.target.missing_values] = row[donors]
+        return self.values[donors]
+
+    def put(self, scaled: Floats, design: Floats) -> Floats:
+        """Write values into the design, and return them in the variable's own unit."""
+        design[self.target.block.start, self.target.missing_values] = scaled
+        return self.unscaled(scaled)
+
+    def unscaled(self, scaled: Floats) -> Floats:
+        """Values of the design, in the variable's own unit."""
+        return self.variable.scale.undo(self.centre + self.spread * scaled)
 
 
 class Chain:
     """The regressions of one group of patients, ready to be run once for each imputation.
 
     Patients count `counts` times. Those counted 0 times are filled, but nothing is learned
-    from them.
+    from them. Any `derived` rows end the design.
     """
 
-    def __init__(self, variables: Sequence[Variable], counts: Floats, iterations: int) -> None:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        counts: Floats,
+        iterations: int,
+        derived: Sequence[Floats] = (),
+    ) -> None:
         incomplete = np.any([variable.missing_values for variable in variables], axis=0)
-        order = np.argsort(incomplete, kind="stable")
-        counts = counts[order]
-        blocks = [_standardise(variable, order, counts) for variable in variables]
-        self.design = np.vstack([np.ones(len(order)), *(block for block, _, _ in blocks)])
-        self.steps: list[_Step] = []
-        first, settled = 1, int(np.sum(~incomplete))
-        for variable, (block, centre, spread) in zip(variables, blocks, strict=True):
-            if variable.missing_values.any():
-                rows = slice(first, first + len(block))
-                target = self._target(variable, order, counts, rows, settled)
-                self.steps.append(_Step(variable, target, variable.values[order], centre, spread))
+        self.order, self.settled = np.argsort(incomplete, kind="stable"), int(np.sum(~incomplete))
+        self.counts = counts[self.order]
+        coded = [_standardise(variable, self.order, self.counts) for variable in variables]
+        rows = [*(block for block, _, _ in coded), *(row[self.order] for row in derived)]
+        self.design = np.vstack([np.ones(len(counts)), *rows])
+        self.blocks: dict[str, slice] = {}
+        first = 1
+        for variable, (block, _, _) in zip(variables, coded, strict=True):
+            self.blocks[variable.name] = slice(first, first + len(block))
             first += len(block)
+        self.steps = [
+            Step(variable, self._target(variable), variable.values[self.order], centre, spread)
+            for variable, (_, centre, spread) in zip(variables, coded, strict=True)
+            if variable.missing_values.any()
+        ]
         # A lone incomplete variable depends on nothing imputed, so one cycle is exact.
         self.cycles = iterations if len(self.steps) > 1 else 1
 
-    def run(self, random: np.random.Generator, trace: Floats | None = None) -> list[Floats]:
-        """One imputation: the values drawn for each incomplete variable, in the patients' order.
+    def runs(
+        self, random: np.random.Generator, trace: Floats | None = None
+    ) -> Iterator[list[Floats]]:
+        """Imputations without end: the values of each incomplete variable, in the patients' order.
 
         `trace` (variables, iterations, 2) gets the values' sum and sum of squares at each cycle.
         """
-        design = self.design.copy()
-        filled, models = [], {}
-        for place, step in enumerate(self.steps):
-            target = step.target
-            picks = random.integers(len(target.donors), size=len(target.missing_values))
-            filled.append(_copy_from(target.donors[picks], step, design))
-            if step.variable.method in BY_LEVEL:
-                models[place] = LevelModel(target, len(design))
+        while True:
+            yield self._run(random, trace)
+
+    def level_models(self) -> dict[int, LevelModel]:
+        """An unfitted model for each step that draws levels, by the step's place."""
+        return {
+            place: LevelModel(step.target, len(self.design))
+            for place, step in enumerate(self.steps)
+            if step.variable.method in BY_LEVEL
+        }
+
+    def _run(self, random: np.random.Generator, trace: Floats | None) -> list[Floats]:
+        design, models = self.design.copy(), self.level_models()
+        filled = [step.copy_from(step.target.random_donors(random), design) for step in self.steps]
         for cycle in range(self.cycles):
             for place, step in enumerate(self.steps):
-                if place in models:
-                    donors = models[place].draw(design, random, last=cycle == self.cycles - 1)
-                    filled[place] = _copy_from(donors, step, design)
-                elif step.variable.method == "pmm":
-                    donors = draw_matches(design, step.target, random)
-                    filled[place] = _copy_from(donors, step, design)
+                if step.variable.method == "linear":
+                    filled[place] = step.put(draw_linear(design, step.target, random), design)
                 else:
-                    drawn = draw_linear(design, step.target, random)
-                    design[step.target.block.start, step.target.missing_values] = drawn
-                    filled[place] = step.variable.scale.undo(step.centre + step.spread * drawn)
+                    last = cycle == self.cycles - 1
+                    donors = step.draw_donors(design, models.get(place), random, last)
+                    filled[place] = step.copy_from(donors, design)
                 if trace is not None:
                     trace[place, cycle:] = filled[place].sum(), filled[place] @ filled[place]
         return filled
 
-    def _target(
-        self, variable: Variable, order: Ints, counts: Floats, block: slice, settled: int
-    ) -> Target:
-        values = variable.values[order]
+    def _target(self, variable: Variable) -> Target:
+        order, counts, settled = self.order, self.counts, self.settled
+        values, block = variable.values[order], self.blocks[variable.name]
         weights = np.where(np.isnan(values), 0.0, counts)
         donors = np.repeat(np.arange(len(weights)), weights.astype(int))
         level_of = examples = np.empty(0, int)
@@ -253,12 +306,6 @@ class Chain:
 def most_predictors(observed: int) -> int:
     """How many columns a linear regression may use, so that its residual variance is known."""
     return max(observed - 3, (observed + 1) // 2)
-
-
-def _copy_from(donors: Ints, step: _Step, design: Floats) -> Floats:
-    for row in design[step.target.block]:
-        row[step.target.missing_values] = row[donors]
-    return step.values[donors]
 
 
 def _standardise(variable: Variable, order: Ints, counts: Floats) -> tuple[Floats, float, float]:

@@ -1,6 +1,6 @@
 """The imputation model of one data set: what is imputed, from what, and in which groups."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,8 @@ from prognos.data.columns import Categories, Column, Columns, Dates, is_missing
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
 from prognos.errors import PrognosError, bad_column, check_known, listed
 from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_predictors
+from prognos.missing.compatible import CodedOutcome, CompatibleChain
+from prognos.missing.curves import find_curves
 from prognos.missing.imputations import ImputedValues, known_cohorts, members_by_level, values_of
 from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
 from prognos.missing.rules import Impute
@@ -56,6 +58,13 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
                 )
             found[outcome.columns[-2]] = FollowUpTerms(time, outcome.events(columns).status)
     return found
+
+
+def _coded_outcomes(columns: Columns, outcomes: Sequence[Outcome]) -> list[CodedOutcome]:
+    """Each outcome once. Of several horizons, the last holds all that the others do."""
+    by_horizon = sorted(outcomes, key=lambda outcome: getattr(outcome, "horizon", 0))
+    distinct = {outcome.columns: outcome for outcome in by_horizon}
+    return [CodedOutcome.of(outcome, columns) for outcome in distinct.values()]
 
 
 def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
@@ -122,6 +131,9 @@ class Imputer:
         for name in names:
             if name != rule.by and name not in starts:
                 self._add(name)
+        scales = {variable.name: variable.scale for variable in self.variables}
+        self.curves = find_curves(columns, required, scales)
+        self.outcomes = _coded_outcomes(columns, required.outcomes) if self.curves else []
 
     def sampler(self, patients: Ints | None = None, counts: Floats | None = None) -> "Sampler":
         """Ready to impute these `patients` (all, by default), learning from each `counts` times."""
@@ -140,9 +152,15 @@ class Imputer:
                 if name in rows and len(some)
             }
             if places:
-                parts.append((Chain(variables, counts[members], self.rule.iterations), places))
+                parts.append((self._chain(variables, patients[members], counts[members]), places))
         columns = {name: self.columns[name][patients] for name in self.required.names}
         return Sampler(columns, rows, parts, self.required if self.conditional else None)
+
+    def _chain(self, variables: list[Variable], patients: Ints, counts: Floats) -> Chain:
+        iterations = self.rule.iterations
+        if not self.curves:
+            return Chain(variables, counts, iterations)
+        return CompatibleChain(variables, counts, iterations, patients, self.curves, self.outcomes)
 
     def _add(self, name: str) -> None:
         column, rule, usage = self.columns[name], self.rule, self.required.usage
@@ -213,15 +231,26 @@ class Sampler:
 
     def draw(self, random: np.random.Generator, trace: dict[str, Floats] | None = None) -> Draw:
         """One imputation. To `trace` it adds each cycle's sum and sum of squares, by column."""
-        drawn: Draw = {name: np.empty(len(rows)) for name, rows in self.rows.items()}
+        runs = []
         for chain, places in self.parts:
-            sums = None if trace is None else np.zeros((len(chain.steps), self.cycles, 2))
-            for at, values in enumerate(chain.run(random, sums)):
-                name = chain.steps[at].variable.name
-                if name in places:
-                    drawn[name][places[name]] = values
-                    if trace is not None and sums is not None:
-                        trace[name] = trace.get(name, 0.0) + sums[at]
+            sums = np.zeros((len(chain.steps), self.cycles, 2))
+            runs.append(next(chain.runs(random, None if trace is None else sums)))
+            for step, by_cycle in zip(chain.steps, sums, strict=True):
+                if trace is not None and step.variable.name in places:
+                    trace[step.variable.name] = trace.get(step.variable.name, 0.0) + by_cycle
+        return self._gathered(runs)
+
+    def successive(self, random: np.random.Generator, m: int) -> Iterator[Draw]:
+        """`m` imputations from one stream, which lets a chain go on from one to the next."""
+        running = [chain.runs(random) for chain, _ in self.parts]
+        return (self._gathered([next(runs) for runs in running]) for _ in range(m))
+
+    def _gathered(self, runs: Sequence[list[Floats]]) -> Draw:
+        drawn: Draw = {name: np.empty(len(rows)) for name, rows in self.rows.items()}
+        for (chain, places), run in zip(self.parts, runs, strict=True):
+            for step, values in zip(chain.steps, run, strict=True):
+                if step.variable.name in places:
+                    drawn[step.variable.name][places[step.variable.name]] = values
         if self.conditional is None:
             return drawn
         completed = self.imputations([drawn], 1).completed(0)

@@ -42,7 +42,7 @@ class ImputedCohort:
         inside = np.flatnonzero(counts)
         sampler = self.imputer.sampler(self.cohort.rows[inside], counts[inside])
         random = stream(self.seed, Purpose.IMPUTATION_IN_RESAMPLE, *place)
-        imputations = sampler.imputations((sampler.draw(random) for _ in range(m)), m)
+        imputations = sampler.imputations(sampler.successive(random, m), m)
         rows = {name: inside[missing_values] for name, missing_values in imputations.rows.items()}
         return ImputedValues(self.cohort.columns, rows, imputations.values, m)
 

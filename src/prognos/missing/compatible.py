@@ -1,0 +1,298 @@
+"""Chained equations that are compatible with the model of the outcome (Bartlett 2015).
+
+A missing predictor has candidates from its regression on the other predictors. One is chosen by
+the likelihood that it gives the patient's outcome, in a regression that has the analysis's curves.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from prognos.data.columns import Columns
+from prognos.data.outcomes import Continuous, Outcome, TimeToEvent
+from prognos.expressions.evaluate import evaluate_numbers
+from prognos.expressions.tree import Name
+from prognos.missing.chained_equations import (
+    BY_LEVEL,
+    DONORS,
+    Chain,
+    LevelModel,
+    Step,
+    Target,
+    Variable,
+    draw_coefficients,
+    draw_linear,
+)
+from prognos.missing.curves import Curve
+from prognos.missing.outcome_models import HazardModel, LogisticModel, NormalModel, OutcomeModel
+from prognos.numerics.arrays import Floats, Ints
+
+CANDIDATES = 8  # for each missing measurement in each cycle, its current value among them
+_CALIPER = 0.2  # in SDs of the fitted means or of the residuals, whichever is less
+_CYCLES_BETWEEN = 3  # successive imputations of one chain
+_AT_RANDOM = 0.02  # the weight in the first fit of patients whose values are still random ones
+
+
+@dataclass(frozen=True, eq=False)
+class CodedOutcome:
+    """An outcome, with its status or measurement in each row of the table, and any time."""
+
+    declared: Outcome
+    values: Floats
+    time: Floats
+
+    @classmethod
+    def of(cls, outcome: Outcome, columns: Columns) -> "CodedOutcome":
+        """As the table has it."""
+        if isinstance(outcome, Continuous):
+            return cls(outcome, evaluate_numbers(Name(outcome.column), columns), np.empty(0))
+        time = outcome.times(columns) if isinstance(outcome, TimeToEvent) else np.empty(0)
+        return cls(outcome, outcome.events(columns).status.astype(float), np.asarray(time))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those in the chain: any (last) column of time, and then the status or measurement."""
+        return self.declared.columns[-2:]
+
+    def models(self, width: int) -> list[OutcomeModel]:
+        """Its regression, or one for each cause."""
+        if isinstance(self.declared, TimeToEvent):
+            return [HazardModel(width) for _ in range(max(int(self.values.max()), 1))]
+        return [(NormalModel if isinstance(self.declared, Continuous) else LogisticModel)(width)]
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """A regression of the outcome on some `rows` of the design."""
+
+    model: OutcomeModel
+    rows: Ints
+
+    def coefficients(self, width: int) -> Floats:
+        whole = np.zeros(width)
+        whole[self.rows] = self.model.coefficients
+        return whole
+
+
+class CompatibleChain(Chain):
+    """The design ends with a row for each curve. `patients` are the rows of the table."""
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        counts: Floats,
+        iterations: int,
+        patients: Ints,
+        curves: Sequence[Curve],
+        outcomes: Sequence[CodedOutcome],
+    ) -> None:
+        self.curves, self.outcomes = curves, outcomes
+        self.outcome_columns = {name for outcome in outcomes for name in outcome.columns}
+        derived = [curve.at(dict.fromkeys(curve.reads, patients)) for curve in curves]
+        super().__init__(variables, counts, iterations, list(np.nan_to_num(derived)))
+        self.patients, self.cycles = patients[self.order], iterations
+
+    @property
+    def curve_rows(self) -> range:
+        """Where the curves are in the design."""
+        return range(len(self.design) - len(self.curves), len(self.design))
+
+    def rows_without(self, names: set[str]) -> Ints:
+        """The design's rows, but for those of these variables."""
+        kept = np.ones(len(self.design), bool)
+        for name in names & self.blocks.keys():
+            kept[self.blocks[name]] = False
+        return np.flatnonzero(kept)
+
+    def runs(
+        self, random: np.random.Generator, trace: Floats | None = None
+    ) -> Iterator[list[Floats]]:
+        """Later imputations go on from the first, as a few cycles make the chain forget."""
+        state = _State(self, random)
+        for cycle in count():
+            state.cycle(is_first=cycle == 0)
+            if trace is not None and cycle < self.cycles:
+                trace[:, cycle] = [(values.sum(), values @ values) for values in state.filled]
+            since_first = cycle + 1 - self.cycles
+            if since_first >= 0 and since_first % _CYCLES_BETWEEN == 0:
+                yield list(state.filled)
+
+    def _target(self, variable: Variable) -> Target:
+        """A predictor's regression leaves out the outcome. Who is observed may depend on that, so
+        it learns from imputed values too."""
+        target = super()._target(variable)
+        if variable.name in self.outcome_columns:
+            return target
+        rows = self.rows_without({variable.name, *self.outcome_columns})
+        weights = target.weights.copy()
+        weights[target.missing_values] = self.counts[target.missing_values]
+        return replace(target, predictors=rows[rows < self.curve_rows.start], weights=weights)
+
+
+class _State:
+    """One run of a chain: its design as now imputed, and whose values each patient has."""
+
+    def __init__(self, chain: CompatibleChain, random: np.random.Generator) -> None:
+        self.chain, self.random, self.design = chain, random, chain.design.copy()
+        everyone = np.arange(len(chain.patients))
+        self.donors = {step.variable.name: everyone.copy() for step in chain.steps}
+        self.drawn = {
+            step.variable.name: step.values.copy()
+            for step in chain.steps
+            if step.variable.method == "linear"
+        }
+        self.filled = [np.empty(0)] * len(chain.steps)
+        self.level_models = chain.level_models()
+        for place, step in enumerate(chain.steps):
+            self._take_from(place, step.target.random_donors(random))
+        for step in chain.steps:
+            self._derive(step)
+        self.fits: list[list[_Fitted]] = []
+        for place, outcome in enumerate(chain.outcomes):
+            # Each outcome is modelled given the earlier ones, or their evidence would count twice.
+            later = {name for other in chain.outcomes[place:] for name in other.columns}
+            rows = chain.rows_without(later)
+            self.fits.append([_Fitted(model, rows) for model in outcome.models(len(rows))])
+        self._read_outcomes()
+
+    def cycle(self, *, is_first: bool) -> None:
+        """Draw the outcome's parameters, and then every missing value."""
+        chain, weights = self.chain, self.chain.counts
+        if is_first:
+            weights = weights.copy()
+            weights[chain.settled :] *= _AT_RANDOM
+            weights *= chain.counts.sum() / weights.sum()
+        for fits in self.fits:
+            design = self.design[fits[0].rows]
+            for fit in fits:
+                fit.model.draw(design, weights, self.random)
+        # Outcomes come last, so that predictors are judged by the outcomes that were just fitted.
+        is_outcome = [step.variable.name in chain.outcome_columns for step in chain.steps]
+        for place in np.argsort(is_outcome, kind="stable").tolist():
+            if is_outcome[place]:
+                self._draw_outcome(place)
+            else:
+                self._draw_predictor(place)
+        if any(is_outcome):
+            self._read_outcomes()
+
+    def _read_outcomes(self) -> None:
+        for outcome, fits in zip(self.chain.outcomes, self.fits, strict=True):
+            name, time = outcome.columns[-1], np.empty(0)
+            values = self.drawn.get(name, outcome.values[self._rows_taken(name, slice(None))])
+            if isinstance(outcome.declared, TimeToEvent):
+                time = outcome.time[self._rows_taken(outcome.columns[0], slice(None))]
+                time, status = outcome.declared.learned_from(time, values.astype(int))
+                values = status.astype(float)
+            for cause, fit in enumerate(fits, start=1):
+                fit.model.observe(values if len(fits) == 1 else 1.0 * (values == cause), time)
+
+    def _draw_outcome(self, place: int) -> None:
+        step, model = self.chain.steps[place], self.level_models.get(place)
+        if step.variable.method == "linear":
+            self._take_scaled(place, draw_linear(self.design, step.target, self.random))
+        else:
+            self._take_from(place, step.draw_donors(self.design, model, self.random, last=True))
+
+    def _draw_predictor(self, place: int) -> None:
+        step, random = self.chain.steps[place], self.random
+        target, name = step.target, step.variable.name
+        lacking = target.missing_values
+        if step.variable.method == "linear":
+            _, drawn, sd = draw_coefficients(self.design, target, random)
+            noise = random.standard_normal((CANDIDATES, len(lacking)))
+            scaled = drawn @ self.design[:, lacking] + sd * noise
+            scaled[0] = self.design[target.block.start, lacking]
+            chosen = self._chosen(step, step.unscaled(scaled), [scaled], 0.0)
+            self._take_scaled(place, np.take_along_axis(scaled, chosen, 0)[0])
+        else:
+            log_prior: Floats | float = 0.0
+            if step.variable.method in BY_LEVEL:
+                model = self.level_models[place]
+                model.count(target.level_of[self.donors[name]])
+                donors = target.examples[:, None]
+                log_prior = np.log(np.maximum(model.chances(self.design, random), 1e-300))
+            else:
+                donors = self.donors[name][_neighbours(self.design, target, random)]
+            coded = [row[donors] for row in self.design[target.block]]
+            chosen = self._chosen(step, self.chain.patients[donors], coded, log_prior)
+            self._take_from(place, np.take_along_axis(donors, chosen, 0)[0])
+        self._derive(step)
+
+    def _chosen(
+        self, step: Step, candidates: Ints | Floats, coded: list[Floats], log_prior: Floats | float
+    ) -> Ints:
+        """A row of candidates for each patient, with the chance that the outcome gives it."""
+        lacking, block = step.target.missing_values, step.target.block
+        changed = dict(zip(range(block.start, block.stop), coded, strict=True))
+        for row, curve in self._curves_of(step):
+            changed[row] = curve.at(self._taken(curve, lacking) | {step.variable.name: candidates})
+        others = self.design[:, lacking]
+        others[list(changed)] = 0
+        log_weights = np.zeros((len(candidates), len(lacking))) + log_prior
+        for fit in (fit for fits in self.fits for fit in fits):
+            coefficients = fit.coefficients(len(others))
+            changes = (coefficients[row] * values for row, values in changed.items())
+            log_weights += fit.model.log_likelihood(sum(changes, coefficients @ others), lacking)
+        log_weights[np.isnan(log_weights)] = -1e300  # where the analysis would be undefined
+        weights = np.exp(log_weights - log_weights.max(axis=0)).cumsum(axis=0)
+        passed = weights < weights[-1] * self.random.random(len(lacking))
+        return passed.sum(axis=0, keepdims=True)
+
+    def _take_from(self, place: int, donors: Ints) -> None:
+        step = self.chain.steps[place]
+        name, lacking = step.variable.name, step.target.missing_values
+        self.donors[name][lacking] = donors
+        self.filled[place] = step.copy_from(donors, self.design)
+        if name in self.drawn:
+            self.drawn[name][lacking] = self.filled[place]
+
+    def _take_scaled(self, place: int, scaled: Floats) -> None:
+        step = self.chain.steps[place]
+        self.filled[place] = step.put(scaled, self.design)
+        self.drawn[step.variable.name][step.target.missing_values] = self.filled[place]
+
+    def _derive(self, step: Step) -> None:
+        lacking = step.target.missing_values
+        for row, curve in self._curves_of(step):
+            values = curve.at(self._taken(curve, lacking))
+            self.design[row, lacking] = np.where(np.isnan(values), 0, values)
+
+    def _curves_of(self, step: Step) -> list[tuple[int, Curve]]:
+        placed = zip(self.chain.curve_rows, self.chain.curves, strict=True)
+        return [(row, curve) for row, curve in placed if step.variable.name in curve.reads]
+
+    def _taken(self, curve: Curve, patients: Ints) -> dict[str, Ints | Floats]:
+        return {
+            name: self.drawn[name][patients]
+            if name in self.drawn
+            else self._rows_taken(name, patients)
+            for name in curve.reads
+        }
+
+    def _rows_taken(self, name: str, patients: Ints | slice) -> Ints:
+        return self.chain.patients[self.donors[name][patients] if name in self.donors else patients]
+
+
+def _neighbours(design: Floats, target: Target, random: np.random.Generator) -> Ints:
+    """For each missing value (columns): the patient, and then others with much the same mean.
+
+    They come from a bootstrap sample, so that imputations vary as much as the donors might have.
+    """
+    _, drawn, sd = draw_coefficients(design, target, random)
+    means, lacking = drawn @ design, target.missing_values
+    pool = np.repeat(np.arange(len(means)), target.weights.astype(int))
+    pool = pool[random.integers(len(pool), size=len(pool))]
+    pool = pool[np.argsort(means[pool])]
+    ordered = means[pool]
+    caliper = _CALIPER * min(sd, ordered.std()) + 1e-9
+    low, high = np.searchsorted(ordered, means[lacking] + [[-caliper], [caliper]])
+    middle = (low + high) // 2
+    low = np.maximum(np.minimum(low, middle - DONORS), 0)
+    high = np.minimum(np.maximum(high, middle + DONORS), len(pool))
+    places = low + (random.random((CANDIDATES, len(lacking))) * (high - low)).astype(int)
+    neighbours = pool[places]
+    neighbours[0] = lacking
+    return neighbours
