@@ -10,12 +10,15 @@ import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, check_names, labels_of, read_columns
 from prognos.data.outcomes import check_outcome
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting, inapplicable
+from prognos.expressions.formula import Formula, parse_formula
+from prognos.models.prediction import Model
+from prognos.recipes.procedure import check_formula, is_recipe
 from prognos.files import FilePath, replacing
 from prognos.missing.imputations import ImputedValues, patient_column, unstack, values_of
 from prognos.missing.imputer import Imputer
 from prognos.missing.report import report_imputations, run_imputer
-from prognos.missing.required_values import RequiredValues, conditional_sources
+from prognos.missing.required_values import ReadsColumns, RequiredValues, conditional_sources
 from prognos.missing.rules import Impute, column_names
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
@@ -79,7 +82,8 @@ def impute(call: ImputeTable) -> Imputations:
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")
     outcomes = [] if call.outcome is None else [check_outcome(call.outcome)]
     conditions = {} if call.conditional is None else call.conditional
-    required = RequiredValues(outcomes, conditional_sources(names, conditions))
+    sources = [*conditional_sources(names, conditions), *_analyses_to_suit(call, frame)]
+    required = RequiredValues(outcomes, sources)
     if stacked:
         frame, imputations = _unstacked(frame, stacked, patient, required.names)
         report = report_imputations(imputations, _as_flags(imputations))
@@ -95,6 +99,43 @@ def impute(call: ImputeTable) -> Imputations:
         "imputation", title, facts=facts, data=frame.copy(deep=False), imputations=imputations
     )
     return report.added_to(result)
+
+
+def _analyses_to_suit(call: ImputeTable, frame: pd.DataFrame) -> list[ReadsColumns]:
+    """The formulas and models that the imputations are to be compatible with."""
+    sources: list[ReadsColumns] = []
+    for option in ("formula", "model"):
+        if (given := getattr(call, option)) is None:
+            continue
+        if call.stacked:
+            raise inapplicable(option, "steers new imputations, and these were made elsewhere.")
+        if call.outcome is None:
+            raise PrognosError(
+                (Setting(option), " needs the outcome that it predicts."),
+                remedy=("Give ", Setting("outcome"), " too."),
+                option=option,
+            )
+        for source in given if isinstance(given, list | tuple) else [given]:
+            sources.append(_formula(source, frame) if option == "formula" else _model(source))
+    return sources
+
+
+def _formula(given: Any, frame: pd.DataFrame) -> Formula:
+    if is_recipe(given):
+        return given.parse(frame.columns)
+    check_formula(given)
+    return parse_formula(given, frame.columns)
+
+
+def _model(given: Any) -> Model:
+    model = given.model if isinstance(given, Result) else given
+    if not isinstance(model, Model):
+        raise PrognosError(
+            f"Give a model, such as develop(...).model or load_model(path), not {given!r:.80}.",
+            remedy=("For a formula or a recipe, use ", Setting("formula"), "."),
+            option="model",
+        )
+    return model
 
 
 def _unstacked(

@@ -29,7 +29,6 @@ from prognos.missing.curves import Curve
 from prognos.missing.outcome_models import HazardModel, LogisticModel, NormalModel, OutcomeModel
 from prognos.numerics.arrays import Floats, Ints
 
-CANDIDATES = 8  # for each missing measurement in each cycle, its current value among them
 _CALIPER = 0.2  # in SDs of the fitted means or of the residuals, whichever is less
 _CYCLES_BETWEEN = 3  # successive imputations of one chain
 _AT_RANDOM = 0.02  # the weight in the first fit of patients whose values are still random ones
@@ -155,6 +154,7 @@ class _State:
             later = {name for other in chain.outcomes[place:] for name in other.columns}
             rows = chain.rows_without(later)
             self.fits.append([_Fitted(model, rows) for model in outcome.models(len(rows))])
+        self.candidates = max(fits[0].model.candidates for fits in self.fits)
         self._read_outcomes()
 
     def cycle(self, *, is_first: bool) -> None:
@@ -202,7 +202,7 @@ class _State:
         lacking = target.missing_values
         if step.variable.method == "linear":
             _, drawn, sd = draw_coefficients(self.design, target, random)
-            noise = random.standard_normal((CANDIDATES, len(lacking)))
+            noise = random.standard_normal((self.candidates, len(lacking)))
             scaled = drawn @ self.design[:, lacking] + sd * noise
             scaled[0] = self.design[target.block.start, lacking]
             chosen = self._chosen(step, step.unscaled(scaled), [scaled], 0.0)
@@ -215,7 +215,7 @@ class _State:
                 donors = target.examples[:, None]
                 log_prior = np.log(np.maximum(model.chances(self.design, random), 1e-300))
             else:
-                donors = self.donors[name][_neighbours(self.design, target, random)]
+                donors = self.donors[name][_neighbours(self.design, target, self.candidates, random)]
             coded = [row[donors] for row in self.design[target.block]]
             chosen = self._chosen(step, self.chain.patients[donors], coded, log_prior)
             self._take_from(place, np.take_along_axis(donors, chosen, 0)[0])
@@ -276,7 +276,7 @@ class _State:
         return self.chain.patients[self.donors[name][patients] if name in self.donors else patients]
 
 
-def _neighbours(design: Floats, target: Target, random: np.random.Generator) -> Ints:
+def _neighbours(design: Floats, target: Target, candidates: int, random: np.random.Generator) -> Ints:
     """For each missing value (columns): the patient, and then others with much the same mean.
 
     They come from a bootstrap sample, so that imputations vary as much as the donors might have.
@@ -292,7 +292,7 @@ def _neighbours(design: Floats, target: Target, random: np.random.Generator) -> 
     middle = (low + high) // 2
     low = np.maximum(np.minimum(low, middle - DONORS), 0)
     high = np.minimum(np.maximum(high, middle + DONORS), len(pool))
-    places = low + (random.random((CANDIDATES, len(lacking))) * (high - low)).astype(int)
+    places = low + (random.random((candidates, len(lacking))) * (high - low)).astype(int)
     neighbours = pool[places]
     neighbours[0] = lacking
     return neighbours

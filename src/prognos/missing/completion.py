@@ -16,6 +16,7 @@ from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.expressions.formula import Formula
 from prognos.missing.completed_data import CompletedData
+from prognos.missing.curves import find_curves, is_flexible, names_of
 from prognos.missing.filling import Indicators, joint_inputs, joint_rule, mean_rule, normal_rule
 from prognos.missing.imputations import ImputedValues, unstack, values_of
 from prognos.missing.imputer import FEWEST_OBSERVED, Imputer
@@ -371,11 +372,19 @@ class ImputedBeforehand(Imputation):
         report = report_imputations(imputations, required.missing_values(imputations.columns))
         if isinstance(source, Result) and source.methods:
             _check_outcome_used(source, required.outcome_columns)
+            kept = source.facts["missing"].get("compatible_with", [])
+            report.notes += _check_curves_kept(required, imputations, kept)
             report.methods += source.methods
         else:
             report.methods.append(
                 f"Missing values had been imputed {imputations.m} times beforehand."
             )
+            if curves := _imputed_curves(required, imputations):
+                report.notes.append(
+                    f"These imputations flatten the curves or interactions in {listed(curves)}, "
+                    "unless they were made to be compatible with them, as by smcfcs. To be sure, "
+                    "start from the data with their missing values, and impute in the analysis."
+                )
         check_poolable(imputations.m)
         for number in range(imputations.m):
             if left := required.missing_values(imputations.completed(number)):
@@ -451,6 +460,33 @@ def _check_outcome_used(imputed: Result, outcome_columns: Sequence[str]) -> None
             remedy="Give impute() the outcome.",
             option="missing",
         )
+
+
+def _imputed_curves(required: RequiredValues, imputations: ImputedValues) -> list[str]:
+    curves = find_curves(imputations.columns, required, required.usage.scales)
+    imputed = imputations.rows.keys()
+    return names_of(curve for curve in curves if not imputed.isdisjoint(curve.reads))
+
+
+def _check_curves_kept(
+    required: RequiredValues, imputations: ImputedValues, kept: Sequence[str]
+) -> list[str]:
+    """Refuse to flatten a term. A tree or a learner may have no curve to lose, so gets a note."""
+    with_terms = [source for source in required.sources if not is_flexible(source)]
+    stated = _imputed_curves(replace(required, sources=with_terms), imputations)
+    if lost := [name for name in stated if name not in kept]:
+        raise PrognosError(
+            f"These imputations were made without the curves or interactions in {listed(lost)}, "
+            "and would flatten them.",
+            remedy=("Give impute() this formula or model, or use ", IMPUTE, " here instead."),
+            option="missing",
+        )
+    if lost := [name for name in _imputed_curves(required, imputations) if name not in kept]:
+        return [
+            f"These imputations are linear in {listed(lost)}, so they flatten any curve that the "
+            "model might find there. To avoid that, impute as part of the analysis."
+        ]
+    return []
 
 
 def _unfilled(missing_values: MissingValues, remedy: str) -> PrognosError:

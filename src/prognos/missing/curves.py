@@ -95,17 +95,21 @@ def find_curves(
     return [curve for term, own in terms.items() if (curve := finder.curve(term, own))]
 
 
-def names_of(curves: Iterable[Curve], incomplete: Iterable[str]) -> list[str]:
-    """The names of those curves that read an incomplete column."""
-    lacking = set(incomplete)
-    return list(dict.fromkeys(curve.name for curve in curves if lacking.intersection(curve.reads)))
+def names_of(curves: Iterable[Curve]) -> list[str]:
+    """Each name once, though a spline is several curves."""
+    return list(dict.fromkeys(curve.name for curve in curves))
+
+
+def is_flexible(source: object) -> bool:
+    """Whether it belongs to a tree or a learner, which finds curves that no term shows."""
+    return getattr(source, "is_flexible", False)
 
 
 def _nodes(source: ReadsColumns, columns: Columns) -> Iterator[Node]:
     """What its coefficients multiply. A spline stands in wherever the form is left to the data."""
     nodes = getattr(source, "nodes", ())
     yield from nodes
-    if getattr(source, "is_flexible", False):
+    if is_flexible(source):
         for node in nodes:
             yield from _any_form(node, columns)
     if isinstance(source, Formula):

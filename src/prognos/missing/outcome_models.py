@@ -19,6 +19,8 @@ _HIGHEST = 50.0
 class OutcomeModel(ABC):
     """Its `coefficients` are the latest draw. Each fit starts where the last one ended."""
 
+    candidates = 8  # to try for a missing measurement in each cycle, its current value among them
+
     def __init__(self, columns: int) -> None:
         self.mode = np.zeros(columns)
         self.coefficients = np.zeros(columns)
@@ -84,6 +86,7 @@ class LogisticModel(OutcomeModel):
 class NormalModel(OutcomeModel):
     """For a measurement, which is standardised to suit the prior."""
 
+    candidates = 40  # a measurement can rule out all but a narrow range of values
     sd = 1.0
 
     def observe(self, values: Floats, time: Floats) -> None:

@@ -179,6 +179,10 @@ def _averaged(frames: Frames, schema: TableSchema) -> pd.DataFrame:
     for estimate in schema.estimates:
         if stack.keys() >= {estimate.value, estimate.lower, estimate.upper}:
             _pool_interval(pooled, stack, estimate)
+            if estimate.is_tested and "p" in stack:
+                _pool_tests(pooled, stack, estimate)
+    import os
+    if os.environ.get("IMPLOG"): open("/tmp/imp_log", "a").write(f"{schema.name} {[n for n, v in stack.items() if not (v == v[0]).all()]}\n")
     if "note" in pooled:
         notes = together["note"].fillna("").to_numpy(object).reshape(shape).T.tolist()
         pooled["note"] = [_row_note(row) for row in notes]
@@ -212,6 +216,23 @@ def _pool_interval(
         if columns.se and columns.se in stack:
             pooled[columns.se] = rubin.pool(values, stack[columns.se] ** 2).se
     pooled[columns.lower], pooled[columns.upper] = lower, upper
+
+
+def _pool_tests(
+    pooled: pd.DataFrame, stack: Mapping[str, Floats], columns: EstimateColumns
+) -> None:
+    """Each row as an estimate of the result is pooled, so that the two agree."""
+    fields = {"value": columns.value, "se": str(columns.se), "lower": columns.lower}
+    fields |= {"upper": columns.upper, "p": "p", **({"df": "df"} if "df" in stack else {})}
+    rows = np.array([stack[name] for name in fields.values()]).T  # (rows, imputations, fields)
+    estimates = []
+    for row in rows.tolist():
+        each: list[dict[str, Any]] = [dict(zip(fields, numbers, strict=True)) for numbers in row]
+        estimates.append(_pooled_estimate([Estimate(**own) for own in each], "", "identity"))
+    for field, name in fields.items():
+        pooled[name] = _field(estimates, field)
+    if "robust_se" in stack:
+        pooled["robust_se"] = rubin.pool(stack[columns.value], stack["robust_se"] ** 2).se
 
 
 def _lines(frames: Frames, schema: TableSchema) -> Frames:

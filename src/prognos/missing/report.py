@@ -10,6 +10,7 @@ import pandas as pd
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
 from prognos.data.outcomes import TimeToEvent
 from prognos.errors import listed
+from prognos.missing.curves import names_of
 from prognos.missing.imputations import ImputedValues, values_of
 from prognos.missing.imputer import Draw, Imputer, Sampler
 from prognos.models.fill_in import MissingValues
@@ -28,6 +29,12 @@ _METHOD_WORDS = {
     "linear": "linear regression",
     "logistic": "logistic regression",
     "multinomial": "multinomial regression",
+}
+_OUTCOME_MODELS = {
+    "binary": "a logistic regression",
+    "continuous": "a linear regression",
+    "survival": "a Cox model",
+    "competing": "a Cox model of each cause",
 }
 MOST_PATTERNS, MOST_LEVELS, BINS = 15, 12, 16
 
@@ -90,6 +97,8 @@ def run_imputer(
             methods[name] if name in imputations.rows else "" for name in by_variable["variable"]
         ]
     report.facts["missing"] |= {"imputed_from": list(imputer.columns)}
+    if imputer.curves:
+        report.facts["missing"]["compatible_with"] = names_of(imputer.curves)
     return imputations, report
 
 
@@ -127,10 +136,27 @@ def _described(imputer: Imputer, cycles: int) -> str:
     if rule.auxiliary:
         held += f", with {listed(rule.auxiliary, 30)} as auxiliary"
     within = f", separately within each {rule.by}" if rule.by else ""
+    held = f"Each imputation model held {held}."
+    if imputer.curves:
+        how = how.replace(" with five donors", "")
+        held = _described_compatible(imputer)
     return (
         f"Missing values were imputed {rule.m} times by chained equations (van Buuren 2011; "
         f"{cycles} {'cycles' if cycles > 1 else 'cycle'}{within}), assuming that they were "
-        f"missing at random: {how}. Each imputation model held {held}."
+        f"missing at random: {how}. {held}"
+    )
+
+
+def _described_compatible(imputer: Imputer) -> str:
+    models = dict.fromkeys(_OUTCOME_MODELS[outcome.declared.kind] for outcome in imputer.outcomes)
+    auxiliary = imputer.rule.auxiliary
+    return (
+        "The imputation was compatible with the curves, thresholds and interactions in "
+        f"{listed(names_of(imputer.curves), 30)} (Bartlett 2015): a predictor's candidate values, "
+        "given the other predictors, were weighted by the outcome's likelihood in "
+        f"{' and '.join(models)}, fitted to these patients in each cycle with those terms and all "
+        "the other variables"
+        + (f", including {listed(auxiliary, 30)} as auxiliary." if auxiliary else ".")
     )
 
 

@@ -24,7 +24,8 @@ class Impute:
     """Multiple imputation by chained equations, as a value of `missing=`.
 
     It assumes that values are missing at random, given the imputation model: the predictors, the
-    outcome and any auxiliary columns. Results are pooled over the imputations by Rubin's rules.
+    outcome and any auxiliary columns. Curves, thresholds and interactions of the formula or model
+    are kept (Bartlett 2015). Results are pooled over the imputations by Rubin's rules.
 
     Args:
         m: How many completed data sets to make.

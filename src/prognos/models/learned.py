@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,21 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
+class AveragedEstimators:
+    """One fitted estimator for each imputation. It predicts the mean of their predictions."""
+
+    estimators: tuple[Any, ...]
+
+    def predict(self, matrix: Floats) -> Floats:
+        """For a continuous outcome."""
+        return np.mean([estimator.predict(matrix) for estimator in self.estimators], axis=0)
+
+    def predict_proba(self, matrix: Floats) -> Floats:
+        """For an event."""
+        return np.mean([estimator.predict_proba(matrix) for estimator in self.estimators], axis=0)
+
+
+@dataclass(frozen=True, eq=False)
 class LearnedModel:
     """`estimator` is fitted to the values of `columns`. See `Model` for the rest."""
 
@@ -46,14 +61,16 @@ class LearnedModel:
     fill_in: FillIn | None = field(default=None, repr=False)
     classes: RiskClasses | None = None
 
+    is_flexible: ClassVar[bool] = True
+
     @classmethod
     def developed(
-        cls, estimator: Any, columns: Sequence[DesignColumn], formula: Formula, cohort: Cohort
+        cls, estimator: Any, method: str, columns: Sequence[DesignColumn], formula: Formula, cohort: Cohort
     ) -> "LearnedModel":
         """With the inputs, checksum and case mix of `cohort`."""
         observed, inputs = cohort.observed, describe_inputs(cohort.columns, cohort.labels, formula)
         case_mix = summarise_case_mix(inputs, cohort.columns)
-        provenance = Provenance.of(cohort, type(estimator).__name__, case_mix)
+        provenance = Provenance.of(cohort, method, case_mix)
         horizon = observed.horizon if observed.is_time_to_event else None
         return cls(estimator, tuple(columns), observed.kind, horizon, inputs, provenance)
 

@@ -52,7 +52,8 @@ def best_penalty(
 ) -> float:
     """The largest penalty whose held-out error is within one standard error of the least.
 
-    That error is of the difference from the best penalty, patient by patient.
+    That error is of the difference from the best penalty, patient by patient. `ranks` has a matrix
+    for each imputation, and each fold takes one, so that no patient is on both sides of it.
     """
     steps = np.unique(tree.collapses_at)
     if len(steps) == 1:
@@ -65,8 +66,9 @@ def best_penalty(
     for fold in np.unique(folds[weights > 0]):
         held, others = (folds == fold) & (weights > 0), weights * (folds != fold)
         if others.any():
-            inner = Grown.of(ranks, values, others, leaf, depth)
-            means = inner.nodes.value.ravel()[inner.leaves(ranks[held], penalties)]
+            own = ranks[fold % len(ranks)]
+            inner = Grown.of(own, values, others, leaf, depth)
+            means = inner.nodes.value.ravel()[inner.leaves(own[held], penalties)]
             errors[:, held] = (means - values[held]) ** 2
     errors -= errors[(errors @ weights).argmin()].copy()
     excess = errors @ weights

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.measures.predictions import Predictions
-from prognos.missing.imputations import values_of, with_values
+from prognos.missing.imputations import ImputedValues
+from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics.arrays import Flags, Floats
-from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
+from prognos.recipes.procedure import FinalModel, Recipe, Refits, Workers
 from prognos.recipes.regression.recipe import PoolableProcedure
 from prognos.recipes.regression.samples import ImputedSample
 
@@ -27,7 +28,6 @@ class ImputedProcedure(ABC):
     data: ImputedCohort
 
     workers: ClassVar[Workers] = "processes"
-    pools_imputations: ClassVar[bool]  # otherwise the final model rests on the first alone
 
     @abstractmethod
     def final(self) -> FinalModel: ...
@@ -61,11 +61,12 @@ class ImputedProcedure(ABC):
 
 
 def bind_imputed(recipe: Recipe, formula: Formula, data: ImputedCohort) -> ImputedProcedure:
-    """Coefficients are pooled over the imputations. A model without any is fitted to the first."""
+    """Coefficients are pooled over the imputations. A model without any learns from them all."""
     first = recipe.bind(formula, data.cohort, data.seed)
     if isinstance(first, PoolableProcedure):
         return PooledRegression(data, first)
-    return OneImputation(data, first, recipe, formula)
+    assert isinstance(first, WeightedProcedure)
+    return FlexibleOnImputations(data, first)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,6 @@ class PooledRegression(ImputedProcedure):
     """`first` is bound to the first imputation. Its knots and levels serve them all."""
 
     first: PoolableProcedure
-    pools_imputations = True
 
     def final(self) -> FinalModel:
         data, causes = self.data, self.first.causes
@@ -97,43 +97,33 @@ class PooledRegression(ImputedProcedure):
 
 
 @dataclass(frozen=True)
-class OneImputation(ImputedProcedure):
-    """For models that have no coefficients to pool.
+class FlexibleOnImputations(ImputedProcedure):
+    """A tree or a learner. `first` is bound to the first imputation, whose levels serve all."""
 
-    Stacking the imputations instead would put a patient's copies on both sides of inner folds.
-    """
-
-    first: Procedure
-    recipe: Recipe
-    formula: Formula
-    pools_imputations = False
+    first: WeightedProcedure
 
     def final(self) -> FinalModel:
-        summary = self.first.final().summary
-        summary.notes.append(
-            "This kind of model has no coefficients to pool, so it was fitted to the first "
-            "imputation alone, and likewise to one in each resample."
-        )
+        summary = self._bound_to(self.data.imputations).summarise()
         return FinalModel.of(summary, self.data.first_scored())
 
     def _refit(self, counts: Floats, number: int) -> Refits:
-        """Each patient appears twice: imputed, to be fitted, and uncounted, to be tested."""
         data = self.data
-        imputations = data.within(counts, 1, number)
-        learned, tested = imputations.completed(0), data.to_test(imputations, counts, number, 0)
-        twice = np.arange(2 * len(counts)) // 2
-        fitted, uncounted = np.arange(len(twice)).reshape(-1, 2).T
-        columns = {
-            name: with_values(column[twice], uncounted, values_of(tested[name]))
-            for name, column in learned.items()
-        }
-        cohort = replace(data.cohort.take(twice), columns=columns)
-        counted = np.zeros((1, len(twice)))
-        counted[0, fitted] = counts
-        procedure = self.recipe.bind(self.formula, cohort, data.seed)
-        refits = procedure.refit(counted, range(number, number + 1))
-        own = None if data.as_used else refits.predictions.take(fitted)
-        return replace(refits, predictions=refits.predictions.take(uncounted), in_resample=own)
+        imputed = data.within(counts, data.imputations.m, number)
+        procedure = self._bound_to(imputed)
+        predictor = procedure.learn(counts, number + 1)
+
+        def predict(matrix: Floats) -> Predictions:
+            return Predictions(kind=data.cohort.observed.kind, risk=predictor(matrix)[None])
+
+        columns = data.to_test(imputed, counts, number, number % data.imputations.m)
+        refits = Refits(predict(procedure.matrix_of(columns)))
+        if not (data.as_used or data.holds_out):
+            refits.in_resample = predict(procedure.matrices[0])
+            refits.like_final = predict(self.first.matrices[0])
+        return refits
+
+    def _bound_to(self, imputations: ImputedValues) -> WeightedProcedure:
+        return self.first.with_imputations(map(imputations.completed, range(imputations.m)))
 
 
 def _together(rows: Sequence[Predictions]) -> Predictions:

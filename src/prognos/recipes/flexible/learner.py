@@ -9,13 +9,13 @@ import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError
-from prognos.expressions.basis import design_matrix
-from prognos.expressions.formula import Formula, parse_formula
-from prognos.models.learned import LearnedModel, predictions_of
+from prognos.expressions.formula import Formula
+from prognos.models.learned import AveragedEstimators, LearnedModel, predictions_of
 from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
-from prognos.recipes.flexible.weighted_fits import WeightedProcedure
-from prognos.recipes.procedure import FinalModel, check_formula
+from prognos.recipes.flexible.weighted_fits import FlexibleFormula, Predictor, WeightedProcedure
+from prognos.recipes.procedure import check_formula
+from prognos.results.result import Result
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Learner:
         check_formula(self.formula)
 
     def parse(self, columns: Collection[object]) -> Formula:
-        return parse_formula(self.formula, columns)
+        return FlexibleFormula.parse(self.formula, columns)
 
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> "_LearnerProcedure":
         from sklearn.base import is_classifier
@@ -73,45 +73,56 @@ class _LearnerProcedure(WeightedProcedure):
     def __init__(self, estimator: Any, formula: Formula, cohort: Cohort, seed: int) -> None:
         super().__init__("Learner", formula, cohort, seed)
         self.estimator, self.name = estimator, type(estimator).__name__
-        self.matrix = design_matrix(self.basis.columns, cohort.columns, cohort.rows)
 
-    def final(self) -> FinalModel:
+    def summarise(self) -> Result:
         fitted, complaints = self._fit(np.ones(self.cohort.size), 0)
-        model = LearnedModel.developed(fitted, self.basis.columns, self.formula, self.cohort)
+        model = LearnedModel.developed(fitted, self.name, self.columns, self.formula, self.cohort)
         sentence = f"The model was scikit-learn's {' '.join(repr(self.estimator).split())}."
         summary = self.summary(model, self.name, sentence)
+        if len(self.matrices) > 1:
+            summary.methods.append(
+                "It was fitted to each imputation, and the predictions were averaged."
+            )
         summary.notes += [f"{self.name} warned: {text}" for text in complaints]
         summary.notes.append("A learner has no model file, printed equation or bedside export.")
-        return FinalModel.of(summary, self.cohort)
+        return summary
 
-    def predict(self, counts: Floats, number: int) -> Floats:
-        return predictions_of(self._fit(counts, number)[0], self.matrix, self.cohort.observed.kind)
+    def learn(self, counts: Floats, number: int) -> Predictor:
+        fitted = self._fit(counts, number)[0]
+        return lambda matrix: predictions_of(fitted, matrix, self.cohort.observed.kind)
 
     def _fit(self, counts: Floats, number: int) -> tuple[Any, list[str]]:
-        """A fitted copy, and what it warned of. A patient's copies go in as one weighted row."""
+        """The fitted estimator, and what it warned of.
+
+        Each imputation has its own. In a stack of them, the estimator's inner folds would have
+        a patient on both sides.
+        """
+        weights, generator = self.weights(counts), stream(self.seed, Purpose.LEARNER, number)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            fits = [self._fitted_copy(matrix, weights, generator) for matrix in self.matrices]
+        complaints = list(dict.fromkeys(str(item.message).split("\n")[0] for item in caught))
+        return fits[0] if len(fits) == 1 else AveragedEstimators(tuple(fits)), complaints
+
+    def _fitted_copy(self, matrix: Floats, weights: Floats, generator: np.random.Generator) -> Any:
+        """A patient's copies in a resample go in as one weighted row."""
         from sklearn.base import clone
 
-        observed, generator = self.cohort.observed, stream(self.seed, Purpose.LEARNER, number)
-        estimator = clone(self.estimator)
+        observed, estimator = self.cohort.observed, clone(self.estimator)
         for name, value in estimator.get_params().items():
             if name.endswith("random_state") and value is None:
                 estimator.set_params(**{name: int(generator.integers(2**31))})
-        weights = self.weights(counts)
         # Shuffled, or unshuffled inner folds would follow the order of follow-up.
         rows = generator.permutation(np.flatnonzero(weights))
         options = {}
         if (weights[rows] != 1).any():
             options[_weight_option(estimator)] = weights[rows]
         values = observed.value if observed.kind == "continuous" else observed.value.astype(int)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                estimator.fit(self.matrix[rows], values[rows], **options)
-            except (ValueError, TypeError, np.linalg.LinAlgError) as error:
-                raise PrognosError(
-                    f"{self.name} could not be fitted: {str(error)[:300]}"
-                ) from error
-        return estimator, list(dict.fromkeys(str(item.message).split("\n")[0] for item in caught))
+        try:
+            estimator.fit(matrix[rows], values[rows], **options)
+        except (ValueError, TypeError, np.linalg.LinAlgError) as error:
+            raise PrognosError(f"{self.name} could not be fitted: {str(error)[:300]}") from error
+        return estimator
 
 
 def _weight_option(estimator: Any) -> str:

@@ -1,6 +1,6 @@
 """A classification or regression tree, saved as an Equation."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
@@ -9,19 +9,20 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, Setting, check_between, check_count
-from prognos.expressions.basis import design_matrix
-from prognos.expressions.formula import Formula, parse_formula
+from prognos.data.columns import Columns
+from prognos.expressions.shapes import DesignColumn
+from prognos.expressions.formula import Formula
 from prognos.expressions.operators import COMPARISONS
 from prognos.expressions.tree import Call, Node, Number, call, number_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
 from prognos.models.links import direct_link
 from prognos.models.parts import Part
-from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.arrays import Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.trees import FOLDS, Grown, best_penalty
-from prognos.recipes.flexible.weighted_fits import WeightedProcedure
-from prognos.recipes.procedure import FinalModel, check_formula
+from prognos.recipes.flexible.weighted_fits import FlexibleFormula, Predictor, WeightedProcedure
+from prognos.recipes.procedure import check_formula
 from prognos.results.result import Result
 
 _DEEPEST = 12
@@ -62,7 +63,7 @@ class Tree:
             check_between("case_weight", self.case_weight, 0, 1e6)
 
     def parse(self, columns: Collection[object]) -> Formula:
-        return parse_formula(self.formula, columns)
+        return FlexibleFormula.parse(self.formula, columns)
 
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> "_TreeProcedure":
         if self.case_weight is not None and cohort.observed.kind == "continuous":
@@ -80,7 +81,6 @@ class _Pruned:
 
     tree: Grown
     penalty: float
-    leaves: Ints  # of every patient
     patients: Floats
     risks: Floats
 
@@ -89,16 +89,24 @@ class _TreeProcedure(WeightedProcedure):
     def __init__(self, recipe: Tree, formula: Formula, cohort: Cohort, seed: int) -> None:
         super().__init__("Tree", formula, cohort, seed)
         self.recipe = recipe
-        # With more than two levels, the reference too may be split off.
-        references = [term.reference for term in self.basis.terms if len(term.columns) > 1]
-        self.columns = [*self.basis.columns, *filter(None, references)]
-        matrix = design_matrix(self.columns, cohort.columns, cohort.rows)
-        # Ranks, since scikit-learn would round the values themselves to single precision.
-        ranked = [np.unique(column, return_inverse=True) for column in matrix.T]
-        self.distinct = [values for values, _ in ranked]
-        self.ranks = np.column_stack([ranks.astype(np.float32) for _, ranks in ranked])
 
-    def final(self) -> FinalModel:
+    def _design_columns(self) -> tuple[DesignColumn, ...]:
+        """With more than two levels, the reference too may be split off."""
+        references = [term.reference for term in self.basis.terms if len(term.columns) > 1]
+        return (*self.basis.columns, *filter(None, references))
+
+    def _bind(self, imputations: Iterable[Columns]) -> None:
+        super()._bind(imputations)
+        self.distinct = [np.unique(column) for column in np.concatenate(self.matrices).T]
+        self.ranks = np.array([self._ranks_of(matrix) for matrix in self.matrices])
+
+    def _ranks_of(self, matrix: Floats) -> Floats:
+        """Ranks, since scikit-learn would round the values themselves to single precision."""
+        pairs = zip(self.distinct, matrix.T, strict=True)
+        ranks = [np.searchsorted(values, column, side="right") - 1 for values, column in pairs]
+        return np.column_stack(ranks).astype(np.float32)
+
+    def summarise(self) -> Result:
         pruned = self._fit(np.ones(self.cohort.size), 0)
         kind, weight = self.cohort.observed.kind, self.recipe.case_weight
         rows: list[dict[str, Any]] = []
@@ -111,34 +119,43 @@ class _TreeProcedure(WeightedProcedure):
             "cross-validation to the smallest tree within one standard error of the best."
         )
         summary = self.summary(model, method, sentence)
+        if len(self.matrices) > 1:
+            summary.methods.append(
+                "It was grown on all the imputations together, each with an equal share of a "
+                "patient's weight. In pruning, the folds took the imputations in turn."
+            )
         summary.tables["tree"] = pd.DataFrame(rows).astype({"parent": "Int64"})
         if len(rows) == 1:
             summary.notes.append("No split held up in cross-validation: all get one prediction.")
         if weight is not None:
             _make_a_rule(summary, weight)
-        return FinalModel.of(summary, self.cohort)
+        return summary
 
-    def predict(self, counts: Floats, number: int) -> Floats:
+    def learn(self, counts: Floats, number: int) -> Predictor:
         pruned = self._fit(counts, number)
-        return pruned.risks[pruned.leaves]
+        tree, penalty = pruned.tree, np.array([pruned.penalty])
+        return lambda matrix: pruned.risks[tree.leaves(self._ranks_of(matrix), penalty)[0]]
 
     def _fit(self, counts: Floats, number: int) -> _Pruned:
         observed, recipe = self.cohort.observed, self.recipe
         weights, values = self.weights(counts), observed.value
         steering = weights * (1 + ((recipe.case_weight or 1) - 1) * values)
         standard = (values - values.mean()) / values.std()
-        tree = Grown.of(self.ranks, standard, steering, recipe.min_leaf, recipe.max_depth)
+        m, stacked = len(self.ranks), np.concatenate(self.ranks)
+        tree = Grown.of(
+            stacked, np.tile(standard, m), np.tile(steering, m), m * recipe.min_leaf, recipe.max_depth
+        )
         strata = (weights > 0) * (1.0 if observed.kind == "continuous" else 1 + values)
         folds = observed.folds(FOLDS, stream(self.seed, Purpose.PRUNING, number), strata)
         penalty = best_penalty(
             tree, self.ranks, standard, steering, folds, recipe.min_leaf, recipe.max_depth
         )
-        [leaves] = tree.leaves(self.ranks, np.array([penalty]))
+        [leaves] = tree.leaves(stacked, np.array([penalty]))
         amounts = (counts, weights, weights * values)
-        sums = np.array([np.bincount(leaves, amount, len(tree.parents)) for amount in amounts])
+        sums = np.array([np.bincount(leaves, np.tile(amount, m), len(tree.parents)) / m for amount in amounts])
         for node in range(len(tree.parents) - 1, 0, -1):
             sums[:, tree.parents[node]] += sums[:, node]
-        return _Pruned(tree, penalty, leaves, sums[0], sums[2] / np.maximum(sums[1], 1e-300))
+        return _Pruned(tree, penalty, sums[0], sums[2] / np.maximum(sums[1], 1e-300))
 
     def _branch(
         self, pruned: _Pruned, node: int, text: str, parent: int | None, rows: list[dict[str, Any]]
@@ -147,7 +164,7 @@ class _TreeProcedure(WeightedProcedure):
         number, risk = len(rows) + 1, float(pruned.risks[node])
         is_leaf = not pruned.tree.splits(pruned.penalty)[node]
         row = {"node": number, "parent": parent, "condition": text}
-        rows.append(row | {"patients": int(pruned.patients[node]), "risk": risk, "leaf": is_leaf})
+        rows.append(row | {"patients": round(pruned.patients[node]), "risk": risk, "leaf": is_leaf})
         if is_leaf:
             return Number(risk)
         nodes = pruned.tree.nodes

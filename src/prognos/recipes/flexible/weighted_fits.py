@@ -5,22 +5,41 @@ being uncensored, so any classifier estimates the risk, with or without competin
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable
+from copy import copy
+from typing import Self
 
 import numpy as np
 
 from prognos.data.cohort import Cohort
+from prognos.data.columns import Columns
 from prognos.errors import PrognosError
-from prognos.expressions.basis import learn_basis
-from prognos.expressions.formula import Formula
+from prognos.expressions.basis import design_matrix, learn_basis
+from prognos.expressions.formula import Formula, parse_formula
+from prognos.expressions.shapes import DesignColumn
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
-from prognos.recipes.procedure import Refits, Workers
+from prognos.recipes.procedure import FinalModel, Refits, Workers
 from prognos.results.result import Result
 
 
+Predictor = Callable[[Floats], Floats]  # from a design matrix to each patient's risk or mean
+
+
+class FlexibleFormula(Formula):
+    """Predictors whose forms are left to a tree or a learner, so imputing must not flatten them."""
+
+    is_flexible = True
+
+    @classmethod
+    def parse(cls, text: str, columns: Collection[object]) -> Self:
+        """As `parse_formula`."""
+        return cls(text, parse_formula(text, columns).terms)
+
+
 class WeightedProcedure(ABC):
-    """A recipe of the `name` bound to the formula's columns."""
+    """A recipe of the `name`, bound to the `matrices` of its `columns`: one for each imputation."""
 
     workers: Workers = "processes"
 
@@ -37,17 +56,42 @@ class WeightedProcedure(ABC):
                     f"{term.kind}({term.name}) is for regressions.",
                     remedy=f"For {name}, write {term.name}.",
                 )
+        self.columns = self._design_columns()
+        self._bind([cohort.columns])
+
+    def _design_columns(self) -> tuple[DesignColumn, ...]:
+        return self.basis.columns
+
+    def _bind(self, imputations: Iterable[Columns]) -> None:
+        self.matrices = [self.matrix_of(columns) for columns in imputations]
+
+    def matrix_of(self, columns: Columns) -> Floats:
+        """The design matrix of the cohort's patients, had they these values."""
+        return design_matrix(self.columns, columns, self.cohort.rows)
+
+    def with_imputations(self, imputations: Iterable[Columns]) -> Self:
+        """The same procedure, learning from all of these completed sets of its patients."""
+        other = copy(self)
+        other._bind(imputations)
+        return other
 
     @abstractmethod
-    def predict(self, counts: Floats, number: int) -> Floats:
-        """For every patient, from a fit to one row of counts. The final fit has the number 0."""
+    def summarise(self) -> Result:
+        """The model of all patients, with its tables, notes and methods."""
+
+    @abstractmethod
+    def learn(self, counts: Floats, number: int) -> Predictor:
+        """A fit to one row of counts. The final fit has the number 0."""
+
+    def final(self) -> FinalModel:
+        return FinalModel.of(self.summarise(), self.cohort)
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         risks = np.full(counts.shape, 0.5)
         failures = {}
         for place, number in enumerate(numbers):
             try:
-                risks[place] = self.predict(counts[place], number + 1)
+                risks[place] = self.learn(counts[place], number + 1)(self.matrices[0])
             except PrognosError as error:
                 failures[place] = str(error)
         refits = Refits(Predictions(kind=self.cohort.observed.kind, risk=risks))
