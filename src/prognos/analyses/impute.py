@@ -12,17 +12,17 @@ from prognos.data.columns import Columns, as_frame, check_names, labels_of, read
 from prognos.data.outcomes import check_outcome
 from prognos.errors import PrognosError, Setting, inapplicable
 from prognos.expressions.formula import Formula, parse_formula
-from prognos.models.prediction import Model
-from prognos.recipes.procedure import check_formula, is_recipe
 from prognos.files import FilePath, replacing
 from prognos.missing.imputations import ImputedValues, patient_column, unstack, values_of
 from prognos.missing.imputer import Imputer
 from prognos.missing.report import report_imputations, run_imputer
 from prognos.missing.required_values import ReadsColumns, RequiredValues, conditional_sources
 from prognos.missing.rules import Impute, column_names
+from prognos.models.prediction import Model
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
 from prognos.options.missing import ImputeTable
+from prognos.recipes.procedure import check_formula, is_recipe
 from prognos.results.facts import Facts
 from prognos.results.result import Result
 

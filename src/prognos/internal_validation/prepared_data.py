@@ -46,7 +46,6 @@ class FittedRecipe:
 
     procedure: Procedure
     final: FinalModel
-    pools_imputations: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class PreparedData:
             )
             pooling = bind_imputed(recipe, formula, imputed)
             to_fit = ToFit(formula, self.cohort, imputed.fill_in)
-            fitted = FittedRecipe(pooling, pooling.final(), pooling.pools_imputations)
+            fitted = FittedRecipe(pooling, pooling.final())
         else:
             to_fit = self._to_fit(recipe, formula)
             procedure = recipe.bind(to_fit.formula, to_fit.cohort, self.seed)
@@ -108,17 +107,14 @@ class PreparedData:
         self, recipes: Sequence[FittedRecipe], evaluator: Evaluator, options: Options
     ) -> list[Result]:
         """Each final model's performance in the values that it was fitted to."""
-        if self.as_used or not any(recipe.pools_imputations for recipe in recipes):
+        if self.as_used or not self.completed.imputations:
             predictions = [recipe.final.predictions for recipe in recipes]
             return evaluator(self.cohort.observed, predictions, options)
         shared = options.for_each_of(len(self.completed))
-        finals = [(recipe.final, recipe.pools_imputations) for recipe in recipes]
+        models = [recipe.final.summary.model for recipe in recipes]
 
         def evaluate(cohort: Cohort) -> list[Result]:
-            predictions = [
-                predictions_of(final.summary.model, cohort) if is_pooled else final.predictions
-                for final, is_pooled in finals
-            ]
+            predictions = [predictions_of(model, cohort) for model in models]
             return evaluator(cohort.observed, predictions, shared)
 
         imputations = self.completed.each(evaluate, jobs=options.jobs, progress=options.progress)

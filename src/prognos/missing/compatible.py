@@ -18,7 +18,6 @@ from prognos.missing.chained_equations import (
     BY_LEVEL,
     DONORS,
     Chain,
-    LevelModel,
     Step,
     Target,
     Variable,
@@ -215,7 +214,9 @@ class _State:
                 donors = target.examples[:, None]
                 log_prior = np.log(np.maximum(model.chances(self.design, random), 1e-300))
             else:
-                donors = self.donors[name][_neighbours(self.design, target, self.candidates, random)]
+                donors = self.donors[name][
+                    _neighbours(self.design, target, self.candidates, random)
+                ]
             coded = [row[donors] for row in self.design[target.block]]
             chosen = self._chosen(step, self.chain.patients[donors], coded, log_prior)
             self._take_from(place, np.take_along_axis(donors, chosen, 0)[0])
@@ -276,7 +277,9 @@ class _State:
         return self.chain.patients[self.donors[name][patients] if name in self.donors else patients]
 
 
-def _neighbours(design: Floats, target: Target, candidates: int, random: np.random.Generator) -> Ints:
+def _neighbours(
+    design: Floats, target: Target, candidates: int, random: np.random.Generator
+) -> Ints:
     """For each missing value (columns): the patient, and then others with much the same mean.
 
     They come from a bootstrap sample, so that imputations vary as much as the donors might have.

@@ -179,10 +179,9 @@ def _averaged(frames: Frames, schema: TableSchema) -> pd.DataFrame:
     for estimate in schema.estimates:
         if stack.keys() >= {estimate.value, estimate.lower, estimate.upper}:
             _pool_interval(pooled, stack, estimate)
-            if estimate.is_tested and "p" in stack:
+            if estimate.se in stack and "p" in stack:
                 _pool_tests(pooled, stack, estimate)
-    import os
-    if os.environ.get("IMPLOG"): open("/tmp/imp_log", "a").write(f"{schema.name} {[n for n, v in stack.items() if not (v == v[0]).all()]}\n")
+
     if "note" in pooled:
         notes = together["note"].fillna("").to_numpy(object).reshape(shape).T.tolist()
         pooled["note"] = [_row_note(row) for row in notes]

@@ -65,7 +65,12 @@ class LearnedModel:
 
     @classmethod
     def developed(
-        cls, estimator: Any, method: str, columns: Sequence[DesignColumn], formula: Formula, cohort: Cohort
+        cls,
+        estimator: Any,
+        method: str,
+        columns: Sequence[DesignColumn],
+        formula: Formula,
+        cohort: Cohort,
     ) -> "LearnedModel":
         """With the inputs, checksum and case mix of `cohort`."""
         observed, inputs = cohort.observed, describe_inputs(cohort.columns, cohort.labels, formula)

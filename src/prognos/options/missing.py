@@ -43,6 +43,16 @@ class ImputeTable(Repeated):
     )
     _: KW_ONLY
     outcome: Any = shared.OUTCOME
+    formula: Any = optional(
+        "The formulas that will be fitted, so that their curves and interactions are kept.",
+        points_at="formula",
+        key_type=list[str],
+    )
+    model: Any = optional(
+        "The models that will be validated, so that their curves and interactions are kept.",
+        points_at="model",
+        key_type=list[str],
+    )
     methods: Mapping[str, str] | str | None = optional(
         """How to impute a column, instead of by the method that suits its type. pmm is predictive
         mean matching, which draws values that other patients have.""",

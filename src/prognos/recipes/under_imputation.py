@@ -11,9 +11,9 @@ from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.measures.predictions import Predictions
 from prognos.missing.imputations import ImputedValues
-from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics.arrays import Flags, Floats
+from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.recipes.procedure import FinalModel, Recipe, Refits, Workers
 from prognos.recipes.regression.recipe import PoolableProcedure
 from prognos.recipes.regression.samples import ImputedSample

@@ -12,6 +12,7 @@ class MissingFacts(TypedDict, total=False):
     rows: int  # patients with and without
     imputations: int
     imputed_from: list[str]  # the columns of the imputation model
+    compatible_with: list[str]  # the columns that have curves, and interactions as "age:sex"
     performance: str  # of the model "as_used", or with every value "measured"
 
 

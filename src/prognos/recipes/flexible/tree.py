@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, Setting, check_between, check_count
 from prognos.data.columns import Columns
-from prognos.expressions.shapes import DesignColumn
+from prognos.errors import PrognosError, Setting, check_between, check_count
 from prognos.expressions.formula import Formula
 from prognos.expressions.operators import COMPARISONS
+from prognos.expressions.shapes import DesignColumn
 from prognos.expressions.tree import Call, Node, Number, call, number_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
@@ -143,7 +143,11 @@ class _TreeProcedure(WeightedProcedure):
         standard = (values - values.mean()) / values.std()
         m, stacked = len(self.ranks), np.concatenate(self.ranks)
         tree = Grown.of(
-            stacked, np.tile(standard, m), np.tile(steering, m), m * recipe.min_leaf, recipe.max_depth
+            stacked,
+            np.tile(standard, m),
+            np.tile(steering, m),
+            m * recipe.min_leaf,
+            recipe.max_depth,
         )
         strata = (weights > 0) * (1.0 if observed.kind == "continuous" else 1 + values)
         folds = observed.folds(FOLDS, stream(self.seed, Purpose.PRUNING, number), strata)
@@ -152,7 +156,9 @@ class _TreeProcedure(WeightedProcedure):
         )
         [leaves] = tree.leaves(stacked, np.array([penalty]))
         amounts = (counts, weights, weights * values)
-        sums = np.array([np.bincount(leaves, np.tile(amount, m), len(tree.parents)) / m for amount in amounts])
+        sums = np.array(
+            [np.bincount(leaves, np.tile(amount, m), len(tree.parents)) / m for amount in amounts]
+        )
         for node in range(len(tree.parents) - 1, 0, -1):
             sums[:, tree.parents[node]] += sums[:, node]
         return _Pruned(tree, penalty, sums[0], sums[2] / np.maximum(sums[1], 1e-300))

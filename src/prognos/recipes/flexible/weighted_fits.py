@@ -23,7 +23,6 @@ from prognos.numerics.arrays import Floats
 from prognos.recipes.procedure import FinalModel, Refits, Workers
 from prognos.results.result import Result
 
-
 Predictor = Callable[[Floats], Floats]  # from a design matrix to each patient's risk or mean
 
 

@@ -38,8 +38,7 @@ class Coefficients(FinalFit):
             covariance = sample.pooled_covariance(fits, covariances)
         else:
             covariances = covariance = np.full((len(in_model), len(in_model)), np.nan)
-            if not sample.is_imputed:
-                parameters = data.is_baseline.sum() + selected.tuned.df
+            parameters = data.is_baseline.sum() + selected.tuned.df
         if selected.factor is not None:
             factors = np.where(data.is_baseline, 1, selected.factor[0])
             covariance = covariance * np.outer(factors, factors)
