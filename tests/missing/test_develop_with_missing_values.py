@@ -80,7 +80,8 @@ def test_own_imputations_agree_with_mice():
 )
 def test_each_family_pools_its_separate_fits(recipe, outcome):
     formula = "rcs(x, [-1, 0, 1]) + stage + x:z"
-    imputations = pg.impute(DATA[["z", "x", "stage", *outcome.columns]], m=3, outcome=outcome)
+    data = DATA[["z", "x", "stage", *outcome.columns]]
+    imputations = pg.impute(data, m=3, outcome=outcome, formula=formula)
     pooled = pg.develop(imputations.data, outcome, recipe(formula), missing=imputations, **QUICK)
     separate = [pg.develop(frame, outcome, recipe(formula), **QUICK) for frame in imputations]
     tables = [one.table("coefficients") for one in separate]

@@ -125,7 +125,7 @@ def test_a_value_that_does_not_apply_stays_empty():
 
 
 def test_follow_up_enters_as_the_nelson_aalen_hazard(ten_followed):
-    needs = RequiredValues([pg.TimeToEvent("time", "event", horizon=5)], ["x"])
+    needs = RequiredValues([pg.TimeToEvent("time", "event", horizon=5, follow_up="all")], ["x"])
     imputer = Imputer(read_columns(ten_followed, needs.names), needs, pg.Impute())
     hazard = imputer.follow_ups["time"].hazards(np.arange(10), np.ones(10))[0]
     assert hazard == pytest.approx(np.cumsum([1 / 10, 1 / 9, 0, 1 / 7, 0, 1 / 5, 0, 1 / 3, 0, 0]))

@@ -37,11 +37,11 @@ def brier(fitted_to, scored_in):
 def test_a_bootstrap_resample_is_imputed_without_the_patients_it_left_out(recipe, performance):
     resamples = by_hand.resampled_rows(SIZE, 2)
     data = patients(outside=~np.isin(np.arange(SIZE), resamples))
-    whole = pg.impute(data, m=2, outcome=Y, methods="pmm")
+    whole = pg.impute(data, m=2, outcome=Y, methods="pmm", formula=recipe)
     optimisms = []
     for number, rows in enumerate(resamples):
         imputed = data.iloc[rows].assign(x=lambda sample: sample.twin)
-        trained, tested = imputed, whole[number if isinstance(recipe, pg.Logistic) else 0]
+        trained, tested = imputed, whole[number]
         if performance == "as_used":
             tested = data.fillna({"x": imputed.x.mean()})
             trained = tested.iloc[rows]

@@ -8,6 +8,7 @@ from by_hand import Z
 from scipy import stats
 
 import prognos as pg
+from prognos import impact
 
 Y = pg.Binary("y")
 STORED = pg.Impute(stacked="imputation")
@@ -139,3 +140,38 @@ def test_the_closed_test_pools_its_likelihood_ratios_by_d2():
     assert result.facts["update"] == "refit"
     stricter = pg.update(DATA, Y, NEW, alpha=0.99 * max(expected.values()), **options)
     assert stricter.facts["update"] == max(expected, key=expected.get)
+
+
+def test_a_trials_coefficients_follow_rubins_rules():
+    random = np.random.default_rng(2)
+    ward, age = np.arange(240) % 12, random.normal(size=240)
+    data = pd.DataFrame({"ward": ward, "arm": ward % 2, "age": np.where(ward < 8, age, np.nan)})
+    data["y"] = 0.3 * age + 0.3 * data["arm"] + random.normal(size=240)
+    outcome, roles = pg.Continuous("y"), {"arm": "arm", "cluster": "ward", "covariates": "age"}
+    imputations = pg.impute(data, m=4, outcome=outcome)
+    pooled = impact.cluster_trial(data, outcome, **roles, missing=imputations)
+    each = pd.concat(
+        impact.cluster_trial(frame, outcome, **roles).table("coefficients") for frame in imputations
+    ).query("term == 'age'")
+    row = pooled.table("coefficients").set_index("term").loc["age"]
+    added, df = 1.25 * each["coefficient"].var(), each["df"].iloc[0]
+    total = (each["se"] ** 2).mean() + added
+    share = added / total
+    df = 1 / (share**2 / 3 + (df + 3) / ((df + 1) * df * (1 - share)))
+    assert row["df"] == pytest.approx(df)
+    assert row["p"] == pytest.approx(2 * stats.t.sf(each["coefficient"].mean() / total**0.5, df))
+    assert row["robust_se"] ** 2 == pytest.approx((each["robust_se"] ** 2).mean() + added)
+    assert pooled.table("coefficients")["p"].iloc[-1] == pytest.approx(pooled["mean_difference"].p)
+
+
+def test_a_ridges_residual_sd_counts_its_effective_degrees_of_freedom():
+    random = np.random.default_rng(3)
+    data = pd.DataFrame(random.normal(size=(30, 11)), columns=[*"abcdefghij", "y"])
+    data.loc[:3, "a"] = np.nan
+    outcome, recipe = pg.Continuous("y"), pg.Linear("+".join("abcdefghij"), penalty=pg.Ridge(5))
+    imputations = pg.impute(data, m=3, outcome=outcome)
+    result = pg.develop(data, outcome, recipe, missing=imputations, validation=None, measures="r2")
+    squares = np.mean([((own["y"] - result.model.predict(own)) ** 2).sum() for own in imputations])
+    df = result.table("fit")["df"].iloc[0]
+    assert df < 8
+    assert result.model.link.residual_sd == pytest.approx(np.sqrt(squares / (30 - 1 - df)))

@@ -141,7 +141,7 @@ class _State:
             for step in chain.steps
             if step.variable.method == "linear"
         }
-        self.filled = [np.empty(0)] * len(chain.steps)
+        self.filled: list[Floats] = [np.empty(0)] * len(chain.steps)
         self.level_models = chain.level_models()
         for place, step in enumerate(chain.steps):
             self._take_from(place, step.target.random_donors(random))
@@ -179,7 +179,7 @@ class _State:
 
     def _read_outcomes(self) -> None:
         for outcome, fits in zip(self.chain.outcomes, self.fits, strict=True):
-            name, time = outcome.columns[-1], np.empty(0)
+            name, time = outcome.columns[-1], outcome.time
             values = self.drawn.get(name, outcome.values[self._rows_taken(name, slice(None))])
             if isinstance(outcome.declared, TimeToEvent):
                 time = outcome.time[self._rows_taken(outcome.columns[0], slice(None))]

@@ -18,7 +18,7 @@ from prognos.expressions.formula import Formula
 from prognos.expressions.shapes import default_knots, spline_columns
 from prognos.expressions.tree import Call, Name, Node, Number, call, names
 from prognos.missing.imputations import values_of
-from prognos.missing.required_values import MOST_LEVELS, ReadsColumns, RequiredValues
+from prognos.missing.required_values import MOST_LEVELS, Conditional, ReadsColumns, RequiredValues
 from prognos.models.fill_in import InputScale, MissingValues
 from prognos.models.inputs import conformed
 from prognos.numerics.arrays import Floats, Ints
@@ -40,7 +40,7 @@ class _Factor:
     def at(self, taken: Taken) -> Floats:
         own = [taken[name] for name in self.columns]
         if len(own) == 1 and own[0].dtype.kind == "i":
-            return self.value[own[0]]
+            return self.value[own[0].astype(np.intp, copy=False)]
         arrays = np.broadcast_arrays(*own)
         columns = {
             name: column[array.ravel()] if array.dtype.kind == "i" else array.ravel()
@@ -82,7 +82,7 @@ def find_curves(
     lacks_outcome = not missing_values.keys().isdisjoint(required.outcome_columns)
     terms: dict[Node, Columns] = {}
     for source in required.sources:
-        if not isinstance(source, str):
+        if not isinstance(source, str | Conditional):
             own = conformed(getattr(getattr(source, "parent", source), "inputs", ()), columns)
             for node in _nodes(source, own):
                 terms |= dict.fromkeys(filter(names, _summands(node)), own)
@@ -169,7 +169,9 @@ class _Finder:
         """The term as a curve, unless the patients with all its values show it to be linear."""
         reads = names(term)
         by_level = [name for name in reads if self.required.usage.has_levels(name, columns[name])]
-        if isinstance(term, Name) or by_level == [reads[0]] == list(reads):
+        # Beside its own logarithm, a plain column is part of a curve.
+        is_plain = isinstance(term, Name) and term.name not in self.required.usage.scales
+        if is_plain or (len(reads) == 1 and by_level):
             return None
         factors = []
         for node in _factors(term):

@@ -27,6 +27,12 @@ class FollowUpTerms:
 
     time: Floats
     status: Ints  # -1 where missing
+    status_column: str
+
+    @property
+    def causes(self) -> Ints:
+        """The codes of the event and of any competing one."""
+        return np.arange(1, max(int(self.status.max()), 1) + 1)
 
     def hazards(self, rows: Ints, counts: Floats) -> Floats:
         """Each cause's Nelson-Aalen estimate (causes, patients) at each patient's own time."""
@@ -35,8 +41,7 @@ class FollowUpTerms:
         times, place = np.unique(time, return_inverse=True)
         at_risk = np.cumsum(np.bincount(place, weights, len(times))[::-1])[::-1]
         events = [
-            np.bincount(place, weights * (status == cause), len(times))
-            for cause in range(1, max(int(status.max()), 1) + 1)
+            np.bincount(place, weights * (status == cause), len(times)) for cause in self.causes
         ]
         return np.cumsum(np.array(events) / np.maximum(at_risk, 1), axis=1)[:, place]
 
@@ -44,7 +49,7 @@ class FollowUpTerms:
 def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, FollowUpTerms]:
     """Each time-to-event outcome's follow-up, under the name of its (last) column of time."""
     found = {}
-    for outcome in outcomes:
+    for outcome in _by_horizon(outcomes):
         if isinstance(outcome, Binary):
             outcome.events(columns)  # a miscoded outcome is refused before any work is done
         if isinstance(outcome, TimeToEvent):
@@ -56,14 +61,21 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
                     remedy="Give follow-up as one column of times, or leave those rows out.",
                     row=np.isnan(time).argmax() + 1,
                 )
-            found[outcome.columns[-2]] = FollowUpTerms(time, outcome.events(columns).status)
+            status = outcome.events(columns).status
+            # An outcome that is itself imputed is drawn whole, so its terms must be whole too.
+            if not np.isnan(time).any() and (status >= 0).all():
+                time, status = outcome.learned_from(time, status)
+            found[outcome.columns[-2]] = FollowUpTerms(time, status, outcome.status)
     return found
 
 
+def _by_horizon(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Of outcomes with the same columns, the last in this order holds all that the others do."""
+    return sorted(outcomes, key=lambda outcome: getattr(outcome, "horizon", 0))
+
+
 def _coded_outcomes(columns: Columns, outcomes: Sequence[Outcome]) -> list[CodedOutcome]:
-    """Each outcome once. Of several horizons, the last holds all that the others do."""
-    by_horizon = sorted(outcomes, key=lambda outcome: getattr(outcome, "horizon", 0))
-    distinct = {outcome.columns: outcome for outcome in by_horizon}
+    distinct = {outcome.columns: outcome for outcome in _by_horizon(outcomes)}
     return [CodedOutcome.of(outcome, columns) for outcome in distinct.values()]
 
 
@@ -192,6 +204,9 @@ class Imputer:
                 f"'{name}' has over {MOST_LEVELS} levels, so it was not used to impute the others."
             )
             return
+        for terms in self.follow_ups.values():
+            if name == terms.status_column and not missing.any():
+                coded = terms.status == terms.causes[:, None]
         self.variables.append(Variable(name, method, values, missing, coded, scale))
 
     def _variables(self, patients: Ints, counts: Floats, cohort: str) -> list[Variable]:

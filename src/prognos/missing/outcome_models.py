@@ -24,7 +24,7 @@ class OutcomeModel(ABC):
     def __init__(self, columns: int) -> None:
         self.mode = np.zeros(columns)
         self.coefficients = np.zeros(columns)
-        self.values = np.empty(0)
+        self.values: Floats = np.empty(0)
         self._prior: Floats | None = None
 
     def observe(self, values: Floats, time: Floats) -> None:

@@ -181,7 +181,6 @@ def _averaged(frames: Frames, schema: TableSchema) -> pd.DataFrame:
             _pool_interval(pooled, stack, estimate)
             if estimate.se in stack and "p" in stack:
                 _pool_tests(pooled, stack, estimate)
-
     if "note" in pooled:
         notes = together["note"].fillna("").to_numpy(object).reshape(shape).T.tolist()
         pooled["note"] = [_row_note(row) for row in notes]
