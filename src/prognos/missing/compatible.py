@@ -86,9 +86,12 @@ class CompatibleChain(Chain):
         curves: Sequence[Curve],
         outcomes: Sequence[CodedOutcome],
     ) -> None:
-        self.curves, self.outcomes = curves, outcomes
+        self.outcomes = outcomes
         self.outcome_columns = {name for outcome in outcomes for name in outcome.columns}
-        derived = [curve.at(dict.fromkeys(curve.reads, patients)) for curve in curves]
+        # By name, so that the draws do not depend on the order of the formulas or their terms.
+        self.curves = sorted(curves, key=lambda curve: curve.name)
+        variables = sorted(variables, key=lambda variable: variable.name)
+        derived = [curve.at(dict.fromkeys(curve.reads, patients)) for curve in self.curves]
         super().__init__(variables, counts, iterations, list(np.nan_to_num(derived)))
         self.patients, self.cycles = patients[self.order], iterations
 
