@@ -6,6 +6,7 @@ from scipy.special import expit
 import prognos as pg
 from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
+from prognos.recipes.regression.selection import RefitSearch
 
 FORMULA = "rcs(a, [-1, 0, 1]) + b + c + d + g + b:c"
 FOLLOWED = pg.TimeToEvent("time", "died", horizon=6)
@@ -102,6 +103,25 @@ def check_against_brute_force(data, recipe, resamples):
 @pytest.mark.parametrize("build", [lambda r: r.backward(), lambda r: r.forward(0.1)])
 def test_selection_equals_brute_force(family, build):
     check_against_brute_force(patients(120, rare=0.03), build(family(FORMULA)), 8)
+
+
+def test_backward_selection_equals_brute_force_in_separated_fits():
+    data = patients(40, seed=3, rare=0.05)
+    check_against_brute_force(data, pg.Logistic(FORMULA).backward(), 40)
+
+
+@pytest.mark.parametrize("family", [pg.Logistic, pg.Cox])
+def test_the_bound_on_leverage_holds_as_terms_leave(family):
+    recipe = family(FORMULA).backward(0.001)
+    [regression] = bound(patients(150), recipe)[0].causes
+    counts, fits = bootstrap_counts(150, 0, range(8)), np.arange(8)
+    search = RefitSearch(regression, recipe.selection, counts, regression.usable(counts), True)
+    search.reach(fits)
+    for _ in range(3):
+        search.move("drop", fits, search.in_model @ regression.of_term.T)
+        variances = regression.design.variances(search.solution.covariance) * (counts > 0)
+        exact = regression.family.curvature * np.sqrt(variances.max(axis=1))
+        assert (search.reach(fits) >= exact).all() and (search.reach(fits) < 1e3).all()
 
 
 @pytest.mark.slow

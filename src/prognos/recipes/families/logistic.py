@@ -15,6 +15,7 @@ from prognos.recipes.regression.recipe import Regression
 
 class LogisticFamily(Family):
     ratio_name = "odds ratio"
+    curvature = 1.0
 
     def __init__(self, observed: Observed) -> None:
         super().__init__(observed, [logit(observed.value.mean())])

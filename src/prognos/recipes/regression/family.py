@@ -54,8 +54,8 @@ class Family(ABC):
     unit = 1.0  # by which the outcome was divided
     variance_parameters = 0  # estimated beside the coefficients, and counted in the AIC
     # A step that moves no linear predictor by more than d changes the information by a factor of
-    # at most exp(curvature * d).
-    curvature = 1.0
+    # at most exp(curvature * d). Unless that is proved, backward selection refits every term.
+    curvature = float("inf")
 
     def __init__(self, observed: Observed, start: Sequence[float]) -> None:
         # The fits take counts alone, and Efron's correction would round weights to whole copies.

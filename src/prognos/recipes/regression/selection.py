@@ -20,9 +20,8 @@ Direction = Literal["backward", "forward", "stepwise"]
 Action = Literal["drop", "add"]
 _FINE = 1e-10  # the final model's trials: exact chi-squares, without a Hessian at every step
 _CLOSE_CALL = 2e-3  # ten times the error of a rough fit's chi-square
-_ALLOWANCE = 1.25  # for r growing as terms leave; it mostly shrinks
 _WELL_CONDITIONED = 1e3  # the largest variance inflation that single precision can bear
-_OF_A_RARE_LEVEL = 6.0  # x'Vx assumed in a separated fit, whose diverging columns are held still
+_UNBOUNDED = 1e100  # an r that makes the bound 0, so that every term is refitted
 
 
 class Moves(NamedTuple):
@@ -148,7 +147,8 @@ class RefitSearch:
     A term is refitted only if it could be the one to drop. For a Wald statistic W, the likelihood
     ratio is at least 2(exp(-r√W) + r√W - 1)/r², where r bounds how far a step of one standard error
     moves any patient's linear predictor; this holds because no patient's weight in the information
-    changes faster than exp() of that move. Close calls are fitted again more precisely.
+    changes faster than exp() of that move. Where there is no such r, in a separated fit or a family
+    without that property, every term is refitted. Close calls are fitted again more precisely.
     """
 
     def __init__(
@@ -166,7 +166,9 @@ class RefitSearch:
         self._refresh(np.arange(len(counts)))
         if not exact:
             self.polish(np.arange(len(counts)), ROUGH)  # for the log-likelihoods
-        self.reach = self._reach(np.arange(len(counts)))
+        # The largest x'Vx in an earlier model with all of the current columns, and its information.
+        self.leverage = np.full(len(counts), np.nan)
+        self.earlier_information = np.zeros_like(self.solution.covariance)
 
     def polish(self, fits: Ints, tolerance: float) -> None:
         """Bring these current models within `tolerance`. EXACT also gives the exact covariance."""
@@ -202,8 +204,8 @@ class RefitSearch:
         self.solution.put(fits, after.take(moved))
         self.in_model[fits] ^= self.data.of_term[moves.term[moved]] & self.usable[fits]
         self._refresh(fits)
-        if action == "add" and len(fits):
-            self.reach[fits] = self._reach(fits)
+        if action == "add":
+            self.leverage[fits] = np.nan
         return moves
 
     def _best(
@@ -255,13 +257,26 @@ class RefitSearch:
             loglik=True,
         )
 
-    def _reach(self, fits: Ints) -> Floats:
-        """The r of the bound."""
-        now = self.solution.take(fits)
-        finite = _without(now.covariance, self.data.diverging(now.drift))
-        variances = (self.data.design.variances(finite) * (self.counts[fits] > 0)).max(axis=1)
-        variances = np.maximum(variances, _OF_A_RARE_LEVEL * now.separated)
-        return _ALLOWANCE * self.data.family.curvature * np.sqrt(variances)
+    def reach(self, fits: Ints) -> Floats:
+        """The r of the bound, for the current models.
+
+        Finding x'Vx for every patient is slow. Since it was last found, dropping terms has raised
+        it by no more than the largest eigenvalue of V times the information at that time.
+        """
+        curvature, separated = self.data.family.curvature, self.solution.separated[fits]
+        if np.isinf(curvature):
+            return np.full(len(fits), _UNBOUNDED)
+        if len(new := fits[np.isnan(self.leverage[fits]) & ~separated]):
+            covariance = self.solution.covariance[new]
+            variances = self.data.design.variances(covariance) * (self.counts[new] > 0)
+            self.leverage[new] = variances.max(axis=1)
+            self.earlier_information[new] = invert(covariance, self.in_model[new])
+        with np.errstate(over="ignore", invalid="ignore"):
+            growth = _above_eigenvalues(
+                self.solution.covariance[fits] @ self.earlier_information[fits]
+            )
+            reach = curvature * np.sqrt(self.leverage[fits] * growth)
+        return np.where(np.isfinite(reach) & ~separated, reach, _UNBOUNDED)
 
 
 class _Drops:
@@ -284,7 +299,7 @@ class _Drops:
         with np.errstate(over="ignore", invalid="ignore"):  # a Weibull shape that diverges
             wald = (self.pull * self.now.coefficients) @ self.of_term.T
         wald = np.where((wald > 0) & (wald < np.inf) & ~self.diverging, wald, 0)
-        move = np.maximum(self.search.reach[self.fits, None] * np.sqrt(wald), 1e-4)
+        move = np.maximum(self.search.reach(self.fits)[:, None] * np.sqrt(wald), 1e-4)
         loss = wald * (np.expm1(-move) + move) / move**2
         return -self.search.chi_square(self.now.loglik[:, None] - loss, self.fits)
 
@@ -314,6 +329,12 @@ class _Additions:
         in_model = search.in_model[fits] | (search.data.of_term[terms] & search.usable[fits])
         covariance = _unless_separated(invert(self.information[rows], in_model), now)
         return search.refit(fits, now.pulled_back, in_model, min(tolerance, CLOSE), covariance)
+
+
+def _above_eigenvalues(matrices: Floats) -> Floats:
+    """Just above each matrix's largest eigenvalue, if none is negative: a root of tr(M^8)."""
+    power = np.linalg.matrix_power(matrices, 4)
+    return np.einsum("fjk,fkj->f", power, power) ** (1 / 8)
 
 
 def _without(covariances: Floats, leaving: Flags) -> Floats:
