@@ -279,7 +279,7 @@ class RegressionProcedure(PoolableProcedure):
             linear = limiting_predictions(samples, [model.solution for model in models], new)
             return Predictions(kind=self.cohort.observed.kind, linear=linear, limiting=True)
 
-        refits = Refits(predict(tested))
+        refits = Refits(predict(tested), shrinkage=models[0].factor)
         for sample, selected, suffix in zip(samples, models, suffixes(len(models)), strict=True):
             if selected.included is not None:
                 names = (term.name + suffix for term in sample.data.terms)
