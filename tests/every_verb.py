@@ -12,6 +12,7 @@ import prognos as pg
 
 Y = pg.Binary("y")
 BY_FIVE = pg.TimeToEvent("time", "event", horizon=5)
+ALL_FOLLOW_UP = pg.TimeToEvent("time", "event", horizon=5, follow_up="all")
 COMPETING = pg.TimeToEvent("time", "cause", horizon=5, event_value=1, competing_values=[2])
 LEVEL = pg.Continuous("level")
 FAMILIES = {

@@ -214,7 +214,7 @@ def test_a_refusal_counts_the_rows_of_the_cohort(patients, full):
 
 
 def test_a_note_that_holds_in_many_cohorts_is_given_once(patients):
-    earlier, later = (pg.TimeToEvent("time", "status", horizon=time) for time in (2, 3))
+    earlier, later = (pg.TimeToEvent("time", "status", time, follow_up="all") for time in (2, 3))
     model = pg.develop(patients, earlier, pg.Cox("x"), validation=None, resamples=0).model
     notes = pg.validate_cohorts(patients, later, {"cox": model}, cohort="centre").notes
     [note] = [note for note in notes if "horizon of 2" in note]

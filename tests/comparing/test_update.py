@@ -1,5 +1,7 @@
 """Updating: R's answers, and agreement with `develop` and `validate`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,6 +36,8 @@ def moved(request):
         "weibull": (rotterdam, gbsg, SURVIVAL, pg.Weibull),
         "fine_gray": (mgus[::2], mgus[1::2], COMPETING, pg.FineGray),
     }[request.param]
+    if isinstance(outcome, pg.TimeToEvent):  # which is updated by the model's own regression
+        outcome = replace(outcome, follow_up="all")
     formula = "age + sex" if family is pg.FineGray else "age + size + log(nodes + 1)"
     return new, outcome, family, formula, fitted(old, outcome, family(formula))
 
@@ -72,7 +76,7 @@ def test_the_checks_know_an_inherited_spline_and_interaction():
     updated = pg.update(data, SURVIVAL, developed.model, **plain)
     for name in ("term_tests", "variance_inflation"):
         pd.testing.assert_frame_equal(updated.table(name), developed.table(name))
-    assert updated["events_per_df"].value == data["status"].sum()  # one slope is estimated
+    assert updated["events_per_df"].value == updated.facts["events"] == 285  # for the one slope
 
 
 def test_the_checks_pass_over_a_level_that_nobody_has(wilms):

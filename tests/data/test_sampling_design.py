@@ -66,7 +66,7 @@ def test_the_design_stays_with_its_patients_when_they_are_sorted_or_left_out():
         "entry": time - 1,
         "censoring_predictors": np.column_stack([time, -time]),
     }
-    outcome = pg.TimeToEvent("time", "status", horizon=3)
+    outcome = pg.TimeToEvent("time", "status", horizon=3, follow_up="all")
     cohort = make_cohort(columns, outcome, keep=time != 4, design=design)
     for part, rows in (cohort, [1, 3, 4, 0]), (cohort.take([3, 0, 0]), [1, 1, 0]):
         assert (part.observed.time == time[rows]).all()

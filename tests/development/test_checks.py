@@ -56,7 +56,7 @@ def test_variance_inflation_is_that_of_rms(name):
 def test_proportional_hazards_are_those_of_cox_zph(ties, transform):
     case = FITS[f"cox_{ties}"]
     recipe = pg.Cox(case["inputs"]["formula"].split(" ~ ")[1], ties=ties)
-    outcome = pg.TimeToEvent("time", "status", horizon=1826)
+    outcome = pg.TimeToEvent("time", "status", horizon=1826, follow_up="all")
     result = checked(r_answers.rows(case), outcome, recipe, time_transform=transform)
     table = result.table("proportional_hazards").replace("All terms", "GLOBAL")
     expected = case["expected"][f"zph_{transform or 'km'}"]
@@ -69,11 +69,13 @@ def test_proportional_hazards_are_those_of_cox_zph(ties, transform):
 
 def test_each_cause_is_checked_as_its_own_cox_model():
     data = patients()
-    competing = pg.TimeToEvent("time", "status", horizon=1, event_value=1, competing_values=[2])
+    competing = pg.TimeToEvent("time", "status", horizon=1, competing_values=[2], follow_up="all")
     both = checked(data, competing, pg.CauseSpecificCox("x + g"))
     for status, cause in [(1, "event"), (2, "competing event")]:
         alone = data.assign(status=data.status == status)
-        own = checked(alone, pg.TimeToEvent("time", "status", horizon=1), pg.Cox("x + g"))
+        own = checked(
+            alone, pg.TimeToEvent("time", "status", horizon=1, follow_up="all"), pg.Cox("x + g")
+        )
         for name in ("proportional_hazards", "term_tests"):
             table = both.table(name)
             assert list(table.p[table.cause == cause]) == pytest.approx(list(own.table(name).p))
@@ -82,10 +84,13 @@ def test_each_cause_is_checked_as_its_own_cox_model():
 
 def test_fine_gray_without_censoring_keeps_competing_patients_at_risk():
     data = patients().query("status > 0")
-    competing = pg.TimeToEvent("time", "status", horizon=1, event_value=1, competing_values=[2])
+    competing = pg.TimeToEvent("time", "status", horizon=1, competing_values=[2], follow_up="all")
     found = checked(data, competing, pg.FineGray("x + g"), time_transform="identity")
     staying = data.assign(time=data.time.where(data.status == 1, 1e3), status=data.status == 1)
-    outcome, cox = pg.TimeToEvent("time", "status", horizon=1), pg.Cox("x + g", ties="breslow")
+    outcome, cox = (
+        pg.TimeToEvent("time", "status", horizon=1, follow_up="all"),
+        pg.Cox("x + g", ties="breslow"),
+    )
     wanted = checked(staying, outcome, cox, time_transform="identity")
     tests = [list(one.table("proportional_hazards").chi_square) for one in (found, wanted)]
     assert tests[0] == pytest.approx(tests[1])
@@ -97,7 +102,9 @@ def test_smoothed_residuals_recover_an_effect_that_stops():
     early = wait / np.exp(0.4 * x)
     time = np.where(early < 0.7, early, 0.7 + wait - 0.7 * np.exp(0.4 * x))
     data = pd.DataFrame({"x": 10 * x, "time": time, "status": 1})
-    result = checked(data, pg.TimeToEvent("time", "status", horizon=1), pg.Cox("x"))
+    result = checked(
+        data, pg.TimeToEvent("time", "status", horizon=1, follow_up="all"), pg.Cox("x")
+    )
     curve = result.table("schoenfeld_residuals")
     assert curve.residual[curve.time < 0.5].mean() == pytest.approx(0.04, abs=0.005)
     assert curve.residual[curve.time > 0.9].mean() == pytest.approx(0, abs=0.005)
@@ -123,7 +130,9 @@ def test_in_least_squares_an_added_term_has_the_test_that_it_would_have_in_the_m
 @pytest.mark.parametrize("family", [pg.Logistic, pg.Cox, pg.Weibull, pg.FineGray])
 def test_what_the_model_lacks_is_found(family):
     data = patients(1500).assign(status=lambda d: d.status > 0)
-    outcome = Y if family is pg.Logistic else pg.TimeToEvent("time", "status", horizon=1)
+    outcome = (
+        Y if family is pg.Logistic else pg.TimeToEvent("time", "status", horizon=1, follow_up="all")
+    )
     result = checked(data, outcome, family("x + z + g"), interactions=["x:g"])
     assert row(result, "z", "added curve")["p"] < 1e-6
     assert said(result, "A curve fits better") and said(result, "lacks: x:g")

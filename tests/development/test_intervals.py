@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 import prognos as pg
 
-OUTCOME = pg.TimeToEvent("years", "status", horizon=5)
+OUTCOME = pg.TimeToEvent("years", "status", horizon=5, follow_up="all")
 
 
 def test_the_band_of_an_effect_allows_for_the_baseline_hazard():

@@ -116,7 +116,9 @@ def test_any_other_event_must_be_declared(ten_binary, no, yes):
 
 def test_a_status_of_one_and_two(ten_followed):
     data = ten_followed.assign(event=ten_followed.event + 1)
-    assert coefficients(data, replace(BY_FIVE, event_value=2), pg.Cox("x")) == shown([0.7323])
+    assert coefficients(data, replace(verbs.ALL_FOLLOW_UP, event_value=2), pg.Cox("x")) == shown(
+        [0.7323]
+    )
 
 
 @each("verb", verbs.READING_OUTCOMES)

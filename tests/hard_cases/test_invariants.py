@@ -2,15 +2,20 @@
 
 from dataclasses import replace
 
+import every_verb
 import numpy as np
 import pandas as pd
 import pytest
-from every_verb import FAMILIES, each, patients
+from every_verb import each, patients
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import prognos as pg
 
+# By the horizon, some draws have a level without a competing event, which is refused.
+FAMILIES = every_verb.FAMILIES | {
+    pg.CauseSpecificCox: replace(every_verb.COMPETING, follow_up="all")
+}
 FORMULA = "rcs(x, 3) + g + log(q)"
 RECIPES = {
     "plain": lambda family: family(FORMULA),

@@ -3,7 +3,17 @@
 import every_verb as verbs
 import pandas as pd
 import pytest
-from every_verb import BY_FIVE, EVENTS, Y, each, fitted, outcomes_for, patients, refused, shown
+from every_verb import (
+    ALL_FOLLOW_UP,
+    EVENTS,
+    Y,
+    each,
+    fitted,
+    outcomes_for,
+    patients,
+    refused,
+    shown,
+)
 
 import prognos as pg
 
@@ -27,7 +37,7 @@ def test_spline_scaling():
 
 
 def test_weibull_forms(ten_followed):
-    result = fitted(ten_followed, BY_FIVE, pg.Weibull("x"))
+    result = fitted(ten_followed, ALL_FOLLOW_UP, pg.Weibull("x"))
     row = result.table("coefficients").iloc[1]
     found = [result["shape"].value, row.coefficient, row.log_hazard_ratio]
     assert found == shown([1.5597, -0.4629, 0.7219])

@@ -14,7 +14,7 @@ FOLLOWING = [verb for verb in verbs.READING_OUTCOMES if verbs.outcomes_for(verb,
 
 
 def test_horizons(ten_followed):
-    result = fitted(ten_followed, BY_FIVE, pg.Cox("x"))
+    result = fitted(ten_followed, verbs.ALL_FOLLOW_UP, pg.Cox("x"))
     assert result.table("coefficients").coefficient[0] == shown(0.7323)
     for horizon, risks in {0.5: [0, 0], 4.5: [0.2115, 0.39], 5: [0.3143, 0.5438]}.items():
         assert result.model.predict({"x": [0, 1]}, horizon).tolist() == shown(risks)
@@ -25,7 +25,10 @@ def test_horizons(ten_followed):
 @each("family", [pg.Cox, pg.FineGray, pg.CauseSpecificCox, pg.Weibull])
 def test_no_model_predicts_past_its_follow_up(family):
     data, outcome = patients(), verbs.FAMILIES[family]
-    model = fitted(data, outcome, family("x")).model
+    with refused("6", "5", "follow_up='all'"):
+        fitted(data, outcome, family("x")).model.predict(data, horizon=6)
+    model = fitted(data, replace(outcome, follow_up="all"), family("x")).model
+    assert (model.predict(data, 6) > model.predict(data, 5)).all()
     with refused("10", "8"):
         model.predict(data, horizon=10)
     with refused("10", "8"):
@@ -44,7 +47,7 @@ def test_no_verb_looks_past_follow_up(verb):
 
 def test_time_zero(ten_followed):
     ten_followed.loc[0, "time"] = 0
-    result = fitted(ten_followed, BY_FIVE, pg.Cox("x"))
+    result = fitted(ten_followed, verbs.ALL_FOLLOW_UP, pg.Cox("x"))
     assert result.table("coefficients").coefficient[0] == shown(0.7323)
     assert pg.validate(ten_followed, BY_FIVE, "r").facts["observed_risk"] == shown(0.4514)
     with refused("row 1"):

@@ -41,7 +41,7 @@ def test_stored_imputations_pool_as_in_mice(name):
     case = cases("pooling")[name]
     outcome, recipe = pg.Binary("status"), pg.Logistic
     if name == "rubin_cox":
-        outcome, recipe = pg.TimeToEvent("time", "status", horizon=1826), pg.Cox
+        outcome, recipe = pg.TimeToEvent("time", "status", horizon=1826, follow_up="all"), pg.Cox
     rule = pg.Impute(stacked="imp", patient="id")
     result = pg.develop(
         rows(case), outcome, recipe(case["inputs"]["predictors"]), missing=rule, **QUICK
@@ -56,7 +56,7 @@ def test_own_imputations_agree_with_mice():
     case = cases("stochastic")["mice_cox"]
     result = pg.develop(
         rows(case),
-        pg.TimeToEvent("time", "status", horizon=1826),
+        pg.TimeToEvent("time", "status", horizon=1826, follow_up="all"),
         pg.Cox(case["inputs"]["formula"].split("~")[1]),
         missing=pg.Impute(m=50, methods={"hepato": "pmm"}, auxiliary=["sex", "log_ast", "hepato"]),
         **QUICK,

@@ -133,7 +133,7 @@ def test_follow_up_enters_as_the_nelson_aalen_hazard(ten_followed):
 
 def test_an_incomplete_time_to_event_is_imputed():
     data = table("pbc")
-    outcome = pg.TimeToEvent("time", "status", horizon=1826)
+    outcome = pg.TimeToEvent("time", "status", horizon=1826, follow_up="all")
     data = data[["time", "status", "platelet"]].astype(float)
     data.loc[:9, "time"] = data.loc[5:20, "status"] = np.nan
     frame = pg.impute(data, m=1, outcome=outcome)[0]

@@ -10,8 +10,8 @@ import prognos as pg
 from prognos.numerics.draws import Purpose, fold_numbers, stream
 
 BINARY = pg.Binary("y")
-FOLLOWED = pg.TimeToEvent("time", "event", horizon=1)
-COMPETING = pg.TimeToEvent("time", "cause", horizon=1, competing_values=[2])
+FOLLOWED = pg.TimeToEvent("time", "event", horizon=1, follow_up="all")
+COMPETING = pg.TimeToEvent("time", "cause", horizon=1, competing_values=[2], follow_up="all")
 FAMILIES = {
     pg.Logistic: BINARY,
     pg.Linear: pg.Continuous("amount"),

@@ -6,6 +6,7 @@ The patients are invented.
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -50,11 +51,17 @@ def test_a_stored_model_still_recognises_its_development_data(patients):
     assert any("the model was developed on" in note for note in validation.notes)
 
 
-def test_a_stored_study_runs():
-    study = load_study(STORED / "study.toml")
+@pytest.mark.parametrize(
+    ("added", "auc"), [("", 0.8197116558), ('follow_up = "all"', 0.8104814079)]
+)
+def test_a_stored_study_runs(tmp_path, added, auc):
+    """Version 1 learned from all follow-up, so that key gives its figure again."""
+    file = shutil.copytree(STORED, tmp_path / "copy") / "study.toml"
+    file.write_text(file.read_text().replace("[outcome]", f"[outcome]\n{added}"))
+    study = load_study(file)
     study.run()
     results = study.workspace.results
-    assert results["cox"].apparent["auc"].value == pytest.approx(0.8104814078534114)
+    assert results["cox"].apparent["auc"].value == pytest.approx(auc)
     assert results["published"]["auc"].value == pytest.approx(0.7910089470452865)
 
 

@@ -157,6 +157,8 @@ def make_cohort(
     recorded = None
     if isinstance(outcome, TimeToEvent):
         recorded = observed.time, observed.status
+        time, status = outcome.learned_from(*recorded)
+        observed = replace(observed, time=time, status=status)
     labels = dict(labels or {})
     return Cohort(columns, observed, outcome, rows, supplied, labels, tuple(notes), level, recorded)
 

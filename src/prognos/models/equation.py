@@ -279,6 +279,22 @@ class Equation:
                 remedy="Use that horizon, in the model's unit of time.",
                 option="horizon",
             )
+        outcome = self.outcome
+        if (
+            isinstance(outcome, TimeToEvent)
+            and outcome.follow_up == "horizon"
+            and (time or 0) > outcome.horizon
+        ):
+            raise PrognosError(
+                f"The model learned from follow-up to time {number_text(outcome.horizon)} only, so "
+                f"it gives no risk by {time:g}.",
+                remedy=(
+                    "Use a horizon within that, in the same unit of time, or make the model again "
+                    "with the later horizon or with ",
+                    *(Setting("follow_up", "all"), "."),
+                ),
+                option="horizon",
+            )
         return np.nan if time is None else time
 
     def outside_range(self, columns: Columns) -> dict[str, int]:

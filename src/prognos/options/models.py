@@ -95,7 +95,7 @@ class Develop(Evaluation):
         ...     pg.datasets.gbsg(), outcome, recipe, validation=pg.Bootstrap(50), measures=["auc"]
         ... )
         >>> print(f"{result.apparent['auc'].value:.3f} {result['auc'].value:.3f}")
-        0.658 0.654
+        0.658 0.655
     """
 
     data: Any = required(shared.DATA)

@@ -118,7 +118,7 @@ class SubdistributionFamily(HazardFamily):
 
 @dataclass(frozen=True)
 class Cox(Regression):
-    """Cox regression on all follow-up. It assumes proportional hazards and independent censoring.
+    """Cox regression, for time to event. It assumes proportional hazards and independent censoring.
 
     Args:
         formula: The candidate terms, such as "rcs(age, 4) + sex".
@@ -129,7 +129,7 @@ class Cox(Regression):
         >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
         >>> result = pg.develop(pg.datasets.gbsg(), outcome, pg.Cox("nodes + age"))
         >>> result.table("coefficients")["ratio"].round(2).tolist()
-        [1.06, 1.0]
+        [1.06, 0.99]
     """
 
     ties: Literal["efron", "breslow"] = "efron"
@@ -168,7 +168,7 @@ class CauseSpecificCox(Cox):
         >>> outcome = pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2])
         >>> result = pg.develop(pg.datasets.mgus2(), outcome, pg.CauseSpecificCox("age"))
         >>> result.table("coefficients")["ratio"].round(2).tolist()
-        [1.01, 1.06]
+        [1.02, 1.06]
     """
 
     kinds = ("competing",)
@@ -178,7 +178,8 @@ class CauseSpecificCox(Cox):
         observed = cohort.observed
         if not (observed.status == 2).any():
             raise PrognosError(
-                "No patient has a competing event, so there is no second cause to model.",
+                "No patient has a competing event in the follow-up that is used, so there is no "
+                "second cause to model.",
                 remedy=("Use FineGray, or Cox without ", Setting("competing_values"), "."),
                 option="competing_values",
             )
@@ -198,9 +199,9 @@ class FineGray(Regression):
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2])
-        >>> result = pg.develop(pg.datasets.mgus2(), outcome, pg.FineGray("age"))
+        >>> result = pg.develop(pg.datasets.mgus2(), outcome, pg.FineGray("sex"))
         >>> result.table("coefficients")["ratio"].round(2).tolist()
-        [0.98]
+        [0.74]
     """
 
     kinds = ("competing", "survival")

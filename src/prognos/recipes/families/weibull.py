@@ -133,7 +133,7 @@ class Weibull(Regression):
         >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
         >>> result = pg.develop(pg.datasets.gbsg(), outcome, pg.Weibull("nodes"))
         >>> round(result["shape"].value, 2)
-        1.34
+        1.35
     """
 
     kinds = ("survival",)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from prognos.data.outcomes import TimeToEvent
 from prognos.expressions.basis import Basis
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
@@ -45,7 +46,10 @@ def summarise_fit(
         "knots": {name: list(knots) for name, knots in basis.knots.items()},
     }
     result.notes += basis.notes
-    span = ", to all of follow-up" if model.kind in ("survival", "competing") else ""
+    span = ""
+    if isinstance(model.outcome, TimeToEvent):
+        is_whole = model.outcome.follow_up == "all"
+        span = ", to all of follow-up" if is_whole else ", with follow-up censored at the horizon"
     described = replace(steps, penalty=None) if firth and not profiled else steps
     result.methods += [f"The model was fitted by {method}{span}.", *described.describe()]
     if basis.knots:

@@ -7,7 +7,8 @@ being fitted, so the coefficients of the parent's columns are changes to the par
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 
 import numpy as np
@@ -33,6 +34,7 @@ from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.regression.samples import RegressionSample, shrunk
 from prognos.recipes.regression.steps import heuristic_factor
+from prognos.recipes.updating import at_horizon
 
 REVISIONS = ("refit", "extend")
 USUAL_REGRESSIONS: dict[Kind, type[Regression]] = {
@@ -62,6 +64,16 @@ class Parent:
             part = _transformed(part, observed)
         part, recipe = link.on_regression_scale(part, time), _regression_for(link, observed.kind)
         return cls(model, part, recipe.families(cohort)[0], recipe.describe())
+
+    def fitted_at_horizon(self, cohort: Cohort) -> "Parent":
+        """With the regression of the event by the horizon, if enough are followed that long."""
+        kind = cohort.observed.kind
+        predictions = Predictions(kind=kind, linear=self.part.linear(cohort.columns, cohort.rows))
+        scored = Scored(cohort.observed, predictions)
+        if not at_horizon.is_followed_enough(scored):
+            return self
+        family = at_horizon.HorizonFamily(scored, USUAL_REGRESSIONS[kind]("1").families(cohort)[0])
+        return replace(self, family=family, regression=at_horizon.METHOD)
 
 
 def _regression_for(link: Link, kind: Kind) -> Regression:
@@ -94,6 +106,7 @@ class UpdateFit:
     fits: list[Solution]
     loglik: Floats  # (imputations, resamples)
     parameters: Floats
+    effective_parameters: Floats  # more than those, where censoring weights add to the variance
 
 
 @dataclass
@@ -106,6 +119,7 @@ class ClosedTest:
     in_model: Flags
     usable: Flags
     factor: Floats  # of shrinkage; NaN where there was none
+    weights: Floats  # of the patients in each resample
 
     @property
     def solution(self) -> Solution:
@@ -142,13 +156,13 @@ class UpdatingMethods:
 
     def run(self, sample: RegressionSample) -> ClosedTest:
         """Make the update in each resample. In all patients it is exact, and fits every method."""
-        counts, final = sample.counts, sample.numbers is None
+        counts, final = self.data.family.weights(sample.counts), sample.numbers is None
         usable = np.all([self._usable(design, counts) for design in sample.each()], axis=0)
         needed = self.names
         if not final and self.alpha is None:
             needed = ["recalibrate", self.names[-1]] if self.shrink else [self.names[-1]]
         tolerance = EXACT if final else CLOSE
-        updates = {name: self._fit(name, sample, usable, tolerance) for name in needed}
+        updates = {name: self._fit(name, sample, counts, usable, tolerance) for name in needed}
         if "original" in updates and self.data.family.risk_sets:
             updates["original"].loglik -= [
                 self._level_test(design, counts) / 2 for design in sample.each()
@@ -162,7 +176,8 @@ class UpdatingMethods:
         by_imputation = zip(*(update.fits for update in fitted), strict=True)
         each = [Solution.joined(fits).take(places) for fits in by_imputation]
         in_model = np.concatenate([update.in_model for update in fitted])[places]
-        test = ClosedTest(updates, choice, each, in_model, usable, np.full(len(counts), np.nan))
+        unshrunk = np.full(len(counts), np.nan)
+        test = ClosedTest(updates, choice, each, in_model, usable, unshrunk, counts)
         if self.shrink:
             self._shrink(test, sample)
         return test
@@ -183,9 +198,9 @@ class UpdatingMethods:
         return usable
 
     def _fit(
-        self, name: str, sample: RegressionSample, usable: Flags, tolerance: float
+        self, name: str, sample: RegressionSample, counts: Floats, usable: Flags, tolerance: float
     ) -> UpdateFit:
-        data, family, counts = self.data, self.data.family, sample.counts
+        data, family = self.data, self.data.family
         is_slope = np.arange(len(self.added)) == self.slope
         columns = {
             "original": np.zeros_like(is_slope),
@@ -201,8 +216,18 @@ class UpdatingMethods:
             for design in sample.each()
         ]
         loglik = np.array([family.loglik(fit.loglik, counts.sum(axis=1)) for fit in fits])
-        has_level = family.risk_sets is not None and name != "original"
-        return UpdateFit(in_model, fits, loglik, in_model.sum(axis=1) + float(has_level))
+        level = float(family.risk_sets is not None and name != "original")
+        effective = family.effective_parameters(data.design, self._recalibrated, in_model)
+        return UpdateFit(in_model, fits, loglik, in_model.sum(axis=1) + level, effective + level)
+
+    @cached_property
+    def _recalibrated(self) -> Floats:
+        """The coefficients of the recalibration in all patients."""
+        data = self.data
+        in_model = (np.arange(len(self.added)) <= self.slope)[None]
+        weights = data.family.weights(data.everyone)
+        fit = maximise(data.likelihood, data.design, weights, data.start, in_model=in_model)
+        return data.start if fit.separated[0] else fit.coefficients
 
     def _level_test(self, design: Shared, counts: Floats) -> Floats:
         """The chi-square of observed against the parent's mean risk at the horizon.
@@ -225,16 +250,22 @@ class UpdatingMethods:
         rows = np.flatnonzero(~np.isnan(test.factor))
         if not len(rows):
             return
-        towards, counts, factor = copy(self.data), sample.counts[rows], test.factor[rows]
+        towards, counts, factor = copy(self.data), test.weights[rows], test.factor[rows]
         for design, fit, recalibrated in zip(sample.each(), test.each, simple.fits, strict=True):
             towards.start = recalibrated.coefficients[rows]
             fit.put(rows, shrunk(towards, design, counts, fit.take(rows), factor))
 
 
 def likelihood_ratio(larger: UpdateFit, smaller: UpdateFit) -> tuple[Floats, Floats, Floats]:
-    """Chi-square, df and P in each resample. Over imputations, the chi-square with D2's P."""
-    each = np.maximum(2 * (larger.loglik - smaller.loglik), 0)
-    df, chi_square = larger.parameters - smaller.parameters, each.mean(axis=0)
+    """Chi-square, df and P in each resample. Over imputations, the chi-square with D2's P.
+
+    The ratio of a weighted likelihood is scaled to have its df as its mean (Rao and Scott 1984).
+    """
+    df = larger.parameters - smaller.parameters
+    expected = larger.effective_parameters - smaller.effective_parameters
+    scale = np.divide(df, expected, out=np.ones(len(df)), where=(df > 0) & (expected > 0))
+    each = np.maximum(2 * (larger.loglik - smaller.loglik), 0) * scale
+    chi_square = each.mean(axis=0)
     if len(each) > 1 and df[0] > 0:  # imputations are of one resample
         chi_square = rubin.chi_square_d2(each, df[0]).chi_square
     return chi_square, df, np.where(df > 0, chdtrc(np.maximum(df, 1), chi_square), 1)

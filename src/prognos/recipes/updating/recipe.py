@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from prognos.data.cohort import Cohort
+from prognos.data.cohort import Cohort, check_has_events
 from prognos.data.columns import Columns
+from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, bad_option, inapplicable, listed
 from prognos.expressions.basis import Term, design_matrix, learn_basis
 from prognos.expressions.evaluate import missing_values
@@ -115,8 +116,13 @@ class Updating:
         """Whether it is by the usual regression for time to event, Cox's or Fine and Gray's."""
         return self.model.kind in ("survival", "competing") and not self.model.link.updated_by
 
+    def fits_at_horizon(self, outcome: Outcome) -> bool:
+        """A refit keeps nothing of the original's risks, so it is fitted as a development is."""
+        is_cut = isinstance(outcome, TimeToEvent) and outcome.follow_up == "horizon"
+        return is_cut and self.method != "refit"
+
     def families(self, cohort: Cohort) -> list[Family]:
-        """That of the regression which updates the model in this cohort."""
+        """That of the regression in which the terms are checked."""
         return [Parent.of(self.model, cohort).family]
 
     def parse(self, columns: Collection[object]) -> Formula:
@@ -135,6 +141,7 @@ class Updating:
         return ParentFormula(added.text, added.terms, self.model)
 
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> Procedure:
+        check_has_events(cohort.observed)
         return UpdatingProcedure(self, Formula(formula.text, formula.terms), cohort)
 
 
@@ -146,6 +153,8 @@ class UpdatingProcedure(PoolableProcedure):
         self.parent = Parent.of(recipe.model, cohort)
         recipe.model.linear_predictors(cohort.columns, cohort.rows)  # refuses an unknown level
         read = replace(cohort, columns=conformed(recipe.model.inputs, cohort.columns))
+        if recipe.fits_at_horizon(cohort.outcome):
+            self.parent = self.parent.fitted_at_horizon(read)
         self.basis = learn_basis(added, cohort.columns, cohort.rows)
         terms = [*self._parent_terms(read), *self.basis.terms]
         data = RegressionData(self.parent.family, terms, read)
@@ -208,6 +217,8 @@ class UpdatingProcedure(PoolableProcedure):
         refits = Refits(predict(tested))
         if self.methods.alpha is not None:
             refits.included = {name: test.chose(name) for name in test.updates}
+        for resample in np.flatnonzero(~test.weights.any(axis=1)):
+            refits.flag(("failed", "No patient is followed to the horizon."), resample)
         present = test.usable | ~self.methods.added  # the parent has a coefficient for the others
         add_fit_problems(refits, sample, present, test.solution)
         return refits, predict

@@ -16,6 +16,7 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.summary import wald_table
+from prognos.recipes.updating.at_horizon import METHOD, HorizonFamily
 from prognos.recipes.updating.methods import (
     REVISIONS,
     ClosedTest,
@@ -183,17 +184,22 @@ def _line(
 ) -> dict[str, Estimate]:
     """New = intercept + slope × old, on the regression's scale. A baseline has no intercept."""
     family, found = methods.data.family, {}
-    if len(family.start) == 1:
+    if len(family.start) == 1 and not family.observed.is_time_to_event:
         values, covariance = fit.natural()
         found["update_intercept"] = values[0], covariance[0, 0]
     if has_slope:
         unit, slope = family.unit / methods.data.scale[0], methods.slope
         variance = fit.covariance[slope, slope] * unit**2
         found["update_slope"] = fit.coefficients[slope] * unit, variance
+    method = (
+        f"{METHOD}, with a sandwich standard error"
+        if isinstance(family, HorizonFamily)
+        else "maximum likelihood"
+    )
     return {
         name: Estimate(value)
         if shrunk
-        else wald_interval(value, np.sqrt(variance), "identity", "maximum likelihood")
+        else wald_interval(value, np.sqrt(variance), "identity", method)
         for name, (value, variance) in found.items()
     }
 
@@ -212,6 +218,10 @@ def _sentences(done: str, parent: Parent, methods: UpdatingMethods, shrunk: bool
         sentences.append(
             "That update was chosen by the closed test (Vergouwe 2017): the simplest that the "
             f"fullest did not beat in a likelihood-ratio test at the {methods.alpha:g} level."
+        )
+    if isinstance(parent.family, HorizonFamily):
+        sentences.append(
+            "Its likelihood ratios were scaled to allow for the weights (Rao and Scott 1984)."
         )
     if parent.family.risk_sets:
         sentences.append(
