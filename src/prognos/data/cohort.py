@@ -122,6 +122,8 @@ def make_cohort(
     keep: Flags | None = None,
     labels: Mapping[str, str] | None = None,
     design: Mapping[str, Any] | None = None,
+    *,
+    may_lack_events: bool = False,
 ) -> Cohort:
     """Code the outcome of the kept rows, sort them by follow-up and check that they can be used.
 
@@ -153,7 +155,8 @@ def make_cohort(
         observed, level = replace(observed, kind=outcome.kind), events.level
         columns, rows = {name: column[order] for name, column in columns.items()}, rows[order]
     observed = observed.with_design(design or {}, rows)
-    check_analysable(observed, outcome)
+    if not may_lack_events:
+        check_analysable(observed, outcome)
     recorded = None
     if isinstance(outcome, TimeToEvent):
         recorded = observed.time, observed.status

@@ -40,6 +40,7 @@ class CompletedData:
     imputations: ImputedValues | None = None
     imputer: Imputer | None = None  # what made the imputations, unless they were made elsewhere
     true_or_false: frozenset[str] = frozenset()  # columns whose 1 the user knows as True
+    may_lack_events: bool = False  # as one cohort among several may
 
     def __len__(self) -> int:
         return self.imputations.m if self.imputations else 1
@@ -109,7 +110,13 @@ class CompletedData:
     def cohort(self, number: int) -> Cohort:
         """The patients in one imputation, numbered from 0."""
         columns = self.imputations.completed(number) if self.imputations else self.filled
-        cohort = make_cohort(columns or self.supplied, self.outcome, self.keep, self.labels)
+        cohort = make_cohort(
+            columns or self.supplied,
+            self.outcome,
+            self.keep,
+            self.labels,
+            may_lack_events=self.may_lack_events,
+        )
         is_true = cohort.event_level == "1" and self.outcome.columns[-1] in self.true_or_false
         return replace(cohort, event_level="True") if is_true else cohort
 
