@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import Columns, as_frame, check_names, labels_of, read_columns
+from prognos.data.columns import Columns, as_frame, check_names, find_names, labels_of, read_columns
 from prognos.data.outcomes import check_outcome
 from prognos.errors import PrognosError, Setting, inapplicable
 from prognos.expressions.formula import Formula, parse_formula
@@ -77,6 +77,8 @@ def impute(call: ImputeTable) -> Imputations:
     left_out = column_names("exclude", call.exclude)
     check_names(frame, left_out)
     bookkeeping = [stacked, patient_column(frame, patient), "_mi_miss"] if stacked else []
+    if dates := getattr(call.outcome, "dates", None):  # an empty date of an event is no gap
+        left_out += tuple(find_names(frame, dates.columns).values())
     names = [name for name in frame.columns if name not in (*left_out, *bookkeeping)]
     if not names or not len(frame):
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, TypedDict, cast
 
+from prognos.results.preparation import PreparationFacts
+
 
 class MissingFacts(TypedDict, total=False):
     """What was missing, and what was done about it."""
@@ -45,6 +47,7 @@ class Facts(TypedDict, total=False):
     """Counts, labels and settings that a report or a later analysis needs."""
 
     # The patients and the outcome
+    preparation: list[PreparationFacts]  # of each table that was prepared
     supplied: int  # rows given
     patients: int  # rows analysed
     events: int | None  # by the horizon; None for a continuous outcome

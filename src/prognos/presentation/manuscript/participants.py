@@ -4,20 +4,22 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
 
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Heading, Paragraph, Table, is_reported
-from prognos.presentation.figures import style
-from prognos.presentation.figures.style import Axes, Figure
+from prognos.presentation.figures.flow import Stage, flow_diagram
 from prognos.presentation.manuscript.document import Analysis
 from prognos.presentation.sections import missing_data
 from prognos.presentation.tables import Footnotes
+from prognos.results.preparation import PreparationFacts
 from prognos.results.result import Result
 
 _FLOW = {
+    "before_preparation": "Rows before preparation",
     "supplied": "Rows supplied",
     "left_out": "Rows left out",
     "patients": "Patients analysed",
@@ -39,8 +41,7 @@ def participant_blocks(analyses: Sequence[Analysis]) -> list[Block]:
     counted = [a for a in analyses if {"supplied", "patients"} <= a.result.facts.keys()]
     flows = {analysis.name: _flow(analysis.result) for analysis in counted}
     blocks: list[Block] = [_flow_table(flows)] if flows else []
-    if any(flow["left_out"] for flow in flows.values()):
-        blocks.append(Chart("flow", "Flow of participants.", partial(flow_diagram, flows)))
+    blocks += _flow_charts(flows, analyses)
     whole = [a.name for a in counted if a.result.facts.get("missing", {}).get("incomplete") == 0]
     if whole:
         where = "" if len(whole) == len(counted) else f" in: {'; '.join(whole)}"
@@ -71,6 +72,8 @@ def description_blocks(result: Result) -> list[Block]:
 def _flow(result: Result) -> dict[str, Any]:
     facts = result.facts
     known = {key: count for key, count in facts.items() if key in _FLOW and count is not None}
+    if prepared := facts.get("preparation"):
+        known["before_preparation"] = sum(table["supplied"] for table in prepared)
     known["outcome"] = wording.outcome_label(result)
     known["for_missing"] = facts.get("missing", {}).get("rule") == "complete_cases"
     if facts.get("outcome_kind") != "competing":
@@ -91,38 +94,56 @@ def _flow_table(flows: dict[str, dict[str, Any]]) -> Table:
     return Table("flow", "Participants and events in each analysis.", shown, footnotes)
 
 
-def flow_diagram(flows: Mapping[str, Mapping[str, Any]]) -> Figure:
-    """A panel for each analysis, from its counts of rows, patients and events."""
-    columns = min(len(flows), 2)
-    rows = -(-len(flows) // columns)
-    figure, panels = style.canvas(
-        rows, columns, size=(3.4 * columns, 2.3 * rows), panels=len(flows),
-        left=0.1, right=0.1, bottom=0.05, top=0.45, gap=(0.2, 0.5),
-    )  # fmt: skip
-    for axes, (name, flow) in zip(panels, flows.items(), strict=True):
-        axes.set_axis_off()
-        style.title(axes, style.shortened(name, 40, lines=2))
-        analysed = f"{flow['patients']:,} patients analysed"
-        if "events" in flow:
-            analysed += f"\n{flow['events']:,} with the event"
-        _box(axes, 0.3, 0.87, f"{flow['supplied']:,} rows supplied")
-        _arrow(axes, (0.3, 0.8), (0.3, 0.28))
-        _box(axes, 0.3, 0.15, analysed)
-        if flow["left_out"]:
-            _arrow(axes, (0.3, 0.55), (0.56, 0.55))
-            reason = " for\nmissing values" if flow["for_missing"] else ""
-            _box(axes, 0.58, 0.55, f"{flow['left_out']:,} left out{reason}", "left")
-    return figure
+def _flow_charts(flows: Mapping[str, _Record], analyses: Sequence[Analysis]) -> list[Block]:
+    """A diagram for each distinct flow in which anyone was, or could have been, left out."""
+    names_of: dict[tuple[Stage, ...], list[str]] = {}
+    for analysis in analyses:
+        flow = flows.get(analysis.name)
+        for prepared in analysis.result.facts.get("preparation", []):
+            stages = _prepared_stages(prepared, flow)
+            cohort = f" ({prepared['table']})" if prepared["table"] else ""
+            names_of.setdefault(stages, []).append(analysis.name + cohort)
+        if flow and flow["left_out"] and "preparation" not in analysis.result.facts:
+            stages = (Stage(f"{flow['supplied']:,} rows supplied"), _analysed(flow))
+            names_of.setdefault(stages, []).append(analysis.name)
+    charts: list[Block] = []
+    for number, (stages, names) in enumerate(names_of.items(), 1):
+        is_everyones = len(names_of) == 1 and len(names) >= len(flows)
+        caption = "Flow of participants" + ("." if is_everyones else f" in: {'; '.join(names)}.")
+        name = "flow" if number == 1 else f"flow_{number}"
+        charts.append(Chart(name, caption, partial(flow_diagram, stages)))
+    return charts
 
 
-def _box(axes: Axes, x: float, y: float, text: str, align: str = "center") -> None:
-    frame = {"boxstyle": "square,pad=0.6", "facecolor": "white", "edgecolor": style.INK, "lw": 0.8}
-    axes.text(x, y, text, ha=align, va="center", fontsize=style.SMALL, bbox=frame, zorder=4)
+def _prepared_stages(prepared: PreparationFacts, flow: _Record | None) -> tuple[Stage, ...]:
+    left = prepared["supplied"]
+    stages = [Stage(f"{left:,} rows in the table")]
+    leaving = (step for step in prepared["steps"] if step["reason"])
+    for kind, steps in groupby(leaving, key=lambda step: step["kind"]):
+        reasons = [(step["reason"], step["left_out"]) for step in steps]
+        lost = sum(count for _, count in reasons)
+        left -= lost
+        gone, staying = ("rows dropped", "") if kind == "rows" else ("excluded", "eligible ")
+        lines = (f"{lost:,} {gone}", *(f"{reason}: {count:,}" for reason, count in reasons))
+        stages.append(Stage(f"{left:,} {staying}patients", leaving=lines))
+    if flow and not prepared["table"]:
+        stages.append(_analysed(flow))
+    return tuple(stages)
 
 
-def _arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
-    line = {"arrowstyle": "-|>", "color": style.INK, "lw": 0.8, "shrinkA": 0, "shrinkB": 0}
-    axes.annotate("", end, start, arrowprops=line)
+def _analysed(flow: _Record) -> Stage:
+    is_followed = "censored_before_horizon" in flow
+    details = {
+        "events": "Event by the horizon" if is_followed else "Event",
+        "competing_events": "Competing event by the horizon",
+        "censored_before_horizon": "Censored before the horizon",
+    }
+    lines = tuple(
+        f"{words}: {wording.number(flow[key], 0)}" for key, words in details.items() if key in flow
+    )
+    reason = " for missing values" if flow["for_missing"] else ""
+    leaving = (f"{flow['left_out']:,} left out{reason}",) if flow["left_out"] else ()
+    return Stage(f"{flow['patients']:,} patients analysed", lines, leaving)
 
 
 def characteristics_table(result: Result) -> Table:
