@@ -107,6 +107,7 @@ def test_a_resampled_update_is_refitted_with_its_own_weights():
 def test_with_few_followed_to_the_horizon_an_update_is_by_cox_regression():
     result = pg.update(waning(400, 7, last=5.5), SURVIVAL, "risk", **QUICK)
     assert result.facts["recipe"].startswith("Cox regression")
+    assert "hazard_slope" in result["calibration_slope", "original"].note
 
 
 def test_a_linear_line_has_the_hc3_error():

@@ -21,6 +21,11 @@ from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 _SHIFT_STEPS = 60
+_ENOUGH_EVENT_FREE = 50
+_FEW_REACH_HORIZON = (
+    "Few patients are followed to the horizon, and they stand for many who were censored. An "
+    "earlier horizon, or hazard_slope, is more precise."
+)
 
 
 class Fit(NamedTuple):
@@ -78,7 +83,16 @@ def coefficient_estimate(scored: Scored, place: int) -> Estimate:
     if observed.kind == "continuous":
         link, df = "linear", _degrees_of_freedom(influence)
     method = f"{link} regression, with a sandwich standard error"
-    return wald_interval(value, observed.standard_error(influence), "identity", method, df)
+    estimate = wald_interval(value, observed.standard_error(influence), "identity", method, df)
+    if few_reach_horizon(scored):
+        return replace(estimate, note=estimate.note or _FEW_REACH_HORIZON)
+    return estimate
+
+
+def few_reach_horizon(scored: Scored) -> bool:
+    """Whether those known to be event-free are few, and fewer than those censored before it."""
+    is_known = scored.weights[0] > 0
+    return bool((is_known & ~scored.is_case).sum() < min(_ENOUGH_EVENT_FREE, (~is_known).sum()))
 
 
 def _degrees_of_freedom(influence: Floats) -> float:

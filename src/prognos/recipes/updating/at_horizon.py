@@ -19,15 +19,6 @@ from prognos.numerics.fitting.solver import Solution, invert
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 
 METHOD = "complementary log-log regression of the event by the horizon, weighted for censoring"
-ENOUGH_EVENT_FREE = 50
-
-
-def is_followed_enough(scored: Scored) -> bool:
-    """False where a few patients would have to stand for a greater number who were censored."""
-    if scored.obstacle():
-        return False
-    is_known = scored.weights[0] > 0
-    return bool((is_known & ~scored.is_case).sum() >= min(ENOUGH_EVENT_FREE, (~is_known).sum()))
 
 
 class HorizonFamily(Family):

@@ -17,6 +17,7 @@ from scipy.special import chdtrc
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Kind, Observed
 from prognos.expressions.tree import call, label, negative
+from prognos.measures.calibration import few_reach_horizon
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.models.equation import Equation
@@ -70,7 +71,7 @@ class Parent:
         kind = cohort.observed.kind
         predictions = Predictions(kind=kind, linear=self.part.linear(cohort.columns, cohort.rows))
         scored = Scored(cohort.observed, predictions)
-        if not at_horizon.is_followed_enough(scored):
+        if scored.obstacle() or few_reach_horizon(scored):
             return self
         family = at_horizon.HorizonFamily(scored, USUAL_REGRESSIONS[kind]("1").families(cohort)[0])
         return replace(self, family=family, regression=at_horizon.METHOD)
