@@ -219,14 +219,14 @@ report.figures = []
 analysis = [
   {kind = "develop", name = "causes", formula = "rcs(age, 3) + sex + log(copper)", family = "cause_specific_cox", missing = "impute", imputations = 2, resamples = 10},
   {kind = "develop", name = "gray", formula = "age + albumin", resamples = 10},
-  {kind = "develop", name = "forest", formula = "age + albumin", family = "random_forest", n_estimators = 5, folds = 2, repeats = 1},
+  {kind = "develop", name = "forest", formula = "age + protime", missing = "impute", imputations = 2, family = "random_forest", n_estimators = 5, folds = 2, repeats = 1},
   {kind = "develop", name = "tree", formula = "age + albumin", family = "tree", folds = 2, repeats = 1},
   {kind = "develop", name = "binary", outcome = "dead", formula = "age + albumin", penalty = "lasso", validation = "none"},
   {kind = "validate", model = "causes", by = "sex"},
   {kind = "compare", model = ["gray", "forest"]},
   {kind = "update", model = "gray", resamples = 10},
   {kind = "cohorts", model = "binary", outcome = "dead", cohort = "site"},
-  {kind = "predict", model = "forest"},
+  {kind = "predict", model = "forest", missing = "complete_cases"},
   {kind = "export", model = "binary", to = ["points", "sql", "calculator"]},
   {kind = "impute", imputations = 2, exclude = ["id", "dead"]},
   {kind = "compare_missing", outcome = "dead", formula = "age + copper", imputations = 2, validation = "none"},
@@ -243,7 +243,8 @@ analysis = [
 @pytest.mark.slow
 def test_a_rerun_and_a_resumed_run_write_the_same_bytes(prognos):
     pbc = pg.datasets.pbc()
-    pbc.assign(dead=pbc.status.eq(1), site=pbc.id % 4).to_csv("pbc.csv", index=False)
+    pbc["dead"], pbc["site"] = pbc.status, pbc.id % 4
+    pbc.assign(status=pbc.status.mask(pbc.id % 7 == 0, 2)).to_csv("pbc.csv", index=False)
     Path("s.toml").write_text(EVERY_SORT)
     first, written = prognos("run s.toml --jobs 1"), files_in("s-results")
     assert "kept" not in first.err

@@ -80,3 +80,20 @@ def test_a_verbs_refusal_keeps_its_fields_and_settings(folder, ten_binary):
         run_study(study, OutputFolder(folder / "out", "study", (), overwrite=False))
     assert 'missing = "complete_cases"' in refusal.value.worded(as_key)
     assert not (folder / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "form", ['data.a = "{}"', 'data.a.file = "{}"', 'data.a = {{file = "{}"}}']
+)
+def test_a_path_may_be_pasted_from_windows(folder, form):
+    (folder / "Users").mkdir()
+    (folder / "ten.csv").rename(folder / "Users/new.csv")
+    rest = r"""
+    out = "C:\Users\me\results"
+    report.title = "Two\nlines of new.csv"
+    analysis = [{kind = "predict", model = "model\u002ejson"}]
+    """
+    study = study_from(folder, form.format(r".\Users\new.csv") + rest)
+    assert len(study.workspace.table("a")) == 10
+    assert study.settings.out == "C:/Users/me/results"
+    assert study.settings.report.title == "Two\nlines of new.csv"

@@ -31,6 +31,8 @@ _TOKEN = re.compile(
     ),
     re.MULTILINE,
 )
+_PATH_KEY = re.compile(r"(.*\.)?(files?|out|cache|model)|data\.[\w-]+")
+_HAS_LONE_BACKSLASH = re.compile(r'"(?=.*?(?<!\\)\\(?!\\))[^"]*+"')
 
 
 def load_study(path: FilePath) -> Study:
@@ -70,13 +72,30 @@ def _read_text(file: Path) -> str:
 
 def _parse(text: str, file: Path) -> dict[str, Any]:
     try:
-        return parse_toml(text)
+        return parse_toml(_with_forward_slashes(text))
     except ValueError as error:
         raise PrognosError(
             f"{file} is not a study file that can be read: {error}.",
-            remedy='Text goes in straight "quotes", paths use forward slashes, and no key may '
-            "appear twice in a table.",
+            remedy='Text goes in straight "quotes", and no key may appear twice in a table.',
         ) from error
+
+
+def _with_forward_slashes(text: str) -> str:
+    """TOML would read the backslashes of a path pasted from Windows as escapes."""
+    key = ""
+
+    def mended(token: re.Match[str]) -> str:
+        nonlocal key
+        word = token[0]
+        if token.lastgroup or not word.startswith(('"', "'", "#")):
+            key = token[token.lastgroup or 0]
+        elif _HAS_LONE_BACKSLASH.fullmatch(word):
+            is_escaped = re.search(r"\\u[0-9a-fA-F]{4}", word)
+            if re.match(r'"[A-Za-z]:\\', word) or (_PATH_KEY.fullmatch(key) and not is_escaped):
+                return word.replace("\\", "/")
+        return word
+
+    return _TOKEN.sub(mended, text)
 
 
 def _describe(lines: dict[Place, int], place: Place) -> str:
