@@ -49,12 +49,12 @@ def predict(
     section, workspace = study.sections["predict"], study.workspace
     assert isinstance(section, PredictSection)
     print_reader_notes(section.data, workspace.table(section.data))
+    file = None if out is None else output_file(out, "predictions.csv")
+    check_free([file] if file else [], workspace.inputs, overwrite)
     predictions, notes = section.predictions(workspace)
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)
-    if out is not None:
-        file = output_file(out, "predictions.csv")
-        check_free([file], workspace.inputs, overwrite)
+    if file:
         write_text(file, as_csv(predictions))
         print(f"Wrote {file}", file=sys.stderr)
     if json:

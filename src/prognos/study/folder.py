@@ -92,8 +92,7 @@ class OutputFolder:
         for name in leaving:
             file = self.path / name
             file.replace(file)  # Windows refuses even this while Word or Excel has the file open
-            if not os.access(file.parent, os.W_OK):
-                raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(file.parent))
+            _check_writable(file.parent)
         return leaving
 
     def _refuse_loss(self, is_own: bool, earlier: dict[str, str]) -> None:
@@ -183,7 +182,10 @@ def output_file(out: str, usual_name: str) -> Path:
 def check_free(
     targets: Iterable[Path], inputs: Collection[Path], overwrite: bool, own: Collection[Path] = ()
 ) -> None:
-    """Refuse to write over an input or a folder at all, and over other files unless asked."""
+    """Refuse a place that cannot be written, an input or a folder; other files unless asked."""
+    targets = list(targets)
+    for folder in {target.absolute().parent for target in targets}:
+        _check_writable(folder)
     taken = [target for target in targets if target.exists()]
     for target in taken:
         if target.is_dir() or _is_among(target, inputs):
@@ -200,6 +202,14 @@ def check_free(
             remedy=("Choose another ", _OUT, ", or add ", Setting("overwrite", True), "."),
             option="out",
         )
+
+
+def _check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.parents, Path()) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        why = "is read-only" if existing.is_dir() else "is a file"
+        remedy = ("Choose another ", _OUT, ".")
+        raise PrognosError(f"Cannot write to {existing}: it {why}.", remedy=remedy, option="out")
 
 
 def _is_among(file: Path, others: Collection[Path]) -> bool:
