@@ -8,18 +8,16 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 SECONDS_BETWEEN_LOOKS = 0.25
 SECONDS_BEFORE_SHOWING = 1.5
 SECONDS_BEFORE_LOGGING = 4
 SECONDS_BETWEEN_LOG_LINES = 30
-
-Item = TypeVar("Item")
 
 
 class Status(NamedTuple):
@@ -99,20 +97,10 @@ def begun(label: str, total: int = 0) -> Iterator[Step]:
 
 
 @contextmanager
-def stage(label: str) -> Iterator[None]:
-    """Name what the block does."""
-    with begun(label) as step, step.entered():
-        yield
-
-
-def each_counted(label: str, work: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
-    """`work` of each item in turn, as a loop whose progress includes that of the loops in it."""
-    answers, items = [], list(items)
-    with begun(label, len(items)) as step, step.entered():
-        for item in items:
-            answers.append(work(item))
-            step.advance()
-    return answers
+def stage(label: str = "", total: int = 0) -> Iterator[Step]:
+    """Name what the block does. A loop gives its `total`, and advances the step."""
+    with begun(label, total) as step, step.entered():
+        yield step
 
 
 @contextmanager

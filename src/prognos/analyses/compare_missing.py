@@ -13,6 +13,7 @@ from prognos.missing.completion import rule_of
 from prognos.missing.rules import Impute, Missing, check_missing
 from prognos.options.declaration import verb
 from prognos.options.missing import CompareMissing
+from prognos.progress import reported, stage
 from prognos.recipes.procedure import Recipe
 from prognos.results.facts import only
 from prognos.results.result import Result
@@ -50,11 +51,15 @@ def compare_missing(call: CompareMissing) -> Result:
         strategies = [Impute() if name == "impute" else name for name in usual]
     named = _named(strategies)
     done, refused = {}, {}
-    for name, rule in named.items():
-        try:
-            done[name] = analyse(call.data, call.outcome, recipe_or_model, missing=rule, **options)
-        except PrognosError as error:
-            refused[name] = error
+    with reported(options.get("progress")), stage("Strategies", len(named)) as step:
+        for name, rule in named.items():
+            try:
+                done[name] = analyse(
+                    call.data, call.outcome, recipe_or_model, missing=rule, **options
+                )
+            except PrognosError as error:
+                refused[name] = error
+            step.advance()
     if not done:
         raise next(iter(refused.values()))
     result = SideBySide("missing_strategies", "Strategies for missing values")

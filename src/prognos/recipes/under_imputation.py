@@ -13,6 +13,7 @@ from prognos.measures.predictions import Predictions
 from prognos.missing.imputations import ImputedValues
 from prognos.missing.in_resamples import ImputedCohort
 from prognos.numerics.arrays import Flags, Floats
+from prognos.progress import stage
 from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.recipes.procedure import FinalModel, Recipe, Refits, Workers
 from prognos.recipes.regression.recipe import PoolableProcedure
@@ -37,13 +38,15 @@ class ImputedProcedure(ABC):
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
         kind, parts = self.data.cohort.observed.kind, []
-        for row, number in zip(counts, numbers, strict=True):
-            try:
-                parts.append(self._refit(row, number))
-            except PrognosError as error:
-                nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
-                parts.append(Refits(nothing))
-                parts[-1].flag(("failed", str(error)), 0)
+        with stage(total=len(numbers)) as step:
+            for row, number in zip(counts, numbers, strict=True):
+                try:
+                    parts.append(self._refit(row, number))
+                except PrognosError as error:
+                    nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
+                    parts.append(Refits(nothing))
+                    parts[-1].flag(("failed", str(error)), 0)
+                step.advance()
         refits = Refits(
             _together([part.predictions for part in parts]),
             included=_flags([part.included for part in parts]),

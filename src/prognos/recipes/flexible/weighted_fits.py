@@ -20,6 +20,7 @@ from prognos.expressions.shapes import DesignColumn
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
+from prognos.progress import stage
 from prognos.recipes.procedure import FinalModel, Refits, Workers
 from prognos.results.result import Result
 
@@ -88,11 +89,13 @@ class WeightedProcedure(ABC):
     def refit(self, counts: Floats, numbers: range) -> Refits:
         risks = np.full(counts.shape, 0.5)
         failures = {}
-        for place, number in enumerate(numbers):
-            try:
-                risks[place] = self.learn(counts[place], number + 1)(self.matrices[0])
-            except PrognosError as error:
-                failures[place] = str(error)
+        with stage(total=len(numbers)) as step:
+            for place, number in enumerate(numbers):
+                try:
+                    risks[place] = self.learn(counts[place], number + 1)(self.matrices[0])
+                except PrognosError as error:
+                    failures[place] = str(error)
+                step.advance()
         refits = Refits(Predictions(kind=self.cohort.observed.kind, risk=risks))
         for place, reason in failures.items():
             refits.flag(("failed", reason), place)
