@@ -47,13 +47,14 @@ class Step:
     label: str = ""
     total: int = 0
     done: int = 0
+    batch: int = 1  # the units in the task under way
     inner: list["Step"] = field(default_factory=list)
     began: float = field(default_factory=lambda: time.monotonic())
     advanced: float = 0  # when a unit was last finished
 
-    def advance(self, units: int = 1) -> None:
-        """Count finished units."""
-        self.done, self.advanced = self.done + units, time.monotonic()
+    def advance(self) -> None:
+        """Count the task under way as finished."""
+        self.done, self.advanced = self.done + self.batch, time.monotonic()
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -72,7 +73,7 @@ class Step:
         label = ", ".join(step.label for step in path if step.label)
         loops, share = [step for step in path if step.total], 0.0
         for loop in reversed(loops):
-            share = min((loop.done + share) / loop.total, 1)
+            share = min((loop.done + share * loop.batch) / loop.total, 1)
         if not share:
             return Status(label, now - self.began, None, None)
         began, advanced = loops[0].began, max(loop.advanced for loop in loops)

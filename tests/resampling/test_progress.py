@@ -30,7 +30,7 @@ def test_the_time_left_counts_nested_work_and_the_size_of_batches(clock):
         list(run_tasks(inner, None, [range(2), range(2, 10)], label="Bootstrap"))
 
     with whole.entered(), stage("cox"):
-        list(run_tasks(outer, None, range(4), label="Imputations", jobs=1))
+        list(run_tasks(outer, None, [range(3)] * 4, label="Imputations", jobs=1))
     assert str(seen[0]) == "cox, Imputations, Bootstrap: 1 s so far, time left not yet known"
     assert str(seen[1]) == "cox, Imputations, Bootstrap: 5%, about 38 s left"
     assert [status.seconds + status.seconds_left for status in seen[1:]] == pytest.approx([40] * 7)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -187,3 +188,14 @@ def test_a_study_may_be_on_another_drive_than_its_folder(monkeypatch):
     monkeypatch.setattr(os.path, "relpath", ntpath.relpath)
     assert source_of(r"C:\work\s.toml", r"C:\work\out") == r"..\s.toml"
     assert source_of(r"C:\work\s.toml", r"H:\out") != source_of(r"C:\work\t.toml", r"H:\out")
+
+
+def test_a_read_only_or_full_place_is_refused_before_the_work(tmp_path, monkeypatch):
+    folder = OutputFolder(tmp_path / "out", "one", (), overwrite=False)
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=100))
+    with pytest.raises(PrognosError, match="Make room"), folder.held():
+        folder.check(["report.html"])
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # root may write anywhere
+    with pytest.raises(PrognosError, match="read-only"), folder.held():
+        pass
+    assert not list(tmp_path.iterdir())

@@ -99,8 +99,11 @@ def run_tasks(
             answers = (work(shared, task) for task in tasks)
         else:
             answers = _answers(Job(work, shared, step=step), tasks, jobs, prefer)
+        batches = iter(sizes)
+        step.batch = next(batches, 0)
         for done, answer in enumerate(answers, 1):
-            step.advance(sizes[done - 1])
+            step.advance()
+            step.batch = next(batches, 0)
             if callable(progress):
                 progress(label, done, len(tasks))
             yield answer

@@ -43,6 +43,7 @@ class OutputFolder:
                 if self.path.exists() and not self.path.is_dir():
                     remedy = ("Name a folder with ", _OUT, ".")
                     raise PrognosError(f"{self.path} is a file.", remedy=remedy, option="out")
+                _check_writable(self.path)
                 absent = [path for path in (self.path, *self.path.parents) if not path.exists()]
                 stack.callback(_remove_if_empty, absent)
                 self.path.mkdir(parents=True, exist_ok=True)

@@ -46,7 +46,8 @@ def rehearse(study: Study) -> dict[str, Products]:
                     products = short.run(workspace)
                 if products and short == section and unfinished <= whole.keys():
                     whole[name] = products
-                elif name in needed and section.CALL in ("develop", "update"):
+                lacks_model = products is None or imputes(section)
+                if name in needed and lacks_model and section.CALL in ("develop", "update"):
                     with suppress(LoopReached):
                         products = _for_its_model(section).run(workspace)
         except PrognosError as error:
