@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import prognos as pg
+from prognos.presentation.manuscript.participants import description_blocks
 
 SURVIVAL = pg.TimeToEvent("years", "status", horizon=3)
 COMPETING = pg.TimeToEvent("years", "status", horizon=10, competing_values=[2])
@@ -58,3 +59,18 @@ def test_development_data_are_recognised_whichever_follow_up_was_used(developed,
 def test_a_horizon_before_the_first_event_is_refused():
     with pytest.raises(pg.PrognosError, match=r"no events by the horizon, 0\.1"):
         pg.develop(pg.datasets.gbsg(), replace(SURVIVAL, horizon=0.1), pg.Cox("nodes"))
+
+
+@pytest.mark.parametrize(
+    ("follow_up", "method", "footnote"),
+    [
+        ("horizon", "with follow-up censored at the horizon", "cover follow-up to the horizon"),
+        ("all", "to all of follow-up", "cover all of follow-up"),
+    ],
+)
+def test_the_report_says_which_follow_up_was_used(follow_up, method, footnote):
+    outcome = replace(SURVIVAL, follow_up=follow_up)
+    result = pg.develop(pg.datasets.gbsg(), outcome, pg.Cox("nodes"), **QUICK)
+    assert any(method in sentence for sentence in result.methods)
+    [table] = description_blocks(result)
+    assert footnote in " ".join(table.footnotes)

@@ -164,7 +164,10 @@ def characteristics_table(result: Result) -> Table:
         "effect to be a straight line."
     ]
     if result.facts.get("horizon"):
-        footnotes.append("Events and ratios cover all of follow-up, not only that to the horizon.")
+        by_horizon = (result.facts.get("events") or 0) + result.facts.get("competing_events", 0)
+        has_later = sizes.get("event", 0) + sizes.get("competing_event", 0) > by_horizon
+        span = "all of follow-up, not only that" if has_later else "follow-up"
+        footnotes.append(f"Events and ratios cover {span} to the horizon.")
     cells = pd.DataFrame(lines, columns=["Characteristic", *headings, crude])
     caption = "Characteristics of the patients."
     return Table("characteristics", caption, cells, (*footnotes, *notes.lines()))
