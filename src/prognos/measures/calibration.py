@@ -108,7 +108,8 @@ def influence_on_coefficients(
     is left out (MacKinnon and White 1985). `columns` has a row for each coefficient."""
     observed, fitted = scored.observed, coefficients @ columns
     observed.assert_without("clusters")  # a cluster's leverage is more than that of its rows
-    residual, curvature = observed.value - fitted, np.ones(observed.size)
+    residual: Floats = observed.value - fitted
+    curvature = np.ones(observed.size)
     if observed.is_time_to_event:
         terms = ComplementaryLogLog(observed.value).terms(fitted, slice(None), False, True)
         residual, curvature = terms[1], np.asarray(terms[2])
