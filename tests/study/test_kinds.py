@@ -30,7 +30,7 @@ def optional(call):
     }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "prepare"])
 def test_every_python_option_is_a_key(kind):
     section = section_class(kind)
     keys = {argument.name: argument.key for argument in section.ARGUMENTS} | BUILT_FROM

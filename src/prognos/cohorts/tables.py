@@ -81,6 +81,11 @@ def read_sites(
 
     The columns of outcomes that are kept as `dates` are made once a cohort is harmonised.
     """
+    if len({own.status_column for own in dates}) < len(set(dates)):
+        raise PrognosError(
+            "Two outcomes take one event from dates, but follow it up differently.",
+            remedy="Give each its own copy of the event's column, or validate them apart.",
+        )
     for own_dates in dates:
         wanted, required = own_dates.sources_of(wanted), own_dates.sources_of(required)
     sites = _as_given(data, cohort)
@@ -193,7 +198,8 @@ def _harmonised(
         with naming(f"cohort {site.name}, rule «{step.describe()}»"):
             columns, rows, change = apply_step(step, columns, rows)
         changes.append(change)
-    empty, coded = np.full(len(rows), np.nan), {}
+    empty = np.full(len(rows), np.nan)
+    coded: Columns = {}
     for own in dates:
         with naming(f"cohort {site.name}"):
             is_recorded = set(own.columns) <= columns.keys()

@@ -88,7 +88,7 @@ class OutcomeDates:
     @property
     def status_column(self) -> str:
         """The name of the status that is made."""
-        return self.event + STATUS
+        return self._with_window(self.event) + STATUS
 
     @property
     def made(self) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ class OutcomeDates:
     def describe(self, horizon: str = "") -> str:
         """The outcome in a few words."""
         if self.within is not None:
-            return f"{self.event} within {self._window}"
+            return self._with_window(self.event)
         role = "competing events" if self.competing[1:] else "a competing event"
         competing = f", with {listed(self.competing)} as {role}" if self.competing else ""
         return f"{self.event} by {horizon}{competing}"
@@ -118,7 +118,7 @@ class OutcomeDates:
         if self.within is None:
             time = (end - start) / DAYS_IN[self.unit]
             return {self.time_column: time, self.status_column: status}
-        deadline = start + self.within * DAYS_IN[self.unit]
+        deadline: Floats = start + self.within * DAYS_IN[self.unit]
         if self.unit in MONTHS_IN and (months := self.within * MONTHS_IN[self.unit]) % 1 == 0:
             deadline = months_after(start, months)
         unknown = np.isnan(status) | ((status == 0) & (end < np.floor(deadline)))
@@ -131,7 +131,7 @@ class OutcomeDates:
         frame = frame.assign(**dict[str, Any](coded))
         frame.attrs.setdefault("real_codes", {})[self.time_column] = sorted(USUAL_CODES)
         if label:
-            frame.attrs["labels"][self.status_column] = label
+            frame.attrs["labels"][self.status_column] = self._with_window(label)
         return frame
 
     def around(self, call: Any, proceed: Callable[[Any], Any]) -> Any:
@@ -172,6 +172,9 @@ class OutcomeDates:
     @property
     def _window(self) -> str:
         return f"{self.within:g} {self.unit[:-1] if self.within == 1 else self.unit}"
+
+    def _with_window(self, event: str) -> str:
+        return event if self.within is None else f"{event} within {self._window}"
 
     def _end_of_follow_up(self, days: dict[str, Floats], rows: Ints) -> tuple[Floats, Floats]:
         """The day on which it ends, and the status: 0 censored, 1 the event, 2 a competing one."""

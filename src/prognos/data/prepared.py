@@ -17,6 +17,7 @@ from prognos.results.result import Result
 
 KEY = "preparation"  # in the frame's `attrs`
 _ROWS = re.compile(r"\b(rows?) ([0-9]+)\b(?: and ([0-9]+)(?=\)))?")
+_OPENINGS = {"column": "These columns were derived", "recode": "These values were recoded"}
 _CHANGED = (
     "The table was filtered or changed after it was prepared, so its steps are not reported. "
     "Leave patients out with exclude, to have them counted."
@@ -55,7 +56,7 @@ class Preparation(dict[str, Any]):
         own = self.table
         if len(frame) != len(own):
             return None
-        witness = self.id if self.id in frame.columns else own.columns[0]
+        witness = self.id if self.id and self.id in frame.columns else own.columns[0]
         order = np.arange(len(own))
         if not _same(frame, own, witness, order) or (not self.id and _is_shuffled(frame, own)):
             if not (own.index.is_unique and frame.index.is_unique):
@@ -76,6 +77,8 @@ class Preparation(dict[str, Any]):
         """Run a verb, so that its errors name the user's rows and its result has the steps."""
         several = call.data if isinstance(call.data, Mapping) else {"": call.data}
         name, frame = next(pair for pair in several.items() if _record_in(pair[1]) is self)
+        if not isinstance(frame, pd.DataFrame):  # a dict of its columns, which carry `attrs` too
+            return proceed(call)
         record, plain = self.of(frame), frame.copy(deep=False)
         del plain.attrs[KEY]  # a verb that calls another must not renumber twice
         call = replace(call, data=plain if frame is call.data else {**several, name: plain})
@@ -110,21 +113,24 @@ class Preparation(dict[str, Any]):
         by_kind: dict[str, list[PreparationStep]] = {}
         for step in self.steps:
             by_kind.setdefault(step["kind"], []).append(step)
-        sentences = [f"The table had {self.supplied:,} rows."]
+        sentences = []
         for step in self.steps:
             if step["kind"] == "rows":
-                sentences.append(f"{step['rule']} ({step['left_out']:,} left out).")
+                sentences.append(f"{step['rule']} ({step['left_out']:,} rows left out).")
             elif step["kind"] in ("join", "limit"):
                 sentences.append(step["rule"])
-        for kind, opening in {"column": "Derived were", "recode": "Recoded were"}.items():
+        for kind, opening in _OPENINGS.items():
             if kind in by_kind:
                 sentences.append(f"{opening}: {'; '.join(step['rule'] for step in by_kind[kind])}.")
         if "exclude" in by_kind:
-            reasons = (f"{step['rule']}, n = {step['left_out']:,}" for step in by_kind["exclude"])
-            sentences.append(
-                f"Patients were excluded for the first reason that applied: {'; '.join(reasons)}. "
-                f"That left {len(self.rows):,}."
+            reasons = (
+                f"{step['rule']}, {step['left_out']:,} patients" for step in by_kind["exclude"]
             )
+            sentences.append(
+                f"Patients were excluded for the first reason that applied: {'; '.join(reasons)}."
+            )
+        if len(self.rows) < self.supplied:
+            sentences.append(f"That left {len(self.rows):,} of the {self.supplied:,} rows.")
         return sentences
 
     @contextmanager

@@ -49,8 +49,7 @@ def within_limits(results: "pd.Series[Any]", name: str, rule: str) -> tuple[Any,
         np.array([*(sign in signs for sign, _ in parts), False])[codes]
         for signs in (("<", "≤"), (">", "≥"))
     )
-    sentence = (
-        f"Results of {name} below the limit of detection (n = {below.sum():,}) were set to {words}"
-    )
-    sentence += f", and those above a limit (n = {above.sum():,}) to it." if above.any() else "."
+    sentence = f"Results of {name} below the limit of detection ({below.sum():,} values)"
+    sentence += f" were set to {words}"
+    sentence += f", and those above a limit ({above.sum():,} values) to it." if above.any() else "."
     return np.where(below, share * values, values), counted("limit", sentence, column=name)

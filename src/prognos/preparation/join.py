@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import as_frame, find_names
-from prognos.data.prepared import counted
+from prognos.data.prepared import Preparation, counted, naming_source_rows
 from prognos.errors import PrognosError, Setting, bad_column, check_text, listed
 from prognos.numerics.arrays import Ints
 from prognos.preparation.identifiers import Order, id_keys, listed_ids, one_row_each
@@ -61,19 +61,19 @@ class Joined:
     remarks: list[str]
 
 
-def joined(frame: pd.DataFrame, id: str | None, join: Join, name: str) -> Joined:
-    """`frame` with the columns of the table that is called `name`."""
-    table, given = join.table, join.on or id
+def joined(record: Preparation, join: Join, name: str) -> Joined:
+    """The record's table with the columns of the table that is called `name`."""
+    table, given = join.table, join.on or record.id
     if given is None:
         raise PrognosError(("A join needs ", Setting("id"), ", or its own ", Setting("on"), "."))
     try:
-        on = find_names(table, [given])[given]
-        keys = id_keys(table[on])
-        kept, dropped = one_row_each(table, on, keys, join.first_by, join.last_by)
+        with naming_source_rows(table):
+            on = find_names(table, [given])[given]
+            keys = id_keys(table[on])
+            kept, dropped = one_row_each(table, on, keys, join.first_by, join.last_by)
     except PrognosError as error:
-        error.reword(lambda text: text.replace("row ", "row\xa0"))  # they are not the main table's
-        error.row = None
         raise error.within(f"In {name}") from None
+    frame, id = record.table, record.id
     own = on if on in frame.columns or id is None else id
     own = find_names(frame, [own])[own]
     rows = _matching(id_keys(frame[own]), keys, kept)
@@ -89,15 +89,18 @@ def joined(frame: pd.DataFrame, id: str | None, join: Join, name: str) -> Joined
     rule = (
         f"Joined by {own}, {name} had {len(frame) - len(lacking):,} of the {len(frame):,} patients"
     )
-    rule += f"; {len(unused):,} of its rows matched no patient." if len(unused) else "."
-    rule += "".join(f" In it: {step['rule']} ({step['left_out']:,} left out)." for step in dropped)
+    rule += f"; {len(unused):,} further rows matched no patient." if len(unused) else "."
+    rule += "".join(
+        f" In {name}: {step['rule']} ({step['left_out']:,} rows left out)." for step in dropped
+    )
     remarks, note = [], ""
     if len(lacking):
         note = f"{len(lacking):,} patients are not in {name}, so its columns are empty for them."
         remarks.append(f"These IDs are not in {name}: {listed_ids(lacking, 50)}.")
     if len(unused):
         remarks.append(f"These IDs are only in {name}: {listed_ids(table[on].take(unused), 50)}.")
-    frame = _with_columns(frame, table.drop(columns=on), rows, join.suffix, name)
+    with record.naming_rows():
+        frame = _with_columns(frame, table.drop(columns=on), rows, join.suffix, name)
     return Joined(frame, rows, counted("join", rule, note=note), remarks)
 
 

@@ -72,7 +72,7 @@ def prepare(
     columns, recode, exclude = columns or {}, recode or {}, exclude or {}
     check_rules(columns, recode, exclude)
     check_text("id", id, "the name of one column")
-    joins = list(join) if isinstance(join, list | tuple) else [join]
+    joins: list[Any] = list(join) if isinstance(join, list | tuple) else [join]
     if not all(isinstance(further, Join) for further in joins):
         raise bad_option("join", "takes each further table as Join(table, on=...).")
     if not isinstance(detection_limits, Mapping | None):
@@ -119,13 +119,12 @@ class _Work:
     def join(self, join: Join) -> None:
         record = self.so_far
         name = join.name or f"table {len(record.joined) + 2}"
-        with self.record.naming_rows():
-            done = joined(self.frame, record.id, join, name)
+        done = joined(self.record, join, name)
         rows = np.full(record.supplied, -1)
         rows[record.rows] = done.rows
         if (own := preparation_of(join.table)) is not None:
             rows = np.append(own.rows, -1)[rows]
-            record.steps.append(counted("join", f"In {name}: {' '.join(own.methods())}"))
+            record.steps += [counted("join", f"In {name}: {text}") for text in own.methods()]
         added = frozenset(done.frame.columns) - frozenset(self.frame.columns)
         record.joined = [*record.joined, JoinedRows(name, added, rows)]
         record.steps.append(done.step)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from prognos.data.calendar_time import day_of
 from prognos.data.columns import (
     NUMBER,
     Categories,
@@ -170,11 +171,14 @@ def _never_met(node: Node, columns: Columns) -> str:
 
 def _recoded(column: Column, values: Mapping[Any, Any]) -> tuple[Column, str]:
     """Values that are not named stay as they are. If all are then numbers, so is the column."""
-    old = as_categories(column)
     new = {_level(key): _level(value) for key, value in values.items()}
-    if isinstance(column, Dates) and not any(new.values()):  # such as 1900-01-01 for 'none'
-        emptied = np.array([*(level[:10] in new for level in old.levels), False])[old.codes]
-        return np.where(emptied, np.nan, column).view(Dates), ""
+    if isinstance(column, Dates):  # such as 1900-01-01 for 'none'
+        days = np.asarray(column)
+        after = days.copy()
+        for key, value in new.items():
+            after[np.floor(days) == day_of(key)] = day_of(value) if value else np.nan
+        return after.view(Dates), ""
+    old = as_categories(column)
     stored = list(map(level_name, old.stored or old.levels))
     levels = [
         new.get(old_level, new.get(code, old_level))

@@ -1,8 +1,11 @@
-"""A table in a file, and how to read it."""
+"""A table in a file, how to read it, and how to prepare it."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import prognos as pg
 from prognos.study.keys import File, Keys, Value
@@ -11,9 +14,11 @@ from prognos.study.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+_DECLARATIONS = ("missing_codes", "real_codes", "categories")
 
-class DataSet(Keys):
-    """`[data.NAME]`: the file, and the options of `read_table`."""
+
+class TableFile(Keys):
+    """A file, and the options of `read_table`."""
 
     file: File
     """The table: CSV, Excel, Stata, SPSS, SAS or Parquet."""
@@ -40,17 +45,100 @@ class DataSet(Keys):
     labels: dict[str, str] | None = None
     """What to call columns in figures and tables."""
 
-    def read(self, workspace: Workspace) -> pd.DataFrame:
-        """The table."""
-        from prognos.data.declarations import declare
+    def read_file(self, workspace: Workspace, later: Collection[str] = ()) -> pd.DataFrame:
+        """The table, without its labels and without what is declared of the `later` columns."""
+        keys = (key for key in TableFile.model_fields if key not in ("file", "labels"))
+        options = self.specified(*keys) | self._declared(lambda name: name not in later)
+        return pg.read_table(workspace.path(self.file), **options)
 
-        options = self.specified_except("file", "labels")
-        table = pg.read_table(workspace.path(self.file), **options)
-        return declare(table, labels=self.labels) if self.labels else table
+    def _declared(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+        """The declarations of some columns."""
+        return {
+            key: {name: given[name] for name in filter(is_wanted, given)}
+            if isinstance(given, dict)
+            else list(filter(is_wanted, given))
+            for key, given in self.specified(*_DECLARATIONS).items()
+        }
+
+
+class JoinKeys(TableFile):
+    """`[[data.NAME.join]]`: a further file, how to read it, and the options of `Join`."""
+
+    on: str | None = None
+    """Its column of IDs, if that is not named as the main table's."""
+    first_by: list[str] | None = None
+    """Of several rows with one ID, keep the first by these columns."""
+    last_by: list[str] | None = None
+    """Or keep the last."""
+    suffix: str | None = None
+    """Added to names that the main table also has."""
+
+    def build(self, workspace: Workspace) -> Any:
+        """The `Join`."""
+        from prognos.preparation.join import Join
+
+        table = pg.declare(self.read_file(workspace), labels=self.labels)
+        options = self.specified_except(*TableFile.model_fields)
+        return Join(table, name=Path(self.file).name, **options)
+
+
+class DataSet(TableFile):
+    """`[data.NAME]`: the file, and the options of `read_table` and `prepare`."""
+
+    id: str | None = None
+    """The column that identifies a patient. Exact duplicates are then dropped."""
+    first_by: list[str] | None = None
+    """Keep each patient's first row by this column. Further ones settle ties."""
+    last_by: list[str] | None = None
+    """Keep each patient's last row by this column."""
+    join: list[JoinKeys | File] | None = None
+    """Further files, whose columns are added by ID."""
+    detection_limits: dict[str, Literal["half", "sqrt2", "limit"]] | None = None
+    """What a result such as <5 becomes in a column, such as crp=half."""
+    columns: dict[str, str | float] | None = None
+    """Columns made from expressions, in order, such as "age=years_between(dob, admitted)"."""
+    recode: dict[str, dict[str, Value]] | None = None
+    """For each column, its old values and their new ones."""
+    exclude: dict[str, str] | None = None
+    """Reasons for leaving patients out, each with its condition, such as "Under 18=age < 18"."""
+
+    def read(self, workspace: Workspace) -> pd.DataFrame:
+        """The table, as prepared."""
+        new = self._new_columns()
+        table = self.read_file(workspace, later=new)
+        if steps := self.specified_except(*TableFile.model_fields):
+            from prognos.preparation.prepare import prepare
+
+            files = (
+                JoinKeys(file=keys) if isinstance(keys, str) else keys for keys in self.join or ()
+            )
+            steps["join"] = [keys.build(workspace) for keys in files]
+            table = prepare(table, **steps)
+        return pg.declare(table, labels=self.labels, **self._declared(new.__contains__))
 
     def read_as_written(self, workspace: Workspace) -> pd.DataFrame:
-        """The same rows and columns, with each value as the text that the file has."""
+        """The same rows and columns, with each value that no step changed as the file has it."""
+        from prognos.data.prepared import preparation_of
         from prognos.reading.tables import read_as_written
 
         layout = self.specified("sheet", "encoding", "separator", "header_row")
-        return read_as_written(workspace.path(self.file), **layout)
+        written = read_as_written(workspace.path(self.file), **layout)
+        if not self.specified_except(*TableFile.model_fields):
+            return written
+        table = self.read(workspace)
+        record = preparation_of(table)
+        assert record is not None
+        written = written.take(record.rows).set_axis(table.index)
+        changed = {step["column"] for step in record.steps} | set(self.columns or ())
+        made = [
+            name for place, name in enumerate(table) if name in changed or place >= written.shape[1]
+        ]
+        return written.assign(**{str(name): table[name] for name in made})
+
+    def _new_columns(self) -> set[str]:
+        """Those that are made from other columns. What is declared of them applies afterwards."""
+        return {
+            name
+            for name, rule in (self.columns or {}).items()
+            if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(rule))
+        }
