@@ -89,13 +89,12 @@ def run_tasks(
     Tasks started from within a task run one after another.
     """
     check_jobs(jobs)
-    is_nested, allowed = _inside_a_task.get(), _loops_allowed.get()
-    if not (is_nested or allowed is None or label in allowed):
+    if (allowed := _loops_allowed.get()) is not None and label not in allowed:
         raise LoopReached
     sizes = [len(task) if isinstance(task, range) else 1 for task in tasks]
     with begun(label, sum(sizes)) as step:
         answers: Iterator[Answer]
-        if is_nested:
+        if _inside_a_task.get():
             answers = (work(shared, task) for task in tasks)
         else:
             answers = _answers(Job(work, shared, step=step), tasks, jobs, prefer)

@@ -7,6 +7,7 @@ that model is fitted once, without its validation.
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from prognos.errors import PrognosError
@@ -38,8 +39,9 @@ def rehearse(study: Study) -> dict[str, Products]:
         section, unfinished = study.sections[name], set(study.needs(name)) - set(study.products)
         if not unfinished <= stand_ins.keys():
             continue  # what it uses is wrong, or cannot be had quickly
-        workspace, short = study.workspace_for(name, stand_ins), _shortened(section)
-        products = None
+        # Workers would not know where to stop.
+        workspace = replace(study.workspace_for(name, stand_ins), jobs=1)
+        short, products = _shortened(section), None
         try:
             with stage(f"Checking {name}"), stopping_at_loops(_IMPUTING):
                 with suppress(LoopReached):
