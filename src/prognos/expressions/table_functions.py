@@ -18,6 +18,8 @@ from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import Call, Name, Node, Number, Text, label, to_text, walk
 from prognos.numerics.arrays import Floats
 
+_CHOOSING = ("if", "coalesce", "min", "max")  # each gives one of its arguments
+
 
 class TableRows(Rows):
     """Rows that also know `FUNCTIONS`, and whether an expression gives dates."""
@@ -32,29 +34,25 @@ class TableRows(Rows):
     def _value(self, node: Node) -> Any:
         if isinstance(node, Call) and node.operator in FUNCTIONS:
             return FUNCTIONS[node.operator][0](self, node)
-        if isinstance(node, Call) and node.operator in COMPARISONS:
-            node = self._comparing_dates(node)
+        if isinstance(node, Call) and node.operator in (*COMPARISONS, *_CHOOSING):
+            node = self._all_dates_or_none(node)
         return super()._value(node)
 
-    def _comparing_dates(self, node: Call) -> Call:
-        """Text beside a date is a date. A number is a slip: 2015-01-01 without quotes is 2013."""
-        if not any(_gives_dates(side, self.columns) for side in node.arguments):
+    def _all_dates_or_none(self, node: Call) -> Call:
+        """Text beside a date is a date. A number is a slip: 2021-10-11 without quotes is 2000."""
+        first = 1 if node.operator == "if" else 0
+        sides = node.arguments[first:]
+        others = [side for side in sides if not _gives_dates(side, self.columns)]
+        if len(others) == len(sides):
             return node
-        for side in node.arguments:
-            if not isinstance(side, Text) and not any(
-                isinstance(part, Name | Text) for part in walk(side)
-            ):
+        for side in others:
+            if not isinstance(side, Text) and not is_missing(self.column(side)).all():
                 raise PrognosError(
-                    f"{to_text(node)} compares a date with a number.",
+                    f"{to_text(node)} sets a date beside {to_text(side)}, which is none.",
                     remedy="Write a date in quotes, as '2015-01-01', or take its year with year().",
                 )
-        return Call(
-            node.operator,
-            tuple(
-                Number(day_of(side.value)) if isinstance(side, Text) else side
-                for side in node.arguments
-            ),
-        )
+        dates = (Call("date", (side,)) if isinstance(side, Text) else side for side in sides)
+        return Call(node.operator, (*node.arguments[:first], *dates))
 
     def _dates(self, node: Node) -> Floats:
         if isinstance(node, Text):
@@ -166,11 +164,8 @@ def _dates_in_sum(node: Node, columns: Columns) -> int:
     if node.operator in ("date", "earliest", "latest"):
         return 1
     inner = [_dates_in_sum(argument, columns) for argument in node.arguments]
-    match node.operator:
-        case "+":
-            return sum(inner)
-        case "negative":
-            return -inner[0]
-        case "if" | "coalesce" | "min" | "max" | "floor":
-            return max(inner)
-    return 0
+    if node.operator == "+":
+        return sum(inner)
+    if node.operator == "negative":
+        return -inner[0]
+    return max(inner) if node.operator in (*_CHOOSING, "floor") else 0

@@ -107,6 +107,8 @@ def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[
     evidence |= {topic: "Participants" for topic, found in participants.items() if found}
     if not all(_is_large_enough(result, results) for result in studied):
         evidence.pop("sample_size", None)
+    if any("preparation" in result.facts for result in results):
+        evidence["preparation"] = "Methods"
     if "performance" in evidence and any(result.methods for result in studied):
         evidence["performance_methods"] = "Methods"
     if {"internal_performance", "external_performance"} <= evidence.keys():
