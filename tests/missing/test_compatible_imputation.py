@@ -197,10 +197,18 @@ def test_coefficients_are_unbiased_and_their_intervals_cover(recipe, outcome):
     truth = fits["term"].map(TRUTH)
     bias = (fits["coefficient"] - truth).groupby(fits["term"]).mean()
     covered = (fits["lower"] < truth) & (truth < fits["upper"])
-    print(
-        bias.round(3).to_dict(),
-        covered.groupby(fits["term"]).mean().round(3).to_dict(),
-        covered.mean(),
-    )
     assert bias.abs().max() < 0.04
     assert 0.93 <= covered.mean() <= 0.97
+
+
+@pytest.mark.slow
+def test_a_validations_intervals_cover():
+    truth = {"auc": pg.validate(patients(10**6), BINARY, RIGHT, **QUICK)["auc"].value}
+    truth["calibration_slope"], options = 1, {"missing": pg.Impute(m=5), **QUICK}
+    results = [
+        pg.validate(hidden(patients(1000, seed), seed=seed), BINARY, RIGHT, seed=seed, **options)
+        for seed in range(1200)
+    ]
+    for measure, value in truth.items():
+        covered = [result[measure].lower < value < result[measure].upper for result in results]
+        assert 0.93 <= np.mean(covered) <= 0.97

@@ -58,5 +58,4 @@ def test_imputing_with_the_outcome_does_not_flatter_a_forest_on_noise(performanc
     for seed in range(60):
         result = pg.develop(patients(400, 0, seed), Y, forest, validation=scheme, **options)
         aucs.append(result["auc"].value)
-    print(np.mean(aucs), np.std(aucs))
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.02)
