@@ -81,8 +81,9 @@ def test_own_imputations_agree_with_mice():
 def test_each_family_pools_its_separate_fits(recipe, outcome):
     formula = "rcs(x, [-1, 0, 1]) + stage + x:z"
     data = DATA[["z", "x", "stage", *outcome.columns]]
-    imputations = pg.impute(data, m=3, outcome=outcome, formula=formula)
-    pooled = pg.develop(imputations.data, outcome, recipe(formula), missing=imputations, **QUICK)
+    imputations = pg.impute(data, m=3, outcome=outcome)
+    rule = pg.Impute(stacked=".imp")
+    pooled = pg.develop(imputations.long(), outcome, recipe(formula), missing=rule, **QUICK)
     separate = [pg.develop(frame, outcome, recipe(formula), **QUICK) for frame in imputations]
     tables = [one.table("coefficients") for one in separate]
     values, errors = (np.array([t[name] for t in tables]) for name in ("coefficient", "se"))
