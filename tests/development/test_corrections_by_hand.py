@@ -84,29 +84,69 @@ def test_the_gain_in_net_benefit_is_the_apparent_less_its_optimism():
     assert table.upper.values == pytest.approx(gain + Z * se)
 
 
-def pairs_when_left_out(data, predictors):
+def left_out(data, predictors):
     """With as many folds as patients, the folds do not depend on the seed."""
-    risks = [
-        by_hand.logistic_risks(data.drop(row), data.loc[[row]], predictors)[0] for row in data.index
-    ]
-    return by_hand.concordant(data.y, risks)
+    return np.array(
+        [
+            by_hand.logistic_risks(data.drop(row), data.loc[[row]], predictors)[0]
+            for row in data.index
+        ]
+    )
 
 
-def test_a_cross_validated_auc_has_the_error_of_its_held_out_predictions():
+def inflation(held_out, final):
+    return min(1 + (len(final) - 1) * np.var(held_out - final) / np.var(final), 3)
+
+
+@pytest.mark.parametrize(("predictors", "capped"), [(SMALL, False), (LARGE, True)])
+def test_a_cross_validated_auc_has_the_inflated_error_of_held_out_predictions(predictors, capped):
     data = patients(50)
-    pairs = pairs_when_left_out(data, LARGE)
-    auc, se = pairs.mean(), np.sqrt(by_hand.delong_variance(pairs))
+    risks = left_out(data, predictors)
+    factor = inflation(risks, by_hand.logistic_risks(data, data, predictors))
+    assert (factor == 3) == capped
+    pairs = by_hand.concordant(data.y, risks)
+    auc, se = pairs.mean(), np.sqrt(factor * by_hand.delong_variance(pairs))
     limits = expit(logit(auc) + np.array([-Z, Z]) * se / (auc * (1 - auc)))
-    scheme = pg.CrossValidation(len(data), 2)
-    found = pg.develop(data, Y, RECIPES[1], validation=scheme, measures="auc")["auc"]
-    assert [found.value, found.se, found.lower, found.upper] == pytest.approx([auc, se, *limits])
+    recipe, scheme = pg.Logistic(" + ".join(predictors)), pg.CrossValidation(len(data), 2)
+    found = pg.develop(data, Y, recipe, validation=scheme, measures="auc")["auc"]
+    expected = [auc, se, *limits]
+    assert [found.value, found.se, found.lower, found.upper] == pytest.approx(expected, rel=1e-5)
 
 
-def test_a_cross_validated_difference_has_the_paired_error():
+def test_a_cross_validated_difference_has_the_inflated_paired_error():
     data = patients(50)
-    pairs = pairs_when_left_out(data, LARGE) - pairs_when_left_out(data, SMALL)
-    gain, se = pairs.mean(), np.sqrt(by_hand.delong_variance(pairs))
+    small, large = left_out(data, SMALL), left_out(data, LARGE)
+    final = by_hand.logistic_risks(data, data, LARGE) - by_hand.logistic_risks(data, data, SMALL)
+    pairs = by_hand.concordant(data.y, large) - by_hand.concordant(data.y, small)
+    gain = pairs.mean()
+    se = np.sqrt(inflation(large - small, final) * by_hand.delong_variance(pairs))
     scheme = pg.CrossValidation(len(data), 2)
     found = pg.compare(data, Y, *RECIPES, validation=scheme, measures="delta_auc")["delta_auc"]
     expected = [gain, se, gain - Z * se, gain + Z * se]
     assert [found.value, found.se, found.lower, found.upper] == pytest.approx(expected)
+
+
+def slope(y, risk):
+    return by_hand.logistic(np.column_stack([np.ones(len(y)), logit(risk)]), np.asarray(y))[1]
+
+
+def test_a_cross_validated_slope_is_brought_to_the_final_model():
+    data = patients(80)
+    held_out, final = left_out(data, LARGE), by_hand.logistic_risks(data, data, LARGE)
+    variance, covariance = np.cov(logit(held_out), logit(final))[0]
+    chi_square = len(data) * np.corrcoef(final, data.y)[0, 1] ** 2
+    error = data.y.std(ddof=0) / final.std() / np.sqrt(len(data))
+    expected = slope(data.y, held_out) * variance / covariance + 2 * error / np.sqrt(chi_square)
+    scheme = pg.CrossValidation(len(data), 1)
+    found = pg.develop(data, Y, RECIPES[1], validation=scheme, measures="calibration_slope")
+    assert found["calibration_slope"].value == pytest.approx(expected, abs=1e-5)
+
+
+def test_shrinking_divides_the_corrected_slope_by_the_final_factor():
+    apparent, optimisms = apparent_and_optimisms(
+        lambda fitted_to, data: slope(data.y, by_hand.logistic_risks(fitted_to, data, LARGE))
+    )
+    options = {"validation": pg.Bootstrap(RESAMPLES), "measures": "calibration_slope"}
+    shrunk = pg.develop(DATA, Y, RECIPES[1].shrink(), **options)
+    expected = (apparent - optimisms.mean()) / shrunk["shrinkage_factor"].value
+    assert shrunk["calibration_slope"].value == pytest.approx(expected, abs=1e-4)

@@ -1,7 +1,6 @@
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.special import expit, logit
+from scipy.special import logit
 
 import prognos as pg
 
@@ -39,19 +38,6 @@ def test_the_corrected_band_holds_its_curve_and_only_possible_risks(overfitted):
     assert (curve.lower <= curve.corrected).all() and (curve.corrected <= curve.upper).all()
     possible = curve[curve.corrected.between(0, 1)]
     assert len(possible) > 50 and possible.lower.min() >= 0 and possible.upper.max() <= 1
-
-
-@pytest.mark.parametrize("measure", ["calibration_slope", "joint_intercept"])
-def test_resamples_shrunk_to_almost_nothing_do_not_decide_the_corrected_slope(measure):
-    random = np.random.default_rng(2)
-    patients = pd.DataFrame(random.normal(size=(300, 8)), columns=list("abcdefgh"))
-    patients["y"] = random.random(300) < expit(-1 + 0.25 * patients[["a", "b", "c"]].sum(axis=1))
-    recipe = pg.Logistic("a + b + c + d + e + f + g + h").shrink()
-    scheme = pg.Bootstrap(60)
-    result = pg.develop(patients, pg.Binary("y"), recipe, validation=scheme, measures=measure)
-    corrected, apparent = result[measure], result.apparent[measure]
-    assert 0 < corrected.value < apparent.value
-    assert corrected.se < 1.5 * apparent.se
 
 
 def test_the_joint_test_of_proportional_hazards_warns_of_few_events(overfitted):

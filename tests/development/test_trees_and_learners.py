@@ -78,15 +78,19 @@ def test_case_weights_make_a_sensitive_rule_with_honest_risks(steps):
     assert caught(1) < 0.6 < 0.9 < caught(8)
 
 
-@pytest.mark.parametrize("scheme", [pg.Bootstrap(8), pg.CrossValidation(4, 1)])
-def test_a_logistic_learner_equals_logistic(steps, scheme):
+def test_a_logistic_learner_equals_logistic(steps):
     estimator = make_pipeline(StandardScaler(), LogisticRegression(C=1e12, tol=1e-10))
-    learned, own = (
-        pg.develop(steps, Y, recipe, validation=scheme, measures=["brier", "calibration_slope"])
-        for recipe in (pg.Learner(estimator, "age + g"), pg.Logistic("age + g"))
-    )
-    for name in ("brier", "calibration_slope"):
-        assert learned[name].value == pytest.approx(own[name].value, abs=1e-4)
+    # The bootstrap shows in the instability, as it does not correct a learner's figures.
+    for scheme, names in {
+        pg.CrossValidation(4, 1): ["brier", "auc"],
+        pg.Bootstrap(8): ["mape"],
+    }.items():
+        learned, own = (
+            pg.develop(steps, Y, recipe, validation=scheme, resamples=0)
+            for recipe in (pg.Learner(estimator, "age + g"), pg.Logistic("age + g"))
+        )
+        for name in names:
+            assert learned[name].value == pytest.approx(own[name].value, abs=1e-4)
 
 
 def test_a_learner_validates_but_has_no_file(steps, tmp_path):

@@ -168,7 +168,7 @@ def test_optimism_repeats_selection():
 def test_a_rare_level_loses_no_resample():
     data = curved()
     data["g"] = np.where(data.x.isin([3, 4]), "c", np.where(data.x % 2, "b", "a"))
-    result = pg.develop(data, Y, pg.Logistic("x + g"))
+    result = pg.develop(data, Y, pg.Logistic("x + g"), validation=pg.Bootstrap())
     shares = result.table("resample_troubles").set_index(["cause", "term"]).share
     assert shares["absent", "g=c"] == pytest.approx(0.13, abs=0.04)
     assert shares["separated", "g=c"] == pytest.approx(0.47, abs=0.06)
@@ -196,7 +196,8 @@ def test_a_rare_level_in_every_family_and_scheme(family, scheme):
 
 def test_a_measure_is_withheld_only_if_often_undefined():
     data = pd.DataFrame({"x": [1, 2, 3, 5, 4, 6, 7, 8], "y": [0, 0, 0, 0, 1, 1, 1, 1]})
-    result = pg.develop(data, Y, pg.Logistic("x"), measures=["auc", "calibration_slope"])
+    names = ["auc", "calibration_slope"]
+    result = pg.develop(data, Y, pg.Logistic("x"), validation=pg.Bootstrap(), measures=names)
     assert result["auc"].value > 0.5
     assert result["calibration_slope"].value is None
     assert "resamples" in result["calibration_slope"].note

@@ -32,10 +32,9 @@ def brier(fitted_to, scored_in):
     return np.mean((scored_in.y - by_hand.logistic_risks(fitted_to, scored_in, "x")) ** 2)
 
 
-@each_recipe
 @pytest.mark.parametrize("performance", ["measured", "as_used"])
-def test_a_bootstrap_resample_is_imputed_without_the_patients_it_left_out(recipe, performance):
-    resamples = by_hand.resampled_rows(SIZE, 2)
+def test_a_bootstrap_resample_is_imputed_without_the_patients_it_left_out(performance):
+    recipe, resamples = pg.Logistic("x"), by_hand.resampled_rows(SIZE, 2)
     data = patients(outside=~np.isin(np.arange(SIZE), resamples))
     whole = pg.impute(data, m=2, outcome=Y, methods="pmm", formula=recipe)
     optimisms = []

@@ -111,9 +111,10 @@ def test_each_family_corrects_its_slope_by_repeating_every_step(family):
     apparent = [slope(result.model, frame) for frame in IMPUTATIONS]
     optimisms = []
     for number, rows in enumerate(by_hand.resampled_rows(SIZE, 4)):
-        model = fitted(outcome, recipe, rows).model
+        refit = fitted(outcome, recipe, rows)
+        model = refit.model
         trained = slope(model, IMPUTATIONS[0].iloc[rows])
-        relative_shrinkage = max(apparent[0], 1) / max(trained, 1)
+        relative_shrinkage = refit["shrinkage_factor"].value / result["shrinkage_factor"].value
         optimisms.append((trained - slope(model, IMPUTATIONS[number % M])) * relative_shrinkage)
     expected = np.mean(apparent) - np.mean(optimisms)
     assert result["calibration_slope"].value == pytest.approx(expected, abs=1e-4)

@@ -13,7 +13,9 @@ from prognos.data.columns import as_frame
 from prognos.errors import PrognosError, inapplicable
 from prognos.expressions.formula import Formula
 from prognos.internal_validation import schemes
+from prognos.internal_validation.choice import fit_and_choose
 from prognos.internal_validation.corrections import optimism_table
+from prognos.internal_validation.cross_validation import INFLATED_ERRORS
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.run import validate_internally
 from prognos.measures.catalogue import MEASURES
@@ -38,10 +40,12 @@ def compare_recipes(call: Compare, comparison: Comparison) -> Result:
     """The differences that the final models can be expected to show in new patients."""
     recipes, frame = [call.reference, *call.rivals], as_frame(call.data)
     _check_suits_recipes(call, recipes, comparison)
-    scheme, names = _scheme(call, recipes), names_of([""] * len(recipes), call.names)
+    validation = _validation(call)
+    scheme, names = _scheme(validation, recipes), names_of([""] * len(recipes), call.names)
     formulas = [recipe.parse(frame.columns) for recipe in recipes]
     data = prepare_data(frame, call.outcome, formulas, call.missing, scheme, **call.workers)
-    fitted = list(map(data.fit, recipes, formulas))
+    choice = fit_and_choose(data, recipes, formulas, validation)
+    data, fitted, scheme = choice.data, choice.recipes, choice.data.scheme
     finals = [recipe.final for recipe in fitted]
     predictions = [final.predictions for final in finals]
     threshold = comparison.options.settings(Scored(data.cohort.observed, predictions[0])).threshold
@@ -49,7 +53,7 @@ def compare_recipes(call: Compare, comparison: Comparison) -> Result:
     comparison = replace(comparison, options=options)
     in_shared_bins = partial(comparison.evaluate, edges=comparison.bin_edges(predictions))
     apparent = data.apparent(fitted, in_shared_bins, options)
-    validated = validate_internally(data, fitted, apparent, comparison.evaluate, options)
+    validated = validate_internally(choice, apparent, comparison.evaluate, options)
     by_model = list(map(_with_corrections, validated.held_out or apparent, validated.by_model))
     for rival in range(1, len(recipes)) if comparison.is_whole else ():
         pair = (recipes[0], formulas[0]), (recipes[rival], formulas[rival])
@@ -62,7 +66,7 @@ def compare_recipes(call: Compare, comparison: Comparison) -> Result:
         optimism = dict(zip(names, map(optimism_table, apparent, validated.by_model), strict=True))
         result.tables["optimism"] = stacked(optimism, ["model"])
     _describe(result, names, formulas, finals, scheme)
-    return data.annotate(merged(result, validated.frequencies.fit_problem_report()))
+    return data.annotate(merged(result, choice.report, validated.frequencies.fit_problem_report()))
 
 
 def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: Comparison) -> None:
@@ -85,12 +89,15 @@ def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: C
             )
 
 
-def _scheme(call: Compare, recipes: Sequence[Recipe]) -> schemes.Scheme | None:
+def _validation(call: Compare) -> schemes.Validation:
     if call.resamples and not schemes.is_default(call.validation):
         raise PrognosError(
             "For recipes, give resamples or validation, not both.", option="resamples"
         )
-    validation = schemes.Bootstrap(call.resamples) if call.resamples else call.validation
+    return schemes.Bootstrap(call.resamples) if call.resamples else call.validation
+
+
+def _scheme(validation: schemes.Validation, recipes: Sequence[Recipe]) -> schemes.Scheme | None:
     scheme = schemes.choose_scheme(validation, any(recipe.is_flexible for recipe in recipes))
     if isinstance(scheme, schemes.LeaveCohortOut):
         raise PrognosError(
@@ -145,6 +152,8 @@ def _describe(
             "Their intervals use the standard deviation of the optimism over the resamples or, if "
             "it is larger, the standard error of the apparent difference."
         )
+    elif isinstance(scheme, schemes.CrossValidation):
+        result.methods.append(INFLATED_ERRORS)
 
 
 def likelihood_ratio(

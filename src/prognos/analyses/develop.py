@@ -11,6 +11,7 @@ from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
 from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
+from prognos.internal_validation.choice import fit_and_choose
 from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.leave_cohort_out import cohort_missing_notes
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
@@ -53,7 +54,9 @@ def fit_and_validate(
     )
     options = sample.options if sample else options
     data = prepare_data(frame, call.outcome, [formula], call.missing, scheme, **call.workers)
-    fitted, cohort, is_whole = data.fit(recipe, formula), data.cohort, options.measures is None
+    choice = fit_and_choose(data, [recipe], [formula], call.validation)
+    data, [fitted] = choice.data, choice.recipes
+    cohort, is_whole = data.cohort, options.measures is None
     [apparent] = data.apparent([fitted], _evaluate, options)
     result = _before_validation(fitted.final.summary, apparent, data)
     if is_whole:
@@ -69,9 +72,7 @@ def fit_and_validate(
             case_control=bool(sample),
             seed=seed,
         )
-    validated = validate_internally(
-        data, [fitted], [apparent], _evaluate, options, instability=is_whole
-    )
+    validated = validate_internally(choice, [apparent], _evaluate, options, instability=is_whole)
     result = _with_validation(result, validated, measures_were_named=not is_whole)
     if sample:
         result = sample.corrected_development(result, data.completed)

@@ -1,16 +1,14 @@
 """The bootstrap's correction for optimism, of measures and of curves (Harrell 2015)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from prognos.internal_validation import corrections
-from prognos.internal_validation.refits import OF_THE_SLOPE, Batch, Repeater
+from prognos.internal_validation.refits import Batch, Repeater, ResampleCounts
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
-from prognos.measures.catalogue import RANK_MEASURES
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.predictions import CUT_TOLERANCE, Predictions
 from prognos.numerics.arrays import Floats, Ints
@@ -115,7 +113,7 @@ def correct_by_bootstrap(
         batches.append(batch)
     done = Batch.joined(batches)
     by_model = [
-        _corrected(result, final.predictions, _optimism(training, test, final))
+        _corrected(result, final, _optimism(training, test, final))
         for result, final, training, test in zip(
             apparent, finals, done.training, done.test, strict=True
         )
@@ -130,6 +128,19 @@ def correct_by_bootstrap(
     if instability:
         report = merged(report, instability.report(repeater.cohort.rows))
     return corrections.Validated(by_model, report, done.frequencies)
+
+
+def instability_alone(
+    repeater: Repeater, scheme: Bootstrap, final: FinalModel
+) -> tuple[Result, ResampleCounts]:
+    """How much a recipe's predictions and choices vary over resamples, without any measures."""
+    resamples, nothing = scheme.resamples, BatchMeasures([()])
+    instability = Instability(final.predictions.risk[0], repeater.settings.threshold, resamples)
+    frequencies = ResampleCounts()
+    for batch in repeater.bootstrap(resamples, nothing, keep_risks=True, first=nothing):
+        instability.add(batch.predictions.pop())
+        frequencies.add(batch.frequencies)
+    return instability.report(repeater.cohort.rows), frequencies
 
 
 def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> BatchMeasures:
@@ -152,21 +163,21 @@ def _optimism(training: MeasureValues, test: MeasureValues, final: FinalModel) -
     """
     optimism: MeasureValues = {name: training[name] - test[name] for name in test}
     if "shrinkage" in training and final.shrinkage:
-        for name in optimism.keys() & OF_THE_SLOPE:
+        for name in optimism.keys() & corrections.OF_THE_SLOPE:
             optimism[name] *= training["shrinkage"] / final.shrinkage
     return optimism
 
 
-def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) -> Result:
+def _corrected(apparent: Result, final: FinalModel, optimism: MeasureValues) -> Result:
     """One recipe's corrected estimates and curves."""
     result, distances = part(), {}
     if (errors := optimism.get("calibration_curve")) is not None:
         curve = apparent.tables["calibration_curve"]
         table = _corrected_curve(curve["predicted"].rename("risk"), curve["observed"], errors)
-        if final.kind != "continuous":
+        if final.predictions.kind != "continuous":
             table["lower"], table["upper"] = _as_limits_of_risks(table)
         result.tables["corrected_calibration"] = table
-        distances = _distances(table, errors, final)
+        distances = _distances(table, errors, final.predictions)
     if (errors := optimism.get("decision_curve")) is not None:
         curve = apparent.tables["net_benefit"]
         table = _corrected_curve(curve["threshold"], curve["net_benefit"], errors)
@@ -178,11 +189,9 @@ def _corrected(apparent: Result, final: Predictions, optimism: MeasureValues) ->
         before = apparent[name]
         if name in smooth.DISTANCES:
             result.estimates[name] = before if before.value is None else distances[name]
-        elif name in (*RANK_MEASURES, "discrimination_slope") and np.ptp(final.risk) == 0:
-            note = "Every patient has the same risk, so this holds in any data."
-            result.estimates[name] = replace(before, note=note)
         else:
             result.estimates[name] = corrections.corrected(name, before, optimism[name])
+    result.estimates |= corrections.of_a_flat_model(apparent, final)
     table = corrections.optimism_table(apparent, result)
     table = table[table["measure"].isin(optimism)].reset_index(drop=True)
     table["resamples"] = [int(np.isfinite(optimism[name]).sum()) for name in table["measure"]]

@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from prognos.data.observed import Observed
 from prognos.internal_validation.refits import ResampleCounts
-from prognos.measures.catalogue import MEASURES, scale_of
+from prognos.measures.catalogue import MEASURES, RANK_MEASURES, scale_of
 from prognos.measures.intervals import SCALES, Scale, Z, wald_interval
 from prognos.measures.paired import with_p
 from prognos.measures.smooth import DISTANCES
 from prognos.numerics.arrays import Floats
+from prognos.recipes.procedure import FinalModel
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 MOST_UNDEFINED = 0.1  # the share of resamples in which a corrected figure may be undefined
+OF_THE_SLOPE = {"calibration_slope", "hazard_slope", "joint_intercept"}
+_LEAST_SHRINKAGE = 0.5
+_LARGEST_SLOPE_ERROR = 0.5  # a slope of 1 then has limits of 0 and 2
 _UNSURE_RATIO = "With few events this ratio's interval is too narrow; that of the plain IDI is not."
 
 
@@ -43,6 +48,46 @@ def optimism_table(apparent: Result, validated: Result) -> pd.DataFrame:
         and (before := apparent[name].value) is not None
     ]
     return pd.DataFrame(rows, columns=["measure", "apparent", "optimism", "corrected"])
+
+
+def of_a_flat_model(
+    apparent: Result, final: FinalModel, held_out: Observed | None = None
+) -> dict[str, Estimate]:
+    """The figures that resampling cannot give for a model with hardly any spread of predictions.
+
+    A slope is divided by that spread. Among `held_out` patients, where it is the spread of other
+    models, that is unsafe without shrinkage too.
+    """
+    found, reason = {}, ""
+    if np.ptp(final.predictions.risk) == 0:
+        note = "Every patient has the same risk, so this holds in any data."
+        for name in apparent.estimates.keys() & {*RANK_MEASURES, "discrimination_slope"}:
+            found[name] = replace(apparent[name], note=note)
+        reason = "every patient has the same prediction"
+    elif final.shrinkage < _LEAST_SHRINKAGE:
+        reason = f"the model was shrunk to {final.shrinkage:.0%} of its size, as it is mostly noise"
+    elif held_out and slope_error(final, held_out) > _LARGEST_SLOPE_ERROR:
+        reason = "the predictions vary too little for so few patients"
+    for name in apparent.estimates.keys() & OF_THE_SLOPE if reason else ():
+        found[name] = Estimate.undefined(f"Withheld: {reason}, so no slope can be estimated.")
+    return found
+
+
+def chi_square(final: FinalModel, observed: Observed) -> float:
+    """The score test of the model's predictions, which shrinkage hardly changes."""
+    risk = final.predictions.risk[0]
+    if np.ptp(risk) == 0 or np.ptp(observed.value) == 0:
+        return 0
+    return observed.size * float(np.corrcoef(risk, observed.value)[0, 1]) ** 2
+
+
+def slope_error(final: FinalModel, observed: Observed) -> float:
+    """Roughly, the standard error of a slope of 1 for these predictions."""
+    risk = final.predictions.risk[0]
+    if observed.kind == "continuous":
+        return float(observed.value.std() / risk.std() / np.sqrt(observed.size))
+    mean = risk.mean()
+    return float(mean / risk.std() * np.sqrt((1 - mean) / max(observed.events, 1)))
 
 
 def mean_if_defined(values: Floats) -> tuple[Floats, Floats]:
@@ -100,15 +145,15 @@ def _error_if_fixed(apparent: Estimate, value: float, scale: Scale) -> float:
     return float(se) if np.isfinite(se) else 0
 
 
-def recentred(name: str, first: Estimate, mean: float) -> Estimate:
-    """The mean over the repeats of a cross-validation, with the first one's standard error."""
+def recentred(name: str, first: Estimate, mean: float, inflation: float) -> Estimate:
+    """The mean over the repeats of a cross-validation, with the first one's variance inflated."""
     if np.isnan(mean):
         reason = f"It is undefined in over {MOST_UNDEFINED:.0%} of the repeats."
         return Estimate.undefined(first.note if first.value is None else reason)
     if first.se is None:
         note = "" if first.value is None else first.note
         return Estimate(mean, method="cross-validated", note=note)
-    estimate = wald_interval(mean, first.se, scale_of(name), "cross-validated")
+    estimate = wald_interval(mean, first.se * np.sqrt(inflation), scale_of(name), "cross-validated")
     if name in DISTANCES and estimate.lower is not None:
         estimate = replace(estimate, lower=max(estimate.lower, 0), note=first.note)
     return _with_any_test(name, estimate)

@@ -20,7 +20,6 @@ from prognos.recipes.procedure import FitProblem, Procedure, Refits
 from prognos.results.result import Result, part
 
 FIRST_RESAMPLES = 100
-OF_THE_SLOPE = {"calibration_slope", "hazard_slope", "joint_intercept"}
 _FITS_PER_SLOW_TASK = 4
 _FEW_BATCHES = 10
 _PATIENTS_TO_SPLIT = 2000  # with fewer, one more batch costs more than it can save

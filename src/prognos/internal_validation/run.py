@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,30 +10,26 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Dates
 from prognos.errors import PrognosError
-from prognos.internal_validation.bootstrap import correct_by_bootstrap
+from prognos.internal_validation.bootstrap import correct_by_bootstrap, instability_alone
+from prognos.internal_validation.choice import Choice
 from prognos.internal_validation.corrections import (
     Validated,
-    correctable,
-    mean_if_defined,
-    recentred,
 )
+from prognos.internal_validation.cross_validation import cross_validate
 from prognos.internal_validation.leave_cohort_out import leave_cohorts_out
-from prognos.internal_validation.prepared_data import Evaluator, FittedRecipe, PreparedData
+from prognos.internal_validation.prepared_data import Evaluator
 from prognos.internal_validation.refits import Repeater, ResampleCounts
-from prognos.internal_validation.schemes import Bootstrap, CrossValidation, Split
-from prognos.measures.catalogue import RANK_MEASURES
-from prognos.measures.predictions import Predictions
+from prognos.internal_validation.schemes import Bootstrap, CrossValidation, LeaveCohortOut, Split
 from prognos.measures.scored import Scored
-from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import Purpose, stream
-from prognos.performance.batch_measures import BatchMeasures, MeasureValues
 from prognos.performance.options import Options
-from prognos.results.result import Estimates, Result, merged, part
+from prognos.recipes.procedure import FinalModel
+from prognos.results.result import Result, merged, part
 
 
 def validate_internally(
-    data: PreparedData,
-    recipes: Sequence[FittedRecipe],
+    choice: Choice,
     apparent: Sequence[Result],
     evaluator: Evaluator,
     options: Options,
@@ -45,23 +40,45 @@ def validate_internally(
 
     `evaluator` is what gave them. `instability` asks a bootstrap for that of the first recipe.
     """
-    scheme, finals = data.scheme, [recipe.final for recipe in recipes]
+    scheme, cohort = choice.data.scheme, choice.data.cohort
+    finals = [recipe.final for recipe in choice.recipes]
     if scheme is None:
         report = part()
         report.notes.append("There was no internal validation, so these figures are optimistic.")
         by_model = [replace(part(), estimates=result.estimates) for result in apparent]
         return Validated(by_model, report, ResampleCounts())
-    settings = options.settings(Scored(data.cohort.observed, finals[0].predictions))
-    procedures = [recipe.procedure for recipe in recipes]
-    workers = options.seed, options.jobs, options.progress
-    repeater = Repeater(procedures, data.cohort, settings, *workers)
+    settings = options.settings(Scored(cohort.observed, finals[0].predictions))
+    procedures = [recipe.procedure for recipe in choice.recipes]
+    repeater = Repeater(procedures, cohort, settings, options.seed, options.jobs, options.progress)
     if isinstance(scheme, Bootstrap):
-        return correct_by_bootstrap(repeater, scheme, finals, apparent, options, instability)
+        validated = correct_by_bootstrap(repeater, scheme, finals, apparent, options, instability)
+    else:
+        validated = _hold_out(repeater, scheme, finals, apparent, evaluator, options)
+    report = merged(validated.report, choice.report)
+    if instability and choice.for_instability:
+        bootstrap, recipe = choice.for_instability
+        repeater = replace(repeater, procedures=[recipe.procedure])
+        spread, frequencies = instability_alone(repeater, bootstrap, recipe.final)
+        # Folds share most of their patients, so they would understate how much selection varies.
+        report, validated = merged(report, spread), replace(validated, frequencies=frequencies)
+    return replace(validated, report=report)
+
+
+def _hold_out(
+    repeater: Repeater,
+    scheme: CrossValidation | Split | LeaveCohortOut,
+    finals: Sequence[FinalModel],
+    apparent: Sequence[Result],
+    evaluator: Evaluator,
+    options: Options,
+) -> Validated:
+    """The schemes that score models in patients whom they were not fitted to."""
+    threshold = repeater.settings.threshold
     in_new_patients = replace(
-        options, measures=list(apparent[0]), setting="external", threshold=settings.threshold
+        options, measures=list(apparent[0]), setting="external", threshold=threshold
     )
     if isinstance(scheme, CrossValidation):
-        validated = _cross_validate(repeater, scheme, apparent, evaluator, in_new_patients)
+        validated = cross_validate(repeater, scheme, finals, apparent, evaluator, in_new_patients)
     elif isinstance(scheme, Split):
         validated = _split(repeater, scheme, evaluator, in_new_patients)
     else:
@@ -69,59 +86,6 @@ def validate_internally(
         validated = leave_cohorts_out(repeater, scheme, finals[0], in_new_patients, brief=brief)
     curves = map(_held_out_curves, apparent, validated.held_out)
     return replace(validated, by_model=list(map(merged, validated.by_model, curves)))
-
-
-def _cross_validate(
-    repeater: Repeater,
-    scheme: CrossValidation,
-    apparent: Sequence[Result],
-    evaluator: Evaluator,
-    options: Options,
-) -> Validated:
-    """Each figure is its mean over the repeats, with the standard error of the first repeat.
-
-    A figure is of all held-out predictions together. One of rank is averaged within folds where
-    each fold has one, as ranking across the folds' models is biased downwards.
-    """
-    observed = repeater.observed
-    if scheme.folds > observed.size:
-        raise PrognosError(
-            f"{observed.size:,} patients cannot fill {scheme.folds:,} folds.",
-            remedy="Use fewer folds.",
-            option="folds",
-        )
-    names = list(map(correctable, apparent))
-    of_rank = [[n for n in own if n.removeprefix("delta_") in RANK_MEASURES] for own in names]
-    divisions = [partial(_folds, repeater, scheme, repeat) for repeat in range(scheme.repeats)]
-    batches = repeater.hold_out(divisions, scheme.folds, BatchMeasures(of_rank))
-    frequencies, repeats = ResampleCounts(), []
-    first: Sequence[Predictions] = ()
-    for predictions, batch in batches:
-        first = first or predictions
-        frequencies.add(batch.frequencies)
-        together = repeater.score(BatchMeasures(names, options.cuts), predictions)
-        repeats.append(list(map(_with_means_over_folds, together, batch.test)))
-    held_out, by_model = evaluator(observed, first, options), []
-    for result, own, values in zip(held_out, names, zip(*repeats, strict=True), strict=True):
-        means = {name: mean_if_defined(np.array([v[name] for v in values]))[0] for name in own}
-        estimates = {name: recentred(name, result[name], float(means[name])) for name in own}
-        by_model.append(replace(part(), estimates=Estimates(estimates)))
-    report = frequencies.fit_problem_report()
-    report.methods.append(
-        f"Performance in new patients was estimated by {scheme.describe()}, repeating every "
-        "modelling step without each fold."
-    )
-    return Validated(by_model, report, frequencies, held_out)
-
-
-def _folds(repeater: Repeater, scheme: CrossValidation, repeat: int) -> Ints:
-    return repeater.observed.folds(scheme.folds, stream(repeater.seed, Purpose.FOLDS, repeat))
-
-
-def _with_means_over_folds(together: MeasureValues, by_fold: MeasureValues) -> dict[str, float]:
-    means = {name: values.mean() for name, values in by_fold.items()}
-    defined = {name: mean for name, mean in means.items() if np.isfinite(mean)}
-    return {name: values[0] for name, values in together.items()} | defined
 
 
 def _split(repeater: Repeater, scheme: Split, evaluator: Evaluator, options: Options) -> Validated:

@@ -14,6 +14,8 @@ class Bootstrap:
 
     A model is developed in each resample of the patients. Its optimism is how much better it does
     there than in all patients, and the mean optimism is taken off the apparent performance.
+    That corrects too little in a small or weak sample: the result then says so or, for a recipe
+    that can memorise patients, is cross-validated instead.
 
     Args:
         resamples: How many resamples to draw.
@@ -131,7 +133,7 @@ def is_default(validation: object) -> bool:
 
 
 def choose_scheme(validation: Validation, flexible: bool) -> Scheme | None:
-    """The scheme asked for, or the one that suits the recipe."""
+    """The scheme asked for, or the recipe's usual one. `fit_and_choose` has the last word."""
     if is_default(validation):
         return CrossValidation(10, 1) if flexible else Bootstrap()
     if validation is None or isinstance(validation, Scheme):

@@ -119,7 +119,7 @@ class ValidationKeys(Keys):
     """`validation` and its settings. A setting alone is enough to choose its scheme."""
 
     validation: SchemeName | None = None
-    """Internal validation: the bootstrap, or cross-validation for learners, unless you say."""
+    """Internal validation: by default the bootstrap, or cross-validation where it flatters."""
     resamples: int = USUAL_BOOTSTRAP
     """The size of the validating bootstrap, Bootstrap(N) in Python."""
     folds: int | None = None

@@ -300,7 +300,7 @@ class _Drops:
             wald = (self.pull * self.now.coefficients) @ self.of_term.T
         wald = np.where((wald > 0) & (wald < np.inf) & ~self.diverging, wald, 0)
         move = np.maximum(self.search.reach(self.fits)[:, None] * np.sqrt(wald), 1e-4)
-        loss = wald * (np.expm1(-move) + move) / move**2
+        loss = wald / move * (np.expm1(-move) / move + 1)
         return -self.search.chi_square(self.now.loglik[:, None] - loss, self.fits)
 
     def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:

@@ -1,0 +1,112 @@
+"""Which scheme validates the recipes: the bootstrap, unless it would flatter their models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prognos.data.observed import Observed
+from prognos.expressions.formula import Formula
+from prognos.internal_validation.corrections import chi_square
+from prognos.internal_validation.prepared_data import FittedRecipe, PreparedData
+from prognos.internal_validation.schemes import Bootstrap, CrossValidation, Validation, is_default
+from prognos.recipes.procedure import FinalModel, Recipe
+from prognos.recipes.regression.recipe import Regression
+from prognos.results.result import Result, part
+
+EVENTS_PER_PARAMETER = 10
+# With r = parameters / χ², the bootstrap overstates the slope by r² / (1 + r): here by 0.05. The
+# schemes nearly agree at this border, so choosing between them by χ² adds no optimism.
+CHI_SQUARE_PER_PARAMETER = 4
+_FOR_INSTABILITY = Bootstrap(200)
+_MEMORISES = "a tree or learner can memorise patients"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The recipes, fitted and ready for the scheme that `data` holds."""
+
+    data: PreparedData
+    recipes: list[FittedRecipe]
+    report: Result  # why that scheme, or why it is not to be trusted
+    # A bootstrap that gave way to cross-validation still shows the first recipe's instability.
+    for_instability: tuple[Bootstrap, FittedRecipe] | None = None
+
+
+def fit_and_choose(
+    data: PreparedData,
+    recipes: Sequence[Recipe],
+    formulas: Sequence[Formula],
+    validation: Validation,
+) -> Choice:
+    """Fit the recipes, and see whether a bootstrap suits them and these patients.
+
+    One that does not gives way to cross-validation, unless it was asked for and the recipes are
+    ordinary regressions: then it is Harrell's, with a warning.
+    """
+    fitted, report = list(map(data.fit, recipes, formulas)), part()
+    bootstrap, observed = data.scheme, data.cohort.observed
+    if not isinstance(bootstrap, Bootstrap):
+        if is_default(validation):
+            report.methods.append(
+                "Cross-validation was preferred to the bootstrap, which flatters a model that can "
+                "memorise patients."
+            )
+        return Choice(data, fitted, report)
+    doubts = [
+        _doubt(recipe, own.final, observed) for recipe, own in zip(recipes, fitted, strict=True)
+    ]
+    if not (doubt := next(filter(None, reversed(doubts)), "")):  # a rival's before the reference's
+        if is_default(validation):
+            report.methods.append(
+                "The bootstrap was chosen as the sample was large and the signal strong for the "
+                "number of candidate parameters."
+            )
+        return Choice(data, fitted, report)
+    if is_default(validation):
+        repeats, bootstrap = CrossValidation.repeats, _FOR_INSTABILITY
+    elif any(recipe.is_flexible for recipe in recipes):
+        repeats = int(np.clip(bootstrap.resamples // CrossValidation.folds, 1, 10))
+    else:
+        report.notes.append(
+            f"The corrected figures are still too good: the bootstrap corrects too little where, "
+            f"as here, {doubt}. Use cross-validation, which is the default for these data."
+        )
+        report.methods.append(f"The bootstrap corrects too little where, as here, {doubt}.")
+        return Choice(data, fitted, report)
+    reason = f"Cross-validation was used, as the bootstrap corrects too little where {doubt}."
+    report.notes.append(reason)
+    report.methods.append(reason)
+    data = replace(data, scheme=CrossValidation(_folds(observed), repeats))
+    # What is bound to imputations depends on whether patients are held out.
+    again = list(map(data.fit, recipes, formulas)) if data.completed.imputations else fitted
+    return Choice(data, again, report, (bootstrap, fitted[0]))
+
+
+def _doubt(recipe: Recipe, final: FinalModel, observed: Observed) -> str:
+    """Why the bootstrap would correct this model too little, or ''."""
+    if recipe.is_flexible and not isinstance(recipe, Regression):
+        return _MEMORISES
+    if not (parameters := final.summary.facts.get("candidate_df")):
+        return ""
+    candidates = f"{parameters:,} candidate parameter{'s' if parameters > 1 else ''}"
+    count, what = _informative(observed)
+    if count < EVENTS_PER_PARAMETER * parameters:
+        return f"there are few {what} ({count:,} for {candidates})"
+    if chi_square(final, observed) < CHI_SQUARE_PER_PARAMETER * parameters:
+        return f"the signal is weak for {candidates}"
+    return ""
+
+
+def _informative(observed: Observed) -> tuple[int, str]:
+    """What limits the size of a model: the rarer outcome, or else the patients."""
+    if observed.kind == "continuous":
+        return observed.size, "patients"
+    if observed.kind == "binary" and 2 * observed.events > observed.size:
+        return observed.size - observed.events, "non-events"
+    return observed.events, "events"
+
+
+def _folds(observed: Observed) -> int:
+    """No more than give each fold an event, without which it has no AUC."""
+    return int(np.clip(_informative(observed)[0], 2, CrossValidation.folds))
