@@ -11,8 +11,8 @@ from .analyses.update import update
 from .analyses.validate import validate
 from .analyses.validate_cohorts import validate_cohorts
 from .bedside.points import points
-from .cohorts.combine import meta_analyse
 from .cohorts.harmonise import Harmonise
+from .cohorts.published import meta_analyse
 from .cohorts.sites import pool, site_summary
 from .data.declarations import declare
 from .data.outcomes import Binary, Continuous, TimeToEvent

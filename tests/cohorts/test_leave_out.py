@@ -28,7 +28,8 @@ def test_a_level_in_one_cohort_and_a_cohort_without_events(patients):
     notes = " ".join(result.notes)
     assert "one cohort only" in notes
     assert "rare" in notes
-    assert "not validated in e. Fewer than two events (0)." in notes
+    assert "There are no events in e." in notes
+    assert "over 5 cohorts" in result["oe_ratio"].method
     assert "over 4 cohorts" in result["auc"].method
     assert pg.plot(result, "forest").axes
 

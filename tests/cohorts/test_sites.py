@@ -20,7 +20,6 @@ def at_sites(patients, model, outcome=Y, **options):
 @pytest.mark.parametrize("missing", ["complete_cases", pg.Impute(3)])
 def test_summaries_pool_as_the_central_analysis_does(patients, full, missing, tmp_path):
     patients.loc[::8, "z"] = np.nan
-    patients.loc[patients.centre == "e", "y"] = [0] * 199 + [1]
     for name, result in at_sites(patients, full, missing=missing).items():
         pg.site_summary(result).save(tmp_path / f"{name}.json")
     pooled = pg.pool(*sorted(tmp_path.iterdir()))
@@ -28,6 +27,18 @@ def test_summaries_pool_as_the_central_analysis_does(patients, full, missing, tm
     assert pooled.estimates == central.estimates
     for name in ("pooled", "eligibility", "by_cohort", "net_benefit"):
         pd.testing.assert_frame_equal(pooled.table(name), central.table(name))
+
+
+def test_a_site_with_one_event_is_pooled_from_its_counts(patients, full):
+    patients.loc[patients.centre == "e", "y"] = [0] * 199 + [1]
+    pooled = pg.pool({name: pg.site_summary(own) for name, own in at_sites(patients, full).items()})
+    central = pg.validate_cohorts(patients, Y, full, cohort="centre")
+    assert list(pooled.table("pooled").cohorts) == [5] * 4
+    for name in ("auc", "oe_ratio"):
+        assert pooled[name].value == pytest.approx(central[name].value)
+    # The site's linear predictor is known only by its quartiles.
+    for name in ("calibration_slope", "calibration_in_the_large"):
+        assert pooled[name].value == pytest.approx(central[name].value, abs=0.03)
 
 
 def test_a_summary_holds_no_patients_own_figure(patients, full, tmp_path):

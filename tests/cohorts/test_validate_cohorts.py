@@ -41,14 +41,14 @@ def test_every_exclusion_has_its_reason(patients, full, simple):
     said = reasons(result)
     assert said["full a"] == "Never measured: z."
     assert said["simple b"] == "Every patient has the same prediction."
-    assert said["full c"] == "Fewer than two events (1)."
+    assert said["full c"] == ""
     assert "auc: C is exactly 1" in said["simple d"]
     assert said["simple f"] == "The outcome was not recorded: y."
     assert said["simple a"] == said["full b"] == ""
     used = result.table("pooled").set_index(["model", "measure"]).cohorts
-    assert (used["simple", "auc"], used["simple", "oe_ratio"]) == (2, 3)
+    assert (used["simple", "auc"], used["simple", "oe_ratio"]) == (3, 4)
     assert result["auc", "full in a"].note == "Never measured: z."
-    assert len(result.notes) >= 6
+    assert len(result.notes) >= 5
 
 
 def test_short_follow_up_and_an_event_that_never_occurs(patients):
@@ -202,9 +202,10 @@ def test_the_checksum_follows_the_values_and_not_their_order(patients, full):
 
 
 def test_a_cohort_lost_to_its_missing_values_says_so(patients, full):
-    patients.loc[(patients.centre == "e") & (patients.y == 1), "z"] = np.nan
-    result = pg.validate_cohorts(patients, Y, full, cohort="centre", missing="complete_cases")
-    assert f"without the {patients.z.isna().sum()} patients who lack" in reasons(result)["full e"]
+    patients.loc[(patients.centre == "e") & (patients.time > 2), "z"] = np.nan
+    model, options = pg.Equation.cox("1*x + 0.5*z", **COX), {"missing": "complete_cases"}
+    result = pg.validate_cohorts(patients, FOLLOWED, model, cohort="centre", **options)
+    assert f"without the {patients.z.isna().sum()} patients who lack" in reasons(result)["cox e"]
 
 
 def test_a_refusal_counts_the_rows_of_the_cohort(patients, full):

@@ -84,8 +84,8 @@ def _methods(
     names = dict.fromkeys(name for own in options.values() for name in own.measures)
     measures = "; ".join(f"{MEASURES[name].label} ({MEASURES[name].source})" for name in names)
     methods = [
-        "A model was validated in each cohort that had measured all its predictors, had at least "
-        "two events and gave it varying predictions (Snell 2020).",
+        "A model was validated in each cohort that had measured all its predictors and gave it "
+        "varying predictions (Snell 2020), whatever its number of events.",
         f"These measures were estimated in each cohort: {measures}.",
     ]
     cohorts_of: dict[str, list[str]] = {}

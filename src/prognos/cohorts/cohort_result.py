@@ -1,11 +1,13 @@
 """One model in one cohort: its figures, or the reason that there are none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from prognos.cohorts.evidence import Evidence
 from prognos.data.observed import Kind, Observed
 from prognos.errors import PrognosError
 from prognos.measures.catalogue import choose_measures
@@ -45,13 +47,16 @@ class CohortResult:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     linear: dict[str, float] = field(default_factory=dict)
     observed_risk: float | None = None
+    evidence: Evidence = field(default_factory=lambda: Evidence(None, {}))
 
     @classmethod
-    def of(cls, model: str, cohort: str, outcome: str, result: Result) -> "CohortResult":
-        """From a validation, which may have been made elsewhere."""
+    def of(
+        cls, model: str, cohort: str, outcome: str, result: Result, evidence: Evidence | None = None
+    ) -> "CohortResult":
+        """From a validation, with the `evidence` of its patients unless it was made elsewhere."""
         facts = result.facts
         patients, events = facts["patients"], facts.get("events")
-        reason = _why_too_few(patients, events) or (CONSTANT if facts.get("constant") else "")
+        reason = CONSTANT if facts.get("constant") else ""
         entry = cls(model, cohort, outcome, patients, events, reason)
         if reason:
             return entry
@@ -62,6 +67,7 @@ class CohortResult:
             tables={name: result.tables[name] for name in kept if name in result.tables},
             linear=facts.get("linear_predictor", {}),
             observed_risk=facts.get("observed_risk"),
+            evidence=evidence or Evidence.of_summary(result),
         )
 
 
@@ -84,7 +90,7 @@ def events_of(observed: Observed) -> int | None:
 def why_too_few(observed: Observed) -> str:
     """Why these outcomes, or their follow-up, cannot validate any model, or ''."""
     if observed.kind != "continuous":
-        return _why_too_few(observed.size, observed.events) or short_follow_up(observed)
+        return short_follow_up(observed)
     few = observed.size < 3 or not np.ptp(observed.value)
     return "Fewer than three patients, or the same outcome in all." if few else ""
 
@@ -96,8 +102,8 @@ def has_own_plot(patients: int, events: int | None) -> bool:
 
 def evaluate_in_cohort(
     observed: Observed, predictions: Predictions, options: Options, plotted: bool
-) -> Result:
-    """The estimates and any tables in one cohort, as `CohortResult.of` takes them."""
+) -> tuple[Result, Evidence]:
+    """The estimates, tables and evidence of one cohort, as `CohortResult.of` takes them."""
     scored, result = Scored(observed, predictions), Result("validation", "")
     result.estimates = estimates_within(observed, predictions, replace(options, tables=False))
     result.facts = spread_of(predictions) | {
@@ -106,20 +112,35 @@ def evaluate_in_cohort(
         "observed_risk": float(scored.observed_mean[0]),
     }
     with np.errstate(divide="ignore", invalid="ignore"):
+        thresholds = options.decision_thresholds()
         if options.tables and observed.kind != "continuous":
-            thresholds = options.decision_thresholds()
             result.tables["net_benefit"] = tables.net_benefit(scored, thresholds)
         if options.tables and plotted:
             result.tables["calibration_curve"] = tables.calibration_curve(scored, None)
             result.tables["calibration_groups"] = tables.calibration_groups(scored)
-    return result
+        return result, Evidence.of(scored, result.estimates, thresholds)
 
 
-def _why_too_few(patients: int, events: int | None) -> str:
-    if events is None:
-        return ""
+def with_enough_events(entries: Sequence[CohortResult]) -> list[CohortResult]:
+    """A cohort may have any number of events, but all those of a model must have a few."""
+    totals: dict[str, tuple[float, float]] = {}
+    for entry in entries:
+        if not entry.reason:
+            events, others = totals.get(entry.model, (0, 0))
+            own, patients = np.array([entry.events, entry.patients], float)
+            totals[entry.model] = events + own, others + patients - own
+    reasons = {model: _why_too_few(*counts) for model, counts in totals.items()}
+    return [
+        CohortResult(entry.model, entry.cohort, entry.outcome, entry.patients, entry.events, reason)
+        if not entry.reason and (reason := reasons[entry.model])
+        else entry
+        for entry in entries
+    ]
+
+
+def _why_too_few(events: float, others: float) -> str:
     if events < FEWEST_EVENTS:
-        return f"Fewer than two events ({events})."
-    if patients - events < FEWEST_EVENTS:
-        return f"Fewer than two patients without the event ({patients - events})."
+        return f"Fewer than two events in all the cohorts ({events:.0f})."
+    if others < FEWEST_EVENTS:
+        return f"Fewer than two patients without the event in all the cohorts ({others:.0f})."
     return ""

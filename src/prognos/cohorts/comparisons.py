@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.cohorts.cohort_result import CohortResult
-from prognos.cohorts.combine import by_model, pool_cohorts, pool_measure, why_not_pooled
+from prognos.cohorts import one_stage
+from prognos.cohorts.cohort_result import CohortResult, with_enough_events
+from prognos.cohorts.combine import by_model, pool_measure
+from prognos.cohorts.evidence import Figure
+from prognos.cohorts.two_stages import pool_cohorts, why_not_pooled
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
@@ -24,7 +27,7 @@ from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 ModelPair = tuple[str, str]
-Differences = Mapping[str, Mapping[ModelPair, Estimate]]  # by cohort
+Differences = Mapping[str, Mapping[ModelPair, Figure]]  # by cohort
 _METHOD = "paired, by each patient's influence"
 
 
@@ -72,7 +75,7 @@ def differences(models: Mapping[str, Ranked]) -> dict[ModelPair, tuple[float, fl
 
 def pooled_differences(
     imputations: Sequence[Mapping[ModelPair, tuple[float, float]]],
-) -> dict[ModelPair, Estimate]:
+) -> dict[ModelPair, Figure]:
     """Rubin's rules over the imputations, if there are several."""
     pooled = {}
     for pair, (value, se) in imputations[0].items():
@@ -80,11 +83,14 @@ def pooled_differences(
             values, ses = np.array([found[pair] for found in imputations]).T
             with np.errstate(all="ignore"):
                 value, se = values.mean(), float(rubin.pool(values, ses**2).se)
-        if np.isfinite(value):
-            pooled[pair] = wald_interval(value, se, "identity", _METHOD)
-        else:
-            pooled[pair] = Estimate.undefined("The patients that both models have are too few.")
+        pooled[pair] = Figure(value, se**2)
     return pooled
+
+
+def _estimate(difference: Figure) -> Estimate:
+    if not np.isfinite(difference.value):
+        return Estimate.undefined("The patients or events that both models have are too few.")
+    return wald_interval(difference.value, np.sqrt(difference.variance), "identity", _METHOD)
 
 
 def add_comparisons(
@@ -96,12 +102,13 @@ def add_comparisons(
     """Add the table `comparisons` and, given the `paired` differences, `cohort_differences`."""
     models = {
         model: {entry.cohort: entry for entry in own if not entry.reason}
-        for model, own in by_model(entries).items()
+        for model, own in by_model(with_enough_events(entries)).items()
     }
 
     @cache
     def pooled(model: str, measure: str, cohorts: tuple[str, ...]) -> tuple[float | None, set[str]]:
-        estimate, weights = pool_measure([models[model][c] for c in cohorts], measure, interval)
+        own = [models[model][cohort] for cohort in cohorts]
+        estimate, weights, _ = pool_measure(own, measure, interval)
         return estimate.value, set(weights)
 
     rows, within = [], []
@@ -120,9 +127,12 @@ def add_comparisons(
             values = [pooled(model, measure, shared)[0] for model in pair]
             difference: dict[str, Any] = {}
             if paired is not None and measure == compared_measure(measures):
-                each = {cohort: paired[cohort][pair] for cohort in shared}
+                figures = [paired[cohort][pair] for cohort in shared]
+                each = dict(zip(shared, map(_estimate, figures), strict=True))
                 within += [row | {"cohort": cohort} | _figures(each[cohort]) for cohort in shared]
-                difference = _figures(_pooled_difference(each, interval))
+                own = [models[pair[0]][cohort] for cohort in shared]
+                together = one_stage.pool_differences(own, figures, measure, interval)
+                difference = _figures(together or _pooled_difference(each, interval))
             sides = {"cohorts": len(shared), "first_value": values[0], "second_value": values[1]}
             rows.append(row | sides | difference)
     for name, table in {"comparisons": rows, "cohort_differences": within}.items():

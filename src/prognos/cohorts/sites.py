@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
-from prognos.cohorts.combine import combine, published_results
+from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
+from prognos.cohorts.published import published_results
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, inapplicable, listed

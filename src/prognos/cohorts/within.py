@@ -8,6 +8,7 @@ import numpy as np
 
 from prognos.cohorts import cohort_result
 from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
+from prognos.cohorts.evidence import Evidence, Figure
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
 from prognos.data.columns import is_missing
@@ -33,12 +34,11 @@ from prognos.performance.predictions import (
     model_notes,
     predictions_of,
 )
-from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 MOST_MODELS = 200
 IMPUTATIONS_FOR_CURVES = 20
-_Scores = dict[str, tuple[Result, Ranked]]  # by model
+_Scores = dict[str, tuple[tuple[Result, Evidence], Ranked]]  # by model
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +151,7 @@ class Findings:
 
     results: dict[str, cohort_result.CohortResult]  # by model
     report: MissingDataReport = field(default_factory=MissingDataReport)
-    differences: dict[ModelPair, Estimate] = field(default_factory=dict)
+    differences: dict[ModelPair, Figure] = field(default_factory=dict)
     notes: list[tuple[str, str]] = field(default_factory=list)  # each with its model
     methods: list[str] = field(default_factory=list)
 
@@ -219,7 +219,7 @@ def validate_site(
         varying = list(filter(scoring.varies, admitted))
         constant = scoring.scores([c for c in admitted if c not in varying], lead.first, 0)
 
-        def score(cohort: Cohort, number: int) -> tuple[list[Result], dict[ModelPair, Any]]:
+        def score(cohort: Cohort, number: int) -> tuple[list[Any], dict[ModelPair, Any]]:
             scores = constant | scoring.scores(varying, cohort, number)
             ranked = {candidate.name: scores[candidate.name][1] for candidate in admitted}
             return [scores[name][0] for name in ranked], differences(ranked)
@@ -229,10 +229,13 @@ def validate_site(
         )
         findings = Findings(dict(eligible.excluded), report, notes=scoring.cautions())
     by_model = zip(*(results for results, _ in imputations), strict=True)
-    for candidate, results in zip(admitted, by_model, strict=True):
-        name, result = candidate.name, _pooled(results if candidate in varying else results[:1])
+    for candidate, scored in zip(admitted, by_model, strict=True):
+        results, evidence = zip(*(scored if candidate in varying else scored[:1]), strict=True)
+        name, result = candidate.name, _pooled(results)
         outcome = candidate.outcome.describe()
-        findings.results[name] = cohort_result.CohortResult.of(name, site.name, outcome, result)
+        findings.results[name] = cohort_result.CohortResult.of(
+            name, site.name, outcome, result, Evidence.over_imputations(evidence)
+        )
         findings.methods += result.methods
     findings.differences = pooled_differences([pairs for _, pairs in imputations])
     return findings
@@ -261,8 +264,8 @@ class _Scoring:
             with naming(f"the model {candidate.name}"):
                 predictions = predictions_of(candidate.model, cohort)
             curves = candidate.name in eligible.plotted and number < IMPUTATIONS_FOR_CURVES
-            result = cohort_result.evaluate_in_cohort(cohort.observed, predictions, options, curves)
-            scores[candidate.name] = result, Ranked(cohort, predictions, options.measures)
+            scored = cohort_result.evaluate_in_cohort(cohort.observed, predictions, options, curves)
+            scores[candidate.name] = scored, Ranked(cohort, predictions, options.measures)
         return scores
 
     def cautions(self) -> list[tuple[str, str]]:
@@ -307,12 +310,14 @@ def _completed(
     )
     if rule.imputes:
         shared = rule.limited_to(required, site.columns).apply(data)
-        by_outcome = {o: replace(shared, outcome=o, imputer=None) for o in required.outcomes}
+        shared = replace(shared, imputer=None, may_lack_events=True)
+        by_outcome = {outcome: replace(shared, outcome=outcome) for outcome in required.outcomes}
         return {c.name: by_outcome[c.outcome] for c in admitted}, shared.report
     completed = {}
     for candidate in admitted:
         own = replace(data, outcomes=[candidate.outcome], sources=[candidate.model])
-        completed[candidate.name] = rule.limited_to(candidate.required, site.columns).apply(own)
+        applied = rule.limited_to(candidate.required, site.columns).apply(own)
+        completed[candidate.name] = replace(applied, may_lack_events=True)
     columns = {name: site.columns[name] for name in required.names}
     report = report_missing_values(rule.name, columns, required.missing_values(columns))
     report.methods = [text for own in completed.values() for text in own.report.methods]

@@ -111,10 +111,10 @@ def _in_cohort(
     events = cohort_result.events_of(observed)
     if reason := cohort_result.why_too_few(observed):
         return cohort_result.CohortResult(_MODEL, name, "", observed.size, events, reason)
-    result = cohort_result.evaluate_in_cohort(
+    result, evidence = cohort_result.evaluate_in_cohort(
         observed, predictions, options, cohort_result.has_own_plot(observed.size, events)
     )
-    return cohort_result.CohortResult.of(_MODEL, name, "", result)
+    return cohort_result.CohortResult.of(_MODEL, name, "", result, evidence)
 
 
 def _problem_notes(frequencies: ResampleCounts) -> list[str]:

@@ -22,17 +22,21 @@ class RandomEffects(NamedTuple):
 
 
 def random_effects(values: Floats, variances: Floats) -> RandomEffects:
-    """For two or more values. I² is τ² over τ² plus the typical variance (Higgins 2002)."""
+    """For two or more values."""
     tau2 = reml_variance(values, variances)
     precisions = 1 / (variances + tau2)
     weights = precisions / precisions.sum()
     mean = float(weights @ values)
+    se, i2 = float(precisions.sum() ** -0.5), share_between(tau2, variances)
+    return RandomEffects(mean, se, scatter_error(values, weights), tau2, i2, weights)
+
+
+def share_between(tau2: float, variances: Floats) -> float:
+    """I²: τ² over τ² plus the typical variance within a cohort (Higgins 2002)."""
     shares = variances.min() / variances
     pairs = 2 * shares[1:] @ shares.cumsum()[:-1]  # (Σu)² − Σu², without the cancellation
-    typical = (len(values) - 1) * variances.min() * shares.sum() / pairs
-    se = float(precisions.sum() ** -0.5)
-    i2 = float(tau2 / (tau2 + typical))
-    return RandomEffects(mean, se, scatter_error(values, weights), tau2, i2, weights)
+    typical = (len(variances) - 1) * variances.min() * shares.sum() / pairs
+    return float(tau2 / (tau2 + typical))
 
 
 def scatter_error(values: Floats, weights: Floats) -> float:

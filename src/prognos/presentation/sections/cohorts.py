@@ -13,6 +13,7 @@ from prognos.presentation.figures.cohorts import counts_text
 from prognos.presentation.figures.style import Figure
 from prognos.presentation.sections import missing_data, performance
 from prognos.presentation.tables import frame_table, labelled, own_table
+from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 MOST_CALIBRATION_PLOTS = 12
@@ -27,6 +28,8 @@ _COHORT_HEADINGS = {
     "models": "Models validated",
 }
 _USUAL = ("auc", "harrell_c", "r2", "calibration_slope", "calibration_in_the_large", "oe_ratio")
+_LEVELS = {"oe_ratio": 1, "calibration_in_the_large": 0}  # with their ideals
+_CALIBRATION = (*_LEVELS, "calibration_slope")
 _SCALES = "τ² is on the scale of pooling: logit for an AUC or C, and log for observed / expected."
 
 
@@ -49,19 +52,54 @@ def findings(result: Result) -> list[str]:
 
 
 def heterogeneity(result: Result) -> str:
-    """How far one model's first measure differs between cohorts."""
-    for measure, pooled in result.estimates.items():
-        if pooled.i2 is None:
-            continue
-        name = wording.measure_label(measure)
-        if pooled.prediction_interval is None:
-            return f"{name} has an I² of {pooled.i2:.0%}; a prediction needs five cohorts."
-        low, high = (wording.number(end, 2) for end in pooled.prediction_interval)
-        return (
-            f"In a new cohort, {name} is expected to lie between {low} and {high} "
-            f"(95% prediction interval; I² = {pooled.i2:.0%})."
-        )
-    return ""
+    """How far one model's calibration, and then its discrimination, differ between cohorts."""
+    if "pooled" not in result.tables:
+        return ""
+    said = [_between_cohorts(result, measure) for measure in _headline_measures(result)]
+    if any(said) and result.tables["pooled"]["prediction_lower"].isna().all():
+        said.append("A prediction for a new cohort needs five cohorts.")
+    return " ".join(filter(None, [*said, _without_calibration(result)]))
+
+
+def _headline_measures(result: Result) -> list[str]:
+    """The level of calibration, its slope, and one other measure."""
+    pooled = list(result.tables["pooled"].dropna(subset="value")["measure"].unique())
+    levels = [name for name in _LEVELS if name in pooled]
+    slopes = [name for name in pooled if name == "calibration_slope"]
+    return [*levels[:1], *slopes, *[name for name in pooled if name not in _CALIBRATION][:1]]
+
+
+def _between_cohorts(result: Result, measure: str) -> str:
+    pooled = result.estimates[measure]
+    if pooled.i2 is None:
+        return ""
+    own = result.tables["by_cohort"].query("measure == @measure")["value"].dropna()
+    text = f"{wording.measure_label(measure)} was {wording.number(pooled.value, 2)} when pooled"
+    if len(own) > 1:
+        text += f", and ran from {_span(own.min(), own.max())} in the cohorts"
+    text += f" (I² = {pooled.i2:.0%}{', so mostly by chance' if _is_chance(pooled, own) else ''})"
+    if pooled.prediction_interval is None:
+        return f"{text}."
+    expected = _span(*pooled.prediction_interval)
+    return f"{text}; its 95% prediction interval for a new cohort is {expected}."
+
+
+def _is_chance(pooled: Estimate, own: pd.Series) -> bool:
+    """Whether the cohorts' own figures spread over twice as far as the true ones could."""
+    if pooled.prediction_interval is None:
+        return False
+    low, high = pooled.prediction_interval
+    return bool(own.max() - own.min() > 2 * (high - low))
+
+
+def _span(low: float, high: float) -> str:
+    return f"{wording.number(low, 2)} to {wording.number(high, 2)}"
+
+
+def _without_calibration(result: Result) -> str:
+    if set(_headline_measures(result)) & set(_CALIBRATION):
+        return ""
+    return "Calibration was not estimated, and may be poor or differ between cohorts."
 
 
 def blocks(result: Result) -> list[Block]:
@@ -126,6 +164,9 @@ def _forests(result: Result) -> Iterator[Block]:
         name = f"forest_{number + 1}" if several else f"forest_{measure}" if number else "forest"
         whose = f" of {model}" if several else ""
         caption = f"{wording.measure_label(measure)}{whose} in each cohort. {_RED_LINE}"
+        own = result.tables["by_cohort"].query("model == @model and measure == @measure")
+        if (own["lower"].isna() & (own["weight"] > 0)).any():
+            caption += " Some cohorts with no estimate or interval of their own are pooled too."
         if len(result.facts["cohorts"]) > figures.MOST_ROWS:
             caption += f" The first {figures.MOST_ROWS} cohorts are drawn; all are pooled."
         draw = partial(figures.over_cohorts, result, model=model, measure=measure)
@@ -211,25 +252,34 @@ def _probast(result: Result) -> list[Block]:
 
 def _ranges(result: Result) -> list[str]:
     table, said = result.tables["pooled"].dropna(subset="value"), []
-    for measure, own in list(table.groupby("measure", sort=False))[:4]:
-        low, high = (own.sort_values("value").iloc[at] for at in (0, -1))
-        ends = [f"{wording.number(end['value'], 2)} ({end['model']})" for end in (low, high)]
-        span = f"ranged from {ends[0]} to {ends[1]}" if len(own) > 1 else f"was {ends[0]}"
-        said.append(f"{wording.measure_label(str(measure))}, pooled, {span}.")
+    for measure in _headline_measures(result):
+        own = table[table["measure"] == measure].sort_values("value")
+        ends = [f"{wording.number(end.value, 2)} ({end.model})" for end in own.itertuples()]
+        span = f"ranged from {ends[0]} to {ends[-1]}" if len(own) > 1 else f"was {ends[0]}"
+        if own["i2"].notna().any():
+            most = own.sort_values("i2", ascending=False).iloc[0]
+            span += f"; between cohorts, its I² was up to {most['i2']:.0%} ({most['model']})"
+        said.append(f"{wording.measure_label(measure)}, pooled, {span}.")
     if "comparisons" in result.tables:
         said.append(
             "Pooled figures may come from different cohorts: compare models in shared ones."
         )
-    return said
+    return [*said, _without_calibration(result)]
 
 
 def _level(result: Result) -> str:
-    ratio = result.estimates.get("oe_ratio")
-    if ratio is None or (side := performance.side(ratio, 1)) is None:
-        return ""
-    verdict = {1: "too low", -1: "too high", 0: "not clearly too high or too low"}[side]
-    quoted = performance.quoted("observed / expected", ratio)
-    return f"On average the risks were {verdict} ({quoted})."
+    for measure, ideal in _LEVELS.items():
+        level = result.estimates.get(measure)
+        if level is not None and (side := performance.side(level, ideal)) is not None:
+            verdict = {
+                1: "On average the predictions were too low",
+                -1: "On average the predictions were too high",
+                0: "The interval allows that the predictions are too high or too low on average",
+            }[side]
+            return (
+                f"{verdict} ({performance.quoted(wording.measure_label(measure).lower(), level)})."
+            )
+    return ""
 
 
 def _risk_of_bias(result: Result) -> str:

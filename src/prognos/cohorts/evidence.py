@@ -1,0 +1,213 @@
+"""What a cohort tells of each measure, even where it is too small for an estimate of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+from prognos.data.observed import Kind
+from prognos.measures import accuracy
+from prognos.measures.calibration import why_infinite
+from prognos.measures.catalogue import MEASURES, RANK_MEASURES
+from prognos.measures.predictions import CUT_TOLERANCE, risk_from_linear
+from prognos.measures.scored import Scored
+from prognos.numerics import rubin
+from prognos.numerics.arrays import Floats
+from prognos.results.estimate import Estimate
+from prognos.results.result import Result
+
+# With fewer cases or controls than this, a C of exactly 0 or 1 can come by chance, and leaving it
+# out would bias the pooled C. With more it points to a fault in the data.
+PERFECT_BY_CHANCE = 10
+_BINS = 128
+_NORMAL_SAMPLE = ndtri((np.arange(64) + 0.5) / 64)
+_QUARTILE_RANGE = 2 * ndtri(0.75)
+
+
+class Figure(NamedTuple):
+    """A value on its own scale, with its variance. Either may be NaN."""
+
+    value: float
+    variance: float
+
+
+class Patients(NamedTuple):
+    """Linear predictors, each with the patients who have it.
+
+    `cases` and `known` (the cases and the controls) are weighted for censoring.
+    """
+
+    linear: Floats
+    patients: Floats
+    cases: Floats | None = None
+    known: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`observed` and `expected` are numbers of events. What a site or paper did not give is NaN.
+
+    `samples` has the patients of each imputation. `benefit` is the decision curve from censoring
+    weights, which is defined even where none of those treated is followed to the horizon.
+    """
+
+    kind: Kind | None
+    figures: dict[str, Figure]
+    observed: float = np.nan
+    expected: float = np.nan
+    spread: float = np.nan  # the variance of the linear predictor
+    outcome_variance: float = np.nan
+    squared_error: float = np.nan
+    log_likelihood: float = np.nan
+    samples: list[Patients] = field(default_factory=list)
+    benefit: Floats | None = None
+    needs_an_event: bool = False  # without one there would have been no summary to send
+
+    @classmethod
+    def of(
+        cls, scored: Scored, estimates: Mapping[str, Estimate], thresholds: Floats
+    ) -> "Evidence":
+        """From the patients of one imputation."""
+        observed, linear = scored.observed, scored.predictions.linear[0]
+        figures = _figures(estimates)
+        for name in figures.keys() & RANK_MEASURES:
+            if np.isnan(figures[name].value) and _may_be_perfect(observed.size, observed.events):
+                figures[name] = _figure(name, MEASURES[name].estimate(scored))
+        mean = scored.observed_mean[0]
+        evidence = cls(
+            observed.kind,
+            figures,
+            observed=mean * scored.total[0],
+            expected=scored.expected_mean[0] * scored.total[0],
+            spread=linear.var(),
+            outcome_variance=scored.mean((observed.value - mean) ** 2)[0],
+            squared_error=accuracy.brier(scored)[0],
+        )
+        if "nagelkerke_r2" in estimates:
+            evidence = replace(evidence, log_likelihood=accuracy.mean_log_likelihood(scored)[0])
+        if observed.kind != "continuous" and (
+            scored.predictions.limiting or not why_infinite(scored)
+        ):
+            evidence = replace(evidence, samples=[_patients(scored)])
+        if observed.is_time_to_event:
+            evidence = replace(evidence, benefit=_weighted_benefit(scored, thresholds))
+        return evidence
+
+    @classmethod
+    def over_imputations(cls, imputations: Sequence["Evidence"]) -> "Evidence":
+        """Means, and Rubin's rules for the variances."""
+        first = imputations[0]
+        if len(imputations) == 1:
+            return first
+        figures = {}
+        for name in first.figures:
+            values, variances = np.array([own.figures[name] for own in imputations]).T
+            with np.errstate(all="ignore"):
+                figures[name] = Figure(values.mean(), float(rubin.pool(values, variances).se) ** 2)
+        means = {
+            name: np.mean([getattr(own, name) for own in imputations], axis=0)
+            for name, value in vars(first).items()
+            if isinstance(value, float | np.ndarray)
+        }
+        samples = [sample for own in imputations for sample in own.samples]
+        return replace(first, figures=figures, samples=samples, **means)
+
+    @classmethod
+    def of_summary(cls, summary: Result) -> "Evidence":
+        """From a site's aggregates. Its linear predictor is taken to be normal."""
+        facts, figures = summary.facts, _figures(summary.estimates)
+        kind, patients, events = facts.get("outcome_kind"), facts["patients"], facts.get("events")
+        value = {name: figure.value for name, figure in figures.items()}
+        if events is not None and not _may_be_perfect(patients, events):
+            figures = {
+                name: figure
+                for name, figure in figures.items()
+                if name not in RANK_MEASURES or figure.value not in (0, 1)
+            }
+        observed, expected = np.array([facts.get("observed_risk"), facts.get("mean_risk")], float)
+        if np.isnan(expected) and value.get("oe_ratio"):
+            expected = observed / value["oe_ratio"]
+        quartiles = facts.get("linear_predictor", {})
+        width = quartiles.get("upper_quartile", np.nan) - quartiles.get("lower_quartile", np.nan)
+        spread = (width / _QUARTILE_RANGE) ** 2
+        evidence = cls(kind, figures, observed * patients, expected * patients, spread)  # type: ignore[arg-type]
+        if kind == "continuous":
+            error = value.get("rmse", np.nan) ** 2
+            unexplained = 1 - value.get("r2", np.nan) or np.nan
+            return replace(evidence, squared_error=error, outcome_variance=error / unexplained)
+        variance = observed * (1 - observed)
+        error = value.get("brier", (1 - value.get("scaled_brier", np.nan)) * variance)
+        evidence = replace(
+            evidence, squared_error=error, outcome_variance=variance, needs_an_event=True
+        )
+        if not (0 < expected < 1 and np.isfinite(spread)):
+            return evidence
+        return replace(evidence, samples=[_normal_patients(evidence, patients)])
+
+    @classmethod
+    def of_published(
+        cls, estimates: Mapping[str, Estimate], observed: float, expected: float
+    ) -> "Evidence":
+        """From a paper's estimates, and its observed and expected events."""
+        return cls(None, _figures(estimates), observed, expected)
+
+
+def _figures(estimates: Mapping[str, Estimate]) -> dict[str, Figure]:
+    return {name: _figure(name, estimate) for name, estimate in estimates.items()}
+
+
+def _figure(measure: str, estimate: Estimate) -> Figure:
+    value, se = np.array([estimate.value, estimate.se], float)
+    if measure in RANK_MEASURES and value in (0, 1):
+        se = 0.0
+    return Figure(value, se**2)
+
+
+def _may_be_perfect(patients: int, events: int) -> bool:
+    return min(events, patients - events) < PERFECT_BY_CHANCE
+
+
+def _patients(scored: Scored) -> Patients:
+    """Many patients are put in narrow bins, cases apart from controls, each at its mean."""
+    finite = np.isfinite(scored.predictions.linear[0])
+    linear, is_case = scored.predictions.linear[0, finite], scored.is_case[finite]
+    patients, known = scored.case_weights[0, finite], scored.weights[0, finite]
+    if len(linear) <= 2 * _BINS:
+        return Patients(linear, patients, known * is_case, known)
+    edges = np.quantile(linear[:: len(linear) // 5000 + 1], np.linspace(0, 1, _BINS // 2))
+    edges = np.union1d(edges, np.linspace(linear.min(), linear.max(), _BINS // 2))
+    bins = 2 * edges.searchsorted(linear) + is_case
+    sums = np.array(
+        [
+            np.bincount(bins, terms)
+            for terms in (patients * linear, patients, known * is_case, known)
+        ]
+    )
+    total, patients, cases, known = sums[:, sums[1] > 0]
+    return Patients(total / patients, patients, cases, known)
+
+
+def _normal_patients(evidence: Evidence, patients: int) -> Patients:
+    """A normal linear predictor with this variance and this mean risk."""
+    deviations = np.sqrt(evidence.spread) * _NORMAL_SAMPLE
+
+    def excess(centre: float) -> float:
+        risks = risk_from_linear(centre + deviations, evidence.kind or "binary")
+        return float(risks.mean() - evidence.expected / patients)
+
+    reach = 700 + deviations[-1]
+    counts = np.full(len(deviations), patients / len(deviations))
+    return Patients(brentq(excess, -reach, reach) + deviations, counts)
+
+
+def _weighted_benefit(scored: Scored, thresholds: Floats) -> Floats:
+    risk, weights = scored.predictions.risk[0], scored.weights[0]
+    reached = (thresholds * (1 - CUT_TOLERANCE)).searchsorted(risk, "right")
+    cases, treated = (
+        np.bincount(reached, terms, len(thresholds) + 1)[:0:-1].cumsum()[::-1]
+        for terms in (weights * scored.is_case, weights)
+    )
+    return np.asarray((cases - thresholds * treated) / (1 - thresholds) / scored.total)

@@ -1,0 +1,85 @@
+"""The decision curve, pooled over cohorts.
+
+A cohort has one weight at all thresholds, for the model and for treating all. Weights from each
+threshold's own standard error would favour the cohorts where few are treated, and would set the
+model against treating all in a different mix of cohorts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit, stdtrit
+
+from prognos.cohorts import one_stage
+from prognos.cohorts.cohort_result import CohortResult
+from prognos.errors import listed
+from prognos.numerics.arrays import Floats
+from prognos.numerics.random_effects import random_effects, scatter_error
+
+_COLUMNS = ["net_benefit", "se", "treat_all", "share_treated", "lower", "upper"]
+
+
+def pooled_benefit(entries: Sequence[CohortResult], interval: str) -> pd.DataFrame | None:
+    """One model's decision curve, at the thresholds that all its cohorts have."""
+    if not entries or not all("net_benefit" in entry.tables for entry in entries):
+        return None
+    any_small = one_stage.is_needed(entries)
+    curves = [_curve(entry, any_small) for entry in entries]
+    thresholds = sorted(set.intersection(*(set(curve.index) for curve in curves)))
+    if not thresholds:
+        return None
+    figures = np.array([curve.loc[thresholds, _COLUMNS].to_numpy(float) for curve in curves])
+    weights, names = _weights(entries, any_small), np.array([entry.cohort for entry in entries])
+    rows = []
+    for threshold, at in zip(thresholds, figures.swapaxes(0, 1), strict=True):
+        known = ~np.isnan(at[:, 0])
+        note = f"Without {listed(names[~known])}: no one at this risk is followed to the horizon."
+        mean = _mean(at[known], weights[known], interval)
+        rows.append((threshold, *mean, int(known.sum()), "" if known.all() else note))
+    columns = ["net_benefit", "lower", "upper", "treat_all", "share_treated"]
+    return pd.DataFrame(rows, columns=["threshold", *columns, "cohorts", "note"])
+
+
+def describe_benefit(any_small: bool) -> str:
+    """The sentence for the methods."""
+    how = ", each cohort's variance following from its size" if any_small else " on the logit scale"
+    return (
+        "Net benefit (Vickers 2006) was averaged over cohorts with the same weights at every "
+        f"threshold: those of a random-effects meta-analysis of the observed risk{how}."
+    )
+
+
+def _curve(entry: CohortResult, any_small: bool) -> pd.DataFrame:
+    """Among a few treated, Kaplan-Meier's risk is known more often when they have the event."""
+    curve = entry.tables["net_benefit"].set_index("threshold")
+    if any_small and entry.evidence.benefit is not None:
+        return curve.assign(net_benefit=entry.evidence.benefit)
+    return curve
+
+
+def _weights(entries: Sequence[CohortResult], any_small: bool) -> Floats:
+    if len(entries) == 1:
+        return np.ones(1)
+    counts = [(entry.observed_risk, entry.events, entry.patients) for entry in entries]
+    risk, events, patients = np.array(counts, float).T
+    if np.isnan([risk, events]).any():  # a site withheld them
+        return patients
+    if any_small:
+        overall = np.average(risk, weights=patients)
+        return random_effects(risk, max(overall * (1 - overall), 1e-12) / patients).weights
+    risk = np.minimum(risk, events / (events + 0.5))  # under censoring it can reach 1
+    return random_effects(np.asarray(logit(risk)), 1 / (events * (1 - risk))).weights
+
+
+def _mean(figures: Floats, weights: Floats, interval: str) -> tuple[float, ...]:
+    if not len(weights):
+        return (np.nan,) * 5
+    weights = weights / weights.sum()
+    value, _, treat_all, treated, lower, upper = weights @ figures
+    if len(weights) > 1:
+        se = scatter_error(figures[:, 0], weights)
+        if interval != "hksj":
+            se = max(se, float(np.linalg.norm(weights * np.nan_to_num(figures[:, 1]))))
+        lower, upper = value + np.array([-se, se]) * stdtrit(len(weights) - 1, 0.975)
+    return value, lower, upper, treat_all, treated

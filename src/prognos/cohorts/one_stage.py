@@ -1,0 +1,400 @@
+"""Pooling where some cohort is small: none is dropped or weighted for what its estimate is.
+
+A small cohort's standard error rises and falls with its estimate, and without events it has
+neither, so two stages would give a biased mean. Here calibration comes from one random-effects
+model of all the cohorts' likelihoods. Other measures are means, in which the variance of a cohort
+follows from its size and from a spread that the small cohorts share.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from prognos.cohorts import likelihoods
+from prognos.cohorts.cohort_result import CohortResult
+from prognos.cohorts.evidence import Figure
+from prognos.cohorts.two_stages import pooled_estimate
+from prognos.measures.catalogue import RANK_MEASURES, scale_of
+from prognos.measures.intervals import SCALES, Scale, Z
+from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.random_effects import RandomEffects, random_effects, share_between
+from prognos.numerics.random_intercept import RowLikelihood, fit_random_intercept
+from prognos.results.estimate import Estimate
+
+# Two stages overstate O/E by about 1 / (2 × events). That must be small in itself, and beside the
+# standard error, which shrinks as cohorts are added.
+_FEWEST_EVENTS, _EVENTS_FOR_EACH_COHORT = 20, 1.5
+_FEWEST_PATIENTS = 50
+_ENOUGH_FOR_A_VARIANCE = 50
+_SURE_OF_AN_EVENT = 10  # expected
+_OF_PAIRS = (*RANK_MEASURES, "discrimination_slope")
+_Entries = Sequence[CohortResult]
+
+
+class _Fit(NamedTuple):
+    """A fit on the measure's scale of pooling, and the cohorts in it."""
+
+    effects: RandomEffects
+    entries: _Entries
+    method: str
+
+
+def is_needed(entries: _Entries) -> bool:
+    """Whether there are cohorts to pool, and any is small or has next to no events."""
+    if len(entries) < 2:
+        return False
+    events, patients = _counts(entries)
+    fewest = max(_FEWEST_EVENTS, _EVENTS_FOR_EACH_COHORT * len(entries))
+    small = (_likely_counts(entries) < fewest) | (patients < _FEWEST_PATIENTS)
+    return bool((small | (np.fmin(events, patients - events) < 2)).any())
+
+
+def pool(
+    entries: _Entries, measure: str, interval: str
+) -> tuple[Estimate, dict[str, float]] | None:
+    """The pooled estimate and each cohort's weight; None unless two cohorts have the figures."""
+    entries = [entry for entry in entries if measure in entry.estimates]
+    with np.errstate(all="ignore"):
+        fit = _MODELS[measure](entries) if measure in _MODELS and entries else None
+        fit = fit or _mean_of_estimates(entries, measure)
+    if fit is None:
+        return None
+    cohorts = [entry.cohort for entry in fit.entries]
+    weights = dict(zip(cohorts, fit.effects.weights.tolist(), strict=True))
+    return pooled_estimate(fit.effects, scale_of(measure), interval, fit.method), weights
+
+
+def pool_differences(
+    entries: _Entries, differences: Sequence[Figure], measure: str, interval: str
+) -> Estimate | None:
+    """The mean of two models' paired differences; None where two stages serve."""
+    fit = _mean(entries, differences, measure) if is_needed(entries) else None
+    return fit and pooled_estimate(fit.effects, "identity", interval, fit.method)
+
+
+def describe(measures: Collection[str]) -> str:
+    """The sentences for the methods."""
+    sentences = [
+        "As some cohort was small, or had next to no events, pooling was in one stage. No cohort "
+        "was left out for its number of events, or weighted by its own estimate."
+    ]
+    if _MODELS.keys() & set(measures) - _EXPLAINED.keys():
+        sentences.append(
+            "Calibration of risks was pooled by random-effects models, fitted by adaptive "
+            "quadrature: Poisson for observed against expected events, binomial for "
+            "calibration in the large and, given the patients' data, a regression with an "
+            "intercept for each cohort for the slope."
+        )
+    sentences.append(
+        "Other measures are random-effects means (REML) in which the variance of a small cohort "
+        "follows from its size"
+        + (
+            ": for C within cohorts, from its events and non-events."
+            if set(measures) & set(RANK_MEASURES)
+            else "."
+        )
+    )
+    return " ".join(sentences)
+
+
+def _counts(entries: _Entries) -> Floats:
+    """Events and patients, NaN where they are not known."""
+    return np.array([(entry.events, entry.patients) for entry in entries], float).reshape(-1, 2).T
+
+
+def _evidence(entries: _Entries, name: str) -> Floats:
+    return np.array([getattr(entry.evidence, name) for entry in entries], float)
+
+
+def _among(entries: _Entries, kept: Flags) -> _Entries:
+    return [entry for entry, is_kept in zip(entries, kept, strict=True) if is_kept]
+
+
+def _likely_counts(entries: _Entries) -> Floats:
+    """The fewer of events and non-events, or else patients.
+
+    A cohort is given its predicted share of all the events, so its own outcomes do not decide.
+    """
+    events, patients = _counts(entries)
+    for shares in (_evidence(entries, "expected"), patients):
+        if np.isfinite([events, shares]).all() and shares.sum() > 0:
+            events = shares * events.sum() / shares.sum()
+            break
+    return np.asarray(np.fmin(np.fmin(events, patients - events), patients))
+
+
+def _shared(own: Floats, reliability: Floats, entries: _Entries) -> Floats:
+    """A large cohort keeps its own figure. The others get the mean of the small cohorts' own."""
+    known = np.isfinite(own) & (reliability > 0)
+    keeps = known & (_likely_counts(entries) >= _ENOUGH_FOR_A_VARIANCE) & (own > 0)
+    lenders = known & ~keeps
+    if reliability[lenders].sum() < _ENOUGH_FOR_A_VARIANCE:
+        lenders = known
+    mean = np.average(own[lenders], weights=reliability[lenders]) if lenders.any() else np.nan
+    return np.where(keeps, own, mean)
+
+
+def _sizes(entries: _Entries, measure: str) -> Floats:
+    """What the precision of each cohort's estimate is in proportion to."""
+    events, patients = _counts(entries)
+    if np.isnan(events).any():
+        pairs = patients
+    else:
+        pairs = events if np.isnan(patients).any() else events * (patients - events) / patients
+    if measure in ("calibration_slope", "hazard_slope"):
+        spread = _evidence(entries, "spread")
+        return pairs * spread if (spread > 0).all() else pairs
+    return pairs if measure in _OF_PAIRS or np.isnan(patients).any() else patients
+
+
+def _mean(entries: _Entries, figures: Sequence[Figure], measure: str) -> _Fit | None:
+    """The random-effects mean, on the figures' own scale."""
+    values, variances = np.array(figures, float).reshape(-1, 2).T
+    sizes = _sizes(entries, measure)
+    kept = np.isfinite(values) & (sizes != 0)
+    if kept.sum() < 2 or np.isnan(sizes[kept]).any():
+        return None
+    if measure in _OF_PAIRS:
+        variances = variances * [_few_cases_factor(entry, measure) for entry in entries]
+    spreads = _shared(variances * sizes, np.where(kept, sizes, 0), entries)[kept]
+    values, sizes = values[kept], sizes[kept]
+    scatter = sizes @ (values - np.average(values, weights=sizes)) ** 2 / (len(values) - 1)
+    spreads = np.where(spreads > 0, spreads, scatter)
+    if not (spreads > 0).all():
+        return None
+    return _Fit(random_effects(values, spreads / sizes), _among(entries, kept), "REML by size")
+
+
+def _few_cases_factor(entry: CohortResult, measure: str) -> float:
+    """The spread of m cases around their own mean is short by (m − 1) / m. DeLong allows for it."""
+    if entry.events is None or entry.evidence.kind is None:
+        return 1.0
+    if entry.events < 2:
+        return np.nan
+    is_delong = entry.evidence.kind == "binary" and measure in RANK_MEASURES
+    return 1.0 if is_delong else entry.events / (entry.events - 1)
+
+
+def _mean_of_estimates(entries: _Entries, measure: str) -> _Fit | None:
+    """Averaged before any change of scale, which would bias the estimates of small cohorts."""
+    figures = [entry.evidence.figures[measure] for entry in entries]
+    if measure == "net_benefit":
+        figures = [
+            figure if benefit is None or len(benefit) > 1 else figure._replace(value=benefit[0])
+            for figure, benefit in zip(figures, (e.evidence.benefit for e in entries), strict=True)
+        ]
+    if measure != "rmse":
+        return _on_scale(_mean(entries, figures, measure), scale_of(measure))
+    squares = [Figure(value**2, 4 * value**2 * variance) for value, variance in figures]
+    fit = _on_scale(_mean(entries, squares, measure), "log")
+    return fit and _rescaled(fit, fit.effects.mean / 2, 1 / 2)
+
+
+def _on_scale(fit: _Fit | None, scale: Scale) -> _Fit | None:
+    there, _, slope = SCALES[scale]
+    if fit is None or not np.isfinite(mean := there(fit.effects.mean)):
+        return None
+    return _rescaled(fit, mean, slope(fit.effects.mean))
+
+
+def _rescaled(fit: _Fit, mean: float, factor: float) -> _Fit:
+    effects = fit.effects
+    errors = {"se": effects.se * factor, "scatter_se": effects.scatter_se * factor}
+    effects = effects._replace(mean=mean, tau2=effects.tau2 * factor**2, **errors)
+    return fit._replace(effects=effects)
+
+
+def _explained(entries: _Entries, measure: str) -> _Fit | None:
+    """A share explained: the mean of what was explained, over the mean of what there was."""
+    explained, whole = _EXPLAINED[measure](entries)
+    kept = np.isfinite(explained)
+    if kept.sum() < 2 or not whole[kept].any():
+        return None
+    entries, explained, whole = _among(entries, kept), explained[kept], whole[kept]
+    patients = _counts(entries)[1]
+    variances = np.array([entry.evidence.figures[measure].variance for entry in entries])
+    variances = np.where(whole > 0, variances * whole**2, np.nan)
+    weights = patients
+    for _ in range(3):  # the weights and the share depend on each other, but hardly
+        typical = np.average(whole, weights=weights)
+        share = np.average(explained, weights=weights) / typical
+        values = share + (explained - share * whole) / typical
+        fit = _mean(entries, list(map(Figure, values, variances / typical**2)), measure)
+        if fit is None:
+            return None
+        weights = fit.effects.weights
+    return fit
+
+
+def _variance_explained(entries: _Entries) -> tuple[Floats, Floats]:
+    patients = _counts(entries)[1]
+    variance = _evidence(entries, "outcome_variance") * patients / (patients - 1)
+    return variance - _evidence(entries, "squared_error"), variance
+
+
+def _likelihood_explained(entries: _Entries) -> tuple[Floats, Floats]:
+    patients = _counts(entries)[1]
+    rate = _evidence(entries, "observed") / patients
+    # A rate fitted to the cohort gains half a unit of log likelihood by chance.
+    null = xlogy(rate, rate) + xlogy(1 - rate, 1 - rate) - 0.5 / patients
+    return -np.expm1(2 * (null - _evidence(entries, "log_likelihood"))), -np.expm1(2 * null)
+
+
+def _fit_likelihood(likelihood: RowLikelihood, entries: _Entries, model: str) -> _Fit | None:
+    count = len(entries)
+    if count < 2:
+        return None
+    fit = fit_random_intercept(likelihood, np.ones((count, 1)), np.arange(count), restricted=True)
+    mean, variance, tau2 = float(fit.coefficients[0]), float(fit.covariance[0, 0]), fit.sd**2
+    if not (fit.converged and abs(mean) < likelihoods.GRID[-1] and 0 < variance < 1e4):
+        return None
+    within = 1 / np.maximum(likelihood(mean + fit.effects)[2], 1e-8)
+    weights = 1 / (within + tau2)
+    weights /= weights.sum()
+    scatter = variance * float(np.linalg.norm(fit.scores)) * np.sqrt(count / (count - 1))
+    effects = RandomEffects(
+        mean, np.sqrt(variance), scatter, tau2, share_between(tau2, within), weights
+    )
+    return _Fit(effects, entries, f"one-stage {model} model")
+
+
+def _dispersions(entries: _Entries, measure: str, information: Floats) -> Floats:
+    """How much more each cohort's events vary than its likelihood says.
+
+    Censoring and imputation add to their variance, and risks that differ take from it. Both show in
+    the width of the cohorts' own intervals. `information` is the likelihood's at those estimates.
+    """
+    own = [entry.estimates[measure] for entry in entries]
+    limits = SCALES[scale_of(measure)][0](np.array([(e.lower, e.upper) for e in own], float))
+    variances = (np.diff(limits)[:, 0] / (2 * Z)) ** 2
+    dispersions = _shared(variances * information, information, entries)
+    return np.where(dispersions > 0, dispersions, 1.0)
+
+
+def _are_truncated(entries: _Entries) -> Flags:
+    """The sites that might well have had no event, and would then be absent."""
+    if not all(entry.events and entry.evidence.needs_an_event for entry in entries):
+        return np.zeros(len(entries), bool)
+    return _evidence(entries, "expected") < _SURE_OF_AN_EVENT
+
+
+def _oe_ratio(entries: _Entries) -> _Fit | None:
+    entries = _among(entries, _evidence(entries, "expected") != 0)
+    observed, expected = _evidence(entries, "observed"), _evidence(entries, "expected")
+    if not (observed.sum() > 0 and expected.sum() > 0):  # or some counts were withheld
+        return None
+    dispersions = _dispersions(entries, "oe_ratio", observed)
+    likelihood = likelihoods.poisson(observed, expected, dispersions, _are_truncated(entries))
+    return _fit_likelihood(likelihood, entries, "Poisson")
+
+
+def _in_the_large(entries: _Entries, slope: float | None = None) -> _Fit | None:
+    """The shift of the linear predictor, once that is multiplied by any `slope`."""
+    if np.isnan(_evidence(entries, "observed")).any():
+        return None
+    entries = [entry for entry in entries if entry.evidence.samples]
+    if len(entries) < 2:
+        return None
+    factor = 1.0 if slope is None else slope
+    risks = _evidence(entries, "observed") / _counts(entries)[1]
+    cohorts = zip(entries, risks, _are_truncated(entries), strict=True)
+    curves = np.array([_shift_curve(*cohort, factor) for cohort in cohorts])
+    if slope is None:
+        shifts = [entry.evidence.figures["calibration_in_the_large"].value for entry in entries]
+        information = likelihoods.interpolated(curves)(np.nan_to_num(shifts))[2]
+        curves /= _dispersions(entries, "calibration_in_the_large", information)[:, None]
+    return _fit_likelihood(likelihoods.interpolated(curves), entries, "binomial")
+
+
+def _shift_curve(entry: CohortResult, risk: float, truncated: bool, slope: float) -> Floats:
+    kind, samples = entry.evidence.kind or "binary", entry.evidence.samples
+    curves = [likelihoods.shift_curve(own, risk, kind, slope, truncated) for own in samples]
+    return np.mean(curves, axis=0)
+
+
+def _slope(entries: _Entries) -> _Fit | None:
+    """Only a cohort with both cases and controls says anything of the slope."""
+    entries = [entry for entry in entries if _has_both(entry)]
+    if len(entries) < 2:
+        return None
+    by_cohort = [
+        np.array([likelihoods.slope_curve(own, kind) for own in entry.evidence.samples])
+        for entry in entries
+        if (kind := entry.evidence.kind)
+    ]
+    curves, adjustments = np.array([own.mean(axis=0) for own in by_cohort]).swapaxes(0, 1)
+    best = likelihoods.GRID[curves.sum(axis=0).argmax()]
+    information = likelihoods.interpolated(curves)(np.full(len(entries), best))[2]
+    lost = np.array([_between_imputations(own[:, 0], best) for own in by_cohort])
+    censored = np.array([_censoring_dispersion(entry) for entry in entries])
+    curves /= _shared(censored, information, entries)[:, None]
+    imputed = _shared(1 + lost / information, information, entries)
+    curves = (curves + adjustments) / imputed[:, None]
+    if not np.isfinite(curves).all():
+        return None
+    fit = _fit_likelihood(likelihoods.interpolated(curves), entries, "regression")
+    return fit and _rescaled(fit, 1 + fit.effects.mean, 1)
+
+
+def _has_both(entry: CohortResult) -> bool:
+    return bool(entry.evidence.samples) and all(
+        own.cases is not None
+        and own.known is not None
+        and own.cases.any()
+        and (own.known - own.cases).any()
+        for own in entry.evidence.samples
+    )
+
+
+def _between_imputations(curves: Floats, at: float) -> float:
+    """What the imputations add to the variance of a cohort's score, by Rubin's rules."""
+    if len(curves) == 1:
+        return 0.0
+    scores = likelihoods.interpolated(curves)(np.full(len(curves), at))[1]
+    return float(scores.var(ddof=1) * (1 + 1 / len(curves)))
+
+
+def _censoring_dispersion(entry: CohortResult) -> float:
+    """By how much the weights of the cases, or else of the controls, inflate a score's variance."""
+    sample = entry.evidence.samples[0]
+    assert sample.cases is not None and sample.known is not None
+    cases, weights = sample.cases.sum(), sample.known**2 / sample.patients
+    of_cases = weights[sample.cases > 0].sum() / cases
+    of_controls = weights[sample.cases == 0].sum() / (sample.known.sum() - cases)
+    rate = cases / sample.known.sum()
+    return float((1 - rate) * of_cases + rate * of_controls)
+
+
+def _joint_intercept(entries: _Entries) -> _Fit | None:
+    """The shift that goes with the pooled slope, whose error it takes on."""
+    slope = _slope(entries)
+    fit = slope and _in_the_large(entries, slope.effects.mean)
+    if slope is None or fit is None:
+        return None
+    samples = [entry.evidence.samples[0] for entry in slope.entries]
+    linear, cases = (np.concatenate([own[place] for own in samples]) for place in (0, 2))
+    rate = cases.sum() / _counts(slope.entries)[1].sum()
+    everyone = np.average(linear, weights=np.concatenate([own.patients for own in samples]))
+    centre = (1 - rate) * np.average(linear, weights=cases) + rate * everyone
+    errors = {
+        name: float(np.hypot(getattr(fit.effects, name), centre * getattr(slope.effects, name)))
+        for name in ("se", "scatter_se")
+    }
+    return fit._replace(effects=fit.effects._replace(**errors))
+
+
+_EXPLAINED = {
+    "r2": _variance_explained,
+    "scaled_brier": _variance_explained,
+    "nagelkerke_r2": _likelihood_explained,
+}
+_MODELS: dict[str, Callable[[_Entries], _Fit | None]] = {
+    "oe_ratio": _oe_ratio,
+    "calibration_in_the_large": _in_the_large,
+    "calibration_slope": _slope,
+    "joint_intercept": _joint_intercept,
+    **{name: partial(_explained, measure=name) for name in _EXPLAINED},
+}
