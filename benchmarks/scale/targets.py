@@ -1,6 +1,7 @@
 """Cases of a fixed size, each with the seconds or the memory that it must stay within."""
 
 import numpy as np
+import pandas as pd
 
 import prognos as pg
 from benchmarks import data
@@ -51,6 +52,41 @@ def five_year_risks(rows):
     return frame.assign(time=(frame.time - rng.random(rows)) / 365)  # no ties
 
 
+def export(rows):
+    """Admissions with IDs as text, a fifth of them readmissions, and shuffled outcomes."""
+    rng, people = np.random.default_rng(1), rows * 4 // 5
+    patient = np.concatenate([np.arange(people), rng.integers(0, people, rows - people)])
+    day = np.datetime64("2010-01-01", "s") + np.arange(rows) * 300
+    born = np.datetime64("1930-01-01") + rng.integers(0, 25_000, people)
+    admissions = registry(rows)[["x1", "x2", "x3", "site"]].assign(
+        id=pd.Series(patient).astype("str").str.zfill(8),
+        admitted=day,
+        dob=born[patient],
+        sex=patient % 2 + 1,
+        crp=rng.choice(["<5", *map(str, range(5, 200))], rows),
+        creatinine=rng.uniform(0.5, 2, rows),
+        unit=rng.choice(["mg/dL", "umol/L"], rows),
+    )
+    outcomes = pd.DataFrame({"Study ID": rng.permutation(people), "seen": day[-people:]})
+    return admissions, outcomes
+
+
+def prepare_export(tables):
+    return pg.prepare(
+        tables[0],
+        id="id",
+        first_by="admitted",
+        join=pg.Join(tables[1], on="Study ID"),
+        detection_limits={"crp": "half"},
+        columns={
+            "age": "years_between(dob, admitted)",
+            "creatinine": "convert(creatinine, unit, 'mg/dL', 88.4, 'umol/L', 1)",
+        },
+        recode={"sex": {1: "male", 2: "female"}},
+        exclude={"Other site": "site == 'site 7'", "Under 18": "age < 18"},
+    )
+
+
 # The case, its rows, and its limits in seconds and in megabytes. `prepare` is given the rows.
 TARGETS = {
     "validate-million": (
@@ -61,6 +97,7 @@ TARGETS = {
     "cox-registry": (
         Case(registry_cox, prepare=lambda rows: censored(rows, 40)), 2_000_000, 300, 6000
     ),
+    "prepare-million": (Case(prepare_export, prepare=export), 1_000_000, 5, None),
     "w1-2000-resamples": (w1(2000), 40_000, None, 600),
     "w1-8000-resamples": (w1(8000), 40_000, None, None),
     "w1-8000-resamples-one-core": (w1(8000, jobs=1), 40_000, None, None),

@@ -21,6 +21,8 @@ from .internal_validation.schemes import Bootstrap, CrossValidation, LeaveCohort
 from .missing.rules import AssumeNormal, Impute
 from .models.equation import Equation
 from .models.file import list_models, load_model
+from .preparation.join import Join
+from .preparation.prepare import prepare
 from .presentation.exports.export import export
 from .presentation.report import plot, report
 from .reading.tables import read_table
@@ -50,6 +52,7 @@ __all__ = [
     "FineGray",
     "Harmonise",
     "Impute",
+    "Join",
     "Lasso",
     "Learner",
     "LeaveCohortOut",
@@ -78,6 +81,7 @@ __all__ = [
     "plot",
     "points",
     "pool",
+    "prepare",
     "read_table",
     "reduce_predictors",
     "reliability",

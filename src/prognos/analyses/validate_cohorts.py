@@ -30,8 +30,9 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     rule, subgroup = rule_of(call.missing).within_cohorts(call.cohort), call.subgroup
     candidates = candidates_of(call.models, call.outcome, call.outcomes, call.percent)
     options = {c.outcome: _options_for(c.outcome, call) for c in candidates}
+    dates = [own for outcome in options if (own := getattr(outcome, "dates", None))]
     sites = read_sites(
-        call.data, call.cohort, *_columns(candidates, rule), call.harmonise, subgroup
+        call.data, call.cohort, *_columns(candidates, rule), call.harmonise, subgroup, dates
     )
     probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]

@@ -75,11 +75,9 @@ class JoinKeys(TableFile):
 
     def build(self, workspace: Workspace) -> Any:
         """The `Join`."""
-        from prognos.preparation.join import Join
-
         table = pg.declare(self.read_file(workspace), labels=self.labels)
         options = self.specified_except(*TableFile.model_fields)
-        return Join(table, name=Path(self.file).name, **options)
+        return pg.Join(table, name=Path(self.file).name, **options)
 
 
 class DataSet(TableFile):
@@ -107,13 +105,11 @@ class DataSet(TableFile):
         new = self._new_columns()
         table = self.read_file(workspace, later=new)
         if steps := self.specified_except(*TableFile.model_fields):
-            from prognos.preparation.prepare import prepare
-
             files = (
                 JoinKeys(file=keys) if isinstance(keys, str) else keys for keys in self.join or ()
             )
             steps["join"] = [keys.build(workspace) for keys in files]
-            table = prepare(table, **steps)
+            table = pg.prepare(table, **steps)
         return pg.declare(table, labels=self.labels, **self._declared(new.__contains__))
 
     def read_as_written(self, workspace: Workspace) -> pd.DataFrame:
