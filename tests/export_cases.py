@@ -41,13 +41,11 @@ class Case:
     @cached_property
     def expected(self):
         """For each patient alone, the row of `predict_table`, or None if it is refused."""
-        found = []
+        found, shared = [], self.model.shared()
         for row in self.rows:
             frame = pd.DataFrame([[np.nan if c is None else c for c in row]], columns=self.columns)
             try:
-                table = self.model.predict_table(
-                    frame, missing="fill_in" if self.fill_in else "refuse"
-                )
+                table = shared.predict_table(frame, missing="fill_in" if self.fill_in else "refuse")
                 found.append(table.to_dict("records")[0])
             except pg.PrognosError:
                 found.append(None)

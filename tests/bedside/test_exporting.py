@@ -26,7 +26,7 @@ def test_a_cause_specific_equation_prints_its_baseline():
     model = case("cause_specific").model
     rows = pg.export(model, "a.txt").read_text("utf-8").split("h2\n")[-1].splitlines()
     total = sum(float(row.split()[1]) for row in rows)
-    assert total == pytest.approx(model.link.increments(10)[0].sum(), rel=1e-5)
+    assert total == pytest.approx(model.shared().link.increments(10)[0].sum(), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_refusal_leaves_no_file(folder, model, path, options, words):
 
 
 def test_a_horizon_past_follow_up_is_refused():
-    with pytest.raises(pg.PrognosError, match="past the last follow-up"):
+    with pytest.raises(pg.PrognosError, match="follow-up to time 4 only"):
         pg.export(case("weibull").model, "a.sql", horizon=100)
 
 

@@ -26,7 +26,7 @@ def test_columns_points_a_model_at_the_table(prognos, ten_binary, command):
 def test_reliability_leaves_out_incomplete_rows_with_the_usual_flag(prognos):
     ratings = pd.DataFrame({"a": [0, 1, 1, 0, None], "b": [0, 1, 0, 0, 1]})
     ratings.to_csv("ratings.csv", index=False)
-    line = "reliability ratings.csv --raters a b"
+    line = "reliability ratings.csv --raters a b --min-cell 1"
     assert "--missing complete_cases" in prognos(line, status=2).err
     assert "2 ratings of 4 patients" in prognos(f"{line} --missing complete_cases").out
 

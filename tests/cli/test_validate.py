@@ -12,7 +12,9 @@ def values(run):
 
 
 def test_json_is_the_python_results_long_table(prognos, ten_binary):
-    run = prognos("validate ten.csv --outcome y --risk p --json --seed 3 --resamples 50")
+    run = prognos(
+        "validate ten.csv --outcome y --risk p --json --min-cell 1 --seed 3 --resamples 50"
+    )
     table = pg.validate(ten_binary, pg.Binary("y"), "p", seed=3, resamples=50).table()
     assert json.loads(run.out) == table.astype(object).where(table.notna(), None).to_dict("records")
     assert values(run)["brier"] == pytest.approx(0.172)
@@ -27,7 +29,7 @@ def test_time_to_event_with_a_declared_event(prognos, ten_followed):
 
 @pytest.mark.parametrize("words", [["0.3", "0.5"], ["0.3,0.5"], ["0.3,", "0.5"]])
 def test_several_numbers_take_spaces_or_commas(prognos, words):
-    run = prognos("validate ten.csv --outcome y --risk p --json --thresholds", *words)
+    run = prognos("validate ten.csv --outcome y --risk p --json --min-cell 1 --thresholds", *words)
     assert values(run)["net_benefit"] == pytest.approx(3 / 10 - 1 / 10)  # at 0.5
 
 

@@ -21,7 +21,7 @@ def at_sites(patients, model, outcome=Y, **options):
 def test_summaries_pool_as_the_central_analysis_does(patients, full, missing, tmp_path):
     patients.loc[::8, "z"] = np.nan
     for name, result in at_sites(patients, full, missing=missing).items():
-        pg.site_summary(result).save(tmp_path / f"{name}.json")
+        pg.site_summary(result, min_cell=1).save(tmp_path / f"{name}.json", min_cell=1)
     pooled = pg.pool(*sorted(tmp_path.iterdir()))
     central = pg.validate_cohorts(patients, Y, full, cohort="centre", missing=missing)
     assert pooled.estimates == central.estimates

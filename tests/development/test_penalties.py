@@ -193,7 +193,7 @@ def test_every_family_is_tuned_validated_and_saved(family, outcome, tmp_path):
     assert tuned == pytest.approx(fixed, abs=1e-6)
     frequency = result.table("inclusion").frequency
     assert frequency[0] > frequency[3]  # a has a strong effect, and d has none
-    result.model.save(tmp_path / "model.json")
+    result.model.save(tmp_path / "model.json", min_cell=1)
     assert pg.load_model(tmp_path / "model.json").predict(data).equals(result.model.predict(data))
 
 

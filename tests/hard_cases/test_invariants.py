@@ -73,7 +73,7 @@ def test_save_and_load(family, tmp_path_factory, seed, name):
     data, folder = patients(seed), tmp_path_factory.mktemp("saved")
     options = {"validation": None, "measures": "calibration_slope"}
     result = pg.develop(data, FAMILIES[family], RECIPES[name](family), **options)
-    result.model.save(folder / "model.json")
+    result.model.save(folder / "model.json", min_cell=1 if len(result.model.parts) > 1 else None)
     result.save(folder / "results.json")
     new = patients(seed + 1)
     assert pg.load_model(folder / "model.json").predict(new).equals(result.model.predict(new))

@@ -72,7 +72,7 @@ def test_a_risk_is_the_same_alone_in_a_batch_and_after_saving(link, tmp_path):
     risks = model.predict(DATA)
     assert risks.index.equals(DATA.index) and risks.nunique() > 30
     assert [model.predict(DATA[n : n + 1]).iloc[0] for n in range(6)] == risks.tolist()[:6]
-    model.save(tmp_path / "model.json")
+    model.save(tmp_path / "model.json", min_cell=1)
     loaded = pg.load_model(tmp_path / "model.json")
     assert loaded == model and isinstance(loaded, Model)
     assert loaded.predict(DATA[::-1]).tolist() == risks.tolist()[::-1]

@@ -218,7 +218,7 @@ def test_limits(text, message):
         ("m.json", b"[" * 100_000, "not valid JSON"),
         ("m.json", b"\xff\x00\x01", "not valid JSON"),
         ("m.json", b'{"format": "prognos results"}', "not a prognos model file"),
-        ("m.json", b'{"format": "prognos model", "version": 2}', "version 2"),
+        ("m.json", b'{"format": "prognos model", "version": 3}', "version 3"),
         ("m.toml", b"a." * 5000 + b"a = 1", "too deeply"),
         ("m.toml", b"a = " + b"[" * 5000, "not valid TOML"),
         ("m.toml", b"type = 'logistic'\nequation = \"open('mark','w')\"", "no function 'open'"),

@@ -112,7 +112,7 @@ def test_a_refusal_writes_nothing(tmp_path, call, message):
 def test_the_printed_baseline_gives_the_models_risks(tmp_path, ten_followed):
     outcome = pg.TimeToEvent("time", "event", horizon=5, follow_up="all")
     development = pg.develop(ten_followed, outcome, pg.Cox("x"), validation=None, measures=["auc"])
-    pg.report(development).save_tables(tmp_path)
+    pg.report(development, min_cell=1).save_tables(tmp_path)
     baseline = pd.read_csv(tmp_path / "development_baseline.csv", index_col="Time")["S₀"]
     assert list(baseline.index) == list(range(1, 9))
     linear = development.model.linear_predictors({"x": np.array([0.0, 1.0])})[0]

@@ -37,7 +37,7 @@ def result():
 
 
 def test_a_result_comes_back_whole_except_for_its_patients(result, tmp_path):
-    pg.save_results([result, result], tmp_path / "results.json")
+    pg.save_results([result, result], tmp_path / "results.json", min_cell=1)
     text = (tmp_path / "results.json").read_text(encoding="utf-8")
     json.loads(text, parse_constant=pytest.fail)
     assert "secret" not in text
@@ -62,7 +62,7 @@ def test_a_result_comes_back_whole_except_for_its_patients(result, tmp_path):
 )
 def test_damaged_files_are_refused(result, tmp_path, damage, message):
     path = tmp_path / "results.json"
-    result.save(path)
+    result.save(path, min_cell=1)
     path.write_text(damage(path.read_text(encoding="utf-8")), encoding="utf-8")
     with pytest.raises(pg.PrognosError, match=message):
         pg.load_results(path)

@@ -1,6 +1,6 @@
 """Files that users have stored must open in every later release.
 
-The files under version_1 are never written again. A new format version gets a folder beside it.
+The stored files are never written again. A new format version gets a folder beside the others.
 The patients are invented.
 """
 
@@ -18,6 +18,8 @@ from prognos.study.file import load_study
 
 STORED = Path(__file__).with_name("version_1")
 PREDICTED = json.loads((STORED / "predictions.json").read_bytes())
+VERSION_2 = STORED.with_name("version_2")  # of the model file; the other formats are unchanged
+PREDICTED_2 = json.loads((VERSION_2 / "predictions.json").read_bytes())
 ILL_BY_3 = pg.TimeToEvent("years", "ill", horizon=3)
 
 
@@ -40,6 +42,14 @@ def test_a_stored_model_predicts_as_it_did(name, patients):
     table = model.predict_table(patients.head(size), missing=stored["missing"])
     for column, values in stored["predictions"].items():
         assert table[column].tolist() == pytest.approx(values, abs=1e-12)
+
+
+@pytest.mark.parametrize("name", sorted(PREDICTED_2))
+def test_a_model_of_version_2_predicts_as_it_did(name, patients):
+    model, stored = pg.load_model(VERSION_2 / "models" / name), PREDICTED_2[name]
+    assert model_digest(model) == stored["digest"]
+    risks = model.predict(patients.dropna().head(len(stored["risks"])))
+    assert risks.tolist() == pytest.approx(stored["risks"], abs=1e-12)
 
 
 def test_every_link_has_a_stored_model():

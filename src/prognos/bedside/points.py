@@ -24,12 +24,14 @@ from prognos.missing.rules import Missing
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.file import load_model
-from prognos.models.inputs import conformed, describe_inputs
+from prognos.models.inputs import conformed, describe_inputs, withheld_rows
+from prognos.models.sharing import with_inner_range
 from prognos.numerics.arrays import Floats
 from prognos.numerics.ranking import group_starts
 from prognos.options.declaration import verb
 from prognos.options.models import MOST_POINTS, USUAL_MAXIMUM, Points
 from prognos.performance.predictions import fixed_models, predictions_of
+from prognos.results.disclosure.threshold import Threshold
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
@@ -57,6 +59,9 @@ def patients_of(call: Points, model: Equation) -> Patients | None:
                 "An outcome needs the data that hold it.", remedy="Give both, or neither."
             )
         return _developed_in(source.cohort, model) if isinstance(source, Result) else None
+    if any(known.withheld for known in model.inputs):
+        frame = as_frame(data)
+        data = frame[~withheld_rows(model.inputs, read_columns(frame, model.predictors))]
     if outcome is None:
         return _without_outcome(data, model, call.missing)
     frame = fixed_models(data, [model], outcome)[0]
@@ -97,6 +102,8 @@ def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
     if cohort is None or not set(model.predictors) <= cohort.columns.keys():
         return None
     notes = ["The loss was measured in the development data, which flatter both models."]
+    if (withheld := withheld_rows(model.inputs, cohort.columns)).any():
+        cohort = cohort.take(np.flatnonzero(~withheld))
     incomplete = np.any(list(model.missing_values(cohort.columns).values()), axis=0)
     if incomplete.all():
         return None
@@ -160,9 +167,12 @@ def points(call: Points) -> Result:
     full = as_equation(call.model).at(call.horizon)
     if call.horizon is None and full.kind != "binary":
         full = full.at(getattr(call.outcome, "horizon", None))
+    full = full.shared(call.min_cell)  # a chart is made to be handed out
     patients = patients_of(call, full)
     columns = patients.columns if patients else {}
-    items = items_of(_described(full, patients), "points score", call.ranges, call.flags)
+    items = items_of(
+        _described(full, patients, call.min_cell), "points score", call.ranges, call.flags
+    )
     predictors = (predictor for item in items for predictor in item.predictors)
     smooth = [predictor.field.name for predictor in predictors if not predictor.states]
     given = by_predictor("bands", call.bands, smooth)
@@ -211,7 +221,7 @@ def as_equation(model: Any) -> Equation:
     return model
 
 
-def _described(model: Equation, patients: Patients | None) -> Equation:
+def _described(model: Equation, patients: Patients | None, min_cell: int | None) -> Equation:
     """The model, with the patients' ranges for the measurements that have none."""
     if patients is None:
         return model
@@ -224,7 +234,8 @@ def _described(model: Equation, patients: Patients | None) -> Equation:
         replace(
             bare[field.name], kind=field.kind, low=field.low, high=field.high, typical=field.typical
         )
-        for field in describe_inputs({name: patients.columns[name] for name in bare})
+        for exact in describe_inputs({name: patients.columns[name] for name in bare})
+        for field in [with_inner_range(exact, Threshold.of(min_cell))]
         if not field.levels
     ]
     kept = [field for field in model.inputs if field.node not in [other.node for other in found]]
@@ -276,7 +287,7 @@ def _risk_tables(score: PointsScore, model: Equation) -> dict[str, pd.DataFrame]
 
 
 def _notes(full: Equation, model: Equation, score: PointsScore, maximum: int | None) -> list[str]:
-    notes = []
+    notes = [note for note in full.provenance.notes if full.provenance.shared_for]
     if dropped := [name for name in full.predictors if name not in model.predictors]:
         notes.append(f"These predictors round to 0 points and are left out: {listed(dropped)}.")
     if maximum not in (None, score.maximum):

@@ -23,6 +23,7 @@ from prognos.models.fields import caption
 from prognos.models.parts import Coefficient, Part
 from prognos.models.published import transcribe
 from prognos.numerics.arrays import Floats
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE
 
 _MOST_ROWS = 500
 _DUST = 1e-9  # keeps 10 x 0.45 a half, which rounds up
@@ -322,7 +323,7 @@ def banded(item: ChartItem, given: Mapping[str, Sequence[float]], columns: Colum
     """The item with states for every predictor. `columns` may be empty.
 
     Unless they are given, cuts are round numbers at which the effect has changed by equal steps.
-    A band is scored at the median of the patients in it, or else at its middle.
+    A band is scored at the median of the patients in it or, if they are few, at its middle.
     """
     predictors = []
     for place, predictor in enumerate(item.predictors):
@@ -362,7 +363,7 @@ def _placed(predictor: Predictor, band: State, low: float, high: float, patients
     low, high = max(low, band.ends[0]), min(high, band.ends[1])
     if predictor.is_whole and high == band.ends[1] and high.is_integer() and high - 1 >= low:
         high -= 1
-    value = float(np.median(inside)) if len(inside) else (low + high) / 2
+    value = float(np.median(inside)) if len(inside) >= FEWEST_TO_DESCRIBE else (low + high) / 2
     return replace(band, value=value, ends=(low, high))
 
 

@@ -163,7 +163,13 @@ def study_of(kind: str, values: FlagValues) -> Study:
     """The checked study that these flags stand for."""
     analysis: dict[str, Any] = {"kind": kind, **values["analysis"]}
     data_sets: dict[str, Any] = {}
-    document = {"data": data_sets, "analysis": [analysis], "report": values["report"]}
+    document: dict[str, Any] = {
+        "data": data_sets,
+        "analysis": [analysis],
+        "report": values["report"],
+    }
+    if "min_cell" in analysis:  # an export's own flag holds for its report too
+        document["min_cell"] = analysis["min_cell"]
     if "file" in values["data"]:
         files = analysis["data"] = values["data"]["file"]
         for file in [files] if isinstance(files, str) else files:

@@ -97,7 +97,8 @@ def _write(
     if score is not None:
         from prognos.cli.summary import records, summary
 
-        print((records if json else summary)({"points": score}), flush=True)
+        shared = score.shared(**section.specified("min_cell"))
+        print((records if json else summary)({"points": shared}), flush=True)
     for file, write in writers.items():
         write(file)
         print(f"Wrote {file}", file=sys.stderr)

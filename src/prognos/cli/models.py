@@ -44,12 +44,16 @@ def models(
 
     if out is not None:
         file = output_file(out, "model.json" if model else "models.csv")
-        text = model_to_json(load_model(model)) if model else list_models().to_csv(index=False)
+        text = (
+            model_to_json(load_model(model).shared())
+            if model
+            else list_models().to_csv(index=False)
+        )
         check_free([file], [Path(model)] if model else [], overwrite)
         write_text(file, text)
         print(f"Wrote {file}", file=sys.stderr)
     if model is not None:
-        print((model_to_json if json else describe_model)(load_model(model)))
+        print((model_to_json if json else describe_model)(load_model(model).shared()))
     elif json:
         print(json_records([list_models()]))
     else:

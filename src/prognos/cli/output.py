@@ -63,7 +63,8 @@ def _places(
     if options.cache and options.no_cache:
         raise PrognosError("Give --cache or --no-cache, not both.")
     if options.out is None:
-        if idle := sorted(settings.report.model_fields_set) or (options.cache and ["cache"]):
+        for_files = settings.report.model_fields_set - {"min_cell"}
+        if idle := sorted(for_files) or (options.cache and ["cache"]):
             raise PrognosError(f"--{idle[0]} needs a folder: add --out DIR.")
         return None, None
     folder = OutputFolder(Path(options.out), source, workspace.inputs, options.overwrite)
@@ -77,7 +78,8 @@ def _places(
 def _print_findings(study: Study, options: RunOptions) -> None:
     from prognos.cli.summary import records, summary
 
-    print((records if options.json else summary)(study.results), flush=True)
+    results = {name: result.shared(study.min_cell) for name, result in study.results.items()}
+    print((records if options.json else summary)(results), flush=True)
 
 
 def _workers(scheduler: str | None) -> AbstractContextManager[None]:

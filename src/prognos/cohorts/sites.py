@@ -23,9 +23,8 @@ from prognos.results.result import Estimates, Result, merged
 _SENT = (
     *("model", "model_digest", "outcome", "outcome_kind", "horizon", "time_unit", "setting"),
     *("supplied", "patients", "events", "observed_risk", "net_benefit_threshold"),
-    *("constant", "checksum"),
+    *("constant", "checksum", "linear_predictor", "shared_for", "thinned_from"),
 )
-_QUARTILES = ("lower_quartile", "median", "upper_quartile")
 _Sites = dict[str, list[Result]]
 
 
@@ -34,18 +33,15 @@ def site_summary(call: SiteSummary) -> Result:
     validation = call.validation
     if not isinstance(validation, Result) or validation.analysis != "validation":
         raise PrognosError("A site's summary is made from the result of validate.")
+    validation = validation.shared(call.min_cell)
+    if validation.analysis != "validation":  # too few patients to say anything
+        return validation
     facts = only(validation.facts, _SENT)
-    spread = validation.facts.get("linear_predictor", {})
-    facts["linear_predictor"] = {
-        key: round(spread[key], 2)  # an exact quartile can be solved for one patient's predictors
-        for key in _QUARTILES
-        if key in spread
-    }
     missing = validation.facts.get("missing", {})
     sent = {key: value for key, value in missing.items() if key in ("rule", "incomplete")}
     facts["missing"] = cast(MissingFacts, sent)
     tables = dict(CohortResult.of("", "", "", validation).tables)
-    tables.pop("calibration_curve", None)  # it ends at the lowest and the highest patient
+    tables.pop("calibration_curve", None)
     estimates = Estimates(validation.estimates)
     return Result("validation", validation.title, estimates, tables=tables, facts=facts)
 
@@ -172,11 +168,21 @@ def _cohort_results(sites: _Sites, measures: Any) -> list[CohortResult]:
             entry = CohortResult(name, site, outcome, None, None, "The site did not send it.")
             if site in own:
                 with naming(f"site {site}"):
-                    entry = CohortResult.of(name, site, outcome, own[site])
+                    entry = CohortResult.of(name, site, outcome, _unthinned(own[site]))
             sent = entry.estimates
             kept = {measure: sent[measure] for measure in wanted if measure in sent}
             entries.append(replace(entry, estimates=Estimates(kept)))
     return entries
+
+
+def _unthinned(result: Result) -> Result:
+    """With a thinned decision curve drawn through its gaps, since sites keep other thresholds."""
+    curve, thresholds = result.tables.get("net_benefit"), result.facts.get("thinned_from")
+    if curve is None or not thresholds or "threshold" not in curve:
+        return result
+    figures = curve.select_dtypes("number").set_index("threshold").reindex(thresholds)
+    figures = figures.interpolate("index", limit_area="inside").dropna(how="all").reset_index()
+    return replace(result, tables=result.tables | {"net_benefit": figures.assign(note="")})
 
 
 def _wanted(results: Sequence[Result], measures: Any) -> list[str]:

@@ -19,6 +19,7 @@ from prognos.expressions.formula import Formula
 from prognos.expressions.tree import Node, names, number_text
 from prognos.files import FilePath
 from prognos.models import mapping, prediction
+from prognos.models.census import Census, take_census
 from prognos.models.classes import RiskClasses, read_by
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import (
@@ -27,13 +28,15 @@ from prognos.models.inputs import (
     conformed,
     count_outside_range,
     describe_inputs,
+    recounted,
 )
 from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
 from prognos.models.printing import equation_text
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.models.published import published_fields
-from prognos.models.records import save_model
+from prognos.models.records import model_digest, own_digest, save_model
+from prognos.models.sharing import shared_fields
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.results.disclosure.threshold import Threshold
 
@@ -189,14 +192,39 @@ class Equation:
         equation = cls(tuple(parts), link, inputs, horizon, cohort.outcome)
         return equation.recording(cohort, method)
 
-    def recording(self, cohort: Cohort, method: str, parent: str = "") -> "Equation":
-        """The same equation, with `cohort` on record as its development data."""
-        linear = None
+    def recording(
+        self,
+        cohort: Cohort,
+        method: str,
+        parent: str = "",
+        *,
+        estimated: Collection[str] | None = None,
+        inherited: Census | None = None,
+    ) -> "Equation":
+        """The same equation, with `cohort` on record as its development data.
+
+        An update names the coefficients that it `estimated`, and has `inherited` the others.
+        """
+        linears, inputs = [], self.inputs
         if not any(flags.any() for flags in self.missing_values(cohort.columns).values()):
-            linear = self.parts[0].linear(conformed(self.inputs, cohort.columns), cohort.rows)
-        case_mix = summarise_case_mix(self.inputs, cohort.columns, linear)
-        provenance = replace(Provenance.of(cohort, method, case_mix), parent=parent)
-        return replace(self, provenance=provenance)
+            columns = conformed(inputs, cohort.columns)
+            linears = [part.linear(columns, cohort.rows) for part in self.parts]
+        case_mix = summarise_case_mix(inputs, cohort.columns, linears[0] if linears else None)
+        coefficients = [own for part in self.parts for own in part.coefficients]
+        if estimated is None:
+            estimated = {own.name for own in coefficients}
+        else:
+            read = set(names(*(own.node for own in coefficients if own.name in estimated)))
+            inputs = tuple(
+                recounted(known, cohort.columns) if read & set(known.reads) else known
+                for known in inputs
+            )
+        census = take_census(cohort, inputs, self.parts, linears, estimated)
+        if inherited:
+            leaf = inherited.leaf or census.leaf
+            census = replace(census, cells=inherited.cells + census.cells, leaf=leaf)
+        provenance = replace(Provenance.of(cohort, method, case_mix), parent=parent, census=census)
+        return replace(self, inputs=inputs, provenance=provenance)
 
     @property
     def kind(self) -> Kind:
@@ -437,15 +465,33 @@ class Equation:
         )
 
     def shared(self, min_cell: int | None = None) -> "Equation":
-        """The model as it is written."""
-        Threshold.of(min_cell)
-        return self
+        """The model as its file and its exports have it: with nothing that is one patient's own.
+
+        Ranges are drawn in, baselines step at round times, and a level that fewer than five
+        patients had is left out, so that such a patient is refused.
+
+        Args:
+            min_cell: A larger number in place of five. With 1, nothing changes.
+
+        Example:
+            >>> outcome, recipe = pg.Binary("status"), pg.Logistic("age")
+            >>> model = pg.develop(pg.datasets.gbsg(), outcome, recipe, validation=None).model
+            >>> model.input("age").range, model.shared().input("age").range
+            ((21.0, 80.0), (29.0, 77.0))
+        """
+        threshold = Threshold.of(min_cell)
+        if not (changes := shared_fields(self, self.parts, self.link, self.outcome, threshold)):
+            return self
+        shared = replace(self, **changes)
+        digests = (own_digest(shared), model_digest(self))
+        return replace(shared, provenance=replace(shared.provenance, stands_for=digests))
 
     def save(self, path: FilePath, *, min_cell: int | None = None) -> None:
-        """Write the model as JSON, which `load_model` reads. It holds no patient's row.
+        """Write the model as JSON, which `load_model` reads, as `shared` gives it.
 
         Args:
             path: The file to write.
+            min_cell: As in `shared`. With 1 the file is exact, and must be kept as patient data.
 
         Example:
             >>> from tempfile import TemporaryDirectory

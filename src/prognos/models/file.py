@@ -1,4 +1,4 @@
-"""Loading a model (from JSON, TOML or the catalogue), and the digest that tells models apart."""
+"""Loading a model from its saved JSON, from hand-written TOML, or from the catalogue."""
 
 import json
 import math
@@ -7,9 +7,7 @@ import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from hashlib import blake2b
 from importlib.resources import files
-from operator import attrgetter
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -18,11 +16,11 @@ import pandas as pd
 
 from prognos.data.columns import NUMBER
 from prognos.errors import PrognosError, listed, suggestion
-from prognos.expressions.tree import check_limit, to_text
+from prognos.expressions.tree import check_limit
 from prognos.files import FilePath
 from prognos.models.equation import Equation
-from prognos.models.prediction import Model
-from prognos.models.records import FORMAT, MOST_FILE_BYTES, VERSION, from_plain, to_plain
+from prognos.models.records import FORMAT, MOST_FILE_BYTES, VERSION, from_plain
+from prognos.models.records import model_digest as model_digest
 from prognos.models.records import model_to_json as model_to_json
 from prognos.reading.toml import parse_toml
 from prognos.reading.unpacking import decode
@@ -52,9 +50,10 @@ def model_from_json(text: str | bytes) -> Equation:
         raise PrognosError(
             "It is not a prognos model file.", remedy="Give a model.json or a .toml file."
         )
-    if (version := document.pop("version", None)) != VERSION:
+    # Version 2 only added fields, so a file of version 1 is read as one saved with min_cell=1.
+    if (version := document.pop("version", None)) not in (1, VERSION):
         raise PrognosError(
-            f"It has version {version}, and this prognos reads version {VERSION}.",
+            f"It has version {version}, and this prognos reads versions 1 to {VERSION}.",
             remedy="Upgrade prognos.",
         )
     return from_plain(Equation, document, "model")
@@ -183,24 +182,3 @@ def _entries() -> dict[str, dict[str, Any]]:
             inputs = {key: described for key, described in topic["inputs"].items() if key in words}
             entries[name] = {"population": topic["population"], **entry, "inputs": inputs}
     return entries
-
-
-def model_digest(model: Model) -> str:
-    """Of the terms, coefficients and baseline: not of the name or the columns it reads.
-
-    A tree or a table of risks is known by its whole expression, columns included, and a learner
-    by its inputs and its development data.
-    """
-    horizon = model.horizon if model.kind == "binary" else None  # otherwise it is the outcome's
-    content: list[object]
-    if isinstance(model, Equation):
-        identity = attrgetter("name", "value", "centre")
-        parts = [[part.intercept, list(map(identity, part.coefficients))] for part in model.parts]
-        content = [parts, model.link.name, to_plain(model.link), horizon]
-        if model.link.is_risk_itself:
-            content += map(to_text, model.nodes)
-    else:
-        content = [model.predictors, to_plain(model.provenance), horizon]
-    # Read back with every number as a float, so that 5 and 5.0 are alike.
-    text = json.dumps(json.loads(json.dumps(content), parse_int=float), sort_keys=True)
-    return blake2b(text.encode(), digest_size=8).hexdigest()

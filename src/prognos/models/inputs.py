@@ -23,8 +23,14 @@ from prognos.expressions.evaluate import Rows, level_key, level_number, numbers_
 from prognos.expressions.formula import Formula
 from prognos.expressions.tree import Name, Node, call, joined, label, names, number_text, to_text
 from prognos.numerics.arrays import Flags, Ints
+from prognos.results.disclosure.threshold import inner_ranges
 
 _DATE_UNIT = "days since 1970"
+TOO_FEW = "too few development patients were like that for a shared model to predict"
+_IF_WITHHELD = (
+    "Leave the row out, or merge the small group with another and develop the model again. A file "
+    "saved with min_cell=1 predicts for everyone, but must be kept as patient data."
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,10 @@ class Input:
     A value outside `levels` is refused, unless `open_levels` says that they are only those which a
     published equation mentions. A value outside `low` to `high` is counted, and one outside
     `possible` is refused. `source` gives the input from the user's columns, if it is not the column
-    of its name. Where `when` is false the input does not apply.
+    of its name. Where `when` is false the input does not apply. `withheld` says that levels
+    were left out, because few patients had them.
+
+    `counts` (of each level, or of 0 and 1) and `inner` (see `inner_ranges`) are private.
     """
 
     name: str
@@ -49,6 +58,9 @@ class Input:
     source: Node | None = None
     when: Node | None = None
     possible: tuple[float, ...] = ()
+    withheld: bool = False
+    counts: tuple[int, ...] = ()
+    inner: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         check_ends(f"The possible values of '{self.name}'", self.possible)
@@ -67,6 +79,11 @@ class Input:
     def is_date(self) -> bool:
         """Whether its numbers stand for dates."""
         return self.unit == _DATE_UNIT
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether it is only there to refuse patients like those of a small group."""
+        return self.withheld and self.source is not None and self.levels == ("0",)
 
     @property
     def range(self) -> tuple[float, float] | None:
@@ -136,6 +153,11 @@ class Input:
             found = as_categories(values[[place]])
             raise self._unseen(found.levels[found.codes[0]], row)
 
+    def is_unknown(self, rows: Rows) -> Flags:
+        """The rows that have a value which is not one of the levels."""
+        values = rows.column(self.node)
+        return ~self._is_known(values) & ~is_missing(values)
+
     def _refusal(self, row: int, problem: str, remedy: str) -> PrognosError:
         source = f" (from {label(self.node)[:100]})" if self.source else ""
         column = self.node.name if isinstance(self.node, Name) else None
@@ -162,6 +184,9 @@ class Input:
 
     def _unseen(self, value: str, row: int) -> PrognosError:
         levels, hint = listed(self.levels, 20), suggestion(value, self.levels)
+        if self.is_guard:
+            problem = f"holds in row {row}, and {TOO_FEW}."
+            return PrognosError(f"{self.name} {problem}", remedy=_IF_WITHHELD, row=row)
         if self.open_levels:
             problem = (
                 f"but the equation mentions only {levels}, and it is unclear whether '{value}' is "
@@ -172,6 +197,9 @@ class Input:
         else:
             problem = f"a level that the model does not know.{hint} Its levels are: {levels}."
             remedy = "Recode the value, or leave the row out."
+        if self.withheld:
+            problem += " A level that only a few development patients had was left out of its file."
+            remedy = _IF_WITHHELD
         return self._refusal(row, f"is '{value}' in row {row}, {problem}", remedy)
 
 
@@ -201,6 +229,16 @@ def describe_inputs(
     return tuple(_described(field, everyone) for field in inputs.values())
 
 
+def recounted(field: Input, columns: Columns) -> Input:
+    """The input of a model whose coefficients for it were estimated again in these patients."""
+    if not field.counts:
+        return field
+    found = _described(replace(field, levels=(), counts=()), Rows.of(conformed([field], columns)))
+    now = dict(zip(found.levels or ("0", "1"), found.counts, strict=False))
+    pairs = zip(field.levels or ("0", "1"), field.counts, strict=True)
+    return replace(field, counts=tuple(min(now.get(level, old), old) for level, old in pairs))
+
+
 def conformed(inputs: Iterable[Input], columns: Columns) -> Columns:
     """The columns, with numbers turned into levels where the model's levels are text.
 
@@ -216,6 +254,16 @@ def conformed(inputs: Iterable[Input], columns: Columns) -> Columns:
             levels = tuple(spelled.get(value, number_text(value)) for value in found.stored or ())
             changed[label(field.node)] = Categories(found.codes, levels)
     return columns | changed
+
+
+def withheld_rows(inputs: Sequence[Input], columns: Columns) -> Flags:
+    """The rows that a shared model refuses, because few development patients were like them."""
+    everyone = Rows.of(conformed(inputs, columns))
+    refused = np.zeros(everyone.size, dtype=bool)
+    for field in (field for field in inputs if field.withheld):
+        rows = field.applying(everyone)
+        refused[slice(None) if rows.index is None else rows.index] |= field.is_unknown(rows)
+    return refused
 
 
 def check_ends(what: str, ends: Sequence[float]) -> None:
@@ -304,11 +352,16 @@ def _described(field: Input, everyone: Rows) -> Input:
     if field.kind == "category" or isinstance(values, Categories):
         levels = present_levels(field.name, values)
         coded = as_categories(values)
-        commonest = coded.levels[np.bincount(coded.codes[coded.codes >= 0]).argmax()]
-        return replace(field, kind="category", levels=levels, typical=commonest)
+        counts = np.bincount(coded.codes[coded.codes >= 0])
+        field = replace(field, counts=tuple(counts[counts > 0].tolist()))
+        return replace(field, kind="category", levels=levels, typical=coded.levels[counts.argmax()])
     known = np.asarray(values[~np.isnan(values)])
-    low, high = float(known.min()), float(known.max())
-    if (low, high) == (0, 1) and ((known == 0) | (known == 1)).all():
-        return replace(field, kind="flag", low=low, high=high, typical=float(known.mean() > 0.5))
+    known.sort()
+    field = replace(field, low=float(known[0]), high=float(known[-1]))
+    if field.range == (0, 1) and ((known == 0) | (known == 1)).all():
+        ones = int(known.sum())
+        typical = float(ones > len(known) / 2)
+        return replace(field, kind="flag", typical=typical, counts=(len(known) - ones, ones))
+    median = float(known[[(len(known) - 1) // 2, len(known) // 2]].mean())
     unit = _DATE_UNIT if isinstance(values, Dates) else field.unit
-    return replace(field, unit=unit, low=low, high=high, typical=float(np.median(known)))
+    return replace(field, unit=unit, typical=median, inner=inner_ranges(known))

@@ -18,6 +18,8 @@ from prognos.data.columns import NUMBER
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, check_between, listed
 from prognos.expressions.tree import Call, Name, Node, Number, call, negative, number_text
+from prognos.models import coarse_baseline
+from prognos.models.coarse_baseline import CoarseCauses, Coarsening, Spans
 from prognos.models.inputs import check_ends
 from prognos.models.link_expressions import (
     HAZARD_FROM_RISK,
@@ -90,6 +92,19 @@ class Link(ABC):
     def check_horizon(self, horizon: float) -> None:
         """Refuse a horizon by which it gives no risk."""
         return
+
+    @property
+    def followed_to(self) -> float | None:
+        """The last follow-up of its development data, if it keeps that."""
+        return getattr(self, "follow_up", None)
+
+    def coarsened(self, plan: Coarsening) -> tuple["Link", list[str]]:
+        """The link without any one patient's time or step, and notes on what that costs."""
+        return self, []
+
+    def absorbing(self, intercepts: Sequence[float]) -> "Link":
+        """For a link without an intercept: its baselines, multiplied by the exp of these."""
+        raise NotImplementedError
 
     @property
     def only_horizon(self) -> float | None:
@@ -272,7 +287,8 @@ class ProportionalHazards(HazardLink):
     """H = H0(t) exp(LP), for Cox and Fine-Gray models.
 
     With `follow_up`, the last time observed, H0 is a step function that includes the events at t.
-    Without it, H0 is known only at `times`, as in a published model.
+    Without it, H0 is known only at `times`, as in a published model. A shared model has
+    `spans`: H0 is then a line through `times`, and is given only within those spans.
     """
 
     name, scale = "proportional_hazards", "log hazard"
@@ -281,6 +297,7 @@ class ProportionalHazards(HazardLink):
     cumulative_hazard: tuple[float, ...]
     follow_up: float | None = None
     kind: Literal["survival", "competing"] = "survival"
+    spans: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         _settle_baseline(self, "cumulative_hazard")
@@ -334,8 +351,27 @@ class ProportionalHazards(HazardLink):
                 remedy="Use such a horizon, in the model's unit of time.",
                 option="horizon",
             )
+        if self.spans:
+            _check_spanned(horizon, self.spans)
+            return float(np.interp(horizon, [0, *self.times], [0, *self.cumulative_hazard]))
         reached = bisect_right(self.times, horizon)
         return self.cumulative_hazard[reached - 1] if reached else 0.0
+
+    def coarsened(self, plan: Coarsening) -> tuple[Link, list[str]]:
+        if self.spans:
+            # Its events can no longer be counted, so only the horizon is sure to have enough.
+            horizon = plan.horizon or self.spans[-1][-1]
+            return ProportionalHazards((horizon,), (self.baseline(horizon),), None, self.kind), []
+        times, hazard = np.array(self.times), np.array(self.cumulative_hazard)
+        if plan.is_coarse(times, [np.diff(hazard, prepend=0)]):
+            return replace(self, follow_up=plan.last), []
+        times, hazard, spans = coarse_baseline.coarse_hazard(times, hazard, plan)
+        link = replace(self, times=tuple(times), cumulative_hazard=tuple(hazard), spans=spans)
+        return replace(link, follow_up=plan.last), []
+
+    def absorbing(self, intercepts: Sequence[float]) -> Link:
+        hazard = np.multiply(self.cumulative_hazard, math.exp(intercepts[0]))
+        return replace(self, cumulative_hazard=tuple(hazard))
 
     def hazard(self, linear: Node, horizon: float) -> Node:
         return call("*", self.baseline(horizon), call("exp", linear))
@@ -360,6 +396,7 @@ class ProportionalHazards(HazardLink):
         step = next(power * size for size in (1, 2, 5, 10) if last / (power * size) <= 10)
         grid = [float(f"{step * count:.6g}") for count in range(1, 11)]
         times = sorted({time for time in [*grid, horizon] if time and time <= last})
+        times = [time for time in times if _is_spanned(time, self.spans)]
         return BaselineTable(
             "The baseline S₀ at other times, for risk = 1 − S₀^exp(LP).",
             ("Time", "S₀"),
@@ -414,6 +451,9 @@ class WeibullTime(HazardLink):
 
     def check_horizon(self, horizon: float) -> None:
         _check_followed(horizon, self.follow_up)
+
+    def coarsened(self, plan: Coarsening) -> tuple[Link, list[str]]:
+        return replace(self, follow_up=plan.last), []
 
     @property
     def log_hazard_slope(self) -> float:
@@ -490,7 +530,11 @@ class GaussianTime(Link):
 
 @dataclass(frozen=True)
 class CauseSpecific(Link):
-    """Two parts, the event's and the competing event's, with the increments of their baselines."""
+    """Two parts, the event's and the competing event's, with the increments of their baselines.
+
+    In a shared model each increment is divided into `steps` (see `CoarseCauses`), and risks
+    are given only within its `spans`.
+    """
 
     name, kind, scale = "cause_specific", "competing", "log hazard of the event itself"
     linear_predictors = (Name("LP1"), Name("LP2"))
@@ -499,21 +543,63 @@ class CauseSpecific(Link):
     event_hazard: tuple[float, ...]
     competing_hazard: tuple[float, ...]
     follow_up: float
+    steps: tuple[tuple[int, ...], ...] = ()
+    spans: tuple[tuple[float, ...], ...] = ()
+    trends: tuple[float, ...] = (0.0, 0.0)
 
     def __post_init__(self) -> None:
         _settle_baseline(self, "event_hazard", "competing_hazard")
+        counts = [count for own in self.steps for count in own]
+        is_whole = list(map(len, self.steps)) == [len(self.times)] * 2
+        is_whole &= len(self.trends) == 2 and max(map(abs, self.trends)) <= 5
+        if self.steps and not (is_whole and all(0 <= count <= 1000 for count in counts)):
+            raise PrognosError(
+                "The baseline's steps need a count from 0 to 1,000 for each cause and time, "
+                "and its trends two numbers from -5 to 5.",
+                remedy="Use an intact model file.",
+            )
 
     @cached_property
-    def _hazards(self) -> Floats:
-        return np.array([self.event_hazard, self.competing_hazard])
+    def _spread(self) -> tuple[Floats, Floats]:
+        """The time of each step, and both hazards there."""
+        times, hazards = np.array(self.times), np.array([self.event_hazard, self.competing_hazard])
+        if self.steps:
+            return CoarseCauses(
+                times, hazards, np.array(self.steps), np.array(self.trends)
+            ).spread()
+        return times, hazards
+
+    def _up_to(self, time: float) -> Floats:
+        times, hazards = self._spread
+        return hazards[:, : np.searchsorted(times, time, side="right")]
 
     def increments(self, horizon: float | None) -> Floats:
-        horizon = horizon or self.follow_up
-        self.check_horizon(horizon)
-        return self._hazards[:, : bisect_right(self.times, horizon)]
+        if horizon:
+            self.check_horizon(horizon)
+        return self._up_to(horizon or self.follow_up)
 
     def check_horizon(self, horizon: float) -> None:
         _check_followed(horizon, self.follow_up)
+        _check_spanned(horizon, self.spans)
+
+    def coarsened(self, plan: Coarsening) -> tuple[Link, list[str]]:
+        if self.steps:  # its steps are no longer at the events' times, so their error is unknown
+            plan = replace(plan, last=plan.horizon or plan.last)
+        if plan.is_coarse(self._spread[0], list(self._spread[1])):
+            return replace(self, follow_up=plan.last), []
+        coarse, spans, error = coarse_baseline.coarse_causes(*self._spread, plan)
+        steps = tuple(map(tuple, coarse.steps.astype(int).tolist()))
+        event, competing = map(tuple, coarse.rises)
+        spans = ((plan.last, plan.last),) if self.steps else spans
+        link = CauseSpecific(tuple(coarse.times), event, competing, plan.last, steps, spans)
+        link = replace(link, trends=tuple(coarse.trends.tolist()))
+        note = f"Its baselines were coarsened, which changes a risk by up to {error:.2g}."
+        return link, [note] if error > coarse_baseline.HORIZON_TOLERANCE else []
+
+    def absorbing(self, intercepts: Sequence[float]) -> Link:
+        hazards = np.array([self.event_hazard, self.competing_hazard])
+        event, competing = map(tuple, hazards * np.exp(intercepts)[:, None])
+        return replace(self, event_hazard=event, competing_hazard=competing)
 
     def risk(self, linears: Linears, horizon: float) -> Node:
         return call(INCIDENCE, *(call("exp", linear) for linear in linears))
@@ -526,13 +612,13 @@ class CauseSpecific(Link):
     def lines(self, horizon: float) -> list[str]:
         time = printed_text(time_node(horizon))
         return [
-            f"risk by {time} = the sum over event times u up to {time} of S(u-) h1(u) exp(LP1)",
+            f"risk by {time} = the sum over the times u up to {time} of S(u-) h1(u) exp(LP1)",
             "S is the running product of 1 - h1 exp(LP1) - h2 exp(LP2); the model file has h1 "
             "and h2",
         ]
 
     def baseline_listing(self, horizon: float | None) -> list[str]:
-        rows = zip(self.times, *self.increments(horizon), strict=False)
+        rows = zip(self._spread[0], *self.increments(horizon), strict=False)
         lines = ["".join(f"{number:>14.6g}" for number in row) for row in rows]
         return ["", "Baseline hazards:", f"{'u':>14}{'h1':>14}{'h2':>14}", *lines]
 
@@ -544,12 +630,12 @@ class CauseSpecific(Link):
         return BaselineTable(
             "The two cumulative baseline hazards.",
             ("Time", "H₁, the event", "H₂, the competing event"),
-            [(time, *self.increments(time).sum(axis=1)) for time in times],
+            [(time, *self._up_to(time).sum(axis=1)) for time in times],
             (
                 "In each step, let a be the rise in H₁ times exp(LP1), and b the rise in H₂ times "
                 "exp(LP2). The risk grows by S × (1 − exp(−a − b)) × a / (a + b), and S, which "
                 "starts at 1, is then multiplied by exp(−a − b). This is close to the model's "
-                "risk; the model file has every event time, and gives it exactly.",
+                "risk, which the model file gives.",
             ),
         )
 
@@ -602,6 +688,23 @@ def _check_followed(horizon: float, follow_up: float | None) -> None:
         )
 
 
+def _is_spanned(time: float, spans: Spans) -> bool:
+    return not spans or any(span[0] <= time <= span[-1] for span in spans)
+
+
+def _check_spanned(horizon: float, spans: Spans) -> None:
+    if not _is_spanned(horizon, spans):
+        given = (" to ".join(dict.fromkeys(map(number_text, span))) for span in spans)
+        raise PrognosError(
+            f"The model gives no risk by time {horizon:.10g}. To protect its patients its file "
+            "has the baseline only at round times, and near this one that could be out by more "
+            f"than {coarse_baseline.TOLERANCE} in a risk.",
+            remedy=f"Choose among {listed(given, 30)}; or have the model saved at that horizon, "
+            "with model.at(horizon).save(path).",
+            option="horizon",
+        )
+
+
 def _settle_baseline(link: ProportionalHazards | CauseSpecific, *hazards: str) -> None:
     """Check a baseline, and store arrays as tuples so that equations compare and save."""
     for name in ("times", *hazards):
@@ -612,5 +715,7 @@ def _settle_baseline(link: ProportionalHazards | CauseSpecific, *hazards: str) -
                 remedy="Check its values.",
             )
         object.__setattr__(link, name, tuple(values.tolist()))
+    if any(len(span) != 2 for span in link.spans):
+        raise PrognosError("Each of the spans needs two times.", remedy="Use an intact model file.")
     if (np.diff(link.times) <= 0).any():
         raise PrognosError("The baseline's times must rise, without ties.", remedy="Check them.")

@@ -44,7 +44,7 @@ def describe_model(model: Model) -> str:
         "Developed on": origin.patients and f"{origin.patients:,} patients",
         "Fill-in rule": rule and rule.describe(),
     }
-    inputs = [f"  {_input_line(field)}" for field in model.inputs]
+    inputs = [f"  {_input_line(field)}" for field in model.inputs if not field.is_guard]
     about = [f"{name}: {text}" for name, text in facts.items() if text]
     about += [f"Note: {note}" for note in origin.notes]
     blocks = [repr(model), _wrapped(["Inputs:", *inputs] if inputs else []), _wrapped(about)]

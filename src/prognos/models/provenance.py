@@ -1,6 +1,6 @@
 """Where a model came from, with summaries of its development data. No patient rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,10 +11,11 @@ from prognos.data.outcomes import with_label
 from prognos.errors import PrognosError
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.tree import Node, Number, Text, call
+from prognos.models.census import Census
 from prognos.models.inputs import Input, conformed
 from prognos.numerics.arrays import Floats
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE as FEWEST_TO_DESCRIBE
 
-FEWEST_TO_DESCRIBE = 5  # the means of a smaller group come close to a patient's own row
 _MOST_CORRELATED = 200
 _CHUNK_ROWS = 20_000
 
@@ -43,7 +44,11 @@ class CaseMix:
 @dataclass(frozen=True)
 class Provenance:
     """`digests` recognise the development data (see `Cohort.matches`). `parent` names the model
-    that this one was derived from, and `method` says how it was made."""
+    that this one was derived from, and `method` says how it was made.
+
+    A model made fit to share has neither `digests` nor a `census`. `shared_for` is then its
+    threshold, and `stands_for` its own digest followed by that of the exact model.
+    """
 
     method: str = ""
     citation: str = ""
@@ -56,6 +61,9 @@ class Provenance:
     checksum: str = ""
     digests: dict[str, str] = field(default_factory=dict)
     case_mix: CaseMix | None = None
+    census: Census | None = None
+    shared_for: tuple[int, ...] = ()
+    stands_for: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, cohort: Cohort, method: str, case_mix: CaseMix | None) -> "Provenance":
@@ -89,6 +97,44 @@ def summarise_case_mix(
         correlations = tuple(tuple(map(_known, row)) for row in matrix)
     spread = (None, None) if linear is None else _moments(linear)
     return CaseMix(tuple(nodes), means, sds, correlations, *spread)
+
+
+def summarised_names(predictor: Input) -> list[str]:
+    """Its names in a case mix."""
+    return [name for name, _ in _summarised([predictor])]
+
+
+def is_described_by(
+    record: Provenance,
+    inputs: Sequence[Input],
+    horizon: float | None,
+    cohort: Cohort,
+    filled: Collection[str],
+) -> bool:
+    """Whether a shared model's events and case mix are those of `cohort`, `filled` columns apart.
+
+    This stands in for the digests, which could confirm a guess at one patient's values.
+    """
+    observed = cohort.observed
+    is_counted_alike = not observed.is_time_to_event or observed.horizon == horizon
+    events = None if observed.kind == "continuous" else int(observed.events)
+    if not record.case_mix or (is_counted_alike and record.events not in (None, events)):
+        return False
+    whole = [known for known in inputs if set(known.reads) <= cohort.columns.keys() - set(filled)]
+    before, now = record.case_mix, summarise_case_mix(whole, cohort.columns)
+    found = dict(zip(now.names, zip(now.means, now.sds, strict=True), strict=True))
+    agreements = [
+        np.allclose(np.array(found[name], dtype=float), [mean, sd], rtol=0, atol=_slack(mean, sd))
+        for name, mean, sd in zip(before.names, before.means, before.sds, strict=True)
+        if name in found and mean is not None and sd
+    ]
+    return bool(agreements) and all(agreements)
+
+
+def _slack(mean: float, sd: float) -> float:
+    """Half of the last digit if the figures were rounded, or else what a file's format can lose."""
+    decimals = 1 - int(np.floor(np.log10(sd)))
+    return 0.51 * 10.0**-decimals if round(sd, decimals) == sd else 1e-6 * (abs(mean) + sd)
 
 
 def _has_rare_level(predictor: Input, everyone: Rows) -> bool:

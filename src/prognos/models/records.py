@@ -1,6 +1,6 @@
 """A model's dataclasses to and from JSON, with every value checked against its type.
 
-The file holds no patient rows and no code. This is not left to pydantic, which would add about
+The file holds no code. This is not left to pydantic, which would add about
 150 ms to loading a model.
 """
 
@@ -9,7 +9,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
+from hashlib import blake2b
 from inspect import Parameter, signature
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -25,7 +27,7 @@ from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link
 from prognos.models.prediction import Model
 
-FORMAT, VERSION = "prognos model", 1
+FORMAT, VERSION = "prognos model", 2
 MOST_FILE_BYTES = 200_000_000
 _WORDS = {
     str: "text",
@@ -144,3 +146,30 @@ def _typed(kind: Any, value: Any, place: str) -> Any:
         shown = type(value).__name__ if isinstance(value, list | dict) else repr(value)[:60]
         raise PrognosError(f"{place} must be {_WORDS[kind]}, not {shown}.", remedy="Correct it.")
     return value
+
+
+def model_digest(model: Model) -> str:
+    """That of the exact model, also for the copy of it that was made fit to share."""
+    own, record = own_digest(model), model.provenance.stands_for
+    return record[-1] if record[:1] == (own,) else own
+
+
+def own_digest(model: Any) -> str:
+    """Of the terms, coefficients and baseline: not of the name or the columns it reads.
+
+    A tree or a table of risks is known by its whole expression, columns included, and a learner
+    by its inputs and its development data.
+    """
+    horizon = model.horizon if model.kind == "binary" else None  # otherwise it is the outcome's
+    content: list[object]
+    if hasattr(model, "parts"):
+        identity = attrgetter("name", "value", "centre")
+        parts = [[part.intercept, list(map(identity, part.coefficients))] for part in model.parts]
+        content = [parts, model.link.name, to_plain(model.link), horizon]
+        if model.link.is_risk_itself:
+            content += map(to_text, model.nodes)
+    else:
+        content = [model.predictors, to_plain(model.provenance), horizon]
+    # Read back with every number as a float, so that 5 and 5.0 are alike.
+    text = json.dumps(json.loads(json.dumps(content), parse_int=float), sort_keys=True)
+    return blake2b(text.encode(), digest_size=8).hexdigest()

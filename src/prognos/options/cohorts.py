@@ -95,6 +95,8 @@ class SiteSummary:
     """
 
     validation: Any = required("The result of `validate`.", points_at="result")
+    _: KW_ONLY
+    min_cell: int | None = shared.MIN_CELL
 
 
 @declared

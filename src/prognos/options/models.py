@@ -77,6 +77,7 @@ class Points(Repeated):
         "The time by which risk is predicted, if not the model's own.", above=0
     )
     missing: Any = shared.MISSING_RULE
+    min_cell: int | None = shared.MIN_CELL
 
 
 @declared

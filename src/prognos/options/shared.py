@@ -38,6 +38,13 @@ MODEL_OR_RISK = optional(
     points_at="model_or_risk",
 )
 PERCENT = option(False, "Columns of predicted risks run from 0 to 100.")
+LARGEST_MIN_CELL = 100
+MIN_CELL = optional(
+    "Hide groups of fewer patients than this, and any count from 1 to this less 1. With 1, nothing "
+    "is hidden. Unless you say, only groups of fewer than five are.",
+    least=1,
+    most=LARGEST_MIN_CELL,
+)
 MISSING_RULE = option(
     "refuse",
     """What to do about missing values: "refuse" says what is missing, "complete_cases" leaves those

@@ -1,6 +1,6 @@
 """A fixed model, or risks made elsewhere, becomes predictions for a cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -20,7 +20,7 @@ from prognos.models.inputs import Input, check_possible, conformed
 from prognos.models.links import direct_link
 from prognos.models.parts import Part
 from prognos.models.prediction import Model
-from prognos.models.provenance import Provenance
+from prognos.models.provenance import Provenance, is_described_by
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.ranking import quantiles
 from prognos.results.facts import Facts
@@ -128,10 +128,16 @@ def spread_of(predictions: Predictions) -> Facts:
 def is_development_data(model: FixedModel, cohort: Cohort, frame: pd.DataFrame) -> bool:
     """Whether the model was developed on these patients, however either side dealt with
     missing values."""
-    if not model.provenance.digests:
+    if not (model.provenance.digests or model.provenance.shared_for):
         return False
     record = model.provenance
-    if record.patients == cohort.size and cohort.matches(record.digests):
+
+    def matches(patients: Cohort, digests: dict[str, str], filled: Collection[str] = ()) -> bool:
+        if record.digests:
+            return patients.matches(digests)
+        return is_described_by(record, model.inputs, model.horizon, patients, filled)
+
+    if record.patients == cohort.size and matches(cohort, record.digests):
         return True
     required = RequiredValues([cohort.outcome], [model])
     columns = read_columns(frame, required.names)
@@ -147,7 +153,7 @@ def is_development_data(model: FixedModel, cohort: Cohort, frame: pd.DataFrame) 
             rows &= ~missing_values[name]
         if rows.sum() == record.patients:
             as_given = make_cohort(columns, cohort.outcome, rows)
-            return as_given.matches(whole if telling else record.digests)
+            return matches(as_given, whole if telling else record.digests, missing_values)
     return False
 
 

@@ -95,7 +95,7 @@ class Report:
         return paths
 
     def save_tables(self, folder: FilePath) -> list[Path]:
-        """Write each table as CSV, except those with a row for each patient, and give the paths.
+        """Write each table of the report as CSV, and give the paths.
 
         Args:
             folder: Gets the tables as printed. Its folder `unrounded` gets them with every digit,

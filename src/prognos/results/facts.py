@@ -65,7 +65,10 @@ class Facts(TypedDict, total=False):
     sampling: str  # "case_control", if they are such a sample
     characteristics: CharacteristicsFacts
     missing: MissingFacts
+    small_levels: dict[str, dict[str, int]]  # the patients of each uncommon level, by column
     # Any run
+    thinned_from: list[float]  # the thresholds of a decision curve that was thinned for sharing
+    shared_for: list[int]  # the smallest group and count, once it is made fit to share
     seed: int
     checksum: str  # of the values analysed
     resamples: int

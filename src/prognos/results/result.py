@@ -10,6 +10,7 @@ import pandas as pd
 
 from prognos.errors import PrognosError, check_text, listed, suggestion
 from prognos.files import FilePath, write_text
+from prognos.results.disclosure.fields import shared_fields
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.encoding import to_json
 from prognos.results.estimate import Estimate, format_number
@@ -109,10 +110,11 @@ class Result:
         return known[name].copy()
 
     def save(self, path: FilePath, *, min_cell: int | None = None) -> None:
-        """Write the result as JSON, without its model and its tables of patients.
+        """Write the result as JSON, as `shared` gives it, and without its model.
 
         Args:
             path: The file to write.
+            min_cell: As in `shared`. With 1 the file is exact, and must be kept as patient data.
 
         Example:
             >>> pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8).save("size.json")
@@ -120,9 +122,20 @@ class Result:
         write_text(path, to_json([vars(self.shared(min_cell))]))
 
     def shared(self, min_cell: int | None = None) -> "Result":
-        """The result as it is written."""
-        Threshold.of(min_cell)
-        return self
+        """The result as its files and reports have it: with nothing that is one patient's own.
+
+        Figures that describe fewer than five patients are withheld, and curves are smoothed.
+
+        Args:
+            min_cell: Also hide any count from 1 to this less 1. With 1, nothing changes.
+
+        Example:
+            >>> model = pg.Equation.logistic("-1 + 0.1*nodes")
+            >>> result = pg.validate(pg.datasets.gbsg(), pg.Binary("status"), model, resamples=0)
+            >>> list(result.shared().facts["linear_predictor"])
+            ['lower_quartile', 'median', 'upper_quartile']
+        """
+        return replace(self, **shared_fields(vars(self), Threshold.of(min_cell)))
 
     def _long_table(self) -> pd.DataFrame:
         rows = []

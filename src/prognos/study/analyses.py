@@ -29,12 +29,12 @@ class ValidateSection(Section):
     def file_names(self) -> list[str]:
         return ["summary.json"]
 
-    def further_files(self, result: Any) -> Mapping[str, Writer]:
-        return {"summary.json": partial(_save_site_summary, result)}
+    def further_files(self, result: Any, min_cell: int | None) -> Mapping[str, Writer]:
+        return {"summary.json": partial(_save_site_summary, result, min_cell)}
 
 
-def _save_site_summary(validation: Any, path: Path) -> None:
-    pg.site_summary(validation).save(path)
+def _save_site_summary(validation: Any, min_cell: int | None, path: Path) -> None:
+    pg.site_summary(validation, min_cell=min_cell).save(path, min_cell=min_cell)
 
 
 class ImputeSection(Section):
@@ -43,7 +43,7 @@ class ImputeSection(Section):
     def file_names(self) -> list[str]:
         return ["imputations.csv"]
 
-    def further_files(self, result: Any) -> Mapping[str, Writer]:
+    def further_files(self, result: Any, min_cell: int | None) -> Mapping[str, Writer]:
         return {"imputations.csv": result.write_csv}
 
 

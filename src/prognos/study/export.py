@@ -40,7 +40,10 @@ class ExportSection(Section):
     """Turn a model into something to use at the bedside."""
 
     PARTS = (MissingKeys,)
-    ARGUMENTS = (*map(_with_its_kinds, OPTIONS["points"]), *arguments_named(Points, "seed"))
+    ARGUMENTS = (
+        *map(_with_its_kinds, OPTIONS["points"]),
+        *arguments_named(Points, "seed min_cell"),
+    )
 
     model: ModelName = Field(description=MODEL_HELP)
     to: list[ExportKind] = Field(min_length=1)
@@ -86,7 +89,7 @@ class ExportSection(Section):
 
     def score(self, workspace: Workspace) -> Result:
         """The points score, measured in the table or else in the model's development data."""
-        options = self._options("points")
+        options = self._options("points") | self.specified("min_cell")
         if self.data is not None:
             options |= self.specified("seed") | {
                 "data": workspace.table(self.data),
@@ -100,14 +103,15 @@ class ExportSection(Section):
         """The file of any kind but points."""
         from prognos.presentation.exports.export import exported
 
-        return exported(self._source(workspace), kind, ending, **self._options(kind))
+        options = self._options(kind) | self.specified("min_cell")
+        return exported(self._source(workspace), kind, ending, **options)
 
     def writer(self, workspace: Workspace, kind: str, ending: str, score: Result | None) -> Writer:
         """What writes a kind's file. Anything that may be refused is done beforehand."""
         from prognos.presentation.exports.export import save_points
 
         if kind == "points" and score is not None:
-            return partial(save_points, score)
+            return partial(save_points, score, **self.specified("min_cell"))
         return partial(write_bytes, content=self.content(workspace, kind, ending))
 
     def _source(self, workspace: Workspace) -> Any:

@@ -116,8 +116,9 @@ def save_study(study: Study, folder: Path) -> None:
     """Write the report, results, models, figures and tables, and the analyses' further files."""
     results, keys = study.results, study.settings.report
     if results:
-        pg.save_results(results.values(), folder / "results.json")
-        report = pg.report(*_told_apart(results), **keys.specified("title", "author", "checklists"))
+        pg.save_results(results.values(), folder / "results.json", min_cell=study.min_cell)
+        options = keys.specified("title", "author", "checklists")
+        report = pg.report(*_told_apart(results), **options, min_cell=study.min_cell)
         report.save(folder / "report.html")
         if keys.word:
             report.save(folder / "report.docx")
@@ -129,7 +130,7 @@ def save_study(study: Study, folder: Path) -> None:
         if isinstance(result.model, pg.Equation)
     }
     for name, file in _model_files(list(models)).items():
-        models[name].save(folder / file)
+        models[name].save(folder / file, min_cell=study.min_cell)
     for name, write in _further_files(study).items():
         write(folder / name)
 
@@ -138,7 +139,8 @@ def _further_files(study: Study) -> dict[str, Writer]:
     files: list[tuple[str, Writer]] = []
     for name, section in study.sections.items():
         products = study.products[name]
-        files += [*products.files.items(), *section.further_files(products.result).items()]
+        further = section.further_files(products.result, study.min_cell)
+        files += [*products.files.items(), *further.items()]
     names = _numbered(name for name, _ in files)
     return dict(zip(names, (write for _, write in files), strict=True))
 

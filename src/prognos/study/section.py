@@ -112,7 +112,7 @@ class Section(keys.Keys):
         """The outcome, which a linear family or model shows to be continuous."""
         return self.outcome.build(*models, continuous=getattr(self, "family", None) == "linear")
 
-    def further_files(self, result: Any) -> Mapping[str, Writer]:
+    def further_files(self, result: Any, min_cell: int | None) -> Mapping[str, Writer]:
         """Files made from the result for the output folder, beside those that every result gets."""
         return {}
 

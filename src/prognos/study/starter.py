@@ -13,6 +13,7 @@ from prognos.data.outcomes import code_events
 from prognos.errors import PrognosError, listed
 from prognos.expressions.tree import Name, to_text
 from prognos.presentation.wording import printable
+from prognos.results.disclosure.threshold import Threshold, inner_range, inner_ranges
 from prognos.study.file import as_toml
 
 MOST_LEVELS = 20
@@ -151,14 +152,17 @@ def _look_at(table: pd.DataFrame, name: str) -> ColumnSurvey:
         levels = as_categories(column).levels
         kind = "categories" if is_text else "numbers"
         evident = _is_evident(column, name)
-        return ColumnSurvey(
-            name, f"{kind}: {listed(levels, 8)}", unusable, missing_values, levels, evident
-        )
-    lowest, highest = np.nanmin(column), np.nanmax(column)
-    median = float(np.nanmedian(column)) if lowest >= 0 else None
-    return ColumnSurvey(
-        name, f"numbers from {lowest:.4g} to {highest:.4g}", unusable, missing_values, median=median
-    )
+        codes = as_categories(column).codes
+        counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+        rare = Threshold().is_small_group(counts)
+        common = [level for level, is_rare in zip(levels, rare, strict=True) if not is_rare]
+        named = listed([*common, *(["rare ones"] if rare.any() else [])], 8)
+        return ColumnSurvey(name, f"{kind}: {named}", unusable, missing_values, levels, evident)
+    ordered = np.sort(column[~np.isnan(column)])
+    median = float(np.median(ordered)) if ordered[0] >= 0 else None
+    ends = inner_range(inner_ranges(ordered), Threshold())  # the file is meant to be shared
+    spread = f", nearly all from {ends[0]:.4g} to {ends[1]:.4g}" if ends else ""
+    return ColumnSurvey(name, f"numbers{spread}", unusable, missing_values, median=median)
 
 
 def _is_evident(column: Any, name: str) -> bool:

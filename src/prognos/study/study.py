@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt
 
 from prognos.errors import PrognosError, check_choice
+from prognos.options.shared import LARGEST_MIN_CELL
 from prognos.progress import stage
 from prognos.study.data_set import DataSet
 from prognos.study.keys import Keys
@@ -32,6 +33,9 @@ def _topic(name: str) -> str:
     return name
 
 
+MinCell = Annotated[int | None, Field(ge=1, le=LARGEST_MIN_CELL)]
+
+
 class ReportKeys(Keys):
     """`[report]`: its title, its formats and what only the author can say."""
 
@@ -43,6 +47,8 @@ class ReportKeys(Keys):
     """The formats of the files in figures/. A png has 300 dpi."""
     checklists: bool = True
     """Whether the report ends with the reporting checklists."""
+    min_cell: MinCell = None
+    """Also hide any count from 1 to this less 1, in every file. With 1, everything is written."""
     author: dict[Annotated[str, AfterValidator(_topic)], str] | None = None
     """The author's own text by topic, which also answers items of the checklists."""
 
@@ -54,6 +60,7 @@ class StudyKeys(MissingKeys):
     out: str | None = None
     cache: bool | str = True
     seed: NonNegativeInt | None = None
+    min_cell: MinCell = None
     outcome: OutcomeKeys | None = None
     report: ReportKeys = ReportKeys.model_construct()
     data: dict[str, Any] | None = None
@@ -106,6 +113,12 @@ class Study:
         results = self.workspace.results
         return {name: results[name] for name in self.sections if name in results}
 
+    @property
+    def min_cell(self) -> int | None:
+        """That of all its files: the stricter, if both the study and its report have one."""
+        given = (self.settings.min_cell, self.settings.report.min_cell)
+        return max(filter(None, given), default=None)
+
     def workspace_for(
         self, name: str, stand_ins: Mapping[str, "Result"] | None = None
     ) -> Workspace:
@@ -118,6 +131,8 @@ class Study:
 def check_study(document: dict[str, Any], workspace: Workspace, mistakes: Mistakes) -> Study:
     """The study that the document describes, or one refusal that lists all its mistakes."""
     settings = mistakes.read(StudyKeys, document, "", None)
+    if settings and settings.report.min_cell:  # an export inherits it from the top
+        document = document | {"min_cell": max(settings.report.min_cell, settings.min_cell or 1)}
     data_sets = document.get("data")
     for name, keys in data_sets.items() if isinstance(data_sets, dict) else ():
         _read_data_set(name, keys, workspace, mistakes)

@@ -17,7 +17,14 @@ from prognos.presentation.formats.pictures import Picture
 from prognos.results.result import Result
 
 
-def export(model: Any, path: FilePath, to: str | None = None, **options: Any) -> Path:
+def export(
+    model: Any,
+    path: FilePath,
+    to: str | None = None,
+    *,
+    min_cell: int | None = None,
+    **options: Any,
+) -> Path:
     """Write a model in a form to use at the bedside, and return the file's path.
 
     A calculator, query or workbook gives what `predict_table` gives, and says why it cannot score a
@@ -30,6 +37,7 @@ def export(model: Any, path: FilePath, to: str | None = None, **options: Any) ->
             "equation" (.txt; with its inputs and source), "nomogram" (.pdf, .svg, .png), or
             "points" (.docx, .csv; also .html, .pdf, .svg, .png, .json), which takes the options
             of `points`.
+        min_cell: As in `Equation.shared`, which every kind is made from.
         horizon: The time by which risk is predicted, if not the model's own.
         fill_in: Calculator, sql, xlsx: True fills in missing inputs by the model's own rule.
         dialect: Sql: "sqlite" (the default), "duckdb" or "postgresql".
@@ -50,17 +58,26 @@ def export(model: Any, path: FilePath, to: str | None = None, **options: Any) ->
     check_options(f"The export '{kind}'", options, known)
     if kind == "points":
         is_score = isinstance(model, Result) and model.analysis == "points" and not options
-        save_points(model if is_score else points(model, **options), target)
+        score = model if is_score else points(model, min_cell=min_cell, **options)
+        save_points(score, target, min_cell)
     else:
-        write_bytes(target, exported(model, kind, target.suffix.lower(), **options))
+        write_bytes(
+            target, exported(model, kind, target.suffix.lower(), min_cell=min_cell, **options)
+        )
     return target
 
 
 def exported(
-    model: Any, kind: str, ending: str = "", *, horizon: float | None = None, **options: Any
+    model: Any,
+    kind: str,
+    ending: str = "",
+    *,
+    horizon: float | None = None,
+    min_cell: int | None = None,
+    **options: Any,
 ) -> bytes:
     """The content of any kind of file but a points chart."""
-    equation = as_equation(model).at(horizon)
+    equation = as_equation(model).at(horizon).shared(min_cell)
     if kind == "equation":
         lines = [describe_model(equation), *equation.link.baseline_listing(equation.horizon), ""]
         return "\n".join(lines).encode(errors="replace")
@@ -74,19 +91,20 @@ def exported(
     return content if isinstance(content, bytes) else content.encode()
 
 
-def save_points(score: Result, path: Path) -> None:
+def save_points(score: Result, path: Path, min_cell: int | None = None) -> None:
     """The result of `points`, in the form that the ending names."""
     from prognos.presentation.report import report
     from prognos.presentation.sections.points import points_card
     from prognos.presentation.tables import to_csv
 
+    score = score.shared(min_cell)
     match ending := path.suffix.lower():
         case ".json":
-            score.model.save(path)
+            score.model.save(path, min_cell=min_cell)
         case ".csv":
             write_bytes(path, to_csv(score.tables["points"]).encode())
         case ".html" | ".docx":
-            report(score, title=score.title, checklists=False).save(path)
+            report(score, title=score.title, checklists=False, min_cell=min_cell).save(path)
         case _:
             card = Chart("points", "", partial(points_card, score))
             write_bytes(path, Picture(card).encoded(ending[1:]))

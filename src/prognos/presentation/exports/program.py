@@ -8,7 +8,7 @@ from prognos.expressions.tree import Name, Node, Number, check_limit, shifted
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.fill_in import FillIn, JointInput
-from prognos.models.inputs import Input
+from prognos.models.inputs import TOO_FEW, Input
 from prognos.models.prediction import rule_of
 from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, StepList, risk_steps
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Codes, Reading, Translation
@@ -142,7 +142,9 @@ class Program:
                 yield from translation.condition_faults(described.when)
             if described.levels:
                 unseen = do("and", self.applies(described), self._is_unseen(described))
-                yield f"{described.name} has a level that the model does not know", unseen
+                problem = "has a level that the model does not know"
+                problem = f"holds, and {TOO_FEW}" if described.is_guard else problem
+                yield f"{described.name} {problem}", unseen
             if described.possible:
                 impossible = self._is_outside(described, *described.possible)
                 yield f"{described.name} can only be {described.possible_text}", impossible

@@ -42,7 +42,7 @@ def calibration(result: Result, *, limits: style.Limits = None) -> Figure:
     lowest.set(xlim=(low, high), xlabel=prediction_label(result))
     if spread:
         axes.tick_params(labelbottom=False)
-        _strip(lowest, tables["risk_distribution"])
+        _strip(lowest, _even(result))
     style.prediction_axis(result, axes.yaxis, lowest.xaxis)
     return figure
 
@@ -104,7 +104,7 @@ def _strip(axes: Axes, bins: pd.DataFrame) -> None:
 
 def risks(result: Result) -> Figure:
     """The predictions of patients with and without the event."""
-    bins = _coarser(result.tables["risk_distribution"])
+    bins = _coarser(_even(result))
     figure, (axes,) = style.canvas(size=style.SQUARE)
     edges = _edges(bins)
     if "events" in bins:
@@ -125,10 +125,31 @@ def risks(result: Result) -> Figure:
     return figure
 
 
+def _even(result: Result) -> pd.DataFrame:
+    """The histogram in bins of one width, which those of a shared result are not.
+
+    Its outer bins hold all that lies beyond them, and are widened so as not to look like peaks.
+    """
+    bins = result.tables["risk_distribution"]
+    if "shared_for" not in result.facts or len(bins) < 3:
+        return bins
+    edges = np.array(_edges(bins))
+    density = bins["patients"].to_numpy() / np.diff(edges)
+    widths = np.maximum(
+        bins["patients"].to_numpy()[[0, -1]] / density[[1, -2]], np.diff(edges)[[0, -1]]
+    )
+    edges[[0, -1]] = edges[1] - widths[0], edges[-2] + widths[1]
+    edges = edges if is_continuous(result) else edges.clip(0, 1)
+    even = np.linspace(edges[0], edges[-1], 51)
+    totals = bins.drop(columns=["risk_from", "risk_to"]).cumsum()
+    counts = {name: np.diff(np.interp(even, edges, [0, *own])) for name, own in totals.items()}
+    return pd.DataFrame({"risk_from": even[:-1], "risk_to": even[1:]} | counts)
+
+
 def _coarser(bins: pd.DataFrame) -> pd.DataFrame:
     """Wider bins for few patients, in whom narrow ones show mostly noise."""
     fewest = bins.drop(columns=["risk_from", "risk_to"]).sum().min()
-    joined = 5 if fewest < 100 else 2 if fewest < 2000 else 1
+    joined = max(len(bins) // (10 if fewest < 100 else 25 if fewest < 2000 else 50), 1)
     rules = dict.fromkeys(bins.columns, "sum") | {"risk_from": "min", "risk_to": "max"}
     return bins.groupby(np.arange(len(bins)) // joined).agg(rules)
 

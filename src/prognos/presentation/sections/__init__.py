@@ -69,7 +69,8 @@ def section_of(result: Result) -> ReportSection:
 
 def _first_estimates(result: Result) -> list[str]:
     first = list(result.estimates.items())[:3]
-    return [f"{measure_label(measure)}: {estimate_text(estimate)}." for measure, estimate in first]
+    said = [f"{measure_label(measure)}: {estimate_text(estimate)}." for measure, estimate in first]
+    return said or result.notes[:1]
 
 
 def _all_estimates(result: Result) -> list[Block]:

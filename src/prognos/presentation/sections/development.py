@@ -170,9 +170,10 @@ def _selection(result: Result) -> Iterator[Block]:
 
 def _stability_blocks(result: Result) -> Iterator[Block]:
     if "instability" in result.tables:
+        shown = "groups of patients with like risks" if "shared_for" in result.facts else "patients"
         caption = (
             "Instability of the predictions (Riley and Collins 2023), a point for each of "
-            f"{len(result.tables['instability']):,} patients. A: the limits of the middle 95% of "
+            f"{len(result.tables['instability']):,} {shown}. A: the limits of the middle 95% of "
             "the predictions of models rebuilt in resamples. B: their mean absolute difference "
             "from the final model's prediction."
         )

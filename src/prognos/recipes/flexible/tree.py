@@ -23,6 +23,7 @@ from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.trees import FOLDS, Grown, best_penalty
 from prognos.recipes.flexible.weighted_fits import FlexibleFormula, Predictor, WeightedProcedure
 from prognos.recipes.procedure import check_formula
+from prognos.results.disclosure.threshold import roundest_above
 from prognos.results.result import Result
 
 _DEEPEST = 12
@@ -175,7 +176,8 @@ class _TreeProcedure(WeightedProcedure):
             return Number(risk)
         nodes = pruned.tree.nodes
         column, values = self.columns[nodes.feature[node]], self.distinct[nodes.feature[node]]
-        cut = float(values[int(nodes.threshold[node]) + 1])
+        below = int(nodes.threshold[node])
+        cut = roundest_above(float(values[below]), float(values[below + 1]))
         texts = (f"{column.name} < {number_text(cut, 6)}", f"{column.name} ≥ {number_text(cut, 6)}")
         if values.tolist() == [0, 1]:
             texts = (f"{column.name}: no", f"{column.name}: yes")

@@ -48,7 +48,13 @@ def summarise_update(
     if update != "original" and not columns <= estimated:
         model = replace(model, parts=(replace(model.parts[0], covariance=None),))
     name = parent.model.name and f"{parent.model.name} (updated)"
-    model = replace(model, name=name).recording(cohort, f"update: {done}", _name(parent.model))
+    model = replace(model, name=name).recording(
+        cohort,
+        f"update: {done}",
+        _name(parent.model),
+        estimated=fitted_columns,
+        inherited=parent.model.provenance.census,
+    )
 
     result = Result("development", f"Update of {parent.model.name or 'a model'}", model=model)
     result.tables = {"coefficients": table, "update_tests": _tests(test)}

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from prognos.errors import check_count
+from prognos.options.shared import LARGEST_MIN_CELL
 
 FEWEST_TO_DESCRIBE = 5
-LARGEST_MIN_CELL = 100
+CHECKSUM = r" developed on the data [0-9a-f]{16}"  # as it names an update's parent
+_RUNGS = (FEWEST_TO_DESCRIBE, 10, 20, 50, LARGEST_MIN_CELL)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Threshold:
             return cls()
         check_count("min_cell", min_cell, least=1, most=LARGEST_MIN_CELL)
         return cls(1 if min_cell == 1 else max(int(min_cell), FEWEST_TO_DESCRIBE), int(min_cell))
+
+    @property
+    def min_cell(self) -> int | None:
+        """The option that asks for it."""
+        return None if self == Threshold() else self.cell
 
     @property
     def hides_counts(self) -> bool:
@@ -65,6 +72,49 @@ def round_grid(low: float, high: float, points: int) -> list[float]:
     return multiples(round_step((high - low) / points), low, high)
 
 
+def round_ends(low: float, high: float) -> tuple[float, float]:
+    """Round numbers just inside these."""
+    if not high - low > 1e-9 * abs(high):
+        return (float(f"{low:.2g}"),) * 2
+    step = round_step((high - low) / 40)
+    return multiples(step, low, low + step)[0], multiples(step, high - step, high)[-1]
+
+
+def roundest_above(low: float, high: float) -> float:
+    """A short number above `low` and up to `high`, which parts two values without being either."""
+    for digits in range(1, 16):
+        step = 10.0 ** (math.floor(math.log10(max(abs(low), abs(high)))) + 1 - digits)
+        if low < (cut := float(f"{math.floor(high / step + 1e-9) * step:.15g}")) <= high:
+            return cut
+    return high
+
+
 def significant(values: Any, digits: int) -> Any:
     """A number, or an array of them, to so many significant digits."""
     return np.vectorize(lambda value: float(f"{value:.{digits}g}"), otypes=[float])(values)[()]
+
+
+def inner_ranges(ordered: Any) -> tuple[tuple[float, ...], ...]:
+    """For some numbers of patients: that number, and two ends with as many at or beyond each.
+
+    An end is a round number, unless so many patients share it.
+    """
+    ranges: list[tuple[float, ...]] = []
+    for count in _RUNGS:
+        if len(ordered) < 2 * count:
+            return (*ranges, (float(count),))
+        low, high = ordered[[count - 1, -count]].tolist()
+        ends = []
+        for value, rounded in zip((low, high), round_ends(low, high), strict=True):
+            tied = np.searchsorted(ordered, value, "right") - np.searchsorted(ordered, value)
+            ends.append(float(value if tied >= count else rounded))
+        ranges.append((float(count), *ends))
+    return tuple(ranges)
+
+
+def inner_range(
+    ranges: tuple[tuple[float, ...], ...], threshold: Threshold
+) -> tuple[float, float] | None:
+    """The widest of the `inner_ranges` that may be written; None for too few patients."""
+    _, *ends = next((row for row in ranges if row and row[0] >= threshold.group), (0,))
+    return (ends[0], ends[-1]) if ends else None

@@ -1,0 +1,137 @@
+"""What a model remembers of its patients in order to be written safely. It is itself private.
+
+Only a file saved with `min_cell=1` holds it.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prognos.data.cohort import Cohort
+from prognos.expressions.evaluate import Rows
+from prognos.expressions.operators import OPERATORS
+from prognos.expressions.tree import Call, Name, Node, names
+from prognos.models.inputs import Input, conformed
+from prognos.models.parts import Coefficient, Part
+from prognos.numerics.arrays import Floats
+from prognos.options.shared import LARGEST_MIN_CELL
+from prognos.results.disclosure.threshold import inner_ranges
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A few patients whose outcomes a model fits on their own, as in a band or an interaction.
+
+    `constant` plus the `weights` times the columns of those names is 1 for them, and otherwise 0.
+    """
+
+    patients: int
+    constant: float
+    weights: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Census:
+    """`ties` has, for each cause, the times of several events and their numbers. `followed` is the
+    `inner_ranges` of follow-up, `highest` each linear predictor's, and `leaf` a tree's smallest."""
+
+    cells: tuple[Cell, ...] = ()
+    ties: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    followed: tuple[tuple[float, ...], ...] = ()
+    highest: tuple[float, ...] = ()
+    leaf: int | None = None
+
+
+def take_census(
+    cohort: Cohort,
+    inputs: Sequence[Input],
+    parts: Sequence[Part],
+    linears: Sequence[Floats],
+    estimated: Collection[str],
+) -> Census:
+    """`estimated` names the coefficients that were learned from this cohort."""
+    everyone, observed = Rows.of(conformed(inputs, cohort.columns)), cohort.observed
+    cells = [cell for part in parts for cell in _cells(part, inputs, everyone, estimated)]
+    leaf = None
+    if linears and [own.term for own in parts[0].coefficients] == ["tree"]:
+        leaf = int(np.unique(linears[0], return_counts=True)[1].min())
+    if not observed.is_time_to_event:
+        return Census(tuple(cells), leaf=leaf)
+    ties = []
+    for cause in (1, 2):
+        times, events = np.unique(observed.time[observed.status == cause], return_counts=True)
+        pairs = np.column_stack([times, events])[events > 1]
+        ties.append(tuple(map(tuple, pairs.astype(float).tolist())))
+    highest = tuple(float(linear.max()) for linear in linears)
+    return Census(tuple(cells), tuple(ties), inner_ranges(np.sort(observed.time)), highest, leaf)
+
+
+def factors_of(node: Node) -> tuple[Node, ...]:
+    """What a column is the product of."""
+    if isinstance(node, Call) and node.operator == "*":
+        return tuple(factor for argument in node.arguments for factor in factors_of(argument))
+    return (node,)
+
+
+def bare(factor: Node) -> Node:
+    """A factor without the condition under which it applies, or its value when missing."""
+    match factor:
+        case Call("if", (_, inner, _)) | Call("coalesce", (inner, _)):
+            return bare(inner)
+        case Call("==", (left, right)):
+            return Call("==", (bare(left), right))
+    return factor
+
+
+def _cells(
+    part: Part, inputs: Sequence[Input], everyone: Rows, estimated: Collection[str]
+) -> Iterator[Cell]:
+    """Those of each term. The levels of one input are left to its own counts."""
+    counted = {known.node for known in inputs if known.counts}
+    indicators = [own for own in part.coefficients if _indicates(own.node, everyone)]
+    reads = {own.name: frozenset(names(own.node)) for own in indicators}
+    crossed = (own for own in indicators if own.name in estimated and not _is_level(own, counted))
+    for read in dict.fromkeys(reads[own.name] for own in crossed):
+        columns = [own for own in indicators if reads[own.name] <= read]
+        yield from _patterns([own.name for own in columns], [own.node for own in columns], everyone)
+
+
+def _indicates(node: Node, everyone: Rows) -> bool:
+    def is_indicator(factor: Node) -> bool:
+        if isinstance(factor, Name):
+            column = everyone.columns.get(factor.name)
+            return isinstance(column, np.ndarray) and all(
+                ((values == 0) | (values == 1) | np.isnan(values)).all()
+                for values in (column[:50], column)
+            )
+        return isinstance(factor, Call) and OPERATORS[factor.operator].is_condition
+
+    return all(is_indicator(bare(factor)) for factor in factors_of(node))
+
+
+def _is_level(coefficient: Coefficient, counted: Collection[Node]) -> bool:
+    match bare(coefficient.node):
+        case Call("==", (tested, _)):
+            return tested in counted
+        case node:
+            return node in counted
+
+
+def _patterns(labels: list[str], nodes: list[Node], everyone: Rows) -> Iterator[Cell]:
+    # A sum with arbitrary weights tells the patterns apart, without a matrix of all patients.
+    key = np.zeros(everyone.size)
+    for place, node in enumerate(nodes):
+        key += np.cos(place + 1.0) * everyone.numbers(node)
+    known = np.flatnonzero(~np.isnan(key))
+    _, first, counts = np.unique(key[known], return_index=True, return_counts=True)
+    if not (counts < LARGEST_MIN_CELL).any():
+        return
+    examples = Rows(everyone.columns, len(first), None, known[first])
+    design = np.column_stack([np.ones(len(first)), *map(examples.numbers, nodes)])
+    inverse = np.linalg.pinv(design)
+    fitted_alone = np.vecdot(design, inverse.T) > 1 - 1e-9
+    for place in np.flatnonzero(fitted_alone & (counts < LARGEST_MIN_CELL)).tolist():
+        constant, *weights = inverse[:, place].round(10).tolist()
+        used = {label: weight for label, weight in zip(labels, weights, strict=True) if weight}
+        yield Cell(int(counts[place]), constant, used)

@@ -1,0 +1,232 @@
+"""Baseline hazards that step at round times, over several events each.
+
+A baseline with a step for each event gives every event's time, and the size of the step can be
+solved for that patient's predictors.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+import numpy as np
+
+from prognos.numerics.arrays import Floats
+from prognos.results.disclosure.threshold import multiples, round_step, significant
+
+TOLERANCE, HORIZON_TOLERANCE = 0.005, 0.001  # in a risk
+Spans = tuple[tuple[float, ...], ...]
+_MOST_STEPS = 20  # into which one rise of a cause's hazard is divided
+_HIGHEST_HAZARD = 6.0  # beyond it, everyone has had an event
+_TILTS = 10  # for each cause, a trend and the four terms of a cubic
+_DAYS = 365.25
+
+
+@dataclass(frozen=True)
+class Coarsening:
+    """The baseline is to be exact at `horizon`, end at `last` and have `fewest` events in a step.
+
+    `wanted` are other times to keep if possible. `ties` and `highest` are as in a `Census`, and
+    empty where that is not known.
+    """
+
+    horizon: float | None
+    last: float
+    fewest: int
+    wanted: tuple[float, ...] = ()
+    ties: tuple[Spans, ...] = ()
+    highest: tuple[float, ...] = ()
+
+    def events(self, cause: int, times: Floats, steps: Floats) -> Floats:
+        """The least number of events in each step."""
+        tied = {pair[0]: pair[-1] for pair in self.ties[cause]} if self.ties else {}
+        return np.where(steps > 0, [tied.get(time, 1.0) for time in times.tolist()], 0.0)
+
+    def is_coarse(self, times: Floats, hazards: Sequence[Floats]) -> bool:
+        """Whether every step already has enough events."""
+        counts = np.array([self.events(cause, times, own) for cause, own in enumerate(hazards)])
+        return not ((counts > 0) & (counts < self.fewest)).any()
+
+    def grid(self, cause: int, times: Floats, steps: Floats) -> Floats:
+        """The times of the coarse steps, the rounder ones chosen first."""
+        totals = np.append(0, self.events(cause, times, steps).cumsum())
+
+        def by(time: float) -> float:
+            return float(totals[np.searchsorted(times, time, side="right")] if time else 0)
+
+        grid = sorted({0.0, self.horizon or 0.0})
+        for time, may_be_empty in self.candidates():
+            place = bisect_left(grid, time)
+            gaps = [abs(by(time) - by(other)) for other in grid[place - 1 : place + 1]]
+            fits = all(gap >= self.fewest or (may_be_empty and not gap) for gap in gaps)
+            if fits and time not in grid:
+                grid.insert(place, time)
+        return np.array(grid[1:])
+
+    def candidates(self) -> Iterator[tuple[float, bool]]:
+        """Each time, and whether it is so usual that a step without events may end there."""
+        usual = [*self.wanted, self.last]
+        if self.last >= _DAYS - 1:
+            years = range(1, min(int(self.last / 365), 30) + 1)
+            usual += [days for year in years for days in (round(_DAYS * year), 365 * year)]
+            usual += [180, 90, 30]
+        elif self.last >= 24:
+            usual += multiples(12, 12, min(self.last, 120))
+        usual += multiples(round_step(self.last / 5), 0, self.last)
+        yield from ((float(time), True) for time in usual if 0 < time <= self.last)
+        for count in (10, 25, 50):
+            finer = multiples(round_step(self.last / count), 0, self.last)
+            yield from ((time, False) for time in finer[1:])
+
+    def ratios(self, cause: int, hazard: float, count: int) -> Floats:
+        """Hazard ratios that span the patients', for a baseline that reaches `hazard`."""
+        if not hazard:
+            return np.ones(1)
+        top = _HIGHEST_HAZARD / hazard
+        if self.highest:
+            top = min(top, math.exp(min(self.highest[cause], 700)))
+        return top * np.geomspace(0.01, 1, count)
+
+    def spans(self, grid: Floats, times: Floats, error: Callable[[Floats], Floats]) -> Spans:
+        """Where the `error` in a risk is tolerable: whole steps, or else single round times."""
+        edges = [0.0, *grid.tolist()]
+        points = [*edges[1:], *(time for time, is_usual in self.candidates() if is_usual)]
+        at = np.unique([*points, *times, *np.nextafter(times, 0)])
+        at = at[(at > 0) & (at <= edges[-1])]
+        fits = error(at) <= TOLERANCE
+        found = [(time, time) for time in set(points) & set(at[fits].tolist())]
+        found += [(self.horizon, self.horizon)] if self.horizon else []
+        found += [ends for ends in pairwise(edges) if fits[(at >= ends[0]) & (at <= ends[1])].all()]
+        joined: list[tuple[float, ...]] = []
+        for start, stop in sorted(found):
+            if joined and start <= joined[-1][1]:
+                joined[-1] = (joined[-1][0], max(stop, joined[-1][1]))
+            else:
+                joined.append((start, stop))
+        return tuple(joined)
+
+
+def coarse_hazard(times: Floats, hazard: Floats, plan: Coarsening) -> tuple[Floats, Floats, Spans]:
+    """One cumulative hazard at round times, and where a line through those may be used."""
+    grid = plan.grid(0, times, np.diff(hazard, prepend=0))
+    exact = _at(grid, times, hazard)
+    own = float(_at(np.array([plan.horizon or 0.0]), times, hazard)[0])
+    rounded = significant(exact, 4)
+    rounded = np.where(exact < own, np.minimum(rounded, own), np.maximum(rounded, own))
+    rounded[exact == own] = own
+
+    def error(at: Floats) -> Floats:
+        before, after = _at(at, times, hazard), np.interp(at, [0, *grid], [0, *rounded])
+        # The difference in risk peaks at the ratio that gives a hazard of about 1.
+        top = math.exp(min(plan.highest[0], 700)) if plan.highest else 1e300
+        ratio = np.minimum(top, 2 / np.maximum(before + after, 1e-300))
+        return np.abs(np.exp(-ratio * before) - np.exp(-ratio * after))
+
+    return grid, rounded, plan.spans(grid, times, error)
+
+
+@dataclass(frozen=True)
+class CoarseCauses:
+    """Each cause's `rises` at `times`, with the number of `steps` that lead up to each.
+
+    A cause has 0 steps at a time that is only the other cause's. Its trend is the logarithm of the
+    growth of the steps within a rise.
+    """
+
+    times: Floats
+    rises: Floats
+    steps: Floats
+    trends: Floats
+
+    def spread(self) -> tuple[Floats, Floats]:
+        """The times of all the steps, and each cause's hazard there."""
+        causes = []
+        for rises, steps, trend in zip(self.rises, self.steps, self.trends, strict=True):
+            ends, counts = self.times[steps > 0], steps[steps > 0].astype(int)
+            moments, sizes = [np.empty(0)], [np.empty(0)]
+            for (start, end), count, rise in zip(
+                pairwise([0, *ends]), counts, rises[steps > 0], strict=True
+            ):
+                moments.append(np.linspace(start, end, count + 1)[1:])
+                shares = np.exp(trend * np.arange(count) / count)
+                sizes.append(rise * shares / shares.sum())
+            causes.append((np.concatenate(moments), np.concatenate(sizes)))
+        times = np.union1d(causes[0][0], causes[1][0])
+        hazards = np.zeros((2, len(times)))
+        for own, (moments_of_cause, sizes) in zip(hazards, causes, strict=True):
+            own[np.searchsorted(times, moments_of_cause)] = sizes
+        return times, hazards
+
+
+def coarse_causes(
+    times: Floats, hazards: Floats, plan: Coarsening
+) -> tuple[CoarseCauses, Spans, float]:
+    """Both causes at round times, where they may be used, and the largest error at the horizon."""
+    grids = [plan.grid(cause, times, own) for cause, own in enumerate(hazards)]
+    union = np.union1d(*grids)
+    rises, steps = np.zeros((2, 2, len(union)))
+    for cause, (grid, own) in enumerate(zip(grids, hazards, strict=True)):
+        places = np.searchsorted(union, grid)
+        rises[cause, places] = np.diff(_at(grid, times, own.cumsum()), prepend=0)
+        moments = np.diff(_at(grid, times, (own > 0).cumsum()), prepend=0)
+        steps[cause, places] = moments.clip(1, _MOST_STEPS)
+    horizon = plan.horizon or float(union[-1])
+    reached = hazards[:, times <= horizon]
+    ratios = np.array(list(product(*(plan.ratios(c, reached[c].sum(), 7) for c in (0, 1)))))
+    wanted = _incidence(ratios, reached)[:, -1]
+
+    def tilted(tilts: Floats) -> CoarseCauses:
+        position = 2 * np.minimum(union / horizon, 1) - 1
+        factors = np.exp(np.polynomial.legendre.legval(position, tilts[2:].reshape(-1, 2)))
+        return CoarseCauses(
+            union, rises * np.where(union <= horizon, factors, 1), steps, tilts[:2].clip(-5, 5)
+        )
+
+    def errors(coarse: CoarseCauses) -> Floats:
+        moments, spread = coarse.spread()
+        return _incidence(ratios, spread[:, moments <= horizon])[:, -1] - wanted
+
+    best = tilted(_least_tilts(lambda tilts: errors(tilted(tilts))))
+    coarse = CoarseCauses(union, significant(best.rises, 4), steps, best.trends.round(3))
+    moments, spread = coarse.spread()
+
+    def error(at: Floats) -> Floats:
+        before, after = (np.searchsorted(own, at, side="right") for own in (times, moments))
+        largest = np.zeros(len(at))
+        for pair in ratios[:, None]:
+            apart = _incidence(pair, hazards)[0, before] - _incidence(pair, spread)[0, after]
+            largest = np.maximum(largest, np.abs(apart))
+        return largest
+
+    return coarse, plan.spans(union, times, error), float(np.abs(errors(coarse)).max())
+
+
+def _least_tilts(errors: Callable[[Floats], Floats]) -> Floats:
+    """Spreading events evenly changes which cause comes first. A slight, smooth change to each
+    cause's rises makes up for that at the horizon: Gauss-Newton steps, with a ridge."""
+    tilts, nudge, ridge = np.zeros(_TILTS), 1e-5, 0.001
+    for _ in range(5):
+        now = errors(tilts)
+        if np.abs(now).max() < HORIZON_TOLERANCE / 10:
+            break
+        slopes = np.array([(errors(tilts + nudge * unit) - now) / nudge for unit in np.eye(_TILTS)])
+        curvature = slopes @ slopes.T + ridge**2 * np.eye(_TILTS)
+        step = np.linalg.solve(curvature, slopes @ now + ridge**2 * tilts)
+        tried = [tilts - share * step for share in (0, 0.1, 0.3, 1)]
+        tilts = min(tried, key=lambda own: np.abs(errors(own)).max())
+    return tilts
+
+
+def _incidence(ratios: Floats, hazards: Floats) -> Floats:
+    """For each pair of hazard ratios, the product-limit risk before any step and after each."""
+    event = ratios[:, :1] * hazards[0]
+    either = event + ratios[:, 1:] * hazards[1]
+    free = np.cumprod(
+        np.pad(np.maximum(1 - either, 0), ((0, 0), (1, 0)), constant_values=1), axis=1
+    )
+    return np.pad((free[:, :-1] * event / np.maximum(either, 1)).cumsum(axis=1), ((0, 0), (1, 0)))
+
+
+def _at(wanted: Floats, times: Floats, totals: Floats) -> Floats:
+    return np.append(0, totals)[np.searchsorted(times, wanted, side="right")]

@@ -1,0 +1,314 @@
+"""A model made fit to share. Its file, its exports and its report are all made from this."""
+
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from prognos.data.outcomes import TimeToEvent
+from prognos.errors import PrognosError, Setting, listed
+from prognos.expressions.tree import Name, Node, call, label, names
+from prognos.models import small_groups
+from prognos.models.census import Census
+from prognos.models.coarse_baseline import Coarsening
+from prognos.models.fill_in import FillIn, JointInput
+from prognos.models.inputs import Input
+from prognos.models.links import Link
+from prognos.models.parts import Coefficient, Part
+from prognos.models.prediction import Model
+from prognos.models.provenance import CaseMix, Provenance, summarised_names
+from prognos.results.disclosure.threshold import (
+    CHECKSUM,
+    Threshold,
+    inner_range,
+    round_grid,
+    round_step,
+    significant,
+)
+
+_EVERYTHING = Setting("min_cell", 1)
+_FARTHEST = 3  # standard deviations from the mean, where the values themselves are not known
+_Rare = Mapping[str, Collection[str]]  # levels, by input
+
+
+@dataclass(frozen=True)
+class _Reduced:
+    """The equation without its small groups, and the inputs that refuse their patients."""
+
+    parts: tuple[Part, ...]
+    link: Link
+    guards: tuple[Input, ...]
+    shifts: tuple[float, ...]  # what the baseline took over from each linear predictor
+    columns: tuple[str, ...]  # that had a small group
+
+
+def shared_fields(
+    model: Model, parts: tuple[Part, ...], link: Link, outcome: Any, threshold: Threshold
+) -> dict[str, Any]:
+    """The fields of an equation that change. A published model has none."""
+    origin = model.provenance
+    done = Threshold(*origin.shared_for) if origin.shared_for else Threshold(1)
+    threshold = Threshold(max(threshold.group, done.group), max(threshold.cell, done.cell))
+    if threshold == done or origin.patients is None:
+        return {}
+    census = origin.census or Census()
+    _check_large_enough(origin.patients, census, threshold)
+    rare = {known.name: _rare_levels(known, origin, threshold) for known in model.inputs}
+    reduced = _reduced(model.inputs, parts, link, rare, census, threshold)
+    if reduced.columns and origin.method.startswith("points score"):
+        raise PrognosError(
+            f"The score gives points for a value of {listed(reduced.columns)} that fewer than "
+            f"{threshold.group} development patients had.",
+            remedy=("Make it again from its equation, with the same ", Setting("min_cell"), "."),
+            option="min_cell",
+        )
+    inputs = tuple(_input(known, rare[known.name], origin, threshold) for known in model.inputs)
+    link = reduced.link
+    notes: list[str] = []
+    if link.followed_to and threshold.group > done.group:
+        plan = _coarsening(model.horizon, outcome, link.followed_to, census, threshold)
+        tops = plan.highest or _likely_highest(parts, origin.case_mix)
+        highest = (top - shift for top, shift in zip(tops, reduced.shifts, strict=False))
+        link, notes = link.coarsened(replace(plan, highest=tuple(highest)))
+    if reduced.columns:
+        notes.append(
+            f"The model refuses a patient whose {listed(reduced.columns)} is like that of fewer "
+            f"than {threshold.group} development patients: it would give their outcomes away."
+        )
+    # Sums of squares can be solved for the rows of a small group, and for any small count.
+    thin = any(known.range and known.low == known.high for known in inputs)
+    has_small = bool(reduced.columns) or threshold.hides_counts or thin
+    parts = tuple(replace(part, covariance=None) if has_small else part for part in reduced.parts)
+    return {
+        "parts": parts,
+        "link": link,
+        "inputs": (*inputs, *reduced.guards),
+        "fill_in": model.fill_in and _rule(model.fill_in, inputs, origin.patients, threshold),
+        "provenance": replace(
+            origin,
+            notes=(*origin.notes, *notes),
+            events=_events(origin, threshold),
+            checksum="" if has_small else origin.checksum,
+            parent=re.sub(CHECKSUM, "", origin.parent) if has_small else origin.parent,
+            digests={},
+            case_mix=origin.case_mix
+            and _case_mix(origin.case_mix, model.inputs, inputs, reduced.columns, has_small),
+            census=None,
+            shared_for=(threshold.group, threshold.cell),
+        ),
+    }
+
+
+def _check_large_enough(patients: int, census: Census, threshold: Threshold) -> None:
+    if threshold.is_small_group(census.leaf or patients):
+        what = "A leaf of the tree has" if census.leaf else "The model was developed on"
+        larger = f"min_leaf={threshold.group}" if census.leaf else "more patients"
+        raise PrognosError(
+            f"{what} fewer than {threshold.group} patients, whose outcomes it would give away.",
+            remedy=(f"Develop it with {larger}. For your own use only, give ", _EVERYTHING, "."),
+            option="min_cell",
+        )
+
+
+def _rare_levels(known: Input, origin: Provenance, threshold: Threshold) -> list[str]:
+    """By the input's counts or, in a file that has none, by the shares in the case mix."""
+    levels, counts = known.levels or ("0", "1"), np.array(known.counts, dtype=float)
+    if not known.counts:
+        means = _moments(known, origin.case_mix)[0]
+        if known.kind == "number" or known.typical is None or np.isnan(means).any():
+            return []
+        counts = np.append(1 - means.sum(), means) * (origin.patients or 0)
+    small = threshold.is_small_group(counts)
+    return [level for level, is_small in zip(levels, small, strict=False) if is_small]
+
+
+def _moments(known: Input, mix: CaseMix | None) -> Any:
+    """The means and the standard deviations of an input's columns; NaN where not known."""
+    pairs = dict(zip(mix.names, zip(mix.means, mix.sds, strict=True), strict=True)) if mix else {}
+    found = [pairs.get(name, (None, None)) for name in summarised_names(known)]
+    return np.array(found or [(None, None)], dtype=float).T
+
+
+def _reduced(
+    inputs: Sequence[Input],
+    parts: tuple[Part, ...],
+    link: Link,
+    rare: _Rare,
+    census: Census,
+    threshold: Threshold,
+) -> _Reduced:
+    cells = [cell for cell in census.cells if threshold.is_small_group(cell.patients)]
+    with_rare = [known for known in inputs if rare[known.name]]
+    tests: list[Node] = [
+        call("==", known.node, float(level))
+        for known in with_rare
+        for level in rare[known.name]
+        if known.kind == "flag"
+    ]
+    left = []
+    for part in parts:
+        of_levels = [
+            indicator
+            for known in with_rare
+            for indicator in small_groups.indicators_of_levels(known, rare[known.name], part)
+        ]
+        of_cells = [own for cell in cells if (own := small_groups.indicator_of_cell(cell, part))]
+        remaining = small_groups.remaining(of_cells, of_levels)
+        tests += [call(">", small_groups.as_node(indicator), 0.5) for indicator in remaining]
+        indicators = [*of_levels, *remaining]
+        left.append(small_groups.without(part, indicators) if indicators else part)
+    columns = names(*(known.node for known in with_rare), *tests)
+    if not columns:
+        return _Reduced(parts, link, (), (0.0,) * len(parts), ())
+    # A column that has lost all its coefficients must still be read, to refuse the small group.
+    read = names(*(node for part in left for node in part.nodes))
+    lost = [
+        name for name in names(*(node for part in parts for node in part.nodes)) if name not in read
+    ]
+    kept = (Coefficient(name, call("missing", Name(name)), 0.0, term=name) for name in lost)
+    left[0] = replace(left[0], coefficients=(*left[0].coefficients, *kept), covariance=None)
+    shifts = (0.0,) * len(parts)
+    if not link.has_intercept:
+        shifts = tuple(part.intercept for part in left)
+        left, link = [replace(part, intercept=0.0) for part in left], link.absorbing(shifts)
+    guards = (
+        Input(label(test), "category", levels=("0",), source=test, withheld=True)
+        for test in dict.fromkeys(tests)
+    )
+    return _Reduced(tuple(left), link, tuple(guards), shifts, columns)
+
+
+def _input(known: Input, rare: Collection[str], origin: Provenance, threshold: Threshold) -> Input:
+    """Without rare levels, and with a range that has enough patients at or beyond each end."""
+    bare = replace(known, counts=(), inner=())
+    if known.kind == "category" and rare:
+        if not (levels := tuple(level for level in known.levels if level not in rare)):
+            raise PrognosError(
+                f"Every level of '{known.name}' has fewer than {threshold.group} patients, whose "
+                "outcomes the model would give away.",
+                remedy=("Merge its levels. For your own use only, give ", _EVERYTHING, "."),
+                option="min_cell",
+            )
+        return replace(bare, levels=levels, withheld=True)
+    if known.kind != "number" or known.range is None or known.typical is None:
+        return bare
+    if known.inner:
+        return with_inner_range(known, threshold)
+    [mean], [sd] = _moments(known, origin.case_mix)
+    return _ranged(bare, _likely(*known.range, mean, sd))
+
+
+def with_inner_range(known: Input, threshold: Threshold) -> Input:
+    """A measurement with enough patients at or beyond each end of its range."""
+    if threshold.group == 1 or not known.inner:
+        return known
+    return _ranged(replace(known, inner=()), inner_range(known.inner, threshold))
+
+
+def _ranged(known: Input, ends: tuple[float, float] | None) -> Input:
+    if ends is None:
+        return replace(known, low=None, high=None, typical=None)
+    grid = np.array(round_grid(*ends, 40))
+    typical = grid[np.abs(grid - float(known.typical or 0)).argmin()]
+    return replace(known, low=ends[0], high=ends[1], typical=float(typical))
+
+
+def _likely(low: float, high: float, mean: float, sd: float) -> tuple[float, float]:
+    """Round ends inside the lowest and the highest value, for want of the values next to them."""
+    start = float(np.fmax(low, mean - _FARTHEST * sd))
+    stop = float(np.fmin(high, mean + _FARTHEST * sd))
+    grid = round_grid(start, stop, 20)
+    inside = [value for value in grid if low < value < high or value == 0] or grid
+    return inside[0], inside[-1]
+
+
+def _coarsening(
+    horizon: float | None, outcome: Any, follow_up: float, census: Census, threshold: Threshold
+) -> Coarsening:
+    wanted = (float(outcome.horizon),) if isinstance(outcome, TimeToEvent) else ()
+    step = round_step(follow_up / 10)
+    last = float(significant(step * math.ceil(follow_up / step - 1), 6))
+    if census.followed:
+        last = (inner_range(census.followed, threshold) or (0, 0))[1]
+    last = min(max(last, horizon or 0, *wanted), follow_up)
+    return Coarsening(horizon, last, threshold.group, wanted, census.ties, census.highest)
+
+
+def _likely_highest(parts: Sequence[Part], mix: CaseMix | None) -> tuple[float, ...]:
+    """Of each linear predictor, from the case mix alone; none if that lacks any of its columns."""
+    sds = dict(zip(mix.names, mix.sds, strict=True)) if mix else {}
+    if not all(sds.get(own.name) for part in parts for own in part.coefficients):
+        return ()
+    spreads = (
+        sum(abs(own.value) * (sds[own.name] or 0) for own in part.coefficients) for part in parts
+    )
+    return tuple(part.intercept + _FARTHEST * sd for part, sd in zip(parts, spreads, strict=True))
+
+
+def _events(origin: Provenance, threshold: Threshold) -> int | None:
+    counts = np.array([origin.events or 0, (origin.patients or 0) - (origin.events or 0)])
+    return None if threshold.is_small_cell(counts).any() else origin.events
+
+
+def _case_mix(
+    mix: CaseMix,
+    before: Sequence[Input],
+    after: Sequence[Input],
+    columns: Collection[str],
+    has_small: bool,
+) -> CaseMix:
+    """Beside a small group, exact means would give its values by subtraction."""
+    moments = dict(zip(mix.names, zip(mix.means, mix.sds, strict=True), strict=True))
+    hidden = [
+        new
+        for old, new in zip(before, after, strict=True)
+        if (new.kind != "number" and set(new.reads) & set(columns))
+        or (old.range and (new.range is None or new.low == new.high))
+    ]
+    if not has_small and not hidden:
+        return mix
+    unknown = {name for known in hidden for name in summarised_names(known)}
+    kept = [name for known in after for name in summarised_names(known) if name in moments]
+    pairs = [(None, None) if name in unknown else _rounded(*moments[name]) for name in kept]
+    means, sds = (tuple(pair[place] for pair in pairs) for place in (0, 1))
+    spread = (None, None) if columns else _rounded(mix.linear_mean, mix.linear_sd)
+    return CaseMix(tuple(kept), means, sds, (), *spread)
+
+
+def _rounded(mean: float | None, sd: float | None) -> tuple[float | None, float | None]:
+    if mean is None or not sd:
+        return mean, sd
+    decimals = 1 - math.floor(math.log10(sd))
+    return round(mean, decimals), round(sd, decimals)
+
+
+def _rule(rule: FillIn, inputs: Sequence[Input], patients: int, threshold: Threshold) -> FillIn:
+    """A joint rule without rare levels, and with its limits drawn in."""
+    if not rule.inputs:
+        return rule
+    ranges = {known.name: known.range for known in inputs}
+    means, covariance = np.array(rule.means), np.array(rule.covariance)
+    joints: list[JointInput] = []
+    kept: list[int] = []
+    start = 0
+    for joint in rule.inputs:
+        own = np.arange(start, start + joint.width)
+        start += joint.width
+        if joint.levels:
+            counts = np.append(1 - means[own].sum(), means[own]) * patients
+            common = np.flatnonzero(counts >= min(threshold.group - 0.5, counts.max()))
+            joints.append(replace(joint, levels=tuple(joint.levels[at] for at in common)))
+            kept += own[common[1:] - 1].tolist()
+            continue
+        ends = ranges.get(joint.name) or (joint.low, joint.high)
+        if not ranges.get(joint.name) and ends != (0, 1):
+            margin = _FARTHEST * math.sqrt(abs(covariance[own[0], own[0]]))
+            low, high = joint.scale.undo(means[own] + [-margin, margin])
+            ends = _likely(*ends, (low + high) / 2, (high - low) / 2 / _FARTHEST)
+        joints.append(replace(joint, low=ends[0], high=ends[1]))
+        kept.append(int(own[0]))
+    rows = covariance[np.ix_(kept, kept)].tolist() if kept else []
+    return FillIn({}, tuple(joints), tuple(means[kept].tolist()), tuple(map(tuple, rows)))

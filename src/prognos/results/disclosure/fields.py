@@ -1,0 +1,241 @@
+"""A result made fit to share. Its file, tables, figures and report are all made from this."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.errors import PrognosError
+from prognos.results.disclosure import declarations, descriptions, groups
+from prognos.results.disclosure.draft import Draft, withheld
+from prognos.results.disclosure.sentences import shared_text
+from prognos.results.disclosure.threshold import Threshold, significant
+from prognos.results.estimate import Estimate
+
+Fields = dict[str, Any]
+WITHHELD = "withheld"  # the kind of analysis of a result of which nothing can be written
+# These are no sums over patients, so those of the groups do not add up to that of all.
+_NOT_ADDITIVE = ("auc", "harrell_c", "uno_c", "calibration_slope")
+_OF_ONE_PATIENT = ("largest_difference",)
+_OF_EVENTS_ALONE = ("discrimination_slope", "idi", "relative_idi", "nri")
+_OF_MODEL = ("coefficients", "effects", "tree", "points", "totals", "classes")
+_FIGURES = ("value", "se", "lower", "upper", "p")
+_TEXTS = ("note", "cause", "formula", "term", "predictors")
+
+
+def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
+    """Those of a `Result` that change."""
+    facts, model = fields["facts"], fields["model"]
+    done = Threshold(*facts.get("shared_for", (1, 1)))
+    threshold = Threshold(max(threshold.group, done.group), max(threshold.cell, done.cell))
+    if threshold == done or fields["analysis"] in declarations.WITHOUT_PATIENTS:
+        return {}
+    changes: Fields = {"patient_tables": {}, "cohort": None}
+    if not facts:  # built by hand, so that its tables are the user's own
+        return changes
+    mark = {"shared_for": [threshold.group, threshold.cell]}
+    if _is_too_small(facts, threshold):
+        nothing: Fields = {
+            name: type(fields[name])() for name in ("estimates", "apparent", "groups", "tables")
+        }
+        notes = [f"Its figures are withheld: they describe fewer than {threshold.group} patients."]
+        rest = {"analysis": WITHHELD, "model": None, "methods": [], "notes": notes, "facts": mark}
+        return changes | nothing | rest
+    draft = Draft(threshold, fields["tables"], facts)
+    draft.rare = descriptions.rare_levels(draft)
+    changes["model"], model_notes = _model(model, draft)
+    _hide_counts(draft)
+    groups.hide_cohorts(draft)
+    changes["tables"] = _tables(draft)
+    draft.rare.setdefault(facts.get("by") or "", set()).update(
+        draft.hidden_groups if "subgroups" in draft.tables else ()
+    )
+    few = draft.threshold.is_small_group(np.array(_outcomes(facts))).any()
+    changes |= {name: _estimates(fields[name], draft, few) for name in ("estimates", "apparent")}
+    changes["groups"] = _groups(fields["groups"], draft)
+    changes["facts"] = _facts(draft, changes["tables"]) | mark
+    for name in ("notes", "methods"):
+        changes[name] = [text for own in fields[name] if (text := shared_text(own, draft))]
+    if draft.has_withheld:
+        changes["notes"].append(_note(threshold))
+    changes["notes"] += model_notes
+    return changes
+
+
+def _note(threshold: Threshold) -> str:
+    counts = f" or are counts below {threshold.cell}" if threshold.hides_counts else ""
+    return (
+        f"Figures that describe fewer than {threshold.group} patients{counts} are withheld, with "
+        "others that would give them back."
+    )
+
+
+def _outcomes(facts: Mapping[str, Any]) -> list[float]:
+    """The patients with the event and those without."""
+    events = facts.get("events")
+    return [] if events is None else [events, facts.get("patients", events) - events]
+
+
+def _is_too_small(facts: Mapping[str, Any], threshold: Threshold) -> bool:
+    """Nearly every measure would give a small count of events back."""
+    few = threshold.is_small_cell(np.array(_outcomes(facts))).any()
+    return bool(
+        few or threshold.is_small_group(facts.get("patients") or facts.get("measured_in") or 0)
+    )
+
+
+def _model(model: Any, draft: Draft) -> tuple[Any, list[str]]:
+    """The shared model, and what to say of it. A learner has no file, and prints nothing."""
+    if not hasattr(model, "shared"):
+        return model, []
+    try:
+        shared = model.shared(draft.threshold.min_cell)
+    except PrognosError as error:
+        draft.tables = {name: own for name, own in draft.tables.items() if name not in _OF_MODEL}
+        return None, [f"The model is withheld. {error.problem}"]
+    _learn_from_model(draft, model, shared)
+    return shared, [note for note in shared.provenance.notes if note not in model.provenance.notes]
+
+
+def _learn_from_model(draft: Draft, exact: Any, shared: Any) -> None:
+    left = {known.name: known for known in shared.inputs}
+    for known in exact.inputs:
+        if (new := left.get(known.name)) and (gone := set(known.levels) - set(new.levels)):
+            draft.rare.setdefault(known.name, set()).update(gone)
+        if new and known.kind == "number" and known.range:
+            draft.ranges[known.name] = new.range
+    for before, after in zip(exact.parts, shared.parts, strict=True):
+        values = {own.name: own.value for own in after.coefficients}
+        changed = [own for own in before.coefficients if values.get(own.name) != own.value]
+        draft.changed.update(name for own in changed for name in (own.name, own.term))
+        if changed and not np.isclose(before.constant, after.constant, rtol=1e-9):
+            draft.changed.add("Intercept")
+
+
+def _hide_counts(draft: Draft) -> None:
+    """Counts among the facts. They and their differences add up, so they go together."""
+    facts, is_small = draft.facts, draft.threshold.is_small_cell
+    patients, events = facts.get("patients") or 0, facts.get("events") or 0
+    counts = [facts[name] for name in declarations.COUNT_FACTS if name in facts]
+    others = sum(facts.get(name, 0) for name in ("competing_events", "censored_before_horizon"))
+    counts += [facts.get("events_in_follow_up", events) - events, patients - events - others]
+    if any(map(is_small, counts)):
+        draft.new_facts |= dict.fromkeys(declarations.COUNT_FACTS)
+    missing = facts.get("missing", {})
+    incomplete = missing.get("incomplete", 0)
+    left_out = facts.get("supplied", patients) - patients
+    if any(map(is_small, [left_out, incomplete, missing.get("rows", incomplete) - incomplete])):
+        kept = {
+            name: value for name, value in missing.items() if name not in ("incomplete", "rows")
+        }
+        draft.new_facts |= {"supplied": None, "missing": kept or None}
+    steps = [step for table in facts.get("preparation", []) for step in table["steps"]]
+    if any(is_small(step["left_out"]) for step in steps) or (steps and is_small(left_out)):
+        draft.new_facts["preparation"] = None  # each stage of the flow would give the count back
+    if any(map(is_small, facts.get("outside_range", {}).values())):
+        draft.new_facts["outside_range"] = None
+
+
+def _tables(draft: Draft) -> dict[str, pd.DataFrame]:
+    shown = {}
+    for name, table in draft.tables.items():
+        draft.name, rule, left = name, declarations.rule_for(name), table
+        if name.startswith("cohort_") and "cohort" in table:
+            left = table[~table["cohort"].astype(str).isin(draft.hidden_groups)]
+        own = None if rule is None else rule(left, draft) if len(left) else left
+        if own is None:
+            draft.has_withheld = True
+        else:
+            shown[name] = own
+    for name, table in shown.items():
+        texts = [column for column in _TEXTS if column in table and table[column].dtype.kind == "O"]
+        for column in texts:
+            worded = {text: shared_text(text, draft) for text in table[column].dropna().unique()}
+            table = table.assign(**{column: table[column].map(worded).astype(table[column].dtype)})
+        if "cohort" in table and draft.unnamed:
+            table = table.assign(cohort=table["cohort"].replace(draft.unnamed))
+        if "measure" in table:
+            hidden = table["measure"].astype(str).str.startswith(tuple(draft.hidden_measures))
+            table = table[~hidden.astype(bool)]
+        shown[name] = table
+    return shown
+
+
+def _estimates(estimates: Any, draft: Draft, few_events: bool, blurred: bool = False) -> Any:
+    """With `few_events`, a mean among those with the event, or without, describes too few."""
+    shown = type(estimates)()
+    hidden = (*draft.hidden_measures, *(_OF_EVENTS_ALONE if few_events else ()))
+    for measure, estimate in estimates.items():
+        if measure.startswith(hidden) or (blurred and measure not in _NOT_ADDITIVE):
+            shown[measure], draft.has_withheld = withheld(draft.threshold), True
+            continue
+        if blurred or measure in _OF_ONE_PATIENT:
+            estimate = _rounded(estimate)
+        note = shared_text(estimate.note, draft) if estimate.note else ""
+        note = note or ("" if estimate.value is not None else draft.threshold.reason)
+        shown[measure] = replace(estimate, note=note)
+    return shown
+
+
+def _rounded(estimate: Estimate) -> Estimate:
+    figures = {name: getattr(estimate, name) for name in _FIGURES}
+    return replace(
+        estimate, **{n: significant(own, 3) for n, own in figures.items() if own is not None}
+    )
+
+
+def _groups(by_name: Mapping[str, Any], draft: Draft) -> dict[str, Any]:
+    sizes = draft.tables.get("subgroups", draft.tables.get("eligibility"))
+    few: set[str] = set()
+    if sizes is not None and len(sizes):
+        small = draft.threshold.is_small_group(groups.cells_of(sizes)).any(axis=1)
+        few = set(sizes["group" if "group" in sizes else "cohort"].astype(str)[small])
+    if sizes is not None and draft.threshold.hides_counts:  # it counts those above a threshold
+        draft = replace(draft, hidden_measures={*draft.hidden_measures, "net_benefit"})
+    shown = {}
+    for name, estimates in by_name.items():
+
+        def is_among(names: set[str], name: str = name) -> bool:
+            return any(name == own or name.endswith(f" in {own}") for own in names)
+
+        if not is_among(draft.hidden_groups):
+            shown[name] = _estimates(
+                estimates, draft, is_among(few), is_among(draft.blurred_groups)
+            )
+    return shown
+
+
+def _facts(draft: Draft, tables: Mapping[str, pd.DataFrame]) -> Fields:
+    known = declarations.PLAIN_FACTS.union(declarations.COUNT_FACTS)
+    facts = {name: value for name, value in draft.facts.items() if name in known}
+    changes = dict(draft.new_facts)
+    if "linear_predictor" in facts:
+        spread = facts["linear_predictor"]
+        changes["linear_predictor"] = descriptions.quartiles(spread, draft.size({})[0], draft)
+    if "cohorts" in facts:
+        changes["cohorts"] = [draft.unnamed.get(name, name) for name in facts["cohorts"]]
+    if "preparation" in facts and "preparation" not in changes:
+        changes["preparation"] = [
+            table
+            | {"steps": [own | {"note": shared_text(own["note"], draft)} for own in table["steps"]]}
+            for table in facts["preparation"]
+            if table["table"] not in draft.hidden_groups
+        ]
+    if "largest_error" in facts:
+        changes["largest_error"] = float(significant(facts["largest_error"], 2))
+    if "formulas" in facts:
+        changes["formulas"] = {
+            n: draft.without_rare_levels(own) for n, own in facts["formulas"].items()
+        }
+    if facts.get("summary_table") not in tables:
+        changes["summary_table"] = None
+    if draft.has_small_groups:
+        changes["parent"] = facts.get("parent") and shared_text(facts["parent"], draft)
+        changes["checksum"] = None  # it would confirm a guess at what is withheld
+        for name in ("mean_risk", "observed_risk"):
+            if facts.get(name) is not None:
+                changes[name] = float(significant(facts[name], 3))
+    gone = {name for name, value in changes.items() if value is None}
+    return {name: value for name, value in (facts | changes).items() if name not in gone}

@@ -1,0 +1,174 @@
+"""Rules for tables whose rows are groups of patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.results.disclosure.draft import Draft, blanked, by_owner, together, with_complement
+from prognos.results.disclosure.threshold import significant
+
+
+def cells_of(rows: pd.DataFrame, rate: str = "") -> Any:
+    """For each row, its patients with the event and without; or just its patients."""
+    patients = rows["patients"].to_numpy(float, na_value=np.nan)
+    if "events" in rows and rows["events"].notna().any():
+        events = rows["events"].to_numpy(float, na_value=np.nan)
+    elif rate in rows and rows[rate].dropna().between(0, 1).all():
+        events = patients * rows[rate].to_numpy(float)
+    else:
+        return patients[:, None]
+    return np.column_stack([events, patients - events])
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row describes its `patients`, and together they are all the patients.
+
+    A small group keeps only its `labels`, and so does the next if the totals would give it back.
+    `rate` is the share with the event, in a table that does not count events. `counts` are other
+    numbers of patients, and `measures` start the names of estimates that follow from the table.
+    """
+
+    labels: Sequence[str] = ()
+    rate: str = ""
+    counts: Sequence[str] = ()
+    measures: Sequence[str] = ()
+
+    def __call__(self, table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+        if "patients" not in table:
+            return table
+        figures = [name for name in table if name not in self.labels]
+        pieces = []
+        for owner, rows in by_owner(table):
+            if (hidden := self.hidden(rows, draft)).any():
+                draft.hidden_measures.update(self.measures)
+            pieces.append(blanked(rows, hidden, set(figures) - owner.keys(), draft))
+        return pd.concat(pieces).loc[table.index]
+
+    def hidden(self, rows: pd.DataFrame, draft: Draft) -> Any:
+        """The rows to hide."""
+        threshold, patients = draft.threshold, rows["patients"].to_numpy(float, na_value=np.nan)
+        hidden = with_complement(threshold.is_small_group(patients), patients, threshold.group)
+        if not threshold.hides_counts:
+            return hidden
+        others = [rows[name].to_numpy(float) for name in self.counts if name in rows]
+        cells = np.column_stack(
+            [cells_of(rows, self.rate), *others, *(patients - n for n in others)]
+        )
+        hidden |= threshold.is_small_cell(cells).any(axis=1)
+        return with_complement(hidden, cells, threshold.cell)
+
+
+def risk_groups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Calibration groups or strata. Mean predictions are rounded, because two tables' groups can
+    differ by one patient, whose exact risk could be solved for their predictors."""
+    rule = Groups(("group", "stratum", "risk_from", "risk_to"), measures=("hosmer",))
+    pieces = []
+    for owner, rows in by_owner(table):
+        shown = rule(rows, draft)
+        assert shown is not None
+        if "stratum" not in rows and (strata := draft.sibling("strata", owner)) is not None:
+            clashes = clashing(cuts_of(rows), cuts_of(strata), draft)
+            beside = np.append(clashes, False) | np.append(False, clashes)
+            shown = blanked(shown, beside, set(rows) - {"group", *owner}, draft)
+        pieces.append(shown.assign(predicted=significant(shown["predicted"], 3)))
+    return together(pieces)
+
+
+def cuts_of(rows: pd.DataFrame) -> Any:
+    """The cells above each boundary between groups of rising risk."""
+    return np.nan_to_num(cells_of(rows))[::-1].cumsum(axis=0)[::-1][1:]
+
+
+def clashing(cuts: Any, others: Any, draft: Draft) -> Any:
+    """The cuts that differ from one of the `others` by a small count, if those are hidden."""
+    apart = np.abs(cuts[:, None] - others[None])
+    return draft.threshold.is_small_cell(apart).any(axis=(1, 2))
+
+
+def subgroups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """A small subgroup loses its name too, which may be one patient's value."""
+    names, hidden = table["group"].astype(str), Groups().hidden(table, draft)
+    small = draft.threshold.is_small_group(table["patients"]).to_numpy()
+    draft.hidden_groups.update(names[small])
+    draft.blurred_groups.update(names[hidden & ~small])
+    return blanked(table, hidden, set(table) - {"group"}, draft)[~small].reset_index(drop=True)
+
+
+def tree(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Whole or not at all, since each node is the sum of those below it."""
+    threshold = draft.threshold
+    small = threshold.is_small_group(table["patients"]).any()
+    return None if small or threshold.is_small_cell(cells_of(table, "risk")).any() else table
+
+
+def agreement(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Of a points score with its equation, or of a rule with clinicians."""
+    if "full" not in table:
+        return Groups(rate="observed_risk", measures=RULE_MEASURES)(table, draft)
+    shown = table[table["patients"] >= 2 * draft.threshold.group].reset_index(drop=True)
+    digits = {"score": 3, "full": 3, "full_from": 2, "full_to": 2}
+    return together([shown.assign(**{n: significant(shown[n], own) for n, own in digits.items()})])
+
+
+RULE_MEASURES = ("treated", "missed", "spared", "sensitivity", "specificity", "ppv", "npv", "cost")
+
+
+def series(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """A time point is a group of patients or, where it has no denominator, a count."""
+    if "patients" in table and table["patients"].notna().any():
+        hidden = Groups(rate="observed").hidden(table, draft)
+    else:
+        observed = table["observed"]
+        hidden = draft.threshold.is_small_cell(observed) & (observed == observed.round())
+    return blanked(table, hidden, ("observed", "patients", "events"), draft)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Counts within a larger group, which only `min_cell` hides. One small count hides the whole
+    table, because its rows and columns add up to totals that are given elsewhere."""
+
+    columns: Sequence[str]
+    measures: Sequence[str] = ()
+
+    def __call__(self, table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+        counts = table.filter(list(self.columns)).to_numpy(float, na_value=np.nan)
+        apart = np.abs(counts[:, :, None] - counts[:, None])
+        if not any(draft.threshold.is_small_cell(own).any() for own in (counts, apart)):
+            return table
+        draft.hidden_measures.update(self.measures)
+        return None
+
+
+def of_cohorts(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Rows about single cohorts, of which `hide_cohorts` has chosen those to hide."""
+    cohorts = table["cohort"].astype(str)
+    hidden = cohorts.isin(draft.hidden_groups | draft.blurred_groups).to_numpy()
+    table = blanked(table, hidden, set(table) - {"cohort"}, draft)
+    # Weights add up to 1, and with them the pooled value gives a hidden cohort's back.
+    return table.assign(weight=np.nan) if hidden.any() and "weight" in table else table
+
+
+def hide_cohorts(draft: Draft) -> None:
+    """Choose the cohorts that are too small, and those that would give them back."""
+    if (table := draft.tables.get("eligibility")) is None:
+        return
+    for _, rows in table.groupby("model", sort=False):
+        names, pooled = rows["cohort"].astype(str), rows["validated"] | ("patients" in draft.facts)
+        small = draft.threshold.is_small_group(rows["patients"].astype(float)).to_numpy()
+        few = draft.threshold.is_small_cell(cells_of(rows)).any(axis=1)
+        draft.hidden_groups.update(names[small | few])
+        for name in names[small]:
+            draft.unnamed.setdefault(name, f"(small cohort {len(draft.unnamed) + 1})")
+        draft.blurred_groups.update(names[pooled][Groups().hidden(rows[pooled], draft)])
+
+
+def strategies(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Two strategies' patients differ by those with missing values."""
+    counts = table[["patients", "events"]].to_numpy(float, na_value=np.nan)
+    is_close = draft.threshold.is_small_cell(np.abs(counts[:, None] - counts)).any()
+    return blanked(table, np.full(len(table), is_close), ("patients", "events"), draft)

@@ -1,0 +1,53 @@
+"""Notes and other sentences, without the rows, values and counts that they may quote."""
+
+import re
+
+from prognos.results.disclosure.draft import Draft
+from prognos.results.disclosure.threshold import CHECKSUM
+
+_NUMBER = r"\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?"
+_REWORDED = (
+    (re.compile(rf"(?<=[Ff]ollow-up ends) at {_NUMBER},?"), ""),
+    (re.compile(rf": the last follow-up is {_NUMBER}"), ""),
+    (re.compile(rf" \((?:first in )?rows? {_NUMBER}\)"), ""),
+)
+_QUOTES_ROW = re.compile(r"\b[Rr]ows? \d")
+_COUNTED = r"(?:patients?|rows?|events?|non-events?|cases?|controls?|values?|of those|left out)\b"
+_WHOLE = r"(?<![\w.])(\d[\d,]*\d|\d)(?![\w%]|\.\d)"
+_COUNTS = re.compile(
+    rf"{_WHOLE}(?: of (?:the )?{_WHOLE})?(?= (?:[a-z-]+ )?{_COUNTED})"
+    rf"|(?:' in|events? \(|changed|emptied|left out|, n =) ?{_WHOLE}"
+)
+_LISTS_COUNTS = re.compile(r"(?:outside the range|lack a value it needs)[^:]*: ")
+_BEFORE_COHORT = r"(?:\b[Ii]n|[Cc]ohorts?|[Ss]ites?|Without|,)"
+_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z\d'])")
+
+
+def shared_text(text: str, draft: Draft) -> str:
+    """The sentences of `text` that may be written. One that names a rare level is reworded."""
+    cohorts = draft.hidden_groups if "eligibility" in draft.tables else ()
+    if any(re.search(rf"{_BEFORE_COHORT} {re.escape(name)}(?!\.?\w)", text) for name in cohorts):
+        return ""  # the reason why a cohort was left out may be its one patient's outcome
+    text = re.sub(CHECKSUM, "", text) if draft.has_small_groups else text
+    for pattern, replacement in _REWORDED:
+        text = pattern.sub(replacement, text)
+    kept = [own for own in _SENTENCE_END.split(text) if not _discloses(own, draft)]
+    if len(kept) < len(_SENTENCE_END.split(text)):
+        draft.has_withheld = True
+    return draft.without_rare_levels(" ".join(kept))
+
+
+def _discloses(sentence: str, draft: Draft) -> bool:
+    if _QUOTES_ROW.search(sentence):
+        return True
+    if not draft.threshold.hides_counts or sentence == draft.threshold.reason:
+        return False
+    found = [
+        [int(own.replace(",", "")) for own in match if own] for match in _COUNTS.findall(sentence)
+    ]
+    counts = [count for own in found for count in (*own, own[-1] - own[0])]
+    if listing := _LISTS_COUNTS.search(sentence):
+        counts += [
+            int(own.replace(",", "")) for own in re.findall(_WHOLE, sentence[listing.end() :])
+        ]
+    return any(map(draft.threshold.is_small_cell, counts))

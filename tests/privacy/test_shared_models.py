@@ -1,0 +1,237 @@
+"""No patient can be recovered from a model's file, which still predicts for the others."""
+
+import itertools
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import prognos as pg
+from prognos.models.records import model_digest
+
+DEATH = pg.TimeToEvent("days", "died", horizon=1826)
+CAUSE = pg.TimeToEvent("days", "cause", horizon=1826, event_value=1, competing_values=[2])
+DEAD, STAY = pg.Binary("dead"), pg.Continuous("stay")
+VERSION_1 = Path(__file__).parents[1] / "stored" / "version_1"
+
+
+def developed(data, outcome, recipe, **options):
+    brief = {"validation": None, "measures": ["calibration_slope"], "jobs": 1}
+    return pg.develop(data, outcome, recipe, **brief, **options).model
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(model, **options):
+        model.save(tmp_path / "model.json", **options)
+        return pg.load_model(tmp_path / "model.json"), (tmp_path / "model.json").read_text("utf-8")
+
+    return save
+
+
+def deaths_recovered(text, data):
+    """The reciprocals of neighbouring steps differ by the hazard ratio of whoever died between."""
+    file = json.loads(text)
+    coefficients = file["parts"][0]["coefficients"]
+    guesses = np.array(list(itertools.product(range(30, 85), np.arange(100, 450) / 10, (0, 1))))
+    centres, values = ([own.get(key, 0) for own in coefficients] for key in ("centre", "value"))
+    ratios = np.exp((guesses - centres) @ values)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        leaving = -np.diff(1 / np.diff([0, *file["link"]["cumulative_hazard"]]))
+    dead = set(zip(data.age, data.bmi, data.sex == "M", data.days, strict=True))
+    return sum(
+        (*guess, time) in dead
+        for time, ratio in zip(file["link"]["times"], leaving, strict=False)
+        for guess in guesses[np.abs(ratios - ratio) < 1e-9]
+    )
+
+
+def test_the_steps_of_a_baseline_give_no_deaths_away(ordinary, saved):
+    model = developed(ordinary, DEATH, pg.Cox("age + bmi + sex"))
+    assert deaths_recovered(saved(model, min_cell=1)[1], ordinary) > 50
+    assert deaths_recovered(saved(model)[1], ordinary) == 0
+
+
+@pytest.mark.parametrize("min_cell", [None, 10])
+def test_each_step_of_each_cause_has_enough_events(ordinary, saved, min_cell):
+    link = saved(developed(ordinary, CAUSE, pg.CauseSpecificCox("age")), min_cell=min_cell)[0].link
+    for cause, rises in enumerate((link.event_hazard, link.competing_hazard), 1):
+        ends = np.array(link.times)[np.array(rises) > 0]
+        events = np.searchsorted(np.sort(ordinary.days[ordinary.cause == cause]), ends, "right")
+        assert len(ends) > 2 and np.diff(events, prepend=0).min() >= (min_cell or 5)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family", "tolerance"),
+    [
+        (DEATH, pg.Cox, 0),
+        (DEATH, pg.Weibull, 0),
+        (CAUSE, pg.FineGray, 0),
+        (CAUSE, pg.CauseSpecificCox, 0.001),
+    ],
+)
+@pytest.mark.parametrize(("cohort", "answered"), [("ordinary", 2), ("larger", 20)])
+def test_a_loaded_model_is_close_or_refuses(
+    request, saved, outcome, family, tolerance, cohort, answered
+):
+    data = request.getfixturevalue(cohort)
+    model = developed(data, outcome, family("age + bmi + sex"))
+    loaded = saved(model)[0]
+    assert (loaded.predict(data) - model.predict(data)).abs().max() <= tolerance
+    assert model_digest(loaded) == model_digest(model)
+    errors = []
+    for time in [365, 730, 1096, 1461, *np.linspace(20, 1820, 19)]:
+        try:
+            errors.append((loaded.predict(data, time) - model.predict(data, time)).abs().max())
+        except pg.PrognosError as refusal:
+            assert "To protect its patients" in str(refusal)
+    assert len(errors) >= answered and max(errors) <= 0.005
+
+
+def test_an_edited_model_loses_the_digest_of_its_original(ordinary, saved):
+    loaded = saved(developed(ordinary, DEAD, pg.Logistic("age")))[0]
+    assert model_digest(loaded.shifted(0.1)) != model_digest(loaded)
+
+
+def test_a_covariance_gives_no_row_away(planted, saved):
+    model = developed(planted, STAY, pg.Linear("age + bmi + dx"))
+    [part] = saved(model, min_cell=1)[0].parts
+    sums = np.linalg.inv(part.covariance)
+    row = sums[0] - sums[3:].sum(axis=0)
+    centres = [own.centre for own in part.coefficients[:2]]
+    assert row[1:3] / row[0] + centres == pytest.approx([71, 33.7])
+    assert "covariance" not in saved(model)[1]
+
+
+FORMULAS = [
+    "age + bmi + sex + dx",
+    "age + late",
+    "age * dx",
+    "sex * late",
+    "bmi + flag",
+    "bmi + common",
+    "age + sex * grade",
+    "age + cut(stay_before, [0, 6])",
+    "age + category(code)",
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_a_file_does_not_depend_on_the_outcome_of_a_patient_fitted_alone(planted, saved, formula):
+    """In a linear model that patient's outcome is their prediction, and changes nothing else."""
+    row = np.arange(len(planted))
+    data = planted.assign(
+        late=planted.dx.replace("Kuru", "yaws"),
+        flag=(row == 0).astype(int),
+        common=(row != 0).astype(int),
+        grade=np.where((row == 0) | ((planted.sex == "M") & (row % 2 == 0)), "high", "low"),
+        stay_before=np.where(row == 0, -1, row % 12),
+        code=np.where(row == 0, 0, 1 + row % 3),
+    )
+    if "*" in formula and "grade" not in formula:  # a slope of its own needs a second patient
+        data.loc[4, ["dx", "late", "sex"]] = ["Kuru", "yaws", "M"]
+    others = data.drop(index=[0, 4])
+    found = []
+    for stay in (12.345, 2.0):
+        data.loc[0, "stay"] = stay
+        model = developed(data, STAY, pg.Linear(formula))
+        assert model.predict(data)[0] == pytest.approx(stay)
+        loaded, text = saved(model)
+        assert "Kuru" not in text and "yaws" not in text
+        assert loaded.predict(others).tolist() == pytest.approx(model.predict(others), abs=1e-9)
+        with pytest.raises(pg.PrognosError, match="few development patients") as refusal:
+            loaded.predict(data)
+        assert refusal.value.row == 1
+        [part] = loaded.parts
+        found.append([part.intercept, *(own.value for own in part.coefficients)])
+        assert loaded.provenance.case_mix.linear_mean is None
+    assert found[0] == pytest.approx(found[1], abs=1e-9)
+
+
+@pytest.mark.parametrize(("outcome", "family"), [(DEATH, pg.Cox), (CAUSE, pg.FineGray)])
+def test_a_baseline_takes_over_from_a_rare_reference_level(planted, saved, outcome, family):
+    model = developed(planted, outcome, family("age + dx"))
+    loaded = saved(model)[0]
+    assert loaded.parts[0].intercept == 0
+    assert loaded.predict(planted[1:]).tolist() == pytest.approx(model.predict(planted[1:]))
+
+
+def test_a_refit_withholds_a_level_that_is_rare_in_its_own_patients(ordinary, saved):
+    ordinary["lupus"] = (ordinary.index < 2).astype(int)
+    published = pg.Equation.linear("1 + 0.07*age + 0.5*lupus")
+    brief = {"validation": None, "measures": ["r2"]}
+    recalibrated = pg.update(ordinary, STAY, published, method="recalibrate", **brief).model
+    assert saved(recalibrated)[0].predict(ordinary).equals(recalibrated.predict(ordinary))
+    refitted = pg.update(ordinary, STAY, published, method="refit", **brief).model
+    with pytest.raises(pg.PrognosError, match="few development patients"):
+        saved(refitted)[0].predict(ordinary)
+
+
+@pytest.mark.parametrize("min_cell", [None, 10, 30])
+def test_a_range_has_enough_patients_beyond_each_end(planted, saved, min_cell):
+    loaded = saved(developed(planted, DEAD, pg.Logistic("age + bmi")), min_cell=min_cell)[0]
+    for name in ("age", "bmi"):
+        low, high = loaded.input(name).range
+        beyond = (planted[name] <= low).sum(), (planted[name] >= high).sum()
+        assert (min_cell or 5) <= min(beyond) <= max(beyond) < 4 * (min_cell or 5)
+
+
+def test_a_fill_in_rule_loses_rare_levels_and_extremes(planted, saved):
+    planted.loc[10::9, "bmi"] = np.nan
+    model = developed(planted, STAY, pg.Linear("age + bmi + dx"), missing=pg.Impute(m=2))
+    loaded, text = saved(model)
+    assert not any(canary in text for canary in ("Kuru", "103.37", "9.137"))
+    before, after = (own.predict(planted[1:], missing="fill_in") for own in (model, loaded))
+    assert after.tolist() == pytest.approx(before, abs=1e-6)
+
+
+def test_a_file_knows_its_development_data_without_digests(ordinary, saved):
+    loaded, text = saved(developed(ordinary, DEAD, pg.Logistic("age + sex")))
+    assert not json.loads(text)["provenance"].get("digests")
+    others = ordinary.assign(age=ordinary.age + 1)
+    settings = [pg.validate(own, DEAD, loaded, measures="auc") for own in (ordinary, others)]
+    assert [result.facts["setting"] == "development" for result in settings] == [True, False]
+
+
+def test_a_tree_is_cut_at_round_numbers_and_needs_large_leaves(ordinary, saved):
+    ordinary["age"] += np.linspace(0.01, 0.99, len(ordinary))
+    model = developed(ordinary, STAY, pg.Tree("age"))
+    assert not any(f"{age!r}" in saved(model)[1] for age in ordinary.age)
+    with pytest.raises(pg.PrognosError, match="min_leaf=100"):
+        saved(model, min_cell=100)
+
+
+def test_saving_again_changes_nothing(planted, saved):
+    loaded, text = saved(developed(planted, DEATH, pg.Cox("age + dx")))
+    assert saved(loaded)[1] == text
+    stricter = saved(loaded, min_cell=20)[0]
+    assert stricter.predict(planted[1:]).equals(loaded.predict(planted[1:]))
+
+
+@pytest.mark.parametrize("name", sorted(own.name for own in VERSION_1.glob("models/*.json")))
+def test_a_version_1_file_is_safe_once_saved_again(name, saved):
+    model, patients = (
+        pg.load_model(VERSION_1 / "models" / name),
+        pg.read_table(VERSION_1 / "patients.csv"),
+    )
+    loaded, text = saved(model)
+    assert model_digest(loaded) == model_digest(model) and not loaded.provenance.digests
+    if model.provenance.patients:
+        assert not any(
+            f" {own!r}," in text for own in (patients.age.min().item(), patients.age.max().item())
+        )
+        assert len(getattr(loaded.link, "times", ())) <= max(patients.ill.sum() / 3, 1)
+    if model.link.gives_risk:
+        before, after = (own.predict(patients.dropna()) for own in (model, loaded))
+        # The file does not say how many events tie, so two causes get one step each, and a note.
+        stated = re.search(r"changes a risk by up to ([\d.]+\d)", text)
+        assert bool(stated) == (len(model.parts) > 1)
+        assert (after - before).abs().max() <= (float(stated[1]) if stated else 0)
+
+
+@pytest.mark.parametrize("min_cell", [0, 2.5, "ten", True, 101])
+def test_a_wrong_min_cell_is_refused(saved, min_cell):
+    with pytest.raises(pg.PrognosError, match="min_cell"):
+        saved(pg.load_model("rea-icu"), min_cell=min_cell)

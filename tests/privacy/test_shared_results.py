@@ -1,0 +1,268 @@
+"""No patient can be recovered from a result's file, tables or report."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import get_type_hints
+
+import numpy as np
+import pandas as pd
+import pytest
+from every_result import every_result
+
+import prognos as pg
+from prognos.cli.app import main
+from prognos.results.disclosure import declarations
+from prognos.results.facts import Facts
+from prognos.results.tables import TABLES
+
+DEAD = pg.Binary("dead")
+MODEL = pg.Equation.logistic("-3.9 + 0.041*age + 0.047*bmi")
+QUICK = {"resamples": 0, "jobs": 1}
+CANARIES = r"Kuru|Zanzibar|(?<![\d.])(103\.37|9\.137|777\.77|4,?321\.7|12\.345)(?!\d)"
+
+
+def test_each_table_and_fact_says_what_it_discloses():
+    """Add a new one to results/disclosure/declarations.py: until then it is not written."""
+    simulated = [own for own in every_result() if own.analysis in declarations.WITHOUT_PATIENTS]
+    of_patients = [own for own in every_result() if own not in simulated]
+    unwritten = {name for result in of_patients for name in result.patient_tables}
+    unwritten |= {name for result in simulated for name in result.tables}
+    tables = {schema.name for schema in TABLES} - unwritten
+    tables |= {name for result in of_patients for name in result.tables}
+    assert [name for name in tables if declarations.rule_for(name) is None] == []
+    facts = {*declarations.PLAIN_FACTS, *declarations.COUNT_FACTS, *declarations.PRIVATE_FACTS}
+    assert get_type_hints(Facts).keys() - facts == set()
+
+
+def test_what_is_not_declared_is_not_written(ordinary):
+    result = pg.validate(ordinary, DEAD, MODEL, measures="auc", **QUICK)
+    result.tables["oldest"], result.facts["oldest"] = ordinary.nlargest(1, "age"), 84
+    assert "oldest" not in {*result.shared().tables, *result.shared().facts}
+    assert (
+        "oldest" in result.tables and result.shared(1).tables["oldest"] is result.tables["oldest"]
+    )
+
+
+@pytest.mark.parametrize("min_cell", [None, 10])
+def test_every_kind_of_result_is_shared_once(min_cell, tmp_path):
+    results = every_result()
+    pg.save_results(results, tmp_path / "first.json", min_cell=min_cell)
+    loaded = pg.load_results(tmp_path / "first.json")
+    pg.save_results(loaded, tmp_path / "again.json")
+    assert (tmp_path / "first.json").read_bytes() == (tmp_path / "again.json").read_bytes()
+    stricter = [own for result in loaded if "shared_for" in (own := result.shared(20)).facts]
+    pg.report(*stricter, checklists=False)
+    for result in (own for own in loaded if "shared_for" in own.facts):
+        for name, table in result.tables.items():
+            if "patients" in table and not re.search("missing_by_patient|ratings", name):
+                assert not table["patients"].between(1, (min_cell or 5) - 1).any(), name
+            for column in {"events", "nonevents", "missing", "event_n", "no_event_n"} & set(table):
+                assert not min_cell or not table[column].between(1, min_cell - 1).any(), name
+
+
+def counts_above(curve, patients):
+    above = (curve.share_treated * patients).round()
+    odds = curve.threshold / (1 - curve.threshold)
+    return above, ((curve.net_benefit * patients + above * odds) / (1 + odds)).round()
+
+
+@pytest.mark.parametrize("size", [400, 60, 12])
+def test_a_sites_decision_curve_isolates_nobody(ordinary, size):
+    exact = pg.validate(ordinary.head(size), DEAD, MODEL, **QUICK)
+    assert (-counts_above(exact.table("net_benefit"), size)[0].diff() == 1).any()
+    curve = pg.site_summary(exact).table("net_benefit")
+    steps = -np.diff([size, *counts_above(curve, size)[0], 0])
+    assert not ((steps > 0) & (steps < 5)).any()
+    kept = exact.table("net_benefit").merge(curve[["threshold"]])
+    pd.testing.assert_frame_equal(curve, kept)
+
+
+def test_thinned_decision_curves_pool_nearly_as_whole_ones(larger):
+    sites = [pg.validate(own, DEAD, MODEL, **QUICK) for _, own in larger.groupby("ward")]
+    thinned, whole = (
+        pg.pool(*own).table("net_benefit") for own in (map(pg.site_summary, sites), sites)
+    )
+    both = whole.merge(thinned, on="threshold")
+    assert len(both) > 90 and (both.net_benefit_x - both.net_benefit_y).abs().max() < 0.005
+
+
+def test_no_two_tables_differ_by_a_small_count(larger):
+    shared = pg.validate(larger, DEAD, MODEL, **QUICK).shared(10)
+    above, found = counts_above(shared.table("net_benefit"), len(larger))
+    cuts = [np.column_stack([found, above - found])]
+    for name in ("strata", "calibration_groups"):
+        table = shared.table(name)
+        cells = np.column_stack([table.events, table.patients - table.events])
+        cuts += [cells[::-1].cumsum(axis=0), np.nansum(cuts[0][:1], axis=0) - cells.cumsum(axis=0)]
+    cuts = np.concatenate(cuts)
+    apart = np.abs(cuts[:, None] - cuts)
+    assert len(above) > 10 and not ((apart > 0) & (apart < 10)).any()
+
+
+def test_no_patients_risk_is_written(ordinary, tmp_path):
+    result = pg.develop(
+        ordinary, DEAD, pg.Logistic("age + bmi"), validation=pg.Bootstrap(5), jobs=1
+    )
+    risks = result.model.predict(ordinary).to_numpy()
+
+    def found(**options):
+        result.save(tmp_path / "results.json", **options)
+        text = (tmp_path / "results.json").read_text("utf-8")
+        numbers = np.array(re.findall(r"0\.\d{6,}", text), dtype=float)
+        return (np.abs(numbers[:, None] - risks) < 1e-11).any(axis=0).sum()
+
+    assert found(min_cell=1) >= 2 and found() == 0
+    shared = result.shared()
+    assert len(shared.table("instability")) == len(ordinary) / 5
+    roc, events = shared.table("roc"), result.facts["events"]
+    above = roc.sensitivity * events + (1 - roc.specificity) * (len(ordinary) - events)
+    assert above.diff().min() >= 5
+    area = np.trapezoid(roc.sensitivity, 1 - roc.specificity)
+    assert area == pytest.approx(result.apparent["auc"].value, abs=0.005)
+    for name, key in (("calibration_curve", "predicted"), ("risk_distribution", "risk_from")):
+        low, high = shared.table(name)[key].agg(["min", "max"])
+        assert min((risks <= low).sum(), (risks >= high).sum()) >= 5
+
+
+def test_the_other_subgroups_do_not_give_back_a_subgroup_of_one(planted):
+    def remainder(result):
+        sizes = planted.ward.value_counts().drop("Zanzibar")
+        return 400 * result["brier"].value - sum(
+            n * result["brier", w].value for w, n in sizes.items()
+        )
+
+    exact = pg.validate(planted, DEAD, MODEL, by="ward", **QUICK)
+    assert remainder(exact) == pytest.approx((1 - MODEL.predict(planted)[0]) ** 2)
+    shared = exact.shared()
+    assert sum(own["brier"].value is None for own in shared.groups.values()) == 1
+    assert all(own["auc"].value for own in shared.groups.values()) and len(shared.groups) == 3
+    assert shared.table("subgroups").events.isna().sum() == 1
+
+
+@pytest.mark.parametrize("min_cell", [None, 10])
+def test_the_other_levels_do_not_give_back_a_rare_levels_outcome(planted, min_cell):
+    planted["frail"] = ((planted.dead == 1) & (planted.index % 3 == 0)) | (planted.index % 90 == 7)
+    recipe = pg.Logistic("age + dx + frail", penalty="firth")
+    shared = pg.develop(planted, DEAD, recipe, validation=None, **QUICK).shared(min_cell)
+    rows = dict(list(shared.table("characteristics").groupby("variable")))
+    assert shared.facts["events"] - rows["dx"].event_n.sum() >= 5
+    assert rows["dx"].event_n.notna().sum() == 2 and rows["dx"].crude.isna().all()
+    assert not shared.table("coefficients").term.str.contains("dx|Intercept").any()
+    counts = rows["frail"][["event_n", "no_event_n", "event_share", "crude"]]
+    assert counts.isna().all(axis=None) if min_cell else 0 < counts.no_event_n.min() < 5
+
+
+def test_a_small_count_of_rows_left_out_is_hidden_everywhere(ordinary):
+    ordinary.loc[:2, "bmi"] = np.nan
+    result = pg.validate(ordinary, DEAD, MODEL, missing="complete_cases", **QUICK)
+    assert result.shared().facts["supplied"] - result.shared().facts["patients"] == 3
+    page = re.sub(
+        r"<svg.*?</svg>|<style.*?</style>", "", pg.report(result, min_cell=5).html(), flags=re.S
+    )
+    assert "397" in page and not re.search(r"\b400\b|\b3 (of|rows|had)", page)
+
+
+def test_a_result_of_too_few_is_withheld_whole(ordinary):
+    few_events = pd.concat([ordinary[ordinary.dead == 0], ordinary[ordinary.dead == 1][:7]])
+    result = pg.validate(few_events, DEAD, MODEL, **QUICK)
+    assert result.shared()["auc"] == result["auc"]
+    shared = result.shared(10)
+    assert not shared.estimates and not shared.tables and "events" not in shared.facts
+    assert "figures are withheld" in pg.report(result, min_cell=10).html()
+
+
+STUDY = """
+version = 1
+missing = "impute"
+imputations = 2
+data.patients.file = "patients.csv"
+outcome = {{ {outcome} }}
+report = {{ word = {word}, figures = ["svg"], checklists = false }}
+[[analysis]]
+kind = "develop"
+name = "model"
+data = "patients"
+formula = "rcs(age, 3) + bmi + dx"
+resamples = 4
+{family}
+[[analysis]]
+kind = "validate"
+data = "patients"
+model = "model"
+by = "ward"
+resamples = 0
+[[analysis]]
+kind = "cohorts"
+data = "patients"
+cohort = "ward"
+model = ["model"]
+[[analysis]]
+kind = "export"
+model = "model"
+to = {exports}
+"""
+FOLLOWED = 'time = "days", horizon = 1826, '
+EXPORTS = ["calculator", "sql", "xlsx", "equation", "nomogram", "points"]
+STUDIES = {
+    "survival": (FOLLOWED + 'status = "died"', "", EXPORTS),
+    "binary": ('column = "dead"', "", EXPORTS),
+    "continuous": ('column = "stay", continuous = true', "", EXPORTS),
+    "competing": (
+        FOLLOWED + 'status = "cause", event_value = 1, competing_values = [2], follow_up = "all"',
+        'family = "cause_specific_cox"',
+        EXPORTS[:4],
+    ),
+}
+
+
+def text_of(file):
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            parts = [archive.read(name) for name in archive.namelist() if name.endswith(".xml")]
+        return b"".join(parts).decode()
+    # A path or a position in a drawing may hold any number.
+    text = file.read_text("utf-8", errors="replace")
+    return re.sub(r'\b(d|x|y|transform|width|height|points|src)="[^"]*"', "", text)
+
+
+def canaries_in(folder):
+    files = (own for own in folder.rglob("*") if own.is_file() and own.suffix != ".pdf")
+    found = {str(file): re.search(CANARIES, text_of(file)) for file in files}
+    return {
+        name: hit.string[max(hit.start() - 60, 0) : hit.end() + 20]
+        for name, hit in found.items()
+        if hit
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", STUDIES)
+def test_no_canary_is_in_any_file_of_a_study(kind, planted, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    planted.loc[10::9, "bmi"] = np.nan
+    if kind == "competing":  # each cause needs an event in each level
+        planted.loc[4, ["dx", "days", "cause"]] = ["Kuru", 600, 2]
+    planted.to_csv("patients.csv", index=False)
+    outcome, family, exports = STUDIES[kind]
+    word = str(kind == "survival").lower()
+    study = STUDY.format(outcome=outcome, family=family, exports=exports, word=word)
+    Path("study.toml").write_text(study, "utf-8")
+    assert main(["run", "study.toml", "--out", "out", "--jobs", "1"]) == 0
+    assert not re.search(CANARIES, capsys.readouterr().out)
+    assert len(list(Path("out").rglob("*"))) > 60 and canaries_in(Path("out")) == {}
+
+
+def test_no_canary_is_in_a_commands_files_unless_asked(planted, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    planted.to_csv("patients.csv", index=False)
+    command = "develop patients.csv --time days --status died --horizon 1826 --formula age+bmi+dx"
+    command += " --validation none --measures auc --figures svg --jobs 1 --json --out out"
+    assert main(command.split()) == 0
+    assert main(["export", "out/model.json", "--to", *EXPORTS[:4], "--out", "out/exports"]) == 0
+    assert main(["init", "patients.csv", "--out", "out/study.toml"]) == 0
+    assert not re.search(CANARIES, capsys.readouterr().out) and canaries_in(Path("out")) == {}
+    assert main([*command.split()[:-1], "exact", "--min-cell", "1"]) == 0
+    assert {"model.json", "results.json", "report.html"} <= {
+        Path(own).name for own in canaries_in(Path("exact"))
+    }
