@@ -129,3 +129,10 @@ def test_the_shipped_example_runs(tmp_path, capsys):
     assert "Never measured: mother_pe" in capsys.readouterr().out
     report = (tmp_path / "report.html").read_text()
     assert all(text in report for text in ("synthetic", "PROBAST", "Snell KIE"))
+
+
+def test_a_decision_curve_without_its_thresholds_is_refused(patients, full):
+    sites = at_sites(patients, full)
+    del sites["b"].tables["net_benefit"]["threshold"]
+    with pytest.raises(pg.PrognosError, match="site b lacks its column threshold"):
+        pg.pool(sites)

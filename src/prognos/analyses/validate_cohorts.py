@@ -21,6 +21,7 @@ from prognos.options.cohorts import ValidateCohorts
 from prognos.options.declaration import verb
 from prognos.performance.options import Options
 from prognos.performance.predictions import RiskColumn
+from prognos.progress import stage
 from prognos.results.result import Result, merged
 from prognos.results.tables import stacked
 
@@ -36,7 +37,11 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     )
     probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]
-    found = {cohort.site.name: validate_site(cohort, rule, options) for cohort in eligible}
+    found = {}
+    with stage("Cohorts", len(eligible)) as step:
+        for cohort in eligible:
+            found[cohort.site.name] = validate_site(cohort, rule, options)
+            step.advance()
     results = [findings.results[c.name] for c in candidates for findings in found.values()]
     result = combine(results, call.interval)
     result.methods[:0] = _methods(options, found, rule)

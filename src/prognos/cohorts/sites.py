@@ -99,7 +99,21 @@ def _read(sites: Sequence[Any]) -> _Sites:
                 remedy="Give the summary.json that `prognos validate --out` wrote there, or one "
                 "table of published estimates.",
             )
+        for result in read[name]:
+            _check_decision_curve(name, result)
     return read
+
+
+def _check_decision_curve(site: str, result: Result) -> None:
+    if (curve := result.tables.get("net_benefit")) is None:
+        return
+    needed = ("threshold", "net_benefit", "se", "treat_all", "share_treated", "lower", "upper")
+    if lacking := [column for column in needed if column not in curve]:
+        raise PrognosError(
+            f"The decision curve of site {site} lacks its column {listed(lacking)}.",
+            remedy="Ask the site for the summary.json that `prognos validate --out` wrote, "
+            "unedited.",
+        )
 
 
 def _is_whole(result: Result) -> bool:
