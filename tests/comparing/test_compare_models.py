@@ -17,7 +17,12 @@ def compared(case, **options):
     else:
         competing = [2] if (data[inputs["status"]] == 2).any() else []
         follow_up = inputs["time"], inputs["status"]
-        outcome = pg.TimeToEvent(*follow_up, horizon=inputs["horizon"], competing_values=competing)
+        outcome = pg.TimeToEvent(
+            *follow_up,
+            horizon=inputs["horizon"],
+            competing_values=competing,
+            censoring="independent",
+        )
     return pg.compare(data, outcome, inputs["risk_old"], inputs["risk"], **options)
 
 
@@ -34,7 +39,7 @@ def followed():
     return data
 
 
-CENSORED = pg.TimeToEvent("time", "status", horizon=1)
+CENSORED = pg.TimeToEvent("time", "status", horizon=1, censoring="independent")
 
 
 @pytest.mark.parametrize("name", cases("added_value"))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,9 +169,10 @@ def test_shrinkage_scales_effects_and_keeps_the_mean_risk():
 
 def test_a_temporal_split_scores_the_later_patients():
     data, recipe = patients(), pg.Cox("a + b")
-    result = pg.develop(data, FOLLOWED, recipe, validation=pg.Split(by="year", at=2006))
-    earlier = pg.develop(data[data.year < 2006], FOLLOWED, recipe, validation=None).model
-    later = pg.validate(data[data.year >= 2006], FOLLOWED, earlier)
+    outcome = replace(FOLLOWED, censoring="independent")  # "auto" would test other patients
+    result = pg.develop(data, outcome, recipe, validation=pg.Split(by="year", at=2006))
+    earlier = pg.develop(data[data.year < 2006], outcome, recipe, validation=None).model
+    later = pg.validate(data[data.year >= 2006], outcome, earlier)
     for name in ("auc", "brier", "calibration_slope"):
         assert result[name].value == pytest.approx(later[name].value, abs=1e-4)
     assert result.model.provenance.patients == len(data)

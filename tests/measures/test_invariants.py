@@ -255,7 +255,6 @@ def test_clusters_of_identical_rows_add_no_precision(kind):
     [
         ("strata", ["harrell_c", "uno_c", "hazard_slope"]),
         ("entry", ["auc", "harrell_c", "calibration_slope", "ici", "net_benefit"]),
-        ("censoring_predictors", ["auc", "calibration_slope", "oe_ratio", "net_benefit"]),
     ],
 )
 def test_what_a_measure_cannot_allow_for_stops_it(field, names):

@@ -35,6 +35,7 @@ def followed(name, to_the_end=False):
         horizon=data["time"].max() if to_the_end else inputs["horizon"],
         event_value=1,
         competing_values=[2] if case["kind"] == "competing_performance" else [],
+        censoring="independent",
     )
     measures = ["harrell_c", "hazard_slope"]
     if not to_the_end:

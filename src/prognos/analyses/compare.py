@@ -54,6 +54,7 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
     percentile, first = call.interval == "percentile", completed.first
     rivalry = _Rivalry(models, names, comparison, call.recalibrate, percentile, filled)
     in_first = scored, _ = rivalry.scored(first)
+    completed = completed.censored_as(scored[0].observed)
     options = replace(comparison.options, threshold=scored[0].settings.threshold)
     comparison = replace(comparison, options=options.for_each_of(len(completed)))
     rivalry = replace(rivalry, comparison=comparison)
@@ -64,7 +65,7 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
 
     imputations = completed.each_numbered(compare_in, jobs=call.jobs, progress=call.progress)
     by_model = [pool_results(results) for results in zip(*imputations, strict=True)]
-    result = assembled(by_model, names, first, comparison)
+    result = assembled(by_model, names, completed.first, comparison)
     rivalry.describe(result, first, frame)
     return completed.annotate(result)
 

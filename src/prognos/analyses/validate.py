@@ -7,7 +7,7 @@ from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, Setting
-from prognos.measures.scored import Scored
+from prognos.measures.scored import Scored, with_censoring_on_risk
 from prognos.missing.completion import complete
 from prognos.models.file import model_digest
 from prognos.models.prediction import Model
@@ -50,7 +50,8 @@ def validate(call: Validate) -> Result:
     if recognised := is_development_data(model, first, frame):
         options = replace(options, setting="development")
     if len(completed) > 1 or call.by:
-        options = options.settled(Scored(first.observed, predictions_of(model, first)))
+        scored = Scored(first.observed, predictions_of(model, first))
+        options, completed = options.settled(scored), completed.censored_as(scored.observed)
     options = options.for_each_of(len(completed))
     validation = _Validation(model, with_inputs, options, call.by, development)
     pooled = completed.pooled(validation, jobs=call.jobs, progress=call.progress)
@@ -83,6 +84,7 @@ class _Validation:
     def __call__(self, cohort: Cohort) -> Result:
         model, options = self.model, self.options
         predictions = predictions_of(model, cohort)
+        cohort = replace(cohort, observed=with_censoring_on_risk(cohort.observed, [predictions]))
         result = evaluate(cohort.observed, predictions, options)
         setting, outside = options.setting or "external", model.outside_range(cohort.columns)
         result.title = _TITLES[setting] + (f" of {model.name}" if model.name else "")

@@ -8,11 +8,24 @@ from typing import Any, Literal
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.censoring import ModelledFollowUp, dependence
 from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within
 from prognos.numerics.survival_curves import FollowUp
 
 Kind = Literal["binary", "survival", "competing", "continuous"]
-DESIGN = ("weights", "clusters", "strata", "entry", "censoring_predictors")
+DESIGN = ("weights", "clusters", "strata", "entry", "censoring_predictors", "censoring_strata")
+# A needless model of censoring costs little precision, and a missed one biases every figure.
+DEPENDENCE_LEVEL = 0.1
+
+
+@dataclass(frozen=True)
+class Censoring:
+    """What censoring is taken to depend on: nothing, the predicted risk, the predictors of a tree
+    or learner, or the user's `formula`. "auto" is yet to be tested, which then gives `p`."""
+
+    on: Literal["auto", "independent", "risk", "predictors", "formula"] = "independent"
+    formula: str = ""
+    p: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +49,9 @@ class Observed:
     clusters: Ints | None = None  # rows with the same label are sampled together
     strata: Ints | None = None  # each has its own baseline hazard
     entry: Floats | None = None  # a patient is at risk on (entry, time]
-    censoring_predictors: Floats | None = None  # without them, censoring is independent
+    censoring_predictors: Floats | None = None  # of the Cox model of censoring
+    censoring_strata: Ints | None = None  # each has its own baseline hazard of censoring
+    censoring: Censoring = Censoring()
 
     @classmethod
     def binary(cls, y: Any) -> "Observed":
@@ -103,7 +118,7 @@ class Observed:
         """Some patients, by flags or by rising positions (repeats allowed)."""
         if self.is_time_to_event:
             taken = self.followed(self.time[rows], self.status[rows], self.horizon)
-            taken = replace(taken, kind=self.kind)
+            taken = replace(taken, kind=self.kind, censoring=self.censoring)
         else:
             taken = Observed(self.kind, self.value[rows])
         return taken.with_design(self.design, rows)
@@ -111,8 +126,47 @@ class Observed:
     @cached_property
     def follow_up(self) -> FollowUp:
         """The model of censoring, which gives both the censoring weights and the observed risks."""
-        self.assert_without("entry", "censoring_predictors")
-        return FollowUp(self.time, self.status, self.horizon)
+        self.assert_without("entry")
+        if not self.models_censoring:
+            return FollowUp(self.time, self.status, self.horizon)
+        self.assert_without("weights")
+        # Everyone left is censored at the last time, which says nothing of who drops out.
+        until = self.time[-1] if self.censoring.on == "formula" else self.horizon
+        model = self.censoring_predictors, self.censoring_strata
+        return ModelledFollowUp(self.time, self.status, self.horizon, *model, until)
+
+    @property
+    def models_censoring(self) -> bool:
+        """Whether censoring weights depend on the patient, and not only on the time."""
+        return self.censoring_predictors is not None or self.censoring_strata is not None
+
+    @property
+    def awaits_censoring_model(self) -> bool:
+        """Whether `with_censoring_on` has anything to do."""
+        on = self.censoring.on
+        return on == "auto" or (on == "risk" and self.censoring_predictors is None)
+
+    def with_censoring_on(
+        self, predictors: Floats, on: Literal["risk", "predictors"] = "risk"
+    ) -> "Observed":
+        """With "auto" decided: a Cox model of censoring if it depends on these columns."""
+        if not self.awaits_censoring_model:
+            return self
+        predictors, censoring = _within_finite_range(predictors), self.censoring
+        p, columns = dependence(self.follow_up, predictors)
+        if censoring.on == "auto":
+            censoring = Censoring(on if p < DEPENDENCE_LEVEL else "independent", p=p)
+        kept = predictors[:, columns] if censoring.on != "independent" else None
+        return replace(self, censoring=censoring, censoring_predictors=kept)
+
+    def describe_censoring(self) -> str:
+        """The model of censoring, in a few words."""
+        if not self.models_censoring:
+            return "independent, by Kaplan-Meier"
+        if self.censoring_predictors is None:
+            return f"Kaplan-Meier within {self.censoring.formula}"
+        on = {"risk": "the predicted risk", "formula": self.censoring.formula}
+        return f"Cox model on {on.get(self.censoring.on, 'the predictors')}"
 
     def draw(self, seed: int, numbers: range) -> Floats:
         """How often each patient is drawn: a row of counts for each numbered bootstrap resample."""
@@ -182,6 +236,16 @@ class Observed:
         if balance is None:
             balance = np.zeros(self.size) if self.kind == "continuous" else self.value
         return balance if self.clusters is None else self._cluster_sums(balance)
+
+
+def _within_finite_range(predictors: Floats) -> Floats:
+    """A risk of 0 or 1 has an infinite linear predictor, and takes the nearest that is finite."""
+    finite = np.isfinite(predictors)
+    if finite.all():
+        return predictors
+    lowest = predictors.min(axis=0, where=finite, initial=0)
+    highest = predictors.max(axis=0, where=finite, initial=0)
+    return np.nan_to_num(predictors).clip(lowest, highest)
 
 
 def follow_up_order(time: Floats, status: Ints) -> Ints:

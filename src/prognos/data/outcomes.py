@@ -248,8 +248,7 @@ class Binary:
 class TimeToEvent:
     """An event during follow-up. Models predict its risk by the horizon.
 
-    Censoring is assumed to be independent of risk. With competing events, the risk is the
-    cumulative incidence.
+    With competing events, the risk is the cumulative incidence.
 
     Args:
         time: The column of follow-up times, or two columns of dates, `(start, end)`.
@@ -264,6 +263,9 @@ class TimeToEvent:
             there, so that later events cannot bend the risks by the horizon. "all" uses later
             follow-up too, which a model needs if it is to predict past the horizon.
         dates: Set by `from_dates`.
+        censoring: What the chance of being censored depends on. "auto" tests whether it depends on
+            the predicted risk, and if so weights patients by a Cox model of censoring on that risk.
+            "independent" always uses Kaplan-Meier. Or a formula: "age + strata(centre)".
 
     Example:
         >>> pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2]).describe()
@@ -279,6 +281,7 @@ class TimeToEvent:
     censored_values: tuple[Any, ...] = ()
     unit: str | None = None
     follow_up: Literal["horizon", "all"] = "horizon"
+    censoring: str = "auto"
     dates: OutcomeDates | None = None
 
     @classmethod
@@ -349,6 +352,9 @@ class TimeToEvent:
         if self.unit is not None:
             check_choice("unit", self.unit, DAYS_IN)
         check_choice("follow_up", self.follow_up, ("horizon", "all"))
+        if not isinstance(self.censoring, str):
+            choices = "'auto', 'independent' or a formula"
+            raise bad_option("censoring", f"must be {choices}, not {self.censoring!r}.")
         check_between("horizon (the time by which risk is predicted)", self.horizon, 0, np.inf)
         object.__setattr__(self, "horizon", float(self.horizon))
         object.__setattr__(self, "event_value", _plain("event_value", self.event_value))
@@ -479,8 +485,8 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
         "continuous": Continuous,
     }
     check_choice("The outcome's kind", fields.get("kind"), kinds)
-    if kinds[fields["kind"]] is TimeToEvent:  # version 1 always learned from all follow-up
-        fields = {"follow_up": "all", **fields}
+    if kinds[fields["kind"]] is TimeToEvent:  # version 1 had no other choices
+        fields = {"follow_up": "all", "censoring": "independent", **fields}
     try:
         if "dates" in fields:
             fields = {**fields, "dates": OutcomeDates(**fields["dates"])}

@@ -16,6 +16,8 @@ from prognos.missing.required_values import ReadsColumns
 from prognos.missing.rules import Impute
 from prognos.numerics.arrays import Flags
 from prognos.options.impact import DecisionRule, OnPatients
+from prognos.performance.censoring import censored_by_risk
+from prognos.performance.predictions import FixedModel
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -101,10 +103,13 @@ def over_completions(
     call: OnPatients | DecisionRule,
     sources: Sequence[ReadsColumns],
     design: Sequence[str],
+    scored_by: FixedModel | None = None,
 ) -> Result:
     """The pooled result. The `design` columns inform imputation, but are never filled in."""
     data = declare(call.data, categories=design) if isinstance(call.missing, Impute) else call.data
     completed = complete(data, call.outcome, sources, call.missing, also=design, **call.workers)
+    if scored_by is not None:
+        completed = censored_by_risk(completed, scored_by)
     result = completed.annotate(completed.pooled(analyse, _SCALES))
     result.facts |= {"seed": call.seed, "checksum": completed.first.checksum}
     return result

@@ -25,6 +25,7 @@ from prognos.models.classes import RiskClasses
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
 from prognos.options.impact import DecisionRule
+from prognos.performance.censoring import censoring_methods
 from prognos.performance.options import rising_risks
 from prognos.performance.predictions import FixedModel, fixed_models, predictions_of
 from prognos.results.estimate import Estimate
@@ -140,7 +141,9 @@ def decision_rule(call: DecisionRule) -> Result:
     classes = _classes(source, call)
     treats = _treating(classes, as_list(treat))
     analyse = partial(_analyse, rule=_Rule(source, classes, treats, call))
-    result = over_completions(analyse, replace(call, data=frame), [source], [decision])
+    result = over_completions(
+        analyse, replace(call, data=frame), [source], [decision], scored_by=source
+    )
     if treat is None and len(set(classes.actions or classes.names)) > 2:
         chosen = listed(np.array(classes.names)[treats])
         result.notes.append(f"Only class {chosen} counts as treated. Name others with treat.")
@@ -205,6 +208,7 @@ def _clinicians(cohort: Cohort, rule: _Rule) -> tuple[Flags, list[str]]:
 def _analyse(cohort: Cohort, rule: _Rule) -> Result:
     predictions = predictions_of(rule.source, cohort)
     scored, classes = Scored(cohort.observed, predictions), rule.classes
+    cohort = replace(cohort, observed=scored.observed)
     if classes.points:
         places = classes.assign(cohort.columns, predictions.risk[0], cohort.rows)
     else:
@@ -263,7 +267,9 @@ def _methods(cohort: Cohort, rule: _Rule, values: list[str]) -> list[str]:
         "limits (Wilson 1927), from which those of their paired differences were recovered (Zou "
         "and Donner 2008)."
     ]
-    if cohort.observed.is_time_to_event:
+    if cohort.observed.models_censoring:
+        methods += censoring_methods(cohort.observed)
+    elif cohort.observed.is_time_to_event:
         curve = "Aalen-Johansen" if cohort.observed.kind == "competing" else "Kaplan-Meier"
         methods.append(f"Events were estimated by {curve} within each pair of decisions.")
     if costs := _costs(rule.call):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
@@ -18,9 +19,11 @@ from prognos.missing.in_resamples import ImputedCohort
 from prognos.missing.pooling import pool_results
 from prognos.missing.required_values import RequiredValues
 from prognos.missing.rules import Impute, Missing
+from prognos.numerics.arrays import Floats
 from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
 from prognos.performance.predictions import predictions_of
+from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.under_imputation import bind_imputed
@@ -46,9 +49,16 @@ class FittedRecipe:
 
     procedure: Procedure
     final: FinalModel
+    flexible_design: Floats | None = None  # the predictors of a tree or learner
+
+    @property
+    def censoring_candidates(self) -> Floats:
+        """The columns on which censoring is tested."""
+        design = self.flexible_design
+        return self.final.predictions.linear.T if design is None else design
 
 
-@dataclass(frozen=True)
+@dataclass
 class PreparedData:
     """The completed patients, and the `scheme` that is to validate what is fitted to them."""
 
@@ -96,7 +106,27 @@ class PreparedData:
             procedure = recipe.bind(to_fit.formula, to_fit.cohort, self.seed)
             fitted = FittedRecipe(procedure, procedure.final())
         summary = replace(fitted.final.summary, model=to_fit.built_into(fitted.final.summary.model))
-        return replace(fitted, final=replace(fitted.final, summary=summary))
+        fitted = replace(fitted, final=replace(fitted.final, summary=summary))
+        if recipe.is_flexible and self.cohort.observed.awaits_censoring_model:
+            bound = self.bind_as_first_imputed(recipe, formula)
+            if isinstance(bound, WeightedProcedure):
+                return replace(fitted, flexible_design=bound.matrices[0])
+        return fitted
+
+    def _choose_censoring(self, recipes: Sequence[FittedRecipe]) -> None:
+        """Decide "auto" once, on the final models, for all resamples and imputations.
+
+        A tree or learner brings its predictors in place of its risks, as it did to its own fit.
+        """
+        observed = self.cohort.observed
+        if not observed.awaits_censoring_model:
+            return
+        columns = [recipe.censoring_candidates for recipe in recipes]
+        flexible = any(recipe.flexible_design is not None for recipe in recipes)
+        chosen = observed.with_censoring_on(
+            np.hstack(columns), "predictors" if flexible else "risk"
+        )
+        self.completed = self.completed.censored_as(chosen)
 
     def bind_as_first_imputed(self, recipe: Recipe, formula: Formula) -> Procedure:
         """The recipe, bound to `cohort` alone, with any missing indicators."""
@@ -106,7 +136,11 @@ class PreparedData:
     def apparent(
         self, recipes: Sequence[FittedRecipe], evaluator: Evaluator, options: Options
     ) -> list[Result]:
-        """Each final model's performance in the values that it was fitted to."""
+        """Each final model's performance in the values that it was fitted to.
+
+        This also fixes the model of censoring, which the internal validation then shares.
+        """
+        self._choose_censoring(recipes)
         if self.as_used or not self.completed.imputations:
             predictions = [recipe.final.predictions for recipe in recipes]
             return evaluator(self.cohort.observed, predictions, options)

@@ -6,16 +6,17 @@ from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
 
 
-@once
 def brier(scored: Scored) -> Floats:
-    """The mean squared error, weighted for censoring (Graf and others 1999)."""
-    errors = scored.predictions.risk - scored.observed.value
-    return scored.mean(np.square(errors, out=errors))
+    """The mean squared error, weighted for censoring (Graf and others 1999).
+
+    It is divided by the number of patients, not by the sum of their 1/G.
+    """
+    return _mean_squared_error(scored) * scored.mean_weight
 
 
 def brier_influence(scored: Scored) -> tuple[float, Floats]:
     """The variance of a weighted mean."""
-    return brier(scored)[0], scored.influence(_squared_errors(scored))
+    return brier(scored)[0], scored.influence(_squared_errors(scored), unscaled=True)
 
 
 def rmse(scored: Scored) -> Floats:
@@ -34,14 +35,14 @@ def explained_variation(scored: Scored) -> Floats:
 
     This is R² for a continuous outcome, and the scaled Brier score otherwise.
     """
-    return 1 - brier(scored) / _outcome_variance(scored)
+    return 1 - _mean_squared_error(scored) / _null_error(scored)
 
 
 def explained_variation_influence(scored: Scored) -> tuple[float, Floats]:
     """The delta method."""
     value = explained_variation(scored)[0]
     null_errors = (scored.observed.value - scored.observed_mean) ** 2
-    terms = ((1 - value) * null_errors - _squared_errors(scored)) / _outcome_variance(scored)
+    terms = ((1 - value) * null_errors - _squared_errors(scored)) / _null_error(scored)
     return value, scored.influence(terms)
 
 
@@ -70,6 +71,23 @@ def mean_log_likelihood(scored: Scored) -> Floats:
     # A risk can round to 0 or 1 where its linear predictor is finite, and count 0 hides any term.
     against = scored.predictions.linear * (1 - 2 * scored.observed.value)
     return scored.mean(np.where(scored.case_weights > 0, -np.logaddexp(0, against), 0))
+
+
+@once
+def _mean_squared_error(scored: Scored) -> Floats:
+    errors = scored.predictions.risk - scored.observed.value
+    return scored.mean(np.square(errors, out=errors))
+
+
+def _null_error(scored: Scored) -> Floats:
+    """Under a formula for censoring, the null model is the plain Kaplan-Meier or Aalen-Johansen
+    risk, as in Kattan and Gerds (2018)."""
+    observed = scored.observed
+    if observed.censoring.on != "formula":
+        return _outcome_variance(scored)
+    weights = observed.follow_up.among(np.arange(observed.size)).censoring_weights
+    plain = weights(scored.case_weights) @ observed.value / scored.total
+    return _outcome_variance(scored) + (plain - scored.observed_mean) ** 2
 
 
 def _squared_errors(scored: Scored) -> Floats:

@@ -86,7 +86,7 @@ def net_benefit_estimate(scored: Scored) -> Estimate:
 
 def not_followed(scored: Scored, threshold: float) -> str:
     """Why net benefit is undefined at a threshold."""
-    return (
+    return scored.censoring_obstacle() or (
         f"No patient with a risk of {threshold:g} or more is followed to the horizon, "
         f"{scored.observed.horizon:g}."
     )

@@ -54,7 +54,7 @@ def harrell_c(scored: Scored) -> Floats:
     """
     if not scored.observed.is_time_to_event:
         return auc(scored)
-    return concordance(scored.predictions.ranking, _harrell_pairs(scored))
+    return concordance(scored.predictions.ranking, _comparable(scored, scored.case_weights))
 
 
 def harrell_influence(scored: Scored) -> tuple[float, Floats]:
@@ -62,22 +62,28 @@ def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     if not scored.observed.is_time_to_event:
         return auc_influence(scored)
     scored.observed.assert_without("weights")
-    return concordance_influence(scored.predictions.ranking, _harrell_pairs(scored))
+    return concordance_influence(
+        scored.predictions.ranking, _comparable(scored, scored.case_weights)
+    )
 
 
 def uno_c(scored: Scored) -> Floats:
     """Harrell's C with each pair weighted by 1/G(T−)², so that censoring does not affect it.
 
     Uno and others (2011). A pair with an earlier competing event is weighted by both patients'
-    1/G(T−) (Wolbers and others 2014).
+    1/G(T−) (Wolbers and others 2014). Under a model of censoring, pairs are of patients whose
+    outcome by the horizon is known, and each brings their own weight.
     """
     return concordance(scored.predictions.ranking, _uno_pairs(scored))
 
 
 def uno_influence(scored: Scored) -> tuple[float, Floats]:
-    """The infinitesimal jackknife, with the censoring weights taken as known."""
+    """The infinitesimal jackknife. Kaplan-Meier's censoring weights are taken as known."""
     scored.observed.assert_without("weights")
-    return concordance_influence(scored.predictions.ranking, _uno_pairs(scored))
+    value, influence = concordance_influence(scored.predictions.ranking, _uno_pairs(scored))
+    if scored.observed.models_censoring:
+        influence += scored.observed.follow_up.censoring_influence(influence)
+    return value, influence
 
 
 def discrimination_slope(scored: Scored) -> Floats:
@@ -131,16 +137,18 @@ def _mean_risks(scored: Scored) -> tuple[Floats, Floats]:
     return of_cases / case_weight, (np.vecdot(scored.weights, risk) - of_cases) / control_weight
 
 
-def _harrell_pairs(scored: Scored) -> list[Pairs]:
+def _comparable(scored: Scored, weights: Floats) -> list[Pairs]:
     scored.observed.assert_without("strata")
     slots, top = scored.observed.follow_up.event_slots
-    reach, weights = slots, scored.case_weights
+    reach = slots
     if scored.observed.kind == "competing":
         reach = np.where(scored.observed.status == 2, top, slots)
     return [Pairs(slots, weights * scored.observed.value, reach, weights, top)]
 
 
 def _uno_pairs(scored: Scored) -> list[Pairs]:
+    if scored.observed.models_censoring:
+        return _comparable(scored, scored.weights)
     scored.observed.assert_without("strata")
     slots, top = scored.observed.follow_up.event_slots
     cases, weights = scored.weights * scored.observed.value, scored.case_weights

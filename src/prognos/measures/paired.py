@@ -72,18 +72,12 @@ def nri_influence(old: Scored, moved: Ints) -> NriParts:
 
 
 def event_terms(scored: Scored, members: Flags) -> Floats:
-    """Terms whose mean is the share of patients who are `members` and have the event.
-
-    Their spread gives its error, with censoring estimated among the members.
-    """
+    """Terms whose mean is the share of patients who are `members` and have the event."""
     scored.observed.assert_without("weights")
-    observed, terms = scored.observed, scored.observed.value * members
+    observed = scored.observed
     if observed.is_time_to_event and members.any():
-        rows = np.flatnonzero(members)  # several times quicker to index by than flags
-        follow_up = observed.follow_up.among(rows)
-        weighted = follow_up.censoring_weights(np.ones((1, follow_up.size)))[0] * terms[rows]
-        terms[rows] = weighted + follow_up.censoring_influence(weighted)
-    return terms
+        return observed.follow_up.event_terms(members)
+    return observed.value * members
 
 
 def net_benefit_gain_influence(old: Scored, new: Scored, threshold: float) -> tuple[float, Floats]:

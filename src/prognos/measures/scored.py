@@ -2,10 +2,11 @@
 
 An outcome of any kind offers a value and a weight for each patient, and the observed risk within
 groups. For time to event the weight is the inverse chance of being uncensored and the observed
-risk is Kaplan-Meier's or Aalen-Johansen's, both estimated again for each row of counts.
+risk is Kaplan-Meier's or Aalen-Johansen's, or under a model of censoring the weighted share of
+events. Both are estimated again for each row of counts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -37,11 +38,19 @@ class Groups(NamedTuple):
     variance: Floats
 
 
+def with_censoring_on_risk(observed: Observed, models: Sequence[Predictions]) -> Observed:
+    """With "auto" decided once for all the models, on their linear predictors."""
+    if not observed.awaits_censoring_model:
+        return observed
+    return observed.with_censoring_on(np.array([model.linear[0] for model in models]).T)
+
+
 class Scored:
     """Outcomes, predictions and counts. A count is a number of copies, so 0 removes a patient.
 
     `case_weights` are the counts times the sampling weights, and `weights` are those times the
-    censoring weights. Terms that depend on the outcome take `weights`.
+    censoring weights. Terms that depend on the outcome take `weights`. Censoring that is still
+    "auto" is decided on the first row of predictions.
     """
 
     def __init__(
@@ -51,6 +60,7 @@ class Scored:
         counts: Floats | None = None,
         settings: MeasureSettings | None = None,
     ) -> None:
+        observed = with_censoring_on_risk(observed, [predictions])
         self.observed, self.predictions = observed, predictions
         self.counts = np.ones((1, observed.size)) if counts is None else batch(counts)
         sampling = observed.relative_weights
@@ -85,6 +95,13 @@ class Scored:
         return self.observed.follow_up.censoring_weights(self.case_weights)
 
     @cached_property
+    def mean_weight(self) -> Floats:
+        """What the censoring weights were divided by, so that they add up to `total`."""
+        if not self.observed.is_time_to_event:
+            return np.ones(1)
+        return self.observed.follow_up.mean_weight(self.case_weights)
+
+    @cached_property
     def observed_mean(self) -> Floats:
         """The observed risk, or the mean outcome."""
         return self.mean(self.observed.value)
@@ -98,15 +115,20 @@ class Scored:
         """The mean of terms that depend on the outcome, weighted for censoring."""
         return np.vecdot(self.weights, terms) / self.total
 
-    def influence(self, terms: Floats) -> Floats:
+    def influence(self, terms: Floats, *, unscaled: bool = False) -> Floats:
         """Each patient's influence on `mean(terms)`, for a batch of one without counts.
 
         Influence values are scaled so that their squares sum to the variance, and they allow for
         the censoring weights being estimated. Those of two models subtract to give a difference's.
+        If `unscaled`, the influence is on that mean times `mean_weight`.
         """
         self.observed.assert_without("weights")
         size = self.observed.size
         weighted = self.weights[0] * terms.reshape(-1)
+        if unscaled:
+            weighted *= self.mean_weight[0]
+        elif self.observed.models_censoring:  # the sum of the weights is estimated too
+            weighted -= self.weights[0] * weighted.mean()
         influence = weighted - weighted.mean()
         if self.observed.is_time_to_event:
             influence += self.observed.follow_up.censoring_influence(weighted)
@@ -150,6 +172,8 @@ class Scored:
         when = f" by the horizon, {observed.horizon:g}" if observed.is_time_to_event else ""
         if not observed.events:
             return f"There are no events{when}."
+        if reason := self.censoring_obstacle():
+            return reason
         if np.isnan(self.weights[0, 0]):
             return (
                 f"No patient is followed to the horizon, {observed.horizon:g}: "
@@ -158,6 +182,11 @@ class Scored:
         if not self.weights[0, ~self.is_case].any():
             return f"No patient is known to be free of the event{when}."
         return ""
+
+    def censoring_obstacle(self) -> str:
+        """Why the model of censoring leaves every weighted figure undefined, or ''."""
+        reason = self.observed.follow_up.obstacle if self.observed.is_time_to_event else ""
+        return reason and f"{reason} Choose an earlier horizon."
 
 
 def once(find: Callable[[Scored], T]) -> Callable[[Scored], T]:

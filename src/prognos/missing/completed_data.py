@@ -9,7 +9,9 @@ import numpy as np
 
 from prognos.data.cohort import Cohort, make_cohort
 from prognos.data.columns import Columns, is_missing
+from prognos.data.observed import Observed
 from prognos.data.outcomes import Outcome
+from prognos.expressions.censoring_formula import with_declared_censoring
 from prognos.measures.intervals import Scale
 from prognos.missing.imputations import ImputedValues
 from prognos.missing.imputer import Imputer
@@ -41,6 +43,7 @@ class CompletedData:
     imputer: Imputer | None = None  # what made the imputations, unless they were made elsewhere
     true_or_false: frozenset[str] = frozenset()  # columns whose 1 the user knows as True
     may_lack_events: bool = False  # as one cohort among several may
+    decided: Cohort | None = None  # the first cohort, once its model of censoring is chosen
 
     def __len__(self) -> int:
         return self.imputations.m if self.imputations else 1
@@ -48,7 +51,13 @@ class CompletedData:
     @cached_property
     def first(self) -> Cohort:
         """The patients; under imputation, as first imputed."""
-        return self.cohort(0)
+        return self.decided or self.cohort(0)
+
+    def censored_as(self, observed: Observed) -> "CompletedData":
+        """With the first cohort's choice of a censoring model, which holds in every imputation."""
+        if observed is self.first.observed:
+            return self
+        return replace(self, decided=replace(self.first, observed=observed))
 
     def each(
         self, analyse: Callable[[Cohort], Analysed], *, first: int | None = None, **workers: Any
@@ -117,6 +126,13 @@ class CompletedData:
             self.labels,
             may_lack_events=self.may_lack_events,
         )
+        cohort = with_declared_censoring(cohort)
+        if self.decided:
+            chosen = self.decided.observed
+            observed = replace(cohort.observed, censoring=chosen.censoring)
+            if chosen.censoring.on == "predictors":  # only fits use these, and they share rows
+                observed = replace(observed, censoring_predictors=chosen.censoring_predictors)
+            cohort = replace(cohort, observed=observed)
         is_true = cohort.event_level == "1" and self.outcome.columns[-1] in self.true_or_false
         return replace(cohort, event_level="True") if is_true else cohort
 

@@ -11,6 +11,7 @@ import numpy as np
 from prognos.data.columns import Categories, Column, Columns, is_missing
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, check_choice
+from prognos.expressions.censoring_formula import censoring_formulas
 from prognos.expressions.evaluate import missing_values as missing_values_in
 from prognos.expressions.formula import Formula
 from prognos.expressions.parse import parse_expression
@@ -93,6 +94,11 @@ class RequiredValues:
 
     outcomes: Sequence[Outcome]
     sources: Sequence[ReadsColumns | str]
+
+    def __post_init__(self) -> None:
+        formulas = (own for outcome in self.outcomes for own in censoring_formulas(outcome))
+        further = [formula for formula in formulas if formula not in self.sources]
+        object.__setattr__(self, "sources", [*self.sources, *further])
 
     @cached_property
     def outcome_columns(self) -> list[str]:

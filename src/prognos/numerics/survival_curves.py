@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.likelihoods import LARGEST_LINEAR
 from prognos.numerics.ranking import batch
 
@@ -31,6 +31,20 @@ class FollowUp:
         """The follow-up of some patients, by rising positions."""
         time, status, horizon = self._whole
         return FollowUp(time[rows], status[rows], horizon)
+
+    @property
+    def stops_short(self) -> bool:
+        """Whether follow-up ends in a censoring before the horizon."""
+        return 0 < self.leavers == self.size and bool(self.status[-1] == 0)
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why a model of censoring gives weights that cannot be trusted, or ''."""
+        return ""
+
+    def mean_weight(self, counts: Floats) -> Floats:
+        """For each row, the mean of 1/G by which `censoring_weights` were divided."""
+        return np.ones(len(counts))
 
     def censoring_weights(self, counts: Floats) -> Floats:
         """Counts times 1/G(T−) for events, 1/G(horizon−) for the event-free, 0 if censored before.
@@ -62,6 +76,19 @@ class FollowUp:
         if not variance:
             return risk, np.full_like(risk, np.nan)
         return risk, np.maximum((spread[0] * risk - 2 * spread[1]) * risk + spread[2], 0)
+
+    def event_terms(self, members: Flags) -> Floats:
+        """Terms whose mean is the share of patients who are `members` and have the event.
+
+        Their spread gives its error, with censoring estimated among the members.
+        """
+        rows = np.flatnonzero(members)  # several times quicker to index by than flags
+        own, terms = self.among(rows), np.zeros(self.size)
+        weighted = own.censoring_weights(np.ones((1, own.size)))[0]
+        weighted[: own.leavers] *= own.status == 1
+        weighted[own.leavers :] = 0
+        terms[rows] = weighted + own.censoring_influence(weighted)
+        return terms
 
     def censoring_influence(self, weighted: Floats) -> Floats:
         """What each patient adds to the sum of censoring-weighted terms by shaping the weights.

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from prognos.data.observed import DESIGN, Observed, follow_up_order
+from prognos.data.observed import Observed, follow_up_order
 from prognos.measures import smooth
 from prognos.measures.intervals import Z
 from prognos.measures.predictions import Predictions
@@ -26,6 +26,7 @@ from prognos.results.estimate import Estimate
 GRID_POINTS = 101
 MOST_PATIENTS = 10_000  # more are resampled in bins
 PREDICTION_BINS, OUTCOME_BINS, TIME_BINS = 150, 20, 10
+_WEIGHT_BINS_PER_DOUBLING = 2
 FEWEST_RESAMPLES = 20
 
 _SHARES = np.linspace(0, 1, 101)  # the quantiles at which each resample's distances are taken
@@ -103,7 +104,10 @@ def _resample(setup: _Resampling, resamples: range) -> Floats:
         counts = np.array(draws, dtype=float)
     else:
         counts = sample.observed.draw(setup.seed, resamples)
-    return _trace(setup, Scored(sample.observed, sample.predictions, counts))
+    drawn = Scored(sample.observed, sample.predictions, counts)
+    if setup.in_bins and not sample.observed.is_time_to_event:
+        drawn.weights = counts * (sample.weights / sample.counts)
+    return _trace(setup, drawn)
 
 
 def _trace(setup: _Resampling, drawn: Scored) -> Floats:
@@ -142,9 +146,13 @@ def _lowest_scalings(original: Floats, traces: Floats) -> tuple[Floats, Floats]:
 
 
 def coarsened(scored: Scored) -> Scored:
-    """Bins of nearly equal prediction and outcome, each counted as often as it has patients."""
+    """Bins of nearly equal prediction and outcome, each counted as often as it has patients.
+
+    Under a model of censoring, the patients of a bin have nearly equal weights too, and it keeps
+    their mean in every resample.
+    """
     observed, predictions = scored.observed, scored.predictions
-    observed.assert_without(*DESIGN)  # a bin would mix clusters, and lose the weights
+    observed.assert_without("weights", "clusters", "strata", "entry")  # a bin would mix them
     cuts = _fine_cuts(predictions.sorted_risk, PREDICTION_BINS)
     classes = _outcome_classes(scored)
     bins = classes * np.int32(len(cuts) + 1) + bands(predictions.risk, predictions.ranking, cuts)
@@ -155,6 +163,13 @@ def coarsened(scored: Scored) -> Scored:
     def means(values: Floats) -> Floats:
         return group_sums(bins, values, count)[0, used] / sizes[used]
 
+    if observed.models_censoring:
+        known = Observed.binary(means(observed.value))
+        binned = Scored(
+            known, Predictions(risk=means(predictions.risk), kind="binary"), sizes[used]
+        )
+        binned.weights = means(scored.weights) * binned.counts
+        return binned
     if observed.is_time_to_event:
         period, status = np.divmod(used // (len(cuts) + 1), 3)
         order = follow_up_order(period.astype(float), status)
@@ -171,12 +186,17 @@ def _fine_cuts(ordered: Floats, bins: int) -> Floats:
 
 
 def _outcome_classes(scored: Scored) -> Ints:
-    """The outcome's bin or, for time to event, 3 × the period of leaving + the status."""
+    """The outcome's bin. For time to event it is 3 × the period of leaving + the status or, under
+    a model of censoring, 2 × the weight's bin + the outcome."""
     observed = scored.observed
     if observed.kind == "binary":
         return observed.value.astype(np.int32)
     if observed.kind == "continuous":
         return _fine_cuts(np.sort(observed.value), OUTCOME_BINS).searchsorted(observed.value)
+    if observed.models_censoring:
+        doublings = np.log2(1 + scored.weights[0])
+        steps = np.ceil(doublings * _WEIGHT_BINS_PER_DOUBLING)
+        return (2 * steps + observed.value).astype(np.int32)
     leavers = scored.observed.follow_up.leavers
     classes = np.full(observed.size, 3 * TIME_BINS, np.int32)
     periods = np.arange(leavers) * TIME_BINS // max(leavers, 1)

@@ -16,6 +16,7 @@ from prognos.measures.smooth import DISTANCES
 from prognos.missing.imputations import members_by_level
 from prognos.performance import tables
 from prognos.performance.calibration_band import CurveBootstrap, bootstrap_curve
+from prognos.performance.censoring import censoring_methods
 from prognos.performance.options import Options
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -87,7 +88,7 @@ def _tables(
 
 
 def _notes(scored: Scored, result: Result) -> list[str]:
-    notes = []
+    notes = [reason] if (reason := scored.censoring_obstacle()) else []
     asked = scored.settings.risk_groups
     if (groups := len(result.tables.get("calibration_groups", range(asked)))) < asked:
         notes.append(
@@ -118,7 +119,7 @@ def _facts(scored: Scored, result: Result, options: Options) -> Facts:
 def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:
     """One sentence for each family of figures that the result holds."""
     sentences = [
-        _censoring(scored),
+        *censoring_methods(scored.observed),
         _discrimination(scored, result),
         _recalibration(scored, result),
         _curve(result, resamples),
@@ -132,18 +133,6 @@ def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:
             "(Vickers and Elkin 2006)."
         )
     return [sentence for sentence in sentences if sentence]
-
-
-def _censoring(scored: Scored) -> str:
-    observed = scored.observed
-    if not observed.is_time_to_event:
-        return ""
-    curve = "Aalen-Johansen" if observed.kind == "competing" else "Kaplan-Meier"
-    return (
-        f"Performance was measured at the horizon, {observed.horizon:g}, without later follow-up. "
-        f"Observed risks are {curve} estimates, and patients were weighted by their inverse chance "
-        "of being uncensored, estimated from these data (Graf 1999)."
-    )
 
 
 def _discrimination(scored: Scored, result: Result) -> str:

@@ -16,9 +16,10 @@ from prognos.measures.catalogue import MEASURES
 from prognos.measures.intervals import Z
 from prognos.measures.paired import NEED_CUTS, PAIRED, Pair, net_benefit_gain_influence
 from prognos.measures.predictions import Predictions, category_labels
-from prognos.measures.scored import Scored
+from prognos.measures.scored import Scored, with_censoring_on_risk
 from prognos.numerics.arrays import Floats
 from prognos.performance import tables
+from prognos.performance.censoring import censoring_methods
 from prognos.performance.evaluate import evaluate, too_few_events
 from prognos.performance.options import Options
 from prognos.results.result import Estimates, Result, part
@@ -55,7 +56,7 @@ class Comparison:
 
     def scored(self, observed: Observed, predictions: Sequence[Predictions]) -> list[Scored]:
         """The reference and its rivals, sharing censoring weights and the threshold."""
-        first = Scored(observed, predictions[0])
+        first = Scored(with_censoring_on_risk(observed, predictions), predictions[0])
         first.settings = self.options.settings(first)
         return [first, *map(first.with_predictions, predictions[1:])]
 
@@ -151,7 +152,8 @@ def reclassification(pair: Pair) -> pd.DataFrame:
     patients, events = sizes.astype(int), np.where(sizes > 0, sizes * risk, 0)
     if not observed.is_time_to_event:
         events = events.round().astype(int)
-    unknown = np.where(sizes > 0, "None of them is followed to the horizon.", "No patients.")
+    unfollowed = pair.old.censoring_obstacle() or "None of them is followed to the horizon."
+    unknown = np.where(sizes > 0, unfollowed, "No patients.")
     return pd.DataFrame(
         {
             "reference": np.repeat(labels, count),
@@ -261,10 +263,12 @@ def _cautions(result: Result, cohort: Cohort, comparison: Comparison) -> list[st
 def _methods(cohort: Cohort, comparison: Comparison) -> list[str]:
     paired, observed = comparison.paired, cohort.observed
     methods = ["The models were compared in the same patients, as rival minus reference."]
+    methods += censoring_methods(observed)
     curve = {"survival": "Kaplan-Meier", "competing": "Aalen-Johansen"}.get(observed.kind)
     if any(name.startswith("nri") for name in paired):
         cuts = comparison.options.cuts
-        risks = f"used {curve} risks in those who moved, and " if curve else ""
+        observed_risks = "censoring-weighted" if observed.models_censoring else curve
+        risks = f"used {observed_risks} risks in those who moved, and " if curve else ""
         starts = listed((f"{cut:g}" for cut in (() if cuts is None else cuts)), 20)
         methods.append(
             f"The net reclassification improvement (NRI; Pencina 2011) {risks}was split into its "

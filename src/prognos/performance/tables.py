@@ -156,10 +156,10 @@ def _group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints
 
 
 def _group_notes(scored: Scored, found: RiskGroups) -> list[str]:
-    horizon = scored.observed.horizon
+    unfollowed = f"No patient is followed to the horizon, {scored.observed.horizon:g}."
     reasons = {
         "No patients.": found.patients == 0,
-        f"No patient is followed to the horizon, {horizon:g}.": np.isnan(found.observed),
+        scored.censoring_obstacle() or unfollowed: np.isnan(found.observed),
         "One patient gives no interval.": np.isnan(found.variance),
     }
     return np.select(list(reasons.values()), list(reasons), "").tolist()

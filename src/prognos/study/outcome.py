@@ -8,6 +8,8 @@ import prognos as pg
 from prognos.errors import PrognosError
 from prognos.study.keys import ColumnName, Keys, Value
 
+_OF_FOLLOW_UP = ("competing_values", "censored_values", "follow_up", "censoring")
+
 
 class OutcomeKeys(Keys):
     """`[outcome]`: one column, or follow-up time and status with a horizon."""
@@ -33,6 +35,9 @@ class OutcomeKeys(Keys):
     follow_up: Literal["horizon", "all"] | None = None
     """What models, updates, checks and tables learn from: follow-up to the horizon (the default),
     or all of it, which a model needs if it is to predict past the horizon."""
+    censoring: str | None = None
+    """What the chance of being censored depends on: "auto" (the predicted risk, if a test shows
+    that; the default), "independent" (nothing), or a formula such as "age + strata(centre)"."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,9 +45,7 @@ class OutcomeKeys(Keys):
         return {"column": keys} if isinstance(keys, str) else keys
 
     def check(self) -> None:
-        followed = self.specified(
-            "time", "status", "horizon", "competing_values", "censored_values", "follow_up"
-        )
+        followed = self.specified("time", "status", "horizon", *_OF_FOLLOW_UP)
         if self.column is not None and followed:
             raise PrognosError(
                 f"An outcome in one column takes no {' or '.join(followed)}.",
@@ -73,9 +76,7 @@ class OutcomeKeys(Keys):
         continuous |= any(getattr(model, "kind", "") == "continuous" for model in models)
         if self.column is None:
             assert self.time is not None and self.status is not None and self.horizon is not None
-            coding = self.specified(
-                "event_value", "competing_values", "censored_values", "unit", "follow_up"
-            )
+            coding = self.specified("event_value", "unit", *_OF_FOLLOW_UP)
             time: Any = self.time[0] if len(self.time) == 1 else self.time
             return pg.TimeToEvent(time, self.status, self.horizon, **coding)
         if self.continuous or (continuous and self.event_value is None):

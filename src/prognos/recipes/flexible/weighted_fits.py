@@ -58,6 +58,8 @@ class WeightedProcedure(ABC):
                 )
         self.columns = self._design_columns()
         self._bind([cohort.columns])
+        # There is no predicted risk yet, and a flexible fit would echo who was censored.
+        self.observed = cohort.observed.with_censoring_on(self.matrices[0], "predictors")
 
     def _design_columns(self) -> tuple[DesignColumn, ...]:
         return self.basis.columns
@@ -103,9 +105,11 @@ class WeightedProcedure(ABC):
 
     def weights(self, counts: Floats) -> Floats:
         """Counts times censoring weights, for one row of counts."""
-        observed = self.cohort.observed
-        anything = Predictions(kind=observed.kind, linear=counts)
-        weights = Scored(observed, anything, counts).weights[0]
+        observed = self.observed
+        scored = Scored(observed, Predictions(kind=observed.kind, linear=counts), counts)
+        if reason := scored.censoring_obstacle():
+            raise PrognosError(reason)
+        weights = scored.weights[0]
         if not np.isfinite(weights).all():
             raise PrognosError(f"No patient is followed to the horizon, {observed.horizon:g}")
         if np.ptp(observed.value[weights > 0]) == 0:
@@ -118,8 +122,8 @@ class WeightedProcedure(ABC):
         result.notes += self.basis.notes
         if self.cohort.observed.is_time_to_event:
             result.methods.append(
-                "The outcome was the event by the horizon, weighted by the inverse Kaplan-Meier "
-                "probability of remaining uncensored."
+                "The outcome was the event by the horizon, weighted by the inverse probability "
+                f"of remaining uncensored (censoring: {self.observed.describe_censoring()})."
             )
         result.facts = {"recipe": method, "candidate_df": len(self.basis.columns)}
         return result

@@ -1,0 +1,324 @@
+"""Censoring that depends on the patient: a test for it, and weights from a Cox model of it.
+
+Patients are ordered and coded as in `survival_curves`. A dropout is a censoring that is modelled.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.fitting.design import Design, Shared
+from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood, relative_hazards
+from prognos.numerics.fitting.risk_sets import PartialLikelihood
+from prognos.numerics.fitting.solver import maximise
+from prognos.numerics.ranking import from_the_top, group_sums
+from prognos.numerics.survival_curves import FollowUp
+
+DROPOUTS_PER_PREDICTOR = 10
+_LARGEST_HAZARD = 30.0  # keeps a weight finite, so that a count of 0 still removes it
+_LARGEST_SHARE = 0.1  # of all the patients, that one of them may stand for
+_TIMES_THE_USUAL = 5  # unless Kaplan-Meier's largest weight is within this factor of theirs
+_LEAST_REPRESENTED, _MOST_REPRESENTED = 0.8, 1.25  # the mean weight, which should be near 1
+
+
+class Dependence(NamedTuple):
+    """The P value against independent censoring, and the predictors that a model can afford."""
+
+    p: float
+    columns: Ints
+
+
+def dependence(follow_up: FollowUp, predictors: Floats) -> Dependence:
+    """The score test of a Cox model of censoring before the horizon, which needs no fit.
+
+    Of more predictors than the dropouts can support, the strongest are kept, and the P value is
+    Bonferroni's.
+    """
+    dropouts = np.flatnonzero(follow_up.status == 0)
+    affordable, width = len(dropouts) // DROPOUTS_PER_PREDICTOR, predictors.shape[1]
+    if not (affordable and width):
+        return Dependence(1.0, np.arange(0))
+    opens = np.flatnonzero(np.diff(follow_up.time[dropouts], prepend=-np.inf))
+    starts, tied = dropouts[opens], np.diff(opens, append=len(dropouts))
+    at_risk = follow_up.size - starts
+    centred = predictors - predictors[-1]  # any origin serves, and this one keeps a constant at 0
+    means = np.add.reduceat(centred, starts)[::-1].cumsum(axis=0)[::-1] / at_risk[:, None]
+    score = centred[dropouts].sum(axis=0) - tied @ means
+    shares = tied * (at_risk - tied) / np.maximum(at_risk - 1, 1)  # the hypergeometric variance
+    exposure = np.cumsum(shares / at_risk).repeat(np.diff(starts, append=follow_up.size))
+    exposed = centred[starts[0] :]
+    variance = (exposed.T * exposure) @ exposed - (means.T * shares) @ means
+    if width > affordable:
+        alone = score**2 / np.maximum(variance.diagonal(), 1e-12)
+        strongest = np.sort(np.argsort(-alone)[:affordable])
+        return Dependence(min(width * float(chdtrc(1, alone.max())), 1), strongest)
+    independent = score @ _whitening(variance)
+    p = chdtrc(len(independent), independent @ independent) if len(independent) else 1
+    return Dependence(float(p), np.arange(width))
+
+
+def _whitening(information: Floats) -> Floats:
+    """Combinations of the predictors whose information is the identity. Aliased ones drop out."""
+    diagonal = information.diagonal()
+    scale = np.where(diagonal > 1e-9, diagonal, np.inf) ** -0.5
+    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+    kept = values > 1e-9
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+class _Stratum:
+    """The patients who share a baseline hazard of dropping out."""
+
+    def __init__(
+        self, rows: Ints | slice, moments: Floats, dropout: Flags, early: Flags, efron: bool
+    ) -> None:
+        self.rows, self.dropout = rows, dropout[rows]
+        self.likelihood = PartialLikelihood(moments[rows], self.dropout, efron=efron)
+        self.times = len(self.likelihood.times)
+        self.slots = self.likelihood.slots.astype(np.intp)
+        self.outlasted = self.slots // 2  # times of dropout
+        self.early_times = int(self.slots[early[rows]].max(initial=-1) + 1) // 2
+        self.weighed_at = np.minimum(self.outlasted, self.early_times)
+
+    def steps(self, linear: Floats, counts: Floats) -> Floats:
+        """Of the cumulative hazard. Without Efron's rule, those that give Kaplan-Meier's curve."""
+        steps = self.likelihood.baseline_steps(linear, counts)
+        return steps if self.likelihood.efron else -np.log1p(-np.minimum(steps, 1 - 1e-12))
+
+    def sums(self, values: Floats) -> tuple[Floats, Floats]:
+        """At each time of dropout: the sum over those who drop out, and over those who stay."""
+        by_slot = np.bincount(self.slots, values, 2 * self.times + 1).astype(float)
+        return by_slot[1::2], from_the_top(by_slot)[2::2]
+
+
+class _Stratified(Likelihood):
+    """The sum of the strata's partial likelihoods."""
+
+    def __init__(self, strata: list[_Stratum], predictors: Floats) -> None:
+        self.parts = [(stratum, Shared(predictors[stratum.rows])) for stratum in strata]
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        parts = (
+            stratum.likelihood.derivatives(
+                own, counts[:, stratum.rows], coefficients, loglik, information
+            )
+            for stratum, own in self.parts
+        )
+        return Derivatives(*(np.sum(terms, axis=0) for terms in zip(*parts, strict=True)))
+
+
+class _Fitted:
+    """One stratum under the fitted model, and how its patients shape their weights."""
+
+    def __init__(self, stratum: _Stratum, predictors: Floats, linear: Floats) -> None:
+        self.stratum, self.relative = stratum, relative_hazards(linear.copy())
+        steps = stratum.steps(linear[None], np.ones((1, len(linear))))[0]
+        dropouts = stratum.sums(np.ones(len(linear)))[0]
+        leaving, staying = stratum.sums(self.relative)
+        self.at_risk = leaving + staying
+        self.per_stayer = np.divide(dropouts, staying, np.zeros_like(staying), where=staying > 0)
+        means = np.empty((stratum.times, predictors.shape[1]))
+        for place, column in enumerate(predictors.T):
+            means[:, place] = np.add(*stratum.sums(self.relative * column)) / self.at_risk
+        hazard, drift = _running(steps), _running(steps[:, None] * means)
+
+        def exposure(until: Ints) -> Floats:
+            return self.relative[:, None] * (predictors * hazard[until, None] - drift[until])
+
+        self.gradient = exposure(stratum.weighed_at)  # of the log weights, by the coefficients
+        self.residuals = -exposure(stratum.outlasted)
+        own = stratum.outlasted[stratum.dropout]
+        expected = self.relative[stratum.dropout] * ((dropouts - staying * steps) / leaving)[own]
+        surprise = (predictors[stratum.dropout] - means[own]) * (1 - expected[:, None])
+        self.residuals[stratum.dropout] += surprise
+
+    def through_baseline(self, weighted: Floats) -> Floats:
+        """What each patient adds to the sum of the weighted terms by shaping the baseline."""
+        stratum = self.stratum
+        later = stratum.sums(weighted * self.relative)[1] / self.at_risk
+        later[stratum.early_times :] = 0
+        influence = -self.relative * _running(later * self.per_stayer)[stratum.outlasted]
+        influence[stratum.dropout] += later[stratum.outlasted[stratum.dropout]]
+        return influence
+
+
+def _running(steps: Floats) -> Floats:
+    """The sums of the first 0, 1, 2... rows."""
+    sums = np.zeros((len(steps) + 1, *steps.shape[1:]))
+    np.cumsum(steps, axis=0, out=sums[1:])
+    return sums
+
+
+class ModelledFollowUp(FollowUp):
+    """Follow-up with G(t | x) = exp(−H(t) exp(x'b)), where each stratum has its own H.
+
+    Ties follow Efron. Strata without predictors have their own Kaplan-Meier curves. The model
+    learns from censorings before `until`. Weights are scaled to add up to the number of patients,
+    as Kaplan-Meier's do by themselves, and the risk in a group is its weighted share of events.
+    """
+
+    def __init__(
+        self,
+        time: Floats,
+        status: Ints,
+        horizon: float,
+        predictors: Floats | None,
+        strata: Ints | None,
+        until: float,
+    ) -> None:
+        super().__init__(time, status, horizon)
+        censored = status == 0
+        self._is_case = (status == 1) & (time <= horizon)
+        self._is_lost = censored & (time < horizon)
+        # Half steps put a censoring after the events at its time.
+        moments = np.cumsum(np.diff(time, prepend=time[:1]) > 0).astype(float)
+        moments[censored] += 0.5
+        dropout, self._members = censored & (time < until), _members(strata)
+        self._strata = [
+            _Stratum(rows, moments, dropout, self._is_lost, efron=predictors is not None)
+            for rows in self._members
+            if dropout[rows].any()
+        ]
+        self._predictors, self._linear = np.empty((self.size, 0)), np.zeros(self.size)
+        self._covariance = np.empty((0, 0))
+        if predictors is not None and self._strata:
+            self._fit(predictors)
+
+    def _fit(self, predictors: Floats) -> None:
+        spread, everyone = predictors.std(axis=0), np.ones((1, self.size))
+        standard = (predictors - predictors.mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)
+        null = _Stratified(self._strata, standard).evaluate(
+            Shared(standard), everyone, np.zeros((1, len(spread))), information=True
+        )
+        whitened = standard @ _whitening(null.information[0])
+        if width := whitened.shape[1]:
+            likelihood, start = _Stratified(self._strata, whitened), np.zeros((1, width))
+            fit = maximise(likelihood, Shared(whitened), everyone, start)
+            self._linear = whitened @ fit.coefficients[0]
+            if not fit.separated[0]:  # coefficients without a finite value are taken as known
+                self._predictors, self._covariance = whitened, fit.covariance[0]
+
+    def censoring_weights(self, counts: Floats) -> Floats:
+        """Each row has its own baseline, and coefficients one Newton step from everyone's."""
+        if self.obstacle:
+            return np.full(counts.shape, np.nan)
+        if len(counts) == 1 and (counts == 1).all():
+            return self._weights[None] / self._weights.mean()
+        weights = self._inverse_chances(counts)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            weights *= (counts.sum(axis=1) / weights.sum(axis=1))[:, None]
+        weights[np.isnan(super().censoring_weights(counts)[:, 0])] = np.nan
+        return weights
+
+    def mean_weight(self, counts: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return self._inverse_chances(counts).sum(axis=1) / counts.sum(axis=1)
+
+    def incidence(
+        self, groups: Ints, counts: Floats, sizes: Floats, nested: bool, variance: bool
+    ) -> tuple[Floats, Floats]:
+        """In a resample, the variance takes the weights as known, and so errs on the high side."""
+        unweighted, spread = super().incidence(groups, counts, sizes, nested, False)
+        weights, count = self.censoring_weights(counts), sizes.shape[1]
+
+        def by_outcome(amounts: Floats) -> list[Floats]:
+            sums = (group_sums(groups, amounts * own, count) for own in (is_case, ~is_case))
+            return [from_the_top(own) if nested else own for own in sums]
+
+        is_case, is_whole = self._is_case, len(unweighted) == 1 and (counts == 1).all()
+        cases, controls = by_outcome(weights)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            risk = np.where(np.isnan(unweighted), np.nan, cases / (cases + controls))
+            if variance and not is_whole:
+                of_cases, of_controls = by_outcome(weights**2 / np.maximum(counts, 1e-300))
+                squares = of_cases * (1 - risk) ** 2 + of_controls * risk**2
+                spread = squares / (cases + controls) ** 2
+        if variance and is_whole:
+            own = np.ravel(groups)
+            for group in np.flatnonzero(np.isfinite(risk[0])):
+                influence = self._risk_influence(own >= group if nested else own == group)[1]
+                spread[0, group] = influence @ influence
+        return risk, spread
+
+    def event_terms(self, members: Flags) -> Floats:
+        if self.obstacle or self.among(np.flatnonzero(members)).stops_short:
+            return np.full(self.size, np.nan)
+        risk, influence = self._risk_influence(members)
+        return members * risk + influence * np.count_nonzero(members)
+
+    def censoring_influence(self, weighted: Floats) -> Floats:
+        """Through the baseline hazards and through the coefficients (Ozenne and others 2017)."""
+        influence, gradient = np.zeros(self.size), np.zeros(self._predictors.shape[1])
+        for fitted in self._fitted:
+            own = weighted[fitted.stratum.rows]
+            influence[fitted.stratum.rows] = fitted.through_baseline(own)
+            gradient += own @ fitted.gradient
+        return influence + self._on_coefficients @ gradient
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why the weights cannot be trusted, or ''."""
+        if self.stops_short:
+            return ""  # not the model's doing: Kaplan-Meier's weights are unknown too
+        if any(self.among(np.arange(self.size)[rows]).stops_short for rows in self._members):
+            return "In a stratum of the censoring model, no patient is followed to the horizon."
+        largest, mean = self._weights.max(), self._weights.mean()
+        usual = super().censoring_weights(np.ones((1, self.size))).max()
+        if largest > max(_LARGEST_SHARE * self.size, _TIMES_THE_USUAL * usual):
+            symptom = f"one patient would stand for {largest:,.0f} of the {self.size:,}"
+        elif not _LEAST_REPRESENTED <= mean <= _MOST_REPRESENTED:
+            symptom = f"the weighted patients add up to {mean:.0%} of all"
+        else:
+            return ""
+        return f"Some kinds of patient are hardly ever followed to the horizon: {symptom}."
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self._inverse_chances(np.ones((1, self.size)))[0]
+
+    @cached_property
+    def _fitted(self) -> list[_Fitted]:
+        return [
+            _Fitted(stratum, self._predictors[stratum.rows], self._linear[stratum.rows])
+            for stratum in self._strata
+        ]
+
+    @cached_property
+    def _on_coefficients(self) -> Floats:
+        """Each patient's influence on them."""
+        residuals = np.zeros(self._predictors.shape)
+        for fitted in self._fitted:
+            residuals[fitted.stratum.rows] = fitted.residuals
+        return (residuals - residuals.mean(axis=0)) @ self._covariance
+
+    def _inverse_chances(self, counts: Floats) -> Floats:
+        linear = (counts @ self._on_coefficients) @ self._predictors.T + self._linear
+        hazard = np.zeros(counts.shape)
+        for stratum in self._strata:
+            steps = stratum.steps(linear[:, stratum.rows], counts[:, stratum.rows])
+            hazard[:, stratum.rows] = _running(steps.T).T.take(stratum.weighed_at, axis=1)
+        hazard *= relative_hazards(linear)
+        weights = np.exp(np.minimum(hazard, _LARGEST_HAZARD, out=hazard), out=hazard)
+        weights *= counts
+        weights[:, self._is_lost] = 0
+        return weights
+
+    def _risk_influence(self, members: Flags) -> tuple[float, Floats]:
+        shares = np.where(members, self._weights, 0)
+        shares /= shares.sum()
+        risk = shares @ self._is_case
+        weighted = shares * (self._is_case - risk)
+        return risk, weighted + self.censoring_influence(weighted)
+
+
+def _members(strata: Ints | None) -> list[Ints | slice]:
+    """Each stratum's rows, rising."""
+    if strata is None:
+        return [slice(None)]
+    order = np.argsort(strata, kind="stable")
+    return list(np.split(order, np.flatnonzero(np.diff(strata[order])) + 1))

@@ -1,0 +1,44 @@
+"""One model of censoring for a whole analysis, and what its result says of it."""
+
+from prognos.data.observed import DEPENDENCE_LEVEL, Observed
+from prognos.measures.scored import with_censoring_on_risk
+from prognos.missing.completed_data import CompletedData
+from prognos.performance.predictions import FixedModel, predictions_of
+
+
+def censored_by_risk(completed: CompletedData, model: FixedModel) -> CompletedData:
+    """With "auto" decided in the first imputation, for all of them."""
+    first = completed.first
+    if not first.observed.awaits_censoring_model:
+        return completed
+    observed = with_censoring_on_risk(first.observed, [predictions_of(model, first)])
+    return completed.censored_as(observed)
+
+
+def censoring_methods(observed: Observed) -> list[str]:
+    """How censoring was allowed for, and why in that way."""
+    if not observed.is_time_to_event:
+        return []
+    curve = "Aalen-Johansen" if observed.kind == "competing" else "Kaplan-Meier"
+    how = (
+        f"Observed risks are {curve} estimates, and patients were weighted by their inverse chance "
+        "of being uncensored, estimated from these data (Graf 1999)."
+    )
+    if observed.models_censoring:
+        how = (
+            "In all figures, observed risks included, patients were weighted by their inverse "
+            f"chance of being uncensored ({observed.describe_censoring()}; Gerds 2006)."
+        )
+    when = f"Performance was measured at the horizon, {observed.horizon:g}, without later events."
+    return [f"{when} {_test(observed)}{how}"]
+
+
+def _test(observed: Observed) -> str:
+    if (p := observed.censoring.p) is None:
+        return "" if observed.models_censoring else "Censoring was taken as independent. "
+    found = "showed" if observed.models_censoring else "did not show"
+    shown = "P < 0.001" if p < 0.001 else f"P = {p:.2g}"
+    return (
+        f"A score test at the {DEPENDENCE_LEVEL:.0%} level {found} that censoring differed between "
+        f"kinds of patient ({shown}). "
+    )
