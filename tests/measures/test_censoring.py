@@ -100,6 +100,14 @@ def test_every_verb_shares_the_model_of_censoring():
         assert ON_RISK in " ".join(result.methods)
 
 
+def test_cohorts_say_which_are_weighted_by_a_model():
+    cohorts = {"sick leave": patients(3000, 2), "random": patients(2000, 1)}
+    result = pg.validate_cohorts(cohorts, BY_FIVE, "risk", measures=["oe_ratio"])
+    [note] = [note for note in result.notes if ON_RISK in note]
+    assert "sick leave" in note and "random" not in note
+    assert result["oe_ratio"].value == pytest.approx(1, abs=0.05)
+
+
 def test_a_tree_is_fitted_with_the_model_of_censoring():
     data = patients(10_000, 2)
     tree = pg.develop(data, BY_FIVE, pg.Tree("x"), validation=None, measures=["auc"])

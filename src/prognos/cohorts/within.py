@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from prognos.data.missing_values import complete_rows
 from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, NoEvents, Outcome, check_outcome
 from prognos.errors import PrognosError, check_choice, listed
+from prognos.measures.scored import with_censoring_on_risk
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.completion import Incomplete, Rule
 from prognos.missing.imputer import FEWEST_OBSERVED
@@ -26,6 +28,7 @@ from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes, check_levels, check_possible, conformed
 from prognos.numerics.arrays import Flags
 from prognos.parallel.workers import Progress
+from prognos.performance.censoring import censored_by_risk
 from prognos.performance.options import Options
 from prognos.performance.predictions import (
     FixedModel,
@@ -237,6 +240,9 @@ def validate_site(
             name, site.name, outcome, result, Evidence.over_imputations(evidence)
         )
         findings.methods += result.methods
+        if (observed := scoring.first_observed[name]).models_censoring:
+            how = f"Patients were weighted for censoring ({observed.describe_censoring()})."
+            findings.notes.append((name, how))
     findings.differences = pooled_differences([pairs for _, pairs in imputations])
     return findings
 
@@ -246,6 +252,15 @@ class _Scoring:
     eligible: Eligibility
     completed: dict[str, CompletedData]  # by model; under imputation they share the imputations
     options: Mapping[Outcome, Options]
+
+    @cached_property
+    def first_observed(self) -> dict[str, Observed]:
+        """For each model: the first imputation's outcomes, with their model of censoring."""
+        found = {}
+        for candidate in self.eligible.admitted:
+            completed = self.completed[candidate.name]
+            found[candidate.name] = censored_by_risk(completed, candidate.model).first.observed
+        return found
 
     def varies(self, candidate: Candidate) -> bool:
         """Whether the model meets any imputed value."""
@@ -263,6 +278,11 @@ class _Scoring:
             cohort = cohorts[completed]
             with naming(f"the model {candidate.name}"):
                 predictions = predictions_of(candidate.model, cohort)
+            if number:  # the first imputation decides for all
+                chosen = self.first_observed[candidate.name].censoring
+                cohort = replace(cohort, observed=replace(cohort.observed, censoring=chosen))
+            observed = with_censoring_on_risk(cohort.observed, [predictions])
+            cohort = replace(cohort, observed=observed)
             curves = candidate.name in eligible.plotted and number < IMPUTATIONS_FOR_CURVES
             scored = cohort_result.evaluate_in_cohort(cohort.observed, predictions, options, curves)
             scores[candidate.name] = scored, Ranked(cohort, predictions, options.measures)
