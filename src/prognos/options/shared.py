@@ -55,8 +55,8 @@ MISSING_RULE = option(
 VALIDATION = option(
     "default",
     """The internal validation: `Bootstrap`, `CrossValidation`, `Split`, `LeaveCohortOut`, or None
-    for none. Unless you choose, it is the bootstrap, or cross-validation for a recipe that can
-    memorise patients.""",
+    for none. Unless you choose, it is the bootstrap, or cross-validation for a small or weak sample
+    and for a recipe that can memorise patients.""",
     points_at="validation",
 )
 SAMPLING = option("cohort", "Say case_control if the patients were chosen by their outcome.")
