@@ -22,7 +22,7 @@ from prognos.recipes.procedure import FinalModel
 from prognos.results.result import Estimates, Result, part
 
 INFLATED_ERRORS = (
-    "As the folds' errors are correlated, standard errors were inflated by how much "
+    "As the folds' errors are correlated (Bates 2024), standard errors were inflated by how much "
     "the predictions changed between folds."
 )
 _OF_THE_MEAN = ("oe_ratio", "calibration_in_the_large")  # which a regression or tree fits exactly
