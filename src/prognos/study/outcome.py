@@ -1,18 +1,21 @@
 """The keys that say what is predicted."""
 
+import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
 import prognos as pg
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.study.keys import ColumnName, Keys, Value
 
 _OF_FOLLOW_UP = ("competing_values", "censored_values", "follow_up", "censoring")
 
+_DATES = ("start", "event", "competing", "last_seen", "end_of_study", "within", "after_last_seen")
+
 
 class OutcomeKeys(Keys):
-    """`[outcome]`: one column, or follow-up time and status with a horizon."""
+    """`[outcome]`: one column, follow-up time and status with a horizon, or dates."""
 
     column: ColumnName | None = None
     """The column of a binary (or continuous) outcome."""
@@ -38,6 +41,20 @@ class OutcomeKeys(Keys):
     censoring: str | None = None
     """What the chance of being censored depends on: "auto" (the predicted risk, if a test shows
     that; the default), "independent" (nothing), or a formula such as "age + strata(centre)"."""
+    start: ColumnName | None = None
+    """For an outcome kept as dates: the column of the date on which follow-up starts."""
+    event: ColumnName | None = None
+    """The column of the event's date, which is empty if there was none."""
+    competing: list[ColumnName] | None = None
+    """Columns of the dates of competing events."""
+    last_seen: ColumnName | None = None
+    """The column of the date of last contact."""
+    end_of_study: str | datetime.date | None = None
+    """The date, as 2023-12-31, after which nothing counts."""
+    within: PositiveFloat | None = None
+    """In place of horizon, for a binary outcome: the event within so many days, or other units."""
+    after_last_seen: Literal["refuse", "count", "censor"] | None = None
+    """For an event dated after the last contact: refuse it, count it, or censor at the contact."""
 
     @model_validator(mode="before")
     @classmethod
@@ -45,6 +62,23 @@ class OutcomeKeys(Keys):
         return {"column": keys} if isinstance(keys, str) else keys
 
     def check(self) -> None:
+        if self.specified(*_DATES):
+            self._check_dates()
+        else:
+            self._check_columns()
+        self.build()
+
+    def _check_dates(self) -> None:
+        coding = ("column", "time", "status", "event_value", "competing_values", "censored_values")
+        self.refuse_idle("With an outcome from dates", *coding, "continuous")
+        self.require_one(horizon="time to event", within="a binary outcome")
+        if self.within:
+            self.refuse_idle(("With ", Setting("within")), "follow_up", "censoring")
+        needed = ["start", "event", *(["unit"] if self.horizon else [])]
+        if absent := [key for key in needed if not self.specified(key)]:
+            raise PrognosError(("An outcome from dates needs ", Setting(absent[0]), "."))
+
+    def _check_columns(self) -> None:
         followed = self.specified("time", "status", "horizon", *_OF_FOLLOW_UP)
         if self.column is not None and followed:
             raise PrognosError(
@@ -62,17 +96,23 @@ class OutcomeKeys(Keys):
             raise PrognosError(
                 "A continuous outcome takes only its column.", remedy="Leave out the other keys."
             )
-        self.build()
 
     def check_coding(self, table: Any) -> None:
-        """Refuse a column of status that these keys do not tell how to read."""
+        """Refuse a status that these keys do not tell how to read, or dates out of order."""
         from prognos.data.columns import read_columns
+        from prognos.data.prepared import naming_source_rows
 
-        if self.status is not None:
-            self.build().events(read_columns(table, [self.status]))
+        with naming_source_rows(table):
+            if self.start is not None:
+                self.build().dates.added_to(table)
+            elif self.status is not None:
+                self.build().events(read_columns(table, [self.status]))
 
     def build(self, *models: Any, continuous: bool = False) -> Any:
         """The outcome. It is continuous if the analysis, or one of its models, says so."""
+        if self.start is not None:
+            kind: Any = pg.Binary if self.within else pg.TimeToEvent
+            return kind.from_dates(**self.specified_except())
         continuous |= any(getattr(model, "kind", "") == "continuous" for model in models)
         if self.column is None:
             assert self.time is not None and self.status is not None and self.horizon is not None

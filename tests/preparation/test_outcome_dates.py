@@ -1,0 +1,162 @@
+"""Outcomes from dates: by hand, and against the same outcome given as time and status."""
+
+import every_verb as verbs
+import numpy as np
+import pandas as pd
+import pytest
+from every_verb import each, refused
+
+import prognos as pg
+
+START = pd.Timestamp("2020-01-01")
+DATES = {"competing": "death", "last_seen": "seen"}
+STROKE = pg.TimeToEvent.from_dates("start", "stroke", **DATES, horizon=5, unit="days")
+NONE = np.nan
+
+
+def table(*patients):
+    """Each patient is the days from the start to a stroke, to death and to the last contact."""
+    days = pd.DataFrame(patients, columns=["stroke", "death", "seen"], dtype=float)
+    return days.apply(lambda column: START + pd.to_timedelta(column, unit="D")).assign(start=START)
+
+
+def coded(data, **options):
+    options = DATES | {"horizon": 5, "unit": "days"} | options
+    outcome = pg.TimeToEvent.from_dates("start", "stroke", **options)
+    return outcome.dates.added_to(data)[list(outcome.columns)].fillna(-1).to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("days", "time", "status"),
+    [
+        ((NONE, NONE, 9), 9, 0),
+        ((3, NONE, NONE), 3, 1),
+        ((3, 8, 5), 3, 1),
+        ((NONE, 4, NONE), 4, 2),
+        ((6, 4, 9), 4, 2),
+        ((4, 4, 4), 4, 1),
+        ((NONE, 4, 4), 4, 2),
+        ((4.9, 4.1, NONE), 4, 1),
+        ((0, NONE, NONE), 0, 1),
+        ((NONE, NONE, NONE), -1, -1),
+    ],
+)
+def test_the_earliest_date_decides(days, time, status):
+    assert coded(table(days)) == [[time, status]]
+
+
+def test_nothing_counts_after_the_end_of_the_study():
+    data = table((10, NONE, NONE), (11, NONE, NONE), (NONE, NONE, 20), (NONE, NONE, 4), (NONE,) * 3)
+    end = {"end_of_study": "2020-01-11"}
+    assert coded(data, **end) == [[10, 1], [10, 0], [10, 0], [4, 0], [-1, -1]]
+    assert coded(data, **end, last_seen=None) == [[10, 1], *[[10, 0]] * 4]
+    with refused("start", "row 1", "2019-12-31"):
+        coded(data, end_of_study="2019-12-31")
+    with refused("last_seen", "end_of_study"):
+        coded(data, last_seen=None)
+
+
+def test_dates_out_of_order_are_refused_by_row():
+    with refused("stroke", "row 2", "2019-12-30", "2020-01-01"):
+        coded(table((1, NONE, 3), (-2, NONE, 3)))
+    with refused("row 1", "longer than a life"):
+        coded(table((NONE, NONE, 60_000)))
+    late = table((NONE, NONE, 3), (NONE, 8, 3))
+    with refused("death", "seen", "row 2", "after_last_seen"):
+        coded(late)
+    assert coded(late, after_last_seen="count")[1] == [8, 2]
+    assert coded(late, after_last_seen="censor")[1] == [3, 0]
+
+
+def test_within_30_days_never_takes_a_short_follow_up_for_no_event():
+    outcome = pg.Binary.from_dates("start", "stroke", **DATES, within=30)
+    known = [(30, NONE, NONE), (31, NONE, NONE), (NONE, NONE, 30), (NONE, 2, NONE), (0, 1, 1)]
+    data = table(*known, (NONE, NONE, 29), (NONE,) * 3).assign(p=np.linspace(0.1, 0.7, 7))
+    status = outcome.dates.added_to(data)[outcome.column]
+    assert status.fillna(-1).tolist() == [1, 0, 0, 0, 1, -1, -1]
+    with refused("2 of 7", "30 days", "row 6", "row 7", "horizon=30"):
+        pg.validate(data, outcome, "p")
+    result = pg.validate(data, outcome, "p", missing="complete_cases", measures="auc")
+    assert (result.facts["patients"], result.facts["events"]) == (5, 2)
+    assert "2 of 7 patients" in result.notes[-1] and "overstated" in result.notes[-1]
+
+
+def test_a_window_of_a_year_ends_on_the_anniversary():
+    outcome = pg.Binary.from_dates("start", "stroke", last_seen="seen", within=1, unit="years")
+    data = table((366, NONE, NONE), (367, NONE, NONE), (NONE, NONE, 365))  # 2020 is a leap year
+    assert outcome.dates.added_to(data)[outcome.column].fillna(-1).tolist() == [1, 0, -1]
+
+
+def with_dates():
+    data = verbs.patients()
+    end = START + pd.to_timedelta(data["time"], unit="D")
+    dates = {
+        name: end.where(data["cause"] == cause)
+        for cause, name in enumerate(["seen", "stroke", "death"])
+    }
+    early = (START + pd.to_timedelta(40 - 20 * data["y"], unit="D")).where(data["x"] > 0)
+    return data.assign(start=START, **dates, readmitted=early)
+
+
+def same(first, second):
+    pd.testing.assert_frame_equal(first.table(), second.table())
+
+
+@each("verb", [v for v in verbs.READING_OUTCOMES if v is not verbs.impute])
+def test_every_verb_gives_what_it_gives_for_the_coded_outcome(verb):
+    data = with_dates()
+    within = pg.Binary.from_dates("start", "readmitted", end_of_study="2021-01-01", within=30)
+    for dated, plain in ((STROKE, verbs.COMPETING), (within, verbs.Y)):
+        if verbs.outcomes_for(verb, [plain]) and (verb, dated) != (verbs.grow_tree, STROKE):
+            result = verb(data, dated)
+            same(result, verb(data, plain))
+            assert result.methods[0].startswith("Follow-up ran from start")
+
+
+def test_only_a_patient_with_no_date_lacks_the_outcome():
+    data = with_dates()[["x", "g", "start", "seen", "stroke", "death"]]
+    assert not pg.impute(data, m=2, outcome=STROKE).imputations.rows
+    data.loc[6, ["seen", "stroke", "death"]] = pd.NaT
+    data.loc[9, "x"] = np.nan
+    recipe = pg.FineGray("x + g")
+    with refused("1 of 90", "row 7"):
+        verbs.fitted(data, STROKE, recipe)
+    assert verbs.fitted(data, STROKE, recipe, missing="complete_cases").facts["patients"] == 88
+    for missing in (pg.Impute(m=2), pg.impute(data, m=2, outcome=STROKE)):
+        assert verbs.fitted(data, STROKE, recipe, missing=missing).facts["patients"] == 89
+
+
+def test_a_model_file_keeps_the_dates_and_the_options(tmp_path):
+    options = {"follow_up": "all", "censoring": "x", "end_of_study": "2020-01-08"}
+    outcome = pg.TimeToEvent.from_dates(
+        "start", "stroke", **DATES, horizon=5, unit="days", **options
+    )
+    data = pg.declare(with_dates(), labels={"stroke": "Stroke"})
+    model = verbs.fitted(data, outcome, pg.FineGray("x")).model
+    model.save(tmp_path / "model.json")
+    loaded = pg.load_model(tmp_path / "model.json")
+    assert loaded.outcome == outcome and (outcome.follow_up, outcome.censoring) == ("all", "x")
+    assert loaded.provenance.predicts == "Stroke by 5 days, with death as a competing event"
+    same(verbs.validate(data, loaded.outcome, loaded), verbs.validate(data, outcome, model))
+
+
+def test_cohorts_are_harmonised_before_their_dates_are_read():
+    data = with_dates()
+    rules = pg.Harmonise(columns={"stroke": "cva"}, exclude={"Old": "x > 70"})
+    options = {"cohort": "arm", **verbs.BRIEF}
+    renamed = data.rename(columns={"stroke": "cva"})
+    same(
+        pg.validate_cohorts(renamed, STROKE, "p", harmonise=rules, **options),
+        pg.validate_cohorts(data[data["x"] <= 70], verbs.COMPETING, "p", **options),
+    )
+
+
+def test_two_windows_of_one_event_stay_apart_across_cohorts():
+    data, end = with_dates(), {"end_of_study": "2021-01-01"}
+    data["readmitted"] = START + pd.to_timedelta(10 * data["time"], unit="D")
+    short, long = (pg.Binary.from_dates("start", "readmitted", **end, within=n) for n in (20, 50))
+    options = {"cohort": "arm", **verbs.BRIEF}
+    both = pg.validate_cohorts(data, short, "p", "q", outcomes={"q": long}, **options)
+    plain = pg.Binary("short"), pg.Binary("long")
+    data = data.assign(short=data["time"] <= 2, long=data["time"] <= 5)
+    same(both, pg.validate_cohorts(data, plain[0], "p", "q", outcomes={"q": plain[1]}, **options))
