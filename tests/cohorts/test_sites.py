@@ -136,3 +136,18 @@ def test_a_decision_curve_without_its_thresholds_is_refused(patients, full):
     del sites["b"].tables["net_benefit"]["threshold"]
     with pytest.raises(pg.PrognosError, match="site b lacks its column threshold"):
         pg.pool(sites)
+
+
+def test_the_cox_slope_of_version_1_is_not_pooled_with_the_slope_at_the_horizon(patients, full):
+    patients["risk"], outcome = full.predict(patients), pg.TimeToEvent("time", "status", 3)
+    sites = at_sites(patients, "risk", outcome, measures=["calibration_slope", "hazard_slope"])
+    older = {name: pg.site_summary(result) for name, result in sites.items()}
+    for summary in older.values():
+        summary.estimates["calibration_slope"] = summary.estimates.pop("hazard_slope")
+    mixed = sites | {"a": older["a"]}
+    pooled, without = pg.pool(mixed), pg.pool({name: sites[name] for name in "bcde"})
+    assert pooled["calibration_slope"].value == without["calibration_slope"].value
+    assert any("site a is the Cox" in note for note in pooled.notes)
+    expected = pg.pool(sites, measures="hazard_slope")["hazard_slope"].value
+    assert pg.pool(mixed, measures="hazard_slope")["hazard_slope"].value == expected
+    assert pg.pool(older)["calibration_slope"].value == expected

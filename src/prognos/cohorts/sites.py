@@ -57,7 +57,8 @@ def pool(call: Pool) -> Result:
     else:
         validations = _read(sites)
         _check_alike(validations)
-        entries, notes = _cohort_results(validations, measures), _notes(validations)
+        validations, on_slopes = _with_slopes_apart(validations)
+        entries, notes = _cohort_results(validations, measures), _notes(validations) + on_slopes
         source = "Each site validated in its own data, and sent a summary of aggregates."
         kind = next(iter(validations.values()))[0].facts["outcome_kind"]
     result = combine(entries, interval)
@@ -162,6 +163,35 @@ def _check_alike(sites: _Sites) -> None:
                 raise PrognosError(
                     f"Sites {twin} and {name} hold the same patients.", remedy="Leave one out."
                 )
+
+
+def _with_slopes_apart(sites: _Sites) -> tuple[_Sites, list[str]]:
+    """Version 1 gave the name `calibration_slope` to what is now `hazard_slope`."""
+    older = [name for name, results in sites.items() if any(map(_has_hazard_slope, results))]
+    if not older:
+        return sites, []
+    what = "the Cox or Fine-Gray slope over follow-up, from an earlier version of prognos"
+    slopes = [result for own in sites.values() for result in own if "calibration_slope" in result]
+    if all(map(_has_hazard_slope, slopes)):
+        return sites, [f"At every site, the calibration slope is {what}."]
+    note = (
+        f"The slope of site {listed(older)} is {what}, and is not pooled with the others' slopes "
+        "at the horizon. To include it, validate there again."
+    )
+    return {name: list(map(_renamed, results)) for name, results in sites.items()}, [note]
+
+
+def _has_hazard_slope(result: Result) -> bool:
+    slope = result.estimates.get("calibration_slope")
+    return slope is not None and slope.method.startswith(("Cox", "Fine-Gray"))
+
+
+def _renamed(result: Result) -> Result:
+    if not _has_hazard_slope(result):
+        return result
+    estimates = Estimates(result.estimates)
+    estimates["hazard_slope"] = estimates.pop("calibration_slope")
+    return replace(result, estimates=estimates)
 
 
 def _cohort_results(sites: _Sites, measures: Any) -> list[CohortResult]:

@@ -236,7 +236,7 @@ def _sentences(done: str, parent: Parent, methods: UpdatingMethods, shrunk: bool
         )
     if not parent.family.has_true_likelihood:
         sentences.append(
-            "Ratios of Fine and Gray's weighted likelihood give only approximate tests."
+            "Ratios of the weighted likelihood (Fine and Gray 1999) give only approximate tests."
         )
     if shrunk:
         sentences.append(
