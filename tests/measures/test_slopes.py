@@ -73,6 +73,17 @@ def test_right_risks_have_a_slope_of_one_and_are_left_alone(outcome):
     assert [found.value, found.se] == pytest.approx([expected.value, expected.se])
 
 
+def test_censoring_on_the_risk_or_an_added_predictor_does_not_bend_an_update():
+    data, random = waning(40_000, 8, last=1e9), np.random.default_rng(9)
+    data["noise"] = random.normal(size=len(data)).clip(-2, 2)
+    for driver, add in [("x", None), ("noise", "noise")]:
+        leaves = random.exponential(10 * np.exp(-0.5 * data[driver]))
+        seen = data.assign(time=data.time.clip(upper=leaves), status=1 * (data.time <= leaves))
+        updated = pg.update(seen, SURVIVAL, "risk", add=add, **QUICK)
+        assert updated["update_slope"].value == pytest.approx(1, abs=0.04)
+        assert (updated.model.predict(data) - data.risk).abs().mean() < 0.008
+
+
 @pytest.mark.parametrize("family", [pg.Cox, pg.Weibull])
 def test_an_update_gives_the_regressions_risks_and_earlier_ones(family, tmp_path):
     parent = pg.develop(waning(500, 3), SURVIVAL, family("x"), **QUICK).model

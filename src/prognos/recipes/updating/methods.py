@@ -66,11 +66,17 @@ class Parent:
         part, recipe = link.on_regression_scale(part, time), _regression_for(link, observed.kind)
         return cls(model, part, recipe.families(cohort)[0], recipe.describe())
 
-    def fitted_at_horizon(self, cohort: Cohort) -> "Parent":
-        """With the regression of the event by the horizon, if enough are followed that long."""
+    def fitted_at_horizon(self, cohort: Cohort, added: Floats) -> "Parent":
+        """With the regression of the event by the horizon, if enough are followed that long.
+
+        Its weights must allow for censoring that depends on any of its columns, `added` included.
+        """
         kind = cohort.observed.kind
-        predictions = Predictions(kind=kind, linear=self.part.linear(cohort.columns, cohort.rows))
-        scored = Scored(cohort.observed, predictions)
+        linear = self.part.linear(cohort.columns, cohort.rows)
+        observed = cohort.observed.with_censoring_on(
+            np.column_stack([linear, added]), "predictors" if added.size else "risk"
+        )
+        scored = Scored(observed, Predictions(kind=kind, linear=linear))
         if scored.obstacle() or few_reach_horizon(scored):
             return self
         family = at_horizon.HorizonFamily(scored, USUAL_REGRESSIONS[kind]("1").families(cohort)[0])

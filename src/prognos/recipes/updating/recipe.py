@@ -153,9 +153,10 @@ class UpdatingProcedure(PoolableProcedure):
         self.parent = Parent.of(recipe.model, cohort)
         recipe.model.linear_predictors(cohort.columns, cohort.rows)  # refuses an unknown level
         read = replace(cohort, columns=conformed(recipe.model.inputs, cohort.columns))
-        if recipe.fits_at_horizon(cohort.outcome):
-            self.parent = self.parent.fitted_at_horizon(read)
         self.basis = learn_basis(added, cohort.columns, cohort.rows)
+        if recipe.fits_at_horizon(cohort.outcome):
+            new = design_matrix(self.basis.columns, read.columns, cohort.rows, cohort.size)
+            self.parent = self.parent.fitted_at_horizon(read, new)
         terms = [*self._parent_terms(read), *self.basis.terms]
         data = RegressionData(self.parent.family, terms, read)
         self.causes = [data]
