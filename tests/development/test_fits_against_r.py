@@ -117,12 +117,13 @@ def test_bootstrap(name):
     outcome, recipe = pg.Binary(response), pg.Logistic(formula)
     if name == "bootstrap_cox":
         outcome, recipe = pg.TimeToEvent("time", "status", horizon=data.time.max()), pg.Cox(formula)
-    measures = ["harrell_c", "calibration_slope"]
+    slope = "hazard_slope" if name == "bootstrap_cox" else "calibration_slope"
+    measures = ["harrell_c", slope]
     result = pg.develop(data, outcome, recipe, validation=pg.Bootstrap(1000), measures=measures)
     for key, estimate in [
         ("apparent_c", result.apparent["harrell_c"]),
         ("corrected_c", result["harrell_c"]),
-        ("corrected_slope", result["calibration_slope"]),
+        ("corrected_slope", result[slope]),
     ]:
         expected = case["expected"][key]
         allowed = case["tolerance"]["mc_sd_multiple"] * expected["mc_sd"]
