@@ -1,5 +1,7 @@
 """Points scores: the printed REA-ICU, cases worked by hand, and the loss."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,9 +71,10 @@ def test_the_score_is_a_model_that_saves_predicts_and_validates(development, tmp
 
 def test_the_loss_is_that_of_the_two_models(development):
     gbsg, full = pg.datasets.gbsg(), development.model
-    score = pg.points(full, gbsg, OUTCOME, maximum=8)
+    outcome = replace(OUTCOME, censoring="independent")  # "auto" would differ between models
+    score = pg.points(full, gbsg, outcome, maximum=8)
     aucs = [
-        pg.validate(gbsg, OUTCOME, m, measures=["auc"])["auc"].value for m in (full, score.model)
+        pg.validate(gbsg, outcome, m, measures=["auc"])["auc"].value for m in (full, score.model)
     ]
     assert [score["auc", name].value for name in score.groups] == pytest.approx(aucs)
     assert score["delta_auc"].value == pytest.approx(aucs[1] - aucs[0])

@@ -55,7 +55,7 @@ def test_figures_are_those_without_censoring():
     result = pg.validate(data, BY_FIVE, "risk", **options)
     for measure, margin in within.items():
         assert result[measure].value == pytest.approx(right[measure].value, abs=margin), measure
-    assert ON_RISK in " ".join(result.methods)
+    assert f"Censoring: {ON_RISK}" in repr(result)
     plain = pg.validate(data, replace(BY_FIVE, censoring="independent"), "risk", **options)
     assert plain["oe_ratio"].value < 0.92
 
@@ -82,7 +82,7 @@ def test_independent_censoring_keeps_kaplan_meier():
         for censoring in ("auto", "independent")
     )
     assert auto.estimates == plain.estimates
-    assert "Observed risks are Kaplan-Meier" in " ".join(auto.methods)
+    assert auto.facts["censoring"] == "independent, by Kaplan-Meier"
 
 
 def test_every_verb_shares_the_model_of_censoring():
@@ -97,7 +97,7 @@ def test_every_verb_shares_the_model_of_censoring():
     imputing = {"measures": ["oe_ratio"], "missing": pg.Impute(m=2), "jobs": 1}
     imputed = pg.validate(incomplete, BY_FIVE, developed.model, **imputing)
     for result in (compared, developed, imputed):
-        assert ON_RISK in " ".join(result.methods)
+        assert result.facts["censoring"] == ON_RISK
 
 
 def test_cohorts_say_which_are_weighted_by_a_model():
@@ -113,7 +113,7 @@ def test_a_tree_is_fitted_with_the_model_of_censoring():
     tree = pg.develop(data, BY_FIVE, pg.Tree("x"), validation=None, measures=["auc"])
     high = data[data.x > 1]
     assert tree.model.predict(high).mean() == pytest.approx(high.risk.mean(), abs=0.06)
-    assert "Cox model on the predictors" in " ".join(tree.methods)
+    assert tree.facts["censoring"] == "Cox model on the predictors"
 
 
 def test_a_stratum_without_follow_up_leaves_figures_undefined():

@@ -30,6 +30,7 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.ranking import group_starts
 from prognos.options.declaration import verb
 from prognos.options.models import MOST_POINTS, USUAL_MAXIMUM, Points
+from prognos.performance.censoring import censored_by_risk, censoring_facts, censoring_methods
 from prognos.performance.predictions import fixed_models, predictions_of
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.estimate import Estimate
@@ -88,13 +89,15 @@ def with_loss(result: Result, full: Equation, patients: Patients | None) -> Resu
     result.notes += patients.notes
     compare = partial(_compared, full, result.model)
     if patients.completed:
-        performance = patients.completed.pooled(compare)
+        performance = censored_by_risk(patients.completed, full).pooled(compare)
     elif patients.cohort:
         performance = compare(patients.cohort)
     else:
         return result
     result.estimates.update(performance.estimates)
     result.groups = performance.groups
+    result.methods += performance.methods
+    result.facts |= performance.facts
     return patients.completed.annotate(result) if patients.completed else result
 
 
@@ -138,9 +141,10 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
     """Each model's measures, and the score's minus the full equation's."""
     observed = cohort.observed
     own = [MEASURES[name] for name in _MEASURES if observed.kind in MEASURES[name].kinds]
-    old, new = (Scored(observed, predictions_of(model, cohort)) for model in (full, score))
-    pair = Pair(old, new)
-    result = Result("points", "")
+    old = Scored(observed, predictions_of(full, cohort))
+    pair = Pair(old, old.with_predictions(predictions_of(score, cohort)))
+    result = Result("points", "", methods=censoring_methods(old.observed))
+    result.facts = censoring_facts(old.observed)
     for name, scored in ((FULL, pair.old), (SCORE, pair.new)):
         result.groups[name] = Estimates({measure.name: measure.estimate(scored) for measure in own})
     paired = [PAIRED[name] for measure in own if (name := f"delta_{measure.name}") in PAIRED]

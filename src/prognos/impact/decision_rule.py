@@ -25,7 +25,7 @@ from prognos.models.classes import RiskClasses
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
 from prognos.options.impact import DecisionRule
-from prognos.performance.censoring import censoring_methods
+from prognos.performance.censoring import censoring_facts, censoring_methods
 from prognos.performance.options import rising_risks
 from prognos.performance.predictions import FixedModel, fixed_models, predictions_of
 from prognos.results.estimate import Estimate
@@ -238,7 +238,7 @@ def _analyse(cohort: Cohort, rule: _Rule) -> Result:
             "the rule would miss more of the patients who were treated than is shown here.",
         ],
         methods=_methods(cohort, rule, values),
-        facts=cohort.facts() | {"decision": rule.call.decision},
+        facts=cohort.facts() | censoring_facts(cohort.observed) | {"decision": rule.call.decision},
     )
 
 

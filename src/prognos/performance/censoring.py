@@ -4,6 +4,7 @@ from prognos.data.observed import DEPENDENCE_LEVEL, Observed
 from prognos.measures.scored import with_censoring_on_risk
 from prognos.missing.completed_data import CompletedData
 from prognos.performance.predictions import FixedModel, predictions_of
+from prognos.results.facts import Facts
 
 
 def censored_by_risk(completed: CompletedData, model: FixedModel) -> CompletedData:
@@ -13,6 +14,11 @@ def censored_by_risk(completed: CompletedData, model: FixedModel) -> CompletedDa
         return completed
     observed = with_censoring_on_risk(first.observed, [predictions_of(model, first)])
     return completed.censored_as(observed)
+
+
+def censoring_facts(observed: Observed) -> Facts:
+    """Which model was used, if the outcome has censoring."""
+    return {"censoring": observed.describe_censoring()} if observed.is_time_to_event else {}
 
 
 def censoring_methods(observed: Observed) -> list[str]:

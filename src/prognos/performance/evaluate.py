@@ -16,7 +16,7 @@ from prognos.measures.smooth import DISTANCES
 from prognos.missing.imputations import members_by_level
 from prognos.performance import tables
 from prognos.performance.calibration_band import CurveBootstrap, bootstrap_curve
-from prognos.performance.censoring import censoring_methods
+from prognos.performance.censoring import censoring_facts, censoring_methods
 from prognos.performance.options import Options
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -113,7 +113,7 @@ def _facts(scored: Scored, result: Result, options: Options) -> Facts:
     }
     if "net_benefit" in result:
         facts["net_benefit_threshold"] = scored.settings.threshold
-    return facts
+    return facts | censoring_facts(scored.observed)
 
 
 def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:

@@ -19,7 +19,7 @@ from prognos.measures.predictions import Predictions, category_labels
 from prognos.measures.scored import Scored, with_censoring_on_risk
 from prognos.numerics.arrays import Floats
 from prognos.performance import tables
-from prognos.performance.censoring import censoring_methods
+from prognos.performance.censoring import censoring_facts, censoring_methods
 from prognos.performance.evaluate import evaluate, too_few_events
 from prognos.performance.options import Options
 from prognos.results.result import Estimates, Result, part
@@ -227,6 +227,7 @@ def assembled(
         "resamples": int(comparison.options.resamples),
         "seed": int(comparison.options.seed),
     }
+    result.facts |= censoring_facts(cohort.observed)
     if comparison.is_whole:
         result.facts["checksum"] = cohort.checksum
     cautions = [too_few_events(cohort.observed), *_cautions(result, cohort, comparison)]

@@ -54,6 +54,7 @@ class Facts(TypedDict, total=False):
     events_in_follow_up: int
     competing_events: int  # by the horizon
     censored_before_horizon: int
+    censoring: str  # the model of it that was used, in words
     last_follow_up: float
     outcome: str  # in words
     outcome_kind: str | None  # "binary", "survival", "competing"...; a plan says "time_to_event"

@@ -200,7 +200,10 @@ class Result:
         if not (outcome and patients):
             return []
         with_event = "" if events is None else f", {events:,.0f} with the event"
-        return [f"Outcome: {outcome} ({patients:,.0f} patients{with_event})"]
+        lines = [f"Outcome: {outcome} ({patients:,.0f} patients{with_event})"]
+        if censoring := self.facts.get("censoring"):
+            lines.append(f"Censoring: {censoring}")
+        return lines
 
 
 def _cell(value: Any) -> str:
