@@ -206,7 +206,7 @@ FOLLOWED = 'time = "days", horizon = 1826, '
 EXPORTS = ["calculator", "sql", "xlsx", "equation", "nomogram", "points"]
 STUDIES = {
     "survival": (FOLLOWED + 'status = "died"', "", EXPORTS),
-    "binary": ('column = "dead"', "", EXPORTS),
+    "binary": ('column = "dead"', 'penalty = "ridge"', EXPORTS),
     "continuous": ('column = "stay", continuous = true', "", EXPORTS),
     "competing": (
         FOLLOWED + 'status = "cause", event_value = 1, competing_values = [2], follow_up = "all"',
@@ -251,6 +251,56 @@ def test_no_canary_is_in_any_file_of_a_study(kind, planted, tmp_path, monkeypatc
     assert main(["run", "study.toml", "--out", "out", "--jobs", "1"]) == 0
     assert not re.search(CANARIES, capsys.readouterr().out)
     assert len(list(Path("out").rglob("*"))) > 60 and canaries_in(Path("out")) == {}
+
+
+STAY = pg.Continuous("stay")
+RESAMPLED = {"validation": pg.Bootstrap(4), **QUICK}
+
+
+def fitted(data, outcome=STAY):
+    return pg.develop(data, outcome, pg.Linear("age + dx"), validation=None, **QUICK)
+
+
+VERBS = {
+    "compare": lambda data: pg.compare(
+        data, STAY, pg.Linear("age"), pg.Linear("age + dx"), **RESAMPLED
+    ),
+    "compare_missing": lambda data: pg.compare_missing(
+        data, STAY, pg.Linear("bmi + dx"), ["mean", "indicator", "complete_cases"], **RESAMPLED
+    ),
+    "selection": lambda data: pg.develop(
+        data, STAY, pg.Linear("age * sex + dx").backward(), **RESAMPLED
+    ),
+    "tree": lambda data: pg.develop(data, DEAD, pg.Tree("age + dx"), validation=None, **QUICK),
+    "leave_out": lambda data: pg.develop(
+        data, STAY, pg.Linear("age"), validation=pg.LeaveCohortOut("ward"), **QUICK
+    ),
+    "update": lambda data: pg.update(data, STAY, fitted(data).model, method="refit", **RESAMPLED),
+    "points": lambda data: pg.points(fitted(data), data, STAY),
+    "impute": lambda data: pg.impute(data[["age", "bmi", "dx", "stay"]], m=2, jobs=1),
+    "reduce": lambda data: pg.reduce_predictors(data, ["age", "stay", "dx", "sex"]),
+    "reliability": lambda data: pg.reliability(data, ["age", "stay"]),
+    "trial": lambda data: pg.impact.cluster_trial(
+        data.assign(site=data.index % 8, arm=data.index % 2),
+        STAY,
+        arm="arm",
+        cluster="site",
+        covariates="age + dx",
+    ),
+    "cohorts": lambda data: pg.validate_cohorts(
+        data, DEAD, MODEL, cohort="ward", missing="complete_cases", jobs=1
+    ),
+}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_no_canary_is_in_another_kind_of_result(verb, planted, tmp_path):
+    planted.loc[10::9, "bmi"] = np.nan
+    result = VERBS[verb](planted)
+    for min_cell in (None, 10):
+        result.save(tmp_path / f"{min_cell}.json", min_cell=min_cell)
+        pg.report(result, checklists=False, min_cell=min_cell).save_tables(tmp_path / str(min_cell))
+    assert canaries_in(tmp_path) == {}
 
 
 def test_no_canary_is_in_a_commands_files_unless_asked(planted, tmp_path, monkeypatch, capsys):

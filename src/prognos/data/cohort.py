@@ -20,6 +20,7 @@ from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
 from prognos.errors import PrognosError, Setting, listed
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.options.shared import LARGEST_MIN_CELL
 from prognos.results.facts import Facts
 
 OUTCOME = "(outcome)"
@@ -85,6 +86,19 @@ class Cohort:
             self, columns=columns, observed=observed, rows=self.rows[rows], recorded=recorded
         )
 
+    def _small_levels(self, name: str) -> dict[str, int]:
+        """The patients of each level of a category or flag that a `min_cell` could hide."""
+        column = self.columns[name]
+        counts: dict[str, int] = {}
+        if isinstance(column, Categories):
+            found = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+            counts = dict(zip(column.levels, found.tolist(), strict=True))
+        elif not (column[:50] > 1).any():  # a first look spares most measurements
+            counts = {str(value): int(np.count_nonzero(column == value)) for value in (0, 1)}
+            if sum(counts.values()) + np.count_nonzero(np.isnan(column)) < len(column):
+                return {}
+        return {level: count for level, count in counts.items() if 0 < count < LARGEST_MIN_CELL}
+
     def facts(self) -> Facts:
         """Plain JSON for a result. The checksum is left out, as it has a cost."""
         observed, outcome = self.observed, self.outcome
@@ -113,6 +127,9 @@ class Cohort:
                 "censored_before_horizon": int((observed.status[before_horizon] == 0).sum()),
                 "last_follow_up": float(time.max(initial=0)),
             }
+        predictors = (name for name in self.columns if name not in outcome.columns)
+        if small := {name: own for name in predictors if (own := self._small_levels(name))}:
+            facts["small_levels"] = small
         return facts
 
 

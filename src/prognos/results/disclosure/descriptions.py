@@ -52,10 +52,12 @@ class Terms:
     columns: Sequence[str] = ("term",)
 
     def __call__(self, table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
-        hidden = np.zeros(len(table), dtype=bool)
+        hidden, missing = np.zeros(len(table), dtype=bool), _missing({}, draft)[0]
+        seldom_missing = [name for name in missing if draft.threshold.is_small_group(missing[name])]
         for column in self.columns:
             terms = table[column].astype(str)
             hidden |= terms.isin(draft.changed) | terms.map(draft.names_rare_level).astype(bool)
+            hidden |= terms.isin([f"missing({name})" for name in seldom_missing])
             for variable, levels in draft.rare.items():
                 name = rf"(?<![\w.]){re.escape(variable)}"
                 as_level = terms.str.contains(f"{name}=")
