@@ -154,8 +154,8 @@ class CoarseCauses:
             causes.append((np.concatenate(moments), np.concatenate(sizes)))
         times = np.union1d(causes[0][0], causes[1][0])
         hazards = np.zeros((2, len(times)))
-        for own, (moments_of_cause, sizes) in zip(hazards, causes, strict=True):
-            own[np.searchsorted(times, moments_of_cause)] = sizes
+        for own, (own_times, own_steps) in zip(hazards, causes, strict=True):
+            own[np.searchsorted(times, own_times)] = own_steps
         return times, hazards
 
 
