@@ -76,7 +76,7 @@ def test_by_keyboard_alone_with_inputs_that_do_not_apply(opened):
 
 def test_interval_range_check_and_contributions(opened, ten_binary):
     model = pg.develop(ten_binary, pg.Binary("y"), pg.Logistic("x"), validation=None).model
-    page = opened(model)
+    page = opened(model, min_cell=1)
     type_in(page, "2")
     x = np.array([1, 2 - model.parts[0].coefficients[0].centre])
     margin = 1.959964 * np.sqrt(x @ np.array(model.parts[0].covariance) @ x)
@@ -116,7 +116,7 @@ def test_filled_in_values_are_shown(opened):
 def test_a_date_is_entered_as_a_date(opened, ten_binary):
     patients = ten_binary.assign(seen=pd.date_range("2020-03-01", periods=10, freq="30D"))
     model = pg.develop(patients, pg.Binary("y"), pg.Logistic("seen"), validation=None).model
-    page = opened(model)
+    page = opened(model, min_cell=1)
     page.get_by_label("seen", exact=True).fill("2020-04-30")
     assert shown_value(page) == pytest.approx(model.predict(patients)[2], abs=1e-12)
     assert page.inner_text("#input-0-hint") == "2020-03-01 to 2020-11-26"
