@@ -10,8 +10,10 @@ import prognos as pg
 from prognos.numerics.draws import Purpose, fold_numbers, stream
 
 BINARY = pg.Binary("y")
-FOLLOWED = pg.TimeToEvent("time", "event", horizon=1, follow_up="all")
-COMPETING = pg.TimeToEvent("time", "cause", horizon=1, competing_values=[2], follow_up="all")
+FOLLOWED = pg.TimeToEvent("time", "event", horizon=1, follow_up="all", censoring="independent")
+COMPETING = pg.TimeToEvent(
+    "time", "cause", horizon=1, competing_values=[2], follow_up="all", censoring="independent"
+)
 FAMILIES = {
     pg.Logistic: BINARY,
     pg.Linear: pg.Continuous("amount"),
