@@ -84,7 +84,7 @@ def describe(measures: Collection[str]) -> str:
     if _MODELS.keys() & set(measures) - _EXPLAINED.keys():
         sentences.append(
             "Calibration of risks was pooled by random-effects models, fitted by adaptive "
-            "quadrature: Poisson for observed against expected events, binomial for "
+            "quadrature (Stijnen 2010): Poisson for observed against expected events, binomial for "
             "calibration in the large and, given the patients' data, a regression with an "
             "intercept for each cohort for the slope."
         )
@@ -92,7 +92,7 @@ def describe(measures: Collection[str]) -> str:
         "Other measures are random-effects means (REML) in which the variance of a small cohort "
         "follows from its size"
         + (
-            ": for C within cohorts, from its events and non-events."
+            ": for C within cohorts (Klaveren 2014), from its events and non-events."
             if set(measures) & set(RANK_MEASURES)
             else "."
         )
