@@ -41,6 +41,32 @@ def test_many_small_centres_give_the_figures_of_all_their_patients():
     assert pg.plot(result, "forest", measure="oe_ratio").axes
 
 
+@pytest.mark.parametrize("codes", [(0, 1), (1, 2), ("well", "relapse")])
+@pytest.mark.parametrize("followed", [False, True])
+def test_a_centre_without_events_is_kept_however_they_are_coded(codes, followed):
+    data = centres(1, count=8, size=30).assign(time=lambda data: 2 - 1.5 * data.y)
+    assert (data.groupby("centre").y.sum() == 0).any()
+
+    def outcome(**coding):
+        return pg.TimeToEvent("time", "y", 1, **coding) if followed else pg.Binary("y", **coding)
+
+    def ratio(patients, outcome, **options):
+        result = pg.validate_cohorts(patients, outcome, "risk", measures="oe_ratio", **options)
+        assert result.table("eligibility").validated.all()
+        return result["oe_ratio"].value
+
+    right = pytest.approx(ratio(data, outcome(), cohort="centre"))
+    coded, declared = data.assign(y=np.take(codes, data.y)), outcome(event_value=codes[1])
+    assert ratio(coded, declared, cohort="centre") == right
+    assert ratio({str(name): own for name, own in coded.groupby("centre")}, declared) == right
+
+
+def test_a_mistyped_event_is_not_taken_for_a_lack_of_events():
+    data = centres(1, count=8, size=30).replace({"y": {0: "well", 1: "relapse"}})
+    with pytest.raises(pg.PrognosError, match="never has the event_value relapsed"):
+        pg.validate_cohorts(data, pg.Binary("y", event_value="relapsed"), "risk", cohort="centre")
+
+
 def test_heterogeneity_is_recovered():
     shifts = np.random.default_rng(0).normal(size=200)
     data = centres(2, count=200, shifts=0.6 * (shifts - shifts.mean()) / shifts.std())

@@ -17,7 +17,7 @@ from prognos.errors import listed
 from prognos.numerics.arrays import Floats
 from prognos.numerics.random_effects import random_effects, scatter_error
 
-_COLUMNS = ["net_benefit", "se", "treat_all", "share_treated", "lower", "upper"]
+COLUMNS = ["net_benefit", "se", "treat_all", "share_treated", "lower", "upper"]
 
 
 def pooled_benefit(entries: Sequence[CohortResult], interval: str) -> pd.DataFrame | None:
@@ -29,7 +29,7 @@ def pooled_benefit(entries: Sequence[CohortResult], interval: str) -> pd.DataFra
     thresholds = sorted(set.intersection(*(set(curve.index) for curve in curves)))
     if not thresholds:
         return None
-    figures = np.array([curve.loc[thresholds, _COLUMNS].to_numpy(float) for curve in curves])
+    figures = np.array([curve.loc[thresholds, COLUMNS].to_numpy(float) for curve in curves])
     weights, names = _weights(entries, any_small), np.array([entry.cohort for entry in entries])
     rows = []
     for threshold, at in zip(thresholds, figures.swapaxes(0, 1), strict=True):

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from prognos.cohorts import net_benefit
 from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
@@ -108,8 +109,7 @@ def _read(sites: Sequence[Any]) -> _Sites:
 def _check_decision_curve(site: str, result: Result) -> None:
     if (curve := result.tables.get("net_benefit")) is None:
         return
-    needed = ("threshold", "net_benefit", "se", "treat_all", "share_treated", "lower", "upper")
-    if lacking := [column for column in needed if column not in curve]:
+    if lacking := [column for column in ("threshold", *net_benefit.COLUMNS) if column not in curve]:
         raise PrognosError(
             f"The decision curve of site {site} lacks its column {listed(lacking)}.",
             remedy="Ask the site for the summary.json that `prognos validate --out` wrote, "

@@ -38,7 +38,7 @@ _MEANINGS = (_EVENT, ", ", Setting("competing_values"), " and ", Setting("censor
 
 
 class NoEvents(PrognosError):
-    """The declared event never occurs. Among several cohorts, that only leaves one out."""
+    """The declared event never occurs, though another value may be it. That leaves a cohort out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +68,12 @@ def code_events(
     competing = _matching(column, used, competing_values or ())
     censored = _matching(column, used, censored_values)
     rest = [index for index in used if index not in competing | censored]
+    most_others = 0 if censored_values else 1
     if event_value is None:
         events = _evident_event(column, rest)
     else:
         events = _matching(column, rest, [event_value])
-        if not events:
+        if not events and len(rest) > most_others:
             never = f"There are no events: column '{name}' never has the "
             raise NoEvents(
                 (never, _EVENT, f" {level_name(event_value)}."),
@@ -80,7 +81,7 @@ def code_events(
                 column=name,
             )
     others = [index for index in rest if index not in (events or ())]
-    if len(rest) > 2 or (events is not None and len(others) > (0 if censored_values else 1)):
+    if len(rest) > 2 or (events is not None and len(others) > most_others):
         raise _third_value(column, name, used, others, rows, competing_values is not None)
     if events is None:
         raise bad_column(

@@ -119,7 +119,8 @@ class Pool:
     sites: tuple[Any, ...] = required(
         """Validations, their summaries, or the files of either; in a {name: site} dict to name
         them. Or one table with the columns cohort, measure, value, and se or lower and upper;
-        model, patients and events are optional.""",
+        model, patients and events are optional. For oe_ratio, the columns events and expected are
+        enough.""",
         python_only=True,
     )
     _: KW_ONLY
