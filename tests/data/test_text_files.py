@@ -103,14 +103,13 @@ def test_text_far_down_a_long_file_is_found(read):
         ("age,sbp,y\n50,120,1,\n60,0,\n70,130,1,\n", "Line 3"),
         ("age,sbp,y\n50,120,1\n60,5,140,0\n", "Line 3"),
         ("age,sbp\n1,50,120\n2,60,140\n", "Line 2"),
-        ("sbp,sbp\n1,2\n", "more than one column named 'sbp'"),
         ('a,note\n1,"tall\n2,x\n3,"short\n4,y\n', "Line 2 .* opens a quote"),
         ('a,note,y\n1,"tall,0\n2,"short,1\n3,x,1\n', "Line 2 .* opens a quote"),
         ('a,note,y\n1,x,0\n2,",0\n3,",1\n', "Line 3 .* opens a quote"),
         ('a,note\nx,"tall\ny,b\nz,short"\nw,y\n', "Line 2 .* opens a quote"),
         ("age,sbp\nyears,mmHg\n50,120\n60,5,140\n61,130\n", "Line 4"),
         ('a,note\n1,x\n2,"tall', "unclosed quote"),
-        ("1,2\n3,4\n", "only numbers in line 1"),
+        ("1,2\n3,4\n", "numbers or dates in line 1"),
         ("a,b\n", "no rows"),
         ("", "is empty"),
     ],
@@ -141,7 +140,7 @@ def test_a_gzip_file_that_swells_hugely_is_refused(read):
 @pytest.mark.parametrize("cell", ["1,234", "1.234"])
 def test_an_ambiguous_mark_is_not_guessed(read, cell):
     text = f"id;cost\n1;{cell}\n2;500\n"
-    with pytest.raises(pg.PrognosError, match=f"'{cell}'.*decimal="):
+    with pytest.raises(pg.PrognosError, match=f"'{cell}' in row 1.*decimal="):
         read_columns(read(text), ["cost"])
     readings = {read(text, decimal=mark)["cost"][0]: mark for mark in ".,"}
     assert readings[1.234] == cell[1] and 1234 in readings

@@ -85,7 +85,7 @@ def test_damaged_tables():
     with refused("Line 3"):
         read("age,sbp,y\n50,120,1\n60,0\n")
     with refused("sbp"):
-        read("sbp,sbp\n120,140\n")
+        pg.Equation.linear("sbp").predict(read("sbp,sbp\n120,140\n"))
 
 
 @each("verb", verbs.READING_PREDICTORS)

@@ -32,7 +32,7 @@ def refusals(b, s):
         "2 text among numbers": lambda: develop(read("crp,y\n12,0\n<5,1\n7,1\n30,0"), Y, "crp"),
         "3 missing code": lambda: develop(b[:6].assign(age=[54, 61, 999, 47, 70, 58]), Y, "age"),
         "4 short row": lambda: read("age,sbp,y\n50,120,1\n60,0"),
-        "4 repeated name": lambda: read("sbp,sbp\n120,140"),
+        "4 repeated name": lambda: develop(read("sbp,sbp,y\n120,140,1"), Y, "sbp"),
         "6 unclear event": lambda: develop(b.assign(y=b.y + 1), Y, "x"),
         "6 third value": lambda: develop(b.assign(y=[9, *b.y[1:]]), Y, "x"),
         "6 third status": lambda: develop(s.assign(event=[2, *s.event[1:]]), BY_FIVE, "x"),

@@ -1,5 +1,7 @@
 """Arithmetic on dates, which are held as days since 1970."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,9 @@ from prognos.numerics.arrays import Floats
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MONTHS_IN = {"months": 1, "years": 12}
+_SERIAL_OF_1970 = 25_569
+# 1990 to 2050 in Excel. As the day counts of SAS, Stata or R they would all lie past 2050.
+_EVIDENT_SERIALS = (32_874, 54_789)
 
 
 def dates_in(column: Column, name: str) -> Floats:
@@ -17,14 +22,48 @@ def dates_in(column: Column, name: str) -> Floats:
         return np.asarray(column)
     if is_missing(column).all():
         return np.full(len(column), np.nan)
+    if not isinstance(column, Categories):
+        if _EVIDENT_SERIALS[0] <= np.nanmin(column) and np.nanmax(column) <= _EVIDENT_SERIALS[1]:
+            return column - _SERIAL_OF_1970
+        raise bad_column(
+            name,
+            f"must hold dates, but has numbers such as {column[~np.isnan(column)][0]:.10g}.",
+            remedy=(
+                "If they are Excel's serial numbers, read the file with ",
+                Setting("excel_dates", [name]),
+                ". Otherwise write them as 2020-12-31.",
+            ),
+        )
     advice = "Write them as 2020-12-31, or read the file with a format such as "
-    example = f" such as '{column.levels[0]}'" if isinstance(column, Categories) else ""
+    example = f" such as '{column.levels[0]}'"
     raise bad_column(
         name,
         f"must hold dates, but its values{example} are not dates, or it is unclear whether "
         "the day or the month comes first.",
         remedy=(advice, Setting("date_format", "%d/%m/%Y"), "."),
     )
+
+
+def from_serial_numbers(cells: "pd.Series[Any]", name: str) -> Any:
+    """Excel's counts of days as dates. Dates that stand among them are kept."""
+    if cells.dtype.kind == "M":
+        return cells
+    serials = pd.to_numeric(cells, errors="coerce").astype(float)
+    serials = serials.where(serials.between(61, 2_958_465))  # March 1900 to 9999
+    seconds = np.round((serials.to_numpy() - _SERIAL_OF_1970) * 86_400)
+    dates = pd.Series(seconds.astype("datetime64[s]"), index=cells.index)
+    if cells.dtype.kind == "O":
+        written = cells.where(cells.astype("str").str.contains("-"))
+        dates = dates.fillna(pd.to_datetime(written, format="ISO8601", errors="coerce"))
+    if (unread := (dates.isna() & cells.notna()).to_numpy()).any():
+        row = int(unread.argmax())
+        raise bad_column(
+            name,
+            f"has '{cells.iloc[row]}' in row {row + 1}, which is not a serial number of a date.",
+            remedy=("Correct it, or declare it with ", Setting("missing_codes"), "."),
+            row=row + 1,
+        )
+    return dates
 
 
 def day_of(text: str) -> float:

@@ -10,7 +10,8 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from prognos.data.missing_values import check_missing_codes
+from prognos.data.doubts import Doubt
+from prognos.data.missing_values import check_far_dates, check_labelled_codes, check_missing_codes
 from prognos.errors import PrognosError, Setting, bad_column, listed, suggestion
 from prognos.numerics.arrays import Flags, Floats, Ints
 
@@ -70,7 +71,8 @@ def find_names(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, str]:
     found = {name: name for name in names}
     if frame.attrs.get("names_in_any_case"):
         for name in [name for name in found if name not in frame.columns]:
-            alike = [own for own in frame.columns if own.casefold() == str(name).casefold()]
+            wanted = level_name(name).casefold()
+            alike = [own for own in frame.columns if own.casefold() == wanted]
             if len(alike) == 1 and alike[0] not in found.values():
                 found[name] = alike[0]
     check_names(frame, found.values())
@@ -81,6 +83,13 @@ def check_names(frame: pd.DataFrame, names: Iterable[str]) -> None:
     """Refuse names that the frame lacks or has twice."""
     names = list(names)
     if absent := [name for name in names if name not in frame.columns]:
+        numbered = f"{absent[0]} (column ".casefold()  # as `read_table` tells repeated names apart
+        if alike := [own for own in frame.columns if str(own).casefold().startswith(numbered)]:
+            raise PrognosError(
+                f"The file has more than one column named '{absent[0]}'.",
+                remedy=f"Say which you mean: {listed(map(repr, alike))}.",
+                column=absent[0],
+            )
         raise PrognosError(
             f"The data have no column {listed(map(repr, absent))}."
             f"{suggestion(absent[0], frame.columns)}",
@@ -119,7 +128,8 @@ def as_categories(column: Column) -> Categories:
         return column
     codes, numbers = pd.factorize(np.asarray(column), sort=True)
     if isinstance(column, Dates):
-        return Categories(codes, tuple(pd.to_datetime(numbers, unit="D").astype(str)))
+        dates = np.round(numbers * 86_400).astype("datetime64[s]")
+        return Categories(codes, tuple(pd.DatetimeIndex(dates).astype(str)))
     return Categories(codes, tuple(map(level_name, numbers)), tuple(numbers.tolist()))
 
 
@@ -183,22 +193,24 @@ def _read_column(frame: pd.DataFrame, name: str) -> Column:
         if kind == "f" and getattr(series.dtype, "itemsize", 8) == 4:
             column = as_typed(column)
     elif kind == "M":
-        return _days(series)
+        column = _days(series)
     elif kind == "m":
         return series.to_numpy() / np.timedelta64(1, "D")
     elif series.dtype == "str" and name in frame.attrs.get("doubts", ()):
-        raise bad_column(
-            name,
-            f"has '{frame.attrs['doubts'][name]}', and the file does not show whether that is a "
-            "fraction or a number of thousands.",
-            remedy=("Read it with ", Setting("decimal", ","), " or ", Setting("decimal", "."), "."),
-        )
+        doubt = Doubt(*frame.attrs["doubts"][name])
+        rows = np.flatnonzero(series == doubt.cell) + 1
+        raise doubt.refusal(name, int(rows[0]) if len(rows) else None)
     else:
         column = _from_text(series, name)
     if isinstance(column, Categories):
         return column if name in frame.attrs.get("categories", ()) else _one_spelling(column, name)
+    real = frame.attrs.get("real_codes", {})
     if not isinstance(column, Dates):
-        _check_numbers(column, name, frame.attrs.get("real_codes", {}).get(name, ()))
+        labelled = frame.attrs.get("labelled_codes", {}).get(name, ())
+        check_labelled_codes(column, name, labelled, real.get(name, ()))
+        _check_numbers(column, name, real.get(name, ()))
+    elif name not in real:
+        check_far_dates(np.asarray(column), name)
     return column
 
 
@@ -218,8 +230,9 @@ def _check_numbers(values: Floats, name: str, real: Iterable[float]) -> None:
 
 
 def _days(dates: "pd.Series[Any]") -> Floats:
-    days = (pd.to_datetime(dates, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return days.to_numpy(dtype=float, na_value=np.nan).view(Dates)
+    instants = pd.to_datetime(dates, utc=True).dt.tz_localize(None).to_numpy()
+    days: Floats = (instants - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    return days.view(Dates)
 
 
 def _renamed(codes: Ints, names: list[str], levels: Iterable[str]) -> Categories:
@@ -294,26 +307,51 @@ def _check_not_numbers(column: Categories, name: str) -> None:
 
 
 def _one_spelling(column: Categories, name: str) -> Categories:
-    """Refuse levels that differ only by case or spaces. Yes and No need no asking."""
+    """Refuse levels that are spellings of one another. Yes and No need no asking."""
+    keys = [spelling_key(level) for level in column.levels]
+    if {"y", "yes"}.intersection(keys) and {"n", "no"}.intersection(keys):
+        keys = [{"y": "yes", "n": "no"}.get(key, key) for key in keys]
     spellings: dict[str, list[str]] = {}
-    for level in column.levels:
-        spellings.setdefault(spelling_key(level), []).append(level)
-    if len(spellings) == len(column.levels):
-        return column
+    for key, level in zip(keys, column.levels, strict=True):
+        spellings.setdefault(key, []).append(level)
     for key, (first, *others) in spellings.items():
         if others and key not in ("yes", "no"):
-            row = int((column.codes == column.levels.index(others[0])).argmax())
-            raise bad_column(
-                name,
-                f"has both '{first}' and '{others[0]}' (row {row + 1}), which differ only by "
-                "case, spaces or a full stop.",
-                remedy=(
-                    "Spell them alike, or keep both by naming the column in ",
-                    Setting("categories"),
-                    ".",
-                ),
-                row=row + 1,
-            )
-    counts = dict(zip(column.levels, np.bincount(column.codes + 1)[1:], strict=True))
-    names = [max(spellings[spelling_key(level)], key=counts.__getitem__) for level in column.levels]
+            reason = "differ only by case, spaces or a full stop"
+            raise _two_spellings(column, name, first, others[0], reason)
+    if initial := _initial_and_word(spellings):
+        raise _two_spellings(column, name, *initial, "look like one level and its initial")
+    if len(spellings) == len(column.levels):
+        return column
+    counts = np.bincount(column.codes + 1, minlength=len(keys) + 1)[1:]
+    ranks = {
+        level: (len(level) > 1, count) for level, count in zip(column.levels, counts, strict=True)
+    }
+    names = [max(spellings[key], key=ranks.__getitem__) for key in keys]
     return _renamed(column.codes, names, sorted(set(names), key=str.casefold))
+
+
+def _initial_and_word(spellings: dict[str, list[str]]) -> tuple[str, str] | None:
+    """Such as Male and M, if every level of one letter begins a level that is a word."""
+    letters = [key for key in spellings if len(key) == 1 and key.isascii() and key.isalpha()]
+    if not letters:
+        return None
+    words = {key[0]: key for key in spellings if len(key) >= 4 and key.isalpha()}
+    if not all(letter in words for letter in letters):
+        return None
+    return spellings[words[letters[0]]][0], spellings[letters[0]][0]
+
+
+def _two_spellings(
+    column: Categories, name: str, first: str, second: str, reason: str
+) -> PrognosError:
+    row = int((column.codes == column.levels.index(second)).argmax()) + 1
+    return bad_column(
+        name,
+        f"has both '{first}' and '{second}' (row {row}), which {reason}.",
+        remedy=(
+            "Spell them alike, or keep both by naming the column in ",
+            Setting("categories"),
+            ".",
+        ),
+        row=row,
+    )

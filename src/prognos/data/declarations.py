@@ -82,6 +82,8 @@ def _without(frame: pd.DataFrame, name: str, codes: list[Any]) -> "pd.Series[Any
         precision = np.float32 if series.dtype == "f4" else None
         return series.mask(series.isin(np.array(numbers, precision)))
     texts = set(map(level_name, codes))
+    if series.dtype.kind == "M":
+        return series.mask(series.dt.strftime("%Y-%m-%d").str.zfill(10).isin(texts))
     stored = frame.attrs.get("stored_codes", {}).get(name, {})
     coded = [
         value

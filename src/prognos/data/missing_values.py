@@ -1,6 +1,7 @@
 """The one refusal of missing values, and the rows that are left without them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ _REPEATED_DIGITS = [
 ]
 _HIGH = np.array([9, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, *_REPEATED_DIGITS])
 USUAL_CODES = frozenset([*_HIGH.tolist(), *(-_HIGH).tolist(), -8.0, -7.0, -1.0])
+_YEAR_1900, _YEAR_2200 = -25_567, 84_006  # as days since 1970
 
 
 def complete_rows(
@@ -86,17 +88,56 @@ def check_missing_codes(
         others = values[~np.isnan(values) & ~np.isin(values, [extreme, *family])]
         coded = values == extreme
         if len(others) and _far_outside(code * side, others * side, side, int(coded.sum())):
-            codes = {name: [int(code) if code % 1 == 0 else code]}
-            missing = Setting("missing_codes", codes)
-            measured = Setting("real_codes", codes, f"{codes} (options of read_table and declare)")
             raise bad_column(
                 name,
                 f"has {code:.10g} in row {coded.argmax() + 1}, far outside {against} "
                 f"({others.min():g} to {others.max():g}): it looks like a code for a missing "
                 "value.",
-                remedy=("Declare it with ", missing, " or, if it was measured, ", measured, "."),
+                remedy=_declare(name, [code]),
                 row=coded.argmax() + 1,
             )
+
+
+def check_labelled_codes(
+    values: Floats, name: str, labelled: Iterable[Sequence[Any]], real: Collection[float]
+) -> None:
+    """Refuse a number of a measurement to which its file gives a label, such as 'No answer'."""
+    labels = {code: label for code, label in labelled if code not in real and code in values}
+    if labels:
+        row = np.isin(values, list(labels)).argmax() + 1
+        shown = listed(f"{code:.10g} '{label}'" for code, label in labels.items())
+        raise bad_column(
+            name,
+            f"is a measurement, but its file labels {shown} (first in row {row}): such a number "
+            "may be a code for a missing value.",
+            remedy=_declare(name, list(labels)),
+            row=row,
+        )
+
+
+def check_far_dates(days: Floats, name: str) -> None:
+    """Refuse a date that stands for 'none' or 'not yet', such as 9999-12-31 or 1900-01-01."""
+    far = days >= _YEAR_2200
+    if (early := days < _YEAR_1900 + 1).any() and (days > _YEAR_1900 + 3653).any():
+        is_isolated = not (~early & (days <= _YEAR_1900 + 3653)).any()
+        far |= early & is_isolated
+    if far.any():
+        row = int(far.argmax())
+        date = str(np.datetime64(int(np.floor(days[row])), "D"))
+        raise bad_column(
+            name,
+            f"has {date} in row {row + 1}: it looks like a code for a missing date.",
+            remedy=_declare(name, [date]),
+            row=row + 1,
+        )
+
+
+def _declare(name: str, found: list[Any]) -> tuple[str | Setting, ...]:
+    whole = (int(code) if isinstance(code, float) and code % 1 == 0 else code for code in found)
+    codes = {name: list(whole)}
+    missing = Setting("missing_codes", codes)
+    measured = Setting("real_codes", codes, f"{codes} (options of read_table and declare)")
+    return ("Declare it with ", missing, " or, if it was measured, ", measured, ".")
 
 
 def _far_outside(code: float, others: Floats, side: int, count: int) -> bool:
@@ -110,6 +151,11 @@ def _far_outside(code: float, others: Floats, side: int, count: int) -> bool:
         return True  # the only negative values
     if code < 99 and (count == 1 or len(others) < 10):
         return code > 9 and max(nearest, -farthest) < 10 <= len(others)
+    if count >= 3 and code >= 99 and code - nearest > 0.08 * code:
+        # Past a gap, real values thin out. They do not pile up on one number.
+        repeats = np.unique(others, return_counts=True)[1]
+        if len(repeats) >= 20 and count >= 3 * np.median(repeats[-10:]):
+            return True
     scale = max(nearest - farthest, abs(nearest))
     return code - nearest > (scale / 2 if count > 1 and len(others) >= 10 else scale)
 

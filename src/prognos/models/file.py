@@ -117,7 +117,7 @@ def _load(source: str, may_refer: bool = True) -> Equation:
 def _from_toml(path: Path, may_refer: bool) -> Equation:
     """A published model, or another `model` with the `columns` that point it at the user's data."""
     try:
-        text = decode(path.read_bytes(), path.name)
+        text = decode(path.read_bytes(), path.name).text
     except PrognosError:
         raise PrognosError("It is not text.", remedy="Save it as UTF-8.") from None
     try:

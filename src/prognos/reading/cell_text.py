@@ -10,17 +10,14 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, level_name
-from prognos.errors import PrognosError, Setting
+from prognos.data.doubts import Doubt
+from prognos.reading.cell_dates import as_dates, as_durations
 
 DEFAULT_MARKERS = ("NA", ".")
 # These could be levels of a category, so they mean missing only among numbers.
 _MARKERS_AMONG_NUMBERS = frozenset(["nan", "na", "n/a", "#n/a", "null", "#null!", "\\n"])
 IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}")  # as a number it would lose digits
-_DATE_LIKE = re.compile(r"\d{1,4}[-/. ]?(\d\d?[-/.]|[A-Za-z]{3,9}[- ]?)\d{1,4}([ T][\d:.]+)?")
-_DATE_FORMATS = (
-    *("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%d %B %Y"),
-)
+THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -41,6 +38,7 @@ class Spelling:
     own_markers: bool
     missing_codes: dict[str, list[Any]] = field(default_factory=dict)
     categories: frozenset[str] = frozenset()
+    latest_year: dict[str, int] = field(default_factory=dict)
     point_is_usual: bool = False  # whether 1.234 is a fraction, if nothing speaks against it
 
 
@@ -85,17 +83,45 @@ def _converted(
         remarks.setdefault("markers_read", {})[name] = sorted(markers)
     values: Any = None
     if name not in spelling.categories:
-        values = _dates(known, spelling.date_format)
-        if values is None:
-            values = _numbers(known, name, spelling, remarks)
-        if values is None and all(text.lower() in ("true", "false") for text in known):
-            values = pd.array([text.lower() == "true" for text in known], dtype="boolean")
+        values = _values(known, name, spelling, remarks)
+    if isinstance(values, Doubt):
+        remarks.setdefault("doubts", {})[name] = [values.kind, values.cell]
+        values = None
     if values is None:
         values = pd.array(known, dtype="str")
     empty = markers | declared
     present = np.array([text not in empty for text in texts], dtype=bool)
     positions = np.where(present, present.cumsum() - 1, -1)
     return pd.Series(pd.api.extensions.take(values, positions, allow_fill=True))
+
+
+def _values(texts: list[str], name: str, spelling: Spelling, remarks: dict[Any, Any]) -> Any:
+    """What the texts all spell, a `Doubt` about it, or None if they are only text."""
+    if (numbers := _numbers(texts, spelling)) is not None:
+        return numbers
+    if (dates := as_dates(texts, spelling.date_format, spelling.latest_year.get(name))) is not None:
+        if "%y" in (spelling.date_format or "") and not isinstance(dates, Doubt):
+            years = f"{dates.year.min()} to {dates.year.max()}"
+            remarks["notes"].append(f"The years of '{name}' were read as {years}.")
+        return dates
+    if (percentages := _percentages(texts, spelling)) is not None:
+        remarks["notes"].append(f"'{name}' is in percent: 55% was read as 55.")
+        return percentages
+    if all(text.lower() in ("true", "false") for text in texts):
+        return pd.array([text.lower() == "true" for text in texts], dtype="boolean")
+    return as_durations(texts)
+
+
+def _percentages(texts: list[str], spelling: Spelling) -> Any:
+    """The numbers before the signs, unless some could be taken for proportions."""
+    if not is_number(texts[0].removesuffix("%")):
+        return None
+    signed = np.array([text.endswith("%") for text in texts])
+    numbers = _numbers([text.removesuffix("%") for text in texts], spelling)
+    if not isinstance(numbers, np.ndarray):
+        return numbers
+    proportions = (numbers > 0) & (numbers <= 1)
+    return None if (proportions & ~signed).any() or np.abs(numbers).max() <= 1 else numbers
 
 
 def _plain(text: str) -> str:
@@ -106,7 +132,7 @@ def _fitting_marks(texts: Sequence[str]) -> list[str]:
     return [mark for mark, pattern in _NUMBER_WITH.items() if all(map(pattern.fullmatch, texts))]
 
 
-def _numbers(texts: list[str], name: str, spelling: Spelling, remarks: dict[Any, Any]) -> Any:
+def _numbers(texts: list[str], spelling: Spelling) -> Any:
     if not all(map(is_number, texts[:10])) or any(map(IDENTIFIER.fullmatch, texts)):
         return None
     texts = list(map(_plain, texts))
@@ -118,40 +144,18 @@ def _numbers(texts: list[str], name: str, spelling: Spelling, remarks: dict[Any,
         mark = marks[0]
     elif spelling.decimal:
         mark = spelling.decimal
-    elif spelling.point_is_usual and all(map(NUMBER.fullmatch, texts)):
+    elif spelling.point_is_usual and all(map(NUMBER.fullmatch, texts)) and not _torn(texts):
         mark = "."
     else:
-        remarks.setdefault("doubts", {})[name] = doubtful  # refused only if the column is used
-        return None
+        return Doubt("decimal", doubtful)
     table = str.maketrans({**dict.fromkeys(",. '’"), mark: "."})
     numbers = np.array([float(text.translate(table)) for text in texts])
     whole = len(numbers) and (np.abs(numbers) < 1e15).all() and (numbers % 1 == 0).all()
     return numbers.astype(np.int64) if whole else numbers
 
 
-def _dates(texts: list[str], date_format: str | None) -> Any:
-    """The dates, if every text is one and the order of day and month is beyond doubt."""
-    if not texts or is_number(texts[0]):
-        return None
-    if date_format is not None and (dates := _parsed(texts, date_format)) is not None:
-        return dates
-    if not _DATE_LIKE.fullmatch(texts[0]):
-        return None
-    if re.match(r"\d{4}-\d\d-\d\d", texts[0]):
-        return _parsed(texts, "ISO8601")
-    clock = ("", " %H:%M", " %H:%M:%S")[min(texts[0].count(":"), 2)]
-    readings = [_parsed(texts, form + clock) for form in _DATE_FORMATS]
-    first, *others = [dates for dates in readings if dates is not None] or [None]
-    return first if all((dates == first).all() for dates in others) else None
-
-
-def _parsed(texts: list[str], form: str) -> Any:
-    for tried in (texts[:1], texts):
-        try:
-            dates = pd.to_datetime(tried, format=form, errors="coerce", utc=True)
-        except (ValueError, re.error) as error:
-            problem = (Setting("date_format"), f" must be like '%d/%m/%Y': {error}.")
-            raise PrognosError(problem, option="date_format") from None
-        if dates.hasnans:
-            return None
-    return dates.tz_localize(None).array
+def _torn(texts: list[str]) -> bool:
+    """Whether fractions would lie far below the whole numbers, as 1.250 does beside 980."""
+    whole = [abs(float(text)) for text in texts if "." not in text]
+    fractions = [abs(float(text)) for text in texts if "." in text]
+    return bool(whole) and bool(np.median(whole) > 10 * np.median(fractions))

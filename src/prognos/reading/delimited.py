@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -15,17 +15,27 @@ import pandas as pd
 from prognos.data.columns import NUMBER, level_name
 from prognos.errors import PrognosError, Setting, listed
 from prognos.reading import layout
-from prognos.reading.cell_text import IDENTIFIER, Spelling, decimal_marks, is_number
+from prognos.reading.cell_text import IDENTIFIER, THOUSANDS_OR_FRACTION, Spelling, decimal_marks
+from prognos.reading.summary_rows import LastRows
 
 MOST_COLUMNS = 100_000
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 1000, 20_000, 50
 _HEADER_ROW, _SEPARATOR = Setting("header_row"), Setting("separator")
+_COLUMN_NAMES = Setting("column_names")
 
 
 class DelimitedTable:
     """The table in a text, with its titles, blank rows and footer set aside."""
 
-    def __init__(self, text: str, name: str, separator: str | None, header_row: int | None):
+    def __init__(
+        self,
+        text: str,
+        name: str,
+        separator: str | None,
+        header_row: int | None,
+        column_names: Sequence[str] = (),
+        notes: Sequence[str] = (),
+    ):
         self._name = name
         text = text.removeprefix("\ufeff").replace("\0", "")
         self._content = text.encode(errors="replace")
@@ -34,9 +44,9 @@ class DelimitedTable:
             lines[(header_row or 1) - 1 :]
         )
         self._padded = self._separator == " " or f'{self._separator} "' in "".join(lines)
-        self._notes: list[str] = []
+        self._notes = list(notes)
         try:
-            self._read_head(lines, header_row)
+            self._read_head(lines, header_row, list(column_names))
             self._read_body()
         except csv.Error as error:
             raise self._unreadable(error) from None
@@ -66,7 +76,7 @@ class DelimitedTable:
             decimal=decimal or ".",
             na_values=dict.fromkeys(plain, markers),
         )
-        if surprises := [p for p in plain if frame[p].dtype.kind not in "if"]:
+        if surprises := [p for p in plain if self._is_surprise(frame[p], p, spelling)]:
             frame[surprises] = self._parse(surprises, dtype="str", na_filter=False)
         frame = self._named(frame)
         seen = {p: spelling.markers.intersection(self._first_cells(p)) for p in plain}
@@ -87,7 +97,7 @@ class DelimitedTable:
             lines, delimiter=self._separator, skipinitialspace=self._padded, strict=strict
         )
 
-    def _read_head(self, lines: list[str], header_row: int | None) -> None:
+    def _read_head(self, lines: list[str], header_row: int | None, given: list[str]) -> None:
         skipped = (header_row or 1) - 1
         reader = self._reader(lines[skipped:])
         records = [(row, skipped + reader.line_num) for row in reader]
@@ -95,19 +105,26 @@ class DelimitedTable:
         if not any(map(layout.filled, rows if header_row is None else rows[:1])):
             where = f" in line {header_row}" if header_row else ""
             raise PrognosError(f"{self._name} is empty{where}: it has no column names.")
-        index = 0 if header_row else layout.find_header(rows)
+        if given and not header_row:
+            records, rows = [(given, 0), *records], [given, *rows]
+        index = 0 if header_row or given else layout.find_header(rows)
         header, self._header_line = records[index]
         self._spaced = self._padded or any(cell.startswith(" ") for cell in header[1:])
-        self._header = [" ".join(level_name(cell).split()) for cell in header]
-        self._width = len(header)
-        self._check_header(chosen=header_row is not None)
-        self._names = [name or f"column {p + 1}" for p, name in enumerate(self._header)]
-        if twice := [name for name, count in Counter(self._names).items() if count > 1]:
+        self._names_given = bool(given)
+        if not given and self._has_row_names(lines, header, rows[index + 1 :]):
+            header = ["", *header]
+        self._name_columns(given or header)
+        if not (header_row or given) and layout.lacks_names(self._header, rows[index + 1 :]):
             raise PrognosError(
-                f"{self._name} has more than one column named {listed(map(repr, twice))} in line "
-                f"{self._header_line}.",
-                remedy=("Give each its own name, or give ", _HEADER_ROW, "."),
-                column=twice[0],
+                f"{self._name} has numbers or dates in line {self._header_line}, where the column "
+                "names should be.",
+                remedy=(
+                    "Name the columns with ",
+                    _COLUMN_NAMES,
+                    " or, if these are the names, give ",
+                    Setting("header_row", self._header_line),
+                    ".",
+                ),
             )
         if any(map(layout.filled, rows[:index])):
             self._notes.append(
@@ -123,15 +140,36 @@ class DelimitedTable:
         self._offset = len("".join(lines[: self._head_lines]).encode())
         self._sample = rows[index + 1 :][: max(20, _SAMPLE_CELLS // self._width)]
 
-    def _check_header(self, chosen: bool) -> None:
+    def _has_row_names(
+        self, lines: list[str], header: layout.TextRow, below: list[layout.TextRow]
+    ) -> bool:
+        """Whether R wrote it: quoted names, and before each row a quoted name of its own."""
+        rows = [row for row in below if layout.filled(row)]
+        if not rows or any(len(row) != len(header) + 1 or not row[-1] for row in rows):
+            return False
+        names, first = lines[self._header_line - 1 : self._header_line + 1]
+        quoted = [self._separator.join(f'"{cell}"' for cell in row) for row in (header, rows[0])]
+        return (
+            names.strip() == quoted[0]
+            and first.startswith('"')
+            and first.strip() != quoted[1]  # other programs quote numbers too
+            and len({row[0] for row in rows}) == len(rows)
+        )
+
+    def _name_columns(self, header: layout.TextRow) -> None:
+        """A name that stands twice gets its column's number each time, so neither is taken."""
+        self._header = [" ".join(level_name(cell).split()) for cell in header]
+        self._width = len(header)
         if self._width > MOST_COLUMNS:
             raise PrognosError(f"{self._name} has more than {MOST_COLUMNS:,} columns.")
-        if not chosen and all(is_number(name) for name in self._header if name):
-            raise PrognosError(
-                f"{self._name} has only numbers in line {self._header_line}, where the column "
-                "names should be.",
-                remedy=("Add names or, if these are the names, give ", _HEADER_ROW, "."),
-            )
+        uses = Counter(self._header)
+        self._names = [
+            (f"{name} (column {place})" if uses[name] > 1 else name) if name else f"column {place}"
+            for place, name in enumerate(self._header, 1)
+        ]
+        if twice := [name for name, count in Counter(self._names).items() if count > 1]:
+            problem = f"{self._name} has more than one column named {listed(map(repr, twice))}."
+            raise PrognosError(problem, remedy="Give each its own name.", column=twice[0])
 
     def _read_body(self) -> None:
         """Find the blank rows and the footer, and refuse a row of another length."""
@@ -153,34 +191,63 @@ class DelimitedTable:
                 misfit = (count, reader.line_num, row)
             last.append(row)
         self._longest = longest
-        self._count = self._without_footer(count, list(last), blank)
-        # In a single column an empty line is a missing value.
-        self._blank = [index for index in blank if index < self._count and width > 1]
+        footer = layout.count_footer(list(last), self._sample, layout.filled(self._header))
+        if remarks := [row for row in list(last)[len(last) - footer :] if layout.filled(row)]:
+            self._notes.append(f"{self._name}: skipped below the table: {_shown(remarks)}.")
+        self._count, self._blank = count, blank
+        self._drop_last(len(remarks))
+        if width == 1:  # in a single column an empty line is a missing value
+            self._blank = []
         if reader.line_num > count:
             self._check_quotes()
         if misfit and misfit[0] <= self._count:
-            _, line, row = misfit
-            advice = "Correct the line (text that holds the separator needs quotes), or give "
+            raise self._misfit(*misfit[1:], named)
+        if width > 1:
+            self._set_aside_summaries(list(last)[: len(last) - footer])
+
+    def _misfit(self, line: int, row: layout.TextRow, named: int) -> PrognosError:
+        advice = "Correct the line (text that holds the separator needs quotes), or give "
+        remedy: tuple[str | Setting, ...] = (advice, _SEPARATOR, " or ", _HEADER_ROW, ".")
+        if self._names_given:
+            remedy = ("Give one name for each field in ", _COLUMN_NAMES, ", or correct the line.")
+        elif len(row) == layout.usual_length(self._sample) > named:
+            where = Setting("header_row", self._header_line)
+            advice = "If a column lacks its name, give all names in "
+            remedy = (advice, _COLUMN_NAMES, " with ", where, ". Otherwise: ", *remedy)
+        source = "given" if self._names_given else f"in line {self._header_line}"
+        return PrognosError(
+            f"Line {self._head_lines + line} of {self._name} does not fit the {named} column "
+            f"names {source}: it has {len(row)} fields ({self._separator.join(row)[:80]!r}).",
+            remedy=remedy,
+        )
+
+    def _set_aside_summaries(self, last: list[layout.TextRow]) -> None:
+        rows = LastRows(self._sample, last, self._width)
+        patients = self._count - len(self._blank)
+        size = rows.count_summaries(
+            patients, lambda places: self._parse(places, dtype="str", na_filter=False)
+        )
+        if size:
+            self._notes.append(
+                f"{self._name}: skipped below the table, as sums or averages of the rows above: "
+                f"{_shown(rows.shown(size))}."
+            )
+            self._drop_last(size)
+        elif size := rows.count_strangers(patients):
             raise PrognosError(
-                f"Line {self._head_lines + line} of {self._name} does not fit the {named} column "
-                f"names in line {self._header_line}: it has {len(row)} fields "
-                f"({self._separator.join(row)[:80]!r}).",
-                remedy=(advice, _SEPARATOR, " or ", _HEADER_ROW, "."),
+                f"{self._name} ends in rows that stand apart and are unlike the patients above: "
+                f"{_shown(rows.shown(size))}.",
+                remedy="Delete them or, if they are patients, the empty row above them.",
             )
 
-    def _without_footer(self, count: int, last: list[layout.TextRow], blank: list[int]) -> int:
-        """The number of rows down to the last patient."""
-        size = layout.count_footer(last, self._sample, layout.filled(self._header))
-        footer = [row for row in last[len(last) - size :] if layout.filled(row)]
-        if footer:
-            shown = listed(repr(" ".join(filter(None, row))[:60]) for row in footer)
-            self._notes.append(f"{self._name}: skipped below the table: {shown}.")
-        blanks, left = set(blank), len(footer)
-        while count and (left or count - 1 in blanks):
-            if count - 1 not in blanks:
-                left -= 1
-            count -= 1
-        return count
+    def _drop_last(self, size: int) -> None:
+        """End the table above its last `size` rows that are not blank."""
+        while self._count and (size or self._blank[-1:] == [self._count - 1]):
+            self._count -= 1
+            if self._blank[-1:] == [self._count]:
+                self._blank.pop()
+            else:
+                size -= 1
 
     def _check_quotes(self) -> None:
         """Refuse a stray quote that would swallow the rows below it as one cell."""
@@ -215,12 +282,23 @@ class DelimitedTable:
     def _is_plain(self, position: int, decimal: str, spelling: Spelling) -> bool:
         cells = set(self._first_cells(position)) - spelling.markers - {""}
         other = "." if decimal == "," else ","
+        marked = [cell for cell in cells if "." in cell]
+        if not spelling.decimal and marked and all(map(THOUSANDS_OR_FRACTION.fullmatch, marked)):
+            return False
         return self._names[position] not in spelling.categories and all(
             other not in cell
             and NUMBER.fullmatch(cell.replace(",", "."))
             and not IDENTIFIER.fullmatch(cell)
             for cell in cells
         )
+
+    def _is_surprise(self, values: "pd.Series[Any]", position: int, spelling: Spelling) -> bool:
+        """Whether later rows hold text, or the first point of a file whose mark is unknown."""
+        if values.dtype.kind != "f":
+            return values.dtype.kind != "i"
+        if spelling.decimal or any("." in cell for cell in self._first_cells(position)):
+            return False
+        return bool((values % 1 > 0).any())
 
     def _parse(self, positions: Any, **options: Any) -> pd.DataFrame:
         # A full first line tells pandas the width, whatever the first row looks like.
@@ -253,6 +331,10 @@ class DelimitedTable:
         frame = frame.drop(columns=unused).rename(columns=dict(enumerate(self._names)))
         frame.attrs["notes"] = list(self._notes)
         return frame
+
+
+def _shown(rows: list[layout.TextRow]) -> str:
+    return listed(repr(" ".join(filter(None, row))[:60]) for row in rows)
 
 
 def _checked(separator: str | None) -> str | None:

@@ -5,7 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from statistics import median
 
+from prognos.reading.cell_dates import DATE_LIKE
 from prognos.reading.cell_text import is_number
 
 TextRow = list[str]
@@ -43,21 +45,66 @@ def usual_length(rows: Iterable[TextRow]) -> int:
     return max(lengths, key=lambda length: (lengths[length], length), default=0)
 
 
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date."""
+    return is_number(cell) or bool(DATE_LIKE.fullmatch(cell.strip()))
+
+
 def find_header(rows: Sequence[TextRow]) -> int:
-    """The position of the first well-filled row above the data. Titles fill few cells."""
+    """The position of the fullest row above the data. Titles and notes fill fewer cells."""
     used = [index for index, row in enumerate(rows) if filled(row)]
     fullest, length = max(map(filled, rows)), usual_length(rows)
-    above = used[:1]
+    named = {index: filled(rows[index][1:]) for index in used}  # row numbers may have no name
+    usual = median(named.values())
+    above, reached_data = used[:1], False
     for index in islice(used, 1, _ROWS_ABOVE_HEADER):
         row = rows[index]
-        if len(row) >= length and filled(row) > fullest / 2 and any(map(is_number, row)):
-            break
+        most = max(map(named.__getitem__, above))
+        # A note may hold a number, but then a fuller row of names is still to come.
+        is_headed = most >= 0.75 * usual or (most > 0 and not _names_follow(rows, index, usual))
+        is_comment = all(rows[other][0].startswith("#") for other in (*above, index))
+        is_full = len(row) >= length and filled(row) > fullest / 2
+        if is_full and is_headed and any(map(is_number, row)):
+            reached_data = not is_comment or rows[used[-1]][0].startswith("#")
+            if reached_data:
+                break
         above.append(index)
-    above = [index for index in above if not rows[index][0].startswith(("# ", "`"))] or above
+    comments = ("#", "`") if reached_data else ("# ", "`")
+    above = [index for index in above if not rows[index][0].startswith(comments)] or above
     if length == 1:  # only an empty line can set a title apart
         return used[1] if used[1:] and used[1] in above and used[1] > used[0] + 1 else above[0]
-    named = {index: filled(rows[index][1:]) for index in above}  # row numbers may have no name
-    return next(index for index in above if named[index] >= 0.75 * max(named.values()))
+    most = max(map(named.__getitem__, above))
+    if not reached_data:  # in a table of text, a patient may fill more cells than there are names
+        return next(index for index in above if named[index] >= 0.75 * most)
+    wordy = [index for index in above if not any(map(is_value, rows[index]))]
+    if any(named[index] >= 0.75 * most for index in wordy):
+        above, most = wordy, max(map(named.__getitem__, wordy))
+    first, *later = (index for index in above if named[index] == most)
+    return next((index for index in reversed(later) if index - 1 not in named), first)
+
+
+def _names_follow(rows: Sequence[TextRow], index: int, usual: float) -> bool:
+    following = rows[index + 1 : index + _ROWS_ABOVE_HEADER]
+    return any(filled(row[1:]) >= usual and not any(map(is_value, row)) for row in following)
+
+
+def lacks_names(header: TextRow, below: Sequence[TextRow]) -> bool:
+    """Whether columns of numbers and dates are headed by more of the same, and none by a name."""
+    if all(is_number(name) for name in header if name):
+        return True
+    if not any(map(is_value, header)):
+        return False
+    heads = [name for place, name in enumerate(header) if _holds_values(_column(below, place))]
+    names = (name for name in heads if not is_value(name) and name not in ("", "NA", ".", "?"))
+    return any(map(is_value, heads)) and not any(names)
+
+
+def _column(rows: Sequence[TextRow], place: int) -> list[str]:
+    return [cell for row in rows if len(row) > place and (cell := row[place].strip())]
+
+
+def _holds_values(cells: Sequence[str]) -> bool:
+    return sum(map(is_value, cells[:50])) > len(cells[:50]) / 2
 
 
 def is_units_row(row: TextRow, below: Sequence[TextRow]) -> bool:
@@ -101,10 +148,27 @@ def count_footer(last_rows: Sequence[TextRow], first_rows: Sequence[TextRow], wi
             set_apart = not all(map(filled, last_rows[max(index - 3, 0) : index]))
             unlike_data = set_apart or not any(map(_REMARK.fullmatch, others))
             remark = width > 1 and filled(row) == 1 and _REMARK.fullmatch(text[:200])
-            if not ((remark and unlike_data) or _is_summary(text, others)):
+            stands_out = set_apart or position > 0 or any(map(filled, last_rows[index + 1 :]))
+            is_note = stands_out and _is_note(row, first_rows, width)
+            if not ((remark and unlike_data) or is_note or _is_summary(text, others)):
                 break
         count += 1
     return count
+
+
+def _is_note(row: TextRow, first_rows: Sequence[TextRow], width: int) -> bool:
+    """Whether a row is at least half empty, and none of its cells is like those of its column."""
+    if filled(row) > width / 2:
+        return False
+    patients = [other for other in first_rows if filled(other) > width / 2]
+    for place, cell in enumerate(map(str.strip, row)):
+        column = _column(patients, place) if cell else []
+        shape = re.sub(r"\d+", "0", cell)
+        if any(re.sub(r"\d+", "0", other) == shape for other in column) or (
+            is_number(cell) and any(map(is_number, column))
+        ):
+            return False
+    return any(is_value(cell) for other in patients[:5] for cell in other)
 
 
 def _is_summary(text: str, column: list[str]) -> bool:

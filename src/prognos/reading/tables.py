@@ -1,6 +1,6 @@
 """Reading a table from a file, whatever program wrote it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,8 +8,17 @@ from typing import Any
 
 import pandas as pd
 
+from prognos.data.calendar_time import from_serial_numbers
+from prognos.data.columns import find_names
 from prognos.data.declarations import ValuesByColumn, as_list, codes_by_column, declare
-from prognos.errors import PrognosError, Setting, check_choice, check_count, check_text
+from prognos.errors import (
+    PrognosError,
+    Setting,
+    check_choice,
+    check_count,
+    check_text,
+    inapplicable,
+)
 from prognos.files import FilePath
 from prognos.reading.cell_text import DEFAULT_MARKERS, Spelling, tidy_columns
 from prognos.reading.delimited import DelimitedTable
@@ -28,11 +37,15 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     header_row: int | None = None,
+    column_names: Iterable[str] | None = None,
     date_format: str | None = None,
+    latest_year: Mapping[str, int] | None = None,
+    excel_dates: Iterable[str] | None = None,
     missing_markers: Iterable[str] | None = None,
     missing_codes: ValuesByColumn | None = None,
     real_codes: ValuesByColumn | None = None,
     categories: Iterable[str] | None = None,
+    ignore_weight: bool = False,
 ) -> pd.DataFrame:
     """Read CSV, TSV (gzipped too), Excel, Stata, SPSS, SAS or Parquet into a pandas frame.
 
@@ -46,12 +59,16 @@ def read_table(
         separator: The mark between fields, such as ";" or "tab".
         decimal: The decimal mark, "." or ",".
         header_row: The line that holds the column names, from 1.
+        column_names: The names of a file that has none. With `header_row`, they replace that line.
         date_format: Such as "%d/%m/%y", where day and month could be swapped.
+        latest_year: By column, the last year that two digits can mean: `{"born": 2005}`.
+        excel_dates: Columns that hold dates as Excel's serial numbers, such as 43831.
         missing_markers: The texts that mean missing in every column, in place of "NA" and ".".
             An empty cell is always missing.
         missing_codes: By column, the values that mean missing: `{"age": [999]}`.
         real_codes: By column, the values that look like such codes but were measured.
         categories: Columns whose values are levels, exactly as spelled, even if they are numbers.
+        ignore_weight: Read an SPSS file that was saved with a weight as if it had none.
 
     Example:
         >>> pg.read_table(pg.datasets.path("gbsg"), categories=["grade"])["grade"].dtype.name
@@ -62,6 +79,9 @@ def read_table(
     check_text("separator", separator, "a character such as ';'")
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
+    years = codes_by_column("latest_year", latest_year)
+    for year, *_ in years.values():
+        check_count("latest_year", year, 1800, 2200)
     markers = DEFAULT_MARKERS if missing_markers is None else as_list(missing_markers)
     spelling = Spelling(
         decimal=decimal,
@@ -70,19 +90,30 @@ def read_table(
         own_markers=missing_markers is not None,
         missing_codes=codes_by_column("missing_codes", missing_codes),
         categories=frozenset(map(str, as_list(categories))),
+        latest_year={name: year for name, (year, *_) in years.items()},
     )
     if file.suffix.lower() in TYPED_ENDINGS:
-        frame = read_typed_file(file, encoding, spelling.missing_codes)
+        if column_names is not None:
+            raise inapplicable("column_names", f"is for text and workbooks: {file.name} has names.")
+        frame = read_typed_file(file, encoding, spelling.missing_codes, ignore_weight=ignore_weight)
         spelling = replace(spelling, point_is_usual=True)
     else:
-        table = _delimited(file, sheet, encoding, separator, header_row, mark_decimals=True)
+        table = _delimited(
+            file, sheet, encoding, separator, header_row, column_names, mark_decimals=True
+        )
         spelling = table.spelling(spelling)
         frame = table.read(spelling)
     if frame.empty:
         raise PrognosError(f"{file.name} has column names but no rows of data.")
     frame = tidy_columns(frame, spelling)
     frame.attrs["names_in_any_case"] = True  # SAS and databases change the case of names
-    return declare(frame, missing_codes=missing_codes, real_codes=real_codes, categories=categories)
+    find_names(frame, years)
+    frame = declare(
+        frame, missing_codes=missing_codes, real_codes=real_codes, categories=categories
+    )
+    for name in find_names(frame, map(str, as_list(excel_dates))).values():
+        frame[name] = from_serial_numbers(frame[name], name)
+    return frame
 
 
 def read_as_written(
@@ -92,12 +123,13 @@ def read_as_written(
     encoding: str | None = None,
     separator: str | None = None,
     header_row: int | None = None,
+    column_names: Iterable[str] | None = None,
 ) -> pd.DataFrame:
     """The rows and columns of `read_table`, with every cell as the text that the file has."""
     file = _existing(path, sheet, header_row)
     if file.suffix.lower() in TYPED_ENDINGS:
         return read_typed_as_text(file, encoding)
-    return _delimited(file, sheet, encoding, separator, header_row).read_text()
+    return _delimited(file, sheet, encoding, separator, header_row, column_names).read_text()
 
 
 def _existing(path: Any, sheet: str | int | None, header_row: int | None) -> Path:
@@ -131,10 +163,15 @@ def _delimited(
     encoding: str | None,
     separator: str | None,
     header_row: int | None,
+    column_names: Iterable[str] | None,
     mark_decimals: bool = False,
 ) -> DelimitedTable:
+    names = [str(name).strip() for name in as_list(column_names)]
+    if not all(names) or len(set(names)) < len(names):
+        raise PrognosError((Setting("column_names"), " must give each column its own name."))
     if file.suffix.lower() in WORKBOOK_ENDINGS:
         text = sheet_as_text(file, sheet, mark_decimals)
-        return DelimitedTable(text, file.name, "\t", header_row)
+        return DelimitedTable(text, file.name, "\t", header_row, names)
     raw = read_gzip(file) if file.suffix.lower() == ".gz" else file.read_bytes()
-    return DelimitedTable(decode(raw, file.name, encoding), file.name, separator, header_row)
+    text, notes = decode(raw, file.name, encoding)
+    return DelimitedTable(text, file.name, separator, header_row, names, notes)

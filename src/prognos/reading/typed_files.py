@@ -1,5 +1,6 @@
 """Stata, SPSS, SAS and Parquet: files that store types, labels and missing codes."""
 
+import re
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -10,7 +11,9 @@ import pandas as pd
 
 from prognos.data.columns import as_typed, level_name
 from prognos.data.declarations import numbers_among
+from prognos.data.missing_values import USUAL_CODES
 from prognos.errors import PrognosError, Setting
+from prognos.reading.stored_dates import stored_times
 
 _READERS = {
     ".dta": "read_dta",
@@ -21,10 +24,16 @@ _READERS = {
     ".sas7bdat": "read_sas7bdat",
 }
 TYPED_ENDINGS = (*_READERS, ".parquet", ".pq")
+_CODES = USUAL_CODES | {8.0}
 
 
 def read_typed_file(
-    file: Path, encoding: str | None, missing_codes: dict[str, list[Any]], as_stored: bool = False
+    file: Path,
+    encoding: str | None,
+    missing_codes: dict[str, list[Any]],
+    *,
+    ignore_weight: bool,
+    as_stored: bool = False,
 ) -> pd.DataFrame:
     """The file's table. A column becomes categories only if its labels name all its values."""
     if file.suffix.lower() not in _READERS:
@@ -33,6 +42,11 @@ def read_typed_file(
         value_labels = {}
     else:
         frame, about = _read_statistical(file, encoding, as_stored)
+        if file.suffix.lower() == ".xpt":
+            _check_whole(file, len(frame), sum(about.variable_storage_width.values()))
+        if _READERS[file.suffix.lower()] == "read_sav" and not ignore_weight:
+            _check_unweighted(file, about.variable_storage_width)
+        _convert_times(frame, about.original_variable_types, file.suffix.lower(), missing_codes)
         single = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
         value_labels, labels = about.variable_value_labels, about.column_names_to_labels
         frame.attrs["labels"] = {name: label for name, label in labels.items() if label}
@@ -40,7 +54,7 @@ def read_typed_file(
         if frame[name].dtype.kind == "f":
             frame[name] = as_typed(frame[name].to_numpy(dtype=float))
     for name, labels in value_labels.items():
-        if name in frame.columns:
+        if name in frame.columns and frame[name].dtype.kind not in "Mm":
             _apply_labels(frame, name, labels, numbers_among(missing_codes.get(name, ())))
     frame.attrs["notes"] = []
     return frame
@@ -48,7 +62,7 @@ def read_typed_file(
 
 def read_typed_as_text(file: Path, encoding: str | None) -> pd.DataFrame:
     """Every cell as text: value labels where they apply, and missing codes as stored."""
-    frame = read_typed_file(file, encoding, {}, as_stored=True)
+    frame = read_typed_file(file, encoding, {}, ignore_weight=True, as_stored=True)
     for name in frame.columns:
         values = frame[name]
         if values.dtype.kind == "f":
@@ -77,7 +91,7 @@ def _read_statistical(file: Path, encoding: str | None, as_stored: bool) -> tupl
     import pyreadstat
 
     reader = _READERS[file.suffix.lower()]
-    options: dict[str, Any] = {"dates_as_pandas_datetime": True}
+    options: dict[str, Any] = {"disable_datetime_conversion": True}
     if encoding is not None and reader != "read_por":
         options["encoding"] = encoding
     if reader == "read_sav":
@@ -104,12 +118,63 @@ def _read_statistical(file: Path, encoding: str | None, as_stored: bool) -> tupl
     return frame, about
 
 
+def _check_whole(file: Path, rows: int, row_length: int) -> None:
+    """A transport file states no number of rows. Spaces pad its last row to a card of 80 bytes."""
+    size = file.stat().st_size
+    with file.open("rb") as stream:
+        cards = iter(lambda: stream.read(80), b"")
+        any(card.startswith(b"HEADER RECORD*******OBS") for card in cards)
+        stream.seek(stream.tell() + rows * row_length)
+        rest = stream.read(row_length + 80)
+    if size % 80 or (rest.strip(b" \0") and b"HEADER RECORD" not in rest):
+        raise PrognosError(
+            f"{file.name} is cut short: it stops in the middle of a record, after {rows:,} rows.",
+            remedy="Copy or export it again.",
+        )
+
+
+def _check_unweighted(file: Path, widths: dict[str, int]) -> None:
+    """The header gives the place of the weight among the row's slots of 8 bytes, from 1."""
+    with file.open("rb") as stream:
+        field = stream.read(80)[76:]
+    slot = min(int.from_bytes(field, "little"), int.from_bytes(field, "big"))
+    if not slot:
+        return
+    starts = np.cumsum([1, *(-(-width // 8) for width in widths.values())]).tolist()
+    name = dict(zip(starts, widths, strict=False)).get(slot)
+    raise PrognosError(
+        f"{file.name} was saved with its cases weighted{f' by {name!r}' if name else ''}, and "
+        "prognos counts each row as one patient.",
+        remedy=(
+            "If the weights are counts, save one row for each patient. Only if an unweighted "
+            "analysis is what you want, give ",
+            Setting("ignore_weight", True),
+            ".",
+        ),
+        column=name,
+    )
+
+
+def _convert_times(
+    frame: pd.DataFrame, formats: dict[str, Any], ending: str, missing_codes: dict[str, list[Any]]
+) -> None:
+    for name, display_format in formats.items():
+        if display_format and frame[name].dtype.kind in "iuf":
+            values = frame[name].to_numpy(dtype=float)
+            if codes := numbers_among(missing_codes.get(name, ())):
+                values = np.where(np.isin(values, codes), np.nan, values)
+            if (times := stored_times(values, display_format, ending)) is not None:
+                frame[name] = times
+
+
 def _apply_labels(
     frame: pd.DataFrame, name: str, labels: dict[Any, str], missing_codes: list[float]
 ) -> None:
     present = sorted(set(frame[name].dropna().unique()) - {"", *missing_codes})
     names = {value: level_name(labels.get(value, "")) for value in present}
     if not present or not all(names.values()) or _labels_a_measurement(labels, present):
+        if codes := _labelled_codes(labels, present):
+            frame.attrs.setdefault("labelled_codes", {})[name] = codes
         return
     uses = Counter(names.values())
     names = {v: f"{n} ({level_name(v)})" if uses[n] > 1 else n for v, n in names.items()}
@@ -117,6 +182,30 @@ def _apply_labels(
     if len(numbers_among(present)) == len(present):
         stored = {level: float(value) for value, level in names.items()}
         frame.attrs.setdefault("stored_codes", {})[name] = stored
+
+
+def _labelled_codes(labels: dict[Any, str], present: list[Any]) -> list[list[Any]]:
+    """The labelled numbers of a measurement that may be codes, each with its label.
+
+    A label is none if it repeats its number, as '90 or older' does, or names a point on a scale
+    whose ends both have labels.
+    """
+    if any(isinstance(value, str) for value in present):
+        return []
+    words = {
+        value: label
+        for value, label in labels.items()
+        if not isinstance(value, str)
+        and not re.fullmatch(rf"\W*{re.escape(level_name(value))}(\W*| [a-z ]+)", label)
+    }
+    measured = [value for value in present if value not in words]
+    if not measured:
+        return []
+    low = max((value for value in words if value < measured[0]), default=None)
+    high = min((value for value in words if value > measured[-1]), default=None)
+    if low is not None and high is not None and _CODES.isdisjoint([low, high]):
+        words = {value: label for value, label in words.items() if not low <= value <= high}
+    return [[float(value), words[value]] for value in present if value in words]
 
 
 def _labels_a_measurement(labels: dict[Any, str], present: list[Any]) -> bool:

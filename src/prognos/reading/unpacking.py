@@ -1,29 +1,42 @@
 """A file's bytes become text. A packed file that swells as no real table does is refused."""
 
 import gzip
+import re
 import zipfile
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError, Setting, listed
 
 MOST_EXPANSION = 200
 ALWAYS_UNPACKED = 100_000_000  # bytes, whatever the expansion
 _CHUNK = 10_000_000
+_USUAL_ENCODINGS = ["utf-8", "windows-1252"]
 
 
-def decode(raw: bytes, name: str, encoding: str | None = None) -> str:
-    """The text of a file: in the user's encoding, or else UTF-8, UTF-16 or Windows Western."""
+class Decoded(NamedTuple):
+    """A file's text, and what to tell the user if it was taken to be other than UTF-8."""
+
+    text: str
+    notes: tuple[str, ...] = ()
+
+
+def decode(raw: bytes, name: str, encoding: str | None = None) -> Decoded:
+    """The text of a file: in the user's encoding, or else UTF-8, UTF-16 or Windows-1252."""
     if encoding is not None:
         try:
-            return raw.decode(encoding)
+            return Decoded(raw.decode(encoding))
         except (LookupError, UnicodeError) as error:
             problem = (f"Cannot read {name} with ", Setting("encoding", encoding), f": {error}.")
             raise PrognosError(problem, option="encoding") from None
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    found = UnicodeDammit(raw, user_encodings=_USUAL_ENCODINGS)
+    text, used = found.unicode_markup or "", found.original_encoding
+    # Any other answer is the guess of whichever detector is installed, and differs by machine.
+    is_guess = used not in (*_USUAL_ENCODINGS, found.detector.sniffed_encoding)
+    if text and (is_guess or found.contains_replacement_characters):
         raise PrognosError(
             f"{name} is not text in UTF-8, UTF-16 or Windows Western.",
             remedy=(
@@ -32,7 +45,19 @@ def decode(raw: bytes, name: str, encoding: str | None = None) -> str:
                 ", or the file ending of the program that wrote it.",
             ),
         )
-    return str(text)
+    if not text or used == "utf-8":
+        return Decoded(text)
+    if used != "windows-1252":
+        return Decoded(text, (f"{name} was read as {str(used).upper()}.",))
+    letters = listed(dict.fromkeys(re.findall(r"[^\x00-\x7f]", text[:1_000_000])), 8)
+    shown = f", which gives {letters}" if letters else ""
+    return Decoded(
+        text,
+        (
+            f"{name} is not UTF-8, and was read as Windows-1252{shown}. If letters are wrong, "
+            "save it as UTF-8 or, for a table, give its encoding.",
+        ),
+    )
 
 
 def read_gzip(file: Path) -> bytes:

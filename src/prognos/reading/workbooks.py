@@ -2,7 +2,7 @@
 
 import csv
 import io
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ def sheet_as_text(file: Path, sheet: str | int | None, mark_decimals: bool) -> s
         with CalamineWorkbook.from_filelike(io.BytesIO(file.read_bytes())) as book:
             chosen = _only_table(book, file) if sheet is None else _named(book, sheet, file)
             rows = _rows(chosen, file)
+            _fill_merged(rows, chosen.merged_cell_ranges)
     except CalamineError as error:
         raise PrognosError(
             f"Cannot read {file.name} as a workbook: {error}.",
@@ -43,6 +44,14 @@ def _rows(sheet: Any, file: Path, most: int | None = None) -> list[list[Any]]:
     return sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
 
 
+def _fill_merged(rows: list[list[Any]], ranges: Any) -> None:
+    """A cell that is merged down over several rows holds its value for each."""
+    for (top, left), (bottom, _) in ranges or ():
+        if top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+
+
 def _named(book: Any, sheet: str | int, file: Path) -> Any:
     names = book.sheet_names
     by_name = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
@@ -52,7 +61,7 @@ def _named(book: Any, sheet: str | int, file: Path) -> Any:
             remedy=f"Give one of these names, or its number from 1: {listed(names, 30)}.",
             option="sheet",
         )
-    return book.get_sheet_by_name(by_name[str(sheet)], load_merged_cells=False)
+    return book.get_sheet_by_name(by_name[str(sheet)], load_merged_cells=True)
 
 
 def _only_table(book: Any, file: Path) -> Any:
@@ -60,7 +69,7 @@ def _only_table(book: Any, file: Path) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     sheets = [
-        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        book.get_sheet_by_name(sheet.name, load_merged_cells=True)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
@@ -89,6 +98,9 @@ def _cell_text(cell: Any, mark_decimals: bool) -> str:
     if isinstance(cell, float):
         text = level_name(cell)
         return text + "0" if mark_decimals and text[-4:-3] == "." else text
+    if isinstance(cell, timedelta) and cell >= timedelta():
+        minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
     if isinstance(cell, datetime) and cell.time() == time():
         cell = cell.date()
     return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has its text in `value`

@@ -32,8 +32,14 @@ class TableFile(Keys):
     """The decimal mark of a text file."""
     header_row: int | None = None
     """The row, counted from 1, that holds the names of the columns."""
+    column_names: list[str] | None = None
+    """The names of the columns, for a file that has none."""
     date_format: str | None = None
     """How dates are written, such as %d/%m/%Y."""
+    latest_year: dict[str, int] | None = None
+    """The last year that two digits can mean in a column, such as born=2005."""
+    excel_dates: list[str] | None = None
+    """Columns that hold dates as Excel's serial numbers."""
     missing_markers: list[str] | None = None
     """The texts that mark a missing value in any column, instead of NA and a full stop."""
     missing_codes: dict[str, list[Value]] | None = None
@@ -42,6 +48,8 @@ class TableFile(Keys):
     """Values that look like a code for missing, but are real measurements."""
     categories: list[str] | None = None
     """Columns whose numbers are labels of categories."""
+    ignore_weight: bool | None = None
+    """Read an SPSS file that was saved with a weight as if it had none."""
     labels: dict[str, str] | None = None
     """What to call columns in figures and tables."""
 
@@ -117,7 +125,7 @@ class DataSet(TableFile):
         from prognos.data.prepared import preparation_of
         from prognos.reading.tables import read_as_written
 
-        layout = self.specified("sheet", "encoding", "separator", "header_row")
+        layout = self.specified("sheet", "encoding", "separator", "header_row", "column_names")
         written = read_as_written(workspace.path(self.file), **layout)
         if not self.specified_except(*TableFile.model_fields):
             return written

@@ -65,7 +65,7 @@ def _read_text(file: Path) -> str:
             f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.", remedy=_WRITE_ONE
         )
     try:
-        return decode(file.read_bytes(), file.name)
+        return decode(file.read_bytes(), file.name).text
     except PrognosError:
         raise PrognosError(f"{file} is not text.", remedy=_WRITE_ONE) from None
 
