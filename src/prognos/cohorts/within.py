@@ -13,9 +13,10 @@ from prognos.cohorts.evidence import Evidence, Figure
 from prognos.cohorts.tables import Site, naming
 from prognos.data.cohort import Cohort
 from prognos.data.columns import is_missing
+from prognos.data.event_coding import NoEvents
 from prognos.data.missing_values import complete_rows
 from prognos.data.observed import Observed, follow_up_order
-from prognos.data.outcomes import Binary, Continuous, NoEvents, Outcome, check_outcome
+from prognos.data.outcomes import Binary, Continuous, Outcome, check_outcome
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.measures.scored import with_censoring_on_risk
 from prognos.missing.completed_data import CompletedData

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, ClassVar, Literal
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from prognos.data.calendar_time import DAYS_IN, dates_in
 from prognos.data.columns import (
-    NUMBER,
     Categories,
     Column,
     Columns,
     Dates,
     as_categories,
+    is_missing,
     level_name,
 )
 from prognos.data.declarations import as_list
+from prognos.data.event_coding import MEANINGS, Events, NoEvents, code_events
+from prognos.data.follow_up import check_end_recorded, only_events, with_exact_ties
 from prognos.data.observed import Kind
 from prognos.data.outcome_dates import STATUS, OutcomeDates
 from prognos.errors import (
@@ -31,133 +34,6 @@ from prognos.errors import (
     listed,
 )
 from prognos.numerics.arrays import Floats, Ints
-
-_SELF_EVIDENT = [("no", "yes"), ("0", "1")]
-_EVENT = Setting("event_value")
-_MEANINGS = (_EVENT, ", ", Setting("competing_values"), " and ", Setting("censored_values"))
-
-
-class NoEvents(PrognosError):
-    """The declared event never occurs, though another value may be it. That leaves a cohort out."""
-
-
-@dataclass(frozen=True, eq=False)
-class Events:
-    """`status` is 0 (none), 1 (event), 2 (competing) or -1 (missing); `level` names the event."""
-
-    status: Ints
-    level: str
-
-
-def code_events(
-    column: Column,
-    name: str,
-    event_value: object = None,
-    competing_values: Sequence[object] | None = None,
-    censored_values: Sequence[object] = (),
-    rows: Ints | None = None,
-) -> Events:
-    """Code a column. `rows` are the patients' positions in the user's table, for messages."""
-    undeclared = event_value is None and not competing_values and not censored_values
-    if undeclared and not isinstance(column, Categories):
-        event = np.asarray(column == 1)
-        if np.count_nonzero(event) + np.count_nonzero(column == 0) == len(column):
-            return Events(event.view(np.int8), "1")
-    column = as_categories(column)
-    used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
-    competing = _matching(column, used, competing_values or ())
-    censored = _matching(column, used, censored_values)
-    rest = [index for index in used if index not in competing | censored]
-    most_others = 0 if censored_values else 1
-    if event_value is None:
-        events = _evident_event(column, rest)
-    else:
-        events = _matching(column, rest, [event_value])
-        if not events and len(rest) > most_others:
-            never = f"There are no events: column '{name}' never has the "
-            raise NoEvents(
-                (never, _EVENT, f" {level_name(event_value)}."),
-                remedy=f"Its values are: {_shown(column, used)}.",
-                column=name,
-            )
-    others = [index for index in rest if index not in (events or ())]
-    if len(rest) > 2 or (events is not None and len(others) > most_others):
-        raise _third_value(column, name, used, others, rows, competing_values is not None)
-    if events is None:
-        raise bad_column(
-            name,
-            f"has the values {_shown(column, rest)}, so it is unclear which is the event.",
-            remedy=("Say which with ", _EVENT, "."),
-        )
-    status = np.zeros(len(column.levels) + 1, dtype=np.int8)
-    status[list(events)], status[list(competing)], status[-1] = 1, 2, -1
-    return Events(status[column.codes], column.levels[min(events)] if events else "1")
-
-
-def _key(value: object) -> str:
-    """Equal for 1, 1.0, '1.0' and True, and for 'Dead' and 'dead '."""
-    text = level_name(value).casefold()
-    text = {"true": "1", "false": "0"}.get(text, text)
-    return level_name(float(text)) if NUMBER.fullmatch(text) else text
-
-
-def _matching(column: Categories, among: list[int], values: Sequence[object]) -> set[int]:
-    """The levels that the values name: by label, or else by the number stored behind it."""
-    found: set[int] = set()
-    for value in values:
-        key = _key(value)
-        matches = [index for index in among if column.levels[index] == value]
-        matches = matches or [index for index in among if _key(column.levels[index]) == key]
-        if not matches and column.stored:
-            matches = [index for index in among if _key(column.stored[index]) == key]
-        found.update(matches)
-    return found
-
-
-def _evident_event(column: Categories, among: list[int]) -> set[int] | None:
-    """The event's level (an empty set if nobody had it), or None if it is not evident."""
-    for spelling in (column.levels, column.stored):
-        keys = {index: _key(spelling[index]) for index in among} if spelling else {}
-        for pair in _SELF_EVIDENT:
-            if len(keys) == len(among) and set(keys.values()) <= set(pair):
-                return {index for index, key in keys.items() if key == pair[1]}
-    return None
-
-
-def _shown(column: Categories, indexes: list[int]) -> str:
-    stored = column.stored
-    return listed(
-        f"{column.levels[index]} ({level_name(stored[index])})"
-        if stored and level_name(stored[index]) != column.levels[index]
-        else column.levels[index]
-        for index in indexes
-    )
-
-
-def _third_value(
-    column: Categories,
-    name: str,
-    used: list[int],
-    others: list[int],
-    rows: Ints | None,
-    time_to_event: bool,
-) -> PrognosError:
-    odd = [index for index in others if _key(column.levels[index]) not in ("0", "1", "no", "yes")]
-    third = (odd or others)[-1]
-    first = np.flatnonzero(column.codes == third)
-    row = first[0] if rows is None else rows[first].min()
-    remedy = (
-        ("Say what each means with ", *_MEANINGS)
-        if time_to_event
-        else ("A binary outcome has two values: recode it, say that it is ", Setting("continuous"))
-    )
-    return bad_column(
-        name,
-        f"has a third value, {column.levels[third]} (row {row + 1}); its values are "
-        f"{_shown(column, used)}.",
-        remedy=(*remedy, ", or declare a missing code with ", Setting("missing_codes"), "."),
-        row=row + 1,
-    )
 
 
 @dataclass(frozen=True)
@@ -256,7 +132,8 @@ class TimeToEvent:
         status: The column that says how follow-up ended.
         horizon: The time by which risk is predicted, in the unit of the follow-up. An event at the
             horizon counts. Required.
-        event_value: The status that means the event. It is not needed for 0/1 or No/Yes.
+        event_value: The status that means the event. It is not needed for 0/1 or No/Yes,
+            unless the column is named as a flag of censoring, such as CNSR.
         competing_values: The statuses that rule the event out, such as death from another cause.
         censored_values: The statuses that mean censored, if there are several.
         unit: "days", "weeks", "months" or "years". Dates need it; otherwise it is only a label.
@@ -365,9 +242,7 @@ class TimeToEvent:
         values = [self.event_value, *self.competing_values, *self.censored_values]
         if len(set(map(level_name, values))) < len(values):
             given = listed(value for value in values if value is not None)
-            raise PrognosError(
-                ("A status has one meaning, but ", *_MEANINGS, f" overlap: {given}.")
-            )
+            raise PrognosError(("A status has one meaning, but ", *MEANINGS, f" overlap: {given}."))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -392,6 +267,7 @@ class TimeToEvent:
             start, end = (dates_in(columns[name], name) for name in self.time)
             time = (end - start) / DAYS_IN[str(self.unit)]
             source = f"The time from '{self.time[0]}' to '{self.time[1]}'"
+        time = with_exact_ties(time, self.horizon)
         if (negative := time < 0).any():
             first = int(negative.argmax())
             row = (first if rows is None else rows[first]) + 1
@@ -402,6 +278,18 @@ class TimeToEvent:
                 row=row,
             )
         return time
+
+    def check_recorded(self, columns: Columns) -> None:
+        """Refuse missing values that are the outcome's own, as when only the dead have an end."""
+        end, status = self.columns[-2], columns[self.status]
+        if (lacking := is_missing(columns[end])).any():
+            check_end_recorded(end, lacking, self.status, as_categories(status))
+        if 3 <= (lacking := is_missing(status)).sum() < len(lacking):
+            # A cohort without events is refused, or left out, where its outcome is coded.
+            with suppress(NoEvents):
+                if (self.events(columns).status != 0).all():
+                    source = self.dates and (self.dates.last_seen or self.dates.start)
+                    raise only_events(source or self.status, lacking)
 
     def learned_from(self, time: Floats, status: Ints) -> tuple[Floats, Ints]:
         """Times and coded statuses, censored at the horizon unless all follow-up is wanted."""

@@ -8,7 +8,8 @@ import numpy as np
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Column, as_categories
 from prognos.data.declarations import declare
-from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, code_events
+from prognos.data.event_coding import code_events
+from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome
 from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.measures.intervals import Scale, Z
 from prognos.missing.completion import complete

@@ -16,7 +16,8 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories, level_name
 from prognos.data.declarations import as_list
-from prognos.data.outcomes import check_outcome, code_events
+from prognos.data.event_coding import code_events
+from prognos.data.outcomes import check_outcome
 from prognos.errors import PrognosError, Setting, bad_column, check_choice, listed
 from prognos.impact.checks import check_roles, over_completions, two_valued
 from prognos.measures.intervals import Z, risk_limits

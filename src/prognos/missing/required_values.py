@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns, is_missing
-from prognos.data.outcomes import Outcome
+from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, check_choice
 from prognos.expressions.censoring_formula import censoring_formulas
 from prognos.expressions.evaluate import missing_values as missing_values_in
@@ -139,6 +139,9 @@ class RequiredValues:
             for name, flags in found.items():
                 if flags.any():
                     missing_values[name] = flags | missing_values.get(name, False)
+        for outcome in self.outcomes:
+            if isinstance(outcome, TimeToEvent) and missing_values.keys() & set(outcome.columns):
+                outcome.check_recorded(columns)
         return missing_values
 
     def without_inapplicable(self, completed: Columns, rows: Mapping[str, Ints]) -> Columns:

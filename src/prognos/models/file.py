@@ -23,7 +23,7 @@ from prognos.models.records import FORMAT, MOST_FILE_BYTES, VERSION, from_plain
 from prognos.models.records import model_digest as model_digest
 from prognos.models.records import model_to_json as model_to_json
 from prognos.reading.toml import parse_toml
-from prognos.reading.unpacking import decode
+from prognos.reading.unpacking import read_own_text
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _load(source: str, may_refer: bool = True) -> Equation:
 def _from_toml(path: Path, may_refer: bool) -> Equation:
     """A published model, or another `model` with the `columns` that point it at the user's data."""
     try:
-        text = decode(path.read_bytes(), path.name).text
+        text = read_own_text(path)
     except PrognosError:
         raise PrognosError("It is not text.", remedy="Save it as UTF-8.") from None
     try:

@@ -188,7 +188,7 @@ class _Work:
         frame, read = self.frame, find_names(self.frame, names(step.node))
         as_spelled = [step.column] if step.kind == "recode" else unit_columns(step.node)
         for name in (read[name] for name in as_spelled):
-            if frame[name].dtype.kind in "iuf":
+            if frame[name].dtype.kind in "iufM":
                 frame = declare(frame, real_codes={name: list(USUAL_CODES)})
             elif frame[name].dtype.kind == "O" and name not in frame.attrs.get("doubts", ()):
                 frame = declare(frame, categories=[name])

@@ -1,6 +1,7 @@
 """A file's bytes become text. A packed file that swells as no real table does is refused."""
 
 import gzip
+import logging
 import re
 import zipfile
 import zlib
@@ -58,6 +59,14 @@ def decode(raw: bytes, name: str, encoding: str | None = None) -> Decoded:
             "save it as UTF-8 or, for a table, give its encoding.",
         ),
     )
+
+
+def read_own_text(file: Path) -> str:
+    """A study or a model. It has no table to carry notes, so they go to the log."""
+    text, notes = decode(file.read_bytes(), file.name)
+    for note in notes:
+        logging.getLogger("prognos").warning("Note: %s", note)
+    return text
 
 
 def read_gzip(file: Path) -> bytes:

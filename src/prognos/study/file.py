@@ -8,7 +8,7 @@ from typing import Any
 
 from prognos.errors import PrognosError, Setting
 from prognos.files import FilePath
-from prognos.reading.toml import KEY_PART, parse_toml
+from prognos.reading.toml import KEY_PART, parse_toml, with_plain_spaces
 from prognos.study.data_set import DataSet
 from prognos.study.missing import key_for
 from prognos.study.mistakes import Mistakes, Place
@@ -58,14 +58,14 @@ def read_document(file: Path) -> dict[str, Any]:
 
 
 def _read_text(file: Path) -> str:
-    from prognos.reading.unpacking import decode
+    from prognos.reading.unpacking import read_own_text
 
     if file.stat().st_size > MOST_BYTES:
         raise PrognosError(
             f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.", remedy=_WRITE_ONE
         )
     try:
-        return decode(file.read_bytes(), file.name).text
+        return with_plain_spaces(read_own_text(file))
     except PrognosError:
         raise PrognosError(f"{file} is not text.", remedy=_WRITE_ONE) from None
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Categories, Dates, as_categories, is_missing, read_columns
-from prognos.data.outcomes import code_events
+from prognos.data.event_coding import code_events
 from prognos.errors import PrognosError, listed
 from prognos.expressions.tree import Name, to_text
 from prognos.presentation.wording import printable
