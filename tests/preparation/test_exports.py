@@ -180,4 +180,4 @@ def test_the_same_steps_and_dates_as_flags(prognos):
     dates = "--start admitted --event stroke --competing death --last-seen last_contact"
     line = f"develop {table} --join ids.csv {dates} --within 365 --formula age --validation none"
     refusal = prognos(line, *steps, status=2).err
-    assert "row 27 [record_id 7" in refusal and "--horizon 365" in refusal
+    assert "of ids.csv]" in refusal and "--horizon 365 and --unit days" in refusal

@@ -7,6 +7,7 @@ import pytest
 from every_verb import each, refused
 
 import prognos as pg
+from prognos.presentation.manuscript import participants
 
 START = pd.Timestamp("2020-01-01")
 DATES = {"competing": "death", "last_seen": "seen"}
@@ -74,11 +75,54 @@ def test_within_30_days_never_takes_a_short_follow_up_for_no_event():
     data = table(*known, (NONE, NONE, 29), (NONE,) * 3).assign(p=np.linspace(0.1, 0.7, 7))
     status = outcome.dates.added_to(data)[outcome.column]
     assert status.fillna(-1).tolist() == [1, 0, 0, 0, 1, -1, -1]
-    with refused("2 of 7", "30 days", "row 6", "row 7", "horizon=30"):
+    for missing in ("refuse", "complete_cases", pg.Impute(m=2)):
+        with refused("1 of 7", "30 days", "row 6", "overstate", "horizon=30", "unit='days'"):
+            pg.validate(data, outcome, "p", missing=missing)
+
+
+def with_losses(lost):
+    """Two arms of 100. In the first, some are lost on day 3, and one more has no dates."""
+    arm = [(10, NONE, NONE)] * 20 + [(NONE, NONE, 90)] * 80
+    patients = [*arm[: 100 - lost], *[(NONE, NONE, 3)] * lost, (NONE,) * 3, *arm]
+    risks = np.random.default_rng(0).uniform(0.1, 0.4, 201)
+    return table(*patients).assign(p=risks, arm=["a"] * 101 + ["b"] * 100)
+
+
+def test_a_negligible_loss_within_a_window_may_be_left_out_and_is_counted():
+    outcome = pg.Binary.from_dates("start", "stroke", **DATES, within=30)
+    data, options = with_losses(4), {"missing": "complete_cases", "measures": "auc"}
+    with refused("5 of 201", "competing", "complete_cases"):
         pg.validate(data, outcome, "p")
-    result = pg.validate(data, outcome, "p", missing="complete_cases", measures="auc")
-    assert (result.facts["patients"], result.facts["events"]) == (5, 2)
-    assert "2 of 7 patients" in result.notes[-1] and "overstated" in result.notes[-1]
+    data.loc[:5, "p"] = np.nan
+    result = pg.validate(data, outcome, "p", **options)
+    assert "5 of 201 patients" in result.notes[-1] and "overstated" in result.notes[-1]
+    flow = participants._analysed(participants._flow(result)).leaving
+    assert flow == ("11 left out", "Follow-up too short or unknown: 5", "Other missing values: 6")
+    assert "not_followed" not in result.shared(min_cell=6).facts
+    with refused("5 of 201", "horizon=30"):
+        pg.validate(with_losses(5), outcome, "p", **options)
+
+
+def test_each_cohort_is_judged_by_its_own_loss_within_a_window():
+    outcome = pg.Binary.from_dates("start", "stroke", **DATES, within=30)
+    options = {"cohort": "arm", "missing": "complete_cases", **verbs.BRIEF}
+    notes = pg.validate_cohorts(with_losses(2), outcome, "p", **options).notes
+    [note] = [note for note in notes if "overstated" in note]
+    assert note.startswith("In cohort a: 3 of 101 patients")
+    with refused("cohort a", "3 of 101", "row 98", "horizon=30"):
+        pg.validate_cohorts(with_losses(3), outcome, "p", **options)
+
+
+def test_methods_describe_each_preparation_once(tmp_path):
+    older, younger = (
+        pg.prepare(with_dates(), exclude={reason: condition})
+        for reason, condition in (("Young", "x < 40"), ("Old", "x > 60"))
+    )
+    results = [pg.validate(data, STROKE, "p", **verbs.BRIEF) for data in (older, younger, older)]
+    pg.report(*results).save(tmp_path / "report.html")
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert report.count("Patients were excluded for the first reason") == 2
+    assert report.count("The data were prepared as under") == 1
 
 
 def test_a_window_of_a_year_ends_on_the_anniversary():

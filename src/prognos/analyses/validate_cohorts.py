@@ -136,6 +136,7 @@ def _add_participants(
     for name, findings in found.items():
         said = findings.report.notes if incomplete[name] else []
         result.notes += [f"In cohort {name}: {note}" for note in said]
+    result.notes += [f"In cohort {site.name}: {note}" for site in sites for note in site.notes]
     result.notes += _cautions(found)
     if rule.drops_rows and any(incomplete.values()):
         counts = listed(f"up to {count:,} in {name}" for name, count in incomplete.items() if count)

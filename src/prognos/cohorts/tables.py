@@ -41,6 +41,7 @@ class Site:
     source: pd.DataFrame
     supplied: int
     changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()  # on outcomes that the dates leave unknown
 
     def frame(self) -> pd.DataFrame:
         """The columns as a table that reads back as they are: they have been checked already."""
@@ -200,9 +201,11 @@ def _harmonised(
         changes.append(change)
     empty = np.full(len(rows), np.nan)
     coded: Columns = {}
+    notes: list[str] = []
     for own in dates:
         with naming(f"cohort {site.name}"):
             is_recorded = set(own.columns) <= columns.keys()
             coded |= own.coded(columns, rows) if is_recorded else dict.fromkeys(own.made, empty)
+            notes += own.cautions(columns, rows, refuses=False) if is_recorded else []
     columns = {name: columns.get(name, empty) for name in wanted} | coded
-    return replace(site, columns=columns, rows=rows, changes=tuple(changes))
+    return replace(site, columns=columns, rows=rows, changes=tuple(changes), notes=tuple(notes))

@@ -35,6 +35,8 @@ from prognos.results.result import Result
 
 STATUS = " (status)"  # after the name of the event's column
 _LONGEST_LIFE = 125 * DAYS_IN["years"]
+# To leave out this share of patients, as lost within a window, overstates the risk by at most 2%.
+_NEGLIGIBLE_LOSS = 0.02
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,7 @@ class OutcomeDates:
 
     def coded(self, columns: Columns, rows: Ints) -> Columns:
         """The status and any follow-up; both are missing where the dates cannot tell them."""
-        days = {name: np.floor(dates_in(columns[name], name)) for name in self.columns}
-        end, status = self._end_of_follow_up(days, rows)
-        start = days[self.start]
-        status[np.isnan(end - start)] = np.nan
+        start, end, status = self._follow_up(columns, rows)
         if self.within is None:
             time = (end - start) / DAYS_IN[self.unit]
             return {self.time_column: time, self.status_column: status}
@@ -123,6 +122,30 @@ class OutcomeDates:
             deadline = months_after(start, months)
         unknown = np.isnan(status) | ((status == 0) & (end < np.floor(deadline)))
         return {self.status_column: np.where(unknown, np.nan, (status == 1) & (end <= deadline))}
+
+    def cautions(self, columns: Columns, rows: Ints, *, refuses: bool) -> list[str]:
+        """The note on unknown outcomes, unless the rule for missing values `refuses` them.
+
+        Much loss within a window is refused under every rule. An early event is known and an early
+        loss is not, so neither leaving such patients out nor imputing them gives the right risk.
+        """
+        unknown = np.isnan(np.asarray(self.coded(columns, rows)[self.status_column]))
+        if not unknown.any():
+            return []
+        has_dates = ~np.isnan(self._follow_up(columns, rows)[2])
+        lost = unknown & has_dates
+        if lost.sum() > _NEGLIGIBLE_LOSS * has_dates.sum():
+            raise self._refusal(lost, rows, self._use_follow_up())
+        if refuses:
+            supply = ("supply the dates, or leave those patients out with ", COMPLETE_CASES, ".")
+            remedy = ("If follow-up ended at another event, such as death, name its date in ",)
+            raise self._refusal(
+                unknown, rows, (*remedy, Setting("competing"), ". Otherwise ", *supply)
+            )
+        note = f"{self._unknown_in(unknown)}. Their outcome is missing: they are not event-free."
+        if lost.any():
+            note += " Without those lost early the risk is overstated, by 2% of itself at most."
+        return [note]
 
     def added_to(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The table with the columns that are made."""
@@ -136,18 +159,21 @@ class OutcomeDates:
 
     def around(self, call: Any, proceed: Callable[[Any], Any]) -> Any:
         """Run a verb on data that have the outcome's columns, and say how those were made."""
-        notes = []
+        notes, unknown = [], 0
         # Cohorts get the columns once they are harmonised, which may be what makes their dates.
         if getattr(call, "data", None) is not None and not hasattr(call, "harmonise"):
-            call = replace(call, data=self.added_to(as_frame(call.data)))
-            if (unknown := call.data[self.status_column].isna().to_numpy()).any():
-                if getattr(call, "missing", None) == "refuse":
-                    raise self._unknown(unknown)
-                notes.append(self._caution(unknown))
+            frame = self.added_to(as_frame(call.data))
+            call = replace(call, data=frame)
+            if unknown := int(frame[self.status_column].isna().sum()):
+                refuses = getattr(call, "missing", None) == "refuse"
+                columns = read_columns(frame, self.columns)
+                notes = self.cautions(columns, np.arange(len(frame)), refuses=refuses)
         result = proceed(call)
         if isinstance(result, Result):
             result.methods = [*self.methods(), *result.methods]
             result.notes = [*result.notes, *notes]
+            if unknown:
+                result.facts = result.facts | {"not_followed": unknown}
         return result
 
     def methods(self) -> list[str]:
@@ -175,6 +201,13 @@ class OutcomeDates:
 
     def _with_window(self, event: str) -> str:
         return event if self.within is None else f"{event} within {self._window}"
+
+    def _follow_up(self, columns: Columns, rows: Ints) -> tuple[Floats, Floats, Floats]:
+        """Its first and last day, and the status, which is missing without either."""
+        days = {name: np.floor(dates_in(columns[name], name)) for name in self.columns}
+        end, status = self._end_of_follow_up(days, rows)
+        status[np.isnan(end - days[self.start])] = np.nan
+        return days[self.start], end, status
 
     def _end_of_follow_up(self, days: dict[str, Floats], rows: Ints) -> tuple[Floats, Floats]:
         """The day on which it ends, and the status: 0 censored, 1 the event, 2 a competing one."""
@@ -259,34 +292,29 @@ class OutcomeDates:
             lacking = f"are not known to have been followed for {self._window}"
         return f"{unknown.sum():,} of {len(unknown):,} patients {lacking}"
 
-    def _unknown(self, unknown: Flags) -> PrognosError:
-        rows = np.flatnonzero(unknown) + 1
-        remedy: Wording = (
-            "Supply the dates, or leave those patients out with ",
-            COMPLETE_CASES,
-            ".",
-        )
-        if self.within is not None:
-            remedy = (
-                "Use the time that they were followed, with a time-to-event outcome: give ",
-                Setting("horizon", self.within if self.within % 1 else int(self.within)),
-                " in place of ",
-                Setting("within"),
-                " (in Python, to TimeToEvent.from_dates). Leaving them out overstates the risk.",
-            )
+    def _refusal(self, unknown: Flags, rows: Ints, remedy: Wording) -> PrognosError:
+        numbers = rows[unknown] + 1
         return PrognosError(
             f"{self._unknown_in(unknown)}, so their outcome is unknown: "
-            f"{listed(f'row {row}' for row in rows)}.",
+            f"{listed((f'row {number}' for number in numbers), 5)}.",
             remedy=remedy,
             column=self.last_seen or self.start,
-            row=rows[0],
+            row=numbers[0],
         )
 
-    def _caution(self, unknown: Flags) -> str:
-        note = f"{self._unknown_in(unknown)}. Their outcome is missing: they are not event-free."
-        if self.within is None:
-            return note
-        return f"{note} Without them the risk is overstated, which a time-to-event outcome avoids."
+    def _use_follow_up(self) -> Wording:
+        assert self.within is not None
+        return (
+            "To leave them out, while early events stay in, would overstate the risk. Use the time "
+            "that they were followed, with a time-to-event outcome: give ",
+            Setting("horizon", self.within if self.within % 1 else int(self.within)),
+            " and ",
+            Setting("unit", self.unit),
+            " in place of ",
+            Setting("within"),
+            " (in Python, to TimeToEvent.from_dates). If they only started too late, exclude all "
+            "who started as late, whatever their outcome.",
+        )
 
 
 def _in_all(flags: Flags) -> str:

@@ -74,8 +74,9 @@ class Binary:
     ) -> "Binary":
         """An event within so many days of a date, such as death within 30 days.
 
-        The outcome is unknown, and never "no", in a patient who was not followed that long. After
-        a competing event it is "no".
+        The outcome is unknown, and never "no", in a patient who was not followed that long. If
+        over 2% were lost so, analyses are refused: use `TimeToEvent.from_dates`. After a competing
+        event the outcome is "no".
 
         Args:
             start: The column of the date on which follow-up starts.

@@ -12,12 +12,11 @@ import pandas as pd
 from prognos.data.columns import level_name
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Ints
-from prognos.results.preparation import PreparationFacts, PreparationStep
+from prognos.results.preparation import PreparationFacts, PreparationStep, preparation_methods
 from prognos.results.result import Result
 
 KEY = "preparation"  # in the frame's `attrs`
 _ROWS = re.compile(r"\b(rows?) ([0-9]+)\b(?: and ([0-9]+)(?=\)))?")
-_OPENINGS = {"column": "These columns were derived", "recode": "These values were recoded"}
 _CHANGED = (
     "The table was filtered or changed after it was prepared, so its steps are not reported. "
     "Leave patients out with exclude, to have them counted."
@@ -94,44 +93,23 @@ class Preparation(dict[str, Any]):
             record.add_to(result)
         return result
 
+    @property
+    def facts(self) -> PreparationFacts:
+        """What a result keeps of the record."""
+        return {"table": self.name, "supplied": self.supplied, "steps": self.steps}
+
     def add_to(self, result: Result) -> None:
         """Give the result the counts, the sentences of Methods and the cautions."""
         place = f"In {self.name}: " if self.name else ""
-        facts: PreparationFacts = {
-            "table": self.name,
-            "supplied": self.supplied,
-            "steps": self.steps,
-        }
         earlier = result.facts.get("preparation", [])
-        result.facts = result.facts | {"preparation": [facts, *earlier]}
+        result.facts = result.facts | {"preparation": [self.facts, *earlier]}
         notes = result.notes if self.name else map(self._renumbered, result.notes)
         result.notes = [*notes, *(place + step["note"] for step in self.steps if step["note"])]
-        result.methods = [*(place + text for text in self.methods()), *result.methods]
+        result.methods = [*self.methods(), *result.methods]
 
     def methods(self) -> list[str]:
         """The steps, as sentences."""
-        by_kind: dict[str, list[PreparationStep]] = {}
-        for step in self.steps:
-            by_kind.setdefault(step["kind"], []).append(step)
-        sentences = []
-        for step in self.steps:
-            if step["kind"] == "rows":
-                sentences.append(f"{step['rule']} ({step['left_out']:,} rows left out).")
-            elif step["kind"] in ("join", "limit"):
-                sentences.append(step["rule"])
-        for kind, opening in _OPENINGS.items():
-            if kind in by_kind:
-                sentences.append(f"{opening}: {'; '.join(step['rule'] for step in by_kind[kind])}.")
-        if "exclude" in by_kind:
-            reasons = (
-                f"{step['rule']}, {step['left_out']:,} patients" for step in by_kind["exclude"]
-            )
-            sentences.append(
-                f"Patients were excluded for the first reason that applied: {'; '.join(reasons)}."
-            )
-        if len(self.rows) < self.supplied:
-            sentences.append(f"That left {len(self.rows):,} of the {self.supplied:,} rows.")
-        return sentences
+        return preparation_methods(self.facts)
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:

@@ -49,6 +49,7 @@ class Facts(TypedDict, total=False):
     # The patients and the outcome
     preparation: list[PreparationFacts]  # of each table that was prepared
     supplied: int  # rows given
+    not_followed: int  # of those, the rows whose dates leave the outcome unknown
     patients: int  # rows analysed
     events: int | None  # by the horizon; None for a continuous outcome
     events_in_follow_up: int

@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+_OPENINGS = {"column": "These columns were derived", "recode": "These values were recoded"}
+
 
 class PreparationStep(TypedDict):
     """One step of `prepare`."""
@@ -20,3 +22,29 @@ class PreparationFacts(TypedDict):
     table: str  # its cohort, if there are several
     supplied: int  # rows before the first step
     steps: list[PreparationStep]
+
+
+def preparation_methods(facts: PreparationFacts) -> list[str]:
+    """The steps, as sentences."""
+    by_kind: dict[str, list[PreparationStep]] = {}
+    for step in facts["steps"]:
+        by_kind.setdefault(step["kind"], []).append(step)
+    sentences = []
+    for step in facts["steps"]:
+        if step["kind"] == "rows":
+            sentences.append(f"{step['rule']} ({step['left_out']:,} rows left out).")
+        elif step["kind"] in ("join", "limit"):
+            sentences.append(step["rule"])
+    for kind, opening in _OPENINGS.items():
+        if kind in by_kind:
+            sentences.append(f"{opening}: {'; '.join(step['rule'] for step in by_kind[kind])}.")
+    if "exclude" in by_kind:
+        reasons = (f"{step['rule']}, {step['left_out']:,} patients" for step in by_kind["exclude"])
+        sentences.append(
+            f"Patients were excluded for the first reason that applied: {'; '.join(reasons)}."
+        )
+    supplied = facts["supplied"]
+    if left_out := sum(step["left_out"] for step in facts["steps"]):
+        sentences.append(f"That left {supplied - left_out:,} of the {supplied:,} rows.")
+    place = f"In {facts['table']}: " if facts["table"] else ""
+    return [place + sentence for sentence in sentences]

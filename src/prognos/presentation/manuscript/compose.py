@@ -30,6 +30,7 @@ from prognos.presentation.manuscript.participants import description_blocks, par
 from prognos.presentation.sections import section_of
 from prognos.presentation.sections.performance import performance_columns
 from prognos.presentation.tables import estimates_table, frame_table
+from prognos.results.preparation import preparation_methods
 from prognos.results.result import Estimates
 
 _WITH_INTERVALS = ", with 95% confidence intervals."
@@ -124,8 +125,15 @@ def _side_by_side(analyses: Sequence[Analysis]) -> Chapter:
 def method_blocks(analyses: Sequence[Analysis]) -> list[Block]:
     """A paragraph for each analysis, then what is needed to repeat them."""
     blocks: list[Block] = []
+    described: dict[tuple[str, ...], str] = {}  # each preparation, and the first analysis with it
     for analysis in analyses:
-        if sentences := dict.fromkeys(analysis.result.methods):
+        sentences = list(dict.fromkeys(analysis.result.methods))
+        tables = analysis.result.facts.get("preparation", [])
+        steps = tuple(sentence for table in tables for sentence in preparation_methods(table))
+        if steps and (first := described.setdefault(steps, analysis.name)) != analysis.name:
+            own = (sentence for sentence in sentences if sentence not in steps)
+            sentences = [f"The data were prepared as under “{first}”.", *own]
+        if sentences:
             blocks += [Heading(analysis.name)] if len(analyses) > 1 else []
             blocks.append(Paragraph(" ".join(map(wording.sentence, sentences))))
     libraries = f"NumPy {np.__version__}, SciPy {scipy.__version__} and pandas {pd.__version__}"

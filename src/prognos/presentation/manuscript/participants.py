@@ -74,6 +74,7 @@ def _flow(result: Result) -> dict[str, Any]:
     known = {key: count for key, count in facts.items() if key in _FLOW and count is not None}
     if prepared := facts.get("preparation"):
         known["before_preparation"] = sum(table["supplied"] for table in prepared)
+    known["not_followed"] = facts.get("not_followed", 0)
     known["outcome"] = wording.outcome_label(result)
     known["for_missing"] = facts.get("missing", {}).get("rule") == "complete_cases"
     if facts.get("outcome_kind") != "competing":
@@ -141,9 +142,18 @@ def _analysed(flow: _Record) -> Stage:
     lines = tuple(
         f"{words}: {wording.number(flow[key], 0)}" for key, words in details.items() if key in flow
     )
+    return Stage(f"{flow['patients']:,} patients analysed", lines, _left_out(flow))
+
+
+def _left_out(flow: _Record) -> tuple[str, ...]:
+    left_out, not_followed = flow["left_out"], flow["not_followed"]
+    if 0 < not_followed <= left_out:
+        others = "Other missing values" if flow["for_missing"] else "Other reasons"
+        reasons = {"Follow-up too short or unknown": not_followed, others: left_out - not_followed}
+        counted = (f"{reason}: {count:,}" for reason, count in reasons.items() if count)
+        return (f"{left_out:,} left out", *counted)
     reason = " for missing values" if flow["for_missing"] else ""
-    leaving = (f"{flow['left_out']:,} left out{reason}",) if flow["left_out"] else ()
-    return Stage(f"{flow['patients']:,} patients analysed", lines, leaving)
+    return (f"{left_out:,} left out{reason}",) if left_out else ()
 
 
 def characteristics_table(result: Result) -> Table:

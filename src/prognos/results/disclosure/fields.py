@@ -131,6 +131,9 @@ def _hide_counts(draft: Draft) -> None:
             name: value for name, value in missing.items() if name not in ("incomplete", "rows")
         }
         draft.new_facts |= {"supplied": None, "missing": kept or None}
+    not_followed = facts.get("not_followed", 0)
+    if "supplied" in draft.new_facts or any(map(is_small, [not_followed, left_out - not_followed])):
+        draft.new_facts["not_followed"] = None
     steps = [step for table in facts.get("preparation", []) for step in table["steps"]]
     if any(is_small(step["left_out"]) for step in steps) or (steps and is_small(left_out)):
         draft.new_facts["preparation"] = None  # each stage of the flow would give the count back
