@@ -84,6 +84,10 @@ def test_no_break_spaces_in_toml_change_only_outside_text():
     }
 
 
+def test_toml_pasted_with_its_fence_or_old_line_ends():
+    assert parse_toml("```toml\ra = 1\rb = '''\r```\r'''\r```\r") == {"a": 1, "b": "```\n"}
+
+
 PATIENTS = pd.DataFrame(
     {
         "id": [f"P{number}" for number in range(1, 9)],
@@ -259,6 +263,8 @@ def test_durations_do_not_wrap(tmp_path, read, sheet):
         sheet([["stay", "y"], [timedelta(hours=6), 1], [timedelta(hours=30), 0]]),
     ):
         assert used(frame, "stay").tolist() == [0.25, 1.25]
+        with refused("count in days and not in weeks"):
+            pg.TimeToEvent("stay", "y", 1, unit="weeks").times(read_columns(frame, ["stay"]))
 
 
 @pytest.mark.parametrize("lost", [1001, 800])

@@ -41,6 +41,10 @@ class Dates(np.ndarray[Any, np.dtype[np.float64]]):
     """Numbers that stand for dates, as days since 1970."""
 
 
+class Durations(np.ndarray[Any, np.dtype[np.float64]]):
+    """Numbers that were stored as lengths of time, in days."""
+
+
 Column = Floats | Categories
 Columns = dict[str, Column]
 
@@ -195,7 +199,8 @@ def _read_column(frame: pd.DataFrame, name: str) -> Column:
     elif kind == "M":
         column = _days(series)
     elif kind == "m":
-        return series.to_numpy() / np.timedelta64(1, "D")
+        days: Floats = series.to_numpy() / np.timedelta64(1, "D")
+        return days.view(Durations)
     elif series.dtype == "str" and name in frame.attrs.get("doubts", ()):
         doubt = Doubt(*frame.attrs["doubts"][name])
         rows = np.flatnonzero(series == doubt.cell) + 1

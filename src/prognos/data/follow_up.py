@@ -10,7 +10,9 @@ _ROUNDING = 1e-11  # as a share of the horizon; 2019.3 - 2014.3 is off by less t
 _FROM_DATES = (
     " If the dates are kept in separate columns, give ",
     *(Setting("start"), ", ", Setting("event"), " and ", Setting("last_seen")),
-    " (in Python, to TimeToEvent.from_dates) in place of the time and the status.",
+    " (in Python, to TimeToEvent.from_dates) in place of the time and the status, and ",
+    Setting("competing"),
+    " for the dates of events that rule it out.",
 )
 
 

@@ -14,6 +14,7 @@ from prognos.data.columns import (
     Column,
     Columns,
     Dates,
+    Durations,
     as_categories,
     is_missing,
     level_name,
@@ -264,6 +265,12 @@ class TimeToEvent:
         """Each patient's time, in the order given; NaN where it is missing."""
         if isinstance(self.time, str):
             time, source = _numbers(columns[self.time], self.time), f"Column '{self.time}'"
+            if isinstance(columns[self.time], Durations) and self.unit not in (None, "days"):
+                raise bad_column(
+                    self.time,
+                    f"holds durations, which count in days and not in {self.unit}.",
+                    remedy=("Give the horizon in days, with ", Setting("unit", "days"), "."),
+                )
         else:
             start, end = (dates_in(columns[name], name) for name in self.time)
             time = (end - start) / DAYS_IN[str(self.unit)]
@@ -432,4 +439,4 @@ def _numbers(column: Column, name: str) -> Floats:
             f"must hold numbers, but has the categories {listed(column.levels, 5)}.",
             remedy="Give it as numbers.",
         )
-    return column
+    return np.asarray(column)

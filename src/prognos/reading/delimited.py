@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, level_name
@@ -298,7 +299,7 @@ class DelimitedTable:
             return values.dtype.kind != "i"
         if spelling.decimal or any("." in cell for cell in self._first_cells(position)):
             return False
-        return bool((values % 1 > 0).any())
+        return bool((values > np.floor(values)).any())
 
     def _parse(self, positions: Any, **options: Any) -> pd.DataFrame:
         # A full first line tells pandas the width, whatever the first row looks like.

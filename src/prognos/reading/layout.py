@@ -52,9 +52,10 @@ def is_value(cell: str) -> bool:
 
 def find_header(rows: Sequence[TextRow]) -> int:
     """The position of the fullest row above the data. Titles and notes fill fewer cells."""
-    used = [index for index, row in enumerate(rows) if filled(row)]
-    fullest, length = max(map(filled, rows)), usual_length(rows)
-    named = {index: filled(rows[index][1:]) for index in used}  # row numbers may have no name
+    counts = {index: count for index, count in enumerate(map(filled, rows)) if count}
+    used, fullest, length = list(counts), max(counts.values()), usual_length(rows)
+    # The first cell does not count, as row numbers may have no name.
+    named = {index: count - filled(rows[index][:1]) for index, count in counts.items()}
     usual = median(named.values())
     above, reached_data = used[:1], False
     for index in islice(used, 1, _ROWS_ABOVE_HEADER):

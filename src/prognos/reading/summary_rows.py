@@ -10,7 +10,7 @@ from prognos.numerics.arrays import Floats
 from prognos.reading.cell_text import is_number
 from prognos.reading.layout import TextRow, filled
 
-MOST_SUMMARY_ROWS = 12
+_MOST_ROWS, _MOST_COLUMNS = 12, 40
 # No patient's values equal the first few by chance. They often equal the others.
 _TELLING: list[Callable[[Floats], float]] = [np.sum, np.mean, np.std, lambda x: x.std(ddof=1)]
 _OTHERS: list[Callable[[Floats], float]] = [np.median, np.min, np.max, len]
@@ -48,15 +48,15 @@ class LastRows:
     """The rows at the foot of a table that are unlike its first rows."""
 
     def __init__(self, first_rows: Sequence[TextRow], last_rows: Sequence[TextRow], width: int):
-        first_rows = [_cells(row, width) for row in first_rows if filled(row)]
-        self._first_rows, self._width = first_rows, width
+        width = min(width, _MOST_COLUMNS)
+        self._first_rows = [_cells(row, width) for row in first_rows[:200] if filled(row)]
         self._rows = [_cells(row, width) for row in last_rows]
-        self._used = [index for index, row in enumerate(self._rows) if filled(row)]
+        self._used = [index for index, row in enumerate(last_rows) if filled(row)]
 
     def set_apart(self, size: int) -> bool:
-        """Whether an empty row stands right above the last `size` rows."""
-        start = self._used[-size]
-        return start > 0 and not filled(self._rows[start - 1])
+        """Whether the last `size` rows stand below an empty row, as the rows above them do not."""
+        above = self._used[:-size][-3:]
+        return bool(above) and above[-1] - above[0] < 3 and self._used[-size] > above[-1] + 1
 
     def shown(self, size: int) -> list[TextRow]:
         """The last `size` rows."""
@@ -92,13 +92,13 @@ class LastRows:
     def _odd_blocks(self, patients: int) -> list[tuple[int, list[ColumnHabits]]]:
         """Each number of last rows that are all odd or set apart, the largest first."""
         blocks, known = [], {}
-        for size in range(min(MOST_SUMMARY_ROWS, len(self._used), patients - 3), 0, -1):
+        for size in range(min(_MOST_ROWS, len(self._used), patients - 3), 0, -1):
             sure = min(patients - size, len(self._first_rows))
             if sure not in known:
                 columns = zip(*self._first_rows[:sure], strict=True)
                 known[sure] = [ColumnHabits(list(cells)) for cells in columns]
             habits = known[sure]
-            odd = (any(map(ColumnHabits.is_odd, habits, row)) for row in self.shown(size))
+            odd = (_is_odd(row, habits) for row in self.shown(size))
             if habits and (self.set_apart(size) or all(odd)):
                 blocks.append((size, habits))
         return blocks
@@ -128,11 +128,22 @@ def _number(cell: str) -> float:
 
 def _numbers(cells: "pd.Series[str]") -> Floats:
     codes, distinct = pd.factorize(cells)
-    return np.array([*(_number(cell.strip()) for cell in distinct.tolist()), np.nan])[codes]
+    numbers = np.array(pd.to_numeric(distinct, errors="coerce"), dtype=float)
+    unread = np.isnan(numbers)
+    numbers[unread] = [_number(cell.strip()) for cell in distinct[unread].tolist()]
+    return np.append(numbers, np.nan)[codes]
 
 
 def _is_labelled(row: TextRow, habits: list[ColumnHabits]) -> bool:
     return any(map(ColumnHabits.is_label, habits, row))
+
+
+def _is_odd(row: TextRow, habits: list[ColumnHabits]) -> bool:
+    """One strange number or empty cell is a patient's right. It is no cause to add up a file."""
+    odd = list(map(ColumnHabits.is_odd, habits, row))
+    words = [flag for flag, habit in zip(odd, habits, strict=True) if not habit.numeric]
+    lacks_words = bool(words) and all(words)
+    return odd[0] or lacks_words or sum(odd) >= len(odd) / 3 or _is_labelled(row, habits)
 
 
 def _equals(

@@ -18,6 +18,7 @@ from prognos.errors import (
     check_count,
     check_text,
     inapplicable,
+    listed,
 )
 from prognos.files import FilePath
 from prognos.reading.cell_text import DEFAULT_MARKERS, Spelling, tidy_columns
@@ -107,6 +108,8 @@ def read_table(
         raise PrognosError(f"{file.name} has column names but no rows of data.")
     frame = tidy_columns(frame, spelling)
     frame.attrs["names_in_any_case"] = True  # SAS and databases change the case of names
+    if durations := [repr(name) for name, kind in frame.dtypes.items() if kind.kind == "m"]:
+        frame.attrs["notes"].append(f"Times and durations count in days: {listed(durations)}.")
     find_names(frame, years)
     frame = declare(
         frame, missing_codes=missing_codes, real_codes=real_codes, categories=categories

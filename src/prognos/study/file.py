@@ -8,7 +8,7 @@ from typing import Any
 
 from prognos.errors import PrognosError, Setting
 from prognos.files import FilePath
-from prognos.reading.toml import KEY_PART, parse_toml, with_plain_spaces
+from prognos.reading.toml import KEY_PART, as_plain_text, parse_toml
 from prognos.study.data_set import DataSet
 from prognos.study.missing import key_for
 from prognos.study.mistakes import Mistakes, Place
@@ -65,7 +65,7 @@ def _read_text(file: Path) -> str:
             f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.", remedy=_WRITE_ONE
         )
     try:
-        return with_plain_spaces(read_own_text(file))
+        return as_plain_text(read_own_text(file))
     except PrognosError:
         raise PrognosError(f"{file} is not text.", remedy=_WRITE_ONE) from None
 
