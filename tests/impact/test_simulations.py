@@ -137,9 +137,9 @@ def test_other_series_hold_their_level(scenario, change):
 
 
 @pytest.mark.parametrize("change", ["level_change", "trend_change"])
-@pytest.mark.parametrize("autocorrelation", [0, 0.4, 0.8])
-@pytest.mark.parametrize("each_side", [12, 18])
-def test_short_series_do_not_reject_too_often(each_side, autocorrelation, change):
+@pytest.mark.parametrize("autocorrelation", [0, 0.4, 0.8, 0.9])
+@pytest.mark.parametrize("each_side", [12, 18, 24, 50])
+def test_series_do_not_reject_too_often(each_side, autocorrelation, change):
     design = {"before": each_side, "after": each_side, "autocorrelation": autocorrelation}
     rate = impact.time_series_power(sd=1, **design, **{change: 1}).table("power_curve")["power"][0]
     print("\n", design, change, f"{rate:.1%}")

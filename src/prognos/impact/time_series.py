@@ -30,7 +30,8 @@ TREND, LEVEL_CHANGE, TREND_CHANGE = 1, 2, 3
 METHOD = (
     "Segmented regression with first-order autoregressive errors was fitted by generalised least "
     "squares; intervals and P values average over the autocorrelation, weighted by its restricted "
-    "likelihood (Harville 1974) and a coverage-matching prior (Tibshirani 1989)."
+    "likelihood (Harville 1974) and a coverage-matching prior (Tibshirani 1989), and in "
+    "short series are widened at strong autocorrelations to keep their level."
 )
 
 

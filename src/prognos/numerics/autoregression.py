@@ -6,9 +6,11 @@ likelihood (Harville 1974), so a contrast follows a mixture of t distributions. 
 the weights are also divided by its standard error, the form of prior that Tibshirani 1989 gives
 for intervals to have their stated coverage.
 
-A short series cannot tell strong autocorrelation from a bend in its trend. Its intervals lean
-further towards strong autocorrelation, by a factor chosen in simulations so that 24 points keep
-the level of the tests up to an autocorrelation of 0.8.
+A short series cannot tell strong autocorrelation from a bend in its trend, and so understates it.
+Its weights therefore lean towards strong autocorrelation, and the distributions there are widened,
+each contrast's by as much as its standard error depends on the autocorrelation. Leaning alone would
+hold the level too, at half the power in 24 independent points. The amounts were chosen in
+simulations, so that tests keep their level from 24 points on, up to an autocorrelation of 0.9.
 """
 
 from dataclasses import dataclass
@@ -19,8 +21,12 @@ from scipy.special import softmax, stdtr, stdtrit
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.fitting.design import blocks
 
-# The power of 1 / (1 - autocorrelation) in the prior, by residual degrees of freedom.
-_CAUTION = ((20, 40), (0.3, 0.0))
+# By residual degrees of freedom: the power of 1 / (1 - autocorrelation) in the prior, and the power
+# of a contrast's sensitivity by which it is widened at an autocorrelation of 1.
+_LEANING = ((20, 44, 96), (0.3, 0.1, 0.0))
+_WIDENING = ((16, 20, 44, 96, 200), (0.75, 0.52, 0.3, 0.12, 0.0))
+_WIDENING_ONSET = 6  # the power of the autocorrelation with which the widening grows
+_MODERATE_AND_STRONG = (0.6, 0.9)  # autocorrelations between which the sensitivity is measured
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,17 @@ class SerialFit:
         """The distributions of many combinations in one series, or of one in many series."""
         errors = np.linalg.norm(rows @ self.roots, axis=2)
         grid = (self.edges[1:, None] + self.edges[:-1, None]) / 2
-        weights = self.weights / errors / (1 - grid) ** np.interp(self.df, *_CAUTION)
+        weights = self.weights / errors / (1 - grid) ** np.interp(self.df, *_LEANING)
         centres = (rows @ self.coefficients).reshape(weights.shape)
-        return Mixture(weights / weights.sum(axis=0), centres, errors * self.residual_sds, self.df)
+        scales = errors * self._widening(errors, grid) * self.residual_sds
+        return Mixture(weights / weights.sum(axis=0), centres, scales, self.df)
+
+    def _widening(self, errors: Floats, grid: Floats) -> Floats:
+        """Near 1 for a change in level, which neighbouring points show at any autocorrelation."""
+        per_innovation = errors / np.sqrt(1 - grid**2)
+        moderate, strong = per_innovation[grid[:, 0].searchsorted(_MODERATE_AND_STRONG)]
+        power = np.interp(self.df, *_WIDENING) * np.maximum(grid, 0) ** _WIDENING_ONSET
+        return np.maximum(strong / moderate, 1) ** power
 
     def autocorrelation(self, shares: list[float]) -> Floats:
         """Quantiles of the autocorrelation of the first series."""
