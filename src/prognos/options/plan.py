@@ -54,10 +54,11 @@ POPULATIONS = optional("Populations, as {name: Population}.", python_only=True)
 
 @declared
 class DevelopmentSize:
-    """The fewest patients in which to develop a model, by Riley's criteria.
+    """The fewest patients in which to develop a model.
 
-    `result["n"]` limits overfitting and estimates the overall risk or mean precisely (Riley 2019).
-    An event needs `event_rate`, and one of `auc`, `cox_snell_r2` and `nagelkerke_r2`.
+    `result["n"]` meets the criteria of Riley 2019 on overfitting and on the overall risk or mean.
+    Plan for `result["n_recommended"]`, which also reaches the calibration slope that they aim at.
+    An event needs `event_rate` (or `risk`), and one of `auc`, `cox_snell_r2` and `nagelkerke_r2`.
 
     Example:
         >>> print(pg.plan.development_size(parameters=24, event_rate=0.17, auc=0.8)["n"].value)
@@ -72,6 +73,7 @@ class DevelopmentSize:
     event_rate: float | None = optional(
         "The share with the event; for time to event, events per unit of person-time.", above=0
     )
+    risk: float | None = share(None, "Or, for time to event: the risk by the horizon.")
     auc: float | None = optional("The anticipated AUC or C.", above=0.5, below=1, is_share=True)
     cox_snell_r2: float | None = share(None, "Or: the anticipated Cox-Snell R².")
     nagelkerke_r2: float | None = share(None, "Or: the anticipated Nagelkerke R².")

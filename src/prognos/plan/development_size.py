@@ -1,7 +1,8 @@
-"""The fewest patients on which to develop a model (Riley 2019, parts I and II)."""
+"""The fewest patients on which to develop a model: by Riley 2019, and to reach a given slope."""
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import entr, log_expit, logit, ndtri, stdtrit
 from prognos.errors import PrognosError, Setting, check_between
 from prognos.options.declaration import verb
 from prognos.options.plan import DevelopmentSize
+from prognos.plan import expected_slope
 from prognos.plan.requests import Z, forbid, only_one, require, smallest, whole
 from prognos.plan.weighted import normal_nodes
 from prognos.results.estimate import Estimate
@@ -32,6 +34,7 @@ class _Answer:
     figures: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
+    overfitting: expected_slope.Overfitting | None = None  # Riley's is right for a linear model
 
 
 @verb(DevelopmentSize)
@@ -42,8 +45,11 @@ def development_size(call: DevelopmentSize) -> Result:
     timing = {"horizon": call.horizon, "mean_follow_up": call.mean_follow_up}
     measured = {"r2": call.r2, "mean": call.mean, "sd": call.sd}
     purpose = f"A {kind.replace('_', '-')} outcome"
+    if kind == "time_to_event":
+        rate = dict([only_one(risk=call.risk, **rate)])
     needed: dict[str, Any] = {"binary": rate, "time_to_event": rate | timing}.get(kind, measured)
-    given = rate | timing | measured | (strength if kind == "continuous" else {})
+    given = {"risk": call.risk} | rate | timing | measured
+    given |= strength if kind == "continuous" else {}
     forbid(purpose, **{name: value for name, value in given.items() if name not in needed})
     require(purpose, **needed)
     if kind == "continuous":
@@ -54,7 +60,7 @@ def development_size(call: DevelopmentSize) -> Result:
     stated = (needed | strength).items()
     assumed = {name: float(value) for name, value in stated if value is not None}
     facts: Facts = {"outcome_kind": kind, "assumed": {"parameters": int(call.parameters)} | assumed}
-    return _result(answer, call.parameters, call.events_per_parameter, facts)
+    return _result(answer, call, facts)
 
 
 def _binary(call: DevelopmentSize, measure: str, value: float, event_rate: float) -> _Answer:
@@ -68,6 +74,9 @@ def _binary(call: DevelopmentSize, measure: str, value: float, event_rate: float
             "R² was derived from the C statistic, for a linear predictor that is normal with one "
             "variance in patients with and without the event."
         )
+    answer.overfitting = expected_slope.logistic(
+        event_rate, auc=call.auc, cox_snell_r2=answer.figures["cox_snell_r2"]
+    )
     margin = call.margin or RISK_MARGIN
     patients = whole((Z / margin) * (Z / margin) * event_rate * (1 - event_rate))
     answer.criteria.append(("overall_risk", f"Overall risk within {margin:g}", patients))
@@ -88,20 +97,16 @@ def _time_to_event(
     call: DevelopmentSize,
     measure: str,
     value: float,
-    event_rate: float,
     horizon: float,
     mean_follow_up: float,
+    event_rate: float = 0,
+    risk: float = 0,
 ) -> _Answer:
+    event_rate = event_rate or -math.log1p(-risk) / horizon
+    risk = risk or -math.expm1(-event_rate * horizon)
     share = event_rate * mean_follow_up
-    if not 0 < share <= 1:
-        problem = (
-            f" gives {share:g} events per patient. With this follow-up the rate must be above 0 "
-            f"and at most {1 / mean_follow_up:.4g}."
-        )
-        raise PrognosError(
-            (Setting("event_rate"), " times ", Setting("mean_follow_up"), problem),
-            remedy="Give both in the same unit of time.",
-        )
+    if share > 1:
+        raise _too_many_events(call, event_rate, mean_follow_up)
     if measure == "auc":
         royston_d = 5.5 * (value - 0.5) + 10.26 * (value - 0.5) ** 3
         value = -math.expm1(-share * math.log1p(math.pi / 8 * royston_d**2))
@@ -111,7 +116,47 @@ def _time_to_event(
     if measure == "auc":
         answer.methods.append("R² was derived from C through Royston's D (Jinks 2015).")
     _add_risk_at_horizon(answer, call.margin, event_rate * horizon, share)
+    answer.figures["risk"] = risk
+    answer.methods.append(
+        f"A constant rate of {event_rate:.3g} events per unit of person-time was assumed, which is "
+        f"a risk of {100 * risk:.3g}% by time {horizon:g}. The model is taken to learn from the "
+        "events up to then."
+    )
+    if call.risk is None:
+        answer.notes.append(
+            f"The event rate is per unit of person-time, so the risk by time {horizon:g} was taken "
+            f"to be {100 * risk:.3g}%. If {event_rate:g} is itself that risk, give it as risk."
+        )
+    answer.overfitting = expected_slope.cox(
+        share, min(share, risk), harrell_c=call.auc, cox_snell_r2=answer.figures["cox_snell_r2"]
+    )
     return answer
+
+
+def _too_many_events(call: DevelopmentSize, rate: float, mean_follow_up: float) -> PrognosError:
+    problem = (
+        f" gives {rate * mean_follow_up:g} events per patient. With this follow-up the rate must "
+        f"be above 0 and at most {1 / mean_follow_up:.4g}."
+    )
+    if call.risk is not None:
+        return PrognosError(
+            (
+                "The rate that ",
+                Setting("risk"),
+                " implies, times ",
+                Setting("mean_follow_up"),
+                problem,
+            ),
+            remedy="Give the mean time until the event or censoring, in the unit of the horizon.",
+        )
+    return PrognosError(
+        (Setting("event_rate"), " times ", Setting("mean_follow_up"), problem),
+        remedy=(
+            "Give both in one unit of time, or a risk by the horizon as ",
+            Setting("risk"),
+            ".",
+        ),
+    )
 
 
 def _add_risk_at_horizon(
@@ -189,11 +234,28 @@ def _continuous(call: DevelopmentSize, r2: float, mean: float, sd: float) -> _An
     return answer
 
 
-def _result(answer: _Answer, parameters: int, rule: float, facts: Facts) -> Result:
+def _recommended(answer: _Answer, call: DevelopmentSize, by_riley: int) -> Estimates:
+    """Riley's size, raised until the expected slope reaches the shrinkage that was asked for."""
+    if answer.overfitting is None:
+        return Estimates(n_recommended=Estimate(by_riley, method="Riley's criteria"))
+    assert answer.event_share
+    slope = partial(answer.overfitting.slope, call.parameters)
+    size = smallest(lambda patients: slope(patients) >= call.shrinkage, by_riley)
+    aim = f"Expected calibration slope of at least {call.shrinkage:g}"
+    return Estimates(
+        n_recommended=Estimate(size, method=aim if size > by_riley else "Riley's criteria"),
+        events_recommended=Estimate(size * answer.event_share),
+        slope_at_riley_size=Estimate(slope(by_riley), method="first-order expansion"),
+    )
+
+
+def _result(answer: _Answer, call: DevelopmentSize, facts: Facts) -> Result:
+    parameters, rule = call.parameters, call.events_per_parameter
     criteria = pd.DataFrame(answer.criteria, columns=["criterion", "aim", "n"])
     deciding, aim, size = max(answer.criteria, key=lambda criterion: criterion[2])
     share, unit = answer.event_share or 1, "events" if answer.event_share else "patients"
-    estimates = Estimates(n=Estimate(size, method="Riley's criteria"))
+    estimates = _recommended(answer, call, size)
+    estimates["n"] = Estimate(size, method="Riley's criteria")
     if answer.event_share:
         criteria["events"] = criteria["n"] * share
         estimates["events"] = Estimate(size * share)
@@ -207,6 +269,12 @@ def _result(answer: _Answer, parameters: int, rule: float, facts: Facts) -> Resu
         f"The sample size for {parameters} candidate parameters is the smallest that meets all "
         f"the criteria of Riley 2019: {'; '.join(criteria['aim']).lower().replace('r²', 'R²')}."
     )
+    if estimates["n_recommended"].value != size:
+        method += (
+            f" Since those criteria ask too little of a strong model (Pavlou 2024), it was raised "
+            f"from {size:,} until the expected calibration slope was {call.shrinkage:g}, by a "
+            "first-order expansion of the likelihood for normal predictors."
+        )
     return Result(
         "sample_size",
         "Sample size for developing a model",

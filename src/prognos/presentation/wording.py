@@ -36,6 +36,7 @@ _LABELS = {
     "events_per_df": "Events per candidate degree of freedom",
     "competing_events_per_df": "Competing events per candidate degree of freedom",
     "patients_per_df": "Patients per candidate degree of freedom",
+    "risk": "Risk by the horizon",
     "shape": "Weibull shape",
     "likelihood_ratio": "Likelihood ratio χ²",
     "update_intercept": "Intercept of the update",

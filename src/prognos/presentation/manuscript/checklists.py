@@ -11,6 +11,7 @@ import pandas as pd
 from prognos.presentation.blocks import Block, Paragraph, Table, Verbatim
 from prognos.presentation.manuscript.document import AUTHOR_TOPICS, Analysis, Chapter
 from prognos.presentation.sections.performance import is_internally_validated
+from prognos.presentation.sections.sample_size import recommended_size
 from prognos.results.result import Result
 
 COMPUTED, SUPPLIED, OPEN, INAPPLICABLE = "Computed", "Supplied", "Open", "Not applicable"
@@ -125,7 +126,7 @@ def _is_large_enough(study: Result, results: Sequence[Result]) -> bool:
     """Whether a development or a validation has the patients that a plan of its kind asks for."""
     rule = _SIZE_RULES.get(study.analysis)
     plans = [r for r in results if r.analysis == "sample_size" and r.facts.get("rule") == rule]
-    needed = [plan["n"].value for plan in plans]
+    needed = [recommended_size(plan).value for plan in plans]
     return rule is None or any(n is not None and n <= study.facts["patients"] for n in needed)
 
 

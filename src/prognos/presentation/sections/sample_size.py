@@ -9,30 +9,62 @@ from prognos.presentation.blocks import Block, Chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Figure, legend_below, small_panels
 from prognos.presentation.tables import frame_table, own_table
+from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 _BAND = "The band includes the noise of scoring, which grows as fewer patients are left out."
 
 
 def findings(result: Result) -> list[str]:
-    """The size, what decides it, and the rule of thumb."""
-    rule = result[result.facts["rule"]]
-    events = f", with about {result['events'].value:,.0f} events" if "events" in result else ""
-    return [
-        f"At least {result['n'].value:,.0f} patients are needed{events}. The deciding criterion "
-        f"is “{result.facts['aim']}”.",
-        f"The rule of {rule.method} would ask for {rule.value:,.0f}.",
+    """The size, what decides it, what it assumes, and the rule of thumb."""
+    rule, by_riley, size = result[result.facts["rule"]], result["n"], recommended_size(result)
+    events = result.estimates.get("events_recommended") or result.estimates.get("events")
+    with_events = f", with about {events.value:,.0f} events" if events else ""
+    aim = size.method if _is_raised(result) else result.facts["aim"]
+    said = [
+        f"At least {size.value:,.0f} patients are needed{with_events}. The deciding criterion "
+        f"is “{aim}”."
     ]
+    if "risk" in result:
+        said.append(
+            f"This assumes a risk of {wording.percent(result['risk'].value)} by time "
+            f"{result.facts['assumed']['horizon']:g}."
+        )
+    if _is_raised(result):
+        said.append(
+            f"Riley's criteria alone ask for {by_riley.value:,.0f}, at which the expected slope is "
+            f"{wording.number(result['slope_at_riley_size'].value, 2)}."
+        )
+    return [*said, f"The rule of {rule.method} would ask for {rule.value:,.0f}."]
+
+
+def recommended_size(result: Result) -> Estimate:
+    """The patients that a plan asks for. Only a development's can exceed Riley's number."""
+    return result.estimates.get("n_recommended") or result["n"]
+
+
+def _is_raised(result: Result) -> bool:
+    return recommended_size(result).value != result["n"].value
+
+
+def _all_criteria(result: Result) -> pd.DataFrame:
+    """Riley's criteria, then the expected slope if that asks for more."""
+    table, size = result.table("criteria"), recommended_size(result)
+    if not _is_raised(result):
+        return table
+    row = {"criterion": "expected_slope", "aim": size.method, "n": round(float(size))}
+    row["events"] = float(result["events_recommended"])
+    return pd.concat([table, pd.DataFrame([row])], ignore_index=True)
 
 
 def blocks(result: Result) -> list[Block]:
     """What was assumed, and what each criterion asks for."""
-    derived = [name for name in ("cox_snell_r2", "nagelkerke_r2") if name in result]
+    derived = [name for name in ("risk", "cox_snell_r2", "nagelkerke_r2") if name in result]
     assumed = result.facts["assumed"] | {name: result[name].value for name in derived}
     names = [wording.measure_label(name) for name in assumed]
     values = [f"{value:.4g}" for value in assumed.values()]
     inputs = pd.DataFrame({"input": names, "value": values})
-    table = result.tables["criteria"].drop(columns="criterion")
+    table = _all_criteria(result).drop(columns="criterion")
     caption, headings = "Patients needed for each criterion.", {"aim": "Criterion", "n": "Patients"}
     return [
         frame_table("assumed", "What was anticipated", inputs),
@@ -70,10 +102,10 @@ def learning_curve_blocks(result: Result) -> list[Block]:
 
 def criteria(result: Result) -> Figure:
     """A bar for each criterion, the deciding one in colour, and the rule of thumb last."""
-    table, rule = result.tables["criteria"], result[result.facts["rule"]]
+    table, rule = _all_criteria(result), result[result.facts["rule"]]
     labels = [style.shortened(aim, 32, 2) for aim in [*table["aim"], f"Rule of {rule.method}"]]
     sizes = [*table["n"], rule.value or 0]
-    deciding = table["criterion"] == result.facts["deciding"]
+    deciding = table.index == table["n"].idxmax()
     colours = [*(style.BLUE if decides else style.SKY for decides in deciding), style.LIGHT]
     size = (style.FULL_WIDTH, 0.45 * len(sizes) + 0.7)
     figure, (axes,) = style.canvas(size=size, left=style.text_width(labels) + 0.25)
