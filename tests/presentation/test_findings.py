@@ -3,10 +3,26 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
 import prognos as pg
-from prognos.presentation.sections.validation import findings
+from prognos.presentation.sections import performance, section_of
+
+Y = pg.Binary("y")
+
+
+def findings(result):
+    return section_of(result).findings(result)
+
+
+def text_of(result):
+    return " ".join(findings(result))
+
+
+def right_risks(random, patients, mean=-1.4):
+    x = random.normal(size=patients)
+    data = pd.DataFrame({"x": x, "risk": expit(mean + x), "group": np.arange(patients) % 6})
+    return data.assign(y=random.random(patients) < data["risk"])
 
 
 def said(intercept, slope):
@@ -20,7 +36,15 @@ def said(intercept, slope):
 @pytest.mark.parametrize(
     ("intercept", "slope", "phrases"),
     [
-        (0, 1, ["no clear difference", "no clear sign", "was above that of treating"]),
+        (
+            0,
+            1,
+            [
+                "sign that the predictions were too high",
+                "sign that the predictions were too ex",
+                "was above that of treating",
+            ],
+        ),
         (1, 1, ["too high on average"]),
         (-1, 1, ["too low on average"]),
         (0, 2, ["were too extreme:"]),
@@ -38,3 +62,85 @@ def test_ten_patients_support_no_claim(ten_binary):
     assert "10 patients, of whom 5 had the event" in text
     assert "80% of the time" in text
     assert "not clearly above chance" in text
+
+
+def test_a_wide_interval_does_not_reassure():
+    text = text_of(pg.validate(right_risks(np.random.default_rng(1), 60), Y, "risk", resamples=0))
+    assert text.count("too few events to tell whether") == 2
+    assert "no clear sign" not in text
+    assert "The sample is smaller than" in text
+    assert "The sample is smaller than" not in said(0, 1)
+
+
+def test_a_development_states_its_calibration():
+    random = np.random.default_rng(3)
+    data = right_risks(random, 6000).assign(year=np.arange(6000) // 3000)
+    data["y"] &= (data["year"] == 0) | (random.random(6000) < 0.5)
+    later = pg.Split(by="year", at=1)
+    text = text_of(pg.develop(data, Y, pg.Logistic("x"), validation=later, resamples=0))
+    assert "were too high on average (observed / expected 0." in text
+    assert "smaller than" not in text
+
+
+def test_apparent_figures_are_called_so():
+    data = right_risks(np.random.default_rng(4), 80)
+    development = pg.develop(data, Y, pg.Logistic("x"), validation=None, resamples=0)
+    text = text_of(development)
+    assert "apparent AUC" in text and "apparent calibration slope" in text
+    assert "no clear sign" not in text and "The sample is smaller than" in text
+    assert "AUC, apparent:" in text_of(pg.points(development))
+    assert "AUC, apparent:" in text_of(pg.points(development.model, data, Y))
+    others = right_risks(np.random.default_rng(5), 80)
+    assert "pparent" not in text_of(pg.points(development, others, Y))
+
+
+def test_a_miscalibrated_subgroup_is_named():
+    data = right_risks(np.random.default_rng(5), 3000)
+    data.loc[data["group"] == 4, "risk"] /= 2
+    text = text_of(pg.validate(data, Y, "risk", by="group", resamples=0))
+    assert "the predictions were too low in 4." in text
+
+
+def test_a_claim_allows_for_the_others_made_with_it():
+    borderline = pg.Estimate(2.1, lower=2.1 - 1.96, upper=2.1 + 1.96)
+    assert [performance.side(borderline, 0, among=claims) for claims in (1, 2)] == [1, 0]
+
+
+@pytest.mark.parametrize("is_imputed", [False, True])
+def test_a_printed_statistic_gives_its_p_value(is_imputed):
+    random = np.random.default_rng(6)
+    data = pd.DataFrame(random.normal(size=(60, 3)), columns=["x", "z", "y"])
+    data["y"] += data["x"]
+    if is_imputed:
+        data.loc[:20, "z"] = np.nan
+    options = {"missing": pg.Impute(m=3)} if is_imputed else {}
+    result = pg.develop(
+        data, pg.Continuous("y"), pg.Linear("x + z"), validation=None, resamples=0, **options
+    )
+    tests = result.table("term_tests").dropna(subset="p")
+    assert len(tests) >= 2
+    assert list(chdtrc(tests["df"], tests["chi_square"])) == pytest.approx(list(tests["p"]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("patients", [300, 3000])
+def test_false_claims_are_rare(patients):
+    random, repeats = np.random.default_rng(7), 300
+    claims = {"calibration": 0, "subgroup": 0, "net benefit": 0, "difference": 0}
+    for _ in range(repeats):
+        data = right_risks(random, patients)
+        for name in ("first", "second"):
+            data[name] = expit(-1.4 + data["x"] + 0.5 * random.normal(size=patients))
+        data["noise"] = random.permutation(data["risk"])
+        quick = {"resamples": 0, "jobs": 1}
+        measures = ["oe_ratio", "calibration_slope"]
+        right = text_of(pg.validate(data, Y, "risk", by="group", measures=measures, **quick))
+        claims["calibration"] += "The predictions were too" in right
+        claims["subgroup"] += "examined, the predictions were" in right
+        noise = pg.validate(data, Y, "noise", measures=["net_benefit"], **quick)
+        assert "net_benefit" in noise.tables
+        claims["net benefit"] += "was above that" in performance.usefulness(noise)
+        compared = text_of(pg.compare(data, Y, "first", "second", **quick))
+        claims["difference"] += "was better" in compared or "was worse" in compared
+    print(claims)
+    assert max(claims.values()) <= 0.07 * repeats

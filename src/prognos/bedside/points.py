@@ -31,7 +31,7 @@ from prognos.numerics.ranking import group_starts
 from prognos.options.declaration import verb
 from prognos.options.models import MOST_POINTS, USUAL_MAXIMUM, Points
 from prognos.performance.censoring import censored_by_risk, censoring_facts, censoring_methods
-from prognos.performance.predictions import fixed_models, predictions_of
+from prognos.performance.predictions import fixed_models, is_development_data, predictions_of
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -49,6 +49,7 @@ class Patients:
     notes: tuple[str, ...] = ()
     cohort: Cohort | None = None  # those of a development
     completed: CompletedData | None = None  # or those that the user gave
+    is_development: bool = False
 
 
 def patients_of(call: Points, model: Equation) -> Patients | None:
@@ -68,7 +69,11 @@ def patients_of(call: Points, model: Equation) -> Patients | None:
     frame = fixed_models(data, [model], outcome)[0]
     completed = complete(frame, outcome, [model], call.missing, **call.workers)
     first = completed.first
-    return Patients(conformed(model.inputs, first.columns), first.notes, completed=completed)
+    columns, at_home = (
+        conformed(model.inputs, first.columns),
+        is_development_data(model, first, frame),
+    )
+    return Patients(columns, first.notes, completed=completed, is_development=at_home)
 
 
 def with_loss(result: Result, full: Equation, patients: Patients | None) -> Result:
@@ -96,6 +101,7 @@ def with_loss(result: Result, full: Equation, patients: Patients | None) -> Resu
         return result
     result.estimates.update(performance.estimates)
     result.groups = performance.groups
+    result.facts["apparent"] = patients.is_development
     result.methods += performance.methods
     result.facts |= performance.facts
     return patients.completed.annotate(result) if patients.completed else result
@@ -115,7 +121,7 @@ def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
         cohort = cohort.take(np.flatnonzero(~incomplete))
     is_same_time = not cohort.observed.is_time_to_event or cohort.observed.horizon == model.horizon
     columns = conformed(model.inputs, cohort.columns)
-    return Patients(columns, tuple(notes), cohort if is_same_time else None)
+    return Patients(columns, tuple(notes), cohort if is_same_time else None, is_development=True)
 
 
 def _without_outcome(data: Any, model: Equation, missing: Missing) -> Patients:

@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from prognos.analyses.checks import notes, terms
 from prognos.analyses.checks.terms import ChiSquareTest, affordable_rows, terms_of
@@ -190,7 +190,7 @@ def _inflation(own: Sequence[Term], factors: Sequence[Floats]) -> pd.DataFrame:
 
 
 def _pooled(imputations: Sequence[Sequence[ChiSquareTest]]) -> pd.DataFrame:
-    """One row for each test. Over imputations, `chi_square` is D2 times its degrees of freedom."""
+    """One row for each test. An F test, or D2 over imputations, has the chi-square with its P."""
     alike: dict[tuple[str, str], list[ChiSquareTest]] = {}
     for tests in imputations:
         for test in tests:
@@ -206,8 +206,8 @@ def _statistic(tests: Sequence[ChiSquareTest]) -> tuple[float, float, float, str
     if len(tests) > 1:
         df = max(imputed.df for imputed in tests)
         pooled = chi_square_d2(np.array([imputed.chi_square for imputed in tests]), df)
-        return float(pooled.f * df), df, float(pooled.p), test.note
-    p = chdtrc(test.df, test.chi_square)
+        return float(pooled.chi_square), df, float(pooled.p), test.note
     if np.isfinite(test.residual_df):
-        p = fdtrc(test.df, test.residual_df, test.chi_square / test.df)
-    return test.chi_square, test.df, float(p), test.note
+        p = float(fdtrc(test.df, test.residual_df, test.chi_square / test.df))
+        return float(chdtri(test.df, p)) if p > 1e-300 else test.chi_square, test.df, p, test.note
+    return test.chi_square, test.df, float(chdtrc(test.df, test.chi_square)), test.note

@@ -31,25 +31,57 @@ def findings(result: Result) -> list[str]:
         )
     elif facts.get("apparent"):
         sentences.append("A model was developed in these patients, so the figures flatter it.")
+    claims = list(_claims(result))
+    for rival, topic, measure, estimate, gain in claims:
+        name = wording.measure_label(measure)
+        name = f"{'apparent ' if facts.get('apparent') else ''}{name[0].lower()}{name[1:]}"
+        verdict = _verdict(result, estimate, gain, len(claims))
+        sentences.append(
+            f"In {topic}, {rival} {verdict} ({performance.quoted(name, estimate, None)})."
+        )
+    return list(filter(None, [*sentences, *_calibration(result), performance.cautions(result)]))
+
+
+def _claims(result: Result) -> Iterator[tuple[str, str, str, Estimate, int]]:
+    """Each rival and topic, with the measure that speaks for it, its estimate and a gain's sign."""
+    threshold = result.facts.get("net_benefit_threshold")
     for rival, differences in _differences(result).items():
         for topic, signs in _VERDICTS.items():
             known = [m for m in signs if m in differences and differences[m].value is not None]
+            if topic == "net benefit" and threshold is not None:
+                topic += f" at a threshold of {wording.chosen_percent(threshold)}"
             if known:
-                threshold = facts.get("net_benefit_threshold")
-                if topic == "net benefit" and threshold is not None:
-                    topic += f" at a threshold of {wording.chosen_percent(threshold)}"
-                estimate, name = differences[known[0]], wording.measure_label(known[0])
-                quoted = performance.quoted(name[0].lower() + name[1:], estimate, None)
-                verdict = _verdict(estimate, signs[known[0]])
-                sentences.append(f"In {topic}, {rival} {verdict} {facts['reference']} ({quoted}).")
-    return list(filter(None, [*sentences, performance.cautions(result)]))
+                yield rival, topic, known[0], differences[known[0]], signs[known[0]]
 
 
-def _verdict(estimate: Estimate, gain: int) -> str:
+def _verdict(result: Result, estimate: Estimate, gain: int, claims: int) -> str:
+    reference = result.facts["reference"]
     if (side := performance.side(estimate, 0)) is None:
-        return "was the same as" if estimate.value == 0 else "was compared with"
-    verdicts = {1: "was better than", -1: "was worse than", 0: "did not clearly differ from"}
-    return verdicts[gain * side]
+        return f"{'was the same as' if estimate.value == 0 else 'was compared with'} {reference}"
+    if not side:
+        return f"did not clearly differ from {reference}"
+    than = f"{'better' if side == gain else 'worse'} than {reference}"
+    if result.facts.get("apparent"):
+        return f"looked {than}, which only new patients can confirm"
+    if performance.side(estimate, 0, among=claims):
+        return f"was {than}"
+    return f"may be {than}, but among {claims} comparisons that could be chance"
+
+
+def _calibration(result: Result) -> list[str]:
+    """Each model's own, since a difference hides a fault that both have."""
+    sentences = []
+    for model, estimates in result.groups.items():
+        figures = [
+            performance.quoted(wording.measure_label(measure).lower(), estimates[measure])
+            for measure in (performance.level_measure(result), "calibration_slope")
+            if measure in estimates and estimates[measure].value is not None
+        ]
+        if figures:
+            kind = "Apparent calibration" if result.facts.get("apparent") else "Calibration"
+            after = ", once recalibrated here" if result.facts.get("recalibrated") else ""
+            sentences.append(f"{kind} of {model}{after}: {'; '.join(figures)}.")
+    return sentences or ["Calibration was not estimated."]
 
 
 def blocks(result: Result) -> list[Block]:

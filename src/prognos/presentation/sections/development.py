@@ -7,6 +7,7 @@ import pandas as pd
 
 from prognos.analyses.checks.notes import HIGH_INFLATION, TIME_SCALES
 from prognos.models.equation import Equation
+from prognos.plan.achieved_size import needed_to_develop
 from prognos.presentation import wording
 from prognos.presentation.blocks import (
     Block,
@@ -63,12 +64,15 @@ def findings(result: Result) -> list[str]:
     sentences = [opening, update_finding(result), _inputs(result)]
     if performance.is_internally_validated(result):
         lead = "Internal validation estimates its performance in new patients like these."
-        validated = [performance.spread(result), heterogeneity(result)]
     else:
         lead = "It was not validated, so it will probably do worse in new patients than here."
-        validated = []
-    sentences += [f"{lead} {performance.discrimination(result)}".strip(), *validated]
-    return list(filter(None, [*sentences, _stability(result), performance.cautions(result)]))
+    sentences.append(f"{lead} {performance.discrimination(result)}".strip())
+    sentences += [*performance.calibration_findings(result), heterogeneity(result)]
+    sentences.append(_stability(result))
+    if "update" not in result.facts:
+        purpose = "to develop a model with so many candidate parameters"
+        sentences.append(performance.shortfall(result, needed_to_develop(result), purpose))
+    return list(filter(None, [*sentences, performance.cautions(result)]))
 
 
 def _inputs(result: Result) -> str:
@@ -202,7 +206,7 @@ def update_finding(result: Result) -> str:
     said = f"{how}: {result.facts['update_done']}."
     original = result.groups.get("original", Estimates())
     before = [
-        f"{wording.measure_label(name).lower()} {wording.number(original[name].value, 2)}"
+        performance.quoted(wording.measure_label(name).lower(), original[name])
         for name in ("oe_ratio", "calibration_slope")
         if name in original and original[name].value is not None
     ]
@@ -266,7 +270,7 @@ def _term_tests(result: Result) -> Table:
             "straight line, or against the absence of that interaction."
         )
     if wording.is_continuous(result):
-        footnote += " χ² / df is an F statistic."
+        footnote += " Each is an F test, shown as the χ² that has its P value."
     if result.facts["checks"]["data_driven"]:
         footnote += " Terms or shapes were chosen from these data, so their P values are too small."
     return _check_table(result, "term_tests", "Tests of the terms.", footnote, *_basis(result))
@@ -275,7 +279,9 @@ def _term_tests(result: Result) -> Table:
 def _basis(result: Result) -> list[str]:
     facts, lines = result.facts["checks"], []
     if facts["imputations"] > 1:
-        lines.append(f"Pooled over {facts['imputations']} imputations.")
+        lines.append(
+            f"Pooled over {facts['imputations']} imputations, and shown as the χ² with that P."
+        )
     if facts["patients"] < result.facts["patients"]:
         lines.append(f"From a random {facts['patients']:,} of the patients.")
     return lines

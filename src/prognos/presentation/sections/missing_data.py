@@ -122,7 +122,10 @@ def strategy_findings(result: Result) -> list[str]:
         for name, estimates in result.groups.items()
         if measure in estimates
     ]
-    compared = [f"{wording.measure_label(measure)} was {wording.joined(texts)}."] if texts else []
+    label = wording.measure_label(measure)
+    if "validation" in result.facts and not result.facts["validation"]:
+        label += ", apparent,"
+    compared = [f"{label} was {wording.joined(texts)}."] if texts else []
     return [*findings(result), *compared]
 
 

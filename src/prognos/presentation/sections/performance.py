@@ -1,15 +1,20 @@
 """Performance in words, tables and figures, as developments and validations share it.
 
-A sentence claims a difference only where the interval shows one.
+A sentence claims a difference only where the interval shows one, allowing for the other claims of
+its kind. It reassures only where the interval rules out a difference that would matter.
 """
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from prognos.measures.catalogue import MEASURES
+from prognos.performance.evaluate import ENOUGH_EVENTS
+from prognos.performance.supported_benefit import is_supported
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart
 from prognos.presentation.figures.performance import calibration, decision_curve, risks, roc
@@ -17,10 +22,12 @@ from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
-_AGAINST_CHANCE: dict[int | None, str] = {
-    -1: " That is worse than chance.",
-    0: " That is not clearly above chance.",
-}
+# Beyond these, a model is miscalibrated enough to matter: an interval that reaches so far cannot
+# reassure. The last is in units of the RMSE.
+_TOLERABLE = {"oe_ratio": (0.75, 1.33), "calibration_slope": (0.7, 1.43)}
+_TOLERABLE_DIFFERENCE = 0.25
+_USEFUL_AUC = 0.6
+_CALIBRATION_CLAIMS = 2  # its level and its slope
 _SETTINGS = {
     "development": "Development data",
     "temporal": "Temporal validation",
@@ -73,13 +80,15 @@ def _missing_values(result: Result) -> str:
 
 def discrimination(result: Result) -> str:
     """How well the predictions tell patients apart."""
+    apparent = _apparent(result)
     if (r2 := _defined(result, "r2")) is not None:
-        rmse = _defined(result, "rmse")
+        rmse, figure = _defined(result, "rmse"), quoted(f"{apparent}R²", r2)
         error = f" A typical error was {wording.number(rmse.value)} (RMSE)." if rmse else ""
         if (r2.value or 0) <= 0:
-            return f"The predictions did no better than the mean ({quoted('R²', r2)}).{error}"
+            return f"The predictions did no better than the mean ({figure}).{error}"
+        doubt = ", which is not clearly more than none" if side(r2, 0) == 0 else ""
         share = wording.percent(r2.value, 0)
-        return f"The predictions explained {share} of the variation ({quoted('R²', r2)}).{error}"
+        return f"The predictions explained {share} of the variation{doubt} ({figure}).{error}"
     pairs = {
         "auc": "Of two patients, one with the event and one without, the first",
         "harrell_c": "Of two patients, the one whose event came first",
@@ -87,70 +96,134 @@ def discrimination(result: Result) -> str:
     }
     for measure, pair in pairs.items():
         if (estimate := _defined(result, measure)) is not None:
-            verdict = _AGAINST_CHANCE.get(side(estimate, 0.5), "")
+            figure = quoted(apparent + wording.measure_label(measure), estimate)
             return (
                 f"{pair} had the higher predicted risk {estimate.value:.0%} of the time "
-                f"({quoted(wording.measure_label(measure), estimate)})." + verdict
+                f"({figure}).{_against_chance(estimate)}"
             )
     return ""
 
 
+def _against_chance(auc: Estimate) -> str:
+    if (found := side(auc, 0.5)) != 0:
+        return " That is worse than chance." if found == -1 else ""
+    doubt = ": there were too few events to tell" if (auc.upper or 0) > _USEFUL_AUC else ""
+    return f" That is not clearly above chance{doubt}."
+
+
+def calibration_findings(result: Result) -> list[str]:
+    """The level and the spread of the predictions. Something is always said."""
+    said = [sentence for sentence in (level(result), spread(result)) if sentence]
+    if not said:
+        return ["Calibration was not estimated, so the predictions may be too high or too low."]
+    if is_apparent(result):
+        said.append("Any model looks well calibrated in the patients that it was fitted to.")
+    return said
+
+
+def level_measure(result: Result) -> str:
+    """The measure that says whether predictions are too high or too low on average."""
+    by_ratio = "oe_ratio" in result or "calibration_in_the_large" not in result
+    is_ratio = by_ratio and not wording.is_continuous(result)
+    return "oe_ratio" if is_ratio else "calibration_in_the_large"
+
+
 def level(result: Result) -> str:
     """Whether the predictions are too high or too low on average."""
-    continuous = wording.is_continuous(result)
-    measure, ideal = ("calibration_in_the_large", 0) if continuous else ("oe_ratio", 1)
+    measure, continuous = level_measure(result), wording.is_continuous(result)
+    verdicts = {1: "too low on average", -1: "too high on average"}
+    said = _calibration(result, measure, verdicts, "too high or too low on average")
     means = result.facts.get("mean_risk"), result.facts.get("observed_risk")
-    if (estimate := _defined(result, measure)) is None or None in means:
-        return ""
+    if not said or None in means or result.analysis != "validation":
+        return said
     predicted, observed = map(wording.number if continuous else wording.percent, means)
-    verdict = {
-        1: ", so the predictions were too low on average",
-        -1: ", so the predictions were too high on average",
-        0: ", with no clear difference between them",
-        None: "",
-    }[side(estimate, ideal)]
-    name, decimals = ("difference", None) if continuous else ("observed / expected", 2)
     return (
         f"The mean {'prediction' if continuous else 'predicted risk'} was {predicted} and the "
-        f"observed {'mean' if continuous else 'risk'} {observed}{verdict} "
-        f"({quoted(name, estimate, decimals)})."
+        f"observed {'mean' if continuous else 'risk'} {observed}. {said}"
     )
 
 
 def spread(result: Result) -> str:
     """Whether the predictions are too extreme or too timid."""
-    if (slope := _defined(result, "calibration_slope")) is None:
+    slope = _defined(result, "calibration_slope")
+    if slope and slope.upper is not None and slope.upper < 0:
+        figure = quoted("calibration slope", slope)
+        return f"Higher predictions did not go with higher outcomes ({figure})."
+    verdicts = {
+        -1: "too extreme: they differed more than the outcomes did",
+        1: "too close together: outcomes differed more than predicted",
+    }
+    return _calibration(result, "calibration_slope", verdicts, "too extreme or too close together")
+
+
+def _calibration(result: Result, measure: str, verdicts: dict[int, str], either: str) -> str:
+    """One measure of calibration, with no more of a verdict than its interval supports."""
+    if measure not in result:
         return ""
-    verdict = {
-        -1: "The predictions were too extreme: they differed more than the outcomes did",
-        1: "The predictions were too close together: outcomes differed more than predicted",
-        0: "There was no clear sign that the predictions were too extreme or too close together",
-        None: "A slope below 1 would mean that the predictions are too extreme",
-    }[side(slope, 1)]
-    if slope.lower is None and (slope.value or 0) < 1:
-        verdict = "Predictions are too extreme by as much as the slope falls short of 1"
-    if (slope.value or 0) <= 0:
-        verdict = "Higher predictions did not go with higher outcomes"
-    return f"{verdict} ({quoted('calibration slope', slope)})."
+    estimate, ideal = result[measure], wording.IDEALS[measure]
+    name = _apparent(result) + wording.measure_label(measure).lower()
+    if estimate.value is None:
+        return wording.sentence(f"The {name} could not be estimated. {estimate.note}")
+    decimals, found = wording.measure_decimals(measure), side(estimate, ideal)
+    if found is None or is_apparent(result):
+        figure = quoted("was", estimate, decimals)
+        return f"The {name} {figure}, where {ideal:g} is ideal."
+    if found and side(estimate, ideal, among=_CALIBRATION_CLAIMS):
+        verdict = f"The predictions were {verdicts[found]}"
+    elif found:
+        verdict = (
+            f"The predictions may be {verdicts[found].split(':')[0]}, but that could be chance"
+        )
+    elif _could_matter(result, measure):
+        few = "patients" if wording.is_continuous(result) else "events"
+        few = f"cohorts or {few}" if "cohorts" in result.facts else few
+        verdict = f"There were too few {few} to tell whether the predictions are {either}"
+    else:
+        verdict = f"There was no clear sign that the predictions were {either}"
+    return f"{verdict} ({quoted(name, estimate, decimals)})."
+
+
+def _could_matter(result: Result, measure: str) -> bool:
+    """Whether the interval reaches a miscalibration that would matter."""
+    unit = (_defined(result, "rmse") or Estimate(1)).value or 0
+    margin = _TOLERABLE_DIFFERENCE * unit
+    low, high = _TOLERABLE.get(measure, (-margin, margin))
+    return side(result[measure], low) != 1 or side(result[measure], high) != -1
 
 
 def usefulness(result: Result) -> str:
-    """The longest run of thresholds at which the model beats treating all and treating none."""
-    if (curve := result.tables.get("net_benefit")) is None or curve["net_benefit"].isna().all():
+    """The longest run of thresholds at which the model clearly beats treating all and none."""
+    facts, curve = result.facts, result.tables.get("net_benefit")
+    if curve is None or curve["net_benefit"].isna().all() or not (events := facts.get("events")):
         return ""
-    better = (curve["net_benefit"] > np.maximum(curve["treat_all"], 0) + 1e-9).to_numpy()
-    if len(curve) > 20:  # among the last few patients the curve is noise
-        better = better & (curve["share_treated"] > 0.01).to_numpy()
-    rivals = "treating everyone and treating no one"
+    benefit, rivals = f"{_apparent(result)}net benefit", "treating everyone and treating no one"
+    nonevents = facts["patients"] - events - (facts.get("censored_before_horizon") or 0)
+    better = is_supported(curve, events, nonevents)
     if not better.any():
-        return f"Using the model showed no net benefit over the better of {rivals}."
+        said = f"Using the model showed no clear {benefit} over the better of {rivals}"
+        is_higher = (curve["net_benefit"] > np.maximum(curve["treat_all"], 0) + 1e-9).any()
+        is_small = min(events, nonevents) < ENOUGH_EVENTS
+        return (
+            f"{said}: there were too few events to tell." if is_higher and is_small else f"{said}."
+        )
     starts, stops = np.flatnonzero(np.diff(better, prepend=False, append=False)).reshape(-1, 2).T
     longest = np.argmax(stops - starts)
     first, last = 100 * curve["threshold"].to_numpy()[[starts[longest], stops[longest] - 1]]
     span = f"a threshold of {last:g}%"
     if first < last:
         span = f"thresholds from {first:g}% to {last:g}%"
-    return f"At {span}, the estimated net benefit of using the model was above that of {rivals}."
+    return (
+        f"At {span}, the {benefit} of using the model was above that of {rivals}, by more than "
+        "chance would explain."
+    )
+
+
+def shortfall(result: Result, needed: float | None, purpose: str) -> str:
+    """That the sample is smaller than the planner asks for, if it is."""
+    if needed is None or needed <= result.facts["patients"]:
+        return ""
+    rounded = math.ceil(needed / (step := 10 ** (len(f"{needed:.0f}") - 2))) * step
+    return f"The sample is smaller than the {rounded:,.0f} or so patients needed {purpose}."
 
 
 def cautions(result: Result) -> str:
@@ -165,11 +238,29 @@ def _defined(result: Result, measure: str) -> Estimate | None:
     return None if estimate is None or estimate.value is None else estimate
 
 
-def side(estimate: Estimate, ideal: float) -> int | None:
-    """1 or -1 if the whole interval is above or below the ideal, else 0; None without one."""
-    if estimate.lower is None or estimate.upper is None:
+def side(estimate: Estimate, ideal: float, *, among: int = 1) -> int | None:
+    """1 or -1 if the whole interval is above or below the ideal, else 0; None without one.
+
+    `among` so many claims, the interval is first stretched by Bonferroni's rule.
+    """
+    if estimate.value is None or estimate.lower is None or estimate.upper is None:
         return None
-    return (estimate.lower > ideal) - (estimate.upper < ideal)
+    numbers = np.array([estimate.value, estimate.lower, estimate.upper])
+    is_skewed_ratio = ideal == 1 and estimate.lower > 0 and numbers[1:].mean() > estimate.value
+    value, *limits = np.log(numbers) if is_skewed_ratio else numbers - ideal
+    lower, upper = value + (np.array(limits) - value) * (ndtri(0.025 / among) / ndtri(0.025))
+    return int(lower > 0) - int(upper < 0)
+
+
+def is_apparent(result: Result) -> bool:
+    """Whether the estimates are from the patients that the model was fitted to, uncorrected."""
+    if result.analysis == "development":
+        return not is_internally_validated(result)
+    return bool(result.facts.get("apparent"))
+
+
+def _apparent(result: Result) -> str:
+    return "apparent " if is_apparent(result) else ""
 
 
 def is_internally_validated(result: Result) -> bool:

@@ -1,5 +1,6 @@
 """A points score: its chart, as tables and as a card for the bedside, and what it loses."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -39,12 +40,24 @@ def findings(result: Result) -> list[str]:
             f"In {facts['measured_in']:,} patients, its {word} differs from the full equation's by "
             f"{mean}{unit} on average, and by at most {most}."
         )
-    for measure, full in list(result.groups.get(FULL, {}).items())[:2]:
-        said.append(
-            f"{wording.measure_label(measure)}: {wording.number(result[measure, SCORE].value)} for "
-            f"the score, and {wording.number(full.value)} for the full equation."
+    return [*said, *_performance(result)]
+
+
+def _performance(result: Result) -> list[str]:
+    """The score beside the full equation: two measures of accuracy, then calibration."""
+    measures, sentences = list(result.groups.get(FULL, {})), []
+    is_apparent = bool(result.facts.get("apparent"))
+    for measure in dict.fromkeys([*measures[:2], *(m for m in measures if m in wording.IDEALS)]):
+        decimals = wording.measure_decimals(measure)
+        score, full = (
+            wording.estimate_text(replace(result[measure, model], p=None), decimals=decimals)
+            for model in (SCORE, FULL)
         )
-    return said
+        label = wording.measure_label(measure) + (", apparent" if is_apparent else "")
+        sentences.append(f"{label}: {score} for the score, and {full} for the full equation.")
+    if sentences and is_apparent:
+        sentences.append("Apparent figures come from the development data, which flatter both.")
+    return sentences
 
 
 def blocks(result: Result) -> list[Block]:
@@ -62,7 +75,9 @@ def blocks(result: Result) -> list[Block]:
         paired = (name for name in result.estimates if name not in _DISTANCES)
         differences = Estimates({name.removeprefix("delta_"): result[name] for name in paired})
         columns = result.groups | {"Difference": differences}
-        shown.append(estimates_table("loss", "The score against the full equation", columns))
+        apparent = " (apparent performance)" if result.facts.get("apparent") else ""
+        caption = f"The score against the full equation{apparent}"
+        shown.append(estimates_table("loss", caption, columns))
     caption = (
         "The full equation's predictions in patients grouped by their score: the mean, and the "
         "central 95%. On the dashed line the two agree."

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from prognos.errors import check_choice
+from prognos.errors import check_choice, listed
+from prognos.plan.achieved_size import needed_to_validate
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Heading, Table
 from prognos.presentation.figures.development import MOST_LINES, cut_short
@@ -26,9 +27,40 @@ def findings(result: Result) -> list[str]:
     opening = performance.opening(result, "The model was tested")
     if result.facts.get("setting") == "development":
         opening += " It was developed in these patients, so the figures flatter it."
-    said = [opening, performance.discrimination(result), performance.level(result)]
-    said += [performance.spread(result), performance.usefulness(result)]
+    said = [opening, performance.discrimination(result), *performance.calibration_findings(result)]
+    said += [_subgroup_finding(result), performance.usefulness(result)]
+    purpose = "to validate such a model precisely"
+    said.append(performance.shortfall(result, needed_to_validate(result), purpose))
     return list(filter(None, [*said, performance.cautions(result)]))
+
+
+def _subgroup_finding(result: Result) -> str:
+    """The range of calibration over the subgroups, and those in which it is clearly off."""
+    measure = performance.level_measure(result)
+    known = {
+        name: group[measure]
+        for name, group in result.groups.items()
+        if measure in group and group[measure].lower is not None
+    }
+    if len(known) < 2:
+        return ""
+    by = wording.column_label(result, result.facts.get("by") or "subgroup")
+    values = sorted(map(float, known.values()))
+    low, high = (wording.number(values[end], wording.measure_decimals(measure)) for end in (0, -1))
+    said = f"By {by}, {wording.measure_label(measure).lower()} ran from {low} to {high}."
+    ideal, faults = wording.IDEALS[measure], []
+    for side, fault in ((-1, "too high"), (1, "too low")):
+        names = [
+            name
+            for name, estimate in known.items()
+            if performance.side(estimate, ideal, among=len(known)) == side
+        ]
+        faults += [f"{fault} in {listed(names)}"] if names else []
+    allowing = f"Allowing for the {len(known)} subgroups examined"
+    if faults:
+        return f"{said} {allowing}, the predictions were {', and '.join(faults)}."
+    doubt = "though a small subgroup can hide a fault"
+    return f"{said} {allowing}, none departed clearly from {ideal:g}, {doubt}."
 
 
 def blocks(result: Result) -> list[Block]:
