@@ -91,7 +91,7 @@ def cox(
 
 def _events_over_time(hazards: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Cumulative hazards, and the share of patients who have the event: (times, nodes)."""
-    earliest = -math.log(max(hazards @ weights, 1)) - 12
+    earliest = -math.log(max(float(hazards @ weights), 1)) - 12
     times = np.exp(np.arange(-_TIME_STEP / 2, earliest, -_TIME_STEP))
     so_far = times[:, None] * hazards
     return so_far, weights * so_far * np.exp(-so_far) * _TIME_STEP
