@@ -131,5 +131,5 @@ def test_a_study_is_reported_from_its_saved_results(folder):
     pg.save_results(list(study.workspace.results.values())[1:], "results.json")
     pg.report(*pg.load_results("results.json")).save("report.html")
     page = (folder / "report.html").read_text(encoding="utf-8")
-    for text in ("At least 662 patients", "ranks that population backwards", "Schummers L"):
+    for text in ("criteria alone ask for 662", "ranks that population backwards", "Schummers L"):
         assert text in page
