@@ -1,5 +1,6 @@
 """A validation: performance overall and in subgroups, and the case mix."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -53,7 +54,7 @@ def _subgroup_finding(result: Result) -> str:
         names = [
             name
             for name, estimate in known.items()
-            if performance.side(estimate, ideal, among=len(known)) == side
+            if _subgroup_side(estimate, measure, len(known)) == side
         ]
         faults += [f"{fault} in {listed(names)}"] if names else []
     allowing = f"Allowing for the {len(known)} subgroups examined"
@@ -61,6 +62,17 @@ def _subgroup_finding(result: Result) -> str:
         return f"{said} {allowing}, the predictions were {', and '.join(faults)}."
     doubt = "though a small subgroup can hide a fault"
     return f"{said} {allowing}, none departed clearly from {ideal:g}, {doubt}."
+
+
+def _subgroup_side(estimate: Estimate, measure: str, among: int) -> int | None:
+    """With few events the log of O/E overstates an excess, so its square root must agree."""
+    side = performance.side(estimate, wording.IDEALS[measure], among=among)
+    if measure != "oe_ratio" or side != 1:
+        return side
+    assert estimate.lower
+    excess, margin = 1 - float(estimate) ** -0.5, math.log(float(estimate) / estimate.lower) / 2
+    on_root = Estimate(excess, lower=excess - margin, upper=excess + margin)
+    return performance.side(on_root, 0, among=among)
 
 
 def blocks(result: Result) -> list[Block]:
