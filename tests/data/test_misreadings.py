@@ -126,6 +126,8 @@ def test_an_unusual_last_patient_stays(read, last):
 def test_rows_that_stand_apart_but_do_not_add_up_are_refused(read):
     with refused("stand apart.*'Old mean 55 4.4'"):
         read(PATIENTS.to_csv(index=False) + "\nOld mean,,55,4.4\n")
+    with refused("stand apart.*'405 160.2'"):
+        read(PATIENTS.to_csv(index=False) + "\n,,405,160.2\n")
 
 
 def test_notes_above_and_below_a_table(sheet):
@@ -161,6 +163,8 @@ def test_a_file_without_names(read):
     assert read(text, column_names=["age", "sex", "sbp"], header_row=1)["age"].tolist() == [67, 41]
     with refused("Line 1 .* 2 column names given"):
         read(text, column_names=["age", "sex"])
+    with refused("line 1.*column_names"):
+        read("male,yes\nfemale,no\nmale,no\nfemale,yes\n")
     assert list(read("id,age,2019,2020\n1,50,3,4\n")) == ["id", "age", "2019", "2020"]
 
 
@@ -201,7 +205,7 @@ def test_years_of_two_digits(read):
     text = "id,born\n" + "".join(f"1,01/02/{year}\n" for year in (20, 40, 60, 80, 95))
     with refused("'born'.*century.*latest_year="):
         used(read(text, date_format="%d/%m/%y"), "born")
-    born = read(text, date_format="%d/%m/%y", latest_year={"born": 2005})["born"]
+    born = read(text, date_format="%d/%m/%y", latest_year={"BORN": 2005})["born"]
     assert born.dt.year.tolist() == [1920, 1940, 1960, 1980, 1995]
 
 
@@ -217,6 +221,7 @@ def test_serial_numbers_as_dates(read):
     text = "born,seen\n18415,43831\n2020-01-02,43832\n"
     assert dates_in(used(read(text), "seen"), "seen").tolist() == [18262, 18263]
     assert days(read(text, excel_dates=["born"])["born"]) == ["1950-06-01", "2020-01-02"]
+    np.testing.assert_array_equal(dates_in(np.array([20200102, np.nan]), "seen"), [18263, np.nan])
     with refused(r"excel_dates=\['born'\]"):
         dates_in(np.array([18415.0]), "born")
 

@@ -109,7 +109,7 @@ def test_text_far_down_a_long_file_is_found(read):
         ('a,note\nx,"tall\ny,b\nz,short"\nw,y\n', "Line 2 .* opens a quote"),
         ("age,sbp\nyears,mmHg\n50,120\n60,5,140\n61,130\n", "Line 4"),
         ('a,note\n1,x\n2,"tall', "unclosed quote"),
-        ("1,2\n3,4\n", "numbers or dates in line 1"),
+        ("1,2\n3,4\n", "like a patient in line 1"),
         ("a,b\n", "no rows"),
         ("", "is empty"),
     ],

@@ -25,6 +25,12 @@ def dates_in(column: Column, name: str) -> Floats:
     if not isinstance(column, Categories):
         if _EVIDENT_SERIALS[0] <= np.nanmin(column) and np.nanmax(column) <= _EVIDENT_SERIALS[1]:
             return column - _SERIAL_OF_1970
+        digits = pd.Series(column).astype("str").str.removesuffix(".0")
+        dates = pd.to_datetime(
+            digits.where(digits.str.len() == 8), format="%Y%m%d", errors="coerce"
+        )
+        if dates.dt.year.between(1900, 2199).sum() == np.count_nonzero(~np.isnan(column)):
+            return np.asarray((dates.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
         raise bad_column(
             name,
             f"must hold dates, but has numbers such as {column[~np.isnan(column)][0]:.10g}.",

@@ -99,7 +99,9 @@ def _values(texts: list[str], name: str, spelling: Spelling, remarks: dict[Any, 
     """What the texts all spell, a `Doubt` about it, or None if they are only text."""
     if (numbers := _numbers(texts, spelling)) is not None:
         return numbers
-    if (dates := as_dates(texts, spelling.date_format, spelling.latest_year.get(name))) is not None:
+    if (
+        dates := as_dates(texts, spelling.date_format, spelling.latest_year.get(name.casefold()))
+    ) is not None:
         if "%y" in (spelling.date_format or "") and not isinstance(dates, Doubt):
             years = f"{dates.year.min()} to {dates.year.max()}"
             remarks["notes"].append(f"The years of '{name}' were read as {years}.")

@@ -117,8 +117,8 @@ class DelimitedTable:
         self._name_columns(given or header)
         if not (header_row or given) and layout.lacks_names(self._header, rows[index + 1 :]):
             raise PrognosError(
-                f"{self._name} has numbers or dates in line {self._header_line}, where the column "
-                "names should be.",
+                f"{self._name} has what looks like a patient in line {self._header_line}, where "
+                "the column names should be.",
                 remedy=(
                     "Name the columns with ",
                     _COLUMN_NAMES,

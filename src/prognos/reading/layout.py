@@ -90,11 +90,12 @@ def _names_follow(rows: Sequence[TextRow], index: int, usual: float) -> bool:
 
 
 def lacks_names(header: TextRow, below: Sequence[TextRow]) -> bool:
-    """Whether columns of numbers and dates are headed by more of the same, and none by a name."""
+    """Whether the row that should name the columns is like the patients below it."""
     if all(is_number(name) for name in header if name):
         return True
-    if not any(map(is_value, header)):
-        return False
+    if not any(map(is_value, header)):  # then only its own column can show that a name is a level
+        levels = (name in _column(below, place) for place, name in enumerate(header))
+        return len(header) > 1 and all(levels)
     heads = [name for place, name in enumerate(header) if _holds_values(_column(below, place))]
     names = (name for name in heads if not is_value(name) and name not in ("", "NA", ".", "?"))
     return any(map(is_value, heads)) and not any(names)
@@ -136,7 +137,7 @@ def swallows_rows(row: TextRow, separator: str, spaced: bool) -> bool:
 
 def count_footer(last_rows: Sequence[TextRow], first_rows: Sequence[TextRow], width: int) -> int:
     """How many of the last rows are blank, remarks or totals. A doubtful row counts as data."""
-    count = 0
+    count, patients = 0, [row for row in first_rows if filled(row) > width / 2]
     for index in reversed(range(len(last_rows))):
         row = last_rows[index]
         if filled(row):
@@ -149,19 +150,19 @@ def count_footer(last_rows: Sequence[TextRow], first_rows: Sequence[TextRow], wi
             set_apart = not all(map(filled, last_rows[max(index - 3, 0) : index]))
             unlike_data = set_apart or not any(map(_REMARK.fullmatch, others))
             remark = width > 1 and filled(row) == 1 and _REMARK.fullmatch(text[:200])
-            stands_out = set_apart or position > 0 or any(map(filled, last_rows[index + 1 :]))
-            is_note = stands_out and _is_note(row, first_rows, width)
+            indented = position > 0 and all(other[0].strip() for other in patients)
+            stands_out = set_apart or indented or any(map(filled, last_rows[index + 1 :]))
+            is_note = stands_out and _is_note(row, patients, width)
             if not ((remark and unlike_data) or is_note or _is_summary(text, others)):
                 break
         count += 1
     return count
 
 
-def _is_note(row: TextRow, first_rows: Sequence[TextRow], width: int) -> bool:
+def _is_note(row: TextRow, patients: Sequence[TextRow], width: int) -> bool:
     """Whether a row is at least half empty, and none of its cells is like those of its column."""
     if filled(row) > width / 2:
         return False
-    patients = [other for other in first_rows if filled(other) > width / 2]
     for place, cell in enumerate(map(str.strip, row)):
         column = _column(patients, place) if cell else []
         shape = re.sub(r"\d+", "0", cell)

@@ -81,11 +81,9 @@ class LastRows:
         return 0
 
     def count_strangers(self, patients: int) -> int:
-        """How many rows stand below an empty row, each with a word under IDs or numbers."""
+        """How many rows stand below an empty row, and look like summaries that are out of date."""
         for size, habits in self._odd_blocks(patients):
-            if self.set_apart(size) and all(
-                habits[0].has_digits and habits[0].is_label(row[0]) for row in self.shown(size)
-            ):
+            if self.set_apart(size) and all(_is_stranger(row, habits) for row in self.shown(size)):
                 return size
         return 0
 
@@ -95,7 +93,10 @@ class LastRows:
         for size in range(min(_MOST_ROWS, len(self._used), patients - 3), 0, -1):
             sure = min(patients - size, len(self._first_rows))
             if sure not in known:
-                columns = zip(*self._first_rows[:sure], strict=True)
+                # In a sorted file the first rows show only the smallest values.
+                late = self._used[:-_MOST_ROWS] if patients > sure + len(self._used) else []
+                rows = [*self._first_rows[:sure], *(self._rows[index] for index in late)]
+                columns = zip(*rows, strict=True)
                 known[sure] = [ColumnHabits(list(cells)) for cells in columns]
             habits = known[sure]
             odd = (_is_odd(row, habits) for row in self.shown(size))
@@ -138,12 +139,23 @@ def _is_labelled(row: TextRow, habits: list[ColumnHabits]) -> bool:
     return any(map(ColumnHabits.is_label, habits, row))
 
 
+def _is_stranger(row: TextRow, habits: list[ColumnHabits]) -> bool:
+    """Whether a word stands under IDs or numbers, or most numbers dwarf those of the patients."""
+    dwarfs = [
+        abs(_number(cell)) > 3 * habit.largest
+        for cell, habit in zip(row, habits, strict=True)
+        if habit.numeric and cell
+    ]
+    return (habits[0].has_digits and habits[0].is_label(row[0])) or sum(dwarfs) > len(dwarfs) / 2
+
+
 def _is_odd(row: TextRow, habits: list[ColumnHabits]) -> bool:
     """One strange number or empty cell is a patient's right. It is no cause to add up a file."""
     odd = list(map(ColumnHabits.is_odd, habits, row))
     words = [flag for flag, habit in zip(odd, habits, strict=True) if not habit.numeric]
     lacks_words = bool(words) and all(words)
-    return odd[0] or lacks_words or sum(odd) >= len(odd) / 3 or _is_labelled(row, habits)
+    lacks_id = odd[0] and not row[0]
+    return lacks_id or lacks_words or sum(odd) >= len(odd) / 3 or _is_labelled(row, habits)
 
 
 def _equals(

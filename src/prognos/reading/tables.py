@@ -91,7 +91,7 @@ def read_table(
         own_markers=missing_markers is not None,
         missing_codes=codes_by_column("missing_codes", missing_codes),
         categories=frozenset(map(str, as_list(categories))),
-        latest_year={name: year for name, (year, *_) in years.items()},
+        latest_year={name.casefold(): year for name, (year, *_) in years.items()},
     )
     if file.suffix.lower() in TYPED_ENDINGS:
         if column_names is not None:

@@ -33,6 +33,7 @@ def decode(raw: bytes, name: str, encoding: str | None = None) -> Decoded:
             raise PrognosError(problem, option="encoding") from None
     from bs4 import UnicodeDammit
 
+    raw = raw or b"\n"  # the library takes an empty text for a failure, and logs a warning
     found = UnicodeDammit(raw, user_encodings=_USUAL_ENCODINGS)
     text, used = found.unicode_markup or "", found.original_encoding
     # Any other answer is the guess of whichever detector is installed, and differs by machine.
