@@ -21,6 +21,7 @@ def every_result():
         *impact_studies(data, incomplete),
         *planning(data),
         pg.reduce_predictors(data, ["x", "g", "p", "z"]),
+        pg.inspect(incomplete.assign(same=1)),
         pg.reliability(data, ["p", "q"]),
         pg.reliability(data, ["arm", "y"], scale="nominal"),
         pg.reliability(data, ["arm", "y", "event"], scale="nominal"),

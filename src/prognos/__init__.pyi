@@ -5,6 +5,7 @@ from .analyses.compare import compare
 from .analyses.compare_missing import compare_missing
 from .analyses.develop import develop
 from .analyses.impute import impute
+from .analyses.inspection.run import inspect
 from .analyses.reduction import reduce_predictors
 from .analyses.reliability import reliability
 from .analyses.update import update
@@ -73,6 +74,7 @@ __all__ = [
     "export",
     "impact",
     "impute",
+    "inspect",
     "list_models",
     "load_model",
     "load_results",

@@ -231,6 +231,7 @@ analysis = [
   {kind = "impute", imputations = 2, exclude = ["id", "dead"]},
   {kind = "compare_missing", outcome = "dead", formula = "age + copper", imputations = 2, validation = "none"},
   {kind = "reliability", raters = ["spiders", "ascites"], missing = "complete_cases"},
+  {kind = "inspect"},
   {kind = "reduce", predictors = ["age", "albumin", "bilirubin"]},
   {kind = "plan.required_odds_ratio", base = "binary", continuous = true, auc = 0.85},
   {kind = "plan.development_size", parameters = 5, event_rate = 0.2, auc = 0.8},

@@ -43,6 +43,7 @@ COMMANDS = {
     "Before and after modelling": {
         "plan": "Find a sample size, or what new predictors would add, before collecting data.",
         "reproduce": "Compute the tables and figures of Schummers 2016 or Kundu 2017.",
+        "inspect": "Say what looks wrong in a table, with the line that would mend each.",
         "prepare": "Join files, derive columns and exclude patients, counting every step.",
         "reliability": "Measure agreement between raters of a predictor.",
         "reduce": "Cut down candidate predictors, without the outcome.",
@@ -51,7 +52,7 @@ COMMANDS = {
         "impact": "Design and analyse studies of whether using a model changes care.",
     },
 }
-_WITH_THEIR_OWN_FILE = ("demo", "init", "run", "prepare", "predict", "export", "models")
+_WITH_THEIR_OWN_FILE = ("demo", "init", "run", "inspect", "prepare", "predict", "export", "models")
 
 EXAMPLES = """Examples:
   prognos demo

@@ -9,6 +9,24 @@ from prognos.options.declaration import declared, option, optional, required
 
 
 @declared
+class Inspect:
+    """Describe each column of a table, and find what looks wrong, with the line that mends it.
+
+    It refuses nothing and changes nothing. The tables are "findings", "columns", "distributions"
+    and "flagged_rows". A finding's `line` goes under `[data.NAME]` in a study file, and its keys
+    are options of `read_table` and `prepare`. `result.mends()` gives the lines as one dict.
+
+    Example:
+        >>> result = pg.inspect({"age": [54, 61, 48, 70, 999], "sex": list("MFFMM")})
+        >>> result.table("findings")["line"].tolist()
+        ['missing_codes.age = [999]']
+    """
+
+    # Under another name than `data`, a prepared table arrives with its record of the file's rows.
+    table: Any = required("The table, as it was read or prepared.", points_at="data", key="data")
+
+
+@declared
 class Reliability:
     """Measure agreement between raters: kappa for categories, ICCs for measurements.
 

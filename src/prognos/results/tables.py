@@ -139,6 +139,10 @@ TABLES = (
     TableSchema("power_curve", ("trend_change",)),
     TableSchema("allocation", ("cluster",)),
     # Before modelling
+    TableSchema("findings", ("finding",)),
+    TableSchema("flagged_rows", ("finding", "row")),
+    TableSchema("columns", ("column",), counts=("missing",)),
+    TableSchema("distributions", ("column", "level", "low"), counts=("patients",)),
     TableSchema("screening", ("predictor",)),
     TableSchema("components", ("component",)),
     TableSchema("loadings", ("predictor",)),

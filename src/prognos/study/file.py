@@ -1,6 +1,5 @@
 """Reads a study file, finds the line of each key, and spells a setting as the file would."""
 
-import json
 import re
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from prognos.errors import PrognosError, Setting
 from prognos.files import FilePath
 from prognos.reading.toml import KEY_PART, as_plain_text, parse_toml
+from prognos.options.toml_text import as_toml
 from prognos.study.data_set import DataSet
 from prognos.study.missing import key_for
 from prognos.study.mistakes import Mistakes, Place
@@ -146,13 +146,3 @@ def as_key(setting: Setting) -> str:
         return key
     table = " under [data.NAME]" if setting.python and key in DataSet.model_fields else ""
     return f"{key} = {as_toml(setting.value)}{table}"
-
-
-def as_toml(value: Any) -> str:
-    """A value on one line. Apart from tables, TOML spells these as JSON does."""
-    if isinstance(value, dict):
-        pairs = (f"{as_toml(key)} = {as_toml(inner)}" for key, inner in value.items())
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")

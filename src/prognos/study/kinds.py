@@ -25,6 +25,7 @@ KINDS = {
     ),
     "pool": AnalysisKind("cohorts:Pool", "cohorts:PoolSection"),
     "predict": AnalysisKind(section="predict:PredictSection"),
+    "inspect": AnalysisKind("predictors:Inspect"),
     "prepare": AnalysisKind(section="prepare:PrepareSection"),
     "export": AnalysisKind(section="export:ExportSection"),
     "impute": AnalysisKind("missing:ImputeTable", "analyses:ImputeSection"),

@@ -1,26 +1,44 @@
-"""The text of a first study file for a table, from a survey of its columns."""
+"""The text of a first study file for a table, from what `inspect` finds in it."""
 
-import re
 import textwrap
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from prognos.data.columns import Categories, Dates, as_categories, is_missing, read_columns
+from prognos.analyses.inspection.finding import mend_lines, merged_mends
+from prognos.analyses.inspection.run import inspection_of
+from prognos.analyses.inspection.survey import MOST_LEVELS, ColumnSurvey, survey_columns
+from prognos.data.columns import read_columns
 from prognos.data.event_coding import code_events
 from prognos.errors import PrognosError, listed
 from prognos.expressions.tree import Name, to_text
+from prognos.options.toml_text import as_toml
+from prognos.presentation.sections.inspection import bins_by_column, values_text
 from prognos.presentation.wording import printable
-from prognos.results.disclosure.threshold import Threshold, inner_range, inner_ranges
-from prognos.study.file import as_toml
+from prognos.results.inspection import finding_text
+from prognos.results.result import Result
+from prognos.study.starter_outcome import (
+    guess_outcome,
+    looks_like_follow_up,
+    looks_like_outcome,
+    outcome_from_dates,
+)
 
-MOST_LEVELS = 20
-_IDENTIFIER = {"id", "pid", "patid", "mrn", "patient", "subject", "record", "name"}
-_FOLLOW_UP = {"time", "futime", "rfstime", "followup", "follow", "fu", "survival", "t"}
-_UNITS = {"years", "months", "weeks", "days"}
-_OUTCOMES = ["outcome", "status", "event", "y", "died", "death", "dead", "relapse", "recurrence"]
+Keys = dict[str, Any]
+
+_MOST_PREDICTORS, _MOST_LISTED, _MOST_FINDINGS = 30, 200, 50
+_ROWS_FOR_A_PREDICTOR = 40  # where not all can be offered
+_OUTCOME_COLUMNS = ("column", "time", "status", "start", "event", "competing", "last_seen")
+_NO_PREDICTOR = {
+    "identifier": "an identifier",
+    "text": "free text",
+    "dates": "dates",
+    "empty": "empty",
+}
+# With any other finding, a column would be refused, or would mislead, until it is mended.
+_HARMLESS = ("outlier",)
 
 _TEMPLATE = """\
 # A prognos study. Check the parts marked CHECK, then run it with: prognos run {name}
@@ -31,33 +49,16 @@ version = 1
 
 [data.patients]
 {data}
-# missing_codes = {{ age = [999] }}  # values that stand for missing
-# categories = ["stage"]           # numbers that are labels, not measurements
-
+# missing_codes.age = [999]  # values that stand for missing
+# categories = ["stage"]     # numbers that are labels, not measurements
+{findings}
 # The table has {rows:,} rows, and these columns:
 {columns}
 
 [outcome]
 {outcome}
 
-[[analysis]]
-kind = "develop"
-name = "model"
-data = "patients"
-# CHECK: keep only predictors that are known at the moment when the prediction is made.
-# Write rcs(age, 3) for a curved effect, log(crp) for a transform, age * sex for an interaction.
-formula = {formula}
-# selection = "backward"  # drop predictors that add little
-# shrink = "heuristic"    # pull the coefficients in, against overfitting
-
-# To validate the model in other patients, name their table and add an analysis:
-# [data.others]
-# file = "others.csv"
-#
-# [[analysis]]
-# kind = "validate"
-# data = "others"
-# model = "model"
+{analysis}
 
 [report]
 # title = "Predicting ..."
@@ -75,143 +76,219 @@ limitations = ""
 funding = ""
 """
 
+_DEVELOP = """\
+[[analysis]]
+kind = "develop"
+name = "model"
+data = "patients"
+# CHECK: keep only predictors that are known at the moment when the prediction is made.
+# Write rcs(age, 3) for a curved effect, log(crp) for a transform, age * sex for an interaction.
+{cut}formula = {formula}
+# selection = "backward"  # drop predictors that add little
+# shrink = "heuristic"    # pull the coefficients in, against overfitting
 
-@dataclass(frozen=True)
-class ColumnSurvey:
-    """One column. `unusable` is the reason why it cannot be a predictor, if there is one."""
+# To validate the model in other patients, name their table and add an analysis:
+# [data.others]
+# file = "others.csv"
+#
+# [[analysis]]
+# kind = "validate"
+# data = "others"
+# model = "model"\
+"""
 
-    name: str
-    description: str = ""
-    unusable: str = ""
-    missing_values: int = 0
-    levels: tuple[str, ...] = ()  # where there are few
-    evident_event: bool = False
-    median: float | None = None  # of a measurement that could be a length of time
-
-    @property
-    def words(self) -> list[str]:
-        """The words of its name."""
-        return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+_VALIDATE = """\
+[[analysis]]
+kind = "validate"
+name = "validation"
+data = "patients"
+{subject}
+# columns = {{ weight = "pounds / 2.2046" }}  # a model's inputs, where your columns differ
+# thresholds = [0.1, 0.2]  # risks at which you would treat
+# by = "sex"               # also within subgroups"""
 
 
 def starter_study(
-    name: str, table: pd.DataFrame, data: dict[str, Any], outcome: dict[str, Any]
+    name: str,
+    table: pd.DataFrame,
+    data: Keys,
+    outcome: Keys,
+    subject: Keys,
+    read: Callable[[Keys], pd.DataFrame],
 ) -> str:
-    """`data` and `outcome` are the keys of those tables. An outcome not given is guessed."""
-    columns = [_look_at(table, column) for column in table.columns]
+    """`data` and `outcome` are the keys of those tables. An outcome not given is guessed.
+
+    `subject` names a model or a column of risks to validate; without it a model is developed.
+    `read` gives the table with further keys, so that the study is written for it as mended.
+    """
+    columns = list(survey_columns(table))
+    found = inspection_of(table, columns).shared()
+    findings = found.tables["findings"].head(_MOST_FINDINGS).to_dict("records")
+    sure = merged_mends(tomllib.loads(own["line"]) for own in findings if not own["is_guess"])
+    if sure:
+        table = read(sure)
+        columns = list(survey_columns(table))
+        found = inspection_of(table, columns).shared()
+    # With its ID named, a table that repeats patients is refused until one row of each is chosen.
+    sure |= {"id": own["column"] for own in findings if own["kind"] == "repeated_id"}
     guessed = not outcome
-    outcome = outcome or _guess_outcome(columns)
-    time = outcome.get("time", [])
-    taken = [outcome.get("column"), outcome.get("status"), *([time] if guessed else time)]
-    taken = [str(name).casefold() for name in taken]
-    roles = [column for column in columns if column.name.casefold() in taken]
-    predictors = [column for column in columns if not column.unusable and column not in roles]
-    formula = " + ".join(to_text(Name(column.name)) for column in predictors)
+    outcome = outcome or guess_outcome(columns)
+    roles = _names(outcome, _OUTCOME_COLUMNS) | _names(subject, ["risk"])
+    left_out = _left_out(columns, found, roles) if not subject else {}
+    used = [own for own in columns if own.name.casefold() in roles]
+    if subject:
+        analysis = _VALIDATE.format(subject=_keys(subject))
+        used = columns if "model" in subject else used
+    else:
+        candidates = [own for own in columns if own.name not in left_out and own not in used]
+        predictors, analysis = _development(candidates, len(table))
+        used += predictors
+    dated = _names(outcome, ("event", "competing", "last_seen"))  # empty there is not missing
+    incomplete = [own for own in used if own.missing and own.name.casefold() not in dated]
     return _TEMPLATE.format(
         name=" ".join(printable(name).split()),
-        missing=_missing([column for column in (*predictors, *roles) if column.missing_values]),
-        data=_keys(data),
+        missing=_missing([own.name for own in incomplete], is_chosen="model" not in subject),
+        data=mend_lines(merged_mends([data, sure])),
+        findings=_findings(findings, found.tables["findings"]),
         rows=len(table),
-        columns="\n".join(map(_column, columns)),
-        outcome=_outcome(outcome, guessed, columns),
-        formula=as_toml(formula),
+        columns=_columns(found, left_out),
+        outcome=_outcome(outcome, guessed, columns, table, found),
+        analysis=analysis,
     )
 
 
-def _guess_outcome(columns: list[ColumnSurvey]) -> dict[str, Any]:
-    """The keys of `[outcome]` that the names suggest; none if they suggest nothing."""
-    few = [column for column in columns if 2 <= len(column.levels) <= 3]
-    named = [column for word in _OUTCOMES for column in few if word in column.words]
-    if not named:
-        return {}
+def _names(keys: Keys, wanted: Sequence[str]) -> set[str]:
+    values = (keys[key] for key in wanted if key in keys)
+    lists = (value if isinstance(value, list) else [value] for value in values)
+    return {str(name).casefold() for names in lists for name in names}
+
+
+def _left_out(columns: Sequence[ColumnSurvey], found: Result, roles: set[str]) -> dict[str, str]:
+    """Why each column that is not offered as a predictor is not."""
+    findings = found.tables["findings"]
+    unmended = set(findings["column"][~findings["kind"].isin(_HARMLESS)])
+    reasons = {}
     for column in columns:
-        words = set(column.words)
-        if column.median and (words & _FOLLOW_UP or (words and words <= _UNITS)):
-            horizon = float(f"{column.median:.1g}")
-            return {"time": column.name, "status": named[0].name, "horizon": horizon}
-    return {"column": named[0].name}
+        if column.name.casefold() in roles:
+            continue
+        if column.type in _NO_PREDICTOR:
+            reasons[column.name] = _NO_PREDICTOR[column.type]
+        elif len(column.values) < 2:
+            reasons[column.name] = "it does not vary"
+        elif column.name in unmended:
+            reasons[column.name] = "it needs mending"
+        elif column.type == "categories" and len(column.values) > MOST_LEVELS:
+            reasons[column.name] = f"it has over {MOST_LEVELS} levels"
+        elif column.missing > len(column.codes) / 2:
+            reasons[column.name] = "over half of it is missing"
+        elif looks_like_outcome(column) or looks_like_follow_up(column):
+            reasons[column.name] = "it seems to be an outcome, or its follow-up"
+    return reasons
 
 
-def _look_at(table: pd.DataFrame, name: str) -> ColumnSurvey:
-    try:
-        column = read_columns(table, [name])[name]
-    except PrognosError as error:
-        return ColumnSurvey(name, unusable=str(error))
-    missing_values = int(is_missing(column).sum())
-    if isinstance(column, Dates):
-        return ColumnSurvey(name, unusable="dates")
-    distinct = table[name].nunique()
-    if distinct < 2:
-        return ColumnSurvey(name, unusable="it does not vary")
-    is_text = isinstance(column, Categories)
-    identifies = set(ColumnSurvey(name).words) & _IDENTIFIER and distinct > max(len(table) // 2, 3)
-    if identifies or (is_text and distinct > MOST_LEVELS):
-        return ColumnSurvey(name, unusable=f"{distinct:,} different values, like an identifier")
-    unusable = "over half of it is missing" if missing_values > len(table) / 2 else ""
-    if isinstance(column, Categories) or distinct <= 3:
-        levels = as_categories(column).levels
-        kind = "categories" if is_text else "numbers"
-        evident = _is_evident(column, name)
-        codes = as_categories(column).codes
-        counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-        rare = Threshold().is_small_group(counts)
-        common = [level for level, is_rare in zip(levels, rare, strict=True) if not is_rare]
-        named = listed([*common, *(["rare ones"] if rare.any() else [])], 8)
-        return ColumnSurvey(name, f"{kind}: {named}", unusable, missing_values, levels, evident)
-    ordered = np.sort(column[~np.isnan(column)])
-    median = float(np.median(ordered)) if ordered[0] >= 0 else None
-    ends = inner_range(inner_ranges(ordered), Threshold())  # the file is meant to be shared
-    spread = f", nearly all from {ends[0]:.4g} to {ends[1]:.4g}" if ends else ""
-    return ColumnSurvey(name, f"numbers{spread}", unusable, missing_values, median=median)
+def _development(candidates: list[ColumnSurvey], rows: int) -> tuple[list[ColumnSurvey], str]:
+    """The predictors and the analysis. Too many are cut without a look at the outcome."""
+    predictors, cut = candidates, ""
+    if len(candidates) > _MOST_PREDICTORS:
+        count = min(max(rows // _ROWS_FOR_A_PREDICTOR, 1), _MOST_PREDICTORS)
+        predictors = sorted(candidates, key=lambda column: column.missing)[:count]
+        advice = "Choose by what is known of the disease, or with: prognos reduce"
+        cut = _comment(f"CHECK: these are just the first {count} of {len(candidates):,}. {advice}")
+    formula = " + ".join(to_text(Name(column.name)) for column in predictors) or "1"
+    return predictors, _DEVELOP.format(formula=as_toml(formula), cut=cut and f"{cut}\n")
 
 
-def _is_evident(column: Any, name: str) -> bool:
-    try:
-        code_events(column, name)
-    except PrognosError:
-        return False
-    return True
+def _findings(first: Sequence[Mapping[Any, Any]], remaining: pd.DataFrame) -> str:
+    """What the keys above have mended, then what is left, with its line as a comment."""
+    lines = [
+        _comment(f"CHECK: {finding_text(finding)} A line above mends it. {finding['advice']}")
+        for finding in first
+        if finding["line"] and not finding["is_guess"]
+    ]
+    for finding in remaining.head(_MOST_FINDINGS).to_dict("records"):
+        lines.append(_comment(f"CHECK: {finding_text(finding)} {finding['advice']}"))
+        lines += [
+            f"# {line}"
+            for line in finding["line"].split("\n")
+            if line and not line.startswith("id =")
+        ]
+    if len(remaining) > _MOST_FINDINGS:
+        lines.append("# CHECK: more looks wrong. See it with: prognos inspect")
+    return "".join(f"{line}\n" for line in lines)
 
 
-def _missing(incomplete: list[ColumnSurvey]) -> str:
+def _missing(incomplete: list[str], is_chosen: bool) -> str:
+    """A model may not read the incomplete columns, or may have its own rule."""
     choices = '"impute" (multiple imputation), "complete_cases" (leave those rows out) or "refuse".'
     if not incomplete:
         return _comment(f"For missing values: {choices}") + '\nmissing = "refuse"'
-    names = listed(column.name for column in incomplete)
-    return _comment(f"CHECK: values are missing in {names}. Choose {choices}") + (
-        '\nmissing = "impute"'
-    )
+    advice = _comment(f"CHECK: values are missing in {listed(incomplete)}. Choose {choices}")
+    return f"{advice}\nmissing = {as_toml('impute' if is_chosen else 'refuse')}"
 
 
-def _column(column: ColumnSurvey) -> str:
-    missing_values = f"{column.missing_values:,} missing" if column.missing_values else ""
-    unusable = f"left out: {column.unusable}" if column.unusable else ""
-    about = "; ".join(filter(None, [column.description, missing_values, unusable]))
-    return _comment(f"{column.name}: {about}", "#   ", "#     ")
+def _columns(found: Result, left_out: Mapping[str, str]) -> str:
+    columns, bins, lines = found.tables["columns"], bins_by_column(found), []
+    for column in columns.head(_MOST_LISTED).to_dict("records"):
+        name = column["column"]
+        about = [
+            values_text(column, bins.get(name, [])),
+            f"{column['missing']:,.0f} missing" if column["missing"] else "",
+            f"left out: {left_out[name]}" if name in left_out else "",
+        ]
+        text = "; ".join(filter(None, about)) or column["type"]
+        lines.append(_comment(f"{name}: {text}", "#   ", "#     "))
+    rest = len(columns) - _MOST_LISTED
+    return "\n".join([*lines, *([f"#   and {rest:,} more"] if rest > 0 else [])])
 
 
-def _outcome(keys: dict[str, Any], guessed: bool, columns: list[ColumnSurvey]) -> str:
+def _outcome(
+    keys: Keys, guessed: bool, columns: Sequence[ColumnSurvey], table: pd.DataFrame, found: Result
+) -> str:
     if not keys:
-        candidates = listed(column.name for column in columns if len(column.levels) == 2)
+        candidates = listed(column.name for column in columns if len(column.values) == 2)
         hint = f" These have two values: {candidates}." if candidates else ""
-        lines = [_comment(f"CHECK: name the outcome, and take it out of the formula below.{hint}")]
+        lines = [_comment(f"CHECK: name the outcome, and keep it out of any formula below.{hint}")]
         lines.append('column = ""\n# continuous = true  # if it is a measurement')
     else:
         lines = ["# CHECK: this is a guess from the names of the columns."] if guessed else []
         lines.append(_keys(keys))
-    if "time" not in keys:
+    if "horizon" in keys and guessed:
+        lines.append("# The horizon is the time by which risk is predicted, in the unit of time.")
+    if "column" in keys or not keys:
         lines.append("# For time to event, replace column by these three:")
         lines.append('# time = "years"\n# status = "status"\n# horizon = 5')
-    elif guessed:
-        lines.append("# The horizon is the time by which risk is predicted, in the unit of time.")
-    named = (keys.get("column"), keys.get("status"))
-    coded = next((column for column in columns if column.name in named), None)
-    if coded and coded.levels and not coded.evident_event and "event_value" not in keys:
-        lines.append(_comment(f"CHECK: say which of {listed(coded.levels)} is the event."))
+    if "start" not in keys and sum(column.type == "dates" for column in columns) > 1:
+        dates = outcome_from_dates(columns) or {
+            "start": "",
+            "event": "",
+            "horizon": 5,
+            "unit": "years",
+        }
+        lines.append(
+            "# Or take follow-up from dates alone. The event's is empty if there was none:"
+        )
+        lines += [
+            f"# {line}"
+            for line in _keys({**dates, "last_seen": dates.get("last_seen", "")}).split("\n")
+        ]
+    coded = keys.get("column") or keys.get("status")
+    if coded and not keys.keys() & {"event_value", "continuous"} and not _is_evident(table, coded):
+        levels = [own.level for own in bins_by_column(found).get(coded, []) if own.level]
+        lines.append(
+            _comment(f"CHECK: say which of {listed(levels) or 'its values'} is the event.")
+        )
         lines.append('# event_value = ""')
-        if "time" in keys and len(coded.levels) > 2:
+        if "time" in keys and len(levels) > 2:
             lines.append('# competing_values = [""]  # events that rule it out')
     return "\n".join(lines)
+
+
+def _is_evident(table: pd.DataFrame, name: str) -> bool:
+    try:
+        code_events(read_columns(table, [name])[name], name)
+    except PrognosError:
+        return False
+    return True
 
 
 def _keys(keys: dict[str, Any]) -> str:

@@ -25,6 +25,7 @@ SECTIONS = {
     "comparison": ("comparison", "findings", "blocks"),
     "cohorts": ("cohorts", "findings", "blocks"),
     "points": ("points", "findings", "blocks"),
+    "inspection": ("inspection", "findings", "blocks"),
     "reduction": ("predictors", "reduction_findings", "reduction_blocks"),
     "reliability": ("predictors", "reliability_findings", "reliability_blocks"),
     "reproduction": ("reproduction", "findings", "blocks"),

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from prognos.results.disclosure import curves, descriptions, groups
+from prognos.results.disclosure import curves, descriptions, groups, inspection
 from prognos.results.disclosure.descriptions import Terms
 from prognos.results.disclosure.draft import Draft, Rule
 from prognos.results.disclosure.groups import RULE_MEASURES, Counts, Groups
@@ -90,6 +90,9 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "roll_out": _OF_TRIALS,
     "series": groups.series,
     # Before modelling
+    "findings": inspection.findings,
+    "columns": inspection.columns,
+    "distributions": inspection.distributions,
     "screening": descriptions.screening,
     "loadings": Terms(("predictor",)),
     "formulas": whole,
