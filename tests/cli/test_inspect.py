@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import prognos as pg
+from prognos.analyses.inspection.finding import mend_lines
 from prognos.study.file import load_study
 
 SIZE = 200
@@ -104,7 +105,9 @@ def test_pasting_the_line_mends_the_fault(folder, kind, spoil, is_right):
     assert findings["kind"].tolist() == [kind]
     table = mended(findings["line"][0])
     assert is_right(table)
-    assert pg.inspect(table).table("findings").empty
+    assert set(pg.inspect(table).table("findings")["column"]) <= {
+        "redcap_event_name"
+    }  # now constant
 
 
 def spoiled():
@@ -114,8 +117,6 @@ def spoiled():
 
 
 def test_all_lines_together_mend_all_faults(prognos):
-    from prognos.analyses.inspection.finding import mend_lines
-
     spoiled().to_csv("export.csv", index=False)
     table = mended(mend_lines(pg.inspect(pg.read_table("export.csv")).mends(guesses=True)))
     assert pg.inspect(table).table("findings")["kind"].tolist() == ["constant"]

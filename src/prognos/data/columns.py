@@ -150,6 +150,21 @@ def spelling_key(level: str) -> str:
     return "".join(normalize("NFKC", level).casefold().split()).removesuffix(".")
 
 
+def spelling_keys(levels: Iterable[str]) -> list[str]:
+    """The key of each level of a column. Among answers of yes and no, Y and N are those too."""
+    keys = [spelling_key(level) for level in levels]
+    if {"y", "yes"}.intersection(keys) and {"n", "no"}.intersection(keys):
+        return [{"y": "yes", "n": "no"}.get(key, key) for key in keys]
+    return keys
+
+
+def words_of_initials(keys: list[str]) -> dict[str, str]:
+    """Such as {"m": "male"}, if every level of one letter begins a level that is a word."""
+    letters = [key for key in keys if len(key) == 1 and key.isascii() and key.isalpha()]
+    words = {key[0]: key for key in keys if len(key) >= 4 and key.isalpha()} if letters else {}
+    return {letter: words[letter] for letter in letters} if words.keys() >= set(letters) else {}
+
+
 def as_typed(values: Floats) -> Floats:
     """Single precision stores 0.7 as 0.699999988, below a cut at 0.7. Restore what was typed."""
     with np.errstate(all="ignore"):
@@ -313,9 +328,7 @@ def _check_not_numbers(column: Categories, name: str) -> None:
 
 def _one_spelling(column: Categories, name: str) -> Categories:
     """Refuse levels that are spellings of one another. Yes and No need no asking."""
-    keys = [spelling_key(level) for level in column.levels]
-    if {"y", "yes"}.intersection(keys) and {"n", "no"}.intersection(keys):
-        keys = [{"y": "yes", "n": "no"}.get(key, key) for key in keys]
+    keys = spelling_keys(column.levels)
     spellings: dict[str, list[str]] = {}
     for key, level in zip(keys, column.levels, strict=True):
         spellings.setdefault(key, []).append(level)
@@ -323,8 +336,9 @@ def _one_spelling(column: Categories, name: str) -> Categories:
         if others and key not in ("yes", "no"):
             reason = "differ only by case, spaces or a full stop"
             raise _two_spellings(column, name, first, others[0], reason)
-    if initial := _initial_and_word(spellings):
-        raise _two_spellings(column, name, *initial, "look like one level and its initial")
+    for letter, word in words_of_initials(keys).items():
+        reason = "look like one level and its initial"
+        raise _two_spellings(column, name, spellings[word][0], spellings[letter][0], reason)
     if len(spellings) == len(column.levels):
         return column
     counts = np.bincount(column.codes + 1, minlength=len(keys) + 1)[1:]
@@ -333,17 +347,6 @@ def _one_spelling(column: Categories, name: str) -> Categories:
     }
     names = [max(spellings[key], key=ranks.__getitem__) for key in keys]
     return _renamed(column.codes, names, sorted(set(names), key=str.casefold))
-
-
-def _initial_and_word(spellings: dict[str, list[str]]) -> tuple[str, str] | None:
-    """Such as Male and M, if every level of one letter begins a level that is a word."""
-    letters = [key for key in spellings if len(key) == 1 and key.isascii() and key.isalpha()]
-    if not letters:
-        return None
-    words = {key[0]: key for key in spellings if len(key) >= 4 and key.isalpha()}
-    if not all(letter in words for letter in letters):
-        return None
-    return spellings[words[letters[0]]][0], spellings[letters[0]][0]
 
 
 def _two_spellings(

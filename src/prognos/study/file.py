@@ -7,8 +7,8 @@ from typing import Any
 
 from prognos.errors import PrognosError, Setting
 from prognos.files import FilePath
-from prognos.reading.toml import KEY_PART, as_plain_text, parse_toml
 from prognos.options.toml_text import as_toml
+from prognos.reading.toml import KEY_PART, as_plain_text, parse_toml
 from prognos.study.data_set import DataSet
 from prognos.study.missing import key_for
 from prognos.study.mistakes import Mistakes, Place

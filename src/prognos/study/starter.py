@@ -125,12 +125,14 @@ def starter_study(
     found = inspection_of(table, columns).shared()
     findings = found.tables["findings"].head(_MOST_FINDINGS).to_dict("records")
     sure = merged_mends(tomllib.loads(own["line"]) for own in findings if not own["is_guess"])
-    if sure:
-        table = read(sure)
+    # With its ID named, a table that repeats patients is refused until one row of each is chosen.
+    repeated = next((own["column"] for own in findings if own["kind"] == "repeated_id"), None)
+    if repeated:
+        sure["id"] = repeated
+    if readable := {key: sure[key] for key in sure if not (repeated and key == "id")}:
+        table = read(readable)
         columns = list(survey_columns(table))
         found = inspection_of(table, columns).shared()
-    # With its ID named, a table that repeats patients is refused until one row of each is chosen.
-    sure |= {"id": own["column"] for own in findings if own["kind"] == "repeated_id"}
     guessed = not outcome
     outcome = outcome or guess_outcome(columns)
     roles = _names(outcome, _OUTCOME_COLUMNS) | _names(subject, ["risk"])

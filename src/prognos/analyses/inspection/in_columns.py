@@ -12,7 +12,7 @@ import pandas as pd
 from prognos.analyses.inspection.finding import Finding
 from prognos.analyses.inspection.survey import LIMIT, ColumnSurvey
 from prognos.data.calendar_time import date_text, day_of
-from prognos.data.columns import spelling_key
+from prognos.data.columns import spelling_keys, words_of_initials
 from prognos.errors import listed
 from prognos.expressions.tree import Name, to_text
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -22,7 +22,6 @@ from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, roundest_ab
 _MOST_QUOTED = 50  # more wrong values than this are mended in the file, not in one line
 _FEWEST_MEASURED = 20
 _APART = 6  # standard deviations on the log scale; the two halves of one bell are 2.7 apart
-_INITIALS = {"y": "yes", "n": "no", "m": "male", "f": "female"}
 _NO_VALUE = re.compile(
     r"\W*(n\W?[adk]|unk(nown)?|missing|null|nan|not (done|known|recorded|available|measured))?\W*",
     re.IGNORECASE,
@@ -64,7 +63,7 @@ def _codes(column: ColumnSurvey) -> Iterator[Finding]:
         yield Finding(
             "missing_code",
             column.name,
-            "What looks like a code for missing lies far from its other values.",
+            "It has what looks like a code for missing.",
             "Declare the code. If it was measured, write real_codes in place of missing_codes.",
             column.rows_with(np.isin(column.numbers, codes)),
             listed(codes),
@@ -89,6 +88,7 @@ def _text_among_numbers(column: ColumnSurvey) -> Iterator[Finding]:
             'Say what one below the limit becomes: "half" of it, "sqrt2" or the "limit".',
             column.rows_with(limits),
             mend={"detection_limits": {name: "half"}},
+            is_guess=True,
         )
     markers = words & [bool(_NO_VALUE.fullmatch(text)) for text in texts]
     if markers.any():
@@ -112,9 +112,7 @@ def _wrong_values(
 ) -> Finding:
     """The mend makes them missing, which loses whatever they were meant to say."""
     quoted = list(dict.fromkeys(compress(values, wrong)))
-    mend: dict[str, Any] = {"missing_codes": {column.name: quoted}}
-    if column.values.dtype.kind == "M":
-        mend = {"recode": {column.name: dict.fromkeys(quoted, "")}}
+    mend = {"missing_codes": {column.name: quoted}}
     advice = _CORRECT_OR_EMPTY
     if column.type == "dates":
         advice += " An empty date of an event means that there was none."
@@ -249,15 +247,16 @@ def _impossible_dates(column: ColumnSurvey) -> Iterator[Finding]:
 
 def _spellings(column: ColumnSurvey) -> Iterator[Finding]:
     """No rows are given: beside the level, they would say what those patients have."""
-    keys = [spelling_key(text) for text in column.texts]
-    known = set(keys)
+    keys = spelling_keys(column.texts)
+    words = words_of_initials(keys)
     levels: dict[str, dict[str, int]] = {}
     for key, text, count in zip(keys, column.texts, column.counts.tolist(), strict=True):
-        spellings = levels.setdefault(_INITIALS[key] if _INITIALS.get(key) in known else key, {})
+        spellings = levels.setdefault(words.get(key, key), {})
         spellings[text] = spellings.get(text, 0) + count
     if not (varied := [spellings for spellings in levels.values() if len(spellings) > 1]):
         return
     recode = {}
+    initials = [key[0] for key in levels]
     for spellings in varied:
         usual = max(spellings, key=lambda text: (len(text) > 1, spellings[text]))
         recode |= {text: usual for text in spellings if text != usual}
@@ -268,5 +267,6 @@ def _spellings(column: ColumnSurvey) -> Iterator[Finding]:
         "Spell each level one way.",
         seen=listed((" / ".join(map(repr, spellings)) for spellings in varied), 5),
         mend={"recode": {column.name: recode}},
+        is_guess=any(initials.count(letter) > 1 for letter in words),  # M: mild or moderate?
         rarest=min(sum(spellings.values()) for spellings in varied),
     )

@@ -15,7 +15,7 @@ from prognos.analyses.inspection.in_columns import are_impossible, column_findin
 from prognos.analyses.inspection.survey import ColumnSurvey, survey_columns
 from prognos.data.columns import as_frame, labels_of, level_name, read_columns
 from prognos.data.prepared import preparation_of
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.numerics.arrays import Ints
 from prognos.options.declaration import verb
 from prognos.options.predictors import Inspect
@@ -128,8 +128,14 @@ def _refusal(frame: pd.DataFrame, column: ColumnSurvey) -> list[Finding]:
     except PrognosError as error:
         rows = np.array([] if error.row is None else [error.row - 1], dtype=np.int64)
         problem, advice = "An analysis would refuse it.", "Mend it before using it."
-        return [Finding("refused", column.name, problem, advice, rows, str(error), rarest=1)]
+        return [
+            Finding("refused", column.name, problem, advice, rows, error.worded(_as_key), rarest=1)
+        ]
     return []
+
+
+def _as_key(setting: Setting) -> str:
+    return setting.option if setting.value is None else mend_lines({setting.option: setting.value})
 
 
 def _findings_table(findings: Sequence[Finding], row_numbers: Ints) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from prognos.data.columns import NUMBER, as_typed, level_name
 from prognos.data.missing_values import check_missing_codes
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.reading.cell_dates import DATE_LIKE
 from prognos.reading.cell_text import is_number
 
 ColumnType = Literal["numbers", "dates", "categories", "text", "identifier", "empty"]
@@ -21,7 +22,6 @@ MOST_LEVELS = 20
 _MOST_CODES = 12
 _TEXTS_TRIED = 200  # before a pattern is tried on every text of a column
 LIMIT = re.compile(r"[<≤>≥]=?\s*[0-9]*[.,]?[0-9]+")
-_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([ T][\d:.]+)?")
 _ID_WORDS = {"id", "pid", "patid", "ptid", "subjid", "usubjid", "uid", "eid", "mrn", "ssn", "seqno"}
 _ID_WORDS |= {"identifier", "patientid", "subjectid", "recordid", "studyid", "caseid"}
 _PERSON_WORDS = {"patient", "pat", "pt", "subject", "participant", "person", "record", "case"}
@@ -122,7 +122,10 @@ def _survey(name: str, series: "pd.Series[Any]", declared: Mapping[Any, Any]) ->
         return replace(column, type="identifier")
     if column.type == "numbers":
         real = declared.get("real_codes", {}).get(name, ())
-        return replace(column, missing_codes=_missing_codes(column, real))
+        labelled = {code for code, _ in declared.get("labelled_codes", {}).get(name, ())}
+        labelled = labelled.intersection(column.numbers).difference(real) if labelled else labelled
+        found = sorted({*labelled, *_missing_codes(column, real)})
+        return replace(column, missing_codes=tuple(map(float, found)))
     if column.type == "categories" and len(values) > max(MOST_LEVELS, column.counts.sum() / 5):
         return replace(column, type="text")
     return column
@@ -140,7 +143,7 @@ def _read_text(column: ColumnSurvey) -> ColumnSurvey:
     def is_mostly(fits: list[bool]) -> bool:
         return bool(max(np.mean(fits), np.average(fits, weights=column.counts[: len(fits)])) >= 0.5)
 
-    if is_mostly([bool(_DATE.fullmatch(text)) for text in tried]):
+    if is_mostly([bool(DATE_LIKE.fullmatch(text)) and not is_number(text) for text in tried]):
         dates = pd.to_datetime(column.texts, format="ISO8601", errors="coerce", utc=True)
         return replace(column, type="dates", numbers=np.where(dates.isna(), np.nan, _days(dates)))
     if is_mostly([is_number(text) or bool(LIMIT.fullmatch(text)) for text in tried]):
@@ -168,7 +171,7 @@ def _is_identifier(column: ColumnSurvey) -> bool:
     return bool(counts_rows or (lowest >= 1e5 and highest < 10 * lowest and (numbers % 10).any()))
 
 
-def _missing_codes(column: ColumnSurvey, real: Any) -> tuple[float, ...]:
+def _missing_codes(column: ColumnSurvey, real: Any) -> list[float]:
     """Those that an analysis would refuse, one after the other."""
     values, found = column.by_row(), list[float]()
     values[np.isinf(values)] = np.nan
@@ -181,4 +184,4 @@ def _missing_codes(column: ColumnSurvey, real: Any) -> tuple[float, ...]:
             values[values == found[-1]] = np.nan
         else:
             break
-    return tuple(sorted(found))
+    return found
