@@ -325,3 +325,8 @@ def test_a_code_that_piles_up_past_the_data():
     with refused("999 in row"):
         used(pd.DataFrame({"x": platelets.fillna(999)}), "x")
     assert np.nanmax(used(pd.DataFrame({"x": [*platelets, 999]}), "x")) == 999
+
+
+def test_a_no_break_space_in_a_level_of_an_equation(read):
+    model = pg.Equation.linear("1\xa0+ 2 * (size == '2\xa0cm')")
+    assert model.predict(read("size,y\n2\xa0cm,1\n2 cm,0\nlarger,1\n")).tolist() == [3, 3, 1]

@@ -43,12 +43,12 @@ class Number:
 
 @dataclass(frozen=True)
 class Text:
-    """A level of a category. Its accents are composed, as those of the data's levels are."""
+    """A level of a category. Its accents and spaces are made plain, as those of the data are."""
 
     value: str
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "value", normalize("NFC", self.value))
+        object.__setattr__(self, "value", normalize("NFC", self.value).replace("\xa0", " "))
 
 
 @dataclass(frozen=True)

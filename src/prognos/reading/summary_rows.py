@@ -129,7 +129,7 @@ def _number(cell: str) -> float:
 
 def _numbers(cells: "pd.Series[str]") -> Floats:
     codes, distinct = pd.factorize(cells)
-    numbers = np.array(pd.to_numeric(distinct, errors="coerce"), dtype=float)
+    numbers = np.array(pd.to_numeric(pd.Series(distinct), errors="coerce"), dtype=float)
     unread = np.isnan(numbers)
     numbers[unread] = [_number(cell.strip()) for cell in distinct[unread].tolist()]
     return np.append(numbers, np.nan)[codes]
