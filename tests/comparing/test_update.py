@@ -266,3 +266,16 @@ def test_refusals(ten_binary, model, options, message):
     data = ten_binary.assign(zero=ten_binary.p - 0.1, same=1, copy=ten_binary.y)
     with pytest.raises(pg.PrognosError, match=message):
         pg.update(data, pg.Binary("y"), model, **options)
+
+
+def test_right_means_of_unequal_variance_are_left_alone():
+    random, outcome, changed = np.random.default_rng(0), pg.Continuous("days"), 0
+    for _ in range(150):
+        mean = 5 * np.exp(random.normal(size=400) / 2)
+        stays = pd.DataFrame({"mean": mean, "days": random.gamma(2, mean / 2)})
+        tested = pg.update(stays, outcome, "mean", method="closed_test", **QUICK)
+        changed += tested.facts["update"] != "original"
+    assert changed <= 16  # a test that took the variance as constant would change about 44
+    updated = pg.update(stays, outcome, "mean", **QUICK)["update_slope"]
+    validated = pg.validate(stays, outcome, "mean", measures="calibration_slope")
+    assert updated.se == pytest.approx(validated["calibration_slope"].se, rel=0.005)

@@ -113,7 +113,7 @@ class UpdateFit:
     fits: list[Solution]
     loglik: Floats  # (imputations, resamples)
     parameters: Floats
-    effective_parameters: Floats  # more than those, where censoring weights add to the variance
+    effective_parameters: Floats  # more than those, where weights or unequal variances add noise
 
 
 @dataclass

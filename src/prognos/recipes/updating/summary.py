@@ -24,6 +24,7 @@ from prognos.recipes.updating.methods import (
     UpdatingMethods,
     likelihood_ratio,
 )
+from prognos.recipes.updating.unequal_variance import UnequalVarianceFamily
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -197,11 +198,10 @@ def _line(
         unit, slope = family.unit / methods.data.scale[0], methods.slope
         variance = fit.covariance[slope, slope] * unit**2
         found["update_slope"] = fit.coefficients[slope] * unit, variance
-    method = (
-        f"{METHOD}, with a sandwich standard error"
-        if isinstance(family, HorizonFamily)
-        else "maximum likelihood"
-    )
+    method = "maximum likelihood"
+    if isinstance(family, HorizonFamily | UnequalVarianceFamily):
+        regression = METHOD if isinstance(family, HorizonFamily) else "linear regression"
+        method = f"{regression}, with a sandwich standard error"
     return {
         name: Estimate(value)
         if shrunk
@@ -225,9 +225,10 @@ def _sentences(done: str, parent: Parent, methods: UpdatingMethods, shrunk: bool
             "That update was chosen by the closed test (Vergouwe 2017): the simplest that the "
             f"fullest did not beat in a likelihood-ratio test at the {methods.alpha:g} level."
         )
-    if isinstance(parent.family, HorizonFamily):
+    if isinstance(parent.family, HorizonFamily | UnequalVarianceFamily):
+        cause = "the weights" if isinstance(parent.family, HorizonFamily) else "unequal variance"
         sentences.append(
-            "Its likelihood ratios were scaled to allow for the weights (Rao and Scott 1984)."
+            f"Its likelihood ratios were scaled to allow for {cause} (Rao and Scott 1984)."
         )
     if parent.family.risk_sets:
         sentences.append(
