@@ -181,3 +181,25 @@ def test_the_same_steps_and_dates_as_flags(prognos):
     line = f"develop {table} --join ids.csv {dates} --within 365 --formula age --validation none"
     refusal = prognos(line, *steps, status=2).err
     assert "of ids.csv]" in refusal and "--horizon 365 and --unit days" in refusal
+
+
+def test_a_mistake_inside_a_join_is_listed_once(prognos):
+    write_export()
+    study = (
+        'version = 1\n[data.patients]\nfile = "baseline.csv"\njoin = [{ file = "outcome.csv" }]\n'
+    )
+    Path("study.toml").write_text(study + '[[analysis]]\nkind = "prepare"\n', encoding="utf-8")
+    refusal = prognos("run study.toml --check", status=2).err
+    assert "Did you mean 'outcomes.csv'" in refusal and "Expected" not in refusal
+
+
+def test_an_event_added_to_a_dropped_row_is_not_hidden_by_the_cache(prognos):
+    rows = [f"{n},1,{n % 7},2020-01-01,{'' if n % 3 else '2020-01-09'}" for n in range(60)]
+    dates = "--start start --event death --end-of-study 2021-01-01 --within 30"
+    line = f"develop visits.csv --id id --first-by visit {dates} --formula x --validation none"
+    line += " --measures auc --figures svg --out results"
+    for death, status in (("", 0), ("2020-01-20", 2)):
+        text = "\n".join(["id,visit,x,start,death", *rows, f"1,2,1,2020-01-15,{death}"])
+        Path("visits.csv").write_text(text, encoding="utf-8")
+        printed = prognos(line, status=status)
+    assert "--across-rows death=earliest" in printed.err

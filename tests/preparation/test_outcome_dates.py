@@ -204,3 +204,29 @@ def test_two_windows_of_one_event_stay_apart_across_cohorts():
     plain = pg.Binary("short"), pg.Binary("long")
     data = data.assign(short=data["time"] <= 2, long=data["time"] <= 5)
     same(both, pg.validate_cohorts(data, plain[0], "p", "q", outcomes={"q": plain[1]}, **options))
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_an_event_in_a_dropped_row_is_never_lost(is_joined):
+    whole = with_dates().assign(id=range(90), visit=2)
+    early = whole.assign(visit=1, stroke=pd.NaT, death=pd.NaT, seen=START)[:60]
+    rows = pd.concat([whole, early], ignore_index=True)
+
+    def prepared(**options):
+        if not is_joined:
+            return pg.prepare(rows, id="id", first_by="visit", **options)
+        join = pg.Join(rows, first_by="visit", **options)
+        return pg.prepare(whole[["id"]], id="id", join=[join])
+
+    rules = {"seen": "latest", "stroke": "earliest", "death": "earliest"}
+    with refused("dropped row", f"across_rows={rules}", "the join of" if is_joined else "[id 0]"):
+        pg.validate(prepared(), STROKE, "p")
+    options = {"after_last_seen": "count", "horizon": 5, "unit": "days"}
+    outcome = pg.TimeToEvent.from_dates("start", "stroke", **DATES, **options)
+    result = pg.validate(prepared(across_rows=rules), outcome, "p", **verbs.BRIEF)
+    same(result, pg.validate(whole, verbs.COMPETING, "p", **verbs.BRIEF))
+    assert "As death, each patient had the earliest date" in " ".join(result.methods)
+    kept = pg.validate(
+        prepared(across_rows=dict.fromkeys(rules, "kept")), STROKE, "p", **verbs.BRIEF
+    )
+    assert kept.facts["events"] == ((whole["cause"] == 1) & (whole["time"] <= 5))[60:].sum()

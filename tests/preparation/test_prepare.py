@@ -306,3 +306,23 @@ def test_each_cohort_has_its_own_steps_and_diagram():
     supplied = {facts["table"]: facts["supplied"] for facts in result.facts["preparation"]}
     assert supplied == {"North": 93, "South": 63}
     assert pg.report(result).html().count("Flow of participants in") >= 2
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ({"exclude": {"Men": "sex == 'm'"}}, ["never 'm'", "spell it 'M'"]),
+        ({"recode": {"sex": {"m": "male"}}}, ["never 'm'", "spell it 'M'"]),
+        ({"recode": {"sex": {"M": "male"}}, "exclude": {"Men": "sex == 'M'"}}, ["to 'male'"]),
+        ({"recode": {"arm": {1: 0, 2: 1}}, "columns": {"new": "arm == 2"}}, ["'2'", "to '1'"]),
+        ({"columns": {"new": "log(crp)"}}, ["'<5'", "not missing", "detection_limits"]),
+    ],
+)
+def test_a_slip_in_a_rule_is_refused_with_the_right_remedy(rules, words):
+    with refused(*words):
+        pg.prepare({"sex": ["M", "F", "F"], "arm": [1, 2, 2], "crp": ["<5", "7", "9"]}, **rules)
+
+
+def test_a_rule_may_name_several_spellings_and_levels_that_nobody_has():
+    table = pg.prepare({"sex": ["M", "F"]}, exclude={"Others": "sex in ('M', 'm', 'X')"})
+    assert table["sex"].tolist() == ["F"]

@@ -12,12 +12,13 @@ import pandas as pd
 
 from prognos.data.doubts import Doubt
 from prognos.data.missing_values import check_far_dates, check_labelled_codes, check_missing_codes
-from prognos.errors import PrognosError, Setting, bad_column, listed, suggestion
+from prognos.errors import PrognosError, Setting, Wording, bad_column, listed, suggestion
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 LARGEST = 1e30  # leaves room for fourth powers, and for sums in single precision
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NUMBER_LIKE = re.compile(r"[+−-]?[0-9][0-9.,]*( ?%)?")
+_BEYOND_LIMIT = re.compile(r"[<≤>≥]=? *[0-9.]")
 _STAGE = re.compile(r"[0-9]([A-Za-z][0-9]?)?|[0-9]+(\+| ?[-–] ?[0-9]+)|(>=?|≥) ?[0-9]+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
@@ -311,17 +312,27 @@ def _check_not_numbers(column: Categories, name: str) -> None:
         numeric = readable
     text = np.append(~numeric, False)[column.codes]
     row = int(text.argmax())
+    found = levels[column.codes[row]]
+    remedy: Wording = (
+        "Replace such text with a number, declare it with ",
+        Setting("missing_codes"),
+        " if it means missing, or name the column in ",
+        Setting("categories"),
+        " if it is not a measurement.",
+    )
+    if _BEYOND_LIMIT.match(found):
+        remedy = (
+            "A result beyond a limit of detection is not missing. Say what it counts as, with ",
+            Setting("detection_limits", {name: "half"}),
+            " (in Python, to prepare). If the values are ranges, name the column in ",
+            Setting("categories"),
+            ".",
+        )
     raise bad_column(
         name,
-        f"holds numbers, but row {row + 1} has '{levels[column.codes[row]]}' ({text.sum():,} of "
-        f"{len(text):,} cells cannot be read as a number).",
-        remedy=(
-            "Replace such text with a number, declare it with ",
-            Setting("missing_codes"),
-            " if it means missing, or name the column in ",
-            Setting("categories"),
-            " if it is not a measurement.",
-        ),
+        f"holds numbers, but row {row + 1} has '{found}' ({text.sum():,} of {len(text):,} cells "
+        "cannot be read as a number).",
+        remedy=remedy,
         row=row + 1,
     )
 

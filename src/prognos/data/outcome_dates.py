@@ -83,6 +83,12 @@ class OutcomeDates:
         return (self.start, self.event, *self.competing, *last_seen)
 
     @property
+    def rules_across_rows(self) -> dict[str, str]:
+        """Which date ends follow-up, where a patient has several rows."""
+        contact = {} if self.last_seen is None else {self.last_seen: "latest"}
+        return dict.fromkeys((self.event, *self.competing), "earliest") | contact
+
+    @property
     def time_column(self) -> str:
         """The name of the follow-up that is made."""
         return f"{self.unit} to {self.event}"

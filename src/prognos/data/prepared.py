@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import level_name
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting, bad_column
 from prognos.numerics.arrays import Ints
 from prognos.results.preparation import PreparationFacts, PreparationStep, preparation_methods
 from prognos.results.result import Result
@@ -43,6 +43,8 @@ class Preparation(dict[str, Any]):
     id: str | None = None
     joined: list[JoinedRows] = field(default_factory=list)
     name: str = ""  # of the cohort, among several
+    # By column: the rows of the user's table whose patient has another value in a dropped row.
+    differing: dict[str, Ints] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.update(supplied=self.supplied, steps=self.steps)
@@ -88,10 +90,42 @@ class Preparation(dict[str, Any]):
             return result
         record.name = level_name(name)
         with record.naming_rows():
+            if dates := getattr(getattr(call, "outcome", None), "dates", None):
+                record.check_none_dropped(dates.rules_across_rows)
             result = proceed(call)
         if isinstance(result, Result):
             record.add_to(result)
         return result
+
+    def check_none_dropped(self, usual_rules: Mapping[str, str]) -> None:
+        """Refuse an outcome whose dates were left behind in rows that were not kept."""
+        in_any_case = {name.lower(): rule for name, rule in usual_rules.items()}
+        affected = {
+            name: flags
+            for name, rows in self.differing.items()
+            if name.lower() in in_any_case and (flags := np.isin(self.rows, rows)).any()
+        }
+        if not affected:
+            return
+        name, flags = next(iter(affected.items()))
+        join = next((join for join in self.joined if name in join.columns), None)
+        rules = {
+            own: in_any_case[own.lower()] for own in affected if not join or own in join.columns
+        }
+        row = int(flags.argmax()) + 1
+        owner = f"the join of {join.name} " if join else ""
+        error = bad_column(
+            name,
+            f"has a date in a dropped row that the kept row lacks, for {flags.sum():,} patients "
+            f"(first in row {row}).",
+            remedy=(
+                f"To use all of a patient's rows, give {owner}",
+                Setting("across_rows", rules),
+                ". Where only the kept row's date counts, write 'kept' as the rule.",
+            ),
+            row=row,
+        )
+        raise error.within(f"In cohort {self.name}") if self.name else error
 
     @property
     def facts(self) -> PreparationFacts:

@@ -10,6 +10,7 @@ from prognos.data.columns import as_frame, find_names
 from prognos.data.prepared import Preparation, counted, naming_source_rows
 from prognos.errors import PrognosError, Setting, bad_column, check_text, listed
 from prognos.numerics.arrays import Ints
+from prognos.preparation.across_rows import AcrossRows, gathered
 from prognos.preparation.identifiers import Order, id_keys, listed_ids, one_row_each
 from prognos.results.preparation import PreparationStep
 
@@ -27,6 +28,8 @@ class Join:
             column of the same name in the main table or, if there is none, with `id`.
         first_by: Of several rows with one ID, keep the first by this column.
         last_by: Or keep the last.
+        across_rows: By column of dates, the "earliest" or "latest" in any of an ID's rows, or that
+            of the "kept" row.
         suffix: Added to names that the main table also has. Without it, those columns must agree.
         name: What Methods and messages call the table.
 
@@ -41,6 +44,7 @@ class Join:
     _: KW_ONLY
     first_by: Order = None
     last_by: Order = None
+    across_rows: AcrossRows = None
     suffix: str = ""
     name: str = ""
 
@@ -59,6 +63,7 @@ class Joined:
     rows: Ints  # each patient's row in the joined table, or -1
     step: PreparationStep
     remarks: list[str]
+    differing: dict[str, Ints]  # by added column: patients with another value in a dropped row
 
 
 def joined(record: Preparation, join: Join, name: str) -> Joined:
@@ -71,6 +76,7 @@ def joined(record: Preparation, join: Join, name: str) -> Joined:
             on = find_names(table, [given])[given]
             keys = id_keys(table[on])
             kept, dropped = one_row_each(table, on, keys, join.first_by, join.last_by)
+            table, taken, differing = gathered(table, keys, kept, join.across_rows)
     except PrognosError as error:
         raise error.within(f"In {name}") from None
     frame, id = record.table, record.id
@@ -93,6 +99,13 @@ def joined(record: Preparation, join: Join, name: str) -> Joined:
     rule += "".join(
         f" In {name}: {step['rule']} ({step['left_out']:,} rows left out)." for step in dropped
     )
+    rule += "".join(f" In {name}: {step['rule']}" for step in taken)
+    patients_of: dict[str, Ints] = {
+        column + join.suffix if column in frame.columns else column: np.flatnonzero(
+            np.isin(rows, own_rows)
+        )
+        for column, own_rows in differing.items()
+    }
     remarks, note = [], ""
     if len(lacking):
         note = f"{len(lacking):,} patients are not in {name}, so its columns are empty for them."
@@ -101,7 +114,7 @@ def joined(record: Preparation, join: Join, name: str) -> Joined:
         remarks.append(f"These IDs are only in {name}: {listed_ids(table[on].take(unused), 50)}.")
     with record.naming_rows():
         frame = _with_columns(frame, table.drop(columns=on), rows, join.suffix, name)
-    return Joined(frame, rows, counted("join", rule, note=note), remarks)
+    return Joined(frame, rows, counted("join", rule, note=note), remarks, patients_of)
 
 
 def _matching(own: "pd.Series[Any]", keys: "pd.Series[Any]", kept: Ints) -> Ints:

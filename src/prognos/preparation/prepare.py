@@ -15,6 +15,7 @@ from prognos.errors import PrognosError, Setting, bad_option, check_text
 from prognos.expressions.table_functions import unit_columns
 from prognos.expressions.tree import names
 from prognos.numerics.arrays import Ints
+from prognos.preparation.across_rows import AcrossRows, gathered
 from prognos.preparation.detection_limits import within_limits
 from prognos.preparation.identifiers import Order, id_keys, one_row_each
 from prognos.preparation.join import Join, joined
@@ -27,6 +28,7 @@ def prepare(
     id: str | None = None,
     first_by: Order = None,
     last_by: Order = None,
+    across_rows: AcrossRows = None,
     join: Join | Sequence[Join] = (),
     detection_limits: Mapping[str, str] | None = None,
     columns: Mapping[str, str | float] | None = None,
@@ -46,6 +48,8 @@ def prepare(
         first_by: Keep each patient's first row by this column or expression. In a list, the later
             ones settle ties.
         last_by: Or keep the last.
+        across_rows: By column of dates, take the "earliest" or "latest" in any of a patient's rows,
+            or that of the "kept" row. An outcome's dates need this if a patient's rows differ.
         join: Further tables, each as a `Join`.
         detection_limits: By column, what a result such as <5 becomes: "half" the limit, "sqrt2"
             (the limit divided by √2) or the "limit". One such as >100 becomes its limit.
@@ -78,8 +82,8 @@ def prepare(
     if not isinstance(detection_limits, Mapping | None):
         raise bad_option("detection_limits", "must name its columns, as in {'crp': 'half'}.")
     work = _Work(as_frame(data))
-    if id is not None or first_by is not None or last_by is not None:
-        work.choose_rows(id, first_by, last_by)
+    if id is not None or first_by is not None or last_by is not None or across_rows:
+        work.choose_rows(id, first_by, last_by, across_rows)
     for further in joins:
         work.join(further)
     for name, rule in (detection_limits or {}).items():
@@ -104,7 +108,9 @@ class _Work:
     def record(self) -> Preparation:
         return replace(self.so_far, table=self.frame)
 
-    def choose_rows(self, id: str | None, first_by: Order, last_by: Order) -> None:
+    def choose_rows(
+        self, id: str | None, first_by: Order, last_by: Order, across_rows: AcrossRows
+    ) -> None:
         if (id := id or self.so_far.id) is None:
             raise PrognosError(("Choosing among a patient's rows needs ", Setting("id"), "."))
         id = find_names(self.frame, [id])[id]
@@ -112,8 +118,10 @@ class _Work:
         with self.record.naming_rows():
             check_filled(id, keys.isna().to_numpy())
             kept, steps = one_row_each(self.frame, id, keys, first_by, last_by)
+            self.frame, taken, differing = gathered(self.frame, keys, kept, across_rows)
         self.so_far.id = id
-        self.so_far.steps += steps
+        self.so_far.steps += [*steps, *taken]
+        self._note_differing(differing)
         self._keep(kept)
 
     def join(self, join: Join) -> None:
@@ -128,6 +136,7 @@ class _Work:
         added = frozenset(done.frame.columns) - frozenset(self.frame.columns)
         record.joined = [*record.joined, JoinedRows(name, added, rows)]
         record.steps.append(done.step)
+        self._note_differing(done.differing)
         set_aside = [f"In {name}: {note}" for note in join.table.attrs.get("notes", ())]
         self.frame = done.frame
         self.frame.attrs["notes"] = [*self.frame.attrs.get("notes", ()), *set_aside, *done.remarks]
@@ -176,8 +185,16 @@ class _Work:
         record = self.record
         record.table = self.frame.copy(deep=False)
         record.table.attrs = {}
+        # The cache's key reads the plain counts, and must notice a date added to a dropped row.
+        record["differing"] = {
+            name: int(np.isin(record.rows, rows).sum()) for name, rows in record.differing.items()
+        }
         self.frame.attrs[KEY] = record
         return self.frame
+
+    def _note_differing(self, differing: Mapping[str, Ints]) -> None:
+        in_source = {name: self.so_far.rows[rows] for name, rows in differing.items()}
+        self.so_far.differing = self.so_far.differing | in_source
 
     def _keep(self, rows: Ints) -> None:
         if len(rows) < len(self.frame):

@@ -17,11 +17,22 @@ from prognos.data.columns import (
     as_categories,
     is_missing,
     level_name,
+    spelling_key,
 )
-from prognos.errors import PrognosError, bad_option, listed
+from prognos.errors import PrognosError, bad_column, bad_option, listed
 from prognos.expressions.evaluate import level_key
 from prognos.expressions.table_functions import TableRows, parse_rule
-from prognos.expressions.tree import Name, Node, compared_levels, names, to_text
+from prognos.expressions.tree import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Text,
+    compared_levels,
+    names,
+    to_text,
+    walk,
+)
 from prognos.numerics.arrays import Flags, Ints
 
 
@@ -101,7 +112,35 @@ def steps_of(
         )
         steps.insert(place, Step("exclude", "", node, reason=reason))
         place += 1
+    for at, step in enumerate(steps):
+        if step.values is not None:
+            _check_not_recoded_away(step.column, step.values, steps[at + 1 :])
     return steps
+
+
+def _check_not_recoded_away(name: str, values: Mapping[Any, Any], later: list[Step]) -> None:
+    """A later rule that looks for an old value would find it in nobody."""
+    new = {_level(old): _level(value) for old, value in values.items()}
+    gone = {old: value for old, value in new.items() if value and old not in new.values()}
+    for step in later:
+        for part in walk(step.node):
+            if (
+                isinstance(part, Call)
+                and part.operator in ("==", "!=")
+                and Name(name) in part.arguments
+            ):
+                sought = (
+                    _level(side.value) for side in part.arguments if isinstance(side, Number | Text)
+                )
+                if old := next((level for level in sought if level in gone), None):
+                    raise PrognosError(
+                        f"The rule «{step.describe()}» looks for '{old}' in {name}, which is by "
+                        f"then recoded to '{gone[old]}'.",
+                        remedy="Use the new value.",
+                        column=name,
+                    )
+        if step.column == name:
+            return
 
 
 def subgroup_step(condition: object, known: Collection[str]) -> Step:
@@ -121,7 +160,7 @@ def apply_step(step: Step, columns: Columns, rows: Ints) -> tuple[Columns, Ints,
         return {name: column[keep] for name, column in columns.items()}, rows[keep], change
     after, note = read.result(step.node), _never_met(step.node, read.columns)
     if step.values is not None:
-        after, note = _recoded(after, step.values)
+        after, note = _recoded(step.column, after, step.values)
     before = columns.get(step.column, empty)
     had, has = ~is_missing(before), ~is_missing(after)
     counts = (has & ~had, has & had & _differ(before, after), had & ~has)
@@ -159,17 +198,25 @@ def _kept(step: Step, rows: TableRows) -> tuple[Flags, str]:
 
 def _never_met(node: Node, columns: Columns) -> str:
     """A comparison with a misspelled level is false for everyone, and nothing else shows it."""
-    absent = [
-        f"{name} is never '{level}'"
-        for name, levels in compared_levels(node).items()
-        if isinstance(column := columns[name], Categories)
-        for level in levels
-        if level_key(level) not in map(level_key, column.levels)
-    ]
+    absent = []
+    for name, levels in compared_levels(node).items():
+        if isinstance(column := columns[name], Categories):
+            known = set(map(level_key, column.levels))
+            unseen = [level for level in levels if level_key(level) not in known]
+            _check_spelling(name, unseen, set(column.levels) - set(levels))
+            absent += [f"{name} is never '{level}'" for level in unseen]
     return f"{listed(absent)}." if absent else ""
 
 
-def _recoded(column: Column, values: Mapping[Any, Any]) -> tuple[Column, str]:
+def _check_spelling(name: str, unseen: Collection[str], unnamed: Collection[str]) -> None:
+    """Refuse a level that nobody has, where the rule passes over another spelling of it."""
+    spellings = {spelling_key(level): level for level in unnamed}
+    for level in unseen:
+        if meant := spellings.get(spelling_key(level)):
+            raise bad_column(name, f"is never '{level}'.", remedy=f"The data spell it '{meant}'.")
+
+
+def _recoded(name: str, column: Column, values: Mapping[Any, Any]) -> tuple[Column, str]:
     """Values that are not named stay as they are. If all are then numbers, so is the column."""
     new = {_level(key): _level(value) for key, value in values.items()}
     if isinstance(column, Dates):  # such as 1900-01-01 for 'none'
@@ -186,6 +233,7 @@ def _recoded(column: Column, values: Mapping[Any, Any]) -> tuple[Column, str]:
     ]
     seen = {*old.levels, *stored}
     unseen = [key for key in new if key not in seen]
+    _check_spelling(name, unseen, set(old.levels) - set(new))
     note = f"Not found: {listed(unseen)}." if unseen and old.levels else ""
     used = np.bincount(old.codes + 1, minlength=len(levels) + 1)[1:] > 0
     levels = [level if is_used else "" for level, is_used in zip(levels, used, strict=True)]

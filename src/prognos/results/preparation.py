@@ -8,7 +8,7 @@ _OPENINGS = {"column": "These columns were derived", "recode": "These values wer
 class PreparationStep(TypedDict):
     """One step of `prepare`."""
 
-    kind: str  # "rows", "join", "limit", "column", "recode" or "exclude"
+    kind: str  # "rows", "dates", "join", "limit", "column", "recode" or "exclude"
     rule: str  # in words
     column: str  # that it made or changed
     reason: str  # for leaving rows out, as the flow diagram gives it
@@ -33,7 +33,7 @@ def preparation_methods(facts: PreparationFacts) -> list[str]:
     for step in facts["steps"]:
         if step["kind"] == "rows":
             sentences.append(f"{step['rule']} ({step['left_out']:,} rows left out).")
-        elif step["kind"] in ("join", "limit"):
+        elif step["kind"] in ("dates", "join", "limit"):
             sentences.append(step["rule"])
     for kind, opening in _OPENINGS.items():
         if kind in by_kind:

@@ -14,6 +14,7 @@ from prognos.study.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+_AcrossRows = dict[str, Literal["earliest", "latest", "kept"]]
 _DECLARATIONS = ("missing_codes", "real_codes", "categories")
 
 
@@ -78,6 +79,8 @@ class JoinKeys(TableFile):
     """Of several rows with one ID, keep the first by these columns."""
     last_by: list[str] | None = None
     """Or keep the last."""
+    across_rows: _AcrossRows | None = None
+    """Which of an ID's dates to take, in a column."""
     suffix: str | None = None
     """Added to names that the main table also has."""
 
@@ -97,6 +100,8 @@ class DataSet(TableFile):
     """Keep each patient's first row by this column. Further ones settle ties."""
     last_by: list[str] | None = None
     """Keep each patient's last row by this column."""
+    across_rows: _AcrossRows | None = None
+    """Which of a patient's dates to take in a column, such as death_date=earliest."""
     join: list[JoinKeys | File] | None = None
     """Further files, whose columns are added by ID."""
     detection_limits: dict[str, Literal["half", "sqrt2", "limit"]] | None = None

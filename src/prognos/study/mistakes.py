@@ -84,15 +84,22 @@ class Mistakes:
         try:
             return schema.model_validate(keys, context=workspace)
         except ValidationError as failure:
-            seen = set()
+            seen, faulty = set(), set()
             for error in failure.errors()[:MOST_SHOWN]:
                 stray = error["loc"][-1:] if error["type"] == "extra_forbidden" else ()
                 path, known = _follow(schema, error["loc"][: -1 if stray else None])
                 path += tuple(map(str, stray))
                 item = (path, reprlib.repr(error["input"]))
-                if item not in seen:  # a key of several types fails once for each
+                # A key of several types fails once for each, even if the mistake is inside a table.
+                is_inside = (
+                    path in faulty
+                    and isinstance(error["input"], dict)
+                    and error["type"] == "string_type"
+                )
+                if item not in seen and not is_inside:
                     self.add((table, *path), _as_refusal(error, known, path))
                 seen.add(item)
+                faulty.add(path[:-1])
             return None
 
     def refuse(self) -> None:
