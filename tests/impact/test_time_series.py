@@ -37,11 +37,11 @@ def test_matches_integration_with_whole_matrices_across_empty_time_points(months
         parts.append([weight, slopes[2], inverse[2, 2] ** 0.5, (squares / df) ** 0.5])
     weights, centres, errors, sds = np.array(parts).T
     moderate, strong = np.interp([0.6, 0.9], grid, errors / np.sqrt(1 - grid**2))
-    widening = (strong / moderate) ** (0.3275 * grid.clip(0) ** 6)  # the powers are those at 41 df
+    widening = (strong / moderate) ** (0.3425 * grid.clip(0) ** 6)  # the powers are those at 41 df
     limits = np.array([[found.lower], [found.upper], [0]])
     below = stats.t.cdf(limits, df, centres, errors * sds * widening)
     assert found.value == pytest.approx(np.average(centres, weights=weights), rel=1e-3)
-    shares = np.average(below, axis=1, weights=weights / errors / (1 - grid) ** 0.125)
+    shares = np.average(below, axis=1, weights=weights / errors / (1 - grid) ** 0.1175)
     assert shares == pytest.approx([0.025, 0.975, 1 - found.p / 2], abs=1e-4)
 
 

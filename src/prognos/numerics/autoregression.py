@@ -23,8 +23,8 @@ from prognos.numerics.fitting.design import blocks
 
 # By residual degrees of freedom: the power of 1 / (1 - autocorrelation) in the prior, and the power
 # of a contrast's sensitivity by which it is widened at an autocorrelation of 1.
-_LEANING = ((20, 44, 96), (0.3, 0.1, 0.0))
-_WIDENING = ((16, 20, 44, 96, 200), (0.75, 0.52, 0.3, 0.12, 0.0))
+_LEANING = ((20, 44, 96), (0.24, 0.1, 0.0))
+_WIDENING = ((16, 20, 44, 96, 200), (0.9, 0.64, 0.3, 0.12, 0.0))
 _WIDENING_ONSET = 6  # the power of the autocorrelation with which the widening grows
 _MODERATE_AND_STRONG = (0.6, 0.9)  # autocorrelations between which the sensitivity is measured
 
