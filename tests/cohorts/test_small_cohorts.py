@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import binom, norm
 
 import prognos as pg
 from prognos.presentation.sections import cohorts, development
@@ -30,9 +31,13 @@ def test_many_small_centres_give_the_figures_of_all_their_patients():
     assert result.table("eligibility").validated.all()
     assert "over 200 cohorts" in result["oe_ratio"].method
     allowed = {"oe_ratio": 0.03, "calibration_in_the_large": 0.03, "calibration_slope": 0.04}
+    # Equal weights for centres with unequal numbers of events cost this much precision.
+    events = data.groupby("centre").y.sum().loc[lambda events: events > 0]
+    cost = np.sqrt(events.mean() * (1 / events).mean())
     for name, error in (allowed | {"auc": 0.01}).items():
+        se = together[name].se * (cost if name in ("auc", "calibration_slope") else 1)
         assert result[name].value == pytest.approx(together[name].value, abs=error)
-        assert result[name].se == pytest.approx(together[name].se, rel=0.25)
+        assert result[name].se == pytest.approx(se, rel=0.2)
         assert result[name].i2 < 0.2
     assert result.table("net_benefit").net_benefit[0] == pytest.approx(
         together["net_benefit"].value
@@ -88,11 +93,83 @@ def test_published_counts_keep_a_study_without_events():
 
 
 def test_paired_differences_keep_centres_with_one_event():
-    data = centres(3).assign(reverse=lambda data: 1 - data.risk)
+    data = centres(3).sort_values(["centre", "risk"])
+    data["reverse"] = data.risk.to_numpy().reshape(40, 60)[:, ::-1].ravel()
     result = pg.validate_cohorts(data, Y, "reverse", "risk", cohort="centre", measures="auc")
     [row] = result.table("comparisons").itertuples()
     assert row.cohorts == (data.groupby("centre").y.sum() > 0).sum()
     assert row.difference == pytest.approx(2 * result["auc", "risk"].value - 1)
+
+
+def test_centres_are_not_favoured_for_having_more_events():
+    """Half have one event and a C of 0.2, and half have five and a C of 0.8."""
+    risk = np.linspace(0.01, 0.09, 56)
+    ranks = [[11], [10], [12], range(41, 46), range(40, 45), range(42, 47)] * 4
+    data = {
+        str(name): pd.DataFrame({"risk": risk, "y": np.isin(range(56), cases)})
+        for name, cases in enumerate(ranks)
+    }
+    result = pg.validate_cohorts(data, Y, "risk", measures="auc")
+    assert result["auc"].value == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_order_of_two_models_only_changes_the_sign_of_their_difference():
+    data = centres(3, count=10).assign(other=lambda data: data.risk.to_numpy()[::-1])
+    forth, back = (
+        pg.validate_cohorts(data, Y, *models, cohort="centre", measures="auc").table("comparisons")
+        for models in (("risk", "other"), ("other", "risk"))
+    )
+    assert forth.difference[0] == pytest.approx(-back.difference[0])
+
+
+def summaries(data, min_cell=None, **options):
+    options |= {"thresholds": [0.05], "resamples": 0}
+    return {
+        name: pg.site_summary(pg.validate(own, Y, "risk", **options), min_cell=min_cell)
+        for name, own in data.groupby("centre")
+        if own.y.sum() >= (min_cell or 1)
+    }
+
+
+@pytest.mark.parametrize(("min_cell", "size"), [(None, 30), (3, 90)])
+def test_sites_that_could_send_no_summary_are_allowed_for(min_cell, size):
+    """The counts are just as frequent as a log ratio with mean 0 and SD 0.7 makes them."""
+    risk = np.linspace(0.02, 0.08, size)
+    ratios = np.exp(0.7 * norm.ppf((np.arange(500) + 0.5) / 500))
+    below = binom.cdf(np.arange(size)[:, None], size, risk.mean() * ratios).mean(axis=1)
+    counts = below.searchsorted((np.arange(80) + 0.5) / 80)
+    random = np.random.default_rng(0)
+    data = pd.concat(
+        pd.DataFrame({"centre": name, "risk": risk, "y": random.permutation(size) < count})
+        for name, count in enumerate(counts)
+    )
+    sent = summaries(data, min_cell, measures=["oe_ratio", "calibration_in_the_large"])
+    assert len(sent) <= 60
+    result = pg.pool(sent)
+    assert result["oe_ratio"].value == pytest.approx(1, abs=0.08)
+    assert result["calibration_in_the_large"].value == pytest.approx(0, abs=0.08)
+    assert "too few events to send a summary" in " ".join(result.notes)
+
+
+def test_slopes_fitted_in_small_sites_are_not_pooled():
+    small = summaries(centres(6, count=6), measures=["calibration_slope"])
+    slope = pg.pool(small)["calibration_slope"]
+    assert slope.value is None and "under 10 events" in slope.note
+    large = centres(7, count=2, size=600).replace({"centre": {0: 10, 1: 11}})
+    result = pg.pool(small | summaries(large, measures=["calibration_slope"]))
+    assert list(result.table("by_cohort").query("weight > 0").cohort) == ["10", "11"]
+    assert "under 10 events" in " ".join(result.notes)
+
+
+def test_a_centre_whose_censoring_cannot_be_modelled_does_not_stop_the_pooling():
+    data = centres(8, count=20)
+    dropout = np.random.default_rng(8).exponential(np.exp(-data.x))
+    time = np.where(data.y, 0.3, 2)
+    data = data.assign(time=np.minimum(time, dropout), y=data.y * (time < dropout))
+    result = pg.validate_cohorts(data, pg.TimeToEvent("time", "y", 1), "risk", cohort="centre")
+    assert "hardly ever followed" in " ".join(result.table("eligibility").note)
+    for name in ("oe_ratio", "calibration_in_the_large", "calibration_slope"):
+        assert result[name].method.startswith("one-stage")
 
 
 def test_explained_variation_is_not_biased_by_small_centres():

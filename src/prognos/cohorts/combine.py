@@ -16,7 +16,6 @@ from prognos.results.result import Estimates, Result
 from prognos.results.tables import stacked
 
 MOST_NAMED = 6  # cohorts in one note; the tables name them all
-_LACKING = "It lacks the figures that pooling in one stage needs."
 _Entered = Mapping[str, Mapping[str, float]]  # by measure, the weights of the cohorts pooled
 
 
@@ -93,11 +92,16 @@ def by_model(entries: Sequence[CohortResult]) -> dict[str, list[CohortResult]]:
 
 def pool_measure(entries: Sequence[CohortResult], measure: str, interval: str) -> Pooled:
     """One model's measure: in one stage if any cohort is small, and otherwise in two."""
-    if one_stage.is_needed(entries) and (found := one_stage.pool(entries, measure, interval)):
-        return Pooled(*found, in_one_stage=True)
-    usable = [entry for entry in entries if not _why_not(entry, measure)]
+    large_enough = entries
+    if one_stage.is_needed(entries):
+        if found := one_stage.pool(entries, measure, interval):
+            return Pooled(*found, in_one_stage=True)
+        large_enough = one_stage.large_enough(entries, measure)
+    usable = [entry for entry in large_enough if not _why_not(entry, measure)]
     if entries and not usable:
-        where, why = entries[0].cohort, _why_not(entries[0], measure)
+        where = entries[0].cohort
+        why = _why_not(entries[0], measure) if large_enough else ""
+        why = why or one_stage.why_left_out(measure)
         return Pooled(Estimate.undefined(f"No cohort gives it. In cohort {where}: {why}"), {})
     fit = {entry.cohort: entry.estimates[measure] for entry in usable}
     return Pooled(*pool_cohorts(fit, scale_of(measure), interval))
@@ -158,7 +162,8 @@ def _why_unpooled(entry: CohortResult, entered: _Entered) -> str:
     reasons: dict[str, list[str]] = {}
     for measure in entry.estimates:
         if entry.cohort not in entered[measure]:
-            reasons.setdefault(_why_not(entry, measure) or _LACKING, []).append(measure)
+            why = _why_not(entry, measure) or one_stage.why_left_out(measure)
+            reasons.setdefault(why, []).append(measure)
     return " ".join(f"Not pooled for {listed(names)}: {why}" for why, names in reasons.items())
 
 

@@ -130,8 +130,8 @@ def add_comparisons(
                 figures = [paired[cohort][pair] for cohort in shared]
                 each = dict(zip(shared, map(_estimate, figures), strict=True))
                 within += [row | {"cohort": cohort} | _figures(each[cohort]) for cohort in shared]
-                own = [models[pair[0]][cohort] for cohort in shared]
-                together = one_stage.pool_differences(own, figures, measure, interval)
+                first, second = ([models[model][cohort] for cohort in shared] for model in pair)
+                together = one_stage.pool_differences(first, second, figures, measure, interval)
                 difference = _figures(together or _pooled_difference(each, interval))
             sides = {"cohorts": len(shared), "first_value": values[0], "second_value": values[1]}
             rows.append(row | sides | difference)

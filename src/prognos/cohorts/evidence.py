@@ -64,7 +64,8 @@ class Evidence:
     log_likelihood: float = np.nan
     samples: list[Patients] = field(default_factory=list)
     benefit: Floats | None = None
-    needs_an_event: bool = False  # without one there would have been no summary to send
+    lacks_weights: bool = False  # its model of censoring cannot be trusted
+    fewest_events: int = 0  # with fewer there would have been no summary to send
 
     @classmethod
     def of(
@@ -72,7 +73,10 @@ class Evidence:
     ) -> "Evidence":
         """From the patients of one imputation."""
         observed, linear = scored.observed, scored.predictions.linear[0]
+        expected = scored.expected_mean[0] * scored.total[0]
         figures = _figures(estimates)
+        if np.isnan(scored.weights).any():
+            return cls(observed.kind, figures, expected=expected, lacks_weights=True)
         for name in figures.keys() & RANK_MEASURES:
             if np.isnan(figures[name].value) and _may_be_perfect(observed.size, observed.events):
                 figures[name] = _figure(name, MEASURES[name].estimate(scored))
@@ -81,7 +85,7 @@ class Evidence:
             observed.kind,
             figures,
             observed=mean * scored.total[0],
-            expected=scored.expected_mean[0] * scored.total[0],
+            expected=expected,
             spread=linear.var(),
             outcome_variance=scored.mean((observed.value - mean) ** 2)[0],
             squared_error=accuracy.brier(scored)[0],
@@ -99,8 +103,8 @@ class Evidence:
     @classmethod
     def over_imputations(cls, imputations: Sequence["Evidence"]) -> "Evidence":
         """Means, and Rubin's rules for the variances."""
-        first = imputations[0]
-        if len(imputations) == 1:
+        first = next((own for own in imputations if own.lacks_weights), imputations[0])
+        if len(imputations) == 1 or first.lacks_weights:
             return first
         figures = {}
         for name in first.figures:
@@ -140,9 +144,12 @@ class Evidence:
             return replace(evidence, squared_error=error, outcome_variance=error / unexplained)
         variance = observed * (1 - observed)
         error = value.get("brier", (1 - value.get("scaled_brier", np.nan)) * variance)
+        _, fewest = facts.get("shared_for", (1, 1))
         evidence = replace(
-            evidence, squared_error=error, outcome_variance=variance, needs_an_event=True
+            evidence, squared_error=error, outcome_variance=variance, fewest_events=fewest
         )
+        if np.isnan([observed, value.get("oe_ratio", 1)]).all():
+            return replace(evidence, lacks_weights=True)
         if not (0 < expected < 1 and np.isfinite(spread)):
             return evidence
         return replace(evidence, samples=[_normal_patients(evidence, patients)])

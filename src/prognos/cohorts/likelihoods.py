@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.special import expit
+from scipy.special import betainc, expit
 
 from prognos.cohorts.evidence import Patients
 from prognos.data.observed import Kind
 from prognos.measures.predictions import linear_from_risk
-from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.arrays import Floats
 from prognos.numerics.random_intercept import RowLikelihood
 
 # Distances from the ideal value. They are closest where most cohorts lie, and reach ±16.
@@ -21,33 +21,44 @@ GRID = np.sinh(np.linspace(-3.5, 3.5, 57))
 _STEPS = 40
 
 
-def poisson(
-    observed: Floats, expected: Floats, dispersions: Floats, truncated: Flags
-) -> RowLikelihood:
-    """The likelihood of log(O/E) in each cohort; where `truncated`, given that it has an event."""
+def poisson(observed: Floats, expected: Floats, dispersions: Floats) -> RowLikelihood:
+    """The likelihood of log(O/E) in each cohort."""
 
     def likelihood(log_ratio: Floats) -> tuple[Floats, Floats, Floats]:
         rate = expected * np.exp(np.clip(log_ratio, -100, 100))
-        seen = np.where(truncated, -np.expm1(-rate), 1)
-        mean = rate / seen
-        height = observed * log_ratio - rate - np.log(seen)
-        variance = mean * (1 - (mean - rate))
-        return height / dispersions, (observed - mean) / dispersions, variance / dispersions
+        height = observed * log_ratio - rate
+        return height / dispersions, (observed - rate) / dispersions, rate / dispersions
 
     return likelihood
 
 
-def shift_curve(
-    sample: Patients, observed_risk: float, kind: Kind, slope: float, truncated: bool
-) -> Floats:
-    """The binomial log likelihood of the shift that gives the observed risk as the mean risk."""
-    linear, size = GRID[:, None] + slope * sample.linear, sample.patients.sum()
-    risk, spared = (np.exp(logs) @ sample.patients / size for logs in _log_chances(linear, kind))
-    logs = np.log(np.maximum([risk, spared], 1e-300))
-    curve = size * (observed_risk * logs[0] + (1 - observed_risk) * logs[1])
-    if truncated:
-        curve -= np.log(-np.expm1(size * np.log1p(-np.clip(risk, 1e-300, 1 - 1e-12))))
-    return np.asarray(curve)
+def joined(first: RowLikelihood, rows: int, second: RowLikelihood) -> RowLikelihood:
+    """One likelihood for so many `rows`, and another for the rest."""
+
+    def likelihood(values: Floats) -> tuple[Floats, Floats, Floats]:
+        parts = first(values[..., :rows]), second(values[..., rows:])
+        height, score, information = np.concatenate(parts, axis=-1)
+        return height, score, information
+
+    return likelihood
+
+
+def shifted_risks(sample: Patients, kind: Kind, slope: float) -> Floats:
+    """At each shift: the mean chance of the event, and that of being spared it."""
+    logs = _log_chances(GRID[:, None] + slope * sample.linear, kind)
+    return np.maximum(np.exp(logs) @ sample.patients / sample.patients.sum(), 1e-300)
+
+
+def shift_curve(risks: Floats, observed_risk: float, patients: float) -> Floats:
+    """The binomial log likelihood of the shift, from each imputation's `shifted_risks`."""
+    counts = patients * np.array([observed_risk, 1 - observed_risk])
+    return np.asarray(counts @ np.log(risks).mean(axis=0))
+
+
+def log_chance_of_at_least(events: float, patients: float, risks: Floats) -> Floats:
+    """For each of these risks: the log of the binomial chance of so many events, or more."""
+    chances = betainc(events, patients - events + 1, np.minimum(risks, 1))
+    return np.asarray(np.log(np.maximum(chances, 1e-300)))
 
 
 def slope_curve(sample: Patients, kind: Kind) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ follows from its size and from a spread that the small cohorts share.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +30,12 @@ from prognos.results.estimate import Estimate
 _FEWEST_EVENTS, _EVENTS_FOR_EACH_COHORT = 20, 1.5
 _FEWEST_PATIENTS = 50
 _ENOUGH_FOR_A_VARIANCE = 50
-_SURE_OF_AN_EVENT = 10  # expected
+_MOST_REWEIGHTING = 4
+_SHARE_ABSENT = 0.02
+_SURE_OF_A_SUMMARY = 10  # expected events, for each that it needs
+# A regression fitted to fewer events overstates its slope: by 28% at three events.
+_FEWEST_FOR_OWN_SLOPE = 10
+_OF_A_REGRESSION = ("calibration_slope", "hazard_slope", "joint_intercept")
 _OF_PAIRS = (*RANK_MEASURES, "discrimination_slope")
 _Entries = Sequence[CohortResult]
 
@@ -57,9 +63,10 @@ def pool(
 ) -> tuple[Estimate, dict[str, float]] | None:
     """The pooled estimate and each cohort's weight; None unless two cohorts have the figures."""
     entries = [entry for entry in entries if measure in entry.estimates]
+    weighted = [entry for entry in entries if not entry.evidence.lacks_weights]
     with np.errstate(all="ignore"):
-        fit = _MODELS[measure](entries) if measure in _MODELS and entries else None
-        fit = fit or _mean_of_estimates(entries, measure)
+        fit = _MODELS[measure](weighted) if measure in _MODELS and weighted else None
+        fit = fit or _mean_of_estimates(large_enough(entries, measure), measure)
     if fit is None:
         return None
     cohorts = [entry.cohort for entry in fit.entries]
@@ -67,10 +74,41 @@ def pool(
     return pooled_estimate(fit.effects, scale_of(measure), interval, fit.method), weights
 
 
+def large_enough(entries: _Entries, measure: str) -> _Entries:
+    """The cohorts whose own estimates may be averaged. Their own events do not decide that."""
+    if measure not in _OF_A_REGRESSION or np.isnan(_counts(entries)[0]).any():
+        return entries
+    return _among(entries, _likely_counts(entries) >= _FEWEST_FOR_OWN_SLOPE)
+
+
+def why_left_out(measure: str) -> str:
+    """Why a cohort that has an estimate is not among those pooled."""
+    if measure not in _OF_A_REGRESSION:
+        return "It lacks the figures that pooling in one stage needs."
+    return (
+        f"It can expect under {_FEWEST_FOR_OWN_SLOPE} events, or non-events, so a slope fitted "
+        "there alone tends to be too steep. Given the patients' data, validate_cohorts pools "
+        "calibration_slope over cohorts of any size."
+    )
+
+
+def may_lack_sites(entries: _Entries) -> bool:
+    """Whether sites like these would often have had too few events to send a summary."""
+    risks = _evidence(entries, "expected") / _counts(entries)[1]
+    if not (presence := _presence(entries, risks)):
+        return False
+    return bool(-np.expm1(presence).mean() > _SHARE_ABSENT)
+
+
 def pool_differences(
-    entries: _Entries, differences: Sequence[Figure], measure: str, interval: str
+    first: _Entries, second: _Entries, differences: Sequence[Figure], measure: str, interval: str
 ) -> Estimate | None:
     """The mean of two models' paired differences; None where two stages serve."""
+    expected = (_evidence(first, "expected") + _evidence(second, "expected")) / 2
+    entries = [
+        replace(entry, evidence=replace(entry.evidence, expected=by_both))
+        for entry, by_both in zip(first, expected, strict=True)
+    ]
     fit = _mean(entries, differences, measure) if is_needed(entries) else None
     return fit and pooled_estimate(fit.effects, "identity", interval, fit.method)
 
@@ -79,7 +117,7 @@ def describe(measures: Collection[str]) -> str:
     """The sentences for the methods."""
     sentences = [
         "As some cohort was small, or had next to no events, pooling was in one stage. No cohort "
-        "was left out for its number of events, or weighted by its own estimate."
+        "was left out for the events that it had, or weighted by its own estimate."
     ]
     if _MODELS.keys() & set(measures) - _EXPLAINED.keys():
         sentences.append(
@@ -92,7 +130,7 @@ def describe(measures: Collection[str]) -> str:
         "Other measures are random-effects means (REML) in which the variance of a small cohort "
         "follows from its size"
         + (
-            ": for C within cohorts (Klaveren 2014), from its events and non-events."
+            ": for C within cohorts (Klaveren 2014), from the events that it could expect."
             if set(measures) & set(RANK_MEASURES)
             else "."
         )
@@ -165,7 +203,36 @@ def _mean(entries: _Entries, figures: Sequence[Figure], measure: str) -> _Fit | 
     spreads = np.where(spreads > 0, spreads, scatter)
     if not (spreads > 0).all():
         return None
-    return _Fit(random_effects(values, spreads / sizes), _among(entries, kept), "REML by size")
+    entries, effects = _among(entries, kept), random_effects(values, spreads / sizes)
+    if measure in _OF_PAIRS:
+        pulls = effects.weights * (values - effects.mean)
+        effects = _by_likely_events(effects, entries, pulls, spreads / sizes)
+    return _Fit(effects, entries, "REML by size")
+
+
+def _by_likely_events(
+    effects: RandomEffects, entries: _Entries, pulls: Floats, within: Floats
+) -> RandomEffects:
+    """The mean with each small cohort weighted for its likely events, not for those that it had.
+
+    Where a model discriminates better there tend to be more events, so their number would favour
+    those cohorts. `pulls` are the cohorts' influences on the mean; `within`, their variances.
+    """
+    events, patients = _counts(entries)
+    if np.isnan([events, _evidence(entries, "expected")]).any():
+        return effects
+    likely = _likely_counts(entries)
+    luck = np.minimum(events, patients - events) / likely
+    luck = np.clip(luck, 1 / _MOST_REWEIGHTING, _MOST_REWEIGHTING)
+    luck = np.where(likely < _ENOUGH_FOR_A_VARIANCE, luck, 1)
+    factors = (within + effects.tau2) / (within * luck + effects.tau2)
+    factors /= factors @ effects.weights
+    weights, step = factors * effects.weights, float(factors @ pulls)
+    scatter = np.linalg.norm(factors * pulls - weights * step) / np.sqrt(1 - weights @ weights)
+    se = effects.se * np.sqrt(factors @ weights)
+    return effects._replace(
+        mean=effects.mean + step, se=se, scatter_se=float(scatter), weights=weights
+    )
 
 
 def _few_cases_factor(entry: CohortResult, measure: str) -> float:
@@ -243,22 +310,48 @@ def _likelihood_explained(entries: _Entries) -> tuple[Floats, Floats]:
     return -np.expm1(2 * (null - _evidence(entries, "log_likelihood"))), -np.expm1(2 * null)
 
 
-def _fit_likelihood(likelihood: RowLikelihood, entries: _Entries, model: str) -> _Fit | None:
+def _fit_likelihood(
+    likelihood: RowLikelihood,
+    entries: _Entries,
+    model: str,
+    presence: Sequence[Floats] = (),
+    by_likely_events: bool = False,
+) -> _Fit | None:
+    """`presence` has each site's log chance of a summary.
+
+    The absent sites are those of low risk, so that chance is averaged over the random effect before
+    it divides the likelihood.
+    """
     count = len(entries)
     if count < 2:
         return None
-    fit = fit_random_intercept(likelihood, np.ones((count, 1)), np.arange(count), restricted=True)
+    powers = np.repeat([1.0, -1.0], [count, len(presence)])
+    rows, whole = np.arange(len(powers)), likelihood
+    if presence:
+        whole = likelihoods.joined(likelihood, count, likelihoods.interpolated(presence))
+    fit = fit_random_intercept(whole, np.ones((len(rows), 1)), rows, restricted=True, powers=powers)
     mean, variance, tau2 = float(fit.coefficients[0]), float(fit.covariance[0, 0]), fit.sd**2
     if not (fit.converged and abs(mean) < likelihoods.GRID[-1] and 0 < variance < 1e4):
         return None
-    within = 1 / np.maximum(likelihood(mean + fit.effects)[2], 1e-8)
+    within = 1 / np.maximum(likelihood(mean + fit.effects[:count])[2], 1e-8)
     weights = 1 / (within + tau2)
     weights /= weights.sum()
-    scatter = variance * float(np.linalg.norm(fit.scores)) * np.sqrt(count / (count - 1))
+    scores = fit.scores.reshape(-1, count).sum(axis=0)
+    scatter = variance * float(np.linalg.norm(scores)) * np.sqrt(count / (count - 1))
     effects = RandomEffects(
         mean, np.sqrt(variance), scatter, tau2, share_between(tau2, within), weights
     )
-    return _Fit(effects, entries, f"one-stage {model} model")
+    if by_likely_events:
+        effects = _by_likely_events(effects, entries, variance * scores, within)
+    # With few events, a larger τ² means a lower mean, so the mean takes on some of its error.
+    from_tau2 = fit.drift[0] * np.sqrt(2 / np.sum((within + tau2) ** -2))
+    return _widened(_Fit(effects, entries, f"one-stage {model} model"), from_tau2, from_tau2)
+
+
+def _widened(fit: _Fit, se: float, scatter_se: float) -> _Fit:
+    """With these further, independent errors."""
+    se, scatter_se = np.hypot([fit.effects.se, fit.effects.scatter_se], [se, scatter_se]).tolist()
+    return fit._replace(effects=fit.effects._replace(se=se, scatter_se=scatter_se))
 
 
 def _dispersions(entries: _Entries, measure: str, information: Floats) -> Floats:
@@ -274,11 +367,19 @@ def _dispersions(entries: _Entries, measure: str, information: Floats) -> Floats
     return np.where(dispersions > 0, dispersions, 1.0)
 
 
-def _are_truncated(entries: _Entries) -> Flags:
-    """The sites that might well have had no event, and would then be absent."""
-    if not all(entry.events and entry.evidence.needs_an_event for entry in entries):
-        return np.zeros(len(entries), bool)
-    return _evidence(entries, "expected") < _SURE_OF_AN_EVENT
+def _presence(entries: _Entries, risks: Floats) -> list[Floats]:
+    """At each of its `risks`, a site's log chance of enough events for a summary.
+
+    There are none if some cohort shows that it would have been there regardless.
+    """
+    events, patients = _counts(entries)
+    fewest = _evidence(entries, "fewest_events")
+    unsure = _evidence(entries, "expected") < _SURE_OF_A_SUMMARY * fewest
+    if not (unsure.any() and fewest.all() and (events >= fewest).all()):
+        return []
+    uncensored = events.sum() / _evidence(entries, "observed").sum()
+    logs = map(likelihoods.log_chance_of_at_least, fewest, patients, uncensored * risks)
+    return [np.where(is_unsure, own, 0) for is_unsure, own in zip(unsure, logs, strict=True)]
 
 
 def _oe_ratio(entries: _Entries) -> _Fit | None:
@@ -287,8 +388,9 @@ def _oe_ratio(entries: _Entries) -> _Fit | None:
     if not (observed.sum() > 0 and expected.sum() > 0):  # or some counts were withheld
         return None
     dispersions = _dispersions(entries, "oe_ratio", observed)
-    likelihood = likelihoods.poisson(observed, expected, dispersions, _are_truncated(entries))
-    return _fit_likelihood(likelihood, entries, "Poisson")
+    likelihood = likelihoods.poisson(observed, expected, dispersions)
+    risks = np.outer(expected / _counts(entries)[1], np.exp(likelihoods.GRID))
+    return _fit_likelihood(likelihood, entries, "Poisson", _presence(entries, risks))
 
 
 def _in_the_large(entries: _Entries, slope: float | None = None) -> _Fit | None:
@@ -300,19 +402,19 @@ def _in_the_large(entries: _Entries, slope: float | None = None) -> _Fit | None:
         return None
     factor = 1.0 if slope is None else slope
     risks = _evidence(entries, "observed") / _counts(entries)[1]
-    cohorts = zip(entries, risks, _are_truncated(entries), strict=True)
-    curves = np.array([_shift_curve(*cohort, factor) for cohort in cohorts])
+    chances = [_shifted_risks(entry, factor) for entry in entries]
+    curves = np.array(list(map(likelihoods.shift_curve, chances, risks, _counts(entries)[1])))
     if slope is None:
         shifts = [entry.evidence.figures["calibration_in_the_large"].value for entry in entries]
         information = likelihoods.interpolated(curves)(np.nan_to_num(shifts))[2]
         curves /= _dispersions(entries, "calibration_in_the_large", information)[:, None]
-    return _fit_likelihood(likelihoods.interpolated(curves), entries, "binomial")
+    presence = _presence(entries, np.array([own[0, 0] for own in chances]))
+    return _fit_likelihood(likelihoods.interpolated(curves), entries, "binomial", presence)
 
 
-def _shift_curve(entry: CohortResult, risk: float, truncated: bool, slope: float) -> Floats:
+def _shifted_risks(entry: CohortResult, slope: float) -> Floats:
     kind, samples = entry.evidence.kind or "binary", entry.evidence.samples
-    curves = [likelihoods.shift_curve(own, risk, kind, slope, truncated) for own in samples]
-    return np.mean(curves, axis=0)
+    return np.array([likelihoods.shifted_risks(own, kind, slope) for own in samples])
 
 
 def _slope(entries: _Entries) -> _Fit | None:
@@ -335,7 +437,8 @@ def _slope(entries: _Entries) -> _Fit | None:
     curves = (curves + adjustments) / imputed[:, None]
     if not np.isfinite(curves).all():
         return None
-    fit = _fit_likelihood(likelihoods.interpolated(curves), entries, "regression")
+    likelihood = likelihoods.interpolated(curves)
+    fit = _fit_likelihood(likelihood, entries, "regression", by_likely_events=True)
     return fit and _rescaled(fit, 1 + fit.effects.mean, 1)
 
 
@@ -379,11 +482,7 @@ def _joint_intercept(entries: _Entries) -> _Fit | None:
     rate = cases.sum() / _counts(slope.entries)[1].sum()
     everyone = np.average(linear, weights=np.concatenate([own.patients for own in samples]))
     centre = (1 - rate) * np.average(linear, weights=cases) + rate * everyone
-    errors = {
-        name: float(np.hypot(getattr(fit.effects, name), centre * getattr(slope.effects, name)))
-        for name in ("se", "scatter_se")
-    }
-    return fit._replace(effects=fit.effects._replace(**errors))
+    return _widened(fit, centre * slope.effects.se, centre * slope.effects.scatter_se)
 
 
 _EXPLAINED = {

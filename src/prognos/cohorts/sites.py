@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
-from prognos.cohorts import net_benefit
+from prognos.cohorts import net_benefit, one_stage
 from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
-from prognos.cohorts.combine import combine
+from prognos.cohorts.combine import by_model, combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
 from prognos.cohorts.published import published_results
@@ -64,7 +64,7 @@ def pool(call: Pool) -> Result:
         kind = next(iter(validations.values()))[0].facts["outcome_kind"]
     result = combine(entries, interval)
     result.methods.insert(0, source)
-    result.notes += notes
+    result.notes += notes + _absence_notes(entries)
     result.facts["outcome_kind"] = kind
     add_comparisons(result, entries, interval)
     return merged(result, risk_of_bias(call.probast, result.facts["cohorts"]))
@@ -244,6 +244,17 @@ def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
             remedy="Leave it out of measures: the decision curve is pooled without it.",
         )
     return wanted
+
+
+def _absence_notes(entries: Sequence[CohortResult]) -> list[str]:
+    models = by_model([entry for entry in entries if not entry.reason])
+    if not any(map(one_stage.may_lack_sites, models.values())):
+        return []
+    return [
+        "Sites this small often have too few events to send a summary. Observed / expected and "
+        "calibration in the large allow for that. Net benefit and the Brier score describe only "
+        "the sites that sent one, where risk is higher than in any that could not."
+    ]
 
 
 def _notes(sites: _Sites) -> list[str]:

@@ -25,7 +25,11 @@ _FIRST_SD, _LARGEST_SD = 0.25, 8.0
 
 
 class RandomIntercept(NamedTuple):
-    """`covariance` allows for `sd` being estimated. `scores` are (groups, coefficients)."""
+    """`scores` are (groups, coefficients).
+
+    Unless the fit is restricted, `covariance` allows for `sd` being estimated. `drift` is the
+    derivative of the coefficients by the square of `sd`.
+    """
 
     coefficients: Floats
     covariance: Floats
@@ -33,19 +37,27 @@ class RandomIntercept(NamedTuple):
     log_likelihood: float
     effects: Floats  # each group's conditional mode
     scores: Floats
+    drift: Floats
     converged: bool
 
 
 def fit_random_intercept(
-    likelihood: RowLikelihood, design: Floats, groups: Ints, *, restricted: bool = False
+    likelihood: RowLikelihood,
+    design: Floats,
+    groups: Ints,
+    *,
+    restricted: bool = False,
+    powers: Floats | None = None,
 ) -> RandomIntercept:
     """Maximum likelihood, for groups numbered from 0.
 
     If `restricted`, the standard deviation allows for the coefficients being estimated, as REML's
-    does. That matters where groups are few.
+    does. That matters where groups are few. Each group's marginal likelihood is raised to its
+    entry in `powers`: with -1, the fit is conditional on what that group describes.
     """
     membership = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    model = _Model(likelihood, design, groups, membership)
+    powers = np.ones(membership.shape[0]) if powers is None else powers
+    model = _Model(likelihood, design, groups, membership, powers)
     latest = without = model.maximised(np.zeros(design.shape[1]), 0.0)
 
     def loss(point: _Point) -> float:
@@ -67,6 +79,7 @@ def fit_random_intercept(
     best, size = without if at_zero else latest, design.shape[1]
     free = size if at_zero or restricted else size + 1
     covariance = np.linalg.pinv(best.information[:free, :free])[:size, :size]
+    by_sd = -np.linalg.pinv(best.information[:size, :size]) @ best.information[:size, size]
     return RandomIntercept(
         best.coefficients,
         covariance,
@@ -74,6 +87,7 @@ def fit_random_intercept(
         best.log_likelihood,
         best.sd * best.modes,
         best.scores[:, :size],
+        np.zeros(size) if at_zero else by_sd / (2 * best.sd),
         best.converged,
     )
 
@@ -96,6 +110,7 @@ class _Model:
     design: Floats
     groups: Ints
     membership: csr_array  # (groups, rows)
+    powers: Floats
 
     def maximised(self, start: Floats, sd: float) -> _Point:
         """Newton's method for the coefficients, each step halved until it gains."""
@@ -129,6 +144,8 @@ class _Model:
         by_node = [self._sums(scores * column) for column in (*self.design.T, at_rows)]
         mean = np.einsum("ng,png->gp", posterior, by_node)
         centred = np.array(by_node) - mean.T[:, None]
+        posterior, marginal = posterior * self.powers, marginal * self.powers
+        mean = mean * self.powers[:, None]
         information = information * posterior[:, self.groups]
         across = self.design.T @ (information * at_rows).sum(axis=0)
         given = np.block(
