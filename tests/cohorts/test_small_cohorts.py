@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import binom, norm
 
 import prognos as pg
@@ -132,22 +132,24 @@ def summaries(data, min_cell=None, **options):
 
 
 @pytest.mark.parametrize(("min_cell", "size"), [(None, 30), (3, 90)])
-def test_sites_that_could_send_no_summary_are_allowed_for(min_cell, size):
-    """The counts are just as frequent as a log ratio with mean 0 and SD 0.7 makes them."""
-    risk = np.linspace(0.02, 0.08, size)
-    ratios = np.exp(0.7 * norm.ppf((np.arange(500) + 0.5) / 500))
-    below = binom.cdf(np.arange(size)[:, None], size, risk.mean() * ratios).mean(axis=1)
+@pytest.mark.parametrize("measure", ["oe_ratio", "calibration_in_the_large"])
+def test_sites_that_could_send_no_summary_are_allowed_for(measure, min_cell, size):
+    """The counts are just as frequent as shifts with mean 0 and SD 0.7 make them."""
+    risk, shifts = np.linspace(0.02, 0.08, size), 0.7 * norm.ppf((np.arange(500) + 0.5) / 500)
+    true, ideal = np.outer(np.exp(shifts), risk), 1
+    if measure == "calibration_in_the_large":
+        true, ideal = expit(logit(risk) + shifts[:, None]), 0
+    below = binom.cdf(np.arange(size)[:, None], size, true.mean(axis=1)).mean(axis=1)
     counts = below.searchsorted((np.arange(80) + 0.5) / 80)
     random = np.random.default_rng(0)
     data = pd.concat(
         pd.DataFrame({"centre": name, "risk": risk, "y": random.permutation(size) < count})
         for name, count in enumerate(counts)
     )
-    sent = summaries(data, min_cell, measures=["oe_ratio", "calibration_in_the_large"])
+    sent = summaries(data, min_cell, measures=[measure])
     assert len(sent) <= 60
     result = pg.pool(sent)
-    assert result["oe_ratio"].value == pytest.approx(1, abs=0.08)
-    assert result["calibration_in_the_large"].value == pytest.approx(0, abs=0.08)
+    assert result[measure].value == pytest.approx(ideal, abs=0.08)
     assert "too few events to send a summary" in " ".join(result.notes)
 
 

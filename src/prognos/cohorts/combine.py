@@ -36,7 +36,8 @@ def combine(entries: Sequence[CohortResult], interval: str) -> Result:
     models = by_model(entries)
     measures = dict.fromkeys(name for entry in entries for name in entry.estimates)
     result = Result("cohorts", "")
-    pooled_rows, cohort_rows, benefits, unpooled, staged = [], [], {}, {}, set()
+    pooled_rows, cohort_rows, benefits, staged = [], [], {}, set()
+    unpooled: dict[CohortResult, str] = {}
     for model, own in models.items():
         used = [entry for entry in own if not entry.reason]
         pooled = Estimates()

@@ -229,7 +229,7 @@ def _by_likely_events(
     factors /= factors @ effects.weights
     weights, step = factors * effects.weights, float(factors @ pulls)
     scatter = np.linalg.norm(factors * pulls - weights * step) / np.sqrt(1 - weights @ weights)
-    se = effects.se * np.sqrt(factors @ weights)
+    se = effects.se * float(np.sqrt(factors @ weights))
     return effects._replace(
         mean=effects.mean + step, se=se, scatter_se=float(scatter), weights=weights
     )
@@ -269,8 +269,10 @@ def _on_scale(fit: _Fit | None, scale: Scale) -> _Fit | None:
 
 def _rescaled(fit: _Fit, mean: float, factor: float) -> _Fit:
     effects = fit.effects
-    errors = {"se": effects.se * factor, "scatter_se": effects.scatter_se * factor}
-    effects = effects._replace(mean=mean, tau2=effects.tau2 * factor**2, **errors)
+    se, scatter_se = effects.se * factor, effects.scatter_se * factor
+    effects = effects._replace(
+        mean=mean, se=se, scatter_se=scatter_se, tau2=effects.tau2 * factor**2
+    )
     return fit._replace(effects=effects)
 
 

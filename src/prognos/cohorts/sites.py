@@ -23,7 +23,7 @@ from prognos.results.result import Estimates, Result, merged
 
 _SENT = (
     *("model", "model_digest", "outcome", "outcome_kind", "horizon", "time_unit", "setting"),
-    *("supplied", "patients", "events", "observed_risk", "net_benefit_threshold"),
+    *("supplied", "patients", "events", "observed_risk", "mean_risk", "net_benefit_threshold"),
     *("constant", "checksum", "linear_predictor", "shared_for", "thinned_from"),
 )
 _Sites = dict[str, list[Result]]

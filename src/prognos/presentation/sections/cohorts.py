@@ -254,7 +254,10 @@ def _ranges(result: Result) -> list[str]:
     table, said = result.tables["pooled"].dropna(subset="value"), []
     for measure in _headline_measures(result):
         own = table[table["measure"] == measure].sort_values("value")
-        ends = [f"{wording.number(end.value, 2)} ({end.model})" for end in own.itertuples()]
+        ends = [
+            f"{wording.number(value, 2)} ({model})"
+            for value, model in zip(own["value"], own["model"], strict=True)
+        ]
         span = f"ranged from {ends[0]} to {ends[-1]}" if len(own) > 1 else f"was {ends[0]}"
         if own["i2"].notna().any():
             most = own.sort_values("i2", ascending=False).iloc[0]
