@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import prognos as pg
@@ -88,6 +89,70 @@ def test_a_loaded_model_is_close_or_refuses(
         except pg.PrognosError as refusal:
             assert "To protect its patients" in str(refusal)
     assert len(errors) >= answered and max(errors) <= 0.005
+
+
+def in_half_years(data):
+    return data.assign(days=np.ceil(data.days / 182.6) * 182.6)
+
+
+@pytest.mark.parametrize("start", [90, 180])
+@pytest.mark.parametrize("timed", [pd.DataFrame, in_half_years])
+def test_two_causes_in_a_small_cohort_keep_their_risks(ordinary, saved, start, timed):
+    data = timed(ordinary[start : start + 90])
+    model = developed(data, CAUSE, pg.CauseSpecificCox("age + bmi + sex"))
+    assert (saved(model)[0].predict(data) - model.predict(data)).abs().max() <= 0.001
+
+
+def test_two_causes_that_cannot_keep_their_risks_are_not_saved(ordinary, saved):
+    data = in_half_years(ordinary[:90])
+    with pytest.raises(pg.PrognosError, match="Fine-Gray"):
+        saved(developed(data, CAUSE, pg.CauseSpecificCox("age + bmi + sex")))
+    remedied = developed(data, CAUSE, pg.FineGray("age"))
+    assert saved(remedied)[0].predict(data).equals(remedied.predict(data))
+
+
+@pytest.mark.parametrize(
+    "formula", ["rcs(age, 3)", "rcs(log(age), 5) * sex", "shape(age)", "fp(dose)"]
+)
+def test_no_knot_cut_or_shift_is_a_patients_value(ordinary, saved, tmp_path, formula):
+    """With 201 patients every quantile that is used falls on one of them."""
+    random = np.random.default_rng(1)
+    data = ordinary[:201].assign(age=random.uniform(30, 85, 201).round(6))
+    data["dose"] = (data.age - 33).clip(lower=0).round(6)
+    data["stay"] += 4 * (data.age >= data.age.median()) + np.log(data.dose + 1)
+    result = pg.develop(data, STAY, pg.Linear(formula), validation=None, resamples=0, jobs=1)
+
+    def values_in(text):
+        numbers = np.array(re.findall(r"\d+\.\d{3,}", text), dtype=float)
+        own = np.concatenate([data.age, np.log(data.age), data.dose[data.dose > 0]])
+        return np.isclose(numbers[:, None], own, rtol=0, atol=1e-10).sum()
+
+    loaded, text = saved(result.model)
+    result.save(tmp_path / "results.json")
+    assert values_in(text) == values_in((tmp_path / "results.json").read_text("utf-8")) == 0
+    apart = (loaded.predict(data) - result.model.predict(data)).abs().max()
+    assert apart <= (0.001 * data.stay.std() if "rcs" in formula else 0)
+    if formula == "rcs(age, 3)":
+        assert result.facts["knots"]["age"] == data.age.quantile([0.1, 0.5, 0.9]).tolist()
+        assert values_in(saved(result.model, min_cell=1)[1])
+        assert values_in(saved(saved(result.model, min_cell=1)[0])[1]) == 0
+
+
+def test_knots_at_round_values_stay_exact(ordinary, saved):
+    model = developed(ordinary[:201], DEAD, pg.Logistic("rcs(age, 3) + rcs(log(bmi), 3)"))
+    assert saved(model)[0].predict(ordinary).equals(model.predict(ordinary))
+
+
+def test_saving_says_whom_the_file_refuses_and_each_remedy_works(planted, saved, caplog):
+    model = developed(planted, STAY, pg.Linear("age + dx"))
+    loaded = saved(model)[0]
+    assert "refuses a patient whose dx" in caplog.text and "merge" in caplog.text
+    assert loaded.predict(planted[1:]).tolist() == pytest.approx(model.predict(planted[1:]))
+    caplog.clear()
+    assert saved(model, min_cell=1)[0].predict(planted).equals(model.predict(planted))
+    merged = planted.assign(dx=planted.dx.replace("Kuru", "copd"))
+    again = developed(merged, STAY, pg.Linear("age + dx"))
+    assert saved(again)[0].predict(merged).equals(again.predict(merged)) and not caplog.text
 
 
 def test_an_edited_model_loses_the_digest_of_its_original(ordinary, saved):
@@ -225,10 +290,7 @@ def test_a_version_1_file_is_safe_once_saved_again(name, saved):
         assert len(getattr(loaded.link, "times", ())) <= max(patients.ill.sum() / 3, 1)
     if model.link.gives_risk:
         before, after = (own.predict(patients.dropna()) for own in (model, loaded))
-        # The file does not say how many events tie, so two causes get one step each, and a note.
-        stated = re.search(r"changes a risk by up to ([\d.]+\d)", text)
-        assert bool(stated) == (len(model.parts) > 1)
-        assert (after - before).abs().max() <= (float(stated[1]) if stated else 0)
+        assert (after - before).abs().max() <= (0.001 if len(model.parts) > 1 else 0)
 
 
 @pytest.mark.parametrize("min_cell", [0, 2.5, "ten", True, 101])

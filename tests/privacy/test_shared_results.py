@@ -17,6 +17,7 @@ from prognos.results.facts import Facts
 from prognos.results.tables import TABLES
 
 DEAD = pg.Binary("dead")
+FOLLOWED_UP = pg.TimeToEvent("days", "died", horizon=1826)
 MODEL = pg.Equation.logistic("-3.9 + 0.041*age + 0.047*bmi")
 QUICK = {"resamples": 0, "jobs": 1}
 CANARIES = r"Kuru|Zanzibar|(?<![\d.])(103\.37|9\.137|777\.77|4,?321\.7|12\.345)(?!\d)"
@@ -98,6 +99,81 @@ def test_no_two_tables_differ_by_a_small_count(larger):
     cuts = np.concatenate(cuts)
     apart = np.abs(cuts[:, None] - cuts)
     assert len(above) > 10 and not ((apart > 0) & (apart < 10)).any()
+
+
+@pytest.mark.parametrize("cuts", [[0.2, 0.5], [0.3, 0.4], [0.35, 0.6]])
+def test_no_two_tables_cut_the_ranking_a_few_patients_apart(ordinary, cuts):
+    def least_apart(result):
+        above = [counts_above(result.table("net_benefit"), 400)[0]]
+        above += [400 - result.table(n).patients.cumsum() for n in ("strata", "calibration_groups")]
+        return np.diff(np.unique(np.concatenate(above))).min()
+
+    exact = pg.validate(ordinary, DEAD, MODEL, cuts=cuts, **QUICK)
+    shared = exact.shared()
+    assert least_apart(exact) == 1 and least_apart(shared) >= 5
+    assert shared["net_benefit"] == exact["net_benefit"]
+    assert shared.table("strata").patients.equals(exact.table("strata").patients)
+    assert len(shared.table("calibration_groups").dropna(subset="observed")) >= 7
+
+
+def test_calibration_groups_with_small_counts_are_joined(ordinary):
+    data = ordinary[:200]
+    groups = pg.validate(data, DEAD, MODEL, **QUICK).shared(10).table("calibration_groups")
+    assert len(groups) > 1 and min(*groups.events, *(groups.patients - groups.events)) >= 10
+    assert (groups.patients.sum(), groups.events.sum()) == (200, data.dead.sum())
+    assert groups.observed.tolist() == pytest.approx(groups.events / groups.patients)
+    rival = pg.Equation.logistic("-2.6 + 0.04*age")
+    assert "<img" in pg.report(pg.compare(data, DEAD, MODEL, rival, **QUICK), min_cell=10).html()
+
+
+@pytest.mark.parametrize("missing", [0, 2])
+def test_a_small_exclusion_is_joined_to_another(ordinary, missing):
+    data = ordinary.assign(
+        row=ordinary.index, bmi=ordinary.bmi.mask(ordinary.index >= 400 - missing)
+    )
+    exclude = {"No consent": "row < 3", "Pregnant": "row < 43", "Moved away": "row < 60"}
+    prepared = pg.prepare(data, exclude=exclude)
+    result = pg.validate(prepared, DEAD, MODEL, missing="complete_cases", **QUICK)
+    shared = result.shared(10)
+    [flow] = shared.facts["preparation"]
+    joined = "No consent or Moved away" + (" or Not analysed" if missing else "")
+    counts = {step["reason"]: step["left_out"] for step in flow["steps"]}
+    assert counts == {"Pregnant": 40, joined: 20 + missing}
+    assert shared.facts["supplied"] == shared.facts["patients"] == 340 - missing
+    text = " ".join(shared.methods)
+    assert "40 patients" in text and not re.search(r"\b(3|17) patients", text)
+    assert f"left {340 - missing} of the 400" in text
+    assert "Flow of participants" in pg.report(result, min_cell=10, checklists=False).html()
+
+
+def test_exclusions_that_are_too_few_together_are_named_without_counts(ordinary):
+    prepared = pg.prepare(ordinary.assign(row=ordinary.index), exclude={"No consent": "row < 3"})
+    shared = pg.validate(prepared, DEAD, MODEL, measures="auc", **QUICK).shared(10)
+    text = " ".join(shared.methods)
+    assert "preparation" not in shared.facts and "No consent" in text
+    assert not re.search(r"\b400\b|\b3 patients", text)
+
+
+def test_a_plan_from_a_development_isolates_nobody(ordinary):
+    base = pg.develop(ordinary, DEAD, pg.Logistic("age + bmi"), validation=None, **QUICK)
+    exact = pg.plan.added_predictors(base, prevalence=0.2, odds_ratio=2)
+
+    def fewest(result):
+        return (400 * result.table("risk_distribution").query("scenario == 0").share).min()
+
+    shared = exact.shared()
+    assert fewest(exact) == pytest.approx(1) and fewest(shared) > 4.99
+    benefits = [own.table("net_benefit").net_benefit for own in (exact, shared)]
+    assert benefits[1].equals(benefits[0].round(3))
+    assert shared["delta_auc"] == exact["delta_auc"] and shared.shared().facts == shared.facts
+    assert "<img" in pg.report(exact, min_cell=10, checklists=False).html()
+
+
+def test_a_learning_curve_is_not_tested_in_a_few_patients(ordinary):
+    curve = pg.plan.learning_curve(
+        ordinary[:60], STAY, pg.Linear("age"), sizes=[30, 57], repeats=2, jobs=1
+    ).shared()
+    assert list(curve.groups) == ["30"] and set(curve.table("learning_curve").patients) == {30}
 
 
 def test_no_patients_risk_is_written(ordinary, tmp_path):
@@ -316,3 +392,21 @@ def test_no_canary_is_in_a_commands_files_unless_asked(planted, tmp_path, monkey
     assert {"model.json", "results.json", "report.html"} <= {
         Path(own).name for own in canaries_in(Path("exact"))
     }
+
+
+def test_a_model_that_cannot_be_shared_does_not_cost_a_run_its_report(ordinary, tmp_path):
+    ordinary.to_csv(tmp_path / "patients.csv", index=False)
+    options = "--outcome stay --continuous --formula age --family tree --validation none"
+    options += " --min-cell 100 --jobs 1 --out"
+    assert (
+        main(["develop", str(tmp_path / "patients.csv"), *options.split(), str(tmp_path / "o")])
+        == 0
+    )
+    assert not (tmp_path / "o" / "model.json").exists()
+    assert "The model is withheld" in (tmp_path / "o" / "report.html").read_text("utf-8")
+
+
+def test_no_note_sets_a_level_against_a_rare_one(planted):
+    exact = pg.develop(planted, FOLLOWED_UP, pg.Cox("age + dx"), **RESAMPLED)
+    before, after = (" ".join(own.notes) for own in (exact, exact.shared()))
+    assert "dx=asthma (" in before and "dx=asthma (" not in after and "Separated" not in after

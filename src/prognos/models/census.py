@@ -13,10 +13,13 @@ from prognos.expressions.evaluate import Rows
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Call, Name, Node, names
 from prognos.models.inputs import Input, conformed
+from prognos.models.knots import Knot, knots_on_patients
 from prognos.models.parts import Coefficient, Part
 from prognos.numerics.arrays import Floats
 from prognos.options.shared import LARGEST_MIN_CELL
-from prognos.results.disclosure.threshold import inner_ranges
+from prognos.results.disclosure.threshold import Threshold, inner_ranges
+
+DIRECTIONS = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(24) * np.pi / 12])
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,21 @@ class Cell:
 @dataclass(frozen=True)
 class Census:
     """`ties` has, for each cause, the times of several events and their numbers. `followed` is the
-    `inner_ranges` of follow-up, `highest` each linear predictor's, and `leaf` a tree's smallest."""
+    `inner_ranges` of follow-up, `highest` each linear predictor's, and `leaf` a tree's smallest.
+    `outline` has the outermost pairs of two linear predictors, in order."""
 
     cells: tuple[Cell, ...] = ()
     ties: tuple[tuple[tuple[float, ...], ...], ...] = ()
     followed: tuple[tuple[float, ...], ...] = ()
     highest: tuple[float, ...] = ()
     leaf: int | None = None
+    knots: tuple[Knot, ...] = ()
+    outline: tuple[tuple[float, ...], ...] = ()
+
+    def knot_moves(self, threshold: Threshold) -> dict[float, float]:
+        """What is written in place of each knot that is a few patients' own value."""
+        few = (knot for knot in self.knots if threshold.is_small_group(knot.patients))
+        return {knot.exact: knot.rounded for knot in few}
 
 
 def take_census(
@@ -56,15 +67,26 @@ def take_census(
     leaf = None
     if linears and [own.term for own in parts[0].coefficients] == ["tree"]:
         leaf = int(np.unique(linears[0], return_counts=True)[1].min())
+    scale = float(observed.value.std()) if observed.kind == "continuous" else 1.0
+    knots = knots_on_patients(parts, everyone, linears, scale)
     if not observed.is_time_to_event:
-        return Census(tuple(cells), leaf=leaf)
+        return Census(tuple(cells), leaf=leaf, knots=knots)
     ties = []
     for cause in (1, 2):
         times, events = np.unique(observed.time[observed.status == cause], return_counts=True)
         pairs = np.column_stack([times, events])[events > 1]
         ties.append(tuple(map(tuple, pairs.astype(float).tolist())))
     highest = tuple(float(linear.max()) for linear in linears)
-    return Census(tuple(cells), tuple(ties), inner_ranges(np.sort(observed.time)), highest, leaf)
+    followed = inner_ranges(np.sort(observed.time))
+    return Census(tuple(cells), tuple(ties), followed, highest, leaf, knots, _outline(linears))
+
+
+def _outline(linears: Sequence[Floats]) -> tuple[tuple[float, ...], ...]:
+    if len(linears) != 2:
+        return ()
+    first, second = (linear / (linear.std() or 1) for linear in linears)
+    places = [(across * first + up * second).argmax() for across, up in DIRECTIONS]
+    return tuple((float(linears[0][at]), float(linears[1][at])) for at in dict.fromkeys(places))
 
 
 def factors_of(node: Node) -> tuple[Node, ...]:

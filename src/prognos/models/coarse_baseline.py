@@ -7,17 +7,18 @@ solved for that patient's predictors.
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
 
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Flags, Floats
 from prognos.results.disclosure.threshold import multiples, round_step, significant
 
 TOLERANCE, HORIZON_TOLERANCE = 0.005, 0.001  # in a risk
 Spans = tuple[tuple[float, ...], ...]
 _MOST_STEPS = 20  # into which one rise of a cause's hazard is divided
+_COUNTS_TRIED = range(1, 7)  # of steps in a rise, where the events' own number does not serve
 _HIGHEST_HAZARD = 6.0  # beyond it, everyone has had an event
 _TILTS = 10  # for each cause, a trend and the four terms of a cubic
 _DAYS = 365.25
@@ -27,8 +28,8 @@ _DAYS = 365.25
 class Coarsening:
     """The baseline is to be exact at `horizon`, end at `last` and have `fewest` events in a step.
 
-    `wanted` are other times to keep if possible. `ties` and `highest` are as in a `Census`, and
-    empty where that is not known.
+    `wanted` are other times to keep if possible. `ties`, `highest` and `outline` are as in a
+    `Census`, and empty where that is not known.
     """
 
     horizon: float | None
@@ -37,6 +38,7 @@ class Coarsening:
     wanted: tuple[float, ...] = ()
     ties: tuple[Spans, ...] = ()
     highest: tuple[float, ...] = ()
+    outline: Spans = ()
 
     def events(self, cause: int, times: Floats, steps: Floats) -> Floats:
         """The least number of events in each step."""
@@ -79,14 +81,18 @@ class Coarsening:
             finer = multiples(round_step(self.last / count), 0, self.last)
             yield from ((time, False) for time in finer[1:])
 
-    def ratios(self, cause: int, hazard: float, count: int) -> Floats:
-        """Hazard ratios that span the patients', for a baseline that reaches `hazard`."""
-        if not hazard:
-            return np.ones(1)
-        top = _HIGHEST_HAZARD / hazard
+    def ratios(self, hazards: Floats) -> Floats:
+        """Pairs of hazard ratios that span the patients', for baselines that reach `hazards`."""
+        if self.outline:
+            corners = np.array(self.outline)
+            middle = corners.mean(axis=0)
+            rim = np.concatenate([corners, (corners + np.roll(corners, 1, axis=0)) / 2])
+            inside = [middle + share * (rim - middle) for share in (0.3, 0.6, 0.8, 1)]
+            return np.exp(np.unique(np.concatenate(inside), axis=0).clip(max=700))
+        tops = _HIGHEST_HAZARD / np.where(hazards > 0, hazards, _HIGHEST_HAZARD)
         if self.highest:
-            top = min(top, math.exp(min(self.highest[cause], 700)))
-        return top * np.geomspace(0.01, 1, count)
+            tops = np.minimum(tops, np.exp(np.minimum(self.highest, 700)))
+        return np.array(list(product(*(top * np.geomspace(0.01, 1, 7) for top in tops))))
 
     def spans(self, grid: Floats, times: Floats, error: Callable[[Floats], Floats]) -> Spans:
         """Where the `error` in a risk is tolerable: whole steps, or else single round times."""
@@ -163,32 +169,22 @@ def coarse_causes(
     times: Floats, hazards: Floats, plan: Coarsening
 ) -> tuple[CoarseCauses, Spans, float]:
     """Both causes at round times, where they may be used, and the largest error at the horizon."""
-    grids = [plan.grid(cause, times, own) for cause, own in enumerate(hazards)]
-    union = np.union1d(*grids)
-    rises, steps = np.zeros((2, 2, len(union)))
-    for cause, (grid, own) in enumerate(zip(grids, hazards, strict=True)):
-        places = np.searchsorted(union, grid)
-        rises[cause, places] = np.diff(_at(grid, times, own.cumsum()), prepend=0)
-        moments = np.diff(_at(grid, times, (own > 0).cumsum()), prepend=0)
-        steps[cause, places] = moments.clip(1, _MOST_STEPS)
-    horizon = plan.horizon or float(union[-1])
+    horizon = plan.horizon or plan.last
     reached = hazards[:, times <= horizon]
-    ratios = np.array(list(product(*(plan.ratios(c, reached[c].sum(), 7) for c in (0, 1)))))
+    ratios = plan.ratios(reached.sum(axis=1))
     wanted = _incidence(ratios, reached)[:, -1]
-
-    def tilted(tilts: Floats) -> CoarseCauses:
-        position = 2 * np.minimum(union / horizon, 1) - 1
-        factors = np.exp(np.polynomial.legendre.legval(position, tilts[2:].reshape(-1, 2)))
-        return CoarseCauses(
-            union, rises * np.where(union <= horizon, factors, 1), steps, tilts[:2].clip(-5, 5)
-        )
 
     def errors(coarse: CoarseCauses) -> Floats:
         moments, spread = coarse.spread()
         return _incidence(ratios, spread[:, moments <= horizon])[:, -1] - wanted
 
-    best = tilted(_least_tilts(lambda tilts: errors(tilted(tilts))))
-    coarse = CoarseCauses(union, significant(best.rises, 4), steps, best.trends.round(3))
+    tried = []
+    for layout in _layouts(times, hazards, plan):
+        fitted = _best_tilted(layout, horizon, errors)
+        tried.append((float(np.abs(errors(fitted)).max()), fitted))
+        if tried[-1][0] <= 0.8 * HORIZON_TOLERANCE:
+            break
+    at_horizon, coarse = min(tried, key=lambda pair: pair[0])
     moments, spread = coarse.spread()
 
     def error(at: Floats) -> Floats:
@@ -199,23 +195,65 @@ def coarse_causes(
             largest = np.maximum(largest, np.abs(apart))
         return largest
 
-    return coarse, plan.spans(union, times, error), float(np.abs(errors(coarse)).max())
+    return coarse, plan.spans(coarse.times, times, error), at_horizon
 
 
-def _least_tilts(errors: Callable[[Floats], Floats]) -> Floats:
+def _layouts(times: Floats, hazards: Floats, plan: Coarsening) -> Iterator[CoarseCauses]:
+    """Ways to divide the rises. Large steps and tied causes change a product-limit risk, so in a
+    small cohort it can take fewer steps, or both causes' at the same moments."""
+
+    def laid_out(grids: Sequence[Floats], stepping: Sequence[Flags], share: float) -> CoarseCauses:
+        union = np.union1d(*grids)
+        rises, steps = np.zeros((2, 2, len(union)))
+        for cause, grid in enumerate(grids):
+            places = np.searchsorted(union, grid)
+            rises[cause, places] = np.diff(_at(grid, times, hazards[cause].cumsum()), prepend=0)
+            moments = np.diff(_at(grid, times, stepping[cause].cumsum()), prepend=0)
+            steps[cause, places] = (share * moments).round().clip(1, _MOST_STEPS)
+        return CoarseCauses(union, rises, steps, np.zeros(2))
+
+    grids = [plan.grid(cause, times, own) for cause, own in enumerate(hazards)]
+    common = np.intersect1d(grids[0], grids[1])
+    for share in (1, 0.8, 1.3, 0.6, 0.4):
+        yield laid_out(grids, list(hazards > 0), share)
+        if len(common):
+            for stepping in (hazards.sum(axis=0) > 0, hazards[0] > 0):
+                yield laid_out([common] * 2, [stepping] * 2, share)
+    whole = laid_out(grids, list(hazards > 0), 1)
+    for counts in product(_COUNTS_TRIED, repeat=2):
+        yield replace(whole, steps=np.where(whole.steps > 0, np.array(counts)[:, None], 0))
+
+
+def _best_tilted(
+    layout: CoarseCauses, horizon: float, errors: Callable[[CoarseCauses], Floats]
+) -> CoarseCauses:
     """Spreading events evenly changes which cause comes first. A slight, smooth change to each
     cause's rises makes up for that at the horizon: Gauss-Newton steps, with a ridge."""
-    tilts, nudge, ridge = np.zeros(_TILTS), 1e-5, 0.001
-    for _ in range(5):
-        now = errors(tilts)
+    position = 2 * np.minimum(layout.times / horizon, 1) - 1
+
+    def tilted(tilts: Floats) -> CoarseCauses:
+        factors = np.exp(np.polynomial.legendre.legval(position, tilts[2:].reshape(-1, 2)))
+        rises = layout.rises * np.where(layout.times <= horizon, factors, 1)
+        return replace(layout, rises=rises, trends=tilts[:2].clip(-5, 5))
+
+    tilts, nudge, ridge = np.zeros(_TILTS), 1e-5, 0.0005
+    for _ in range(12):
+        now = errors(tilted(tilts))
         if np.abs(now).max() < HORIZON_TOLERANCE / 10:
             break
-        slopes = np.array([(errors(tilts + nudge * unit) - now) / nudge for unit in np.eye(_TILTS)])
-        curvature = slopes @ slopes.T + ridge**2 * np.eye(_TILTS)
-        step = np.linalg.solve(curvature, slopes @ now + ridge**2 * tilts)
+        slopes = np.array([errors(tilted(tilts + nudge * unit)) - now for unit in np.eye(_TILTS)])
+        slopes /= nudge
+        weighted = slopes * (0.05 + np.abs(now) / np.abs(now).max())  # the largest error matters
+        curvature = weighted @ slopes.T + ridge**2 * np.eye(_TILTS)
+        step = np.linalg.solve(curvature, weighted @ now + ridge**2 * tilts)
+        step /= max(1, np.abs(step).max())
         tried = [tilts - share * step for share in (0, 0.1, 0.3, 1)]
-        tilts = min(tried, key=lambda own: np.abs(errors(own)).max())
-    return tilts
+        best = min(tried, key=lambda own: (errors(tilted(own)) ** 4).sum())
+        if best is tried[0]:
+            break
+        tilts = best
+    fitted = tilted(tilts)
+    return replace(fitted, rises=significant(fitted.rises, 4), trends=fitted.trends.round(3))
 
 
 def _incidence(ratios: Floats, hazards: Floats) -> Floats:

@@ -36,7 +36,7 @@ from prognos.models.printing import equation_text
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.models.published import published_fields
 from prognos.models.records import model_digest, own_digest, save_model
-from prognos.models.sharing import shared_fields
+from prognos.models.sharing import announce_refusals, shared_fields
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.results.disclosure.threshold import Threshold
 
@@ -222,7 +222,8 @@ class Equation:
         census = take_census(cohort, inputs, self.parts, linears, estimated)
         if inherited:
             leaf = inherited.leaf or census.leaf
-            census = replace(census, cells=inherited.cells + census.cells, leaf=leaf)
+            cells, knots = inherited.cells + census.cells, census.knots + inherited.knots
+            census = replace(census, cells=cells, leaf=leaf, knots=knots)
         provenance = replace(Provenance.of(cohort, method, case_mix), parent=parent, census=census)
         return replace(self, inputs=inputs, provenance=provenance)
 
@@ -500,7 +501,8 @@ class Equation:
             ...     pg.load_model(f"{folder}/model.json").predictors
             ('bmi',)
         """
-        save_model(self.shared(min_cell), path)
+        save_model(shared := self.shared(min_cell), path)
+        announce_refusals(self, shared)
 
     def __repr__(self) -> str:
         return equation_text(self, self.link, self.parts)

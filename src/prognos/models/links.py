@@ -98,9 +98,9 @@ class Link(ABC):
         """The last follow-up of its development data, if it keeps that."""
         return getattr(self, "follow_up", None)
 
-    def coarsened(self, plan: Coarsening) -> tuple["Link", list[str]]:
-        """The link without any one patient's time or step, and notes on what that costs."""
-        return self, []
+    def coarsened(self, plan: Coarsening) -> "Link":
+        """The link without any one patient's time or step."""
+        return self
 
     def absorbing(self, intercepts: Sequence[float]) -> "Link":
         """For a link without an intercept: its baselines, multiplied by the exp of these."""
@@ -357,17 +357,17 @@ class ProportionalHazards(HazardLink):
         reached = bisect_right(self.times, horizon)
         return self.cumulative_hazard[reached - 1] if reached else 0.0
 
-    def coarsened(self, plan: Coarsening) -> tuple[Link, list[str]]:
+    def coarsened(self, plan: Coarsening) -> Link:
         if self.spans:
             # Its events can no longer be counted, so only the horizon is sure to have enough.
             horizon = plan.horizon or self.spans[-1][-1]
-            return ProportionalHazards((horizon,), (self.baseline(horizon),), None, self.kind), []
+            return ProportionalHazards((horizon,), (self.baseline(horizon),), None, self.kind)
         times, hazard = np.array(self.times), np.array(self.cumulative_hazard)
         if plan.is_coarse(times, [np.diff(hazard, prepend=0)]):
-            return replace(self, follow_up=plan.last), []
+            return replace(self, follow_up=plan.last)
         times, hazard, spans = coarse_baseline.coarse_hazard(times, hazard, plan)
         link = replace(self, times=tuple(times), cumulative_hazard=tuple(hazard), spans=spans)
-        return replace(link, follow_up=plan.last), []
+        return replace(link, follow_up=plan.last)
 
     def absorbing(self, intercepts: Sequence[float]) -> Link:
         hazard = np.multiply(self.cumulative_hazard, math.exp(intercepts[0]))
@@ -452,8 +452,8 @@ class WeibullTime(HazardLink):
     def check_horizon(self, horizon: float) -> None:
         _check_followed(horizon, self.follow_up)
 
-    def coarsened(self, plan: Coarsening) -> tuple[Link, list[str]]:
-        return replace(self, follow_up=plan.last), []
+    def coarsened(self, plan: Coarsening) -> Link:
+        return replace(self, follow_up=plan.last)
 
     @property
     def log_hazard_slope(self) -> float:
@@ -582,19 +582,29 @@ class CauseSpecific(Link):
         _check_followed(horizon, self.follow_up)
         _check_spanned(horizon, self.spans)
 
-    def coarsened(self, plan: Coarsening) -> tuple[Link, list[str]]:
+    def coarsened(self, plan: Coarsening) -> Link:
         if self.steps:  # its steps are no longer at the events' times, so their error is unknown
             plan = replace(plan, last=plan.horizon or plan.last)
         if plan.is_coarse(self._spread[0], list(self._spread[1])):
-            return replace(self, follow_up=plan.last), []
+            return replace(self, follow_up=plan.last)
         coarse, spans, error = coarse_baseline.coarse_causes(*self._spread, plan)
+        if error > coarse_baseline.HORIZON_TOLERANCE:
+            raise PrognosError(
+                "The two baselines have so few steps that hiding single patients in them would "
+                f"change a risk by more than {coarse_baseline.HORIZON_TOLERANCE}.",
+                remedy=(
+                    "Develop a Fine-Gray model, whose file is exact at its horizon. For your own "
+                    "use only, give ",
+                    Setting("min_cell", 1),
+                    ".",
+                ),
+                option="min_cell",
+            )
         steps = tuple(map(tuple, coarse.steps.astype(int).tolist()))
         event, competing = map(tuple, coarse.rises)
         spans = ((plan.last, plan.last),) if self.steps else spans
         link = CauseSpecific(tuple(coarse.times), event, competing, plan.last, steps, spans)
-        link = replace(link, trends=tuple(coarse.trends.tolist()))
-        note = f"Its baselines were coarsened, which changes a risk by up to {error:.2g}."
-        return link, [note] if error > coarse_baseline.HORIZON_TOLERANCE else []
+        return replace(link, trends=tuple(coarse.trends.tolist()))
 
     def absorbing(self, intercepts: Sequence[float]) -> Link:
         hazards = np.array([self.event_hazard, self.competing_hazard])

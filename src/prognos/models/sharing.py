@@ -1,5 +1,6 @@
 """A model made fit to share. Its file, its exports and its report are all made from this."""
 
+import logging
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -12,10 +13,11 @@ from prognos.data.outcomes import TimeToEvent
 from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.tree import Name, Node, call, label, names
 from prognos.models import small_groups
-from prognos.models.census import Census
+from prognos.models.census import DIRECTIONS, Census
 from prognos.models.coarse_baseline import Coarsening
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.models.inputs import Input
+from prognos.models.knots import with_knots
 from prognos.models.links import Link
 from prognos.models.parts import Coefficient, Part
 from prognos.models.prediction import Model
@@ -31,6 +33,10 @@ from prognos.results.disclosure.threshold import (
 
 _EVERYTHING = Setting("min_cell", 1)
 _FARTHEST = 3  # standard deviations from the mean, where the values themselves are not known
+_KNOT_ROUNDED = (
+    "A knot that fell on one patient's value is rounded, which barely moves a prediction."
+)
+_REFUSES = "The model refuses a patient whose"
 _Rare = Mapping[str, Collection[str]]  # levels, by input
 
 
@@ -56,6 +62,8 @@ def shared_fields(
         return {}
     census = origin.census or Census()
     _check_large_enough(origin.patients, census, threshold)
+    moves = census.knot_moves(threshold)
+    parts = tuple(with_knots(part, moves) for part in parts)
     rare = {known.name: _rare_levels(known, origin, threshold) for known in model.inputs}
     reduced = _reduced(model.inputs, parts, link, rare, census, threshold)
     if reduced.columns and origin.method.startswith("points score"):
@@ -67,16 +75,19 @@ def shared_fields(
         )
     inputs = tuple(_input(known, rare[known.name], origin, threshold) for known in model.inputs)
     link = reduced.link
-    notes: list[str] = []
+    notes = [_KNOT_ROUNDED] if moves else []
     if link.followed_to and threshold.group > done.group:
         plan = _coarsening(model.horizon, outcome, link.followed_to, census, threshold)
         tops = plan.highest or _likely_highest(parts, origin.case_mix)
         highest = (top - shift for top, shift in zip(tops, reduced.shifts, strict=False))
-        link, notes = link.coarsened(replace(plan, highest=tuple(highest)))
+        corners = census.outline or _likely_outline(parts, model.inputs, origin.case_mix)
+        outline = (tuple(np.subtract(corner, reduced.shifts)) for corner in corners)
+        link = link.coarsened(replace(plan, highest=tuple(highest), outline=tuple(outline)))
     if reduced.columns:
         notes.append(
-            f"The model refuses a patient whose {listed(reduced.columns)} is like that of fewer "
-            f"than {threshold.group} development patients: it would give their outcomes away."
+            f"{_REFUSES} {listed(reduced.columns)} is like that of fewer "
+            f"than {threshold.group} development patients: it would give their outcomes away. "
+            "To predict for such patients, merge their group with another and develop it again."
         )
     # Sums of squares can be solved for the rows of a small group, and for any small count.
     thin = any(known.range and known.low == known.high for known in inputs)
@@ -100,6 +111,13 @@ def shared_fields(
             shared_for=(threshold.group, threshold.cell),
         ),
     }
+
+
+def announce_refusals(exact: Model, shared: Model) -> None:
+    """Tell whoever writes a model that the file will not predict for all of its own patients."""
+    for note in shared.provenance.notes:
+        if note.startswith(_REFUSES) and note not in exact.provenance.notes:
+            logging.getLogger("prognos").warning(note)
 
 
 def _check_large_enough(patients: int, census: Census, threshold: Threshold) -> None:
@@ -246,6 +264,29 @@ def _likely_highest(parts: Sequence[Part], mix: CaseMix | None) -> tuple[float, 
         sum(abs(own.value) * (sds[own.name] or 0) for own in part.coefficients) for part in parts
     )
     return tuple(part.intercept + _FARTHEST * sd for part, sd in zip(parts, spreads, strict=True))
+
+
+def _likely_outline(
+    parts: Sequence[Part], inputs: Sequence[Input], mix: CaseMix | None
+) -> tuple[tuple[float, ...], ...]:
+    """Of two linear predictors, from the case mix and ranges alone; none if those lack a column."""
+    used = list(dict.fromkeys(own.name for part in parts for own in part.coefficients))
+    if len(parts) != 2 or mix is None or not used or not set(used) <= set(mix.names):
+        return ()
+    places = [mix.names.index(name) for name in used]
+    means, sds = np.array([mix.means, mix.sds], dtype=float)[:, places]
+    correlations = np.array(mix.correlations or np.eye(len(mix.names)), dtype=float)
+    covariance = correlations[np.ix_(places, places)] * np.outer(sds, sds)
+    values = [{own.name: own.value for own in part.coefficients} for part in parts]
+    effects = np.array([[own.get(name, 0) for name in used] for own in values])
+    with np.errstate(all="ignore"):
+        pulls = DIRECTIONS @ (effects / np.sqrt(np.vecdot(effects @ covariance, effects))[:, None])
+        leans = pulls @ covariance
+        patients = means + _FARTHEST * leans / np.sqrt(np.vecdot(leans, pulls))[:, None]
+    ranges = {known.name: known.range for known in inputs if known.range}
+    lows, highs = np.array([ranges.get(name, (0, 1)) for name in used]).T
+    rim = patients.clip(lows, highs) @ effects.T + [part.constant for part in parts]
+    return tuple(map(tuple, rim.tolist())) if np.isfinite(rim).all() else ()
 
 
 def _events(origin: Provenance, threshold: Threshold) -> int | None:

@@ -167,6 +167,7 @@ class Facts(TypedDict, total=False):
     target: float
     repeats: int  # of a simulation
     cohort_size: int  # in each repeat
+    base_patients: int  # of the development that is a plan's base
     own_patients: bool  # whether the development's patients were used
     separated: float  # the largest share of repeats with separation
     paper: str  # that is computed again

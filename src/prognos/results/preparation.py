@@ -32,14 +32,14 @@ def preparation_methods(facts: PreparationFacts) -> list[str]:
     sentences = []
     for step in facts["steps"]:
         if step["kind"] == "rows":
-            sentences.append(f"{step['rule']} ({step['left_out']:,} rows left out).")
+            sentences.append(f"{step['rule']}{_counted(step, ' ({:,} rows left out)')}.")
         elif step["kind"] in ("dates", "join", "limit"):
             sentences.append(step["rule"])
     for kind, opening in _OPENINGS.items():
         if kind in by_kind:
             sentences.append(f"{opening}: {'; '.join(step['rule'] for step in by_kind[kind])}.")
     if "exclude" in by_kind:
-        reasons = (f"{step['rule']}, {step['left_out']:,} patients" for step in by_kind["exclude"])
+        reasons = (step["rule"] + _counted(step, ", {:,} patients") for step in by_kind["exclude"])
         sentences.append(
             f"Patients were excluded for the first reason that applied: {'; '.join(reasons)}."
         )
@@ -48,3 +48,8 @@ def preparation_methods(facts: PreparationFacts) -> list[str]:
         sentences.append(f"That left {supplied - left_out:,} of the {supplied:,} rows.")
     place = f"In {facts['table']}: " if facts["table"] else ""
     return [place + sentence for sentence in sentences]
+
+
+def _counted(step: PreparationStep, wording: str) -> str:
+    """A shared result gives a step no reason if its count is withheld."""
+    return wording.format(step["left_out"]) if step["reason"] else ""

@@ -130,7 +130,9 @@ def save_study(study: Study, folder: Path) -> None:
         if isinstance(result.model, pg.Equation)
     }
     for name, file in _model_files(list(models)).items():
-        models[name].save(folder / file, min_cell=study.min_cell)
+        # The report says why a model cannot be shared; that must not cost the other files.
+        if results[name].shared(study.min_cell).model is not None:
+            models[name].save(folder / file, min_cell=study.min_cell)
     for name, write in _further_files(study).items():
         write(folder / name)
 

@@ -136,7 +136,7 @@ def _developed(development: Result) -> Base:
         f"{cohort.observed.events:,} events. Where it was refitted, it entered {refitted}."
     )
     facts: Facts = {"base": "development", "event_rate": float(expit(linear).mean())}
-    facts["checksum"] = cohort.checksum
+    facts |= {"checksum": cohort.checksum, "base_patients": cohort.size}
     weights = np.full(cohort.size, 1 / cohort.size)
     return Base(
         linear, weights, facts, method, cohort.observed.value, terms, corrected, tuple(notes)

@@ -10,6 +10,7 @@ from prognos.bedside.points import as_equation, points
 from prognos.errors import check_choice, check_options
 from prognos.files import FilePath, write_bytes
 from prognos.models.printing import describe_model
+from prognos.models.sharing import announce_refusals
 from prognos.presentation.blocks import Chart
 from prognos.presentation.exports.kinds import OPTIONS, kind_of
 from prognos.presentation.exports.program import Program
@@ -77,7 +78,9 @@ def exported(
     **options: Any,
 ) -> bytes:
     """The content of any kind of file but a points chart."""
-    equation = as_equation(model).at(horizon).shared(min_cell)
+    exact = as_equation(model).at(horizon)
+    equation = exact.shared(min_cell)
+    announce_refusals(exact, equation)
     if kind == "equation":
         lines = [describe_model(equation), *equation.link.baseline_listing(equation.horizon), ""]
         return "\n".join(lines).encode(errors="replace")

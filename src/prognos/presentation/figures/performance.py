@@ -233,7 +233,7 @@ def calibrations(
     """Each model's smooth curve, and its groups of patients."""
     figure, (axes,) = style.canvas(size=style.SQUARE)
     ends = pd.concat(groups.values())[["predicted", "observed"]].to_numpy(float)
-    low, high = np.nanmin(ends), np.nanmax(ends)
+    low, high = (np.nanmin(ends), np.nanmax(ends)) if np.isfinite(ends).any() else (0, 1)
     room = 0.15 * (high - low) or 0.1
     usual = (low - room, high + room) if is_continuous(result) else (0, min(high + room, 1))
     low, high = style.limits_or(limits, usual)

@@ -24,6 +24,7 @@ from prognos.numerics.fitting.design import Picked, blocks, places_of
 from prognos.numerics.fitting.solver import CLOSE, Solution, estimable, invert, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.selection import Selection
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, roundest_above
 
 POWERS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3)
 OMITTED = "omitted"
@@ -89,17 +90,17 @@ def _shaped(term: Term, cohort: Cohort) -> ShapedTerm:
     plain, distinct = term.columns[0], np.unique(values)
     forms = [Form("linear", term.columns, 1)]
     if term.kind == "fp":
-        forms += _polynomials(plain, distinct)
+        forms += _polynomials(plain, values, distinct)
     elif len(distinct) > 2:
         forms += _shapes(plain, values)
     columns = tuple(dict.fromkeys(column for form in forms for column in form.columns))
     return ShapedTerm(term.name, term.factors, columns, term.kind, forms=tuple(forms))
 
 
-def _polynomials(plain: shapes.DesignColumn, distinct: Floats) -> list[Form]:
+def _polynomials(plain: shapes.DesignColumn, values: Floats, distinct: Floats) -> list[Form]:
     if len(distinct) < _FOR_ONE_POWER:
         return []
-    positive = _positive(plain.node, distinct)
+    positive = _positive(plain.node, values, distinct)
 
     def form(*powers: float) -> Form:
         columns = shapes.power_columns(positive, powers)
@@ -112,7 +113,7 @@ def _polynomials(plain: shapes.DesignColumn, distinct: Floats) -> list[Form]:
     return forms
 
 
-def _positive(node: Node, distinct: Floats) -> Node:
+def _positive(node: Node, values: Floats, distinct: Floats) -> Node:
     """The predictor shifted above 0, and divided by a power of ten.
 
     One that starts at 0, such as a count, is shifted by its smallest other value. One with
@@ -121,15 +122,30 @@ def _positive(node: Node, distinct: Floats) -> Node:
     least, shift = distinct[0], 0.0
     if least <= 0:
         shift = distinct[1] if least == 0 else (distinct[-1] - least) / 4 - least
-        rounded = float(f"{shift:.3g}")
-        shift = rounded if abs(rounded - shift) < (shift + least) / 10 else float(shift)
+        # It is written in the model's file, so it must not be a patient's own value.
+        digits = 1 if least == 0 and _is_few(values, shift) else 3
+        rounded = (float(f"{shift:.{own}g}") for own in range(digits, 18))
+        shift = next(own for own in rounded if not least or abs(own - shift) < (shift + least) / 10)
     scale = float(f"1e{np.floor(np.log10(distinct[-1] + shift)):.0f}")
     moved = shifted(node, -shift)
     return moved if scale == 1 else call("/", moved, scale)
 
 
-def _shapes(plain: shapes.DesignColumn, values: Floats) -> list[Form]:
+def _quartiles(values: Floats) -> Floats:
+    """One that few patients share gives way to a short number that parts them in the same way."""
     quartiles = np.quantile(values, [0.25, 0.5, 0.75], method="higher")
+    for place, quartile in enumerate(quartiles):
+        if len(lower := values[values < quartile]) and _is_few(values, quartile):
+            quartiles[place] = roundest_above(lower.max(), quartile)
+    return quartiles
+
+
+def _is_few(values: Floats, value: float) -> bool:
+    return bool(np.count_nonzero(values == value) < FEWEST_TO_DESCRIBE)
+
+
+def _shapes(plain: shapes.DesignColumn, values: Floats) -> list[Form]:
+    quartiles = _quartiles(values)
     square = call("^", shifted(plain.node, float(quartiles[1])), 2)
     forms = [Form("quadratic", (plain, shapes.DesignColumn(label(square), square, True)), 2)]
     if cuts := np.unique(quartiles[quartiles > values.min()]).tolist():

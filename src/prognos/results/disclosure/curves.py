@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.results.disclosure import groups
-from prognos.results.disclosure.draft import Draft, Owner, blanked, by_owner, together
+from prognos.results.disclosure.draft import Draft, Owner, by_owner, together
 from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, round_grid, significant
-
-_CHOSEN = 10  # no more thresholds than this were chosen by the user
-_BENEFITS = ("net_benefit", "original_net_benefit")
 
 
 def runs(counts: Any, least: float) -> Any:
@@ -179,82 +175,3 @@ def risk_pairs(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
                 bins.insert(0, name, significant(total / bins["patients"], 3))
             pieces.append(bins.assign(**owner)[bins.index >= 0].filter(list(table)))
     return together(pieces)
-
-
-def net_benefit(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
-    """A decision curve, or one that goes with it, at thresholds with enough patients between."""
-    if draft.name.startswith("cohort_"):
-        return together(
-            _at(rows, _kept([(own, rows)], draft), draft) for own, rows in by_owner(table)
-        )
-    tables = [draft.tables[name] for name in _BENEFITS if name in draft.tables]
-    curves = [pair for own in tables for pair in by_owner(own)]
-    kept = _kept(curves, draft) if curves else []
-    if draft.threshold.hides_counts and draft.facts.get("net_benefit_threshold") not in kept:
-        draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
-    if table["threshold"].nunique() > _CHOSEN:
-        draft.new_facts["thinned_from"] = sorted(set(table["threshold"]))
-    return _at(table, kept, draft)
-
-
-def _at(table: pd.DataFrame, kept: Sequence[float], draft: Draft) -> pd.DataFrame | None:
-    shown = table["threshold"].isin(kept)
-    if table["threshold"].nunique() > _CHOSEN:
-        return together([table[shown]])
-    if draft.facts.get("net_benefit_threshold") in set(table["threshold"][~shown]):
-        draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
-    return blanked(table, ~shown, set(table) - {"threshold", "treat_all"}, draft)
-
-
-def _kept(curves: Sequence[tuple[Owner, pd.DataFrame]], draft: Draft) -> list[float]:
-    """The thresholds that suit every curve. The quoted one comes first, then the rounder ones."""
-    threshold = draft.threshold
-    thresholds = sorted(set.intersection(*(set(rows["threshold"]) for _, rows in curves)))
-    cuts, taken = zip(*(_cuts(own, rows, thresholds, draft) for own, rows in curves), strict=True)
-    quoted, kept = draft.facts.get("net_benefit_threshold"), []
-    rank = {
-        at: (at != quoted, round(at * 100) % 10 > 0, round(at * 100) % 5 > 0) for at in thresholds
-    }
-    for at in sorted(thresholds, key=rank.__getitem__):
-        place = thresholds.index(at)
-        apart = [
-            np.abs(np.array(others) - own[place]) for own, others in zip(cuts, taken, strict=True)
-        ]
-        if any(
-            np.isnan(own).any()
-            or threshold.is_small_group(own.sum(axis=1)).any()
-            or threshold.is_small_cell(own).any()
-            for own in apart
-        ):
-            continue
-        # The first threshold that nobody reaches would give the highest risk away.
-        is_beyond = all(own[:2].sum(axis=1).min() < 0.5 for own in apart)
-        if (
-            is_beyond
-            and len(thresholds) > _CHOSEN
-            and rank[at][0]
-            and 0 < place < len(thresholds) - 1
-        ):
-            continue
-        kept.append(at)
-        for own, others in zip(cuts, taken, strict=True):
-            others.append(own[place])
-    return kept
-
-
-def _cuts(owner: Owner, rows: pd.DataFrame, thresholds: list[float], draft: Draft) -> Any:
-    """The events and non-events above each threshold; and the same for nobody, for everyone and,
-    where counts are hidden, for the boundaries of the other tables' groups."""
-    patients, events = draft.size(owner)
-    rows = rows.set_index("threshold").loc[thresholds]
-    odds = np.array(thresholds) / (1 - np.array(thresholds))
-    above = patients * rows["share_treated"].to_numpy(float)
-    risk = (rows["treat_all"].iloc[0] + odds[0]) / (1 + odds[0])
-    # Under censoring the curve counts events that were not seen, so they are scaled to the seen.
-    found = (patients * rows["net_benefit"].to_numpy(float) + above * odds) / (1 + odds)
-    found = np.nan_to_num(found * events / (patients * risk)) if risk > 0 else 0 * above
-    taken = [np.zeros(2), np.array([events, patients - events])]
-    for name in ("strata", "calibration_groups") if draft.threshold.hides_counts else ():
-        if (table := draft.sibling(name, owner)) is not None and "events" in table:
-            taken += [cut for cut in groups.cuts_of(table) if len(cut) == 2]
-    return np.column_stack([found, above - found]), taken

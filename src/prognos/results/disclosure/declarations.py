@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from prognos.results.disclosure import curves, descriptions, groups, inspection
+from prognos.results.disclosure import curves, descriptions, groups, inspection, planning, ranking
 from prognos.results.disclosure.descriptions import Terms
 from prognos.results.disclosure.draft import Draft, Rule
 from prognos.results.disclosure.groups import RULE_MEASURES, Counts, Groups
 
-# Analyses of assumptions, simulated cohorts or printed papers. They are written whole.
+# Analyses of assumptions, simulated cohorts or printed papers. They are written whole, unless
+# their base is a development.
 WITHOUT_PATIENTS = frozenset(
     {
         *("sample_size", "required_odds_ratio", "population", "transport", "correlation_sweep"),
@@ -33,7 +34,6 @@ _WHOLE = (
     *("fit", "tuning", "fp_tests", "shape_aic", "update_tests", "optimism", "inclusion"),
     *("form_frequencies", "update_choices", "recipes", "recalibration", "apparent", "pooled"),
     *("comparisons", "probast", "points", "totals", "components", "pairs", "raters"),
-    "learning_curve",
 )
 _OF_TRIALS = Groups(("arm", "cluster", "period", "period_number", "clusters"))
 
@@ -41,13 +41,13 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     # Performance
     "calibration_curve": curves.Calibration("predicted"),
     "corrected_calibration": curves.Calibration("risk"),
-    "calibration_groups": groups.risk_groups,
-    "strata": groups.risk_groups,
+    "calibration_groups": ranking.calibration_groups,
+    "strata": ranking.strata,
     "roc": curves.roc,
     "risk_distribution": curves.distribution,
-    "net_benefit": curves.net_benefit,
-    "corrected_net_benefit": curves.net_benefit,
-    "delta_net_benefit": curves.net_benefit,
+    "net_benefit": ranking.net_benefit,
+    "corrected_net_benefit": ranking.net_benefit,
+    "delta_net_benefit": ranking.net_benefit,
     "subgroups": groups.subgroups,
     "case_mix": descriptions.case_mix,
     "case_mix_correlations": descriptions.correlations,
@@ -96,6 +96,7 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "screening": descriptions.screening,
     "loadings": Terms(("predictor",)),
     "formulas": whole,
+    "learning_curve": planning.learning_curve,
     "ratings": Counts(("patients",), measures=("agreement",)),
 }
 
@@ -121,7 +122,7 @@ PLAIN_FACTS = frozenset(
     formulas raters scale levels assumed deciding aim rule base event_rate scenarios measures
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
     compared shared_for
-    thinned_from compatible_with not_followed preparation censoring
+    base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905
 )
 

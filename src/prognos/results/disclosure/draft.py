@@ -30,6 +30,7 @@ class Draft:
     rare: dict[str, set[str]] = field(default_factory=dict)
     ranges: dict[str, tuple[float, float] | None] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
+    knots: dict[float, float] = field(default_factory=dict)  # as the shared model moved them
     name: str = ""  # of the table in hand
     hidden_measures: set[str] = field(default_factory=set)  # by the start of their names
     hidden_groups: set[str] = field(default_factory=set)

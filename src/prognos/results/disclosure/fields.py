@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.errors import PrognosError
-from prognos.results.disclosure import declarations, descriptions, groups
+from prognos.results.disclosure import declarations, descriptions, flow, groups, planning
 from prognos.results.disclosure.draft import Draft, withheld
 from prognos.results.disclosure.sentences import shared_text
 from prognos.results.disclosure.threshold import Threshold, significant
@@ -30,7 +30,8 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
     facts, model = fields["facts"], fields["model"]
     done = Threshold(*facts.get("shared_for", (1, 1)))
     threshold = Threshold(max(threshold.group, done.group), max(threshold.cell, done.cell))
-    if threshold == done or fields["analysis"] in declarations.WITHOUT_PATIENTS:
+    is_planned = fields["analysis"] in declarations.WITHOUT_PATIENTS
+    if threshold == done or (is_planned and facts.get("base") != "development"):
         return {}
     changes: Fields = {"patient_tables": {}, "cohort": None}
     if not facts:  # built by hand, so that its tables are the user's own
@@ -44,6 +45,8 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
         rest = {"analysis": WITHHELD, "model": None, "methods": [], "notes": notes, "facts": mark}
         return changes | nothing | rest
     draft = Draft(threshold, fields["tables"], facts)
+    if is_planned:
+        return changes | _planned(fields, draft) | {"facts": _plan_facts(draft) | mark}
     draft.rare = descriptions.rare_levels(draft)
     changes["model"], model_notes = _model(model, draft)
     _hide_counts(draft)
@@ -55,13 +58,32 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
     few = draft.threshold.is_small_group(np.array(_outcomes(facts))).any()
     changes |= {name: _estimates(fields[name], draft, few) for name in ("estimates", "apparent")}
     changes["groups"] = _groups(fields["groups"], draft)
+    methods = flow.share_preparation(fields["methods"], draft)
     changes["facts"] = _facts(draft, changes["tables"]) | mark
-    for name in ("notes", "methods"):
-        changes[name] = [text for own in fields[name] if (text := shared_text(own, draft))]
+    for name, texts in (("notes", fields["notes"]), ("methods", methods)):
+        changes[name] = [text for own in texts if (text := shared_text(own, draft))]
     if draft.has_withheld:
         changes["notes"].append(_note(threshold))
     changes["notes"] += model_notes
     return changes
+
+
+def _planned(fields: Mapping[str, Any], draft: Draft) -> Fields:
+    """Those of a plan whose base model is a development."""
+    for estimates in (fields["estimates"], *fields["groups"].values()):
+        planning.hide_small_shares(estimates, draft)
+    is_added = fields["analysis"] == "added_predictors"
+    changes: Fields = {"tables": planning.added_predictors(draft) if is_added else draft.tables}
+    changes |= {name: _estimates(fields[name], draft, False) for name in ("estimates", "apparent")}
+    changes["groups"] = {n: _estimates(own, draft, False) for n, own in fields["groups"].items()}
+    changes["methods"] = [text for own in fields["methods"] if (text := shared_text(own, draft))]
+    changes["notes"] = [*fields["notes"], *([_note(draft.threshold)] if draft.has_withheld else [])]
+    return changes
+
+
+def _plan_facts(draft: Draft) -> Fields:
+    hidden = ("checksum",) if draft.has_small_groups else ()
+    return {name: value for name, value in draft.facts.items() if name not in hidden}
 
 
 def _note(threshold: Threshold) -> str:
@@ -94,12 +116,14 @@ def _model(model: Any, draft: Draft) -> tuple[Any, list[str]]:
         shared = model.shared(draft.threshold.min_cell)
     except PrognosError as error:
         draft.tables = {name: own for name, own in draft.tables.items() if name not in _OF_MODEL}
-        return None, [f"The model is withheld. {error.problem}"]
+        return None, [f"The model is withheld. {error}"]
     _learn_from_model(draft, model, shared)
     return shared, [note for note in shared.provenance.notes if note not in model.provenance.notes]
 
 
 def _learn_from_model(draft: Draft, exact: Any, shared: Any) -> None:
+    if census := exact.provenance.census:
+        draft.knots = census.knot_moves(draft.threshold)
     left = {known.name: known for known in shared.inputs}
     for known in exact.inputs:
         if (new := left.get(known.name)) and (gone := set(known.levels) - set(new.levels)):
@@ -134,9 +158,6 @@ def _hide_counts(draft: Draft) -> None:
     not_followed = facts.get("not_followed", 0)
     if "supplied" in draft.new_facts or any(map(is_small, [not_followed, left_out - not_followed])):
         draft.new_facts["not_followed"] = None
-    steps = [step for table in facts.get("preparation", []) for step in table["steps"]]
-    if any(is_small(step["left_out"]) for step in steps) or (steps and is_small(left_out)):
-        draft.new_facts["preparation"] = None  # each stage of the flow would give the count back
     if any(map(is_small, facts.get("outside_range", {}).values())):
         draft.new_facts["outside_range"] = None
 
@@ -219,13 +240,11 @@ def _facts(draft: Draft, tables: Mapping[str, pd.DataFrame]) -> Fields:
         changes["linear_predictor"] = descriptions.quartiles(spread, draft.size({})[0], draft)
     if "cohorts" in facts:
         changes["cohorts"] = [draft.unnamed.get(name, name) for name in facts["cohorts"]]
-    if "preparation" in facts and "preparation" not in changes:
-        changes["preparation"] = [
-            table
-            | {"steps": [own | {"note": shared_text(own["note"], draft)} for own in table["steps"]]}
-            for table in facts["preparation"]
-            if table["table"] not in draft.hidden_groups
-        ]
+    if "knots" in facts:
+        changes["knots"] = {
+            name: [draft.knots.get(knot, float(significant(knot, 4))) for knot in knots]
+            for name, knots in facts["knots"].items()
+        }
     if "largest_error" in facts:
         changes["largest_error"] = float(significant(facts["largest_error"], 2))
     if "formulas" in facts:

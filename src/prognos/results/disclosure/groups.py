@@ -62,33 +62,6 @@ class Groups:
         return with_complement(hidden, cells, threshold.cell)
 
 
-def risk_groups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
-    """Calibration groups or strata. Mean predictions are rounded, because two tables' groups can
-    differ by one patient, whose exact risk could be solved for their predictors."""
-    rule = Groups(("group", "stratum", "risk_from", "risk_to"), measures=("hosmer",))
-    pieces = []
-    for owner, rows in by_owner(table):
-        shown = rule(rows, draft)
-        assert shown is not None
-        if "stratum" not in rows and (strata := draft.sibling("strata", owner)) is not None:
-            clashes = clashing(cuts_of(rows), cuts_of(strata), draft)
-            beside = np.append(clashes, False) | np.append(False, clashes)
-            shown = blanked(shown, beside, set(rows) - {"group", *owner}, draft)
-        pieces.append(shown.assign(predicted=significant(shown["predicted"], 3)))
-    return together(pieces)
-
-
-def cuts_of(rows: pd.DataFrame) -> Any:
-    """The cells above each boundary between groups of rising risk."""
-    return np.nan_to_num(cells_of(rows))[::-1].cumsum(axis=0)[::-1][1:]
-
-
-def clashing(cuts: Any, others: Any, draft: Draft) -> Any:
-    """The cuts that differ from one of the `others` by a small count, if those are hidden."""
-    apart = np.abs(cuts[:, None] - others[None])
-    return draft.threshold.is_small_cell(apart).any(axis=(1, 2))
-
-
 def subgroups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """A small subgroup loses its name too, which may be one patient's value."""
     names, hidden = table["group"].astype(str), Groups().hidden(table, draft)

@@ -29,6 +29,9 @@ def shared_text(text: str, draft: Draft) -> str:
     if any(re.search(rf"{_BEFORE_COHORT} {re.escape(name)}(?!\.?\w)", text) for name in cohorts):
         return ""  # the reason why a cohort was left out may be its one patient's outcome
     text = re.sub(CHECKSUM, "", text) if draft.has_small_groups else text
+    for exact, rounded in draft.knots.items() if "knots" in text else ():
+        spelled = "|".join(re.escape(f"{exact:.{digits}g}") for digits in (6, 4))
+        text = re.sub(rf"(?<![\d.])(?:{spelled})(?!\.?\d)", f"{rounded:.4g}", text)
     for pattern, replacement in _REWORDED:
         text = pattern.sub(replacement, text)
     kept = [own for own in _SENTENCE_END.split(text) if not _discloses(own, draft)]
@@ -40,6 +43,10 @@ def shared_text(text: str, draft: Draft) -> str:
 def _discloses(sentence: str, draft: Draft) -> bool:
     if _QUOTES_ROW.search(sentence):
         return True
+    if sentence.startswith("Separated") and draft.names_rare_level(sentence):
+        return True  # all of its patients had one outcome
+    if any(f"{term} (" in sentence for term in draft.changed if "=" in term):
+        return True  # a figure of a level, set against a rare one
     if not draft.threshold.hides_counts or sentence == draft.threshold.reason:
         return False
     found = [

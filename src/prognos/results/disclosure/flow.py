@@ -1,0 +1,69 @@
+"""The steps that prepared a table, with small exclusions joined to others."""
+
+import numpy as np
+
+from prognos.results.disclosure.draft import Draft, with_complement
+from prognos.results.disclosure.sentences import shared_text
+from prognos.results.preparation import PreparationFacts, PreparationStep, preparation_methods
+
+_NOT_ANALYSED = "Not analysed"
+
+
+def share_preparation(methods: list[str], draft: Draft) -> list[str]:
+    """Settle the facts of preparation, and give the Methods that go with them."""
+    tables, shown = draft.facts.get("preparation", []), []
+    patients = draft.facts.get("patients") or 0
+    not_analysed = draft.facts.get("supplied", patients) - patients
+    # A small count left out afterwards is the difference between the flow's end and the result.
+    later = not_analysed if draft.threshold.is_small_cell(not_analysed) else 0
+    for table in tables:
+        joined = None
+        if table["table"] not in draft.hidden_groups and not (later and len(tables) > 1):
+            joined = _joined(table, later, draft)
+        shown += [joined] if joined else []
+        before, after = preparation_methods(table), preparation_methods(joined or _uncounted(table))
+        place = next((at for at, sentence in enumerate(methods) if sentence in before), None)
+        if place is not None and table["table"] not in draft.hidden_groups:
+            rest = (sentence for sentence in methods[place:] if sentence not in before)
+            methods = [*methods[:place], *after, *rest]
+    if tables:
+        draft.new_facts["preparation"] = shown or None
+    if later and shown:
+        draft.new_facts["supplied"] = patients
+    return methods
+
+
+def _joined(table: PreparationFacts, later: int, draft: Draft) -> PreparationFacts | None:
+    """None if all who were left out are too few to count."""
+    steps: list[PreparationStep] = [
+        step | {"rule": shared_text(step["rule"], draft), "note": shared_text(step["note"], draft)}
+        for step in table["steps"]
+    ]
+    if later:
+        steps.append(_exclusion(_NOT_ANALYSED, _NOT_ANALYSED, later))
+    counts = np.array([step["left_out"] for step in steps])
+    if not (small := draft.threshold.is_small_cell(counts)).any():
+        return table | {"steps": steps}
+    draft.has_withheld = True
+    hidden = with_complement(small, counts, draft.threshold.cell)
+    if draft.threshold.is_small_cell(total := int(counts[hidden].sum())):
+        return None
+    together = [step for step, is_hidden in zip(steps, hidden, strict=True) if is_hidden]
+    rules = (step["rule" if step["kind"] == "exclude" else "reason"] for step in together)
+    kept = [
+        step | {"reason": "", "left_out": 0} if is_hidden else step
+        for step, is_hidden in zip(steps, hidden, strict=True)
+        if not (is_hidden and step["kind"] == "exclude")
+    ]
+    reason = " or ".join(step["reason"] for step in together)
+    return table | {"steps": [*kept, _exclusion(" or ".join(rules), reason, total)]}
+
+
+def _uncounted(table: PreparationFacts) -> PreparationFacts:
+    return table | {"steps": [step | {"reason": "", "left_out": 0} for step in table["steps"]]}
+
+
+def _exclusion(rule: str, reason: str, left_out: int) -> PreparationStep:
+    return PreparationStep(
+        kind="exclude", rule=rule, column="", reason=reason, left_out=left_out, note=""
+    )

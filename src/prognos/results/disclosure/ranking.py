@@ -1,0 +1,162 @@
+"""Rules for the tables that cut one ranking of risks: strata, calibration groups, decision curves.
+
+Two cuts a few patients apart, in one table or in two, give those patients' outcomes. Strata and
+chosen thresholds are placed first, then the calibration groups, and then the other thresholds.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.results.disclosure.draft import Draft, Owner, blanked, by_owner, together
+from prognos.results.disclosure.groups import Groups, cells_of
+from prognos.results.disclosure.threshold import significant
+
+_CHOSEN = 10  # no more thresholds than this were chosen by the user
+_BENEFITS = ("net_benefit", "original_net_benefit")
+_JOINED = "Neighbouring groups were joined, to protect their patients."
+
+
+def strata(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Mean predictions are rounded, since an exact risk can be solved for its predictors."""
+    shown = Groups(("group", "stratum", "risk_from", "risk_to"))(table, draft)
+    return None if shown is None else shown.assign(predicted=significant(shown["predicted"], 3))
+
+
+def calibration_groups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Neighbours are joined where the boundary between them cannot be shown."""
+    pieces = []
+    for owner, rows in by_owner(table):
+        if not (kept := _boundaries(owner, rows, draft)).all():
+            draft.hidden_measures.add("hosmer")
+            runs = rows.groupby(np.append(0, kept.cumsum()))
+            rows = pd.concat([_as_one(run) for _, run in runs]).assign(
+                group=range(1, len(runs) + 1)
+            )
+        pieces.append(rows)
+    joined = together(pieces)
+    return None if joined is None else strata(joined, draft)
+
+
+def _as_one(rows: pd.DataFrame) -> pd.DataFrame:
+    if len(rows) == 1:
+        return rows
+    sums = {name: rows[name].sum(min_count=1) for name in ("patients", "events") if name in rows}
+    shares = rows["patients"] / sums["patients"]
+    means = {name: (shares * rows[name]).sum(skipna=False) for name in ("predicted", "observed")}
+    unknown = {name: np.nan for name in ("se", "lower", "upper") if name in rows}
+    return rows[:1].assign(
+        **sums, **means, **unknown, **{"note": _JOINED} if "note" in rows else {}
+    )
+
+
+def _boundaries(owner: Owner, rows: pd.DataFrame, draft: Draft) -> Any:
+    """Which of those between calibration groups stay."""
+    total = np.nansum(cells_of(rows), axis=0)
+    taken = [0 * total, total, *_cuts_between(draft.sibling("strata", owner))]
+    if (curve := draft.sibling("net_benefit", owner)) is not None and "share_treated" in curve:
+        chosen = curve["threshold"].drop_duplicates()
+        if len(chosen) > _CHOSEN:
+            chosen = chosen[chosen == draft.facts.get("net_benefit_threshold")]
+        if len(chosen) and curve["threshold"].is_unique:
+            taken += list(_cuts_at(list(chosen), owner, curve, draft))
+    taken = [cut for cut in taken if len(cut) == len(total) and not np.isnan(cut).any()]
+    kept = []
+    for cut in _cuts_between(rows):
+        kept.append(not _is_close(np.array(taken) - cut, draft))
+        taken += [cut] if kept[-1] else []
+    return np.array(kept, dtype=bool)
+
+
+def _cuts_between(rows: pd.DataFrame | None) -> Any:
+    """The cells above each boundary between groups of rising risk."""
+    return [] if rows is None else np.nan_to_num(cells_of(rows))[::-1].cumsum(axis=0)[::-1][1:]
+
+
+def _is_close(apart: Any, draft: Draft) -> bool:
+    """Whether any row of differences between two cuts is a small group, or has a small count."""
+    threshold = draft.threshold
+    return bool(
+        np.isnan(apart).any()
+        or threshold.is_small_group(np.abs(apart.sum(axis=1))).any()
+        or threshold.is_small_cell(np.abs(apart)).any()
+    )
+
+
+def net_benefit(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """A decision curve, or one that goes with it, at thresholds with enough patients between."""
+    if draft.name.startswith("cohort_"):
+        return together(
+            _at(rows, _kept([(own, rows)], draft), draft) for own, rows in by_owner(table)
+        )
+    tables = [draft.tables[name] for name in _BENEFITS if name in draft.tables]
+    curves = [pair for own in tables for pair in by_owner(own)]
+    kept = _kept(curves, draft) if curves else []
+    if draft.threshold.hides_counts and draft.facts.get("net_benefit_threshold") not in kept:
+        draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
+    if table["threshold"].nunique() > _CHOSEN:
+        draft.new_facts["thinned_from"] = sorted(set(table["threshold"]))
+    return _at(table, kept, draft)
+
+
+def _at(table: pd.DataFrame, kept: Sequence[float], draft: Draft) -> pd.DataFrame | None:
+    shown = table["threshold"].isin(kept)
+    if table["threshold"].nunique() > _CHOSEN:
+        return together([table[shown]])
+    if draft.facts.get("net_benefit_threshold") in set(table["threshold"][~shown]):
+        draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
+    return blanked(table, ~shown, set(table) - {"threshold", "treat_all"}, draft)
+
+
+def _kept(curves: Sequence[tuple[Owner, pd.DataFrame]], draft: Draft) -> list[float]:
+    """The thresholds that suit every curve. The quoted one comes first, then the rounder ones."""
+    thresholds = sorted(set.intersection(*(set(rows["threshold"]) for _, rows in curves)))
+    cuts = [_cuts_at(thresholds, owner, rows, draft) for owner, rows in curves]
+    taken = [_cuts_of_groups(owner, draft) for owner, _ in curves]
+    quoted, kept = draft.facts.get("net_benefit_threshold"), []
+    rank = {
+        at: (at != quoted, round(at * 100) % 10 > 0, round(at * 100) % 5 > 0) for at in thresholds
+    }
+    for at in sorted(thresholds, key=rank.__getitem__):
+        place = thresholds.index(at)
+        apart = [np.array(others) - own[place] for own, others in zip(cuts, taken, strict=True)]
+        if any(_is_close(own, draft) for own in apart):
+            continue
+        # The first threshold that nobody reaches would give the highest risk away.
+        is_beyond = all(np.abs(own[:2].sum(axis=1)).min() < 0.5 for own in apart)
+        if (
+            is_beyond
+            and len(thresholds) > _CHOSEN
+            and rank[at][0]
+            and 0 < place < len(thresholds) - 1
+        ):
+            continue
+        kept.append(at)
+        for own, others in zip(cuts, taken, strict=True):
+            others.append(own[place])
+    return kept
+
+
+def _cuts_at(thresholds: list[float], owner: Owner, rows: pd.DataFrame, draft: Draft) -> Any:
+    """The events and non-events above each threshold of a decision curve."""
+    patients, events = draft.size(owner)
+    rows = rows.set_index("threshold").loc[thresholds]
+    odds = np.array(thresholds) / (1 - np.array(thresholds))
+    above = patients * rows["share_treated"].to_numpy(float)
+    risk = (rows["treat_all"].iloc[0] + odds[0]) / (1 + odds[0])
+    # Under censoring the curve counts events that were not seen, so they are scaled to the seen.
+    found = (patients * rows["net_benefit"].to_numpy(float) + above * odds) / (1 + odds)
+    found = np.nan_to_num(found * events / (patients * risk)) if risk > 0 else 0 * above
+    return np.column_stack([found, above - found])
+
+
+def _cuts_of_groups(owner: Owner, draft: Draft) -> list[Any]:
+    """The same for nobody, for everyone, and at the boundaries that the other tables show."""
+    patients, events = draft.size(owner)
+    cuts = [np.zeros(2), np.array([events, patients - events])]
+    cuts += list(_cuts_between(draft.sibling("strata", owner)))
+    if (rows := draft.sibling("calibration_groups", owner)) is not None:
+        cuts += list(_cuts_between(rows)[_boundaries(owner, rows, draft)])
+    return [cut for cut in cuts if len(cut) == 2]
