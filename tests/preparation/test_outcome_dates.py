@@ -230,3 +230,11 @@ def test_an_event_in_a_dropped_row_is_never_lost(is_joined):
         prepared(across_rows=dict.fromkeys(rules, "kept")), STROKE, "p", **verbs.BRIEF
     )
     assert kept.facts["events"] == ((whole["cause"] == 1) & (whole["time"] <= 5))[60:].sum()
+
+
+def test_the_flow_calls_no_follow_up_too_short_for_time_to_event():
+    data = with_dates()
+    data.loc[6, ["seen", "stroke", "death"]] = pd.NaT
+    result = pg.validate(data, STROKE, "p", missing="complete_cases", **verbs.BRIEF)
+    leaving = participants._analysed(participants._flow(result)).leaving
+    assert leaving == ("1 left out", "Follow-up unknown: 1")

@@ -149,7 +149,8 @@ def _left_out(flow: _Record) -> tuple[str, ...]:
     left_out, not_followed = flow["left_out"], flow["not_followed"]
     if 0 < not_followed <= left_out:
         others = "Other missing values" if flow["for_missing"] else "Other reasons"
-        reasons = {"Follow-up too short or unknown": not_followed, others: left_out - not_followed}
+        fault = "unknown" if "censored_before_horizon" in flow else "too short or unknown"
+        reasons = {f"Follow-up {fault}": not_followed, others: left_out - not_followed}
         counted = (f"{reason}: {count:,}" for reason, count in reasons.items() if count)
         return (f"{left_out:,} left out", *counted)
     reason = " for missing values" if flow["for_missing"] else ""
