@@ -159,6 +159,18 @@ class Observed:
         kept = predictors[:, columns] if censoring.on != "independent" else None
         return replace(self, censoring=censoring, censoring_predictors=kept)
 
+    def with_censoring_refitted(self, predictors: Floats) -> "Observed":
+        """The model that `with_censoring_on` chose, on another imputation of its columns.
+
+        A weight belongs to the values that it was found from: with one imputation's weights, the
+        others would have too few of the patients who tend to drop out.
+        """
+        if self.censoring.on not in ("risk", "predictors"):
+            return self
+        predictors = _within_finite_range(predictors)
+        columns = dependence(self.follow_up, predictors).columns
+        return replace(self, censoring_predictors=predictors[:, columns])
+
     def describe_censoring(self) -> str:
         """The model of censoring, in a few words."""
         if not self.models_censoring:

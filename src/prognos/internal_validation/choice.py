@@ -34,7 +34,7 @@ class Choice:
 
 
 def fit_and_choose(
-    data: PreparedData,
+    prepared: PreparedData,
     recipes: Sequence[Recipe],
     formulas: Sequence[Formula],
     validation: Validation,
@@ -44,7 +44,8 @@ def fit_and_choose(
     One that does not gives way to cross-validation, unless it was asked for and the recipes are
     ordinary regressions: then it is Harrell's, with a warning.
     """
-    fitted, report = list(map(data.fit, recipes, formulas)), part()
+    data, fitted = prepared.fit(recipes, formulas)
+    report = part()
     bootstrap, observed = data.scheme, data.cohort.observed
     if not isinstance(bootstrap, Bootstrap):
         if is_default(validation):
@@ -77,9 +78,10 @@ def fit_and_choose(
     reason = f"Cross-validation was used, as the bootstrap corrects too little where {doubt}."
     report.notes.append(reason)
     report.methods.append(reason)
-    data = replace(data, scheme=CrossValidation(_folds(observed), repeats))
-    # What is bound to imputations depends on whether patients are held out.
-    again = list(map(data.fit, recipes, formulas)) if data.completed.imputations else fitted
+    scheme = CrossValidation(_folds(observed), repeats)
+    data, again = replace(data, scheme=scheme), fitted
+    if data.completed.imputations:  # what is bound to them depends on whether patients are held out
+        data, again = replace(prepared, scheme=scheme).fit(recipes, formulas)
     return Choice(data, again, report, (bootstrap, fitted[0]))
 
 

@@ -49,16 +49,16 @@ class FittedRecipe:
 
     procedure: Procedure
     final: FinalModel
-    flexible_design: Floats | None = None  # the predictors of a tree or learner
+    flexible: WeightedProcedure | None = None  # a tree or learner, bound to the first imputation
 
-    @property
-    def censoring_candidates(self) -> Floats:
-        """The columns on which censoring is tested."""
-        design = self.flexible_design
-        return self.final.predictions.linear.T if design is None else design
+    def censoring_candidates(self, cohort: Cohort) -> Floats:
+        """A tree or learner brings its predictors in place of its risks, as it did to its fit."""
+        if self.flexible:
+            return self.flexible.matrix_of(cohort.columns)
+        return predictions_of(self.final.summary.model, cohort).linear.T
 
 
-@dataclass
+@dataclass(frozen=True)
 class PreparedData:
     """The completed patients, and the `scheme` that is to validate what is fitted to them."""
 
@@ -86,8 +86,22 @@ class PreparedData:
         """
         return self.holds_out if self.performance is None else self.performance == "as_used"
 
-    def fit(self, recipe: Recipe, formula: Formula) -> FittedRecipe:
-        """The recipe, fitted to all patients. Its model carries its rule for missing values."""
+    def fit(
+        self, recipes: Sequence[Recipe], formulas: Sequence[Formula]
+    ) -> tuple["PreparedData", list[FittedRecipe]]:
+        """The recipes fitted to all patients, and these data with the model of censoring that
+        the final models call for, which then holds in all resamples and imputations."""
+        fitted, observed = list(map(self._fit, recipes, formulas)), self.cohort.observed
+        if not observed.awaits_censoring_model:
+            return self, fitted
+        chosen = observed.with_censoring_on(
+            _censoring_candidates(fitted, self.cohort),
+            "predictors" if any(recipe.flexible for recipe in fitted) else "risk",
+        )
+        return replace(self, completed=self.completed.censored_as(chosen)), fitted
+
+    def _fit(self, recipe: Recipe, formula: Formula) -> FittedRecipe:
+        """Its model carries its rule for missing values."""
         if imputations := self.completed.imputations:
             imputed = ImputedCohort(
                 self.cohort,
@@ -110,23 +124,8 @@ class PreparedData:
         if recipe.is_flexible and self.cohort.observed.awaits_censoring_model:
             bound = self.bind_as_first_imputed(recipe, formula)
             if isinstance(bound, WeightedProcedure):
-                return replace(fitted, flexible_design=bound.matrices[0])
+                return replace(fitted, flexible=bound)
         return fitted
-
-    def _choose_censoring(self, recipes: Sequence[FittedRecipe]) -> None:
-        """Decide "auto" once, on the final models, for all resamples and imputations.
-
-        A tree or learner brings its predictors in place of its risks, as it did to its own fit.
-        """
-        observed = self.cohort.observed
-        if not observed.awaits_censoring_model:
-            return
-        columns = [recipe.censoring_candidates for recipe in recipes]
-        flexible = any(recipe.flexible_design is not None for recipe in recipes)
-        chosen = observed.with_censoring_on(
-            np.hstack(columns), "predictors" if flexible else "risk"
-        )
-        self.completed = self.completed.censored_as(chosen)
 
     def bind_as_first_imputed(self, recipe: Recipe, formula: Formula) -> Procedure:
         """The recipe, bound to `cohort` alone, with any missing indicators."""
@@ -136,11 +135,7 @@ class PreparedData:
     def apparent(
         self, recipes: Sequence[FittedRecipe], evaluator: Evaluator, options: Options
     ) -> list[Result]:
-        """Each final model's performance in the values that it was fitted to.
-
-        This also fixes the model of censoring, which the internal validation then shares.
-        """
-        self._choose_censoring(recipes)
+        """Each final model's performance in the values that it was fitted to."""
         if self.as_used or not self.completed.imputations:
             predictions = [recipe.final.predictions for recipe in recipes]
             return evaluator(self.cohort.observed, predictions, options)
@@ -149,7 +144,10 @@ class PreparedData:
 
         def evaluate(cohort: Cohort) -> list[Result]:
             predictions = [predictions_of(model, cohort) for model in models]
-            return evaluator(cohort.observed, predictions, shared)
+            observed = cohort.observed
+            if observed.models_censoring:
+                observed = observed.with_censoring_refitted(_censoring_candidates(recipes, cohort))
+            return evaluator(observed, predictions, shared)
 
         imputations = self.completed.each(evaluate, jobs=options.jobs, progress=options.progress)
         return [pool_results(results) for results in zip(*imputations, strict=True)]
@@ -182,6 +180,11 @@ class PreparedData:
             return ToFit(formula, self.cohort)
         has_terms = isinstance(recipe, Regression) or not recipe.is_flexible
         return self.rule.to_fit(formula, self.completed, has_terms=has_terms)
+
+
+def _censoring_candidates(recipes: Sequence[FittedRecipe], cohort: Cohort) -> Floats:
+    """From imputed values even for a model as used, as dropping out follows the true ones."""
+    return np.hstack([recipe.censoring_candidates(cohort) for recipe in recipes])
 
 
 def prepare_data(

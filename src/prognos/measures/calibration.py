@@ -81,7 +81,8 @@ def coefficient_estimate(scored: Scored, place: int) -> Estimate:
     ]
     link, df = "censoring-weighted complementary log-log", LARGE_SAMPLE
     if observed.kind == "continuous":
-        link, df = "linear", _degrees_of_freedom(influence)
+        leverage = (fit.covariance[0] @ columns * columns).sum(axis=0)
+        link, df = "linear", _degrees_of_freedom(influence, leverage)
     method = f"{link} regression, with a sandwich standard error"
     estimate = wald_interval(value, observed.standard_error(influence), "identity", method, df)
     if few_reach_horizon(scored):
@@ -90,15 +91,28 @@ def coefficient_estimate(scored: Scored, place: int) -> Estimate:
 
 
 def few_reach_horizon(scored: Scored) -> bool:
-    """Whether those known to be event-free are few, and fewer than those censored before it."""
-    is_known = scored.weights[0] > 0
-    return bool((is_known & ~scored.is_case).sum() < min(_ENOUGH_EVENT_FREE, (~is_known).sum()))
+    """Whether those known to be event-free are few, and fewer than those censored before it.
+
+    They are counted by Kish's effective number, as many light weights, such as those of early
+    competing events, do not make up for a few heavy ones.
+    """
+    weights = scored.weights[0]
+    event_free = weights[~scored.is_case]
+    fewest = min(_ENOUGH_EVENT_FREE, np.count_nonzero(~(weights > 0)))
+    return not event_free.sum() ** 2 >= (fewest - 1e-6) * (event_free @ event_free)
 
 
-def _degrees_of_freedom(influence: Floats) -> float:
-    """Satterthwaite's (1946), which are few where a few patients make up the variance."""
-    squares = influence**2
-    return float(np.fmin(2 * len(squares) * squares.mean() ** 2 / squares.var(), len(squares) - 2))
+def _degrees_of_freedom(influence: Floats, leverage: Floats) -> float:
+    """Satterthwaite's (1946), which are few where a few patients make up the variance.
+
+    Those who would, by their leverage, may have small residuals by chance, just when the variance
+    is understated. So the lesser is taken of the df that their errors and their leverage give.
+    """
+    squares, size = influence**2, len(influence)
+    expected = (leverage - 1 / size) / (1 - leverage)
+    by_errors = 2 * size * squares.mean() ** 2 / squares.var()
+    by_leverage = expected.sum() ** 2 / (expected @ expected)
+    return float(np.nanmin([by_errors, by_leverage, size - 2]))
 
 
 def influence_on_coefficients(

@@ -42,7 +42,8 @@ def learning_curve(call: LearningCurve) -> Result:
     frame = as_frame(call.data)
     formula = recipe.parse(frame.columns)
     prepared = prepare_data(frame, call.outcome, [formula], call.missing, Split(), **call.workers)
-    cohort, procedure = prepared.cohort, prepared.fit(recipe, formula).procedure
+    prepared, [fitted] = prepared.fit([recipe], [formula])
+    cohort, procedure = prepared.cohort, fitted.procedure
     observed = cohort.observed
     observed.assert_without("clusters")  # subsets are drawn patient by patient
     names, wanted = _measure_names(call.measures, observed), _sizes(call.sizes, observed)

@@ -100,7 +100,10 @@ class _LearnerProcedure(WeightedProcedure):
         weights, generator = self.weights(counts), stream(self.seed, Purpose.LEARNER, number)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            fits = [self._fitted_copy(matrix, weights, generator) for matrix in self.matrices]
+            fits = [
+                self._fitted_copy(matrix, own, generator)
+                for matrix, own in zip(self.matrices, weights, strict=True)
+            ]
         complaints = list(dict.fromkeys(str(item.message).split("\n")[0] for item in caught))
         return fits[0] if len(fits) == 1 else AveragedEstimators(tuple(fits)), complaints
 

@@ -146,19 +146,25 @@ class _TreeProcedure(WeightedProcedure):
         tree = Grown.of(
             stacked,
             np.tile(standard, m),
-            np.tile(steering, m),
+            steering.ravel(),
             m * recipe.min_leaf,
             recipe.max_depth,
         )
-        strata = (weights > 0) * (1.0 if observed.kind == "continuous" else 1 + values)
+        strata = (weights[0] > 0) * (1.0 if observed.kind == "continuous" else 1 + values)
         folds = observed.folds(FOLDS, stream(self.seed, Purpose.PRUNING, number), strata)
         penalty = best_penalty(
-            tree, self.ranks, standard, steering, folds, recipe.min_leaf, recipe.max_depth
+            tree,
+            self.ranks,
+            standard,
+            steering.mean(axis=0),
+            folds,
+            recipe.min_leaf,
+            recipe.max_depth,
         )
         [leaves] = tree.leaves(stacked, np.array([penalty]))
-        amounts = (counts, weights, weights * values)
+        amounts = (np.tile(counts, m), weights, weights * values)
         sums = np.array(
-            [np.bincount(leaves, np.tile(amount, m), len(tree.parents)) / m for amount in amounts]
+            [np.bincount(leaves, amount.ravel(), len(tree.parents)) / m for amount in amounts]
         )
         for node in range(len(tree.parents) - 1, 0, -1):
             sums[:, tree.parents[node]] += sums[:, node]

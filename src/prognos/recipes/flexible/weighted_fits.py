@@ -13,6 +13,7 @@ import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
+from prognos.data.observed import Observed
 from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix, learn_basis
 from prognos.expressions.formula import Formula, parse_formula
@@ -104,8 +105,14 @@ class WeightedProcedure(ABC):
         return refits
 
     def weights(self, counts: Floats) -> Floats:
-        """Counts times censoring weights, for one row of counts."""
-        observed = self.observed
+        """One row of counts times censoring weights, in a row for each imputation."""
+        if len(self.matrices) == 1 or not self.observed.models_censoring:
+            return np.tile(self._weights(self.observed, counts), (len(self.matrices), 1))
+        refitted = map(self.observed.with_censoring_refitted, self.matrices)
+        return np.array([self._weights(observed, counts) for observed in refitted])
+
+    @staticmethod
+    def _weights(observed: Observed, counts: Floats) -> Floats:
         scored = Scored(observed, Predictions(kind=observed.kind, linear=counts), counts)
         if reason := scored.censoring_obstacle():
             raise PrognosError(reason)

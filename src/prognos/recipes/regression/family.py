@@ -120,7 +120,7 @@ class Family(ABC):
         """For the result."""
         return {}
 
-    def weights(self, counts: Floats) -> Floats:
+    def weights(self, design: Shared, counts: Floats) -> Floats:
         """For an update: what each patient's term of the likelihood is multiplied by."""
         return counts
 

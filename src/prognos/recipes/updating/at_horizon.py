@@ -7,11 +7,12 @@ then move them, so the event by the horizon is regressed instead, with weights f
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from prognos.measures.calibration import influence_on_coefficients
 from prognos.measures.predictions import linear_from_risk
 from prognos.measures.scored import Scored
-from prognos.models.links import Link, ProportionalHazards
+from prognos.models.links import Link, ProportionalHazards, WeibullTime
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.likelihoods import ComplementaryLogLog
@@ -19,6 +20,7 @@ from prognos.numerics.fitting.solver import Solution, invert
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 
 METHOD = "complementary log-log regression of the event by the horizon, weighted for censoring"
+_LOG_SHAPES = (-5, 5)
 
 
 class HorizonFamily(Family):
@@ -27,16 +29,25 @@ class HorizonFamily(Family):
 
     likelihood: ComplementaryLogLog
 
-    def __init__(self, scored: Scored, over_time: Family) -> None:
+    def __init__(self, scored: Scored, over_time: Family, added_columns: int) -> None:
         observed = scored.observed
         super().__init__(observed, linear_from_risk(scored.observed_mean, observed.kind).tolist())
         self.likelihood = ComplementaryLogLog(observed.value)
-        self.predictions = scored.predictions
+        self.predictions, self.added_columns = scored.predictions, added_columns
         self.over_time, self.ratio_name = over_time, over_time.ratio_name
 
-    def weights(self, counts: Floats) -> Floats:
+    def weights(self, design: Shared, counts: Floats) -> Floats:
         """A resample that is not followed to the horizon has none."""
-        return np.nan_to_num(Scored(self.observed, self.predictions, counts).weights)
+        return np.nan_to_num(self._scored(design, counts).weights)
+
+    def _scored(self, design: Shared, counts: Floats | None = None) -> Scored:
+        """With the model of censoring on this design's values, which may be an imputation's."""
+        observed = self.observed
+        if observed.models_censoring:
+            matrix = design.matrix  # the intercept, the parent's predictor, and any added columns
+            added = matrix[:, matrix.shape[1] - self.added_columns :]
+            observed = observed.with_censoring_refitted(np.column_stack([matrix[:, 1], added]))
+        return Scored(observed, self.predictions, counts)
 
     def link(self, fit: FinalFit) -> Link:
         link = self.over_time.link(fit)
@@ -53,9 +64,8 @@ class HorizonFamily(Family):
         return batch.new.linear(batch.coefficients)
 
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
-        scored = Scored(self.observed, self.predictions)
         influence = influence_on_coefficients(
-            scored, design.matrix.T, fit.coefficients[0], fit.covariance[0]
+            self._scored(design), design.matrix.T, fit.coefficients[0], fit.covariance[0]
         )
         return influence @ influence.T
 
@@ -68,3 +78,24 @@ class HorizonFamily(Family):
         influence = np.array([scored.influence(score) for score in scores])
         uncensored = (scores * scored.weights) @ scores.T / (size * (size - 1))
         return (invert(uncensored[None], in_model) * (influence @ influence.T)).sum(axis=(1, 2))
+
+
+class WeibullAtHorizon(HorizonFamily):
+    """A Weibull model stays one. Its shape is the likeliest, given the risks at the horizon."""
+
+    def link(self, fit: FinalFit) -> Link:
+        return WeibullTime(self._shape(fit), "hazard", float(self.observed.time[-1]))
+
+    def reported(self, values: Floats, slopes: Floats, fit: FinalFit) -> tuple[Floats, Floats]:
+        values[0] -= self._shape(fit) * np.log(self.observed.horizon)
+        return values, slopes
+
+    def _shape(self, fit: FinalFit) -> float:
+        observed, hazard = self.observed, fit.averaged(np.exp)
+        log_share = np.minimum(np.log(observed.time / observed.horizon), 0)
+
+        def deviance(log_shape: float) -> float:
+            powers = np.exp(log_shape) * log_share
+            return float(hazard @ np.exp(powers) - observed.value @ (log_shape + powers))
+
+        return float(np.exp(minimize_scalar(deviance, bounds=_LOG_SHAPES).x))

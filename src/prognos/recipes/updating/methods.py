@@ -21,7 +21,7 @@ from prognos.measures.calibration import few_reach_horizon
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.models.equation import Equation
-from prognos.models.links import Link
+from prognos.models.links import Link, WeibullTime
 from prognos.models.parts import Part
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -79,7 +79,10 @@ class Parent:
         scored = Scored(observed, Predictions(kind=kind, linear=linear))
         if scored.obstacle() or few_reach_horizon(scored):
             return self
-        family = at_horizon.HorizonFamily(scored, USUAL_REGRESSIONS[kind]("1").families(cohort)[0])
+        is_weibull = kind == "survival" and isinstance(self.model.link, WeibullTime)
+        at_the_horizon = at_horizon.WeibullAtHorizon if is_weibull else at_horizon.HorizonFamily
+        over_time = USUAL_REGRESSIONS[kind]("1").families(cohort)[0]
+        family = at_the_horizon(scored, over_time, added.shape[1])
         return replace(self, family=family, regression=at_horizon.METHOD)
 
 
@@ -126,7 +129,7 @@ class ClosedTest:
     in_model: Flags
     usable: Flags
     factor: Floats  # of shrinkage; NaN where there was none
-    weights: Floats  # of the patients in each resample
+    weights: list[Floats]  # by imputation, of the patients in each resample
 
     @property
     def solution(self) -> Solution:
@@ -163,13 +166,14 @@ class UpdatingMethods:
 
     def run(self, sample: RegressionSample) -> ClosedTest:
         """Make the update in each resample. In all patients it is exact, and fits every method."""
-        counts, final = self.data.family.weights(sample.counts), sample.numbers is None
-        usable = np.all([self._usable(design, counts) for design in sample.each()], axis=0)
+        counts, final = sample.counts, sample.numbers is None
+        weights = [self.data.family.weights(design, counts) for design in sample.each()]
+        usable = np.all(list(map(self._usable, sample.each(), weights)), axis=0)
         needed = self.names
         if not final and self.alpha is None:
             needed = ["recalibrate", self.names[-1]] if self.shrink else [self.names[-1]]
         tolerance = EXACT if final else CLOSE
-        updates = {name: self._fit(name, sample, counts, usable, tolerance) for name in needed}
+        updates = {name: self._fit(name, sample, weights, usable, tolerance) for name in needed}
         if "original" in updates and self.data.family.risk_sets:
             updates["original"].loglik -= [
                 self._level_test(design, counts) / 2 for design in sample.each()
@@ -184,7 +188,7 @@ class UpdatingMethods:
         each = [Solution.joined(fits).take(places) for fits in by_imputation]
         in_model = np.concatenate([update.in_model for update in fitted])[places]
         unshrunk = np.full(len(counts), np.nan)
-        test = ClosedTest(updates, choice, each, in_model, usable, unshrunk, counts)
+        test = ClosedTest(updates, choice, each, in_model, usable, unshrunk, weights)
         if self.shrink:
             self._shrink(test, sample)
         return test
@@ -205,7 +209,12 @@ class UpdatingMethods:
         return usable
 
     def _fit(
-        self, name: str, sample: RegressionSample, counts: Floats, usable: Flags, tolerance: float
+        self,
+        name: str,
+        sample: RegressionSample,
+        weights: list[Floats],
+        usable: Flags,
+        tolerance: float,
     ) -> UpdateFit:
         data, family = self.data, self.data.family
         is_slope = np.arange(len(self.added)) == self.slope
@@ -220,9 +229,9 @@ class UpdatingMethods:
         start = np.where(data.is_baseline & (name != "original"), data.start, self.original)
         fits = [
             maximise(data.likelihood, design, counts, start, in_model=in_model, tolerance=tolerance)
-            for design in sample.each()
+            for design, counts in zip(sample.each(), weights, strict=True)
         ]
-        loglik = np.array([family.loglik(fit.loglik, counts.sum(axis=1)) for fit in fits])
+        loglik = np.array([family.loglik(fit.loglik, weights[0].sum(axis=1)) for fit in fits])
         level = float(family.risk_sets is not None and name != "original")
         effective = family.effective_parameters(data.design, self._recalibrated, in_model)
         return UpdateFit(in_model, fits, loglik, in_model.sum(axis=1) + level, effective + level)
@@ -232,7 +241,7 @@ class UpdatingMethods:
         """The coefficients of the recalibration in all patients."""
         data = self.data
         in_model = (np.arange(len(self.added)) <= self.slope)[None]
-        weights = data.family.weights(data.everyone)
+        weights = data.family.weights(data.design, data.everyone)
         fit = maximise(data.likelihood, data.design, weights, data.start, in_model=in_model)
         return data.start if fit.separated[0] else fit.coefficients
 
@@ -257,10 +266,11 @@ class UpdatingMethods:
         rows = np.flatnonzero(~np.isnan(test.factor))
         if not len(rows):
             return
-        towards, counts, factor = copy(self.data), test.weights[rows], test.factor[rows]
-        for design, fit, recalibrated in zip(sample.each(), test.each, simple.fits, strict=True):
+        towards, factor = copy(self.data), test.factor[rows]
+        imputations = zip(sample.each(), test.weights, test.each, simple.fits, strict=True)
+        for design, weights, fit, recalibrated in imputations:
             towards.start = recalibrated.coefficients[rows]
-            fit.put(rows, shrunk(towards, design, counts, fit.take(rows), factor))
+            fit.put(rows, shrunk(towards, design, weights[rows], fit.take(rows), factor))
 
 
 def likelihood_ratio(larger: UpdateFit, smaller: UpdateFit) -> tuple[Floats, Floats, Floats]:

@@ -221,7 +221,7 @@ class UpdatingProcedure(PoolableProcedure):
         refits = Refits(predict(tested))
         if self.methods.alpha is not None:
             refits.included = {name: test.chose(name) for name in test.updates}
-        for resample in np.flatnonzero(~test.weights.any(axis=1)):
+        for resample in np.flatnonzero(~np.any(test.weights, axis=2).all(axis=0)):
             refits.flag(("failed", "No patient is followed to the horizon."), resample)
         present = test.usable | ~self.methods.added  # the parent has a coefficient for the others
         add_fit_problems(refits, sample, present, test.solution)
