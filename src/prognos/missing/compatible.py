@@ -6,6 +6,7 @@ the likelihood that it gives the patient's outcome, in a regression that has the
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -26,7 +27,8 @@ from prognos.missing.chained_equations import (
 )
 from prognos.missing.curves import Curve
 from prognos.missing.outcome_models import HazardModel, LogisticModel, NormalModel, OutcomeModel
-from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.censoring import DROPOUTS_PER_PREDICTOR
 
 _CALIPER = 0.2  # in SDs of the fitted means or of the residuals, whichever is less
 _CYCLES_BETWEEN = 3  # successive imputations of one chain
@@ -54,11 +56,39 @@ class CodedOutcome:
         """Those in the chain: any (last) column of time, and then the status or measurement."""
         return self.declared.columns[-2:]
 
+    @cached_property
+    def models_dropout(self) -> bool:
+        """Whether dropping out is one more cause. If it follows a missing value, it tells of it."""
+        if not isinstance(self.declared, TimeToEvent) or self.declared.censoring == "independent":
+            return False
+        time, status = self.declared.learned_from(self.time, self.values.astype(int))
+        return bool(_drops_out(time, status).sum() >= DROPOUTS_PER_PREDICTOR)
+
+    @cached_property
+    def _causes(self) -> range:
+        return range(1, max(int(self.values.max()), 1) + 1)
+
     def models(self, width: int) -> list[OutcomeModel]:
         """Its regression, or one for each cause."""
         if isinstance(self.declared, TimeToEvent):
-            return [HazardModel(width) for _ in range(max(int(self.values.max()), 1))]
+            count = len(self._causes) + (1 if self.models_dropout else 0)
+            return [HazardModel(width) for _ in range(count)]
         return [(NormalModel if isinstance(self.declared, Continuous) else LogisticModel)(width)]
+
+    def responses(self, values: Floats, time: Floats) -> tuple[list[Floats], Floats]:
+        """What each of the `models` is fitted to, given the outcomes as now imputed; and when."""
+        if not isinstance(self.declared, TimeToEvent):
+            return [values], time
+        time, status = self.declared.learned_from(time, values.astype(int))
+        endings = [status == cause for cause in self._causes]
+        if self.models_dropout:
+            endings.append(_drops_out(time, status))
+        return [ending.astype(float) for ending in endings], time
+
+
+def _drops_out(time: Floats, status: Ints) -> Flags:
+    """Everyone left is censored at the last time, which says nothing of who drops out."""
+    return (status == 0) & (time < np.nanmax(time))
 
 
 @dataclass(frozen=True)
@@ -186,10 +216,9 @@ class _State:
             values = self.drawn.get(name, outcome.values[self._rows_taken(name, slice(None))])
             if isinstance(outcome.declared, TimeToEvent):
                 time = outcome.time[self._rows_taken(outcome.columns[0], slice(None))]
-                time, status = outcome.declared.learned_from(time, values.astype(int))
-                values = status.astype(float)
-            for cause, fit in enumerate(fits, start=1):
-                fit.model.observe(values if len(fits) == 1 else 1.0 * (values == cause), time)
+            responses, time = outcome.responses(values, time)
+            for fit, response in zip(fits, responses, strict=True):
+                fit.model.observe(response, time)
 
     def _draw_outcome(self, place: int) -> None:
         step, model = self.chain.steps[place], self.level_models.get(place)

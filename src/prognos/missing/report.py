@@ -149,6 +149,8 @@ def _described(imputer: Imputer, cycles: int) -> str:
 
 def _described_compatible(imputer: Imputer) -> str:
     models = dict.fromkeys(_OUTCOME_MODELS[outcome.declared.kind] for outcome in imputer.outcomes)
+    if any(outcome.models_dropout for outcome in imputer.outcomes):
+        models["a Cox model of censoring"] = None
     auxiliary = imputer.rule.auxiliary
     return (
         "The imputation was compatible with the curves, thresholds and interactions in "
