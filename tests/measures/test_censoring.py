@@ -126,3 +126,39 @@ def test_a_stratum_without_follow_up_leaves_figures_undefined():
 def test_the_outcome_cannot_explain_its_own_censoring():
     with pytest.raises(pg.PrognosError, match="which is the outcome"):
         pg.validate(patients(100, 1), replace(BY_FIVE, censoring="time"), "risk")
+
+
+def with_half_of_x_missing(data):
+    return data.assign(x=data.x.mask(data.index % 2 == 0))
+
+
+IMPUTING = {"measures": ["oe_ratio"], "missing": pg.Impute(m=4), "jobs": 1}
+
+
+def test_each_imputation_of_an_update_has_its_own_weights():
+    data = patients(20_000, 2)
+    model = pg.develop(data, BY_FIVE, pg.Cox("x"), validation=None, measures=["auc"]).model
+    updated = pg.update(with_half_of_x_missing(data), BY_FIVE, model, validation=None, **IMPUTING)
+    assert updated["oe_ratio"].value == pytest.approx(1, abs=0.015)
+
+
+def test_compatible_imputation_learns_from_who_dropped_out():
+    data = patients(20_000, 2.5)
+    recipe = pg.Cox("rcs(x, 3)")
+    model = pg.develop(data, BY_FIVE, recipe, validation=None, measures=["auc"]).model
+    complete = pg.validate(data, BY_FIVE, model, measures=["oe_ratio"])
+    imputed = pg.validate(with_half_of_x_missing(data), BY_FIVE, model, **IMPUTING)
+    assert imputed["oe_ratio"].value == pytest.approx(complete["oe_ratio"].value, abs=0.025)
+    assert "a Cox model of censoring" in " ".join(imputed.methods)
+
+
+def test_follow_up_that_ends_at_the_horizon_is_not_censoring():
+    event = (data := patients(600, 1)).event
+    trial = data.assign(time=event.clip(upper=5), status=1 * (event <= 5))
+    options = {"measures": ["calibration_slope"], "validation": pg.Bootstrap(200), "jobs": 1}
+    developed = pg.develop(trial, BY_FIVE, pg.Cox("x"), **options)
+    uncensored = pg.develop(data.assign(time=event, status=1), BY_FIVE, pg.Cox("x"), **options)
+    for result in (developed, uncensored):
+        slope = result["calibration_slope"]
+        assert slope.value == pytest.approx(result.apparent["calibration_slope"].value, abs=0.03)
+        assert not slope.note

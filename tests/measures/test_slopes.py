@@ -173,3 +173,37 @@ def test_few_proportional_models_are_doubted_however_many_terms_they_have():
         ).notes
         doubted.append(any("may not be proportional" in note for note in notes))
     assert 0.02 < np.mean(doubted) < 0.08
+
+
+def test_early_competing_events_do_not_make_up_for_few_at_the_horizon():
+    data = waning(600, 1, competing=True, last=5.1)
+    assert (data.status == 2).sum() > 40 and 0 < (data.time > 5).sum() < 15
+    result = pg.validate(data, COMPETING, "risk", measures="calibration_slope")
+    assert "Few patients" in result["calibration_slope"].note
+
+
+def test_an_updated_weibull_model_stays_one():
+    random = np.random.default_rng(0)
+    x = random.normal(size=6000)
+
+    def followed(shape, effect):
+        time = 7 * (random.exponential(size=len(x)) * np.exp(-effect * x)) ** (1 / shape)
+        leaves = random.uniform(0, 20, len(x))
+        return pd.DataFrame({"x": x, "time": np.minimum(time, leaves), "status": time < leaves})
+
+    model = pg.develop(followed(1, 1), SURVIVAL, pg.Weibull("x"), **QUICK).model
+    updated = pg.update(followed(2, 0.5), SURVIVAL, model, **QUICK).model
+    assert updated.link.shape == pytest.approx(2, abs=0.1)
+    for time in (2, 5):
+        right = -np.expm1(-((time / 7) ** 2) * np.exp([0, 0.5]))
+        assert list(updated.predict({"x": [0, 1]}, horizon=time)) == pytest.approx(right, rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_slope_covers_where_few_reach_the_horizon():
+    results = (
+        pg.validate(waning(1500, seed, last=5.1), SURVIVAL, "risk", measures=LINE[1])
+        for seed in range(1000)
+    )
+    slopes = [result[LINE[1]] for result in results]
+    assert 0.93 < np.mean([slope.lower < 1 < slope.upper for slope in slopes]) < 0.98

@@ -79,10 +79,11 @@ def coefficient_estimate(scored: Scored, place: int) -> Estimate:
     influence = influence_on_coefficients(scored, columns, fit.coefficients[0], fit.covariance[0])[
         place
     ]
-    link, df = "censoring-weighted complementary log-log", LARGE_SAMPLE
     if observed.kind == "continuous":
         leverage = (fit.covariance[0] @ columns * columns).sum(axis=0)
-        link, df = "linear", _degrees_of_freedom(influence, leverage)
+        link, df = "linear", _linear_degrees_of_freedom(influence, leverage)
+    else:  # Satterthwaite's, with 1 for each patient: few, where a few weights are heavy
+        link, df = "censoring-weighted complementary log-log", _effective_number(influence**2)
     method = f"{link} regression, with a sandwich standard error"
     estimate = wald_interval(value, observed.standard_error(influence), "identity", method, df)
     if few_reach_horizon(scored):
@@ -93,25 +94,29 @@ def coefficient_estimate(scored: Scored, place: int) -> Estimate:
 def few_reach_horizon(scored: Scored) -> bool:
     """Whether those known to be event-free are few, and fewer than those censored before it.
 
-    They are counted by Kish's effective number, as many light weights, such as those of early
+    They are counted by their effective number, as many light weights, such as those of early
     competing events, do not make up for a few heavy ones.
     """
     weights = scored.weights[0]
-    event_free = weights[~scored.is_case]
     fewest = min(_ENOUGH_EVENT_FREE, np.count_nonzero(~(weights > 0)))
-    return not event_free.sum() ** 2 >= (fewest - 1e-6) * (event_free @ event_free)
+    return round(_effective_number(np.nan_to_num(weights[~scored.is_case]))) < fewest
 
 
-def _degrees_of_freedom(influence: Floats, leverage: Floats) -> float:
+def _effective_number(amounts: Floats) -> float:
+    """How many equal amounts these are worth."""
+    squares = float(amounts @ amounts)
+    return float(amounts.sum()) ** 2 / squares if squares else 0.0
+
+
+def _linear_degrees_of_freedom(influence: Floats, leverage: Floats) -> float:
     """Satterthwaite's (1946), which are few where a few patients make up the variance.
 
     Those who would, by their leverage, may have small residuals by chance, just when the variance
     is understated. So the lesser is taken of the df that their errors and their leverage give.
     """
     squares, size = influence**2, len(influence)
-    expected = (leverage - 1 / size) / (1 - leverage)
     by_errors = 2 * size * squares.mean() ** 2 / squares.var()
-    by_leverage = expected.sum() ** 2 / (expected @ expected)
+    by_leverage = _effective_number((leverage - 1 / size) / (1 - leverage))
     return float(np.nanmin([by_errors, by_leverage, size - 2]))
 
 
