@@ -56,6 +56,7 @@ def assert_figures_or_reasons(verb, *arguments, may_refuse=True, **options):
 @example(size=12, seed=0, fault="few rows", steps="plain", scheme=SCHEMES[1], may_refuse=False)
 @example(size=12, seed=0, fault="all tied", steps="plain", scheme=None, may_refuse=False)
 @example(size=12, seed=0, fault="huge", steps="penalised", scheme=None, may_refuse=False)
+@example(size=12, seed=0, fault="few rows", steps="plain", scheme=SCHEMES[4], may_refuse=True)
 def test_hopeless_data(family, size, seed, fault, steps, scheme, may_refuse):
     data = FAULTS[fault](patients(seed, size)).assign(event=lambda data: data.cause == 1)
     outcome, recipe = FAMILIES[family], STEPS[steps](family)

@@ -92,9 +92,9 @@ class Evidence:
         )
         if "nagelkerke_r2" in estimates:
             evidence = replace(evidence, log_likelihood=accuracy.mean_log_likelihood(scored)[0])
-        if observed.kind != "continuous" and (
-            scored.predictions.limiting or not why_infinite(scored)
-        ):
+        # A separated fit's risks of 0 or 1 are left out, which may leave nobody to shift.
+        has_finite = scored.predictions.limiting and np.isfinite(linear).any()
+        if observed.kind != "continuous" and (has_finite or not why_infinite(scored)):
             evidence = replace(evidence, samples=[_patients(scored)])
         if observed.is_time_to_event:
             evidence = replace(evidence, benefit=_weighted_benefit(scored, thresholds))
