@@ -98,7 +98,7 @@ def few_reach_horizon(scored: Scored) -> bool:
     competing events, do not make up for a few heavy ones.
     """
     weights = scored.weights[0]
-    fewest = min(_ENOUGH_EVENT_FREE, np.count_nonzero(~(weights > 0)))
+    fewest = min(_ENOUGH_EVENT_FREE, int(np.count_nonzero(~(weights > 0))))
     return round(_effective_number(np.nan_to_num(weights[~scored.is_case]))) < fewest
 
 

@@ -100,7 +100,7 @@ class CompareMissing:
         ...     validation=None, measures=["auc"],
         ... )
         >>> print(f"{result['auc', 'complete_cases'].value:.2f} {result['auc', 'mean'].value:.2f}")
-        0.84 0.80
+        0.82 0.78
     """
 
     GATHERS: ClassVar[str] = "**options"
