@@ -13,13 +13,17 @@ class Setting:
 
     Python, the command line and the study file each spell it their own way. `python` is the value
     as Python writes it, where that differs: `Setting("missing", "impute", python="Impute()")`.
+    `in_python` is the whole of it, where Python has no such option: "Logistic" for a family.
     """
 
     option: str
     value: object = None
     python: str = ""
+    in_python: str = ""
 
     def __str__(self) -> str:
+        if self.in_python:
+            return self.in_python
         if self.value is None:
             return self.option
         return f"{self.option}={self.python or repr(self.value)}"
@@ -138,12 +142,28 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     return f" Did you mean '{by_lower_case[close[0]]}'?" if close else ""
 
 
+def not_yet_supported(option: str, value: object) -> PrognosError | None:
+    """The refusal of a known method that prognos lacks, for which no near choice would do."""
+    design = str(value).lower().replace("-", "_").replace(" ", "_")
+    if option != "sampling" or not (
+        design == "case_cohort" or design.startswith(("nested", "matched"))
+    ):
+        return None
+    return bad_option(
+        option,
+        f"cannot be {value!r}: that design is not yet supported.",
+        remedy="No other choice gives right risks from such a sample. Analyse the whole cohort, "
+        "or only a subcohort that was drawn at random, without the cases added to it.",
+    )
+
+
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of the choices."""
     is_array = getattr(value, "ndim", 0) > 0
     if is_array or not any(value == choice for choice in choices):
         problem = f"cannot be {value!r}.{suggestion(value, choices)}"
-        raise _refusal(option, problem, f"Choose from: {listed(choices, 40)}.")
+        remedy = f"Choose from: {listed(choices, 40)}."
+        raise not_yet_supported(option, value) or _refusal(option, problem, remedy)
 
 
 def check_known(

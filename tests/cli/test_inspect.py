@@ -209,6 +209,13 @@ def test_init_takes_follow_up_from_dates(prognos):
     prognos("run study.toml --check")
 
 
+def test_init_takes_death_and_not_a_transplant_as_the_event(prognos):
+    clinic = Path(__file__).parents[1] / "preparation" / "liver_clinic.xlsx"
+    prognos("init", str(clinic))
+    outcome = tomllib.loads(Path("study.toml").read_text())["outcome"]
+    assert (outcome["event"], outcome["competing"]) == ("Date of death", "Date of transplant")
+
+
 @pytest.mark.parametrize("subject", ["--risk predicted", "--model own.json"])
 def test_init_starts_a_study_that_only_validates(prognos, subject):
     pg.Equation.logistic("-1 + 0.02*age").save("own.json")

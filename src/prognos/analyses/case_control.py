@@ -209,13 +209,17 @@ class CaseControl:
                 raise bad_option(
                     "event_rate",
                     "corrects a case-control sample.",
-                    remedy=("Declare ", Setting("sampling", "case_control"), ", or leave it out."),
+                    remedy=(
+                        "Leave it out, unless patients were chosen by their outcome: then give ",
+                        Setting("sampling", "case_control"),
+                        ".",
+                    ),
                 )
             return None
         if getattr(outcome, "kind", "") != "binary" or not isinstance(recipe, Logistic | None):
             raise PrognosError(
-                "A case-control sample needs a Binary outcome and, to develop a model, Logistic: "
-                "only odds ratios are unchanged by sampling on the outcome.",
+                "A case-control sample needs a binary outcome and, to develop a model, logistic "
+                "regression: only odds ratios are unchanged by sampling on the outcome.",
                 option="sampling",
             )
         sample = cls(event_rate and float(event_rate), options)

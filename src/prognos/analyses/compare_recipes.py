@@ -10,7 +10,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
-from prognos.errors import PrognosError, inapplicable
+from prognos.errors import PrognosError, Setting, inapplicable
 from prognos.expressions.formula import Formula
 from prognos.internal_validation import schemes
 from prognos.internal_validation.choice import fit_and_choose
@@ -102,8 +102,13 @@ def _scheme(validation: schemes.Validation, recipes: Sequence[Recipe]) -> scheme
     if isinstance(scheme, schemes.LeaveCohortOut):
         raise PrognosError(
             "compare does not pool over cohorts.",
-            remedy="Use Bootstrap(), CrossValidation() or Split(), or give each recipe to develop "
-            "with LeaveCohortOut.",
+            remedy=(
+                "Choose another ",
+                Setting("validation"),
+                ", or give each recipe to develop with ",
+                Setting("cohort", scheme.column, in_python="LeaveCohortOut"),
+                ".",
+            ),
             option="validation",
         )
     return scheme

@@ -49,8 +49,7 @@ def _as_equation(model: predictions.FixedModel) -> Equation:
         what = "cause-specific model" if isinstance(model, Equation) else "learner"
         raise PrognosError(
             f"A {what} has no single linear predictor to update.",
-            remedy="Add its predictions to the data, from model.predict(data), and update that "
-            "column.",
+            remedy="Add its risks to the data with predict, and update that column.",
             option="model",
         )
     if not model.link.gives_risk:

@@ -17,9 +17,9 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 
 LARGEST = 1e30  # leaves room for fourth powers, and for sums in single precision
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+LIMIT = re.compile(r"[<≤>≥]=?\s*[0-9]*[.,]?[0-9]+")
 _NUMBER_LIKE = re.compile(r"[+−-]?[0-9][0-9.,]*( ?%)?")
-_BEYOND_LIMIT = re.compile(r"[<≤>≥]=? *[0-9.]")
-_STAGE = re.compile(r"[0-9]([A-Za-z][0-9]?)?|[0-9]+(\+| ?[-–] ?[0-9]+)|(>=?|≥) ?[0-9]+")
+STAGE = re.compile(r"[0-9]([A-Za-z][0-9]?)?|[0-9]+(\+| ?[-–] ?[0-9]+)|(>=?|≥) ?[0-9]+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
@@ -303,7 +303,7 @@ def _check_not_numbers(column: Categories, name: str) -> None:
     levels = column.levels
     readable = np.array([bool(NUMBER.fullmatch(level)) for level in levels])
     numeric = readable | [bool(_NUMBER_LIKE.fullmatch(level)) for level in levels]
-    stages = all(map(_STAGE.fullmatch, levels))  # 1, 2, 3a or 0, 1-3, 4+
+    stages = all(map(STAGE.fullmatch, levels))  # 1, 2, 3a or 0, 1-3, 4+
     if stages or not numeric.any():
         return
     if numeric.mean() < 0.5 and numeric[column.codes[column.codes >= 0]].mean() < 0.5:
@@ -320,7 +320,7 @@ def _check_not_numbers(column: Categories, name: str) -> None:
         Setting("categories"),
         " if it is not a measurement.",
     )
-    if _BEYOND_LIMIT.match(found):
+    if LIMIT.match(found):
         remedy = (
             "A result beyond a limit of detection is not missing. Say what it counts as, with ",
             Setting("detection_limits", {name: "half"}),

@@ -155,7 +155,12 @@ def _third_value(
     remedy = (
         ("Say what each means with ", *MEANINGS)
         if time_to_event
-        else ("A binary outcome has two values: recode it, say that it is ", Setting("continuous"))
+        else (
+            "A binary outcome has two values. Recode it, make it the status of a time to event, ",
+            "say that it is ",
+            Setting("continuous"),
+            " only if it is a measurement",
+        )
     )
     return bad_column(
         name,

@@ -11,6 +11,8 @@ from prognos.numerics.arrays import Flags, Floats
 
 COMPLETE_CASES = Setting("missing", "complete_cases")
 IMPUTE = Setting("missing", "impute", python="Impute()")
+MEAN = Setting("missing", "mean")
+ASSUME_NORMAL = Setting("missing", "assume_normal", python="AssumeNormal(...)")
 _REPEATED_DIGITS = [
     float(stem * length + last)
     for length in range(1, 9)

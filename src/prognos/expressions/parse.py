@@ -26,6 +26,18 @@ from prognos.expressions.tree import (
 )
 
 FUNCTIONS = tuple(name for name in OPERATORS if name not in PRECEDENCE)
+# Terms that other programs have. A function with a similar name is no substitute.
+_NOT_YET = {
+    "strata": "Develop a model in each stratum or, if its hazards are proportional, enter it as an "
+    "ordinary term.",
+    "offset": "To keep an existing model's predictions as they are, update it with the method "
+    "'intercept'. As an ordinary term, its coefficient would be estimated and not held at 1.",
+    **dict.fromkeys(
+        ("random", "frailty", "cluster"),
+        "Enter the centres with category() for an intercept each, or leave each out in turn as "
+        "the validation. With several rows for a patient, keep one.",
+    ),
+}
 _SYNONYMS = {"ln": "log", "ifelse": "if", "pmin": "min", "pmax": "max", "is.na": "missing"}
 _INFIX = {sign: power for sign, power in PRECEDENCE.items() if sign not in ("not", "negative")}
 _INFIX |= {"-": PRECEDENCE["+"], "in": PRECEDENCE["=="]}
@@ -270,6 +282,10 @@ class _Parser:
         if token.value in self.markers or token.value == "I":
             return token.value
         name = _SYNONYMS.get(token.value.lower(), token.value.lower())
+        if name in _NOT_YET:
+            raise unreadable(
+                self.text, token.start, f"{name}() is not yet supported.", _NOT_YET[name]
+            )
         if name not in FUNCTIONS:
             known = [*FUNCTIONS, *(marker for marker in self.markers if marker != "list")]
             problem = f"there is no function '{token.value[:40]}'.{suggestion(name, known)}"

@@ -11,7 +11,7 @@ from prognos.cohorts.combine import combine
 from prognos.cohorts.tables import members_of
 from prognos.data.columns import as_categories, is_missing, read_columns
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, bad_column, listed
+from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.refits import Repeater, ResampleCounts
 from prognos.internal_validation.schemes import LeaveCohortOut
@@ -95,7 +95,9 @@ def cohort_missing_notes(result: Result, scheme: LeaveCohortOut, frame: pd.DataF
 def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> None:
     if cohorts < 2:
         raise bad_column(
-            scheme.column, "holds one cohort, so none can be left out.", remedy="Use Bootstrap."
+            scheme.column,
+            "holds one cohort, so none can be left out.",
+            remedy=("Use ", Setting("validation", "bootstrap", python="Bootstrap()"), " instead."),
         )
     if scheme.column in predictors:
         raise PrognosError(

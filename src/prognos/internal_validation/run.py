@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Dates
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.internal_validation.bootstrap import correct_by_bootstrap, instability_alone
 from prognos.internal_validation.choice import Choice
 from prognos.internal_validation.corrections import (
@@ -113,7 +113,11 @@ def _held_out_by_split(cohort: Cohort, scheme: Split, seed: int) -> Flags:
             raise PrognosError(
                 f"A temporal split needs dates or numbers, but '{scheme.by}' has levels such as "
                 f"'{when.levels[0]}'.",
-                remedy=f"To hold out centres, use LeaveCohortOut('{scheme.by}').",
+                remedy=(
+                    "To hold out centres, use ",
+                    Setting("cohort", scheme.by, in_python=f"LeaveCohortOut({scheme.by!r})"),
+                    " instead.",
+                ),
                 column=scheme.by,
             )
         held = np.asarray(when) >= _first_held_out(when, scheme)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, is_missing, labels_of, read_columns
-from prognos.data.missing_values import IMPUTE, complete_rows
+from prognos.data.missing_values import ASSUME_NORMAL, IMPUTE, MEAN, complete_rows
 from prognos.data.outcomes import Outcome, check_outcome
 from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.expressions.formula import Formula
@@ -230,10 +230,10 @@ class ModelsOwn(SimpleRule):
         ]
         if None in rules:
             lacks = " uses the model's own rule for missing predictors, and there is none."
-            others = ", 'mean' or AssumeNormal(...). Here, choose one of those instead."
+            others = (", ", MEAN, " or ", ASSUME_NORMAL, ". Here, choose one of those instead.")
             raise PrognosError(
                 (Setting("missing", "fill_in"), lacks),
-                remedy=("A model gets one when it is developed with ", IMPUTE, others),
+                remedy=("A model gets one when it is developed with ", IMPUTE, *others),
             )
         return next(filter(None, rules), FillIn())
 
@@ -445,8 +445,11 @@ def _check_known(frame: pd.DataFrame, names: Sequence[str]) -> None:
             name,
             f"is missing in {flags.sum():,} rows (first in row {flags.argmax() + 1}). It is no "
             "predictor, so it is not imputed unasked.",
-            remedy="Fill it in, leave those rows out, or name it in Impute(auxiliary=...) to have "
-            "it imputed.",
+            remedy=(
+                "Fill it in, leave those rows out, or have it imputed with ",
+                Setting("auxiliary", [name], in_python=f"Impute(auxiliary=[{name!r}])"),
+                ".",
+            ),
             row=flags.argmax() + 1,
         )
 

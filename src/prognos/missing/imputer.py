@@ -58,7 +58,8 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
                 raise PrognosError(
                     f"The dates in {listed(map(repr, outcome.time))} cannot be imputed (first "
                     f"missing in row {np.isnan(time).argmax() + 1}).",
-                    remedy="Give follow-up as one column of times, or leave those rows out.",
+                    remedy="Fill in the dates of last contact. Do not leave out those who "
+                    "lack a date because they had no event: that overstates the risk.",
                     row=np.isnan(time).argmax() + 1,
                 )
             status = outcome.events(columns).status

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, read_columns
-from prognos.data.missing_values import describe_missing
+from prognos.data.missing_values import ASSUME_NORMAL, IMPUTE, MEAN, describe_missing
 from prognos.data.observed import Kind
 from prognos.data.prepared import naming_source_rows
 from prognos.errors import PrognosError, Setting, check_choice
@@ -130,9 +130,9 @@ def rule_of(model: Model, option: str) -> FillIn:
         raise PrognosError(
             "This model has no rule for filling in missing predictors.",
             remedy=(
-                *("Develop it with ", Setting("missing", "impute", python="Impute()"), ", "),
-                *(Setting("missing", "mean"), " or AssumeNormal(...), or enter it with "),
-                "fill_in={...}." + (" Or export it without one." if option == "fill_in" else ""),
+                *("Develop it with ", IMPUTE, ", ", MEAN, " or ", ASSUME_NORMAL),
+                ", or enter it with its fill_in values."
+                + (" Or export it without one." if option == "fill_in" else ""),
             ),
             option=option,
         )

@@ -89,6 +89,12 @@ def _tables(
 
 def _notes(scored: Scored, result: Result) -> list[str]:
     notes = [reason] if (reason := scored.censoring_obstacle()) else []
+    ranking = (result[name] for name in ("auc", "harrell_c", "uno_c") if name in result)
+    if any(estimate.upper is not None and estimate.upper < 0.5 for estimate in ranking):
+        notes.append(
+            "Higher predictions went with fewer events. If they are chances of survival, give 1 "
+            "minus each as the risk. Otherwise check which value of the outcome is the event."
+        )
     asked = scored.settings.risk_groups
     if (groups := len(result.tables.get("calibration_groups", range(asked)))) < asked:
         notes.append(

@@ -26,6 +26,12 @@ from prognos.numerics.ranking import quantiles
 from prognos.results.facts import Facts
 from prognos.results.result import Result
 
+_MOST_POINTS = 40
+_SCORE_IS_NO_RISK = (
+    "A score or a linear predictor is no risk. To validate it, recode each total to the risk in "
+    "the score's published table. To learn its risks from these patients, develop a model with "
+    "it as the only predictor."
+)
 _PREDICTS = {
     "binary": "the risk of a binary outcome",
     "survival": "the risk by a horizon",
@@ -192,7 +198,10 @@ def _check_suits(model: Model, outcome: Outcome) -> None:
         return
     remedy = "Check the outcome and the model."
     if "continuous" not in (model.kind, outcome.kind):
-        remedy = "If its risks do refer to this outcome, give model.predict(data) in its place."
+        remedy = (
+            "If its risks do refer to this outcome, add them to the data with predict, and give "
+            "that column in its place."
+        )
     raise PrognosError(
         f"The model predicts {predicts}, but the outcome is {type(outcome).__name__}, which needs "
         f"{needed}.",
@@ -237,9 +246,10 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
         return column
     lowest, highest, top = column.min(), column.max(), 100 if percent else 1
     if lowest < 0 or highest > top:
-        remedy: Wording = "A score or a linear predictor must first be turned into a risk."
-        if lowest >= 0 and highest <= 100:
-            remedy = ("If they are percentages, declare that with ", Setting("percent", True), ".")
+        remedy: Wording = _SCORE_IS_NO_RISK
+        if lowest >= 0 and highest <= 100 and not _are_points(column):
+            declare = ("Only if they are risks in percent, say so with ", Setting("percent", True))
+            remedy = (*declare, f". {_SCORE_IS_NO_RISK}")
         row = cohort.rows[(column < 0) | (column > top)].min() + 1
         raise bad_column(
             name,
@@ -247,6 +257,13 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
             f"outside in row {row}).",
             remedy=remedy,
             row=row,
+        )
+    if percent and _are_points(column):
+        raise bad_column(
+            name,
+            f"is declared as percent, but holds whole numbers from {lowest:g} to {highest:g}, as a "
+            "score in points does.",
+            remedy=f"{_SCORE_IS_NO_RISK} If they really are risks in percent, divide them by 100.",
         )
     if percent and highest <= 1 and cohort.observed.events > 0.05 * cohort.size:
         raise bad_column(
@@ -257,3 +274,11 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
             remedy=("Give all risks from 0 to 1, and leave out ", Setting("percent", True), "."),
         )
     return column / 100 if percent else column
+
+
+def _are_points(column: Floats) -> bool:
+    """Small whole numbers, with few left out between them. A score's table of risks has gaps."""
+    if column.max() > _MOST_POINTS or (column % 1).any():
+        return False
+    totals = np.unique(column)
+    return bool(len(totals) > 2 and len(totals) > (totals[-1] - totals[0] + 1) / 2)

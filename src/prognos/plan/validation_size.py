@@ -29,6 +29,9 @@ _AIMS = {
     "auc": "AUC",
     "net_benefit": "Standardised net benefit",
 }
+_AS_BINARY = (
+    "Plan for a binary outcome, and count only patients followed to the horizon towards it."
+)
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,7 @@ def _by_simulation(
         raise PrognosError(
             f"Only {rarer:.2g} of patients would be seen with the rarer outcome, and a simulation "
             f"needs {FEWEST_SIMULATED_EVENTS / MOST_SIMULATED:g}.",
-            remedy="Treat the outcome as binary.",
+            remedy=_AS_BINARY,
         )
     size = min(round(SIMULATED_EVENTS / rarer), MOST_SIMULATED)
     scored = _simulated_cohort(anticipated, censored, size, stream(seed))
@@ -164,7 +167,7 @@ def _by_simulation(
         if estimate.se is None:
             raise PrognosError(
                 f"The simulation gave {name} no standard error. {estimate.note}",
-                remedy="Treat the outcome as binary.",
+                remedy=_AS_BINARY,
             )
         se = _standardised_error(scored, estimate) if name == "net_benefit" else estimate.se
         sizes[name] = whole(size * (se / wanted) ** 2)

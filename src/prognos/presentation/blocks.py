@@ -14,6 +14,8 @@ from prognos.results.result import Result, lacking
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_ROWS = 120  # of a table on a page
+
 
 @dataclass(frozen=True)
 class Heading:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 
-from prognos.errors import PrognosError, Setting, listed, suggestion
+from prognos.errors import PrognosError, Setting, listed, not_yet_supported, suggestion
 from prognos.options.declaration import alternatives
 from prognos.study.keys import Keys, SomeKeys
 from prognos.study.workspace import Workspace
@@ -139,6 +139,8 @@ def _as_refusal(error: Mapping[str, Any], known: list[str], path: Place) -> Prog
         problem = "There is no such key."
         remedy = suggestion(path[-1], known).strip() or f"The keys here are: {listed(known, 60)}."
     elif kind == "literal_error":
+        if path and (refusal := not_yet_supported(path[-1], value)):
+            return refusal
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         problem = f"Cannot be {shown}.{suggestion(value, choices)}"
         remedy = f"Choose from: {listed(choices, 40)}."

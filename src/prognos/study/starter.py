@@ -20,6 +20,7 @@ from prognos.presentation.wording import printable
 from prognos.results.inspection import finding_text
 from prognos.results.result import Result
 from prognos.study.starter_outcome import (
+    date_of_birth,
     guess_outcome,
     looks_like_follow_up,
     looks_like_outcome,
@@ -151,7 +152,7 @@ def starter_study(
         name=" ".join(printable(name).split()),
         missing=_missing([own.name for own in incomplete], is_chosen="model" not in subject),
         data=mend_lines(merged_mends([data, sure])),
-        findings=_findings(findings, found.tables["findings"]),
+        findings=_age(columns, outcome) + _findings(findings, found.tables["findings"]),
         rows=len(table),
         columns=_columns(found, left_out),
         outcome=_outcome(outcome, guessed, columns, table, found),
@@ -198,6 +199,14 @@ def _development(candidates: list[ColumnSurvey], rows: int) -> tuple[list[Column
         cut = _comment(f"CHECK: these are just the first {count} of {len(candidates):,}. {advice}")
     formula = " + ".join(to_text(Name(column.name)) for column in predictors) or "1"
     return predictors, _DEVELOP.format(formula=as_toml(formula), cut=cut and f"{cut}\n")
+
+
+def _age(columns: Sequence[ColumnSurvey], outcome: Keys) -> str:
+    """The line that would make it from a date of birth."""
+    if not ((birth := date_of_birth(columns)) and "start" in outcome):
+        return ""
+    rule = f"years_between({to_text(Name(birth))}, {to_text(Name(outcome['start']))})"
+    return f"# {mend_lines({'columns': {'age': rule}})}  # then add age to the formula\n"
 
 
 def _findings(first: Sequence[Mapping[Any, Any]], remaining: pd.DataFrame) -> str:

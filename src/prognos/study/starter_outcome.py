@@ -61,18 +61,30 @@ def outcome_from_dates(columns: Sequence[ColumnSurvey]) -> dict[str, Any]:
     events = [own for own in others if _names_event(own) or own.missing > len(own.codes) / 5]
     starts = [own for own in others if own not in events]
     deaths = [own for own in events if _DEATH & set(own.words)]
-    wanted = [own for own in events if own not in deaths] or deaths
+    named = [own for own in events if _names_event(own)]
+    wanted = [own for own in named if own not in deaths] or deaths or events
     if not (starts and wanted):
         return {}
     start = min(starts, key=lambda own: float(np.nanmedian(own.by_row())))
     keys: dict[str, Any] = {"start": start.name, "event": wanted[0].name}
-    if competing := [own.name for own in deaths if own not in wanted]:
+    others = [own for own in events if own not in wanted]
+    if competing := [own.name for own in others if own in deaths or _never_both(own, wanted[0])]:
         keys["competing"] = competing
-    if len(contacts) == len(wanted) == 1:
+    if named and len(contacts) == len(wanted) == 1:
         keys["last_seen"] = contacts[0].name
     days = np.fmax.reduce([own.by_row() for own in (*contacts, *events)]) - start.by_row()
     unit = "years" if np.any(days > 2 * DAYS_IN["years"]) else "days"
     return keys | {"horizon": _horizon(days / DAYS_IN[unit]), "unit": unit}
+
+
+def date_of_birth(columns: Sequence[ColumnSurvey]) -> str | None:
+    """The name of that column, if there is one."""
+    births = (own.name for own in columns if own.type == "dates" and _BIRTH & set(own.words))
+    return next(births, None)
+
+
+def _never_both(first: ColumnSurvey, second: ColumnSurvey) -> bool:
+    return not np.any((first.codes >= 0) & (second.codes >= 0))
 
 
 def _names_event(column: ColumnSurvey) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.inspection.finding import Finding
-from prognos.analyses.inspection.survey import LIMIT, ColumnSurvey
+from prognos.analyses.inspection.survey import ColumnSurvey
 from prognos.data.calendar_time import date_text, day_of
-from prognos.data.columns import spelling_keys, words_of_initials
+from prognos.data.columns import LIMIT, spelling_keys, words_of_initials
 from prognos.errors import listed
 from prognos.expressions.tree import Name, to_text
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -35,6 +35,7 @@ _DATE_FORMATS = [
     for order in (("%d", "%m", year), ("%m", "%d", year), ("%d", "%b", year), (year, "%m", "%d"))
     for mark in "/.-"
 ]
+_FOR_NO_DATE = frozenset(["1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31"])
 _CORRECT_OR_EMPTY = "Correct them in the file if you can. Otherwise treat them as missing."
 
 
@@ -78,8 +79,6 @@ def _text_among_numbers(column: ColumnSurvey) -> Iterator[Finding]:
     texts = column.texts
     limits = unread & [bool(LIMIT.fullmatch(text)) for text in texts]
     words = unread & ~limits & [not is_number(text) for text in texts]
-    if all(re.fullmatch(r"\d\D{0,2}\d?\+?|\d+ ?[-–] ?\d+|[>≥]=? ?\d+", text) for text in texts):
-        return  # stages or bands, such as 1, 2, 3a or 0, 1-3, 4+
     if limits.any():
         yield Finding(
             "detection_limit",
@@ -125,7 +124,7 @@ def _wrong_values(
         listed(map(repr, quoted), 5),
         mend if len(quoted) <= _MOST_QUOTED else {},
         is_guess=True,
-        rarest=int(column.counts[wrong].min()),
+        rarest=None if _FOR_NO_DATE.issuperset(quoted) else int(column.counts[wrong].min()),
     )
 
 
@@ -255,7 +254,7 @@ def _spellings(column: ColumnSurvey) -> Iterator[Finding]:
         spellings[text] = spellings.get(text, 0) + count
     if not (varied := [spellings for spellings in levels.values() if len(spellings) > 1]):
         return
-    recode = {}
+    recode: dict[str, str] = {}
     initials = [key[0] for key in levels]
     for spellings in varied:
         usual = max(spellings, key=lambda text: (len(text) > 1, spellings[text]))

@@ -29,7 +29,7 @@ from prognos.results.inspection import finding_text
 from prognos.results.result import Result
 
 _MOST_AS_LEVELS = 8  # numbers with no more values than this are counted one by one
-_BINS = 12
+_BINS = 8
 _ROWS_NAMED = 5
 _MOST_PRINTED = 50
 _FINDINGS = ["finding", "kind", "column", "problem", "seen", "count", "rows", "advice", "line"]
@@ -115,7 +115,7 @@ def inspection_of(frame: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Inspe
         tables=tables,
         patient_tables={"flagged_rows": pd.DataFrame(flagged)},
         methods=[_METHODS],
-        facts={"patients": len(frame), "labels": labels_of(frame), "summary_table": "findings"},
+        facts={"patients": len(frame), "labels": labels_of(frame), "summary_table": "columns"},
     )
 
 
@@ -175,7 +175,7 @@ def _describe(column: ColumnSurvey) -> tuple[dict[str, Any], list[tuple[Any, ...
         low, high = ordered[[FEWEST_TO_DESCRIBE - 1, -FEWEST_TO_DESCRIBE]]
         if high - low > 1e-9 * max(abs(low), abs(high)) and high - low < 1e300:
             # A median is often one patient's value, so it is no finer than the quartiles warrant.
-            step = round_step((np.ptp(np.quantile(ordered, [0.25, 0.75])) or high - low) / 10)
+            step = round_step(float(np.ptp(np.quantile(ordered, [0.25, 0.75])) or high - low) / 10)
             summary["median"] = float(f"{np.round(np.median(ordered) / step) * step:.12g}")
             return summary, [(column.name, "", *own) for own in _histogram(ordered, low, high)]
     return summary, [(column.name, level, np.nan, np.nan, size) for level, size in levels.items()]

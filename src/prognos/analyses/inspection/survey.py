@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import NUMBER, as_typed, level_name
+from prognos.data.columns import LIMIT, NUMBER, STAGE, as_typed, level_name
 from prognos.data.missing_values import check_missing_codes
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -21,7 +21,6 @@ ColumnType = Literal["numbers", "dates", "categories", "text", "identifier", "em
 MOST_LEVELS = 20
 _MOST_CODES = 12
 _TEXTS_TRIED = 200  # before a pattern is tried on every text of a column
-LIMIT = re.compile(r"[<≤>≥]=?\s*[0-9]*[.,]?[0-9]+")
 _ID_WORDS = {"id", "pid", "patid", "ptid", "subjid", "usubjid", "uid", "eid", "mrn", "ssn", "seqno"}
 _ID_WORDS |= {"identifier", "patientid", "subjectid", "recordid", "studyid", "caseid"}
 _PERSON_WORDS = {"patient", "pat", "pt", "subject", "participant", "person", "record", "case"}
@@ -146,6 +145,9 @@ def _read_text(column: ColumnSurvey) -> ColumnSurvey:
     if is_mostly([bool(DATE_LIKE.fullmatch(text)) and not is_number(text) for text in tried]):
         dates = pd.to_datetime(column.texts, format="ISO8601", errors="coerce", utc=True)
         return replace(column, type="dates", numbers=np.where(dates.isna(), np.nan, _days(dates)))
+    are_numbers = all(map(NUMBER.fullmatch, tried))
+    if not are_numbers and all(map(STAGE.fullmatch, tried)):
+        return column  # stages or bands, such as 1, 2, 3a or 0, 1-3, 4+
     if is_mostly([is_number(text) or bool(LIMIT.fullmatch(text)) for text in tried]):
         numbers = [float(text) if NUMBER.fullmatch(text) else np.nan for text in column.texts]
         return replace(column, type="numbers", numbers=np.array(numbers))
@@ -177,7 +179,8 @@ def _missing_codes(column: ColumnSurvey, real: Any) -> list[float]:
     values[np.isinf(values)] = np.nan
     while len(found) < _MOST_CODES and not np.isnan(values).all():
         try:
-            check_missing_codes(values, column.name, np.nanmin(values), np.nanmax(values), real)
+            lowest, highest = float(np.nanmin(values)), float(np.nanmax(values))
+            check_missing_codes(values, column.name, lowest, highest, real)
         except PrognosError as error:
             assert error.row is not None
             found.append(float(values[error.row - 1]))

@@ -6,11 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from prognos.errors import PrognosError, bad_option, check_choice
-from prognos.presentation.blocks import Block, Chart, Heading, Paragraph, Table
+from prognos.presentation.blocks import MOST_ROWS, Block, Chart, Heading, Paragraph, Table
 from prognos.results.result import Result
-
-MOST_ROWS = 120
-
 
 # Each key of `report(author={...})`, and the heading under which its text is printed.
 AUTHOR_TOPICS = {

@@ -9,6 +9,7 @@ import pandas as pd
 from prognos.data.calendar_time import date_text
 from prognos.errors import listed
 from prognos.presentation.blocks import (
+    MOST_ROWS,
     Block,
     Chart,
     Note,
@@ -61,7 +62,7 @@ def blocks(result: Result) -> list[Block]:
     return under_headings(
         {
             "What looks wrong": _finding_blocks(result.tables["findings"]),
-            "The columns": [_columns_table(result, by_column), *_charts(result, by_column)],
+            "The columns": [*_column_tables(result, by_column), *_charts(result, by_column)],
         }
     )
 
@@ -87,7 +88,7 @@ def _finding_blocks(found: pd.DataFrame) -> list[Block]:
     return shown
 
 
-def _columns_table(result: Result, by_column: dict[str, list[Any]]) -> Table:
+def _column_tables(result: Result, by_column: dict[str, list[Any]]) -> list[Table]:
     size, cells = result.facts["patients"], []
     for column in result.tables["columns"].to_dict("records"):
         missing, distinct = column["missing"], column["distinct"]
@@ -104,7 +105,17 @@ def _columns_table(result: Result, by_column: dict[str, list[Any]]) -> Table:
     headings = ["Column", "Type", "Missing", "Different values", "Values"]
     footnote = "Ranges leave out the few lowest and highest patients, and what looks like a code."
     caption, replaced = "What each column holds.", ("findings", "distributions")
-    return Table("columns", caption, pd.DataFrame(cells, columns=headings), (footnote,), replaced)
+    table = pd.DataFrame(cells, columns=headings)
+    return [
+        Table(
+            _numbered("columns", number), caption, table[at : at + MOST_ROWS], (footnote,), replaced
+        )
+        for number, at in enumerate(range(0, len(table), MOST_ROWS), 1)
+    ]
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}_{number}"
 
 
 def values_text(column: dict[Any, Any], bins: list[Any]) -> str:
@@ -137,8 +148,9 @@ def _charts(result: Result, by_column: dict[str, list[Any]]) -> list[Block]:
     charts: list[Block] = []
     for number, start in enumerate(range(0, len(names), _PANELS_EACH), 1):
         some = {name: by_column[name] for name in names[start : start + _PANELS_EACH]}
-        name = f"distributions_{number}" if start else "distributions"
-        charts.append(Chart(name, caption, partial(distributions, result, some)))
+        charts.append(
+            Chart(_numbered("distributions", number), caption, partial(distributions, result, some))
+        )
     return charts
 
 
@@ -159,7 +171,9 @@ def distributions(result: Result, by_column: dict[str, list[Any]]) -> Figure:
             _bars(axes, _by_size(bins)[:_MOST_BARS], color)
             continue
         edges = np.array([*(own.low for own in bins), bins[-1].high])
-        heights = [own.patients for own in bins] / np.diff(edges)
+        # An outer bin also holds the patients beyond it, so a narrow one would tower.
+        widths = np.maximum(np.diff(edges), np.median(np.diff(edges)))
+        heights = [own.patients for own in bins] / widths
         is_date = name in set(columns["column"][dates])
         axes.stairs(heights, 1970 + edges / 365.25 if is_date else edges, fill=True, color=color)
         style.ticks(axes.xaxis, 3, steps=style.ROUND_STEPS)

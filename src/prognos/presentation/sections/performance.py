@@ -106,7 +106,8 @@ def discrimination(result: Result) -> str:
 
 def _against_chance(auc: Estimate) -> str:
     if (found := side(auc, 0.5)) != 0:
-        return " That is worse than chance." if found == -1 else ""
+        doubt = "was survival given in place of risk, or the wrong value taken as the event?"
+        return f" That is worse than chance: {doubt}" if found == -1 else ""
     doubt = ": there were too few events to tell" if (auc.upper or 0) > _USEFUL_AUC else ""
     return f" That is not clearly above chance{doubt}."
 

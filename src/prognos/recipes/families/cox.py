@@ -8,7 +8,7 @@ import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Kind, Observed
-from prognos.errors import PrognosError, Setting, check_choice
+from prognos.errors import PrognosError, check_choice
 from prognos.measures.predictions import linear_from_risk
 from prognos.models.links import CauseSpecific, Link, ProportionalHazards
 from prognos.numerics.arrays import Flags, Floats
@@ -17,7 +17,7 @@ from prognos.numerics.fitting.risk_sets import PartialLikelihood, Subdistributio
 from prognos.numerics.fitting.solver import Solution
 from prognos.numerics.survival_curves import cause_specific_risk
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
-from prognos.recipes.regression.recipe import Regression
+from prognos.recipes.regression.recipe import Regression, family_named
 
 
 class HazardFamily(Family):
@@ -180,7 +180,7 @@ class CauseSpecificCox(Cox):
             raise PrognosError(
                 "No patient has a competing event in the follow-up that is used, so there is no "
                 "second cause to model.",
-                remedy=("Use FineGray, or Cox without ", Setting("competing_values"), "."),
+                remedy=("Use ", family_named("fine_gray"), ", which needs none."),
                 option="competing_values",
             )
         competing = HazardFamily(observed, self._likelihood(observed, 2))

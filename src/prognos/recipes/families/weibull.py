@@ -14,7 +14,7 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting import likelihoods
 from prognos.numerics.fitting.design import Design
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
-from prognos.recipes.regression.recipe import Regression
+from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
 
 _SHAPE = 1  # its place among the coefficients
@@ -145,7 +145,11 @@ class Weibull(Regression):
             raise PrognosError(
                 f"A Weibull model needs times above 0, but '{time}' is 0 in row {at_zero[0] + 1} "
                 f"({len(at_zero):,} in all).",
-                remedy="Give the time more finely, such as half a day, or use Cox.",
+                remedy=(
+                    "Give the time more finely, such as half a day, or use ",
+                    family_named("cox"),
+                    ".",
+                ),
                 column=time,
                 row=at_zero[0] + 1,
             )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from prognos.errors import PrognosError, check_between, listed
+from prognos.errors import PrognosError, Setting, check_between, listed
 from prognos.measures.intervals import Z
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
@@ -27,6 +27,8 @@ _RIDGE_TOP = 100  # times a patient's information: effects are then about 1% of 
 _PATIENCE, _HOPELESS = 4, 20
 _FOLD_TOLERANCE = 1e-2
 _ELEMENTS_AT_ONCE = 1_000_000
+
+SHRINK = Setting("shrink", "heuristic", in_python=".shrink()")
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,12 @@ def check_forms(penalty: Penalty | None, shaped: Sequence[str]) -> None:
     if shaped and isinstance(penalty, Ridge | Lasso):
         raise PrognosError(
             f"fp() and shape() choose the form of {listed(shaped)} by tests and AIC, which do not "
-            f"hold under {type(penalty).__name__}().",
-            remedy=f"Use rcs({shaped[0]}, 4) with the penalty, or keep the form's choice and use "
-            ".shrink().",
+            f"hold under a {type(penalty).__name__.lower()} penalty.",
+            remedy=(
+                f"Use rcs({shaped[0]}, 4) with the penalty, or keep the form's choice and use ",
+                SHRINK,
+                ".",
+            ),
             option="penalty",
         )
 

@@ -32,25 +32,45 @@ from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family, FittedBatch
 from prognos.recipes.regression.forms import shaped_names, with_forms
-from prognos.recipes.regression.penalties import Lasso, Penalty, Ridge, check_forms, penalty_words
+from prognos.recipes.regression.penalties import (
+    SHRINK,
+    Lasso,
+    Penalty,
+    Ridge,
+    check_forms,
+    penalty_words,
+)
 from prognos.recipes.regression.samples import CompleteSample, RegressionSample
 from prognos.recipes.regression.selection import Direction, Selection
 from prognos.recipes.regression.steps import RegressionSteps, Shrinkage
 from prognos.recipes.regression.summary import suffixes, summarise_fit
 from prognos.results.result import Result
 
-_SUITED = {
-    "binary": ("a binary outcome", "Use Logistic."),
-    "continuous": ("a continuous outcome", "Use Linear."),
-    "survival": ("time to event without competing events", "Use Cox or Weibull."),
+
+def family_named(name: str) -> Setting:
+    """A family such as "fine_gray", for a message. In Python it is a recipe's class."""
+    return Setting("family", name, in_python=name.title().replace("_", ""))
+
+
+_SUITED: dict[str, tuple[str, Wording]] = {
+    "binary": ("a binary outcome", ("Use ", family_named("logistic"), ".")),
+    "continuous": ("a continuous outcome", ("Use ", family_named("linear"), ".")),
+    "survival": (
+        "time to event without competing events",
+        ("Use ", family_named("cox"), " or ", family_named("weibull"), "."),
+    ),
     "competing": (
         "time to event with competing events",
-        "Treating them as censored would overstate the risk: use FineGray or CauseSpecificCox.",
+        (
+            "Treating them as censored would overstate the risk: use ",
+            *(family_named("fine_gray"), " or ", family_named("cause_specific_cox"), "."),
+        ),
     ),
 }
 Predict = Callable[[Sequence[Shared]], Predictions]  # given a design for each cause
 
 _RIDGE = Setting("penalty", "ridge", python="Ridge()")
+_LASSO = Setting("penalty", "lasso", python="Lasso()")
 _AGAINST_SEPARATION = (
     "Merge the level with another, remove the term, or use a penalty: ",
     *(Setting("penalty", "firth"), " (logistic regression) or ", _RIDGE, "."),
@@ -90,7 +110,13 @@ class Regression:
     def _check_penalty(self, penalty: object) -> None:
         """Refuse what is not a penalty, and the steps that have no meaning beside one."""
         firth = isinstance(penalty, str) and penalty == "firth"
-        name = Setting("penalty", "firth") if firth else f"{type(penalty).__name__}()"
+        name = (
+            Setting("penalty", "firth")
+            if firth
+            else _LASSO
+            if isinstance(penalty, Lasso)
+            else _RIDGE
+        )
         refusal = partial(PrognosError, option="penalty")
         if not (firth or isinstance(penalty, Ridge | Lasso)):
             shown = penalty.__name__ if isinstance(penalty, type) else repr(penalty)
@@ -100,20 +126,28 @@ class Regression:
             )
         if firth and not self.takes_firth:
             raise refusal(
-                (name, f" is for Logistic, not {type(self).__name__}."),
+                (name, " is only for ", family_named("logistic"), "."),
                 remedy=("Use ", _RIDGE, ", which also copes with separation."),
             )
         if self.shrinkage:
             raise refusal(
-                (name, " shrinks the coefficients already, so .shrink() would do so twice."),
+                (name, " shrinks the coefficients already, so ", SHRINK, " would do so twice."),
                 remedy="Keep one of them.",
             )
         if self.selection and not firth:
             raise refusal(
-                "Backward, forward and stepwise selection rest on likelihood-ratio tests, which do "
-                f"not hold under {name}.",
-                remedy="Use Lasso() alone, which selects as it shrinks, or selection with "
-                ".shrink().",
+                (
+                    "Selection rests on likelihood-ratio tests, which do not hold under ",
+                    name,
+                    ".",
+                ),
+                remedy=(
+                    "Use ",
+                    _LASSO,
+                    " alone, which selects as it shrinks, or selection with ",
+                    SHRINK,
+                    ".",
+                ),
             )
 
     @property
@@ -185,7 +219,7 @@ class Regression:
         kind = cohort.observed.kind
         if kind not in self.kinds:
             what, remedy = _SUITED[kind]
-            raise PrognosError(f"{type(self).__name__} does not suit {what}.", remedy=remedy)
+            raise PrognosError(f"This kind of regression does not suit {what}.", remedy=remedy)
         check_has_events(cohort.observed)
         if isinstance(self.penalty, Ridge | Lasso) and not formula.predictors:
             raise PrognosError(

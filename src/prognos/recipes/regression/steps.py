@@ -11,7 +11,7 @@ from prognos.numerics.fitting.design import Stacked
 from prognos.numerics.fitting.solver import CLOSE, Solution, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.forms import OUT, candidate_df, shaped_names
-from prognos.recipes.regression.penalties import FOLDS, Lasso, Penalty, Ridge
+from prognos.recipes.regression.penalties import FOLDS, SHRINK, Lasso, Penalty, Ridge
 from prognos.recipes.regression.samples import FitRequest, RegressionSample, SelectedTerms
 from prognos.recipes.regression.selection import Selection, path_table
 
@@ -83,7 +83,7 @@ class RegressionSteps:
         if not place and self.selection is None and sample.data.terms:
             raise PrognosError(
                 "No resample has a calibration slope, so there is no bootstrap shrinkage factor.",
-                remedy="Use .shrink() for the heuristic one.",
+                remedy=("Use ", SHRINK, " for the heuristic one."),
                 option="shrink",
             )
         return 0.0
