@@ -106,12 +106,12 @@ def test_imputed_samples_are_reported(sample, rate, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"event_rate": 0.1}, "Declare sampling"),
+        ({"event_rate": 0.1}, "then give sampling"),
         ({**SAMPLED, "event_rate": 5}, "For 5%, write 0.05"),
         ({**SAMPLED, "measures": "brier"}, "Give the population's event_rate"),
         ({**SAMPLED, "event_rate": 0.1, "measures": "ici"}, "'ici' depends on the share"),
         ({**SAMPLED, "thresholds": 0.1}, "absolute risks"),
-        ({**SAMPLED, "recipe": pg.Tree("x")}, "Logistic"),
+        ({**SAMPLED, "recipe": pg.Tree("x")}, "logistic regression"),
     ],
 )
 def test_refusals(sample, options, message):

@@ -213,10 +213,10 @@ def test_a_lasso_may_keep_nothing_or_one_level():
         (lambda: pg.Logistic("a", "ridge"), r"cannot be 'ridge'.*Ridge\(\)"),
         (lambda: pg.Logistic("a", pg.Ridge), r"cannot be Ridge.*Ridge\(\)"),
         (lambda: pg.Ridge(-1), "strength"),
-        (lambda: pg.Linear("a", penalty="firth"), "not Linear"),
+        (lambda: pg.Linear("a", penalty="firth"), "only for Logistic"),
         (lambda: pg.Logistic("a", "firth").shrink(), "firth.*shrink"),
-        (lambda: pg.Cox("a", penalty=pg.Ridge()).backward(), "selection.*Ridge"),
-        (lambda: fit(simulated(), BINARY, pg.Logistic("fp(a)", pg.Lasso())), r"Lasso.*rcs\(a"),
+        (lambda: pg.Cox("a", penalty=pg.Ridge()).backward(), "Selection.*Ridge"),
+        (lambda: fit(simulated(), BINARY, pg.Logistic("fp(a)", pg.Lasso())), r"lasso.*rcs\(a"),
     ],
 )
 def test_refusals(make, message):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.expressions.formula import Formula
 from prognos.models.learned import AveragedEstimators, LearnedModel, predictions_of
 from prognos.numerics.arrays import Floats
@@ -142,5 +142,9 @@ def _weight_option(estimator: Any) -> str:
     raise PrognosError(
         f"{type(estimator).__name__} takes no sample_weight, which censoring and the bootstrap "
         "need.",
-        remedy="Choose an estimator that does or, without censoring, use CrossValidation()",
+        remedy=(
+            "Choose an estimator that does or, without censoring, use ",
+            Setting("validation", "cross_validation", python="CrossValidation()"),
+            ".",
+        ),
     )
