@@ -410,3 +410,11 @@ def test_no_note_sets_a_level_against_a_rare_one(planted):
     exact = pg.develop(planted, FOLLOWED_UP, pg.Cox("age + dx"), **RESAMPLED)
     before, after = (" ".join(own.notes) for own in (exact, exact.shared()))
     assert "dx=asthma (" in before and "dx=asthma (" not in after and "Separated" not in after
+
+
+def test_a_thinned_decision_curve_does_not_mislead(ordinary):
+    assert "net_benefit" not in pg.validate(ordinary[:60], DEAD, MODEL, **QUICK).shared(10).tables
+    shared = pg.validate(ordinary, DEAD, MODEL, **QUICK).shared(10)
+    [axes] = pg.plot(shared, "decision_curve").axes
+    x, y = next(line for line in axes.lines if line.get_label() == "Treat all").get_data()
+    assert np.diff(x).max() < 0.05 and y == pytest.approx((ordinary.dead.mean() - x) / (1 - x))

@@ -1,6 +1,7 @@
 """Calibration, distribution of risk, ROC and decision curves, of one model or of several."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -223,7 +224,15 @@ def treat_all_and_none(axes: Axes, curve: pd.DataFrame) -> None:
         "ms": 3,
         "marker": threshold_marker(curve),
     }
-    axes.plot(curve["threshold"], curve["treat_all"], label="Treat all", **line)
+    # Treating all follows from the event rate, so its curve is known between far thresholds too.
+    known = curve.dropna(subset="treat_all").sort_values("threshold")
+    given = known["threshold"].to_numpy(float)
+    between = [np.linspace(*ends, 20) for ends in pairwise(given) if ends[1] - ends[0] > 0.025]
+    x = np.unique(np.concatenate([given, *between]))
+    rate = np.interp(x, given, known["treat_all"] * (1 - given) + given) if len(x) else x
+    y, is_given = (rate - x) / (1 - x), np.isin(x, given)
+    y[is_given] = known.drop_duplicates("threshold")["treat_all"]
+    axes.plot(x, y, label="Treat all", markevery=is_given, **line)
     axes.axhline(0, color=style.INK, lw=0.9, ls=":", label="Treat none")
 
 

@@ -15,6 +15,7 @@ from prognos.results.disclosure.groups import Groups, cells_of
 from prognos.results.disclosure.threshold import significant
 
 _CHOSEN = 10  # no more thresholds than this were chosen by the user
+_FEWEST_THRESHOLDS = 4
 _BENEFITS = ("net_benefit", "original_net_benefit")
 _JOINED = "Neighbouring groups were joined, to protect their patients."
 
@@ -104,7 +105,9 @@ def net_benefit(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
 def _at(table: pd.DataFrame, kept: Sequence[float], draft: Draft) -> pd.DataFrame | None:
     shown = table["threshold"].isin(kept)
     if table["threshold"].nunique() > _CHOSEN:
-        return together([table[shown]])
+        # A line through so few points would show a benefit that the model may not have.
+        is_too_thin = draft.threshold.hides_counts and len(kept) < _FEWEST_THRESHOLDS
+        return None if is_too_thin else together([table[shown]])
     if draft.facts.get("net_benefit_threshold") in set(table["threshold"][~shown]):
         draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
     return blanked(table, ~shown, set(table) - {"threshold", "treat_all"}, draft)
