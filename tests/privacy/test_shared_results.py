@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_result import every_result
+from matplotlib.text import Text
 
 import prognos as pg
 from prognos.cli.app import main
@@ -418,3 +419,10 @@ def test_a_thinned_decision_curve_does_not_mislead(ordinary):
     [axes] = pg.plot(shared, "decision_curve").axes
     x, y = next(line for line in axes.lines if line.get_label() == "Treat all").get_data()
     assert np.diff(x).max() < 0.05 and y == pytest.approx((ordinary.dead.mean() - x) / (1 - x))
+
+
+def test_a_withheld_estimate_is_not_called_undefined(planted):
+    planted.loc[:3, "ward"] = "Zanzibar"
+    shared = pg.validate_cohorts(planted, DEAD, MODEL, cohort="ward", jobs=1).shared()
+    texts = [text.get_text() for text in pg.plot(shared).findobj(Text)]
+    assert "withheld" in texts and "undefined" not in texts

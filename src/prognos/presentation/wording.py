@@ -12,6 +12,7 @@ import pandas as pd
 from prognos.data.outcomes import with_label
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED
+from prognos.results.disclosure.threshold import PROTECTED
 from prognos.results.estimate import Estimate, format_p
 from prognos.results.result import Result
 
@@ -195,7 +196,7 @@ def estimate_text(
 ) -> str:
     """An estimate with its interval; a test with its degrees of freedom and P value."""
     if estimate.value is None:
-        return "undefined"
+        return "withheld" if estimate.note.startswith(PROTECTED) else "undefined"
     limits = estimate.lower, estimate.upper
     if decimals is None and limits[0] is None and estimate.value > 1 and estimate.value % 1 == 0:
         decimals = 0  # a count, such as a sample size

@@ -9,7 +9,13 @@ import pandas as pd
 
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Axes, Figure
-from prognos.presentation.wording import IDEALS, measure_decimals, measure_label, with_interval
+from prognos.presentation.wording import (
+    IDEALS,
+    estimate_text,
+    measure_decimals,
+    measure_label,
+    with_interval,
+)
 from prognos.results.estimate import Estimate
 
 _NEUTRAL = {"auc": 0.5, "harrell_c": 0.5, "uno_c": 0.5, "net_benefit": 0.0, **IDEALS}
@@ -90,7 +96,7 @@ def measure_forest(
 
 def _numbers(estimate: Estimate, decimals: int | None) -> str:
     if estimate.value is None:
-        return "undefined"
+        return estimate_text(estimate)
     return with_interval(estimate.value, estimate.lower, estimate.upper, decimals=decimals)
 
 

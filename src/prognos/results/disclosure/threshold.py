@@ -11,6 +11,7 @@ from prognos.options.shared import LARGEST_MIN_CELL
 
 FEWEST_TO_DESCRIBE = 5
 CHECKSUM = r" developed on the data [0-9a-f]{16}"  # as it names an update's parent
+PROTECTED = "Withheld, to protect"  # how the note of a withheld figure starts
 _RUNGS = (FEWEST_TO_DESCRIBE, 10, 20, 50, LARGEST_MIN_CELL)
 
 
@@ -50,7 +51,7 @@ class Threshold:
     @property
     def reason(self) -> str:
         """What stands in place of a figure."""
-        return f"Withheld, to protect groups of fewer than {self.group} patients."
+        return f"{PROTECTED} groups of fewer than {self.group} patients."
 
 
 def round_step(width: float) -> float:
