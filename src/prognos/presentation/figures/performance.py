@@ -262,9 +262,11 @@ def calibrations(
 def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = None) -> Figure:
     """Each model's net benefit and, below, any rivals' `gains` over the first model."""
     first = next(iter(curves.values()))
-    x, marker = first["threshold"].to_numpy(), threshold_marker(first)
-    used = np.any([rows["share_treated"].to_numpy() > 0.01 for rows in curves.values()], axis=0)
-    last = x[used].max() if limits is None and len(x) > 20 and used.sum() > 2 else x.max()
+    # In a shared result, each curve may keep other thresholds.
+    together, marker = pd.concat(curves.values()), threshold_marker(first)
+    x = together["threshold"].unique()
+    used = together.loc[together["share_treated"] > 0.01, "threshold"].unique()
+    last = used.max() if limits is None and len(x) > 20 and len(used) > 2 else x.max()
     figure, panels = style.canvas(
         1 + bool(gains), size=(4.4, 5.2 if gains else 4.2), left=0.8, gap=(0, 0.15),
         heights=[2.4, 1] if gains else None,
@@ -272,7 +274,7 @@ def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = N
     axes, line = panels[0], {"marker": marker, "ms": 4, "lw": 1.5}
     for place, (name, curve) in enumerate(curves.items()):
         own: dict[str, Any] = line | style.series(place)
-        axes.plot(x, curve["net_benefit"], label=_label(name), **own)
+        axes.plot(curve["threshold"], curve["net_benefit"], label=_label(name), **own)
         if name in gains:
             gain = gains[name][gains[name]["threshold"] <= last]
             ends = gain["threshold"], gain["lower"], gain["upper"]
