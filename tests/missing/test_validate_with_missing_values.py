@@ -46,13 +46,15 @@ def test_each_measure_is_pooled_on_its_scale(pooled_and_separate):
     pooled, separate = pooled_and_separate
     ratios = np.array([one["oe_ratio"].value for one in separate])
     assert pooled["oe_ratio"].value == pytest.approx(np.exp(np.log(ratios).mean()))
-    slopes = np.array(
-        [[one["calibration_slope"].value, one["calibration_slope"].se] for one in separate]
+    slopes, slope = (
+        [result["calibration_slope"] for result in separate],
+        pooled["calibration_slope"],
     )
-    expected, slope = rubin.pool(slopes[:, 0], slopes[:, 1] ** 2), pooled["calibration_slope"]
-    assert (slope.se, slope.lower, slope.upper) == pytest.approx(
-        (expected.se, *expected.interval())
-    )
+    values, errors, uppers = np.array([(own.value, own.se, own.upper) for own in slopes]).T
+    assert slope.se == pytest.approx(rubin.pool(values, errors**2).se)
+    # Each imputation's t interval is wider than its standard error implies, and so is the pooled.
+    widened = rubin.pool(values, ((uppers - values) / 1.959964) ** 2)
+    assert (slope.lower, slope.upper) == pytest.approx(widened.interval())
     test = pooled["greenwood_nam_dagostino"]
     assert "D2" in test.method
     assert chdtrc(test.df, test.value) == pytest.approx(test.p)
