@@ -151,13 +151,14 @@ def _among(entries: _Entries, kept: Flags) -> _Entries:
     return [entry for entry, is_kept in zip(entries, kept, strict=True) if is_kept]
 
 
-def _likely_counts(entries: _Entries) -> Floats:
+def _likely_counts(entries: _Entries, *, by_size: bool = False) -> Floats:
     """The fewer of events and non-events, or else patients.
 
     A cohort is given its predicted share of all the events, so its own outcomes do not decide.
+    `by_size` gives it its share of the patients instead, for a measure that depends on ranks alone.
     """
     events, patients = _counts(entries)
-    for shares in (_evidence(entries, "expected"), patients):
+    for shares in (patients,) if by_size else (_evidence(entries, "expected"), patients):
         if np.isfinite([events, shares]).all() and shares.sum() > 0:
             events = shares * events.sum() / shares.sum()
             break
@@ -206,12 +207,12 @@ def _mean(entries: _Entries, figures: Sequence[Figure], measure: str) -> _Fit | 
     entries, effects = _among(entries, kept), random_effects(values, spreads / sizes)
     if measure in _OF_PAIRS:
         pulls = effects.weights * (values - effects.mean)
-        effects = _by_likely_events(effects, entries, pulls, spreads / sizes)
+        effects = _by_likely_events(effects, entries, pulls, spreads / sizes, by_size=True)
     return _Fit(effects, entries, "REML by size")
 
 
 def _by_likely_events(
-    effects: RandomEffects, entries: _Entries, pulls: Floats, within: Floats
+    effects: RandomEffects, entries: _Entries, pulls: Floats, within: Floats, *, by_size: bool
 ) -> RandomEffects:
     """The mean with each small cohort weighted for its likely events, not for those that it had.
 
@@ -221,7 +222,7 @@ def _by_likely_events(
     events, patients = _counts(entries)
     if np.isnan([events, _evidence(entries, "expected")]).any():
         return effects
-    likely = _likely_counts(entries)
+    likely = _likely_counts(entries, by_size=by_size)
     luck = np.minimum(events, patients - events) / likely
     luck = np.clip(luck, 1 / _MOST_REWEIGHTING, _MOST_REWEIGHTING)
     luck = np.where(likely < _ENOUGH_FOR_A_VARIANCE, luck, 1)
@@ -344,7 +345,7 @@ def _fit_likelihood(
         mean, np.sqrt(variance), scatter, tau2, share_between(tau2, within), weights
     )
     if by_likely_events:
-        effects = _by_likely_events(effects, entries, variance * scores, within)
+        effects = _by_likely_events(effects, entries, variance * scores, within, by_size=False)
     # With few events, a larger τ² means a lower mean, so the mean takes on some of its error.
     from_tau2 = fit.drift[0] * np.sqrt(2 / np.sum((within + tau2) ** -2))
     return _widened(_Fit(effects, entries, f"one-stage {model} model"), from_tau2, from_tau2)

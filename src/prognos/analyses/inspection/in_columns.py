@@ -236,7 +236,7 @@ def are_impossible(dates: ColumnSurvey) -> Flags:
 
 def _impossible_dates(column: ColumnSurvey) -> Iterator[Finding]:
     if (wrong := are_impossible(column)).any():
-        problem = "Some dates lie in the future, or no later than 1 January 1900."
+        problem = "Some dates lie in the future, or no later than 1900-01-01."
         if column.values.dtype.kind == "M":
             spelled = [date_text(day) for day in column.numbers]
         else:

@@ -406,11 +406,12 @@ def spread_table(result: Result) -> Table:
 
 
 def _with_intervals(table: pd.DataFrame) -> list[str]:
+    rows = table[["measure", "value", "lower", "upper", "note"]].to_numpy()
     return [
-        "undefined"
+        wording.estimate_text(Estimate.undefined(str(note) or "It has no value."))
         if pd.isna(value)
         else wording.with_interval(value, lower, upper, decimals=wording.measure_decimals(measure))
-        for measure, value, lower, upper in table[["measure", "value", "lower", "upper"]].to_numpy()
+        for measure, value, lower, upper, note in rows
     ]
 
 
