@@ -10,6 +10,7 @@ import pytest
 
 import prognos as pg
 from prognos.analyses.inspection.finding import mend_lines
+from prognos.cli.app import main
 from prognos.study.file import load_study
 
 SIZE = 200
@@ -231,3 +232,21 @@ def test_init_on_more_columns_than_patients_passes_its_own_check(prognos):
     study = started(prognos, table.add_prefix("gene").assign(died=clean()["died"]))
     assert study["analysis"][0]["formula"].count("gene") == 5
     prognos("run study.toml --check")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_range_and_median_of_two_distant_clusters_are_not_rounded_away(sign):
+    values = sign * np.random.default_rng(0).lognormal(0, 0.2, 400) * np.repeat([1, 88], [280, 120])
+    quality = pg.inspect({"creatinine": values})
+    bins = quality.table("distributions")
+    assert np.mean((values >= bins["low"].min()) & (values <= bins["high"].max())) > 0.9
+    assert quality.table("columns")["median"][0] == pytest.approx(np.median(values), abs=0.1)
+
+
+def test_init_takes_a_table_too_small_to_describe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("few.csv").write_text("age,died,left\n54,0,9999-12-31\n61,1,\n47,0,\n70,1,2018-08-09\n")
+    assert main(["init", "few.csv"]) == 0
+    text = Path("study.toml").read_text()
+    assert tomllib.loads(text)["analysis"][0]["formula"] == "age"
+    assert "54" not in text and "2018" not in text

@@ -330,3 +330,17 @@ def test_a_code_that_piles_up_past_the_data():
 def test_a_no_break_space_in_a_level_of_an_equation(read):
     model = pg.Equation.linear("1\xa0+ 2 * (size == '2\xa0cm')")
     assert model.predict(read("size,y\n2\xa0cm,1\n2 cm,0\nlarger,1\n")).tolist() == [3, 3, 1]
+
+
+def test_years_of_two_digits_that_may_all_lie_ahead_are_asked_about(read):
+    coming = [datetime.now().year + ahead for ahead in (1, 2, 4)]
+    text = "id,due\n" + "".join(f"1,15/02/{year % 100:02}\n" for year in coming)
+    frame = read(text, date_format="%d/%m/%y")
+    with refused("'due'.*century.*latest_year="):
+        used(frame, "due")
+    assert "latest_year.due" in repr(pg.inspect(frame))
+    due = read(text, date_format="%d/%m/%y", latest_year={"due": coming[-1]})["due"]
+    assert due.dt.year.tolist() == coming
+    births = [datetime.now().year - age for age in (90, 75, 59)]
+    text = "id,born\n" + "".join(f"1,15/02/{year % 100:02}\n" for year in births)
+    assert read(text, date_format="%d/%m/%y")["born"].dt.year.tolist() == births

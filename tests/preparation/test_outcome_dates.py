@@ -238,3 +238,44 @@ def test_the_flow_calls_no_follow_up_too_short_for_time_to_event():
     result = pg.validate(data, STROKE, "p", missing="complete_cases", **verbs.BRIEF)
     leaving = participants._analysed(participants._flow(result)).leaving
     assert leaving == ("1 left out", "Follow-up unknown: 1")
+
+
+def test_the_dead_are_not_left_out_when_competing_is_forgotten():
+    patients = [(2, NONE, NONE)] * 20 + [(NONE, 1, NONE)] * 40 + [(NONE, NONE, 9)] * 40
+    data = table(*patients).assign(p=np.random.default_rng(0).uniform(0.1, 0.4, 100))
+    outcomes = [
+        pg.TimeToEvent.from_dates("start", "stroke", last_seen="seen", horizon=5, unit="days"),
+        pg.Binary.from_dates("start", "stroke", last_seen="seen", within=5),
+    ]
+    condition = "missing(`stroke`) and missing(`seen`)"
+    for outcome in outcomes:
+        for missing in ("refuse", "complete_cases", pg.Impute(m=2)):
+            with refused("40 of 100", "row 21", "competing", condition):
+                pg.validate(data, outcome, "p", missing=missing)
+    assert pg.validate(data, STROKE, "p", **verbs.BRIEF).facts["patients"] == 100
+    assert len(pg.prepare(data, exclude={"No follow-up": condition})) == 60
+
+
+def test_an_event_in_a_dropped_row_is_not_lost_to_a_date_that_a_rule_makes():
+    whole = with_dates().assign(id=range(90), visit=2)
+    whole["days"] = (whole["stroke"] - START).dt.days
+    early = whole.assign(visit=1, stroke=pd.NaT, days=np.nan)[:60]
+    rows = pd.concat([whole, early], ignore_index=True).rename(columns={"stroke": "infarct"})
+    first = {"id": "id", "first_by": "visit"}
+    from_date = {"copy": "infarct", "stroke": "copy + 0"}
+    from_number = {"stroke": "start + days"}
+    for columns, source in ((from_date, "infarct"), (from_number, "days")):
+        with refused(f"is made from '{source}'", "dropped rows", "across_rows"):
+            pg.validate(pg.prepare(rows, **first, columns=columns), STROKE, "p")
+    right = pg.validate(whole, STROKE, "p", **verbs.BRIEF).facts["events"]
+    mended = [
+        pg.prepare(rows, **first, columns=from_date, across_rows={"infarct": "earliest"}),
+        pg.prepare(
+            pg.prepare(rows, columns=from_number), **first, across_rows={"stroke": "earliest"}
+        ),
+    ]
+    for data in mended:
+        assert pg.validate(data, STROKE, "p", **verbs.BRIEF).facts["events"] == right
+    rows["seen"] = START + pd.Timedelta(days=99)
+    kept = pg.prepare(rows, **first, columns=from_number, across_rows={"days": "kept"})
+    assert pg.validate(kept, STROKE, "p", **verbs.BRIEF).facts["events"] < right

@@ -35,7 +35,7 @@ from prognos.results.result import Result
 
 STATUS = " (status)"  # after the name of the event's column
 _LONGEST_LIFE = 125 * DAYS_IN["years"]
-# To leave out this share of patients, as lost within a window, overstates the risk by at most 2%.
+# To leave out this share of patients, as not followed, overstates the risk by at most 2%.
 _NEGLIGIBLE_LOSS = 0.02
 
 
@@ -134,14 +134,20 @@ class OutcomeDates:
 
         Much loss within a window is refused under every rule. An early event is known and an early
         loss is not, so neither leaving such patients out nor imputing them gives the right risk.
+        Many patients with a start and no end are refused too: they are often those who died.
         """
         unknown = np.isnan(np.asarray(self.coded(columns, rows)[self.status_column]))
         if not unknown.any():
             return []
-        has_dates = ~np.isnan(self._follow_up(columns, rows)[2])
+        start, _, status = self._follow_up(columns, rows)
+        has_dates, started = ~np.isnan(status), ~np.isnan(start)
         lost = unknown & has_dates
         if lost.sum() > _NEGLIGIBLE_LOSS * has_dates.sum():
             raise self._refusal(lost, rows, self._use_follow_up())
+        endless = started & ~has_dates
+        # A cohort with no outcome at all is refused, or left out, where its outcome is coded.
+        if has_dates.any() and endless.sum() > _NEGLIGIBLE_LOSS * started.sum():
+            raise self._without_end(endless, rows, any_censored=bool((status == 0).any()))
         if refuses:
             supply = ("supply the dates, or leave those patients out with ", COMPLETE_CASES, ".")
             remedy = ("If follow-up ended at another event, such as death, name its date in ",)
@@ -306,6 +312,24 @@ class OutcomeDates:
             remedy=remedy,
             column=self.last_seen or self.start,
             row=numbers[0],
+        )
+
+    def _without_end(self, flags: Flags, rows: Ints, *, any_censored: bool) -> PrognosError:
+        ends, row = self.columns[1:], rows[flags.argmax()] + 1
+        condition = " and ".join(f"missing(`{name}`)" for name in ends)
+        leave = f" Only if nothing is known of them after the start, exclude where {condition}."
+        return PrognosError(
+            f"{flags.sum():,} of {len(flags):,} patients have a start, but no date in any of "
+            f"{listed(map(repr, ends))} (first in row {row}). Leaving them out, or imputing their "
+            "outcome, would choose patients by how their follow-up ended.",
+            remedy=(
+                "If it ended at another event, such as death, name its date in ",
+                Setting("competing"),
+                ". Otherwise supply their last contact.",
+                leave if any_censored else "",  # else they are all who had no event
+            ),
+            column=self.last_seen,
+            row=row,
         )
 
     def _use_follow_up(self) -> Wording:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import level_name
-from prognos.errors import PrognosError, Setting, bad_column
+from prognos.errors import PrognosError, Setting, Wording, bad_column, listed
 from prognos.numerics.arrays import Ints
 from prognos.results.preparation import PreparationFacts, PreparationStep, preparation_methods
 from prognos.results.result import Result
@@ -45,6 +45,8 @@ class Preparation(dict[str, Any]):
     name: str = ""  # of the cohort, among several
     # By column: the rows of the user's table whose patient has another value in a dropped row.
     differing: dict[str, Ints] = field(default_factory=dict)
+    # For those of them that a rule made: the columns that it read which have such values.
+    made_from: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.update(supplied=self.supplied, steps=self.steps)
@@ -108,23 +110,37 @@ class Preparation(dict[str, Any]):
         if not affected:
             return
         name, flags = next(iter(affected.items()))
-        join = next((join for join in self.joined if name in join.columns), None)
-        rules = {
-            own: in_any_case[own.lower()] for own in affected if not join or own in join.columns
-        }
         row = int(flags.argmax()) + 1
-        owner = f"the join of {join.name} " if join else ""
-        error = bad_column(
-            name,
-            f"has a date in a dropped row that the kept row lacks, for {flags.sum():,} patients "
-            f"(first in row {row}).",
-            remedy=(
+        patients = f"for {flags.sum():,} patients (first in row {row})."
+        remedy: Wording
+        if sources := self.made_from.get(name):
+            problem = (
+                f"is made from {listed(map(repr, sources))}, with other values in dropped rows"
+            )
+            remedy = (
+                "If those are dates of events or of contact, give each the rule 'earliest' or "
+                "'latest' in ",
+                Setting("across_rows"),
+                " (of its join, if it has one). Otherwise prepare twice: first make this column in "
+                "all rows, then choose among them with ",
+                Setting("across_rows", {name: in_any_case[name.lower()]}),
+                ". Where only the kept row's value counts, write 'kept' as its rule.",
+            )
+        else:
+            join = next((join for join in self.joined if name in join.columns), None)
+            rules = {
+                own: in_any_case[own.lower()]
+                for own in affected
+                if own not in self.made_from and (not join or own in join.columns)
+            }
+            owner = f"the join of {join.name} " if join else ""
+            problem = "has a date in a dropped row that the kept row lacks"
+            remedy = (
                 f"To use all of a patient's rows, give {owner}",
                 Setting("across_rows", rules),
                 ". Where only the kept row's date counts, write 'kept' as the rule.",
-            ),
-            row=row,
-        )
+            )
+        error = bad_column(name, f"{problem}, {patients}", remedy=remedy, row=row)
         raise error.within(f"In cohort {self.name}") if self.name else error
 
     @property

@@ -54,9 +54,9 @@ def _differing(frame: pd.DataFrame, patient: Ints, kept: Ints) -> dict[str, Ints
     kept_row[patient[kept]] = kept
     stand_ins, differing = kept_row[patient[dropped]], {}
     for name, column in frame.items():
-        if column.dtype.kind in "MO":  # dates, or text that may spell them
-            codes = pd.factorize(column.take(np.append(dropped, stand_ins)))[0]
-            other, own = np.split(codes, 2)
-            if (differs := (other >= 0) & (other != own)).any():
-                differing[str(name)] = np.unique(stand_ins[differs])
+        # Any column may spell a date, or go into one that a rule makes.
+        codes = pd.factorize(column.take(np.append(dropped, stand_ins)))[0]
+        other, own = np.split(codes, 2)
+        if (differs := (other >= 0) & (other != own)).any():
+            differing[str(name)] = np.unique(stand_ins[differs])
     return differing

@@ -165,6 +165,8 @@ class _Work:
             self._keep(kept)
         else:
             name = find_names(self.frame, [name])[name] if step.kind == "recode" else name
+            if step.kind != "recode":
+                self._inherit_differing(name, step)
             self._set(name, columns[step.column], is_recoded=step.kind == "recode")
         note = change.note and f"In the rule «{change.rule}»: {change.note}"
         rule = change.rule
@@ -195,6 +197,19 @@ class _Work:
     def _note_differing(self, differing: Mapping[str, Ints]) -> None:
         in_source = {name: self.so_far.rows[rows] for name, rows in differing.items()}
         self.so_far.differing = self.so_far.differing | in_source
+
+    def _inherit_differing(self, name: str, step: Step) -> None:
+        """A column that is made from the kept rows lacks whatever its sources left behind."""
+        record = self.so_far
+        read = find_names(self.frame, names(step.node)).values()
+        sources = [source for source in read if len(record.differing.get(source, ()))]
+        rows = [np.zeros(0, int), *(record.differing[source] for source in sources)]
+        origins = [first for source in sources for first in record.made_from.get(source, [source])]
+        record.made_from = {made: own for made, own in record.made_from.items() if made != name}
+        if sources:
+            record.made_from[name] = list(dict.fromkeys(origins))
+        if sources or name in record.differing:
+            record.differing = record.differing | {name: np.unique(np.concatenate(rows))}
 
     def _keep(self, rows: Ints) -> None:
         if len(rows) < len(self.frame):

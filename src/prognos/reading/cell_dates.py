@@ -17,6 +17,7 @@ _FORMATS = (
     *("%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%d %B %Y"),
 )
 _FEWEST_SWAPPED = 8  # so many true dates all fall by the 12th once in 1,700 columns
+_YEARS_AHEAD = 30  # as far as a planned visit, or the end of a long study, may lie
 
 
 def as_durations(texts: list[str]) -> Any:
@@ -61,15 +62,17 @@ def _in_evident_format(texts: list[str]) -> Any:
 
 
 def _in_their_century(dates: Any, texts: list[str], latest_year: int | None) -> Any:
-    """Years of two digits are the last such years, unless that tears the column in two.
+    """Years of two digits are the last such years, unless another century is as likely.
 
-    Births from 1920 to 1960 would be torn, and so would visits that reach into next year.
+    Births from 1920 to 1960 would be torn in two, and so would visits that reach into next year.
+    A column that lies wholly in the coming years looks just like one of early births.
     """
     latest = latest_year or pd.Timestamp.now().year
     years = latest - (latest - dates.year) % 100
     distinct = np.unique(years)
     gaps = np.diff(distinct, append=distinct[0] + 100)
-    if latest_year is None and gaps.max() > gaps[-1]:
+    may_lie_ahead = distinct[-1] + 100 <= latest + _YEARS_AHEAD
+    if latest_year is None and (gaps.max() > gaps[-1] or may_lie_ahead):
         return Doubt("century", texts[years.argmax()])
     moved, shifts = pd.Series(dates), years - dates.year
     for shift in np.unique(shifts):

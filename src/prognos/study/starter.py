@@ -123,7 +123,7 @@ def starter_study(
     `read` gives the table with further keys, so that the study is written for it as mended.
     """
     columns = list(survey_columns(table))
-    found = inspection_of(table, columns).shared()
+    found = _inspected(table, columns)
     findings = found.tables["findings"].head(_MOST_FINDINGS).to_dict("records")
     sure = merged_mends(tomllib.loads(own["line"]) for own in findings if not own["is_guess"])
     # With its ID named, a table that repeats patients is refused until one row of each is chosen.
@@ -133,7 +133,7 @@ def starter_study(
     if readable := {key: sure[key] for key in sure if not (repeated and key == "id")}:
         table = read(readable)
         columns = list(survey_columns(table))
-        found = inspection_of(table, columns).shared()
+        found = _inspected(table, columns)
     guessed = not outcome
     outcome = outcome or guess_outcome(columns)
     roles = _names(outcome, _OUTCOME_COLUMNS) | _names(subject, ["risk"])
@@ -158,6 +158,16 @@ def starter_study(
         outcome=_outcome(outcome, guessed, columns, table, found),
         analysis=analysis,
     )
+
+
+def _inspected(table: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Result:
+    """What a study file may say of the table: of very few patients, only its columns' types."""
+    whole = inspection_of(table, columns)
+    found = whole.shared()
+    bare = {name: rows.head(0) for name, rows in whole.tables.items()}
+    bare["columns"] = whole.tables["columns"][["column", "type"]]
+    found.tables = bare | dict(found.tables)
+    return found
 
 
 def _names(keys: Keys, wanted: Sequence[str]) -> set[str]:
@@ -243,7 +253,7 @@ def _columns(found: Result, left_out: Mapping[str, str]) -> str:
         name = column["column"]
         about = [
             values_text(column, bins.get(name, [])),
-            f"{column['missing']:,.0f} missing" if column["missing"] else "",
+            f"{column['missing']:,.0f} missing" if column.get("missing") else "",
             f"left out: {left_out[name]}" if name in left_out else "",
         ]
         text = "; ".join(filter(None, about)) or column["type"]

@@ -24,6 +24,7 @@ from prognos.results.disclosure.threshold import (
     multiples,
     round_ends,
     round_step,
+    roundest_above,
 )
 from prognos.results.inspection import finding_text
 from prognos.results.result import Result
@@ -93,9 +94,10 @@ def inspection_of(frame: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Inspe
     findings = list(table_findings(columns))
     declared = set(frame.attrs.get("categories", ()))
     for column in columns:
-        findings += list(column_findings(column, column.name in declared)) or _refusal(
-            frame, column
-        )
+        # What the file left open stayed text, and its refusal has the option that settles it.
+        is_open = column.name in frame.attrs.get("doubts", ())
+        own = [] if is_open else list(column_findings(column, column.name in declared))
+        findings += own or _refusal(frame, column)
     record = preparation_of(frame)
     row_numbers = (np.arange(len(frame)) if record is None else record.rows) + 1
     described = [_describe(column) for column in columns]
@@ -175,7 +177,10 @@ def _describe(column: ColumnSurvey) -> tuple[dict[str, Any], list[tuple[Any, ...
         low, high = ordered[[FEWEST_TO_DESCRIBE - 1, -FEWEST_TO_DESCRIBE]]
         if high - low > 1e-9 * max(abs(low), abs(high)) and high - low < 1e300:
             # A median is often one patient's value, so it is no finer than the quartiles warrant.
-            step = round_step(float(np.ptp(np.quantile(ordered, [0.25, 0.75])) or high - low) / 10)
+            halves = np.diff(np.quantile(ordered, [0.25, 0.5, 0.75]))
+            # The other quartile may lie in another cluster, and would round the median away.
+            spread = min(halves.sum(), 10 * halves.min()) or halves.sum() or high - low
+            step = round_step(float(spread) / 10)
             summary["median"] = float(f"{np.round(np.median(ordered) / step) * step:.12g}")
             return summary, [(column.name, "", *own) for own in _histogram(ordered, low, high)]
     return summary, [(column.name, level, np.nan, np.nan, size) for level, size in levels.items()]
@@ -194,8 +199,15 @@ def _histogram(ordered: Any, low: float, high: float) -> Iterator[tuple[float, f
         end if np.count_nonzero(ordered == end) >= FEWEST_TO_DESCRIBE else rounded
         for end, rounded in zip((low, high), round_ends(low, high), strict=True)
     )
+    low, high = _past_few(ordered, low), -_past_few(-ordered[::-1], -high)
     step = round_step((high - low) / _BINS)
     step = step if (ordered % 1).any() else max(step, 1)
     inner = multiples(step, low + step / 2, high - step / 2)
     counts = np.diff([0, *np.searchsorted(ordered, inner), len(ordered)])
     return zip([low, *inner], [*inner, high], counts.tolist(), strict=True)
+
+
+def _past_few(ordered: Any, low: float) -> float:
+    """The lower end, or a finer one where a long tail has had it rounded past many patients."""
+    inner = float(ordered[min(2 * FEWEST_TO_DESCRIBE + len(ordered) // 20, len(ordered) - 1)])
+    return low if low <= inner else roundest_above(float(ordered[FEWEST_TO_DESCRIBE - 1]), inner)
