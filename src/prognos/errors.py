@@ -78,6 +78,13 @@ class PrognosError(ValueError):
         sentences = (_spelled(part, spell) for part in (self._problem, self._remedy))
         return " ".join(filter(None, sentences))
 
+    def spelled_by(self, spell: Callable[[Setting], str]) -> "PrognosError":
+        """The same error with its settings as text, for a file that is written in one way."""
+        problem, remedy = (_spelled(part, spell) for part in (self._problem, self._remedy))
+        return PrognosError(
+            problem, remedy=remedy, option=self.option, column=self.column, row=self.row
+        )
+
     def reword(self, change: Callable[[str], str]) -> None:
         """Pass the text of the problem through `change`, as to renumber its rows."""
         self._problem = tuple(

@@ -75,7 +75,7 @@ def test_the_remedy_keeps_the_survivors(clinic):
     outcome = pg.TimeToEvent.from_dates("first", "death", last_seen="seen", horizon=5, unit="years")
     right = observed_risk(clinic, pg.TimeToEvent("years", "status", 5))
     assert observed_risk(clinic, outcome) == pytest.approx(right)
-    with pytest.raises(pg.PrognosError, match="^257 of 418 .*'seen'.*last contact.$"):
+    with pytest.raises(pg.PrognosError, match=r"^257 of 418 .*'seen'.*last contact\.$"):
         observed_risk(clinic.assign(seen=pd.NaT), outcome, missing="complete_cases")
 
 

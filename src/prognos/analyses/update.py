@@ -9,7 +9,7 @@ from prognos.analyses.develop import fit_and_validate
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
 from prognos.data.missing_values import IMPUTE
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.completion import MissingIndicators, ModelsOwn, complete, rule_of
 from prognos.models.equation import Equation
@@ -55,7 +55,11 @@ def _as_equation(model: predictions.FixedModel) -> Equation:
     if not model.link.gives_risk:
         raise PrognosError(
             "This model gives no risks yet.",
-            remedy="Use model.with_event_rate(rate) first.",
+            remedy=(
+                "Develop it again with the option ",
+                Setting("event_rate"),
+                " (in Python, model.with_event_rate(rate) also sets it).",
+            ),
             option="model",
         )
     return model

@@ -43,7 +43,7 @@ def stepped_wedge_power(call: SteppedWedgePower) -> Result:
     if cluster_autocorrelation == 1 and call.icc:
         result.notes.append(
             "This assumes that clusters differ by the same amount in every period. If they "
-            "drift, power is lower: try cluster_autocorrelation=0.8 as well."
+            "drift, power is lower: try a cluster autocorrelation of 0.8 as well."
         )
     return result
 

@@ -296,8 +296,9 @@ class Equation:
                 f"{self.name or 'This model'} needs a horizon, the time by which the risk is "
                 "wanted.",
                 remedy=(
-                    *("Give the option ", Setting("horizon"), ", fix it with model.at(horizon), "),
-                    "or write it after the model's name or file, as in wright2015a@37.",
+                    "Give the option ",
+                    Setting("horizon", in_python="horizon, fix it with model.at(horizon)"),
+                    ", or write it after the model's name or file, as in wright2015a@37.",
                 ),
                 option="horizon",
             )

@@ -15,13 +15,14 @@ from typing import Any
 import pandas as pd
 
 from prognos.data.columns import NUMBER
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, Setting, listed, suggestion
 from prognos.expressions.tree import check_limit
 from prognos.files import FilePath
 from prognos.models.equation import Equation
 from prognos.models.records import FORMAT, MOST_FILE_BYTES, VERSION, from_plain
 from prognos.models.records import model_digest as model_digest
 from prognos.models.records import model_to_json as model_to_json
+from prognos.options.toml_text import as_toml
 from prognos.reading.toml import parse_toml
 from prognos.reading.unpacking import read_own_text
 
@@ -136,7 +137,17 @@ def _from_toml(path: Path, may_refer: bool) -> Equation:
             "It needs a type, and either an equation or a table of [coefficients].",
             remedy='Write type = "logistic" and equation = "-3 + 0.04 * age", say.',
         )
-    return Equation.published(fields.pop("type"), printed[0], fields)
+    try:
+        return Equation.published(fields.pop("type"), printed[0], fields)
+    except PrognosError as error:
+        raise error.spelled_by(_as_line) from None
+
+
+def _as_line(setting: Setting) -> str:
+    """As a TOML model has it, whether Python or the command line reads that."""
+    if setting.value is None:
+        return setting.option
+    return f"{setting.option} = {as_toml(setting.value)}"
 
 
 def from_catalogue(name: str) -> Equation:

@@ -192,8 +192,7 @@ class Input:
                 f"but the equation mentions only {levels}, and it is unclear whether '{value}' is "
                 f"a reference level.{hint}"
             )
-            example = f"inputs={{'{self.name}': {{'levels': [...]}}}}"
-            remedy = f"Recode it, or list all of the levels, as in {example}."
+            remedy = f"Recode it, or list all 'levels' of '{self.name}' in the model's 'inputs'."
         else:
             problem = f"a level that the model does not know.{hint} Its levels are: {levels}."
             remedy = "Recode the value, or leave the row out."

@@ -242,7 +242,7 @@ class LikelihoodRatio(Link):
             "has the event rate of the population.",
             remedy=(
                 *("Develop it again with the option ", Setting("event_rate")),
-                ", or use model.with_event_rate(rate).",
+                " (in Python, model.with_event_rate(rate) also sets it).",
             ),
         )
 
@@ -318,9 +318,13 @@ class ProportionalHazards(HazardLink):
         if centre is None:
             raise PrognosError(
                 "The centring is not stated: whose survival is the baseline survival?",
-                remedy="Give centre as that patient's values, as in centre={'age': 60, 'smoker': "
-                "0.2}; or as the mean linear predictor that the paper subtracts; or centre=0 if "
-                "nothing is to be subtracted from the equation as you wrote it.",
+                remedy=(
+                    "Give centre as that patient's values, as in ",
+                    Setting("centre", {"age": 60, "smoker": 0.2}),
+                    "; or as the mean linear predictor that the paper subtracts; or ",
+                    Setting("centre", 0),
+                    " if nothing is to be subtracted from the equation as you wrote it.",
+                ),
                 option="centre",
             )
         given = baseline_survival
@@ -331,8 +335,10 @@ class ProportionalHazards(HazardLink):
         else:
             raise PrognosError(
                 "A Cox model needs its baseline survival and the time that it refers to.",
-                remedy="Give baseline_survival=0.9, horizon=5, say, or baseline_survival={5: 0.9, "
-                "10: 0.8}.",
+                remedy=(
+                    *("Give ", Setting("baseline_survival", 0.9), " and ", Setting("horizon", 5)),
+                    *(", say, or ", Setting("baseline_survival", {5: 0.9, 10: 0.8}), "."),
+                ),
                 option="baseline_survival",
             )
         times, survivals = zip(*pairs, strict=True)
@@ -427,9 +433,14 @@ class WeibullTime(HazardLink):
         if form is None:
             raise PrognosError(
                 "The Weibull form is not stated, and papers differ.",
-                remedy="Give form='time' if the coefficients are log time ratios (accelerated "
-                "failure time: the cumulative hazard is (t / exp(LP))^shape), or form='hazard' if "
-                "they are log hazard ratios (it is t^shape exp(LP)).",
+                remedy=(
+                    "Give ",
+                    Setting("form", "time"),
+                    " if the coefficients are log time ratios (accelerated failure time: the "
+                    "cumulative hazard is (t / exp(LP))^shape), or ",
+                    Setting("form", "hazard"),
+                    " if they are log hazard ratios (it is t^shape exp(LP)).",
+                ),
                 option="form",
             )
         if sigma is not None and shape is None:
@@ -709,8 +720,11 @@ def _check_spanned(horizon: float, spans: Spans) -> None:
             f"The model gives no risk by time {horizon:.10g}. To protect its patients its file "
             "has the baseline only at round times, and near this one that could be out by more "
             f"than {coarse_baseline.TOLERANCE} in a risk.",
-            remedy=f"Choose among {listed(given, 30)}; or have the model saved at that horizon, "
-            "with model.at(horizon).save(path).",
+            remedy=(
+                f"Choose among {listed(given, 30)}; or have the model's authors save it for that ",
+                Setting("horizon", in_python="horizon, with model.at(horizon).save(path)"),
+                ".",
+            ),
             option="horizon",
         )
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from prognos.data.columns import NUMBER, Categories, Columns, as_frame, constant_column, level_name
-from prognos.errors import PrognosError, check_choice, check_known, listed, suggestion
+from prognos.errors import PrognosError, Setting, check_choice, check_known, listed, suggestion
 from prognos.expressions.evaluate import evaluate_numbers
 from prognos.expressions.formula import rising_places
 from prognos.expressions.operators import OPERATORS
@@ -345,7 +345,11 @@ def centred(part: Part, centre: float | Mapping[str, float | str]) -> Part:
     if part.intercept:
         raise PrognosError(
             f"The equation has the constant {part.intercept:g} and a centre as well.",
-            remedy="If that constant does the centring, give centre=0; otherwise remove it.",
+            remedy=(
+                "If that constant does the centring, give ",
+                Setting("centre", 0),
+                "; otherwise remove it.",
+            ),
             option="centre",
         )
     patient = {name: constant_column(value, 1) for name, value in centre.items()}
@@ -377,15 +381,18 @@ def _spline_term(
     if knots is None or not 3 <= len(knots) <= MOST_KNOTS:
         raise PrognosError(
             f"The spline of '{name}' needs its knots, from 3 to {MOST_KNOTS} of them.",
-            remedy=f"Give them as in knots={{'{name}': [5, 20, 35]}}.",
+            remedy=("Give them as in ", Setting("knots", {name: [5, 20, 35]}), "."),
             option="knots",
         )
     if scaling is None:
         raise PrognosError(
             f"The spline scaling of '{name}' is not stated, and papers differ.",
-            remedy="Give spline_scaling='squared_range' if its cubic terms are divided by (last "
-            "knot - first knot)^2, as in rms and Stata; 'cubed_last_gap' if by (last knot - the "
-            "one before)^3; or 'none'.",
+            remedy=(
+                "Give ",
+                Setting("spline_scaling", "squared_range"),
+                " if its cubic terms are divided by (last knot - first knot)^2, as in rms and "
+                "Stata; 'cubed_last_gap' if by (last knot - the one before)^3; or 'none'.",
+            ),
             option="spline_scaling",
         )
     knots = rising_places(list(knots), name)
