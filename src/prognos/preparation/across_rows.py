@@ -55,8 +55,12 @@ def _differing(frame: pd.DataFrame, patient: Ints, kept: Ints) -> dict[str, Ints
     stand_ins, differing = kept_row[patient[dropped]], {}
     for name, column in frame.items():
         # Any column may spell a date, or go into one that a rule makes.
-        codes = pd.factorize(column.take(np.append(dropped, stand_ins)))[0]
-        other, own = np.split(codes, 2)
-        if (differs := (other >= 0) & (other != own)).any():
-            differing[str(name)] = np.unique(stand_ins[differs])
+        values = column.take(np.append(dropped, stand_ins))
+        if values.dtype.kind in "iuf":  # hashing a million measurements would be slow
+            comparable = values.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            comparable = np.where(values.isna(), np.nan, pd.factorize(values)[0])
+        other, own = np.split(comparable, 2)
+        if (differs := ~np.isnan(other) & (other != own)).any():
+            differing[str(name)] = np.flatnonzero(np.bincount(stand_ins[differs]))
     return differing

@@ -209,7 +209,8 @@ class _Work:
         if sources:
             record.made_from[name] = list(dict.fromkeys(origins))
         if sources or name in record.differing:
-            record.differing = record.differing | {name: np.unique(np.concatenate(rows))}
+            lacking = np.flatnonzero(np.bincount(np.concatenate(rows)))
+            record.differing = record.differing | {name: lacking}
 
     def _keep(self, rows: Ints) -> None:
         if len(rows) < len(self.frame):
