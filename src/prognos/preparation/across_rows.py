@@ -52,7 +52,7 @@ def _differing(frame: pd.DataFrame, patient: Ints, kept: Ints) -> dict[str, Ints
     dropped = np.delete(np.arange(len(frame)), kept)
     kept_row = np.zeros(patient.max() + 2, int)
     kept_row[patient[kept]] = kept
-    stand_ins, differing = kept_row[patient[dropped]], {}
+    stand_ins, differing = kept_row[patient[dropped]], dict[str, Ints]()
     for name, column in frame.items():
         # Any column may spell a date, or go into one that a rule makes.
         values = column.take(np.append(dropped, stand_ins))
