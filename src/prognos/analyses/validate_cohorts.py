@@ -8,14 +8,25 @@ from prognos.cohorts.cohort_result import measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
+from prognos.cohorts.shared_censoring import is_automatic, report_shared_censoring, shared_censoring
+from prognos.cohorts.shared_imputation import imputed_together
 from prognos.cohorts.tables import Site, read_sites
-from prognos.cohorts.within import Candidate, Findings, candidates_of, eligibility_in, validate_site
+from prognos.cohorts.within import (
+    Candidate,
+    CompletedSite,
+    Findings,
+    candidates_of,
+    complete_site,
+    eligibility_in,
+    validate_site,
+)
 from prognos.data.cohort import combined, digest_of_rows
 from prognos.data.columns import labels_of
+from prognos.data.observed import Censoring
 from prognos.data.outcomes import Outcome
 from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures.catalogue import MEASURES
-from prognos.missing.completion import Rule, rule_of
+from prognos.missing.completion import ChainedEquations, Rule, rule_of
 from prognos.missing.required_values import RequiredValues
 from prognos.options.cohorts import ValidateCohorts
 from prognos.options.declaration import verb
@@ -37,14 +48,21 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     )
     probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]
+    common = options[candidates[0].outcome]
+    together = {}
+    # `rule` no longer shows a `by` that names the cohorts, which asks for each on its own.
+    if isinstance(rule, ChainedEquations) and not getattr(call.missing, "by", None):
+        together = imputed_together(eligible, rule, common)
+    prepared = [complete_site(own, rule, common, together.get(own.site.name)) for own in eligible]
+    censoring = _shared_censoring(candidates, prepared)
     found = {}
     with stage("Cohorts", len(eligible)) as step:
-        for cohort in eligible:
-            found[cohort.site.name] = validate_site(cohort, rule, options)
+        for cohort in prepared:
+            found[cohort.eligible.site.name] = validate_site(cohort, options, censoring)
             step.advance()
     results = [findings.results[c.name] for c in candidates for findings in found.values()]
     result = combine(results, call.interval)
-    result.methods[:0] = _methods(options, found, rule)
+    result.methods[:0] = _methods(options, found, rule, list(together))
     differences = {name: findings.differences for name, findings in found.items()}
     add_comparisons(result, results, call.interval, differences)
     _add_participants(result, sites, found, rule)
@@ -53,7 +71,20 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     result.facts |= {"subgroup": subgroup, "seed": call.seed, "labels": labels}
     result.facts["outcome_kind"] = call.outcome.kind
     result.facts["checksum"] = combined({site.name: digest_of_rows(site.columns) for site in sites})
-    return merged(result, probast)
+    return merged(merged(result, report_shared_censoring(censoring)), probast)
+
+
+def _shared_censoring(
+    candidates: Sequence[Candidate], cohorts: Sequence[CompletedSite]
+) -> dict[str, Censoring]:
+    """For each model whose cohorts are to share a model of censoring, that model."""
+    shared = {}
+    for candidate in candidates:
+        if is_automatic(candidate.outcome):
+            admitting = (cohort for cohort in cohorts if candidate.name in cohort.completed)
+            if chosen := shared_censoring([own.first_predicted(candidate) for own in admitting]):
+                shared[candidate.name] = chosen
+    return shared
 
 
 def _options_for(outcome: Outcome, call: ValidateCohorts) -> Options:
@@ -85,7 +116,10 @@ def _columns(candidates: Sequence[Candidate], rule: Rule) -> tuple[list[str], li
 
 
 def _methods(
-    options: Mapping[Outcome, Options], found: Mapping[str, Findings], rule: Rule
+    options: Mapping[Outcome, Options],
+    found: Mapping[str, Findings],
+    rule: Rule,
+    together: list[str],
 ) -> list[str]:
     names = dict.fromkeys(name for own in options.values() for name in own.measures)
     measures = "; ".join(f"{MEASURES[name].label} ({MEASURES[name].source})" for name in names)
@@ -98,7 +132,14 @@ def _methods(
     for name, findings in found.items():
         for sentence in dict.fromkeys(findings.report.methods):
             cohorts_of.setdefault(sentence, []).append(name)
-    if cohorts_of and rule.imputes:
+    if together:
+        methods.append(
+            f"Cohorts too small to be imputed on their own ({listed(together, 30)}) were imputed "
+            "together, where they had measured the same predictors, with each cohort's means in "
+            "the imputation model. Any other cohort was imputed on its own. All models share a "
+            "cohort's imputations."
+        )
+    elif cohorts_of and rule.imputes:
         methods.append("Each cohort was imputed on its own, and all models share its imputations.")
     methods += [f"In {listed(cohorts, 30)}: {text}" for text, cohorts in cohorts_of.items()]
     return [*methods, *dict.fromkeys(text for own in found.values() for text in own.methods)]

@@ -64,6 +64,7 @@ class Evidence:
     log_likelihood: float = np.nan
     samples: list[Patients] = field(default_factory=list)
     benefit: Floats | None = None
+    case_weight: float = 1.0  # the cases' mean weight, under a model of censoring that is shared
     lacks_weights: bool = False  # its model of censoring cannot be trusted
     fewest_events: int = 0  # with fewer there would have been no summary to send
 
@@ -90,6 +91,8 @@ class Evidence:
             outcome_variance=scored.mean((observed.value - mean) ** 2)[0],
             squared_error=accuracy.brier(scored)[0],
         )
+        if observed.censoring.coefficient is not None and observed.events:
+            evidence = replace(evidence, case_weight=evidence.observed / observed.events)
         if "nagelkerke_r2" in estimates:
             evidence = replace(evidence, log_likelihood=accuracy.mean_log_likelihood(scored)[0])
         # A separated fit's risks of 0 or 1 are left out, which may leave nobody to shift.

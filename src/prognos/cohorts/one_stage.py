@@ -58,6 +58,11 @@ def is_needed(entries: _Entries) -> bool:
     return bool((small | (np.fmin(events, patients - events) < 2)).any())
 
 
+def too_small_to_impute(entries: _Entries) -> Flags:
+    """The cohorts that cannot learn on their own how a predictor goes with the outcome."""
+    return (_likely_counts(entries) < _FEWEST_EVENTS) | (_counts(entries)[1] < _FEWEST_PATIENTS)
+
+
 def pool(
     entries: _Entries, measure: str, interval: str
 ) -> tuple[Estimate, dict[str, float]] | None:
@@ -225,8 +230,12 @@ def _by_likely_events(
     likely = _likely_counts(entries, by_size=by_size)
     luck = np.minimum(events, patients - events) / likely
     luck = np.clip(luck, 1 / _MOST_REWEIGHTING, _MOST_REWEIGHTING)
-    luck = np.where(likely < _ENOUGH_FOR_A_VARIANCE, luck, 1)
-    factors = (within + effects.tau2) / (within * luck + effects.tau2)
+    is_small = likely < _ENOUGH_FOR_A_VARIANCE
+    factors = (within + effects.tau2) / (within * np.where(is_small, luck, 1) + effects.tau2)
+    # Among a few cases the censoring weights all but cancel, so the cohort must carry them.
+    carried = _evidence(entries, "case_weight")[is_small]
+    if is_small.any():
+        factors[is_small] *= carried / carried.mean()
     factors /= factors @ effects.weights
     weights, step = factors * effects.weights, float(factors @ pulls)
     scatter = np.linalg.norm(factors * pulls - weights * step) / np.sqrt(1 - weights @ weights)

@@ -15,9 +15,10 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import is_missing
 from prognos.data.event_coding import NoEvents
 from prognos.data.missing_values import complete_rows
-from prognos.data.observed import Observed, follow_up_order
+from prognos.data.observed import Censoring, Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, check_outcome
 from prognos.errors import PrognosError, check_choice, listed
+from prognos.measures.predictions import Predictions
 from prognos.measures.scored import with_censoring_on_risk
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.completion import Incomplete, Rule
@@ -168,6 +169,7 @@ class Eligibility:
     admitted: list[Candidate]
     excluded: dict[str, cohort_result.CohortResult]
     plotted: set[str]
+    counts: list[cohort_result.CohortResult]  # the patients and events of each admitted model
 
     @property
     def required(self) -> RequiredValues:
@@ -178,7 +180,7 @@ class Eligibility:
 
 def eligibility_in(site: Site, candidates: Sequence[Candidate], rule: Rule) -> Eligibility:
     """Decide what can be validated, and refuse missing values that the rule does not allow."""
-    eligible = Eligibility(site, [], {}, set())
+    eligible = Eligibility(site, [], {}, set(), [])
     for candidate in candidates:
         name, inputs = candidate.name, candidate.model.inputs
         with naming(f"cohort {site.name}, for {name}"):
@@ -189,11 +191,12 @@ def eligibility_in(site: Site, candidates: Sequence[Candidate], rule: Rule) -> E
                 check_possible(inputs, columns, site.rows)
         patients = len(site.rows) if observed is None else observed.size
         events = None if observed is None else cohort_result.events_of(observed)
+        where = name, site.name, candidate.outcome.describe()
         if reason:
-            where = name, site.name, candidate.outcome.describe()
             eligible.excluded[name] = cohort_result.CohortResult(*where, patients, events, reason)
             continue
         eligible.admitted.append(candidate)
+        eligible.counts.append(cohort_result.CohortResult(*where, patients, events))
         if cohort_result.has_own_plot(patients, events):
             eligible.plotted.add(name)
     if rule.refuses:
@@ -206,20 +209,50 @@ def eligibility_in(site: Site, candidates: Sequence[Candidate], rule: Rule) -> E
     return eligible
 
 
+@dataclass(frozen=True)
+class CompletedSite:
+    """A cohort, once the rule for missing values has been applied."""
+
+    eligible: Eligibility
+    completed: dict[str, CompletedData]  # by model; under imputation they share the imputations
+    report: MissingDataReport
+
+    def first_predicted(self, candidate: Candidate) -> tuple[Observed, Predictions]:
+        """The outcomes and a model's predictions, in the first imputation."""
+        cohort, site = self.completed[candidate.name].first, self.eligible.site
+        with naming(f"cohort {site.name}"), naming(f"the model {candidate.name}"):
+            as_supplied = replace(cohort, rows=site.rows[cohort.rows])
+            return cohort.observed, predictions_of(candidate.model, as_supplied)
+
+
+def complete_site(
+    eligible: Eligibility, rule: Rule, options: Options, imputed: CompletedData | None
+) -> CompletedSite:
+    """`imputed` has the cohort's imputations, if it was imputed together with others."""
+    if not eligible.admitted:
+        return CompletedSite(eligible, {}, MissingDataReport())
+    options = replace(options, progress=_labelled(options.progress, eligible.site))
+    with naming(f"cohort {eligible.site.name}"):
+        return CompletedSite(eligible, *_completed(eligible, rule, options, imputed))
+
+
 def validate_site(
-    eligible: Eligibility, rule: Rule, options: Mapping[Outcome, Options]
+    prepared: CompletedSite, options: Mapping[Outcome, Options], censoring: Mapping[str, Censoring]
 ) -> Findings:
-    """Score the admitted models. `options` are those of each outcome."""
+    """Score the admitted models.
+
+    `options` are by outcome, and `censoring` is by model, where the cohorts share it.
+    """
+    eligible, completed, report = prepared.eligible, prepared.completed, prepared.report
     site, admitted = eligible.site, eligible.admitted
     if not admitted:
         return Findings(dict(eligible.excluded))
     shared = options[admitted[0].outcome]
     shared = replace(shared, progress=_labelled(shared.progress, site))
     with naming(f"cohort {site.name}"):
-        completed, report = _completed(eligible, rule, shared)
         lead = completed[admitted[0].name]
         options = {outcome: own.for_each_of(len(lead)) for outcome, own in options.items()}
-        scoring = _Scoring(eligible, completed, options)
+        scoring = _Scoring(eligible, completed, options, censoring)
         varying = list(filter(scoring.varies, admitted))
         constant = scoring.scores([c for c in admitted if c not in varying], lead.first, 0)
 
@@ -241,7 +274,7 @@ def validate_site(
             name, site.name, outcome, result, Evidence.over_imputations(evidence)
         )
         findings.methods += result.methods
-        if (observed := scoring.first_observed[name]).models_censoring:
+        if name not in censoring and (observed := scoring.first_observed[name]).models_censoring:
             how = f"Patients were weighted for censoring ({observed.describe_censoring()})."
             findings.notes.append((name, how))
     findings.differences = pooled_differences([pairs for _, pairs in imputations])
@@ -253,14 +286,16 @@ class _Scoring:
     eligible: Eligibility
     completed: dict[str, CompletedData]  # by model; under imputation they share the imputations
     options: Mapping[Outcome, Options]
+    shared_censoring: Mapping[str, Censoring]
 
     @cached_property
     def first_observed(self) -> dict[str, Observed]:
-        """For each model: the first imputation's outcomes, with their model of censoring."""
+        """By model: the first imputation's outcomes, if they have their own model of censoring."""
         found = {}
         for candidate in self.eligible.admitted:
-            completed = self.completed[candidate.name]
-            found[candidate.name] = censored_by_risk(completed, candidate.model).first.observed
+            if candidate.name not in self.shared_censoring:
+                completed = censored_by_risk(self.completed[candidate.name], candidate.model)
+                found[candidate.name] = completed.first.observed
         return found
 
     def varies(self, candidate: Candidate) -> bool:
@@ -279,8 +314,10 @@ class _Scoring:
             cohort = cohorts[completed]
             with naming(f"the model {candidate.name}"):
                 predictions = predictions_of(candidate.model, cohort)
-            if number:  # the first imputation decides for all
+            chosen = self.shared_censoring.get(candidate.name)
+            if number and not chosen:  # the first imputation decides for all
                 chosen = self.first_observed[candidate.name].censoring
+            if chosen:
                 cohort = replace(cohort, observed=replace(cohort.observed, censoring=chosen))
             observed = with_censoring_on_risk(cohort.observed, [predictions])
             cohort = replace(cohort, observed=observed)
@@ -319,7 +356,7 @@ def _pooled(results: Sequence[Result]) -> Result:
 
 
 def _completed(
-    eligible: Eligibility, rule: Rule, options: Options
+    eligible: Eligibility, rule: Rule, options: Options, imputed: CompletedData | None
 ) -> tuple[dict[str, CompletedData], MissingDataReport]:
     """Imputations are shared by all models. Under any other rule each model has its own rows."""
     site, admitted, required = eligible.site, eligible.admitted, eligible.required
@@ -330,7 +367,7 @@ def _completed(
         site.frame(), required.outcomes, models, (), options.seed, options.jobs, options.progress
     )
     if rule.imputes:
-        shared = rule.limited_to(required, site.columns).apply(data)
+        shared = rule.limited_to(required, site.columns).apply(data) if imputed is None else imputed
         shared = replace(shared, imputer=None, may_lack_events=True)
         by_outcome = {outcome: replace(shared, outcome=outcome) for outcome in required.outcomes}
         return {c.name: by_outcome[c.outcome] for c in admitted}, shared.report

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.censoring import ModelledFollowUp, dependence
+from prognos.numerics.censoring import FollowUpWithOffset, ModelledFollowUp, dependence
 from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within
 from prognos.numerics.survival_curves import FollowUp
 
@@ -26,6 +26,7 @@ class Censoring:
     on: Literal["auto", "independent", "risk", "predictors", "formula"] = "independent"
     formula: str = ""
     p: float | None = None
+    coefficient: float | None = None  # of the linear predictor, if several cohorts share it
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +134,10 @@ class Observed:
         # Everyone left is censored at the last time, which says nothing of who drops out.
         until = self.time[-1] if self.censoring.on == "formula" else self.horizon
         model = self.censoring_predictors, self.censoring_strata
+        if (coefficient := self.censoring.coefficient) is not None:
+            assert self.censoring_predictors is not None
+            linear = coefficient * self.censoring_predictors[:, 0]
+            return FollowUpWithOffset(self.time, self.status, self.horizon, linear)
         return ModelledFollowUp(self.time, self.status, self.horizon, *model, until)
 
     @property
@@ -152,7 +157,9 @@ class Observed:
         """With "auto" decided: a Cox model of censoring if it depends on these columns."""
         if not self.awaits_censoring_model:
             return self
-        predictors, censoring = _within_finite_range(predictors), self.censoring
+        predictors, censoring = within_finite_range(predictors), self.censoring
+        if censoring.coefficient is not None:
+            return replace(self, censoring_predictors=predictors)
         p, columns = dependence(self.follow_up, predictors)
         if censoring.on == "auto":
             censoring = Censoring(on if p < DEPENDENCE_LEVEL else "independent", p=p)
@@ -167,7 +174,7 @@ class Observed:
         """
         if self.censoring.on not in ("risk", "predictors"):
             return self
-        predictors = _within_finite_range(predictors)
+        predictors = within_finite_range(predictors)
         columns = dependence(self.follow_up, predictors).columns
         return replace(self, censoring_predictors=predictors[:, columns])
 
@@ -250,7 +257,7 @@ class Observed:
         return balance if self.clusters is None else self._cluster_sums(balance)
 
 
-def _within_finite_range(predictors: Floats) -> Floats:
+def within_finite_range(predictors: Floats) -> Floats:
     """A risk of 0 or 1 has an infinite linear predictor, and takes the nearest that is finite."""
     finite = np.isfinite(predictors)
     if finite.all():

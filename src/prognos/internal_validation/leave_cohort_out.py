@@ -1,6 +1,6 @@
 """Internal-external validation: each cohort is scored by the model fitted to the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,14 @@ import pandas as pd
 
 from prognos.cohorts import cohort_result
 from prognos.cohorts.combine import combine
+from prognos.cohorts.shared_censoring import (
+    censored_as,
+    is_automatic,
+    report_shared_censoring,
+    shared_censoring,
+)
 from prognos.cohorts.tables import members_of
+from prognos.data.cohort import Cohort
 from prognos.data.columns import as_categories, is_missing, read_columns
 from prognos.data.observed import Observed
 from prognos.errors import PrognosError, Setting, bad_column, listed
@@ -53,18 +60,16 @@ def leave_cohorts_out(
             option="measures",
         )
     options = replace(options, measures=names, tables=not brief, progress=None)
-    results = [
-        _in_cohort(name, cohort.observed.take(patients), held_out.take(patients), options)
-        for name, patients in members.items()
-    ]
+    results, censoring = _in_cohorts(cohort, members, held_out, options)
     pooled, report = combine(results, scheme.interval), part()
-    report.facts = only(pooled.facts, ("models", "cohorts", "interval"))
+    report.facts = only(pooled.facts, ("models", "cohorts", "interval")) | censoring.facts
     report.notes = [*pooled.notes, *_problem_notes(frequencies)]
     report.methods = [
         f"Performance in new settings was estimated by {scheme.describe()} (Royston 2004), "
         f"repeating every modelling step without each of the {len(members)} cohorts. The final "
         "model uses them all.",
         *pooled.methods,
+        *censoring.methods,
     ]
     tables = {name: table for name, table in pooled.tables.items() if name != "net_benefit"}
     validated = replace(part(), estimates=pooled.estimates, groups=pooled.groups, tables=tables)
@@ -105,6 +110,22 @@ def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> N
             "model has no coefficient for a cohort it has not seen.",
             remedy="Take it out of the formula.",
         )
+
+
+def _in_cohorts(
+    cohort: Cohort, members: Mapping[str, Ints], held_out: Predictions, options: Options
+) -> tuple[list[cohort_result.CohortResult], Result]:
+    """Each cohort's figures, and what is to be said of any model of censoring that they share."""
+    observed = {name: cohort.observed.take(patients) for name, patients in members.items()}
+    predicted = {name: held_out.take(patients) for name, patients in members.items()}
+    shared = None
+    if is_automatic(cohort.outcome):
+        scored = [name for name in members if not cohort_result.why_too_few(observed[name])]
+        shared = shared_censoring([(observed[name], predicted[name]) for name in scored])
+    if shared:
+        observed = {name: censored_as(own, shared) for name, own in observed.items()}
+    results = [_in_cohort(name, observed[name], predicted[name], options) for name in members]
+    return results, report_shared_censoring({_MODEL: shared} if shared else {})
 
 
 def _in_cohort(

@@ -3,6 +3,7 @@
 Patients are ordered and coded as in `survival_curves`. A dropout is a censoring that is modelled.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -314,6 +315,51 @@ class ModelledFollowUp(FollowUp):
         risk = shares @ self._is_case
         weighted = shares * (self._is_case - risk)
         return risk, weighted + self.censoring_influence(weighted)
+
+
+class FollowUpWithOffset(ModelledFollowUp):
+    """One of several cohorts: its own baseline, and log hazard ratios that were found in all."""
+
+    def __init__(self, time: Floats, status: Ints, horizon: float, linear: Floats) -> None:
+        super().__init__(time, status, horizon, None, None, horizon)
+        self._linear = linear - linear.mean()
+
+    @cached_property
+    def obstacle(self) -> str:
+        """None: a small cohort has large weights by chance, and to drop it for them is a bias."""
+        return ""
+
+
+def shared_dependence(
+    cohorts: Sequence[FollowUp], predictors: Sequence[Floats]
+) -> tuple[float, float]:
+    """The score test's P value, and the coefficient, in a Cox model of censoring by cohort.
+
+    Each cohort has one column of `predictors`.
+    """
+    strata, start = [], 0
+    column = np.concatenate(predictors)
+    moments, dropout = np.zeros(len(column)), np.zeros(len(column), bool)
+    for cohort in cohorts:
+        rows = np.arange(start, start + cohort.size)
+        leavers = rows[: cohort.leavers]
+        dropout[leavers] = cohort.status == 0
+        moments[rows] = cohort.size + 1
+        moments[leavers] = np.cumsum(np.diff(cohort.time, prepend=-np.inf) > 0)
+        moments[leavers] += 0.5 * dropout[leavers]
+        if dropout[rows].any():
+            strata.append(_Stratum(rows, moments, dropout, dropout, efron=True))
+        start += cohort.size
+    if dropout.sum() < DROPOUTS_PER_PREDICTOR:
+        return 1.0, 0.0
+    column = column - column.mean()
+    likelihood, design = _Stratified(strata, column), Shared(column)
+    everyone, zero = np.ones((1, len(column))), np.zeros((1, 1))
+    null = likelihood.evaluate(design, everyone, zero, information=True)
+    if (information := null.information.item()) < 1e-9:
+        return 1.0, 0.0
+    p = chdtrc(1, null.score.item() ** 2 / information)
+    return float(p), maximise(likelihood, design, everyone, zero).coefficients.item()
 
 
 def _members(strata: Ints | None) -> list[Ints | slice]:
