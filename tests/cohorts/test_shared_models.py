@@ -43,6 +43,13 @@ def test_small_centres_share_their_dependent_censoring(left_out):
     assert "once for all cohorts" in " ".join(result.methods)
 
 
+def test_small_centres_carry_the_censoring_weights_of_their_cases():
+    data, options = followed(150, 2), QUICK | {"cohort": "centre", "measures": "auc"}
+    result = pg.validate_cohorts(data, pg.TimeToEvent("time", "status", 1), "risk", **options)
+    uncensored = pg.validate_cohorts(data, Y, "risk", **options)
+    assert result["auc"].value == pytest.approx(uncensored["auc"].value, abs=0.01)
+
+
 def test_censoring_that_is_independent_or_declared_is_not_modelled():
     def validated(data, **declared):
         outcome = pg.TimeToEvent("time", "status", 1, **declared)

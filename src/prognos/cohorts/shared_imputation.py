@@ -1,6 +1,6 @@
 """One imputation model for cohorts that are too small to be imputed on their own."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,12 +30,12 @@ def imputed_together(
     that it never measured.
     """
     cohorts = [cohort for cohort in cohorts if cohort.admitted]
-    groups: dict[Hashable, list[Eligibility]] = {}
+    groups: dict[tuple[object, ...], list[Eligibility]] = {}
     too_small = one_stage.too_small_to_impute([cohort.counts[0] for cohort in cohorts])
     for cohort, is_small in zip(cohorts, too_small, strict=True):
         if is_small:
             groups.setdefault((*cohort.admitted, *_coding(cohort.site)), []).append(cohort)
-    completed = {}
+    completed: dict[str, CompletedData] = {}
     for group in groups.values():
         sites, required = [cohort.site for cohort in group], group[0].required
         if len(sites) > 1 and any(required.missing_values(site.columns) for site in sites):
@@ -44,7 +44,7 @@ def imputed_together(
     return completed
 
 
-def _coding(site: Site) -> list[Hashable]:
+def _coding(site: Site) -> list[object]:
     """Columns can be joined if they are of one type, and their labels stand for the same codes."""
     return [
         (column.levels, column.stored)
@@ -95,7 +95,7 @@ def _cohort_means(columns: Columns, numbers: Ints) -> dict[str, Floats]:
 
 
 def _share_of(
-    together: CompletedData, patients: Ints, required: RequiredValues, means: Columns
+    together: CompletedData, patients: Ints, required: RequiredValues, means: Collection[str]
 ) -> CompletedData:
     """One cohort's patients. The imputation model and its trace are those of all."""
     assert together.imputations is not None

@@ -19,6 +19,7 @@ from prognos.numerics.ranking import from_the_top, group_sums
 from prognos.numerics.survival_curves import FollowUp
 
 DROPOUTS_PER_PREDICTOR = 10
+_FEWEST_TO_JUDGE_WEIGHTS = 500  # patients
 _LARGEST_HAZARD = 30.0  # keeps a weight finite, so that a count of 0 still removes it
 _LARGEST_SHARE = 0.1  # of all the patients, that one of them may stand for
 _TIMES_THE_USUAL = 5  # unless Kaplan-Meier's largest weight is within this factor of theirs
@@ -326,8 +327,8 @@ class FollowUpWithOffset(ModelledFollowUp):
 
     @cached_property
     def obstacle(self) -> str:
-        """None: a small cohort has large weights by chance, and to drop it for them is a bias."""
-        return ""
+        """A small cohort has large weights by chance, and dropping it for them would be a bias."""
+        return super().obstacle if self.size >= _FEWEST_TO_JUDGE_WEIGHTS else ""
 
 
 def shared_dependence(
