@@ -44,10 +44,15 @@ def test_small_centres_share_their_dependent_censoring(left_out):
 
 
 def test_small_centres_carry_the_censoring_weights_of_their_cases():
-    data, options = followed(150, 2), QUICK | {"cohort": "centre", "measures": "auc"}
-    result = pg.validate_cohorts(data, pg.TimeToEvent("time", "status", 1), "risk", **options)
-    uncensored = pg.validate_cohorts(data, Y, "risk", **options)
-    assert result["auc"].value == pytest.approx(uncensored["auc"].value, abs=0.01)
+    data, outcome = followed(20, 2), pg.TimeToEvent("time", "status", 1)
+    measures = ["auc", "harrell_c", "oe_ratio"]
+    result = pg.validate_cohorts(data, outcome, "risk", cohort="centre", measures=measures)
+    table = result.table("by_cohort").astype({"cohort": int}).set_index(["measure", "cohort"])
+    observed = table.value["oe_ratio"] * data.groupby("centre").risk.sum()
+    case_weights = observed / table.events["oe_ratio"]
+    carried = table.weight["auc"] / table.weight["harrell_c"]  # Harrell's C weights no case
+    assert carried.corr(case_weights) > 0.95
+    assert carried.std() == pytest.approx(case_weights.std() / case_weights.mean(), rel=0.2)
 
 
 def test_censoring_that_is_independent_or_declared_is_not_modelled():
