@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 import prognos as pg
-from simulations.findings import Finding, biases, covers, each_covers, rejects
 from simulations.fixed_models import CURVE_CENTILES
 from simulations.populations import PREDICTORS, Population
+from simulations.table import Finding, biases, claims, covers, each_covers, rejects
 from simulations.truth import DISTANCES, FOR_EACH_FITTED_MODEL, along, true_performance
 
 _NOISE = PREDICTORS[6:]
+_RESAMPLES = 50  # a tenth of the default, to save time
 
 
 def fit(population: Population, patients: pd.DataFrame, seed: int) -> Iterator[Finding]:
@@ -37,12 +38,14 @@ def fit(population: Population, patients: pd.DataFrame, seed: int) -> Iterator[F
         *terms, together = result.table("proportional_hazards")["p"]
         yield rejects("Proportional hazards, each term", terms)
         yield rejects("Proportional hazards, all terms", together)
+        is_noted = any("not be proportional" in note for note in result.notes)
+        yield claims("Hazards noted as not proportional", is_noted)
     test = "hosmer_lemeshow" if population.kind == "binary" else "greenwood_nam_dagostino"
     yield rejects(f"`{test}`, apparent", result.apparent[test].p)
 
 
 def correction(
-    population: Population, patients: pd.DataFrame, seed: int, resamples: int, *, select: bool
+    population: Population, patients: pd.DataFrame, seed: int, *, select: bool
 ) -> Iterator[Finding]:
     """Corrected figures, against what this very model achieves in the population."""
     recipe, outcome, thresholds = (
@@ -55,7 +58,7 @@ def correction(
         patients,
         outcome,
         recipe.backward() if select else recipe,
-        validation=pg.Bootstrap(resamples),
+        validation=pg.Bootstrap(_RESAMPLES),
         measures=names,
         thresholds=thresholds,
         resamples=0,
@@ -78,15 +81,13 @@ def correction(
         yield covers("Band of the curve", *limits, heights)
 
 
-def recipes(
-    population: Population, patients: pd.DataFrame, seed: int, resamples: int
-) -> Iterator[Finding]:
+def recipes(population: Population, patients: pd.DataFrame, seed: int) -> Iterator[Finding]:
     """The corrected gain from the strongest predictor, and the test of adding noise."""
     outcome = population.outcome
     options = {"cuts": population.cuts, "thresholds": [population.risk]}
     pair = [population.recipe(PREDICTORS[first:6]) for first in (1, 0)]
     names = _differences(population)
-    scheme = pg.Bootstrap(resamples)
+    scheme = pg.Bootstrap(_RESAMPLES)
     result = pg.compare(
         patients, outcome, *pair, validation=scheme, measures=names, seed=seed, **options
     )

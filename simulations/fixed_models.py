@@ -8,11 +8,12 @@ import pandas as pd
 
 import prognos as pg
 from prognos.results.result import Result
-from simulations.findings import Finding, covers, each_covers, rejects
 from simulations.populations import Population
+from simulations.table import Finding, covers, each_covers, rejects
 from simulations.truth import DISTANCES, FOR_FIXED_MODELS, along, true_performance
 
 CURVE_CENTILES = [0.1, 0.5, 0.9]
+_RESAMPLES = 100  # a fifth of the default, to save time
 
 
 def validation(population: Population, patients: pd.DataFrame, seed: int) -> Iterator[Finding]:
@@ -37,12 +38,10 @@ def validation(population: Population, patients: pd.DataFrame, seed: int) -> Ite
         yield rejects(f"`{name}`", test.p)
 
 
-def smooth_curve(
-    population: Population, patients: pd.DataFrame, seed: int, resamples: int
-) -> Iterator[Finding]:
+def smooth_curve(population: Population, patients: pd.DataFrame, seed: int) -> Iterator[Finding]:
     """The bootstrap's band and distances, for a miscalibrated model and a calibrated one."""
     truths, truth, _ = _true_validation(population)
-    result = _validate(population, "flawed", patients, DISTANCES, resamples=resamples, seed=seed)
+    result = _validate(population, "flawed", patients, DISTANCES, resamples=_RESAMPLES, seed=seed)
     yield from each_covers(result.estimates, {name: truths[name] for name in DISTANCES})
     points = np.quantile(_risks(population, patients)["flawed"], CURVE_CENTILES)
     limits = (
@@ -51,7 +50,7 @@ def smooth_curve(
     )
     heights = along(truth.table("calibration_curve"), "predicted", "observed", points)
     yield covers("Band of the curve", *limits, heights)
-    result = _validate(population, "right", patients, DISTANCES, resamples=resamples, seed=seed)
+    result = _validate(population, "right", patients, DISTANCES, resamples=_RESAMPLES, seed=seed)
     yield from each_covers(result.estimates, dict.fromkeys(DISTANCES, 0), ", truly 0")
 
 

@@ -1,4 +1,4 @@
-"""The simulated patients, whose true risks are known."""
+"""Simulated patients who meet the textbook's assumptions, and whose true risks are known."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +13,10 @@ import prognos as pg
 from prognos.data.outcomes import Outcome
 from prognos.numerics.arrays import Floats
 
-KINDS = ("binary", "censored", "competing")
 PREDICTORS = [f"x{number}" for number in range(1, 11)]
 HORIZON = 1.0
 
+_KINDS = ("binary", "censored", "competing")
 _EFFECTS = np.array([4, 3, 2, 2, 1, 1, 0, 0, 0, 0]) / np.sqrt(35)
 _DRAWS_PER_PATIENT = len(PREDICTORS) + 3
 _EVER = 0.6  # with competing events: the lifetime risk at a linear predictor of 0
@@ -126,12 +126,12 @@ class Population:
 
 
 POPULATIONS = {
-    "common": {
-        kind: Population(kind, 0.25, 1.0, 0.3, 1, skewed=False, miscalibration=(-0.3, 1.3))
-        for kind in KINDS
-    },
-    "rare": {
-        kind: Population(kind, 0.1, 1.4, 0.6, 3, skewed=True, miscalibration=(0.5, 0.75))
-        for kind in KINDS
-    },
+    "common": [
+        Population(kind, 0.25, 1.0, 0.3, 1, skewed=False, miscalibration=(-0.3, 1.3))
+        for kind in _KINDS
+    ],
+    "rare": [
+        Population(kind, 0.1, 1.4, 0.6, 3, skewed=True, miscalibration=(0.5, 0.75))
+        for kind in _KINDS
+    ],
 }
