@@ -157,8 +157,7 @@ def _slope(kind: str, predicted: Floats, expected: Floats) -> float:
         return np.nan
     if kind == "continuous":
         return np.polyfit(predicted, expected, 1)[0]
-    if predicted.min() <= 0 or predicted.max() >= 1:
-        return np.nan
+    predicted = predicted.clip(1e-15, 1 - 1e-15)  # the highest hazards round to a risk of 1
     link = logit if kind == "binary" else lambda risk: np.log(-np.log1p(-risk))
     design = np.column_stack([np.ones(len(predicted)), link(predicted)])
     line = np.array([link(expected.mean()), 0])

@@ -57,7 +57,7 @@ def test_intervals_cover_and_the_table_does_not_depend_on_the_processes():
 def test_the_true_risks_are_those_of_the_outcomes_drawn(kind):
     from simulations.awkward_populations import AwkwardPopulation
 
-    population = AwkwardPopulation(kind, late_effect=0.3, curve=0.3)
+    population = AwkwardPopulation(kind, late_effect=0.3, dropout=1.5)
     patients = population.sample(50_000, np.random.default_rng(0))
     names = ["oe_ratio", "calibration_slope"]
     result = pg.validate(patients, population.outcome, "risk", measures=names)
