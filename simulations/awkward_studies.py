@@ -3,6 +3,7 @@
 Options are the defaults, except that `measures` saves time.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -32,9 +33,9 @@ Findings = Iterator[Finding]
 _FOR_FIXED_MODELS = 2**19
 _PLANNED_SLOPE = 0.9
 CLAIMS_IN_WORDS = {
-    "Risks called too high or too low": ("were too high", "were too low"),
-    "Risks called too extreme or too close": ("were too extreme:", "were too close together:"),
-    "Net benefit claimed": ("was above that of",),
+    "Risks called too high or too low": "The predictions were too (high|low)",
+    "Risks called too extreme or too close": "The predictions were too (extreme|close)",
+    "Net benefit claimed": "was above that of",
 }
 
 
@@ -141,11 +142,7 @@ def false_claims(population: AwkwardPopulation, patients: pd.DataFrame, seed: in
 
 def claims_made(validation: pg.Result) -> set[str]:
     said = " ".join(validation_section.findings(validation))
-    return {
-        claim
-        for claim, phrases in CLAIMS_IN_WORDS.items()
-        if any(phrase in said for phrase in phrases)
-    }
+    return {claim for claim, words in CLAIMS_IN_WORDS.items() if re.search(words, said)}
 
 
 def time_series(series: Series, months: pd.DataFrame, seed: int) -> Findings:
@@ -199,4 +196,4 @@ def _planned(population: AwkwardPopulation) -> int:
         event_rate=everyone(population)["risk"].mean(),
         auc=_of_right_risks(population)["auc"],
     )
-    return int(size["n"].value)
+    return int(size["n_recommended"].value)
