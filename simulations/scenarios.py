@@ -71,30 +71,30 @@ AWKWARD = {
     "noise": _awkward(_develop(), _NOISE, _USUAL, 200, 300),
     "weak-signal": _awkward(_develop(), replace(_WEAK, predictors=20), KINDS, 200, 300),
     "shrunk": _awkward(_develop(recipe=awkward.shrunk), _WEAK, _BINARY, 250, 300),
-    "ridge": _awkward(_develop(recipe=awkward.ridge), _WEAK, _USUAL, 250, 300),
-    "lasso": _awkward(_develop(recipe=awkward.lasso), _WEAK, _USUAL, 250, 300),
+    "ridge": _awkward(_develop(recipe=awkward.ridge), _WEAK, _USUAL, 250, 200),
+    "lasso": _awkward(_develop(recipe=awkward.lasso), _WEAK, _USUAL, 250, 200),
     "forest": _awkward(_bootstrapped_forest, _NOISE, _BINARY, 200, 100),
     "folds": _awkward(_develop(validation=_FOLDS), replace(_WEAK, signal=1), KINDS, 500, 400),
-    "small-centres": _awkward(awkward.centres, _SMALL_CENTRES, _RISKS, 2400, 150),
+    "small-centres": _awkward(awkward.centres, _SMALL_CENTRES, _RISKS, 2400, 100),
     "unlike-centres": _awkward(
-        awkward.centres, replace(_SMALL_CENTRES, centre_sd=0.5), _BINARY, 2400, 150
+        awkward.centres, replace(_SMALL_CENTRES, centre_sd=0.5), _BINARY, 2400, 100
     ),
-    "leave-centre-out": _awkward(_leave_centre_out, _SMALL_CENTRES, _RISKS, 2400, 150),
+    "leave-centre-out": _awkward(_leave_centre_out, _SMALL_CENTRES, _RISKS, 2400, 100),
     "planned-size": _awkward(awkward.planned_size, _STRONG, _BINARY, 2000, 400),
     "claims": _awkward(awkward.false_claims, AwkwardPopulation(signal=0.5), _RISKS, 500, 600),
-    "sticky-series": Scenario(awkward.time_series, [Series(0.9)], 48, 1000),
+    "sticky-series": Scenario(awkward.time_series, [Series(0.9)], 48, 600),
     "short-series": Scenario(awkward.time_series, [Series(0.4)], 24, 500),
 }
 
 _TEXTBOOK_STUDIES: dict[str, tuple[Study, int]] = {
-    "validate": (fixed_models.validation, 1000),
-    "curve": (fixed_models.smooth_curve, 400),
-    "compare": (fixed_models.comparison, 500),
-    "fit": (fitted_models.fit, 300),
-    "corrected": (partial(fitted_models.correction, select=False), 300),
-    "selected": (partial(fitted_models.correction, select=True), 200),
-    "recipes": (fitted_models.recipes, 200),
-    "nested": (fitted_models.nested_recipes, 300),
+    "validate": (fixed_models.validation, 500),
+    "curve": (fixed_models.smooth_curve, 200),
+    "compare": (fixed_models.comparison, 300),
+    "fit": (fitted_models.fit, 200),
+    "corrected": (partial(fitted_models.correction, select=False), 200),
+    "selected": (partial(fitted_models.correction, select=True), 100),
+    "recipes": (fitted_models.recipes, 100),
+    "nested": (fitted_models.nested_recipes, 200),
 }
 _SAMPLES = {"100": ("common", 100), "1000": ("common", 1000), "rare": ("rare", 100)}
 
