@@ -61,13 +61,13 @@ AWKWARD = {
         awkward.right_risks, AwkwardPopulation(dropout=1.15), _TIMED, 600, 1000
     ),
     "discharge": _awkward(awkward.right_risks, AwkwardPopulation(dropout=0.5), _TIMED, 1500, 1000),
-    "dropout-develop": _awkward(_develop(), replace(_WANING, dropout=2), ["censored"], 600, 300),
+    "dropout-develop": _awkward(_develop(), replace(_WANING, dropout=2), _TIMED, 600, 300),
     "unequal-variance": _awkward(awkward.right_risks, AwkwardPopulation(), _CONTINUOUS, 300, 2000),
     "u-shape": _awkward(awkward.imputed_validation, _U_SHAPED, _USUAL, 600, 120),
     "u-shape-bootstrap": _awkward(
         _imputed(validation=pg.Bootstrap(20)), _U_SHAPED, _BINARY, 600, 150
     ),
-    "u-shape-folds": _awkward(_imputed(validation=_FOLDS), _U_SHAPED, _BINARY, 600, 150),
+    "u-shape-folds": _awkward(_imputed(validation=_FOLDS), _U_SHAPED, _BINARY, 600, 500),
     "noise": _awkward(_develop(), _NOISE, _USUAL, 200, 300),
     "weak-signal": _awkward(_develop(), replace(_WEAK, predictors=20), KINDS, 200, 300),
     "shrunk": _awkward(_develop(recipe=awkward.shrunk), _WEAK, _BINARY, 250, 300),
@@ -78,6 +78,9 @@ AWKWARD = {
     "small-centres": _awkward(awkward.centres, _SMALL_CENTRES, _RISKS, 2400, 100),
     "unlike-centres": _awkward(
         awkward.centres, replace(_SMALL_CENTRES, centre_sd=0.5), _BINARY, 2400, 100
+    ),
+    "dropout-centres": _awkward(
+        awkward.centres, replace(_SMALL_CENTRES, dropout=2), ["censored"], 2400, 100
     ),
     "leave-centre-out": _awkward(_leave_centre_out, _SMALL_CENTRES, _RISKS, 2400, 100),
     "planned-size": _awkward(awkward.planned_size, _STRONG, _BINARY, 2000, 400),
