@@ -1,6 +1,7 @@
 """The built wheel works outside the checkout, where nothing of the install can be written."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,8 @@ def test_the_demo_runs_where_no_cache_can_be_written(site, tmp_path):
     demo = subprocess.run([site / "bin/prognos", "demo"], **options)
 
     assert str(site) in where.stdout
-    assert (demo.returncode, demo.stderr) == (0, "")
+    assert demo.returncode == 0
+    progress = re.compile(r"\(\d of 2\).*(left|not yet known)$")
+    assert [line for line in demo.stderr.splitlines() if not progress.search(line)] == []
     assert "686 patients" in (tmp_path / "prognos-demo/report.html").read_text(encoding="utf-8")
     assert set(site.rglob("*")) == before
