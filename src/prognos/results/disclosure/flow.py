@@ -1,5 +1,7 @@
 """The steps that prepared a table, with small exclusions joined to others."""
 
+import re
+
 import numpy as np
 
 from prognos.results.disclosure.draft import Draft, with_complement
@@ -7,6 +9,7 @@ from prognos.results.disclosure.sentences import shared_text
 from prognos.results.preparation import PreparationFacts, PreparationStep, preparation_methods
 
 _NOT_ANALYSED = "Not analysed"
+_VALUES = re.compile(r" \([\d,]+ values\)")
 
 
 def share_preparation(methods: list[str], draft: Draft) -> list[str]:
@@ -21,7 +24,10 @@ def share_preparation(methods: list[str], draft: Draft) -> list[str]:
         if table["table"] not in draft.hidden_groups and not (later and len(tables) > 1):
             joined = _joined(table, later, draft)
         shown += [joined] if joined else []
-        before, after = preparation_methods(table), preparation_methods(joined or _uncounted(table))
+        before, after = (
+            preparation_methods(table),
+            preparation_methods(joined or _uncounted(table, draft)),
+        )
         place = next((at for at, sentence in enumerate(methods) if sentence in before), None)
         if place is not None and table["table"] not in draft.hidden_groups:
             rest = (sentence for sentence in methods[place:] if sentence not in before)
@@ -36,7 +42,7 @@ def share_preparation(methods: list[str], draft: Draft) -> list[str]:
 def _joined(table: PreparationFacts, later: int, draft: Draft) -> PreparationFacts | None:
     """None if all who were left out are too few to count."""
     steps: list[PreparationStep] = [
-        step | {"rule": shared_text(step["rule"], draft), "note": shared_text(step["note"], draft)}
+        step | {"rule": _shared_rule(step, draft), "note": shared_text(step["note"], draft)}
         for step in table["steps"]
     ]
     if later:
@@ -59,8 +65,18 @@ def _joined(table: PreparationFacts, later: int, draft: Draft) -> PreparationFac
     return table | {"steps": [*kept, _exclusion(" or ".join(rules), reason, total)]}
 
 
-def _uncounted(table: PreparationFacts) -> PreparationFacts:
-    return table | {"steps": [step | {"reason": "", "left_out": 0} for step in table["steps"]]}
+def _shared_rule(step: PreparationStep, draft: Draft) -> str:
+    """Values are counted before later exclusions, so a table's count would differ by a few."""
+    rule = _VALUES.sub("", step["rule"]) if draft.threshold.hides_counts else step["rule"]
+    return shared_text(rule, draft)
+
+
+def _uncounted(table: PreparationFacts, draft: Draft) -> PreparationFacts:
+    steps: list[PreparationStep] = [
+        step | {"rule": _shared_rule(step, draft), "reason": "", "left_out": 0}
+        for step in table["steps"]
+    ]
+    return table | {"steps": steps}
 
 
 def _exclusion(rule: str, reason: str, left_out: int) -> PreparationStep:
