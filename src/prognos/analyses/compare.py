@@ -33,6 +33,7 @@ from prognos.performance.predictions import (
     model_notes,
     predictions_of,
 )
+from prognos.preparation.sample import Sample
 from prognos.recipes.procedure import is_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
@@ -47,7 +48,7 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
     given = [call.reference, *call.rivals]
     frame, models = fixed_models(call.data, given, call.outcome, call.percent)
     names, rule = names_of([model.name for model in models], call.names), rule_of(call.missing)
-    data = Incomplete(frame, [call.outcome], models, **call.workers)
+    data = Incomplete(frame, [call.outcome], models, sample=Sample.of(call), **call.workers)
     completed, filled = (
         rule.apply_to_each(data, names) if isinstance(rule, ModelsOwn) else (rule.apply(data), [])
     )

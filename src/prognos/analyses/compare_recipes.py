@@ -28,6 +28,7 @@ from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import estimable, maximise
 from prognos.options.models import Compare
 from prognos.performance.paired import Comparison, assembled, names_of
+from prognos.preparation.sample import Sample
 from prognos.recipes.procedure import FinalModel, Recipe, is_recipe
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.recipe import Regression, RegressionProcedure
@@ -43,7 +44,9 @@ def compare_recipes(call: Compare, comparison: Comparison) -> Result:
     validation = _validation(call)
     scheme, names = _scheme(validation, recipes), names_of([""] * len(recipes), call.names)
     formulas = [recipe.parse(frame.columns) for recipe in recipes]
-    data = prepare_data(frame, call.outcome, formulas, call.missing, scheme, **call.workers)
+    data = prepare_data(
+        frame, call.outcome, formulas, call.missing, scheme, Sample.of(call), **call.workers
+    )
     choice = fit_and_choose(data, recipes, formulas, validation)
     data, fitted, scheme = choice.data, choice.recipes, choice.data.scheme
     finals = [recipe.final for recipe in fitted]

@@ -23,6 +23,7 @@ from prognos.options.declaration import verb
 from prognos.options.models import Develop, Update
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
+from prognos.preparation.sample import Sample
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -53,7 +54,9 @@ def fit_and_validate(
         recipe, formula, frame.columns, call.interactions, call.time_transform, call.measures
     )
     options = sample.options if sample else options
-    data = prepare_data(frame, call.outcome, [formula], call.missing, scheme, **call.workers)
+    data = prepare_data(
+        frame, call.outcome, [formula], call.missing, scheme, Sample.of(call), **call.workers
+    )
     choice = fit_and_choose(data, [recipe], [formula], call.validation)
     data, [fitted] = choice.data, choice.recipes
     cohort, is_whole = data.cohort, options.measures is None

@@ -24,6 +24,7 @@ from prognos.performance.predictions import (
     predictions_of,
     spread_of,
 )
+from prognos.preparation.sample import Sample
 from prognos.results.result import Result, merged
 
 _TITLES = {
@@ -45,7 +46,15 @@ def validate(call: Validate) -> Result:
     with_inputs = None if isinstance(model, RiskColumn) else model
     development = _development_cohort(call, with_inputs)
     subgroups = [call.by] if call.by else []
-    completed = complete(frame, call.outcome, [model], call.missing, also=subgroups, **call.workers)
+    completed = complete(
+        frame,
+        call.outcome,
+        [model],
+        call.missing,
+        also=subgroups,
+        sample=Sample.of(call),
+        **call.workers,
+    )
     first = completed.first
     if recognised := is_development_data(model, first, frame):
         options = replace(options, setting="development")

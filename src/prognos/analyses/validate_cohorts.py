@@ -32,6 +32,7 @@ from prognos.options.cohorts import ValidateCohorts
 from prognos.options.declaration import verb
 from prognos.performance.options import Options
 from prognos.performance.predictions import RiskColumn
+from prognos.preparation.sample import Sample
 from prognos.progress import stage
 from prognos.results.result import Result, merged
 from prognos.results.tables import stacked
@@ -43,8 +44,9 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     candidates = candidates_of(call.models, call.outcome, call.outcomes, call.percent)
     options = {c.outcome: _options_for(c.outcome, call) for c in candidates}
     dates = [own for outcome in options if (own := getattr(outcome, "dates", None))]
+    wanted, required = _columns(candidates, rule)
     sites = read_sites(
-        call.data, call.cohort, *_columns(candidates, rule), call.harmonise, subgroup, dates
+        call.data, call.cohort, wanted, required, call.harmonise, subgroup, dates, Sample.of(call)
     )
     probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]

@@ -73,7 +73,11 @@ def _impute(
     )
     together = ChainedEquations(settings).limited_to(required, columns | means).apply(data)
     return {
-        site.name: _share_of(together, np.flatnonzero(numbers == number), required, means)
+        site.name: replace(
+            _share_of(together, np.flatnonzero(numbers == number), required, means),
+            sample=site.sample,
+            design=site.sample.design(frames[number]),
+        )
         for number, site in enumerate(sites)
     }
 

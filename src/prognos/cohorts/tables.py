@@ -25,6 +25,7 @@ from prognos.errors import PrognosError, bad_column, listed, suggestion
 from prognos.expressions.tree import names
 from prognos.missing.imputations import known_cohorts, members_by_level
 from prognos.numerics.arrays import Ints
+from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.preparation.steps import Change, Step, apply_step, as_series, subgroup_step
 
 MOST_COHORTS = 500
@@ -42,6 +43,7 @@ class Site:
     supplied: int
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()  # on outcomes that the dates leave unknown
+    sample: Sample = SIMPLE_SAMPLE
 
     def frame(self) -> pd.DataFrame:
         """The columns as a table that reads back as they are: they have been checked already."""
@@ -77,6 +79,7 @@ def read_sites(
     harmonise: Any,
     subgroup: str | None,
     dates: Collection[OutcomeDates] = (),
+    sample: Sample = SIMPLE_SAMPLE,
 ) -> list[Site]:
     """Each cohort's `wanted` columns. At least one cohort must have each `required` column.
 
@@ -87,6 +90,7 @@ def read_sites(
             "Two outcomes take one event from dates, but follow it up differently.",
             remedy="Give each its own copy of the event's column, or validate them apart.",
         )
+    wanted, required = [*wanted, *sample.columns], [*required, *sample.columns]
     for own_dates in dates:
         wanted, required = own_dates.sources_of(wanted), own_dates.sources_of(required)
     sites = _as_given(data, cohort)
@@ -108,7 +112,9 @@ def read_sites(
             needed = dict.fromkeys([*wanted, *(n for step in steps for n in names(step.node))])
             at_hand = [name for name in needed if _has(site.source, name)]
             known |= read_columns(site.source, [name for name in at_hand if name not in known])
-        site = replace(site, columns={name: known[name][site.rows] for name in at_hand})
+        site = replace(
+            site, columns={name: known[name][site.rows] for name in at_hand}, sample=sample
+        )
         harmonised.append(_harmonised(site, steps, wanted, dates))
     return harmonised
 

@@ -364,7 +364,14 @@ def _completed(
         check_codes(candidate.model, site.columns, site.source)
     models = [candidate.model for candidate in admitted]
     data = Incomplete(
-        site.frame(), required.outcomes, models, (), options.seed, options.jobs, options.progress
+        site.frame(),
+        required.outcomes,
+        models,
+        (),
+        options.seed,
+        options.jobs,
+        options.progress,
+        site.sample,
     )
     if rule.imputes:
         shared = rule.limited_to(required, site.columns).apply(data) if imputed is None else imputed

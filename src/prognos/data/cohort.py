@@ -171,7 +171,7 @@ def make_cohort(
         notes += _follow_up_notes(observed, outcome)
         observed, level = replace(observed, kind=outcome.kind), events.level
         columns, rows = {name: column[order] for name, column in columns.items()}, rows[order]
-    observed = observed.with_design(design or {}, rows)
+    observed = _without_idle_design(observed.with_design(design or {}, rows))
     if not may_lack_events:
         check_analysable(observed, outcome)
     recorded = None
@@ -181,6 +181,15 @@ def make_cohort(
         observed = replace(observed, time=time, status=status)
     labels = dict(labels or {})
     return Cohort(columns, observed, outcome, rows, supplied, labels, tuple(notes), level, recorded)
+
+
+def _without_idle_design(observed: Observed) -> Observed:
+    """Equal weights and clusters of one row are a simple sample, and give exactly its results."""
+    if observed.weights is not None and (observed.weights == observed.weights[:1]).all():
+        observed = replace(observed, weights=None)
+    if observed.clusters is not None and len(np.unique(observed.clusters)) == observed.size:
+        observed = replace(observed, clusters=None)
+    return observed
 
 
 def check_has_events(observed: Observed) -> None:

@@ -9,11 +9,12 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.censoring import FollowUpWithOffset, ModelledFollowUp, dependence
-from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within
+from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within, stream
 from prognos.numerics.survival_curves import FollowUp
 
 Kind = Literal["binary", "survival", "competing", "continuous"]
-DESIGN = ("weights", "clusters", "strata", "entry", "censoring_predictors", "censoring_strata")
+SAMPLING = ("weights", "clusters", "sampling_strata", "fixed_share")
+DESIGN = (*SAMPLING, "strata", "entry", "censoring_predictors", "censoring_strata")
 # A needless model of censoring costs little precision, and a missed one biases every figure.
 DEPENDENCE_LEVEL = 0.1
 
@@ -48,6 +49,8 @@ class Observed:
     horizon: float = float("inf")
     weights: Floats | None = None  # sampling weights, which multiply the whole-number counts
     clusters: Ints | None = None  # rows with the same label are sampled together
+    sampling_strata: Ints | None = None  # 0, 1...: the design decided how many of each to sample
+    fixed_share: Floats | None = None  # of such a stratum: (1 - sampling fraction) / its patients
     strata: Ints | None = None  # each has its own baseline hazard
     entry: Floats | None = None  # a patient is at risk on (entry, time]
     censoring_predictors: Floats | None = None  # of the Cox model of censoring
@@ -95,6 +98,11 @@ class Observed:
     def design(self) -> dict[str, Any]:
         """The fields of the design that are set, by name."""
         return {name: getattr(self, name) for name in DESIGN if getattr(self, name) is not None}
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the patients are independent and count alike, as model-based errors assume."""
+        return self.design.keys().isdisjoint(SAMPLING)
 
     @cached_property
     def relative_weights(self) -> Floats | None:
@@ -189,7 +197,11 @@ class Observed:
 
     def draw(self, seed: int, numbers: range) -> Floats:
         """How often each patient is drawn: a row of counts for each numbered bootstrap resample."""
-        return self._to_patients(bootstrap_counts(self._units, seed, numbers))
+        if self.sampling_strata is None or self.clusters is not None:
+            return self._to_patients(bootstrap_counts(self.units, seed, numbers))
+        everyone = np.ones(self.size)
+        drawn = (self.draw_within(everyone, stream(seed, number), 1) for number in numbers)
+        return np.vstack([np.empty((0, self.size)), *drawn])
 
     def draw_within(self, counts: Floats, generator: np.random.Generator, resamples: int) -> Floats:
         """Bootstrap resamples of the resample with these counts, as counts of the same patients."""
@@ -197,7 +209,7 @@ class Observed:
             counts = self._cluster_sums(counts) / self._cluster_sums(np.ones(self.size))
         copies = np.repeat(np.arange(len(counts)), counts.astype(int))
         assert len(copies) == counts.sum(), "counts must be whole copies of whole clusters"
-        drawn = (generator.choice(copies, len(copies)) for _ in range(resamples))
+        drawn = (self._draw_from(copies, generator) for _ in range(resamples))
         inner = [np.bincount(units, minlength=len(counts)) for units in drawn]
         return self._to_patients(np.array(inner, dtype=float))
 
@@ -212,23 +224,39 @@ class Observed:
 
     def split(self, share: float, generator: np.random.Generator) -> Flags:
         """Who is held out: a random `share` of the patients or clusters, balanced by events."""
-        places = np.empty(self._units)
-        places[shuffled_within(self._balance(), generator)] = np.arange(self._units)
+        places = np.empty(self.units)
+        places[shuffled_within(self._balance(), generator)] = np.arange(self.units)
         held = np.floor((places + 1) * share + 0.5) > np.floor(places * share + 0.5)
         return self._to_patients(held)
 
-    def variance(self, influence: Floats) -> float:
-        """The variance of an estimate, from each patient's influence on it.
+    def unit_influences(self, influence: Floats) -> Floats:
+        """Each sampling unit's influence, from each patient's along the last axis.
 
-        Influences are scaled so that their squares sum to the variance if patients are
-        independent. That scale includes n / (n - 1), which for g clusters becomes g / (g - 1).
+        Their squares sum to the variance, and their products to a covariance. Patients' influences
+        include their weights, and are scaled so that their squares would sum to the variance in a
+        simple sample. That scale includes n / (n - 1), which for g clusters becomes g / (g - 1).
+        Strata lose the part of their mean that the design fixed (Borgan 2000).
         """
+        for members, by_chance in self._sampling_strata:
+            mean, size = influence[..., members].mean(axis=-1, keepdims=True), members.sum()
+            scale = np.sqrt(size / max(size - 1, 1) * (self.size - 1) / self.size)
+            centred = scale * (influence - mean) + np.sqrt(by_chance) * mean
+            influence = np.where(members, centred, influence)
         if self.clusters is None:
-            return float(influence @ influence)
-        sums, clusters = self._cluster_sums(influence), self._units
-        if clusters < 2:
-            return float("nan")
-        return float(sums @ sums) * clusters / (clusters - 1) * (self.size - 1) / self.size
+            return influence
+        correction = self.units / (self.units - 1) if self.units > 1 else np.nan
+        sums: Floats = self._cluster_sums(influence)
+        return sums * float(np.sqrt(correction * (self.size - 1) / self.size))
+
+    def variance(self, influence: Floats) -> float:
+        """The variance of an estimate, from each patient's influence on it."""
+        by_unit = self.unit_influences(influence)
+        return float(by_unit @ by_unit)
+
+    def covariance(self, influences: Floats) -> Floats:
+        """That of several estimates, from a row of patients' influences for each."""
+        by_unit = self.unit_influences(influences)
+        return by_unit @ by_unit.swapaxes(-1, -2)
 
     def standard_error(self, influence: Floats) -> float:
         """The square root of `variance`."""
@@ -241,12 +269,37 @@ class Observed:
         return np.unique(self.clusters, return_inverse=True)[1]
 
     @property
-    def _units(self) -> int:
+    def units(self) -> int:
         """The number of sampling units: clusters if there are any, or else patients."""
         return self.size if self.clusters is None else int(self._cluster_numbers.max()) + 1
 
     def _cluster_sums(self, values: Floats) -> Floats:
-        return np.bincount(self._cluster_numbers, values).astype(float)
+        """Along the last axis."""
+        rows = np.reshape(values, (-1, self.size))
+        sums = np.array([np.bincount(self._cluster_numbers, row) for row in rows], dtype=float)
+        return sums.reshape(*np.shape(values)[:-1], self.units)
+
+    @cached_property
+    def _sampling_strata(self) -> list[tuple[Flags, float]]:
+        """Each one's patients, and how much of the variance of their number is left to chance.
+
+        That is none in a case-control sample and all for the cases of a case-cohort sample. A
+        subgroup has only some of a stratum, so its number varies more.
+        """
+        if self.sampling_strata is None or self.fixed_share is None:
+            return []
+        strata = (self.sampling_strata == label for label in np.unique(self.sampling_strata))
+        return [(members, max(1 - self.fixed_share[members].sum(), 0)) for members in strata]
+
+    def _draw_from(self, copies: Ints, generator: np.random.Generator) -> Ints:
+        if self.sampling_strata is None or self.clusters is not None:
+            return generator.choice(copies, len(copies))
+        drawn = []
+        for members, by_chance in self._sampling_strata:
+            own = copies[members[copies]]
+            varying = round(by_chance * len(own))
+            drawn.append(generator.choice(own, len(own) - varying + generator.poisson(varying)))
+        return np.concatenate(drawn)
 
     def _to_patients(self, by_unit: Any) -> Any:
         return by_unit if self.clusters is None else by_unit.take(self._cluster_numbers, axis=-1)

@@ -23,6 +23,7 @@ from prognos.numerics.arrays import Floats
 from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
 from prognos.performance.predictions import predictions_of
+from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
 from prognos.recipes.regression.recipe import Regression
@@ -193,6 +194,7 @@ def prepare_data(
     formulas: Sequence[Formula],
     missing: Missing,
     scheme: Scheme | None,
+    sample: Sample = SIMPLE_SAMPLE,
     *,
     seed: int,
     jobs: int | None,
@@ -207,6 +209,6 @@ def prepare_data(
                 remedy="Take it out of the formula.",
                 column=name,
             )
-    data = Incomplete(frame, [outcome], formulas, columns_of(scheme), seed, jobs, progress)
+    data = Incomplete(frame, [outcome], formulas, columns_of(scheme), seed, jobs, progress, sample)
     performance = missing.performance if isinstance(missing, Impute) else None
     return PreparedData(rule.apply_for_fitting(data), rule, scheme, performance, seed)

@@ -1,7 +1,7 @@
 """The patients without missing values, and the one loop over their imputations."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -20,6 +20,7 @@ from prognos.missing.report import MissingDataReport
 from prognos.models.fill_in import FillIn
 from prognos.numerics.arrays import Flags
 from prognos.parallel.workers import Progress, run_tasks
+from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.results.result import Result
 
 Analysed = TypeVar("Analysed")
@@ -44,6 +45,8 @@ class CompletedData:
     true_or_false: frozenset[str] = frozenset()  # columns whose 1 the user knows as True
     may_lack_events: bool = False  # as one cohort among several may
     decided: Cohort | None = None  # the first cohort, once its model of censoring is chosen
+    sample: Sample = SIMPLE_SAMPLE
+    design: Mapping[str, Any] = field(default_factory=dict)  # what it gives each supplied row
 
     def __len__(self) -> int:
         return self.imputations.m if self.imputations else 1
@@ -124,6 +127,7 @@ class CompletedData:
             self.outcome,
             self.keep,
             self.labels,
+            self.design,
             may_lack_events=self.may_lack_events,
         )
         cohort = with_declared_censoring(cohort)

@@ -32,6 +32,7 @@ from prognos.models.fill_in import FillIn, MissingValues
 from prognos.models.inputs import Input, check_codes, describe_inputs
 from prognos.numerics.rubin import check_poolable
 from prognos.parallel.workers import Progress
+from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.results.result import Result
 
 
@@ -46,6 +47,12 @@ class Incomplete:
     seed: int = 0
     jobs: int | None = None
     progress: Progress | bool | None = None
+    sample: Sample = SIMPLE_SAMPLE
+
+    @cached_property
+    def design(self) -> dict[str, Any]:
+        """The fields of `Observed` that say how the rows were sampled."""
+        return self.sample.design(self.frame)
 
     @cached_property
     def required(self) -> RequiredValues:
@@ -63,6 +70,7 @@ class Incomplete:
             check_codes(source, how.get("filled", supplied), self.frame)
         dtypes = self.frame.dtypes.items()
         how["true_or_false"] = frozenset(str(name) for name, dtype in dtypes if dtype.kind == "b")
+        how |= {"sample": self.sample, "design": self.design}
         return CompletedData(supplied, self.outcomes[0], labels_of(self.frame), report, **how)
 
 
@@ -425,13 +433,14 @@ def complete(
     missing: Missing = "refuse",
     *,
     also: Sequence[str] = (),
+    sample: Sample = SIMPLE_SAMPLE,
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress | bool | None = None,
 ) -> CompletedData:
     """Apply the rule `missing` to the outcome, the `sources`' predictors and the columns `also`."""
     rule, frame, outcomes = rule_of(missing), as_frame(data), [check_outcome(outcome)]
-    return rule.apply(Incomplete(frame, outcomes, sources, also, seed, jobs, progress))
+    return rule.apply(Incomplete(frame, outcomes, sources, also, seed, jobs, progress, sample))
 
 
 def _flags(formula: Formula, completed: CompletedData) -> dict[str, Input]:

@@ -111,7 +111,25 @@ class Repeated:
 
 
 @declared
-class Evaluation(Repeated):
+class Sampled(Repeated):
+    """The options of a verb whose patients need not be a simple random sample."""
+
+    _: KW_ONLY
+    weights: str | None = optional(
+        """The column of sampling weights: how many of the population each patient stands for, in
+        any unit. Errors are then design-based.""",
+        points_at="column",
+    )
+    cluster: str | Literal[False] | None = optional(
+        """The column that says which rows belong together, such as a patient's ID or a centre.
+        Resamples and folds take whole clusters, and errors allow for them. False says that rows
+        with one ID are meant as separate patients.""",
+        points_at="column",
+    )
+
+
+@declared
+class Evaluation(Sampled):
     """The options of a verb that measures performance."""
 
     _: KW_ONLY
