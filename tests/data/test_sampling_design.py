@@ -61,7 +61,7 @@ def test_the_design_stays_with_its_patients_when_they_are_sorted_or_left_out():
     columns = {"time": time, "status": np.array([0.0, 1, 1, 0, 1])}
     design = {
         "weights": time / 2,
-        "clusters": time.astype(int),
+        "clusters": time.astype(int) // 2,
         "strata": time.astype(int) + 1,
         "entry": time - 1,
         "censoring_predictors": np.column_stack([time, -time]),
