@@ -56,6 +56,7 @@ class Observed:
     censoring_predictors: Floats | None = None  # of the Cox model of censoring
     censoring_strata: Ints | None = None  # each has its own baseline hazard of censoring
     censoring: Censoring = Censoring()
+    event_free_at: float = 0.0  # under delayed entry, risks are for those without an event by then
 
     @classmethod
     def binary(cls, y: Any) -> "Observed":
@@ -114,6 +115,25 @@ class Observed:
         step = np.spacing(4 * self.size * weights.max())
         return np.rint(weights / step) * step
 
+    @property
+    def risk_set_design(self) -> dict[str, Any]:
+        """The fields that shape risk sets, as a partial likelihood takes them."""
+        return {"weights": self.relative_weights, "entry": self.entry, "strata": self.strata}
+
+    @cached_property
+    def in_span(self) -> "Observed":
+        """The same rows, at risk only after `event_free_at`.
+
+        One who is never at risk between then and the horizon is censored on entry. Later events
+        count as censored too, which keeps tied rows in order.
+        """
+        if self.entry is None:
+            return self
+        entry = np.where(self.entry < self.horizon, self.entry.clip(self.event_free_at), np.inf)
+        status = np.where(entry < self.time, self.status, 0).astype(np.int8)
+        status[self.time > self.horizon] = 0
+        return replace(self, entry=np.minimum(entry, self.time), status=status)
+
     def assert_without(self, *fields: str) -> None:
         """Stop a method that would give a wrong answer by ignoring these fields of the design."""
         if ignored := self.design.keys() & fields:
@@ -128,6 +148,7 @@ class Observed:
         if self.is_time_to_event:
             taken = self.followed(self.time[rows], self.status[rows], self.horizon)
             taken = replace(taken, kind=self.kind, censoring=self.censoring)
+            taken = replace(taken, value=self.value[rows], event_free_at=self.event_free_at)
         else:
             taken = Observed(self.kind, self.value[rows])
         return taken.with_design(self.design, rows)

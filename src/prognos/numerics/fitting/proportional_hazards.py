@@ -8,73 +8,63 @@ import numpy as np
 
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Shared
-from prognos.numerics.fitting.likelihoods import relative_hazards
-from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
+from prognos.numerics.fitting.risk_sets import PartialLikelihood
 from prognos.options.shared import TimeTransform
 
 
 def transformed_times(
     likelihood: PartialLikelihood, time: Floats, transform: TimeTransform
 ) -> Floats:
-    """g at each event time: 1 - Kaplan-Meier just before it, its mid-rank in `time`, or itself."""
-    earlier, first, after = likelihood.bounds.astype(float).T
+    """g at each event time: 1 - Kaplan-Meier just before it, its mid-rank in `time`, or itself.
+
+    All strata share one g.
+    """
+    times = likelihood.times
+    earlier = np.searchsorted(time, times)
     if transform == "km":
-        survival = np.cumprod(1 - (after - first) / (len(time) - earlier))
-        return 1 - np.append(1, survival[:-1])
+        distinct, first, places = np.unique(times, return_index=True, return_inverse=True)
+        at_risk = len(time) - earlier[first]
+        if likelihood.entry is not None:
+            at_risk -= len(time) - np.searchsorted(np.sort(likelihood.entry), distinct)
+        deaths = np.bincount(places, likelihood.event_sums(likelihood.event))
+        # A risk set that dies out before others enter would leave g the same ever after.
+        survival = np.cumprod(np.where(deaths < at_risk, 1 - deaths / at_risk, 1))
+        return 1 - np.append(1, survival[:-1])[places]
     if transform == "rank":
-        return (earlier + 1 + np.searchsorted(time, likelihood.times, side="right")) / 2
-    return likelihood.times
+        return (earlier + 1 + np.searchsorted(time, times, side="right")) / 2
+    return times
 
 
 class EventTimes:
     """One fit's score and information, taken apart by event time.
 
-    `deaths` counts the events at each time, and `residuals` sums their Schoenfeld residuals.
+    `deaths` weighs the events at each time, and `residuals` sums their Schoenfeld residuals.
     """
 
     def __init__(self, likelihood: PartialLikelihood, design: Shared, coefficients: Floats) -> None:
         self._likelihood, self._design = likelihood, design
-        self._everyone = everyone = np.ones((1, design.size))
-        self._relative = relative = relative_hazards(design.linear(coefficients[None]))
-        scan = likelihood.scan(relative.copy(), everyone, squares=True)
-        self._steps, self._squares = scan.steps[0], scan.squares[:, 0, :, None]
-        self._at_risk, self._dying = (
-            sums[0] for sums in likelihood.sums_at_risk(design.matrices, relative, everyone)
-        )
-        total, lost = (
-            sums[0] for sums in likelihood.sums_at_risk(everyone[..., None], relative, everyone)
-        )
-        # The part of each step that Efron's rule spares those who have the event then.
-        self._spared = (total * self._squares[1] - lost * self._squares[2])[:, 0]
-        self.deaths = np.diff(likelihood.bounds[:, 1:].astype(int))[:, 0]
-        starts = np.cumsum(self.deaths) - self.deaths
-        self.residuals = np.add.reduceat(design.matrix[likelihood.event > 0], starts)
-        self.residuals -= self._at_risk * self._steps[:, None] - self._dying * self._spared[:, None]
+        self._everyone = np.ones(design.size)
+        relative = likelihood.relative(design.linear(coefficients[None]))[0]
+        weighted = likelihood.weighted(self._everyone)
+        self._hazards = relative * weighted
+        self._sets = sets = likelihood.risk_sets(design.matrix, self._everyone, relative)
+        self.deaths = likelihood.event_sums(weighted)
+        self.residuals = likelihood.event_sums(design.matrix * weighted[:, None])
+        self.residuals -= sets.at_risk * sets.steps - sets.dying * sets.spared
 
     def information(self, weights: Floats) -> Floats:
         """The information, with each event time's share of it multiplied by its weight."""
-        plain, mixed, squared = self._squares * weights[:, None]
-        at_risk, dying = self._at_risk, self._dying
+        sets, weights = self._sets, weights[:, None]
+        plain, mixed, squared = sets.squares * weights
+        at_risk, dying = sets.at_risk, sets.dying
         ties = dying.T @ (squared / 2 * dying - mixed * at_risk)
         means = at_risk.T @ (plain * at_risk) + ties + ties.T
-        return self._design.gram(self._expected(weights))[0] - means
+        steps, spared = sets.steps * weights, sets.spared * weights
+        expected = self._hazards * self._likelihood.exposure(steps, spared, self._everyone).T
+        return self._design.gram(expected)[0] - means
 
     def with_time(self, g: Floats) -> tuple[Floats, Floats, Floats]:
         """For the columns x g(t): their score, their information with x, and with themselves."""
         g = g - np.average(g, weights=self.deaths)
         g = g / (np.abs(g).max() or 1)
         return g @ self.residuals, self.information(g), self.information(g * g)
-
-    def _expected(self, weights: Floats) -> Floats:
-        """Each patient's expected events, weighted by when they are expected."""
-        likelihood, steps = self._likelihood, self._steps * weights
-        hazard = np.zeros(2 * len(steps) + 1)
-        hazard[2::2] = np.cumsum(steps)
-        hazard[1::2] = hazard[2::2] - self._spared * weights
-        exposure = hazard[likelihood.slots]
-        if isinstance(likelihood, SubdistributionLikelihood):
-            uncensored, inverse = (row[0] for row in likelihood.carry_weights(self._everyone))
-            later = np.append(np.cumsum((steps * uncensored)[::-1])[::-1], 0)
-            competing = likelihood.competing
-            exposure[competing] += inverse * later[likelihood.slots[competing] // 2]
-        return self._relative * exposure

@@ -1,9 +1,11 @@
 """The partial likelihood of Cox (Efron or Breslow ties) and of Fine and Gray.
 
-Patients are sorted by time. Each has a slot: 0 before the first event time,
-2t + 1 for an event at the t-th event time, and 2t + 2 for leaving between that and the next.
+Event times are numbered stratum by stratum. Each patient has a slot: 2t + 1 for an event at the
+t-th of them, 2t + 2 for leaving between that and the next, and 0 if at risk at none. One who
+enters late has a slot for that too.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,28 +20,81 @@ _ELEMENTS_AT_ONCE = 100_000
 class Scan(NamedTuple):
     """What one pass over the risk sets gives."""
 
-    expected: Floats  # events expected of each patient's copies
+    expected: Floats  # events expected of each patient's weighted copies
     steps: Floats  # of the baseline cumulative hazard, at each event time
     logs: Floats  # sum of the log denominators
     squares: Floats  # see the kernel
 
 
-class PartialLikelihood(Likelihood):
-    """Cox's partial likelihood. `time` is sorted, and tied events are next to each other."""
+class RiskSets(NamedTuple):
+    """One fit, with a row for each event time."""
 
-    def __init__(self, time: Floats, event: Flags, *, efron: bool = True) -> None:
-        self.event = event.astype(float)
-        self.efron = efron
-        events = np.flatnonzero(event)
-        opens = np.flatnonzero(np.diff(time[events], prepend=-np.inf))
-        first, ties = events[opens], np.diff(opens, append=len(events))
-        self.times = time[first]
-        at_risk = first.copy()
-        preceded = time[first - 1] == self.times  # by others who leave at the same time
-        at_risk[preceded] = np.searchsorted(time, self.times[preceded])
-        self.bounds = np.column_stack([at_risk, first, first + ties]).astype(np.uint32)
-        passed = np.cumsum(np.bincount(at_risk, minlength=len(time)))
-        self.slots = (2 * passed - event).astype(np.uint32)
+    steps: Floats
+    spared: Floats  # the part of each step that Efron's rule spares those who have the event then
+    squares: Floats  # as in `Scan`
+    at_risk: Floats  # sums of the design's rows, each times its patient's weighted hazard
+    dying: Floats
+
+
+class Stratum(NamedTuple):
+    """The patients who share a baseline hazard, and the places of its event times."""
+
+    rows: Ints | slice
+    times: slice
+
+
+class PartialLikelihood(Likelihood):
+    """Cox's partial likelihood. `time` is sorted, and a patient is at risk on (`entry`, `time`].
+
+    Counts are whole copies, which the sampling `weights` multiply. `strata` are numbered from 0.
+    An `offset` is added to every linear predictor.
+    """
+
+    def __init__(
+        self,
+        time: Floats,
+        event: Flags,
+        *,
+        efron: bool = True,
+        weights: Floats | None = None,
+        entry: Floats | None = None,
+        strata: Ints | None = None,
+        offset: Floats | None = None,
+    ) -> None:
+        if entry is not None:
+            event = event & (entry < time)
+        self.event, self.event_rows = event.astype(float), np.flatnonzero(event)
+        self.efron, self.weights, self.entry, self.offset = efron, weights, entry, offset
+        self.slots = np.zeros(len(time), np.uint32)
+        self.entry_slots = np.zeros(0 if entry is None else len(time), np.uint32)
+        self.strata: list[Stratum] = []
+        times, before = [], 0
+        for rows in _rows_of_strata(strata):
+            own = time[rows][event[rows]]
+            own = own[np.diff(own, prepend=-np.inf) > 0]
+            first_at_risk = np.searchsorted(time[rows], own)
+            passed = np.cumsum(np.bincount(first_at_risk, minlength=len(time[rows])))
+            if entry is not None:
+                missed = np.searchsorted(own, entry[rows], side="right")
+                passed[missed >= passed] = 0
+                self.entry_slots[rows] = np.where(missed * passed, 2 * (before + missed), 0)
+            self.slots[rows] = np.where(passed, 2 * (before + passed) - event[rows], 0)
+            self.strata.append(Stratum(rows, slice(before, before + len(own))))
+            times.append(own)
+            before += len(own)
+        self.times = np.concatenate(times)
+        self.time_strata = np.repeat(np.arange(len(times)), list(map(len, times)))
+        self._opens_stratum = np.diff(self.time_strata, prepend=-1) > 0
+
+    def weighted(self, counts: Floats) -> Floats:
+        """The counts times the sampling weights."""
+        return counts if self.weights is None else counts * self.weights
+
+    def relative(self, linear: Floats) -> Floats:
+        """The relative hazards, with the offset. Overwrites `linear`."""
+        if self.offset is not None:
+            linear += self.offset
+        return relative_hazards(linear)
 
     def derivatives(
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
@@ -50,33 +105,40 @@ class PartialLikelihood(Likelihood):
         at_once = max(_ELEMENTS_AT_ONCE, 8 * min(design.size, 100_000))
         for some in blocks(fits, design.size, at_once):
             part, copies = design.take(some), part_of(counts, some)
-            linear = part.linear(coefficients[some])
-            events = copies * self.event
+            linear, weighted = part.linear(coefficients[some]), self.weighted(copies)
+            events = weighted * self.event
             if loglik:
-                values[some] = np.vecdot(linear, events)
-            relative = relative_hazards(linear)
-            weights = relative * copies if information else None
-            scan = self.scan(relative, copies, logs=loglik, squares=information)
+                shift = 0 if self.offset is None else events @ self.offset
+                values[some] = np.vecdot(linear, events) + shift
+            relative = self.relative(linear)
+            hazards = relative * weighted if information else None
+            scan = self._scan(relative, copies, weighted, loglik, information)
             values[some] -= scan.logs
-            if weights is not None:
+            if hazards is not None:
                 curvature[some] = part.gram(scan.expected)
-                curvature[some] -= self._mean_squares(part, weights, copies, scan.squares)
+                curvature[some] -= self._mean_squares(part, hazards, copies, scan.squares)
             score[some] = part.cross(np.subtract(events, scan.expected, out=relative))
         return Derivatives(values, score, curvature)
 
     def baseline_steps(self, linear: Floats, counts: Floats) -> Floats:
-        """Steps of the cumulative hazard at `times`, for a patient whose `linear` is 0."""
+        """Steps of the cumulative hazard at `times`, where `linear` and the offset are 0."""
         shape = (max(len(linear), len(counts)), linear.shape[1])
-        return self.scan(relative_hazards(np.broadcast_to(linear, shape).copy()), counts).steps
+        return self.scan(self.relative(np.broadcast_to(linear, shape).copy()), counts).steps
 
     def scan(
         self, relative: Floats, counts: Floats, *, logs: bool = False, squares: bool = False
     ) -> Scan:
         """One pass over the risk sets. Overwrites `relative`."""
-        return self._scan(relative, counts, np.empty((0, 0)), logs, squares)
+        return self._scan(relative, counts, self.weighted(counts), logs, squares)
 
     def _scan(
-        self, relative: Floats, counts: Floats, carried: Floats, logs: bool, squares: bool
+        self,
+        relative: Floats,
+        counts: Floats,
+        weighted: Floats,
+        logs: bool,
+        squares: bool,
+        carried: Floats | None = None,
     ) -> Scan:
         from prognos.numerics.kernels.risk_sets import scan_risk_sets
 
@@ -85,15 +147,17 @@ class PartialLikelihood(Likelihood):
         scan = Scan(relative, steps, np.zeros(fits), sums_of_squares)
         scan_risk_sets(
             relative,
+            np.require(weighted, float, ["C", "W"]),
             np.require(counts, float, ["C", "W"]),
             self.slots,
-            self.bounds,
-            carried,
+            self.entry_slots,
+            self.event_rows.view(np.uint64),
+            self._opens_stratum,
+            np.empty((0, 0)) if carried is None else carried,
             self.efron,
             logs,
-            np.empty(len(self.slots) + 1),
-            np.empty(len(self.slots) + 1),
             np.empty(2 * times + 1),
+            np.empty((times, 2)),
             scan.steps,
             scan.logs,
             scan.squares,
@@ -101,25 +165,86 @@ class PartialLikelihood(Likelihood):
         return scan
 
     def sums_at_risk(
-        self, matrices: Floats, weights: Floats, counts: Floats
+        self, matrices: Floats, hazards: Floats, counts: Floats
     ) -> tuple[Floats, Floats]:
-        """Weighted sums of the design's rows per event time: over the risk set, and its events."""
+        """The design's rows times `hazards`, summed over each risk set, and over its events."""
         from prognos.numerics.kernels.risk_sets import sum_risk_sets
 
-        sums = np.zeros((len(weights), 2 * len(self.times) + 1, matrices.shape[2]))
-        sum_risk_sets(weights, np.require(matrices, float, ["C", "W"]), self.slots, sums)
+        sums = np.zeros((len(hazards), 2 * len(self.times) + 1, matrices.shape[2]))
+        matrices = np.require(matrices, float, ["C", "W"])
+        sum_risk_sets(hazards, matrices, self.slots, self.entry_slots, self._opens_stratum, sums)
         return sums[:, 2::2], sums[:, 1::2]
 
+    def event_sums(self, values: Floats) -> Floats:
+        """A value or a row of each patient's, summed over the events at each time."""
+        sums = np.zeros((len(self.times), *values.shape[1:]))
+        np.add.at(sums, self._event_times, values[self.event_rows])
+        return sums
+
+    @cached_property
+    def _event_times(self) -> Ints:
+        return self.slots[self.event_rows].astype(np.intp) // 2
+
+    def risk_sets(self, matrix: Floats, counts: Floats, relative: Floats) -> RiskSets:
+        """Of one fit, given its counts and its relative hazards."""
+        copies = counts[None]
+        scan = self.scan(relative[None].copy(), copies, squares=True)
+        rows, squares = np.column_stack([np.ones(len(matrix)), matrix]), scan.squares[:, 0, :, None]
+        sums = self.sums_at_risk(rows[None], relative * self.weighted(copies), copies)
+        at_risk, dying = sums[0][0], sums[1][0]
+        spared = at_risk[:, :1] * squares[1] - dying[:, :1] * squares[2]
+        return RiskSets(scan.steps.T, spared, squares, at_risk[:, 1:], dying[:, 1:])
+
+    def exposure(self, amounts: Floats, spared: Floats, counts: Floats) -> Floats:
+        """For each patient, the rows of `amounts` summed over the event times while at risk.
+
+        At the time of the patient's own event, that row of `spared` is taken off.
+        """
+        by_slot = np.zeros((2 * len(amounts) + 1, amounts.shape[1]))
+        for stratum in self.strata:
+            by_slot[2::2][stratum.times] = np.cumsum(amounts[stratum.times], axis=0)
+        by_slot[1::2] = by_slot[2::2] - spared
+        until_exit: Floats = by_slot[self.slots]
+        return until_exit - by_slot[self.entry_slots] if self.entry is not None else until_exit
+
+    def score_residuals(self, matrix: Floats, counts: Floats, linear: Floats) -> Floats:
+        """What one copy of each patient adds to the score of one fit, its weight included."""
+        relative = self.relative(linear.copy())
+        residuals = self._residuals(
+            matrix, counts, relative, self.risk_sets(matrix, counts, relative)
+        )
+        return residuals if self.weights is None else residuals * self.weights[:, None]
+
+    def _residuals(
+        self, matrix: Floats, counts: Floats, relative: Floats, sets: RiskSets
+    ) -> Floats:
+        plain, mixed, squared = sets.squares
+        exposure = self.exposure(
+            np.hstack([sets.steps, plain * sets.at_risk - mixed * sets.dying]),
+            np.hstack([sets.spared, mixed * sets.at_risk - squared * sets.dying]),
+            counts,
+        )
+        residuals = relative[:, None] * (exposure[:, 1:] - matrix * exposure[:, :1])
+        deaths = np.maximum(self.event_sums(self.weighted(counts)), 1e-300)[:, None]
+        means = (sets.steps * sets.at_risk - sets.spared * sets.dying) / deaths
+        residuals[self.event_rows] += matrix[self.event_rows] - means[self._event_times]
+        return residuals
+
+    def sandwich(self, matrix: Floats, counts: Floats, linear: Floats, inverse: Floats) -> Floats:
+        """The robust covariance of one fit to independent patients, given the model-based one."""
+        residuals = self.score_residuals(matrix, counts, linear)
+        return inverse @ (residuals.T * counts) @ residuals @ inverse
+
     def _mean_squares(
-        self, design: Design, weights: Floats, counts: Floats, squares: Floats
+        self, design: Design, hazards: Floats, counts: Floats, squares: Floats
     ) -> Floats:
         """The sum over events of the outer square of the risk set's mean row."""
         matrices = design.matrices
         width = matrices.shape[2]
-        total = np.empty((len(weights), width, width))
-        for some in blocks(len(weights), len(self.times) * width):
+        total = np.empty((len(hazards), width, width))
+        for some in blocks(len(hazards), len(self.times) * width):
             at_risk, dying = self.sums_at_risk(
-                part_of(matrices, some), weights[some], part_of(counts, some)
+                part_of(matrices, some), hazards[some], part_of(counts, some)
             )
             plain, mixed, squared = squares[:, some, :, None]
             total[some] = at_risk.mT @ (plain * at_risk)
@@ -131,98 +256,180 @@ class PartialLikelihood(Likelihood):
         return total
 
 
+def _rows_of_strata(strata: Ints | None) -> list[Ints] | list[slice]:
+    if strata is None:
+        return [slice(None)]
+    return np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1])
+
+
+class _AfterCompeting:
+    """How the patients of one stratum stay in its risk sets after a competing event."""
+
+    def __init__(
+        self, stratum: Stratum, times: Floats, time: Floats, status: Ints, entry: Floats | None
+    ) -> None:
+        self.rows, self.times = stratum
+        everyone, time, status = np.arange(len(time)), time[self.rows], status[self.rows]
+        self.censored, competing = status == 0, np.flatnonzero(status == 2)
+        opens = np.diff(time, prepend=-np.inf) > 0
+        self.time_starts, self.time_of = np.flatnonzero(opens), np.cumsum(opens) - 1
+        # These three are places among the stratum's distinct times of leaving.
+        self.events_at = np.searchsorted(time[opens], times[self.times])
+        self.competing_at = self.time_of[competing]
+        self.enters_at = None
+        if entry is not None:
+            self.enters_at = np.searchsorted(time[opens], entry[self.rows], side="right")
+        self.competing = everyone[self.rows][competing]
+        self.competed_before = np.searchsorted(self.competing_at, self.events_at)
+        self.events_passed = np.searchsorted(self.events_at, self.competing_at, side="right")
+
+    def censoring(self, weighted: Floats) -> tuple[Floats, Floats, Floats]:
+        """Per distinct time: the number censored, the number at risk, and G just before it."""
+        weighted = weighted[:, self.rows]
+        censored = np.add.reduceat(weighted * self.censored, self.time_starts, axis=1)
+        at_risk = _from_here_on(weighted)[:, self.time_starts]
+        before = np.ones_like(censored)
+        if self.enters_at is None:
+            at_risk = np.maximum(at_risk, 1e-300)
+            np.cumprod(1 - censored[:, :-1] / at_risk[:, :-1], axis=1, out=before[:, 1:])
+            return censored, at_risk, before
+        places = len(self.time_starts) + 1
+        entering = np.array([np.bincount(self.enters_at, row, places) for row in weighted])
+        at_risk -= _from_here_on(entering)[:, 1:]
+        ended = np.add.reduceat(weighted * ~self.censored, self.time_starts, axis=1)
+        # Where everyone at risk has an event, later entrants would otherwise count for nothing.
+        are_left = at_risk - ended > 1e-9
+        hazard = np.divide(ended, at_risk, out=np.zeros_like(ended), where=are_left)
+        np.cumprod(1 - hazard[:, :-1], axis=1, out=before[:, 1:])
+        return censored, at_risk, at_risk / before
+
+    def weights(self, weighted: Floats) -> tuple[Floats, Floats]:
+        """G(t-) at the event times, and 1/G(s-) at the competing events."""
+        before = self.censoring(weighted)[2]
+        leaving = before[:, self.competing_at]
+        inverse = np.divide(1, leaving, out=np.zeros_like(leaving), where=leaving > 0)
+        return before[:, self.events_at], inverse
+
+    def stayed(self, amounts: Floats) -> Floats:
+        """Amounts of the competing events (second axis), summed up to each event time."""
+        return _so_far(amounts).take(self.competed_before, axis=1)
+
+    def later(self, amounts: Floats) -> Floats:
+        """Amounts of the event times (second axis), summed from each competing event on."""
+        return _so_far(amounts[:, ::-1])[:, ::-1].take(self.events_passed, axis=1)
+
+    def censoring_residuals(self, stay: Floats, moments: Floats, weighted: Floats) -> Floats:
+        """A censoring at u changes the weight, from u on, of those who competed before u.
+
+        `stay` has each one's weighted hazard times (1, x), and `moments` each step times (1, mean).
+        """
+        uncensored, inverse = (row.T for row in self.weights(weighted))
+        places = np.arange(len(self.time_starts))
+        before = _so_far((stay * inverse)[None])[0, np.searchsorted(self.competing_at, places)]
+        after = _so_far((moments * uncensored)[None, ::-1])[0, ::-1]
+        after = after[np.searchsorted(self.events_at, places)]
+        censored, at_risk, _ = (row.T for row in self.censoring(weighted))
+        effect = (before[:, 1:] * after[:, :1] - before[:, :1] * after[:, 1:]) / at_risk
+        effect[at_risk[:, 0] < 1e-9] = 0
+        expected = np.cumsum(effect * (censored / at_risk), axis=0)
+        return self.censored[:, None] * effect[self.time_of] - expected[self.time_of]
+
+
 class SubdistributionLikelihood(PartialLikelihood):
     """Fine and Gray 1999, with Breslow ties.
 
     After a competing event at s, a patient stays at risk at t with weight G(t-)/G(s-). G is the
-    Kaplan-Meier curve of censoring, estimated again for each row of counts; as in cmprsk, tied
-    events are still at risk of censoring.
+    Kaplan-Meier curve of censoring, estimated again for each row of counts and in each stratum
+    (Zhou and others 2011); as in cmprsk, tied events are still at risk of censoring. With delayed
+    entry, G is the chance of being under observation: the number at risk over the chance of no
+    event so far (Geskus 2011). The score residuals then take it as known.
     """
 
-    def __init__(self, time: Floats, status: Ints) -> None:
-        super().__init__(time, status == 1, efron=False)
-        self.competing = np.flatnonzero(status == 2)
-        self.censored = status == 0
-        opens = np.append(True, time[1:] != time[:-1])
-        self.time_starts = np.flatnonzero(opens)
-        self.time_of = np.cumsum(opens) - 1
-        self.first_events = self.bounds[:, 1]
-        self.competed_before = np.searchsorted(self.competing, self.first_events)
+    def __init__(
+        self,
+        time: Floats,
+        status: Ints,
+        *,
+        weights: Floats | None = None,
+        entry: Floats | None = None,
+        strata: Ints | None = None,
+        offset: Floats | None = None,
+    ) -> None:
+        if entry is not None:
+            status = np.where(entry < time, status, 0)
+        event = status == 1
+        super().__init__(
+            time, event, efron=False, weights=weights, entry=entry, strata=strata, offset=offset
+        )
+        self._staying = [
+            _AfterCompeting(stratum, self.times, time, status, entry)
+            for stratum in self.strata
+            if len(self.times[stratum.times])
+        ]
 
-    def censoring(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
-        """Per distinct time: the number censored, the number at risk, and G just before it."""
-        censored = np.add.reduceat(counts * self.censored, self.time_starts, axis=1)
-        at_risk = np.maximum(_from_here_on(counts)[:, self.time_starts], 1e-300)
-        before = np.ones_like(censored)
-        np.cumprod(1 - censored[:, :-1] / at_risk[:, :-1], axis=1, out=before[:, 1:])
-        return censored, at_risk, before
-
-    def carry_weights(self, counts: Floats) -> tuple[Floats, Floats]:
-        """G(t-) at the event times, and 1/G(s-) at the competing events."""
-        before = self.censoring(counts)[2]
-        leaving = before[:, self.time_of[self.competing]]
-        inverse = np.divide(1, leaving, out=np.zeros_like(leaving), where=leaving > 0)
-        return before[:, self.time_of[self.first_events]], inverse
-
-    def scan(
-        self, relative: Floats, counts: Floats, *, logs: bool = False, squares: bool = False
+    def _scan(
+        self,
+        relative: Floats,
+        counts: Floats,
+        weighted: Floats,
+        logs: bool,
+        squares: bool,
+        carried: Floats | None = None,
     ) -> Scan:
-        uncensored, inverse = self.carry_weights(counts)
-        stay = relative[:, self.competing] * counts[:, self.competing] * inverse
-        carried = self._stayed(stay) * uncensored
-        scan = self._scan(relative, counts, np.ascontiguousarray(carried), logs, squares)
-        later = np.pad(_from_here_on(scan.steps * uncensored), ((0, 0), (0, 1)))
-        scan.expected[:, self.competing] += stay * later[:, self.slots[self.competing] // 2]
+        carried, stays = np.empty((len(relative), len(self.times))), []
+        for staying in self._staying:
+            uncensored, inverse = staying.weights(weighted)
+            stay = relative[:, staying.competing] * weighted[:, staying.competing] * inverse
+            carried[:, staying.times] = staying.stayed(stay) * uncensored
+            stays.append((stay, uncensored))
+        scan = super()._scan(relative, counts, weighted, logs, squares, carried)
+        for staying, (stay, uncensored) in zip(self._staying, stays, strict=True):
+            later = staying.later(scan.steps[:, staying.times] * uncensored)
+            scan.expected[:, staying.competing] += stay * later
         return scan
 
     def sums_at_risk(
-        self, matrices: Floats, weights: Floats, counts: Floats
+        self, matrices: Floats, hazards: Floats, counts: Floats
     ) -> tuple[Floats, Floats]:
-        at_risk, dying = super().sums_at_risk(matrices, weights, counts)
-        uncensored, inverse = self.carry_weights(counts)
-        stay = matrices[:, self.competing] * (weights[:, self.competing] * inverse)[..., None]
-        return at_risk + self._stayed(stay) * uncensored[..., None], dying
+        at_risk, dying = super().sums_at_risk(matrices, hazards, counts)
+        weighted = self.weighted(counts)
+        for staying in self._staying:
+            uncensored, inverse = staying.weights(weighted)
+            rows = staying.competing
+            stay = matrices[:, rows] * (hazards[:, rows] * inverse)[..., None]
+            at_risk[:, staying.times] += staying.stayed(stay) * uncensored[..., None]
+        return at_risk, dying
 
-    def _stayed(self, amounts: Floats) -> Floats:
-        """Amounts of the competing events (second axis), summed up to each event time."""
-        so_far = np.zeros((len(amounts), len(self.competing) + 1, *amounts.shape[2:]))
-        np.cumsum(amounts, axis=1, out=so_far[:, 1:])
-        return so_far.take(self.competed_before, axis=1)
+    def exposure(self, amounts: Floats, spared: Floats, counts: Floats) -> Floats:
+        exposure, weighted = super().exposure(amounts, spared, counts), self.weighted(counts[None])
+        for staying in self._staying:
+            uncensored, inverse = (row.T for row in staying.weights(weighted))
+            later = staying.later((amounts[staying.times] * uncensored)[None])[0]
+            exposure[staying.competing] += inverse * later
+        return exposure
 
-    def sandwich(self, matrix: Floats, counts: Floats, linear: Floats, inverse: Floats) -> Floats:
-        """The covariance of one fit, allowing for the estimated censoring weights."""
-        relative = relative_hazards(linear.copy())
-        copies = counts[None]
-        scan = self.scan(relative[None].copy(), copies, squares=True)
-        steps, plain = scan.steps[0], scan.squares[0, 0]
-        sums = self.sums_at_risk(matrix[None], relative * copies, copies)[0][0]
-        means = sums * np.divide(plain, steps, out=np.zeros_like(steps), where=steps > 0)[:, None]
-
-        # Running sums over event times of dH and of mean * dH: a 1 is put before each row.
-        moments = steps[:, None] * np.column_stack([np.ones_like(steps), means])
-        uncensored, inverse_weight = (row[0] for row in self.carry_weights(copies))
-        so_far = np.pad(np.cumsum(moments, axis=0), ((1, 0), (0, 0)))
-        later = np.pad(_from_here_on((moments * uncensored[:, None]).T).T, ((0, 1), (0, 0)))
-        passed = (self.slots + 1) // 2
-        exposure = so_far[passed]
-        exposure[self.competing] += later[passed[self.competing]] * inverse_weight[:, None]
-        influence = -relative[:, None] * (matrix * exposure[:, :1] - exposure[:, 1:])
-        events = self.event > 0
-        influence[events] += matrix[events] - means[passed[events] - 1]
-
-        # A censoring at u changes the weight, from u on, of those who competed before u.
-        stay = (relative * counts)[self.competing] * inverse_weight
-        stayed = stay[:, None] * np.column_stack([np.ones_like(stay), matrix[self.competing]])
-        stayed = np.pad(np.cumsum(stayed, axis=0), ((1, 0), (0, 0)))
-        before = stayed[np.searchsorted(self.competing, self.time_starts)]
-        after = later[np.searchsorted(self.first_events, self.time_starts)]
-        censored, at_risk, _ = (row[0] for row in self.censoring(copies))
-        effect = (before[:, 1:] * after[:, :1] - before[:, :1] * after[:, 1:]) / at_risk[:, None]
-        effect[at_risk < 0.5] = 0
-        influence += self.censored[:, None] * effect[self.time_of]
-        influence -= np.cumsum(effect * (censored / at_risk)[:, None], axis=0)[self.time_of]
-        return inverse @ (influence.T * counts) @ influence @ inverse
+    def _residuals(
+        self, matrix: Floats, counts: Floats, relative: Floats, sets: RiskSets
+    ) -> Floats:
+        residuals = super()._residuals(matrix, counts, relative, sets)
+        if self.entry is not None:
+            return residuals
+        weighted = self.weighted(counts[None])
+        moments = np.hstack([sets.steps, sets.squares[0] * sets.at_risk])
+        stay = (relative * weighted).T * np.column_stack([np.ones(len(matrix)), matrix])
+        for staying in self._staying:
+            residuals[staying.rows] += staying.censoring_residuals(
+                stay[staying.competing], moments[staying.times], weighted
+            )
+        return residuals
 
 
 def _from_here_on(batch: Floats) -> Floats:
     return np.cumsum(batch[:, ::-1], axis=1)[:, ::-1]
+
+
+def _so_far(amounts: Floats) -> Floats:
+    """Running sums along the second axis, beginning with 0."""
+    sums = np.zeros((len(amounts), amounts.shape[1] + 1, *amounts.shape[2:]))
+    np.cumsum(amounts, axis=1, out=sums[:, 1:])
+    return sums

@@ -61,12 +61,13 @@ class HazardFamily(Family):
         if not self.by_horizon:
             return None
         linear, everyone = design.linear(fit.coefficients[None]), np.ones((1, design.size))
-        relative, bounds = np.exp(linear - linear.max()), self.likelihood.bounds[: self.by_horizon]
+        relative = np.exp(linear - linear.max())
         totals, sums = (
             self.likelihood.sums_at_risk(rows, relative, everyone)[0][0, : self.by_horizon]
             for rows in (everyone[..., None], design.matrices)
         )
-        events, at_risk = bounds[:, 2] - bounds[:, 1], np.maximum(totals[:, 0], 1e-300)
+        events = self.likelihood.event_sums(everyone[0])[: self.by_horizon]
+        at_risk = np.maximum(totals[:, 0], 1e-300)
         shares = events / at_risk / (events / at_risk).sum()
         return float(shares @ (shares / events)), -(shares / at_risk) @ sums
 
