@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.cohorts.evidence import Evidence
+from prognos.data.follow_up import unobserved_stretch
 from prognos.data.observed import Kind, Observed
 from prognos.errors import PrognosError
 from prognos.measures.catalogue import choose_measures
@@ -89,6 +90,8 @@ def events_of(observed: Observed) -> int | None:
 
 def why_too_few(observed: Observed) -> str:
     """Why these outcomes, or their follow-up, cannot validate any model, or ''."""
+    if observed.entry is not None and unobserved_stretch(observed):
+        return "For part of the time up to the horizon, nobody is under observation."
     if observed.kind != "continuous":
         return short_follow_up(observed)
     few = observed.size < 3 or not np.ptp(observed.value)

@@ -11,11 +11,11 @@ from prognos.cohorts import cohort_result
 from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.evidence import Evidence, Figure
 from prognos.cohorts.tables import Site, naming
-from prognos.data.cohort import Cohort
+from prognos.data.cohort import Cohort, follow_up_of
 from prognos.data.columns import is_missing
 from prognos.data.event_coding import NoEvents
 from prognos.data.missing_values import complete_rows
-from prognos.data.observed import Censoring, Observed, follow_up_order
+from prognos.data.observed import Censoring, Observed
 from prognos.data.outcomes import Binary, Continuous, Outcome, check_outcome
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.measures.predictions import Predictions
@@ -145,9 +145,7 @@ def _observed(outcome: Outcome, site: Site, known: Flags) -> Observed:
     status = outcome.events(columns, rows).status
     if isinstance(outcome, Binary):
         return Observed.binary(status)
-    time = outcome.times(columns, rows)
-    order = follow_up_order(time, status)
-    return Observed.followed(time[order], status[order], outcome.horizon)
+    return follow_up_of(outcome, columns, rows, status)[0]
 
 
 @dataclass

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prognos.data.columns import Categories, Column, Columns, is_missing
+from prognos.data.follow_up import check_span_observed, entry_notes
 from prognos.data.missing_values import COMPLETE_CASES, IMPUTE
 from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
@@ -118,8 +119,10 @@ class Cohort:
         }
         if isinstance(outcome, TimeToEvent) and self.recorded:
             time, status = self.recorded
-            by_horizon = observed.time <= observed.horizon
-            before_horizon = observed.time < observed.horizon
+            span = observed.in_span
+            counts = span.entry is None or span.entry < span.time
+            by_horizon = counts & (observed.time <= observed.horizon)
+            before_horizon = counts & (observed.time < observed.horizon)
             facts |= {
                 "time_unit": outcome.unit,
                 "events_in_follow_up": int((status == 1).sum()),
@@ -165,9 +168,8 @@ def make_cohort(
         events = outcome.events(columns, rows)
         observed, level = Observed.binary(events.status), events.level
     else:
-        time, events = outcome.times(columns, rows), outcome.events(columns, rows)
-        order = follow_up_order(time, events.status)
-        observed = Observed.followed(time[order], events.status[order], outcome.horizon)
+        events = outcome.events(columns, rows)
+        observed, order = follow_up_of(outcome, columns, rows, events.status)
         notes += _follow_up_notes(observed, outcome)
         observed, level = replace(observed, kind=outcome.kind), events.level
         columns, rows = {name: column[order] for name, column in columns.items()}, rows[order]
@@ -178,9 +180,25 @@ def make_cohort(
     if isinstance(outcome, TimeToEvent):
         recorded = observed.time, observed.status
         time, status = outcome.learned_from(*recorded)
+        if outcome.follow_up == "horizon" and (entry := observed.in_span.entry) is not None:
+            status = observed.in_span.status
+            observed = replace(observed, entry=np.minimum(entry, time))
         observed = replace(observed, time=time, status=status)
     labels = dict(labels or {})
     return Cohort(columns, observed, outcome, rows, supplied, labels, tuple(notes), level, recorded)
+
+
+def follow_up_of(
+    outcome: TimeToEvent, columns: Columns, rows: Ints, status: Ints
+) -> tuple[Observed, Ints]:
+    """All follow-up of patients with these coded statuses, and the order that it puts them in."""
+    time, entry = outcome.times(columns, rows), outcome.entries(columns, rows)
+    order = follow_up_order(time, status)
+    observed = Observed.followed(time[order], status[order], outcome.horizon)
+    if entry is not None:
+        observed = replace(observed, entry=entry[order], event_free_at=outcome.event_free_at)
+        observed = replace(observed, value=(observed.in_span.status == 1).astype(float))
+    return observed, order
 
 
 def _without_idle_design(observed: Observed) -> Observed:
@@ -235,6 +253,7 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
             remedy="Choose a horizon within follow-up, in the same unit.",
             option="horizon",
         )
+    check_span_observed(observed)
 
 
 def _check_outcome_known(columns: Columns, outcome: Outcome, rows: Ints) -> None:
@@ -252,7 +271,7 @@ def _check_outcome_known(columns: Columns, outcome: Outcome, rows: Ints) -> None
 
 
 def _follow_up_notes(observed: Observed, outcome: TimeToEvent) -> list[str]:
-    notes = []
+    notes = entry_notes(observed)
     if outcome.competing_values and observed.kind != "competing":
         notes.append(
             f"No patient has a competing event ({listed(outcome.competing_values)}) "

@@ -3,10 +3,12 @@
 import numpy as np
 
 from prognos.data.columns import Categories
+from prognos.data.observed import Observed
 from prognos.errors import PrognosError, Setting, bad_column
-from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.arrays import Flags, Floats, Ints
 
 _ROUNDING = 1e-11  # as a share of the horizon; 2019.3 - 2014.3 is off by less than that
+_FEW_AT_RISK = 10
 _FROM_DATES = (
     " If the dates are kept in separate columns, give ",
     *(Setting("start"), ", ", Setting("event"), " and ", Setting("last_seen")),
@@ -16,10 +18,10 @@ _FROM_DATES = (
 )
 
 
-def with_exact_ties(time: Floats, horizon: float) -> Floats:
-    """Times that differ only by rounding become one: 0, the horizon, or else the least."""
+def with_exact_ties(time: Floats, horizon: float, start: float = 0.0) -> Floats:
+    """Times that differ only by rounding become one: 0, `start`, the horizon, or else the least."""
     tolerance = _ROUNDING * horizon
-    ordered = np.sort(np.append(time, [0, horizon]))
+    ordered = np.sort(np.append(time, [0, start, horizon]))
     gaps = np.diff(ordered)
     near = np.flatnonzero((gaps > 0) & (gaps < tolerance))
     if not len(near):
@@ -28,11 +30,82 @@ def with_exact_ties(time: Floats, horizon: float) -> Floats:
     starts = np.diff(loose, prepend=-np.inf) >= tolerance
     run = starts.cumsum() - 1
     exact = loose[starts]
-    for landmark in (0, horizon):
+    for landmark in (0, start, horizon):
         exact[run[loose == landmark]] = landmark
     tied, moved = time.copy(), np.isin(time, loose)
     tied[moved] = exact[run[np.searchsorted(loose, time[moved])]]
     return tied
+
+
+def check_entries(
+    name: str, end: str, entry: Floats, time: Floats, ended: Flags, rows: Ints | None
+) -> None:
+    """Refuse an entry after the exit, or at the very time of an event."""
+    faults = (
+        (entry > time, "after", "Both must be on one time scale, such as age. Correct them."),
+        (
+            (entry == time) & ended,
+            "at the event in",
+            "A patient is at risk only after entry. If the event came later that day, move the "
+            "entry half a day earlier; if it came before, exclude the patient.",
+        ),
+    )
+    for wrong, relation, remedy in faults:
+        if wrong.any():
+            first = int(wrong.argmax())
+            row = (first if rows is None else rows[first]) + 1
+            raise bad_column(
+                name,
+                f"puts the entry at {entry[first]:g} in row {row}, {relation} '{end}', which is "
+                f"{time[first]:g} ({wrong.sum():,} such in all).",
+                remedy=remedy,
+                row=row,
+            )
+
+
+def unobserved_stretch(observed: Observed) -> tuple[float, float] | None:
+    """The first stretch of the predicted span in which nobody is at risk, if there is one."""
+    entry = np.zeros(observed.size) if observed.entry is None else observed.entry
+    order = np.argsort(entry)
+    reached = np.maximum.accumulate(np.append(observed.event_free_at, observed.time[order]))
+    resumed = np.append(entry[order], np.inf).clip(max=observed.horizon)
+    gaps = np.flatnonzero(resumed > reached)
+    return (float(reached[gaps[0]]), float(resumed[gaps[0]])) if len(gaps) else None
+
+
+def check_span_observed(observed: Observed) -> None:
+    """Refuse to give a risk over times at which no event could have been seen."""
+    if observed.entry is not None and (gap := unobserved_stretch(observed)):
+        raise PrognosError(
+            f"Nobody is under observation between {gap[0]:.10g} and {gap[1]:.10g}, so the risk "
+            f"from {observed.event_free_at:g} to the horizon, {observed.horizon:g}, is unknown.",
+            remedy=(
+                "Predict for those who are event-free at a time when many are followed, with ",
+                *(Setting("event_free_at"), ", and up to a ", Setting("horizon"), " when many"),
+                " still are.",
+            ),
+            option="event_free_at",
+        )
+
+
+def entry_notes(observed: Observed) -> list[str]:
+    """On patients who say nothing of the predicted span, and on thin risk sets within it."""
+    span, notes = observed.in_span, []
+    if span.entry is None:
+        return notes
+    if outside := np.count_nonzero(span.entry == span.time):
+        notes.append(
+            f"{outside:,} of {span.size:,} patients were not followed at any time between "
+            f"{span.event_free_at:g} and {span.horizon:g}, so add nothing to the observed risks."
+        )
+    times = span.time[span.status > 0]
+    at_risk = np.searchsorted(np.sort(span.entry), times) - np.searchsorted(span.time, times)
+    if (at_risk < _FEW_AT_RISK).any():
+        notes.append(
+            "Some events came while very few were under observation, so each moves the risks a "
+            "long way. A later event_free_at, or an earlier horizon, would give steadier figures."
+        )
+    return notes
 
 
 def check_end_recorded(end: str, lacking: Flags, status: str, endings: Categories) -> None:

@@ -54,6 +54,7 @@ class OutcomeDates:
     unit: str
     after_last_seen: str = "refuse"
     within: float | None = None
+    entry: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "competing", tuple(as_list(self.competing)))
@@ -79,8 +80,11 @@ class OutcomeDates:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of dates."""
-        last_seen = () if self.last_seen is None else (self.last_seen,)
-        return (self.start, self.event, *self.competing, *last_seen)
+        return (self.start, *self._endings, *([] if self.entry is None else [self.entry]))
+
+    @property
+    def _endings(self) -> tuple[str, ...]:
+        return (self.event, *self.competing, *([] if self.last_seen is None else [self.last_seen]))
 
     @property
     def rules_across_rows(self) -> dict[str, str]:
@@ -94,6 +98,11 @@ class OutcomeDates:
         return f"{self.unit} to {self.event}"
 
     @property
+    def entry_column(self) -> str | None:
+        """The name of the time of entry that is made, if there is one."""
+        return self.entry and f"{self.unit} to {self.entry}"
+
+    @property
     def status_column(self) -> str:
         """The name of the status that is made."""
         return self._with_window(self.event) + STATUS
@@ -101,7 +110,8 @@ class OutcomeDates:
     @property
     def made(self) -> tuple[str, ...]:
         """The names of the columns that are made."""
-        return (self.status_column,) if self.within else (self.time_column, self.status_column)
+        times = () if self.within else (self.entry_column, self.time_column)
+        return (*filter(None, times), self.status_column)
 
     def sources_of(self, names: Sequence[str]) -> list[str]:
         """The names, with the columns of dates in place of those that are made of them."""
@@ -122,7 +132,11 @@ class OutcomeDates:
         start, end, status = self._follow_up(columns, rows)
         if self.within is None:
             time = (end - start) / DAYS_IN[self.unit]
-            return {self.time_column: time, self.status_column: status}
+            made: Columns = {self.time_column: time, self.status_column: status}
+            if self.entry is not None:
+                entered = np.floor(dates_in(columns[self.entry], self.entry))
+                made[str(self.entry_column)] = (entered - start) / DAYS_IN[self.unit]
+            return made
         deadline: Floats = start + self.within * DAYS_IN[self.unit]
         if self.unit in MONTHS_IN and (months := self.within * MONTHS_IN[self.unit]) % 1 == 0:
             deadline = months_after(start, months)
@@ -164,7 +178,8 @@ class OutcomeDates:
         coded = self.coded(read_columns(frame, self.columns), np.arange(len(frame)))
         label = labels_of(frame).get(find_names(frame, [self.event])[self.event])
         frame = frame.assign(**dict[str, Any](coded))
-        frame.attrs.setdefault("real_codes", {})[self.time_column] = sorted(USUAL_CODES)
+        for name in filter(None, (self.time_column, self.entry_column)):
+            frame.attrs.setdefault("real_codes", {})[name] = sorted(USUAL_CODES)
         if label:
             frame.attrs["labels"][self.status_column] = self._with_window(label)
         return frame
@@ -195,9 +210,12 @@ class OutcomeDates:
         ends += [f"the last contact ({self.last_seen})"] if self.last_seen else []
         ends += [f"the end of the study ({self.end_of_study})"] if self.end_of_study else []
         sentences = [
-            f"Follow-up ran from {self.start} to the earliest of {', '.join(ends[:-1])} and "
-            f"{ends[-1]}; on one day, they took precedence in that order."
+            f"Follow-up ran from {self.entry or self.start} to the earliest of "
+            f"{', '.join(ends[:-1])} and {ends[-1]}; on one day, they took precedence in that "
+            "order."
         ]
+        if self.entry is not None:
+            sentences.append(f"Time was counted from {self.start}.")
         if self.after_last_seen == "count":
             sentences.append("An event that was recorded after the last contact was counted.")
         if self.within is not None:
@@ -249,16 +267,18 @@ class OutcomeDates:
         return end, np.where(counts, np.where(days[self.event] == first, 1.0, 2.0), 0.0)
 
     def _check_order(self, days: dict[str, Floats], closing: float, rows: Ints) -> None:
-        start = days[self.start]
-        for name in self.columns[1:]:
-            if (early := days[name] < start).any():
-                condition = f"coalesce(days_between(`{self.start}`, `{name}`) < 0, 0)"
+        began = self.entry or self.start
+        pairs = [(self.start, name) for name in self.columns[1:]]
+        for first, name in pairs + [(began, name) for name in self._endings if self.entry]:
+            if (early := days[name] < days[first]).any():
+                condition = f"coalesce(days_between(`{first}`, `{name}`) < 0, 0)"
                 remedy = f"Correct the dates, or exclude those patients where {condition}."
-                raise self._out_of_order(days, name, "before", early, rows, remedy)
+                raise self._out_of_order(days, name, "before", early, rows, remedy, first)
+        start = days[began]
         if (late := start > closing).any():
             row = rows[late.argmax()] + 1
             raise bad_column(
-                self.start,
+                began,
                 f"is {date_text(start[late.argmax()])} in row {row}, after the end of the study, "
                 f"{self.end_of_study}{_in_all(late)}.",
                 remedy="Correct the date, or exclude those patients.",
@@ -315,7 +335,7 @@ class OutcomeDates:
         )
 
     def _without_end(self, flags: Flags, rows: Ints, *, any_censored: bool) -> PrognosError:
-        ends, row = self.columns[1:], rows[flags.argmax()] + 1
+        ends, row = self._endings, rows[flags.argmax()] + 1
         condition = " and ".join(f"missing(`{name}`)" for name in ends)
         leave = f" Only if nothing is known of them after the start, exclude where {condition}."
         return PrognosError(

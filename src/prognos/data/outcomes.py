@@ -21,7 +21,7 @@ from prognos.data.columns import (
 )
 from prognos.data.declarations import as_list
 from prognos.data.event_coding import MEANINGS, Events, NoEvents, code_events
-from prognos.data.follow_up import check_end_recorded, only_events, with_exact_ties
+from prognos.data.follow_up import check_end_recorded, check_entries, only_events, with_exact_ties
 from prognos.data.observed import Kind
 from prognos.data.outcome_dates import STATUS, OutcomeDates
 from prognos.errors import (
@@ -146,6 +146,10 @@ class TimeToEvent:
         censoring: What the chance of being censored depends on. "auto" tests whether it depends on
             the predicted risk, and if so weights patients by a Cox model of censoring on that risk.
             "independent" always uses Kaplan-Meier. Or a formula: "age + strata(centre)".
+        entry: For delayed entry, the column of the time (or the date) at which observation began.
+            A patient is at risk on (entry, time]. With ages for both, age is the time scale.
+        event_free_at: Risks are then those between this time and the horizon, for a patient who
+            has had no event by it.
 
     Example:
         >>> pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2]).describe()
@@ -162,6 +166,8 @@ class TimeToEvent:
     unit: str | None = None
     follow_up: Literal["horizon", "all"] = "horizon"
     censoring: str = "auto"
+    entry: str | None = None
+    event_free_at: float = 0.0
     dates: OutcomeDates | None = None
 
     @classmethod
@@ -176,6 +182,7 @@ class TimeToEvent:
         horizon: float,
         unit: str,
         after_last_seen: str = "refuse",
+        entry: str | None = None,
         **options: Any,
     ) -> "TimeToEvent":
         """Follow-up and status from dates as they are kept. The earliest date decides the status.
@@ -194,7 +201,9 @@ class TimeToEvent:
             unit: Of the horizon: "days", "weeks", "months" or "years" of 365.25 days.
             after_last_seen: For an event dated after the last contact: "refuse" it as out of
                 order, "count" it, or "censor" the patient at the last contact.
-            options: `follow_up` and `censoring`, as for `TimeToEvent`.
+            entry: The column of the date on which observation began, if that was after the start.
+                With the date of birth as the start, age is the time scale.
+            options: `follow_up`, `censoring` and `event_free_at`, as for `TimeToEvent`.
 
         Example:
             >>> pg.TimeToEvent.from_dates(
@@ -203,14 +212,15 @@ class TimeToEvent:
             ... ).describe()
             'stroke by 3 years, with death as a competing event'
         """
-        check_options("from_dates", options, ("follow_up", "censoring"))
+        check_options("from_dates", options, ("follow_up", "censoring", "event_free_at"))
         dates = OutcomeDates(
-            start, event, competing, last_seen, end_of_study, unit, after_last_seen
+            start, event, competing, last_seen, end_of_study, unit, after_last_seen, entry=entry
         )
         options |= {
             "competing_values": [2] if dates.competing else [],
             "unit": unit,
             "dates": dates,
+            "entry": dates.entry_column,
         }
         return cls(dates.time_column, dates.status_column, horizon, **options)
 
@@ -237,6 +247,7 @@ class TimeToEvent:
             raise bad_option("censoring", f"must be {choices}, not {self.censoring!r}.")
         check_between("horizon (the time by which risk is predicted)", self.horizon, 0, np.inf)
         object.__setattr__(self, "horizon", float(self.horizon))
+        self._check_entry()
         object.__setattr__(self, "event_value", _plain("event_value", self.event_value))
         for option in ("competing_values", "censored_values"):
             statuses = (_plain(option, value) for value in as_list(getattr(self, option)))
@@ -246,10 +257,27 @@ class TimeToEvent:
             given = listed(value for value in values if value is not None)
             raise PrognosError(("A status has one meaning, but ", *MEANINGS, f" overlap: {given}."))
 
+    def _check_entry(self) -> None:
+        if self.event_free_at != 0:
+            check_between("event_free_at (before the horizon)", self.event_free_at, 0, self.horizon)
+        object.__setattr__(self, "event_free_at", float(self.event_free_at))
+        if self.starts_late and self.censoring not in ("auto", "independent"):
+            raise bad_option(
+                "censoring",
+                "cannot be modelled under delayed entry, since entry would need a model too.",
+                remedy="Leave it out: entry and censoring are then taken as independent of risk.",
+            )
+
+    @property
+    def starts_late(self) -> bool:
+        """Whether time at risk may begin after 0."""
+        return self.entry is not None or self.event_free_at > 0
+
     @property
     def columns(self) -> tuple[str, ...]:
-        """The names of the columns that hold the outcome."""
-        return (self.time, self.status) if isinstance(self.time, str) else (*self.time, self.status)
+        """The names of the columns that hold the outcome. The last two say how it ended."""
+        times = (self.time,) if isinstance(self.time, str) else self.time
+        return (*times, self.status) if self.entry is None else (self.entry, *times, self.status)
 
     @property
     def kind(self) -> Kind:
@@ -263,26 +291,45 @@ class TimeToEvent:
 
     def times(self, columns: Columns, rows: Ints | None = None) -> Floats:
         """Each patient's time, in the order given; NaN where it is missing."""
+        return self._elapsed(self.columns[-2], columns, rows)
+
+    def entries(self, columns: Columns, rows: Ints | None = None) -> Floats | None:
+        """When each patient came under observation, in the order given, if any came late."""
+        if not self.starts_late:
+            return None
+        time = self.times(columns, rows)
+        if self.entry is None:
+            return np.zeros(len(time))
+        # An entry at another patient's event, but for rounding, must not be at risk of it.
+        both = np.append(time, self._elapsed(self.entry, columns, rows))
+        exact_time, entry = np.split(with_exact_ties(both, self.horizon, self.event_free_at), 2)
+        ended = self.events(columns, rows).status > 0
+        check_entries(self.entry, self.columns[-2], entry, exact_time, ended, rows)
+        order = np.argsort(exact_time)
+        nearest = order[np.searchsorted(exact_time[order], entry).clip(max=len(time) - 1)]
+        return np.where(exact_time[nearest] == entry, time[nearest], entry)
+
+    def _elapsed(self, name: str, columns: Columns, rows: Ints | None) -> Floats:
         if isinstance(self.time, str):
-            time, source = _numbers(columns[self.time], self.time), f"Column '{self.time}'"
-            if isinstance(columns[self.time], Durations) and self.unit not in (None, "days"):
+            time, source = _numbers(columns[name], name), f"Column '{name}'"
+            if isinstance(columns[name], Durations) and self.unit not in (None, "days"):
                 raise bad_column(
-                    self.time,
+                    name,
                     f"holds durations, which count in days and not in {self.unit}.",
                     remedy=("Give the horizon in days, with ", Setting("unit", "days"), "."),
                 )
         else:
-            start, end = (dates_in(columns[name], name) for name in self.time)
+            start, end = (dates_in(columns[own], own) for own in (self.time[0], name))
             time = (end - start) / DAYS_IN[str(self.unit)]
-            source = f"The time from '{self.time[0]}' to '{self.time[1]}'"
-        time = with_exact_ties(time, self.horizon)
+            source = f"The time from '{self.time[0]}' to '{name}'"
+        time = with_exact_ties(time, self.horizon, self.event_free_at)
         if (negative := time < 0).any():
             first = int(negative.argmax())
             row = (first if rows is None else rows[first]) + 1
             raise PrognosError(
                 f"{source} is {time[first]:g} in row {row}.",
                 remedy="Follow-up cannot be negative: correct it or leave it empty.",
-                column=self.columns[-2],
+                column=name,
                 row=row,
             )
         return time
@@ -308,10 +355,16 @@ class TimeToEvent:
     def describe(self) -> str:
         """The outcome in a few words."""
         if self.dates:
-            return self.dates.describe(self.time_words(self.horizon))
+            return self.dates.describe(self.span_words(self.horizon, self.event_free_at))
         competing = f", with {listed(self.competing_values)} as competing"
-        words = f"{_event_words(self.status, self.event_value)} by {self.time_words(self.horizon)}"
+        span = self.span_words(self.horizon, self.event_free_at)
+        words = f"{_event_words(self.status, self.event_value)} by {span}"
         return words + competing if self.competing_values else words
+
+    def span_words(self, horizon: float, event_free_at: float) -> str:
+        """'5 years', or '80 years (if event-free at 70 years)'."""
+        given = f" (if event-free at {self.time_words(event_free_at)})" if event_free_at else ""
+        return self.time_words(horizon) + given
 
     def time_words(self, time: float) -> str:
         """'5 years' or, if the unit is unknown, 'time 5'."""
@@ -394,9 +447,12 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
         ) from None
 
 
+_LEFT_OUT = (("dates", None), ("entry", None), ("event_free_at", 0))
+
+
 def _as_json(outcome: Binary | TimeToEvent) -> dict[str, Any]:
     def plain(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        given = (pair for pair in pairs if pair != ("dates", None))
+        given = (pair for pair in pairs if pair not in _LEFT_OUT)
         return {name: list(value) if isinstance(value, tuple) else value for name, value in given}
 
     return asdict(outcome, dict_factory=plain)

@@ -3,13 +3,14 @@
 import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 import prognos as pg
 from prognos.errors import PrognosError, Setting
 from prognos.study.keys import ColumnName, Keys, Value
 
-_OF_FOLLOW_UP = ("competing_values", "censored_values", "follow_up", "censoring")
+_OF_TIMES = ("follow_up", "censoring", "entry", "event_free_at")
+_OF_FOLLOW_UP = ("competing_values", "censored_values", *_OF_TIMES)
 
 _DATES = ("start", "event", "competing", "last_seen", "end_of_study", "within", "after_last_seen")
 
@@ -41,6 +42,10 @@ class OutcomeKeys(Keys):
     censoring: str | None = None
     """What the chance of being censored depends on: "auto" (the predicted risk, if a test shows
     that; the default), "independent" (nothing), or a formula such as "age + strata(centre)"."""
+    entry: ColumnName | None = None
+    """For delayed entry: the column of the time, or the date, at which observation began."""
+    event_free_at: NonNegativeFloat | None = None
+    """Risks are between this time and the horizon, for a patient with no event by then."""
     start: ColumnName | None = None
     """For an outcome kept as dates: the column of the date on which follow-up starts."""
     event: ColumnName | None = None
@@ -73,7 +78,7 @@ class OutcomeKeys(Keys):
         self.refuse_idle("With an outcome from dates", *coding, "continuous")
         self.require_one(horizon="time to event", within="a binary outcome")
         if self.within:
-            self.refuse_idle(("With ", Setting("within")), "follow_up", "censoring")
+            self.refuse_idle(("With ", Setting("within")), *_OF_TIMES)
         needed = ["start", "event", *(["unit"] if self.horizon else [])]
         if absent := [key for key in needed if not self.specified(key)]:
             raise PrognosError(("An outcome from dates needs ", Setting(absent[0]), "."))
