@@ -288,6 +288,8 @@ def _check_additive(model: Equation, chart: str) -> None:
         reason = "A cause-specific model has two linear predictors (a FineGray model has one)"
     elif model.link.is_risk_itself:
         reason = "A tree, or any model that gives its risk directly, is not a sum of effects"
+    elif model.is_score:
+        reason = "This model is a score already"
     elif not model.predictors:
         reason = "This model has no predictors"
     else:

@@ -226,7 +226,7 @@ def as_equation(model: Any) -> Equation:
             remedy="Give develop(...).model of a regression or a tree, or load_model(path).",
             option="model",
         )
-    if not model.link.gives_risk:
+    if not model.link.gives_risk and not model.is_score:
         model.link.risk(model.link.linear_predictors, np.nan)  # refuses, and says what it lacks
     return model
 

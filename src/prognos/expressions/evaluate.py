@@ -170,7 +170,21 @@ class Rows:
         if operator.arguments is None:
             operands = map(self._number, node.arguments)
             return reduce(lambda left, right: self._apply(node, left, right), operands)
-        return self._apply(node, *[self._number(argument) for argument in node.arguments])
+        operands = [self._number(argument) for argument in node.arguments]
+        for place, (meaning, low, high) in enumerate(operator.possible):
+            values = self._spread(operands[place])
+            if (wrong := (values < low) | (values > high)).any() and self.refuses_undefined:
+                argument, row = node.arguments[place], self.row_number(wrong)
+                raise PrognosError(
+                    f"{node.operator}() takes {meaning}, from {low:g} to {high:g}, but "
+                    f"'{label(argument)}' is {values[wrong][0]:g} in row {row} "
+                    f"({wrong.sum():,} such in all).",
+                    remedy="Correct the data or, if they are in another unit, convert them, as in "
+                    "metres * 100 for a height or creatinine / 88.4 for µmol/L.",
+                    column=argument.name if isinstance(argument, Name) else None,
+                    row=row,
+                )
+        return self._apply(node, *operands)
 
     def _apply(self, node: Call, *operands: Any) -> Any:
         faults: list[object] = []

@@ -29,6 +29,8 @@ class Operator:
     sql: str
     spreadsheet: str
     is_condition: bool = False  # gives only 0, 1 or missing
+    # For each argument of a clinical formula: what it is, and the limits that catch another unit.
+    possible: tuple[tuple[str, float, float], ...] = ()
 
 
 def _sql_flag(condition: str) -> str:
@@ -86,6 +88,26 @@ def _extreme(compute: np.ufunc, name: str, symbol: str) -> Operator:
     return Operator(None, compute, f"Math.{name}", sql, f"{name.upper()}({{0}},{{1}})")
 
 
+def _rounded(value: Any, digits: Any) -> Any:
+    """Halves go up, as clinical scores have it."""
+    return np.floor(value * 10.0**digits + 0.5) / 10.0**digits
+
+
+def _ckd_epi(creatinine: Any, age: Any, female: Any) -> Any:
+    """The equation of 2021 (Inker and others), in mL/min/1.73 m²."""
+    ratio = creatinine / (0.9 - 0.2 * female)
+    power = np.where(ratio < 1, -0.302 + 0.061 * female, -1.2)
+    return 142 * ratio**power * 0.9938**age * (1 + 0.012 * female)
+
+
+def _ckd_epi_template(choice: str, power: str = "POWER") -> str:
+    """`choice` is the language's way to say: if this, then that, otherwise the other."""
+    ratio = "{0} / (0.9 - 0.2 * {2})"
+    exponent = choice.format(f"{ratio} < 1", "0.061 * {2} - 0.302", "-1.2")
+    return f"(142 * {power}({ratio}, {exponent}) * {power}(0.9938, {{1}}) * (1 + 0.012 * {{2}}))"
+
+
+_BMI = "(10000 * {0} / POWER({1}, 2))"
 OPERATORS = {
     "+": _arithmetic(np.add, "+", None),
     "*": _arithmetic(np.multiply, "*"),
@@ -99,6 +121,13 @@ OPERATORS = {
     "sqrt": _function(np.sqrt, "sqrt", "SQRT"),
     "abs": _function(np.abs, "abs", "ABS"),
     "floor": Operator(1, np.floor, "Math.floor", "FLOOR({0})", "INT({0})"),
+    "round": Operator(
+        2,
+        _rounded,
+        "(a, digits) => Math.floor(a * 10 ** digits + 0.5) / 10 ** digits",
+        "(FLOOR({0} * POWER(10, {1}) + 0.5) / POWER(10, {1}))",
+        "(INT({0}*POWER(10,{1})+0.5)/POWER(10,{1}))",
+    ),
     "min": _extreme(np.minimum, "min", "<"),
     "max": _extreme(np.maximum, "max", ">"),
     "<": _comparison(np.less, "<", "<"),
@@ -134,6 +163,22 @@ OPERATORS = {
     ),
     "unknown": Operator(
         0, lambda: np.float64("nan"), "() => NaN", "CAST(NULL AS DOUBLE PRECISION)", "NA()"
+    ),
+    "bmi": Operator(
+        2,
+        lambda weight, height: 10000 * weight / height**2,
+        "(weight, height) => 10000 * weight / height ** 2",
+        _BMI,
+        _BMI,
+        possible=(("weight in kg", 0.2, 700), ("height in cm", 20, 280)),
+    ),
+    "egfr_ckd_epi2021": Operator(
+        3,
+        _ckd_epi,
+        "(a, b, c) => " + _ckd_epi_template("{} ? {} : {}", "Math.pow").format("a", "b", "c"),
+        _ckd_epi_template("CASE WHEN {} THEN {} ELSE {} END"),
+        _ckd_epi_template("IF({}, {}, {})"),
+        possible=(("creatinine in mg/dL", 0.05, 40), ("age in years", 0, 125), ("female", 0, 1)),
     ),
 }
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")

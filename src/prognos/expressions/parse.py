@@ -175,6 +175,10 @@ def parse_tokens(text: str, tokens: Sequence[Token], markers: Collection[str] = 
     return node
 
 
+def _says_who_is_female(node: Node) -> bool:
+    return not isinstance(node, Name) or "female" in node.name.lower()
+
+
 class _Parser:
     """Precedence climbing, in which a run of one operator becomes one flat call."""
 
@@ -298,9 +302,15 @@ class _Parser:
             return Call(name, tuple(arguments))
         while name == "if" and len(arguments) > 4:  # if(test, a, test, b, otherwise)
             arguments[-3:] = [call("if", *arguments[-3:])]
+        if name == "round" and len(arguments) == 1:
+            arguments.append(Number(0.0))
         wanted = 1 if name == "I" else OPERATORS[name].arguments
         if len(arguments) < 2 if wanted is None else len(arguments) != wanted:
             count = "2 or more" if wanted is None else wanted
             problem = f"{token.value}() takes {count} {'argument' if wanted == 1 else 'arguments'}."
             raise unreadable(self.text, token.start, problem)
+        if name == "egfr_ckd_epi2021" and not _says_who_is_female(arguments[2]):
+            problem = "the last argument must say who is female, since codes for sex differ."
+            remedy = f"Write it as in {name}(creatinine, age, sex == 'female')."
+            raise unreadable(self.text, token.start, problem, remedy)
         return arguments[0] if name == "I" else Call(name, tuple(arguments))

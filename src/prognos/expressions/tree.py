@@ -108,6 +108,11 @@ def shifted(node: Node, centre: float) -> Node:
     return call("+", node, -centre) if centre else node
 
 
+def without_dust(node: Node) -> Node:
+    """`node` to 9 decimals, so that 0.2 * 7 + 1 lies on a cut of 2.4 and not just above it."""
+    return call("round", node, 9)
+
+
 def walk(node: Node) -> Iterator[Node]:
     """`node` and everything under it, in reading order."""
     waiting = [node]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from typing import Any
 
@@ -14,9 +14,10 @@ from prognos.data.columns import Columns
 from prognos.data.observed import Kind
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, check_between
-from prognos.expressions.evaluate import missing_values
+from prognos.expressions.basis import known_numbers
+from prognos.expressions.evaluate import Rows, missing_values
 from prognos.expressions.formula import Formula
-from prognos.expressions.tree import Node, names, number_text
+from prognos.expressions.tree import Name, Node, names, number_text, without_dust
 from prognos.files import FilePath
 from prognos.models import mapping, prediction
 from prognos.models.census import Census, take_census
@@ -30,13 +31,16 @@ from prognos.models.inputs import (
     describe_inputs,
     recounted,
 )
+from prognos.models.level_equations import by_level_fields
 from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
+from prognos.models.points_link import Points
 from prognos.models.printing import equation_text
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.models.published import published_fields
 from prognos.models.records import model_digest, own_digest, save_model
 from prognos.models.sharing import announce_refusals, shared_fields
+from prognos.models.units import conversions, stating_units
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.results.disclosure.threshold import Threshold
 
@@ -46,20 +50,27 @@ class Equation:
     """A prediction model: linear predictors, and the link that makes a risk or a mean of them.
 
     `develop`, `update`, `points` and `load_model` give one, and printing it shows the equation.
-    Enter a published model with `Equation.logistic`, `.cox`, `.weibull`, `.gaussian_time` or
-    `.linear`. A convention that changes the risk is never assumed. All five take these options.
+    Enter a published model with `Equation.logistic`, `.cox`, `.weibull`, `.gaussian_time`,
+    `.linear` or `.points`, and join an equation for each sex or region with `.by`. A convention
+    that changes the risk is never assumed. All types take these options.
 
     Args:
         predictor: The linear predictor LP, as text or as a table of terms and coefficients.
-        name, citation, population, predicts, notes: Words for reports and exports.
+        name, citation, disease, population, predicts, terms, notes, time_unit: Words for reports
+            and exports. `terms` are those of use.
         horizon: The time by which risk is predicted.
         inputs: For each input, any of `label`, `unit`, `levels`, `range` (values outside it are
-            counted), `possible` (values outside it are refused), `flag` (it is 0 or 1) and `when`
-            (the condition under which it applies).
+            counted), `possible` (values outside it are refused), `flag` (it is 0 or 1), `when`
+            (the condition under which it applies), and `at_least` and `at_most` (a value beyond
+            such a limit is taken as the limit).
+        define: Names for expressions that the equation uses, as in {"a": "(age - 60) / 5"}.
+        recalibration: [a, b], if the log odds or log cumulative hazard is a + b times LP's.
         knots: Those of each spline, whose cubic terms are written x' and x'', or s(x) and s(x, 2).
         spline_scaling: What the cubic terms are divided by: "squared_range" (as in rms and
             Stata), "cubed_last_gap" or "none".
-        classes: Risk classes: their `names` and `cuts`, and perhaps `actions` and `points`.
+        classes: Risk classes: their `names` and `cuts`, and perhaps `actions`, `points`, and
+            `joins="lower"` if a value on a cut joins the lower class. Classes that also depend on
+            inputs have `conditions` in place of cuts, such as "risk < if(age < 50, 0.025, 0.05)".
         fill_in: The value that each missing input takes, if `predict` is asked to fill it in.
         columns: As in `with_columns`.
 
@@ -91,6 +102,8 @@ class Equation:
             check_between("horizon", self.horizon, 0, np.inf)
             if self.link.takes_horizon:  # writing the risk refuses a horizon that has no baseline
                 self.link.risk(self.link.linear_predictors, self.horizon)
+        if self.classes and self.is_score:
+            object.__setattr__(self, "classes", replace(self.classes, points=self.total))
         if self.classes and not self.classes.points and self.kind != "continuous":
             for cut in self.classes.cuts:
                 check_between("A cut between risk classes (a risk, not a percentage)", cut)
@@ -103,7 +116,7 @@ class Equation:
         """A published logistic model: risk = 1 / (1 + exp(-LP)).
 
         Args:
-            predictor: LP. `Equation` describes it, and the options that all five share.
+            predictor: LP. `Equation` describes it, and the options that all types share.
 
         Example:
             >>> pg.Equation.logistic("-6.25 + 0.084*bmi").predict({"bmi": [30]}).round(3).tolist()
@@ -116,7 +129,7 @@ class Equation:
         """A published linear model: the mean of a measurement is LP.
 
         Args:
-            predictor: LP. `Equation` describes it, and the options that all five share.
+            predictor: LP. `Equation` describes it, and the options that all types share.
             residual_sd: The standard deviation around that mean, if it is known.
 
         Example:
@@ -129,8 +142,10 @@ class Equation:
     def cox(cls, predictor: Any, **options: Any) -> "Equation":
         """A published Cox or Fine-Gray model: risk = 1 - S0^exp(LP - centre).
 
+        Without a baseline survival and its centre, LP is a score, as from `Equation.points`.
+
         Args:
-            predictor: LP. `Equation` describes it, and the options that all five share.
+            predictor: LP. `Equation` describes it, and the options that all types share.
             baseline_survival: {time: S0}, or one S0 with its `horizon`.
             centre: Whose survival that is: {input or term: value}, the mean LP, or 0 if uncentred.
             subdistribution: True for a Fine-Gray model.
@@ -147,7 +162,7 @@ class Equation:
         """A published Weibull model: risk by time t = 1 - exp(-H).
 
         Args:
-            predictor: LP. `Equation` describes it, and the options that all five share.
+            predictor: LP. `Equation` describes it, and the options that all types share.
             form: "time" if the coefficients are log time ratios, so H = (t / exp(LP))^shape;
                 "hazard" if they are log hazard ratios, so H = t^shape exp(LP).
             shape: The power of time.
@@ -165,7 +180,7 @@ class Equation:
         """A published model of a normal time: risk before time t = Φ((t - LP) / sd) (Wright 2015).
 
         Args:
-            predictor: LP. `Equation` describes it, and the options that all five share.
+            predictor: LP. `Equation` describes it, and the options that all types share.
             sd: The standard deviation of the time.
             possible_horizons: The lowest and the highest t. Any other is refused.
 
@@ -175,6 +190,52 @@ class Equation:
             [0.058]
         """
         return cls.published("gaussian_time", predictor, options)
+
+    @classmethod
+    def points(cls, predictor: Any, risks: Any = None, **options: Any) -> "Equation":
+        """A published score, in which more points mean a higher risk.
+
+        Without `risks` it only ranks patients, and `predict` gives their totals.
+
+        Args:
+            predictor: The total. `Equation` describes it, and the options that all types share.
+            risks: {total: risk}, where a risk holds up to the next total that is listed; or an
+                equation of `points`. With a `horizon`, they are risks by that time.
+
+        Example:
+            >>> score = pg.Equation.points("2*(age >= 75) + diabetes", risks={0: 0.01, 2: 0.05})
+            >>> score.predict_table({"age": [60, 80], "diabetes": [1, 1]})
+               risk  points  outside_range
+            0  0.01     1.0          False
+            1  0.05     3.0          False
+        """
+        return cls.published("points", predictor, options | {"risks": risks})
+
+    @classmethod
+    def by(cls, column: str, models: Mapping[Any, "Equation"], **options: Any) -> "Equation":
+        """One model from an equation for each sex, region or other level.
+
+        Args:
+            column: The input that chooses the equation, or a condition, whose levels are 1 and 0.
+            models: {level: equation}, of one type. Each may itself be made by `Equation.by`.
+            options: As in `Equation`: its words, `inputs`, `classes`, `fill_in` and `columns`.
+
+        Example:
+            >>> women, men = pg.Equation.linear("90 + 0.6*age"), pg.Equation.linear("110 + 0.3*age")
+            >>> model = pg.Equation.by("sex", {"female": women, "male": men})
+            >>> model.predict({"sex": ["female", "male"], "age": [50, 50]}).tolist()
+            [120.0, 125.0]
+        """
+        members = models.values() if isinstance(models, Mapping) else ()
+        if len(members) < 2 or not all(isinstance(member, Equation) for member in members):
+            raise PrognosError(
+                f"A model by '{column}' needs an Equation for each of two or more levels.",
+                remedy="Give them as in {'female': women, 'male': men}.",
+            )
+        # The whole has no record of the patients behind a developed member, so hide them first.
+        shared = {level: member.shared() for level, member in models.items()}
+        fields, columns = by_level_fields(column, shared, options)
+        return cls(**fields).with_columns(columns)
 
     @classmethod
     def published(cls, kind: str, predictor: Any, options: Mapping[str, Any]) -> "Equation":
@@ -231,6 +292,21 @@ class Equation:
     def kind(self) -> Kind:
         """The kind of outcome predicted."""
         return self.link.kind
+
+    @property
+    def is_score(self) -> bool:
+        """Whether its linear predictor is a total of points, or an index, that ranks patients."""
+        return isinstance(self.link, Points)
+
+    @property
+    def total(self) -> Node | None:
+        """A score's total, as an expression."""
+        return without_dust(self.parts[0].node) if self.is_score else None
+
+    def totals(self, columns: Columns, rows: Ints | None = None) -> Floats:
+        """A score's total in each row."""
+        [linear] = self.linear_predictors(columns, rows)
+        return known_numbers(without_dust(Name("total")), Rows.of({"total": linear}, rows))
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
@@ -334,7 +410,7 @@ class Equation:
     def predict(
         self, data: Any, horizon: float | None = None, *, missing: str = "refuse"
     ) -> "pd.Series[float]":
-        """Each row's risk (or mean), in the order and with the index of `data`.
+        """Each row's risk (or mean, or points of a score without risks), indexed as `data` is.
 
         The result's `attrs` counts the values `outside_range` and lists the `filled_rows`.
 
@@ -400,7 +476,8 @@ class Equation:
             return ""
         if isinstance(self.outcome, TimeToEvent):
             return f" by {self.outcome.time_words(self.horizon)}"
-        return f" by time {self.horizon:g}"
+        unit = self.provenance.time_unit
+        return f" by {self.horizon:g} {unit}" if unit else f" by time {self.horizon:g}"
 
     def with_event_rate(self, rate: float) -> "Equation":
         """A case-control sample's model, for a population whose risk of the event is `rate`.
@@ -418,9 +495,11 @@ class Equation:
             >>> study.model.with_event_rate(0.1).predict({"nodes": [5]}).round(2).tolist()
             [0.1]
         """
-        if self.link.gives_risk:
+        if self.link.gives_risk or self.is_score:
             raise PrognosError(
-                "This model already gives risks.",
+                "A score has no event rate."
+                if self.is_score
+                else "This model already gives risks.",
                 remedy="To suit it to other patients, use update.",
             )
         check_between("The event rate (a risk, not a percentage)", rate)
@@ -453,16 +532,31 @@ class Equation:
             >>> pg.Equation.linear("0.5*height").with_columns({"height": "metres * 100"}).predictors
             ('metres',)
         """
-        if not (sources := mapping.sources_of(columns, self.predictors, known)):
+        return self._reading(mapping.sources_of(columns, self.predictors, known))
+
+    def with_units(self, units: Mapping[str, str]) -> "Equation":
+        """The same model, converting your values to its own units.
+
+        Args:
+            units: For an input or the column that it reads, the unit of your values.
+
+        Example:
+            >>> model = pg.Equation.linear("pao2", inputs={"pao2": {"unit": "mmHg"}})
+            >>> model.with_units({"pao2": "kPa"}).predict({"pao2": [8]}).round(1).tolist()
+            [60.0]
+        """
+        sources = conversions(self.inputs, units)
+        return replace(self, inputs=stating_units(self.inputs, units))._reading(sources)
+
+    def _reading(self, sources: Mapping[str, Node]) -> "Equation":
+        if not (sources := {name: own for name, own in sources.items() if own != Name(name)}):
             return self
-        classes = self.classes
-        if classes and classes.points:
-            classes = replace(classes, points=mapping.mapped(classes.points, sources))
+        rewrite = partial(mapping.mapped, sources=sources)
         return replace(
             self,
-            parts=tuple(mapping.mapped_part(part, sources) for part in self.parts),
+            parts=tuple(part.rewritten(rewrite) for part in self.parts),
             inputs=mapping.mapped_inputs(self.inputs, sources),
-            classes=classes,
+            classes=self.classes and self.classes.rewritten(rewrite),
             fill_in=mapping.mapped_rule(self.fill_in, sources),
         )
 

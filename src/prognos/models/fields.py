@@ -7,6 +7,7 @@ from prognos.expressions.tree import Name, compared_levels, number_text
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input
 from prognos.models.mapping import passed_on_columns
+from prognos.models.units import converted_column
 
 
 def fields_of(model: Equation) -> dict[str, Input]:
@@ -18,6 +19,8 @@ def fields_of(model: Equation) -> dict[str, Input]:
                 fields[name] = replace(
                     described, name=name, label=described.label or described.name, source=None
                 )
+        if described.given_in and (name := converted_column(described)):
+            fields[name] = Input(name, "number", described.label, described.given_in)
     for name, levels in compared_levels(*model.nodes).items():
         if not fields[name].levels:
             fields[name] = fields[name].mentioning(levels)

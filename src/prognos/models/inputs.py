@@ -61,6 +61,7 @@ class Input:
     withheld: bool = False
     counts: tuple[int, ...] = ()
     inner: tuple[tuple[float, ...], ...] = ()
+    given_in: str = ""  # the unit of the user's values, which `source` converts
 
     def __post_init__(self) -> None:
         check_ends(f"The possible values of '{self.name}'", self.possible)
@@ -133,8 +134,9 @@ class Input:
                 row,
                 f"is {values[place]:g} in row {row}, but can only be {self.possible_text} "
                 f"({wrong.sum():,} such in all).",
-                "Correct the data or, if they are in another unit, convert them with "
-                "model.with_columns or the option columns.",
+                "Correct the data or, if they are in another unit, state it with model.with_units "
+                "or the option units, or convert them with model.with_columns or the option "
+                "columns.",
             )
 
     def check_levels(self, everyone: Rows) -> None:

@@ -11,13 +11,12 @@ from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import Call, Name, Node, Number, compared_levels, names, substitute
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input
-from prognos.models.parts import Part
 
 
 def sources_of(
     columns: Mapping[str, str | float], predictors: Sequence[str], known: Collection[str]
 ) -> dict[str, Node]:
-    """The expression that takes the place of each input that `columns` changes."""
+    """The expression that takes the place of each input in `columns`."""
     if not isinstance(columns, Mapping):
         raise PrognosError(
             "The columns are not a table of inputs and expressions.",
@@ -27,19 +26,12 @@ def sources_of(
     for name in columns:
         problem = f"The model has no input '{name}'."
         check_known(name, predictors, problem, "Its inputs are", option="columns")
-    sources = {name: _source(name, given, known) for name, given in columns.items()}
-    return {name: source for name, source in sources.items() if source != Name(name)}
+    return {name: _source(name, given, known) for name, given in columns.items()}
 
 
 def mapped(node: Node, sources: Mapping[str, Node]) -> Node:
     """`node` reading the user's columns."""
     return _pruned(substitute(node, sources))
-
-
-def mapped_part(part: Part, sources: Mapping[str, Node]) -> Part:
-    """`part` reading the user's columns."""
-    coefficients = (replace(old, node=mapped(old.node, sources)) for old in part.coefficients)
-    return replace(part, coefficients=tuple(coefficients))
 
 
 def mapped_inputs(inputs: Iterable[Input], sources: Mapping[str, Node]) -> tuple[Input, ...]:

@@ -1,7 +1,7 @@
 """A linear predictor: an intercept, and coefficients that multiply expressions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -12,7 +12,18 @@ from prognos.data.columns import Categories, Columns, as_categories
 from prognos.errors import PrognosError
 from prognos.expressions.basis import Term, known_numbers
 from prognos.expressions.evaluate import Rows
-from prognos.expressions.tree import Call, Name, Node, Number, Text, call, joined, shifted
+from prognos.expressions.tree import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Text,
+    call,
+    joined,
+    label,
+    names,
+    shifted,
+)
 from prognos.numerics.arrays import Floats, Ints
 
 
@@ -29,11 +40,17 @@ class Coefficient:
 
 @dataclass(frozen=True)
 class Part:
-    """One linear predictor. `covariance` is that of the intercept and then the coefficients."""
+    """One linear predictor. `covariance` is that of the intercept and then the coefficients.
+
+    A model with an equation for each sex, say, has their conditions as its `groups`, of which
+    every patient meets one. A group's terms are `if(group, term, 0)`, and its intercept is the
+    coefficient of the condition itself.
+    """
 
     intercept: float = 0.0
     coefficients: tuple[Coefficient, ...] = ()
     covariance: tuple[tuple[float, ...], ...] | None = None
+    groups: tuple[Node, ...] = ()
 
     def __post_init__(self) -> None:
         numbers = [number for own in self.coefficients for number in (own.value, own.centre)]
@@ -78,6 +95,41 @@ class Part:
         """A part that is just one expression, such as a tree."""
         return cls(0.0, (Coefficient(name, node, 1.0, term=name),))
 
+    @classmethod
+    def of_groups(cls, members: Sequence[tuple[Node, "Part"]]) -> "Part":
+        """One part from a part for each group. The intercept is the first group's."""
+        intercept, coefficients = members[0][1].constant, []
+        for place, (group, part) in enumerate(members):
+            if place:
+                name = label(group)
+                coefficients.append(Coefficient(name, group, part.constant - intercept, term=name))
+            for own in part.coefficients:
+                name, term = (f"{text} if {label(group)}" for text in (own.name, own.term))
+                node = call("if", group, own.node, 0)
+                coefficients.append(Coefficient(name, node, own.value, term=term))
+        return cls(intercept, tuple(coefficients), groups=tuple(group for group, _ in members))
+
+    def within(self, group: Node) -> "Part":
+        """The equation of one of the groups."""
+        intercept, coefficients = self.constant, []
+        for own in self.coefficients:
+            match own.node:
+                case Call("if", (condition, inner, Number(0))) if condition in self.groups:
+                    if condition == group:
+                        name = own.name.removesuffix(f" if {label(group)}")
+                        coefficients.append(Coefficient(name, inner, own.value, term=name))
+                case condition if condition in self.groups:
+                    intercept += own.value if condition == group else 0
+                case _:
+                    coefficients.append(replace(own, centre=0.0))
+        return Part(intercept, tuple(coefficients))
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> "Part":
+        """With each of its expressions rewritten. A group that no one can be in is dropped."""
+        coefficients = (replace(old, node=rewrite(old.node)) for old in self.coefficients)
+        groups = tuple(group for group in map(rewrite, self.groups) if names(group))
+        return replace(self, coefficients=tuple(coefficients), groups=groups)
+
     @property
     def constant(self) -> float:
         """The intercept of the same part written without centres."""
@@ -100,7 +152,7 @@ class Part:
     def rescaled(self, slope: float, shift: float = 0.0) -> "Part":
         """The part whose value is `shift` plus `slope` times this one's. It has no covariance."""
         coefficients = (replace(old, value=float(slope * old.value)) for old in self.coefficients)
-        return Part(float(shift + slope * self.intercept), tuple(coefficients))
+        return Part(float(shift + slope * self.intercept), tuple(coefficients), None, self.groups)
 
     def linear(self, columns: Columns, rows: Ints | None = None) -> Floats:
         """The value in each row. It is summed term by term, so no row depends on another."""

@@ -16,6 +16,7 @@ from prognos.files import FilePath
 from prognos.models.classes import RiskClasses
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input, check_codes, check_possible, conformed
+from prognos.models.links import Link
 from prognos.models.provenance import Provenance
 from prognos.numerics.arrays import Flags, Floats, Ints
 
@@ -80,6 +81,22 @@ class Model(Protocol):
         """Write the model file, or say why there is none."""
 
 
+@runtime_checkable
+class Totalling(Protocol):
+    """A model that may be a score."""
+
+    @property
+    def link(self) -> Link:
+        """It says whether the score also gives risks."""
+
+    @property
+    def is_score(self) -> bool:
+        """Whether it is one."""
+
+    def totals(self, columns: Columns, rows: Ints | None = None) -> Floats:
+        """A score's total in each row."""
+
+
 @dataclass(frozen=True)
 class _Scored:
     index: "pd.Index[Any]"  # of the whole table
@@ -108,6 +125,8 @@ def predict_table(
     """
     scored = _score(model, data, horizon, missing)
     table, risk = scored.values.to_frame(), scored.values.to_numpy()
+    if isinstance(model, Totalling) and model.is_score:
+        table["points"] = model.totals(scored.columns, scored.rows)
     if classes := model.classes:
         if classes.points:
             table["points"] = classes.values(scored.columns, risk, scored.rows)
@@ -164,8 +183,11 @@ def _score_rows(model: Model, data: Any, horizon: float | None, missing: str) ->
             raise _refusal(describe_missing(missing_values, frame), offers_rule)
         rows = rows[~np.logical_or.reduce(list(missing_values.values()))]
         columns = {name: column[rows] for name, column in columns.items()}
-    name = "mean" if model.kind == "continuous" else "risk"
-    values = pd.Series(model.score(columns, horizon, rows)[0], name=name)
+    if isinstance(model, Totalling) and model.is_score and not model.link.gives_risk:
+        values = pd.Series(model.totals(columns, rows), name="points")
+    else:
+        name = "mean" if model.kind == "continuous" else "risk"
+        values = pd.Series(model.score(columns, horizon, rows)[0], name=name)
     return _Scored(frame.index, rows, columns, filled[rows], values)
 
 

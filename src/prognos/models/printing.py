@@ -7,12 +7,13 @@ from typing import Any
 
 from prognos.errors import listed
 from prognos.expressions.operators import PRECEDENCE
-from prognos.expressions.tree import operand_text, to_text
-from prognos.models.classes import RiskClasses
+from prognos.expressions.tree import Name, Number, operand_text, substitute, to_text
+from prognos.models.classes import CLASSED, RiskClasses
 from prognos.models.inputs import Input
 from prognos.models.link_expressions import DIGITS, printed_number
 from prognos.models.links import Link
 from prognos.models.parts import Part
+from prognos.models.points_link import Points
 from prognos.models.prediction import Model
 
 
@@ -22,15 +23,21 @@ def equation_text(model: Model, link: Link, parts: Sequence[Part]) -> str:
     lines = [heading if model.name or not heading else f"Predicts {heading}"]
     lines += link.lines(model.horizon or math.nan)
     for linear, part in zip(link.linear_predictors, parts, strict=True):
-        lines += _part_lines(linear.name, part)
+        for group in part.groups:
+            own = _part_lines(linear.name, part.within(group))
+            lines += [f"where {to_text(group)}:", *(f"  {line}" for line in own)]
+        lines += [] if part.groups else _part_lines(linear.name, part)
     splines = {
         coefficient.name: to_text(coefficient.node, DIGITS)
         for part in parts
-        for coefficient in part.coefficients
+        for own in [*map(part.within, part.groups)] or [part]
+        for coefficient in own.coefficients
         if _is_spline(coefficient.name)
     }
     lines += [f"{name} = {text}" for name, text in splines.items()]
-    lines += _class_lines(model.classes) if model.classes else []
+    if (classes := model.classes) and classes.points and not isinstance(link, Points):
+        lines.append(f"points = {to_text(classes.points, DIGITS)}")
+    lines += _class_lines(classes) if classes else []
     return _wrapped(lines)
 
 
@@ -38,8 +45,10 @@ def describe_model(model: Model) -> str:
     """The equation, followed by its inputs and where it came from."""
     origin, rule = model.provenance, model.fill_in
     facts = {
+        "Disease": origin.disease,
         "Population": origin.population,
         "Source": origin.citation,
+        "Terms of use": origin.terms,
         "Derived from": origin.parent,
         "Developed on": origin.patients and f"{origin.patients:,} patients",
         "Fill-in rule": rule and rule.describe(),
@@ -80,8 +89,10 @@ def _is_spline(name: str) -> bool:
 def _part_lines(name: str, part: Part) -> list[str]:
     # A large constant cancels against its terms, so that all of them need more digits.
     digits = DIGITS + int(math.log10(max(abs(part.constant), 1)))
-    summands = [(part.constant, "")] if part.constant or not part.coefficients else []
+    summands = [(part.constant, "")] if part.constant or set(part.nodes) <= {Number(0)} else []
     for coefficient in part.coefficients:
+        if coefficient.node == Number(0):  # a constant in place of an input has ruled it out
+            continue
         text = operand_text(coefficient.node, PRECEDENCE["*"], digits)
         written = coefficient.name if _is_spline(coefficient.name) else text
         summands.append((coefficient.value, written))
@@ -96,10 +107,17 @@ def _part_lines(name: str, part: Part) -> list[str]:
 
 def _class_lines(classes: RiskClasses) -> list[str]:
     measure = "points" if classes.points else "risk"
-    lines = [f"points = {to_text(classes.points, DIGITS)}"] if classes.points else []
+    above, below = ("<", "<=") if classes.joins == "lower" else ("<=", "<")
+    lines = []
     for place, name in enumerate(classes.names):
-        low = [f"{printed_number(cut)} <=" for cut in classes.cuts[:place][-1:]]
-        high = [f"< {printed_number(cut)}" for cut in classes.cuts[place : place + 1]]
+        low = [f"{printed_number(cut)} {above}" for cut in classes.cuts[:place][-1:]]
+        high = [f"{below} {printed_number(cut)}" for cut in classes.cuts[place : place + 1]]
+        rule = f"if {' '.join([*low, measure, *high])}"
+        if place < len(classes.conditions):
+            condition = substitute(classes.conditions[place], {CLASSED.name: Name(measure)})
+            rule = f"{'otherwise, ' if place else ''}if {to_text(condition, DIGITS)}"
+        elif classes.conditions:
+            rule = "otherwise"
         action = f": {classes.actions[place]}" if classes.actions else ""
-        lines.append(f"class {name} if {' '.join([*low, measure, *high])}{action}")
+        lines.append(f"class {name} {rule}{action}")
     return lines

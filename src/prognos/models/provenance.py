@@ -64,6 +64,9 @@ class Provenance:
     census: Census | None = None
     shared_for: tuple[int, ...] = ()
     stands_for: tuple[str, ...] = ()
+    disease: str = ""
+    terms: str = ""  # of use
+    time_unit: str = ""  # of a published model's horizon
 
     @classmethod
     def of(cls, cohort: Cohort, method: str, case_mix: CaseMix | None) -> "Provenance":

@@ -3,6 +3,7 @@
 The conventions that change the risk (splines, centring, conditional inputs) are never assumed.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,19 +34,21 @@ from prognos.expressions.tree import (
     joined,
     label,
     names,
+    substitute,
     walk,
 )
-from prognos.models.classes import RiskClasses, read_by
+from prognos.models.classes import CLASSED, RiskClasses, read_by
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input, check_ends
-from prognos.models.links import PUBLISHED, Centre
+from prognos.models.links import PUBLISHED, Centre, Link, Logit, ProportionalHazards
 from prognos.models.parts import Coefficient, Part
+from prognos.models.points_link import Points
 from prognos.models.provenance import Provenance
 from prognos.models.records import from_plain, records_from
 
 SPLINE = "s"
 _LEFT_SIDE = re.compile(
-    r"\s*(lp|pi|[xyzη]|mu|μ|mean|score|linear predictor|prognostic index|log[ -]odds"
+    r"\s*(lp|pi|[xyzη]|mu|μ|mean|score|points|total|linear predictor|prognostic index|log[ -]odds"
     r"|logit ?(\([^=]{0,60}\)|p)?|(ln|log) ?[(\[](odds|p ?/)[^=]{0,60})\s*=(?!=)",
     re.IGNORECASE,
 )
@@ -64,64 +67,121 @@ class _Declared:
     possible: tuple[float, ...] = ()
     flag: bool = False
     when: Node | None = None
+    at_least: float | None = None
+    at_most: float | None = None
 
 
 @dataclass(frozen=True)
-class _Options:
-    """The options of every kind of model."""
+class Description:
+    """The options that describe a whole model, also one that has an equation for each level."""
 
     name: str = ""
     citation: str = ""
+    disease: str = ""
     population: str = ""
     predicts: str = ""
+    terms: str = ""
     notes: tuple[str, ...] = ()
-    horizon: float | None = None
+    time_unit: str = ""
     inputs: dict[str, _Declared] = field(default_factory=dict)
-    knots: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    spline_scaling: Literal["squared_range", "cubed_last_gap", "none"] | None = None
     classes: RiskClasses | None = None
     fill_in: dict[str, float | str] = field(default_factory=dict)
     columns: dict[str, float | str] = field(default_factory=dict)
+
+    def applied_to(self, part: Part) -> Part:
+        """`part` with its conditional inputs guarded, and its truncated ones kept within limits."""
+        conditions = {name: own.when for name, own in self.inputs.items() if own.when}
+        limited = {name: _truncated(name, own) for name, own in self.inputs.items()}
+        return where_applying(part, conditions).rewritten(partial(substitute, replacements=limited))
+
+    def fields(self, part: Part, link: Link, defined: Mapping[str, Node]) -> dict[str, Any]:
+        """Those of the Equation, but for its horizon."""
+        if classes := self.classes:
+            measure = "points" if classes.points or isinstance(link, Points) else "risk"
+            meanings = {**defined, measure: CLASSED}
+            classes = classes.rewritten(partial(substitute, replacements=meanings))
+        words = ("citation", "disease", "population", "predicts", "terms", "notes", "time_unit")
+        return {
+            "parts": (part,),
+            "link": link,
+            "inputs": self._inputs(read_by([part], classes)),
+            "name": self.name,
+            "fill_in": FillIn(self.fill_in) if self.fill_in else None,
+            "classes": classes,
+            "provenance": Provenance("published", **{key: getattr(self, key) for key in words}),
+        }
+
+    def _inputs(self, nodes: Sequence[Node]) -> tuple[Input, ...]:
+        predictors, mentioned = names(*nodes), compared_levels(*nodes)
+        for name in (*self.inputs, *self.fill_in):
+            problem = f"'{name}' is described, but the equation does not use it."
+            check_known(name, predictors, problem, "It uses")
+        return tuple(
+            _input(name, self.inputs.get(name, _Declared()), mentioned.get(name, ()))
+            for name in predictors
+        )
+
+
+@dataclass(frozen=True)
+class _Conventions:
+    """The options that say how one equation is to be read."""
+
+    horizon: float | None = None
+    define: dict[str, str] = field(default_factory=dict)
+    knots: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    spline_scaling: Literal["squared_range", "cubed_last_gap", "none"] | None = None
+    recalibration: tuple[float, ...] = ()
 
 
 def published_fields(
     kind: str, printed: Any, options: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, float | str]]:
-    """The fields of an Equation of one of the `PUBLISHED` types, and the option `columns`."""
-    check_choice("The model's type", kind, PUBLISHED)
-    stated, link = records_from([_Options, PUBLISHED[kind]], options, "options")
-    part = transcribe(printed, {*stated.inputs, *stated.columns}, link.has_intercept)
+    """The fields of an Equation of one of the published types, and the option `columns`."""
+    makers = PUBLISHED | {"points": Points.published}
+    check_choice("The model's type", kind, makers)
+    if kind == "cox" and not options.keys() & {"baseline_survival", "centre", "horizon"}:
+        kind = "points"
+    stated, conventions, link = records_from(
+        [Description, _Conventions, makers[kind]], options, "options"
+    )
+    is_score, known = kind == "points", {*stated.inputs, *stated.columns}
+    part = transcribe(printed, known, link.has_intercept and not is_score)
     if link.kind != "continuous":
         refuse_whole_formula(part)
-    part = with_splines(part, stated.knots, stated.spline_scaling)
-    conditions = {name: declared.when for name, declared in stated.inputs.items() if declared.when}
-    part = where_applying(part, conditions)
+    defined: dict[str, Node] = {}
+    for name, text in conventions.define.items():
+        defined[name] = substitute(parse_expression(text, known), defined)
+    part = with_splines(part, conventions.knots, conventions.spline_scaling)
+    part = stated.applied_to(part.rewritten(partial(substitute, replacements=defined)))
     if centre := from_plain(Centre, options.get("centre"), "options.centre"):
         part = centred(part, centre)
-    fields = {
-        "parts": (part,),
-        "link": link,
-        "inputs": _inputs(stated, read_by([part], stated.classes)),
-        "horizon": link.only_horizon if stated.horizon is None else stated.horizon,
-        "name": stated.name,
-        "fill_in": FillIn(stated.fill_in) if stated.fill_in else None,
-        "classes": stated.classes,
-        "provenance": Provenance(
-            "published", stated.citation, stated.population, stated.predicts, stated.notes
-        ),
-    }
-    return fields, stated.columns
+    if conventions.recalibration:
+        part, link = _recalibrated(part, link, conventions.recalibration)
+    horizon = link.only_horizon if conventions.horizon is None else conventions.horizon
+    return stated.fields(part, link, defined) | {"horizon": horizon}, stated.columns
 
 
-def _inputs(stated: _Options, nodes: Sequence[Node]) -> tuple[Input, ...]:
-    predictors, mentioned = names(*nodes), compared_levels(*nodes)
-    for name in (*stated.inputs, *stated.fill_in):
-        problem = f"'{name}' is described, but the equation does not use it."
-        check_known(name, predictors, problem, "It uses")
-    return tuple(
-        _input(name, stated.inputs.get(name, _Declared()), mentioned.get(name, ()))
-        for name in predictors
+def _recalibrated(part: Part, link: Link, line: Sequence[float]) -> tuple[Part, Link]:
+    """The model whose log odds or log cumulative hazard is a + b times this one's."""
+    if len(line) == 2 and isinstance(link, Logit):
+        return part.rescaled(line[1], line[0]), link
+    if len(line) == 2 and isinstance(link, ProportionalHazards):
+        hazard = tuple(math.exp(line[0]) * own ** line[1] for own in link.cumulative_hazard)
+        return part.rescaled(line[1]), replace(link, cumulative_hazard=hazard)
+    raise PrognosError(
+        "A recalibration is the intercept and slope of a logistic or Cox model's new risks.",
+        remedy=("Give it as in ", Setting("recalibration", [-0.57, 0.75]), ", or leave it out."),
+        option="recalibration",
     )
+
+
+def _truncated(name: str, declared: _Declared) -> Node:
+    node: Node = Name(name)
+    if declared.at_least is not None and declared.at_most is not None:
+        check_ends(f"at_least and at_most of '{name}'", [declared.at_least, declared.at_most])
+    if declared.at_least is not None:
+        node = call("max", node, declared.at_least)
+    return node if declared.at_most is None else call("min", node, declared.at_most)
 
 
 def _input(name: str, declared: _Declared, mentioned: tuple[str, ...]) -> Input:

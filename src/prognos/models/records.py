@@ -25,6 +25,7 @@ from prognos.expressions.tree import Node, check_limit, to_text
 from prognos.files import FilePath, write_text
 from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link
+from prognos.models.points_link import Points
 from prognos.models.prediction import Model
 
 FORMAT, VERSION = "prognos model", 2
@@ -88,9 +89,9 @@ def from_plain(kind: Any, value: Any, place: str) -> Any:
     if kind is FillIn:
         return FillIn.from_dict(_typed(dict, value, place))
     if kind is Link:
-        given = dict(_typed(dict, value, place))
-        check_choice(f"{place}.name", given.get("name"), LINKS)
-        return records_from([LINKS[given.pop("name")]], given, place)[0]
+        given, links = dict(_typed(dict, value, place)), LINKS | {Points.name: Points}
+        check_choice(f"{place}.name", given.get("name"), links)
+        return records_from([links[given.pop("name")]], given, place)[0]
     if is_dataclass(kind):
         return records_from([kind], _typed(dict, value, place), place)[0]
     return _typed(kind, value, place)

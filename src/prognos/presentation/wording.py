@@ -104,6 +104,8 @@ def title(model: "Equation") -> str:
 
 def result_label(model: "Equation") -> str:
     """What the number is: 'Risk by 5 years', say."""
+    if model.is_score and not model.link.gives_risk:
+        return "Points"
     return "Predicted mean" if model.kind == "continuous" else f"Risk{model.by_horizon}"
 
 

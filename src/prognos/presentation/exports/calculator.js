@@ -58,7 +58,7 @@ function dateText(days) {
 }
 
 function formatted(value) {
-  if (model.isMean) return plain(value);
+  if (model.gives !== "risk") return plain(value);
   if (value > 0 && value < 0.001) return "< 0.1%";
   return value < 1 && value > 0.999 ? "> 99.9%" : `${(100 * value).toFixed(1)}%`;
 }
@@ -100,7 +100,7 @@ function showContributions(found) {
     const bar = track.appendChild(document.createElement("div"));
     bar.className = value < 0 ? "bar lower" : "bar";
     Object.assign(bar.style, { width: `${width}%`, marginLeft: `${value < 0 ? 50 - width : 50}%` });
-    const size = Math.abs(value).toFixed(scale === "points" ? 0 : 2);
+    const size = Math.abs(value).toFixed(scale === "points" && Number.isInteger(value) ? 0 : 2);
     row.insertCell().textContent = Number(size) ? (value < 0 ? "−" : "+") + size : "0";
   });
 }
@@ -114,15 +114,18 @@ function problemText(found) {
 }
 
 function showAnswer(found) {
-  const value = model.isMean ? found.mean : found.risk;
+  const value = found[model.gives];
   const isBlank = model.fillsIn && found.given.every(Number.isNaN);
   const isShown = found.problem === null && !isBlank;
   const show = (id, text) => (byId(id).textContent = (isShown && text) || "");
   byId("result").textContent = isShown ? formatted(value) : "–";
   byId("result").dataset.value = isShown ? value : "";
   show("interval", found.interval && `95% confidence interval ${found.interval.map(formatted).join(" to ")}`);
-  const points = found.points === undefined ? "" : `Points: ${plain(found.points)}. `;
-  show("class", found.risk_class && `${points}Risk class: ${found.risk_class}`);
+  const hasPoints = found.points !== undefined && model.gives !== "points";
+  show("class", [
+    hasPoints && `Points: ${plain(found.points)}`,
+    found.risk_class && `Risk class: ${found.risk_class}`,
+  ].filter(Boolean).join(". "));
   show("action", found.action);
   show("caution", [
     found.outside_range === 1 ? "A value is outside the model's range, so this may be far off." : "",

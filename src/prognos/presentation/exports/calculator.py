@@ -28,6 +28,7 @@ def to_calculator(program: Program) -> str:
         title=title(model),
         result_label=result_label(model),
         predicts=model.provenance.predicts,
+        disease=model.provenance.disease,
         population=model.provenance.population,
         description=describe_model(model),
         model=_model(program),
@@ -48,7 +49,7 @@ def _model(program: Program) -> dict[str, Any]:
         "hazards": program.hazards,
         "covariance": part.covariance if has_interval else None,
         "z": Z,
-        "isMean": model.kind == "continuous",
+        "gives": next(iter(program.outputs)),
         "fillsIn": program.rule is not None,
         "contributions": _contributions(program),
     }
@@ -80,7 +81,7 @@ def _contributions(program: Program) -> dict[str, Any] | None:
     if model.link.is_risk_itself or not coefficients:
         return None
     total = joined("+", model.parts[0].nodes)
-    are_points = model.classes is not None and model.classes.points == total
+    are_points = not model.is_score and model.classes is not None and model.classes.points == total
     labels = {name: field.label or name for name, field in program.fields.items()}
     sign, scale = model.link.direction, model.link.scale
     return {
@@ -109,7 +110,8 @@ def _formulas(program: Program) -> str:
     results = [*singles.values(), *(node for nodes in lists.values() for node in nodes)]
     steps = program.do.needed_for(results)
     link, do = program.model.link, StepList()
-    risk = risk_steps(do, link.risk([Name("linear")] * len(program.linears), program.time))
+    linears = [Name("linear")] * len(program.linears)
+    risk = risk_steps(do, link.risk(linears, program.time)) if link.gives_risk else linears[0]
     link_steps = do.needed_for([risk])
     formulas = (*steps.values(), *results, *link_steps.values(), risk)
     parts = (part for node in formulas for part in walk(node))

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from prognos.expressions.tree import Name, Node, Number, check_limit, shifted
+from prognos.expressions.tree import Name, Node, Number, check_limit, shifted, without_dust
+from prognos.models.classes import CLASSED
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.fill_in import FillIn, JointInput
@@ -102,14 +103,21 @@ class Program:
 
     def _outputs(self) -> dict[str, Output]:
         do, model = self.do, self.model
-        risk = do.named(risk_steps(do, model.link.risk(self.linears, self.time)))
-        outputs = {"mean" if model.kind == "continuous" else "risk": Output(risk)}
-        classed = risk
-        if classes := model.classes:
-            if classes.points:
-                classed = do.named(self.translation.value(classes.points))
-                outputs["points"] = Output(classed)
-            place = do.named(do("+", 1, *(do(">=", classed, cut) for cut in classes.cuts)))
+        outputs: dict[str, Output] = {}
+        risk: Node = UNKNOWN
+        if model.link.gives_risk:
+            risk = do.named(risk_steps(do, model.link.risk(self.linears, self.time)))
+            outputs["mean" if model.kind == "continuous" else "risk"] = Output(risk)
+        classed, classes = risk, model.classes
+        if model.is_score:
+            classed = do.named(without_dust(self.linears[0]))
+            outputs["points"] = Output(classed)
+        elif classes and classes.points:
+            classed = do.named(self.translation.value(classes.points))
+            outputs["points"] = Output(classed)
+        if classes:
+            known = Translation(do, self.code, self.columns | {CLASSED.name: classed})
+            place = do.named(do("+", 1, known.value(classes.place)))
             outputs["risk_class"] = Output(place, classes.names)
             if classes.actions:
                 outputs["action"] = Output(place, classes.actions)
@@ -152,6 +160,9 @@ class Program:
             yield from translation.faults(node)
         if self.model.link.is_risk_itself:
             yield "the risk is not from 0 to 1", do("or", do("<", risk, 0), do(">", risk, 1))
+        if self.model.is_score and self.model.link.gives_risk:
+            is_wrong = do("or", do("missing", risk), do("<", risk, 0), do(">", risk, 1))
+            yield "the score has no risk for this total", is_wrong
         yield "the equation has no value", do("missing", do("+", *self.linears, classed))
 
     def _is_unseen(self, field: Input) -> Node:

@@ -148,6 +148,12 @@ class Translation:
                     is_root = TRUE if power.value % 1 else FALSE
                 divides_by_zero = do("and", falls, do("==", base, 0))
                 return do("or", divides_by_zero, do("and", is_root, do("<", base, 0)))
+            case operator, values if possible := OPERATORS[operator].possible:
+                outside = (
+                    do("or", do("<", value, low), do(">", value, high))
+                    for value, (_, low, high) in zip(values, possible, strict=True)
+                )
+                return do.named(do("or", *outside))
         return FALSE
 
     def _branches(self, node: Call, reached: Node) -> Iterator[tuple[Node, Node]]:
