@@ -29,12 +29,12 @@ def run(study: str, /, *, check: bool = False, options: RunOptions | None = None
     """
     from prognos.cli.output import check_only, run_and_print
     from prognos.study.file import as_key, load_study
-    from prognos.study.folder import source_of
+    from prognos.study.folder import source_of, usual_folder
 
     options = options or RunOptions()
     with worded_by(partial(as_flag, otherwise=as_key)):
         checked = load_study(study)
-        own_folder = checked.workspace.place(checked.settings.out or f"{Path(study).stem}-results")
+        own_folder = checked.workspace.place(checked.settings.out or usual_folder(study))
         out = options.out or str(own_folder)
         go = check_only if check else run_and_print
         go(checked, replace(options, out=out), source_of(study, out), Path(study).name)

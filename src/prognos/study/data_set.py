@@ -58,7 +58,7 @@ class TableFile(Keys):
         """The table, without its labels and without what is declared of the `later` columns."""
         keys = (key for key in TableFile.model_fields if key not in ("file", "labels"))
         options = self.specified(*keys) | self._declared(lambda name: name not in later)
-        return pg.read_table(workspace.path(self.file), **options)
+        return workspace.read_table(self.file, options)
 
     def _declared(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
         """The declarations of some columns."""

@@ -40,8 +40,12 @@ def load_study(path: FilePath) -> Study:
     workspace = Workspace()
     file = workspace.path(str(path))
     workspace.folder = file.parent
-    text = _read_text(file)
-    document = _parse(text, file)
+    return study_from(read_text(file), path, workspace)
+
+
+def study_from(text: str, path: FilePath, workspace: Workspace) -> Study:
+    """The checked study, from the text of its file."""
+    document = parse_study(text, path)
     version = document.get("version", VERSION)
     if isinstance(version, int) and version != VERSION:
         raise PrognosError(
@@ -54,10 +58,11 @@ def load_study(path: FilePath) -> Study:
 
 def read_document(file: Path) -> dict[str, Any]:
     """The tables of a TOML file."""
-    return _parse(_read_text(file), file)
+    return parse_study(read_text(file), file)
 
 
-def _read_text(file: Path) -> str:
+def read_text(file: Path) -> str:
+    """The text of a study file, with anything that pasting left in it mended."""
     from prognos.reading.unpacking import read_own_text
 
     if file.stat().st_size > MOST_BYTES:
@@ -65,14 +70,15 @@ def _read_text(file: Path) -> str:
             f"{file} is over {MOST_BYTES:,} bytes, too large for a study file.", remedy=_WRITE_ONE
         )
     try:
-        return as_plain_text(read_own_text(file))
+        return _with_forward_slashes(as_plain_text(read_own_text(file)))
     except PrognosError:
         raise PrognosError(f"{file} is not text.", remedy=_WRITE_ONE) from None
 
 
-def _parse(text: str, file: Path) -> dict[str, Any]:
+def parse_study(text: str, file: FilePath) -> dict[str, Any]:
+    """The tables of that text."""
     try:
-        return parse_toml(_with_forward_slashes(text))
+        return parse_toml(text)
     except ValueError as error:
         raise PrognosError(
             f"{file} is not a study file that can be read: {error}.",

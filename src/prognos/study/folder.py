@@ -58,6 +58,11 @@ class OutputFolder:
                 swap.settle(self.path)
             yield
 
+    def written(self) -> list[str]:
+        """The files of this source's last run that are still there."""
+        is_own, earlier = self._recorded()
+        return sorted(earlier) if is_own else []
+
     def check(self, names: Collection[str]) -> None:
         """Refuse if a run with these files cannot be written here, or would lose anything."""
         with self._refusing_failures():
@@ -158,6 +163,11 @@ class OutputFolder:
                 remedy=(remedy, _OUT, "."),
                 option="out",
             ) from cause
+
+
+def usual_folder(study: FilePath) -> str:
+    """The name of a study file's output folder, unless the file gives another."""
+    return f"{Path(study).stem}-results"
 
 
 def source_of(study: FilePath, out: FilePath) -> str:

@@ -161,7 +161,7 @@ def _read_data_set(name: str, keys: object, workspace: Workspace, mistakes: Mist
     data_set = mistakes.read(DataSet, keys, f"data.{name}", workspace)
     if data_set is not None:
         with mistakes.at(f"data.{name}"):
-            workspace.tables[name] = data_set.read(workspace)
+            workspace.tables[name] = workspace.prepared(data_set)
             workspace.data_sets[name] = data_set
 
 

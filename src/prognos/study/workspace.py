@@ -54,6 +54,14 @@ class Workspace:
             raise PrognosError(f"{name!r} cannot be the name of a file.")
         return self.folder / (Path(name).expanduser() if name.startswith("~/") else name)
 
+    def read_table(self, name: str, options: dict[str, Any]) -> pd.DataFrame:
+        """A file's table. The app remembers this and `prepared` from one edit to the next."""
+        return pg.read_table(self.path(name), **options)
+
+    def prepared(self, data_set: Any) -> pd.DataFrame:
+        """A data set's table."""
+        return data_set.read(self)
+
     def table(self, name: str) -> pd.DataFrame:
         """The data set of that name."""
         table = self.tables[name]

@@ -105,8 +105,7 @@ def _flow_charts(flows: Mapping[str, _Record], analyses: Sequence[Analysis]) -> 
             cohort = f" ({prepared['table']})" if prepared["table"] else ""
             names_of.setdefault(stages, []).append(analysis.name + cohort)
         if flow and flow["left_out"] and "preparation" not in analysis.result.facts:
-            stages = (Stage(f"{flow['supplied']:,} rows supplied"), _analysed(flow))
-            names_of.setdefault(stages, []).append(analysis.name)
+            names_of.setdefault(flow_stages(analysis.result), []).append(analysis.name)
     charts: list[Block] = []
     for number, (stages, names) in enumerate(names_of.items(), 1):
         is_everyones = len(names_of) == 1 and len(names) >= len(flows)
@@ -114,6 +113,15 @@ def _flow_charts(flows: Mapping[str, _Record], analyses: Sequence[Analysis]) -> 
         name = "flow" if number == 1 else f"flow_{number}"
         charts.append(Chart(name, caption, partial(flow_diagram, stages)))
     return charts
+
+
+def flow_stages(result: Result) -> tuple[Stage, ...]:
+    """The flow through one table, also if nobody was left out."""
+    flow = _flow(result) if "patients" in result.facts else None
+    if prepared := result.facts.get("preparation"):
+        return _prepared_stages(prepared[0], flow)
+    table = Stage(f"{result.facts['supplied']:,} rows supplied")
+    return (table, _analysed(flow)) if flow else (table,)
 
 
 def _prepared_stages(prepared: PreparationFacts, flow: _Record | None) -> tuple[Stage, ...]:
