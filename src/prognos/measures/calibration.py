@@ -7,21 +7,26 @@ import numpy as np
 
 from prognos.data.observed import Kind
 from prognos.measures.accuracy import mean_log_likelihood
-from prognos.measures.intervals import TOO_UNIFORM, chi_square_test, wald_interval
+from prognos.measures.intervals import RAO_SCOTT, TOO_UNIFORM, chi_square_test, degrees_of_freedom, effective_number, influence_interval, rao_scott, wald_interval
 from prognos.measures.predictions import linear_from_risk, risk_from_linear
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
-from prognos.numerics.fitting.likelihoods import ComplementaryLogLog
+from prognos.numerics.fitting.likelihoods import Bernoulli, ComplementaryLogLog
 from prognos.numerics.fitting.recalibration import (
     cloglog_recalibration,
+    hazard_likelihood,
     hazard_recalibration,
+    hazard_slope_influence,
     logistic_recalibration,
 )
-from prognos.numerics.rubin import LARGE_SAMPLE
+from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
+from prognos.numerics.fitting.solver import Solution
 from prognos.results.estimate import Estimate
 
 _SHIFT_STEPS = 60
 _ENOUGH_EVENT_FREE = 50
+_FROM_INFLUENCE = "standard error from each patient's influence"
+_LINKS = {"binary": "logistic", "continuous": "linear"}
 _FEW_REACH_HORIZON = (
     "Few patients are followed to the horizon, and they stand for many who were censored. An "
     "earlier horizon, or hazard_slope, is more precise."
@@ -48,14 +53,21 @@ def calibration_slope(scored: Scored) -> Floats:
 def hazard_slope(scored: Scored) -> Floats:
     """The coefficient of the linear predictor in a Cox (Efron) or Fine-Gray model, with follow-up
     stopped at the horizon. Right risks give 1 only if hazards are proportional."""
-    return _hazard_line(scored).coefficients[:, 0]
+    return _hazard_line(scored)[1].coefficients[:, 0] + _barred(scored)
 
 
-def hazard_slope_with_error(scored: Scored) -> tuple[float, float]:
-    """For a batch of one, from the fit's covariance, which is the sandwich for Fine-Gray."""
-    scored.observed.assert_without("clusters")
-    fit = _hazard_line(scored)
-    return fit.coefficients[0, 0], np.sqrt(fit.covariance[0, 0, 0])
+def hazard_slope_estimate(scored: Scored) -> Estimate:
+    """For a batch of one. A Cox fit in a simple sample has its usual standard error, and the
+    others a sandwich."""
+    observed, value = scored.observed, hazard_slope(scored)[0]
+    if not np.isfinite(value):
+        return Estimate.undefined(why_no_fit(scored))
+    likelihood, fit = _hazard_line(scored)
+    method = "Cox regression" if observed.kind == "survival" else "Fine-Gray regression"
+    if observed.is_simple and not isinstance(likelihood, SubdistributionLikelihood):
+        return wald_interval(value, np.sqrt(fit.covariance[0, 0, 0]), "identity", method)
+    influence = hazard_slope_influence(likelihood, scored.predictions.linear, fit)
+    return influence_interval(value, influence, observed, "identity", method)
 
 
 def joint_intercept(scored: Scored) -> Floats:
@@ -64,26 +76,24 @@ def joint_intercept(scored: Scored) -> Floats:
 
 
 def coefficient_estimate(scored: Scored, place: int) -> Estimate:
-    """For a batch of one. A logistic fit has its usual standard error, and the others a sandwich,
-    which allows for unequal variance and for estimated censoring weights."""
+    """For a batch of one. A logistic fit in a simple sample has its usual standard error, and the
+    others a sandwich, which allows for the design, unequal variance and estimated censoring."""
     fit, observed = _line(scored), scored.observed
     value = fit.coefficients[0, place]
     if not np.isfinite(value):
         return Estimate.undefined(why_no_fit(scored))
-    if observed.kind == "binary":
-        observed.assert_without("weights", "clusters")
+    if observed.kind == "binary" and observed.is_simple:
         error = np.sqrt(fit.covariance[0, place, place])
         return wald_interval(value, error, "identity", "logistic regression")
-    in_fit = np.isfinite(linear := scored.predictions.linear[0])
-    columns = np.stack([in_fit, np.where(in_fit, linear, 0)])
-    influence = influence_on_coefficients(scored, columns, fit.coefficients[0], fit.covariance[0])[
-        place
-    ]
+    influence = _line_influence(scored)[place]
+    df = degrees_of_freedom(observed, influence)
     if observed.kind == "continuous":
-        leverage = (fit.covariance[0] @ columns * columns).sum(axis=0)
-        link, df = "linear", _linear_degrees_of_freedom(influence, leverage)
-    else:  # Satterthwaite's, with 1 for each patient: few, where a few weights are heavy
-        link, df = "censoring-weighted complementary log-log", _effective_number(influence**2)
+        columns = _line_columns(scored)
+        leverage = scored.sampled((fit.covariance[0] @ columns * columns).sum(axis=0))
+        df = min(df, _linear_degrees_of_freedom(influence, leverage))
+    elif observed.is_time_to_event:  # few, where a few censoring weights are heavy
+        df = min(df, effective_number(influence**2))
+    link = _LINKS.get(observed.kind, "censoring-weighted complementary log-log")
     method = f"{link} regression, with a sandwich standard error"
     estimate = wald_interval(value, observed.standard_error(influence), "identity", method, df)
     if few_reach_horizon(scored):
@@ -99,13 +109,7 @@ def few_reach_horizon(scored: Scored) -> bool:
     """
     weights = scored.weights[0]
     fewest = min(_ENOUGH_EVENT_FREE, int(np.count_nonzero(~(weights > 0))))
-    return round(_effective_number(np.nan_to_num(weights[~scored.is_case]))) < fewest
-
-
-def _effective_number(amounts: Floats) -> float:
-    """How many equal amounts these are worth."""
-    squares = float(amounts @ amounts)
-    return float(amounts.sum()) ** 2 / squares if squares else 0.0
+    return round(effective_number(np.nan_to_num(weights[~scored.is_case]))) < fewest
 
 
 def _linear_degrees_of_freedom(influence: Floats, leverage: Floats) -> float:
@@ -116,7 +120,7 @@ def _linear_degrees_of_freedom(influence: Floats, leverage: Floats) -> float:
     """
     squares, size = influence**2, len(influence)
     by_errors = 2 * size * squares.mean() ** 2 / squares.var()
-    by_leverage = _effective_number((leverage - 1 / size) / (1 - leverage))
+    by_leverage = effective_number((leverage - 1 / size) / (1 - leverage))
     return float(np.nanmin([by_errors, by_leverage, size - 2]))
 
 
@@ -126,7 +130,6 @@ def influence_on_coefficients(
     """How far each coefficient of a linear or complementary log-log fit moves when each patient
     is left out (MacKinnon and White 1985). `columns` has a row for each coefficient."""
     observed, fitted = scored.observed, coefficients @ columns
-    observed.assert_without("clusters")  # a cluster's leverage is more than that of its rows
     residual: Floats = observed.value - fitted
     curvature = np.ones(observed.size)
     if observed.is_time_to_event:
@@ -153,8 +156,7 @@ def calibration_in_the_large(scored: Scored) -> Floats:
     tolerance = 1e-6 if scored.resamples == 1 else 0.03  # the error left is below its square
     shift, risk = np.zeros(scored.resamples), scored.predictions.risk
     for _ in range(_SHIFT_STEPS):
-        mean = np.vecdot(scored.case_weights, risk) / scored.total
-        steepness = np.vecdot(scored.case_weights, _steepness(risk, kind)) / scored.total
+        mean, steepness = scored.baseline_mean(risk), scored.baseline_mean(_steepness(risk, kind))
         step = (target - linear_from_risk(mean, kind)) * _steepness(mean, kind) / steepness
         shift += np.clip(step, -2, 2)
         if not (np.abs(step) > tolerance).any():
@@ -164,24 +166,24 @@ def calibration_in_the_large(scored: Scored) -> Floats:
 
 
 def in_the_large_estimate(scored: Scored) -> Estimate:
-    """Limits by the delta method. For a binary outcome the standard error is the usual one, from
-    the fit's information, which is too small where the predictions are too extreme."""
+    """Limits by the delta method. In a simple binary sample the standard error is the usual one,
+    from the fit's information, which is too small where the predictions are too extreme."""
     kind, shift = scored.observed.kind, calibration_in_the_large(scored)[0]
     if not np.isfinite(shift):
         return Estimate.undefined(why_infinite(scored) or scored.obstacle() or TOO_UNIFORM)
     risk = risk_from_linear(scored.predictions.linear[0] + shift, kind)
     steepness = _steepness(risk, kind)
-    error = _error_of_excess(scored, risk) / steepness.mean()
-    method, df = "standard error from each patient's influence", LARGE_SAMPLE
-    if kind == "binary":
-        method = "logistic regression; limits from each patient's influence"
-    elif kind == "continuous":
-        df = len(risk) - 2
-    estimate = wald_interval(shift, error, "identity", method, df)
-    if kind != "binary" or estimate.se is None:
+    observed = scored.observed
+    influence = _excess_influence(scored, risk) / scored.baseline_mean(steepness)[0]
+    df = degrees_of_freedom(observed, influence)
+    if kind == "continuous":
+        df = min(df, observed.size - 2)
+    error = observed.standard_error(influence)
+    estimate = wald_interval(shift, error, "identity", _FROM_INFLUENCE, df)
+    if kind != "binary" or not observed.is_simple or estimate.se is None:
         return estimate
-    scored.observed.assert_without("clusters")
-    return replace(estimate, se=1 / np.sqrt(steepness.sum()))
+    method = "logistic regression; limits from each patient's influence"
+    return replace(estimate, se=1 / np.sqrt(steepness.sum()), method=method)
 
 
 def oe_ratio(scored: Scored) -> Floats:
@@ -193,14 +195,17 @@ def oe_estimate(scored: Scored) -> Estimate:
     """The usual standard error, which is the observed risk's alone (Debray and others 2019).
 
     That overstates the error where the predictions discriminate well, since observed and expected
-    then rise and fall together. The limits allow for this.
+    then rise and fall together. The limits allow for this, and under weights, clusters or delayed
+    entry so does the standard error.
     """
     ratio, expected = oe_ratio(scored)[0], scored.expected_mean[0]
     if not np.isfinite(ratio):
         return Estimate.undefined(scored.obstacle() or "Every predicted risk is 0.")
-    error = _error_of_excess(scored, ratio * scored.predictions.risk[0]) / expected
+    influence = _excess_influence(scored, ratio * scored.predictions.risk[0]) / expected
+    if not scored.is_textbook:
+        return influence_interval(ratio, influence, scored.observed, "log", _FROM_INFLUENCE)
     method = "standard error of the observed risk; limits from each patient's influence"
-    estimate = wald_interval(ratio, error, "log", method)
+    estimate = influence_interval(ratio, influence, scored.observed, "log", method)
     if estimate.se is None:
         return estimate
     return replace(estimate, se=np.sqrt(scored.overall.variance[0, 0]) / expected)
@@ -208,12 +213,19 @@ def oe_estimate(scored: Scored) -> Estimate:
 
 def u_test(scored: Scored) -> Estimate:
     """The likelihood-ratio test of intercept 0 and slope 1, on 2 df (Cox 1958)."""
-    scored.observed.assert_without("weights", "clusters")
-    fitted = _line(scored).log_likelihood
+    fit, method = _line(scored), "likelihood ratio of intercept 0 and slope 1"
+    fitted = fit.log_likelihood
     gain = np.nan if fitted is None else (fitted - mean_log_likelihood(scored) * scored.total)[0]
     if not np.isfinite(gain):
         return Estimate.undefined(why_no_fit(scored))
-    return chi_square_test(max(2 * gain, 0), 2, "likelihood ratio of intercept 0 and slope 1")
+    statistic = max(2 * gain, 0)
+    if not scored.observed.is_simple:
+        whitened = np.linalg.solve(np.linalg.cholesky(fit.covariance[0]), _line_influence(scored))
+        statistic = rao_scott(statistic, whitened, scored.observed, 2)
+        method += RAO_SCOTT
+    if np.isnan(statistic):
+        return Estimate.undefined(TOO_UNIFORM)
+    return chi_square_test(statistic, 2, method)
 
 
 def why_no_fit(scored: Scored) -> str:
@@ -251,15 +263,29 @@ def _line(scored: Scored) -> Fit:
     return Fit(fit.coefficients + barred[:, None], fit.covariance, fit.loglik + barred)
 
 
+def _line_columns(scored: Scored) -> Floats:
+    in_fit = np.isfinite(linear := scored.predictions.linear[0])
+    return np.stack([in_fit, np.where(in_fit, linear, 0)])
+
+
 @once
-def _hazard_line(scored: Scored) -> Fit:
-    observed = scored.observed
-    # Efron's correction for ties would round the weights to whole copies.
-    observed.assert_without("weights", "strata", "entry")
+def _line_influence(scored: Scored) -> Floats:
+    """On the intercept and on the slope."""
+    fit, columns, observed = _line(scored), _line_columns(scored), scored.observed
+    coefficients, inverse = fit.coefficients[0], fit.covariance[0]
+    if observed.kind != "binary":
+        return influence_on_coefficients(scored, columns, coefficients, inverse)
+    residual = observed.value - risk_from_linear(coefficients @ columns, "binary")
+    return np.array([scored.influence(observed.size * move * residual) for move in inverse @ columns])
+
+
+@once
+def _hazard_line(scored: Scored) -> tuple[PartialLikelihood, Solution]:
+    observed = scored.observed.in_span
     status = np.where(observed.time <= observed.horizon, observed.status, 0)
     time = np.minimum(observed.time, observed.horizon)
-    fit = hazard_recalibration(time, status, scored.predictions.linear, scored.counts)
-    return Fit(fit.coefficients + _barred(scored)[:, None], fit.covariance)
+    likelihood = hazard_likelihood(time, status, **observed.risk_set_design)
+    return likelihood, hazard_recalibration(likelihood, scored.predictions.linear, scored.counts)
 
 
 @once
@@ -284,10 +310,9 @@ def _least_squares(scored: Scored) -> Fit:
     return Fit(np.stack([y_mean - slope * x_mean, slope], axis=1), (inverse / (spread * size)).T)
 
 
-def _error_of_excess(scored: Scored, risk: Floats) -> float:
-    """The standard error of the observed risk minus the mean of `risk`."""
-    on_expected = (risk - risk.mean()) / np.sqrt(len(risk) * (len(risk) - 1))
-    return scored.observed.standard_error(scored.influence(scored.observed.value) - on_expected)
+def _excess_influence(scored: Scored, risk: Floats) -> Floats:
+    """On the observed risk minus the mean of `risk`."""
+    return scored.influence(scored.observed.value) - scored.baseline_influence(risk)
 
 
 def _steepness(risk: Floats, kind: Kind) -> Floats:

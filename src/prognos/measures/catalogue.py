@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from prognos.data.declarations import as_list
-from prognos.data.observed import Kind
+from prognos.data.observed import Kind, Observed
 from prognos.errors import PrognosError, bad_option, check_choice, listed
 from prognos.measures import accuracy, calibration, decision, discrimination, grouped, smooth
-from prognos.measures.intervals import TOO_UNIFORM, Scale, wald_interval
+from prognos.measures.intervals import TOO_UNIFORM, Scale, degrees_of_freedom, wald_interval
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
@@ -36,8 +36,8 @@ class Measure:
     """Arithmetic and what is known about it.
 
     A batch of one gets its interval from `influence` (the value, and each patient's influence on
-    it), from `with_error` (the value and its standard error) or from `own_estimate`. A measure
-    with none of them needs a bootstrap. A test has no `batched` form.
+    it) or from `own_estimate`. A measure with neither needs a bootstrap. A test has no `batched`
+    form.
     """
 
     name: str
@@ -47,7 +47,6 @@ class Measure:
     batched: Callable[[Scored], Floats] | None = None
     scale: Scale = "identity"  # on which intervals are symmetric and estimates are pooled
     influence: Callable[[Scored], tuple[float, Floats]] | None = None
-    with_error: Callable[[Scored], tuple[float, float]] | None = None
     own_estimate: Callable[[Scored], Estimate] | None = None
     why_undefined: Callable[[Scored], str] = Scored.obstacle
     on_request: tuple[Kind, ...] = ()  # outcomes for which it is given only when named
@@ -66,14 +65,13 @@ class Measure:
 
     def estimate(self, scored: Scored) -> Estimate:
         """For a batch of one without counts: the value, with any analytic interval."""
+        observed, df = scored.observed, LARGE_SAMPLE
         with np.errstate(all="ignore"):
             if self.own_estimate is not None:
                 return self.own_estimate(scored)
             if self.influence is not None:
                 value, influence = self.influence(scored)
-                se = scored.observed.standard_error(influence)
-            elif self.with_error is not None:
-                value, se = self.with_error(scored)
+                se, df = observed.standard_error(influence), degrees_of_freedom(observed, influence)
             else:
                 value, se = self.value(scored)[0], None
             if not np.isfinite(value):
@@ -81,16 +79,14 @@ class Measure:
                 return Estimate.undefined(reason or TOO_UNIFORM)
         if se is None:
             return Estimate(value)
-        kind, size = scored.observed.kind, scored.observed.size
-        df = size - 2 if kind == "continuous" else LARGE_SAMPLE
-        return wald_interval(value, se, self.scale, self._method(kind), df)
+        if observed.kind == "continuous":
+            df = min(df, observed.size - 2)
+        return wald_interval(value, se, self.scale, self._method(observed), df)
 
-    def _method(self, kind: Kind) -> str:
-        if self.name in ("auc", "harrell_c") and kind == "binary":
+    def _method(self, observed: Observed) -> str:
+        if self.name in ("auc", "harrell_c") and observed.kind == "binary" and observed.is_simple:
             return "DeLong standard error"
-        if self.influence:
-            return "standard error from each patient's influence"
-        return "Cox regression" if kind == "survival" else "Fine-Gray regression"
+        return "standard error from each patient's influence"
 
 
 def per_resample(values: Floats, resamples: int) -> Floats:
@@ -218,8 +214,7 @@ _ALL_MEASURES = (
         TIME_TO_EVENT,
         "van Houwelingen 2000",
         calibration.hazard_slope,
-        with_error=calibration.hazard_slope_with_error,
-        why_undefined=calibration.why_no_fit,
+        own_estimate=calibration.hazard_slope_estimate,
         on_request=TIME_TO_EVENT,
     ),
     Measure(

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prognos.measures.intervals import Z, risk_limits
+from prognos.measures.intervals import critical_value, degrees_of_freedom, effective_number, risk_limits
 from prognos.measures.scored import Groups, Scored
 from prognos.numerics.arrays import Floats
+from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 INTERVAL_METHOD = "Wilson limits of the risk among the treated, with the error of their share"
@@ -24,6 +25,16 @@ class DecisionCurve(NamedTuple):
     lower: Floats
     upper: Floats
     share_treated: Floats
+
+
+class _Errors(NamedTuple):
+    """The variances of the risk among the treated and of their share, at each threshold."""
+
+    of_risk: Floats
+    of_share: Floats
+    correlation: Floats | float
+    patients: Floats  # how many the treated are worth, where their outcomes are all alike
+    df: Floats | float
 
 
 def net_benefit(scored: Scored, thresholds: Floats) -> Floats:
@@ -45,14 +56,24 @@ def treat_all(scored: Scored, thresholds: Floats) -> Floats:
 
 def decision_curve(scored: Scored, thresholds: Floats) -> DecisionCurve:
     """Net benefit with its interval, for a batch of one."""
-    sizes, risk, variance = (part[0] for part in _treated(scored, thresholds, variance=True))
+    simple = scored.is_textbook
+    sizes, risk, variance = (part[0] for part in _treated(scored, thresholds, variance=simple))
     share = sizes / scored.total
+    if simple:
+        errors = _Errors(variance, share * (1 - share) / scored.total, 0.0, sizes, LARGE_SAMPLE)
+    else:
+        errors = _design_errors(scored, thresholds)
     value, per_risk = _benefit(share, risk, thresholds), share / (1 - thresholds)
-    from_share = _benefit(np.ones(1), risk, thresholds) ** 2 * share * (1 - share) / scored.total
-    low, high = risk_limits(risk, variance, sizes)
-    below = np.sqrt((per_risk * (risk - low)) ** 2 + Z**2 * from_share)
-    above = np.sqrt((per_risk * (high - risk)) ** 2 + Z**2 * from_share)
-    se = np.sqrt(per_risk**2 * variance + from_share)
+    from_share = _benefit(np.ones(1), risk, thresholds) * np.sqrt(errors.of_share)
+
+    def with_share(of_risk: Floats, of_share: Floats) -> Floats:
+        of_risk = per_risk * of_risk
+        return np.sqrt(of_risk**2 + of_share**2 + 2 * errors.correlation * of_risk * of_share)
+
+    low, high = risk_limits(risk, errors.of_risk, errors.patients, errors.df)
+    margin = critical_value(errors.df) * from_share
+    below, above = with_share(risk - low, margin), with_share(high - risk, margin)
+    se = with_share(np.sqrt(errors.of_risk), from_share)
     se, below, above = (np.where(sizes > 0, part, 0) for part in (se, below, above))
     return DecisionCurve(value, se, value - below, value + above, share)
 
@@ -96,6 +117,22 @@ def _treated(scored: Scored, thresholds: Floats, *, variance: bool) -> Groups:
     categories = scored.predictions.categories(thresholds)
     found = scored.within(categories, len(thresholds) + 1, nested=True, variance=variance)
     return Groups(*(part[:, 1:] for part in found))
+
+
+def _design_errors(scored: Scored, thresholds: Floats) -> _Errors:
+    observed, categories = scored.observed, scored.predictions.categories(thresholds)[0]
+    errors = np.empty((len(thresholds), len(_Errors._fields)))
+    for place, threshold in enumerate(thresholds):
+        treated = categories > place
+        risk, on_risk = scored.risk_among(treated)
+        on_share = scored.baseline_influence(treated)
+        (of_risk, both), (_, of_share) = observed.covariance(np.stack([on_risk, on_share]))
+        weights = scored.baseline_weights[0, treated]
+        on_benefit = weights.sum() / observed.size * on_risk + (risk - threshold) * on_share
+        correlation = both / max(np.sqrt(of_risk * of_share), 1e-150)
+        df = degrees_of_freedom(observed, on_benefit)
+        errors[place] = of_risk, of_share, correlation, effective_number(weights), df
+    return _Errors(*errors.T)
 
 
 def _benefit(share: Floats, risk: Floats, thresholds: Floats) -> Floats:

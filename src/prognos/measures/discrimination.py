@@ -27,8 +27,7 @@ def auc(scored: Scored) -> Floats:
 
 
 def auc_influence(scored: Scored) -> tuple[float, Floats]:
-    """DeLong's (1988) variance for a binary outcome, and Blanche's for time to event."""
-    scored.observed.assert_without("weights")
+    """DeLong's (1988) variance in a simple binary sample; otherwise the infinitesimal jackknife."""
     is_case, size = scored.is_case, scored.observed.size
     area, below = placements(scored.predictions.ranking, scored.weights, is_case)
     cases = scored.observed_mean[0] * size
@@ -37,7 +36,7 @@ def auc_influence(scored: Scored) -> tuple[float, Floats]:
     events = np.count_nonzero(is_case)
     if min(events, np.count_nonzero(scored.weights) - events) < 2:
         return area, np.full(size, np.nan)  # a lone case or control shows nothing of their spread
-    if scored.observed.is_time_to_event:
+    if scored.observed.is_time_to_event or not scored.observed.is_simple:
         return area, scored.influence(terms) * (size / (cases * controls))
     cases, controls = np.rint([cases, controls])
     divisors = np.sqrt([controls * (controls - 1), cases * (cases - 1)]) * [cases, controls]
@@ -50,20 +49,20 @@ def harrell_c(scored: Scored) -> Floats:
 
     A pair is comparable if one has the event by the horizon and the other outlasts it: a censoring
     at the same time does, another event does not. A patient with a competing event outlasts every
-    event (Wolbers and others 2009). For a binary outcome this is the AUC.
+    event (Wolbers and others 2009). Under delayed entry the other must have entered by then, and
+    with strata they must share one. For a binary outcome this is the AUC.
     """
     if not scored.observed.is_time_to_event:
         return auc(scored)
-    return concordance(scored.predictions.ranking, _comparable(scored, scored.case_weights))
+    return concordance(scored.predictions.ranking, _harrell_pairs(scored))
 
 
 def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife."""
     if not scored.observed.is_time_to_event:
         return auc_influence(scored)
-    scored.observed.assert_without("weights")
     return concordance_influence(
-        scored.predictions.ranking, _comparable(scored, scored.case_weights)
+        scored.predictions.ranking, _harrell_pairs(scored)
     )
 
 
@@ -71,17 +70,16 @@ def uno_c(scored: Scored) -> Floats:
     """Harrell's C with each pair weighted by 1/G(T−)², so that censoring does not affect it.
 
     Uno and others (2011). A pair with an earlier competing event is weighted by both patients'
-    1/G(T−) (Wolbers and others 2014). Under a model of censoring, pairs are of patients whose
-    outcome by the horizon is known, and each brings their own weight.
+    1/G(T−) (Wolbers and others 2014). Under a model of censoring or delayed entry, pairs are of
+    patients whose outcome by the horizon is known, and each brings their own weight.
     """
     return concordance(scored.predictions.ranking, _uno_pairs(scored))
 
 
 def uno_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife. Kaplan-Meier's censoring weights are taken as known."""
-    scored.observed.assert_without("weights")
     value, influence = concordance_influence(scored.predictions.ranking, _uno_pairs(scored))
-    if scored.observed.models_censoring:
+    if _has_own_weights(scored):
         influence += scored.observed.follow_up.censoring_influence(influence)
     return value, influence
 
@@ -105,12 +103,12 @@ def model_based_c(scored: Scored) -> Floats:
 
     It never looks at the outcomes, so it shows what the case mix alone allows.
     """
-    scored.observed.assert_without("weights")
     order = scored.predictions.ranking.order
     risk = np.take_along_axis(scored.predictions.risk, order, axis=1)
-    counts = np.take_along_axis(scored.counts, order, axis=1)
+    counts = np.take_along_axis(scored.baseline_weights, order, axis=1)
     cases, controls = counts * risk, counts * (1 - risk)
-    with_self = np.vecdot(cases, 1 - risk)
+    own = 1 if scored.copy_weights is None else np.take_along_axis(scored.copy_weights, order, 1)
+    with_self = np.vecdot(cases, (1 - risk) * own)
     # Two patients of equal risk are as likely to be case and control either way round, so ties
     # need no rule of their own.
     concordant = np.vecdot(cases, controls.cumsum(axis=1) - controls / 2) - with_self / 2
@@ -120,12 +118,15 @@ def model_based_c(scored: Scored) -> Floats:
 def model_based_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife."""
     value, risk = model_based_c(scored)[0], scored.predictions.sorted_risk
-    cases, controls = risk.sum(), len(risk) - risk.sum()
-    as_case = (1 - risk).cumsum() - (1 - risk) / 2 - value * controls
-    as_control = (1 - value) * cases - risk.cumsum() + risk / 2
+    order = scored.predictions.ranking.order[0]
+    weights = scored.baseline_weights[0, order]
+    cases, controls = weights * risk, weights * (1 - risk)
+    as_case = controls.cumsum() - controls / 2 - value * controls.sum()
+    as_control = (1 - value) * cases.sum() - cases.cumsum() + cases / 2
     terms = np.empty(len(risk))
-    terms[scored.predictions.ranking.order[0]] = risk * as_case + (1 - risk) * as_control
-    return value, (terms - terms.mean()) / (cases * controls)
+    terms[order] = risk * as_case + (1 - risk) * as_control
+    terms = scored.baseline_terms(terms)
+    return value, (terms - scored.sampled(terms.mean())) / (cases.sum() * controls.sum())
 
 
 def _mean_risks(scored: Scored) -> tuple[Floats, Floats]:
@@ -137,19 +138,39 @@ def _mean_risks(scored: Scored) -> tuple[Floats, Floats]:
     return of_cases / case_weight, (np.vecdot(scored.weights, risk) - of_cases) / control_weight
 
 
-def _comparable(scored: Scored, weights: Floats) -> list[Pairs]:
-    scored.observed.assert_without("strata")
+def _has_own_weights(scored: Scored) -> bool:
+    return scored.observed.models_censoring or scored.observed.entry is not None
+
+
+def _comparable(scored: Scored, weights: Floats) -> Pairs:
+    observed = scored.observed.in_span
     slots, top = scored.observed.follow_up.event_slots
-    reach = slots
-    if scored.observed.kind == "competing":
-        reach = np.where(scored.observed.status == 2, top, slots)
-    return [Pairs(slots, weights * scored.observed.value, reach, weights, top)]
+    reach = np.where(observed.status == 2, top, slots) if observed.kind == "competing" else slots
+    return Pairs(slots, weights * observed.value, reach, weights, top)
+
+
+def _harrell_pairs(scored: Scored) -> list[Pairs]:
+    """Pairs with a partner who enters later, or is of another stratum, are taken off again."""
+    observed, pairs = scored.observed.in_span, _comparable(scored, scored.case_weights)
+    if observed.entry is None and observed.strata is None:
+        return [pairs]
+    missed = np.zeros_like(pairs.reach)
+    if observed.entry is not None:
+        times = np.unique(observed.time[scored.is_case])
+        missed = np.minimum(times.searchsorted(observed.entry, "right"), pairs.reach)
+    if observed.strata is not None:  # each stratum's event times follow those of the one before
+        shift = observed.strata.astype(np.int64) * (pairs.top + 1)
+        taken = np.unique((shift + pairs.slots)[scored.is_case])
+        slots, reach, missed = (
+            taken.searchsorted(shift + own) for own in (pairs.slots, pairs.reach, missed)
+        )
+        pairs = pairs._replace(slots=slots, reach=reach, top=len(taken))
+    return [pairs, pairs._replace(reach=missed, partner_weights=-pairs.partner_weights)]
 
 
 def _uno_pairs(scored: Scored) -> list[Pairs]:
-    if scored.observed.models_censoring:
-        return _comparable(scored, scored.weights)
-    scored.observed.assert_without("strata")
+    if _has_own_weights(scored):
+        return [_comparable(scored, scored.weights)]
     slots, top = scored.observed.follow_up.event_slots
     cases, weights = scored.weights * scored.observed.value, scored.case_weights
     pairs = [Pairs(slots, cases**2 / np.maximum(weights, 1e-300), slots, weights, top)]

@@ -4,43 +4,59 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, logit
 
-from prognos.measures.intervals import chi_square_test
+from prognos.measures.intervals import RAO_SCOTT, TOO_UNIFORM, chi_square_test, degrees_of_freedom, rao_scott
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import group_sums
+from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 EVENTS_PER_GROUP = 5
 AMPLE_EVENTS_PER_GROUP = 20
 _EVENTS_FOR_HALF_TRUST = 10
+_TOO_OFTEN = "Under censoring this test rejects far too often; prefer greenwood_nam_dagostino."
 
 
 class RiskGroups(NamedTuple):
     """One value for each group of a batch of one."""
 
     groups: Ints  # each patient's group
-    patients: Floats
+    patients: Floats  # these and the events are as counted, without weights
     events: Floats
+    weight: Floats
     predicted: Floats
     observed: Floats
     variance: Floats
+    df: Floats  # of the variance
+    influences: Floats | None = None  # on each observed risk, outside the textbook case
 
 
 def compare_groups(scored: Scored, groups: Ints, count: int) -> RiskGroups:
     """Mean prediction and observed risk in groups numbered from 0."""
-    sizes, risk, variance = (part[0] for part in scored.within(groups, count, variance=True))
-    events = group_sums(groups, scored.observed.value, count)[0]
+    observed, simple = scored.observed, scored.is_textbook
+    weight, risk, variance = (part[0] for part in scored.within(groups, count, variance=simple))
+    patients = weight if simple else group_sums(groups, scored.counts, count)[0]
+    events = group_sums(groups, observed.value, count)[0]
     with np.errstate(invalid="ignore"):
-        predicted = group_sums(groups, scored.predictions.risk, count)[0] / sizes
-    return RiskGroups(groups, sizes, events, predicted, risk, variance)
+        predicted = group_sums(groups, scored.baseline_weights * scored.predictions.risk, count)[0]
+        predicted /= weight
+    df = patients - 1 if observed.kind == "continuous" else np.full(count, LARGE_SAMPLE)
+    influences = None
+    if not simple:
+        own = np.ravel(groups)
+        influences = np.array([scored.risk_among(own == group)[1] for group in range(count)])
+        variance = np.array([observed.variance(influence) for influence in influences])
+        df = np.minimum(df, [degrees_of_freedom(observed, influence) for influence in influences])
+    return RiskGroups(groups, patients, events, weight, predicted, risk, variance, df, influences)
 
 
 @once
 def risk_groups(scored: Scored) -> RiskGroups:
     """The comparison in groups at quantiles of the prediction."""
-    return compare_groups(scored, *scored.predictions.quantile_groups(scored.settings.risk_groups))
+    groups = scored.predictions.quantile_groups(scored.settings.risk_groups, scored.sorted_weights)
+    return compare_groups(scored, *groups)
 
 
 def hosmer_lemeshow(scored: Scored) -> Estimate:
@@ -52,7 +68,7 @@ def hosmer_lemeshow(scored: Scored) -> Estimate:
 def nam_dagostino(scored: Scored) -> Estimate:
     """The same sum with Kaplan-Meier risks (D'Agostino and Nam 2004); one df fewer if fitted."""
     found = risk_groups(scored)
-    note = "Under censoring this test rejects far too often; prefer greenwood_nam_dagostino."
+    note = _TOO_OFTEN if scored.is_textbook else ""
     return _test(scored, found, _binomial_statistic(found), "Nam-D'Agostino", fitted=1, note=note)
 
 
@@ -62,15 +78,19 @@ def greenwood_nam_dagostino(scored: Scored) -> Estimate:
     V shrinks with the observed risk, so the statistic is too often large, except on development
     data with ample events. Elsewhere the P value comes from the same sum with V rescaled to the
     predicted risk, as in a score test. On development data with few events that errs the other
-    way, so there the two sums are averaged.
+    way, so there the two sums are averaged. Under weights, clusters or delayed entry, Rao and
+    Scott's correction of the binomial sum allows for the censoring too.
     """
     found = _with_enough_events(scored, risk_groups(scored))
+    name = "Greenwood-Nam-D'Agostino"
+    if not scored.is_textbook:
+        return _test(scored, found, _binomial_statistic(found), name, fitted=1)
     terms = (found.observed - found.predicted) ** 2 / found.variance
-    test = _test(scored, found, terms.sum(), "Greenwood-Nam-D'Agostino", fitted=1)
+    test = _test(scored, found, terms.sum(), name, fitted=1)
     ample = found.events.mean() >= AMPLE_EVENTS_PER_GROUP
     if test.df is None or (scored.settings.fitted_here and ample):
         return test
-    score = _binomial_statistic(found._replace(patients=found.patients / _cost_of_censoring(found)))
+    score = _binomial_statistic(found._replace(weight=found.weight / _cost_of_censoring(found)))
     method = f"{test.method}; P from the variances at the predicted risks"
     if scored.settings.fitted_here:
         score, method = (score + terms.sum()) / 2, f"{method} and the observed"
@@ -87,7 +107,7 @@ def _cost_of_censoring(found: RiskGroups) -> Floats:
 
 def _binomial_statistic(found: RiskGroups) -> float:
     squares = (found.observed - found.predicted) ** 2
-    terms = found.patients * squares / (found.predicted * (1 - found.predicted))
+    terms = found.weight * squares / (found.predicted * (1 - found.predicted))
     return float(np.where(squares == 0, 0, terms).sum())
 
 
@@ -124,4 +144,23 @@ def _test(
         return Estimate.undefined(f"Too few distinct risk groups for a test: {count}.")
     if count < asked:
         note = f"{count} groups, not {asked}: tied or sparse ones were merged. {note}".strip()
-    return chi_square_test(statistic, df, f"{name}, {count} groups, {df} df", note)
+    method = f"{name}, {count} groups, {df} df"
+    if found.influences is not None:
+        influences = _influences_on_terms(found, count - df)
+        statistic, method = rao_scott(statistic, influences, scored.observed, df), method + RAO_SCOTT
+    if np.isnan(statistic):
+        return Estimate.undefined(scored.obstacle() or TOO_UNIFORM)
+    return chi_square_test(statistic, df, method, note)
+
+
+def _influences_on_terms(found: RiskGroups, fitted: int) -> Floats:
+    """On the roots of the binomial sum's terms, less what a fitted intercept and slope take up."""
+    assert found.influences is not None
+    spread = np.sqrt(found.predicted * (1 - found.predicted)).clip(1e-12)
+    roots = np.sqrt(found.weight)
+    influences = found.influences * (roots / spread)[:, None]
+    if fitted:
+        line = np.stack([np.ones_like(spread), logit(found.predicted.clip(1e-12, 1 - 1e-12))])
+        taken = np.linalg.qr((line[:fitted] * roots * spread).T)[0]
+        influences -= taken @ (taken.T @ influences)
+    return influences

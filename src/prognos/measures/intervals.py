@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import chdtrc, expit, logit, stdtrit
+from scipy.special import chdtrc, chdtri, expit, fdtrc, logit, stdtrit
 
+from prognos.data.observed import Observed
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
@@ -13,6 +14,7 @@ from prognos.results.estimate import Estimate
 Scale = Literal["identity", "logit", "log"]
 Z = 1.959963984540054
 TOO_UNIFORM = "These data are too few or too uniform for it."
+RAO_SCOTT = "; the chi-square with the P of Rao and Scott's test, which allows for the design"
 
 _Function = Callable[[Any], Any]
 # For each scale: to it, back from it, and the slope of the way there.
@@ -38,14 +40,56 @@ def wald_interval(
     return Estimate(value, se, lower, upper, method=method + on_scale)
 
 
-def risk_limits(risk: Floats, variance: Floats, patients: Floats) -> tuple[Floats, Floats]:
+def influence_interval(
+    value: float, influence: Floats, observed: Observed, scale: Scale, method: str
+) -> Estimate:
+    """The estimate with the error and limits that its influence and the design give."""
+    df = degrees_of_freedom(observed, influence)
+    return wald_interval(value, observed.standard_error(influence), scale, method, df)
+
+
+def degrees_of_freedom(observed: Observed, influence: Floats) -> float:
+    """Satterthwaite's (1946): few where a few clusters or heavy weights make up the variance.
+
+    A cluster's part is the one expected from the size of its patients' influences and their
+    correlation, since its own sum may be small by chance (Imbens and Kolesár 2016).
+    """
+    if observed.is_simple and observed.entry is None:
+        return LARGE_SAMPLE
+    parts = influence**2
+    if (clusters := observed.clusters) is not None:
+        parts = np.bincount(clusters, parts)
+        if_alike = np.bincount(clusters, np.abs(influence)) ** 2 - parts
+        shared = np.sum(np.bincount(clusters, influence) ** 2 - parts)
+        if shared > 0:
+            parts += if_alike * (shared / if_alike.sum())
+    if not parts.sum() > 0:
+        return LARGE_SAMPLE
+    return min(effective_number(parts), observed.units - 1)
+
+
+def effective_number(amounts: Floats) -> float:
+    """How many equal amounts these are worth."""
+    squares = float(amounts @ amounts)
+    return float(amounts.sum()) ** 2 / squares if squares else 0.0
+
+
+def critical_value(df: Floats | float) -> Any:
+    """How many standard errors 95% limits lie from the estimate."""
+    return np.where(np.less(df, LARGE_SAMPLE), stdtrit(df, 0.975), Z)
+
+
+def risk_limits(
+    risk: Floats, variance: Floats, patients: Floats, df: Floats | float = LARGE_SAMPLE
+) -> tuple[Floats, Floats]:
     """Wilson's limits for risks, at the number of patients that would give their variance.
 
-    Without censoring that is the actual number; it stands in, too, where the variance is 0.
+    In a simple sample without censoring that is the actual number; it stands in, too, where the
+    variance is 0. Few degrees of freedom lessen it (Korn and Graubard 1998).
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         size = np.where(variance > 1e-15, risk * (1 - risk) / variance, patients)
-        pull = Z**2 / size
+        pull = critical_value(df) ** 2 / size
         centre, margin = risk + pull / 2, np.sqrt(pull * risk * (1 - risk) + pull**2 / 4)
         lower, upper = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
     return np.clip(lower, 0, risk), np.clip(upper, risk, 1)
@@ -54,3 +98,19 @@ def risk_limits(risk: Floats, variance: Floats, patients: Floats) -> tuple[Float
 def chi_square_test(statistic: float, df: int, method: str, note: str = "") -> Estimate:
     """A statistic with its chi-square P value."""
     return Estimate(statistic, p=float(chdtrc(df, statistic)), df=df, method=method, note=note)
+
+
+def rao_scott(statistic: float, influences: Floats, observed: Observed, df: int) -> float:
+    """The chi-square on `df` that has the P value of Rao and Scott's (1984) second-order F test.
+
+    `statistic` is a sum of squares, with a row of `influences` on each term that is squared.
+    """
+    covariance = observed.covariance(influences)
+    expected, units = covariance.trace(), observed.units - 1
+    if not expected > 0:
+        return np.nan
+    # Noise in the covariance adds to the sum of its squares (Srivastava 2005).
+    squares = np.sum(covariance**2) - expected**2 / units
+    terms = np.clip(expected**2 / max(squares, 1e-300), 1, df)
+    p = fdtrc(terms, terms * units, statistic / expected)
+    return float(chdtri(df, p) if p > 1e-300 else statistic / expected * df)

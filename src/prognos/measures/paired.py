@@ -9,16 +9,17 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.measures import catalogue, decision, discrimination
 from prognos.measures.catalogue import BINARY, EVENTS, MEASURES
-from prognos.measures.intervals import TOO_UNIFORM, Z, wald_interval
+from prognos.measures.intervals import TOO_UNIFORM, Z, degrees_of_freedom, wald_interval
 from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 _NO_SLOPE = 1e-12
@@ -64,20 +65,11 @@ def _event_rate(scored: Scored) -> Floats:
 def nri_influence(old: Scored, moved: Ints) -> NriParts:
     """The delta method. For a binary outcome it is the variance of two multinomial differences."""
     parts, rate, size = nri(old, moved), old.observed_mean[0], old.observed.size
-    everyone = event_terms(old, np.ones(size, bool))
-    net_events = event_terms(old, moved[0] == UP) - event_terms(old, moved[0] == DOWN)
+    everyone, net = old.event_terms(np.ones(size, bool)), old.baseline_terms(moved[0] - STAYS)
+    net_events = old.event_terms(moved[0] == UP) - old.event_terms(moved[0] == DOWN)
     events = (net_events - parts.events * everyone) / rate
-    nonevents = (net_events - (moved[0] - STAYS) - parts.nonevents * (1 - everyone)) / (1 - rate)
+    nonevents = (net_events - net - parts.nonevents * (old.case_weights[0] - everyone)) / (1 - rate)
     return NriParts(events / size, nonevents / size)
-
-
-def event_terms(scored: Scored, members: Flags) -> Floats:
-    """Terms whose mean is the share of patients who are `members` and have the event."""
-    scored.observed.assert_without("weights")
-    observed = scored.observed
-    if observed.is_time_to_event and members.any():
-        return observed.follow_up.event_terms(members)
-    return observed.value * members
 
 
 def net_benefit_gain_influence(old: Scored, new: Scored, threshold: float) -> tuple[float, Floats]:
@@ -85,10 +77,10 @@ def net_benefit_gain_influence(old: Scored, new: Scored, threshold: float) -> tu
 
     def benefits(scored: Scored) -> Floats:
         treated = scored.predictions.risk[0] >= threshold * (1 - CUT_TOLERANCE)
-        return (event_terms(scored, treated) - threshold * treated) / (1 - threshold)
+        return (scored.event_terms(treated) - scored.baseline_terms(threshold * treated)) / (1 - threshold)
 
     gains = benefits(new) - benefits(old)
-    return gains.mean(), (gains - gains.mean()) / len(gains)
+    return gains.mean(), (gains - old.sampled(gains.mean())) / len(gains)
 
 
 def idi(pair: "Pair") -> Floats:
@@ -104,7 +96,7 @@ def idi_influence(pair: "Pair") -> tuple[float, Floats]:
     old, new = pair.old, pair.new
     (_, before), (_, after) = map(discrimination.discrimination_slope_influence, (old, new))
     influence, observed = after - before, old.observed
-    if not observed.is_time_to_event:
+    if not observed.is_time_to_event and observed.is_simple:
         alike = np.where(old.is_case, observed.events, observed.size - observed.events)
         influence *= np.sqrt(alike / (alike - 1) * (1 - 1 / observed.size))
     return idi(pair)[0], influence
@@ -117,17 +109,16 @@ def risk_variation(scored: Scored) -> Floats:
     """
     mean = scored.expected_mean
     deviations = scored.predictions.risk - scored.predictions.risk[:, :1]
-    moments = [np.vecdot(scored.case_weights, deviations**power) / scored.total for power in (1, 2)]
+    moments = [scored.baseline_mean(deviations**power) for power in (1, 2)]
     return (moments[1] - moments[0] ** 2) / (mean * (1 - mean))
 
 
 def risk_variation_influence(scored: Scored) -> tuple[float, Floats]:
     """The delta method."""
-    scored.observed.assert_without("weights")
     value, mean = risk_variation(scored)[0], scored.expected_mean[0]
     deviations = scored.predictions.risk[0] - mean
     terms = (deviations**2 - value * (1 - 2 * mean) * deviations) / (mean * (1 - mean))
-    return value, (terms - value) / len(terms)
+    return value, scored.baseline_terms(terms - value) / len(terms)
 
 
 @dataclass
@@ -178,24 +169,26 @@ class PairedMeasure:
             if not np.isfinite(value):
                 reason = pair.old.obstacle() or self.why_undefined(pair)
                 return Estimate.undefined(reason or TOO_UNIFORM)
-        method = "standard error from each patient's influence"
-        if self.name in ("delta_auc", "delta_harrell_c") and pair.old.observed.kind == "binary":
+        observed, method = pair.old.observed, "standard error from each patient's influence"
+        is_simple_binary = observed.kind == "binary" and observed.is_simple
+        if self.name in ("delta_auc", "delta_harrell_c") and is_simple_binary:
             method = "DeLong standard error"
-        return difference(value, pair.old.observed.standard_error(influence), method)
+        df = degrees_of_freedom(observed, influence)
+        return difference(value, observed.standard_error(influence), method, df)
 
 
-def difference(value: float, se: float, method: str) -> Estimate:
-    """A difference with its normal interval, and the P value against none."""
+def difference(value: float, se: float, method: str, df: float = LARGE_SAMPLE) -> Estimate:
+    """A difference with its interval, and the P value against none."""
     if se < 1e-13 and abs(value) < 1e-13:
         return Estimate(0.0, method=method, note="No interval: the models do not differ in this.")
-    return with_p(wald_interval(value, se, "identity", method))
+    return with_p(wald_interval(value, se, "identity", method, df), df)
 
 
-def with_p(estimate: Estimate) -> Estimate:
+def with_p(estimate: Estimate, df: float = LARGE_SAMPLE) -> Estimate:
     """The difference with its two-sided P value, if it has a standard error."""
     if estimate.value is None or not estimate.se:
         return estimate
-    return replace(estimate, p=2 * ndtr(-abs(estimate.value) / estimate.se))
+    return replace(estimate, p=2 * stdtr(df, -abs(estimate.value) / estimate.se))
 
 
 def _gain(

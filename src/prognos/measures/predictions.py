@@ -78,13 +78,13 @@ class Predictions:
         """Each patient's category among rising cuts, from 0. A risk on a cut is in the higher."""
         return bands(self.risk, self.ranking, np.asarray(cuts) * (1 - CUT_TOLERANCE))
 
-    def quantile(self, shares: Floats) -> Floats:
+    def quantile(self, shares: Floats, sorted_weights: Floats | None = None) -> Floats:
         """Quantiles of the first row's risks (Hyndman and Fan's type 7)."""
-        return quantiles(self.sorted_risk, shares)
+        return quantiles(self.sorted_risk, shares, sorted_weights)
 
-    def quantile_groups(self, count: int) -> tuple[Ints, int]:
+    def quantile_groups(self, count: int, sorted_weights: Floats | None = None) -> tuple[Ints, int]:
         """Groups at quantiles of the first row, and how many there are. None is empty."""
-        starts = group_starts(self.sorted_risk, count)
+        starts = group_starts(self.sorted_risk, count, sorted_weights)
         return bands(self.risk, self.ranking, starts), len(starts) + 1
 
 

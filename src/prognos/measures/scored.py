@@ -16,6 +16,7 @@ import numpy as np
 from prognos.data.observed import Observed
 from prognos.measures.predictions import Predictions
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.delayed_entry import DelayedFollowUp
 from prognos.numerics.ranking import batch, from_the_top, group_sums
 
 T = TypeVar("T")
@@ -109,7 +110,50 @@ class Scored:
     @cached_property
     def expected_mean(self) -> Floats:
         """The mean prediction."""
-        return np.vecdot(self.case_weights, self.predictions.risk) / self.total
+        return self.baseline_mean(self.predictions.risk)
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether binomial and Greenwood variances hold."""
+        return self.observed.is_simple and self.observed.entry is None
+
+    @property
+    def baseline_weights(self) -> Floats:
+        """For terms that do not depend on the outcome. Late entrants are survivors, so under
+        delayed entry even these need `weights`."""
+        return self.case_weights if self.observed.entry is None else self.weights
+
+    @cached_property
+    def copy_weights(self) -> Floats | None:
+        """The `baseline_weights` of one copy of each patient, or None where all count alike."""
+        if self.observed.entry is not None:
+            return self.weights / np.maximum(self.counts, 1)
+        sampling = self.observed.relative_weights
+        return None if sampling is None else sampling[None]
+
+    def baseline_mean(self, terms: Floats) -> Floats:
+        """The mean of terms that are known for every patient, whatever their follow-up."""
+        return np.vecdot(self.baseline_weights, terms) / self.total
+
+    def baseline_terms(self, values: Floats | Flags) -> Floats:
+        """Terms whose plain mean is `baseline_mean(values)`, as `event_terms` are."""
+        if self.observed.entry is None:
+            return self.sampled(values)
+        assert isinstance(self.observed.follow_up, DelayedFollowUp)
+        return self.observed.follow_up.terms(values)
+
+    def baseline_influence(self, values: Floats | Flags) -> Floats:
+        """Each patient's influence on `baseline_mean(values)`, on the scale of `influence`."""
+        terms = self.baseline_terms(values.reshape(-1))
+        return (terms - self.sampled(terms.mean())) / self._influence_divisor
+
+    def sampled(self, terms: Any) -> Floats:
+        """Each patient's term, times their sampling weight."""
+        return terms if self.observed.weights is None else terms * self.observed.relative_weights
+
+    @property
+    def _influence_divisor(self) -> float:
+        return float(np.sqrt(self.observed.size * (self.observed.size - 1)))
 
     def mean(self, terms: Floats) -> Floats:
         """The mean of terms that depend on the outcome, weighted for censoring."""
@@ -122,18 +166,34 @@ class Scored:
         the censoring weights being estimated. Those of two models subtract to give a difference's.
         If `unscaled`, the influence is on that mean times `mean_weight`.
         """
-        self.observed.assert_without("weights")
-        size = self.observed.size
+        if self.observed.entry is not None:
+            return self.baseline_influence(terms)
         weighted = self.weights[0] * terms.reshape(-1)
         if unscaled:
             weighted *= self.mean_weight[0]
         elif self.observed.models_censoring:  # the sum of the weights is estimated too
             weighted -= self.weights[0] * weighted.mean()
-        influence = weighted - weighted.mean()
+        influence = weighted - self.sampled(weighted.mean())
         if self.observed.is_time_to_event:
             influence += self.observed.follow_up.censoring_influence(weighted)
-        influence /= np.sqrt(size * (size - 1))
+        influence /= self._influence_divisor
         return influence
+
+    def event_terms(self, members: Flags) -> Floats:
+        """Terms whose mean is the share of patients who are `members` and have the event.
+
+        Each includes its patient's weight. For a batch of one without counts.
+        """
+        if self.observed.is_time_to_event and members.any():
+            return self.observed.follow_up.event_terms(members)
+        return self.sampled(self.observed.value * members)
+
+    def risk_among(self, members: Flags) -> tuple[float, Floats]:
+        """The observed risk (or mean) of some patients, and each patient's influence on it."""
+        terms, weights = self.event_terms(members), self.baseline_terms(members)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            risk = terms.sum() / weights.sum()
+            return risk, (terms - risk * weights) / (weights.mean() * self._influence_divisor)
 
     def within(
         self, groups: Ints, count: int, *, nested: bool = False, variance: bool = False
@@ -144,20 +204,36 @@ class Scored:
             found = group_sums(groups, amounts, count)
             return from_the_top(found) if nested else found
 
-        if variance:
-            self.observed.assert_without("weights", "clusters")
-        weights, value = self.case_weights, self.observed.value
+        if variance and not self.is_textbook:
+            found = self.within(groups, count, nested=nested)
+            return found._replace(variance=self._design_variance(groups, count, nested))
+        weights, value = self.baseline_weights, self.observed.value
         sizes = sums(weights)
-        if self.observed.is_time_to_event:
-            found = self.observed.follow_up.incidence(groups, weights, sizes, nested, variance)
-            return Groups(sizes, *found)
+        if self.observed.is_time_to_event and self.observed.entry is None:
+            follow_up = self.observed.follow_up
+            return Groups(sizes, *follow_up.incidence(groups, weights, sizes, nested, variance))
         with np.errstate(divide="ignore", invalid="ignore"):
             mean = sums(weights * value) / sizes
-            if self.observed.kind == "binary":
+            if self.observed.kind != "continuous":
                 return Groups(sizes, mean, mean * (1 - mean) / sizes)
             centre = value.mean()
             spread = sums(weights * (value - centre) ** 2) / sizes - (mean - centre) ** 2
             return Groups(sizes, mean, np.maximum(spread, 0) / (sizes - 1))
+
+    def _design_variance(self, groups: Ints, count: int, nested: bool) -> Floats:
+        """Of the risks that `within` gives. A resample's is that of all the patients."""
+        whole = Scored(self.observed, self.predictions) if self.is_counted else self
+        own = np.atleast_2d(groups)[0]
+        members = (own >= group if nested else own == group for group in range(count))
+        variance = [self.observed.variance(whole.risk_among(flags)[1]) for flags in members]
+        return np.tile(variance, (max(len(np.atleast_2d(groups)), len(self.counts)), 1))
+
+    @cached_property
+    def sorted_weights(self) -> Floats | None:
+        """Any `copy_weights` of the first row, in the order of its predictions."""
+        if self.copy_weights is None or np.isnan(self.copy_weights[0, 0]):
+            return None
+        return self.copy_weights[0].take(self.predictions.ranking.order[0])
 
     @cached_property
     def overall(self) -> Groups:
@@ -186,7 +262,8 @@ class Scored:
     def censoring_obstacle(self) -> str:
         """Why the model of censoring leaves every weighted figure undefined, or ''."""
         reason = self.observed.follow_up.obstacle if self.observed.is_time_to_event else ""
-        return reason and f"{reason} Choose an earlier horizon."
+        later_start = "" if self.observed.entry is None else "a later event_free_at, or "
+        return reason and f"{reason} Choose {later_start}an earlier horizon."
 
 
 def once(find: Callable[[Scored], T]) -> Callable[[Scored], T]:

@@ -13,9 +13,8 @@ DISTANCES = ("ici", "e50", "e90", "emax")
 @once
 def curves(scored: Scored) -> list[Curve]:
     """For each resample, lowess of the outcome on the prediction, weighted for censoring."""
-    scored.observed.assert_without("weights")  # windows and quantiles count whole patients
     risk, order = scored.predictions.risk, scored.predictions.ranking.order
-    return list(lowess(risk, order, scored.observed.value, scored.counts, scored.weights))
+    return list(lowess(risk, order, scored.observed.value, scored.baseline_weights, scored.weights))
 
 
 def calibration_curve(scored: Scored, grid: Floats) -> Floats:
@@ -27,21 +26,31 @@ def calibration_curve(scored: Scored, grid: Floats) -> Floats:
 def distances(scored: Scored) -> Floats:
     """The mean, median, 90th centile and maximum of |prediction − curve|: (4, resamples)."""
     predictions, found = scored.predictions, np.empty((4, scored.resamples))
+    copy_weights = scored.copy_weights
     for row, curve in enumerate(curves(scored)):
         own = row % len(predictions)
         order = predictions.ranking.order[own]
         risk = predictions.risk[own].take(order) if own else predictions.sorted_risk
         errors = np.abs(curve.at(risk) - risk)
+        weights = None if copy_weights is None else copy_weights[row % len(copy_weights), order]
         if scored.is_counted:
-            counts = scored.counts[row % len(scored.counts)]
-            errors = errors.repeat(counts.take(order).astype(int))
-        found[:, row] = summarise_errors(errors) if len(errors) else np.nan
+            copies = scored.counts[row % len(scored.counts)].take(order).astype(int)
+            errors = errors.repeat(copies)
+            weights = None if weights is None else weights.repeat(copies)
+        found[:, row] = summarise_errors(errors, weights) if np.isfinite(errors).any() else np.nan
     return found
 
 
-def summarise_errors(errors: Floats) -> Floats:
-    """The four distances over the last axis, which is sorted in place. Quantiles are of type 7."""
-    errors.sort()
-    mean = errors.mean(axis=-1, keepdims=True)
-    found = np.concatenate([mean, quantiles(errors, [0.5, 0.9, 1])], axis=-1)
+def summarise_errors(errors: Floats, weights: Floats | None = None) -> Floats:
+    """The four distances over the last axis, which may be sorted in place.
+
+    Quantiles are of type 7. Weights go with a single row of errors.
+    """
+    if weights is None:
+        errors.sort()
+    else:
+        order = errors.argsort()
+        errors, weights = errors[order], weights[order]
+    mean = np.average(errors, axis=-1, weights=weights, keepdims=True)
+    found = np.concatenate([mean, quantiles(errors, [0.5, 0.9, 1], weights)], axis=-1)
     return np.where(np.isnan(mean), np.nan, found)

@@ -3,7 +3,7 @@
 Patients are ordered and coded as in `survival_curves`. A dropout is a censoring that is modelled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,16 +33,35 @@ class Dependence(NamedTuple):
     columns: Ints
 
 
-def dependence(follow_up: FollowUp, predictors: Floats) -> Dependence:
+def dependence(
+    follow_up: FollowUp, predictors: Floats, covariance: Callable[[Floats], Floats] | None = None
+) -> Dependence:
     """The score test of a Cox model of censoring before the horizon, which needs no fit.
 
     Of more predictors than the dropouts can support, the strongest are kept, and the P value is
-    Bonferroni's.
+    Bonferroni's. Under weights or clusters, `covariance` turns influences into the score's.
     """
-    dropouts = np.flatnonzero(follow_up.status == 0)
-    affordable, width = len(dropouts) // DROPOUTS_PER_PREDICTOR, predictors.shape[1]
+    dropouts = np.count_nonzero(follow_up.status == 0)
+    affordable, width = dropouts // DROPOUTS_PER_PREDICTOR, predictors.shape[1]
     if not (affordable and width):
         return Dependence(1.0, np.arange(0))
+    if covariance is None:
+        score, variance = _score(follow_up, predictors)
+    else:
+        residuals = _score_residuals(follow_up, predictors)
+        score, variance = residuals.sum(axis=0), covariance(residuals.T)
+    if width > affordable:
+        alone = score**2 / np.maximum(variance.diagonal(), 1e-12)
+        strongest = np.sort(np.argsort(-alone)[:affordable])
+        return Dependence(min(width * float(chdtrc(1, alone.max())), 1), strongest)
+    independent = score @ _whitening(variance)
+    p = chdtrc(len(independent), independent @ independent) if len(independent) else 1
+    return Dependence(float(p), np.arange(width))
+
+
+def _score(follow_up: FollowUp, predictors: Floats) -> tuple[Floats, Floats]:
+    """With its variance, in a simple sample."""
+    dropouts = np.flatnonzero(follow_up.status == 0)
     opens = np.flatnonzero(np.diff(follow_up.time[dropouts], prepend=-np.inf))
     starts, tied = dropouts[opens], np.diff(opens, append=len(dropouts))
     at_risk = follow_up.size - starts
@@ -52,14 +71,23 @@ def dependence(follow_up: FollowUp, predictors: Floats) -> Dependence:
     shares = tied * (at_risk - tied) / np.maximum(at_risk - 1, 1)  # the hypergeometric variance
     exposure = np.cumsum(shares / at_risk).repeat(np.diff(starts, append=follow_up.size))
     exposed = centred[starts[0] :]
-    variance = (exposed.T * exposure) @ exposed - (means.T * shares) @ means
-    if width > affordable:
-        alone = score**2 / np.maximum(variance.diagonal(), 1e-12)
-        strongest = np.sort(np.argsort(-alone)[:affordable])
-        return Dependence(min(width * float(chdtrc(1, alone.max())), 1), strongest)
-    independent = score @ _whitening(variance)
-    p = chdtrc(len(independent), independent @ independent) if len(independent) else 1
-    return Dependence(float(p), np.arange(width))
+    return score, (exposed.T * exposure) @ exposed - (means.T * shares) @ means
+
+
+def _score_residuals(follow_up: FollowUp, predictors: Floats) -> Floats:
+    moments, dropout = _dropouts(follow_up)
+    likelihood = PartialLikelihood(moments, dropout, efron=False, weights=follow_up.sampling)
+    everyone = np.ones(follow_up.size)
+    return likelihood.score_residuals(predictors - predictors[-1], everyone, 0 * everyone)
+
+
+def _dropouts(follow_up: FollowUp) -> tuple[Floats, Flags]:
+    """Times that put a censoring after the events tied with it, and who drops out by the horizon."""
+    moments, dropout = np.full(follow_up.size, follow_up.size + 1.0), np.zeros(follow_up.size, bool)
+    leavers = slice(follow_up.leavers)
+    dropout[leavers] = follow_up.status == 0
+    moments[leavers] = np.cumsum(np.diff(follow_up.time, prepend=-np.inf) > 0)
+    return moments + 0.5 * dropout, dropout
 
 
 def _whitening(information: Floats) -> Floats:
@@ -75,10 +103,11 @@ class _Stratum:
     """The patients who share a baseline hazard of dropping out."""
 
     def __init__(
-        self, rows: Ints | slice, moments: Floats, dropout: Flags, early: Flags, efron: bool
+        self, rows: Ints | slice, moments: Floats, dropout: Flags, early: Flags, sampling: Floats | None, efron: bool
     ) -> None:
         self.rows, self.dropout = rows, dropout[rows]
-        self.likelihood = PartialLikelihood(moments[rows], self.dropout, efron=efron)
+        weights = None if sampling is None else sampling[rows]
+        self.likelihood = PartialLikelihood(moments[rows], self.dropout, efron=efron, weights=weights)
         self.times = len(self.likelihood.times)
         self.slots = self.likelihood.slots.astype(np.intp)
         self.outlasted = self.slots // 2  # times of dropout
@@ -120,13 +149,14 @@ class _Fitted:
     def __init__(self, stratum: _Stratum, predictors: Floats, linear: Floats) -> None:
         self.stratum, self.relative = stratum, relative_hazards(linear.copy())
         steps = stratum.steps(linear[None], np.ones((1, len(linear))))[0]
-        dropouts = stratum.sums(np.ones(len(linear)))[0]
-        leaving, staying = stratum.sums(self.relative)
+        self.sampling = stratum.likelihood.weighted(np.ones(len(linear)))
+        dropouts, hazards = stratum.sums(self.sampling)[0], self.sampling * self.relative
+        leaving, staying = stratum.sums(hazards)
         self.at_risk = leaving + staying
         self.per_stayer = np.divide(dropouts, staying, np.zeros_like(staying), where=staying > 0)
         means = np.empty((stratum.times, predictors.shape[1]))
         for place, column in enumerate(predictors.T):
-            means[:, place] = np.add(*stratum.sums(self.relative * column)) / self.at_risk
+            means[:, place] = np.add(*stratum.sums(hazards * column)) / self.at_risk
         hazard, drift = _running(steps), _running(steps[:, None] * means)
 
         def exposure(until: Ints) -> Floats:
@@ -138,6 +168,7 @@ class _Fitted:
         expected = self.relative[stratum.dropout] * ((dropouts - staying * steps) / leaving)[own]
         surprise = (predictors[stratum.dropout] - means[own]) * (1 - expected[:, None])
         self.residuals[stratum.dropout] += surprise
+        self.residuals *= self.sampling[:, None]
 
     def through_baseline(self, weighted: Floats) -> Floats:
         """What each patient adds to the sum of the weighted terms by shaping the baseline."""
@@ -146,7 +177,7 @@ class _Fitted:
         later[stratum.early_times :] = 0
         influence = -self.relative * _running(later * self.per_stayer)[stratum.outlasted]
         influence[stratum.dropout] += later[stratum.outlasted[stratum.dropout]]
-        return influence
+        return influence * self.sampling
 
 
 def _running(steps: Floats) -> Floats:
@@ -169,11 +200,12 @@ class ModelledFollowUp(FollowUp):
         time: Floats,
         status: Ints,
         horizon: float,
+        sampling: Floats | None,
         predictors: Floats | None,
         strata: Ints | None,
         until: float,
     ) -> None:
-        super().__init__(time, status, horizon)
+        super().__init__(time, status, horizon, sampling)
         censored = status == 0
         self._is_case = (status == 1) & (time <= horizon)
         self._is_lost = censored & (time < horizon)
@@ -182,7 +214,7 @@ class ModelledFollowUp(FollowUp):
         moments[censored] += 0.5
         dropout, self._members = censored & (time < until), _members(strata)
         self._strata = [
-            _Stratum(rows, moments, dropout, self._is_lost, efron=predictors is not None)
+            _Stratum(rows, moments, dropout, self._is_lost, sampling, efron=predictors is not None)
             for rows in self._members
             if dropout[rows].any()
         ]
@@ -209,7 +241,7 @@ class ModelledFollowUp(FollowUp):
         """Each row has its own baseline, and coefficients one Newton step from everyone's."""
         if self.obstacle:
             return np.full(counts.shape, np.nan)
-        if len(counts) == 1 and (counts == 1).all():
+        if np.array_equal(counts, self.everyone):
             return self._weights[None] / self._weights.mean()
         weights = self._inverse_chances(counts)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -251,7 +283,8 @@ class ModelledFollowUp(FollowUp):
         if self.obstacle or self.among(np.flatnonzero(members)).stops_short:
             return np.full(self.size, np.nan)
         risk, influence = self._risk_influence(members)
-        return members * risk + influence * np.count_nonzero(members)
+        weights = members * self.everyone[0]
+        return weights * risk + influence * weights.sum()
 
     def censoring_influence(self, weighted: Floats) -> Floats:
         """Through the baseline hazards and through the coefficients (Ozenne and others 2017)."""
@@ -270,7 +303,7 @@ class ModelledFollowUp(FollowUp):
         if any(self.among(np.arange(self.size)[rows]).stops_short for rows in self._members):
             return "In a stratum of the censoring model, no patient is followed to the horizon."
         largest, mean = self._weights.max(), self._weights.mean()
-        usual = super().censoring_weights(np.ones((1, self.size))).max()
+        usual = super().censoring_weights(self.everyone).max()
         if largest > max(_LARGEST_SHARE * self.size, _TIMES_THE_USUAL * usual):
             symptom = f"one patient would stand for {largest:,.0f} of the {self.size:,}"
         elif not _LEAST_REPRESENTED <= mean <= _MOST_REPRESENTED:
@@ -281,7 +314,7 @@ class ModelledFollowUp(FollowUp):
 
     @cached_property
     def _weights(self) -> Floats:
-        return self._inverse_chances(np.ones((1, self.size)))[0]
+        return self._inverse_chances(self.everyone)[0]
 
     @cached_property
     def _fitted(self) -> list[_Fitted]:
@@ -299,10 +332,11 @@ class ModelledFollowUp(FollowUp):
         return (residuals - residuals.mean(axis=0)) @ self._covariance
 
     def _inverse_chances(self, counts: Floats) -> Floats:
-        linear = (counts @ self._on_coefficients) @ self._predictors.T + self._linear
+        copies = counts if self.sampling is None else np.rint(counts / self.sampling)
+        linear = (copies @ self._on_coefficients) @ self._predictors.T + self._linear
         hazard = np.zeros(counts.shape)
         for stratum in self._strata:
-            steps = stratum.steps(linear[:, stratum.rows], counts[:, stratum.rows])
+            steps = stratum.steps(linear[:, stratum.rows], copies[:, stratum.rows])
             hazard[:, stratum.rows] = _running(steps.T).T.take(stratum.weighed_at, axis=1)
         hazard *= relative_hazards(linear)
         weights = np.exp(np.minimum(hazard, _LARGEST_HAZARD, out=hazard), out=hazard)
@@ -321,8 +355,8 @@ class ModelledFollowUp(FollowUp):
 class FollowUpWithOffset(ModelledFollowUp):
     """One of several cohorts: its own baseline, and log hazard ratios that were found in all."""
 
-    def __init__(self, time: Floats, status: Ints, horizon: float, linear: Floats) -> None:
-        super().__init__(time, status, horizon, None, None, horizon)
+    def __init__(self, time: Floats, status: Ints, horizon: float, sampling: Floats | None, linear: Floats) -> None:
+        super().__init__(time, status, horizon, sampling, None, None, horizon)
         self._linear = linear - linear.mean()
 
     @cached_property
@@ -338,19 +372,16 @@ def shared_dependence(
 
     Each cohort has one column of `predictors`.
     """
-    strata, start = [], 0
     column = np.concatenate(predictors)
-    moments, dropout = np.zeros(len(column)), np.zeros(len(column), bool)
-    for cohort in cohorts:
-        rows = np.arange(start, start + cohort.size)
-        leavers = rows[: cohort.leavers]
-        dropout[leavers] = cohort.status == 0
-        moments[rows] = cohort.size + 1
-        moments[leavers] = np.cumsum(np.diff(cohort.time, prepend=-np.inf) > 0)
-        moments[leavers] += 0.5 * dropout[leavers]
-        if dropout[rows].any():
-            strata.append(_Stratum(rows, moments, dropout, dropout, efron=True))
-        start += cohort.size
+    moments, dropout = map(np.concatenate, zip(*map(_dropouts, cohorts), strict=True))
+    is_weighted = any(cohort.sampling is not None for cohort in cohorts)
+    sampling = np.concatenate([cohort.everyone[0] for cohort in cohorts]) if is_weighted else None
+    starts = np.cumsum([cohort.size for cohort in cohorts])[:-1]
+    strata = [
+        _Stratum(rows, moments, dropout, dropout, sampling, efron=True)
+        for rows in np.split(np.arange(len(column)), starts)
+        if dropout[rows].any()
+    ]
     if dropout.sum() < DROPOUTS_PER_PREDICTOR:
         return 1.0, 0.0
     column = column - column.mean()
@@ -359,7 +390,11 @@ def shared_dependence(
     null = likelihood.evaluate(design, everyone, zero, information=True)
     if (information := null.information.item()) < 1e-9:
         return 1.0, 0.0
-    p = chdtrc(1, null.score.item() ** 2 / information)
+    variance = information
+    if is_weighted:
+        fitted = (_Fitted(own, column[own.rows], np.zeros(len(own.dropout))) for own in strata)
+        variance = sum(np.sum(own.residuals**2) for own in fitted)
+    p = chdtrc(1, null.score.item() ** 2 / variance)
     return float(p), maximise(likelihood, design, everyone, zero).coefficients.item()
 
 

@@ -70,22 +70,34 @@ def from_the_top(sums: Floats) -> Floats:
     return np.ascontiguousarray(np.cumsum(sums[..., ::-1], axis=-1)[..., ::-1])
 
 
-def group_starts(ordered: Floats, count: int) -> Floats:
+def group_starts(ordered: Floats, count: int, weights: Floats | None = None) -> Floats:
     """The lowest value of each group after the first, for groups (low, high] at quantiles.
 
     Equal values stay together, so there may be fewer groups than `count`. Those that are enough
     to fill a group have it to themselves, or their neighbours' errors could cancel theirs.
     """
-    cuts = quantiles(ordered, np.arange(1, count) / count)
+    cuts = quantiles(ordered, np.arange(1, count) / count, weights)
     firsts, afters = ordered.searchsorted(cuts, "left"), ordered.searchsorted(cuts, "right")
-    fills = (afters - firsts) * count >= len(ordered)
+    if weights is None:
+        fills = (afters - firsts) * count >= len(ordered)
+    else:
+        below = np.append(0, weights.cumsum())
+        fills = (below[afters] - below[firsts]) * count >= below[-1]
     places = np.union1d(afters, firsts[fills])
     return ordered[places[(places > 0) & (places < len(ordered))]]
 
 
-def quantiles(ordered: Floats, shares: ArrayLike) -> Floats:
-    """Hyndman and Fan's type 7, the default of R and numpy."""
-    return at_places(ordered, np.multiply(shares, ordered.shape[-1] - 1))
+def quantiles(ordered: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:
+    """Hyndman and Fan's type 7, the default of R and numpy.
+
+    With weights, in the same order, each value stands at the middle of its weight.
+    """
+    if weights is None:
+        return at_places(ordered, np.multiply(shares, ordered.shape[-1] - 1))
+    ordered, weights = ordered[weights > 0], weights[weights > 0]
+    middles = weights.cumsum() - (weights + weights[0]) / 2
+    places = np.interp(np.multiply(shares, middles[-1]), middles, np.arange(len(weights)))
+    return at_places(ordered, np.asarray(places))
 
 
 def at_places(ordered: Floats, places: Floats) -> Floats:

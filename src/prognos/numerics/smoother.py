@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 def lowess(x: Floats, order: Ints, y: Floats, counts: Floats, weights: Floats) -> Iterator[Curve]:
     """One curve for each row: span 2/3, no robustness steps, fits 1% of the range apart.
 
-    Counts set the windows, as repeated rows would; weights (counts included) enter the fits.
+    Counts, which may be fractions, set the windows; weights (counts included) enter the fits.
     """
     from prognos.numerics.kernels.smoother import merge_ties
 
@@ -34,7 +34,7 @@ def lowess(x: Floats, order: Ints, y: Floats, counts: Floats, weights: Floats) -
     for row in range(max(len(x), len(counts))):
         own, drawn = row % len(x), row % len(counts)
         size = merge_ties(x[own], order[own], counts[drawn], weights[drawn], y, points)
-        if size and np.isfinite(x[own, order[own, [0, -1]]]).all():
+        if size and points[1, size - 1] > 0 and np.isfinite(x[own, order[own, [0, -1]]]).all():
             yield _fit(*(part[:size] for part in points))
         else:
             yield Curve(np.zeros(1), np.full(1, np.nan))

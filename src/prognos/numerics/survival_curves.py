@@ -11,26 +11,38 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.likelihoods import LARGEST_LINEAR
-from prognos.numerics.ranking import batch
+from prognos.numerics.ranking import batch, from_the_top
 
 _DEGREE = 16  # leaves an error of 1 / 17! in a block whose hazard is 1
 _SMALLEST_BLOCK, _GROWTH = 64, 8
 
 
 class FollowUp:
-    """Follow-up to a horizon. Those who leave by then, for any reason, are the first patients."""
+    """Follow-up to a horizon. Those who leave by then, for any reason, are the first patients.
 
-    def __init__(self, time: Floats, status: Ints, horizon: float) -> None:
+    `counts` include the `sampling` weights, and so do influences.
+    """
+
+    def __init__(
+        self, time: Floats, status: Ints, horizon: float, sampling: Floats | None = None
+    ) -> None:
         before, through = (int(np.searchsorted(time, horizon, side)) for side in ("left", "right"))
         self.size, self._whole = len(time), (time, status, horizon)
         self.leavers = before + int(np.count_nonzero(status[before:through]))
         self.time = time[: self.leavers]
         self.status = np.array(status[: self.leavers], np.int8)
+        self.sampling = sampling
+
+    @cached_property
+    def everyone(self) -> Floats:
+        """The row of counts that has each patient once."""
+        return np.ones((1, self.size)) if self.sampling is None else self.sampling[None]
 
     def among(self, rows: Ints) -> "FollowUp":
         """The follow-up of some patients, by rising positions."""
         time, status, horizon = self._whole
-        return FollowUp(time[rows], status[rows], horizon)
+        sampling = None if self.sampling is None else self.sampling[rows]
+        return FollowUp(time[rows], status[rows], horizon, sampling)
 
     @property
     def stops_short(self) -> bool:
@@ -80,11 +92,12 @@ class FollowUp:
     def event_terms(self, members: Flags) -> Floats:
         """Terms whose mean is the share of patients who are `members` and have the event.
 
-        Their spread gives its error, with censoring estimated among the members.
+        Each includes its patient's weight. They give its error, with censoring estimated among the
+        members.
         """
         rows = np.flatnonzero(members)  # several times quicker to index by than flags
         own, terms = self.among(rows), np.zeros(self.size)
-        weighted = own.censoring_weights(np.ones((1, own.size)))[0]
+        weighted = own.censoring_weights(own.everyone)[0]
         weighted[: own.leavers] *= own.status == 1
         weighted[own.leavers :] = 0
         terms[rows] = weighted + own.censoring_influence(weighted)
@@ -100,14 +113,17 @@ class FollowUp:
             return np.zeros(self.size)
         starts, moment = self._moments
         censored = self.status == 0
-        dropouts = np.add.reduceat(censored, starts, dtype=float)
-        at_risk = self.size - starts
+        if self.sampling is None:
+            dropouts, at_risk = np.add.reduceat(censored, starts, dtype=float), self.size - starts
+        else:
+            dropouts = np.add.reduceat(self.sampling[: self.leavers] * censored, starts)
+            at_risk = from_the_top(self.sampling)[starts]
         later = weighted.sum() - np.cumsum(np.add.reduceat(weighted[: self.leavers], starts))
         per_patient = later / at_risk
         drift = np.cumsum(per_patient * dropouts / at_risk)
         influence = np.full(self.size, -drift[-1])
         influence[: self.leavers] = censored * per_patient[moment] - drift[moment]
-        return influence
+        return influence if self.sampling is None else influence * self.sampling
 
     @cached_property
     def event_slots(self) -> tuple[Ints, int]:

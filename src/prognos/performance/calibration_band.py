@@ -12,7 +12,7 @@ import numpy as np
 
 from prognos.data.observed import Observed, follow_up_order
 from prognos.measures import smooth
-from prognos.measures.intervals import Z
+from prognos.measures.intervals import Z, critical_value, degrees_of_freedom
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
@@ -65,7 +65,7 @@ def curve_grid(scored: Scored) -> Floats:
 
 def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     """Resample the patients of a batch of one, estimating censoring again each time."""
-    in_bins = scored.observed.size > MOST_PATIENTS
+    in_bins = scored.observed.size > MOST_PATIENTS and scored.is_textbook  # a bin mixes designs
     sample = coarsened(scored) if in_bins else scored
     setup = _Resampling(sample, smooth.curves(scored)[0], curve_grid(scored), options.seed, in_bins)
     original = _trace(setup, setup.sample)[0]  # also fills the caches that the workers share
@@ -76,12 +76,15 @@ def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     traces = np.concatenate(list(answers))
     traces = traces[np.isfinite(traces).all(axis=1)]
     values = dict(zip(smooth.DISTANCES, smooth.distances(scored)[:, 0], strict=True))
-    if len(traces) < FEWEST_RESAMPLES:
-        note = f"No interval: it needs at least {FEWEST_RESAMPLES} resamples with a curve."
+    if len(traces) < FEWEST_RESAMPLES or scored.observed.units < 2:
+        note = f"No interval: it needs at least {FEWEST_RESAMPLES} different resamples with a curve."
         bare = {name: Estimate(value, method="lowess", note=note) for name, value in values.items()}
         return CurveBootstrap(np.full((2, len(setup.grid)), np.nan), bare)
     lost = options.resamples - len(traces)
     why_lost = f" In {lost:,} resamples too few patients reach the horizon." if lost else ""
+    widening = _widening(scored)
+    traces[:, len(_SHARES) :] *= widening
+    traces[:, len(_SHARES) :] -= (widening - 1) * original[len(_SHARES) :]
     errors, lowest = _lowest_scalings(original, traces[:, : 2 * len(_SHARES)])
     distances = {
         name: Estimate(
@@ -94,6 +97,16 @@ def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     deviations = (traces - original)[:, 2 * len(_SHARES) :]
     low, high = np.quantile(deviations, _TAILS, axis=0, method=_RANKS)
     return CurveBootstrap(np.stack([np.minimum(low, 0), np.maximum(high, 0)]), distances)
+
+
+def _widening(scored: Scored) -> float:
+    """Resamples of few clusters vary too little, and their spread is itself uncertain."""
+    observed = scored.observed
+    if observed.clusters is None:
+        return 1.0
+    influence = scored.influence(observed.value - scored.predictions.risk[0])
+    factor = critical_value(degrees_of_freedom(observed, influence)) / Z
+    return float(factor * np.sqrt(observed.units / (observed.units - 1)))
 
 
 def _resample(setup: _Resampling, resamples: range) -> Floats:
@@ -113,10 +126,10 @@ def _resample(setup: _Resampling, resamples: range) -> Floats:
 def _trace(setup: _Resampling, drawn: Scored) -> Floats:
     """Per resample: the original departure and the noise at its quantiles, then its curve."""
     original, predictions = smooth.curves(setup.sample)[0], setup.sample.predictions
-    places = np.rint(_SHARES * (drawn.total[0] - 1)) + 1
     traces = []
-    for curve, counts in zip(smooth.curves(drawn), drawn.counts, strict=True):
+    for curve, counts in zip(smooth.curves(drawn), drawn.baseline_weights, strict=True):
         so_far = counts.take(predictions.ranking.order[0]).cumsum()
+        places = np.minimum(np.rint(_SHARES * (so_far[-1] - 1)) + 1, so_far[-1])
         risks = predictions.sorted_risk[so_far.searchsorted(places)]
         departure, noise = setup.curve.at(risks) - risks, curve.at(risks) - original.at(risks)
         traces.append(np.concatenate([departure, noise, curve.at(setup.grid)]))
@@ -152,7 +165,6 @@ def coarsened(scored: Scored) -> Scored:
     their mean in every resample.
     """
     observed, predictions = scored.observed, scored.predictions
-    observed.assert_without("weights", "clusters", "strata", "entry")  # a bin would mix them
     cuts = _fine_cuts(predictions.sorted_risk, PREDICTION_BINS)
     classes = _outcome_classes(scored)
     bins = classes * np.int32(len(cuts) + 1) + bands(predictions.risk, predictions.ranking, cuts)

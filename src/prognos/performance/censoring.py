@@ -35,6 +35,12 @@ def censoring_methods(observed: Observed) -> list[str]:
             "In all figures, observed risks included, patients were weighted by their inverse "
             f"chance of being uncensored ({observed.describe_censoring()}; Gerds 2006)."
         )
+    if observed.entry is not None:
+        how = (
+            f"In all figures, patients were weighted to stand for a cohort that was event-free at "
+            f"{observed.event_free_at:g}, by the {curve} curve with delayed entry "
+            f"({observed.describe_censoring()}; Geskus 2011)."
+        )
     when = f"Performance was measured at the horizon, {observed.horizon:g}, without later events."
     return [f"{when} {_test(observed)}{how}"]
 

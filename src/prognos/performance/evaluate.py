@@ -129,7 +129,7 @@ def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:
         _discrimination(scored, result),
         _recalibration(scored, result),
         _curve(result, resamples),
-        _tests(result),
+        _tests(scored, result),
     ]
     if "strata" in result.tables:
         sentences.append("Likelihood ratios of risk strata have log-scale intervals (Simel 1991).")
@@ -149,7 +149,8 @@ def _discrimination(scored: Scored, result: Result) -> str:
         "uno_c": "Uno's C (Uno 2011)",
     }
     if kind == "binary":
-        names = dict.fromkeys(("auc", "harrell_c"), "the AUC, or C statistic (DeLong 1988)")
+        source = " (DeLong 1988)" if scored.observed.is_simple else ""
+        names = dict.fromkeys(("auc", "harrell_c"), f"the AUC, or C statistic{source}")
     elif kind == "competing":
         names["harrell_c"] = "Harrell's C for competing risks (Wolbers 2009)"
     used = list(dict.fromkeys(text for name, text in names.items() if name in result))
@@ -181,10 +182,11 @@ def _curve(result: Result, resamples: int) -> str:
     )
 
 
-def _tests(result: Result) -> str:
+def _tests(scored: Scored, result: Result) -> str:
     tests = [MEASURES[name] for name in result.estimates if MEASURES[name].is_test]
     used = [f"the {test.label} ({test.source})" for test in tests]
-    return f"Calibration was tested by {_joined(used)}." if used else ""
+    design = "" if scored.is_textbook else ", corrected for the design (Rao and Scott 1984)"
+    return f"Calibration was tested by {_joined(used)}{design}." if used else ""
 
 
 def _joined(items: list[str]) -> str:
@@ -241,7 +243,11 @@ def too_few_events(observed: Observed) -> str:
         return ""
     nonevents = observed.size - observed.events
     if observed.is_time_to_event:
-        nonevents -= int((observed.status[observed.time < observed.horizon] == 0).sum())
+        span = observed.in_span
+        unknown = (span.status == 0) & (span.time < span.horizon)
+        if span.entry is not None:
+            unknown |= span.entry >= span.time
+        nonevents -= int(unknown.sum())
     counts = {"event": observed.events, "non-event": nonevents}
     few = [f"{n} {name}{'' if n == 1 else 's'}" for name, n in counts.items() if n < ENOUGH_EVENTS]
     if not few:

@@ -13,11 +13,12 @@ from prognos.data.observed import Observed
 from prognos.errors import PrognosError, listed
 from prognos.measures import decision
 from prognos.measures.catalogue import MEASURES
-from prognos.measures.intervals import Z
+from prognos.measures.intervals import critical_value, degrees_of_freedom
 from prognos.measures.paired import NEED_CUTS, PAIRED, Pair, net_benefit_gain_influence
 from prognos.measures.predictions import Predictions, category_labels
 from prognos.measures.scored import Scored, with_censoring_on_risk
 from prognos.numerics.arrays import Floats
+from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.performance import tables
 from prognos.performance.censoring import censoring_facts, censoring_methods
 from prognos.performance.evaluate import evaluate, too_few_events
@@ -142,6 +143,7 @@ def reclassification(pair: Pair) -> pd.DataFrame:
     """Patients, events and observed risk for each old and new category [from, to) of risk.
 
     Under censoring, `events` is the patients times the observed risk, and so no whole number.
+    Under weights or delayed entry both are as counted, and `share` is that of the population.
     """
     cuts, observed = pair.cuts, pair.old.observed
     assert cuts is not None
@@ -149,11 +151,16 @@ def reclassification(pair: Pair) -> pd.DataFrame:
     count = len(labels)
     bins = pair.old.predictions.categories(cuts) * count + pair.new.predictions.categories(cuts)
     sizes, risk, _ = (figures[0] for figures in pair.old.within(bins, count**2))
-    patients, events = sizes.astype(int), np.where(sizes > 0, sizes * risk, 0)
-    if not observed.is_time_to_event:
+    patients, events = np.nan_to_num(sizes).astype(int), np.where(sizes > 0, sizes * risk, 0)
+    weighted = {}
+    if pair.old.copy_weights is not None:
+        weighted["share"] = sizes / pair.old.total
+        patients = np.bincount(bins[0], minlength=count**2)
+        events = np.bincount(bins[0, pair.old.is_case], minlength=count**2)
+    elif not observed.is_time_to_event:
         events = events.round().astype(int)
     unfollowed = pair.old.censoring_obstacle() or "None of them is followed to the horizon."
-    unknown = np.where(sizes > 0, unfollowed, "No patients.")
+    unknown = np.where(patients > 0, unfollowed, "No patients.")
     return pd.DataFrame(
         {
             "reference": np.repeat(labels, count),
@@ -161,6 +168,7 @@ def reclassification(pair: Pair) -> pd.DataFrame:
             "patients": patients,
             "events": events,
             "nonevents": patients - events,
+            **weighted,
             "observed": risk,
             "note": np.where(np.isnan(risk), unknown, ""),
         }
@@ -170,19 +178,25 @@ def reclassification(pair: Pair) -> pd.DataFrame:
 def net_benefit_gains(pair: Pair, thresholds: Floats) -> pd.DataFrame:
     """The rival's net benefit less the reference's, with pointwise limits."""
     found = (net_benefit_gain_influence(pair.old, pair.new, at) for at in thresholds)
-    standard_error = pair.old.observed.standard_error
-    gain, se = np.array([(value, standard_error(terms)) for value, terms in found]).T
+    observed = pair.old.observed
+    gain, se, df = np.array(
+        [
+            (value, observed.standard_error(influence), degrees_of_freedom(observed, influence))
+            for value, influence in found
+        ]
+    ).T
     notes = [
         decision.not_followed(pair.old, threshold) if np.isnan(value) else ""
         for threshold, value in zip(thresholds, gain, strict=True)
     ]
-    return gain_table(thresholds, gain, se, notes)
+    return gain_table(thresholds, gain, se, notes, df)
 
 
-def gain_table(thresholds: Floats, gain: Floats, se: Floats, notes: Sequence[str]) -> pd.DataFrame:
-    """Differences in net benefit, with their normal limits."""
+def gain_table(thresholds: Floats, gain: Floats, se: Floats, notes: Sequence[str], df: Floats | float = LARGE_SAMPLE) -> pd.DataFrame:
+    """Differences in net benefit, with their limits."""
+    margin = critical_value(df) * se
     table = pd.DataFrame({"threshold": thresholds, "delta_net_benefit": gain, "se": se})
-    return table.assign(lower=gain - Z * se, upper=gain + Z * se, note=notes)
+    return table.assign(lower=gain - margin, upper=gain + margin, note=notes)
 
 
 def risk_pairs(pair: Pair, edges: Floats) -> pd.DataFrame:
@@ -268,7 +282,8 @@ def _methods(cohort: Cohort, comparison: Comparison) -> list[str]:
     curve = {"survival": "Kaplan-Meier", "competing": "Aalen-Johansen"}.get(observed.kind)
     if any(name.startswith("nri") for name in paired):
         cuts = comparison.options.cuts
-        observed_risks = "censoring-weighted" if observed.models_censoring else curve
+        is_weighted = observed.models_censoring or observed.entry is not None
+        observed_risks = "censoring-weighted" if is_weighted else curve
         risks = f"used {observed_risks} risks in those who moved, and " if curve else ""
         starts = listed((f"{cut:g}" for cut in (() if cuts is None else cuts)), 20)
         methods.append(

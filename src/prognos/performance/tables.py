@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit, stdtrit
+from scipy.special import logit
 
 from prognos.measures import decision, smooth
 from prognos.measures.grouped import RiskGroups, compare_groups, risk_groups
-from prognos.measures.intervals import Z, risk_limits
+from prognos.measures.intervals import critical_value, degrees_of_freedom, risk_limits
 from prognos.measures.predictions import category_labels
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
@@ -34,6 +34,8 @@ def calibration_groups(scored: Scored) -> pd.DataFrame:
     """Observed against predicted, in groups at quantiles of the prediction."""
     found = risk_groups(scored)
     columns = {"group": np.arange(1, len(found.patients) + 1), **_group_columns(scored, found)}
+    if scored.copy_weights is not None:
+        columns["share"] = found.weight / scored.total
     return pd.DataFrame(columns | {"note": _group_notes(scored, found)})
 
 
@@ -55,7 +57,7 @@ def strata(scored: Scored, cuts: Floats | None) -> pd.DataFrame:
             "stratum": category_labels(cuts),
             "risk_from": [0, *cuts],
             "risk_to": [*cuts, 1],
-            "share": found.patients / scored.total,
+            "share": found.weight / scored.total,
             **_group_columns(scored, found),
             "likelihood_ratio": np.where(np.isfinite(ratio), ratio, np.nan),
             "likelihood_ratio_lower": lower,
@@ -82,6 +84,7 @@ def net_benefit(scored: Scored, thresholds: Floats) -> pd.DataFrame:
             "note": notes,
             "se": curve.se,
             "share_treated": curve.share_treated,
+            **_counted_above(scored, thresholds),
         }
     )
 
@@ -94,11 +97,13 @@ def roc(scored: Scored) -> pd.DataFrame:
     bands = scored.predictions.categories(thresholds)
     cases, controls = map(from_the_top, _by_outcome(scored, bands, len(thresholds) + 2))
     shortened = _shortened(thresholds, risks)
+    counted = _counted_above(scored, np.append(thresholds, np.inf))
     return pd.DataFrame(
         {
             "threshold": np.append(shortened, max(1, np.nextafter(risks[-1], 2)))[::-1],
             "sensitivity": cases[:0:-1] / cases[0],
             "specificity": 1 - controls[:0:-1] / controls[0],
+            **{name: counts[::-1] for name, counts in counted.items()},
         }
     )
 
@@ -112,7 +117,19 @@ def risk_distribution(scored: Scored) -> pd.DataFrame:
     table = pd.DataFrame({"risk_from": edges[:-1], "risk_to": edges[1:], "patients": patients})
     if scored.observed.kind != "continuous":
         table["events"], table["nonevents"] = _by_outcome(scored, bands, count)
+    elif scored.copy_weights is not None:
+        table["weighted"] = group_sums(bands, scored.baseline_weights, count)[0]
     return table
+
+
+def _counted_above(scored: Scored, thresholds: Floats) -> dict[str, Ints]:
+    """Weighted figures do not show how few patients they describe, which disclosure must know."""
+    if scored.copy_weights is None:
+        return {}
+    bands, count = scored.predictions.categories(thresholds), len(thresholds) + 1
+    amounts = {"patients_above": scored.counts, "events_above": scored.observed.value}
+    sums = {name: group_sums(bands, own, count)[0, 1:] for name, own in amounts.items()}
+    return {name: from_the_top(own).astype(int) for name, own in sums.items()}
 
 
 def _spread_over(ordered: Floats) -> Floats:
@@ -141,11 +158,11 @@ def _group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints
     se = np.sqrt(found.variance)
     columns: dict[str, Floats | Ints] = {"patients": found.patients.astype(int)}
     if scored.observed.kind == "continuous":
-        margin = stdtrit(found.patients - 1, 0.975) * se
+        margin = critical_value(found.df) * se
         lower, upper = found.observed - margin, found.observed + margin
     else:
         columns["events"] = found.events.astype(int)
-        lower, upper = risk_limits(found.observed, found.variance, found.patients)
+        lower, upper = risk_limits(found.observed, found.variance, found.patients, found.df)
     return columns | {
         "predicted": found.predicted,
         "observed": found.observed,
@@ -166,12 +183,19 @@ def _group_notes(scored: Scored, found: RiskGroups) -> list[str]:
 
 
 def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Floats, Floats]:
-    """A stratum's odds over everyone's. Without censoring, the variance is Simel's (1991)."""
+    """A stratum's odds over everyone's. In a simple binary sample, the variance is Simel's (1991)."""
     _, rate, rate_variance = (part[0, 0] for part in scored.overall)
     spread, rate_spread = found.observed * (1 - found.observed), rate * (1 - rate)
-    shared = found.patients / scored.total * found.variance / (spread * rate_spread)
-    variance = found.variance / spread**2 + rate_variance / rate_spread**2 - 2 * shared
+    df = found.df
+    if found.influences is None:
+        shared = found.weight / scored.total * found.variance / (spread * rate_spread)
+        variance = found.variance / spread**2 + rate_variance / rate_spread**2 - 2 * shared
+    else:
+        observed = scored.observed
+        on_ratios = found.influences / spread[:, None] - scored.influence(observed.value) / rate_spread
+        variance = np.array([observed.variance(influence) for influence in on_ratios])
+        df = np.array([degrees_of_freedom(observed, influence) for influence in on_ratios])
     is_inside = (spread > 1e-12) & (rate_spread > 1e-12)  # not a risk of 1, but for rounding
-    margin = np.exp(Z * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan)))
+    margin = np.exp(critical_value(df) * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan)))
     ratio = np.exp(logit(found.observed) - logit(rate))
     return ratio, ratio / margin, ratio * margin

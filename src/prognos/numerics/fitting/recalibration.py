@@ -6,6 +6,8 @@ A batch of one is solved exactly; a larger one to a thousandth of a standard err
 only an approximate covariance.
 """
 
+from typing import Any
+
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -41,27 +43,31 @@ def _with_intercept(
     return _fit(family(outcome), design, counts, np.array([[0.0, 1.0]]), in_model, defined)
 
 
-def hazard_recalibration(
-    time: Floats, status: Ints, linear: Floats, counts: Floats | None = None
-) -> Solution:
-    """The slope of a Cox model (Efron ties) or, with competing events, a Fine-Gray model.
+def hazard_likelihood(time: Floats, status: Ints, **design: Any) -> PartialLikelihood:
+    """That of a Cox model (Efron ties) or, with competing events, a Fine-Gray model.
 
     Patients are sorted by time, events first. To stop at a horizon, set later statuses to 0.
     """
+    if (status == 2).any():
+        return SubdistributionLikelihood(time, status, **design)
+    return PartialLikelihood(time, status == 1, **design)
+
+
+def hazard_recalibration(
+    likelihood: PartialLikelihood, linear: Floats, counts: Floats | None = None
+) -> Solution:
+    """The slope of the log hazard."""
     linear, counts = _finite(linear, counts)
-    likelihood = (
-        SubdistributionLikelihood(time, status)
-        if (status == 2).any()
-        else PartialLikelihood(time, status == 1)
-    )
     defined = (counts @ likelihood.event > 0) & _varies(linear, counts)
     design = Line(linear, intercept=False)
-    fit = _fit(likelihood, design, counts, np.ones((1, 1)), np.ones((1, 1), dtype=bool), defined)
-    single = len(fit.loglik) == 1 and np.isfinite(fit.loglik[0])
-    if single and isinstance(likelihood, SubdistributionLikelihood):
-        fitted = design.linear(fit.coefficients)[0]
-        fit.covariance[0] = likelihood.sandwich(linear.T, counts[0], fitted, fit.covariance[0])
-    return fit
+    return _fit(likelihood, design, counts, np.ones((1, 1)), np.ones((1, 1), dtype=bool), defined)
+
+
+def hazard_slope_influence(likelihood: PartialLikelihood, linear: Floats, fit: Solution) -> Floats:
+    """Each patient's, on one fit to them all."""
+    linear, counts = _finite(linear, None)
+    residuals = likelihood.score_residuals(linear.T, counts[0], linear[0] * fit.coefficients[0, 0])
+    return counts[0] * residuals[:, 0] * fit.covariance[0, 0, 0]
 
 
 def _finite(linear: Floats, counts: Floats | None) -> tuple[Floats, Floats]:

@@ -1,0 +1,153 @@
+"""Follow-up that starts late: weights that undo both the delayed entry and the censoring.
+
+Each step of the product-limit curve is shared among those who have an event then, and what is left
+among those who reach the horizon (Geskus 2011). These patients then stand for a cohort that was
+followed from the start, and their weighted share of events is the Aalen-Johansen risk.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.ranking import from_the_top, group_sums
+from prognos.numerics.survival_curves import FollowUp
+
+_LARGEST_SHARE = 0.1  # of the cohort, that one patient may stand for
+_TIMES_THE_USUAL = 5  # unless that is within this factor of their share of the sample
+_LONGEST_GAP = 0.05  # the share of the span in which nobody need be at risk
+
+
+class _Curve:
+    """One stratum's risk sets: one at each time of an event, and a last one at the horizon."""
+
+    def __init__(self, rows: Ints, entry: Floats, time: Floats, ends: Flags, horizon: float) -> None:
+        self.rows = rows
+        times = np.unique(time[ends])
+        reaches = ~ends & (time >= horizon)
+        self.sets = len(times) + 1
+        self.first = times.searchsorted(entry, "right")
+        self.after = times.searchsorted(time, "right") + reaches
+        self.is_known = ends | reaches
+
+    def risk_sets(self, counts: Floats) -> tuple[Floats, Floats]:
+        """Those at risk in each set, and those of them whose outcome is settled there."""
+        size = self.sets + 1
+        joining = group_sums(self.first, counts, size) - group_sums(self.after, counts, size)
+        settled = group_sums(self.after, counts * self.is_known, size)[:, 1:]
+        return joining.cumsum(axis=1)[:, :-1], settled
+
+    def weights(self, counts: Floats) -> Floats:
+        """They add up to the counts. NaN where the curve stops short of the horizon, or falls to 0
+        before some patients enter."""
+        at_risk, settled = self.risk_sets(counts)
+        each = np.divide(1, at_risk, out=np.zeros_like(at_risk), where=at_risk > 0)
+        surviving = np.cumprod(np.where(settled > 0, (at_risk - settled) * each, 1), axis=1)
+        each[:, 1:] *= surviving[:, :-1]
+        total = counts.sum(axis=1, keepdims=True)
+        weights = total * counts * self.is_known * each[:, self.after - 1]
+        is_lost = ((surviving[:, :-1] == 0) & (at_risk[:, 1:] > 0)).any(axis=1)
+        weights[(total[:, 0] > 0) & (is_lost | (surviving[:, -1] > 0))] = np.nan
+        return weights
+
+    def through_weights(self, weighted: Floats, sampling: Floats) -> Floats:
+        """The derivative of the sum of the weighted terms by each patient's place in the sets."""
+        at_risk, settled = (part[0] for part in self.risk_sets(sampling))
+        own = np.bincount(self.after, weighted, self.sets + 1)[1:]
+        onward, staying = from_the_top(own), at_risk - settled
+        per_stayer = np.divide(onward - own, staying, np.zeros(self.sets), where=staying > 0)
+        per_patient = np.divide(onward, at_risk, np.zeros(self.sets), where=at_risk > 0)
+        so_far = np.append(0, np.cumsum(per_stayer - per_patient))
+        change = so_far[self.after] - so_far[self.first] + weighted.sum() / sampling.sum()
+        return sampling * (change - self.is_known * per_stayer[self.after - 1])
+
+
+class DelayedFollowUp(FollowUp):
+    """Patients are at risk on (entry, time], within the span from `start` to the horizon.
+
+    Each of the `strata` has its own curve, and counts by its patients who are seen in the span.
+    """
+
+    def __init__(
+        self,
+        time: Floats,
+        status: Ints,
+        horizon: float,
+        sampling: Floats | None,
+        entry: Floats,
+        start: float,
+        strata: Ints | None = None,
+    ) -> None:
+        super().__init__(time, status, horizon, sampling)
+        self.entry, self.start = entry, start
+        self.is_seen = (entry < time) & (entry < horizon)
+        ends = (status != 0) & (time <= horizon)
+        self._is_case = ends & (status == 1)
+        labels = np.zeros(self.size, int) if strata is None else strata
+        members = (np.flatnonzero(self.is_seen & (labels == own)) for own in np.unique(labels))
+        self._curves = [
+            _Curve(rows, entry[rows], time[rows], ends[rows], horizon)
+            for rows in members
+            if len(rows)
+        ]
+
+    def among(self, rows: Ints) -> "DelayedFollowUp":
+        time, status, horizon = self._whole
+        sampling = None if self.sampling is None else self.sampling[rows]
+        return DelayedFollowUp(
+            time[rows], status[rows], horizon, sampling, self.entry[rows], self.start
+        )
+
+    def censoring_weights(self, counts: Floats) -> Floats:
+        """They add up to the counts, as Kaplan-Meier's do."""
+        return np.full(counts.shape, np.nan) if self.obstacle else self._weights(counts)
+
+    def censoring_influence(self, weighted: Floats) -> Floats:
+        """The infinitesimal jackknife, for weighted terms that add up to 0."""
+        influence = np.zeros(self.size)
+        for curve in self._curves:
+            rows = curve.rows
+            influence[rows] = curve.through_weights(weighted[rows], self.everyone[0, rows])
+        return influence
+
+    def event_terms(self, members: Flags) -> Floats:
+        return self.terms(members & self._is_case)
+
+    def terms(self, values: Floats | Flags) -> Floats:
+        """Terms with the weighted mean of the values, and with each patient's influence on it."""
+        mean = np.mean(self._whole_weights * values)
+        weighted = self._whole_weights * (values - mean)
+        return mean * self.everyone[0] + weighted + self.censoring_influence(weighted)
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why too few are at risk for the curve to be trusted, or ''."""
+        time, _, horizon = self._whole
+        span = f"between {self.start:g} and {horizon:g}"
+        if not self._curves:
+            return f"No patient is at risk {span}."
+        for curve in self._curves:
+            entries = np.append(np.sort(self.entry[curve.rows]), horizon)
+            exits = np.append(self.start, time[curve.rows])
+            gaps = (entries - exits).clip(0)
+            if gaps.sum() > _LONGEST_GAP * (horizon - self.start):
+                longest = gaps.argmax()
+                return f"No patient is at risk between {exits[longest]:g} and {entries[longest]:g}."
+        shares = self._weights(self.everyone)[0] / self.size
+        if np.isnan(shares).any():
+            return f"The patients at risk run out {span}."
+        usual = self.everyone[0] / (self.everyone[0] @ self.is_seen)
+        if (shares > np.maximum(_LARGEST_SHARE, _TIMES_THE_USUAL * usual)).any():
+            return f"So few are at risk at some time {span} that one stands for {shares.max():.0%}."
+        return ""
+
+    @cached_property
+    def _whole_weights(self) -> Floats:
+        return self.censoring_weights(self.everyone)[0]
+
+    def _weights(self, counts: Floats) -> Floats:
+        weights = np.zeros(counts.shape)
+        for curve in self._curves:
+            weights[:, curve.rows] = curve.weights(counts[:, curve.rows])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return weights * (counts.sum(axis=1) / weights.sum(axis=1))[:, None]
