@@ -16,13 +16,15 @@ from prognos.numerics.ranking import rank
 
 KINDS = ["binary", "survival", "competing", "continuous"]
 AT_THIRTY = MeasureSettings(threshold=0.3)
-NEVER_WEIGHTED = {"hazard_slope", "model_based_c", "ici", "e50", "e90", "emax"}
-NEVER_CLUSTERED = {
+# These turn on windows, quantiles, ties or pairs of a patient's own copies, which weights blur.
+BLURRED = {"hazard_slope", "model_based_c", *smooth.DISTANCES}
+# Their usual errors trust the model, or correct for the leverage of single rows.
+TEXTBOOK = {
+    "calibration_in_the_large",
     "calibration_slope",
     "hazard_slope",
     "joint_intercept",
     "oe_ratio",
-    "net_benefit",
 }
 
 
@@ -215,13 +217,9 @@ def test_weights_act_as_repeated_rows_whatever_their_unit(kind, most_copies, uni
     weighted = measures_of(replace(observed, weights=unit * copies), linear)
     repeated = measures_of(observed.take(rows), linear[rows])
     for (name, measure, scored), (_, _, expected) in zip(weighted, repeated, strict=True):
-        if name in NEVER_WEIGHTED:
-            with pytest.raises(AssertionError, match="weights"):
-                measure.value(scored)
-        elif measure.batched:
-            assert measure.value(scored) == pytest.approx(measure.value(expected), rel=1e-8), name
-        with pytest.raises(AssertionError, match="weights"):
-            measure.estimate(scored)
+        if measure.batched:
+            rel = 0.03 if name in BLURRED and most_copies > 1 else 1e-8
+            assert measure.value(scored) == pytest.approx(measure.value(expected), rel=rel), name
 
 
 def test_a_weighted_risk_set_that_empties_before_the_horizon_leaves_the_risk_unknown():
@@ -241,25 +239,50 @@ def test_clusters_of_identical_rows_add_no_precision(kind):
     for (name, measure, scored), (_, _, single) in zip(
         tripled, measures_of(observed, linear), strict=True
     ):
-        model_based = name == "calibration_in_the_large" and kind == "binary"
-        if name in NEVER_CLUSTERED or model_based or not measure.batched:
-            with pytest.raises(AssertionError, match="clusters"):
-                measure.estimate(scored)
-        elif expected := measure.estimate(single).se:
+        if name not in TEXTBOOK and (expected := measure.estimate(single).se):
             # Small-sample factors differ, by less than one part in the number of events.
             assert measure.estimate(scored).se == pytest.approx(expected, rel=0.01), name
 
 
+def jackknife_by_differences(observed, linear):
+    """Each measure's standard error, from how it moves with the weight of each cluster."""
+
+    def figures(weights):
+        found = measures_of(replace(observed, weights=weights), linear)
+        return {name: own.value(scored)[0] for name, own, scored in found if name in names}
+
+    names = {name for name, own, _ in measures_of(observed, linear) if own.batched}
+    names -= {*smooth.DISTANCES}
+    whole, clusters = figures(observed.weights), np.unique(observed.clusters)
+    moved = [figures(observed.weights * (1 + 1e-4 * (observed.clusters == c))) for c in clusters]
+    slopes = {name: np.array([own[name] - whole[name] for own in moved]) / 1e-4 for name in names}
+    return {name: own.std(ddof=1) * np.sqrt(len(clusters)) for name, own in slopes.items()}
+
+
 @pytest.mark.parametrize(
-    ("field", "names"),
+    ("kind", "design"),
     [
-        ("strata", ["harrell_c", "uno_c", "hazard_slope"]),
-        ("entry", ["auc", "harrell_c", "calibration_slope", "ici", "net_benefit"]),
+        *((kind, "") for kind in KINDS),
+        ("survival", "censoring_predictors"),
+        ("competing", "censoring_strata"),
+        ("survival", "entry"),
+        ("competing", "entry"),
+        ("survival", "strata"),
     ],
 )
-def test_what_a_measure_cannot_allow_for_stops_it(field, names):
-    observed, linear = patients("survival")
-    observed = replace(observed, **{field: np.zeros(observed.size)})
-    for name in names:
-        with pytest.raises(AssertionError, match=field):
-            MEASURES[name].value(Scored(observed, Predictions(linear=linear, kind="survival")))
+def test_errors_under_weights_and_clusters_are_the_jackknife(kind, design):
+    observed, linear = patients(kind, size=900)
+    rng, size = np.random.default_rng(2), observed.size
+    weights = rng.uniform(1, 4, size) * np.where(observed.value > 0, 1, 2)
+    fields = {"weights": weights, "clusters": rng.integers(0, 12, size)}
+    if design == "entry":
+        fields[design] = observed.time * rng.random(size) * (rng.random(size) < 0.6)
+    elif design:
+        fields[design] = rng.integers(0, 2, size) if "strata" in design else linear[:, None]
+    observed = replace(observed, **fields)
+    expected = jackknife_by_differences(observed, linear)
+    for name, measure, scored in measures_of(observed, linear):
+        if name in expected:
+            allows_for_leverage = name in ("calibration_slope", "joint_intercept")
+            ratio = measure.estimate(scored).se / expected[name]
+            assert 0.96 < ratio < (1.15 if allows_for_leverage else 1.04), name

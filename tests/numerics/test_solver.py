@@ -7,7 +7,12 @@ import r_answers
 from prognos.numerics.draws import bootstrap_counts
 from prognos.numerics.fitting.design import Shared, Stacked
 from prognos.numerics.fitting.likelihoods import Bernoulli, Gaussian
-from prognos.numerics.fitting.recalibration import hazard_recalibration, logistic_recalibration
+from prognos.numerics.fitting.recalibration import (
+    hazard_likelihood,
+    hazard_recalibration,
+    hazard_slope_influence,
+    logistic_recalibration,
+)
 from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
 from prognos.numerics.fitting.solver import CLOSE, estimable, maximise
 from prognos.recipes.families.weibull import WeibullHazard
@@ -121,8 +126,10 @@ def test_fine_gray_slope_and_sandwich_agree_with_r():
     data = r_answers.rows(case)
     data = data.iloc[np.lexsort(((data.status + 2) % 3, data.time))]
     linear = np.log(-np.log1p(-data.p_new.to_numpy()))[None]
-    fit = hazard_recalibration(data.time.to_numpy(float), data.status.to_numpy(), linear)
-    got = {"slope": fit.coefficients[0, 0], "se": fit.covariance[0, 0, 0] ** 0.5}
+    likelihood = hazard_likelihood(data.time.to_numpy(float), data.status.to_numpy())
+    fit = hazard_recalibration(likelihood, linear)
+    influence = hazard_slope_influence(likelihood, linear, fit)
+    got = {"slope": fit.coefficients[0, 0], "se": np.linalg.norm(influence)}
     assert got == r_answers.near(case, case["expected"]["slope_all"])
 
 

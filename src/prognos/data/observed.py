@@ -9,6 +9,7 @@ import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.censoring import FollowUpWithOffset, ModelledFollowUp, dependence
+from prognos.numerics.delayed_entry import DelayedFollowUp
 from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within, stream
 from prognos.numerics.survival_curves import FollowUp
 
@@ -156,18 +157,20 @@ class Observed:
     @cached_property
     def follow_up(self) -> FollowUp:
         """The model of censoring, which gives both the censoring weights and the observed risks."""
-        self.assert_without("entry")
+        span = self.in_span
+        followed = span.time, span.status, self.horizon, self.relative_weights
+        if span.entry is not None:
+            return DelayedFollowUp(*followed, span.entry, self.event_free_at, self.censoring_strata)
         if not self.models_censoring:
-            return FollowUp(self.time, self.status, self.horizon)
-        self.assert_without("weights")
+            return FollowUp(*followed)
         # Everyone left is censored at the last time, which says nothing of who drops out.
         until = self.time[-1] if self.censoring.on == "formula" else self.horizon
         model = self.censoring_predictors, self.censoring_strata
         if (coefficient := self.censoring.coefficient) is not None:
             assert self.censoring_predictors is not None
             linear = coefficient * self.censoring_predictors[:, 0]
-            return FollowUpWithOffset(self.time, self.status, self.horizon, linear)
-        return ModelledFollowUp(self.time, self.status, self.horizon, *model, until)
+            return FollowUpWithOffset(*followed, linear)
+        return ModelledFollowUp(*followed, *model, until)
 
     @property
     def models_censoring(self) -> bool:
@@ -189,7 +192,9 @@ class Observed:
         predictors, censoring = within_finite_range(predictors), self.censoring
         if censoring.coefficient is not None:
             return replace(self, censoring_predictors=predictors)
-        p, columns = dependence(self.follow_up, predictors)
+        p, columns = dependence(
+            self.follow_up, predictors, None if self.is_simple else self.covariance
+        )
         if censoring.on == "auto":
             censoring = Censoring(on if p < DEPENDENCE_LEVEL else "independent", p=p)
         kept = predictors[:, columns] if censoring.on != "independent" else None

@@ -7,11 +7,20 @@ import numpy as np
 
 from prognos.data.observed import Kind
 from prognos.measures.accuracy import mean_log_likelihood
-from prognos.measures.intervals import RAO_SCOTT, TOO_UNIFORM, chi_square_test, degrees_of_freedom, effective_number, influence_interval, rao_scott, wald_interval
+from prognos.measures.intervals import (
+    RAO_SCOTT,
+    TOO_UNIFORM,
+    chi_square_test,
+    degrees_of_freedom,
+    effective_number,
+    influence_interval,
+    rao_scott,
+    wald_interval,
+)
 from prognos.measures.predictions import linear_from_risk, risk_from_linear
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
-from prognos.numerics.fitting.likelihoods import Bernoulli, ComplementaryLogLog
+from prognos.numerics.fitting.likelihoods import ComplementaryLogLog
 from prognos.numerics.fitting.recalibration import (
     cloglog_recalibration,
     hazard_likelihood,
@@ -276,7 +285,9 @@ def _line_influence(scored: Scored) -> Floats:
     if observed.kind != "binary":
         return influence_on_coefficients(scored, columns, coefficients, inverse)
     residual = observed.value - risk_from_linear(coefficients @ columns, "binary")
-    return np.array([scored.influence(observed.size * move * residual) for move in inverse @ columns])
+    return np.array(
+        [scored.influence(observed.size * move * residual) for move in inverse @ columns]
+    )
 
 
 @once

@@ -8,7 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prognos.measures.intervals import critical_value, degrees_of_freedom, effective_number, risk_limits
+from prognos.measures.intervals import (
+    critical_value,
+    degrees_of_freedom,
+    effective_number,
+    risk_limits,
+)
 from prognos.measures.scored import Groups, Scored
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE

@@ -61,9 +61,7 @@ def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife."""
     if not scored.observed.is_time_to_event:
         return auc_influence(scored)
-    return concordance_influence(
-        scored.predictions.ranking, _harrell_pairs(scored)
-    )
+    return concordance_influence(scored.predictions.ranking, _harrell_pairs(scored))
 
 
 def uno_c(scored: Scored) -> Floats:

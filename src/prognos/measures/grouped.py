@@ -6,7 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, logit
 
-from prognos.measures.intervals import RAO_SCOTT, TOO_UNIFORM, chi_square_test, degrees_of_freedom, rao_scott
+from prognos.measures.intervals import (
+    RAO_SCOTT,
+    TOO_UNIFORM,
+    chi_square_test,
+    degrees_of_freedom,
+    rao_scott,
+)
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import group_sums
@@ -147,7 +153,10 @@ def _test(
     method = f"{name}, {count} groups, {df} df"
     if found.influences is not None:
         influences = _influences_on_terms(found, count - df)
-        statistic, method = rao_scott(statistic, influences, scored.observed, df), method + RAO_SCOTT
+        statistic, method = (
+            rao_scott(statistic, influences, scored.observed, df),
+            method + RAO_SCOTT,
+        )
     if np.isnan(statistic):
         return Estimate.undefined(scored.obstacle() or TOO_UNIFORM)
     return chi_square_test(statistic, df, method, note)

@@ -18,7 +18,7 @@ from prognos.measures.catalogue import BINARY, EVENTS, MEASURES
 from prognos.measures.intervals import TOO_UNIFORM, Z, degrees_of_freedom, wald_interval
 from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
-from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
@@ -77,7 +77,9 @@ def net_benefit_gain_influence(old: Scored, new: Scored, threshold: float) -> tu
 
     def benefits(scored: Scored) -> Floats:
         treated = scored.predictions.risk[0] >= threshold * (1 - CUT_TOLERANCE)
-        return (scored.event_terms(treated) - scored.baseline_terms(threshold * treated)) / (1 - threshold)
+        return (scored.event_terms(treated) - scored.baseline_terms(threshold * treated)) / (
+            1 - threshold
+        )
 
     gains = benefits(new) - benefits(old)
     return gains.mean(), (gains - old.sampled(gains.mean())) / len(gains)

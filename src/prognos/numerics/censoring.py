@@ -82,7 +82,7 @@ def _score_residuals(follow_up: FollowUp, predictors: Floats) -> Floats:
 
 
 def _dropouts(follow_up: FollowUp) -> tuple[Floats, Flags]:
-    """Times that put a censoring after the events tied with it, and who drops out by the horizon."""
+    """Times that put a censoring after tied events, and who drops out before the horizon."""
     moments, dropout = np.full(follow_up.size, follow_up.size + 1.0), np.zeros(follow_up.size, bool)
     leavers = slice(follow_up.leavers)
     dropout[leavers] = follow_up.status == 0
@@ -103,11 +103,19 @@ class _Stratum:
     """The patients who share a baseline hazard of dropping out."""
 
     def __init__(
-        self, rows: Ints | slice, moments: Floats, dropout: Flags, early: Flags, sampling: Floats | None, efron: bool
+        self,
+        rows: Ints | slice,
+        moments: Floats,
+        dropout: Flags,
+        early: Flags,
+        sampling: Floats | None,
+        efron: bool,
     ) -> None:
         self.rows, self.dropout = rows, dropout[rows]
         weights = None if sampling is None else sampling[rows]
-        self.likelihood = PartialLikelihood(moments[rows], self.dropout, efron=efron, weights=weights)
+        self.likelihood = PartialLikelihood(
+            moments[rows], self.dropout, efron=efron, weights=weights
+        )
         self.times = len(self.likelihood.times)
         self.slots = self.likelihood.slots.astype(np.intp)
         self.outlasted = self.slots // 2  # times of dropout
@@ -355,7 +363,9 @@ class ModelledFollowUp(FollowUp):
 class FollowUpWithOffset(ModelledFollowUp):
     """One of several cohorts: its own baseline, and log hazard ratios that were found in all."""
 
-    def __init__(self, time: Floats, status: Ints, horizon: float, sampling: Floats | None, linear: Floats) -> None:
+    def __init__(
+        self, time: Floats, status: Ints, horizon: float, sampling: Floats | None, linear: Floats
+    ) -> None:
         super().__init__(time, status, horizon, sampling, None, None, horizon)
         self._linear = linear - linear.mean()
 

@@ -21,7 +21,9 @@ _LONGEST_GAP = 0.05  # the share of the span in which nobody need be at risk
 class _Curve:
     """One stratum's risk sets: one at each time of an event, and a last one at the horizon."""
 
-    def __init__(self, rows: Ints, entry: Floats, time: Floats, ends: Flags, horizon: float) -> None:
+    def __init__(
+        self, rows: Ints, entry: Floats, time: Floats, ends: Flags, horizon: float
+    ) -> None:
         self.rows = rows
         times = np.unique(time[ends])
         reaches = ~ends & (time >= horizon)

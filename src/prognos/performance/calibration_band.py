@@ -77,7 +77,9 @@ def bootstrap_curve(scored: Scored, options: Options) -> CurveBootstrap:
     traces = traces[np.isfinite(traces).all(axis=1)]
     values = dict(zip(smooth.DISTANCES, smooth.distances(scored)[:, 0], strict=True))
     if len(traces) < FEWEST_RESAMPLES or scored.observed.units < 2:
-        note = f"No interval: it needs at least {FEWEST_RESAMPLES} different resamples with a curve."
+        note = (
+            f"No interval: it needs at least {FEWEST_RESAMPLES} different resamples with a curve."
+        )
         bare = {name: Estimate(value, method="lowess", note=note) for name, value in values.items()}
         return CurveBootstrap(np.full((2, len(setup.grid)), np.nan), bare)
     lost = options.resamples - len(traces)

@@ -192,7 +192,13 @@ def net_benefit_gains(pair: Pair, thresholds: Floats) -> pd.DataFrame:
     return gain_table(thresholds, gain, se, notes, df)
 
 
-def gain_table(thresholds: Floats, gain: Floats, se: Floats, notes: Sequence[str], df: Floats | float = LARGE_SAMPLE) -> pd.DataFrame:
+def gain_table(
+    thresholds: Floats,
+    gain: Floats,
+    se: Floats,
+    notes: Sequence[str],
+    df: Floats | float = LARGE_SAMPLE,
+) -> pd.DataFrame:
     """Differences in net benefit, with their limits."""
     margin = critical_value(df) * se
     table = pd.DataFrame({"threshold": thresholds, "delta_net_benefit": gain, "se": se})

@@ -183,7 +183,7 @@ def _group_notes(scored: Scored, found: RiskGroups) -> list[str]:
 
 
 def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Floats, Floats]:
-    """A stratum's odds over everyone's. In a simple binary sample, the variance is Simel's (1991)."""
+    """A stratum's odds over everyone's. In a simple binary sample, as in Simel (1991)."""
     _, rate, rate_variance = (part[0, 0] for part in scored.overall)
     spread, rate_spread = found.observed * (1 - found.observed), rate * (1 - rate)
     df = found.df
@@ -192,10 +192,14 @@ def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Float
         variance = found.variance / spread**2 + rate_variance / rate_spread**2 - 2 * shared
     else:
         observed = scored.observed
-        on_ratios = found.influences / spread[:, None] - scored.influence(observed.value) / rate_spread
+        on_ratios = (
+            found.influences / spread[:, None] - scored.influence(observed.value) / rate_spread
+        )
         variance = np.array([observed.variance(influence) for influence in on_ratios])
         df = np.array([degrees_of_freedom(observed, influence) for influence in on_ratios])
     is_inside = (spread > 1e-12) & (rate_spread > 1e-12)  # not a risk of 1, but for rounding
-    margin = np.exp(critical_value(df) * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan)))
+    margin = np.exp(
+        critical_value(df) * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan))
+    )
     ratio = np.exp(logit(found.observed) - logit(rate))
     return ratio, ratio / margin, ratio * margin
