@@ -67,6 +67,9 @@ AWKWARD = {
     "u-shape-bootstrap": _awkward(
         _imputed(validation=pg.Bootstrap(20)), _U_SHAPED, _BINARY, 600, 150
     ),
+    "u-shape-dropout": _awkward(
+        _imputed(validation=pg.Bootstrap(20)), replace(_U_SHAPED, dropout=2), ["censored"], 600, 120
+    ),
     "u-shape-folds": _awkward(_imputed(validation=_FOLDS), _U_SHAPED, _BINARY, 600, 500),
     "noise": _awkward(_develop(), _NOISE, _USUAL, 200, 300),
     "weak-signal": _awkward(_develop(), replace(_WEAK, predictors=20), KINDS, 200, 300),

@@ -208,3 +208,18 @@ def test_small_centres_are_pooled_without_bias():
         found = [result[name] for result in results]
         assert np.mean([own.value for own in found]) == pytest.approx(truth[name], abs=error)
         assert np.mean([own.lower < truth[name] < own.upper for own in found]) > 0.92
+
+
+def test_dropout_that_follows_risk_does_not_steepen_the_pooled_slope():
+    """Weighted controls gave 1.2 here. The standard error is 0.05."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=300 * 60).clip(-3, 3)
+    event, lost = random.exponential([np.exp(2.9 - x), 2.5 / 2**x])
+    data = pd.DataFrame(
+        {"time": np.fmin(event, lost).clip(max=3), "centre": np.arange(len(x)) // 60}
+    )
+    data = data.assign(y=1 * (event == data.time), risk=-np.expm1(-np.exp(x - 2.9)))
+    result = pg.validate_cohorts(
+        data, pg.TimeToEvent("time", "y", 1), "risk", cohort="centre", measures="calibration_slope"
+    )
+    assert result["calibration_slope"].value == pytest.approx(1, abs=0.1)

@@ -37,13 +37,13 @@ class Figure(NamedTuple):
 class Patients(NamedTuple):
     """Linear predictors, each with the patients who have it.
 
-    `cases` and `known` (the cases and the controls) are weighted for censoring.
+    `cases` are weighted for censoring. Controls are not: in a small cohort, a few of great weight
+    would bias the slope.
     """
 
     linear: Floats
     patients: Floats
     cases: Floats | None = None
-    known: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,20 +184,15 @@ def _patients(scored: Scored) -> Patients:
     """Many patients are put in narrow bins, cases apart from controls, each at its mean."""
     finite = np.isfinite(scored.predictions.linear[0])
     linear, is_case = scored.predictions.linear[0, finite], scored.is_case[finite]
-    patients, known = scored.case_weights[0, finite], scored.weights[0, finite]
+    patients, cases = scored.case_weights[0, finite], scored.weights[0, finite] * is_case
     if len(linear) <= 2 * _BINS:
-        return Patients(linear, patients, known * is_case, known)
+        return Patients(linear, patients, cases)
     edges = np.quantile(linear[:: len(linear) // 5000 + 1], np.linspace(0, 1, _BINS // 2))
     edges = np.union1d(edges, np.linspace(linear.min(), linear.max(), _BINS // 2))
     bins = 2 * edges.searchsorted(linear) + is_case
-    sums = np.array(
-        [
-            np.bincount(bins, terms)
-            for terms in (patients * linear, patients, known * is_case, known)
-        ]
-    )
-    total, patients, cases, known = sums[:, sums[1] > 0]
-    return Patients(total / patients, patients, cases, known)
+    sums = np.array([np.bincount(bins, terms) for terms in (patients * linear, patients, cases)])
+    total, patients, cases = sums[:, sums[1] > 0]
+    return Patients(total / patients, patients, cases)
 
 
 def _normal_patients(evidence: Evidence, patients: int) -> Patients:

@@ -5,10 +5,11 @@ pooled without leaving any cohort out (Stijnen, Hamza and Özdemir 2010).
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.special import betainc, expit
+from scipy.special import betainc, exp1, expit
 
 from prognos.cohorts.evidence import Patients
 from prognos.data.observed import Kind
@@ -19,6 +20,7 @@ from prognos.numerics.random_intercept import RowLikelihood
 # Distances from the ideal value. They are closest where most cohorts lie, and reach ±16.
 GRID = np.sinh(np.linspace(-3.5, 3.5, 57))
 _STEPS = 40
+_REACH = 2.0  # of a small cohort's slope from the others'
 
 
 def poisson(observed: Floats, expected: Floats, dispersions: Floats) -> RowLikelihood:
@@ -61,24 +63,29 @@ def log_chance_of_at_least(events: float, patients: float, risks: Floats) -> Flo
     return np.asarray(np.log(np.maximum(chances, 1e-300)))
 
 
-def slope_curve(sample: Patients, kind: Kind) -> tuple[Floats, Floats]:
-    """The log likelihood of the slope minus 1, at the cohort's best intercept; and its adjustment.
+class SlopeCurve(NamedTuple):
+    """Over the slope minus 1, at the cohort's best intercept.
 
-    An intercept fitted to a few patients inflates the slope. The adjustment, which is to be added,
-    makes up for that (Severini 1998).
+    An intercept fitted to a few patients inflates the slope. The `adjustment`, which is to be
+    added, makes up for that (Severini 1998).
     """
-    assert sample.cases is not None and sample.known is not None
-    cases, controls = sample.cases, sample.known - sample.cases
-    linear = sample.linear - np.average(sample.linear, weights=sample.known)
-    fixed = (1 + GRID[:, None]) * linear
-    rate = np.array(cases.sum() / sample.known.sum())
-    low, high = (linear_from_risk(rate, kind) - end for end in (fixed.max(1), fixed.min(1)))
-    low, high = low - 3, high + 3
-    intercepts = np.full(len(GRID), linear_from_risk(rate, kind))
+
+    height: Floats
+    adjustment: Floats
+    dispersion: float  # the score's variance over its information: 1 for a binary outcome
+
+
+def slope_curve(sample: Patients, kind: Kind) -> SlopeCurve:
+    """The quasi-likelihood whose score is the cases less their risks, times the linear predictor."""
+    assert sample.cases is not None
+    cases, patients = sample.cases, sample.patients
+    fixed = (1 + GRID[:, None]) * (sample.linear - np.average(sample.linear, weights=patients))
+    flat = linear_from_risk(np.array(cases.sum() / patients.sum()), kind)
+    low, high = flat - fixed.max(axis=1) - 3, flat - fixed.min(axis=1) + 3
+    intercepts = np.full(len(GRID), flat)
     for _ in range(_STEPS):
-        risk, gain = _risk_and_gain(fixed + intercepts[:, None], kind)
-        score = (gain * (cases - sample.known * risk)).sum(axis=1)
-        information = np.maximum((gain**2 * risk * (1 - risk)) @ sample.known, 1e-12)
+        risk, gradient = _risk_and_gradient(fixed + intercepts[:, None], kind)
+        score, information = cases.sum() - risk @ patients, np.maximum(gradient @ patients, 1e-12)
         moving = score**2 > 1e-7 * information
         if not moving.any():
             break
@@ -86,10 +93,25 @@ def slope_curve(sample: Patients, kind: Kind) -> tuple[Floats, Floats]:
         tried = intercepts + score / information
         tried = np.where((low < tried) & (tried < high), tried, (low + high) / 2)
         intercepts = np.where(moving, tried, intercepts)
-    of_case, of_control = _log_chances(fixed + intercepts[:, None], kind)
-    ideal = len(GRID) // 2
-    covariance = gain @ (sample.known * gain[ideal] * risk[ideal] * (1 - risk[ideal]))
-    return of_case @ cases + of_control @ controls, np.log(information) / 2 - np.log(covariance)
+    linear, ideal = fixed + intercepts[:, None], len(GRID) // 2
+    precision = patients * gradient[ideal]
+    squares = (linear[ideal] - linear[ideal] @ precision / information[ideal]) ** 2
+    variance = patients * risk[ideal] * (1 - risk[ideal]) + cases * (cases / patients - 1)
+    return SlopeCurve(
+        linear @ cases - _integral_of_risk(linear, kind) @ patients,
+        np.log(information) / 2,
+        squares @ variance / (squares @ precision),
+    )
+
+
+def bounded(curves: Floats, centre: float) -> Floats:
+    """A curve that would rise for ever is flat from some way beyond the `centre`.
+
+    That happens where the patient at highest risk is a case who stands for more than one.
+    """
+    highest = curves[:, np.abs(GRID - centre) <= _REACH].max(axis=1, keepdims=True)
+    is_endless = np.isin(curves.argmax(axis=1, keepdims=True), (0, len(GRID) - 1))
+    return np.where(is_endless, np.minimum(curves, highest), curves)
 
 
 def interpolated(curves: Sequence[Floats] | Floats) -> RowLikelihood:
@@ -118,10 +140,19 @@ def _log_chances(linear: Floats, kind: Kind) -> tuple[Floats, Floats]:
     return np.log(-np.expm1(-hazard)), -hazard * (1 + np.maximum(linear - 6, 0))
 
 
-def _risk_and_gain(linear: Floats, kind: Kind) -> tuple[Floats, Floats]:
-    """The risk, and the derivative of its log odds by the linear predictor."""
+def _risk_and_gradient(linear: Floats, kind: Kind) -> tuple[Floats, Floats]:
+    """The risk, and its derivative by the linear predictor."""
     if kind == "binary":
-        return expit(linear), np.ones_like(linear)
+        risk = expit(linear)
+        return risk, risk * (1 - risk)
     hazard = np.exp(np.clip(linear, -600, 6))
     risk = -np.expm1(-hazard)
-    return risk, hazard / risk
+    return risk, hazard * (1 - risk)
+
+
+def _integral_of_risk(linear: Floats, kind: Kind) -> Floats:
+    """Over the linear predictor, from minus infinity."""
+    if kind == "binary":
+        return np.logaddexp(0, linear)
+    linear = np.maximum(linear, -600)
+    return np.asarray(linear + np.euler_gamma + exp1(np.exp(np.minimum(linear, 6))))

@@ -446,18 +446,20 @@ def _slope(entries: _Entries) -> _Fit | None:
     if len(entries) < 2:
         return None
     by_cohort = [
-        np.array([likelihoods.slope_curve(own, kind) for own in entry.evidence.samples])
+        [likelihoods.slope_curve(own, kind) for own in entry.evidence.samples]
         for entry in entries
         if (kind := entry.evidence.kind)
     ]
-    curves, adjustments = np.array([own.mean(axis=0) for own in by_cohort]).swapaxes(0, 1)
+    heights = [np.array([curve.height for curve in own]) for own in by_cohort]
+    curves = np.array([own.mean(axis=0) for own in heights])
+    adjustments = [np.mean([curve.adjustment for curve in own], axis=0) for own in by_cohort]
     best = likelihoods.GRID[curves.sum(axis=0).argmax()]
     information = likelihoods.interpolated(curves)(np.full(len(entries), best))[2]
-    lost = np.array([_between_imputations(own[:, 0], best) for own in by_cohort])
-    censored = np.array([_censoring_dispersion(entry) for entry in entries])
+    lost = np.array([_between_imputations(own, best) for own in heights])
+    censored = np.array([own[0].dispersion for own in by_cohort])
     curves /= _shared(censored, information, entries)[:, None]
     imputed = _shared(1 + lost / information, information, entries)
-    curves = (curves + adjustments) / imputed[:, None]
+    curves = likelihoods.bounded(curves + adjustments, best) / imputed[:, None]
     if not np.isfinite(curves).all():
         return None
     likelihood = likelihoods.interpolated(curves)
@@ -467,10 +469,7 @@ def _slope(entries: _Entries) -> _Fit | None:
 
 def _has_both(entry: CohortResult) -> bool:
     return bool(entry.evidence.samples) and all(
-        own.cases is not None
-        and own.known is not None
-        and own.cases.any()
-        and (own.known - own.cases).any()
+        own.cases is not None and 0 < own.cases.sum() < (1 - 1e-9) * own.patients.sum()
         for own in entry.evidence.samples
     )
 
@@ -481,17 +480,6 @@ def _between_imputations(curves: Floats, at: float) -> float:
         return 0.0
     scores = likelihoods.interpolated(curves)(np.full(len(curves), at))[1]
     return float(scores.var(ddof=1) * (1 + 1 / len(curves)))
-
-
-def _censoring_dispersion(entry: CohortResult) -> float:
-    """By how much the weights of the cases, or else of the controls, inflate a score's variance."""
-    sample = entry.evidence.samples[0]
-    assert sample.cases is not None and sample.known is not None
-    cases, weights = sample.cases.sum(), sample.known**2 / sample.patients
-    of_cases = weights[sample.cases > 0].sum() / cases
-    of_controls = weights[sample.cases == 0].sum() / (sample.known.sum() - cases)
-    rate = cases / sample.known.sum()
-    return float((1 - rate) * of_cases + rate * of_controls)
 
 
 def _joint_intercept(entries: _Entries) -> _Fit | None:
