@@ -7,6 +7,7 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 
+from prognos.analyses.over_time import at_each_horizon
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.data.outcomes import check_outcome
@@ -222,6 +223,7 @@ def _resample(
 
 
 @verb(Compare)
+@at_each_horizon
 def compare(call: Compare) -> Result:
     if not 1 <= len(call.rivals) < MOST_MODELS:
         raise PrognosError(

@@ -9,6 +9,7 @@ from prognos.analyses.case_control import CaseControl
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
+from prognos.analyses.over_time import at_each_horizon
 from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
 from prognos.internal_validation.choice import fit_and_choose
@@ -31,6 +32,7 @@ from prognos.results.result import Estimates, Result, merged
 
 
 @verb(Develop)
+@at_each_horizon
 def develop(call: Develop) -> Result:
     check_recipe(call.recipe, "develop")
     options = Options.of(call, setting="development")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.develop import fit_and_validate
+from prognos.analyses.over_time import at_each_horizon
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
 from prognos.data.missing_values import IMPUTE
@@ -24,6 +25,7 @@ from prognos.results.result import Result, merged, part
 
 
 @verb(Update)
+@at_each_horizon
 def update(call: Update) -> Result:
     frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)
     parent = _as_equation(model)

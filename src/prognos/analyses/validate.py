@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from prognos.analyses.case_control import CaseControl
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
+from prognos.analyses.over_time import at_each_horizon
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored, with_censoring_on_risk
@@ -37,6 +38,7 @@ _TITLES = {
 
 
 @verb(Validate)
+@at_each_horizon
 def validate(call: Validate) -> Result:
     frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)
     options = Options.of(call)

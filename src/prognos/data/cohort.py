@@ -87,6 +87,10 @@ class Cohort:
             self, columns=columns, observed=observed, rows=self.rows[rows], recorded=recorded
         )
 
+    def at(self, horizon: float) -> "Cohort":
+        """The same patients and follow-up, to be scored by an earlier time."""
+        return replace(self, observed=self.observed.at(horizon))
+
     def _small_levels(self, name: str) -> dict[str, int]:
         """The patients of each level of a category or flag that a `min_cell` could hide."""
         column = self.columns[name]

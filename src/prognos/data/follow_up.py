@@ -18,10 +18,10 @@ _FROM_DATES = (
 )
 
 
-def with_exact_ties(time: Floats, horizon: float, start: float = 0.0) -> Floats:
-    """Times that differ only by rounding become one: 0, `start`, the horizon, or else the least."""
-    tolerance = _ROUNDING * horizon
-    ordered = np.sort(np.append(time, [0, start, horizon]))
+def with_exact_ties(time: Floats, *fixed: float) -> Floats:
+    """Times that differ only by rounding become one: 0, a `fixed` time, or else the least."""
+    tolerance = _ROUNDING * max(fixed)
+    ordered = np.sort(np.append(time, [0, *fixed]))
     gaps = np.diff(ordered)
     near = np.flatnonzero((gaps > 0) & (gaps < tolerance))
     if not len(near):
@@ -30,7 +30,7 @@ def with_exact_ties(time: Floats, horizon: float, start: float = 0.0) -> Floats:
     starts = np.diff(loose, prepend=-np.inf) >= tolerance
     run = starts.cumsum() - 1
     exact = loose[starts]
-    for landmark in (0, start, horizon):
+    for landmark in (0, *fixed):
         exact[run[loose == landmark]] = landmark
     tied, moved = time.copy(), np.isin(time, loose)
     tied[moved] = exact[run[np.searchsorted(loose, time[moved])]]

@@ -144,6 +144,10 @@ class Observed:
         """The same outcomes, with these rows of each field in `design`."""
         return replace(self, **{name: values[rows] for name, values in design.items()})
 
+    def at(self, horizon: float) -> "Observed":
+        """The same follow-up, with an earlier horizon."""
+        return replace(self, horizon=horizon, value=np.where(self.time <= horizon, self.value, 0))
+
     def take(self, rows: Any) -> "Observed":
         """Some patients, by flags or by rising positions (repeats allowed)."""
         if self.is_time_to_event:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -35,6 +35,8 @@ from prognos.errors import (
     listed,
 )
 from prognos.numerics.arrays import Floats, Ints
+
+MOST_HORIZONS = 20
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,9 @@ class TimeToEvent:
         time: The column of follow-up times, or two columns of dates, `(start, end)`.
         status: The column that says how follow-up ended.
         horizon: The time by which risk is predicted, in the unit of the follow-up. An event at the
-            horizon counts. Required.
+            horizon counts. Required. With several, as [1, 3, 5], one model is fitted up to the
+            last, and scored at each.
+        earlier_horizons: Set from `horizon`, which then holds the last.
         event_value: The status that means the event. It is not needed for 0/1 or No/Yes,
             unless the column is named as a flag of censoring, such as CNSR.
         competing_values: The statuses that rule the event out, such as death from another cause.
@@ -166,6 +170,7 @@ class TimeToEvent:
     unit: str | None = None
     follow_up: Literal["horizon", "all"] = "horizon"
     censoring: str = "auto"
+    earlier_horizons: tuple[float, ...] = ()
     entry: str | None = None
     event_free_at: float = 0.0
     dates: OutcomeDates | None = None
@@ -179,7 +184,7 @@ class TimeToEvent:
         competing: str | Sequence[str] = (),
         last_seen: str | None = None,
         end_of_study: Any = None,
-        horizon: float,
+        horizon: float | Sequence[float],
         unit: str,
         after_last_seen: str = "refuse",
         entry: str | None = None,
@@ -197,7 +202,7 @@ class TimeToEvent:
             last_seen: The column of the date of last contact. It may be empty after an event.
             end_of_study: A date, as "2023-12-31", after which nothing counts. Without `last_seen`,
                 everyone is taken to have been followed until then.
-            horizon: The time by which risk is predicted.
+            horizon: The time by which risk is predicted, or several.
             unit: Of the horizon: "days", "weeks", "months" or "years" of 365.25 days.
             after_last_seen: For an event dated after the last contact: "refuse" it as out of
                 order, "count" it, or "censor" the patient at the last contact.
@@ -222,7 +227,7 @@ class TimeToEvent:
             "dates": dates,
             "entry": dates.entry_column,
         }
-        return cls(dates.time_column, dates.status_column, horizon, **options)
+        return cls(dates.time_column, dates.status_column, horizon, **options)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         if isinstance(self.time, list | tuple) and len(self.time) == 2:
@@ -245,8 +250,7 @@ class TimeToEvent:
         if not isinstance(self.censoring, str):
             choices = "'auto', 'independent' or a formula"
             raise bad_option("censoring", f"must be {choices}, not {self.censoring!r}.")
-        check_between("horizon (the time by which risk is predicted)", self.horizon, 0, np.inf)
-        object.__setattr__(self, "horizon", float(self.horizon))
+        self._settle_horizons()
         self._check_entry()
         object.__setattr__(self, "event_value", _plain("event_value", self.event_value))
         for option in ("competing_values", "censored_values"):
@@ -257,9 +261,32 @@ class TimeToEvent:
             given = listed(value for value in values if value is not None)
             raise PrognosError(("A status has one meaning, but ", *MEANINGS, f" overlap: {given}."))
 
+    def _settle_horizons(self) -> None:
+        given = as_list(self.horizon) or [None]
+        for horizon in (*given, *self.earlier_horizons):
+            check_between("horizon (the time by which risk is predicted)", horizon, 0, np.inf)
+        last = float(max(given))
+        earlier = {float(time) for time in (*given, *self.earlier_horizons) if time < last}
+        if len(earlier) >= MOST_HORIZONS:
+            raise bad_option("horizon", f"takes up to {MOST_HORIZONS} times, not {len(given):,}.")
+        object.__setattr__(self, "horizon", last)
+        object.__setattr__(self, "earlier_horizons", tuple(sorted(earlier)))
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        """All of them, rising."""
+        return (*self.earlier_horizons, self.horizon)
+
+    def scored_at(self, horizon: float) -> "EarlierHorizon":
+        """The outcome by one of the earlier horizons, for models that are fitted to this one."""
+        changes = {"horizon": horizon, "earlier_horizons": (), "fitted_as": self}
+        return EarlierHorizon(**vars(self) | changes)
+
     def _check_entry(self) -> None:
         if self.event_free_at != 0:
-            check_between("event_free_at (before the horizon)", self.event_free_at, 0, self.horizon)
+            check_between(
+                "event_free_at (before the horizon)", self.event_free_at, 0, self.horizons[0]
+            )
         object.__setattr__(self, "event_free_at", float(self.event_free_at))
         if self.starts_late and self.censoring not in ("auto", "independent"):
             raise bad_option(
@@ -302,7 +329,8 @@ class TimeToEvent:
             return np.zeros(len(time))
         # An entry at another patient's event, but for rounding, must not be at risk of it.
         both = np.append(time, self._elapsed(self.entry, columns, rows))
-        exact_time, entry = np.split(with_exact_ties(both, self.horizon, self.event_free_at), 2)
+        both = with_exact_ties(both, *self.horizons, self.event_free_at)
+        exact_time, entry = np.split(both, 2)
         ended = self.events(columns, rows).status > 0
         check_entries(self.entry, self.columns[-2], entry, exact_time, ended, rows)
         order = np.argsort(exact_time)
@@ -322,7 +350,7 @@ class TimeToEvent:
             start, end = (dates_in(columns[own], own) for own in (self.time[0], name))
             time = (end - start) / DAYS_IN[str(self.unit)]
             source = f"The time from '{self.time[0]}' to '{name}'"
-        time = with_exact_ties(time, self.horizon, self.event_free_at)
+        time = with_exact_ties(time, *self.horizons, self.event_free_at)
         if (negative := time < 0).any():
             first = int(negative.argmax())
             row = (first if rows is None else rows[first]) + 1
@@ -374,6 +402,13 @@ class TimeToEvent:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, which `outcome_from_dict` reads."""
         return {"kind": self.kind, **_as_json(self)}
+
+
+@dataclass(frozen=True)
+class EarlierHorizon(TimeToEvent):
+    """What predictions are scored against. A recipe learns from `fitted_as`, which runs longer."""
+
+    fitted_as: TimeToEvent = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -447,7 +482,7 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
         ) from None
 
 
-_LEFT_OUT = (("dates", None), ("entry", None), ("event_free_at", 0))
+_LEFT_OUT = (("dates", None), ("entry", None), ("event_free_at", 0), ("earlier_horizons", ()))
 
 
 def _as_json(outcome: Binary | TimeToEvent) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from prognos.data.observed import Observed
 from prognos.expressions.formula import Formula
 from prognos.internal_validation.corrections import chi_square
+from prognos.internal_validation.earlier_horizon import check_horizons_suit, data_at, recipe_at
 from prognos.internal_validation.prepared_data import FittedRecipe, PreparedData
 from prognos.internal_validation.schemes import Bootstrap, CrossValidation, Validation, is_default
 from prognos.recipes.procedure import FinalModel, Recipe
@@ -39,10 +40,23 @@ def fit_and_choose(
     formulas: Sequence[Formula],
     validation: Validation,
 ) -> Choice:
-    """Fit the recipes, and see whether a bootstrap suits them and these patients.
+    """Fit the recipes and choose their scheme, which is the same at all of several horizons."""
+    check_horizons_suit(recipes, prepared.completed.outcome)
+    choice = _fit_and_choose(prepared, recipes, formulas, validation)
+    if (earlier := prepared.earlier) is None:
+        return choice
+    fitted = [recipe_at(earlier.horizon, recipe) for recipe in choice.recipes]
+    return Choice(data_at(earlier, choice.data), fitted, choice.report)
 
-    One that does not gives way to cross-validation, unless it was asked for and the recipes are
-    ordinary regressions: then it is Harrell's, with a warning.
+
+def _fit_and_choose(
+    prepared: PreparedData,
+    recipes: Sequence[Recipe],
+    formulas: Sequence[Formula],
+    validation: Validation,
+) -> Choice:
+    """A bootstrap that does not suit the recipes and patients gives way to cross-validation, unless
+    it was asked for and the recipes are ordinary regressions: then it is Harrell's, with a warning.
     """
     data, fitted = prepared.fit(recipes, formulas)
     report = part()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
-from prognos.data.outcomes import Outcome, check_outcome
+from prognos.data.outcomes import EarlierHorizon, Outcome, check_outcome
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.internal_validation.schemes import Bootstrap, Scheme, columns_of
@@ -68,6 +68,7 @@ class PreparedData:
     scheme: Scheme | None
     performance: str | None  # as `Impute` was given it
     seed: int
+    earlier: EarlierHorizon | None = None  # at which the fitted models are to be scored
 
     @property
     def cohort(self) -> Cohort:
@@ -201,7 +202,9 @@ def prepare_data(
     progress: Progress | bool | None,
 ) -> PreparedData:
     """Apply the rule for missing values once for all the formulas."""
-    rule = rule_of(missing)
+    rule, earlier = rule_of(missing), None
+    if isinstance(outcome, EarlierHorizon):
+        outcome, earlier = outcome.fitted_as, outcome
     for name in check_outcome(outcome).columns:
         if any(name in formula.predictors for formula in formulas):
             raise PrognosError(
@@ -211,4 +214,4 @@ def prepare_data(
             )
     data = Incomplete(frame, [outcome], formulas, columns_of(scheme), seed, jobs, progress, sample)
     performance = missing.performance if isinstance(missing, Impute) else None
-    return PreparedData(rule.apply_for_fitting(data), rule, scheme, performance, seed)
+    return PreparedData(rule.apply_for_fitting(data), rule, scheme, performance, seed, earlier)

@@ -1,6 +1,7 @@
 """A batch of predictions, on the scale of risk and on the linear scale."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from prognos.numerics.ranking import Ranking, bands, batch, group_starts, quanti
 
 # A risk this close below a cut is on it: 0.1 + 0.2 and 1 − 0.7 both mean 0.3.
 CUT_TOLERANCE = 1e-12
+Curve = Callable[[float], Floats]  # from a time before the horizon to `Predictions.linear` by then
 
 
 class Predictions:
@@ -20,6 +22,7 @@ class Predictions:
     mean for a continuous one. It is infinite at a risk of 0 or 1. Calibration fits are then
     undefined, unless `limiting` says that these are the limits of a separated fit, whose patients
     those fits leave out. `rows` are the patients' places in the user's table, for messages.
+    `curve` is there if the model gives risks by earlier times too.
     """
 
     def __init__(
@@ -30,8 +33,9 @@ class Predictions:
         risk: Floats | None = None,
         limiting: bool = False,
         rows: Ints | None = None,
+        curve: Curve | None = None,
     ) -> None:
-        self.kind, self.limiting, self.rows = kind, limiting, rows
+        self.kind, self.limiting, self.rows, self.curve = kind, limiting, rows, curve
         self._linear = None if linear is None else batch(linear)
         self._risk = None if risk is None else batch(risk)
         given = self._risk if self._linear is None else self._linear
@@ -46,8 +50,17 @@ class Predictions:
         scales = self._linear, self._risk
         linear, risk = (None if scale is None else scale[:, patients] for scale in scales)
         rows = None if self.rows is None else self.rows[patients]
+        curve = self.curve and partial(_of_some, self.curve, patients)
         return Predictions(
-            kind=self.kind, linear=linear, risk=risk, limiting=self.limiting, rows=rows
+            kind=self.kind, linear=linear, risk=risk, limiting=self.limiting, rows=rows, curve=curve
+        )
+
+    def at(self, time: float) -> "Predictions":
+        """The same models' predictions by an earlier time."""
+        assert self.curve is not None, "these predictions are by one horizon only"
+        linear, curve = self.curve(time), self.curve
+        return Predictions(
+            kind=self.kind, linear=linear, limiting=self.limiting, rows=self.rows, curve=curve
         )
 
     @property
@@ -86,6 +99,10 @@ class Predictions:
         """Groups at quantiles of the first row, and how many there are. None is empty."""
         starts = group_starts(self.sorted_risk, count, sorted_weights)
         return bands(self.risk, self.ranking, starts), len(starts) + 1
+
+
+def _of_some(curve: Curve, patients: Ints, time: float) -> Floats:
+    return curve(time)[:, patients]
 
 
 def category_labels(cuts: Floats) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from prognos.data.columns import Columns, as_frame, read_columns
 from prognos.data.missing_values import ASSUME_NORMAL, IMPUTE, MEAN, describe_missing
 from prognos.data.observed import Kind
+from prognos.data.outcomes import TimeToEvent
 from prognos.data.prepared import naming_source_rows
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.expressions.evaluate import Rows
@@ -141,6 +142,19 @@ def predict_table(
     if missing == "fill_in":
         table["filled"] = scored.filled
     return _for_all_rows(table, scored)
+
+
+def horizons_of(model: Any) -> tuple[float, ...]:
+    """Those that a model was made for, rising; just its own once `at` has moved it to another."""
+    outcome = getattr(model, "outcome", None)
+    if isinstance(outcome, TimeToEvent) and outcome.horizon == model.horizon:
+        return outcome.horizons
+    return () if model.horizon is None else (model.horizon,)
+
+
+def linear_by(model: Model, columns: Columns, rows: Ints, kind: Kind, time: float) -> Floats:
+    """One row of log(-log(1 - risk)) by that time."""
+    return model.score(columns, time, rows, kind)[1][None]
 
 
 def rule_of(model: Model, option: str) -> FillIn:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from prognos.options.declaration import declared, option, optional
 
 MOST_CUTS = 1_000
+EACH_HORIZON = "{horizon}"  # in the name of a column of risks, it stands for each horizon
 MOST_JOBS = 1024
 MOST_RESAMPLES = 100_000
 USUAL_RISK_GROUPS = 10

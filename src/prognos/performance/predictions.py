@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from prognos.models.equation import Equation
 from prognos.models.inputs import Input, check_possible, conformed
 from prognos.models.links import direct_link
 from prognos.models.parts import Part
-from prognos.models.prediction import Model
+from prognos.models.prediction import Model, horizons_of, linear_by
 from prognos.models.provenance import Provenance, is_described_by
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.ranking import quantiles
@@ -115,7 +116,8 @@ def predictions_of(model: FixedModel, cohort: Cohort) -> Predictions:
         return Predictions(risk=risk, kind=observed.kind, rows=cohort.rows)
     horizon = observed.horizon if observed.is_time_to_event else None
     risk, linear = model.score(cohort.columns, horizon, cohort.rows, observed.kind)
-    return Predictions(risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows)
+    curve = partial(linear_by, model, cohort.columns, cohort.rows, observed.kind)
+    return Predictions(risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows, curve=curve)
 
 
 def spread_of(predictions: Predictions) -> Facts:
@@ -169,7 +171,9 @@ def model_notes(model: FixedModel, cohort: Cohort, outside: dict[str, int]) -> l
     if outside:
         counts = listed(f"{count:,} of {name}" for name, count in outside.items())
         notes.append(f"Some values lie outside the range of the development data: {counts}.")
-    if observed.is_time_to_event and model.horizon not in (None, observed.horizon):
+    if observed.is_time_to_event and observed.horizon not in (
+        horizons_of(model) or [observed.horizon]
+    ):
         notes.append(
             f"The model was made for a horizon of {model.horizon:g} and is scored at "
             f"{observed.horizon:g}. Both must be in the same unit of time."

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
@@ -10,6 +11,7 @@ from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.measures.predictions import Predictions
+from prognos.models.prediction import linear_by
 from prognos.numerics.arrays import Flags, Floats
 from prognos.results.result import Result
 
@@ -70,7 +72,9 @@ class FinalModel:
         """With the predictions that the model itself gives."""
         kind = cohort.observed.kind
         risk, linear = summary.model.score(cohort.columns, rows=cohort.rows, kind=kind)
-        return cls(Predictions(kind=kind, linear=linear, risk=risk, rows=cohort.rows), summary)
+        curve = partial(linear_by, summary.model, cohort.columns, cohort.rows, kind)
+        own = Predictions(kind=kind, linear=linear, risk=risk, rows=cohort.rows, curve=curve)
+        return cls(own, summary)
 
 
 class Procedure(Protocol):

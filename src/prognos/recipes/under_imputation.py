@@ -131,7 +131,12 @@ class FlexibleOnImputations(ImputedProcedure):
 
 def _together(rows: Sequence[Predictions]) -> Predictions:
     linear = np.concatenate([row.linear for row in rows])
-    return Predictions(kind=rows[0].kind, linear=linear, limiting=True)
+
+    def curve(time: float) -> Floats:
+        """A resample that failed has only its placeholder."""
+        return np.concatenate([row.curve(time) if row.curve else row.linear for row in rows])
+
+    return Predictions(kind=rows[0].kind, linear=linear, limiting=True, curve=curve)
 
 
 def _flags(tables: Sequence[dict[Key, Flags]]) -> dict[Key, Flags]:

@@ -62,6 +62,7 @@ class Facts(TypedDict, total=False):
     outcome_columns: list[str]
     event_level: str | None  # the value that counts as the event
     horizon: float | None
+    horizons: list[float]  # if there are several; `horizon` is the last
     time_unit: str | None
     labels: dict[str, str]  # by column, from the user's file
     sampling: str  # "case_control", if they are such a sample

@@ -1,9 +1,10 @@
 """What every analysis returns: estimates, named tables and notes."""
 
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from html import escape
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -42,6 +43,8 @@ class Result:
 
     `result[measure]` is an `Estimate`, and `result[measure, name]` that of one subgroup, rival
     or cohort. `result.table()` lists them all; `result.table(name)` gives a curve or a table.
+    With several horizons, those are by the last, and a number at the end names another:
+    `result[measure, 3]` or `result[measure, name, 3]`.
 
     Attributes:
         estimates: By measure. After internal validation they are the corrected ones.
@@ -72,9 +75,16 @@ class Result:
     model: Any = None
     cohort: Any = None  # the patients of a development, for planning; never saved
 
-    def __getitem__(self, key: str | tuple[str, object]) -> Estimate:
+    def __getitem__(self, key: str | tuple[Any, ...]) -> Estimate:
         if isinstance(key, tuple):
-            measure, name = key[0], str(key[1])
+            if len(key) > 2 or ("horizons" in self.facts and isinstance(key[-1], Real)):
+                return self.at(key[-1])[key[:-1] if len(key) > 2 else key[0]]
+            if (
+                key[1] == self.facts.get("horizon")
+                and _group_name(key[1], self.groups) not in self.groups
+            ):
+                return self[key[0]]
+            measure, name = key[0], _group_name(key[1], self.groups)
             if name not in self.groups:
                 raise lacking("group", name, self.groups)
             return self.groups[name][measure]
@@ -85,6 +95,33 @@ class Result:
                 remedy=f"Ask for result['{key}', name].",
             )
         return self.estimates[key]
+
+    def at(self, horizon: float) -> "Result":
+        """The estimates by one of the outcome's horizons, with their groups and apparent values.
+
+        Args:
+            horizon: One of those that the outcome was given.
+
+        Example:
+            >>> outcome = pg.TimeToEvent("years", "status", horizon=[2, 5])
+            >>> result = pg.develop(pg.datasets.gbsg(), outcome, pg.Cox("nodes"), validation=None)
+            >>> round(result.at(2).apparent["auc"].value, 2)
+            0.68
+        """
+        if horizon == self.facts.get("horizon"):
+            return self
+        table = self.tables.get("over_time", pd.DataFrame({"horizon": []}))
+        if (rows := table[table["horizon"] == horizon]).empty:
+            known = [f"{time:g}" for time in table["horizon"].unique()]
+            raise lacking("horizon", str(horizon), known, otherwise="one at most")
+        result = Result("horizon", f"{self.title}, by time {horizon:g}")
+        for row in rows.to_dict("records"):
+            group, measure = row["group"], row["measure"]
+            own = result.groups.setdefault(group, Estimates()) if group else result.estimates
+            own[measure] = _from_row(row)
+            if pd.notna(row.get("apparent")):
+                result.apparent[measure] = Estimate(row["apparent"])
+        return result
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.estimates)
@@ -172,10 +209,24 @@ class Result:
             for measure, estimate in estimates.items()
         ]
         summary = pd.DataFrame(rows)
+        if "over_time" in self.tables:
+            return self._by_horizon(summary[["group", "measure"]])
         if self.apparent and self.estimates:
             values = [self.apparent.get(measure) for measure in self.estimates]
             apparent = ["" if v is None or v.value is None else v.value for v in values]
             summary.insert(2, "apparent", apparent)
+        return summary.drop(columns="group") if self.estimates else summary
+
+    def _by_horizon(self, summary: pd.DataFrame) -> pd.DataFrame:
+        """A column of estimates for each horizon. What is no measure is under the last."""
+        keys = list(zip(summary["group"], summary["measure"], strict=True))
+        for horizon in self.tables["over_time"]["horizon"].unique():
+            result = self.at(horizon)
+            found = (({"": result.estimates} | result.groups).get(g, {}).get(m) for g, m in keys)
+            cells = [
+                "" if e is None else "undefined" if e.value is None else repr(e) for e in found
+            ]
+            summary = summary.assign(**{f"by {horizon:g}": cells})
         return summary.drop(columns="group") if self.estimates else summary
 
     def __repr__(self) -> str:
@@ -204,6 +255,20 @@ class Result:
         if censoring := self.facts.get("censoring"):
             lines.append(f"Censoring: {censoring}")
         return lines
+
+
+def _group_name(name: object, groups: Collection[str]) -> str:
+    """365.0 names the group '365'."""
+    return f"{name:.15g}" if isinstance(name, float) and str(name) not in groups else str(name)
+
+
+def _from_row(row: Mapping[Any, Any]) -> Estimate:
+    """The estimate in a row of `Result.table()`."""
+    known = {name: value for name, value in row.items() if pd.notna(value)}
+    fields = {name: known[name] for name in (*_COLUMNS, "tau2", "i2") if name in known}
+    if "prediction_lower" in known:
+        fields["prediction_interval"] = known["prediction_lower"], known["prediction_upper"]
+    return Estimate(**{"value": None} | fields)
 
 
 def _cell(value: Any) -> str:

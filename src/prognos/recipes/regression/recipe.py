@@ -275,7 +275,7 @@ class RegressionProcedure(PoolableProcedure):
 
     def __init__(self, recipe: Regression, formula: Formula, cohort: Cohort, seed: int) -> None:
         families, self.formula, self.cohort = recipe.families(cohort), formula, cohort
-        self.method = recipe.describe() + penalty_words(recipe.penalty)
+        self.recipe, self.method = recipe, recipe.describe() + penalty_words(recipe.penalty)
         self.steps = RegressionSteps(recipe.selection, recipe.shrinkage, seed, recipe.penalty)
         self.basis = learn_basis(formula, cohort.columns, cohort.rows)
         self.shaped = shaped_names(self.basis.terms)
@@ -310,8 +310,13 @@ class RegressionProcedure(PoolableProcedure):
         models = [self.steps.run(sample) for sample in samples]
 
         def predict(new: Sequence[Shared]) -> Predictions:
-            linear = limiting_predictions(samples, [model.solution for model in models], new)
-            return Predictions(kind=self.cohort.observed.kind, linear=linear, limiting=True)
+            by = partial(limiting_predictions, samples, [model.solution for model in models], new)
+            return Predictions(
+                kind=self.cohort.observed.kind,
+                linear=by(),
+                limiting=True,
+                curve=lambda time: by(self.recipe.families(self.cohort.at(time))[0]),
+            )
 
         refits = Refits(predict(tested), shrinkage=models[0].factor)
         for sample, selected, suffix in zip(samples, models, suffixes(len(models)), strict=True):
@@ -325,10 +330,16 @@ class RegressionProcedure(PoolableProcedure):
 
 
 def limiting_predictions(
-    samples: Sequence[RegressionSample], solutions: Sequence[Solution], new: Sequence[Shared]
+    samples: Sequence[RegressionSample],
+    solutions: Sequence[Solution],
+    new: Sequence[Shared],
+    family: Family | None = None,
 ) -> Floats:
-    """Predictions on the linear scale for `new`; infinite where a fit diverges."""
-    family, counts = samples[0].data.family, samples[0].counts
+    """Predictions on the linear scale for `new`; infinite where a fit diverges.
+
+    A `family` for an earlier horizon makes them predictions by that time.
+    """
+    family, counts = family or samples[0].data.family, samples[0].counts
     causes = [
         FittedBatch(solution.coefficients, sample.first.design, design)
         for sample, solution, design in zip(samples, solutions, new, strict=True)

@@ -106,7 +106,7 @@ def distribution(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     return together(pieces)
 
 
-def _along(rows: pd.DataFrame, key: str, grid: Iterable[float]) -> pd.DataFrame:
+def along(rows: pd.DataFrame, key: str, grid: Iterable[float]) -> pd.DataFrame:
     """The lines of a table at other points along `key`."""
     points = [point for point in grid if rows[key].min() <= point <= rows[key].max()]
     nearest = np.searchsorted(rows[key], points).clip(max=len(rows) - 1)
@@ -125,7 +125,7 @@ class Calibration:
     def __call__(self, table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         spans = ((rows, self._span(owner, rows, draft)) for owner, rows in by_owner(table))
         return together(
-            _along(rows, self.key, round_grid(*ends, 50)) for rows, ends in spans if ends
+            along(rows, self.key, round_grid(*ends, 50)) for rows, ends in spans if ends
         )
 
     def _span(self, owner: Owner, rows: pd.DataFrame, draft: Draft) -> tuple[float, float] | None:
@@ -155,7 +155,7 @@ def effects(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
             pieces.append(rows.assign(**rounded))
         elif ends := draft.ranges.get(name, tuple(rows["value"].quantile([0.1, 0.9]))):
             low, high = max(ends[0], rows["value"].min()), min(ends[1], rows["value"].max())
-            pieces.append(_along(rows, "value", round_grid(low, high, 25) if low < high else []))
+            pieces.append(along(rows, "value", round_grid(low, high, 25) if low < high else []))
     return together(pieces)
 
 

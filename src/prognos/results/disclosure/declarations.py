@@ -2,7 +2,15 @@
 
 import pandas as pd
 
-from prognos.results.disclosure import curves, descriptions, groups, inspection, planning, ranking
+from prognos.results.disclosure import (
+    curves,
+    descriptions,
+    groups,
+    inspection,
+    over_time,
+    planning,
+    ranking,
+)
 from prognos.results.disclosure.descriptions import Terms
 from prognos.results.disclosure.draft import Draft, Rule
 from prognos.results.disclosure.groups import RULE_MEASURES, Counts, Groups
@@ -49,6 +57,9 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "corrected_net_benefit": ranking.net_benefit,
     "delta_net_benefit": ranking.net_benefit,
     "subgroups": groups.subgroups,
+    "over_time": over_time.estimates,
+    "calibration_over_time": over_time.calibration,
+    "risk_group_curves": over_time.risk_group_curves,
     "case_mix": descriptions.case_mix,
     "case_mix_correlations": descriptions.correlations,
     "characteristics": descriptions.characteristics,
@@ -121,7 +132,7 @@ PLAIN_FACTS = frozenset(
     season start before after decision effect wanted planned steps kind candidates similarity tree
     formulas raters scale levels assumed deciding aim rule base event_rate scenarios measures
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
-    compared shared_for
+    compared shared_for horizons
     base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905
 )

@@ -1,0 +1,99 @@
+"""Measures of all follow-up to the horizon: the integrated Brier score and Royston's D."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import ndtri
+
+from prognos.errors import PrognosError
+from prognos.measures import accuracy
+from prognos.measures.predictions import Predictions
+from prognos.measures.scored import Scored
+from prognos.numerics.arrays import Floats
+
+STEPS_IN_RESAMPLES = 20
+_STEPS, _MOST_EXACT_STEPS, _MOST_EXACT_TERMS = 100, 1000, 2_000_000
+_KAPPA = np.sqrt(8 / np.pi)  # the distance between the means of a normal's two halves
+
+
+def integrated_brier(scored: Scored) -> Floats:
+    """The mean of the Brier score over the time to the horizon (Graf and others 1999)."""
+    if why_no_curves(scored):
+        return np.full(1, np.nan)
+    return np.sum([share * accuracy.brier(then) for share, then in _over_time(scored)], axis=0)
+
+
+def integrated_brier_influence(scored: Scored) -> tuple[float, Floats]:
+    """The same mean, of the influences."""
+    value, influence = 0.0, np.zeros(scored.observed.size)
+    if why_no_curves(scored):
+        return np.nan, influence
+    for share, then in _over_time(scored):
+        brier, own = accuracy.brier_influence(then)
+        value, influence = value + share * brier, influence + share * own
+    return value, influence
+
+
+def why_no_curves(scored: Scored) -> str:
+    """Why the predictions give no risks before the horizon, or ''."""
+    reason = "It needs risks by every time up to the horizon."
+    if (curve := scored.predictions.curve) is None:
+        return f"{reason} A column of risks, a tree or a learner has them by one."
+    try:
+        for start, stop in pairwise(equal_steps(scored, _STEPS if _is_whole(scored) else 1)):
+            curve((start + stop) / 2)
+    except PrognosError as error:
+        return f"{reason} {error.problem}"
+    return ""
+
+
+def equal_steps(scored: Scored, steps: int) -> Floats:
+    """Their edges, from the start of follow-up to the horizon."""
+    return np.linspace(0, scored.observed.horizon, steps + 1)
+
+
+def _is_whole(scored: Scored) -> bool:
+    return scored.resamples == 1 and not scored.is_counted
+
+
+def _over_time(scored: Scored) -> Iterator[tuple[float, Scored]]:
+    """Each stretch of time as a share of all, and the predictions as scored in its middle."""
+    observed, edges = scored.observed, _edges(scored)
+    counts = scored.counts if scored.is_counted else None
+    for start, stop in pairwise(edges):
+        middle = (start + stop) / 2
+        then = Scored(observed.at(middle), scored.predictions.at(middle), counts, scored.settings)
+        yield (stop - start) / (edges[-1] - edges[0]), then
+
+
+def _edges(scored: Scored) -> Floats:
+    """The score steps at each time of follow-up. Where those are too many, equal steps do."""
+    observed = scored.observed
+    if not _is_whole(scored):
+        return equal_steps(scored, STEPS_IN_RESAMPLES)
+    start, stop = equal_steps(scored, 1)
+    edges = np.unique([start, stop, *observed.time.clip(start, stop)])
+    most = max(min(_MOST_EXACT_STEPS, _MOST_EXACT_TERMS // observed.size), _STEPS)
+    is_exact = len(edges) <= (_STEPS if observed.models_censoring else most)
+    return edges if is_exact else equal_steps(scored, _STEPS)
+
+
+def on_normal_scores(scored: Scored) -> Scored:
+    """With predictions whose slope of the hazard is D (Royston and Sauerbrei 2004).
+
+    They are Blom's normal scores of the ranks, over κ. Tied patients share their scores' mean.
+    """
+    linear, weights = np.broadcast_arrays(scored.predictions.linear, scored.case_weights)
+    scores = np.array(list(map(_normal_scores, linear, weights))) / _KAPPA
+    return scored.with_predictions(Predictions(kind=scored.observed.kind, linear=scores))
+
+
+def _normal_scores(linear: Floats, weights: Floats) -> Floats:
+    """A patient of any weight takes up that much of the ranks, and has their mean score."""
+    _, tie = np.unique(linear, return_inverse=True)
+    edges = np.append(0, np.bincount(tie, weights).cumsum())
+    size = max(round(edges[-1]), 1)
+    blom = ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
+    totals = np.interp(edges, np.linspace(0, edges[-1], size + 1), np.append(0, blom.cumsum()))
+    return (np.diff(totals) / np.maximum(np.diff(edges), 1e-300))[tie]

@@ -1,0 +1,87 @@
+"""Rules for figures at several times, whose differences describe those who left in between."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prognos.results.disclosure import curves, ranking
+from prognos.results.disclosure.draft import Draft, blanked, by_owner, together
+from prognos.results.disclosure.threshold import round_grid, significant
+
+_OF_FEW = ("discrimination_slope", "idi", "relative_idi", "nri")  # means among those with the event
+
+
+def _far_enough(totals: Any, is_small: Callable[[Any], Any]) -> Any:
+    """Which of some running totals may be shown: none is a few from another, from 0 or the last.
+
+    `totals` has a row for each time, and a column for each kind of patient that is counted.
+    """
+    shown, before = np.zeros(len(totals), bool), np.zeros(totals.shape[1])
+    for place, total in enumerate(totals):
+        if not (is_small(total - before).any() or is_small(totals[-1] - total).any()):
+            shown[place], before = True, total
+    return shown
+
+
+def _horizons(draft: Draft) -> list[float]:
+    """The last, and those that enough events part from the others."""
+    events = draft.tables["over_time"].groupby("horizon")["events"].first()
+    shown = _far_enough(events.to_numpy()[:, None], draft.threshold.is_small_group)
+    shown[-1] = True
+    draft.has_withheld |= not shown.all()
+    return list(events.index[shown])
+
+
+def estimates(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Groups' events are not counted by horizon, so whatever a few could give away is left out."""
+    table = table[table["horizon"].isin(_horizons(draft))]
+    hidden = draft.hidden_groups | draft.blurred_groups
+    is_hidden = table["group"].map(
+        lambda name: any(name == own or name.endswith(f" in {own}") for own in hidden)
+    )
+    hides_counts = draft.threshold.hides_counts
+    if "subgroups" in draft.tables or "eligibility" in draft.tables:
+        of_few = hides_counts | table["measure"].str.startswith(_OF_FEW)
+        is_hidden |= (table["group"] != "") & of_few
+    if draft.threshold.is_small_group(table["events"].min()):
+        is_hidden |= table["measure"].str.startswith(_OF_FEW)
+    if hides_counts:  # these count the patients above a threshold
+        is_hidden |= ~table["measure"].str.contains("auc|_c$|brier|calibration|oe_ratio")
+    return together([table[~is_hidden]])
+
+
+def calibration(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Each curve at round risks. It ends at the mean of a risk group, if those are large enough."""
+    if not draft.size({})[0] >= 20 * draft.threshold.group:
+        return None
+    shown = table[table["horizon"].isin(_horizons(draft))]
+    return together(
+        curves.along(rows, "predicted", round_grid(*rows["predicted"].agg(["min", "max"]), 25))
+        for _, rows in by_owner(shown, "horizon")
+    )
+
+
+def risk_group_curves(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """A curve has a point only after enough events, and numbers at risk are rounded to as many."""
+    threshold, pieces = draft.threshold, []
+    for owner, rows in by_owner(table, "stratum"):
+        if owner["stratum"] not in _shown_strata(owner, draft):
+            draft.has_withheld = True
+            continue
+        is_few = threshold.is_small_group(rows["at_risk"].to_numpy())
+        events = rows[["events"]].to_numpy(float)
+        hidden = is_few | ~_far_enough(events, threshold.is_small_group)
+        rows = blanked(rows, hidden, ("observed", "se", "lower", "upper", "events"), draft)
+        at_risk = (rows["at_risk"] / threshold.group).round() * threshold.group
+        rounded = {name: significant(rows[name], 3) for name in ("observed", "lower", "upper")}
+        pieces.append(rows.drop(columns="se").assign(at_risk=at_risk.mask(is_few), **rounded))
+    return together(pieces)
+
+
+def _shown_strata(owner: dict[str, Any], draft: Draft) -> set[str]:
+    """Those whose figures the table of strata keeps."""
+    exact = draft.sibling("strata", {name: owner[name] for name in owner if name != "stratum"})
+    shown = None if exact is None else ranking.strata(exact, draft)
+    return set() if shown is None else set(shown["stratum"][shown["patients"].notna()])
