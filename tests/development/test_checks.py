@@ -113,9 +113,9 @@ def test_smoothed_residuals_recover_an_effect_that_stops():
 
 def test_in_least_squares_an_added_term_has_the_test_that_it_would_have_in_the_model():
     data, outcome = patients(60), pg.Continuous("value")
-    small = checked(data, outcome, pg.Linear("x + z + g"), interactions="x:g")
-    curved = checked(data, outcome, pg.Linear("x + rcs(z, 3) + g"))
-    crossed = checked(data, outcome, pg.Linear("x * g + z"), interactions=["g:x"])
+    small = checked(data, outcome, pg.Linear("x + z + g", variance="equal"), interactions="x:g")
+    curved = checked(data, outcome, pg.Linear("x + rcs(z, 3) + g", variance="equal"))
+    crossed = checked(data, outcome, pg.Linear("x * g + z", variance="equal"), interactions=["g:x"])
     assert row(small, "z", "added curve")["p"] == pytest.approx(
         row(curved, "z", "non-linearity")["p"]
     )

@@ -73,7 +73,7 @@ def test_weibull():
 
 def test_linear():
     case = FITS["linear"]
-    result, means = fit(case, pg.Linear)
+    result, means = fit(case, pg.Linear, variance="equal")
     check_fit(case, result)
     assert means == near(case, case["expected"]["fitted_first10"])
     assert result.model.link.residual_sd == near(case, case["expected"]["sigma"])

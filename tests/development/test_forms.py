@@ -1,4 +1,4 @@
-from functools import cache
+from functools import cache, partial
 from itertools import chain, combinations_with_replacement
 
 import numpy as np
@@ -19,7 +19,7 @@ SURVIVAL = pg.TimeToEvent("time", "event", horizon=1)
 COMPETING = pg.TimeToEvent("time", "status", horizon=1, event_value=1, competing_values=[2])
 FAMILIES = [
     (pg.Logistic, BINARY),
-    (pg.Linear, pg.Continuous("z")),
+    (partial(pg.Linear, variance="equal"), pg.Continuous("z")),
     (pg.Cox, SURVIVAL),
     (pg.Weibull, SURVIVAL),
     (pg.FineGray, COMPETING),

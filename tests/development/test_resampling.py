@@ -104,7 +104,8 @@ def check_against_brute_force(data, recipe, resamples):
 @pytest.mark.parametrize("family", [pg.Logistic, pg.Linear, pg.Cox])
 @pytest.mark.parametrize("build", [lambda r: r.backward(), lambda r: r.forward(0.1)])
 def test_selection_equals_brute_force(family, build):
-    check_against_brute_force(patients(120, rare=0.03), build(family(FORMULA)), 8)
+    plain = {"variance": "equal"} if family is pg.Linear else {}
+    check_against_brute_force(patients(120, rare=0.03), build(family(FORMULA, **plain)), 8)
 
 
 def test_backward_selection_equals_brute_force_in_separated_fits():

@@ -93,7 +93,8 @@ def test_each_family_is_selected_and_then_shrunk_by_d3(family):
     at_mean = np.mean([result.table("fit").chi_square[0] for result in separate]) - np.mean(losses)
     chi_square = at_mean / (1 + (M + 1) / (kept * (M - 1)) * np.mean(losses))
 
-    result = fitted(outcome, family("x + z + noise").backward(p=0.1).shrink())
+    plain = {"variance": "equal"} if family is pg.Linear else {}
+    result = fitted(outcome, family("x + z + noise", **plain).backward(p=0.1).shrink())
     assert set(result.model.predictors) == {"x", "z"}
     assert result["shrinkage_factor"].value == pytest.approx(1 - candidates / chi_square)
 

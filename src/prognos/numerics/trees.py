@@ -3,6 +3,7 @@
 On a 0/1 outcome, squared error is the Gini criterion, so one kind of tree serves every outcome.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +49,14 @@ class Grown:
 
 
 def best_penalty(
-    tree: Grown, ranks: Floats, values: Floats, weights: Floats, folds: Ints, leaf: int, depth: int
+    tree: Grown,
+    ranks: Floats,
+    values: Floats,
+    weights: Floats,
+    folds: Ints,
+    leaf: int,
+    depth: int,
+    standard_error: Callable[[Floats], float],
 ) -> float:
     """The largest penalty whose held-out error is within one standard error of the least.
 
@@ -73,7 +81,8 @@ def best_penalty(
     errors -= errors[(errors @ weights).argmin()].copy()
     excess = errors @ weights
     errors -= (excess / weights.sum())[:, None]
-    return float(penalties[excess <= np.sqrt(errors**2 @ weights**2)][-1])
+    margins = np.array([standard_error(error * weights) for error in errors])
+    return float(penalties[excess <= margins][-1])
 
 
 def _weakest_links(nodes: Any, parents: Ints) -> Floats:

@@ -22,6 +22,7 @@ _USUAL = {"binary": "logistic", "continuous": "linear", "survival": "cox", "comp
 _APPLIES_TO = {
     "penalty": REGRESSIONS,
     "ties": ("cox", "cause_specific_cox"),
+    "variance": ("linear",),
     "selection": REGRESSIONS,
     "shrink": REGRESSIONS,
     "case_weight": ("tree",),
@@ -70,6 +71,8 @@ class RecipeKeys(Keys):
     """For ridge and lasso: a fixed strength, instead of tuning."""
     ties: Literal["efron", "breslow"] = "efron"
     """How a Cox model treats tied times."""
+    variance: Literal["unequal", "equal"] = "unequal"
+    """For linear regression: equal gives the textbook errors and tests, which assume it."""
     n_estimators: PositiveInt | None = None
     """For forests and boosting: the number of trees."""
     max_depth: PositiveInt | None = None
@@ -100,7 +103,7 @@ class RecipeKeys(Keys):
             return pg.Learner(
                 estimator(**self.specified("n_estimators", "max_depth"), **leaf), formula
             )
-        options = self.specified("ties", "penalty")
+        options = self.specified("ties", "variance", "penalty")
         if self.penalty in ("ridge", "lasso"):
             options["penalty"] = getattr(pg, self.penalty.title())(self.strength)
         recipe = getattr(pg, REGRESSIONS[family])(formula, **options)

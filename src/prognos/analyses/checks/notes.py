@@ -16,6 +16,7 @@ from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.tree import Call, Node, Number, label
 from prognos.numerics.arrays import Ints
 from prognos.options.shared import TimeTransform
+from prognos.recipes.regression.family import Family
 from prognos.results.estimate import Estimate, format_p
 from prognos.results.result import Result
 
@@ -144,6 +145,7 @@ def methods(
     transform: TimeTransform,
     imputations: int,
     rows: Ints | None,
+    family: Family,
 ) -> list[str]:
     """What was run."""
     run = set(tables["term_tests"]["test"])
@@ -170,6 +172,10 @@ def methods(
             f"An assumption was doubted where a P value was below {SIGNIFICANT:g} divided by the "
             "number of its tests."
         )
+    if family.is_robust:
+        sentences.append("The tests used sandwich variances.")
+    if family.observed.clusters is not None:
+        sentences.append("They allowed for the number of clusters (Korn and Graubard 1990).")
     if imputations > 1:
         sentences.append(f"These tests were pooled over {imputations} imputations (Li 1991).")
     return [" ".join(sentences)]

@@ -142,7 +142,8 @@ class Checks:
             _add_tables(result, parts, found)
             result.notes += notes.findings(result.tables)
             used = min(imputations, _MOST_IMPUTATIONS)
-            result.methods += notes.methods(result.tables, self.transform, used, rows)
+            family = recipe.families(first)[0]
+            result.methods += notes.methods(result.tables, self.transform, used, rows, family)
             result.facts["checks"] = {
                 "imputations": used,
                 "patients": first.size if rows is None else len(rows),

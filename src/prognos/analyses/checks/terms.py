@@ -101,27 +101,39 @@ class UnpenalisedFit:
             names = data.names(data.diverging(self.solution.drift)[0])
             raise PrognosError(f"there is separation on {listed(names) or 'the event times'}")
         self.residual_df = family.residual_df(cohort.size, len(data.owners))
-        is_exact = self.residual_df < 1 or -self.solution.loglik[0] < 1e-20 * cohort.size
+        is_exact = cohort.size <= len(data.owners) or -self.solution.loglik[0] < 1e-20 * cohort.size
         if family.variance_parameters and is_exact:
             raise PrognosError("the model fits every patient exactly")
 
     @cached_property
-    def standardised(self) -> tuple[Floats, Floats]:
-        """Each coefficient over its standard error, and the correlations of the estimates."""
+    def coefficients(self) -> Coefficients:
+        """With the covariance that the family reports."""
         data, fit = self.data, self.solution
         sample, every = CompleteSample(data, data.everyone, None), np.ones(fit.drift.shape, bool)
-        selected = SelectedTerms(fit, fit, every, every)
-        values, covariance = Coefficients.of(sample, selected).natural()
-        se = np.sqrt(np.diag(covariance)[1:])
-        if not (se > 0).all():
-            raise PrognosError("there are too few patients for standard errors")
-        return values[1:] / se, covariance[1:, 1:] / np.outer(se, se)
+        return Coefficients.of(sample, SelectedTerms(fit, fit, every, every))
+
+    @cached_property
+    def standardised(self) -> tuple[Floats, Floats]:
+        """Each coefficient over its standard error, and the correlations of the estimates."""
+        return _standardised(self.coefficients)
 
     def wald(self, term: str, test: str, columns: Flags, note: str = "") -> ChiSquareTest:
         """That the coefficients of the flagged predictors' columns are all 0."""
         z, correlation = self.standardised
         statistic, df = quadratic_form(z[columns], correlation[columns][:, columns])
-        return ChiSquareTest(term, test, statistic, df, note, self.residual_df)
+        return self.tested(ChiSquareTest(term, test, statistic, df, note, self.residual_df))
+
+    def tested(self, test: ChiSquareTest) -> ChiSquareTest:
+        """Where clusters gave the variance, as Hotelling's test (Korn and Graubard 1990)."""
+        clusters = self.data.family.cluster_df
+        if np.isinf(clusters) or not test.df:
+            return test
+        if test.df >= clusters:
+            return ChiSquareTest(
+                test.term, test.test, note="There are too few clusters to test it."
+            )
+        left = clusters - test.df + 1
+        return test._replace(chi_square=test.chi_square * left / clusters, residual_df=left)
 
     def score(self, added: Sequence[tuple[str, str, Floats]]) -> list[ChiSquareTest]:
         """For each term, test and rows of further columns, the score test of adding those alone."""
@@ -138,7 +150,11 @@ class UnpenalisedFit:
         score, information = found.score[0, width:], found.information[0]
         groups = owners == np.arange(len(added))[:, None]
         crossed, own = information[:width, width:], information[width:, width:]
-        statistics = score_statistics(score, fit.covariance[0], crossed, own, groups)
+        actual = None
+        if data.family.is_robust:
+            in_model = np.arange(design.width) < width
+            actual = data.family.sandwich(design, data.everyone, at, in_model).score_variance[0]
+        statistics = score_statistics(score, fit.covariance[0], crossed, own, groups, actual)
         return [
             self._scored(term, test, *statistic)
             for (term, test, _), statistic in zip(added, statistics, strict=True)
@@ -146,6 +162,8 @@ class UnpenalisedFit:
 
     def _scored(self, term: str, test: str, statistic: float, df: int) -> ChiSquareTest:
         left = self.residual_df - df
+        if df and self.data.family.is_robust:
+            return self.tested(ChiSquareTest(term, test, statistic, df))
         if not df or left < 1:
             note = "These data cannot tell it from the model's own terms."
             return ChiSquareTest(term, test, note=note)
@@ -155,23 +173,55 @@ class UnpenalisedFit:
 
 
 def score_statistics(
-    score: Floats, covariance: Floats, crossed: Floats, own: Floats, groups: Flags
+    score: Floats,
+    covariance: Floats,
+    crossed: Floats,
+    own: Floats,
+    groups: Flags,
+    actual: Floats | None,
 ) -> list[tuple[float, int]]:
     """The statistic and its degrees of freedom for each group of columns that could be added.
 
     `covariance` is the fit's. `crossed` and `own` are the information between the fitted and the
-    added columns, and among the added.
+    added columns, and among the added. `actual`, if given, is the variance of all their scores.
     """
     size = np.sqrt(np.maximum(np.diag(own), 1e-12 * np.diag(own).max(initial=1)))
     variance = (own - crossed.T @ covariance @ crossed) / np.outer(size, size)
-    return [quadratic_form((score / size)[group], variance[group][:, group]) for group in groups]
+    robust = None
+    if actual is not None:
+        given_fit = np.hstack([-crossed.T @ covariance, np.eye(len(own))]) / size[:, None]
+        robust = given_fit @ actual @ given_fit.T
+    return [
+        quadratic_form(
+            (score / size)[group],
+            variance[group][:, group],
+            None if robust is None else robust[group][:, group],
+        )
+        for group in groups
+    ]
 
 
-def quadratic_form(values: Floats, variance: Floats) -> tuple[float, int]:
-    """v' V⁻ v and the rank of V, whose diagonal is at most 1."""
+def quadratic_form(
+    values: Floats, variance: Floats, robust: Floats | None = None
+) -> tuple[float, int]:
+    """v' V⁻ v and the rank of V, whose diagonal is at most 1.
+
+    `robust` takes the place of V, in the directions that V has.
+    """
     sizes, directions = np.linalg.eigh(variance)
     kept = sizes > 1e-11
-    return float(((values @ directions[:, kept]) ** 2 / sizes[kept]).sum()), int(kept.sum())
+    whitening = directions[:, kept] / np.sqrt(sizes[kept])
+    values = values @ whitening
+    pulled = values if robust is None else np.linalg.pinv(whitening.T @ robust @ whitening) @ values
+    return float(values @ pulled), int(kept.sum())
+
+
+def _standardised(fit: Coefficients) -> tuple[Floats, Floats]:
+    values, covariance = fit.natural()
+    se = np.sqrt(np.diag(covariance)[1:])
+    if not (se > 0).all():
+        raise PrognosError("there are too few patients for standard errors")
+    return values[1:] / se, covariance[1:, 1:] / np.outer(se, se)
 
 
 def main_effects(formula: Formula, parent: Part | None) -> Reads:
@@ -308,7 +358,10 @@ def _product(refit: UnpenalisedFit, pair: Interaction) -> Floats | str:
 
 def variance_inflation(refit: UnpenalisedFit) -> Floats:
     """The diagonal of the inverse of the estimates' correlations (Harrell 2015), by column."""
-    return np.diag(np.linalg.inv(refit.standardised[1]))
+    fit = refit.coefficients
+    if refit.data.family.is_robust:  # collinearity is a matter of the predictors alone
+        fit = replace(fit, covariance=refit.solution.covariance[0])
+    return np.diag(np.linalg.inv(_standardised(fit)[1]))
 
 
 def is_built_in(terms: Sequence[Term]) -> list[bool]:
@@ -329,25 +382,32 @@ def check_hazards(
     """A test for each term and one for all, and the table of smoothed residuals."""
     data, fit = refit.data, refit.solution
     events = EventTimes(likelihood, data.design, fit.coefficients[0])
-    score, crossed, own = events.with_time(transformed_times(likelihood, time, transform))
+    g = transformed_times(likelihood, time, transform)
+    score, crossed, own = events.with_time(g)
+    actual = None
+    if data.family.is_robust:
+        residuals = events.score_residuals(g).T
+        actual = data.observed.covariance(residuals)
     groups = np.vstack([data.of_term, np.ones(len(score), dtype=bool)])
-    statistics = score_statistics(score, fit.covariance[0], crossed, own, groups)
+    statistics = score_statistics(score, fit.covariance[0], crossed, own, groups, actual)
     names = [*(term.name for term in data.terms), GLOBAL]
     too_few = "Its events fall at too few distinct times."
     tests = [
-        ChiSquareTest(name, "", statistic, df, "" if df else too_few)
+        refit.tested(ChiSquareTest(name, "", statistic, df, "" if df else too_few))
         for name, (statistic, df) in zip(names, statistics, strict=True)
     ]
-    if tests[-1].df > 1 and events.deaths.sum() < _AMPLE_EVENTS_PER_DF * tests[-1].df:
+    if tests[-1].df > 1 and likelihood.event.sum() < _AMPLE_EVENTS_PER_DF * tests[-1].df:
         tests[-1] = tests[-1]._replace(note="With so few events per df, P tends to be too small.")
-    return tests, _over_time(refit, events, likelihood.times)
+    return tests, _over_time(refit, events, likelihood)
 
 
-def _over_time(refit: UnpenalisedFit, events: EventTimes, times: Floats) -> pd.DataFrame:
+def _over_time(
+    refit: UnpenalisedFit, events: EventTimes, likelihood: PartialLikelihood
+) -> pd.DataFrame:
     """Scaled Schoenfeld residuals: means in groups of events, and a spline in their order."""
     deaths, total = events.deaths, events.deaths.sum()
     order = (np.cumsum(deaths) - deaths / 2) / total
-    groups = (order * min(total // _FEWEST_IN_GROUP, _MOST_GROUPS)).astype(int)
+    groups = (order * min(likelihood.event.sum() // _FEWEST_IN_GROUP, _MOST_GROUPS)).astype(int)
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
     directions, constant, single = _directions(refit)
     if len(starts) < _FEWEST_GROUPS or not directions.any(axis=0).all():
@@ -360,11 +420,15 @@ def _over_time(refit: UnpenalisedFit, events: EventTimes, times: Floats) -> pd.D
     basis, grid = _spline(order), _spline(at)
     inverse = np.linalg.pinv(basis.T @ (basis * deaths[:, None]))
     smooth = grid @ inverse @ (basis.T @ scaled) + constant
-    margin = Z * np.sqrt(np.outer(np.vecdot(grid @ inverse, grid), np.diag(variance)))
+    spread = np.diag(variance)
+    if refit.data.family.is_robust:  # the band widens by each term's design effect
+        change = variance @ directions.T @ information
+        spread = np.diag(change @ refit.coefficients.covariance @ change.T) / total
+    margin = Z * np.sqrt(np.outer(np.vecdot(grid @ inverse, grid), spread))
     columns = {
         "term": np.array([term.name for term in refit.data.terms]),
         "scale": np.where(single, "log hazard ratio", "share of the fitted effect"),
-        "time": np.interp(at, order, times)[:, None],
+        "time": np.interp(at, order, likelihood.times)[:, None],
         "share_of_events": at[:, None],
         "residual": np.add.reduceat(scaled, starts) / sizes[:, None] + constant,
         "smooth": smooth,

@@ -138,7 +138,13 @@ def _of_lines(columns: list[Column], family: Family) -> list[list[Effect]]:
     start = np.tile(np.append(family.start, 0), (len(values), 1))
     fits = maximise(family.likelihood, design, counts, start, tolerance=_TOLERANCE)
     return [
-        _effects(family, values[at, :, None], counts[at, None], fits.take(np.array([at])), span)
+        _effects(
+            family,
+            design.take(np.array([at])).matrices[0],
+            counts[at, None],
+            fits.take(np.array([at])),
+            span,
+        )
         if span
         else [Effect(note=_NO_CONTRAST)]
         for at, span in enumerate(spans)

@@ -49,12 +49,35 @@ class Likelihood(ABC):
     ) -> Derivatives:
         """What each likelihood supplies to `evaluate`."""
 
+    def score_residuals(self, matrix: Floats, counts: Floats, linear: Floats) -> Floats:
+        """What one copy of each patient adds to the score of one fit. A penalty has no share."""
+        raise NotImplementedError
+
+
+class Weighted(Likelihood):
+    """A sum over patients, in which each copy of a patient counts as their sampling weight."""
+
+    def __init__(self, likelihood: Likelihood, weights: Floats) -> None:
+        self.likelihood, self.weights = likelihood, InEitherPrecision(weights)
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        weighted = counts * self.weights.like(counts)
+        return self.likelihood.derivatives(design, weighted, coefficients, loglik, information)
+
+    def score_residuals(self, matrix: Floats, counts: Floats, linear: Floats) -> Floats:
+        weights = self.weights.array
+        return self.likelihood.score_residuals(matrix, counts * weights, linear) * weights[:, None]
+
 
 def in_single_precision(likelihood: Likelihood, counts: Floats) -> Floats:
     """Counts that make a logistic likelihood work in single precision, which is twice as fast.
 
     Its rounding errors are below a ten-thousandth of a standard error. Others are left as they are.
     """
+    if isinstance(likelihood, Weighted):
+        likelihood = likelihood.likelihood
     return counts.astype(np.float32, copy=False) if isinstance(likelihood, Bernoulli) else counts
 
 
@@ -87,6 +110,9 @@ class ByPatient(Likelihood):
             if variance is not None:
                 curvature += design.gram(_times(variance, copies), patients)
         return Derivatives(values, score, curvature)
+
+    def score_residuals(self, matrix: Floats, counts: Floats, linear: Floats) -> Floats:
+        return matrix * self.terms(linear[None].copy(), slice(None), False, False)[1].T
 
 
 def _times(scratch: Floats, counts: Floats) -> Floats:

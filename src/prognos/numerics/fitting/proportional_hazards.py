@@ -44,7 +44,7 @@ class EventTimes:
     def __init__(self, likelihood: PartialLikelihood, design: Shared, coefficients: Floats) -> None:
         self._likelihood, self._design = likelihood, design
         self._everyone = np.ones(design.size)
-        relative = likelihood.relative(design.linear(coefficients[None]))[0]
+        self._relative = relative = likelihood.relative(design.linear(coefficients[None]))[0]
         weighted = likelihood.weighted(self._everyone)
         self._hazards = relative * weighted
         self._sets = sets = likelihood.risk_sets(design.matrix, self._everyone, relative)
@@ -65,6 +65,15 @@ class EventTimes:
 
     def with_time(self, g: Floats) -> tuple[Floats, Floats, Floats]:
         """For the columns x g(t): their score, their information with x, and with themselves."""
-        g = g - np.average(g, weights=self.deaths)
-        g = g / (np.abs(g).max() or 1)
+        g = self._centred(g)
         return g @ self.residuals, self.information(g), self.information(g * g)
+
+    def score_residuals(self, g: Floats) -> Floats:
+        """What each patient adds to the scores of the columns x, and then of x g(t)."""
+        fit = self._design.matrix, self._everyone, self._relative, self._sets
+        both = [self._likelihood.residuals_over_time(*fit, own) for own in (g**0, self._centred(g))]
+        return np.hstack(both) * self._likelihood.weighted(self._everyone)[:, None]
+
+    def _centred(self, g: Floats) -> Floats:
+        g = g - np.average(g, weights=self.deaths)
+        return g / (np.abs(g).max() or 1)

@@ -218,16 +218,23 @@ class PartialLikelihood(Likelihood):
     def _residuals(
         self, matrix: Floats, counts: Floats, relative: Floats, sets: RiskSets
     ) -> Floats:
+        return self.residuals_over_time(matrix, counts, relative, sets, np.ones(len(self.times)))
+
+    def residuals_over_time(
+        self, matrix: Floats, counts: Floats, relative: Floats, sets: RiskSets, g: Floats
+    ) -> Floats:
+        """Unweighted score residuals of the columns x g(t), given g at each event time."""
         plain, mixed, squared = sets.squares
         exposure = self.exposure(
-            np.hstack([sets.steps, plain * sets.at_risk - mixed * sets.dying]),
-            np.hstack([sets.spared, mixed * sets.at_risk - squared * sets.dying]),
+            np.hstack([sets.steps, plain * sets.at_risk - mixed * sets.dying]) * g[:, None],
+            np.hstack([sets.spared, mixed * sets.at_risk - squared * sets.dying]) * g[:, None],
             counts,
         )
         residuals = relative[:, None] * (exposure[:, 1:] - matrix * exposure[:, :1])
         deaths = np.maximum(self.event_sums(self.weighted(counts)), 1e-300)[:, None]
         means = (sets.steps * sets.at_risk - sets.spared * sets.dying) / deaths
-        residuals[self.event_rows] += matrix[self.event_rows] - means[self._event_times]
+        events, times = self.event_rows, self._event_times
+        residuals[events] += (matrix[events] - means[times]) * g[times, None]
         return residuals
 
     def sandwich(self, matrix: Floats, counts: Floats, linear: Floats, inverse: Floats) -> Floats:

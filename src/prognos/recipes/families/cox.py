@@ -110,9 +110,14 @@ class SubdistributionFamily(HazardFamily):
     has_true_likelihood = False
 
     def __init__(self, observed: Observed) -> None:
-        super().__init__(observed, SubdistributionLikelihood(observed.time, observed.status))
+        design = observed.risk_set_design
+        super().__init__(
+            observed, SubdistributionLikelihood(observed.time, observed.status, **design)
+        )
 
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
+        if self.is_robust:
+            return super().covariance(design, counts, fit, in_model)
         linear = design.linear(fit.coefficients)[0]
         return self.likelihood.sandwich(design.matrix, counts[0], linear, fit.covariance[0])
 
@@ -151,7 +156,9 @@ class Cox(Regression):
 
     def _likelihood(self, observed: Observed, cause: int) -> PartialLikelihood:
         efron = self.ties == "efron"
-        return PartialLikelihood(observed.time, observed.status == cause, efron=efron)
+        return PartialLikelihood(
+            observed.time, observed.status == cause, efron=efron, **observed.risk_set_design
+        )
 
 
 @dataclass(frozen=True)

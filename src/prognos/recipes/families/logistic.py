@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import logit
 
 from prognos.data.observed import Observed
@@ -18,8 +19,8 @@ class LogisticFamily(Family):
     curvature = 1.0
 
     def __init__(self, observed: Observed) -> None:
-        super().__init__(observed, [logit(observed.value.mean())])
-        self.likelihood = Bernoulli(observed.value)
+        super().__init__(observed, [logit(np.average(observed.value, weights=observed.weights))])
+        self.likelihood = self.weighted(Bernoulli(observed.value))
 
     def link(self, fit: FinalFit) -> Link:
         return Logit()

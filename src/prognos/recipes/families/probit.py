@@ -28,7 +28,7 @@ class ProbitLikelihood(ByPatient):
 class ProbitFamily(Family):
     def __init__(self, observed: Observed) -> None:
         super().__init__(observed, [ndtri(observed.value.mean())])
-        self.likelihood = ProbitLikelihood(observed.value)
+        self.likelihood = self.weighted(ProbitLikelihood(observed.value))
 
     def link(self, fit: FinalFit) -> Link:
         """In units of the SD. The original model's link restores its own sign, SD and time."""

@@ -10,9 +10,9 @@ from prognos.data.observed import Observed
 from prognos.errors import PrognosError
 from prognos.measures.intervals import wald_interval
 from prognos.models.links import Link, WeibullTime
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting import likelihoods
-from prognos.numerics.fitting.design import Design
+from prognos.numerics.fitting.design import Design, Shared
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
@@ -63,7 +63,14 @@ class WeibullFamily(Family):
         super().__init__(observed, [np.log(event.sum() / np.exp(log_time - self.centre).sum()), 1])
         self.baseline[:, _SHAPE] = log_time - self.centre
         self.log_horizon = np.log(observed.horizon) - self.centre
-        self.likelihood = WeibullHazard(event, log_time)
+        self.likelihood = self.weighted(WeibullHazard(event, log_time))
+
+    def score_residuals(
+        self, design: Shared, counts: Floats, point: Floats, in_model: Flags
+    ) -> Floats:
+        residuals = super().score_residuals(design, counts, point, in_model)
+        residuals[:, _SHAPE] += self.case_weights((self.observed.status == 1) / point[0, _SHAPE])
+        return residuals
 
     def link(self, fit: FinalFit) -> Link:
         return WeibullTime(float(fit.coefficients[_SHAPE]), "time", float(self.observed.time[-1]))

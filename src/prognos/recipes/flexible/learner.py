@@ -8,14 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, Setting
+from prognos.data.observed import Observed
+from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.formula import Formula
 from prognos.models.learned import AveragedEstimators, LearnedModel, predictions_of
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.recipes.flexible.weighted_fits import FlexibleFormula, Predictor, WeightedProcedure
 from prognos.recipes.procedure import check_formula
 from prognos.results.result import Result
+
+_USUAL_FOLDS = 5  # scikit-learn's
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,8 @@ class _LearnerProcedure(WeightedProcedure):
                 estimator.set_params(**{name: int(generator.integers(2**31))})
         # Shuffled, or unshuffled inner folds would follow the order of follow-up.
         rows = generator.permutation(np.flatnonzero(weights))
+        if observed.clusters is not None:
+            _fold_by_cluster(estimator, observed, rows, generator)
         options = {}
         if (weights[rows] != 1).any():
             options[_weight_option(estimator)] = weights[rows]
@@ -126,6 +131,32 @@ class _LearnerProcedure(WeightedProcedure):
         except (ValueError, TypeError, np.linalg.LinAlgError) as error:
             raise PrognosError(f"{self.name} could not be fitted: {str(error)[:300]}") from error
         return estimator
+
+
+def _fold_by_cluster(
+    estimator: Any, observed: Observed, rows: Ints, generator: np.random.Generator
+) -> None:
+    """Give a search or a calibration inside the estimator folds that keep clusters whole."""
+    from sklearn.model_selection import PredefinedSplit
+
+    inner = {
+        name: cv for name, cv in estimator.get_params().items() if name.split("__")[-1] == "cv"
+    }
+    if not inner:
+        return
+    if len(inner) > 1:
+        raise PrognosError(
+            f"{type(estimator).__name__} has several cross-validations ({listed(inner)}), and only "
+            "one can be made to keep clusters whole.",
+            remedy="Fix the settings that the others tune.",
+            option="cluster",
+        )
+    [(name, given)] = inner.items()
+    count = given if isinstance(given, int) else getattr(given, "n_splits", _USUAL_FOLDS)
+    present = np.bincount(rows, minlength=observed.size)
+    balance = present if observed.kind == "continuous" else present * (1 + 1e6 * observed.value)
+    folds = observed.folds(count, generator, balance.astype(float))
+    estimator.set_params(**{name: PredefinedSplit(folds[rows])})
 
 
 def _weight_option(estimator: Any) -> str:
@@ -140,10 +171,10 @@ def _weight_option(estimator: Any) -> str:
     if hasattr(estimator, "cv") and hasattr(estimator, "estimator"):
         return _weight_option(estimator.estimator)
     raise PrognosError(
-        f"{type(estimator).__name__} takes no sample_weight, which censoring and the bootstrap "
-        "need.",
+        f"{type(estimator).__name__} takes no sample_weight, which sampling weights, censoring "
+        "and the bootstrap need.",
         remedy=(
-            "Choose an estimator that does or, without censoring, use ",
+            "Choose an estimator that does or, without weights or censoring, use ",
             Setting("validation", "cross_validation", python="CrossValidation()"),
             ".",
         ),

@@ -83,6 +83,7 @@ class _Pruned:
     tree: Grown
     penalty: float
     patients: Floats
+    weights: Floats
     risks: Floats
 
 
@@ -129,7 +130,7 @@ class _TreeProcedure(WeightedProcedure):
         if len(rows) == 1:
             summary.notes.append("No split held up in cross-validation: all get one prediction.")
         if weight is not None:
-            _make_a_rule(summary, weight)
+            _make_a_rule(summary, weight, pruned)
         return summary
 
     def learn(self, counts: Floats, number: int) -> Predictor:
@@ -160,6 +161,7 @@ class _TreeProcedure(WeightedProcedure):
             folds,
             recipe.min_leaf,
             recipe.max_depth,
+            observed.standard_error,
         )
         [leaves] = tree.leaves(stacked, np.array([penalty]))
         amounts = (np.tile(counts, m), weights, weights * values)
@@ -168,7 +170,7 @@ class _TreeProcedure(WeightedProcedure):
         )
         for node in range(len(tree.parents) - 1, 0, -1):
             sums[:, tree.parents[node]] += sums[:, node]
-        return _Pruned(tree, penalty, sums[0], sums[2] / np.maximum(sums[1], 1e-300))
+        return _Pruned(tree, penalty, sums[0], sums[1], sums[2] / np.maximum(sums[1], 1e-300))
 
     def _branch(
         self, pruned: _Pruned, node: int, text: str, parent: int | None, rows: list[dict[str, Any]]
@@ -194,15 +196,17 @@ class _TreeProcedure(WeightedProcedure):
         return call("if", call("<", column.node, cut), low, high)
 
 
-def _make_a_rule(summary: Result, case_weight: float) -> None:
+def _make_a_rule(summary: Result, case_weight: float, pruned: _Pruned) -> None:
     cut, table = 1 / (1 + case_weight), summary.tables["tree"]
     summary.model = replace(summary.model, classes=RiskClasses(("low", "high"), (cut,)))
-    leaves, high = table[table["leaf"]], table["risk"] >= cut
+    high = table["risk"] >= cut
     table["risk_class"] = np.where(table["leaf"], np.where(high, "high", "low"), "")
-    events, others = leaves["patients"] * leaves["risk"], leaves["patients"] * (1 - leaves["risk"])
+    weights = np.where(pruned.tree.splits(pruned.penalty), 0, pruned.weights)
+    events, others = weights * pruned.risks, weights * (1 - pruned.risks)
+    is_high = pruned.risks >= cut
     summary.methods.append(f"Each event was weighted as {case_weight:g} non-events.")
     summary.notes.append(
         f"Leaves with a risk of {cut:.1%} or more are high risk. In these patients that rule has a "
-        f"sensitivity of {events[high].sum() / events.sum():.1%} and a specificity of "
-        f"{others[~high].sum() / others.sum():.1%}, before any correction for optimism."
+        f"sensitivity of {events[is_high].sum() / events.sum():.1%} and a specificity of "
+        f"{others[~is_high].sum() / others.sum():.1%}, before any correction for optimism."
     )

@@ -34,7 +34,7 @@ class Coefficients(FinalFit):
         data, in_model, fits = sample.data, selected.in_model[0], selected.fits
         parameters = float(in_model.sum())
         if selected.tuned is None:
-            covariances = sample.covariances(fits, in_model)
+            covariances = sample.covariances(fits, in_model, firth=selected.firth)
             covariance = sample.pooled_covariance(fits, covariances)
         else:
             covariances = covariance = np.full((len(in_model), len(in_model)), np.nan)

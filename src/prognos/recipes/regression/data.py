@@ -13,6 +13,7 @@ from prognos.errors import PrognosError, listed
 from prognos.expressions.basis import Term, design_matrix
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, Shared, blocks
+from prognos.numerics.fitting.sandwich import Sandwich
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
 from prognos.recipes.regression.family import Family
 
@@ -119,6 +120,24 @@ class RegressionData:
     def information_at(self, counts: Floats, point: Floats) -> Floats:
         """The information at these coefficients, without any penalty."""
         return self.likelihood.evaluate(self.design, counts, point, information=True).information
+
+    def sandwich(self, counts: Floats, in_model: Flags, fit: Solution | None = None) -> Sandwich:
+        """For each resample's likelihood ratios, from the residuals of its `in_model` `fit`.
+
+        A fit that is separated or nearly saturated has no residuals to speak of, so the model
+        without predictors takes its place.
+        """
+        fit = fit or self.fit(counts, in_model)
+        points, family, each = fit.coefficients, self.family, []
+        if (unfit := fit.separated | (2 * in_model.sum(axis=1) > (counts > 0).sum(axis=1))).any():
+            points = np.where(unfit[:, None], self.null(counts).coefficients, points)
+            in_model = np.where(unfit[:, None], self.is_baseline, in_model)
+        for row, point, columns in zip(counts[:, None], points[:, None], in_model, strict=True):
+            found = family.sandwich(self.design, row, point, columns)
+            relative = found.score_variance / family.dispersion(self.design, row, point)
+            each.append((found.information[0], relative[0]))
+        information, variance = map(np.array, zip(*each, strict=True))
+        return Sandwich(information, variance, family.cluster_df)
 
     def usable(self, counts: Floats) -> Flags:
         """The columns that each resample can estimate: not those of a level that it lacks."""

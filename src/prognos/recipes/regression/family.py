@@ -13,10 +13,13 @@ from prognos.models.links import Link
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Design, Shared
-from prognos.numerics.fitting.likelihoods import Likelihood
+from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood, Weighted
 from prognos.numerics.fitting.risk_sets import PartialLikelihood
+from prognos.numerics.fitting.sandwich import Sandwich, jackknife
 from prognos.numerics.fitting.solver import Solution
 from prognos.results.estimate import Estimate
+
+FEW_CLUSTERS = 100  # up to which the plain sandwich is too small, and the jackknife takes its place
 
 
 class FittedBatch(NamedTuple):
@@ -44,7 +47,8 @@ class Family(ABC):
     """A likelihood for one cohort's outcome. The defaults suit a generalised linear model.
 
     The design begins with `baseline`, the columns that are never selected, shrunk or penalised;
-    `start` has their coefficients in a model without predictors.
+    `start` has their coefficients in a model without predictors. The likelihood holds any sampling
+    weights (see `weighted`), so it is always given whole counts.
     """
 
     likelihood: Likelihood
@@ -58,10 +62,19 @@ class Family(ABC):
     curvature = float("inf")
 
     def __init__(self, observed: Observed, start: Sequence[float]) -> None:
-        # The fits take counts alone, and Efron's correction would round weights to whole copies.
-        observed.assert_without("weights")
         self.observed, self.start = observed, np.array(start, dtype=float)
         self.baseline: Floats = np.ones((observed.size, len(start)))
+        self.is_robust = not observed.is_simple  # whether errors and tests are the sandwich's
+
+    def weighted(self, likelihood: Likelihood) -> Likelihood:
+        """A sum over patients, with their sampling weights."""
+        weights = self.observed.relative_weights
+        return likelihood if weights is None else Weighted(likelihood, weights)
+
+    def case_weights(self, counts: Floats) -> Floats:
+        """The counts times the sampling weights."""
+        weights = self.observed.relative_weights
+        return counts if weights is None else counts * weights
 
     @abstractmethod
     def link(self, fit: FinalFit) -> Link:
@@ -85,15 +98,54 @@ class Family(ABC):
 
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
         """The covariance of the `in_model` coefficients of a batch of one."""
-        return fit.covariance[0]
+        if not self.is_robust:
+            return fit.covariance[0]
+        sandwich = self.sandwich(design, counts, fit.coefficients, in_model)
+        return sandwich.covariance(in_model[None])[0]
+
+    def sandwich(self, design: Shared, counts: Floats, point: Floats, in_model: Flags) -> Sandwich:
+        """Over all the columns, for a batch of one whose `in_model` ones were fitted as `point`."""
+        observed = self.observed
+
+        def derivatives(counts: Floats) -> Derivatives:
+            weights = self.weights(design, counts)
+            return self.likelihood.evaluate(design, weights, point, information=True)
+
+        if observed.clusters is not None and self.has_few_clusters:
+            dispersion = self.dispersion(design, counts, point)
+            variance = jackknife(derivatives, counts[0], observed.clusters, in_model, dispersion)
+        else:
+            residuals = self.score_residuals(design, counts, point, in_model)
+            variance = observed.covariance(residuals.T * np.sqrt(counts))
+        return Sandwich(derivatives(counts).information, variance[None], self.cluster_df)
+
+    def score_residuals(
+        self, design: Shared, counts: Floats, point: Floats, in_model: Flags
+    ) -> Floats:
+        """What one copy of each patient adds to the score, for a batch of one."""
+        return self.likelihood.score_residuals(design.matrix, counts[0], design.linear(point)[0])
+
+    def dispersion(self, design: Shared, counts: Floats, point: Floats) -> float:
+        """The variance of the score over the information, were the model right."""
+        return 1.0
+
+    @property
+    def has_few_clusters(self) -> bool:
+        """Whether the sandwich is the jackknife's."""
+        return self.observed.clusters is not None and self.observed.units <= FEW_CLUSTERS
+
+    @property
+    def cluster_df(self) -> float:
+        """The degrees of freedom on which clusters give a variance; infinite without clusters."""
+        return np.inf if self.observed.clusters is None else self.observed.units - 1
 
     def residual_df(self, patients: float, parameters: float) -> float:
         """The degrees of freedom of t and F tests; infinite for normal and chi-square tests."""
-        return np.inf
+        return self.cluster_df
 
     def complete_df(self, counts: Floats, parameters: float) -> float:
         """For Rubin's rules: the degrees of freedom that complete data would have."""
-        return max(float(counts.sum() - parameters), 1.0)
+        return max(min(float(counts.sum() - parameters), self.cluster_df), 1.0)
 
     def pooled(self, coefficients: Floats) -> Floats:
         """The mean of the imputations' coefficients."""
@@ -121,12 +173,8 @@ class Family(ABC):
         return {}
 
     def weights(self, design: Shared, counts: Floats) -> Floats:
-        """For an update: what each patient's term of the likelihood is multiplied by."""
+        """For an update: the counts, times any weights that the likelihood does not hold."""
         return counts
-
-    def effective_parameters(self, design: Shared, point: Floats, in_model: Flags) -> Floats:
-        """For an update: the mean chi-square of these columns if they add nothing to `point`."""
-        return in_model.sum(axis=1).astype(float)
 
     def as_fitted(self, coefficients: Floats, link: Link) -> Floats:
         """For an update: the original model's coefficients at the horizon, on the fit's scale."""

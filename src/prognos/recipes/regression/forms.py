@@ -171,6 +171,9 @@ class FormFits:
         self.in_model = np.zeros(columns.shape, dtype=bool)
         self.solution = Solution.unfitted(np.zeros(columns.shape))
         self.settle(np.arange(len(columns)), columns)
+        self.sandwich = None
+        if data.family.is_robust:
+            self.sandwich = data.sandwich(counts, self.in_model, self.solution)
 
     def estimable(self, resamples: Ints, columns: Flags) -> Flags:
         """Of each model's columns, those that its resample can estimate."""
@@ -194,7 +197,10 @@ class FormFits:
         self.solution.put(resamples, Solution(*wide))
 
     def deviances(self, resamples: Ints, models: Flags) -> tuple[Floats, Ints]:
-        """For `models` of shape (resamples, models, columns): -2 loglik, and the columns fitted."""
+        """For `models` of shape (resamples, models, columns): -2 loglik, and the columns fitted.
+
+        Under a robust family, it is divided by the design effect of the best model over the last.
+        """
         owners = np.repeat(np.arange(len(resamples)), models.shape[1])
         information, target = self._quadratic(resamples, np.logical_or.reduce(models, axis=1))
         flat = models.reshape(len(owners), -1)
@@ -208,7 +214,14 @@ class FormFits:
             maxima[some] = self._maxima(resamples[own], design, in_model, start, covariance)
             widths[some] = in_model.sum(axis=1)
         loglik = self.data.family.loglik(maxima, self.patients[resamples[owners]])
-        return -2 * loglik.reshape(models.shape[:2]), widths.reshape(models.shape[:2])
+        deviances, widths = -2 * loglik.reshape(models.shape[:2]), widths.reshape(models.shape[:2])
+        if self.sandwich is not None:
+            best = models[np.arange(len(models)), deviances.argmin(axis=1)]
+            larger, smaller = (self.estimable(resamples, own) for own in (best, models[:, -1]))
+            effects = self.sandwich.take(resamples).between(larger, smaller)
+            df = larger.sum(axis=1) - smaller.sum(axis=1)
+            deviances *= effects.scaled(np.ones(len(df)), df)[:, None]
+        return deviances, widths
 
     def _quadratic(self, resamples: Ints, columns: Flags) -> tuple[Floats, Floats]:
         """H and t of the log-likelihood near the current models, as t'b - b'Hb/2."""

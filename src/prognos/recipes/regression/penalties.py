@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from prognos.data.observed import Observed
 from prognos.errors import PrognosError, Setting, check_between, listed
 from prognos.measures.intervals import Z
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -160,8 +161,8 @@ class Tuner:
 
     def _weights(self, counts: Floats) -> Floats:
         """Each column's penalty at a strength of 1; infinite for a constant one."""
-        design = self.data.design
-        patients = np.maximum(counts.sum(axis=1, keepdims=True), 1)  # a tiny fold may be empty
+        design, counts = self.data.design, self.data.family.case_weights(counts)
+        patients = np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)  # a fold may be empty
         squares = sum(
             counts[:, rows] @ design.matrix[rows] ** 2 for rows in blocks(design.size, design.width)
         )
@@ -276,12 +277,13 @@ def fit_firth(data: RegressionData, counts: Floats, in_model: Flags, *, exact: b
     used: Flags = np.logical_or.reduce(in_model)
     design = data.design if used.all() else Shared(data.design.matrix[:, used])
     bernoulli, in_model = Bernoulli(data.observed.value), in_model[:, used]
+    weights = _worth(data.observed)
 
     def fit(counts: Floats, in_model: Flags, start: Floats, covariance: Floats | None) -> Solution:
         return maximise(
             Firth(bernoulli, in_model),
             Numbered(design, np.arange(len(in_model))),
-            counts,
+            counts * weights,
             start * in_model,
             in_model=in_model,
             covariance=covariance,
@@ -298,6 +300,17 @@ def fit_firth(data: RegressionData, counts: Floats, in_model: Flags, *, exact: b
     coefficients[:, used] = found.coefficients
     covariances[:, np.outer(used, used)] = found.covariance.reshape(len(in_model), -1)
     return Solution(coefficients, covariances, found.loglik, np.zeros_like(coefficients))
+
+
+def _worth(observed: Observed) -> Floats | float:
+    """Sampling weights, scaled so that the likelihood has the information that the sample has.
+
+    Firth's penalty adds a fixed amount of information, so it depends on that scale.
+    """
+    if (weights := observed.relative_weights) is None:
+        return 1.0
+    residuals = observed.value - np.average(observed.value, weights=weights)
+    return weights * (weights @ residuals**2) / (weights**2 @ residuals**2)
 
 
 def penalised_loglik(data: RegressionData, fit: Solution, in_model: Flags) -> float:

@@ -19,6 +19,7 @@ from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Design, Shared, Stacked, blocks
+from prognos.numerics.fitting.sandwich import at_least
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.forms import FormFits, FormSearch, shaped_names
@@ -54,6 +55,7 @@ class SelectedTerms:
     factor: Floats | None = None  # of shrinkage
     forms: FormSearch | None = None  # under fp() or shape()
     tuned: Tuned | None = None  # under ridge or lasso
+    firth: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,14 +108,26 @@ class RegressionSample(ABC):
         """One model for each resample."""
         return fits
 
-    def covariances(self, fits: Solution, in_model: Flags) -> Floats:
+    def covariances(self, fits: Solution, in_model: Flags, *, firth: bool) -> Floats:
         """The covariance of each imputation's fit of one resample, as its family reports it."""
-        covariance = self.data.family.covariance
-        return np.array(
-            [
-                covariance(design, self.counts, fits.take(np.array([number])), in_model)
-                for number, design in enumerate(self.each())
-            ]
+        family, each = self.data.family, []
+        for number, design in enumerate(self.each()):
+            fit = fits.take(np.array([number]))
+            found = family.covariance(design, self.counts, fit, in_model)
+            if firth and family.is_robust:
+                # Under separation the residuals vanish, and the sandwich with them.
+                found = at_least(found, fit.covariance[0], in_model)
+            each.append(found)
+        return np.array(each)
+
+    def design_effect(self, in_model: Flags) -> Floats:
+        """By resample: the mean chi-square of these columns, for each one, were they all noise."""
+        data = self.first
+        if not data.family.is_robust:
+            return np.ones(len(self.counts))
+        effects = data.sandwich(self.counts, in_model).between(in_model, data.is_baseline[None])
+        return 1 / effects.scaled(
+            np.ones(len(in_model)), (in_model & ~data.is_baseline).sum(axis=1)
         )
 
     def pooled_covariance(self, fits: Solution, covariances: Floats) -> Floats:
@@ -412,7 +426,7 @@ class _WaldSearch:
 
     def _chi_squares(self, fits: Solution, in_model: Flags, terms: Ints | list[int]) -> Floats:
         """For each term, the chi-square that has the P value of its D1."""
-        covariances = self.sample.covariances(fits, in_model)
+        covariances = self.sample.covariances(fits, in_model, firth=self.request.firth)
         df = self.sample.data.family.complete_df(self.sample.counts, in_model.sum())
         statistics = np.zeros(len(terms))
         for place, own in enumerate(map(np.flatnonzero, self.of_term[terms])):

@@ -13,6 +13,7 @@ from prognos.expressions.basis import Term
 from prognos.expressions.tree import Call, Node, Number
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.likelihoods import in_single_precision
+from prognos.numerics.fitting.sandwich import DesignEffects
 from prognos.numerics.fitting.solver import CLOSE, EXACT, ROUGH, Solution, invert, maximise
 from prognos.recipes.regression.data import RegressionData
 
@@ -46,6 +47,13 @@ class Selection:
     direction: Direction
     p: float | None = None
     keep: tuple[str, ...] = ()
+
+    def statistic(self, ratio: Floats, df: Floats, effects: DesignEffects | None) -> Floats:
+        """A likelihood ratio as a chi-square, given any design effects. With the scaled ratio,
+        AIC becomes the design-based one (Lumley and Scott 2015)."""
+        if effects is None:
+            return ratio
+        return effects.scaled(ratio, df) if self.p is None else effects.chi_square(ratio, df)
 
     def merit(self, statistic: Floats, df: Floats) -> Floats:
         """How far a term's chi-square is from the border: it belongs in the model from 0 up."""
@@ -149,6 +157,7 @@ class RefitSearch:
     moves any patient's linear predictor; this holds because no patient's weight in the information
     changes faster than exp() of that move. Where there is no such r, in a separated fit or a family
     without that property, every term is refitted. Close calls are fitted again more precisely.
+    Under a robust family, ratios are scaled by design effects from the model with every term.
     """
 
     def __init__(
@@ -163,6 +172,9 @@ class RefitSearch:
         self.quick_counts = counts if exact else in_single_precision(data.likelihood, counts)
         self.close_call = _CLOSE_CALL * max(1, np.sqrt(counts.shape[1]) / 100)
         self.solution = data.fit(counts, self.in_model, exact=exact)
+        self.sandwich = None
+        if data.family.is_robust:
+            self.sandwich = data.sandwich(counts, usable, self.solution if first.all() else None)
         self._refresh(np.arange(len(counts)))
         if not exact:
             self.polish(np.arange(len(counts)), ROUGH)  # for the log-likelihoods
@@ -215,7 +227,11 @@ class RefitSearch:
         now, df = self.solution.take(fits), self.df[fits]
         trials = _Drops(self, fits, now) if action == "drop" else _Additions(self, fits, now)
         sign = -1 if action == "drop" else 1
-        promise = sign * self.selection.merit(trials.hoped_statistic(), df)
+        effects = self.sandwich and self.sandwich.take(fits).of_terms(
+            self.in_model[fits], self.data.of_term, self.usable[fits]
+        )
+        hoped = self.selection.statistic(trials.hoped_statistic(), df, effects)
+        promise = sign * self.selection.merit(hoped, df)
         promise[~allowed] = -np.inf
         moves = Moves(np.full(len(fits), -1), np.zeros(len(fits)), np.zeros(len(fits)))
         after, gain = self.solution.take(fits), np.zeros(len(fits))
@@ -225,7 +241,11 @@ class RefitSearch:
             promise[rows, terms] = -np.inf
             trial = trials.fit(rows, terms, tolerance)
             change = self.chi_square(trial.loglik[:, None], fits[rows])[:, 0]
-            statistic = np.maximum(sign * change, 0)
+            statistic = self.selection.statistic(
+                np.maximum(sign * change, 0),
+                df[rows, terms],
+                effects and effects.take((rows, terms)),
+            )
             found = sign * self.selection.merit(statistic, df[rows, terms])
             runner_up[rows] = np.maximum(runner_up[rows], np.minimum(found, gain[rows]))
             better = found > gain[rows]
@@ -322,7 +342,7 @@ class _Additions:
 
     def hoped_statistic(self) -> Floats:
         """No bound is known."""
-        return np.full((len(self.fits), len(self.search.data.terms)), 1e300)
+        return np.full((len(self.fits), len(self.search.data.terms)), _UNBOUNDED)
 
     def fit(self, rows: Ints, terms: Ints, tolerance: float) -> Solution:
         now, fits, search = self.now.take(rows), self.fits[rows], self.search

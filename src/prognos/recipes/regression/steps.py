@@ -35,13 +35,15 @@ class RegressionSteps:
         """One model for each resample, however many imputations it has (Wood 2008)."""
         if isinstance(self.penalty, Ridge | Lasso):
             return self._tune(sample, self.penalty)
-        selected = self._select(sample)
+        selected = replace(self._select(sample), firth=self.penalty == "firth")
         if self.shrinkage is None:
             return selected
         if self.shrinkage == "heuristic":
             absent = (~selected.usable[:, sample.data.predictors]).sum(axis=1)
             candidates = sum(map(candidate_df, sample.data.terms)) - absent
-            factor = heuristic_factor(sample.chi_square(selected), candidates)
+            offered = selected.in_model if selected.forms else selected.usable
+            noise = candidates * sample.design_effect(offered)
+            factor = heuristic_factor(sample.chi_square(selected), noise)
         else:
             factor = np.array([self._mean_slope(sample, row) for row in range(len(sample.counts))])
         return replace(selected, solution=sample.shrunk(selected.solution, factor), factor=factor)

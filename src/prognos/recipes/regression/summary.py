@@ -14,6 +14,7 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression import penalties
 from prognos.recipes.regression.coefficients import Coefficients
+from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.forms import CYCLES, OMITTED, FormSearch, candidate_df, shaped_names
 from prognos.recipes.regression.samples import IMPUTATIONS_FOR_FORMS, IMPUTATIONS_FOR_TUNING
 from prognos.recipes.regression.steps import RegressionSteps
@@ -34,9 +35,9 @@ def summarise_fit(
     """The start of a development's result."""
     result = Result("development", f"Development: {method}", model=model)
     sample, causes = fits[0].sample, [fit.selected for fit in fits]
-    # A profile likelihood cannot be pooled, so under imputation Firth's limits are Wald's.
+    # A profile likelihood can neither be pooled nor allow for a design, and then limits are Wald's.
     firth = steps.penalty == "firth"
-    profiled = firth and not sample.is_imputed
+    profiled = firth and not (sample.is_imputed or sample.data.family.is_robust)
     result.tables["coefficients"] = _coefficients(fits, profiled)
     result.tables["fit"] = by_cause([_fit_table(fit, profiled) for fit in fits])
     result.facts = {
@@ -52,6 +53,7 @@ def summarise_fit(
         span = ", to all of follow-up" if is_whole else ", with follow-up censored at the horizon"
     described = replace(steps, penalty=None) if firth and not profiled else steps
     result.methods += [f"The model was fitted by {method}{span}.", *described.describe()]
+    result.methods += _error_methods(fits[0], steps, profiled)
     if basis.knots:
         places = "; ".join(
             f"{', '.join(f'{knot:.4g}' for knot in knots)} for {name}"
@@ -85,6 +87,31 @@ def summarise_fit(
     return result
 
 
+def sandwich_words(family: Family) -> str:
+    """Where a robust family's standard errors come from."""
+    if family.has_few_clusters:
+        return "the jackknife over clusters (Bell and McCaffrey 2002)"
+    if family.variance_parameters:
+        return "the sandwich HC3, which allows for unequal variance (MacKinnon and White 1985)"
+    return "the sandwich estimator (Binder 1983)"
+
+
+def _error_methods(fit: Coefficients, steps: RegressionSteps, profiled: bool) -> list[str]:
+    family, selected, sentences = fit.sample.data.family, fit.selected, []
+    if selected.firth and not profiled:
+        sentences.append("The fit had Firth's penalty (Firth 1993). Limits are of the Wald kind.")
+    if selected.tuned or not family.is_robust:
+        return sentences
+    floor = ", but were no smaller than the model's own" if selected.firth else ""
+    sentences.append(f"The coefficients' errors came from {sandwich_words(family)}{floor}.")
+    if steps.selection or steps.shrinkage == "heuristic" or selected.forms:
+        sentences.append(
+            "Likelihood ratios and AIC were corrected by their design effects (Rao and Scott 1984; "
+            "Lumley and Scott 2015)."
+        )
+    return sentences
+
+
 def _pooling_methods(steps: RegressionSteps, basis: Basis, m: int) -> list[str]:
     penalty, sentences = steps.penalty, []
     if isinstance(penalty, penalties.Ridge | penalties.Lasso):
@@ -100,8 +127,6 @@ def _pooling_methods(steps: RegressionSteps, basis: Basis, m: int) -> list[str]:
             "(Rubin 1987), with small-sample degrees of freedom (Barnard 1999), and the likelihood "
             "ratio by the D3 statistic (Meng 1992)."
         )
-    if penalty == "firth":
-        sentences.append("Each fit had Firth's penalty (Firth 1993). Limits are of the Wald kind.")
     if basis.knots:
         sentences.append("All imputations had the same knots.")
     if shaped_names(basis.terms):
@@ -186,7 +211,7 @@ def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
     """Of the fit before any shrinkage."""
     data, selected, maximum = fit.sample.data, fit.selected, fit.selected.solution.loglik
     df = selected.tuned.df if selected.tuned else int((fit.in_model & ~data.is_baseline).sum())
-    if profiled or selected.tuned:
+    if selected.tuned or (selected.firth and not fit.sample.is_imputed):
         maximum = data.loglik_at(data.everyone, selected.solution.coefficients)
     if selected.forms is not None:
         df += sum(len(form.powers) for form in selected.forms.final_forms().values() if form)
@@ -195,12 +220,16 @@ def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
     chi_square = max(2 * (loglik - null), 0)
     if fit.sample.is_imputed and not selected.tuned:
         chi_square = fit.sample.chi_square(selected)[0]
+    effect = 1.0
+    if not (selected.tuned or data.observed.is_simple):
+        effect = fit.sample.design_effect(fit.in_model[None])[0]
+    fixed = data.is_baseline.sum() + data.family.variance_parameters
     row = {
         "loglik": loglik,
         "loglik_null": null,
-        "chi_square": chi_square,
+        "chi_square": chi_square / effect,
         "df": df,
-        "aic": 2 * (df + data.is_baseline.sum() + data.family.variance_parameters - loglik),
+        "aic": 2 * (df * effect + fixed - loglik),
     }
     if profiled:
         row["penalised_loglik"] = penalties.penalised_loglik(data, selected.solution, fit.in_model)

@@ -16,7 +16,7 @@ from prognos.models.links import Link, ProportionalHazards, WeibullTime
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.likelihoods import ComplementaryLogLog
-from prognos.numerics.fitting.solver import Solution, invert
+from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 
 METHOD = "complementary log-log regression of the event by the horizon, weighted for censoring"
@@ -35,6 +35,7 @@ class HorizonFamily(Family):
         self.likelihood = ComplementaryLogLog(observed.value)
         self.predictions, self.added_columns = scored.predictions, added_columns
         self.over_time, self.ratio_name = over_time, over_time.ratio_name
+        self.is_robust = True
 
     def weights(self, design: Shared, counts: Floats) -> Floats:
         """A resample that is not followed to the horizon has none."""
@@ -64,20 +65,20 @@ class HorizonFamily(Family):
         return batch.new.linear(batch.coefficients)
 
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
+        if self.has_few_clusters:
+            return super().covariance(design, counts, fit, in_model)
         influence = influence_on_coefficients(
             self._scored(design), design.matrix.T, fit.coefficients[0], fit.covariance[0]
         )
-        return influence @ influence.T
+        return self.observed.covariance(influence)
 
-    def effective_parameters(self, design: Shared, point: Floats, in_model: Flags) -> Floats:
-        """Each counts as the variance of its weighted score over that without censoring."""
-        scored, size = Scored(self.observed, self.predictions), design.size
-        residual = self.likelihood.terms(design.linear(point), slice(None), False, False)[1]
-        scores = design.matrix.T * residual
-        scores -= scored.mean(scores)[:, None]
-        influence = np.array([scored.influence(score) for score in scores])
-        uncensored = (scores * scored.weights) @ scores.T / (size * (size - 1))
-        return (invert(uncensored[None], in_model) * (influence @ influence.T)).sum(axis=(1, 2))
+    def score_residuals(
+        self, design: Shared, counts: Floats, point: Floats, in_model: Flags
+    ) -> Floats:
+        """In all patients. They allow for the censoring weights being estimated."""
+        scored = self._scored(design)
+        scores = super().score_residuals(design, counts, point, in_model).T
+        return np.array([scored.influence(score) for score in scores]).T * design.size
 
 
 class WeibullAtHorizon(HorizonFamily):
@@ -96,6 +97,7 @@ class WeibullAtHorizon(HorizonFamily):
 
         def deviance(log_shape: float) -> float:
             powers = np.exp(log_shape) * log_share
-            return float(hazard @ np.exp(powers) - observed.value @ (log_shape + powers))
+            terms = hazard * np.exp(powers) - observed.value * (log_shape + powers)
+            return float(self.case_weights(terms).sum())
 
         return float(np.exp(minimize_scalar(deviance, bounds=_LOG_SHAPES).x))

@@ -26,6 +26,7 @@ from prognos.models.parts import Part
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Shared
+from prognos.numerics.fitting.sandwich import DesignEffects, Sandwich
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, maximise
 from prognos.recipes.families.cox import Cox, FineGray
 from prognos.recipes.families.linear import Linear
@@ -116,7 +117,7 @@ class UpdateFit:
     fits: list[Solution]
     loglik: Floats  # (imputations, resamples)
     parameters: Floats
-    effective_parameters: Floats  # more than those, where weights or unequal variances add noise
+    sandwich: Sandwich | None  # of a robust family
 
 
 @dataclass
@@ -233,17 +234,18 @@ class UpdatingMethods:
         ]
         loglik = np.array([family.loglik(fit.loglik, weights[0].sum(axis=1)) for fit in fits])
         level = float(family.risk_sets is not None and name != "original")
-        effective = family.effective_parameters(data.design, self._recalibrated, in_model)
-        return UpdateFit(in_model, fits, loglik, in_model.sum(axis=1) + level, effective + level)
+        return UpdateFit(in_model, fits, loglik, in_model.sum(axis=1) + level, self._sandwich)
 
     @cached_property
-    def _recalibrated(self) -> Floats:
-        """The coefficients of the recalibration in all patients."""
+    def _sandwich(self) -> Sandwich | None:
+        """From the recalibration in all patients."""
         data = self.data
+        if not data.family.is_robust:
+            return None
         in_model = (np.arange(len(self.added)) <= self.slope)[None]
         weights = data.family.weights(data.design, data.everyone)
         fit = maximise(data.likelihood, data.design, weights, data.start, in_model=in_model)
-        return data.start if fit.separated[0] else fit.coefficients
+        return data.sandwich(data.everyone, in_model, fit)
 
     def _level_test(self, design: Shared, counts: Floats) -> Floats:
         """The chi-square of observed against the parent's mean risk at the horizon.
@@ -260,7 +262,7 @@ class UpdatingMethods:
         """Pull revised coefficients towards the recalibrated ones (Steyerberg and others 2004)."""
         simple = test.updates["recalibrate"]
         for name in test.updates.keys() & REVISIONS:
-            chi_square, df, _ = likelihood_ratio(test.updates[name], simple)
+            chi_square, df, _ = likelihood_ratio(test.updates[name], simple, by_mean=True)
             factor = np.where(df > 0, heuristic_factor(chi_square, df), 0)
             test.factor = np.where(test.chose(name), factor, test.factor)
         rows = np.flatnonzero(~np.isnan(test.factor))
@@ -273,15 +275,21 @@ class UpdatingMethods:
             fit.put(rows, shrunk(towards, design, weights[rows], fit.take(rows), factor))
 
 
-def likelihood_ratio(larger: UpdateFit, smaller: UpdateFit) -> tuple[Floats, Floats, Floats]:
+def likelihood_ratio(
+    larger: UpdateFit, smaller: UpdateFit, *, by_mean: bool = False
+) -> tuple[Floats, Floats, Floats]:
     """Chi-square, df and P in each resample. Over imputations, the chi-square with D2's P.
 
-    The ratio of a weighted likelihood is scaled to have its df as its mean (Rao and Scott 1984).
+    Under a robust family it is corrected to have the right P or, for shrinkage, the right mean.
     """
     df = larger.parameters - smaller.parameters
-    expected = larger.effective_parameters - smaller.effective_parameters
-    scale = np.divide(df, expected, out=np.ones(len(df)), where=(df > 0) & (expected > 0))
-    each = np.maximum(2 * (larger.loglik - smaller.loglik), 0) * scale
+    each = np.maximum(2 * (larger.loglik - smaller.loglik), 0)
+    if larger.sandwich is not None:
+        found = larger.sandwich.between(larger.in_model, smaller.in_model)
+        # The test of a baseline's level allows for the design already, so its effect is 1.
+        level = df - larger.in_model.sum(axis=1) + smaller.in_model.sum(axis=1)
+        effects = DesignEffects(found.total + level, found.squares + level, found.residual_df)
+        each = effects.scaled(each, df) if by_mean else effects.chi_square(each, df)
     chi_square = each.mean(axis=0)
     if len(each) > 1 and df[0] > 0:  # imputations are of one resample
         chi_square = rubin.chi_square_d2(each, df[0]).chi_square

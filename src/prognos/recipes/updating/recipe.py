@@ -36,7 +36,6 @@ from prognos.recipes.regression.recipe import (
 from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
 from prognos.recipes.updating.methods import REVISIONS, Parent, UpdatingMethods
 from prognos.recipes.updating.summary import summarise_update
-from prognos.recipes.updating.unequal_variance import UnequalVarianceFamily
 from prognos.results.result import Result
 
 _SIMPLE = ("original", "intercept", "recalibrate")
@@ -158,8 +157,6 @@ class UpdatingProcedure(PoolableProcedure):
         if recipe.fits_at_horizon(cohort.outcome):
             new = design_matrix(self.basis.columns, read.columns, cohort.rows, cohort.size)
             self.parent = self.parent.fitted_at_horizon(read, new)
-        elif cohort.observed.kind == "continuous" and recipe.method != "refit":
-            self.parent = replace(self.parent, family=UnequalVarianceFamily(cohort.observed))
         terms = [*self._parent_terms(read), *self.basis.terms]
         data = RegressionData(self.parent.family, terms, read)
         self.causes = [data]

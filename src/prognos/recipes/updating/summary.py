@@ -15,8 +15,7 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
-from prognos.recipes.regression.summary import wald_table
-from prognos.recipes.updating.at_horizon import METHOD, HorizonFamily
+from prognos.recipes.regression.summary import sandwich_words, wald_table
 from prognos.recipes.updating.methods import (
     REVISIONS,
     ClosedTest,
@@ -24,7 +23,6 @@ from prognos.recipes.updating.methods import (
     UpdatingMethods,
     likelihood_ratio,
 )
-from prognos.recipes.updating.unequal_variance import UnequalVarianceFamily
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -73,7 +71,7 @@ def summarise_update(
     if methods.alpha is not None:
         result.facts["selected"] = [update]
     if (has_slope := bool(fit.in_model[methods.slope])) or update in ("intercept", "recalibrate"):
-        result.estimates.update(_line(whole, methods, has_slope, shrunk))
+        result.estimates.update(_line(whole, methods, parent.regression, has_slope, shrunk))
     if shrunk:
         result.estimates["shrinkage_factor"] = Estimate(test.factor[0])
     kept = [column.name for column in parent.part.coefficients if column.name not in fitted_columns]
@@ -176,7 +174,8 @@ def _coefficients(
         at_zero = np.array([1, *(-column.centre for column in part.coefficients)])
         se = np.sqrt(np.maximum([at_zero @ covariance @ at_zero, *np.diag(covariance)[1:]], 0))
         se[[not refitted, *(name not in estimated for name in names[1:])]] = np.nan
-    table = wald_table(names, values, se, LARGE_SAMPLE, ratios=bool(ratio_name))
+    df = min(parent.family.cluster_df, LARGE_SAMPLE)
+    table = wald_table(names, values, se, df, ratios=bool(ratio_name))
     table["original"] = (
         np.nan if link.is_risk_itself else [before.get(name, np.nan) for name in names]
     )
@@ -187,7 +186,7 @@ def _coefficients(
 
 
 def _line(
-    fit: Coefficients, methods: UpdatingMethods, has_slope: bool, shrunk: bool
+    fit: Coefficients, methods: UpdatingMethods, regression: str, has_slope: bool, shrunk: bool
 ) -> dict[str, Estimate]:
     """New = intercept + slope × old, on the regression's scale. A baseline has no intercept."""
     family, found = methods.data.family, {}
@@ -199,13 +198,12 @@ def _line(
         variance = fit.covariance[slope, slope] * unit**2
         found["update_slope"] = fit.coefficients[slope] * unit, variance
     method = "maximum likelihood"
-    if isinstance(family, HorizonFamily | UnequalVarianceFamily):
-        regression = METHOD if isinstance(family, HorizonFamily) else "linear regression"
+    if family.is_robust:
         method = f"{regression}, with a sandwich standard error"
     return {
         name: Estimate(value)
         if shrunk
-        else wald_interval(value, np.sqrt(variance), "identity", method)
+        else wald_interval(value, np.sqrt(variance), "identity", method, df=family.cluster_df)
         for name, (value, variance) in found.items()
     }
 
@@ -225,10 +223,10 @@ def _sentences(done: str, parent: Parent, methods: UpdatingMethods, shrunk: bool
             "That update was chosen by the closed test (Vergouwe 2017): the simplest that the "
             f"fullest did not beat in a likelihood-ratio test at the {methods.alpha:g} level."
         )
-    if isinstance(parent.family, HorizonFamily | UnequalVarianceFamily):
-        cause = "the weights" if isinstance(parent.family, HorizonFamily) else "unequal variance"
+    if parent.family.is_robust:
         sentences.append(
-            f"Its likelihood ratios were scaled to allow for {cause} (Rao and Scott 1984)."
+            f"Its standard errors came from {sandwich_words(parent.family)}, and its likelihood "
+            "ratios were corrected to match (Rao and Scott 1984)."
         )
     if parent.family.risk_sets:
         sentences.append(
