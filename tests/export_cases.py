@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from catalogue_patients import PATIENTS
 
 import prognos as pg
 from prognos.models.fields import fields_of
@@ -164,6 +165,33 @@ def _mapped():
     return _varied(pg.load_model("plasencia2007a").with_columns(columns), [woman], changes)
 
 
+def _published(name, horizon):
+    """Its patients of every horizon, twice over, and one who lacks a value."""
+    patients = [patient["inputs"] for patient in PATIENTS[name]] * 2
+    model = pg.load_model(name).at(horizon)
+    return _varied(model, patients, [{name: None} for name in model.predictors[1:2]])
+
+
+def _score():
+    """Equations by level, units, clinical formulas, a table of risks and classes by conditions."""
+    risks, inputs = {1: 0.1, 2.4: 0.2, 4: 0.5}, {"fever": {"unit": "°C", "at_most": 40}}
+    women = "0.2*floor(bmi(kg, cm) / 4) + (egfr_ckd_epi2021(cr, age, sex == 'f') < 60)"
+    levels = {"f": f"{women} + 0.5*(fever - 37)", "m": "round(age / 20) - 1"}
+    model = pg.Equation.by(
+        "sex",
+        {level: pg.Equation.points(text, risks) for level, text in levels.items()},
+        inputs=inputs,
+        classes={
+            "names": ["a", "b", "c"],
+            "conditions": ["points <= 2.4 and age < 80", "points < 3"],
+        },
+    )
+    woman = {"sex": "f", "kg": 80, "cm": 165, "cr": 1.5, "age": 70, "fever": 98.6}
+    changes = [{"fever": 100.4}, {"fever": 110}, {"age": 85}, {"cr": 0.6}, {"cr": 90}, {"cm": 0}]
+    changes += [{"sex": "m", "kg": None}, {"sex": "m", "age": 20}, {"sex": "x"}, {"sex": None}]
+    return _varied(model.with_units({"fever": "F"}), [woman], changes)
+
+
 def _as_points(case):
     return Case(pg.points(case.model).model, case.patients)
 
@@ -187,8 +215,14 @@ _MAKERS = {
     "operators": _operators,
     "hostile": _hostile,
     "mapped": _mapped,
+    "score": _score,
+    "wells-pe": partial(_published, "wells-pe", None),
 }
 NAMES = list(_MAKERS)
+for _name, _patients in PATIENTS.items():
+    for _horizon in {patient.get("horizon") for patient in _patients}:
+        _MAKERS[f"{_name}@{_horizon}" if _horizon else _name] = partial(_published, _name, _horizon)
+NAMES += [pytest.param(name, marks=pytest.mark.slow) for name in sorted(_MAKERS.keys() - {*NAMES})]
 
 
 @cache

@@ -20,8 +20,9 @@ from .data.outcomes import Binary, Continuous, TimeToEvent
 from .errors import PrognosError
 from .internal_validation.schemes import Bootstrap, CrossValidation, LeaveCohortOut, Split
 from .missing.rules import AssumeNormal, Impute
+from .models.catalogue import list_models
 from .models.equation import Equation
-from .models.file import list_models, load_model
+from .models.file import load_model
 from .preparation.join import Join
 from .preparation.prepare import prepare
 from .presentation.exports.export import export

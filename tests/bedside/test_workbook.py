@@ -17,10 +17,11 @@ def enter(cell, value):
 
 
 @pytest.fixture(scope="module")
-def recalculated(soffice, tmp_path_factory):
+def recalculated(soffice, tmp_path_factory, request):
     """Gives the rows of a sheet of a case's workbook."""
     folder = tmp_path_factory.mktemp("workbooks")
-    for name in NAMES:
+    selected = (test for test in request.session.items if "recalculated" in test.fixturenames)
+    for name in {test.callspec.params["name"] for test in selected if hasattr(test, "callspec")}:
         example, file = case(name), folder / f"{name}.xlsx"
         pg.export(example.model, file, rows=len(example.rows) + 1, fill_in=example.fill_in)
         book = openpyxl.load_workbook(file)

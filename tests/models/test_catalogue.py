@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from catalogue_patients import FORMULAS, PATIENTS
 from scipy.special import logit, ndtr
 
 import prognos as pg
-from prognos.models.file import list_models
+from prognos.models.catalogue import list_models
 from prognos.models.printing import describe_model
 
 FLAGS = [
@@ -164,7 +165,7 @@ def test_rea_icu_risks_points_and_classes():
 
 
 def test_every_model_is_described_and_saves(tmp_path):
-    assert len(list_models()) == 7
+    assert len(list_models()) == 7 + len(PATIENTS)
     for name in list_models()["model"]:
         model = pg.load_model(name)
         assert all(model.input(column).label for column in model.predictors)
@@ -176,3 +177,72 @@ def test_every_model_is_described_and_saves(tmp_path):
 def test_an_unknown_name_gets_a_suggestion():
     with pytest.raises(pg.PrognosError, match="Did you mean 'poon2008'"):
         pg.load_model("poon2009")
+
+
+@pytest.mark.parametrize("name", PATIENTS)
+def test_other_implementations_agree(name):
+    model = pg.load_model(name)
+    assert set(model.predictors) == set(PATIENTS[name][0]["inputs"])
+    for patient in PATIENTS[name]:
+        [found] = model.predict_table(patient["inputs"], patient.get("horizon")).to_dict("records")
+        found = {key: found[key.replace("class", "risk_class")] for key in patient["expected"]}
+        assert found == pytest.approx(patient["expected"], abs=patient["tolerance"])
+
+
+@pytest.mark.parametrize(
+    "text", ["bmi(weight, height)", "egfr_ckd_epi2021(creatinine, age, sex == 'female')"]
+)
+def test_clinical_formulas(text):
+    patients = FORMULAS[text.partition("(")[0]]
+    table = pg.prepare(pd.DataFrame([own["inputs"] for own in patients]), columns={"value": text})
+    expected = [patient["expected"]["value"] for patient in patients]
+    assert table["value"].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("bmi(70, metres)", "height in cm, from 20 to 280, but 'metres' is 1.7 in row 1"),
+        ("egfr_ckd_epi2021(micromolar, 60, 1)", "creatinine in mg/dL.*'micromolar' is 90"),
+        ("egfr_ckd_epi2021(1, 60, sex)", "must say who is female"),
+    ],
+)
+def test_a_clinical_formula_assumes_no_unit_or_code(text, message):
+    with pytest.raises(pg.PrognosError, match=message):
+        pg.prepare({"metres": [1.7], "micromolar": [90], "sex": [1]}, columns={"value": text})
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "limit"),
+    [("interval", 0, 0.25), ("interval", 25, 15), ("previous_gestation", 20, 24), ("age", 60, 55)],
+)
+def test_wright_truncates_its_inputs(name, given, limit):
+    women = pd.DataFrame([PLAIN | AFTER_NO_PE | {name: value} for value in (given, limit)])
+    table = pg.load_model("wright2015a@37").predict_table(women)
+    assert table["risk"][0] == table["risk"][1]
+    assert table["outside_range"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("Atrial fibrillation bleed", ["has-bled"]),
+        ("covid mortality", ["isaric4c"]),
+        ("CHA₂DS₂-VASc", ["cha2ds2-vasc"]),
+        ("gout", []),
+    ],
+)
+def test_searching(words, expected):
+    assert list_models(words)["model"].tolist() == expected
+
+
+def test_the_models_that_a_table_has_the_inputs_for():
+    patient = PATIENTS["framingham2008-bmi"][0]["inputs"]
+    table = pd.DataFrame([patient]).rename(columns={"age": "Age (years)", "systolic_bp": "SBP"})
+    table = table.drop(columns="bmi").assign(weight=90, Height=200)
+    first, second = list_models("cardiovascular", table).to_dict("records")[:2]
+    assert (first["model"], first["lacks"]) == ("framingham2008-bmi", "")
+    assert second["lacks"] == "total_cholesterol, hdl_cholesterol"
+    model = pg.load_model(first["model"])
+    mapped = model.with_columns(first["columns"], known=list(table))
+    assert mapped.predict(table)[0] == pytest.approx(model.predict(patient)[0])

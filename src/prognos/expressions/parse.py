@@ -175,8 +175,8 @@ def parse_tokens(text: str, tokens: Sequence[Token], markers: Collection[str] = 
     return node
 
 
-def _says_who_is_female(node: Node) -> bool:
-    return not isinstance(node, Name) or "female" in node.name.lower()
+def _is_code_for_sex(node: Node) -> bool:
+    return isinstance(node, Name) and bool(re.search("sex|gender|(?<!fe)male", node.name.lower()))
 
 
 class _Parser:
@@ -309,7 +309,7 @@ class _Parser:
             count = "2 or more" if wanted is None else wanted
             problem = f"{token.value}() takes {count} {'argument' if wanted == 1 else 'arguments'}."
             raise unreadable(self.text, token.start, problem)
-        if name == "egfr_ckd_epi2021" and not _says_who_is_female(arguments[2]):
+        if name == "egfr_ckd_epi2021" and _is_code_for_sex(arguments[2]):
             problem = "the last argument must say who is female, since codes for sex differ."
             remedy = f"Write it as in {name}(creatinine, age, sex == 'female')."
             raise unreadable(self.text, token.start, problem, remedy)

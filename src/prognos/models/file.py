@@ -2,23 +2,20 @@
 
 import json
 import math
-import re
-import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib.resources import files
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from prognos.data.columns import NUMBER
-from prognos.errors import PrognosError, Setting, listed, suggestion
+from prognos.errors import PrognosError, Setting
 from prognos.expressions.tree import check_limit
 from prognos.files import FilePath
+from prognos.models.catalogue import entry_named
 from prognos.models.equation import Equation
+from prognos.models.published import Description
 from prognos.models.records import FORMAT, MOST_FILE_BYTES, VERSION, from_plain
 from prognos.models.records import model_digest as model_digest
 from prognos.models.records import model_to_json as model_to_json
@@ -35,6 +32,7 @@ class _Reference:
     name: str = ""
     horizon: float | None = None
     columns: dict[str, float | str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
 
 def model_from_json(text: str | bytes) -> Equation:
@@ -129,18 +127,36 @@ def _from_toml(path: Path, may_refer: bool) -> Equation:
         reference = from_plain(_Reference, fields, "the file")
         beside = _file_at(path.parent / reference.model)
         equation = _load(str(beside or reference.model), may_refer=False)
-        equation = equation.with_columns(reference.columns).at(reference.horizon)
+        equation = equation.with_columns(reference.columns).with_units(reference.units)
+        equation = equation.at(reference.horizon)
         return replace(equation, name=reference.name or equation.name)
+    try:
+        return _from_fields(fields)
+    except PrognosError as error:
+        raise error.spelled_by(_as_line) from None
+
+
+def _from_fields(given: Mapping[str, Any]) -> Equation:
+    """One equation or, with `by`, those of its `levels`, which share all that they do not state."""
+    fields = dict(given)
+    if "by" in fields or "levels" in fields:
+        column = from_plain(str, fields.pop("by", None), "by, which names a column,")
+        levels = from_plain(dict[str, dict], fields.pop("levels", {}), "levels")  # type: ignore[type-arg]
+        whole = {key: fields.pop(key) for key in Description.__annotations__ if key in fields}
+        models = {}
+        for level, own in levels.items():
+            try:
+                models[level] = _from_fields(fields | own)
+            except PrognosError as error:
+                raise error.within(f"Where {column} is {level}") from None
+        return Equation.by(column, models, **whole)
     printed = [fields.pop(key) for key in ("equation", "coefficients") if key in fields]
     if len(printed) != 1 or "type" not in fields:
         raise PrognosError(
             "It needs a type, and either an equation or a table of [coefficients].",
             remedy='Write type = "logistic" and equation = "-3 + 0.04 * age", say.',
         )
-    try:
-        return Equation.published(fields.pop("type"), printed[0], fields)
-    except PrognosError as error:
-        raise error.spelled_by(_as_line) from None
+    return Equation.published(fields.pop("type"), printed[0], fields)
 
 
 def _as_line(setting: Setting) -> str:
@@ -152,44 +168,4 @@ def _as_line(setting: Setting) -> str:
 
 def from_catalogue(name: str) -> Equation:
     """The model of that name, whatever its letter case, spaces and hyphens."""
-    for known, entry in _entries().items():
-        if _key(known) == _key(name):
-            options = dict(entry)
-            return Equation.published(options.pop("type"), options.pop("equation"), options)
-    raise PrognosError(
-        f"There is no file '{name}', and no model of that name in the catalogue."
-        f"{suggestion(name, _entries())}",
-        remedy=f"The catalogue has: {listed(_entries(), 40)}.",
-    )
-
-
-def list_models() -> pd.DataFrame:
-    """The published models that come with prognos, a row for each. `load_model` takes their names.
-
-    Example:
-        >>> list(pg.list_models().columns)
-        ['model', 'predicts', 'population', 'inputs', 'citation']
-    """
-    rows = [
-        entry | {"model": name, "inputs": ", ".join(entry["inputs"])}
-        for name, entry in _entries().items()
-    ]
-    return pd.DataFrame(rows, columns=["model", "predicts", "population", "inputs", "citation"])
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[ _-]", "", name.lower())
-
-
-@cache
-def _entries() -> dict[str, dict[str, Any]]:
-    """Models of one topic share their inputs, and one may be `like` another but for some fields."""
-    entries: dict[str, dict[str, Any]] = {}
-    for file in sorted(files(__package__).joinpath("published_models").iterdir(), key=str):
-        topic = tomllib.loads(file.read_text(encoding="utf-8"))
-        for name, own in topic["models"].items():
-            entry = entries.get(own.pop("like", ""), {}) | own
-            words = set(re.findall(r"\w+", entry["equation"]))
-            inputs = {key: described for key, described in topic["inputs"].items() if key in words}
-            entries[name] = {"population": topic["population"], **entry, "inputs": inputs}
-    return entries
+    return _from_fields(entry_named(name))

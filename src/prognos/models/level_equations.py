@@ -53,9 +53,9 @@ def by_level_fields(
         pairs += [(whole, stated.applied_to(own)) for whole, own in nested or [(group, part)]]
     fields = stated.fields(Part.of_groups(pairs), link, {})
     inputs = {field.name: field for field in fields["inputs"]}
-    inputs |= {
-        name: field for name, field in _inputs(groups, members).items() if name not in stated.inputs
-    }
+    for name, field in _inputs(groups, members).items():
+        own = inputs[name] if name in stated.inputs else field
+        inputs[name] = replace(own, when=own.when or field.when)
     if isinstance(chooser, Name):
         described = inputs[chooser.name]
         inputs[chooser.name] = replace(described, kind="category", levels=levels, open_levels=False)

@@ -11,7 +11,14 @@ import prognos as pg
 from prognos.errors import PrognosError, listed
 from prognos.options.declaration import arguments_named
 from prognos.options.models import Validate
-from prognos.study.applied_model import MODEL_HELP, AppliedModel, InputColumns, ModelKeys, mapped
+from prognos.study.applied_model import (
+    MODEL_HELP,
+    AppliedModel,
+    InputColumns,
+    InputUnits,
+    ModelKeys,
+    mapped,
+)
 from prognos.study.keys import ColumnName, DataName, FormulaText, ModelName
 from prognos.study.missing import RuleSettings, Strategy
 from prognos.study.recipe import RecipeKeys, ValidationKeys
@@ -59,6 +66,7 @@ class CompareSection(Section):
     formula: list[FormulaText] | None = None
     """Formulas to fit here instead, for differences corrected for optimism."""
     columns: InputColumns = None
+    units: InputUnits = None
 
     def check(self) -> None:
         fixed = [*(self.risk or ()), *(self.model or ())]
@@ -72,7 +80,7 @@ class CompareSection(Section):
         else:
             self.refuse_idle("With risk or model", *_FOR_FORMULAS)
         if not self.model:
-            self.refuse_idle("Without a model", "columns")
+            self.refuse_idle("Without a model", "columns", "units")
         super().check()
 
     def part(self, schema: Any) -> Any:
@@ -94,20 +102,26 @@ class CompareSection(Section):
         return arguments | {"reference": everyone[0], "rivals": everyone[1:]}
 
     def _models(self, workspace: Workspace) -> list[Any]:
-        """Each model takes those of `columns` that are its inputs."""
+        """Each model takes those of `columns` and `units` that are its inputs."""
         models, columns = [workspace.model(name) for name in self.model or ()], self.columns or {}
-        inputs = {name for model in models for name in model.predictors}
-        if unused := [name for name in columns if name not in inputs]:
-            raise PrognosError(
-                f"No model has the input {listed(unused)}, which columns names.",
-                remedy=f"Their inputs are: {listed(sorted(inputs), 40)}.",
-                option="columns",
-            )
-        own = (
-            {name: columns[name] for name in columns if name in model.predictors}
-            for model in models
+        table, units = workspace.table(self.data), self.units or {}
+        own = _shared_out("columns", columns, [set(model.predictors) for model in models])
+        models = [mapped(model, each, None, table) for model, each in zip(models, own, strict=True)]
+        known = [{*model.predictors, *(field.name for field in model.inputs)} for model in models]
+        own = _shared_out("units", units, known)
+        return [mapped(model, None, each, table) for model, each in zip(models, own, strict=True)]
+
+
+def _shared_out(key: str, given: dict[str, Any], inputs: list[set[str]]) -> list[dict[str, Any]]:
+    """For each model's inputs, the entries that name one."""
+    known = set().union(*inputs)
+    if unused := [name for name in given if name not in known]:
+        raise PrognosError(
+            f"No model has the input {listed(unused)}, which {key} names.",
+            remedy=f"Their inputs are: {listed(sorted(known), 40)}.",
+            option=key,
         )
-        return list(map(partial(mapped, table=workspace.table(self.data)), models, own))
+    return [{name: given[name] for name in given if name in own} for own in inputs]
 
 
 class CompareMissingSection(Section):
@@ -121,6 +135,7 @@ class CompareMissingSection(Section):
     formula: FormulaText | None = None
     """The predictors of a model to develop, such as "age + sex + log(crp)"."""
     columns: InputColumns = None
+    units: InputUnits = None
     model: AppliedModel | None = Field(None, description=MODEL_HELP)
     strategies: list[Strategy] | None = None
     """The rules to compare: all that apply, unless you say."""
@@ -128,7 +143,7 @@ class CompareMissingSection(Section):
     def check(self) -> None:
         self.require_one(formula="to develop", model="to validate")
         if self.model is None:
-            self.refuse_idle("Without a model", "columns")
+            self.refuse_idle("Without a model", "columns", "units")
         else:
             self.refuse_idle("With a model, which is not fitted", *_FOR_FORMULAS)
         if "assume_normal" in (self.strategies or ()):

@@ -15,7 +15,7 @@ def _table_has_its_inputs(name: str, info: ValidationInfo) -> str:
     table = workspace and workspace.tables.get(workspace.current_data)
     if table is None or name in workspace.earlier or "columns" not in info.data:
         return name
-    model = mapped(workspace.model(name), info.data["columns"], table)
+    model = mapped(workspace.model(name), info.data["columns"], None, table)
     try:
         workspace.check_columns(*model.predictors)
     except PrognosError as error:
@@ -32,6 +32,10 @@ InputColumns = Annotated[
         description='Model inputs as expressions of your columns, such as height="metres * 100".'
     ),
 ]
+InputUnits = Annotated[
+    dict[str, str] | None,
+    Field(description='Your units, where they are not the model\'s, such as creatinine="umol/L".'),
+]
 MODEL_HELP = "A model file, or the name of a model in the catalogue."
 
 
@@ -39,11 +43,12 @@ class ModelKeys(Keys):
     """One model, applied to a table. `columns` comes first, since the model's check reads it."""
 
     columns: InputColumns = None
+    units: InputUnits = None
     model: AppliedModel = Field(description=MODEL_HELP)
 
     def applied(self, workspace: Workspace, data: str) -> Any:
         """The model, reading the columns of that data set."""
-        return mapped(workspace.model(self.model), self.columns, workspace.table(data))
+        return mapped(workspace.model(self.model), self.columns, self.units, workspace.table(data))
 
 
 class ModelOrRiskKeys(ModelKeys):
@@ -56,21 +61,23 @@ class ModelOrRiskKeys(ModelKeys):
     def check(self) -> None:
         self.require_one(model="a file or a name", risk="a column")
         if self.model is None:
-            self.refuse_idle("Without a model", "columns")
+            self.refuse_idle("Without a model", "columns", "units")
 
     def applied(self, workspace: Workspace, data: str) -> Any:
         """The model, or the name of the column."""
         return self.risk or super().applied(workspace, data)
 
 
-def mapped(model: Any, columns: dict[str, Any] | None, table: Any) -> Any:
-    """The model, with these inputs read from the table's columns."""
-    if not columns:
+def mapped(
+    model: Any, columns: dict[str, Any] | None, units: dict[str, str] | None, table: Any
+) -> Any:
+    """The model, with these inputs read from the table's columns, in these units."""
+    if not columns and not units:
         return model
     if not isinstance(model, pg.Equation):
         raise PrognosError(
             "A learner reads the columns it was developed on.",
-            remedy=("Leave out ", Setting("columns"), "."),
+            remedy=("Leave out ", Setting("columns" if columns else "units"), "."),
             option="columns",
         )
-    return model.with_columns(columns, known=list(table.columns))
+    return model.with_columns(columns or {}, known=list(table.columns)).with_units(units or {})

@@ -15,7 +15,7 @@ from prognos.files import write_bytes
 from prognos.options.declaration import Argument, arguments_named
 from prognos.options.models import USUAL_DIALECT, USUAL_ROWS, USUAL_TABLE, Points
 from prognos.presentation.exports.kinds import OPTIONS, usual_name
-from prognos.study.applied_model import MODEL_HELP, InputColumns
+from prognos.study.applied_model import MODEL_HELP, InputColumns, InputUnits
 from prognos.study.keys import DataName, ModelName
 from prognos.study.missing import MissingKeys
 from prognos.study.outcome import OutcomeKeys
@@ -49,6 +49,7 @@ class ExportSection(Section):
     to: list[ExportKind] = Field(min_length=1)
     """What to make: one or several."""
     columns: InputColumns = None
+    units: InputUnits = None
     fill_in: bool | None = None
     """Calculator, sql, xlsx: fill in missing inputs by the model's own rule."""
     dialect: Literal["sqlite", "duckdb", "postgresql"] = USUAL_DIALECT
@@ -116,8 +117,8 @@ class ExportSection(Section):
 
     def _source(self, workspace: Workspace) -> Any:
         model = workspace.model(self.model)
-        if self.columns and isinstance(model, pg.Equation):
-            return model.with_columns(self.columns)
+        if (self.columns or self.units) and isinstance(model, pg.Equation):
+            return model.with_columns(self.columns or {}).with_units(self.units or {})
         return workspace.results.get(self.model, model)
 
     def _options(self, kind: str) -> dict[str, Any]:

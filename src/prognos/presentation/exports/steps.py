@@ -104,7 +104,7 @@ def _written_parts(node: Node) -> int:
 
 def risk_steps(do: StepList, node: Node) -> Node:
     """The formula for a link's risk, or for a part of it."""
-    if not isinstance(node, Call):
+    if not isinstance(node, Call) or node == UNKNOWN:
         return node
     if not names(node):
         return Number(float(computed(node, {})))
