@@ -25,3 +25,22 @@ def test_a_count_of_recoded_values_is_withheld(older, tmp_path):
     assert "(300 values)" in (tmp_path / "usual.json").read_text(encoding="utf-8")
     strict = (tmp_path / "strict.json").read_text(encoding="utf-8")
     assert "recoded" in strict and "300 values" not in strict
+
+
+def test_a_joins_counts_are_withheld():
+    random = np.random.default_rng(0)
+    export = pd.DataFrame({"id": range(317), "age": random.uniform(20, 80, 317)})
+    export.loc[:2, "age"] = 10
+    export["died"] = random.integers(0, 2, 317)
+    laboratory = pd.DataFrame({"id": range(40, 353), "crp": random.gamma(2, 10, 313)})
+    laboratory = pg.prepare(laboratory, id="id", exclude={"Late": "id >= 340"})
+    join = [pg.Join(laboratory, name="laboratory")]
+    patients = pg.prepare(export, id="id", join=join, exclude={"Children": "age < 18"})
+    result = pg.develop(patients, pg.Binary("died"), pg.Logistic("age"), validation=None)
+    usual, strict = (
+        str([own.methods, own.notes, own.facts.get("preparation")])
+        for own in (result.shared(), result.shared(10))
+    )
+    for count in ("277 of the 317", "23 further", "40 patients", "13 patients", "300 of the 313"):
+        assert count in usual and count not in strict
+    assert "laboratory added its columns" in strict

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -297,3 +298,44 @@ def test_a_version_1_file_is_safe_once_saved_again(name, saved):
 def test_a_wrong_min_cell_is_refused(saved, min_cell):
     with pytest.raises(pg.PrognosError, match="min_cell"):
         saved(pg.load_model("rea-icu"), min_cell=min_cell)
+
+
+@pytest.mark.parametrize("formula", ["smoker", "smoker + sex", "smoker * sex"])
+def test_a_model_of_categories_alone_gives_no_small_count_back(saved, formula):
+    patients = pd.DataFrame({"smoker": np.arange(400) < 40, "sex": ["F", "M"] * 200})
+    patients["dead"] = (np.arange(400) % 13 == 1) | (np.arange(400) > 300)
+    result = pg.develop(patients, DEAD, pg.Logistic(formula), validation=None, resamples=0)
+    assert saved(result.model)[0].predict(patients[:40]).sum() == pytest.approx(3)
+    with pytest.raises(pg.PrognosError, match=r"only categories.*count below 10"):
+        saved(result.model, min_cell=10)
+    assert not result.shared(10).estimates and not result.shared(10).tables
+    patients["risk"] = np.where(patients.smoker, 0.1, 0.3)
+    assert not pg.validate(patients, DEAD, "risk", resamples=0).shared(10).estimates
+    patients.loc[:23, "dead"] = True
+    assert saved(developed(patients, DEAD, pg.Logistic("smoker")), min_cell=10)
+
+
+def test_a_fill_in_rule_gives_no_small_count_back(ordinary, saved):
+    rows = np.arange(len(ordinary))
+    patients = ordinary.assign(smoker=1 * (rows < 40), obese=1 * (rows >= 37) * (rows < 90))
+    patients["age"] = patients.age.mask(rows % 10 == 0)
+    model = developed(patients, DEAD, pg.Logistic("age + smoker + obese"), missing=pg.Impute(m=2))
+    rule = saved(model)[0].fill_in
+    both = rule.covariance[1][2] + rule.means[1] * rule.means[2]
+    assert both * len(rows) == pytest.approx(3)
+    strict = saved(model, min_cell=10)[0]
+    assert strict.fill_in is None and "is withheld" in " ".join(strict.provenance.notes)
+
+
+@pytest.mark.parametrize(("outcome", "family"), [(STAY, pg.Linear), (DEATH, pg.Cox)])
+def test_an_old_file_with_a_small_band_is_not_saved_again(ordinary, saved, outcome, family):
+    def as_version_1(oldest):
+        patients = ordinary.assign(age=np.arange(len(ordinary), 0, -1.0))
+        patients.loc[patients.index[:2], ["died", "days"]] = [[1, 300], [1, 900]]
+        formula = f"bmi + (age > {len(ordinary) - oldest})"
+        model = developed(patients, outcome, family(formula))
+        return replace(model, provenance=replace(model.provenance, census=None))
+
+    assert saved(as_version_1(100))
+    with pytest.raises(pg.PrognosError, match=r"a band or an interaction.*Develop it again"):
+        saved(as_version_1(1))

@@ -76,7 +76,7 @@ class SlopeCurve(NamedTuple):
 
 
 def slope_curve(sample: Patients, kind: Kind) -> SlopeCurve:
-    """The quasi-likelihood whose score is the cases less their risks, times the linear predictor."""
+    """A quasi-likelihood, whose score is the cases less their risks, times the predictor."""
     assert sample.cases is not None
     cases, patients = sample.cases, sample.patients
     fixed = (1 + GRID[:, None]) * (sample.linear - np.average(sample.linear, weights=patients))

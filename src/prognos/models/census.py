@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prognos.data.cohort import Cohort
+from prognos.data.columns import Categories
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Call, Name, Node, names
@@ -19,6 +20,7 @@ from prognos.numerics.arrays import Floats
 from prognos.options.shared import LARGEST_MIN_CELL
 from prognos.results.disclosure.threshold import Threshold, inner_ranges
 
+_MOST_CELLS = 32  # of a table that a model's figures could be solved for
 DIRECTIONS = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(24) * np.pi / 12])
 
 
@@ -38,7 +40,8 @@ class Cell:
 class Census:
     """`ties` has, for each cause, the times of several events and their numbers. `followed` is the
     `inner_ranges` of follow-up, `highest` each linear predictor's, and `leaf` a tree's smallest.
-    `outline` has the outermost pairs of two linear predictors, in order."""
+    `outline` has the outermost pairs of two linear predictors, in order. `tabled` is the smallest
+    count of events or non-events that a model of categories alone gives back."""
 
     cells: tuple[Cell, ...] = ()
     ties: tuple[tuple[tuple[float, ...], ...], ...] = ()
@@ -47,6 +50,7 @@ class Census:
     leaf: int | None = None
     knots: tuple[Knot, ...] = ()
     outline: tuple[tuple[float, ...], ...] = ()
+    tabled: int | None = None
 
     def knot_moves(self, threshold: Threshold) -> dict[float, float]:
         """What is written in place of each knot that is a few patients' own value."""
@@ -69,8 +73,11 @@ def take_census(
         leaf = int(np.unique(linears[0], return_counts=True)[1].min())
     scale = float(observed.value.std()) if observed.kind == "continuous" else 1.0
     knots = knots_on_patients(parts, everyone, linears, scale)
+    tabled = None
+    if linears and observed.kind != "continuous":
+        tabled = _smallest_tabled(parts[0], inputs, everyone, linears[0], observed.value)
     if not observed.is_time_to_event:
-        return Census(tuple(cells), leaf=leaf, knots=knots)
+        return Census(tuple(cells), leaf=leaf, knots=knots, tabled=tabled)
     ties = []
     for cause in (1, 2):
         times, events = np.unique(observed.time[observed.status == cause], return_counts=True)
@@ -78,7 +85,45 @@ def take_census(
         ties.append(tuple(map(tuple, pairs.astype(float).tolist())))
     highest = tuple(float(linear.max()) for linear in linears)
     followed = inner_ranges(np.sort(observed.time))
-    return Census(tuple(cells), tuple(ties), followed, highest, leaf, knots, _outline(linears))
+    outline = _outline(linears)
+    return Census(tuple(cells), tuple(ties), followed, highest, leaf, knots, outline, tabled)
+
+
+def _smallest_tabled(
+    part: Part, inputs: Sequence[Input], everyone: Rows, linear: Floats, has_event: Floats
+) -> int | None:
+    """A fit reproduces the events at each level, and in each cell if it has a term for each."""
+    if len(np.unique(linear[:1000])) > _MOST_CELLS or len(cells := np.unique(linear)) > _MOST_CELLS:
+        return None
+    is_tree = [own.term for own in part.coefficients] == ["tree"]
+    groupings = [linear] if is_tree or len(cells) <= len(part.coefficients) + 1 else []
+    for known in inputs if not groupings else ():
+        column = everyone.columns.get(known.name)
+        if known.kind != "number" and column is not None:
+            groupings.append(column.codes if isinstance(column, Categories) else column)
+    counts = (
+        np.unique(np.asarray(groups)[has_event == outcome], return_counts=True)[1]
+        for groups in groupings
+        for outcome in (0, 1)
+    )
+    return min((int(own.min()) for own in counts if len(own)), default=None)
+
+
+def largest_cell_variance(part: Part, inputs: Sequence[Input]) -> float:
+    """Of the coefficients of bands and of cells of interactions; 0 if there are none."""
+    levels = {known.node for known in inputs if known.kind != "number"}
+    variances = np.diagonal(part.covariance)[1:] if part.covariance else ()
+    of_cells = (
+        variance
+        for own, variance in zip(part.coefficients, variances, strict=False)
+        if not _is_level(own, levels)
+        and all(_is_condition(bare(factor), levels) for factor in factors_of(own.node))
+    )
+    return max(of_cells, default=0.0)
+
+
+def _is_condition(factor: Node, flags: Collection[Node]) -> bool:
+    return factor in flags or (isinstance(factor, Call) and OPERATORS[factor.operator].is_condition)
 
 
 def _outline(linears: Sequence[Floats]) -> tuple[tuple[float, ...], ...]:

@@ -13,7 +13,7 @@ from prognos.data.outcomes import TimeToEvent
 from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.tree import Name, Node, call, label, names
 from prognos.models import small_groups
-from prognos.models.census import DIRECTIONS, Census
+from prognos.models.census import DIRECTIONS, Census, largest_cell_variance
 from prognos.models.coarse_baseline import Coarsening
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.models.inputs import Input
@@ -35,6 +35,10 @@ _EVERYTHING = Setting("min_cell", 1)
 _FARTHEST = 3  # standard deviations from the mean, where the values themselves are not known
 _KNOT_ROUNDED = (
     "A knot that fell on one patient's value is rounded, which barely moves a prediction."
+)
+_RULE_WITHHELD = (
+    "The rule for missing values is withheld, as it gives back a small count of patients who have "
+    "two levels together. The model needs every value."
 )
 _REFUSES = "The model refuses a patient whose"
 _Rare = Mapping[str, Collection[str]]  # levels, by input
@@ -62,6 +66,7 @@ def shared_fields(
         return {}
     census = origin.census or Census()
     _check_large_enough(origin.patients, census, threshold)
+    unsure = not origin.census and _may_have_small_cell(parts, model.inputs, link, threshold)
     moves = census.knot_moves(threshold)
     parts = tuple(with_knots(part, moves) for part in parts)
     rare = {known.name: _rare_levels(known, origin, threshold) for known in model.inputs}
@@ -91,13 +96,16 @@ def shared_fields(
         )
     # Sums of squares can be solved for the rows of a small group, and for any small count.
     thin = any(known.range and known.low == known.high for known in inputs)
-    has_small = bool(reduced.columns) or threshold.hides_counts or thin
+    has_small = bool(reduced.columns) or threshold.hides_counts or thin or unsure
     parts = tuple(replace(part, covariance=None) if has_small else part for part in reduced.parts)
+    rule = model.fill_in and _rule(model.fill_in, inputs, origin.patients, threshold)
+    if rule and _tabulates_few(rule, origin.patients, threshold):
+        rule, notes = None, [*notes, _RULE_WITHHELD]
     return {
         "parts": parts,
         "link": link,
         "inputs": (*inputs, *reduced.guards),
-        "fill_in": model.fill_in and _rule(model.fill_in, inputs, origin.patients, threshold),
+        "fill_in": rule,
         "provenance": replace(
             origin,
             notes=(*origin.notes, *notes),
@@ -129,6 +137,33 @@ def _check_large_enough(patients: int, census: Census, threshold: Threshold) -> 
             remedy=(f"Develop it with {larger}. For your own use only, give ", _EVERYTHING, "."),
             option="min_cell",
         )
+    if threshold.is_small_cell(census.tabled or 0):
+        raise PrognosError(
+            "The model has only categories, so it gives back their table of events, which has a "
+            f"count below {threshold.cell}.",
+            remedy="Merge the smallest levels with others, and develop it again.",
+            option="min_cell",
+        )
+
+
+def _may_have_small_cell(
+    parts: Sequence[Part], inputs: Sequence[Input], link: Link, threshold: Threshold
+) -> bool:
+    """For a file without a census. A group of n has at least 1 / n of one patient's variance.
+
+    A large group with few events is as uncertain, so of those only a lone patient is refused.
+    """
+    of_one = 4.0 if link.kind == "binary" else (getattr(link, "residual_sd", None) or 1.0) ** 2
+    share = max(largest_cell_variance(part, inputs) for part in parts) / of_one
+    may_be_small = share * (threshold.group - 1) >= 1
+    if may_be_small and (share >= 1 or link.kind == "continuous"):
+        raise PrognosError(
+            "This file does not record its groups' sizes, and a band or an interaction in it may "
+            f"rest on fewer than {threshold.group} patients, whose outcomes it would give away.",
+            remedy=("Develop it again. For your own use only, give ", _EVERYTHING, "."),
+            option="min_cell",
+        )
+    return may_be_small
 
 
 def _rare_levels(known: Input, origin: Provenance, threshold: Threshold) -> list[str]:
@@ -353,3 +388,15 @@ def _rule(rule: FillIn, inputs: Sequence[Input], patients: int, threshold: Thres
         kept.append(int(own[0]))
     rows = covariance[np.ix_(kept, kept)].tolist() if kept else []
     return FillIn({}, tuple(joints), tuple(means[kept].tolist()), tuple(map(tuple, rows)))
+
+
+def _tabulates_few(rule: FillIn, patients: int, threshold: Threshold) -> bool:
+    """The means and the covariance of two indicators are their 2 × 2 table."""
+    if not (threshold.hides_counts and rule.inputs):
+        return False
+    means, covariance = np.array(rule.means), np.array(rule.covariance)
+    flags = np.isclose(covariance.diagonal(), means * (1 - means), rtol=0.01)
+    means = means[flags]
+    both = covariance[np.ix_(flags, flags)] + np.outer(means, means)
+    cells = np.array([both, means - both, 1 - means - means[:, None] + both])
+    return bool(threshold.is_small_cell(patients * cells).any())

@@ -47,7 +47,7 @@ def preparation_methods(facts: PreparationFacts) -> list[str]:
     if left_out := sum(step["left_out"] for step in facts["steps"]):
         sentences.append(f"That left {supplied - left_out:,} of the {supplied:,} rows.")
     place = f"In {facts['table']}: " if facts["table"] else ""
-    return [place + sentence for sentence in sentences]
+    return [place + sentence for sentence in sentences if sentence]
 
 
 def _counted(step: PreparationStep, wording: str) -> str:

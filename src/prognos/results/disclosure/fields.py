@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.errors import PrognosError
 from prognos.results.disclosure import declarations, descriptions, flow, groups, planning
-from prognos.results.disclosure.draft import Draft, withheld
+from prognos.results.disclosure.draft import Draft, by_owner, withheld
 from prognos.results.disclosure.sentences import shared_text
 from prognos.results.disclosure.threshold import Threshold, significant
 from prognos.results.estimate import Estimate
@@ -21,6 +21,11 @@ _NOT_ADDITIVE = ("auc", "harrell_c", "uno_c", "calibration_slope")
 _OF_ONE_PATIENT = ("largest_difference",)
 _OF_EVENTS_ALONE = ("discrimination_slope", "idi", "relative_idi", "nri")
 _OF_MODEL = ("coefficients", "effects", "tree", "points", "totals", "classes")
+_FEW_PREDICTIONS = 3
+_TABLE_WITHHELD = (
+    "Its figures are withheld: the predictions take so few values that they would give back a "
+    "count below {}. Merge the smallest levels or groups with others."
+)
 _FIGURES = ("value", "se", "lower", "upper", "p")
 _TEXTS = ("note", "cause", "formula", "term", "predictors")
 
@@ -37,11 +42,13 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
     if not facts:  # built by hand, so that its tables are the user's own
         return changes
     mark = {"shared_for": [threshold.group, threshold.cell]}
-    if _is_too_small(facts, threshold):
+    is_table = threshold.hides_counts and _is_a_small_table(fields, threshold)
+    if is_table or _is_too_small(facts, threshold):
         nothing: Fields = {
             name: type(fields[name])() for name in ("estimates", "apparent", "groups", "tables")
         }
         notes = [f"Its figures are withheld: they describe fewer than {threshold.group} patients."]
+        notes = [_TABLE_WITHHELD.format(threshold.cell)] if is_table else notes
         rest = {"analysis": WITHHELD, "model": None, "methods": [], "notes": notes, "facts": mark}
         return changes | nothing | rest
     draft = Draft(threshold, fields["tables"], facts)
@@ -59,8 +66,9 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
     changes |= {name: _estimates(fields[name], draft, few) for name in ("estimates", "apparent")}
     changes["groups"] = _groups(fields["groups"], draft)
     methods = flow.share_preparation(fields["methods"], draft)
+    notes = flow.without_step_notes(fields["notes"], draft)
     changes["facts"] = _facts(draft, changes["tables"]) | mark
-    for name, texts in (("notes", fields["notes"]), ("methods", methods)):
+    for name, texts in (("notes", notes), ("methods", methods)):
         changes[name] = [text for own in texts if (text := shared_text(own, draft))]
     if draft.has_withheld:
         changes["notes"].append(_note(threshold))
@@ -105,6 +113,18 @@ def _is_too_small(facts: Mapping[str, Any], threshold: Threshold) -> bool:
     few = threshold.is_small_cell(np.array(_outcomes(facts))).any()
     return bool(
         few or threshold.is_small_group(facts.get("patients") or facts.get("measured_in") or 0)
+    )
+
+
+def _is_a_small_table(fields: Mapping[str, Any], threshold: Threshold) -> bool:
+    """With so few predictions, the AUC or the Brier score gives back the counts behind them."""
+    census = getattr(getattr(fields["model"], "provenance", None), "census", None)
+    if fields["apparent"] and census and threshold.is_small_cell(census.tabled or 0):
+        return True
+    table = fields["tables"].get("calibration_groups")
+    return table is not None and any(
+        len(rows) <= _FEW_PREDICTIONS and threshold.is_small_cell(groups.cells_of(rows)).any()
+        for _, rows in by_owner(table)
     )
 
 

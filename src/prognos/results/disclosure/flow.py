@@ -9,7 +9,11 @@ from prognos.results.disclosure.sentences import shared_text
 from prognos.results.preparation import PreparationFacts, PreparationStep, preparation_methods
 
 _NOT_ANALYSED = "Not analysed"
-_VALUES = re.compile(r" \([\d,]+ values\)")
+_COUNTS = re.compile(
+    r" \([\d,]+ (?:values|rows left out)\)|; [\d,]+ further rows matched no patient"
+    r"|(?<= had) [\d,]+ of the [\d,]+(?= patients)|, [\d,]+ patients(?=[;.])"
+    r"|(?<=: That left) [\d,]+ of the [\d,]+"
+)
 
 
 def share_preparation(methods: list[str], draft: Draft) -> list[str]:
@@ -42,7 +46,7 @@ def share_preparation(methods: list[str], draft: Draft) -> list[str]:
 def _joined(table: PreparationFacts, later: int, draft: Draft) -> PreparationFacts | None:
     """None if all who were left out are too few to count."""
     steps: list[PreparationStep] = [
-        step | {"rule": _shared_rule(step, draft), "note": shared_text(step["note"], draft)}
+        step | {"rule": _shared_rule(step, draft), "note": _shared_note(step, draft)}
         for step in table["steps"]
     ]
     if later:
@@ -66,9 +70,21 @@ def _joined(table: PreparationFacts, later: int, draft: Draft) -> PreparationFac
 
 
 def _shared_rule(step: PreparationStep, draft: Draft) -> str:
-    """Values are counted before later exclusions, so a table's count would differ by a few."""
-    rule = _VALUES.sub("", step["rule"]) if draft.threshold.hides_counts else step["rule"]
-    return shared_text(rule, draft)
+    """Its counts come before later exclusions, so a table's count would differ by a few."""
+    rule = _COUNTS.sub("", step["rule"]) if draft.threshold.hides_counts else step["rule"]
+    rule = rule.replace(" had patients", " added its columns")
+    return "" if rule.endswith("That left rows.") else shared_text(rule, draft)
+
+
+def _shared_note(step: PreparationStep, draft: Draft) -> str:
+    return "" if draft.threshold.hides_counts else shared_text(step["note"], draft)
+
+
+def without_step_notes(notes: list[str], draft: Draft) -> list[str]:
+    """Their counts too come before later exclusions."""
+    tables = draft.facts.get("preparation", []) if draft.threshold.hides_counts else []
+    of_steps = tuple(step["note"] for table in tables for step in table["steps"] if step["note"])
+    return [note for note in notes if not note.endswith(of_steps)]
 
 
 def _uncounted(table: PreparationFacts, draft: Draft) -> PreparationFacts:
