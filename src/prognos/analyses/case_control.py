@@ -204,7 +204,7 @@ class CaseControl:
         recipe: Recipe | None = None,
     ) -> "CaseControl | None":
         """None for a cohort. Refuses what such a sample cannot give."""
-        if sampling == "cohort":
+        if sampling != "case_control":
             if event_rate is not None:
                 raise bad_option(
                     "event_rate",

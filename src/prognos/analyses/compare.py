@@ -35,6 +35,7 @@ from prognos.performance.predictions import (
     predictions_of,
 )
 from prognos.preparation.sample import Sample
+from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.procedure import is_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
@@ -223,6 +224,7 @@ def _resample(
 
 
 @verb(Compare)
+@in_sample
 @at_each_horizon
 def compare(call: Compare) -> Result:
     if not 1 <= len(call.rivals) < MOST_MODELS:

@@ -25,6 +25,7 @@ from prognos.options.models import Develop, Update
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.preparation.sample import Sample
+from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -32,6 +33,7 @@ from prognos.results.result import Estimates, Result, merged
 
 
 @verb(Develop)
+@in_sample
 @at_each_horizon
 def develop(call: Develop) -> Result:
     check_recipe(call.recipe, "develop")

@@ -20,11 +20,13 @@ from prognos.options.models import Update
 from prognos.performance import predictions
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
+from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.updating.recipe import Updating
 from prognos.results.result import Result, merged, part
 
 
 @verb(Update)
+@in_sample
 @at_each_horizon
 def update(call: Update) -> Result:
     frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)

@@ -26,6 +26,7 @@ from prognos.performance.predictions import (
     spread_of,
 )
 from prognos.preparation.sample import Sample
+from prognos.preparation.sampled_rows import in_sample
 from prognos.results.result import Result, merged
 
 _TITLES = {
@@ -38,6 +39,7 @@ _TITLES = {
 
 
 @verb(Validate)
+@in_sample
 @at_each_horizon
 def validate(call: Validate) -> Result:
     frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)

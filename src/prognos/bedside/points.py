@@ -32,6 +32,8 @@ from prognos.options.declaration import verb
 from prognos.options.models import MOST_POINTS, USUAL_MAXIMUM, Points
 from prognos.performance.censoring import censored_by_risk, censoring_facts, censoring_methods
 from prognos.performance.predictions import fixed_models, is_development_data, predictions_of
+from prognos.preparation.sample import Sample
+from prognos.preparation.sampled_rows import in_sample
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -51,10 +53,21 @@ class Patients:
     completed: CompletedData | None = None  # or those that the user gave
     is_development: bool = False
 
+    @property
+    def weights(self) -> Floats | None:
+        """Their sampling weights, if they have any."""
+        cohort = self.completed.first if self.completed else self.cohort
+        return cohort.observed.weights if cohort else None
+
 
 def patients_of(call: Points, model: Equation) -> Patients | None:
     """Those of the call's data or, failing that, of the development that its model may be."""
     source, data, outcome = call.model, call.data, call.outcome
+    if outcome is None and Sample.of(call).columns:
+        raise PrognosError(
+            (Setting("weights"), " and ", Setting("cluster"), " need data and an outcome here."),
+            remedy="Give both, or leave these out: a result of develop brings its own design.",
+        )
     if data is None:
         if outcome is not None:
             raise PrognosError(
@@ -67,7 +80,9 @@ def patients_of(call: Points, model: Equation) -> Patients | None:
     if outcome is None:
         return _without_outcome(data, model, call.missing)
     frame = fixed_models(data, [model], outcome)[0]
-    completed = complete(frame, outcome, [model], call.missing, **call.workers)
+    completed = complete(
+        frame, outcome, [model], call.missing, sample=Sample.of(call), **call.workers
+    )
     first = completed.first
     columns, at_home = (
         conformed(model.inputs, first.columns),
@@ -86,10 +101,10 @@ def with_loss(result: Result, full: Equation, patients: Patients | None) -> Resu
     exact, rounded = (model.score(patients.columns)[0] for model in (full, result.model))
     apart = np.abs(rounded - exact)
     result.estimates = Estimates(
-        mean_absolute_difference=Estimate(float(apart.mean())),
+        mean_absolute_difference=Estimate(float(np.average(apart, weights=patients.weights))),
         largest_difference=Estimate(float(apart.max())),
     )
-    result.tables["agreement"] = _agreement(exact, rounded)
+    result.tables["agreement"] = _agreement(exact, rounded, patients.weights)
     result.facts["measured_in"] = len(exact)
     result.notes += patients.notes
     compare = partial(_compared, full, result.model)
@@ -158,17 +173,21 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
     return result
 
 
-def _agreement(exact: Floats, rounded: Floats) -> pd.DataFrame:
+def _agreement(exact: Floats, rounded: Floats, weights: Floats | None) -> pd.DataFrame:
     """In groups of rising score: the mean of both predictions, and 95% of the full equation's."""
     starts = group_starts(np.sort(rounded), _GROUPS)
     frame = pd.DataFrame({"score": rounded, "full": exact})
-    groups = frame.groupby(np.searchsorted(starts, rounded, "right"))
-    table = groups.mean().assign(patients=groups.size())
+    group = np.searchsorted(starts, rounded, "right")
+    groups = frame.groupby(group)
+    if weights is not None:
+        frame = frame.mul(weights / pd.Series(weights).groupby(group).transform("mean"), axis=0)
+    table = frame.groupby(group).mean().assign(patients=groups.size())
     table["full_from"], table["full_to"] = (groups["full"].quantile(q) for q in (0.025, 0.975))
     return table.reset_index(drop=True)
 
 
 @verb(Points)
+@in_sample
 def points(call: Points) -> Result:
     if call.rule is not None and call.maximum is not None:
         raise PrognosError(

@@ -59,6 +59,8 @@ class Flag:
 
     def value(self, words: Any) -> Any:
         """The key's value, as a study file would hold it."""
+        if Literal[False] in self._kinds and words.lower() == "false":
+            return False
         if self._container is None:
             return words
         if get_origin(self._container) is dict:
@@ -95,7 +97,7 @@ class Flag:
         text = " ".join((self.field.description or "").split())
         text += "" if self.field.is_required() else default_in_words(self.field.default)
         literals = [kind for kind in self._items if get_origin(kind) is Literal]
-        choices = [choice for kind in literals for choice in get_args(kind)]
+        choices = [choice for kind in literals for choice in get_args(kind) if choice is not False]
         text += f" Choices: {' | '.join(map(str, choices))}" if choices else ""
         return text + (" Required." if self.field.is_required() and not positional else "")
 

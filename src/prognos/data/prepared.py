@@ -153,7 +153,7 @@ class Preparation(dict[str, Any]):
         place = f"In {self.name}: " if self.name else ""
         earlier = result.facts.get("preparation", [])
         result.facts = result.facts | {"preparation": [self.facts, *earlier]}
-        notes = result.notes if self.name else map(self._renumbered, result.notes)
+        notes = result.notes if self.name else map(self.renumbered, result.notes)
         result.notes = [*notes, *(place + step["note"] for step in self.steps if step["note"])]
         result.methods = [*self.methods(), *result.methods]
 
@@ -169,12 +169,14 @@ class Preparation(dict[str, Any]):
         except PrognosError as error:
             if not self.name or re.search(f"cohort {re.escape(self.name)}[:,]", error.problem):
                 column = error.column
-                error.reword(lambda text: self._renumbered(text, column, with_ids=True))
+                error.reword(lambda text: self.renumbered(text, column, with_ids=True))
                 if error.row is not None and error.row <= len(self.rows):
                     error.row = int(self.rows[error.row - 1]) + 1
             raise
 
-    def _renumbered(self, text: str, column: str | None = None, with_ids: bool = False) -> str:
+    def renumbered(self, text: str, column: str | None = None, with_ids: bool = False) -> str:
+        """The text, with the rows that it names as they stand in the user's file."""
+
         def source(number: str) -> str:
             if not 1 <= int(number) <= len(self.rows):
                 return number

@@ -20,8 +20,8 @@ from prognos.missing.report import MissingDataReport
 from prognos.models.fill_in import FillIn
 from prognos.numerics.arrays import Flags
 from prognos.parallel.workers import Progress, run_tasks
-from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
-from prognos.results.result import Result
+from prognos.preparation.sample import SIMPLE_SAMPLE, Sample, check_enough_clusters
+from prognos.results.result import Result, merged
 
 Analysed = TypeVar("Analysed")
 
@@ -116,8 +116,10 @@ class CompletedData:
         return ~np.any([is_missing(self.supplied[name]) for name in self.outcome.columns], axis=0)
 
     def annotate(self, result: Result) -> Result:
-        """The result, with the notes, methods, tables and facts on missing data."""
-        return self.report.added_to(result)
+        """The result, with the notes, methods, tables and facts on missing data and sampling."""
+        sampling = self.sample.report(self.first.observed)
+        result = replace(result, methods=[*sampling.methods, *result.methods])
+        return self.report.added_to(merged(result, replace(sampling, methods=[])))
 
     def cohort(self, number: int) -> Cohort:
         """The patients in one imputation, numbered from 0."""
@@ -130,6 +132,8 @@ class CompletedData:
             self.design,
             may_lack_events=self.may_lack_events,
         )
+        if not self.may_lack_events:
+            check_enough_clusters(cohort.observed, self.sample.cluster)
         cohort = with_declared_censoring(cohort)
         if self.decided:
             chosen = self.decided.observed

@@ -52,7 +52,7 @@ class Incomplete:
     @cached_property
     def design(self) -> dict[str, Any]:
         """The fields of `Observed` that say how the rows were sampled."""
-        return self.sample.design(self.frame)
+        return self.sample.design(self.frame, self.outcomes[0])
 
     @cached_property
     def required(self) -> RequiredValues:

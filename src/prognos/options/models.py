@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Final, Literal
 
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
-from prognos.options.shared import MOST_RESAMPLES, Evaluation, Repeated, Sampling, TimeTransform
+from prognos.options.shared import MOST_RESAMPLES, Evaluation, Sampled, TimeTransform
 
 SETTINGS = ("development", "temporal", "geographical", "independent", "external")
 UPDATING_METHODS = ("intercept", "recalibrate", "refit", "extend", "closed_test")
@@ -29,7 +29,7 @@ _NumbersByPredictor = dict[str, list[float] | str]
 
 
 @declared
-class Points(Repeated):
+class Points(Sampled):
     """Round a model to a score of whole points (Labarère 2014), and measure what that loses.
 
     Continuous predictors are cut into bands. Totals are mapped to the model's linear predictor by
@@ -106,8 +106,6 @@ class Develop(Evaluation):
     validation: Any = shared.VALIDATION
     interactions: Any = INTERACTIONS
     time_transform: TimeTransform | None = TIME_TRANSFORM
-    sampling: Sampling = shared.SAMPLING
-    event_rate: float | None = shared.EVENT_RATE
 
 
 @declared
@@ -183,8 +181,6 @@ class Validate(Evaluation):
         "The table that the model was developed in, to measure how far these patients differ.",
         points_at="data",
     )
-    sampling: Sampling = shared.SAMPLING
-    event_rate: float | None = shared.EVENT_RATE
     percent: bool = shared.PERCENT
     resamples: int = option(
         500,

@@ -23,7 +23,7 @@ REGRESSIONS = {
     "cause_specific_cox": "CauseSpecificCox",
 }
 
-Sampling = Literal["cohort", "case_control"]
+Sampling = Literal["cohort", "case_control", "case_cohort"]
 TimeTransform = Literal["km", "rank", "identity"]
 
 DATA = optional("The table, with a row for each patient.", points_at="data")
@@ -59,15 +59,6 @@ VALIDATION = option(
     for none. Unless you choose, it is the bootstrap, or cross-validation for a small or weak sample
     and for a recipe that can memorise patients.""",
     points_at="validation",
-)
-SAMPLING = option("cohort", "Say case_control if the patients were chosen by their outcome.")
-EVENT_RATE = optional(
-    """For a case-control sample: the risk of the event in the population that it came from. Without
-    it there are no figures that rest on absolute risk.""",
-    above=0,
-    below=1,
-    noun="a risk",
-    is_share=True,
 )
 MEASURES = optional(
     """Compute only these measures, such as auc, brier and calibration_slope. Curves, checks and the
@@ -130,7 +121,35 @@ class Sampled(Repeated):
 
 
 @declared
-class Evaluation(Sampled):
+class SampledByOutcome(Sampled):
+    """The options of a verb whose patients may also have been chosen by their outcome."""
+
+    _: KW_ONLY
+    sampling: Sampling = option(
+        "cohort",
+        """Say case_control if patients were chosen by their outcome, or case_cohort if they are all
+        the cases and a random subcohort.""",
+    )
+    event_rate: float | None = optional(
+        """For a case-control sample: the risk of the event in the population that it came from.
+        Without it there are no figures that rest on absolute risk.""",
+        above=0,
+        below=1,
+        noun="a risk",
+        is_share=True,
+    )
+    subcohort: str | None = optional(
+        "For a case-cohort sample: the column that is 1 in the random subcohort, and otherwise 0.",
+        points_at="column",
+    )
+    cohort_size: int | None = optional(
+        "For a case-cohort sample: the size of the whole cohort, if the table lacks the others.",
+        least=1,
+    )
+
+
+@declared
+class Evaluation(SampledByOutcome):
     """The options of a verb that measures performance."""
 
     _: KW_ONLY

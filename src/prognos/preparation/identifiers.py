@@ -1,5 +1,6 @@
 """Which rows are one patient's, and which one of them is kept."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,95 @@ from prognos.numerics.arrays import Floats, Ints
 from prognos.results.preparation import PreparationStep
 
 Order = str | Sequence[str] | None
+
+_ID_WORDS = {"id", "pid", "patid", "ptid", "subjid", "usubjid", "uid", "eid", "mrn", "ssn", "seqno"}
+_ID_WORDS |= {"identifier", "patientid", "subjectid", "recordid", "studyid", "caseid"}
+_PERSON_WORDS = {
+    "patient",
+    "pat",
+    "pt",
+    "subject",
+    "participant",
+    "person",
+    "record",
+    "case",
+    "nhs",
+}
+_NUMBERING_WORDS = {"no", "nr", "num", "number", "name", "code", "hospital", "study"}
+_FEWEST_UNNAMED = 20  # different values, if no word of a name says ID
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a column's name, in lower case."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def named_as_identifier(words: list[str], distinct: int, filled: int) -> bool | None:
+    """Whether whole numbers or text with this name identify something; None if it gives no hint."""
+    if words and distinct > 2 and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS):
+        return True
+    if words and set(words) <= _PERSON_WORDS | _NUMBERING_WORDS:
+        is_other = words in (["hospital"], ["pt"])  # a centre; the prothrombin time
+        return distinct > min(_FEWEST_UNNAMED, max(filled / 2, 3)) and not is_other
+    return None
+
+
+def names_a_patient(words: list[str]) -> bool:
+    """Whether an identifier with this name is a patient's, and not a hospital's or a study's."""
+    is_bare = bool(words) and set(words) <= _ID_WORDS and words != ["studyid"]
+    return is_bare or not _PERSON_WORDS.isdisjoint(words)
+
+
+def check_one_row_each(frame: pd.DataFrame, rows: Ints) -> None:
+    """Refuse these rows if a patient's ID repeats in them, as that would flatter every figure.
+
+    Only a column's name makes it an ID: ordinary numbers repeat too.
+    """
+    for name, ids in _patient_ids(frame, rows).items():
+        patient = pd.factorize(ids)[0]
+        if not len(repeated := _repeated(patient, np.flatnonzero(patient >= 0))):
+            continue
+        first, second = rows[repeated[patient[repeated] == patient[repeated[0]]][:2]] + 1
+        raise bad_column(
+            name,
+            f"looks like a patient's ID, and has {len(np.unique(patient[repeated])):,} of its "
+            f"values in several rows (first {level_name(ids.iloc[repeated[0]])}, in row {first} "
+            f"and row {second}). Counted as separate patients, they would flatter the results.",
+            remedy=(
+                *(
+                    "To use all the rows, give ",
+                    Setting("cluster", name),
+                    ". To keep one for each ",
+                ),
+                *("patient, prepare the table with ", Setting("id", name), " and "),
+                Setting("first_by", in_python="first_by= (such as the date of admission)"),
+                *(". If they are different patients, give ", Setting("cluster", False), "."),
+            ),
+            row=second,
+        )
+
+
+def _patient_ids(frame: pd.DataFrame, rows: Ints) -> dict[str, "pd.Series[Any]"]:
+    """The keys of the columns that are named as a patient's ID or, failing those, as any ID that
+    has too many values for a centre's."""
+    named, numerous = {}, {}
+    for place, name in enumerate(frame.columns):
+        words = words_of(str(name))
+        if not named_as_identifier(words, len(rows), len(rows)):  # spares reading the others
+            continue
+        values = frame.iloc[rows, place]
+        if values.dtype.kind in "Mmb" or (values.dtype.kind == "f" and values.mod(1).any()):
+            continue
+        ids = id_keys(values)
+        distinct, filled = ids.nunique(), ids.count()
+        if not named_as_identifier(words, distinct, filled):
+            continue
+        most_rows_each = 5 if set(words) <= _ID_WORDS | _NUMBERING_WORDS else 2
+        if names_a_patient(words):
+            named[name] = ids
+        elif distinct > max(_FEWEST_UNNAMED, filled / most_rows_each):
+            numerous[name] = ids
+    return named or numerous
 
 
 def id_keys(ids: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -65,7 +65,10 @@ class Facts(TypedDict, total=False):
     horizons: list[float]  # if there are several; `horizon` is the last
     time_unit: str | None
     labels: dict[str, str]  # by column, from the user's file
-    sampling: str  # "case_control", if they are such a sample
+    sampling: str  # "case_control" or "case_cohort", if they are such a sample
+    not_sampled: int  # of the rows supplied, those outside the sample
+    weights: str  # the column of sampling weights
+    effective_patients: int  # equally weighted, who would give a mean as precisely
     characteristics: CharacteristicsFacts
     missing: MissingFacts
     small_levels: dict[str, dict[str, int]]  # the patients of each uncommon level, by column
@@ -167,7 +170,7 @@ class Facts(TypedDict, total=False):
     measure: str  # that is to reach the target
     target: float
     repeats: int  # of a simulation
-    cohort_size: int  # in each repeat
+    cohort_size: int  # in each repeat; or that a case-cohort sample was drawn from
     base_patients: int  # of the development that is a plan's base
     own_patients: bool  # whether the development's patients were used
     separated: float  # the largest share of repeats with separation

@@ -129,7 +129,9 @@ class CompareMissingSection(Section):
 
     PARTS = (RecipeKeys, ValidationKeys, RuleSettings)
     ARGUMENTS = arguments_named(
-        Validate, "sampling event_rate measures risk_groups cuts thresholds seed jobs progress"
+        Validate,
+        "measures risk_groups cuts thresholds sampling event_rate subcohort cohort_size weights "
+        "cluster seed jobs progress",
     )
 
     formula: FormulaText | None = None

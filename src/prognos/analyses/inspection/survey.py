@@ -1,6 +1,5 @@
 """What one column holds, read without refusing anything."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from prognos.data.columns import LIMIT, NUMBER, STAGE, as_typed, level_name
 from prognos.data.missing_values import check_missing_codes
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.preparation.identifiers import named_as_identifier, names_a_patient, words_of
 from prognos.reading.cell_dates import DATE_LIKE
 from prognos.reading.cell_text import is_number
 
@@ -21,10 +21,6 @@ ColumnType = Literal["numbers", "dates", "categories", "text", "identifier", "em
 MOST_LEVELS = 20
 _MOST_CODES = 12
 _TEXTS_TRIED = 200  # before a pattern is tried on every text of a column
-_ID_WORDS = {"id", "pid", "patid", "ptid", "subjid", "usubjid", "uid", "eid", "mrn", "ssn", "seqno"}
-_ID_WORDS |= {"identifier", "patientid", "subjectid", "recordid", "studyid", "caseid"}
-_PERSON_WORDS = {"patient", "pat", "pt", "subject", "participant", "person", "record", "case"}
-_NUMBERING_WORDS = {"no", "nr", "num", "number", "name", "code", "hospital", "study", "nhs"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +63,12 @@ class ColumnSurvey:
     @property
     def words(self) -> list[str]:
         """The words of its name."""
-        return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+        return words_of(self.name)
 
     @property
     def names_patients(self) -> bool:
         """Whether it identifies patients by its name, and not their hospital or their visit."""
-        others = set(self.words) - _ID_WORDS - _NUMBERING_WORDS
-        is_own = bool(others & _PERSON_WORDS) or set(self.words) <= _ID_WORDS
-        return self.type == "identifier" and is_own and bool(self.words)
+        return self.type == "identifier" and names_a_patient(self.words)
 
     def by_row(self) -> Floats:
         """Each row's number."""
@@ -162,10 +156,8 @@ def _is_identifier(column: ColumnSurvey) -> bool:
     numbers = column.numbers[np.isfinite(column.numbers)]
     if (numbers % 1).any():
         return False
-    if words and distinct > 2 and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS):
-        return True
-    if words and set(words) <= _PERSON_WORDS | _NUMBERING_WORDS:
-        return distinct > min(MOST_LEVELS, max(filled / 2, 3)) and words != ["hospital"]
+    if (is_named := named_as_identifier(words, distinct, filled)) is not None:
+        return is_named
     if len(numbers) < max(MOST_LEVELS, 0.95 * filled):
         return False
     lowest, highest = numbers.min(), numbers.max()

@@ -74,7 +74,7 @@ def _flow(result: Result) -> dict[str, Any]:
     known = {key: count for key, count in facts.items() if key in _FLOW and count is not None}
     if prepared := facts.get("preparation"):
         known["before_preparation"] = sum(table["supplied"] for table in prepared)
-    known["not_followed"] = facts.get("not_followed", 0)
+    known |= {reason: facts.get(reason, 0) for reason in ("not_followed", "not_sampled")}
     known["outcome"] = wording.outcome_label(result)
     known["for_missing"] = facts.get("missing", {}).get("rule") == "complete_cases"
     if facts.get("outcome_kind") != "competing":
@@ -154,11 +154,12 @@ def _analysed(flow: _Record) -> Stage:
 
 
 def _left_out(flow: _Record) -> tuple[str, ...]:
-    left_out, not_followed = flow["left_out"], flow["not_followed"]
-    if 0 < not_followed <= left_out:
+    left_out = flow["left_out"]
+    fault = "unknown" if "censored_before_horizon" in flow else "too short or unknown"
+    reasons = {"Not sampled": flow["not_sampled"], f"Follow-up {fault}": flow["not_followed"]}
+    if 0 < (explained := sum(reasons.values())) <= left_out:
         others = "Other missing values" if flow["for_missing"] else "Other reasons"
-        fault = "unknown" if "censored_before_horizon" in flow else "too short or unknown"
-        reasons = {f"Follow-up {fault}": not_followed, others: left_out - not_followed}
+        reasons[others] = left_out - explained
         counted = (f"{reason}: {count:,}" for reason, count in reasons.items() if count)
         return (f"{left_out:,} left out", *counted)
     reason = " for missing values" if flow["for_missing"] else ""
@@ -182,6 +183,8 @@ def characteristics_table(result: Result) -> Table:
         f"{facts['crude']} is not adjusted for the other predictors; that of a number takes its "
         "effect to be a straight line."
     ]
+    if "effective_patients" in result.facts:
+        footnotes.append("Counts are of the sample. All other figures are weighted.")
     if result.facts.get("horizon"):
         by_horizon = (result.facts.get("events") or 0) + result.facts.get("competing_events", 0)
         has_later = sizes.get("event", 0) + sizes.get("competing_event", 0) > by_horizon

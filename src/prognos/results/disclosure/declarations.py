@@ -133,6 +133,7 @@ PLAIN_FACTS = frozenset(
     formulas raters scale levels assumed deciding aim rule base event_rate scenarios measures
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
     compared shared_for horizons
+    not_sampled weights effective_patients
     base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905
 )

@@ -175,9 +175,10 @@ def _hide_counts(draft: Draft) -> None:
             name: value for name, value in missing.items() if name not in ("incomplete", "rows")
         }
         draft.new_facts |= {"supplied": None, "missing": kept or None}
-    not_followed = facts.get("not_followed", 0)
-    if "supplied" in draft.new_facts or any(map(is_small, [not_followed, left_out - not_followed])):
-        draft.new_facts["not_followed"] = None
+    reasons = {name: facts.get(name, 0) for name in ("not_followed", "not_sampled")}
+    counts = [*reasons.values(), left_out - sum(reasons.values())]
+    if "supplied" in draft.new_facts or any(map(is_small, counts)):
+        draft.new_facts |= dict.fromkeys(reasons)
     if any(map(is_small, facts.get("outside_range", {}).values())):
         draft.new_facts["outside_range"] = None
 

@@ -1,0 +1,83 @@
+"""Runs a verb on the rows that are in the sample, once it is clear what a row is."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from prognos.data.columns import as_frame, find_names
+from prognos.data.prepared import Preparation
+from prognos.numerics.arrays import Flags
+from prognos.preparation.identifiers import check_one_row_each
+from prognos.preparation.sample import Sample
+from prognos.results.result import Result
+
+Call = TypeVar("Call")
+_MAY_HOLD_RISKS = ("model", "reference", "rivals")
+
+
+def in_sample(body: Callable[[Call], Result]) -> Callable[[Call], Result]:
+    """Rows outside the sample often lack their predictors, so the verb never sees them."""
+
+    @wraps(body)
+    def run(call: Any) -> Result:
+        if call.data is None or call.outcome is None:
+            return body(call)
+        frame, outcome = as_frame(call.data), call.outcome
+        if call.cluster is None:  # a table of landmarks knows its own
+            call = replace(call, cluster=frame.attrs.get("cluster"))
+        sample, is_patient = Sample.of(call), _one_set(frame, call.missing)
+        sample.check_suits(outcome)
+        drops_unknown = isinstance(call.missing, str) and call.missing == "complete_cases"
+        members, _ = sample.members(frame, outcome, drops_unknown=drops_unknown)
+        if sample.subcohort:
+            _, sample = sample.members(frame[is_patient], outcome, drops_unknown=drops_unknown)
+            call = replace(call, cohort_size=sample.cohort_size)
+        if sample.cluster is None:
+            check_one_row_each(frame, np.flatnonzero(members & is_patient))
+        if members.all():
+            return body(call)
+        rows = np.flatnonzero(members)
+        record = Preparation(frame, rows, len(frame), [])
+        with record.naming_rows():
+            result = body(_with_only(call, frame, members))
+        return _as_supplied(result, record, int(np.sum(is_patient & ~members)))
+
+    return run
+
+
+def _one_set(frame: pd.DataFrame, missing: Any) -> Flags:
+    """The rows of the first imputation, if several are stacked; otherwise all."""
+    if not (stacked := getattr(missing, "stacked", None)) or frame.empty:
+        return np.ones(len(frame), bool)
+    return pd.factorize(frame[find_names(frame, [stacked])[stacked]], sort=True)[0] == 0
+
+
+def _with_only(call: Any, frame: pd.DataFrame, members: Flags) -> Any:
+    def of_members(given: Any) -> Any:
+        """Risks may be given beside the table."""
+        if not (isinstance(given, list) or hasattr(given, "dtype")) or len(given) != len(frame):
+            return given
+        return given[members] if isinstance(given, pd.Series) else np.asarray(given)[members]
+
+    changes: dict[str, Any] = {"data": frame[members]}
+    for name in vars(call).keys() & _MAY_HOLD_RISKS:
+        given = getattr(call, name)
+        changes[name] = tuple(map(of_members, given)) if name == "rivals" else of_members(given)
+    return replace(call, **changes)
+
+
+def _as_supplied(result: Result, record: Preparation, not_sampled: int) -> Result:
+    """With the counts and the row numbers of the user's table."""
+    result.notes = list(map(record.renumbered, result.notes))
+    result.notes.append(f"{not_sampled:,} rows were left out, as they are not in the sample.")
+    if "supplied" in result.facts:
+        supplied = result.facts["supplied"] + not_sampled
+        result.facts = result.facts | {"supplied": supplied, "not_sampled": not_sampled}
+    for table in result.patient_tables.values():
+        if "row" in table:
+            table["row"] = record.rows[table["row"] - 1] + 1
+    return result
