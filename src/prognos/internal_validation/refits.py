@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
-from prognos.measures.predictions import Predictions
+from prognos.measures.over_follow_up import STEPS_IN_RESAMPLES
+from prognos.measures.predictions import Predictions, between_times
 from prognos.measures.scored import MeasureSettings, Scored
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.parallel.workers import Progress, chunks, run_tasks
@@ -138,6 +140,7 @@ class Repeater:
     jobs: int | None = None
     progress: Progress | bool | None = None
     held_out_unit: str = "fold"  # as a refusal names it
+    keeps_curves: bool = False  # whether held-out patients get risks by earlier times too
 
     def __getstate__(self) -> dict[str, Any]:
         # The user's function is called in this process only, and may hold what cannot be pickled.
@@ -180,13 +183,26 @@ class Repeater:
                 batch.predictions, done[-1].predictions = [a + b for a, b in pairs], []
             done.append(batch)
             if len(done) == len(pieces):
-                kind, rows = self.observed.kind, self.cohort.rows
-                predictions = [
-                    Predictions(kind=kind, linear=linear, limiting=limiting, rows=rows)
-                    for linear, limiting in zip(batch.predictions, batch.limiting, strict=True)
-                ]
+                predictions = list(map(self._predictions, batch.predictions, batch.limiting))
                 yield predictions, Batch.joined(done)
                 done = []
+
+    @property
+    def earlier_times(self) -> Floats:
+        """Before the horizon, those by which held-out patients' risks are kept."""
+        start, horizon = self.observed.event_free_at, self.observed.horizon
+        if not self.keeps_curves:
+            return np.empty(0)
+        return np.linspace(start, horizon, STEPS_IN_RESAMPLES + 1)[1:-1]
+
+    def _predictions(self, linears: Floats, limiting: bool) -> Predictions:
+        """From a row for each of the `earlier_times`, and a last for the horizon."""
+        observed, curve = self.observed, None
+        if len(linears) > 1:
+            times = np.array([observed.event_free_at, *self.earlier_times, observed.horizon])
+            curve = partial(between_times, times, linears)
+        kind, rows = observed.kind, self.cohort.rows
+        return Predictions(kind=kind, linear=linears[-1], limiting=limiting, rows=rows, curve=curve)
 
     def hold_out_once(self, folds: Ints) -> tuple[list[Predictions], ResampleCounts]:
         """As `hold_out`, for one division and without measures."""
@@ -268,6 +284,9 @@ def _held_out(
         recipe.refuse_failures(f"without one of the {repeater.held_out_unit}s")
     predictions = [recipe.predictions for recipe in refits]
     test = repeater.score(measures, predictions, held.astype(float))
-    linears = [own.linear.sum(axis=0, where=held) for own in predictions]
+    linears = []
+    for own in predictions:
+        by_time = [*map(own.at, repeater.earlier_times if own.curve else ()), own]
+        linears.append(np.array([then.linear.sum(axis=0, where=held) for then in by_time]))
     limiting = [own.limiting for own in predictions]
     return Batch(ResampleCounts.of(refits), [], test, linears, limiting)

@@ -50,6 +50,8 @@ def validate_internally(
     settings = options.settings(Scored(cohort.observed, finals[0].predictions))
     procedures = [recipe.procedure for recipe in choice.recipes]
     repeater = Repeater(procedures, cohort, settings, options.seed, options.jobs, options.progress)
+    if any(name.endswith("integrated_brier") for result in apparent for name in result):
+        repeater = replace(repeater, keeps_curves=True)
     if isinstance(scheme, Bootstrap):
         validated = correct_by_bootstrap(repeater, scheme, finals, apparent, options, instability)
     else:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from prognos.errors import PrognosError
-from prognos.measures import accuracy
+from prognos.measures import accuracy, calibration
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
+from prognos.results.estimate import Estimate
 
 STEPS_IN_RESAMPLES = 20
 _STEPS, _MOST_EXACT_STEPS, _MOST_EXACT_TERMS = 100, 1000, 2_000_000
@@ -41,16 +42,18 @@ def why_no_curves(scored: Scored) -> str:
     if (curve := scored.predictions.curve) is None:
         return f"{reason} A column of risks, a tree or a learner has them by one."
     try:
-        for start, stop in pairwise(equal_steps(scored, _STEPS if _is_whole(scored) else 1)):
+        for start, stop in pairwise(
+            _equal_steps(scored, STEPS_IN_RESAMPLES if _is_whole(scored) else 1)
+        ):
             curve((start + stop) / 2)
     except PrognosError as error:
         return f"{reason} {error.problem}"
     return ""
 
 
-def equal_steps(scored: Scored, steps: int) -> Floats:
+def _equal_steps(scored: Scored, steps: int) -> Floats:
     """Their edges, from the start of follow-up to the horizon."""
-    return np.linspace(0, scored.observed.horizon, steps + 1)
+    return np.linspace(scored.observed.event_free_at, scored.observed.horizon, steps + 1)
 
 
 def _is_whole(scored: Scored) -> bool:
@@ -71,19 +74,27 @@ def _edges(scored: Scored) -> Floats:
     """The score steps at each time of follow-up. Where those are too many, equal steps do."""
     observed = scored.observed
     if not _is_whole(scored):
-        return equal_steps(scored, STEPS_IN_RESAMPLES)
-    start, stop = equal_steps(scored, 1)
+        return _equal_steps(scored, STEPS_IN_RESAMPLES)
+    start, stop = _equal_steps(scored, 1)
     edges = np.unique([start, stop, *observed.time.clip(start, stop)])
     most = max(min(_MOST_EXACT_STEPS, _MOST_EXACT_TERMS // observed.size), _STEPS)
     is_exact = len(edges) <= (_STEPS if observed.models_censoring else most)
-    return edges if is_exact else equal_steps(scored, _STEPS)
+    return edges if is_exact else _equal_steps(scored, _STEPS)
 
 
-def on_normal_scores(scored: Scored) -> Scored:
-    """With predictions whose slope of the hazard is D (Royston and Sauerbrei 2004).
+def royston_d(scored: Scored) -> Floats:
+    """The log hazard ratio between the halves with the higher and the lower predictions, were
+    those normally distributed (Royston and Sauerbrei 2004)."""
+    return calibration.hazard_slope(_on_normal_scores(scored))
 
-    They are Blom's normal scores of the ranks, over κ. Tied patients share their scores' mean.
-    """
+
+def royston_d_estimate(scored: Scored) -> Estimate:
+    """With the error of that regression's coefficient."""
+    return calibration.hazard_slope_estimate(_on_normal_scores(scored))
+
+
+def _on_normal_scores(scored: Scored) -> Scored:
+    """Blom's normal scores of the ranks, over κ. Tied patients share their scores' mean."""
     linear, weights = np.broadcast_arrays(scored.predictions.linear, scored.case_weights)
     scores = np.array(list(map(_normal_scores, linear, weights))) / _KAPPA
     return scored.with_predictions(Predictions(kind=scored.observed.kind, linear=scores))
@@ -96,4 +107,5 @@ def _normal_scores(linear: Floats, weights: Floats) -> Floats:
     size = max(round(edges[-1]), 1)
     blom = ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
     totals = np.interp(edges, np.linspace(0, edges[-1], size + 1), np.append(0, blom.cumsum()))
-    return (np.diff(totals) / np.maximum(np.diff(edges), 1e-300))[tie]
+    widths = np.diff(edges) * size / max(edges[-1], 1e-300)
+    return (np.diff(totals) / np.maximum(widths, 1e-300))[tie]

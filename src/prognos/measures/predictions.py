@@ -105,6 +105,15 @@ def _of_some(curve: Curve, patients: Ints, time: float) -> Floats:
     return curve(time)[:, patients]
 
 
+def between_times(times: Floats, linears: Floats, time: float) -> Floats:
+    """A `Curve` whose hazard is constant between `times`. All but the first have a row."""
+    place = int(np.searchsorted(times, time).clip(1, len(linears)))
+    share = (time - times[place - 1]) / (times[place] - times[place - 1])
+    before = np.exp(linears[place - 2]) if place > 1 else 0
+    with np.errstate(divide="ignore"):
+        return np.log((1 - share) * before + share * np.exp(linears[place - 1]))[None]
+
+
 def category_labels(cuts: Floats) -> list[str]:
     """The names of the categories that `Predictions.categories` gives."""
     inner = (f"{low:g} to <{high:g}" for low, high in pairwise(cuts))

@@ -132,11 +132,15 @@ class FlexibleOnImputations(ImputedProcedure):
 def _together(rows: Sequence[Predictions]) -> Predictions:
     linear = np.concatenate([row.linear for row in rows])
 
+    has_curves = any(row.curve for row in rows)
+
     def curve(time: float) -> Floats:
         """A resample that failed has only its placeholder."""
         return np.concatenate([row.curve(time) if row.curve else row.linear for row in rows])
 
-    return Predictions(kind=rows[0].kind, linear=linear, limiting=True, curve=curve)
+    return Predictions(
+        kind=rows[0].kind, linear=linear, limiting=True, curve=curve if has_curves else None
+    )
 
 
 def _flags(tables: Sequence[dict[Key, Flags]]) -> dict[Key, Flags]:

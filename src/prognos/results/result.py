@@ -44,7 +44,7 @@ class Result:
     `result[measure]` is an `Estimate`, and `result[measure, name]` that of one subgroup, rival
     or cohort. `result.table()` lists them all; `result.table(name)` gives a curve or a table.
     With several horizons, those are by the last, and a number at the end names another:
-    `result[measure, 3]` or `result[measure, name, 3]`.
+    `result[measure, 3]` or `result[measure, name, 3]`. With one horizon, it names a landmark.
 
     Attributes:
         estimates: By measure. After internal validation they are the corrected ones.
@@ -77,8 +77,10 @@ class Result:
 
     def __getitem__(self, key: str | tuple[Any, ...]) -> Estimate:
         if isinstance(key, tuple):
-            if len(key) > 2 or ("horizons" in self.facts and isinstance(key[-1], Real)):
-                return self.at(key[-1])[key[:-1] if len(key) > 2 else key[0]]
+            if len(key) > 2 or (isinstance(key[-1], Real) and self._has_times):
+                rest, time = key[:-1] if len(key) > 2 else key[0], key[-1]
+                is_landmark = "landmarks" in self.facts and "horizons" not in self.facts
+                return (self.at(landmark=time) if is_landmark else self.at(time))[rest]
             if (
                 key[1] == self.facts.get("horizon")
                 and _group_name(key[1], self.groups) not in self.groups
@@ -96,11 +98,16 @@ class Result:
             )
         return self.estimates[key]
 
-    def at(self, horizon: float) -> "Result":
-        """The estimates by one of the outcome's horizons, with their groups and apparent values.
+    @property
+    def _has_times(self) -> bool:
+        return "horizons" in self.facts or "landmarks" in self.facts
+
+    def at(self, horizon: float | None = None, *, landmark: float | None = None) -> "Result":
+        """The estimates by one horizon or at one landmark, with their groups and apparent values.
 
         Args:
-            horizon: One of those that the outcome was given.
+            horizon: One of those that the outcome was given. The default is the last.
+            landmark: One of those of a table from `landmarks`. The default is all together.
 
         Example:
             >>> outcome = pg.TimeToEvent("years", "status", horizon=[2, 5])
@@ -108,13 +115,15 @@ class Result:
             >>> round(result.at(2).apparent["auc"].value, 2)
             0.68
         """
-        if horizon == self.facts.get("horizon"):
+        if landmark is None and horizon in (None, self.facts.get("horizon")):
             return self
-        table = self.tables.get("over_time", pd.DataFrame({"horizon": []}))
-        if (rows := table[table["horizon"] == horizon]).empty:
-            known = [f"{time:g}" for time in table["horizon"].unique()]
-            raise lacking("horizon", str(horizon), known, otherwise="one at most")
-        result = Result("horizon", f"{self.title}, by time {horizon:g}")
+        rows = self.tables.get("over_time" if landmark is None else "by_landmark", pd.DataFrame())
+        title = self.title
+        if landmark is not None:
+            rows, title = _rows_at(rows, "landmark", landmark), f"{title}, at landmark {landmark:g}"
+        horizon = rows["horizon"].max() if horizon is None else horizon
+        rows = _rows_at(rows, "horizon", horizon)
+        result = Result("at_one_time", f"{title}, by time {horizon:g}")
         for row in rows.to_dict("records"):
             group, measure = row["group"], row["measure"]
             own = result.groups.setdefault(group, Estimates()) if group else result.estimates
@@ -260,6 +269,13 @@ class Result:
 def _group_name(name: object, groups: Collection[str]) -> str:
     """365.0 names the group '365'."""
     return f"{name:.15g}" if isinstance(name, float) and str(name) not in groups else str(name)
+
+
+def _rows_at(table: pd.DataFrame, column: str, time: float) -> pd.DataFrame:
+    times = table[column].unique() if column in table else ()
+    if time not in times:
+        raise lacking(column, str(time), [f"{own:g}" for own in times], "no choice of them")
+    return table[table[column] == time]
 
 
 def _from_row(row: Mapping[Any, Any]) -> Estimate:

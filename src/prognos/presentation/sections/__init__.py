@@ -44,6 +44,7 @@ SECTIONS = {
     "impact_power": ("impact", "power_findings", "power_blocks"),
     "impact_allocation": ("impact", "allocation_findings", "allocation_blocks"),
 }
+_TIME_TO_EVENT = ("survival", "competing")
 
 
 class ReportSection(NamedTuple):
@@ -65,7 +66,18 @@ def section_of(result: Result) -> ReportSection:
         return ReportSection(_first_estimates, _all_estimates)
     subject, findings, blocks = SECTIONS[result.analysis]
     module = import_module(f"{__name__}.{subject}")
-    return ReportSection(getattr(module, findings), getattr(module, blocks))
+    own = ReportSection(getattr(module, findings), getattr(module, blocks))
+    return _with_time(own) if result.facts.get("outcome_kind") in _TIME_TO_EVENT else own
+
+
+def _with_time(own: ReportSection) -> ReportSection:
+    """Any analysis of time to event may have horizons, landmarks and curves by risk group."""
+    from prognos.presentation.sections import over_time
+
+    return ReportSection(
+        lambda result: [*own.findings(result), *over_time.findings(result)],
+        lambda result: [*own.blocks(result), *over_time.blocks(result)],
+    )
 
 
 def _first_estimates(result: Result) -> list[str]:

@@ -4,6 +4,7 @@ Risks can be right at the horizon while their hazard ratios change before it. A 
 then move them, so the event by the horizon is regressed instead, with weights for censoring.
 """
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,7 @@ class HorizonFamily(Family):
     Fine-Gray family, whose baseline says how the risk builds up before the horizon."""
 
     likelihood: ComplementaryLogLog
+    earlier: Family | None = None  # see `at`
 
     def __init__(self, scored: Scored, over_time: Family, added_columns: int) -> None:
         observed = scored.observed
@@ -62,7 +64,22 @@ class HorizonFamily(Family):
         return values, slopes
 
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
-        return batch.new.linear(batch.coefficients)
+        linear = batch.new.linear(batch.coefficients)
+        if self.earlier is None:
+            return linear
+        return linear + self._log_share(batch, counts, self.earlier)
+
+    def at(self, earlier: Family) -> Family:
+        """The same family, predicting by the horizon of `earlier`, which is like `over_time`."""
+        family = copy(self)
+        family.earlier = earlier
+        return family
+
+    def _log_share(self, batch: FittedBatch, counts: Floats, earlier: Family) -> Floats:
+        """Of the cumulative hazard at the horizon, that which is reached by the earlier one."""
+        then, last = (family.predict(batch, counts) for family in (earlier, self.over_time))
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(then - last, neginf=-np.inf)
 
     def covariance(self, design: Shared, counts: Floats, fit: Solution, in_model: Flags) -> Floats:
         if self.has_few_clusters:
@@ -91,13 +108,21 @@ class WeibullAtHorizon(HorizonFamily):
         values[0] -= self._shape(fit) * np.log(self.observed.horizon)
         return values, slopes
 
+    def _log_share(self, batch: FittedBatch, counts: Floats, earlier: Family) -> Floats:
+        hazards = np.exp(batch.fitted.linear(batch.coefficients))
+        shapes = np.array(list(map(self._likeliest_shape, hazards, counts)))
+        return shapes[:, None] * np.log(earlier.observed.horizon / self.observed.horizon)
+
     def _shape(self, fit: FinalFit) -> float:
-        observed, hazard = self.observed, fit.averaged(np.exp)
+        return self._likeliest_shape(fit.averaged(np.exp), np.ones(self.observed.size))
+
+    def _likeliest_shape(self, hazard: Floats, counts: Floats) -> float:
+        observed = self.observed
         log_share = np.minimum(np.log(observed.time / observed.horizon), 0)
 
         def deviance(log_shape: float) -> float:
             powers = np.exp(log_shape) * log_share
             terms = hazard * np.exp(powers) - observed.value * (log_shape + powers)
-            return float(self.case_weights(terms).sum())
+            return float(self.case_weights(counts) @ terms)
 
         return float(np.exp(minimize_scalar(deviance, bounds=_LOG_SHAPES).x))

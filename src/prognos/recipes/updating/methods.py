@@ -67,6 +67,13 @@ class Parent:
         part, recipe = link.on_regression_scale(part, time), _regression_for(link, observed.kind)
         return cls(model, part, recipe.families(cohort)[0], recipe.describe())
 
+    def family_at(self, earlier: Cohort) -> Family:
+        """Its family, as one that predicts by the horizon of `earlier`."""
+        kind = earlier.observed.kind
+        if isinstance(self.family, at_horizon.HorizonFamily):
+            return self.family.at(USUAL_REGRESSIONS[kind]("1").families(earlier)[0])
+        return _regression_for(self.model.link, kind).families(earlier)[0]
+
     def fitted_at_horizon(self, cohort: Cohort, added: Floats) -> "Parent":
         """With the regression of the event by the horizon, if enough are followed that long.
 

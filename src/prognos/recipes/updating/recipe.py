@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from prognos.measures.predictions import Predictions
 from prognos.models.equation import Equation
 from prognos.models.inputs import conformed
 from prognos.models.parts import Part
-from prognos.numerics.arrays import Flags
+from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.procedure import Procedure, Refits
@@ -185,6 +186,12 @@ class UpdatingProcedure(PoolableProcedure):
                     remedy="Develop a model instead.",
                 )
 
+    def _parent_shift(self, time: float) -> float:
+        """The parent's log cumulative hazard by that time, less that by the horizon."""
+        model, cohort = self.recipe.model, self.cohort
+        then, last = (model.score(cohort.columns, at)[1] for at in (time, cohort.observed.horizon))
+        return float(then[0] - last[0])
+
     def summarise(self, samples: Sequence[RegressionSample]) -> Result:
         [sample], [data] = samples, self.causes
         test = self.methods.run(sample)
@@ -209,11 +216,19 @@ class UpdatingProcedure(PoolableProcedure):
         [sample] = samples
         test = self.methods.run(sample)
 
-        def predict(new: Sequence[Shared]) -> Predictions:
-            linear = limiting_predictions(samples, [test.solution], new)
+        def curve(new: Sequence[Shared], time: float | None = None) -> Floats:
+            family = None if time is None else self.parent.family_at(self.cohort.at(time))
+            linear = limiting_predictions(samples, [test.solution], new, family)
             if self.parent.family.risk_sets:  # the original keeps its own baseline
-                linear[test.chose("original")] = self.methods.parent_linear(new[0])
-            return Predictions(kind=self.cohort.observed.kind, linear=linear, limiting=True)
+                kept = test.chose("original")
+                linear[kept] = self.methods.parent_linear(new[0])
+                if time is not None and kept.any():
+                    linear[kept] += self._parent_shift(time)
+            return linear
+
+        def predict(new: Sequence[Shared]) -> Predictions:
+            kind, linear = self.cohort.observed.kind, curve(new)
+            return Predictions(kind=kind, linear=linear, limiting=True, curve=partial(curve, new))
 
         refits = Refits(predict(tested))
         if self.methods.alpha is not None:
