@@ -6,7 +6,7 @@ from prognos.analyses.case_control import CaseControl
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.over_time import at_each_horizon
-from prognos.data.cohort import Cohort
+from prognos.data.cohort import Cohort, check_analysable
 from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored, with_censoring_on_risk
 from prognos.missing.completion import complete
@@ -59,6 +59,9 @@ def validate(call: Validate) -> Result:
         sample=Sample.of(call),
         **call.workers,
     )
+    if call.no_events:
+        completed = replace(completed, may_lack_events=True)
+        check_analysable(completed.first.observed, completed.outcome, needs_events=False)
     first = completed.first
     if recognised := is_development_data(model, first, frame):
         options = replace(options, setting="development")

@@ -1,7 +1,6 @@
 """Estimates and counts from papers: `meta_analyse`, and the table that `pool` takes."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +15,7 @@ from prognos.data.columns import Categories, as_frame, level_name, read_columns
 from prognos.data.declarations import as_list
 from prognos.data.missing_values import check_filled
 from prognos.errors import PrognosError, bad_column, check_choice, listed
-from prognos.measures.catalogue import MEASURES, scale_of
+from prognos.measures.catalogue import MEASURES, RANK_MEASURES, scale_of
 from prognos.measures.intervals import SCALES, Scale, Z, wald_interval
 from prognos.options.cohorts import MetaAnalyse
 from prognos.options.declaration import verb
@@ -24,7 +23,9 @@ from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates
 
 POOLABLE = (*(name for name, measure in MEASURES.items() if not measure.is_test), "other")
-_SYNONYMS = {"study": "cohort", "estimate": "value", "n": "patients"}
+_SYNONYMS = {"study": "cohort", "estimate": "value", "n": "patients", "observed": "events"}
+_SYNONYMS |= {"c": "auc", "c_statistic": "auc"}
+_FIGURES = ["value", "se", "lower", "upper"]
 _SMALLEST, _LARGEST = 1e-50, 1e50
 _COUNTS = ("patients", "events", "expected")
 
@@ -43,6 +44,7 @@ def meta_analyse(call: MetaAnalyse) -> Estimate:
     else:
         table = _estimates_frame(call.estimates)
     table = table.assign(**{name: _counts(table, name) for name in _COUNTS})
+    table = _with_distinct_cohorts(table)
     found = _published_estimates(table, measure, call.se_scale)
     entries = _with_counts("", table, {name: Estimates({measure: found[name]}) for name in found})
     return pool_measure(entries, measure, call.interval).estimate
@@ -64,14 +66,15 @@ def _estimates_frame(table: Any) -> pd.DataFrame:
     """A table of estimates under our names for its columns, with every cohort named."""
     frame = as_frame(table).rename(columns=lambda name: name.strip().lower())
     frame = frame.rename(columns={k: v for k, v in _SYNONYMS.items() if v not in frame})
-    precise = "se" in frame or {"lower", "upper"} <= set(frame)
-    counted = {"events", "expected"} <= set(frame)
-    if not (counted or ("value" in frame and precise)) or frame.columns.has_duplicates:
+    has_estimates = "value" in frame or "auc" in frame or {"events", "expected"} <= set(frame)
+    if not has_estimates or frame.columns.has_duplicates:
         raise PrognosError(
             "A table of estimates needs the columns cohort, value, and either se or lower and "
-            "upper, each once. For oe_ratio, events and expected are enough. "
-            f"This one has: {listed(frame.columns, 20)}."
+            "upper, each once. For a C, patients and events can stand in for its precision. For "
+            f"oe_ratio, events and expected are enough. This one has: {listed(frame.columns, 20)}."
         )
+    if "auc" in frame and not {"value", "measure"} & set(frame):
+        frame = frame.rename(columns={"auc": "value"}).assign(measure="auc")
     if "cohort" not in frame:
         frame["cohort"] = np.arange(1, len(frame) + 1)
     for name in frame.columns.intersection(["cohort", "model", "measure"]):
@@ -87,18 +90,17 @@ def _published_estimates(table: pd.DataFrame, measure: str, se_scale: str) -> di
     table = table[table["measure"] == measure] if "measure" in table else table
     if table.empty:
         raise PrognosError(f"There is no estimate of {measure} to pool.")
-    if twice := [name for name, count in Counter(table["cohort"]).items() if count > 1]:
-        raise PrognosError(
-            f"Cohort {listed(twice)} has more than one estimate of {measure}.",
-            remedy="Keep one for each.",
-        )
     estimates = {}
-    columns = ["cohort", "events", "expected", "value", "se", "lower", "upper"]
-    for name, events, expected, *values in table.reindex(columns=columns).values:
+    for name, *figures in table.reindex(columns=["cohort", *_COUNTS, *_FIGURES]).values:
         try:
-            numbers = [_number(value) for value in values]
-            if measure == "oe_ratio" and np.isnan(numbers[1:]).all() and pd.notna(expected):
-                estimates[name] = _ratio_of_counts(_number(events), _number(expected))
+            patients, events, expected, *numbers = map(_number, figures)
+            value, lacks_precision = numbers[0], np.isnan(numbers[1:]).all()
+            if events > patients:
+                raise PrognosError(f"there are {events:g} events in {patients:g} patients")
+            if lacks_precision and measure == "oe_ratio" and not np.isnan(events):
+                estimates[name] = _ratio_of_counts(value, patients, events, expected)
+            elif lacks_precision and measure in RANK_MEASURES:
+                estimates[name] = _concordance_of_counts(value, patients, events)
             else:
                 estimates[name] = _estimate(numbers, measure, se_scale != "value")
         except PrognosError as error:
@@ -178,21 +180,22 @@ def published_results(table: Any, measures: Any, se_scale: str) -> list[CohortRe
     """One result for each model and cohort. `measures` picks rows, or names the only one."""
     frame = _estimates_frame(table)
     named = as_list(measures)
+    if "model" not in frame:
+        frame["model"] = "the model"
     if "measure" not in frame:
-        if len(named) != 1:
+        if "value" in frame and len(named) != 1:
             raise PrognosError(
                 "Say which measure the table holds: add a column measure, or name one as measures, "
                 "such as auc, calibration_slope or oe_ratio."
             )
-        frame["measure"] = named[0]
-    if "model" not in frame:
-        frame["model"] = "the model"
+        frame["measure"] = named[0] if "value" in frame else "oe_ratio"
+    frame = frame.assign(**{name: _counts(frame, name) for name in _COUNTS})
+    frame = _with_ratios_of_counts(_with_distinct_cohorts(frame))
     for name in named:
         if _check_measure(name) not in set(frame["measure"]):
             raise PrognosError(
                 f"The table has no estimate of {name}.", remedy="Leave it out of measures."
             )
-    frame = frame.assign(**{name: _counts(frame, name) for name in _COUNTS})
     frame = frame[frame["measure"].isin(named)] if named else frame
     if frame.empty:
         raise PrognosError("The table of estimates has no rows.")
@@ -201,6 +204,43 @@ def published_results(table: Any, measures: Any, se_scale: str) -> list[CohortRe
         for model, rows in frame.groupby("model", sort=False)
         for entry in _model_results(str(model), rows, se_scale)
     ]
+
+
+def _with_distinct_cohorts(frame: pd.DataFrame) -> pd.DataFrame:
+    """Studies with one author's name are told apart by their year, their size or their order."""
+    frame = frame.reset_index(drop=True)
+    keys = [name for name in ("model", "measure") if name in frame] + ["cohort"]
+    if (copies := frame.duplicated()).any():
+        raise PrognosError(
+            f"Row {copies.argmax() + 1} repeats an earlier row of cohort "
+            f"{frame['cohort'][copies].iloc[0]}.",
+            remedy="Keep one of them.",
+        )
+    for name in frame["cohort"][frame.duplicated(keys)].unique():
+        rows = frame[frame["cohort"] == name]
+        telling = [
+            column
+            for column in ("year", "patients")
+            if column in rows and rows[column].notna().all()
+            if not rows.duplicated([*keys, column]).any()
+        ]
+        if "year" in telling:
+            marks = list(map(level_name, rows["year"]))
+        else:
+            places = pd.factorize(rows["patients"])[0] if telling else rows.groupby(keys).cumcount()
+            marks = [str(place + 1) for place in places]
+        frame.loc[rows.index, "cohort"] = [f"{name} ({mark})" for mark in marks]
+    return frame
+
+
+def _with_ratios_of_counts(frame: pd.DataFrame) -> pd.DataFrame:
+    """A study that gives its events and the expected number gives O/E, and perhaps no C."""
+    is_ratio, keys = frame["measure"] == "oe_ratio", ["model", "cohort"]
+    is_counted = frame[["events", "expected"]].notna().all(axis=1) & ~is_ratio
+    counted = frame.loc[is_counted, [*keys, *_COUNTS]].assign(measure="oe_ratio")
+    is_blank = frame.reindex(columns=_FIGURES).isna().all(axis=1)
+    rows = pd.concat([frame[~(is_counted & is_blank)], counted], ignore_index=True)
+    return rows.drop_duplicates([*keys, "measure"])
 
 
 def _counts(frame: pd.DataFrame, name: str) -> Any:
@@ -243,10 +283,40 @@ def _with_counts(
     return entries
 
 
-def _ratio_of_counts(events: float, expected: float) -> Estimate:
-    """O/E with the Poisson error of O (Debray and others 2019)."""
-    _check_range("the expected number of events", expected, "log")
+def _ratio_of_counts(ratio: float, patients: float, events: float, expected: float) -> Estimate:
+    """O/E with the error of O: binomial if the patients are known (Debray and others 2019)."""
+    if np.isnan(ratio) or not events:
+        _check_range("the expected number of events", expected, "log")
+        ratio = events / expected
     if not events:
         return Estimate(0.0, note="There are no events.")
-    _check_range("the number of events", events, "log")
-    return wald_interval(events / expected, np.sqrt(events) / expected, "log", "Poisson counts")
+    _check_range("the estimate", ratio, "log")
+    if patients > events:
+        se = ratio * np.sqrt(1 / events - 1 / patients)
+        return wald_interval(ratio, se, "log", "binomial counts")
+    return wald_interval(ratio, ratio / np.sqrt(events), "log", "Poisson counts")
+
+
+def _concordance_of_counts(value: float, patients: float, events: float) -> Estimate:
+    """Hanley and McNeil's variance, in Newcombe's symmetric form (Debray and others 2019)."""
+    _check_range("the estimate", value, "logit")
+    if not 0 < events < patients:
+        raise PrognosError(
+            "there is neither a standard error nor an interval, nor the numbers of patients and "
+            "events to work one out from"
+        )
+    shared = (patients / 2 - 1) * ((1 - value) / (2 - value) + value / (1 + value))
+    variance = value * (1 - value) * (1 + shared) / (events * (patients - events))
+    return wald_interval(value, np.sqrt(variance), "logit", "patients and events")
+
+
+def describe_published(entries: Sequence[CohortResult]) -> str:
+    """The sentences for the methods."""
+    methods = {estimate.method for entry in entries for estimate in entry.estimates.values()}
+    source = "The estimates were taken from a table of published figures."
+    if any("counts" in method or "events" in method for method in methods):
+        source += (
+            " Standard errors that were not reported were worked out from the numbers of patients "
+            "and events (Debray 2019)."
+        )
+    return source

@@ -11,7 +11,7 @@ from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
 from prognos.cohorts.combine import by_model, combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
-from prognos.cohorts.published import published_results
+from prognos.cohorts.published import describe_published, published_results
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, inapplicable, listed
@@ -52,7 +52,7 @@ def pool(call: Pool) -> Result:
     sites, measures, interval, se_scale = call.sites, call.measures, call.interval, call.se_scale
     if len(sites) == 1 and hasattr(sites[0], "columns"):
         entries, notes = published_results(sites[0], measures, se_scale), []
-        source, kind = "The estimates were taken from a table of published figures.", None
+        source, kind = describe_published(entries), None
     elif se_scale != "value":
         raise inapplicable("se_scale", "is for a table of published estimates.")
     else:
@@ -252,8 +252,8 @@ def _absence_notes(entries: Sequence[CohortResult]) -> list[str]:
         return []
     return [
         "Sites this small often have too few events to send a summary. Observed / expected and "
-        "calibration in the large allow for that. Net benefit and the Brier score describe only "
-        "the sites that sent one, where risk is higher than in any that could not."
+        "calibration in the large allow for that. Net benefit and the Brier score are of the sites "
+        "that sent one, so ask any site without events to validate with the option no_events."
     ]
 
 

@@ -224,7 +224,7 @@ def check_has_events(observed: Observed) -> None:
         )
 
 
-def check_analysable(observed: Observed, outcome: Outcome) -> None:
+def check_analysable(observed: Observed, outcome: Outcome, needs_events: bool = True) -> None:
     """Refuse patients whose outcome never varies, or who are not followed to the horizon."""
     name, size = outcome.columns[-1], observed.size
     if not size:
@@ -238,10 +238,16 @@ def check_analysable(observed: Observed, outcome: Outcome) -> None:
             )
         return
     remedy = ("Check the column and its ", Setting("event_value"), ".")
-    if not (observed.status == 1 if observed.is_time_to_event else observed.value).any():
+    has_events = (observed.status == 1 if observed.is_time_to_event else observed.value).any()
+    if needs_events and not has_events:
         raise PrognosError(
             f"There are no events in column '{name}' among the {size:,} patients.",
-            remedy=remedy,
+            remedy=(
+                *remedy,
+                " A site that had none can validate with ",
+                Setting("no_events", True),
+                ".",
+            ),
             column=name,
         )
     if observed.kind == "binary" and observed.events == size:

@@ -119,8 +119,8 @@ class Pool:
     sites: tuple[Any, ...] = required(
         """Validations, their summaries, or the files of either; in a {name: site} dict to name
         them. Or one table with the columns cohort, measure, value, and se or lower and upper;
-        model, patients and events are optional. For oe_ratio, the columns events and expected are
-        enough.""",
+        model, year, patients and events are optional. For a C, patients and events can stand in
+        for its precision. For oe_ratio, the columns events and expected are enough.""",
         python_only=True,
     )
     _: KW_ONLY

@@ -181,6 +181,9 @@ class Validate(Evaluation):
         "The table that the model was developed in, to measure how far these patients differ.",
         points_at="data",
     )
+    no_events: bool = option(
+        False, "Go on if no patient had the event, so that a small site has a summary to pool."
+    )
     percent: bool = shared.PERCENT
     resamples: int = option(
         500,
