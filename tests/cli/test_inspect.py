@@ -250,3 +250,10 @@ def test_init_takes_a_table_too_small_to_describe(tmp_path, monkeypatch):
     text = Path("study.toml").read_text()
     assert tomllib.loads(text)["analysis"][0]["formula"] == "age"
     assert "54" not in text and "2018" not in text
+
+
+def test_pounds_among_kilograms_are_found_though_they_overlap():
+    weight = np.exp(np.random.default_rng(0).normal(4.35, 0.21, 500)).round(1)
+    assert "two clusters" not in repr(pg.inspect({"weight": weight}))
+    weight[:150] = (weight[:150] * 2.2046).round(1)
+    assert "as pounds and kilograms would" in repr(pg.inspect({"weight": weight}))

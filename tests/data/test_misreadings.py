@@ -344,3 +344,15 @@ def test_years_of_two_digits_that_may_all_lie_ahead_are_asked_about(read):
     births = [datetime.now().year - age for age in (90, 75, 59)]
     text = "id,born\n" + "".join(f"1,15/02/{year % 100:02}\n" for year in births)
     assert read(text, date_format="%d/%m/%y")["born"].dt.year.tolist() == births
+
+
+@pytest.mark.parametrize("age", ["(seen - born) / 365.25", "years_between(born, seen)"])
+def test_births_that_are_all_read_a_century_late_give_no_age(read, age):
+    text = "born,seen\n15/02/05,15/02/85\n15/02/22,15/02/92\n"
+    patients = read(text, date_format="%d/%m/%y")
+    with refused("'born'.*after 'seen'.*latest_year="):
+        pg.prepare(patients, columns={"age": age})
+    with refused("'born'.*after 'seen'.*latest_year="):
+        pg.Equation.linear("age").with_columns({"age": "(seen - born) / 365.25"}).predict(patients)
+    patients = read(text, date_format="%d/%m/%y", latest_year={"born": 1999})
+    assert pg.prepare(patients, columns={"age": age})["age"].round().tolist() == [80, 70]

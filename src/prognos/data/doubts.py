@@ -31,3 +31,9 @@ class Doubt:
             )
             remedy = ("Import the dates from their source again, as text",)
         return bad_column(name, f"{found}, {problem}", remedy=(*remedy, "."), row=row)
+
+
+def wrong_century(name: str) -> tuple[str | Setting, ...]:
+    """The remedy for a column of dates that all come after those that they should precede."""
+    example = Setting("latest_year", {name: 1999})
+    return ("If its years were written with two digits, read the file with ", example, ".")

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from prognos.data.columns import NUMBER, Categories, Column, Columns, constant_column, is_missing
+from prognos.data.columns import (
+    NUMBER,
+    Categories,
+    Column,
+    Columns,
+    Dates,
+    constant_column,
+    is_missing,
+)
+from prognos.data.doubts import wrong_century
 from prognos.errors import PrognosError, listed, suggestion
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import (
@@ -25,6 +34,7 @@ from prognos.expressions.tree import (
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 _Value = Column | np.float64 | str  # a constant stays a scalar
+_DAYS_IN_YEAR = 366
 _ANSWERS = {"no": 0.0, "yes": 1.0}
 _CONDITIONS = {name for name, operator in OPERATORS.items() if operator.is_condition}
 
@@ -168,6 +178,7 @@ class Rows:
     def _arithmetic(self, node: Call) -> Any:
         operator = OPERATORS[node.operator]
         if operator.arguments is None:
+            self._check_order_of_dates(node)
             operands = map(self._number, node.arguments)
             return reduce(lambda left, right: self._apply(node, left, right), operands)
         operands = [self._number(argument) for argument in node.arguments]
@@ -185,6 +196,20 @@ class Rows:
                     row=row,
                 )
         return self._apply(node, *operands)
+
+    def _check_order_of_dates(self, node: Call) -> None:
+        """Births of 1920 that were written as 20, and read as 2020, make every age negative."""
+        match node:
+            case Call("+", (Name(end), Call("negative", (Name(start),)))):
+                ends, starts = self.columns.get(end), self.columns.get(start)
+                if not (isinstance(ends, Dates) and isinstance(starts, Dates)):
+                    return
+                if np.fmax.reduce(np.asarray(ends - starts), initial=np.nan) < -_DAYS_IN_YEAR:
+                    raise PrognosError(
+                        f"'{start}' is over a year after '{end}' in every row.",
+                        remedy=(*wrong_century(start), f" Otherwise write -({start} - {end})."),
+                        column=start,
+                    )
 
     def _apply(self, node: Call, *operands: Any) -> Any:
         faults: list[object] = []

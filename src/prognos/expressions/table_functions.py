@@ -11,6 +11,7 @@ import numpy as np
 
 from prognos.data.calendar_time import date_text, dates_in, day_of, month_number, periods_between
 from prognos.data.columns import Column, Columns, Dates, as_categories, is_missing, spelling_key
+from prognos.data.doubts import wrong_century
 from prognos.errors import PrognosError, listed
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.operators import COMPARISONS
@@ -80,11 +81,15 @@ class TableRows(Rows):
                 self.row_number(backwards),
                 node.arguments,
             )
+            century = (" ", *wrong_century(label(first))) if not (end >= start).any() else ()
             raise PrognosError(
                 f"'{label(first)}' is {date_text(start[at])} in row {row}, after "
                 f"'{label(second)}', {date_text(end[at])} ({backwards.sum():,} in all).",
-                remedy="Correct the dates, or exclude those patients first. For a time that may "
-                "be negative, use days_between.",
+                remedy=(
+                    "Correct the dates, or exclude those patients first. For a time that may be "
+                    "negative, use days_between.",
+                    *century,
+                ),
                 column=label(first),
                 row=row,
             )

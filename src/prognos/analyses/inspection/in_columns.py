@@ -22,12 +22,14 @@ from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, roundest_ab
 _MOST_QUOTED = 50  # more wrong values than this are mended in the file, not in one line
 _FEWEST_MEASURED = 20
 _APART = 6  # standard deviations on the log scale; the two halves of one bell are 2.7 apart
+_OVERLAPPING = 3.3
 _NO_VALUE = re.compile(
     r"\W*(n\W?[adk]|unk(nown)?|missing|null|nan|not (done|known|recorded|available|measured))?\W*",
     re.IGNORECASE,
 )
 # Between the usual units of a measurement, by a part of its name; and between those of any.
 _FACTORS_OF = {"creat": 88.4, "gluc": 18.0, "bili": 17.1, "chol": 38.67, "trig": 88.57}
+_POUNDS = 2.2046  # in a kilogram
 _FACTORS = (2.54, 7.5, 10.0, 12.0, 100.0, 365.25, 1000.0)
 _DATE_FORMATS = [
     mark.join(order)
@@ -139,14 +141,16 @@ def _far_apart(column: ColumnSurvey) -> Iterator[Finding]:
     distance = means[1] - means[0]
     cut = int(np.argmax(sizes[0] * sizes[1] * distance**2))
     distinct = min(cut + 1, len(values) - cut - 1)
-    if (
-        sizes[:, cut].min() >= FEWEST_TO_DESCRIBE
-        and distinct >= 3
-        and distance[cut] > max(_APART * spreads[:, cut].max(), np.log(2.2))
-    ):
+    if sizes[:, cut].min() >= FEWEST_TO_DESCRIBE and distinct >= 3:
         boundary = roundest_above(*np.interp([0.3, 0.7], [0, 1], values[cut : cut + 2]))
-        yield _mixed_units(column, boundary, np.exp(distance[cut]), sizes[0, cut] > sizes[1, cut])
-        return
+        spread, ratio = spreads[:, cut].max(), np.exp(distance[cut])
+        if distance[cut] > max(_APART * spread, np.log(2.2)):
+            yield _mixed_units(column, boundary, ratio, sizes[0, cut] > sizes[1, cut])
+            return
+        is_weight = "weight" in column.name.casefold() and values[0] > 20
+        if is_weight and distance[cut] > _OVERLAPPING * spread and abs(ratio / _POUNDS - 1) < 0.15:
+            yield _pounds_and_kilograms(column, boundary)
+            return
     main_spread = np.where(sizes[0] > sizes[1], *spreads)
     is_gap = np.diff(logs) > np.maximum(_APART * main_spread, np.log(3))
     cuts = np.flatnonzero(is_gap & (sizes.min(axis=0) < FEWEST_TO_DESCRIBE))
@@ -165,6 +169,21 @@ def _both_sides(values: Floats, counts: Ints) -> tuple[Floats, Floats, Floats]:
     sizes, sums, squares = np.stack([running, running[:, -1:] - running], axis=1)[..., :-1]
     means = sums / sizes
     return sizes, means, np.sqrt(np.maximum(squares / sizes - means**2, 0))
+
+
+def _pounds_and_kilograms(column: ColumnSurvey, boundary: float) -> Finding:
+    """No value parts the two, so there is no line that would mend them."""
+    heavier = column.numbers > boundary
+    rows = column.rows_with(heavier & ~np.isin(column.numbers, column.missing_codes))
+    return Finding(
+        "mixed_units",
+        column.name,
+        "Its values form two clusters that overlap, as pounds and kilograms would.",
+        "Get each patient's unit from the source into a column, and then use convert().",
+        rows,
+        f"one is about {_POUNDS:.2g} times the other",
+        rarest=len(rows),
+    )
 
 
 def _mixed_units(
