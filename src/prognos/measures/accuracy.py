@@ -1,9 +1,13 @@
 """Overall accuracy: squared error and likelihood, of the predictions as they are given."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from prognos.measures.intervals import FROM_INFLUENCE, TOO_UNIFORM, influence_interval
 from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
+from prognos.results.estimate import Estimate
 
 
 def brier(scored: Scored) -> Floats:
@@ -44,6 +48,21 @@ def explained_variation_influence(scored: Scored) -> tuple[float, Floats]:
     null_errors = (scored.observed.value - scored.observed_mean) ** 2
     terms = ((1 - value) * null_errors - _squared_errors(scored)) / _null_error(scored)
     return value, scored.influence(terms)
+
+
+def r2_estimate(scored: Scored) -> Estimate:
+    """Outliers that the sample lacks would add alike to the errors and to the variance, so the
+    lower limit allows for as much of them as the upper limit of the RMSE does."""
+    value, influence = explained_variation_influence(scored)
+    if not np.isfinite(value):
+        return Estimate.undefined(scored.obstacle() or TOO_UNIFORM)
+    estimate = influence_interval(value, influence, scored.observed, "identity", FROM_INFLUENCE)
+    error = influence_interval(*rmse_influence(scored), scored.observed, "log", FROM_INFLUENCE)
+    if estimate.lower is None or estimate.upper is None or error.upper is None:
+        return estimate
+    variance, unseen = _null_error(scored)[0], error.upper**2 - brier(scored)[0]
+    lower = min(estimate.lower, value * variance / (variance + unseen))
+    return replace(estimate, lower=lower, upper=min(estimate.upper, 1))
 
 
 def nagelkerke_r2(scored: Scored) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from prognos.data.observed import Kind
 from prognos.measures.accuracy import mean_log_likelihood
 from prognos.measures.intervals import (
+    FROM_INFLUENCE,
     RAO_SCOTT,
     TOO_UNIFORM,
     chi_square_test,
@@ -34,7 +35,6 @@ from prognos.results.estimate import Estimate
 
 _SHIFT_STEPS = 60
 _ENOUGH_EVENT_FREE = 50
-_FROM_INFLUENCE = "standard error from each patient's influence"
 _LINKS = {"binary": "logistic", "continuous": "linear"}
 _FEW_REACH_HORIZON = (
     "Few patients are followed to the horizon, and they stand for many who were censored. An "
@@ -95,15 +95,12 @@ def coefficient_estimate(scored: Scored, place: int) -> Estimate:
         error = np.sqrt(fit.covariance[0, place, place])
         return wald_interval(value, error, "identity", "logistic regression")
     influence = _line_influence(scored)[place]
-    df = degrees_of_freedom(observed, influence)
-    if observed.kind == "continuous":
-        columns = _line_columns(scored)
-        leverage = scored.sampled((fit.covariance[0] @ columns * columns).sum(axis=0))
-        df = min(df, _linear_degrees_of_freedom(influence, leverage))
-    elif observed.is_time_to_event:  # few, where a few censoring weights are heavy
-        df = min(df, effective_number(influence**2))
     link = _LINKS.get(observed.kind, "censoring-weighted complementary log-log")
     method = f"{link} regression, with a sandwich standard error"
+    if not observed.is_time_to_event:
+        return influence_interval(value, influence, observed, "identity", method)
+    # The degrees of freedom are few where a few censoring weights are heavy.
+    df = min(degrees_of_freedom(observed, influence), effective_number(influence**2))
     estimate = wald_interval(value, observed.standard_error(influence), "identity", method, df)
     if few_reach_horizon(scored):
         return replace(estimate, note=estimate.note or _FEW_REACH_HORIZON)
@@ -119,18 +116,6 @@ def few_reach_horizon(scored: Scored) -> bool:
     weights = scored.weights[0]
     fewest = min(_ENOUGH_EVENT_FREE, int(np.count_nonzero(~(weights > 0))))
     return round(effective_number(np.nan_to_num(weights[~scored.is_case]))) < fewest
-
-
-def _linear_degrees_of_freedom(influence: Floats, leverage: Floats) -> float:
-    """Satterthwaite's (1946), which are few where a few patients make up the variance.
-
-    Those who would, by their leverage, may have small residuals by chance, just when the variance
-    is understated. So the lesser is taken of the df that their errors and their leverage give.
-    """
-    squares, size = influence**2, len(influence)
-    by_errors = 2 * size * squares.mean() ** 2 / squares.var()
-    by_leverage = effective_number((leverage - 1 / size) / (1 - leverage))
-    return float(np.nanmin([by_errors, by_leverage, size - 2]))
 
 
 def influence_on_coefficients(
@@ -184,11 +169,7 @@ def in_the_large_estimate(scored: Scored) -> Estimate:
     steepness = _steepness(risk, kind)
     observed = scored.observed
     influence = _excess_influence(scored, risk) / scored.baseline_mean(steepness)[0]
-    df = degrees_of_freedom(observed, influence)
-    if kind == "continuous":
-        df = min(df, observed.size - 2)
-    error = observed.standard_error(influence)
-    estimate = wald_interval(shift, error, "identity", _FROM_INFLUENCE, df)
+    estimate = influence_interval(shift, influence, observed, "identity", FROM_INFLUENCE)
     if kind != "binary" or not observed.is_simple or estimate.se is None:
         return estimate
     method = "logistic regression; limits from each patient's influence"
@@ -212,7 +193,7 @@ def oe_estimate(scored: Scored) -> Estimate:
         return Estimate.undefined(scored.obstacle() or "Every predicted risk is 0.")
     influence = _excess_influence(scored, ratio * scored.predictions.risk[0]) / expected
     if not scored.is_textbook:
-        return influence_interval(ratio, influence, scored.observed, "log", _FROM_INFLUENCE)
+        return influence_interval(ratio, influence, scored.observed, "log", FROM_INFLUENCE)
     method = "standard error of the observed risk; limits from each patient's influence"
     estimate = influence_interval(ratio, influence, scored.observed, "log", method)
     if estimate.se is None:

@@ -11,10 +11,9 @@ from prognos.data.declarations import as_list
 from prognos.data.observed import Kind, Observed
 from prognos.errors import PrognosError, bad_option, check_choice, listed
 from prognos.measures import accuracy, calibration, decision, discrimination, grouped, smooth
-from prognos.measures.intervals import TOO_UNIFORM, Scale, degrees_of_freedom, wald_interval
+from prognos.measures.intervals import FROM_INFLUENCE, TOO_UNIFORM, Scale, influence_interval
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
-from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 BINARY: tuple[Kind, ...] = ("binary",)
@@ -65,28 +64,27 @@ class Measure:
 
     def estimate(self, scored: Scored) -> Estimate:
         """For a batch of one without counts: the value, with any analytic interval."""
-        observed, df = scored.observed, LARGE_SAMPLE
         with np.errstate(all="ignore"):
             if self.own_estimate is not None:
                 return self.own_estimate(scored)
             if self.influence is not None:
                 value, influence = self.influence(scored)
-                se, df = observed.standard_error(influence), degrees_of_freedom(observed, influence)
             else:
-                value, se = self.value(scored)[0], None
+                value, influence = self.value(scored)[0], None
             if not np.isfinite(value):
                 reason = self.why_undefined(scored) or scored.obstacle()
                 return Estimate.undefined(reason or TOO_UNIFORM)
-        if se is None:
-            return Estimate(value)
-        if observed.kind == "continuous":
-            df = min(df, observed.size - 2)
-        return wald_interval(value, se, self.scale, self._method(observed), df)
+            if influence is None:
+                return Estimate(value)
+            observed = scored.observed
+            return influence_interval(
+                value, influence, observed, self.scale, self._method(observed)
+            )
 
     def _method(self, observed: Observed) -> str:
         if self.name in ("auc", "harrell_c") and observed.kind == "binary" and observed.is_simple:
             return "DeLong standard error"
-        return "standard error from each patient's influence"
+        return FROM_INFLUENCE
 
 
 def per_resample(values: Floats, resamples: int) -> Floats:
@@ -182,6 +180,7 @@ _ALL_MEASURES = (
         "Harrell 2015",
         accuracy.explained_variation,
         influence=accuracy.explained_variation_influence,
+        own_estimate=accuracy.r2_estimate,
     ),
     Measure(
         "rmse",

@@ -1,6 +1,7 @@
 """95% intervals from a standard error, on the scale that suits the measure."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,13 @@ from prognos.results.estimate import Estimate
 Scale = Literal["identity", "logit", "log"]
 Z = 1.959963984540054
 TOO_UNIFORM = "These data are too few or too uniform for it."
+FROM_INFLUENCE = "standard error from each patient's influence"
 RAO_SCOTT = "; the chi-square with the P of Rao and Scott's test, which allows for the design"
+_FEW_DEGREES = 3
+_OUTLIERS = (
+    "A few extreme patients decide this figure, and rarer ones that the sample lacks could move it "
+    "beyond its interval. A model of the outcome's logarithm may be steadier."
+)
 
 _Function = Callable[[Any], Any]
 # For each scale: to it, back from it, and the slope of the way there.
@@ -26,14 +33,15 @@ SCALES: dict[str, tuple[_Function, _Function, _Function]] = {
 
 
 def wald_interval(
-    value: float, se: float, scale: Scale, method: str, df: float = LARGE_SAMPLE
+    value: float, se: float, scale: Scale, method: str, df: float = LARGE_SAMPLE, lean: float = 0
 ) -> Estimate:
-    """The estimate with limits that are symmetric on `scale`. `se` is on the value's own scale."""
+    """The estimate with limits that are symmetric on `scale`, unless both `lean` upwards by so
+    many standard errors. `se` is on the value's own scale."""
     at_bound = scale != "identity" and (value <= 0 or (scale == "logit" and value >= 1))
     if at_bound or not 1e-12 * abs(value) < se < np.inf or df < 1:
         note = "No interval: these data are too few or too uniform to estimate its error."
         return Estimate(value, method=method, note=note)
-    margin = np.array([-se, se]) * stdtrit(df, 0.975)
+    margin = se * (np.array([-1, 1]) * stdtrit(df, 0.975) + lean)
     there, back, slope = SCALES[scale]
     lower, upper = back(there(value) + margin * slope(float(value)))
     on_scale = "" if scale == "identity" else f"; interval on the {scale} scale"
@@ -43,18 +51,28 @@ def wald_interval(
 def influence_interval(
     value: float, influence: Floats, observed: Observed, scale: Scale, method: str
 ) -> Estimate:
-    """The estimate with the error and limits that its influence and the design give."""
-    df = degrees_of_freedom(observed, influence)
-    return wald_interval(value, observed.standard_error(influence), scale, method, df)
+    """The estimate with the error and limits that its influence and the design give.
+
+    A sample that misses a measurement's long tail understates both the estimate and its error, so
+    those limits lean with the skewness of the influences (Johnson 1978).
+    """
+    se, df = observed.standard_error(influence), degrees_of_freedom(observed, influence)
+    if observed.kind != "continuous" or not se > 0:
+        return wald_interval(value, se, scale, method, df)
+    skewness = np.sum((observed.unit_influences(influence) / se) ** 3)
+    estimate = wald_interval(value, se, scale, method, df, skewness * (2 * Z**2 + 1) / 6)
+    if df < _FEW_DEGREES < observed.units / 20:
+        return replace(estimate, note=estimate.note or _OUTLIERS)
+    return estimate
 
 
 def degrees_of_freedom(observed: Observed, influence: Floats) -> float:
-    """Satterthwaite's (1946): few where a few clusters or heavy weights make up the variance.
+    """Satterthwaite's (1946): few where a few clusters, weights or outliers make up the variance.
 
     A cluster's part is the one expected from the size of its patients' influences and their
     correlation, since its own sum may be small by chance (Imbens and Kolesár 2016).
     """
-    if observed.is_simple and observed.entry is None:
+    if observed.is_simple and observed.entry is None and observed.kind != "continuous":
         return LARGE_SAMPLE
     parts = influence**2
     if (clusters := observed.clusters) is not None:
@@ -112,5 +130,6 @@ def rao_scott(statistic: float, influences: Floats, observed: Observed, df: int)
     # Noise in the covariance adds to the sum of its squares (Srivastava 2005).
     squares = np.sum(covariance**2) - expected**2 / units
     terms = np.clip(expected**2 / max(squares, 1e-300), 1, df)
-    p = fdtrc(terms, terms * units, statistic / expected)
+    each = [min(degrees_of_freedom(observed, influence), units) for influence in influences]
+    p = fdtrc(terms, terms * (covariance.diagonal() @ each) / expected, statistic / expected)
     return float(chdtri(df, p) if p > 1e-300 else statistic / expected * df)

@@ -15,7 +15,13 @@ from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.measures import catalogue, decision, discrimination
 from prognos.measures.catalogue import BINARY, EVENTS, MEASURES
-from prognos.measures.intervals import TOO_UNIFORM, Z, degrees_of_freedom, wald_interval
+from prognos.measures.intervals import (
+    FROM_INFLUENCE,
+    TOO_UNIFORM,
+    Z,
+    degrees_of_freedom,
+    wald_interval,
+)
 from prognos.measures.predictions import CUT_TOLERANCE
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
@@ -171,7 +177,7 @@ class PairedMeasure:
             if not np.isfinite(value):
                 reason = pair.old.obstacle() or self.why_undefined(pair)
                 return Estimate.undefined(reason or TOO_UNIFORM)
-        observed, method = pair.old.observed, "standard error from each patient's influence"
+        observed, method = pair.old.observed, FROM_INFLUENCE
         is_simple_binary = observed.kind == "binary" and observed.is_simple
         if self.name in ("delta_auc", "delta_harrell_c") and is_simple_binary:
             method = "DeLong standard error"
