@@ -86,6 +86,13 @@ def five_year_risks(rng, n):
     return pd.DataFrame({"time": time, "status": status * 1, "p_old": p_old, "p_new": p_new})
 
 
+def risks_and_predictors(rng, n):
+    x = predictors(rng, n, 10)
+    lp = linear_predictor(rng, x, 0.9)
+    time, status = survival(rng, lp, 6000)
+    return frame(x, time=time, status=status, p=-np.expm1(-1825 / 6000 * np.exp(lp)))
+
+
 def every_outcome(rng, n):
     """Binary y, continuous z, and follow-up with one cause (event) and with two (status)."""
     x = predictors(rng, n, 15)

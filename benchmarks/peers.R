@@ -70,6 +70,10 @@ peers <- list(
       Score(list(d$p_new), Hist(time, status) ~ 1, d, times = horizon, null.model = FALSE, se.fit = TRUE)
     })
   },
+  score_cox = function() {
+    suppressMessages({library(riskRegression); library(prodlim)})
+    each(function() Score(list(d$p), Hist(time, status) ~ x1 + x2 + x3, d, times = horizon, cens.model = "cox", null.model = FALSE))
+  },
   nri = function() {  # vectorised by hand, for whole days
     cuts <- c(0.1, 0.2, 0.3)
     move <- sign(findInterval(d$p_new, cuts) - findInterval(d$p_old, cuts))

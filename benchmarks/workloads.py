@@ -10,6 +10,7 @@ from benchmarks.peers import in_r, scikit_learn_loop
 
 Y = pg.Binary("y")
 FIVE_YEARS = pg.TimeToEvent("time", "status", horizon=1825)
+MODELLED_CENSORING = pg.TimeToEvent("time", "status", horizon=1825, censoring="x1 + x2 + x3")
 ONE_CAUSE = pg.TimeToEvent("time", "event", horizon=1825)
 TWO_CAUSES = pg.TimeToEvent("time", "status", horizon=1825, event_value=1, competing_values=[2])
 BINARY_PANEL = [
@@ -157,6 +158,17 @@ WORKLOADS = {
         500,
         "glm.fit, concordance",
         in_r("simulation", 8),
+        100,
+    ),
+    "w11-censoring": Workload(
+        "Survival validation with Cox censoring weights and standard errors",
+        data.risks_and_predictors,
+        5000,
+        lambda frame, **options: pg.validate(frame, MODELLED_CENSORING, "p", **options),
+        {"measures": ["auc", "brier"]},
+        1,
+        "Score",
+        in_r("score_cox", 1),
         100,
     ),
     "linear": family("Linear", pg.Continuous("z"), pg.Linear, "r2", "lm", "lm", 200),

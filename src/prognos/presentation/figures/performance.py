@@ -92,8 +92,9 @@ def _strip(axes: Axes, bins: pd.DataFrame) -> None:
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
     if "events" not in bins:
-        axes.stairs(bins["patients"], edges, fill=True, color=style.GREY, lw=0)
-        axes.set_yticks([bins["patients"].max() / 2], ["Patients"])
+        heights = bins.get("weighted", bins["patients"])
+        axes.stairs(heights, edges, fill=True, color=style.GREY, lw=0)
+        axes.set_yticks([heights.max() / 2], ["Patients"])
         return
     events, nonevents = _shares(bins["events"]), _shares(bins["nonevents"])
     axes.stairs(events, edges, fill=True, color=style.VERMILION, lw=0)
@@ -111,7 +112,7 @@ def risks(result: Result) -> Figure:
     if "events" in bins:
         kinds = [("nonevents", "No event", style.BLUE), ("events", "Event", style.VERMILION)]
     else:
-        kinds = [("patients", "", style.BLUE)]
+        kinds = [("weighted" if "weighted" in bins else "patients", "", style.BLUE)]
     for column, label, color in kinds:
         shares = _shares(bins[column])
         axes.stairs(shares, edges, fill=True, color=color, alpha=0.18, lw=0)

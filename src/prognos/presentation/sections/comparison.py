@@ -19,6 +19,10 @@ _VERDICTS = {
     "overall accuracy": {"delta_brier": -1, "delta_rmse": -1, "delta_r2": 1},
     "net benefit": {"delta_net_benefit": 1},
 }
+_EXPECTED = (
+    "Numbers are expected from each cell's observed risk, which allows for censoring. A dash "
+    "marks a cell in which no patient is followed to the horizon."
+)
 
 
 def findings(result: Result) -> list[str]:
@@ -165,16 +169,21 @@ def _reclassification(result: Result) -> Iterator[Block]:
 def _cross_table(result: Result, name: str, rival: str, cells: pd.DataFrame) -> Table:
     """Rows are the reference's categories and columns the rival's, for events and then the rest."""
     censored, reference = bool(result.facts.get("horizon")), result.facts["reference"]
+    footnotes = [_EXPECTED] if censored else []
+    if is_weighted := "share" in cells:
+        events = 1000 * cells["share"] * cells["observed"].mask(cells["share"] == 0, 0)
+        cells = cells.assign(events=events, nonevents=1000 * cells["share"] - events)
+        footnotes.append("Numbers are weighted, and are per 1,000 of the population.")
     rows = [
-        [kind, old, *(wording.number(count, int(censored)) for count in moves[column])]
+        [
+            kind,
+            old,
+            *(wording.number(count, int(censored or is_weighted)) for count in moves[column]),
+        ]
         for kind, column in [("Events", "events"), ("Non-events", "nonevents")]
         for old, moves in cells.groupby("reference", sort=False)
     ]
     headings = ["Patients", f"Risk by {reference}", *cells["rival"].unique()]
     table = pd.DataFrame(rows, columns=headings)
     caption = f"Categories of risk by {reference} (rows) and {rival} (columns){_apparent(result)}."
-    footnote = (
-        "Numbers are expected from each cell's observed risk, which allows for censoring. A dash "
-        "marks a cell in which no patient is followed to the horizon."
-    )
-    return Table(name, caption, table, (footnote,) if censored else (), ("reclassification",))
+    return Table(name, caption, table, tuple(footnotes), ("reclassification",))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.results.disclosure.draft import Draft, Owner, by_owner, together
+from prognos.results.disclosure.groups import counted_above
 from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, round_grid, significant
 
 
@@ -56,9 +57,11 @@ def roc(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         if not min(events, patients - events) >= threshold.group:
             continue
         controls = patients - events - (draft.facts.get("censored_before_horizon") or 0)
-        above = np.column_stack(
-            [events * rows["sensitivity"], controls * (1 - rows["specificity"])]
-        )
+        if (above := counted_above(rows)) is None:
+            above = np.column_stack(
+                [events * rows["sensitivity"], controls * (1 - rows["specificity"])]
+            )
+        rows = rows.drop(columns=["patients_above", "events_above"], errors="ignore")
         steps = np.abs(np.diff(above, axis=0, prepend=above[:1]))
         # Twice as many, since the means of two runs can be half a run apart.
         labels = runs(steps if threshold.hides_counts else steps.sum(axis=1), 2 * threshold.group)
@@ -92,7 +95,7 @@ def distribution(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         if (ends := inner_ends(edges, rows["patients"], threshold.group)) is None:
             continue
         grid = np.array(round_grid(*ends, 20))
-        counts = rows.filter(["patients", "events", "nonevents"])
+        counts = rows.filter(["patients", "events", "nonevents", "weighted"])
         if (counts.sum() < threshold.group).any():
             counts = counts[["patients"]]
         bins = pd.DataFrame({name: rebinned(edges, counts[name], list(grid)) for name in counts})

@@ -23,6 +23,14 @@ def cells_of(rows: pd.DataFrame, rate: str = "") -> Any:
     return np.column_stack([events, patients - events])
 
 
+def counted_above(rows: pd.DataFrame) -> Any:
+    """The events and non-events above each threshold of a weighted curve, or None."""
+    if "patients_above" not in rows:
+        return None
+    patients, events = rows[["patients_above", "events_above"]].to_numpy(float).T
+    return np.column_stack([events, patients - events])
+
+
 @dataclass(frozen=True)
 class Groups:
     """Each row describes its `patients`, and together they are all the patients.

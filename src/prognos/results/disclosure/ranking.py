@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.results.disclosure.draft import Draft, Owner, blanked, by_owner, together
-from prognos.results.disclosure.groups import Groups, cells_of
+from prognos.results.disclosure.groups import Groups, cells_of, counted_above
 from prognos.results.disclosure.threshold import significant
 
 _CHOSEN = 10  # no more thresholds than this were chosen by the user
@@ -44,8 +44,11 @@ def calibration_groups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None
 def _as_one(rows: pd.DataFrame) -> pd.DataFrame:
     if len(rows) == 1:
         return rows
-    sums = {name: rows[name].sum(min_count=1) for name in ("patients", "events") if name in rows}
-    shares = rows["patients"] / sums["patients"]
+    sums = {
+        name: rows[name].sum(min_count=1) for name in rows.filter(["patients", "events", "share"])
+    }
+    sizes = rows.get("share", rows["patients"])
+    shares = sizes / sizes.sum()
     means = {name: (shares * rows[name]).sum(skipna=False) for name in ("predicted", "observed")}
     unknown = {name: np.nan for name in ("se", "lower", "upper") if name in rows}
     return rows[:1].assign(
@@ -146,6 +149,8 @@ def _cuts_at(thresholds: list[float], owner: Owner, rows: pd.DataFrame, draft: D
     """The events and non-events above each threshold of a decision curve."""
     patients, events = draft.size(owner)
     rows = rows.set_index("threshold").loc[thresholds]
+    if (counted := counted_above(rows)) is not None:
+        return counted
     odds = np.array(thresholds) / (1 - np.array(thresholds))
     above = patients * rows["share_treated"].to_numpy(float)
     risk = (rows["treat_all"].iloc[0] + odds[0]) / (1 + odds[0])

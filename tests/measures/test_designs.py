@@ -1,0 +1,251 @@
+"""Measures and tables under weights, clusters, delayed entry and strata."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from r_answers import cases, rows
+from scipy.special import expit, ndtr
+
+import prognos as pg
+from prognos.data.observed import Observed, follow_up_order
+from prognos.measures.catalogue import MEASURES
+from prognos.measures.predictions import Predictions
+from prognos.measures.scored import Scored
+from prognos.performance.supported_benefit import is_supported
+
+STORED = {
+    name: case
+    for topic in ("weights", "clusters")
+    for name, case in cases(topic).items()
+    if case["kind"].endswith("performance")
+}
+IN_R = {"oe": "oe_ratio", "citl": "calibration_in_the_large", "harrell_c_truncated": "harrell_c"}
+PLAIN = ("auc", "brier", "scaled_brier", "joint_intercept")
+YES_NO = pg.Binary("y")
+
+
+def assert_meets(case, value, se, expected):
+    tolerance = case["tolerance"]
+    assert value == pytest.approx(expected["value"], rel=tolerance["rel"], abs=tolerance["abs"])
+    assert se == pytest.approx(expected["se"], rel=tolerance["se_rel"])
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_values_and_errors_agree_with_r(name):
+    case = STORED[name]
+    inputs, expected = case["inputs"], case["expected"]
+    names = {own: own for own in (*PLAIN, "harrell_c")} | IN_R | {"slope": "calibration_slope"}
+    if "horizon" in inputs:
+        outcome = pg.TimeToEvent(
+            "time", "status", horizon=inputs["horizon"], censoring="independent"
+        )
+        names["slope"] = "hazard_slope"
+    else:
+        outcome = pg.Binary(inputs["outcome"])
+    stored = {ours: expected[theirs] for theirs, ours in names.items() if theirs in expected}
+    result = pg.validate(
+        rows(case),
+        outcome,
+        next(column for key, column in inputs.items() if key.startswith("risk")),
+        measures=list(stored),
+        thresholds=inputs.get("thresholds"),
+        weights=inputs.get("weight"),
+        cluster=inputs.get("cluster"),
+    )
+    for measure, figures in stored.items():
+        assert_meets(case, result[measure].value, result[measure].se, figures)
+    if curve := expected.get("thresholds"):
+        table = result.table("net_benefit")
+        figures = {"value": curve["net_benefit"], "se": curve["net_benefit_se"]}
+        assert_meets(case, list(table["net_benefit"]), list(table["se"]), figures)
+        assert list(table["treat_all"]) == pytest.approx(curve["treat_all"], rel=1e-6)
+
+
+def stored_cox(name):
+    """The outcomes, with R's linear predictor."""
+    case = cases("entry_strata")[name]
+    inputs, data = case["inputs"], rows(case).rename(columns={"exit": "time"})
+    data = data.iloc[follow_up_order(data["time"].to_numpy(float), data["status"].to_numpy())]
+    data["sex=M"] = data.get("sex") == "M"
+    linear = sum(data[term] * value for term, value in case["expected"]["coef"].items())
+    observed = replace(
+        Observed.followed(data["time"], data["status"], data["time"].max()),
+        entry=data["entry"].to_numpy(float) if "entry" in inputs["formula"] else None,
+        strata=pd.factorize(data[inputs["strata"]])[0] if "strata" in inputs else None,
+    )
+    return case, data.assign(risk=expit(linear)), observed
+
+
+@pytest.mark.parametrize("name", cases("entry_strata"))
+def test_harrells_c_pairs_those_at_risk_in_one_stratum_as_r_does(name):
+    case, data, observed = stored_cox(name)
+    scored = Scored(observed, Predictions(risk=data["risk"].to_numpy(), kind="survival"))
+    expected = case["expected"]["harrell_c"]
+    assert MEASURES["harrell_c"].value(scored) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["cox_entry", "cox_entry_and_strata"])
+def test_the_observed_risk_between_two_times_agrees_with_r(name):
+    case, data, _ = stored_cox(name)
+    outcome = pg.TimeToEvent(
+        "time", "status", entry="entry", event_free_at=840, horizon=960, censoring="independent"
+    )
+    for level, risk in case["expected"]["observed_risk"].items():
+        own = data if level == "all" else data[data["sex"] == level]
+        result = pg.validate(own, outcome, "risk", measures="oe_ratio")
+        assert result.facts["observed_risk"] == pytest.approx(risk, rel=1e-6)
+
+
+def late_entrants(rng, size, competing=0.0):
+    """A whole cohort with its right risks by time 1, and those of it who are seen."""
+    hazard = np.exp(rng.normal(-1, 0.8, size))
+    ends = rng.exponential(1 / (hazard + competing))
+    whole = pd.DataFrame(
+        {
+            "time": ends,
+            "status": np.where(rng.random(size) < hazard / (hazard + competing), 1, 2),
+            "risk": hazard / (hazard + competing) * -np.expm1(-hazard - competing),
+            "entry": rng.uniform(-0.3, 0.9, size).clip(0),
+        }
+    )
+    lost = whole["entry"] + rng.exponential(2, size)
+    seen = whole.assign(time=np.minimum(ends, lost), status=whole["status"] * (ends < lost))
+    return whole, seen[seen["entry"] < seen["time"]]
+
+
+@pytest.mark.parametrize("competing", [0, 0.4])
+def test_late_entrants_give_the_figures_of_the_whole_cohort(competing):
+    whole, seen = late_entrants(np.random.default_rng(0), 60_000, competing)
+    coding = {"event_value": 1, "competing_values": [2] if competing else [], "horizon": 1}
+    truth = pg.validate(whole, pg.TimeToEvent("time", "status", **coding), "risk", resamples=0)
+    outcome = pg.TimeToEvent("time", "status", entry="entry", **coding)
+    result = pg.validate(seen, outcome, "risk", resamples=0)
+    for name in ("auc", "uno_c", "brier", "oe_ratio", "calibration_slope"):
+        assert abs(result[name].value - truth[name].value) < 3 * result[name].se, name
+    assert result["ici"].value < 0.01
+    assert result.facts["mean_risk"] == pytest.approx(whole["risk"].mean(), abs=0.003)
+    for column in ("predicted", "observed"):
+        groups = result.table("calibration_groups")[column]
+        assert list(groups) == pytest.approx(truth.table("calibration_groups")[column], abs=0.025)
+
+
+def test_a_span_with_nobody_at_risk_for_a_time_gives_no_figure():
+    _, seen = late_entrants(np.random.default_rng(0), 600)
+    seen["group"] = np.where(seen["entry"] > 0.3, "late", "early")
+    outcome = pg.TimeToEvent("time", "status", entry="entry", horizon=1)
+    late = pg.validate(seen, outcome, "risk", by="group", resamples=0).groups["late"]
+    for name in ("auc", "oe_ratio", "calibration_slope", "ici"):
+        assert late[name].value is None
+        assert "No patient is at risk between 0 and 0.3" in late[name].note
+
+
+def survey(rng, size):
+    """A population with right risks, and a sample that favours events and high risks."""
+    risk = expit(rng.normal(-1.5, 1, size))
+    whole = pd.DataFrame({"risk": risk, "y": rng.random(size) < risk})
+    whole["other"] = expit(np.log(risk) + rng.normal(0, 0.5, size))
+    chance = np.where(whole["y"], 0.6, 0.15) * np.where(risk > 0.2, 1.5, 0.7)
+    return whole, whole.assign(w=1 / chance)[rng.random(size) < chance]
+
+
+def test_weighted_tables_describe_the_population_and_count_the_sample():
+    whole, sample = survey(np.random.default_rng(0), 60_000)
+    options = {"cuts": [0.1, 0.3], "resamples": 0}
+    truth = pg.validate(whole, YES_NO, "risk", **options)
+    result = pg.validate(sample, YES_NO, "risk", weights="w", **options)
+    for name, columns in {
+        "calibration_groups": ["predicted", "observed"],
+        "strata": ["share", "predicted", "observed"],
+        "net_benefit": ["net_benefit", "share_treated"],
+    }.items():
+        found, expected = (own.table(name)[columns].to_numpy() for own in (result, truth))
+        assert found == pytest.approx(expected, abs=0.02), name
+    groups = result.table("calibration_groups")
+    assert list(groups["share"]) == pytest.approx([0.1] * 10, abs=0.001)
+    assert groups[["patients", "events"]].sum().tolist() == [len(sample), sample["y"].sum()]
+    assert result["ici"].value < 0.01
+    moved = pg.compare(sample, YES_NO, "other", "risk", weights="w", **options)
+    moved = moved.table("reclassification")
+    expected = pg.compare(whole, YES_NO, "other", "risk", **options).table("reclassification")
+    assert list(moved["share"]) == pytest.approx(expected["patients"] / len(whole), abs=0.01)
+    assert moved["patients"].sum() == len(sample)
+
+
+def test_shared_curves_step_over_patients_and_not_over_weights():
+    _, sample = survey(np.random.default_rng(1), 1200)
+    result = pg.validate(sample, YES_NO, "risk", weights="w", resamples=0).shared()
+    above = result.table("net_benefit")[["threshold", "patients_above"]]
+    assert list(above["patients_above"]) == [
+        (sample["risk"] >= at).sum() for at in above["threshold"]
+    ]
+    steps = -np.diff(above["patients_above"])
+    assert steps[steps > 0].min() >= 5
+    assert len(result.table("roc")) <= len(sample) / 10 + 2
+    assert result.table("calibration_groups")["share"].sum() == pytest.approx(1)
+
+
+def centres(rng, sizes):
+    """Right risks, where outcomes and case mix both go together within a centre."""
+    centre = np.repeat(np.arange(len(sizes)), sizes)
+    shared, own = rng.normal(size=(2, len(sizes)))[:, centre], rng.normal(size=(2, len(centre)))
+    score, chance = np.sqrt(0.1) * shared + np.sqrt(0.9) * own
+    risk = expit(score - 1.3)
+    return pd.DataFrame({"centre": centre, "risk": risk, "y": ndtr(chance) < risk})
+
+
+def test_the_band_widens_with_the_clusters():
+    data = centres(np.random.default_rng(0), np.full(12, 100))
+    bands = (
+        pg.validate(data, YES_NO, "risk", measures="ici", resamples=100, cluster=cluster)
+        for cluster in (None, "centre")
+    )
+    plain, clustered = (own.table("calibration_curve").eval("upper - lower")[25] for own in bands)
+    assert clustered > 1.8 * plain
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", ["weights", "cluster"])
+def test_intervals_and_tests_keep_their_level(design):
+    rng, kept = np.random.default_rng(0), []
+    truths = {"oe_ratio": 1, "calibration_slope": 1, "calibration_in_the_large": 0}
+    tests = ["u_test", "hosmer_lemeshow"]
+    for _ in range(1000):
+        if design == "weights":
+            data, column = survey(rng, 3000)[1], "w"
+        else:
+            data, column = centres(rng, np.ceil(rng.lognormal(4, 0.8, 20)).astype(int)), "centre"
+        result = pg.validate(data, YES_NO, "risk", measures=[*truths, *tests], **{design: column})
+        covers = [result[name].lower < true < result[name].upper for name, true in truths.items()]
+        kept.append(covers + [result[name].p > 0.05 for name in tests])
+    assert np.mean(kept, axis=0) == pytest.approx(0.95, abs=0.025)
+
+
+@pytest.mark.slow
+def test_useless_risks_are_seldom_said_to_have_net_benefit_in_clusters():
+    rng, claims = np.random.default_rng(0), []
+    for _ in range(300):
+        data, other = (centres(rng, np.full(20, 100)) for _ in range(2))
+        data["risk"] = other.groupby("centre")["risk"].transform("mean")
+        result = pg.validate(data, YES_NO, "risk", measures="net_benefit", cluster="centre")
+        events = data["y"].sum()
+        claims.append(is_supported(result.table("net_benefit"), events, len(data) - events).any())
+    assert np.mean(claims) <= 0.07
+
+
+@pytest.mark.slow
+def test_intervals_hold_for_a_skewed_measurement():
+    def estimates(size):
+        mean = np.exp(rng.normal(0, 0.5, size))
+        data = pd.DataFrame({"mean": mean, "days": rng.gamma(2, mean / 2)})
+        names = ["r2", "rmse", "calibration_slope"]
+        return pg.validate(data, pg.Continuous("days"), "mean", measures=names).estimates
+
+    rng = np.random.default_rng(0)
+    truths = estimates(1_000_000)
+    covers = [
+        [found[name].lower < true.value < found[name].upper for name, true in truths.items()]
+        for found in map(estimates, [300] * 1000)
+    ]
+    assert np.mean(covers, axis=0) == pytest.approx(0.95, abs=0.025)
