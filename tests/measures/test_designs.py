@@ -195,14 +195,15 @@ def centres(rng, sizes):
     return pd.DataFrame({"centre": centre, "risk": risk, "y": ndtr(chance) < risk})
 
 
-def test_the_band_widens_with_the_clusters():
-    data = centres(np.random.default_rng(0), np.full(12, 100))
-    bands = (
-        pg.validate(data, YES_NO, "risk", measures="ici", resamples=100, cluster=cluster)
-        for cluster in (None, "centre")
+def test_copies_of_a_patient_do_not_narrow_the_band():
+    data = centres(np.random.default_rng(0), np.ones(400, int))
+    options = {"measures": "ici", "resamples": 40}
+    single = pg.validate(data, YES_NO, "risk", **options)
+    tripled = pg.validate(
+        data.loc[data.index.repeat(3)], YES_NO, "risk", cluster="centre", **options
     )
-    plain, clustered = (own.table("calibration_curve").eval("upper - lower")[25] for own in bands)
-    assert clustered > 1.8 * plain
+    widths = [own.table("calibration_curve").eval("upper - lower") for own in (single, tripled)]
+    assert widths[1].mean() == pytest.approx(widths[0].mean(), rel=0.03)
 
 
 @pytest.mark.slow
@@ -248,4 +249,6 @@ def test_intervals_hold_for_a_skewed_measurement():
         [found[name].lower < true.value < found[name].upper for name, true in truths.items()]
         for found in map(estimates, [300] * 1000)
     ]
-    assert np.mean(covers, axis=0) == pytest.approx(0.95, abs=0.025)
+    r2, *others = np.mean(covers, axis=0)
+    assert others == pytest.approx([0.95, 0.95], abs=0.02)
+    assert 0.93 < r2 < 0.985  # cautious, as its lower limit allows for outliers that are not seen
