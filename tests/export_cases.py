@@ -94,6 +94,15 @@ def _competing(recipe):
     return _developed(pg.datasets.mgus2(), outcome, recipe("age + sex"), {"age": 190}, {"sex": "x"})
 
 
+def _stratified(recipe):
+    """With age as the time scale. Nobody in one of the four strata was followed."""
+    data = pg.datasets.mgus2().dropna().assign(exit=lambda own: own.age + own.years)
+    data = data[(data.sex == "F") | (data.haemoglobin > 13)]
+    outcome = pg.TimeToEvent("exit", "status", 82, 2, [1], entry="age", event_free_at=72)
+    recipe = recipe("m_spike + strata(sex, haemoglobin > 13)")
+    return _developed(data, outcome, recipe, {"sex": "M", "haemoglobin": 9}, {"sex": "X"})
+
+
 def _liver(missing):
     recipe = pg.Logistic("age + log(bilirubin) + sex + log(copper) + ascites + factor(stage)")
     several = dict.fromkeys(["copper", "ascites", "stage", "sex"])
@@ -206,6 +215,8 @@ _MAKERS = {
     "tree": lambda: _breast(pg.Tree("nodes + pgr + size"), *_ODD, outcome=pg.Binary("status")),
     "fine_gray": lambda: _competing(pg.FineGray),
     "cause_specific": lambda: _competing(pg.CauseSpecificCox),
+    "stratified": lambda: _stratified(pg.FineGray),
+    "stratified_causes": lambda: _stratified(pg.CauseSpecificCox),
     "gaussian_time": _pregnancy,
     "rea_icu": lambda: _pneumonia(pg.load_model("rea-icu")),
     "points": lambda: _as_points(case("cox")),

@@ -178,6 +178,8 @@ def likelihood_ratio(
     kinds = {factor.kind for formula in formulas for factor in formula.factors}
     if _plain(recipe) != _plain(rival) or kinds & {"fp", "shape"}:
         return None
+    if len({(frozenset(own.strata), frozenset(own.offsets)) for own in formulas}) > 1:
+        return None
     procedures = [prepared.bind_as_first_imputed(_plain(recipe), formula) for formula in formulas]
     causes = (cast(RegressionProcedure, procedure).causes for procedure in procedures)
     small, large = sorted(causes, key=lambda own: len(own[0].columns))

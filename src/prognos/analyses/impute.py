@@ -126,7 +126,7 @@ def _formula(given: Any, frame: pd.DataFrame) -> Formula:
     if is_recipe(given):
         return given.parse(frame.columns)
     check_formula(given)
-    return parse_formula(given, frame.columns)
+    return parse_formula(given, frame.columns, of_regression=True)
 
 
 def _model(given: Any) -> Model:

@@ -196,7 +196,7 @@ def points(call: Points) -> Result:
     full = as_equation(call.model).at(call.horizon)
     if call.horizon is None and full.kind != "binary":
         full = full.at(getattr(call.outcome, "horizon", None))
-    full = full.shared(call.min_cell)  # a chart is made to be handed out
+    full = full.shared(call.min_cell).with_one_baseline()  # a chart is made to be handed out
     patients = patients_of(call, full)
     columns = patients.columns if patients else {}
     items = items_of(

@@ -127,6 +127,12 @@ def labels_of(frame: pd.DataFrame) -> dict[str, str]:
     return {name: str(label) for name, label in labels.items() if label and name in frame.columns}
 
 
+def combinations(columns: Iterable[Column]) -> Ints:
+    """For each row, the number of its combination of these columns' levels."""
+    codes = np.column_stack([as_categories(column).codes for column in columns])
+    return np.unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
+
+
 def as_categories(column: Column) -> Categories:
     """Any column as categories (for subgroups, cohorts, clusters): numbers in rising order."""
     if isinstance(column, Categories):

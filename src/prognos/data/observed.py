@@ -15,7 +15,7 @@ from prognos.numerics.survival_curves import FollowUp
 
 Kind = Literal["binary", "survival", "competing", "continuous"]
 SAMPLING = ("weights", "clusters", "sampling_strata", "fixed_share")
-DESIGN = (*SAMPLING, "strata", "entry", "censoring_predictors", "censoring_strata")
+DESIGN = (*SAMPLING, "strata", "offset", "entry", "censoring_predictors", "censoring_strata")
 # A needless model of censoring costs little precision, and a missed one biases every figure.
 DEPENDENCE_LEVEL = 0.1
 
@@ -53,10 +53,12 @@ class Observed:
     sampling_strata: Ints | None = None  # 0, 1...: the design decided how many of each to sample
     fixed_share: Floats | None = None  # of such a stratum: (1 - sampling fraction) / its patients
     strata: Ints | None = None  # each has its own baseline hazard
+    offset: Floats | None = None  # added to the linear predictor of a fit
     entry: Floats | None = None  # a patient is at risk on (entry, time]
     censoring_predictors: Floats | None = None  # of the Cox model of censoring
     censoring_strata: Ints | None = None  # each has its own baseline hazard of censoring
     censoring: Censoring = Censoring()
+    stratum_names: tuple[str, ...] = ()  # the condition of each
     event_free_at: float = 0.0  # under delayed entry, risks are for those without an event by then
 
     @classmethod
@@ -119,7 +121,8 @@ class Observed:
     @property
     def risk_set_design(self) -> dict[str, Any]:
         """The fields that shape risk sets, as a partial likelihood takes them."""
-        return {"weights": self.relative_weights, "entry": self.entry, "strata": self.strata}
+        shaping = {"entry": self.entry, "strata": self.strata, "offset": self.offset}
+        return shaping | {"weights": self.relative_weights}
 
     @cached_property
     def in_span(self) -> "Observed":

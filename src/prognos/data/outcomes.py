@@ -337,6 +337,13 @@ class TimeToEvent:
         nearest = order[np.searchsorted(exact_time[order], entry).clip(max=len(time) - 1)]
         return np.where(exact_time[nearest] == entry, time[nearest], entry)
 
+    def learned_entries(self, columns: Columns) -> Floats | None:
+        """The entries, within the follow-up that is learned from."""
+        entry = self.entries(columns)
+        if entry is None or self.follow_up == "all":
+            return entry
+        return np.minimum(entry.clip(self.event_free_at, self.horizon), self.times(columns))
+
     def _elapsed(self, name: str, columns: Columns, rows: Ints | None) -> Floats:
         if isinstance(self.time, str):
             time, source = _numbers(columns[name], name), f"Column '{name}'"

@@ -3,10 +3,8 @@
 import re
 from dataclasses import replace
 
-import numpy as np
-
 from prognos.data.cohort import Cohort
-from prognos.data.columns import as_categories
+from prognos.data.columns import combinations
 from prognos.data.observed import Censoring
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, bad_option
@@ -52,9 +50,7 @@ def with_declared_censoring(cohort: Cohort) -> Cohort:
         observed = replace(observed, censoring_predictors=matrix)
     if strata.terms:
         levels = (evaluate(node, cohort.columns, cohort.rows) for node in strata.nodes)
-        codes = np.column_stack([as_categories(column).codes for column in levels])
-        combinations = np.unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
-        observed = replace(observed, censoring_strata=combinations)
+        observed = replace(observed, censoring_strata=combinations(levels))
     if observed.models_censoring:
         observed = replace(observed, censoring=Censoring("formula", outcome.censoring))
     return replace(cohort, observed=observed)

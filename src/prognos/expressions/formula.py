@@ -1,7 +1,7 @@
 """A model formula: terms joined by +, with : and * for interactions."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -44,6 +44,7 @@ _KINDS = {
 }
 _LISTS = ("list", "c")
 MARKERS = (*_KINDS, "when", *_LISTS)
+_FIXED = ("strata", "offset")  # terms that have no coefficient to estimate
 _EXAMPLES = {
     "spline": "rcs(age, 4) for 4 knots, or rcs(age, [40, 55, 70])",
     "cut": "cut(age, [50, 65])",
@@ -87,6 +88,11 @@ def read_factor(node: Node) -> Factor:
     """The factor that a parsed piece of a formula stands for."""
     if isinstance(node, Call) and node.operator == "when":
         return _conditional(node)
+    if isinstance(node, Call) and node.operator in _FIXED:
+        if not node.arguments or (node.operator == "offset" and node.arguments[1:]):
+            remedy = "Write it as in strata(sex), strata(sex, region) or offset(log(years))."
+            raise PrognosError(f"Cannot use {to_text(node)}.", remedy=remedy)
+        return Factor(Call(node.operator, tuple(map(_predictor, node.arguments))), node.operator)
     if not (isinstance(node, Call) and node.operator in _KINDS):
         return Factor(_predictor(node))
     kind = _KINDS[node.operator]
@@ -109,7 +115,7 @@ def rising_places(places: list[float], name: str) -> tuple[float, ...]:
 def _conditional(node: Call) -> Factor:
     if len(node.arguments) == 2:
         factor = read_factor(node.arguments[1])
-        if factor.condition is None and factor.kind not in ("fp", "shape"):
+        if factor.condition is None and factor.kind not in ("fp", "shape", *_FIXED):
             return replace(factor, condition=_predictor(node.arguments[0]))
     raise PrognosError(
         f"Cannot use {to_text(node)}.",
@@ -120,7 +126,7 @@ def _conditional(node: Call) -> Factor:
 
 def _predictor(node: Node) -> Node:
     for part in walk(node):
-        if isinstance(part, Call) and part.operator in MARKERS:
+        if isinstance(part, Call) and part.operator in (*MARKERS, *_FIXED):
             raise PrognosError(
                 f"{to_text(part)} cannot stand inside another expression or alone as a list.",
                 remedy="Put the marker outermost, as in rcs(log(crp), 4).",
@@ -172,20 +178,32 @@ def _with_places(factor: Factor, items: list[Node]) -> Factor | None:
 
 @dataclass(frozen=True)
 class Formula:
-    """The terms of a model, main effects first. A term is the product of its factors."""
+    """The terms of a model, main effects first. A term is the product of its factors.
+
+    Each combination of the `strata` has its own baseline. `offsets` have a coefficient of 1.
+    """
 
     text: str
     terms: tuple[tuple[Factor, ...], ...]
+    _: KW_ONLY
+    strata: tuple[Factor, ...] = ()
+    offsets: tuple[Factor, ...] = ()
 
     @property
     def factors(self) -> tuple[Factor, ...]:
-        """The distinct factors."""
+        """The distinct factors of the terms."""
         return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
 
     @property
     def nodes(self) -> tuple[Node, ...]:
         """Each factor's expression, before any marker shapes it."""
-        return tuple(factor.where_it_applies(factor.node) for factor in self.factors)
+        shaped = (factor.where_it_applies(factor.node) for factor in self.factors)
+        return (*shaped, *self.fixed_nodes)
+
+    @property
+    def fixed_nodes(self) -> tuple[Node, ...]:
+        """The expressions of the strata and offsets, which are the same in every fit."""
+        return tuple(factor.node for factor in (*self.strata, *self.offsets))
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -197,8 +215,13 @@ class Formula:
         return missing_values(self.nodes, columns)
 
 
-def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:
-    """Read a formula. Names among `columns`, those of the data, need no backticks."""
+def parse_formula(
+    text: str, columns: Collection[object] = (), *, of_regression: bool = False
+) -> Formula:
+    """Read a formula. Names among `columns`, those of the data, need no backticks.
+
+    Only that `of_regression` may have strata() and offset().
+    """
     tokens = tokenise(text, columns)
     if tokens and tokens[0].sign == "~":
         tokens = tokens[1:]
@@ -211,7 +234,7 @@ def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:
         raise PrognosError(
             "The formula is empty.", remedy="For a model without predictors, write '1'."
         )
-    reader = _Reader(text)
+    reader = _Reader(text, (*MARKERS, *_FIXED) if of_regression else MARKERS)
     terms = sorted(filter(None, reader.sum(tokens, 0)), key=len)
     factors = list(reader.numbers)
     first_use = {factor.name: number for factor, number in reversed(reader.numbers.items())}
@@ -224,14 +247,35 @@ def parse_formula(text: str, columns: Collection[object] = ()) -> Formula:
                 f"{':'.join(factor.full_name for factor in term)}.",
                 remedy="Use rcs() or the plain column.",
             )
-    return formula
+    return _with_fixed_terms(formula)
+
+
+def _with_fixed_terms(formula: Formula) -> Formula:
+    """Move strata() and offset() out of the terms."""
+    terms, fixed = [], {marker: list[Factor]() for marker in _FIXED}
+    for term in formula.terms:
+        marked = [factor for factor in term if factor.kind in _FIXED]
+        if not marked:
+            terms.append(term)
+        elif len(term) > 1:
+            raise PrognosError(
+                f"{marked[0].name} cannot be part of an interaction.",
+                remedy="Add it with +. For an effect that differs between strata, write "
+                "age + age:sex + strata(sex), say.",
+            )
+        else:
+            assert isinstance(marked[0].node, Call)
+            kind = "category" if marked[0].kind == "strata" else "linear"
+            fixed[marked[0].kind] += [Factor(node, kind) for node in marked[0].node.arguments]
+    strata, offsets = (tuple(dict.fromkeys(fixed[marker])) for marker in _FIXED)
+    return Formula(formula.text, tuple(terms), strata=strata, offsets=offsets)
 
 
 class _Reader:
     """Splits tokens at the signs of formula algebra, and parses what is left as expressions."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, markers: tuple[str, ...]) -> None:
+        self.text, self.markers = text, markers
         self.expanded = 0
         self.numbers: dict[Factor, int] = {}
 
@@ -264,7 +308,7 @@ class _Reader:
                 raise unreadable(
                     self.text, tokens[place].start, "a formula cannot subtract.", remedy
                 )
-        node = parse_tokens(self.text, tokens, MARKERS)
+        node = parse_tokens(self.text, tokens, self.markers)
         match node:
             case Call("^", (Call("+", summands), _)) if tokens[0].sign == "(":
                 if all(isinstance(summand, Name) for summand in summands):

@@ -28,10 +28,8 @@ from prognos.expressions.tree import (
 FUNCTIONS = tuple(name for name in OPERATORS if name not in PRECEDENCE)
 # Terms that other programs have. A function with a similar name is no substitute.
 _NOT_YET = {
-    "strata": "Develop a model in each stratum or, if its hazards are proportional, enter it as an "
-    "ordinary term.",
-    "offset": "To keep an existing model's predictions as they are, update it with the method "
-    "'intercept'. As an ordinary term, its coefficient would be estimated and not held at 1.",
+    "strata": "It belongs in the formula of a Cox or Fine-Gray model, as a term of its own.",
+    "offset": "It belongs in the formula of a regression, as a term of its own.",
     **dict.fromkeys(
         ("random", "frailty", "cluster"),
         "Enter the centres with category() for an intercept each, or leave each out in turn as "

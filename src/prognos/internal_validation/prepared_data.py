@@ -26,6 +26,7 @@ from prognos.performance.predictions import predictions_of
 from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
+from prognos.recipes.regression.fixed_terms import check_known_in_all
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.under_imputation import bind_imputed
 from prognos.results.result import Result, merged, part
@@ -104,6 +105,7 @@ class PreparedData:
 
     def _fit(self, recipe: Recipe, formula: Formula) -> FittedRecipe:
         """Its model carries its rule for missing values."""
+        check_known_in_all(formula, self.completed.supplied, self.cohort.rows)
         if imputations := self.completed.imputations:
             imputed = ImputedCohort(
                 self.cohort,

@@ -26,7 +26,13 @@ from prognos.missing.chained_equations import (
     draw_linear,
 )
 from prognos.missing.curves import Curve
-from prognos.missing.outcome_models import HazardModel, LogisticModel, NormalModel, OutcomeModel
+from prognos.missing.outcome_models import (
+    HazardModel,
+    LogisticModel,
+    NormalModel,
+    OutcomeModel,
+    TimesAtRisk,
+)
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.censoring import DROPOUTS_PER_PREDICTOR
 
@@ -42,14 +48,19 @@ class CodedOutcome:
     declared: Outcome
     values: Floats
     time: Floats
+    entry: Floats | None = None
+    strata: Ints | None = None
 
     @classmethod
-    def of(cls, outcome: Outcome, columns: Columns) -> "CodedOutcome":
+    def of(cls, outcome: Outcome, columns: Columns, strata: Ints | None) -> "CodedOutcome":
         """As the table has it."""
         if isinstance(outcome, Continuous):
             return cls(outcome, evaluate_numbers(Name(outcome.column), columns), np.empty(0))
-        time = outcome.times(columns) if isinstance(outcome, TimeToEvent) else np.empty(0)
-        return cls(outcome, outcome.events(columns).status.astype(float), np.asarray(time))
+        status = outcome.events(columns).status.astype(float)
+        if not isinstance(outcome, TimeToEvent):
+            return cls(outcome, status, np.empty(0))
+        time = np.asarray(outcome.times(columns))
+        return cls(outcome, status, time, outcome.learned_entries(columns), strata)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -75,15 +86,21 @@ class CodedOutcome:
             return [HazardModel(width) for _ in range(count)]
         return [(NormalModel if isinstance(self.declared, Continuous) else LogisticModel)(width)]
 
-    def responses(self, values: Floats, time: Floats) -> tuple[list[Floats], Floats]:
+    def responses(
+        self, values: Floats, time: Floats, patients: Ints
+    ) -> tuple[list[Floats], TimesAtRisk]:
         """What each of the `models` is fitted to, given the outcomes as now imputed; and when."""
         if not isinstance(self.declared, TimeToEvent):
-            return [values], time
+            return [values], TimesAtRisk(time)
         time, status = self.declared.learned_from(time, values.astype(int))
         endings = [status == cause for cause in self._causes]
         if self.models_dropout:
             endings.append(_drops_out(time, status))
-        return [ending.astype(float) for ending in endings], time
+        entry = None if self.entry is None else self.entry[patients]
+        strata = None if self.strata is None else self.strata[patients]
+        if entry is not None:
+            endings = [ending & (entry < time) for ending in endings]
+        return [ending.astype(float) for ending in endings], TimesAtRisk(time, entry, strata)
 
 
 def _drops_out(time: Floats, status: Ints) -> Flags:
@@ -216,9 +233,9 @@ class _State:
             values = self.drawn.get(name, outcome.values[self._rows_taken(name, slice(None))])
             if isinstance(outcome.declared, TimeToEvent):
                 time = outcome.time[self._rows_taken(outcome.columns[0], slice(None))]
-            responses, time = outcome.responses(values, time)
+            responses, at_risk = outcome.responses(values, time, self.chain.patients)
             for fit, response in zip(fits, responses, strict=True):
-                fit.model.observe(response, time)
+                fit.model.observe(response, at_risk)
 
     def _draw_outcome(self, place: int) -> None:
         step, model = self.chain.steps[place], self.level_models.get(place)

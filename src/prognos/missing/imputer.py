@@ -12,6 +12,7 @@ from prognos.missing.chained_equations import BY_LEVEL, Chain, Variable, most_pr
 from prognos.missing.compatible import CodedOutcome, CompatibleChain
 from prognos.missing.curves import find_curves
 from prognos.missing.imputations import ImputedValues, known_cohorts, members_by_level, values_of
+from prognos.missing.outcome_models import TimesAtRisk
 from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
 from prognos.missing.rules import Impute
 from prognos.models.fill_in import InputScale
@@ -28,6 +29,8 @@ class FollowUpTerms:
     time: Floats
     status: Ints  # -1 where missing
     status_column: str
+    entry: Floats | None = None
+    strata: Ints | None = None
 
     @property
     def causes(self) -> Ints:
@@ -35,18 +38,20 @@ class FollowUpTerms:
         return np.arange(1, max(int(self.status.max()), 1) + 1)
 
     def hazards(self, rows: Ints, counts: Floats) -> Floats:
-        """Each cause's Nelson-Aalen estimate (causes, patients) at each patient's own time."""
+        """Each cause's Nelson-Aalen estimate (causes, patients) over each one's time at risk."""
         time, status = self.time[rows], self.status[rows]
+        entry = None if self.entry is None else self.entry[rows]
+        strata = None if self.strata is None else self.strata[rows]
         weights = counts * (~np.isnan(time) & (status >= 0))
-        times, place = np.unique(time, return_inverse=True)
-        at_risk = np.cumsum(np.bincount(place, weights, len(times))[::-1])[::-1]
-        events = [
-            np.bincount(place, weights * (status == cause), len(times)) for cause in self.causes
-        ]
-        return np.cumsum(np.array(events) / np.maximum(at_risk, 1), axis=1)[:, place]
+        at_risk = TimesAtRisk(time, entry, strata)
+        return np.array(
+            [at_risk.hazards(weights * (status == own), weights) for own in self.causes]
+        )
 
 
-def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, FollowUpTerms]:
+def follow_ups(
+    columns: Columns, outcomes: Sequence[Outcome], strata: Ints | None = None
+) -> dict[str, FollowUpTerms]:
     """Each time-to-event outcome's follow-up, under the name of its (last) column of time."""
     found = {}
     for outcome in _by_horizon(outcomes):
@@ -63,10 +68,20 @@ def follow_ups(columns: Columns, outcomes: Sequence[Outcome]) -> dict[str, Follo
                     row=np.isnan(time).argmax() + 1,
                 )
             status = outcome.events(columns).status
+            entry = outcome.learned_entries(columns)
+            if entry is not None and (unknown := np.isnan(entry + time) | (status < 0)).any():
+                raise PrognosError(
+                    "Under delayed entry the outcome cannot be imputed, as an imputed exit could "
+                    f"come before the entry. It is incomplete in row {unknown.argmax() + 1}.",
+                    remedy="Fill in the entry, the time and the status, or exclude those patients.",
+                    row=unknown.argmax() + 1,
+                )
             # An outcome that is itself imputed is drawn whole, so its terms must be whole too.
             if not np.isnan(time).any() and (status >= 0).all():
                 time, status = outcome.learned_from(time, status)
-            found[outcome.columns[-2]] = FollowUpTerms(time, status, outcome.status)
+            if entry is not None:
+                status = np.where(entry < time, status, 0)
+            found[outcome.columns[-2]] = FollowUpTerms(time, status, outcome.status, entry, strata)
     return found
 
 
@@ -75,9 +90,11 @@ def _by_horizon(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return sorted(outcomes, key=lambda outcome: getattr(outcome, "horizon", 0))
 
 
-def _coded_outcomes(columns: Columns, outcomes: Sequence[Outcome]) -> list[CodedOutcome]:
+def _coded_outcomes(
+    columns: Columns, outcomes: Sequence[Outcome], strata: Ints | None
+) -> list[CodedOutcome]:
     distinct = {outcome.columns: outcome for outcome in _by_horizon(outcomes)}
-    return [CodedOutcome.of(outcome, columns) for outcome in distinct.values()]
+    return [CodedOutcome.of(outcome, columns, strata) for outcome in distinct.values()]
 
 
 def _method(name: str, rule: Impute, has_levels: bool, distinct: int) -> str:
@@ -136,17 +153,20 @@ class Imputer:
         self.missing_values = required.missing_values(columns)
         conditions = (required.usage.conditions.get(name, set()) for name in self.missing_values)
         self.conditional = any(not read.isdisjoint(self.missing_values) for read in conditions)
-        self.follow_ups = follow_ups(columns, required.outcomes)
+        strata = required.strata(columns)
+        self.follow_ups = follow_ups(columns, required.outcomes, strata)
         self.variables: list[Variable] = []
         self.notes: list[str] = []
         followed = [outcome for outcome in required.outcomes if isinstance(outcome, TimeToEvent)]
         starts = [name for outcome in followed for name in outcome.columns[:-2]]
+        # Who enters late may differ in the values that are missing, as with age.
+        starts = [name for name in starts if name not in (outcome.entry for outcome in followed)]
         for name in names:
             if name != rule.by and name not in starts:
                 self._add(name)
         scales = {variable.name: variable.scale for variable in self.variables}
         self.curves = find_curves(columns, required, scales)
-        self.outcomes = _coded_outcomes(columns, required.outcomes) if self.curves else []
+        self.outcomes = _coded_outcomes(columns, required.outcomes, strata) if self.curves else []
 
     def sampler(self, patients: Ints | None = None, counts: Floats | None = None) -> "Sampler":
         """Ready to impute these `patients` (all, by default), learning from each `counts` times."""

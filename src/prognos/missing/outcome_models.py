@@ -16,6 +16,32 @@ _FURTHEST = 3.0  # that one step may move a linear predictor
 _HIGHEST = 50.0
 
 
+class TimesAtRisk:
+    """When each patient is at risk, and beside whom. A missing time counts as the last."""
+
+    def __init__(
+        self, time: Floats, entry: Floats | None = None, strata: Ints | None = None
+    ) -> None:
+        times, self.exits = np.unique(time, return_inverse=True)
+        self.entries = None
+        if entry is None and strata is None:
+            return
+        # Strata are laid end to end, each after a place of its own for those who enter at once.
+        passed = 0 if entry is None else np.searchsorted(times, entry, side="right")
+        first = np.zeros(len(time), int) if strata is None else strata * (len(times) + 1)
+        places = np.array([first + self.exits + 1, first + passed])
+        self.exits, self.entries = np.unique(places, return_inverse=True)[1].reshape(2, -1)
+
+    def hazards(self, events: Floats, weights: Floats) -> Floats:
+        """The Nelson-Aalen or Breslow cumulative hazard over each patient's own time at risk."""
+        leaving = np.bincount(self.exits, weights)
+        if self.entries is not None:
+            leaving = leaving - np.bincount(self.entries, weights, len(leaving))
+        at_risk, happened = np.cumsum(leaving[::-1])[::-1], np.bincount(self.exits, events)
+        total = np.cumsum(happened / np.maximum(at_risk, 1e-300))
+        return total[self.exits] - (0 if self.entries is None else total[self.entries])
+
+
 class OutcomeModel(ABC):
     """Its `coefficients` are the latest draw. Each fit starts where the last one ended."""
 
@@ -27,7 +53,7 @@ class OutcomeModel(ABC):
         self.values: Floats = np.empty(0)
         self._prior: Floats | None = None
 
-    def observe(self, values: Floats, time: Floats) -> None:
+    def observe(self, values: Floats, time: TimesAtRisk) -> None:
         """Take each patient's outcome, as now imputed. Only a time to event has a `time`."""
         self.values = values
 
@@ -89,7 +115,7 @@ class NormalModel(OutcomeModel):
     candidates = 40  # a measurement can rule out all but a narrow range of values
     sd = 1.0
 
-    def observe(self, values: Floats, time: Floats) -> None:
+    def observe(self, values: Floats, time: TimesAtRisk) -> None:
         self.values = (values - values.mean()) / (values.std() or 1.0)
 
     def log_likelihood(self, linear: Floats, patients: Ints) -> Floats:
@@ -109,10 +135,10 @@ class NormalModel(OutcomeModel):
 class HazardModel(OutcomeModel):
     """A Cox model for one cause. Given Breslow's baseline, its likelihood is Poisson's."""
 
-    _baseline: Floats  # the cumulative hazard at each patient's own time
+    _baseline: Floats  # the cumulative hazard over each patient's own time at risk
 
-    def observe(self, values: Floats, time: Floats) -> None:
-        self.values, self.time_ranks = values, np.unique(time, return_inverse=True)[1]
+    def observe(self, values: Floats, time: TimesAtRisk) -> None:
+        self.values, self.time = values, time
 
     def log_likelihood(self, linear: Floats, patients: Ints) -> Floats:
         hazard = self._baseline[patients] * np.exp(np.minimum(linear, _HIGHEST))
@@ -120,9 +146,7 @@ class HazardModel(OutcomeModel):
 
     def _moments(self, linear: Floats, weights: Floats) -> tuple[Floats, Floats]:
         relative = np.exp(np.clip(linear, -_HIGHEST, _HIGHEST))
-        at_risk = np.cumsum(np.bincount(self.time_ranks, weights * relative)[::-1])[::-1]
-        events = np.bincount(self.time_ranks, weights * self.values)
-        self._baseline = np.cumsum(events / np.maximum(at_risk, 1e-300))[self.time_ranks]
+        self._baseline = self.time.hazards(weights * self.values, weights * relative)
         expected = self._baseline * relative
         return expected, expected
 

@@ -8,10 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from prognos.data.columns import Categories, Column, Columns, is_missing
+from prognos.data.columns import Categories, Column, Columns, combinations, is_missing
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, check_choice
 from prognos.expressions.censoring_formula import censoring_formulas
+from prognos.expressions.evaluate import evaluate
 from prognos.expressions.evaluate import missing_values as missing_values_in
 from prognos.expressions.formula import Formula
 from prognos.expressions.parse import parse_expression
@@ -143,6 +144,12 @@ class RequiredValues:
             if isinstance(outcome, TimeToEvent) and missing_values.keys() & set(outcome.columns):
                 outcome.check_recorded(columns)
         return missing_values
+
+    def strata(self, columns: Columns) -> Ints | None:
+        """Each row's stratum, by all the formulas' strata() together."""
+        formulas = (source for source in self.sources if isinstance(source, Formula))
+        nodes = dict.fromkeys(factor.node for formula in formulas for factor in formula.strata)
+        return combinations([evaluate(node, columns) for node in nodes]) if nodes else None
 
     def without_inapplicable(self, completed: Columns, rows: Mapping[str, Ints]) -> Columns:
         """Empty again those imputed `rows` whose condition was imputed as false."""

@@ -4,12 +4,13 @@ Only a file saved with `min_cell=1` holds it.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories
+from prognos.data.observed import Observed
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Call, Name, Node, names
@@ -41,7 +42,8 @@ class Census:
     """`ties` has, for each cause, the times of several events and their numbers. `followed` is the
     `inner_ranges` of follow-up, `highest` each linear predictor's, and `leaf` a tree's smallest.
     `outline` has the outermost pairs of two linear predictors, in order. `tabled` is the smallest
-    count of events or non-events that a model of categories alone gives back."""
+    count of events or non-events that a model of categories alone gives back. Each of the `strata`
+    has its own census, with its numbers of `patients` and of `events` by the horizon."""
 
     cells: tuple[Cell, ...] = ()
     ties: tuple[tuple[tuple[float, ...], ...], ...] = ()
@@ -51,6 +53,9 @@ class Census:
     knots: tuple[Knot, ...] = ()
     outline: tuple[tuple[float, ...], ...] = ()
     tabled: int | None = None
+    strata: tuple["Census", ...] = ()
+    patients: int = 0
+    events: int = 0
 
     def knot_moves(self, threshold: Threshold) -> dict[float, float]:
         """What is written in place of each knot that is a few patients' own value."""
@@ -64,6 +69,7 @@ def take_census(
     parts: Sequence[Part],
     linears: Sequence[Floats],
     estimated: Collection[str],
+    strata: Sequence[Node] = (),
 ) -> Census:
     """`estimated` names the coefficients that were learned from this cohort."""
     everyone, observed = Rows.of(conformed(inputs, cohort.columns)), cohort.observed
@@ -78,6 +84,18 @@ def take_census(
         tabled = _smallest_tabled(parts[0], inputs, everyone, linears[0], observed.value)
     if not observed.is_time_to_event:
         return Census(tuple(cells), leaf=leaf, knots=knots, tabled=tabled)
+    by_stratum = []
+    for condition in strata:
+        rows = everyone.condition(condition) == 1
+        own = _of_follow_up(observed.take(rows), [linear[rows] for linear in linears])
+        by_stratum.append(replace(own, patients=int(rows.sum()), events=int(observed.value @ rows)))
+    whole = replace(_of_follow_up(observed, linears), tabled=tabled)
+    return replace(whole, cells=tuple(cells), leaf=leaf, knots=knots, strata=tuple(by_stratum))
+
+
+def _of_follow_up(observed: Observed, linears: Sequence[Floats]) -> Census:
+    if not observed.size:
+        return Census()
     ties = []
     for cause in (1, 2):
         times, events = np.unique(observed.time[observed.status == cause], return_counts=True)
@@ -85,8 +103,7 @@ def take_census(
         ties.append(tuple(map(tuple, pairs.astype(float).tolist())))
     highest = tuple(float(linear.max()) for linear in linears)
     followed = inner_ranges(np.sort(observed.time))
-    outline = _outline(linears)
-    return Census(tuple(cells), tuple(ties), followed, highest, leaf, knots, outline, tabled)
+    return Census((), tuple(ties), followed, highest, outline=_outline(linears))
 
 
 def _smallest_tabled(

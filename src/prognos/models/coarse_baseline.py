@@ -39,6 +39,7 @@ class Coarsening:
     ties: tuple[Spans, ...] = ()
     highest: tuple[float, ...] = ()
     outline: Spans = ()
+    start: float = 0.0  # before it, the baseline is 0
 
     def events(self, cause: int, times: Floats, steps: Floats) -> Floats:
         """The least number of events in each step."""
@@ -57,7 +58,7 @@ class Coarsening:
         def by(time: float) -> float:
             return float(totals[np.searchsorted(times, time, side="right")] if time else 0)
 
-        grid = sorted({0.0, self.horizon or 0.0})
+        grid = sorted({0.0, self.start, self.horizon or 0.0})
         for time, may_be_empty in self.candidates():
             place = bisect_left(grid, time)
             gaps = [abs(by(time) - by(other)) for other in grid[place - 1 : place + 1]]
@@ -75,11 +76,11 @@ class Coarsening:
             usual += [180, 90, 30]
         elif self.last >= 24:
             usual += multiples(12, 12, min(self.last, 120))
-        usual += multiples(round_step(self.last / 5), 0, self.last)
-        yield from ((float(time), True) for time in usual if 0 < time <= self.last)
+        usual += multiples(round_step((self.last - self.start) / 5), 0, self.last)
+        yield from ((float(time), True) for time in usual if self.start < time <= self.last)
         for count in (10, 25, 50):
-            finer = multiples(round_step(self.last / count), 0, self.last)
-            yield from ((time, False) for time in finer[1:])
+            finer = multiples(round_step((self.last - self.start) / count), 0, self.last)
+            yield from ((time, False) for time in finer if time > self.start)
 
     def ratios(self, hazards: Floats) -> Floats:
         """Pairs of hazard ratios that span the patients', for baselines that reach `hazards`."""
@@ -180,7 +181,7 @@ def coarse_causes(
 
     tried = []
     for layout in _layouts(times, hazards, plan):
-        fitted = _best_tilted(layout, horizon, errors)
+        fitted = _best_tilted(layout, plan.start, horizon, errors)
         tried.append((float(np.abs(errors(fitted)).max()), fitted))
         if tried[-1][0] <= 0.8 * HORIZON_TOLERANCE:
             break
@@ -225,11 +226,11 @@ def _layouts(times: Floats, hazards: Floats, plan: Coarsening) -> Iterator[Coars
 
 
 def _best_tilted(
-    layout: CoarseCauses, horizon: float, errors: Callable[[CoarseCauses], Floats]
+    layout: CoarseCauses, start: float, horizon: float, errors: Callable[[CoarseCauses], Floats]
 ) -> CoarseCauses:
     """Spreading events evenly changes which cause comes first. A slight, smooth change to each
     cause's rises makes up for that at the horizon: Gauss-Newton steps, with a ridge."""
-    position = 2 * np.minimum(layout.times / horizon, 1) - 1
+    position = 2 * np.minimum((layout.times - start) / (horizon - start), 1) - 1
 
     def tilted(tilts: Floats) -> CoarseCauses:
         factors = np.exp(np.polynomial.legendre.legval(position, tilts[2:].reshape(-1, 2)))

@@ -1,5 +1,6 @@
 """The one form of every fitted, published, updated and points model."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -31,6 +32,7 @@ from prognos.models.inputs import (
     describe_inputs,
     recounted,
 )
+from prognos.models.intervals import no_interval, prediction_limits
 from prognos.models.level_equations import by_level_fields
 from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
@@ -40,6 +42,7 @@ from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.models.published import published_fields
 from prognos.models.records import model_digest, own_digest, save_model
 from prognos.models.sharing import announce_refusals, shared_fields
+from prognos.models.stratified import Stratified
 from prognos.models.units import conversions, stating_units
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.results.disclosure.threshold import Threshold
@@ -90,6 +93,7 @@ class Equation:
     fill_in: FillIn | None = None
     classes: RiskClasses | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    event_free_at: float = 0.0  # its risks are for a patient who has had no event by then
 
     def __post_init__(self) -> None:
         needed = len(self.link.linear_predictors)
@@ -99,7 +103,7 @@ class Equation:
                 remedy="Give a part for each.",
             )
         if self.horizon is not None:
-            check_between("horizon", self.horizon, 0, np.inf)
+            check_between("horizon", self.horizon, self.event_free_at, np.inf)
             if self.link.takes_horizon:  # writing the risk refuses a horizon that has no baseline
                 self.link.risk(self.link.linear_predictors, self.horizon)
         if self.classes and self.is_score:
@@ -280,13 +284,14 @@ class Equation:
                 recounted(known, cohort.columns) if read & set(known.reads) else known
                 for known in inputs
             )
-        census = take_census(cohort, inputs, self.parts, linears, estimated)
+        census = take_census(cohort, inputs, self.parts, linears, estimated, self.link.conditions)
         if inherited:
             leaf = inherited.leaf or census.leaf
             cells, knots = inherited.cells + census.cells, census.knots + inherited.knots
             census = replace(census, cells=cells, leaf=leaf, knots=knots)
         provenance = replace(Provenance.of(cohort, method, case_mix), parent=parent, census=census)
-        return replace(self, inputs=inputs, provenance=provenance)
+        start = cohort.observed.event_free_at
+        return replace(self, inputs=inputs, provenance=provenance, event_free_at=start)
 
     @property
     def kind(self) -> Kind:
@@ -311,7 +316,7 @@ class Equation:
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         """Every expression that a prediction evaluates."""
-        return read_by(self.parts, self.classes)
+        return (*read_by(self.parts, self.classes), *self.link.conditions)
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -346,7 +351,7 @@ class Equation:
         positions in the user's table, for messages.
         """
         time = self.time_for(horizon)
-        linears = self.linear_predictors(columns, rows)
+        linears = self._link_arguments(columns, rows)
         with np.errstate(over="ignore", divide="ignore"):
             risk, linear = self.link.score(linears, time)
             return risk, on_scale_of(kind or self.kind, self.kind, linear)
@@ -357,6 +362,36 @@ class Equation:
         check_levels(self.inputs, columns, rows)
         return [part.linear(columns, rows) for part in self.parts]
 
+    def _link_arguments(self, columns: Columns, rows: Ints | None) -> list[Floats]:
+        linears = self.linear_predictors(columns, rows)
+        if isinstance(self.link, Stratified):
+            everyone = Rows.of(conformed(self.inputs, columns), rows, len(linears[0]))
+            linears.append(self.link.places(everyone).astype(float))
+        return linears
+
+    def limits(self, columns: Columns, rows: Ints | None = None) -> tuple[Floats, Floats]:
+        """The 95% confidence limits of each row's risk or mean."""
+        outcome, span = self.outcome, (self.event_free_at, self.horizon)
+        if isinstance(outcome, TimeToEvent) and span != (outcome.event_free_at, outcome.horizon):
+            raise no_interval(f"its baseline's error is known only for {outcome.describe()}")
+        linears, read = self._link_arguments(columns, rows), conformed(self.inputs, columns)
+        return prediction_limits(self.parts, self.link, read, linears, self.time_for(None))
+
+    def with_one_baseline(self) -> "Equation":
+        """At its horizon, with a term for each stratum in place of its baseline, for a chart."""
+        link = self.link
+        if not isinstance(link, Stratified) or len(self.parts) > 1:
+            return self
+        # A chart has a scale for each predictor, on which every level must have a baseline.
+        levels = [max(len(self.input(name).levels), 2) for name in names(*link.strata)]
+        if len(link.strata) < math.prod(levels) and len(link.strata) > 1:
+            raise PrognosError(
+                "Some combinations of this model's strata have no baseline, so it has no chart.",
+                remedy="Export a calculator instead.",
+            )
+        part, single = link.as_terms(self.parts[0], self.time_for(None))
+        return replace(self, parts=(part,), link=single)
+
     def risk_at(self, linear: Floats) -> Floats:
         """The risk, or mean, at these values of the one linear predictor."""
         with np.errstate(over="ignore", divide="ignore"):
@@ -365,7 +400,7 @@ class Equation:
     def time_for(self, horizon: float | None) -> float:
         """The horizon to score at: the one asked for, or the model's; NaN if it takes none."""
         if horizon is not None:
-            check_between("horizon", horizon, 0, np.inf)
+            check_between("horizon", horizon, self.event_free_at, np.inf)
         time = self.horizon if horizon is None else float(horizon)
         if self.link.takes_horizon and time is None:
             raise PrognosError(
@@ -408,8 +443,14 @@ class Equation:
         return count_outside_range(self.inputs, columns)
 
     def predict(
-        self, data: Any, horizon: float | None = None, *, missing: str = "refuse"
-    ) -> "pd.Series[float]":
+        self,
+        data: Any,
+        horizon: float | None = None,
+        *,
+        missing: str = "refuse",
+        event_free_at: float | None = None,
+        interval: bool = False,
+    ) -> Any:
         """Each row's risk (or mean, or points of a score without risks), indexed as `data` is.
 
         The result's `attrs` counts the values `outside_range` and lists the `filled_rows`.
@@ -419,13 +460,19 @@ class Equation:
             horizon: The time by which risk is wanted, if not the model's own.
             missing: For a row that lacks a predictor: "refuse" the table, give the row no
                 prediction ("complete_cases"), or apply the model's own rule ("fill_in").
+            event_free_at: The risk is then that from this time to the horizon, as in `at`.
+            interval: Give a table of the risk (or mean) and its 95% confidence limits, `lower`
+                and `upper`. A row with a filled-in value has none.
 
         Example:
             >>> model = pg.Equation.linear("100 + 0.5*age", fill_in={"age": 50})
             >>> model.predict({"age": [60, None]}, missing="fill_in").tolist()
             [130.0, 125.0]
         """
-        return prediction.predict(self.at(horizon), data, None, missing)
+        model = self.at(horizon, event_free_at)
+        if interval:
+            return prediction.predict_interval(model, data, missing, model.limits)
+        return prediction.predict(model, data, None, missing)
 
     def predict_table(
         self, data: Any, horizon: float | None = None, *, missing: str = "refuse"
@@ -443,16 +490,20 @@ class Equation:
         """
         return prediction.predict_table(self.at(horizon), data, missing=missing)
 
-    def at(self, horizon: float | None) -> "Equation":
+    def at(self, horizon: float | None, event_free_at: float | None = None) -> "Equation":
         """The same model at another horizon, without the risk classes chosen for the old one.
 
         Args:
             horizon: In the model's own unit of time. None changes nothing.
+            event_free_at: The model then gives the risk between this time and the horizon, for a
+                patient who has had no event by it. It cannot be earlier than the model's own.
 
         Example:
             >>> pg.load_model("wright2015a").at(34).horizon
             34.0
         """
+        if event_free_at not in (None, self.event_free_at):
+            return self.at(horizon)._after(event_free_at or 0.0)
         if horizon is None:
             return self
         if self.horizon is None and not self.link.takes_horizon:
@@ -469,15 +520,38 @@ class Equation:
         predicts = self.provenance.predicts.replace(self.by_horizon, moved.by_horizon)
         return replace(moved, provenance=replace(self.provenance, predicts=predicts))
 
+    def _after(self, time: float) -> "Equation":
+        if isinstance(time, int | float) and time < self.event_free_at:
+            raise PrognosError(
+                f"The model gives risks only for patients who are event-free at time "
+                f"{self.event_free_at:g} or later, not at {time:g}.",
+                remedy=(
+                    "Give ",
+                    Setting("event_free_at", self.event_free_at),
+                    ", or a later time.",
+                ),
+                option="event_free_at",
+            )
+        check_between("event_free_at (before the horizon)", time, 0, self.horizon or np.inf)
+        classes = self.classes if self.classes and self.classes.points else None
+        moved = replace(
+            self, link=self.link.after(time), event_free_at=float(time), classes=classes
+        )
+        predicts = self.provenance.predicts
+        if self.horizon is not None:
+            predicts = predicts.replace(self.by_horizon, moved.by_horizon)
+        return replace(moved, provenance=replace(self.provenance, predicts=predicts))
+
     @property
     def by_horizon(self) -> str:
         """' by 5 years', say; empty for a model without a horizon."""
         if self.horizon is None:
             return ""
         if isinstance(self.outcome, TimeToEvent):
-            return f" by {self.outcome.time_words(self.horizon)}"
+            return f" by {self.outcome.span_words(self.horizon, self.event_free_at)}"
         unit = self.provenance.time_unit
-        return f" by {self.horizon:g} {unit}" if unit else f" by time {self.horizon:g}"
+        words = f" by {self.horizon:g} {unit}" if unit else f" by time {self.horizon:g}"
+        return words + (f" (if event-free at {self.event_free_at:g})" if self.event_free_at else "")
 
     def with_event_rate(self, rate: float) -> "Equation":
         """A case-control sample's model, for a population whose risk of the event is `rate`.
@@ -555,6 +629,7 @@ class Equation:
         return replace(
             self,
             parts=tuple(part.rewritten(rewrite) for part in self.parts),
+            link=self.link.rewritten(rewrite),
             inputs=mapping.mapped_inputs(self.inputs, sources),
             classes=self.classes and self.classes.rewritten(rewrite),
             fill_in=mapping.mapped_rule(self.fill_in, sources),
@@ -576,7 +651,8 @@ class Equation:
             ((21.0, 80.0), (29.0, 77.0))
         """
         threshold = Threshold.of(min_cell)
-        if not (changes := shared_fields(self, self.parts, self.link, self.outcome, threshold)):
+        own = self.parts, self.link, self.outcome
+        if not (changes := shared_fields(self, *own, threshold, self.event_free_at)):
             return self
         shared = replace(self, **changes)
         digests = (own_digest(shared), model_digest(self))

@@ -212,7 +212,7 @@ def describe_inputs(
     The formula also says which numbers are categories and which inputs are conditional.
     """
     everyone = Rows.of(columns)
-    factors = formula.factors if formula else ()
+    factors = (*formula.factors, *formula.strata, *formula.offsets) if formula else ()
     conditions: dict[str, list[Node | None]] = {}
     for factor in factors:
         for name in names(factor.node):

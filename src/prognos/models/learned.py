@@ -60,6 +60,7 @@ class LearnedModel:
     name: str = ""
     fill_in: FillIn | None = field(default=None, repr=False)
     classes: RiskClasses | None = None
+    event_free_at: float = 0.0
 
     is_flexible: ClassVar[bool] = True
 
@@ -77,7 +78,8 @@ class LearnedModel:
         case_mix = summarise_case_mix(inputs, cohort.columns)
         provenance = Provenance.of(cohort, method, case_mix)
         horizon = observed.horizon if observed.is_time_to_event else None
-        return cls(estimator, tuple(columns), observed.kind, horizon, inputs, provenance)
+        known = estimator, tuple(columns), observed.kind, horizon, inputs, provenance
+        return cls(*known, event_free_at=observed.event_free_at)
 
     @property
     def nodes(self) -> tuple[Node, ...]:

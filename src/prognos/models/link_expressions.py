@@ -17,7 +17,7 @@ DIGITS = 6
 RISK_FROM_HAZARD = "risk_from_hazard"  # 1 - exp(-H)
 HAZARD_FROM_RISK = "hazard_from_risk"  # -log(1 - risk)
 NORMAL, LOG_NORMAL = "Φ", "logΦ"
-INCIDENCE = "incidence"  # of two hazard ratios, summed over the link's `increments`
+INCIDENCE = "incidence"  # of two hazard ratios, over the `increments` of the numbered stratum
 
 
 def _normal(values: Any, log: bool = False) -> Any:

@@ -98,6 +98,29 @@ class Link(ABC):
         """The last follow-up of its development data, if it keeps that."""
         return getattr(self, "follow_up", None)
 
+    @property
+    def conditions(self) -> tuple[Node, ...]:
+        """Those that choose among its `members`, if it has several."""
+        return ()
+
+    @property
+    def members(self) -> tuple["Link", ...]:
+        """The link of each stratum."""
+        return (self,)
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> "Link":
+        """With each of its `conditions` rewritten."""
+        return self
+
+    def after(self, time: float) -> "Link":
+        """The link that gives risks for a patient who is event-free at this time."""
+        raise PrognosError(
+            f"This model gives no risk for patients who are event-free at time {time:g}: only a "
+            "Cox, cause-specific Cox or Weibull model has the hazards that this needs.",
+            remedy=("Develop a model with that ", Setting("event_free_at"), "."),
+            option="event_free_at",
+        )
+
     def coarsened(self, plan: Coarsening) -> "Link":
         """The link without any one patient's time or step."""
         return self
@@ -375,6 +398,13 @@ class ProportionalHazards(HazardLink):
         link = replace(self, times=tuple(times), cumulative_hazard=tuple(hazard), spans=spans)
         return replace(link, follow_up=plan.last)
 
+    def after(self, time: float) -> Link:
+        if self.kind == "competing":  # its risk sets keep those who have had a competing event
+            return super().after(time)
+        passed, reached = bisect_right(self.times, time), self.baseline(time)
+        hazard = (0.0, *(total - reached for total in self.cumulative_hazard[passed:]))
+        return replace(self, times=(time, *self.times[passed:]), cumulative_hazard=hazard)
+
     def absorbing(self, intercepts: Sequence[float]) -> Link:
         hazard = np.multiply(self.cumulative_hazard, math.exp(intercepts[0]))
         return replace(self, cumulative_hazard=tuple(hazard))
@@ -402,7 +432,7 @@ class ProportionalHazards(HazardLink):
         step = next(power * size for size in (1, 2, 5, 10) if last / (power * size) <= 10)
         grid = [float(f"{step * count:.6g}") for count in range(1, 11)]
         times = sorted({time for time in [*grid, horizon] if time and time <= last})
-        times = [time for time in times if _is_spanned(time, self.spans)]
+        times = [time for time in times if _is_spanned(time, self.spans) and self.baseline(time)]
         return BaselineTable(
             "The baseline S₀ at other times, for risk = 1 − S₀^exp(LP).",
             ("Time", "S₀"),
@@ -418,9 +448,12 @@ class WeibullTime(HazardLink):
     shape: float
     form: Literal["time", "hazard"] = "time"
     follow_up: float | None = None
+    start: float = 0.0  # the hazard before it does not count
 
     def __post_init__(self) -> None:
         check_between("The Weibull shape", self.shape, 0, np.inf)
+        if self.start:
+            check_between("The Weibull start", self.start, 0, np.inf)
 
     @classmethod
     def published(
@@ -456,12 +489,19 @@ class WeibullTime(HazardLink):
         return cls(shape, form)
 
     def hazard(self, linear: Node, horizon: float) -> Node:
+        if self.start:
+            powers = (call("^", time_node(time), self.shape) for time in (horizon, self.start))
+            rise = call("+", next(powers), negative(next(powers)))
+            return call("*", rise, call("exp", call("*", self.log_hazard_slope, linear)))
         if self.form == "time":
             return call("^", call("/", time_node(horizon), call("exp", linear)), self.shape)
         return call("*", call("^", time_node(horizon), self.shape), call("exp", linear))
 
     def check_horizon(self, horizon: float) -> None:
         _check_followed(horizon, self.follow_up)
+
+    def after(self, time: float) -> Link:
+        return replace(self, start=time)
 
     def coarsened(self, plan: Coarsening) -> Link:
         return replace(self, follow_up=plan.last)
@@ -617,13 +657,20 @@ class CauseSpecific(Link):
         link = CauseSpecific(tuple(coarse.times), event, competing, plan.last, steps, spans)
         return replace(link, trends=tuple(coarse.trends.tolist()))
 
+    def after(self, time: float) -> Link:
+        self.check_horizon(time)
+        times, hazards = self._spread
+        event, competing = map(tuple, hazards[:, times > time])
+        later = tuple(times[times > time])
+        return CauseSpecific(later, event, competing, self.follow_up, spans=self.spans)
+
     def absorbing(self, intercepts: Sequence[float]) -> Link:
         hazards = np.array([self.event_hazard, self.competing_hazard])
         event, competing = map(tuple, hazards * np.exp(intercepts)[:, None])
         return replace(self, event_hazard=event, competing_hazard=competing)
 
     def risk(self, linears: Linears, horizon: float) -> Node:
-        return call(INCIDENCE, *(call("exp", linear) for linear in linears))
+        return call(INCIDENCE, *(call("exp", linear) for linear in linears), 0)
 
     def score(self, linears: Sequence[Floats], horizon: float) -> Scores:
         """The sum over times is compiled, since it would otherwise cost patients times times."""

@@ -45,12 +45,16 @@ class Part:
     A model with an equation for each sex, say, has their conditions as its `groups`, of which
     every patient meets one. A group's terms are `if(group, term, 0)`, and its intercept is the
     coefficient of the condition itself.
+
+    Where `covariance` does not hold a baseline's error, `hazard_covariances` has one like it for
+    each stratum: that of the log cumulative hazard at the horizon, and of the log hazard ratios.
     """
 
     intercept: float = 0.0
     coefficients: tuple[Coefficient, ...] = ()
     covariance: tuple[tuple[float, ...], ...] | None = None
     groups: tuple[Node, ...] = ()
+    hazard_covariances: tuple[tuple[tuple[float, ...], ...], ...] = ()
 
     def __post_init__(self) -> None:
         numbers = [number for own in self.coefficients for number in (own.value, own.centre)]
@@ -60,7 +64,8 @@ class Part:
                 remedy="Check them.",
             )
         width = 1 + len(self.coefficients)
-        if self.covariance and {len(self.covariance), *map(len, self.covariance)} != {width}:
+        matrices = filter(None, (self.covariance, *self.hazard_covariances))
+        if any({len(matrix), *map(len, matrix)} != {width} for matrix in matrices):
             raise PrognosError(
                 f"The covariance needs {width} rows and columns.",
                 remedy="Put the intercept's first.",

@@ -1,5 +1,6 @@
 """What the analyses ask of any model, and its predictions for the user's table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -115,6 +116,15 @@ def predict(model: Model, data: Any, horizon: float | None, missing: str) -> "pd
     if missing == "fill_in":
         values.attrs["filled_rows"] = (scored.rows[scored.filled] + 1).tolist()
     return values
+
+
+def predict_interval(
+    model: Model, data: Any, missing: str, limits: Callable[[Columns, Ints], tuple[Floats, Floats]]
+) -> pd.DataFrame:
+    """Each row's prediction with its `limits`, which would be too narrow for a filled-in row."""
+    scored = _score(model, data, None, missing)
+    lower, upper = np.where(scored.filled, np.nan, limits(scored.columns, scored.rows))
+    return _for_all_rows(scored.values.to_frame().assign(lower=lower, upper=upper), scored)
 
 
 def predict_table(

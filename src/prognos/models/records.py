@@ -27,6 +27,7 @@ from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link
 from prognos.models.points_link import Points
 from prognos.models.prediction import Model
+from prognos.models.stratified import Stratified
 
 FORMAT, VERSION = "prognos model", 2
 MOST_FILE_BYTES = 200_000_000
@@ -89,7 +90,8 @@ def from_plain(kind: Any, value: Any, place: str) -> Any:
     if kind is FillIn:
         return FillIn.from_dict(_typed(dict, value, place))
     if kind is Link:
-        given, links = dict(_typed(dict, value, place)), LINKS | {Points.name: Points}
+        given = dict(_typed(dict, value, place))
+        links = LINKS | {Points.name: Points, Stratified.name: Stratified}
         check_choice(f"{place}.name", given.get("name"), links)
         return records_from([links[given.pop("name")]], given, place)[0]
     if is_dataclass(kind):

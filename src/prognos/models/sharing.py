@@ -22,6 +22,7 @@ from prognos.models.links import Link
 from prognos.models.parts import Coefficient, Part
 from prognos.models.prediction import Model
 from prognos.models.provenance import CaseMix, Provenance, summarised_names
+from prognos.models.stratified import Stratified
 from prognos.results.disclosure.threshold import (
     CHECKSUM,
     Threshold,
@@ -56,7 +57,12 @@ class _Reduced:
 
 
 def shared_fields(
-    model: Model, parts: tuple[Part, ...], link: Link, outcome: Any, threshold: Threshold
+    model: Model,
+    parts: tuple[Part, ...],
+    link: Link,
+    outcome: Any,
+    threshold: Threshold,
+    start: float = 0.0,
 ) -> dict[str, Any]:
     """The fields of an equation that change. A published model has none."""
     origin = model.provenance
@@ -81,13 +87,25 @@ def shared_fields(
     inputs = tuple(_input(known, rare[known.name], origin, threshold) for known in model.inputs)
     link = reduced.link
     notes = [_KNOT_ROUNDED] if moves else []
-    if link.followed_to and threshold.group > done.group:
-        plan = _coarsening(model.horizon, outcome, link.followed_to, census, threshold)
+
+    def coarsened(baseline: Link, own: Census) -> Link:
+        if not baseline.followed_to or threshold.group <= done.group:
+            return baseline
+        plan = _coarsening(model.horizon, outcome, baseline.followed_to, own, threshold)
         tops = plan.highest or _likely_highest(parts, origin.case_mix)
-        highest = (top - shift for top, shift in zip(tops, reduced.shifts, strict=False))
-        corners = census.outline or _likely_outline(parts, model.inputs, origin.case_mix)
-        outline = (tuple(np.subtract(corner, reduced.shifts)) for corner in corners)
-        link = link.coarsened(replace(plan, highest=tuple(highest), outline=tuple(outline)))
+        highest = tuple(top - shift for top, shift in zip(tops, reduced.shifts, strict=False))
+        corners = own.outline or _likely_outline(parts, model.inputs, origin.case_mix)
+        outline = tuple(tuple(np.subtract(corner, reduced.shifts)) for corner in corners)
+        return baseline.coarsened(replace(plan, highest=highest, outline=outline, start=start))
+
+    if isinstance(link, Stratified):
+        kept = _large_strata(link, census, model.inputs, rare, threshold)
+        if len(kept) < len(link.strata):
+            reduced = replace(reduced, columns=names(*map(Name, reduced.columns), *link.strata))
+        baselines = (coarsened(link.baselines[place], own) for place, own in kept.items())
+        link = Stratified(tuple(link.strata[place] for place in kept), tuple(baselines))
+    else:
+        link = coarsened(link, census)
     if reduced.columns:
         notes.append(
             f"{_REFUSES} {listed(reduced.columns)} is like that of fewer "
@@ -101,6 +119,9 @@ def shared_fields(
     rule = model.fill_in and _rule(model.fill_in, inputs, origin.patients, threshold)
     if rule and _tabulates_few(rule, origin.patients, threshold):
         rule, notes = None, [*notes, _RULE_WITHHELD]
+    # The error of a baseline that a few events gave tells of who was at risk at their times.
+    if has_small or any(threshold.is_small_group(own.events) for own in census.strata):
+        parts = tuple(replace(part, hazard_covariances=()) for part in parts)
     return {
         "parts": parts,
         "link": link,
@@ -164,6 +185,26 @@ def _may_have_small_cell(
             option="min_cell",
         )
     return may_be_small
+
+
+def _large_strata(
+    link: Stratified, census: Census, inputs: Sequence[Input], rare: _Rare, threshold: Threshold
+) -> dict[int, Census]:
+    """By place, the strata whose baselines may be written."""
+    kept = {}
+    for place, condition in enumerate(link.strata):
+        own = census.strata[place] if census.strata else Census()
+        asks = (small_groups.asks_for_level(condition, known, rare[known.name]) for known in inputs)
+        if not (threshold.is_small_group(own.patients) or any(asks)):
+            kept[place] = own
+    if not kept:
+        raise PrognosError(
+            f"Every stratum has fewer than {threshold.group} patients, whose outcomes the model "
+            "would give away.",
+            remedy=("Merge strata. For your own use only, give ", _EVERYTHING, "."),
+            option="min_cell",
+        )
+    return kept
 
 
 def _rare_levels(known: Input, origin: Provenance, threshold: Threshold) -> list[str]:

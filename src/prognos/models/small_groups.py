@@ -9,7 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from prognos.expressions.evaluate import level_number
-from prognos.expressions.tree import Call, Node, Number, Text, call, joined, label, number_text
+from prognos.expressions.tree import (
+    Call,
+    Node,
+    Number,
+    Text,
+    call,
+    joined,
+    label,
+    number_text,
+    walk,
+)
 from prognos.models.census import Cell, bare, factors_of
 from prognos.models.inputs import Input
 from prognos.models.parts import Coefficient, Part
@@ -31,6 +41,11 @@ def indicators_of_levels(known: Input, rare: Collection[str], part: Part) -> Ite
     if tests and untested and untested <= set(rare):
         applies = frozenset([known.when]) if known.when else _ONE
         yield {applies: 1.0} | {frozenset([test]): -1.0 for test in tests.values()}
+
+
+def asks_for_level(condition: Node, known: Input, levels: Collection[str]) -> bool:
+    """Whether the condition, or a part of it, tests the input for one of these levels."""
+    return any(_level(part, known) in levels for part in walk(condition))
 
 
 def indicator_of_cell(cell: Cell, part: Part) -> Polynomial:

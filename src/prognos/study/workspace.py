@@ -110,7 +110,9 @@ class Workspace:
 
         table = self.tables.get(self.current_data or "")
         if table is not None:  # which names need backticks depends on the table
-            self.check_columns(*parse_formula(text, list(table.columns)).predictors)
+            self.check_columns(
+                *parse_formula(text, list(table.columns), of_regression=True).predictors
+            )
 
     def check_data(self, name: str) -> None:
         """Refuse a name that is not one of the study's data sets."""

@@ -24,6 +24,7 @@ from prognos.numerics.rubin import chi_square_d2
 from prognos.options.shared import TimeTransform
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.fixed_terms import with_fixed_terms
 from prognos.recipes.regression.summary import CAUSES
 from prognos.recipes.updating.methods import Parent
 from prognos.results.result import Result
@@ -128,7 +129,7 @@ class Checks:
         def check(cohort: Cohort) -> None:
             cohort = cohort if rows is None else cohort.take(rows)
             cohort = replace(cohort, columns=conformed(model.inputs, cohort.columns))
-            families = recipe.families(cohort)
+            families = recipe.families(with_fixed_terms(cohort, self.formula))
             for place in list(found):
                 try:
                     found[place].append(self._check(families[place], parts[place], cohort))

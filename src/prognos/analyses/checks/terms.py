@@ -73,8 +73,9 @@ def terms_of(part: Part, formula: Formula) -> list[Term]:
     for term in formula.terms:
         written[":".join(factor.name for factor in term)] = term
         written[":".join(factor.full_name for factor in term)] = term
-    terms = []
-    for name, own in groupby(part.coefficients, lambda column: column.term):
+    terms, offsets = [], {f"offset({factor.name})" for factor in formula.offsets}
+    estimated = (column for column in part.coefficients if column.term not in offsets)
+    for name, own in groupby(estimated, lambda column: column.term):
         factors = written.get(name, ())
         kind = "interaction" if len(factors) > 1 else factors[0].kind if factors else "other"
         columns = tuple(

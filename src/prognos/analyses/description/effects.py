@@ -1,14 +1,13 @@
 """How the prediction changes with each predictor, the others held at typical values."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
 from prognos.errors import PrognosError
-from prognos.expressions.basis import design_matrix
-from prognos.expressions.shapes import DesignColumn
-from prognos.measures.intervals import Z
 from prognos.models.equation import Equation
 from prognos.models.prediction import Model
 from prognos.numerics.arrays import Floats
@@ -66,13 +65,7 @@ def _varied(column: Column, by_level: bool) -> Column:
 
 
 def _limits(model: Model, columns: Columns) -> tuple[Floats | float, Floats | float]:
-    if not isinstance(model, Equation) or len(model.parts) > 1 or not model.parts[0].covariance:
-        return np.nan, np.nan
-    part = model.parts[0]
-    matrix = design_matrix([DesignColumn(c.name, c.node) for c in part.coefficients], columns)
-    matrix = np.column_stack([np.ones(len(matrix)), matrix - [c.centre for c in part.coefficients]])
-    margin = Z * np.sqrt(np.maximum(np.vecdot(matrix @ np.array(part.covariance), matrix), 0))
-    linear, time = part.linear(columns), model.time_for(None)
-    with np.errstate(all="ignore"):
-        ends = [model.link.score([linear + side * margin], time)[0] for side in (-1, 1)]
-    return np.minimum(*ends), np.maximum(*ends)
+    with suppress(PrognosError):
+        if isinstance(model, Equation):
+            return model.limits(columns)
+    return np.nan, np.nan

@@ -122,10 +122,13 @@ def _times(scratch: Floats, counts: Floats) -> Floats:
 class Bernoulli(ByPatient):
     """Logistic regression. `outcome` is 0 or 1, or a probability."""
 
-    def __init__(self, outcome: Floats) -> None:
+    def __init__(self, outcome: Floats, offset: Floats | None = None) -> None:
         self.outcome, self.no_event = InEitherPrecision(outcome), InEitherPrecision(1 - outcome)
+        self.offset = offset
 
     def terms(self, linear: Floats, rows: slice, loglik: bool, information: bool) -> PatientTerms:
+        if self.offset is not None:
+            linear += self.offset[rows]
         if loglik and not linear.max(initial=0) < _LARGEST_LOGIT:
             np.minimum(linear, _LARGEST_LOGIT, out=linear)
         with np.errstate(over="ignore"):

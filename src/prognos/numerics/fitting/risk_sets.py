@@ -237,6 +237,16 @@ class PartialLikelihood(Likelihood):
         residuals[events] += (matrix[events] - means[times]) * g[times, None]
         return residuals
 
+    def baseline_residuals(
+        self, counts: Floats, relative: Floats, sets: RiskSets, counted: Floats
+    ) -> Floats:
+        """What one copy of each patient adds to the sum of the `counted` steps of the baseline."""
+        plain, mixed, _ = sets.squares * counted
+        residuals = -relative * self.exposure(plain, mixed, counts)[:, 0]
+        deaths = np.maximum(self.event_sums(self.weighted(counts)), 1e-300)
+        residuals[self.event_rows] += ((sets.steps * counted)[:, 0] / deaths)[self._event_times]
+        return self.weighted(residuals)
+
     def sandwich(self, matrix: Floats, counts: Floats, linear: Floats, inverse: Floats) -> Floats:
         """The robust covariance of one fit to independent patients, given the model-based one."""
         residuals = self.score_residuals(matrix, counts, linear)

@@ -22,9 +22,9 @@ function read(field, cell) {
 }
 
 // The risk of the event, given its hazard ratio and that of the competing event.
-function incidence(eventRatio, competingRatio) {
+function incidence(eventRatio, competingRatio, stratum) {
   let risk = 0, free = 1;
-  for (const [event, competing] of model.hazards) {
+  for (const [event, competing] of model.hazards[stratum]) {
     const either = eventRatio * event + competingRatio * competing;
     risk += (free * eventRatio * event) / Math.max(1, either);
     free *= Math.max(0, 1 - either);

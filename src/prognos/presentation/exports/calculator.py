@@ -137,7 +137,7 @@ def _formulas(program: Program) -> str:
 def _formula(node: Node) -> str:
     def form(operator: str) -> str:
         if operator == INCIDENCE:
-            return "incidence({0}, {1})"
+            return "incidence({0}, {1}, {2})"
         count = OPERATORS[operator].arguments
         return f'op["{operator}"]({", ".join(["{}"] * (2 if count is None else count))})'
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from prognos.expressions.tree import Name, Node, Number, check_limit, shifted, without_dust
@@ -11,6 +12,7 @@ from prognos.models.fields import fields_of
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.models.inputs import TOO_FEW, Input
 from prognos.models.prediction import rule_of
+from prognos.models.stratified import NO_BASELINE
 from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, StepList, risk_steps
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Codes, Reading, Translation
 
@@ -44,18 +46,20 @@ class Program:
         self.translation = Translation(self.do, self.code, self.columns)
         self.needs = self.translation.needs(model.nodes)
         self.linears = [self._linear(place) for place in range(len(model.parts))]
+        self.linears += [self._stratum()] if model.link.conditions else []
         self.outputs = self._outputs()
 
-    @property
-    def hazards(self) -> list[tuple[float, float]]:
-        """The baseline increments of the two causes, up to the event's last one."""
-        increments = self.model.link.increments(self.time)
-        if not len(increments):
-            return []
-        pairs = [(event, other) for event, other in increments.T.tolist() if event or other]
-        while pairs and not pairs[-1][0]:
-            pairs.pop()
-        return pairs or [(0.0, 0.0)]
+    @cached_property
+    def hazards(self) -> list[list[tuple[float, float]]]:
+        """In each stratum, the baseline increments of the two causes, up to the event's last."""
+        found = []
+        for link in self.model.link.members:
+            if len(increments := link.increments(self.time)):
+                pairs = [(event, other) for event, other in increments.T.tolist() if event or other]
+                while pairs and not pairs[-1][0]:
+                    pairs.pop()
+                found.append(pairs or [(0.0, 0.0)])
+        return found
 
     def steps(self) -> dict[str, Node]:
         """The steps behind the outputs."""
@@ -100,6 +104,12 @@ class Program:
         pairs = zip(part.coefficients, self.design(place), strict=True)
         products = (do("*", coefficient.value, node) for coefficient, node in pairs)
         return do.named(do("+", part.intercept, *products))
+
+    def _stratum(self) -> Node:
+        """The number of the first stratum that holds, if any does."""
+        do, conditions = self.do, map(self.translation.value, self.model.link.conditions)
+        places = (do("if", holds, place, UNKNOWN) for place, holds in enumerate(conditions))
+        return do.named(do("coalesce", *places))
 
     def _outputs(self) -> dict[str, Output]:
         do, model = self.do, self.model
@@ -158,6 +168,8 @@ class Program:
                 yield f"{described.name} can only be {described.possible_text}", impossible
         for node in self.model.nodes:
             yield from translation.faults(node)
+        if self.model.link.conditions:
+            yield f"the patient {NO_BASELINE}", do("missing", self.linears[-1])
         if self.model.link.is_risk_itself:
             yield "the risk is not from 0 to 1", do("or", do("<", risk, 0), do(">", risk, 1))
         if self.model.is_score and self.model.link.gives_risk:

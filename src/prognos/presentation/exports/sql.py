@@ -45,7 +45,7 @@ _INCIDENCE = """(SELECT SUM(share * EXP(CASE WHEN passed < -300 THEN -300 ELSE p
         COALESCE(SUM(CASE WHEN total < 1 THEN LN(1 - total) ELSE -300 END)
           OVER (ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS passed
       FROM (SELECT place, {0} * event AS event, {0} * event + {1} * competing AS total
-        FROM prognos_baseline) AS hazards) AS times)"""
+        FROM prognos_baseline WHERE stratum = {2}) AS hazards) AS times)"""
 
 
 def to_sql(
@@ -106,10 +106,11 @@ def _query(name: str, columns: Sequence[str], source: str, form: _Dialect) -> st
 
 def _baseline(program: Program, form: _Dialect) -> str:
     rows = ",\n  ".join(
-        f"({place}, {_number(event, form)}, {_number(competing, form)})"
-        for place, (event, competing) in enumerate(program.hazards, 1)
+        f"({stratum}, {place}, {_number(event, form)}, {_number(competing, form)})"
+        for stratum, hazards in enumerate(program.hazards)
+        for place, (event, competing) in enumerate(hazards, 1)
     )
-    return f"prognos_baseline (place, event, competing) AS (VALUES\n  {rows}\n)"
+    return f"prognos_baseline (stratum, place, event, competing) AS (VALUES\n  {rows}\n)"
 
 
 def _layers(steps: dict[str, Node]) -> list[list[str]]:

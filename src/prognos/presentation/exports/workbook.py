@@ -187,7 +187,8 @@ class SheetFormulas:
             self.place_of(choices(reading.field))
         for name, node in program.steps().items():
             if isinstance(node, Call) and node.operator == INCIDENCE:
-                self._add(name, self._incidence(name, *map(self._formula, node.arguments)))
+                event, competing, stratum = map(self._formula, node.arguments)
+                self._add(name, self._incidence(name, event, competing, int(stratum)))
             else:
                 self._add(name, self._formula(node))
         for output in program.outputs.values():
@@ -245,10 +246,10 @@ class SheetFormulas:
             " ".join(filter(None, level.split(" "))): code(level) for level in reading.field.levels
         }
 
-    def _incidence(self, name: str, event: str, competing: str) -> str:
+    def _incidence(self, name: str, event: str, competing: str, stratum: int) -> str:
         """From the last time backwards: the event now, or else passing this time and the rest."""
         formula = "0"
-        for count, (first, second) in enumerate(reversed(self._program.hazards), 1):
+        for count, (first, second) in enumerate(reversed(self._program.hazards[stratum]), 1):
             own, other = f"{event}*{_number(first)}", f"{competing}*{_number(second)}"
             if not first:
                 formula = f"MAX(0,1-{other})*({formula})"

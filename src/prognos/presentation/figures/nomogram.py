@@ -74,7 +74,7 @@ def nomogram(
     model: Equation, horizon: float | None = None, ranges: Any = None, flags: Any = None
 ) -> Figure:
     """Read each predictor's points off the top scale, add them up, and read off the risk."""
-    model = model.at(horizon)
+    model = model.at(horizon).with_one_baseline()
     found = nomogram_of(model, ranges, flags)
     lines = [_ruler("Points", 100.0, 10)]
     lines += [_scale_line(*pair) for pair in zip(found.scales, [None, *found.scales], strict=False)]

@@ -1,27 +1,33 @@
 """Regressions on a partial likelihood: Cox, cause-specific Cox and Fine-Gray."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Kind, Observed
 from prognos.errors import PrognosError, check_choice
+from prognos.expressions.parse import parse_expression
 from prognos.measures.predictions import linear_from_risk
 from prognos.models.links import CauseSpecific, Link, ProportionalHazards
+from prognos.models.stratified import Stratified
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
-from prognos.numerics.fitting.risk_sets import PartialLikelihood, SubdistributionLikelihood
-from prognos.numerics.fitting.solver import Solution
+from prognos.numerics.fitting.risk_sets import (
+    PartialLikelihood,
+    RiskSets,
+    SubdistributionLikelihood,
+)
+from prognos.numerics.fitting.solver import Solution, invert
 from prognos.numerics.survival_curves import cause_specific_risk
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression, family_named
 
 
 class HazardFamily(Family):
-    """The baseline has no coefficients: it is a step at each event time."""
+    """The baseline has no coefficients: in each stratum, it is a step at each event time."""
 
     likelihood: PartialLikelihood
     ratio_name = "hazard ratio"
@@ -30,13 +36,35 @@ class HazardFamily(Family):
     def __init__(self, observed: Observed, likelihood: PartialLikelihood) -> None:
         super().__init__(observed, [])
         self.likelihood = self.risk_sets = likelihood
-        self.by_horizon = int(np.searchsorted(likelihood.times, observed.horizon, side="right"))
+        self.spans = self.steps_until(observed.horizon)
+
+    def steps_until(self, end: float) -> list[slice]:
+        """In each stratum, the places of the event times that count towards a risk by `end`."""
+        ends, spans = [self.observed.event_free_at or -np.inf, end], []
+        for stratum in self.likelihood.strata:
+            places = np.searchsorted(self.likelihood.times[stratum.times], ends, side="right")
+            spans.append(slice(*(stratum.times.start + places).tolist()))
+        return spans
 
     def link(self, fit: FinalFit) -> Link:
-        times, hazard = tuple(self.likelihood.times), tuple(np.cumsum(self.steps(fit)))
-        last = float(self.observed.time[-1])
-        is_competing = self.observed.kind == "competing"
-        return ProportionalHazards(times, hazard, last, "competing" if is_competing else "survival")
+        steps, times = self.steps(fit), self.likelihood.times
+        kind: Any = self.observed.kind
+        return self.by_stratum(
+            ProportionalHazards(tuple(times[span]), tuple(steps[span].cumsum()), last, kind)
+            for span, last in zip(self.steps_until(np.inf), self.last_times, strict=True)
+        )
+
+    @property
+    def last_times(self) -> list[float]:
+        """The end of follow-up in each stratum."""
+        return [float(self.observed.time[stratum.rows][-1]) for stratum in self.likelihood.strata]
+
+    def by_stratum(self, baselines: Iterable[Link]) -> Link:
+        """The link that has these baselines."""
+        if self.observed.strata is None:
+            return next(iter(baselines))
+        conditions = map(parse_expression, self.observed.stratum_names)
+        return Stratified(tuple(conditions), tuple(baselines))
 
     def steps(self, fit: FinalFit) -> Floats:
         """The steps of the final model's baseline hazard."""
@@ -45,38 +73,60 @@ class HazardFamily(Family):
 
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
         coefficients, fitted, new = batch
-        linear = fitted.linear(coefficients)
-        hazard = self.likelihood.baseline_steps(linear, counts)[:, : self.by_horizon].sum(axis=1)
+        linear, strata = fitted.linear(coefficients), self.observed.strata
+        steps = self.likelihood.baseline_steps(linear, counts)
         linear = linear if new is fitted else new.linear(coefficients)
         with np.errstate(divide="ignore"):  # no event by the horizon: a risk of 0
-            linear += np.log(hazard)[:, None]
-        return linear
+            log_hazards = np.log([steps[:, span].sum(axis=1) for span in self.spans]).T
+        linear += log_hazards if strata is None else log_hazards.take(strata, axis=1)
+        return self.plus_offset(linear)
 
     def complete_df(self, counts: Floats, parameters: float) -> float:
         """Only events count."""
         return super().complete_df(counts @ self.likelihood.event, parameters)
 
-    def baseline_error(self, design: Shared, fit: FinalFit) -> tuple[float, Floats] | None:
-        """Of the log baseline hazard at the horizon (Tsiatis 1981)."""
-        if not self.by_horizon:
-            return None
-        linear, everyone = design.linear(fit.coefficients[None]), np.ones((1, design.size))
-        relative = np.exp(linear - linear.max())
-        totals, sums = (
-            self.likelihood.sums_at_risk(rows, relative, everyone)[0][0, : self.by_horizon]
-            for rows in (everyone[..., None], design.matrices)
-        )
-        events = self.likelihood.event_sums(everyone[0])[: self.by_horizon]
-        at_risk = np.maximum(totals[:, 0], 1e-300)
-        shares = events / at_risk / (events / at_risk).sum()
-        return float(shares @ (shares / events)), -(shares / at_risk) @ sums
+    def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
+        """As in Tsiatis (1981) or, where the coefficients' errors are robust, by the sandwich."""
+        likelihood, everyone = self.likelihood, np.ones(design.size)
+        relative = likelihood.relative(design.linear(fit.coefficients[None]))[0]
+        sets = likelihood.risk_sets(design.matrix, everyone, relative)
+        plain, mixed, _ = sets.squares
+        hazards = [float(sets.steps[span].sum()) for span in self.spans]
+        if not all(hazards):
+            return []
+        slopes = mixed * sets.dying - plain * sets.at_risk
+        errors = [(float(plain[span].sum()), slopes[span].sum(axis=0)) for span in self.spans]
+        if self.is_robust or not self.has_true_likelihood:
+            robust = self._robust_errors(design, fit, relative, sets)
+            errors = [
+                (variance, gradient + more)
+                for (_, gradient), (variance, more) in zip(errors, robust, strict=True)
+            ]
+        return [
+            (variance / hazard**2, gradient / hazard)
+            for (variance, gradient), hazard in zip(errors, hazards, strict=True)
+        ]
 
-    def on_grid(self, steps: Floats, times: Floats) -> Floats:
-        """Steps of the baseline hazard at `times`, which hold this cause's up to their last."""
-        places = np.flatnonzero(np.isin(times, self.likelihood.times))
-        spread = np.zeros((*steps.shape[:-1], len(times)))
-        spread[..., places] = steps[..., : len(places)]
-        return spread
+    def _robust_errors(
+        self, design: Shared, fit: FinalFit, relative: Floats, sets: RiskSets
+    ) -> Iterator[tuple[float, Floats]]:
+        """Each baseline's own error, as a part that is independent of the coefficients' errors
+        and its slopes on them."""
+        likelihood, everyone = self.likelihood, np.ones(design.size)
+        counted = np.zeros((len(likelihood.times), 1))
+        for span in self.spans:
+            counted[span] = 1
+        influence = likelihood.baseline_residuals(everyone, relative, sets, counted)
+        point, in_model = fit.coefficients[None], fit.covariance.diagonal() > 0
+        scores = self.score_residuals(design, everyone[None], point, in_model[None])[:, in_model]
+        information = likelihood.evaluate(design, everyone[None], point, information=True)[2]
+        effects = invert(information, in_model[None])[0][:, in_model] @ scores.T
+        for stratum in likelihood.strata:
+            own = np.zeros(design.size)
+            own[stratum.rows] = influence[stratum.rows]
+            joint = self.observed.covariance(np.vstack([own, effects]))
+            slopes = np.linalg.pinv(joint[1:, 1:], hermitian=True) @ joint[0, 1:]
+            yield max(float(joint[0, 0] - slopes @ joint[0, 1:]), 0), slopes
 
 
 class FirstCauseFamily(HazardFamily):
@@ -87,21 +137,36 @@ class FirstCauseFamily(HazardFamily):
         self.competing = competing
 
     def joint_link(self, causes: Sequence[FinalFit]) -> Link:
-        times = np.union1d(self.likelihood.times, self.competing.likelihood.times)
-        event, competing = (
-            tuple(family.on_grid(family.steps(fit), times))
-            for family, fit in zip((self, self.competing), causes, strict=True)
+        steps = [self.steps(causes[0]), self.competing.steps(causes[1])]
+        merged = zip(self._merged(steps, np.inf), self.last_times, strict=True)
+        return self.by_stratum(
+            CauseSpecific(tuple(times), tuple(event), tuple(competing), last)
+            for (times, event, competing), last in merged
         )
-        return CauseSpecific(tuple(times), event, competing, float(self.observed.time[-1]))
 
     def predict_jointly(self, causes: Sequence[FittedBatch], counts: Floats) -> Floats:
-        families, linears, hazards = (self, self.competing), [], []
-        times = np.union1d(*(family.likelihood.times[: family.by_horizon] for family in families))
-        for family, (coefficients, fitted, new) in zip(families, causes, strict=True):
-            steps = family.likelihood.baseline_steps(fitted.linear(coefficients), counts)
-            hazards.append(family.on_grid(steps, times))
+        steps, linears = [], []
+        for family, (coefficients, fitted, new) in zip((self, self.competing), causes, strict=True):
+            steps.append(family.likelihood.baseline_steps(fitted.linear(coefficients), counts))
             linears.append(new.linear(coefficients))
-        return linear_from_risk(cause_specific_risk(*linears, *hazards), "competing")
+        risk = np.empty(linears[0].shape)
+        merged = self._merged(steps, self.observed.horizon)
+        for (rows, _), (_, *hazards) in zip(self.likelihood.strata, merged, strict=True):
+            risk[:, rows] = cause_specific_risk(linears[0][:, rows], linears[1][:, rows], *hazards)
+        return linear_from_risk(risk, "competing")
+
+    def _merged(self, steps: Sequence[Floats], end: float) -> Iterator[list[Floats]]:
+        """In each stratum: the times of either cause up to `end`, and each cause's steps there."""
+        families = (self, self.competing)
+        for spans in zip(*(family.steps_until(end) for family in families), strict=True):
+            own = [
+                family.likelihood.times[span] for family, span in zip(families, spans, strict=True)
+            ]
+            times = np.union1d(own[0], own[1])
+            spread = np.zeros((2, *steps[0].shape[:-1], len(times)))
+            for cause, span in enumerate(spans):
+                spread[cause][..., np.searchsorted(times, own[cause])] = steps[cause][..., span]
+            yield [times, *spread]
 
 
 class SubdistributionFamily(HazardFamily):
@@ -111,6 +176,8 @@ class SubdistributionFamily(HazardFamily):
 
     def __init__(self, observed: Observed) -> None:
         design = observed.risk_set_design
+        if observed.entry is not None:  # an earlier competing event must not stay in the risk sets
+            design["entry"] = observed.entry.clip(observed.event_free_at)
         super().__init__(
             observed, SubdistributionLikelihood(observed.time, observed.status, **design)
         )
@@ -127,7 +194,8 @@ class Cox(Regression):
     """Cox regression, for time to event. It assumes proportional hazards and independent censoring.
 
     Args:
-        formula: The candidate terms, such as "rcs(age, 4) + sex".
+        formula: The candidate terms, such as "rcs(age, 4) + sex". With "strata(sex)", each level
+            has its own baseline hazard. The coefficient of "offset(x)" is 1.
         ties: "efron" or "breslow", for both the coefficients and the baseline hazard.
         penalty: `Ridge()` or `Lasso()`.
 
@@ -141,6 +209,7 @@ class Cox(Regression):
     ties: Literal["efron", "breslow"] = "efron"
 
     kinds: ClassVar[tuple[Kind, ...]] = ("survival",)
+    allows: ClassVar[tuple[str, ...]] = ("entry", "strata", "offset")
     method = "Cox regression"
     tests_hazards = True
 
@@ -180,6 +249,7 @@ class CauseSpecificCox(Cox):
     """
 
     kinds = ("competing",)
+    allows = ("entry", "strata")  # one offset would not suit both causes
     method = "cause-specific Cox regression"
 
     def families(self, cohort: Cohort) -> list[Family]:
@@ -213,5 +283,6 @@ class FineGray(Regression):
     """
 
     kinds = ("competing", "survival")
+    allows = ("entry", "strata", "offset")
     tests_hazards = True
     method, family = "Fine-Gray regression (Breslow ties)", SubdistributionFamily

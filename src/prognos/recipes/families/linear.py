@@ -28,9 +28,10 @@ class LinearFamily(Family):
     def __init__(self, observed: Observed, *, equal_variance: bool = False) -> None:
         super().__init__(observed, [0])
         self.is_robust |= not equal_variance
-        self.centre = float(np.average(observed.value, weights=observed.weights))
-        deviations = observed.value - self.centre
-        self.unit = float(np.sqrt(np.average(deviations**2, weights=observed.weights)))
+        values = observed.value if observed.offset is None else observed.value - observed.offset
+        self.centre = float(np.average(values, weights=observed.weights))
+        deviations = values - self.centre
+        self.unit = float(np.sqrt(np.average(deviations**2, weights=observed.weights))) or 1.0
         self.values = deviations / self.unit
         self.likelihood = self.weighted(Gaussian(self.values))
 
@@ -41,7 +42,7 @@ class LinearFamily(Family):
         return Identity(float(self.unit * np.sqrt(variance)))
 
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
-        return self.centre + self.unit * batch.new.linear(batch.coefficients)
+        return self.plus_offset(self.centre + self.unit * batch.new.linear(batch.coefficients))
 
     def loglik(self, maximum: Floats, patients: Floats) -> Floats:
         variance = np.maximum(-2 * maximum / patients, 1e-20) * self.unit**2
@@ -105,6 +106,7 @@ class Linear(Regression):
     variance: Literal["unequal", "equal"] = "unequal"
 
     kinds = ("continuous",)
+    allows = ("offset",)
     method = "linear regression"
 
     def __post_init__(self) -> None:

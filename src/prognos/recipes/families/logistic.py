@@ -20,13 +20,15 @@ class LogisticFamily(Family):
 
     def __init__(self, observed: Observed) -> None:
         super().__init__(observed, [logit(np.average(observed.value, weights=observed.weights))])
-        self.likelihood = self.weighted(Bernoulli(observed.value))
+        self.likelihood = self.weighted(Bernoulli(observed.value, observed.offset))
+        if observed.offset is not None:
+            self.start -= observed.offset.mean()
 
     def link(self, fit: FinalFit) -> Link:
         return Logit()
 
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
-        return batch.new.linear(batch.coefficients)
+        return self.plus_offset(batch.new.linear(batch.coefficients))
 
 
 @dataclass(frozen=True)
@@ -47,4 +49,5 @@ class Logistic(Regression):
 
     kinds = ("binary",)
     takes_firth = True
+    allows = ("offset",)
     method, family = "logistic regression", LogisticFamily

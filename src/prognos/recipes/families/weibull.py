@@ -1,6 +1,7 @@
 """Weibull regression: fitted as proportional hazards, reported as accelerated failure time."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,16 @@ class WeibullHazard(likelihoods.ByPatient):
     The design's second column is log time (centred, not scaled), so its coefficient is the shape.
     """
 
-    def __init__(self, event: Floats, log_time: Floats) -> None:
-        self.event = event
-        self.log_time = log_time
+    def __init__(self, event: Floats, time: Floats, entry: Floats | None = None) -> None:
+        self.event, self.log_time = event, np.log(time)
+        self.is_late = None if entry is None else entry > 0
+        self.log_share = np.log(np.where(entry, entry / time, 1)) if entry is not None else None
+
+    def before_entry(self, linear: Floats, shape: Floats) -> Floats:
+        """The cumulative hazard that each patient had come through on entry."""
+        assert self.is_late is not None and self.log_share is not None
+        at_entry = linear + shape[:, None] * self.log_share
+        return np.where(self.is_late, np.exp(np.minimum(at_entry, likelihoods.LARGEST_LINEAR)), 0)
 
     def terms(
         self, linear: Floats, rows: slice, loglik: bool, information: bool
@@ -49,37 +57,75 @@ class WeibullHazard(likelihoods.ByPatient):
         score[:, _SHAPE] += events / shape
         if information:
             curvature[:, _SHAPE, _SHAPE] += events / shape / shape
+        if (share := self.log_share) is not None:
+            before = counts * self.before_entry(design.linear(coefficients), shape)
+            values += before.sum(axis=1)
+            score += design.cross(before)
+            score[:, _SHAPE] += before @ share
+            if information:
+                mixed = design.cross(before * share)
+                curvature -= design.gram(before)
+                curvature[:, _SHAPE] -= mixed
+                curvature[:, :, _SHAPE] -= mixed
+                # With entry it is concave only if the intercept takes in log(shape). The last
+                # term gives the information in that form, and is 0 at the maximum.
+                curvature[:, _SHAPE, _SHAPE] -= before @ share**2 + score[:, 0] / shape**2
         return likelihoods.Derivatives(values + events * np.log(shape), score, curvature)
 
 
 class WeibullFamily(Family):
-    """Every time must be above 0."""
+    """Every time must be above 0. An offset is added to log time, as the coefficients are."""
 
     ratio_name = "time ratio"
 
     def __init__(self, observed: Observed) -> None:
         log_time, event = np.log(observed.time), (observed.status == 1).astype(float)
+        log_time -= 0 if observed.offset is None else observed.offset
         self.centre = float(log_time.mean())
-        super().__init__(observed, [np.log(event.sum() / np.exp(log_time - self.centre).sum()), 1])
+        followed = 1 if observed.entry is None else 1 - observed.entry / observed.time
+        exposure = (np.exp(log_time - self.centre) * followed).sum()
+        super().__init__(observed, [np.log(event.sum() / exposure), 1])
         self.baseline[:, _SHAPE] = log_time - self.centre
         self.log_horizon = np.log(observed.horizon) - self.centre
-        self.likelihood = self.weighted(WeibullHazard(event, log_time))
+        self.hazard = WeibullHazard(event, observed.time, observed.entry)
+        self.likelihood = self.weighted(self.hazard)
+
+    def _log_span(self, shape: Any) -> Any:
+        """What the shape adds to the log cumulative hazard of the predicted span."""
+        earlier = (self.observed.event_free_at / self.observed.horizon) ** shape
+        return shape * self.log_horizon + np.log1p(-earlier)
 
     def score_residuals(
         self, design: Shared, counts: Floats, point: Floats, in_model: Flags
     ) -> Floats:
         residuals = super().score_residuals(design, counts, point, in_model)
         residuals[:, _SHAPE] += self.case_weights((self.observed.status == 1) / point[0, _SHAPE])
+        if (share := self.hazard.log_share) is not None:
+            [before] = self.hazard.before_entry(design.linear(point), point[:, _SHAPE])
+            residuals += self.case_weights(before)[:, None] * design.matrix
+            residuals[:, _SHAPE] += self.case_weights(before * share)
         return residuals
 
     def link(self, fit: FinalFit) -> Link:
-        return WeibullTime(float(fit.coefficients[_SHAPE]), "time", float(self.observed.time[-1]))
+        shape, last = float(fit.coefficients[_SHAPE]), float(self.observed.time[-1])
+        return WeibullTime(shape, "time", last, self.observed.event_free_at)
+
+    def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
+        if self.observed.offset is not None:  # the shape multiplies it, and so does its error
+            return []
+        gradient = np.zeros(design.width)
+        below, above = self._log_span(fit.coefficients[_SHAPE] * np.array([1 - 1e-6, 1 + 1e-6]))
+        gradient[0], gradient[_SHAPE] = 1, (above - below) / (2e-6 * fit.coefficients[_SHAPE])
+        return [(0.0, gradient)]
 
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
         at_horizon = batch.coefficients.copy()
-        at_horizon[:, 0] += at_horizon[:, _SHAPE] * self.log_horizon
+        at_horizon[:, 0] += self._log_span(at_horizon[:, _SHAPE])
         at_horizon[:, _SHAPE] = 0
-        return batch.new.linear(at_horizon)
+        linear = batch.new.linear(at_horizon)
+        if self.observed.offset is not None:
+            linear -= batch.coefficients[:, _SHAPE, None] * self.observed.offset
+        return linear
 
     def pooled(self, coefficients: Floats) -> Floats:
         """The mean is taken of the log time ratios and the log shape, as they are reported."""
@@ -111,7 +157,7 @@ class WeibullFamily(Family):
 
     def as_fitted(self, coefficients: Floats, link: Link) -> Floats:
         assert isinstance(link, WeibullTime)
-        coefficients[0] -= link.shape * self.log_horizon
+        coefficients[0] -= self._log_span(link.shape)
         coefficients[_SHAPE] = link.shape
         return coefficients
 
@@ -144,11 +190,12 @@ class Weibull(Regression):
     """
 
     kinds = ("survival",)
+    allows = ("entry", "offset")
     method = "Weibull regression"
 
     def families(self, cohort: Cohort) -> list[Family]:
         if len(at_zero := np.sort(cohort.rows[cohort.observed.time == 0])):
-            time = cohort.outcome.columns[0]
+            time = cohort.outcome.columns[-2]
             raise PrognosError(
                 f"A Weibull model needs times above 0, but '{time}' is 0 in row {at_zero[0] + 1} "
                 f"({len(at_zero):,} in all).",

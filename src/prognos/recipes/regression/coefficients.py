@@ -14,6 +14,7 @@ from prognos.models.parts import Part
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats
 from prognos.recipes.regression.family import FinalFit
+from prognos.recipes.regression.fixed_terms import with_offsets
 from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
 
 _FAR_FROM_ZERO = 1e4  # in SDs: such a column stays centred, or the intercept would lose digits
@@ -98,12 +99,26 @@ class Coefficients(FinalFit):
         stays = (np.abs(means) > _FAR_FROM_ZERO * spreads) | (data.family.risk_sets is not None)
         centres = np.where(stays, means, 0) + 0.0
         values, covariance = self.natural(centres)
-        if error := data.family.baseline_error(data.design, self):
-            variance, gradient = error
-            change = np.vstack([gradient[self.in_model] * spreads, np.eye(len(spreads))])
-            covariance = change @ covariance[1:, 1:] @ change.T
-            covariance[0, 0] += variance
-        return Part.of(self.terms, values[1:], values[0], centres, covariance)
+        hazards = self._hazard_covariances(centres)
+        if data.family.risk_sets and len(hazards) == 1:
+            covariance = hazards.pop()
+        part = Part.of(self.terms, values[1:], values[0], centres, covariance)
+        matrices = tuple(tuple(map(tuple, matrix.tolist())) for matrix in hazards)
+        return replace(part, hazard_covariances=matrices)
+
+    def _hazard_covariances(self, centres: Floats) -> list[Floats]:
+        """Of each stratum's log cumulative hazard at `centres`, and the log hazard ratios."""
+        data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
+        if not np.isfinite(self.covariance).all():
+            return []
+        slopes = np.eye(len(self.in_model))[self.in_model & ~data.is_baseline]
+        slopes /= data.scale[kept, None]
+        matrices = []
+        for variance, gradient in data.family.baseline_errors(data.design, self):
+            change = np.vstack([gradient + (centres - data.centre[kept]) @ slopes, slopes])
+            matrices.append(change @ self.covariance @ change.T)
+            matrices[-1][0, 0] += variance
+        return matrices
 
 
 def equation_of(
@@ -111,4 +126,5 @@ def equation_of(
 ) -> Equation:
     """The model of one fit, or of one for each cause."""
     link = fits[0].sample.data.family.joint_link(fits)
-    return Equation.developed(cohort, formula, [fit.part() for fit in fits], link, method)
+    parts = [with_offsets(fit.part(), formula) for fit in fits]
+    return Equation.developed(cohort, formula, parts, link, method)

@@ -76,6 +76,10 @@ class Family(ABC):
         weights = self.observed.relative_weights
         return counts if weights is None else counts * weights
 
+    def plus_offset(self, linear: Floats) -> Floats:
+        """The linear predictors with any offset."""
+        return linear if self.observed.offset is None else linear + self.observed.offset
+
     @abstractmethod
     def link(self, fit: FinalFit) -> Link:
         """How the model turns its linear predictor, on the reported scale, into a risk."""
@@ -159,10 +163,10 @@ class Family(ABC):
         """An intercept and effects on the reported scale, with their derivatives by the fit's."""
         return values, slopes
 
-    def baseline_error(self, design: Shared, fit: FinalFit) -> tuple[float, Floats] | None:
-        """For a baseline without coefficients: its variance were the coefficients known, and its
-        derivatives by them."""
-        return None
+    def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
+        """Of each stratum's log cumulative hazard at the horizon, where all the predictors'
+        columns are 0: its variance were the coefficients known, and its derivatives by them."""
+        return []
 
     def extra_columns(self, effects: "pd.Series[float]", fit: FinalFit) -> pd.DataFrame:
         """For the table of coefficients, from its reported effects."""

@@ -276,7 +276,7 @@ def fit_firth(data: RegressionData, counts: Floats, in_model: Flags, *, exact: b
     """Fit the `in_model` columns; the others get 0. Unless `exact`, covariances are approximate."""
     used: Flags = np.logical_or.reduce(in_model)
     design = data.design if used.all() else Shared(data.design.matrix[:, used])
-    bernoulli, in_model = Bernoulli(data.observed.value), in_model[:, used]
+    bernoulli, in_model = Bernoulli(data.observed.value, data.observed.offset), in_model[:, used]
     weights = _worth(data.observed)
 
     def fit(counts: Floats, in_model: Flags, start: Floats, covariance: Floats | None) -> Solution:
@@ -327,7 +327,11 @@ def profile_table(data: RegressionData, fit: Solution, in_model: Flags) -> pd.Da
     )
     kept = in_model[data.predictors]
     scale, centre = data.scale[kept], data.centre[kept]
-    effects = Profile(Bernoulli(data.observed.value), Shared(data.design.matrix[:, in_model]), fit)
+    effects = Profile(
+        Bernoulli(data.observed.value, data.observed.offset),
+        Shared(data.design.matrix[:, in_model]),
+        fit,
+    )
     contrast = np.append(1, -centre / scale)
     pivot = np.abs(contrast).argmax(keepdims=True)
     rows = []

@@ -31,6 +31,11 @@ from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family, FittedBatch
+from prognos.recipes.regression.fixed_terms import (
+    check_strata,
+    describe_fixed_terms,
+    with_fixed_terms,
+)
 from prognos.recipes.regression.forms import shaped_names, with_forms
 from prognos.recipes.regression.penalties import (
     SHRINK,
@@ -90,6 +95,7 @@ class Regression:
     kinds: ClassVar[tuple[Kind, ...]]  # of outcome
     method: ClassVar[str]  # the kind of regression, in words
     family: ClassVar[Callable[..., Family]]  # made from the `Observed` outcomes
+    allows: ClassVar[tuple[str, ...]] = ()  # among "entry", "strata" and "offset"
     takes_firth: ClassVar[bool] = False
     tests_hazards: ClassVar[bool] = False  # whether the test of proportional hazards applies
     original: ClassVar[Part | None] = None  # unlike an update, it begins from no model
@@ -213,13 +219,14 @@ class Regression:
         return replace(self, shrinkage=method)
 
     def parse(self, columns: Collection[object]) -> Formula:
-        return parse_formula(self.formula, columns)
+        return parse_formula(self.formula, columns, of_regression=True)
 
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> "RegressionProcedure":
         kind = cohort.observed.kind
         if kind not in self.kinds:
             what, remedy = _SUITED[kind]
             raise PrognosError(f"This kind of regression does not suit {what}.", remedy=remedy)
+        self._check_allowed(formula, cohort)
         check_has_events(cohort.observed)
         if isinstance(self.penalty, Ridge | Lasso) and not formula.predictors:
             raise PrognosError(
@@ -228,6 +235,21 @@ class Regression:
                 option="penalty",
             )
         return RegressionProcedure(self, formula, cohort, seed)
+
+    def _check_allowed(self, formula: Formula, cohort: Cohort) -> None:
+        cox = ("Use ", family_named("cox"))
+        asked: dict[str, tuple[object, str, Wording]] = {
+            "entry": (cohort.observed.entry is not None, "delayed entry", (*cox, ".")),
+            "strata": (
+                formula.strata,
+                "strata(), which gives each level its own baseline hazard",
+                ("Enter it as an ordinary term. For time to event, ", family_named("cox"), " can."),
+            ),
+            "offset": (formula.offsets, "offset()", "Enter it as an ordinary term."),
+        }
+        for name, (is_asked, words, remedy) in asked.items():
+            if is_asked and name not in self.allows:
+                raise PrognosError(f"A {self.method} cannot take {words}.", remedy=remedy)
 
     def describe(self) -> str:
         """The kind of regression, with any option of its own."""
@@ -274,6 +296,7 @@ class RegressionProcedure(PoolableProcedure):
     """The causes share their terms, and each is taken through the steps on its own."""
 
     def __init__(self, recipe: Regression, formula: Formula, cohort: Cohort, seed: int) -> None:
+        cohort = with_fixed_terms(cohort, formula)
         families, self.formula, self.cohort = recipe.families(cohort), formula, cohort
         self.recipe, self.method = recipe, recipe.describe() + penalty_words(recipe.penalty)
         self.steps = RegressionSteps(recipe.selection, recipe.shrinkage, seed, recipe.penalty)
@@ -284,6 +307,7 @@ class RegressionProcedure(PoolableProcedure):
         self.causes = [RegressionData(family, terms, cohort) for family in families]
 
     def summarise(self, samples: Sequence[RegressionSample]) -> Result:
+        check_strata(self.cohort.observed, self.basis.terms, self.cohort)
         fits = []
         for sample in samples:
             self._refuse_collinear(sample)
@@ -291,7 +315,9 @@ class RegressionProcedure(PoolableProcedure):
             refuse_separation(sample.data, selected.fits)
             fits.append(Coefficients.of(sample, selected))
         model = equation_of(fits, self.cohort, self.formula, self.method)
-        return summarise_fit(model, fits, self.basis, self.method, self.steps)
+        result = summarise_fit(model, fits, self.basis, self.method, self.steps)
+        result.methods += describe_fixed_terms(self.formula)
+        return result
 
     def _refuse_collinear(self, sample: RegressionSample) -> None:
         """Unless ridge or lasso copes with it. Rival forms of one term may well be collinear."""
@@ -366,6 +392,12 @@ def add_fit_problems(
     for resample in np.flatnonzero(~usable.all(axis=1)):
         for name in data.absent_names(~usable[resample], sample.counts[resample]):
             refits.flag(("absent", name), resample)
+    if (strata := (observed := data.family.observed).strata) is not None:
+        events = np.flatnonzero(observed.value)
+        for place, name in enumerate(observed.stratum_names):
+            drawn = sample.counts[:, events[strata[events] == place]]
+            for resample in np.flatnonzero(~drawn.any(axis=1)):
+                refits.flag(("separated", name), resample)
     diverging = data.diverging(unshrunk.drift)
     for resample in np.flatnonzero(unshrunk.separated):
         for name in data.names(diverging[resample]) or ["the outcome itself"]:

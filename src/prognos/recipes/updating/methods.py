@@ -16,13 +16,16 @@ from scipy.special import chdtrc
 
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Kind, Observed
+from prognos.expressions.evaluate import Rows
 from prognos.expressions.tree import call, label, negative
 from prognos.measures.calibration import few_reach_horizon
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.models.equation import Equation
+from prognos.models.inputs import conformed
 from prognos.models.links import Link, WeibullTime
 from prognos.models.parts import Part
+from prognos.models.stratified import Stratified
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Shared
@@ -33,6 +36,7 @@ from prognos.recipes.families.linear import Linear
 from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.fixed_terms import with_strata
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.regression.samples import RegressionSample, shrunk
 from prognos.recipes.regression.steps import heuristic_factor
@@ -55,6 +59,7 @@ class Parent:
     part: Part
     family: Family
     regression: str
+    by_stratum: Floats | float = 0.0  # what each patient's own baseline adds to `part`
 
     @classmethod
     def of(cls, model: Equation, cohort: Cohort) -> "Parent":
@@ -65,7 +70,12 @@ class Parent:
         if link.is_risk_itself:
             part = _transformed(part, observed)
         part, recipe = link.on_regression_scale(part, time), _regression_for(link, observed.kind)
-        return cls(model, part, recipe.families(cohort)[0], recipe.describe())
+        shifts: Floats | float = 0.0
+        if isinstance(link, Stratified):
+            places = link.places(Rows.of(conformed(model.inputs, cohort.columns), cohort.rows))
+            cohort, levels = with_strata(cohort, link.strata, places), link.log_hazards(time)
+            shifts = (levels - levels[0])[places]
+        return cls(model, part, recipe.families(cohort)[0], recipe.describe(), shifts)
 
     def family_at(self, earlier: Cohort) -> Family:
         """Its family, as one that predicts by the horizon of `earlier`."""
@@ -79,6 +89,8 @@ class Parent:
 
         Its weights must allow for censoring that depends on any of its columns, `added` included.
         """
+        if self.model.link.conditions:  # each stratum is to get a new baseline of its own
+            return self
         kind = cohort.observed.kind
         linear = self.part.linear(cohort.columns, cohort.rows)
         observed = cohort.observed.with_censoring_on(
@@ -88,6 +100,8 @@ class Parent:
         if scored.obstacle() or few_reach_horizon(scored):
             return self
         is_weibull = kind == "survival" and isinstance(self.model.link, WeibullTime)
+        if is_weibull and observed.entry is not None:
+            return self
         at_the_horizon = at_horizon.WeibullAtHorizon if is_weibull else at_horizon.HorizonFamily
         over_time = USUAL_REGRESSIONS[kind]("1").families(cohort)[0]
         family = at_the_horizon(scored, over_time, added.shape[1])
@@ -159,6 +173,7 @@ class UpdatingMethods:
     link: Link  # the parent's
     alpha: float | None
     shrink: bool
+    by_stratum: Floats | float  # as in `Parent`
 
     @property
     def slope(self) -> int:
@@ -203,7 +218,8 @@ class UpdatingMethods:
 
     def parent_linear(self, design: Shared) -> Floats:
         """The parent's own linear predictor for the design's patients."""
-        return design.matrix[:, self.slope] * self.data.scale[0] + self.data.centre[0]
+        own = design.matrix[:, self.slope] * self.data.scale[0] + self.data.centre[0]
+        return own + self.by_stratum
 
     def _usable(self, design: Shared, counts: Floats) -> Flags:
         """The columns that each resample can estimate. Any other keeps the parent's coefficient."""

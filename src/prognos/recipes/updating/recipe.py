@@ -27,6 +27,7 @@ from prognos.recipes.procedure import Procedure, Refits
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.fixed_terms import check_strata
 from prognos.recipes.regression.recipe import (
     PoolableProcedure,
     Predict,
@@ -51,6 +52,10 @@ class ParentFormula(Formula):
     @property
     def nodes(self) -> tuple[Node, ...]:
         return (*self.parent.nodes, *super().nodes)
+
+    @property
+    def fixed_nodes(self) -> tuple[Node, ...]:
+        return self.parent.link.conditions
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
         return missing_values(self.nodes, conformed(self.parent.inputs, columns))
@@ -159,6 +164,7 @@ class UpdatingProcedure(PoolableProcedure):
             new = design_matrix(self.basis.columns, read.columns, cohort.rows, cohort.size)
             self.parent = self.parent.fitted_at_horizon(read, new)
         terms = [*self._parent_terms(read), *self.basis.terms]
+        check_strata(self.parent.family.observed, self.basis.terms, read)
         data = RegressionData(self.parent.family, terms, read)
         self.causes = [data]
         self.methods = UpdatingMethods(
@@ -168,6 +174,7 @@ class UpdatingProcedure(PoolableProcedure):
             recipe.model.link,
             recipe.alpha if recipe.method == "closed_test" else None,
             recipe.shrink,
+            self.parent.by_stratum,
         )
 
     def _parent_terms(self, cohort: Cohort) -> Iterator[Term]:

@@ -218,6 +218,8 @@ def _tests(test: ClosedTest) -> pd.DataFrame:
 
 def _sentences(done: str, parent: Parent, methods: UpdatingMethods, shrunk: bool) -> list[str]:
     sentences = [f"The model was updated by {parent.regression}: {done} (Steyerberg 2004)."]
+    if parent.model.link.conditions:
+        sentences.append("Any new baseline was estimated in each stratum on its own.")
     if methods.alpha is not None:
         sentences.append(
             "That update was chosen by the closed test (Vergouwe 2017): the simplest that the "

@@ -1,0 +1,233 @@
+"""Delayed entry, strata and offsets: against R, against the truth, and through every verb."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from r_answers import cases, near, rows
+
+import prognos as pg
+from prognos.missing.completion import complete
+
+QUICK = {"validation": None, "measures": ["calibration_slope"]}
+GBSG = pg.datasets.gbsg()
+FIVE_YEARS = pg.TimeToEvent("years", "status", 5)
+
+
+def fitted(data, outcome, recipe, **options):
+    return pg.develop(data, outcome, recipe, **QUICK | options)
+
+
+def column(result, name):
+    return result.table("coefficients").set_index("term")[name].to_dict()
+
+
+def by_age(**options):
+    options = {"entry": "entry", "event_free_at": 60, "horizon": 70} | options
+    return pg.TimeToEvent("exit", "status", **options)
+
+
+def cohort(size, competing=0.0, seed=0):
+    """Those who reach their age of entry. The hazard is 0.03 exp(0.7 x), and twice that in men."""
+    random = np.random.default_rng(seed)
+    x, male = random.normal(size=size), random.integers(0, 2, size)
+    event = 50 + random.exponential(size=size) / (0.03 * np.exp(0.7 * x) * (1 + male))
+    other = 50 + random.exponential(size=size) / (competing or 1e-9)
+    entry = random.uniform(50, 68, size)
+    end = np.array([entry + random.uniform(3, 25, size), event, other])
+    data = pd.DataFrame({"x": x, "male": male, "entry": entry, "exit": end.min(axis=0)})
+    return data.assign(status=end.argmin(axis=0))[data.exit > entry].reset_index(drop=True)
+
+
+def true_risk(data, years=10, competing=0.0):
+    hazard = 0.03 * np.exp(0.7 * data.x) * (1 + data.male)
+    return hazard / (hazard + competing) * -np.expm1(-years * (hazard + competing))
+
+
+@pytest.mark.parametrize("name", cases("entry_strata"))
+def test_cox_against_r(name):
+    case = cases("entry_strata")[name]
+    data, given, expected = rows(case), case["inputs"], case["expected"]
+    formula = given["formula"].split("~")[1]
+    formula += f" + strata({given['strata']})" if given.get("strata") else ""
+    late = {"entry": "entry", "event_free_at": given["from"]} if "entry" in data else {}
+    time = "exit" if late else "time"
+    outcome = pg.TimeToEvent(time, "status", given["to"], follow_up="all", **late)
+    result = fitted(data, outcome, pg.Cox(formula))
+    assert column(result, "coefficient") == near(case, expected["coef"])
+    assert column(result, "se") == near(case, expected["se"])
+    assert result.table("fit")["loglik"].item() == near(case, expected["loglik"])
+    assert result.model.predict(data[:10]).tolist() == near(case, expected["risk_first10"])
+    for level, risks in (expected.get("risk_first10_in_each_stratum") or {}).items():
+        moved = data[:10].assign(**{given["strata"]: level})
+        assert result.model.predict(moved).tolist() == near(case, risks)
+    for level, risk in expected["observed_risk"].items():
+        own = data if level == "all" else data[data[given["strata"]] == level]
+        found = pg.validate(own, outcome, result.model, measures=["oe_ratio"])
+        assert found.facts["observed_risk"] == near(case, risk)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "competing"),
+    [
+        (pg.Cox("x + strata(male)"), 0),
+        (pg.Weibull("x + male"), 0),
+        (pg.CauseSpecificCox("x + strata(male)"), 0.04),
+        (pg.FineGray("x + strata(male)"), 0.04),
+    ],
+)
+def test_risks_between_two_ages_are_the_true_ones(recipe, competing):
+    data = cohort(30_000, competing)
+    outcome = by_age(event_value=1, competing_values=[2] if competing else [])
+    model = fitted(data, outcome, recipe).model
+    for own in (model, model.shared()):
+        error = own.predict(data) - true_risk(data, 10, competing)
+        assert abs(error.mean()) < 0.008
+        assert error.abs().mean() < 0.012
+    if not isinstance(recipe, pg.FineGray):
+        later = model.predict(data, event_free_at=66) - true_risk(data, 4, competing)
+        assert later.abs().mean() < 0.012
+
+
+def test_dates_give_the_same_model_as_ages():
+    data = cohort(600)
+    days = (data[["entry", "exit"]] * 365.25).round().add([0, 1])
+    born = pd.Timestamp("1940-01-01")
+    entered, left = (born + pd.to_timedelta(days[name], "D") for name in days)
+    data = data.assign(born=born, entered=entered, left=left, **days / 365.25)
+    data["stroke"] = left.where(data.status == 1)
+    span = {"entry": "entered", "event_free_at": 60, "horizon": 70, "unit": "years"}
+    outcomes = (
+        by_age(),
+        pg.TimeToEvent(("born", "left"), "status", **span),
+        pg.TimeToEvent.from_dates("born", "stroke", last_seen="left", **span),
+    )
+    first, *others = (fitted(data, own, pg.Cox("x")).model.predict(data) for own in outcomes)
+    np.testing.assert_allclose(others, [first] * 2)
+
+
+def test_imputation_keeps_the_effect_under_entry_and_strata():
+    data = cohort(6000)
+    hidden = data.assign(x=data.x.mask(np.arange(len(data)) % 2 == 0))
+    for formula in ("x + strata(male)", "x + I(x^2) + strata(male)"):
+        whole = column(fitted(data, by_age(), pg.Cox(formula)), "coefficient")["x"]
+        imputed = fitted(hidden, by_age(), pg.Cox(formula), missing=pg.Impute(m=5, iterations=5))
+        assert column(imputed, "coefficient")["x"] == pytest.approx(whole, abs=0.08)
+
+
+def test_an_update_gives_each_stratum_a_new_baseline():
+    old, new = cohort(1500), cohort(1500, seed=1).assign(male=lambda own: 1 - own.male)
+    model = fitted(old, by_age(), pg.Cox("x + strata(male)")).model
+    updated = pg.update(new, by_age(), model, method="recalibrate", **QUICK).model
+    afresh = fitted(new, by_age(), pg.Cox("x + strata(male)")).model
+    np.testing.assert_allclose(updated.predict(new), afresh.predict(new))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "recipe"),
+    [
+        (
+            by_age(event_value=1, censored_values=[0, 2], follow_up="all"),
+            pg.Cox("x + offset(0.1 * x^2) + strata(male)"),
+        ),
+        (by_age(event_value=1, censored_values=[0, 2]), pg.Weibull("x + offset(0.1 * x^2)")),
+        (by_age(event_value=1, competing_values=[2]), pg.FineGray("x + strata(male)")),
+        (by_age(event_value=1, competing_values=[2]), pg.CauseSpecificCox("x + strata(male)")),
+        (pg.Binary("male"), pg.Logistic("x + offset(0.1 * x^2)", penalty="firth")),
+        (pg.Continuous("exit"), pg.Linear("x + offset(entry)")),
+    ],
+)
+def test_a_resample_predicts_as_a_model_of_its_copied_rows(outcome, recipe):
+    data = cohort(700, 0.04)
+    formula = recipe.parse(data.columns)
+    patients = complete(data, outcome, [formula]).first
+    counts = patients.observed.draw(1, range(1))
+    refits = recipe.bind(formula, patients, 0).refit(counts, range(1))
+    ordered = data.iloc[patients.rows]
+    model = fitted(data.iloc[patients.rows.repeat(counts[0].astype(int))], outcome, recipe).model
+    np.testing.assert_allclose(refits.predictions.risk[0], model.predict(ordered), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "recipe"),
+    [
+        (pg.Binary("status"), pg.Logistic),
+        (pg.Continuous("years"), pg.Linear),
+        (FIVE_YEARS, pg.Cox),
+        (FIVE_YEARS, pg.FineGray),
+        (FIVE_YEARS, pg.Weibull),
+    ],
+)
+def test_an_offset_takes_its_share_of_a_coefficient(outcome, recipe):
+    plain = fitted(GBSG, outcome, recipe("nodes + age"))
+    offset = fitted(GBSG, outcome, recipe("nodes + age + offset(0.02 * nodes)"))
+    assert column(offset, "coefficient")["nodes"] + 0.02 == pytest.approx(
+        column(plain, "coefficient")["nodes"]
+    )
+    assert column(offset, "se") == pytest.approx(column(plain, "se"))
+    np.testing.assert_allclose(offset.model.predict(GBSG), plain.model.predict(GBSG))
+
+
+def test_a_small_stratum_stays_out_of_the_file(tmp_path):
+    data = GBSG.assign(site=np.where(GBSG.index % 2, "north", "south"))
+    few = [*GBSG.index[(GBSG.status == 1) & (GBSG.years < 3)][:2], GBSG.years.idxmax()]
+    data.loc[few, "site"] = "island"
+    model = fitted(data, FIVE_YEARS, pg.Cox("nodes + strata(site)")).model
+    model.save(path := tmp_path / "model.json")
+    assert "island" not in path.read_text()
+    for baseline, site in zip(
+        json.loads(path.read_text())["link"]["baselines"], ["north", "south"], strict=True
+    ):
+        times = data.years[(data.site == site) & (data.status == 1)]
+        events = np.histogram(times, np.nextafter([0, *baseline["times"]], np.inf))[0]
+        assert events[events > 0].min() >= 5
+    loaded, others = pg.load_model(path), data.drop(few)
+    np.testing.assert_allclose(loaded.predict(others), model.predict(others))
+    with pytest.raises(pg.PrognosError, match=r"'site'.*island"):
+        loaded.predict(data)
+
+
+def test_a_chart_has_a_scale_for_the_strata():
+    model = fitted(GBSG, FIVE_YEARS, pg.Cox("nodes + strata(size)")).model
+    np.testing.assert_allclose(model.with_one_baseline().predict(GBSG), model.predict(GBSG))
+    assert set(pg.points(model).table("points")["predictor"]) == {
+        "Positive lymph nodes",
+        "Tumour size",
+    }
+    renamed = GBSG.rename(columns={"size": "stage"})
+    mapped = model.with_columns({"size": "stage"})
+    np.testing.assert_allclose(mapped.predict(renamed), model.predict(GBSG))
+
+
+SMALL = cohort(500)
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome", "recipe", "message"),
+    [
+        (
+            SMALL.assign(entry=SMALL.entry.mask(SMALL.index == 3, 99)),
+            by_age(),
+            pg.Cox("x"),
+            "entry at 99 in row 4, after 'exit'",
+        ),
+        (SMALL.assign(entry=SMALL.exit), by_age(), pg.Cox("x"), "at risk only after entry"),
+        (SMALL, by_age(event_free_at=0), pg.Cox("x"), "Nobody is under observation between 0"),
+        (SMALL, by_age(), pg.Cox("x + male + strata(male)"), "strata already allow for 'male'"),
+        (SMALL, by_age(), pg.Cox("x * strata(male)"), "cannot be part of an interaction"),
+        (SMALL, by_age(), pg.Cox("x + strata(later > 75)"), "has no event by the horizon"),
+        (SMALL, by_age(), pg.Weibull("x + strata(male)"), "cannot take strata"),
+        (SMALL, by_age(), pg.Tree("x + offset(male)"), "formula of a regression"),
+    ],
+)
+def test_refusals(data, outcome, recipe, message):
+    with pytest.raises(pg.PrognosError, match=message):
+        fitted(data.assign(later=data.exit), outcome, recipe)
+
+
+def test_a_stratum_is_never_filled_in():
+    data = SMALL.assign(male=SMALL.male.mask(SMALL.index == 6))
+    for missing in ("mean", "indicator", pg.Impute(m=2)):
+        with pytest.raises(pg.PrognosError, match=r"'male' gives the strata.*row 7"):
+            fitted(data, by_age(), pg.Cox("x + strata(male)"), missing=missing)
