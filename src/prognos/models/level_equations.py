@@ -18,6 +18,7 @@ from prognos.models.points_link import Points
 from prognos.models.prediction import Model
 from prognos.models.published import Description
 from prognos.models.records import records_from
+from prognos.models.stratified import Stratified
 
 _WORDS = ("citation", "disease", "population", "predicts", "terms", "time_unit")
 
@@ -30,6 +31,9 @@ class Member(Model, Protocol):
 
     @property
     def link(self) -> Link: ...
+
+    @property
+    def event_free_at(self) -> float: ...
 
 
 def by_level_fields(
@@ -50,8 +54,9 @@ def by_level_fields(
     pairs = []
     for group, part in zip(groups, parts, strict=True):
         nested = [(call("and", group, inner), part.within(inner)) for inner in part.groups]
-        pairs += [(whole, stated.applied_to(own)) for whole, own in nested or [(group, part)]]
-    fields = stated.fields(Part.of_groups(pairs), link, {})
+        pairs += [(who, stated.applied_to(own)) for who, own in nested or [(group, part)]]
+    whole = Part.of_groups(pairs)
+    fields = stated.fields(whole, link or _stratified(whole, members), {})
     inputs = {field.name: field for field in fields["inputs"]}
     for name, field in _inputs(groups, members).items():
         own = inputs[name] if name in stated.inputs else field
@@ -62,7 +67,8 @@ def by_level_fields(
     elif not _is_condition(chooser):
         inputs[label(chooser)] = Input(label(chooser), "category", levels=levels, source=chooser)
     fields["classes"] = fields["classes"] or _classes(groups, members, isinstance(link, Points))
-    return fields | {"inputs": tuple(inputs.values()), "horizon": horizon}, stated.columns
+    fields |= {"horizon": horizon, "event_free_at": members[0].event_free_at}
+    return fields | {"inputs": tuple(inputs.values())}, stated.columns
 
 
 def _chooser(column: str, levels: Sequence[str]) -> Node:
@@ -87,16 +93,20 @@ def _condition(chooser: Node, level: str) -> Node:
     return call("==", chooser, Number(float(level)) if NUMBER.fullmatch(level) else Text(level))
 
 
-def _on_one_link(members: Sequence[Member]) -> tuple[Link, float | None, list[Part]]:
-    """Baselines that differ become a difference in intercepts, which is exact at the horizon."""
+def _on_one_link(members: Sequence[Member]) -> tuple[Link | None, float | None, list[Part]]:
+    """Baselines at one time become a difference in intercepts. Others have no one link: None."""
     link, horizon = members[0].link, members[0].horizon
     links, parts = [member.link for member in members], [member.parts[0] for member in members]
     is_alike = all(
         (member.kind, member.horizon, len(member.parts)) == (link.kind, horizon, 1)
         for member in members
     )
-    if is_alike and len(set(links)) == 1:
+    is_alike &= len({member.event_free_at for member in members}) == 1
+    if is_alike and len(set(links)) == 1 and not link.conditions:
         return link, horizon, parts
+    are_cox = all(isinstance(own.members[0], ProportionalHazards) for own in links)
+    if is_alike and are_cox and not all(own.only_horizon for own in links):
+        return None, horizon, parts
     if is_alike and link.kind == "continuous":
         return Identity(), horizon, parts
     if is_alike and horizon and all(isinstance(own, HazardLink) for own in links):
@@ -108,13 +118,27 @@ def _on_one_link(members: Sequence[Member]) -> tuple[Link, float | None, list[Pa
         return link, horizon, [part.rescaled(1, -level) for part in parts]
     raise PrognosError(
         "The levels' equations cannot make one model: they differ in their type, their horizon, "
-        "their table of risks or their baselines over time.",
+        "their table of risks or their shape.",
         remedy=(
             "Give equations of one type, with one linear predictor and the same ",
             Setting("horizon"),
             ".",
         ),
     )
+
+
+def _stratified(whole: Part, members: Sequence[Member]) -> Link:
+    """A baseline for each group."""
+    baselines: list[Link] = []
+    for member in members:
+        link, groups = member.link, member.parts[0].groups
+        if link.conditions not in ((), groups):
+            raise PrognosError(
+                "An equation that has strata cannot be that of a level.",
+                remedy="Develop one model, with the level among its strata.",
+            )
+        baselines += link.members if link.conditions else [link] * max(len(groups), 1)
+    return Stratified(whole.groups, tuple(baselines))
 
 
 def _inputs(groups: Sequence[Node], members: Sequence[Member]) -> dict[str, Input]:

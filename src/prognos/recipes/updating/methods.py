@@ -41,6 +41,7 @@ from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.regression.samples import RegressionSample, shrunk
 from prognos.recipes.regression.steps import heuristic_factor
 from prognos.recipes.updating import at_horizon
+from prognos.recipes.updating.levels import LevelColumn
 
 REVISIONS = ("refit", "extend")
 USUAL_REGRESSIONS: dict[Kind, type[Regression]] = {
@@ -174,6 +175,7 @@ class UpdatingMethods:
     alpha: float | None
     shrink: bool
     by_stratum: Floats | float  # as in `Parent`
+    levels: Sequence[LevelColumn]  # in the design, they follow the parent's linear predictor
 
     @property
     def slope(self) -> int:
@@ -224,12 +226,13 @@ class UpdatingMethods:
     def _usable(self, design: Shared, counts: Floats) -> Flags:
         """The columns that each resample can estimate. Any other keeps the parent's coefficient."""
         grams = self.data.grams(design, counts)
-        varies = estimable(grams[:, :2, :2])[:, 1]
+        end = 2 + len(self.levels)
+        varies = estimable(grams[:, :end, :end])[:, 1:]
         if "refit" in self.names:  # the parent's columns span its linear predictor
-            grams[:, 1] = grams[:, :, 1] = 0
+            grams[:, 1:end] = grams[:, :, 1:end] = 0
         usable = np.ones((len(counts), len(self.added)), bool)
         usable[:, self.data.predictors] = estimable(grams)[:, 1:]
-        usable[:, self.slope] = varies
+        usable[:, self.slope : self.slope + end - 1] = varies
         return usable
 
     def _fit(
@@ -241,13 +244,17 @@ class UpdatingMethods:
         tolerance: float,
     ) -> UpdateFit:
         data, family = self.data, self.data.family
-        is_slope = np.arange(len(self.added)) == self.slope
+        is_slope, is_intercept = np.zeros((2, len(self.added)), bool)
+        is_slope[self.slope] = True
+        for place, level in enumerate(self.levels, self.slope + 1):
+            (is_slope if level.is_slope else is_intercept)[place] = True
+        is_line = is_slope | is_intercept
         columns = {
             "original": np.zeros_like(is_slope),
-            "intercept": data.is_baseline,
-            "recalibrate": data.is_baseline | is_slope,
-            "refit": ~is_slope & ~self.added,
-            "extend": ~is_slope | ("refit" not in self.names),
+            "intercept": data.is_baseline | is_intercept,
+            "recalibrate": data.is_baseline | is_line,
+            "refit": ~is_line & ~self.added,
+            "extend": ~is_line | ("refit" not in self.names),
         }
         in_model = usable & columns[name]
         start = np.where(data.is_baseline & (name != "original"), data.start, self.original)
@@ -265,7 +272,7 @@ class UpdatingMethods:
         data = self.data
         if not data.family.is_robust:
             return None
-        in_model = (np.arange(len(self.added)) <= self.slope)[None]
+        in_model = (np.arange(len(self.added)) <= self.slope + len(self.levels))[None]
         weights = data.family.weights(data.design, data.everyone)
         fit = maximise(data.likelihood, data.design, weights, data.start, in_model=in_model)
         return data.sandwich(data.everyone, in_model, fit)

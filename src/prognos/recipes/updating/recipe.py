@@ -36,6 +36,7 @@ from prognos.recipes.regression.recipe import (
     refuse_separation,
 )
 from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
+from prognos.recipes.updating.levels import level_columns
 from prognos.recipes.updating.methods import REVISIONS, Parent, UpdatingMethods
 from prognos.recipes.updating.summary import summarise_update
 from prognos.results.result import Result
@@ -163,7 +164,9 @@ class UpdatingProcedure(PoolableProcedure):
         if recipe.fits_at_horizon(cohort.outcome):
             new = design_matrix(self.basis.columns, read.columns, cohort.rows, cohort.size)
             self.parent = self.parent.fitted_at_horizon(read, new)
-        terms = [*self._parent_terms(read), *self.basis.terms]
+        levels = level_columns(self.parent.part, read, bool(recipe.model.link.conditions))
+        whole, *own = self._parent_terms(read)
+        terms = [whole, *(level.term for level in levels), *own, *self.basis.terms]
         check_strata(self.parent.family.observed, self.basis.terms, read)
         data = RegressionData(self.parent.family, terms, read)
         self.causes = [data]
@@ -175,6 +178,7 @@ class UpdatingProcedure(PoolableProcedure):
             recipe.alpha if recipe.method == "closed_test" else None,
             recipe.shrink,
             self.parent.by_stratum,
+            levels,
         )
 
     def _parent_terms(self, cohort: Cohort) -> Iterator[Term]:
@@ -182,7 +186,9 @@ class UpdatingProcedure(PoolableProcedure):
         part = self.parent.part
         columns = [DesignColumn("the original linear predictor", part.node)]
         if "refit" in self.recipe.updates:
-            columns += [DesignColumn(old.name, old.node) for old in part.coefficients]
+            strata = self.recipe.model.link.conditions  # their baselines take up any constant
+            refitted = (old for old in part.coefficients if old.node not in strata)
+            columns += [DesignColumn(old.name, old.node) for old in refitted]
         for column in columns:
             if np.ptp(design_matrix([column], cohort.columns, cohort.rows, cohort.size)):
                 yield Term(column.name, frozenset(), (column,), "linear")

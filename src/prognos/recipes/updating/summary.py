@@ -1,5 +1,6 @@
 """A final update becomes an Equation in the parent's own terms, with a summary of the changes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,6 +10,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.errors import listed
 from prognos.expressions.formula import Formula
+from prognos.expressions.tree import label
 from prognos.measures.intervals import wald_interval
 from prognos.models.equation import Equation
 from prognos.models.parts import Part
@@ -16,6 +18,7 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.summary import sandwich_words, wald_table
+from prognos.recipes.updating.levels import LevelColumn, describe_levels
 from prognos.recipes.updating.methods import (
     REVISIONS,
     ClosedTest,
@@ -39,7 +42,11 @@ def summarise_update(
     update, shrunk = list(test.updates)[test.choice[0]], not np.isnan(test.factor[0])
     done = _in_words(update, methods, shrunk)
     whole = replace(fit, in_model=~methods.added | (update == "extend"))
-    model = parent.model if update == "original" else _updated(parent, whole, added, cohort)
+    model = (
+        parent.model
+        if update == "original"
+        else _updated(parent, whole, added, cohort, methods.levels)
+    )
     fitted_columns = {column.name for term in fit.terms for column in term.columns}
     estimated = set() if shrunk else fitted_columns
     table = _coefficients(model, parent, estimated, refitted="refit" in methods.names)
@@ -70,17 +77,22 @@ def summarise_update(
     result.facts["candidate_df"] = int(candidates[0])
     if methods.alpha is not None:
         result.facts["selected"] = [update]
-    if (has_slope := bool(fit.in_model[methods.slope])) or update in ("intercept", "recalibrate"):
+    has_slope = bool(fit.in_model[methods.slope])
+    has_line = has_slope or update in ("intercept", "recalibrate")
+    if has_line and not methods.levels:
         result.estimates.update(_line(whole, methods, parent.regression, has_slope, shrunk))
     if shrunk:
         result.estimates["shrinkage_factor"] = Estimate(test.factor[0])
     kept = [column.name for column in parent.part.coefficients if column.name not in fitted_columns]
+    kept = [name for name in kept if name not in map(label, parent.model.link.conditions)]
     if kept and update in REVISIONS and "refit" in methods.names:
         result.notes.append(
             f"These data cannot estimate the coefficients of {listed(kept)} (constant here, or "
             "determined by the other terms), so those were not re-estimated."
         )
     result.methods = _sentences(done, parent, methods, shrunk)
+    if has_line and methods.levels:
+        result.methods.append(describe_levels(methods.levels, parent.part, has_slope))
     if fit.sample.is_imputed:
         result.methods.append(
             "The update's coefficients were pooled over the imputations by Rubin's rules (Rubin "
@@ -109,11 +121,13 @@ def _in_words(update: str, methods: UpdatingMethods, shrunk: bool) -> str:
     return f"{done}, shrunk towards the recalibrated model" if shrunk else done
 
 
-def _updated(parent: Parent, fit: Coefficients, added: Formula, cohort: Cohort) -> Equation:
+def _updated(
+    parent: Parent, fit: Coefficients, added: Formula, cohort: Cohort, levels: Sequence[LevelColumn]
+) -> Equation:
     """The fit, with the parent's linear predictor written out."""
     old = parent.model
     nested = equation_of([fit], cohort, added, "")
-    part = _written_out(nested.parts[0], parent.part)
+    part = _written_out(nested.parts[0], parent.part, levels)
     part, link = old.link.after_update(part, nested.link, old.time_for(None))
     # A binary outcome has no horizon, so a link that needs one keeps the original's.
     horizon = nested.horizon or (old.horizon if link.takes_horizon else None)
@@ -125,18 +139,21 @@ def _updated(parent: Parent, fit: Coefficients, added: Formula, cohort: Cohort) 
     return Equation((part,), link, inputs, horizon, cohort.outcome, "", old.fill_in, classes)
 
 
-def _written_out(nested: Part, old: Part) -> Part:
+def _written_out(nested: Part, old: Part, levels: Sequence[LevelColumn]) -> Part:
     """`nested` begins with `old` as one column. A later column that `old` has is a change to it."""
     slope, *others = nested.coefficients
     coefficients = list(old.coefficients)
     places = {column.node: place for place, column in enumerate(coefficients)}
-    for column in others:
+    for column in others[len(levels) :]:
         if places.setdefault(column.node, len(coefficients)) == len(coefficients):
             coefficients.append(column)
     change = np.zeros((1 + len(coefficients), 2 + len(others)))
     change[0, :2] = 1, old.intercept - slope.centre
     change[1 : 1 + len(old.coefficients), 1] = [column.value for column in old.coefficients]
-    for place, column in enumerate(others, 2):
+    for place, (level, column) in enumerate(zip(levels, others, strict=False), 2):
+        change[: len(level.weights), place] = level.weights
+        change[0, place] -= column.centre
+    for place, column in enumerate(others[len(levels) :], 2 + len(levels)):
         change[1 + places[column.node], place] = 1
         change[0, place] = coefficients[places[column.node]].centre - column.centre
     intercept, *values = (
@@ -146,9 +163,9 @@ def _written_out(nested: Part, old: Part) -> Part:
         replace(column, value=value) for column, value in zip(coefficients, values, strict=True)
     )
     if nested.covariance is None:
-        return Part(intercept, renewed)
+        return Part(intercept, renewed, groups=old.groups)
     covariance = change @ np.array(nested.covariance) @ change.T
-    return Part(intercept, renewed, tuple(map(tuple, covariance.tolist())))
+    return Part(intercept, renewed, tuple(map(tuple, covariance.tolist())), old.groups)
 
 
 def _powers(part: Part) -> list[str]:
