@@ -94,6 +94,18 @@ def test_an_update_is_that_of_each_level_alone(method, share):
         assert whole.predict(own).tolist() == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.parametrize(("present", "absent"), [("f", "m"), ("m", "f")])
+def test_a_level_that_a_refit_lacks_moves_by_the_mean_change(present, absent):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"sex": present, "age": random.uniform(50, 70, 100)})
+    data["y"] = 0.5 * data.age + random.normal(size=100)
+    levels = {"f": pg.Equation.linear("-30 + age"), "m": pg.Equation.linear("-90 + 2*age")}
+    old, options = pg.Equation.by("sex", levels), {"validation": None, "measures": ["rmse"]}
+    new = pg.update(data, pg.Continuous("y"), old, method="refit", **options).model
+    others, change = data.assign(sex=absent), (data.y - old.predict(data)).mean()
+    assert (new.predict(others) - old.predict(others)).tolist() == pytest.approx([change] * 100)
+
+
 def test_levels_keep_their_own_cuts():
     levels = {
         level: pg.Equation.points("age", classes={"names": ["a", "b"], "cuts": [cut]})

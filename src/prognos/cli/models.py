@@ -120,6 +120,8 @@ def _suited(found: "pd.DataFrame") -> str:
         lacks = entry["lacks"]
         if len(lacks.split(", ")) > _MOST_LACKING and (complete or nearly):
             break
+        if lacks == entry["inputs"]:
+            continue
         lines = nearly if lacks else complete
         lines.append(entry["model"])
         lines += [_line("Predicts", entry["predicts"]), _line("Population", entry["population"])]

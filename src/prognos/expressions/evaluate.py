@@ -179,8 +179,8 @@ class Rows:
         operator = OPERATORS[node.operator]
         if operator.arguments is None:
             self._check_order_of_dates(node)
-            operands = map(self._number, node.arguments)
-            return reduce(lambda left, right: self._apply(node, left, right), operands)
+            numbers = map(self._number, node.arguments)
+            return reduce(lambda left, right: self._apply(node, left, right), numbers)
         operands = [self._number(argument) for argument in node.arguments]
         for place, (meaning, low, high) in enumerate(operator.possible):
             values = self._spread(operands[place])

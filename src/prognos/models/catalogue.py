@@ -53,7 +53,8 @@ def list_models(search: str | None = None, data: Any = None) -> pd.DataFrame:
         units.append({name: own["unit"] for name, own in inputs.items() if "unit" in own})
         lacking.append([name for name, source in sources.items() if source is None])
         renamed.append({name: own for name, own in sources.items() if own not in (None, name)})
-    table = table.assign(lacks=list(map(", ".join, lacking)), columns=renamed, units=units)
+    found = {"lacks": list(map(", ".join, lacking)), "columns": renamed, "units": units}
+    table = table.join(pd.DataFrame(found))
     order = sorted(range(len(table)), key=lambda place: len(lacking[place]))
     return table.iloc[order].reset_index(drop=True)
 
@@ -121,7 +122,7 @@ def _entries() -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     for topic in _files().values():
         described = _files()["inputs"]["inputs"] | topic.get("inputs", {})
-        words = {key: topic[key] for key in ("disease", "population") if key in topic}
+        words = {key: text for key, text in topic.items() if isinstance(text, str)}
         for name, own in topic.get("models", {}).items():
             model = topic["models"].get(own.get("like"), {}) | own
             model.pop("like", None)

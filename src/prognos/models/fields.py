@@ -19,8 +19,8 @@ def fields_of(model: Equation) -> dict[str, Input]:
                 fields[name] = replace(
                     described, name=name, label=described.label or described.name, source=None
                 )
-        if described.given_in and (name := converted_column(described)):
-            fields[name] = Input(name, "number", described.label, described.given_in)
+        if described.given_in and (column := converted_column(described)):
+            fields[column] = Input(column, "number", described.label, described.given_in)
     for name, levels in compared_levels(*model.nodes).items():
         if not fields[name].levels:
             fields[name] = fields[name].mentioning(levels)

@@ -53,7 +53,9 @@ def by_level_fields(
     link, horizon, parts = _on_one_link(members)
     pairs = []
     for group, part in zip(groups, parts, strict=True):
-        nested = [(call("and", group, inner), part.within(inner)) for inner in part.groups]
+        nested: list[tuple[Node, Part]] = [
+            (call("and", group, inner), part.within(inner)) for inner in part.groups
+        ]
         pairs += [(who, stated.applied_to(own)) for who, own in nested or [(group, part)]]
     whole = Part.of_groups(pairs)
     fields = stated.fields(whole, link or _stratified(whole, members), {})

@@ -1,7 +1,7 @@
 """The columns that give each sex or region of a model its own intercept and slope in an update."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,25 @@ def level_columns(part: Part, cohort: Cohort, has_baselines: bool) -> list[Level
     intercepts = [] if has_baselines else [_intercept(part, group) for group in own]
     slopes = [_slope(part, group) for group in own]
     return intercepts + [slope for slope in slopes if np.ptp(everyone.numbers(slope.node))]
+
+
+def with_absent_levels(refitted: Part, old: Part, cohort: Cohort) -> Part:
+    """A group without patients keeps its coefficients, and moves by the others' mean change.
+
+    The refitted intercept would not do for it: that goes with the others' new coefficients.
+    """
+    everyone = Rows.of(cohort.columns, cohort.rows)
+    absent = [group for group in old.groups if not everyone.condition(group).any()]
+    if not absent:
+        return refitted
+    change = np.mean(everyone.numbers(refitted.node) - everyone.numbers(old.node))
+    values = np.array([refitted.intercept, *(own.value for own in refitted.coefficients)])
+    for group in absent:
+        so_far = refitted.within(group).intercept - old.within(group).intercept
+        values += (change - so_far) * np.array(_intercept(refitted, group).weights)
+    pairs = zip(refitted.coefficients, values[1:].tolist(), strict=True)
+    coefficients = tuple(replace(own, value=value) for own, value in pairs)
+    return Part(float(values[0]), coefficients, groups=refitted.groups)
 
 
 def describe_levels(columns: Sequence[LevelColumn], part: Part, with_slopes: bool) -> str:

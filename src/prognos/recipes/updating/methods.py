@@ -246,8 +246,8 @@ class UpdatingMethods:
         data, family = self.data, self.data.family
         is_slope, is_intercept = np.zeros((2, len(self.added)), bool)
         is_slope[self.slope] = True
-        for place, level in enumerate(self.levels, self.slope + 1):
-            (is_slope if level.is_slope else is_intercept)[place] = True
+        for place, column in enumerate(self.levels, self.slope + 1):
+            (is_slope if column.is_slope else is_intercept)[place] = True
         is_line = is_slope | is_intercept
         columns = {
             "original": np.zeros_like(is_slope),

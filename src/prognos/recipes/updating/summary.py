@@ -13,12 +13,13 @@ from prognos.expressions.formula import Formula
 from prognos.expressions.tree import label
 from prognos.measures.intervals import wald_interval
 from prognos.models.equation import Equation
+from prognos.models.inputs import conformed
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
 from prognos.recipes.regression.summary import sandwich_words, wald_table
-from prognos.recipes.updating.levels import LevelColumn, describe_levels
+from prognos.recipes.updating.levels import LevelColumn, describe_levels, with_absent_levels
 from prognos.recipes.updating.methods import (
     REVISIONS,
     ClosedTest,
@@ -45,7 +46,7 @@ def summarise_update(
     model = (
         parent.model
         if update == "original"
-        else _updated(parent, whole, added, cohort, methods.levels)
+        else _updated(parent, whole, added, cohort, methods, update in REVISIONS)
     )
     fitted_columns = {column.name for term in fit.terms for column in term.columns}
     estimated = set() if shrunk else fitted_columns
@@ -122,12 +123,20 @@ def _in_words(update: str, methods: UpdatingMethods, shrunk: bool) -> str:
 
 
 def _updated(
-    parent: Parent, fit: Coefficients, added: Formula, cohort: Cohort, levels: Sequence[LevelColumn]
+    parent: Parent,
+    fit: Coefficients,
+    added: Formula,
+    cohort: Cohort,
+    methods: UpdatingMethods,
+    is_revised: bool,
 ) -> Equation:
     """The fit, with the parent's linear predictor written out."""
     old = parent.model
     nested = equation_of([fit], cohort, added, "")
-    part = _written_out(nested.parts[0], parent.part, levels)
+    part = _written_out(nested.parts[0], parent.part, methods.levels)
+    if "refit" in methods.names and is_revised:
+        read = replace(cohort, columns=conformed(old.inputs, cohort.columns))
+        part = with_absent_levels(part, parent.part, read)
     part, link = old.link.after_update(part, nested.link, old.time_for(None))
     # A binary outcome has no horizon, so a link that needs one keeps the original's.
     horizon = nested.horizon or (old.horizon if link.takes_horizon else None)
