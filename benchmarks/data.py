@@ -62,6 +62,13 @@ def followed(rng, n, p=15):
     return frame(x, time=time, status=status)
 
 
+def sampled_late(rng, n):
+    """With weights, delayed entry and four strata."""
+    data = followed(rng, n, 10)
+    entry = np.floor(data.time * rng.uniform(0, 0.5, n))
+    return data.assign(entry=entry, weight=rng.choice([1, 2.5, 6], n), site=rng.integers(0, 4, n))
+
+
 def incomplete(rng, n):
     """Missing at random: x2, x3, x6 continuous; x5, x9 binary; x15 with four levels."""
     x = predictors(rng, n, 15)

@@ -49,6 +49,13 @@ peers <- list(
     whole <- cox(X, y, NULL)
     optimism(y, function(i) { lp <- X %*% cox(X[i, ], y[i], whole); cox(lp, y, 1); -lp })
   },
+  agreg = function() {
+    y <- Surv(d$entry, d$time, d$status)
+    cpu(for (b in seq_len(repeats)) {
+      i <- sample(nrow(d), replace = TRUE)
+      agreg.fit(X[i, ], y[i], d$site[i], NULL, NULL, coxph.control(), d$weight[i], "efron", NULL, resid = FALSE)
+    }) / repeats
+  },
   mice = function() {
     for (name in c("x5", "x9", "x15")) d[[name]] <- factor(d[[name]])
     mice::mice(d[1:500, ], m = 1, maxit = 1, printFlag = FALSE)

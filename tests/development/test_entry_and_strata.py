@@ -1,11 +1,12 @@
 """Delayed entry, strata and offsets: against R, against the truth, and through every verb."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from r_answers import cases, near, rows
+from r_answers import cases, near, rows, table
 
 import prognos as pg
 from prognos.missing.completion import complete
@@ -66,6 +67,80 @@ def test_cox_against_r(name):
         own = data if level == "all" else data[data[given["strata"]] == level]
         found = pg.validate(own, outcome, result.model, measures=["oe_ratio"])
         assert found.facts["observed_risk"] == near(case, risk)
+
+
+def test_proportional_hazards_are_tested_as_by_cox_zph():
+    outcome = by_age(event_free_at=840, horizon=960, follow_up="all")
+    result = pg.develop(
+        table("mgus2_age"), outcome, pg.Cox("hgb + log_creat + strata(sex)"), validation=None
+    )
+    statistics = result.table("proportional_hazards")["chi_square"]
+    assert statistics.tolist() == pytest.approx([32.8513166, 3.3976345, 32.9033977])
+
+
+@pytest.mark.parametrize("weights", [None, "weight"])
+def test_weibull_under_entry_by_its_likelihood(weights):
+    data = cohort(400).assign(weight=lambda own: 1 + own.male)
+    result = fitted(data, by_age(follow_up="all"), pg.Weibull("x"), weights=weights)
+    point = np.array([*column(result, "coefficient").values(), np.log(result["shape"].value)])
+
+    def terms(point):
+        shape, scale = np.exp(point[2]), np.exp(point[0] + point[1] * data.x)
+        at_exit, at_entry = ((data[name] / scale) ** shape for name in ("exit", "entry"))
+        return (data.status * np.log(shape * at_exit) - at_exit + at_entry) * data.get(weights, 1)
+
+    def slopes(function, point):
+        return (
+            np.array([function(point + h) - function(point - h) for h in 1e-5 * np.eye(3)]) / 2e-5
+        )
+
+    def limits(covariance):
+        def log_hazard(point):
+            shape = np.exp(point[2])
+            return np.log(70**shape - 60**shape) - shape * (point[0] + point[1] * data.x[0])
+
+        gradient = slopes(log_hazard, point)
+        margin = 1.959964 * np.sqrt(gradient @ covariance @ gradient)
+        return -np.expm1(-np.exp(log_hazard(point) + np.array([0, -margin, margin])))
+
+    scores = slopes(terms, point)
+    np.testing.assert_allclose(scores.sum(axis=1), 0, atol=1e-3)
+    covariance = np.linalg.inv(-slopes(lambda near: slopes(terms, near).sum(axis=1), point))
+    if weights:
+        covariance = covariance @ scores @ scores.T @ covariance
+    errors = list(column(result, "se").values())
+    np.testing.assert_allclose(errors, np.sqrt(covariance.diagonal()[:2]), rtol=0.003)
+    found = result.model.predict(data[:1], interval=True).iloc[0]
+    np.testing.assert_allclose(found, limits(covariance), rtol=0.001)
+
+
+@pytest.mark.parametrize("weights", [None, "weight"])
+def test_the_interval_of_a_stratified_risk(weights):
+    """Against survfit(conf.type = "log-log") or, with weights, each patient's effect on log H."""
+    data = cohort(150).assign(weight=lambda own: 1.0 + (own.x > 0))
+    recipe, patients = pg.Cox("x + strata(male)"), pd.DataFrame({"x": [1, -1], "male": [0, 1]})
+    found = fitted(data, by_age(), recipe, weights=weights).model.predict(patients, interval=True)
+    log_hazards = np.log(-np.log1p(-found))
+    errors = (log_hazards.upper - log_hazards.lower) / (2 * 1.959964)
+    if not weights:
+        assert errors.tolist() == pytest.approx([0.4286994, 0.3811148], rel=1e-5)
+        return
+    formula = recipe.parse(data.columns)
+    first = complete(data, by_age(), [formula]).first
+    effects = []
+    for nudge in np.eye(len(data)) * 1e-4:
+        observed = replace(first.observed, weights=data.weight.to_numpy()[first.rows] * (1 + nudge))
+        procedure = recipe.bind(formula, replace(first, observed=observed), 0)
+        [cause] = procedure.causes
+        slope = cause.whole.coefficients
+        steps = cause.likelihood.baseline_steps(cause.design.linear(slope), cause.everyone)[0]
+        baseline = np.log(np.bincount(cause.likelihood.time_strata, steps))
+        effects.append(
+            baseline
+            + slope[0, 0] * (patients.x - cause.centre[0]) / cause.scale[0]
+            - log_hazards.risk
+        )
+    np.testing.assert_allclose(errors, np.linalg.norm(effects, axis=0) / 1e-4, rtol=0.005)
 
 
 @pytest.mark.parametrize(

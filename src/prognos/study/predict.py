@@ -27,6 +27,10 @@ class PredictSection(Section):
     """The table, with a row for each patient."""
     horizon: PositiveFloat | None = None
     """The time by which risk is predicted, if not the model's own."""
+    event_free_at: PositiveFloat | None = None
+    """Give the risk from this time to the horizon, for a patient with no event by then."""
+    interval: bool | None = None
+    """Also give the 95% confidence limits of a regression's predictions."""
     missing: Literal["refuse", "complete_cases", "fill_in"] | None = None
     """For rows that lack an input: refuse, leave their risk empty, or use the model's rule."""
     name_column: str | None = None
@@ -43,11 +47,14 @@ class PredictSection(Section):
 
     def predictions(self, workspace: Workspace) -> tuple[pd.DataFrame, list[str]]:
         """The table's values as text, followed by the new columns; and notes about them."""
-        from prognos.models.prediction import predict_table
 
         model = self.part(ModelKeys).applied(workspace, self.data)
         table = workspace.table(self.data)
-        added = predict_table(model, table, self.horizon, **self.specified("missing"))
+        model, missing = model.at(self.horizon, self.event_free_at), self.specified("missing")
+        added = model.predict_table(table, **missing)
+        if self.interval:
+            limits = model.predict(table, interval=True, **missing)
+            added = added.assign(lower=limits["lower"], upper=limits["upper"])
         notes = _notes(added)
         if not self.details:
             added = added.drop(columns="outside_range")
