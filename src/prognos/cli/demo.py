@@ -2,13 +2,13 @@
 
 import sys
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
 from prognos.cli.options import RunOptions, new_command
 from prognos.cli.run import run
 from prognos.files import replacing
+from prognos.study.demos import breast_cancer, synthetic_cohorts
 from prognos.study.folder import check_free
 
 command = new_command(
@@ -37,7 +37,7 @@ def demo(
     folder = Path(
         options.out or ("prognos-demo" if example == "breast" else "prognos-demo-cohorts")
     )
-    made = _breast_cancer() if example == "breast" else _synthetic_cohorts()
+    made = breast_cancer() if example == "breast" else synthetic_cohorts()
     contents = {folder / name: content for name, content in made.items()}
     changed = [
         file
@@ -53,20 +53,3 @@ def demo(
         f"The study is in {folder / 'study.toml'}: edit it, then repeat it with `prognos run`.",
         file=sys.stderr if options.json else sys.stdout,
     )
-
-
-def _breast_cancer() -> dict[str, bytes]:
-    sources = {
-        "study.toml": "study/demo.toml",
-        "rotterdam.csv": "datasets/rotterdam.csv",
-        "gbsg.csv": "datasets/gbsg.csv",
-        "DATA-NOTICE.md": "datasets/NOTICE.md",
-    }
-    return {name: (files("prognos") / source).read_bytes() for name, source in sources.items()}
-
-
-def _synthetic_cohorts() -> dict[str, bytes]:
-    from prognos.datasets.synthetic import invented_files
-
-    study = files("prognos") / "study/demo_cohorts.toml"
-    return {"study.toml": study.read_bytes(), **invented_files()}

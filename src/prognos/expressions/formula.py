@@ -271,6 +271,13 @@ def _with_fixed_terms(formula: Formula) -> Formula:
     return Formula(formula.text, tuple(terms), strata=strata, offsets=offsets)
 
 
+def summands(text: str, columns: Collection[object] = ()) -> list[str]:
+    """What stands between a formula's outermost plus signs, each as it was written."""
+    tokens = tokenise(text, columns)
+    signs = [tokens[place].start for place in _outermost(tokens) if tokens[place].sign == "+"]
+    return [text[sign + 1 : end].strip() for sign, end in pairwise([-1, *signs, len(text)])]
+
+
 class _Reader:
     """Splits tokens at the signs of formula algebra, and parses what is left as expressions."""
 

@@ -159,7 +159,9 @@ class _Work:
                         "No patient is left.", remedy="The condition says who is left out."
                     )
         except PrognosError as error:
-            raise error.within(f"In the rule «{step.describe()}»") from None
+            refusal = error.within(f"In the rule «{step.describe()}»")
+            refusal.option = refusal.option or {"column": "columns"}.get(step.kind, step.kind)
+            raise refusal from None
         name = step.column
         if step.is_filter:
             self._keep(kept)

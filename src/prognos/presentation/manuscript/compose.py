@@ -43,7 +43,7 @@ def compose(
     analyses: Sequence[Analysis], title: str, statements: Mapping[str, str], checklists: bool
 ) -> Document:
     """The report. Parts with nothing to say are left out."""
-    own = [_own_part(analysis) for analysis in analyses]
+    own = [own_part(analysis) for analysis in analyses]
     kinds = [analysis.result.analysis for analysis in analyses]
     developments = [at for at, kind in enumerate(kinds, 1) if kind == "development"]
     own.insert(max(developments, default=0), _side_by_side(analyses))
@@ -80,7 +80,7 @@ def _findings(analyses: Sequence[Analysis]) -> tuple[Block, ...]:
     return tuple(blocks)
 
 
-def _own_part(analysis: Analysis) -> Chapter:
+def own_part(analysis: Analysis) -> Chapter:
     """The analysis's own blocks, then the tables that none of them shows, then its notes."""
     result = analysis.result
     blocks = section_of(result).blocks(result)
