@@ -36,7 +36,7 @@ def problem(family, x, time, status):
         "logistic": lambda: (Bernoulli(event), with_intercept),
         "gaussian": lambda: (Gaussian(np.log(time)), with_intercept),
         "weibull": lambda: (
-            WeibullHazard(event, np.log(time)),
+            WeibullHazard(event, time),
             np.column_stack([ones, np.log(time) - 1, x]),
         ),
         "efron": lambda: (PartialLikelihood(time, status == 1), x),

@@ -140,24 +140,30 @@ class PartialLikelihood(Likelihood):
         squares: bool,
         carried: Floats | None = None,
     ) -> Scan:
-        from prognos.numerics.kernels.risk_sets import scan_risk_sets
+        from prognos.numerics.kernels.risk_sets import scan_risk_sets, take_off_unentered
 
         fits, times = len(relative), len(self.times)
+        counts, event_weights = np.require(counts, float, ["C", "W"]), np.empty((0, 0))
+        if self.weights is not None:
+            relative *= self.weights
+            event_weights = np.ascontiguousarray(self.event_sums(weighted.T).T, float)
+        if self.entry is not None:
+            carried = np.zeros((fits, times)) if carried is None else carried
+            take_off_unentered(relative, counts, self.entry_slots, self._opens_stratum, carried)
         steps, sums_of_squares = np.empty((fits, times)), np.empty((3, fits, times * squares))
         scan = Scan(relative, steps, np.zeros(fits), sums_of_squares)
         scan_risk_sets(
             relative,
-            np.require(weighted, float, ["C", "W"]),
-            np.require(counts, float, ["C", "W"]),
+            counts,
             self.slots,
             self.entry_slots,
-            self.event_rows.view(np.uint64),
-            self._opens_stratum,
+            *self._by_slot,
+            event_weights,
             np.empty((0, 0)) if carried is None else carried,
             self.efron,
             logs,
+            np.empty((2, len(self.slots) + 1)),
             np.empty(2 * times + 1),
-            np.empty((times, 2)),
             scan.steps,
             scan.logs,
             scan.squares,
@@ -177,9 +183,18 @@ class PartialLikelihood(Likelihood):
 
     def event_sums(self, values: Floats) -> Floats:
         """A value or a row of each patient's, summed over the events at each time."""
-        sums = np.zeros((len(self.times), *values.shape[1:]))
-        np.add.at(sums, self._event_times, values[self.event_rows])
-        return sums
+        rows = self.event_rows[np.argsort(self._event_times, kind="stable")]
+        deaths = np.bincount(self._event_times)
+        return np.add.reduceat(values[rows], deaths.cumsum() - deaths)
+
+    @cached_property
+    def _by_slot(self) -> tuple[Ints, Ints, Ints]:
+        """The `order`, `slot_starts` and `first_times` that the kernel takes."""
+        in_order = (self.slots[1:] >= self.slots[:-1]).all()
+        order = np.empty(0) if in_order else np.argsort(self.slots, kind="stable")
+        starts = np.append(0, np.bincount(self.slots, minlength=2 * len(self.times) + 1).cumsum())
+        first_times = [*(stratum.times.start for stratum in self.strata), len(self.times)]
+        return order.astype(np.uint32), starts.astype(np.uint32), np.array(first_times, np.uint32)
 
     @cached_property
     def _event_times(self) -> Ints:

@@ -2,85 +2,77 @@
 
 import math
 
+import numpy as np
+
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.kernels import kernel
 
 
 @kernel
-def _times_exposure(
-    hazards: Floats,
-    steps: Floats,
-    slots: Ints,
-    entry_slots: Ints,
-    opens_stratum: Flags,
-    by_slot: Floats,
+def _sum_tails(
+    hazards: Floats, copies: Floats, order: Ints, start: int, stop: int, tails: Floats
 ) -> None:
-    """Multiply each hazard by the steps met at risk. Odd slots hold what events are spared."""
-    cumulative = by_slot[0] = 0.0
-    for time in range(len(steps)):
-        cumulative = steps[time] + (0.0 if opens_stratum[time] else cumulative)
-        by_slot[2 * time + 1] = cumulative - by_slot[2 * time + 1]
-        by_slot[2 * time + 2] = cumulative
-    if len(entry_slots):
-        for row in range(len(hazards)):
-            hazards[row] *= by_slot[slots[row]] - by_slot[entry_slots[row]]
-    else:
-        for row in range(len(hazards)):
-            hazards[row] *= by_slot[slots[row]]
+    """From each place in `order` up to `stop`, the sums of the hazards and of the copies."""
+    total = drawn = tails[0, stop] = tails[1, stop] = 0.0
+    for back in range(stop - start):
+        place = np.uint64(stop - 1 - back)
+        row = np.uint64(order[place]) if len(order) else place
+        total += hazards[row] * copies[row]
+        drawn += copies[row]
+        tails[0, place], tails[1, place] = total, drawn
 
 
 @kernel
 def scan_risk_sets(
     relative: Floats,
-    weighted: Floats,
     counts: Floats,
     slots: Ints,
     entry_slots: Ints,
-    event_rows: Ints,
-    opens_stratum: Flags,
+    order: Ints,
+    slot_starts: Ints,
+    first_times: Ints,
+    event_weights: Floats,
     carried: Floats,
     efron: bool,
     want_logs: bool,
-    by_slot: Floats,
-    deaths: Floats,
+    tails: Floats,
+    hazard: Floats,
     steps: Floats,
     logs: Floats,
     squares: Floats,
 ) -> None:
-    """Turn each relative hazard into the patient's expected events, in place.
+    """Turn each weighted relative hazard into the patient's expected events, in place.
 
-    `weighted` is the counts times the sampling weights. In Efron's correction the k-th of d tied
-    copies sees the risk set less k/d of those dying, and has their mean weight. Per event time it
-    writes the step of the baseline hazard and, unless `squares` is empty, the weighted sums of 1,
-    k/d and (k/d)^2 over the squared denominators. `logs` gains the log denominators. `carried`,
-    unless empty, is added to the risk sets. `by_slot` and `deaths` are room to work in.
+    `order`, unless empty, sorts the rows by slot, and `slot_starts` are places in that order. Each
+    stratum's event times begin at its `first_times`. In Efron's correction the k-th of d tied
+    copies sees the risk set less k/d of those dying, and has their mean weight: `event_weights`,
+    unless empty, has the sums. `carried`, unless empty, is added to the risk sets.
+
+    Per event time it writes the step of the baseline hazard and, unless `squares` is empty, the
+    weighted sums of 1, k/d and (k/d)^2 over the squared denominators. `logs` gains the log
+    denominators. `tails` and `hazard` are room to work in.
     """
     for fit in range(relative.shape[0]):
-        hazards = relative[fit]
-        weights, copies = weighted[fit % len(weighted)], counts[fit % len(counts)]
-        by_slot[:] = 0.0
-        deaths[:] = 0.0
-        for row in range(len(hazards)):
-            hazards[row] *= weights[row]
-            by_slot[slots[row]] += hazards[row]
-        for row in range(len(entry_slots)):
-            by_slot[entry_slots[row]] -= hazards[row]
-        for row in event_rows:
-            deaths[slots[row] >> 1, 0] += copies[row]
-            deaths[slots[row] >> 1, 1] += weights[row]
-        staying = 0.0
-        for time in range(steps.shape[1] - 1, -1, -1):
-            dying = by_slot[2 * time + 1]
-            # Taking off those yet to enter can leave a rounding error below 0.
-            staying = max(staying + by_slot[2 * time + 2], 0.0)
-            at_risk = staying + dying + (carried[fit, time] if carried.size else 0.0)
-            staying = 0.0 if opens_stratum[time] else staying + dying
-            step = spared = plain = mixed = squared = 0.0
-            if deaths[time, 1] > 0:
-                rounds = max(int(deaths[time, 0] + 0.5), 1) if efron else 1
-                each = deaths[time, 1] if rounds == 1 else deaths[time, 1] / rounds
+        hazards, copies = relative[fit], counts[fit % len(counts)]
+        hazard[0] = 0.0
+        for stratum in range(len(first_times) - 1):
+            start, stop = first_times[stratum], first_times[stratum + 1]
+            places = slot_starts[2 * start + 1], slot_starts[2 * stop + 1]
+            _sum_tails(hazards, copies, order, np.int64(places[0]), np.int64(places[1]), tails)
+            cumulative = 0.0
+            for time in range(start, stop):
+                first, after = slot_starts[2 * time + 1], slot_starts[2 * time + 2]
+                dying, deaths = tails[0, first] - tails[0, after], tails[1, first] - tails[1, after]
+                at_risk = tails[0, first]
+                if carried.size:  # taking off those yet to enter can leave only rounding error
+                    at_risk = max(at_risk + carried[fit, time], dying)
+                step = spared = plain = mixed = squared = 0.0
+                rounds = int(deaths + 0.5) if efron else int(deaths > 0)
+                each = 1.0 if efron else deaths
+                if event_weights.size:
+                    each = event_weights[fit % len(event_weights), time] / rounds
                 for k in range(rounds):
-                    share = k / rounds if k else 0.0
+                    share = k / deaths
                     inverse = 1 / (at_risk - share * dying)
                     rise = each * inverse
                     step += rise
@@ -90,12 +82,32 @@ def scan_risk_sets(
                     squared += share * share * rise * inverse
                     if want_logs:
                         logs[fit] -= each * math.log(inverse)
-            steps[fit, time], by_slot[2 * time + 1] = step, spared
-            if squares.size:
-                squares[0, fit, time] = plain
-                squares[1, fit, time] = mixed
-                squares[2, fit, time] = squared
-        _times_exposure(hazards, steps[fit], slots, entry_slots, opens_stratum, by_slot)
+                cumulative += step
+                steps[fit, time] = step
+                hazard[2 * time + 1], hazard[2 * time + 2] = cumulative - spared, cumulative
+                if squares.size:
+                    squares[0, fit, time] = plain
+                    squares[1, fit, time] = mixed
+                    squares[2, fit, time] = squared
+        for row in range(len(hazards)):
+            missed = hazard[entry_slots[row]] if len(entry_slots) else 0.0
+            hazards[row] *= copies[row] * (hazard[slots[row]] - missed)
+
+
+@kernel
+def take_off_unentered(
+    relative: Floats, counts: Floats, entry_slots: Ints, opens_stratum: Flags, carried: Floats
+) -> None:
+    """At each event time, take from `carried` the hazards of those who are yet to enter."""
+    entering = np.empty(carried.shape[1] + 1)
+    for fit in range(relative.shape[0]):
+        entering[:], waiting = 0.0, 0.0
+        for row in range(len(entry_slots)):
+            entering[entry_slots[row] >> 1] += relative[fit, row] * counts[fit % len(counts), row]
+        for time in range(carried.shape[1] - 1, -1, -1):
+            waiting += entering[time + 1]
+            carried[fit, time] -= waiting
+            waiting = 0.0 if opens_stratum[time] else waiting
 
 
 @kernel
