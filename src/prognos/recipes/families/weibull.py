@@ -8,17 +8,19 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError
+from prognos.errors import PrognosError, Setting
 from prognos.measures.intervals import wald_interval
 from prognos.models.links import Link, WeibullTime
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting import likelihoods
 from prognos.numerics.fitting.design import Design, Shared
+from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
 
 _SHAPE = 1  # its place among the coefficients
+_LEAST_SHAPE = 0.01
 
 
 class WeibullHazard(likelihoods.ByPatient):
@@ -109,6 +111,17 @@ class WeibullFamily(Family):
     def link(self, fit: FinalFit) -> Link:
         shape, last = float(fit.coefficients[_SHAPE]), float(self.observed.time[-1])
         return WeibullTime(shape, "time", last, self.observed.event_free_at)
+
+    def explain_divergence(self, fits: Solution) -> None:
+        if (fits.coefficients[:, _SHAPE] < _LEAST_SHAPE).any():
+            raise PrognosError(
+                "The Weibull shape has no estimate above 0. Under delayed entry, a short span of "
+                "times says little about it.",
+                remedy=(
+                    *("Learn from a longer one with ", Setting("follow_up", "all"), ", or use "),
+                    *(family_named("cox"), "."),
+                ),
+            )
 
     def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
         if self.observed.offset is not None:  # the shape multiplies it, and so does its error

@@ -163,6 +163,10 @@ class Family(ABC):
         """An intercept and effects on the reported scale, with their derivatives by the fit's."""
         return values, slopes
 
+    def explain_divergence(self, fits: Solution) -> None:
+        """Refuse fits that have no maximum for a reason other than separation."""
+        return
+
     def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
         """Of each stratum's log cumulative hazard at the horizon, where all the predictors'
         columns are 0: its variance were the coefficients known, and its derivatives by them."""

@@ -409,6 +409,7 @@ def refuse_separation(
 ) -> None:
     """A model whose coefficient diverges has no estimate to report."""
     if fits.separated.any():
+        data.family.explain_divergence(fits)
         names = data.names(data.diverging(fits.drift).max(axis=0))
         raise PrognosError(
             f"There is separation on {listed(names) or 'the event times'}: it predicts some "
