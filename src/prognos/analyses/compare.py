@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.without_risks import check_has_event_rate, scorable
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.data.outcomes import check_outcome
@@ -49,6 +50,7 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
         raise inapplicable("validation", "is for recipes, which are fitted here.")
     given = [call.reference, *call.rivals]
     frame, models = fixed_models(call.data, given, call.outcome, call.percent)
+    models = [scorable(model, call) for model in models]
     names, rule = names_of([model.name for model in models], call.names), rule_of(call.missing)
     data = Incomplete(frame, [call.outcome], models, sample=Sample.of(call), **call.workers)
     completed, filled = (
@@ -232,6 +234,7 @@ def compare(call: Compare) -> Result:
             f"compare needs a reference and 1 to {MOST_MODELS - 1} rivals, not {len(call.rivals)}.",
             remedy="For one model, use validate.",
         )
+    check_has_event_rate(call, "a comparison")
     kind = check_outcome(call.outcome).kind
     paired, own = choose_paired(call.measures, kind, call.cuts is not None)
     options = Options.of(call, measures=own or None, resamples=_resamples(call))

@@ -5,11 +5,16 @@ from dataclasses import replace
 
 import pandas as pd
 
-from prognos.analyses.case_control import CaseControl
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
 from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.without_risks import (
+    check_has_event_rate,
+    lacks_event_rate,
+    relative_options,
+    without_risks,
+)
 from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
 from prognos.internal_validation.choice import fit_and_choose
@@ -26,6 +31,8 @@ from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.preparation.sample import Sample
 from prognos.preparation.sampled_rows import in_sample
+from prognos.recipes.case_control import with_intercept_corrected
+from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe, check_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -38,10 +45,15 @@ from prognos.results.result import Estimates, Result, merged
 def develop(call: Develop) -> Result:
     check_recipe(call.recipe, "develop")
     options = Options.of(call, setting="development")
-    sample = CaseControl.declared(
-        call.sampling, call.event_rate, call.outcome, options, call.recipe
-    )
-    return fit_and_validate(call, as_frame(call.data), call.recipe, options, sample)[0]
+    frame, recipe = as_frame(call.data), call.recipe
+    if not lacks_event_rate(call):
+        return fit_and_validate(call, frame, recipe, options)[0]
+    if not isinstance(recipe, Logistic):
+        check_has_event_rate(call, "any recipe but logistic regression")
+    result, data = fit_and_validate(call, frame, recipe, relative_options(options))
+    result = without_risks(result, result.model, data.completed, with_roc=call.measures is None)
+    # Without its cohort, as these patients are no population to plan from.
+    return replace(with_intercept_corrected(result, data.cohort, None), cohort=None)
 
 
 def fit_and_validate(
@@ -49,7 +61,6 @@ def fit_and_validate(
     frame: pd.DataFrame,
     recipe: Recipe,
     options: Options,
-    sample: CaseControl | None = None,
 ) -> tuple[Result, PreparedData]:
     """The result of a development or an update, and the patients behind it."""
     scheme = choose_scheme(call.validation, recipe.is_flexible)
@@ -57,7 +68,6 @@ def fit_and_validate(
     checks = Checks.of(
         recipe, formula, frame.columns, call.interactions, call.time_transform, call.measures
     )
-    options = sample.options if sample else options
     data = prepare_data(
         frame, call.outcome, [formula], call.missing, scheme, Sample.of(call), **call.workers
     )
@@ -68,7 +78,7 @@ def fit_and_validate(
     result = _before_validation(fitted.final.summary, apparent, data)
     if is_whole:
         result.tables["effects"] = effects_table(result.model, cohort)
-    checks.add_to(result, data.completed, seed)
+    checks.add_to(result, data.for_fitting(recipe).completed, seed)
     if call.measures is None:
         add_characteristics(
             result,
@@ -76,13 +86,10 @@ def fit_and_validate(
             describe_inputs(cohort.columns, formula=formula),
             data.completed,
             cause_specific=len(getattr(result.model, "parts", ())) > 1,
-            case_control=bool(sample),
             seed=seed,
         )
     validated = validate_internally(choice, [apparent], _evaluate, options, instability=is_whole)
     result = _with_validation(result, validated, measures_were_named=not is_whole)
-    if sample:
-        result = sample.corrected_development(result, data.completed)
     if isinstance(scheme, LeaveCohortOut):
         result.notes += cohort_missing_notes(result, scheme, frame)
     return data.annotate(result), data

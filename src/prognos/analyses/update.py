@@ -7,6 +7,7 @@ import pandas as pd
 
 from prognos.analyses.develop import fit_and_validate
 from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.without_risks import check_has_event_rate
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
 from prognos.data.missing_values import IMPUTE
@@ -29,6 +30,7 @@ from prognos.results.result import Result, merged, part
 @in_sample
 @at_each_horizon
 def update(call: Update) -> Result:
+    check_has_event_rate(call, "an update")
     frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)
     parent = _as_equation(model)
     method = call.method or ("recalibrate" if call.add is None else "extend")

@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from prognos.analyses.case_control import CaseControl
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.without_risks import (
+    lacks_event_rate,
+    relative_options,
+    scorable,
+    without_risks,
+)
 from prognos.data.cohort import Cohort, check_analysable
 from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored, with_censoring_on_risk
@@ -45,8 +50,9 @@ def validate(call: Validate) -> Result:
     frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)
     options = Options.of(call)
     options.check_suits(call.outcome.kind)
-    if sample := CaseControl.declared(call.sampling, call.event_rate, call.outcome, options):
-        options, model = sample.options, sample.scorable(model)
+    if lacks_event_rate(call):
+        options = relative_options(options)
+    model = scorable(model, call)
     with_inputs = None if isinstance(model, RiskColumn) else model
     development = _development_cohort(call, with_inputs)
     subgroups = [call.by] if call.by else []
@@ -73,11 +79,10 @@ def validate(call: Validate) -> Result:
     pooled = completed.pooled(validation, jobs=call.jobs, progress=call.progress)
     result = completed.annotate(pooled)
     result.methods.insert(0, "The predictions were evaluated as they stood, without refitting.")
-    if sample:
-        result = merged(result, sample.in_population(model, completed))
+    if lacks_event_rate(call):
+        result = without_risks(result, model, completed, with_roc=call.measures is None)
     if with_inputs and call.measures is None:
-        described = (model.predictors, model.inputs, completed)
-        add_characteristics(result, *described, case_control=bool(sample), seed=call.seed)
+        add_characteristics(result, model.predictors, model.inputs, completed, seed=call.seed)
     if recognised:
         result.notes.insert(
             0,

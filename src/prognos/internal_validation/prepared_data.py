@@ -24,6 +24,8 @@ from prognos.parallel.workers import Progress
 from prognos.performance.options import Options
 from prognos.performance.predictions import predictions_of
 from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
+from prognos.recipes.case_control import InPopulation
+from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.flexible.weighted_fits import WeightedProcedure
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
 from prognos.recipes.regression.fixed_terms import check_known_in_all
@@ -103,9 +105,22 @@ class PreparedData:
         )
         return replace(self, completed=self.completed.censored_as(chosen)), fitted
 
+    def for_fitting(self, recipe: Recipe) -> "PreparedData":
+        """These data, but without a case-control sample's weights for logistic regression."""
+        sample = self.completed.sample
+        if not (sample.event_rate and isinstance(recipe, Logistic)):
+            return self
+        unweighted = replace(self.completed, sample=replace(sample, event_rate=None))
+        return replace(self, completed=unweighted)
+
     def _fit(self, recipe: Recipe, formula: Formula) -> FittedRecipe:
         """Its model carries its rule for missing values."""
         check_known_in_all(formula, self.completed.supplied, self.cohort.rows)
+        rate, data = self.completed.sample.event_rate, self.for_fitting(recipe)
+        if rate and data is not self:
+            in_sample = data._fit(recipe, formula)
+            shifting = InPopulation(in_sample.procedure, self.cohort, rate)
+            return FittedRecipe(shifting, shifting.shifted(in_sample.final))
         if imputations := self.completed.imputations:
             imputed = ImputedCohort(
                 self.cohort,

@@ -274,7 +274,9 @@ class Equation:
         if not any(flags.any() for flags in self.missing_values(cohort.columns).values()):
             columns = conformed(inputs, cohort.columns)
             linears = [part.linear(columns, cohort.rows) for part in self.parts]
-        case_mix = summarise_case_mix(inputs, cohort.columns, linears[0] if linears else None)
+        case_mix = summarise_case_mix(
+            inputs, cohort.columns, linears[0] if linears else None, cohort.observed.weights
+        )
         coefficients = [own for part in self.parts for own in part.coefficients]
         if estimated is None:
             estimated = {own.name for own in coefficients}

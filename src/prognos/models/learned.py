@@ -75,7 +75,7 @@ class LearnedModel:
     ) -> "LearnedModel":
         """With the inputs, checksum and case mix of `cohort`."""
         observed, inputs = cohort.observed, describe_inputs(cohort.columns, cohort.labels, formula)
-        case_mix = summarise_case_mix(inputs, cohort.columns)
+        case_mix = summarise_case_mix(inputs, cohort.columns, None, cohort.observed.weights)
         provenance = Provenance.of(cohort, method, case_mix)
         horizon = observed.horizon if observed.is_time_to_event else None
         known = estimator, tuple(columns), observed.kind, horizon, inputs, provenance

@@ -84,21 +84,26 @@ class Provenance:
 
 
 def summarise_case_mix(
-    inputs: Sequence[Input], columns: Columns, linear: Floats | None = None
+    inputs: Sequence[Input],
+    columns: Columns,
+    linear: Floats | None = None,
+    weights: Floats | None = None,
 ) -> CaseMix:
     """The case mix of any data, in the terms of a model's inputs."""
     nodes = dict(_summarised(inputs))
     everyone = Rows.of(conformed(inputs, columns))
-    moments = [_moments(everyone.numbers(node)) for node in nodes.values()]
+    moments = [_moments(everyone.numbers(node), weights) for node in nodes.values()]
     means, sds = (tuple(pair[place] for pair in moments) for place in (0, 1))
     correlations: tuple[tuple[float | None, ...], ...] = ()
     if 1 < len(nodes) <= _MOST_CORRELATED:
-        matrix = _correlations(list(nodes.values()), [mean or 0.0 for mean in means], everyone)
+        matrix = _correlations(
+            list(nodes.values()), [mean or 0.0 for mean in means], everyone, weights
+        )
         rare = (predictor for predictor in inputs if _has_rare_level(predictor, everyone))
         hidden = np.isin(list(nodes), [name for name, _ in _summarised(rare)])
         matrix[hidden] = matrix[:, hidden] = np.nan
         correlations = tuple(tuple(map(_known, row)) for row in matrix)
-    spread = (None, None) if linear is None else _moments(linear)
+    spread = (None, None) if linear is None else _moments(linear, weights)
     return CaseMix(tuple(nodes), means, sds, correlations, *spread)
 
 
@@ -124,7 +129,7 @@ def is_described_by(
     if not record.case_mix or (is_counted_alike and record.events not in (None, events)):
         return False
     whole = [known for known in inputs if set(known.reads) <= cohort.columns.keys() - set(filled)]
-    before, now = record.case_mix, summarise_case_mix(whole, cohort.columns)
+    before, now = record.case_mix, summarise_case_mix(whole, cohort.columns, None, observed.weights)
     found = dict(zip(now.names, zip(now.means, now.sds, strict=True), strict=True))
     agreements = [
         np.allclose(np.array(found[name], dtype=float), [mean, sd], rtol=0, atol=_slack(mean, sd))
@@ -172,16 +177,22 @@ def _known(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _moments(values: Floats) -> tuple[float | None, float | None]:
+def _moments(values: Floats, weights: Floats | None) -> tuple[float | None, float | None]:
     finite = np.isfinite(values)
     known = values if finite.all() else values[finite]
     if len(known) < 2:
         return None, None
     with np.errstate(all="ignore"):
-        return _known(known.mean()), _known(known.std(ddof=1))
+        if weights is None:
+            return _known(known.mean()), _known(known.std(ddof=1))
+        mean = np.average(known, weights=weights[finite])
+        variance = np.average((known - mean) ** 2, weights=weights[finite])
+        return _known(mean), _known(np.sqrt(variance * len(known) / (len(known) - 1)))
 
 
-def _correlations(nodes: list[Node], means: list[float], everyone: Rows) -> Floats:
+def _correlations(
+    nodes: list[Node], means: list[float], everyone: Rows, weights: Floats | None
+) -> Floats:
     """Pearson's correlation for each pair, over the rows that have both."""
     products, sums, squares, counts = np.zeros((4, len(nodes), len(nodes)))
     with np.errstate(all="ignore"):
@@ -192,11 +203,12 @@ def _correlations(nodes: list[Node], means: list[float], everyone: Rows) -> Floa
             values -= np.array(means)[:, None]
             known = ~np.isnan(values)
             values[~known] = 0.0
-            weights = np.ones((len(index), 1)) if known.all() else known.T.astype(float)
-            products += values @ values.T
-            sums += values @ weights
-            squares += values**2 @ weights
-            counts += weights.T @ weights
+            present = np.ones((len(index), 1)) if known.all() else known.T.astype(float)
+            weighted = present if weights is None else present * weights[index, None]
+            products += (values if weights is None else values * weights[index]) @ values.T
+            sums += values @ weighted
+            squares += values**2 @ weighted
+            counts += present.T @ weighted
         variation = squares - sums**2 / counts
         covariation = products - sums * sums.T / counts
         return np.clip(covariation / np.sqrt(variation * variation.T), -1, 1)

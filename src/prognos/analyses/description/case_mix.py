@@ -1,5 +1,6 @@
 """How the patients of a validation differ from those that the model was developed in."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -36,7 +37,7 @@ def add_case_mix(result: Result, model: Model, cohort: Cohort, predictions: Pred
     linear = predictions.linear[0]
     if isinstance(model, Equation):  # its record is of the equation as written, at no horizon
         linear = model.linear_predictors(cohort.columns, cohort.rows)[0]
-    now = summarise_case_mix(model.inputs, cohort.columns, linear)
+    now = summarise_case_mix(model.inputs, cohort.columns, linear, cohort.observed.weights)
     shared = [name for name in before.names if name in now.names]
     result.tables["case_mix"] = _moments(before, now, shared)
     if before.correlations and now.correlations:
@@ -57,10 +58,12 @@ def add_membership(result: Result, model: Model, cohort: Cohort, development: Co
     design = Shared(np.column_stack([np.ones(len(member)), *coded]))
     ones = np.ones((1, len(member)))
     start, in_model = np.zeros((1, design.width)), estimable(design.gram(ones))
-    fit = maximise(Bernoulli(member), design, ones, start, in_model=in_model, tolerance=CLOSE)
+    both = _side_by_side(member, development.observed, cohort.observed)
+    counts = ones if both.weights is None else both.weights[None]
+    fit = maximise(Bernoulli(member), design, counts, start, in_model=in_model, tolerance=CLOSE)
     # Rounding keeps identical patients tied, whatever the order of the sums.
     linear = design.linear(fit.coefficients).round(8)
-    scored = Scored(Observed.binary(member), Predictions(linear=linear, kind="binary"))
+    scored = Scored(both, Predictions(linear=linear, kind="binary"))
     result.estimates["membership_c"] = MEASURES["auc"].estimate(scored)
     used = "predictors" if cohort.observed.is_time_to_event else "predictors and the outcome"
     result.methods.append(
@@ -71,6 +74,20 @@ def add_membership(result: Result, model: Model, cohort: Cohort, development: Co
         result.notes.append(
             f"The membership model leaves out {left_out:,} development rows with missing values."
         )
+
+
+def _side_by_side(member: Floats, development: Observed, validation: Observed) -> Observed:
+    """The two data sets as one sample, each with its own weights and clusters."""
+    both, sides = Observed.binary(member), (development, validation)
+    if any(side.weights is not None for side in sides):
+        weights = [
+            np.ones(s.size) if s.relative_weights is None else s.relative_weights for s in sides
+        ]
+        both = replace(both, weights=np.concatenate(weights))
+    if any(side.clusters is not None for side in sides):
+        first, second = (np.arange(s.size) if s.clusters is None else s.clusters for s in sides)
+        both = replace(both, clusters=np.concatenate([first, second + first.max() + 1]))
+    return both
 
 
 def _moments(before: CaseMix, now: CaseMix, names: list[str]) -> pd.DataFrame:

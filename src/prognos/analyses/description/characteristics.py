@@ -57,7 +57,7 @@ def crude_effects(
     """For a number, the effect of one unit; for a category, of each level against the first."""
     effects, observed = {}, cohort.observed
     for name, column in columns.items():
-        if isinstance(column, Categories) and observed.kind == "binary":
+        if isinstance(column, Categories) and observed.kind == "binary" and observed.is_simple:
             effects[name] = _from_counts(column, observed.value)
         elif _width(column) > _MOST_LEVELS:
             too_many = Effect(note=f"Not estimated: it has over {_MOST_LEVELS} levels.")
@@ -174,7 +174,6 @@ def add_characteristics(
     completed: CompletedData,
     *,
     cause_specific: bool = False,
-    case_control: bool = False,
     seed: int = 0,
 ) -> None:
     """Describe the `predictors` as they were observed, before any values were filled in.
@@ -190,14 +189,16 @@ def add_characteristics(
     ratio, method = _CRUDE["cause_specific" if cause_specific else cohort.observed.kind]
     regression = USUAL_REGRESSIONS["survival" if cause_specific else cohort.observed.kind]("1")
     effects = crude_effects(columns, cohort, regression, seed)
-    groups = _groups(cohort.observed, overall=not case_control)
+    weights = cohort.observed.weights
+    has_population = weights is not None or completed.sample.sampling != "case_control"
+    groups = _groups(cohort.observed, overall=has_population)
     rows = []
     for predictor in described:
         column = columns[predictor.name]
         lacking = _missing_values(column, predictor, cohort.columns)
         missing = {f"{name}_missing": int(lacking[who].sum()) for name, who in groups.items()}
         summarise: Any = _levels if isinstance(column, Categories) else _number
-        for row, effect in summarise(column, groups, effects[predictor.name]):
+        for row, effect in summarise(column, weights, groups, effects[predictor.name]):
             crude = _crude(effect, row["per"], ratio)
             rows.append({"variable": predictor.name} | row | missing | crude)
     names = ["variable", "level", *(f"{group}_{part}" for group in groups for part in _SUMMARIES)]
@@ -249,47 +250,59 @@ def _groups(observed: Observed, *, overall: bool) -> OutcomeGroups:
 
 
 def _levels(
-    column: Categories, groups: OutcomeGroups, effects: Sequence[Effect]
+    column: Categories, weights: Floats | None, groups: OutcomeGroups, effects: Sequence[Effect]
 ) -> Iterator[tuple[dict[str, Any], Effect]]:
     width = len(column.levels) + 1
-    counts = {
-        name: np.bincount(column.codes[who] + 1, minlength=width)[1:]
-        for name, who in groups.items()
-    }
+
+    def totals(weights: Floats | None) -> dict[str, Any]:
+        return {
+            name: np.bincount(column.codes[who] + 1, _of(weights, who), width)[1:]
+            for name, who in groups.items()
+        }
+
+    counts = totals(None)
+    weighted = counts if weights is None else totals(weights)
     if not column.levels:
         yield {"level": "", "per": np.nan}, Effect(note="It has no values.")
     for place, level in enumerate(column.levels):
         row: dict[str, Any] = {"level": level, "per": np.nan}
-        for name, own in counts.items():
-            row[f"{name}_n"] = own[place]
+        for name, own in weighted.items():
+            row[f"{name}_n"] = counts[name][place]
             row[f"{name}_share"] = own[place] / own.sum() if own.any() else np.nan
         yield row, effects[place - 1] if place else Effect(0.0)
 
 
 def _number(
-    values: Floats, groups: OutcomeGroups, effects: Sequence[Effect]
+    values: Floats, weights: Floats | None, groups: OutcomeGroups, effects: Sequence[Effect]
 ) -> Iterator[tuple[dict[str, Any], Effect]]:
     row: dict[str, Any] = {"level": ""}
     spread = 0.0
     for name, who in groups.items():
-        summary = _summary(values[who])
+        summary = _summary(values[who], _of(weights, who))
         spread = spread or summary.get("sd", 0.0)
         row |= {f"{name}_{part}": value for part, value in summary.items()}
     # A power of ten near the SD, so that a ratio is neither 1.00 nor past the largest number.
     yield row | {"per": 10.0 ** math.floor(math.log10(2 * spread or 1))}, effects[0]
 
 
-def _summary(values: Floats) -> dict[str, float]:
+def _of(weights: Floats | None, who: Any) -> Floats | None:
+    return None if weights is None else weights[who]
+
+
+def _summary(values: Floats, weights: Floats | None) -> dict[str, float]:
     """Quartiles interpolate between the ordered values, as R's do by default."""
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    summary: dict[str, float] = {"n": (size := len(ordered))}
+    size = np.count_nonzero(~np.isnan(values))
+    ordered = np.sort(values)[:size]
+    if weights is not None:
+        weights = weights[np.lexsort((weights, values))[:size]]
+    summary: dict[str, float] = {"n": size}
     if size:
-        summary["q1"], summary["median"], summary["q3"] = quantiles(ordered, [0.25, 0.5, 0.75])
-        summary["mean"] = ordered.sum() / size
+        quartiles = quantiles(ordered, [0.25, 0.5, 0.75], weights)
+        summary["q1"], summary["median"], summary["q3"] = quartiles
+        summary["mean"] = np.average(ordered, weights=weights)
     if size > 1:
-        ordered -= summary["mean"]
-        summary["sd"] = math.sqrt(ordered @ ordered / (size - 1))
+        variance = np.average((ordered - summary["mean"]) ** 2, weights=weights)
+        summary["sd"] = math.sqrt(variance * size / (size - 1))
     return summary
 
 
