@@ -58,7 +58,8 @@ def test_the_event_rate_corrects_the_intercept(sample, recipe):
     assert intercept == pytest.approx(result.model.parts[0].constant)
     curves = [logit(one.table("effects").risk) for one in (result, naive)]
     assert list(curves[0]) == pytest.approx(list(curves[1] + shift))
-    assert result["brier"].value is None and result.apparent["brier"].value < 0.04
+    assert result["brier"].value == pytest.approx(result.apparent["brier"].value, abs=0.001)
+    assert result.apparent["brier"].value < 0.04 and result.facts["observed_risk"] == pytest.approx(0.04)
 
 
 def test_weighting_equals_repeating_the_controls(sample):
@@ -67,9 +68,9 @@ def test_weighting_equals_repeating_the_controls(sample):
     whole = pd.concat([sample, *[sample[~sample.y]] * 8], ignore_index=True)
     wanted = pg.validate(whole, Y, model, **options)
     found = pg.validate(sample, Y, model, **SAMPLED, event_rate=0.1, **options)
-    for name in found.estimates.keys() - {"calibration_slope"}:
+    same = "auc brier scaled_brier calibration_slope calibration_in_the_large oe_ratio nagelkerke_r2"
+    for name in same.split():
         assert found[name].value == pytest.approx(wanted[name].value, abs=1e-6)
-    assert len(found.estimates) == 7
     for table, columns in [
         ("strata", ["share", "predicted", "observed", "likelihood_ratio"]),
         ("net_benefit", ["net_benefit", "treat_all", "share_treated"]),
@@ -109,7 +110,7 @@ def test_imputed_samples_are_reported(sample, rate, tmp_path):
         ({"event_rate": 0.1}, "then give sampling"),
         ({**SAMPLED, "event_rate": 5}, "For 5%, write 0.05"),
         ({**SAMPLED, "measures": "brier"}, "Give the population's event_rate"),
-        ({**SAMPLED, "event_rate": 0.1, "measures": "ici"}, "'ici' depends on the share"),
+        ({**SAMPLED, "measures": "ici"}, "'ici' depends on the share"),
         ({**SAMPLED, "thresholds": 0.1}, "absolute risks"),
         ({**SAMPLED, "recipe": pg.Tree("x")}, "logistic regression"),
     ],

@@ -25,7 +25,7 @@ def share_treated(risks, threshold):
     """The share, its variance, and Wilson's limits."""
     test = stats.binomtest(np.sum(risks >= threshold), len(risks))
     share = test.statistic
-    return share, share * (1 - share) / len(risks), *test.proportion_ci(method="wilson")
+    return share, share * (1 - share) / (len(risks) - 1), *test.proportion_ci(method="wilson")
 
 
 @pytest.mark.parametrize("threshold", THRESHOLDS)

@@ -47,9 +47,13 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     options = {c.outcome: _options_for(c.outcome, call) for c in candidates}
     dates = [own for outcome in options if (own := getattr(outcome, "dates", None))]
     wanted, required = _columns(candidates, rule)
+    sample = _sample(call, list(options))
     sites = read_sites(
-        call.data, call.cohort, wanted, required, call.harmonise, subgroup, dates, Sample.of(call)
+        call.data, call.cohort, wanted, required, call.harmonise, subgroup, dates, sample
     )
+    sites = [
+        site.sampled(sample, candidates[0].outcome, drops_unknown=rule.drops_rows) for site in sites
+    ]
     probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]
     common = options[candidates[0].outcome]
@@ -66,7 +70,8 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
             step.advance()
     results = [findings.results[c.name] for c in candidates for findings in found.values()]
     result = combine(results, call.interval)
-    result.methods[:0] = _methods(options, found, rule, list(together))
+    result.methods[:0] = [*sample.methods({}), *_methods(options, found, rule, list(together))]
+    result.facts |= sample.facts
     differences = {name: findings.differences for name, findings in found.items()}
     add_comparisons(result, results, call.interval, differences)
     _add_participants(result, sites, found, rule)
@@ -76,6 +81,39 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     result.facts["outcome_kind"] = call.outcome.kind
     result.facts["checksum"] = combined({site.name: digest_of_rows(site.columns) for site in sites})
     return merged(merged(result, report_shared_censoring(censoring)), probast)
+
+
+def _sample(call: ValidateCohorts, outcomes: Sequence[Outcome]) -> Sample:
+    """How the patients of each cohort were sampled."""
+    sample = Sample.of(call)
+    sample.check_suits(outcomes[0])
+    if call.sampling == "case_control" or call.cohort_size:
+        needed = "cohort_size" if call.cohort_size else "event_rate"
+        raise PrognosError(
+            ("Each cohort has its own ", Setting(needed), ", so one cannot serve for all."),
+            remedy=(
+                "Validate each on its own and pool the results, or give sampling ",
+                *(Setting("weights"), " in place of ", Setting("sampling"), "."),
+            ),
+            option="sampling",
+        )
+    if call.subcohort and len({outcome.columns for outcome in outcomes}) > 1:
+        raise PrognosError(
+            "A case-cohort sample holds the cases of one outcome, and these models have several.",
+            remedy="Validate the models of each outcome apart.",
+            option="outcomes",
+        )
+    if call.cluster and call.cluster == call.cohort:
+        raise PrognosError(
+            f"Pooling over cohorts already allows for patients of one {call.cohort} being alike.",
+            remedy=(
+                "Leave out ",
+                Setting("cluster"),
+                ", or name what groups rows within a cohort.",
+            ),
+            option="cluster",
+        )
+    return sample
 
 
 def _shared_censoring(

@@ -18,6 +18,7 @@ from prognos.performance import tables
 from prognos.performance.evaluate import ENOUGH_EVENTS, estimates_within, short_follow_up
 from prognos.performance.options import Options
 from prognos.performance.predictions import spread_of
+from prognos.preparation.sample import why_too_few_clusters
 from prognos.results.result import Estimates, Result
 
 FEWEST_EVENTS = 2
@@ -90,6 +91,8 @@ def events_of(observed: Observed) -> int | None:
 
 def why_too_few(observed: Observed) -> str:
     """Why these outcomes, or their follow-up, cannot validate any model, or ''."""
+    if observed.clusters is not None and (reason := why_too_few_clusters(observed.clusters)):
+        return reason
     if observed.entry is not None and unobserved_stretch(observed):
         return "For part of the time up to the horizon, nobody is under observation."
     if observed.kind != "continuous":

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from prognos.data.observed import Kind
+from prognos.data.observed import Kind, within_finite_range
 from prognos.measures import accuracy
 from prognos.measures.calibration import why_infinite
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
@@ -65,6 +65,7 @@ class Evidence:
     samples: list[Patients] = field(default_factory=list)
     benefit: Floats | None = None
     case_weight: float = 1.0  # the cases' mean weight, under a model of censoring that is shared
+    design_effect: float = 1.0  # by which weights and clusters multiply the slope's variance
     lacks_weights: bool = False  # its model of censoring cannot be trusted
     fewest_events: int = 0  # with fewer there would have been no summary to send
 
@@ -87,18 +88,21 @@ class Evidence:
             figures,
             observed=mean * scored.total[0],
             expected=expected,
-            spread=linear.var(),
+            spread=float(np.cov(linear, aweights=observed.weights, ddof=0)),
             outcome_variance=scored.mean((observed.value - mean) ** 2)[0],
             squared_error=accuracy.brier(scored)[0],
         )
         if observed.censoring.coefficient is not None and observed.events:
-            evidence = replace(evidence, case_weight=evidence.observed / observed.events)
+            cases = scored.case_weights[0] @ observed.value
+            evidence = replace(evidence, case_weight=evidence.observed / cases)
         if "nagelkerke_r2" in estimates:
             evidence = replace(evidence, log_likelihood=accuracy.mean_log_likelihood(scored)[0])
         # A separated fit's risks of 0 or 1 are left out, which may leave nobody to shift.
         has_finite = scored.predictions.limiting and np.isfinite(linear).any()
         if observed.kind != "continuous" and (has_finite or not why_infinite(scored)):
-            evidence = replace(evidence, samples=[_patients(scored)])
+            evidence = replace(
+                evidence, samples=[_patients(scored)], design_effect=_design_effect(scored)
+            )
         if observed.is_time_to_event:
             evidence = replace(evidence, benefit=_weighted_benefit(scored, thresholds))
         return evidence
@@ -193,6 +197,20 @@ def _patients(scored: Scored) -> Patients:
     sums = np.array([np.bincount(bins, terms) for terms in (patients * linear, patients, cases)])
     total, patients, cases = sums[:, sums[1] > 0]
     return Patients(total / patients, patients, cases)
+
+
+def _design_effect(scored: Scored) -> float:
+    """The variance of the slope's score, over that which counts weights as copies of patients."""
+    if scored.observed.is_simple:
+        return 1.0
+    linear, weights = scored.predictions.linear[0], scored.case_weights[0]
+    linear, risk = within_finite_range(linear), scored.predictions.risk[0]
+    residuals = scored.weights[0] * scored.is_case / np.where(weights > 0, weights, 1) - risk
+    residuals -= np.average(residuals, weights=weights)
+    scores = residuals * (linear - np.average(linear, weights=weights * risk + 1e-300))
+    scores -= np.average(scores, weights=weights)
+    as_copies = weights @ scores**2
+    return scored.observed.variance(weights * scores) / as_copies if as_copies else 1.0
 
 
 def _normal_patients(evidence: Evidence, patients: int) -> Patients:

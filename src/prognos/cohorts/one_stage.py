@@ -457,6 +457,7 @@ def _slope(entries: _Entries) -> _Fit | None:
     information = likelihoods.interpolated(curves)(np.full(len(entries), best))[2]
     lost = np.array([_between_imputations(own, best) for own in heights])
     censored = np.array([own[0].dispersion for own in by_cohort])
+    censored *= _evidence(entries, "design_effect")
     curves /= _shared(censored, information, entries)[:, None]
     imputed = _shared(1 + lost / information, information, entries)
     curves = likelihoods.bounded(curves + adjustments, best) / imputed[:, None]

@@ -63,5 +63,6 @@ def _describe(censoring: Censoring) -> str:
 
 
 def _counted(observed: Observed, predictions: Predictions) -> CohortResult:
-    evidence = Evidence(observed.kind, {}, expected=float(np.sum(predictions.risk[0])))
+    risk = np.average(predictions.risk[0], weights=observed.weights)
+    evidence = Evidence(observed.kind, {}, expected=float(risk * observed.size))
     return CohortResult("", "", "", observed.size, observed.events, evidence=evidence)

@@ -76,7 +76,7 @@ def _impute(
         site.name: replace(
             _share_of(together, np.flatnonzero(numbers == number), required, means),
             sample=site.sample,
-            design=site.sample.design(frames[number]),
+            design=site.design,
         )
         for number, site in enumerate(sites)
     }

@@ -25,6 +25,7 @@ _SENT = (
     *("model", "model_digest", "outcome", "outcome_kind", "horizon", "time_unit", "setting"),
     *("supplied", "patients", "events", "observed_risk", "mean_risk", "net_benefit_threshold"),
     *("constant", "checksum", "linear_predictor", "shared_for", "thinned_from"),
+    *("sampling", "weights", "effective_patients", "cluster", "clusters"),
 )
 _Sites = dict[str, list[Result]]
 

@@ -1,8 +1,8 @@
 """One table with a column of cohorts, or a table for each, becomes harmonised cohorts."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,20 @@ from prognos.data.columns import (
     Columns,
     as_frame,
     check_names,
+    find_names,
     labels_of,
     level_name,
     read_columns,
 )
 from prognos.data.missing_values import USUAL_CODES
 from prognos.data.outcome_dates import OutcomeDates
+from prognos.data.outcomes import Outcome
+from prognos.data.prepared import Preparation
 from prognos.errors import PrognosError, bad_column, listed, suggestion
 from prognos.expressions.tree import names
 from prognos.missing.imputations import known_cohorts, members_by_level
 from prognos.numerics.arrays import Ints
+from prognos.preparation.identifiers import check_one_row_each, id_keys
 from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.preparation.steps import Change, Step, apply_step, as_series, subgroup_step
 
@@ -44,6 +48,30 @@ class Site:
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()  # on outcomes that the dates leave unknown
     sample: Sample = SIMPLE_SAMPLE
+    design: dict[str, Any] = field(default_factory=dict)  # what it gives each patient
+
+    def sampled(self, sample: Sample, outcome: Outcome, *, drops_unknown: bool) -> "Site":
+        """Those of its patients who are in the sample."""
+        site = self
+        with naming(f"cohort {self.name}"):
+            if sample.columns and len(self.rows):
+                with self._naming_rows():
+                    kept, sample = sample.members(
+                        self.frame(), outcome, drops_unknown=drops_unknown
+                    )
+                columns = {name: column[kept] for name, column in self.columns.items()}
+                site = replace(self, columns=columns, rows=self.rows[kept], sample=sample)
+                with site._naming_rows():
+                    site = replace(site, design=sample.design(site.frame(), outcome))
+            if sample.cluster is None:
+                check_one_row_each(site.source, site.rows)
+        if outside := len(self.rows) - len(site.rows):
+            note = f"{outside:,} rows were left out, as they are not in the sample."
+            return replace(site, notes=(*site.notes, note))
+        return site
+
+    def _naming_rows(self) -> AbstractContextManager[None]:
+        return Preparation(self.source, self.rows, self.supplied, []).naming_rows()
 
     def frame(self) -> pd.DataFrame:
         """The columns as a table that reads back as they are: they have been checked already."""
@@ -90,6 +118,7 @@ def read_sites(
             "Two outcomes take one event from dates, but follow it up differently.",
             remedy="Give each its own copy of the event's column, or validate them apart.",
         )
+    only_labels = {sample.cluster} - set(wanted)
     wanted, required = [*wanted, *sample.columns], [*required, *sample.columns]
     for own_dates in dates:
         wanted, required = own_dates.sources_of(wanted), own_dates.sources_of(required)
@@ -111,12 +140,22 @@ def read_sites(
             steps, known = [*own, *shared], read.setdefault(id(site.source), {})
             needed = dict.fromkeys([*wanted, *(n for step in steps for n in names(step.node))])
             at_hand = [name for name in needed if _has(site.source, name)]
-            known |= read_columns(site.source, [name for name in at_hand if name not in known])
+            only_labels -= {name for step in steps for name in names(step.node)}
+            for name in (name for name in at_hand if name not in known):
+                reader = _as_labels if name in only_labels else read_columns
+                known |= reader(site.source, [name])
         site = replace(
             site, columns={name: known[name][site.rows] for name in at_hand}, sample=sample
         )
         harmonised.append(_harmonised(site, steps, wanted, dates))
     return harmonised
+
+
+def _as_labels(frame: pd.DataFrame, wanted: Sequence[str]) -> Columns:
+    """IDs, which are no measurements: 999 is one like any other, and a long one stays exact."""
+    found = find_names(frame, wanted)
+    coded = {name: pd.factorize(id_keys(frame[own]), sort=True) for name, own in found.items()}
+    return {name: Categories(codes, tuple(map(str, ids))) for name, (codes, ids) in coded.items()}
 
 
 def members_of(column: Column, name: str, rows: Ints) -> dict[str, Ints]:

@@ -141,11 +141,12 @@ def _candidate(name: str, model: Any, outcome: Outcome, percent: bool) -> Candid
 def _observed(outcome: Outcome, site: Site, known: Flags) -> Observed:
     columns, rows = {name: site.columns[name][known] for name in outcome.columns}, site.rows[known]
     if isinstance(outcome, Continuous):
-        return Observed.continuous(outcome.measurements(columns))
+        return Observed.continuous(outcome.measurements(columns)).with_design(site.design, known)
     status = outcome.events(columns, rows).status
     if isinstance(outcome, Binary):
-        return Observed.binary(status)
-    return follow_up_of(outcome, columns, rows, status)[0]
+        return Observed.binary(status).with_design(site.design, known)
+    observed, order = follow_up_of(outcome, columns, rows, status)
+    return observed.with_design(site.design, np.flatnonzero(known)[order])
 
 
 @dataclass

@@ -52,13 +52,16 @@ class Cohort:
         return self.observed.size
 
     @cached_property
+    def _outcome_hashes(self) -> _Hashes:
+        if self.recorded is None:
+            return _mixed(_bits(self.observed.value))
+        time, status = self.recorded  # the same patients, whatever the horizon and follow-up used
+        return _mixed(_mixed(_bits(time)) + status.astype(np.uint64))
+
+    @cached_property
     def digests(self) -> dict[str, str]:
         """A digest of the outcome and of each other column, whatever the row order or format."""
-        if self.recorded is None:
-            outcome = _mixed(_bits(self.observed.value))
-        else:  # the same patients, whatever the horizon and whichever follow-up is used
-            time, status = self.recorded
-            outcome = _mixed(_mixed(_bits(time)) + status.astype(np.uint64))
+        outcome = self._outcome_hashes
         sums = {OUTCOME: outcome.sum()}
         for name, column in self.columns.items():
             if name not in self.outcome.columns:
@@ -67,8 +70,13 @@ class Cohort:
 
     @property
     def checksum(self) -> str:
-        """One short digest of the outcome and all columns."""
-        return combined(self.digests)
+        """One short digest of the outcome, all columns, and any weights and clusters."""
+        design = {
+            f"({name})": str(_mixed(_bits(values) + self._outcome_hashes).sum())
+            for name, values in self.observed.design.items()
+            if name in ("weights", "clusters")
+        }
+        return combined(self.digests | design)
 
     def matches(self, digests: Mapping[str, str]) -> bool:
         """Whether these are the patients that gave `digests`, judged on the columns in both."""

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from prognos.data.cohort import Cohort
 from prognos.internal_validation import corrections
 from prognos.internal_validation.refits import Batch, Repeater, ResampleCounts
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
 from prognos.measures.intervals import Z, risk_limits
 from prognos.measures.predictions import CUT_TOLERANCE, Predictions
-from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.arrays import Floats
 from prognos.numerics.ranking import at_places
 from prognos.performance.batch_measures import BatchMeasures, MeasureValues
 from prognos.performance.options import Options
@@ -52,9 +53,9 @@ class Instability:
         risks -= self.risk.astype(risks.dtype)
         self.errors += np.abs(risks, out=risks).sum(axis=0)
 
-    def report(self, rows: Ints) -> Result:
+    def report(self, cohort: Cohort) -> Result:
         """The tables `patient_instability` (everyone) and `instability` (evenly spaced by risk)."""
-        result = part()
+        result, weights = part(), cohort.observed.weights
         if not self.models:
             return result
         kept = np.ascontiguousarray(self.kept[: self.models].T)
@@ -65,13 +66,15 @@ class Instability:
         table = pd.DataFrame({"risk": self.risk, "lower": lower, "upper": upper})
         table["mape"] = self.errors / self.models
         method = f"mean over patients and {self.models:,} bootstrap models"
-        result.estimates["mape"] = Estimate(table["mape"].mean(), method=method)
+        result.estimates["mape"] = Estimate(
+            np.average(table["mape"], weights=weights), method=method
+        )
         if self.threshold is not None:
             was_high = self.risk >= self.threshold * (1 - CUT_TOLERANCE)
             high = self.high / self.models
             table["reclassified"] = np.where(was_high, 1 - high, high)
             result.estimates["classification_instability"] = Estimate(
-                table["reclassified"].mean(),
+                np.average(table["reclassified"], weights=weights),
                 method=method,
                 note=f"At a threshold of {self.threshold:g}.",
             )
@@ -81,7 +84,7 @@ class Instability:
         # This table is saved, and a patient's exact risk could be solved for their predictors.
         rounded = table.iloc[shown].map(lambda value: float(f"{value:.4g}"))
         result.tables["instability"] = rounded.reset_index(drop=True)
-        table.insert(0, "row", rows + 1)
+        table.insert(0, "row", cohort.rows + 1)
         result.patient_tables["patient_instability"] = table.sort_values("row", ignore_index=True)
         result.methods.append(
             "The instability of each patient's prediction was measured over the bootstrap models "
@@ -113,7 +116,7 @@ def correct_by_bootstrap(
         batches.append(batch)
     done = Batch.joined(batches)
     by_model = [
-        _corrected(result, final, _optimism(training, test, final))
+        _corrected(result, final, _optimism(training, test, final), repeater.observed.weights)
         for result, final, training, test in zip(
             apparent, finals, done.training, done.test, strict=True
         )
@@ -126,7 +129,7 @@ def correct_by_bootstrap(
         "standard error of the apparent figure."
     )
     if instability:
-        report = merged(report, instability.report(repeater.cohort.rows))
+        report = merged(report, instability.report(repeater.cohort))
     return corrections.Validated(by_model, report, done.frequencies)
 
 
@@ -140,7 +143,7 @@ def instability_alone(
     for batch in repeater.bootstrap(resamples, nothing, keep_risks=True, first=nothing):
         instability.add(batch.predictions.pop())
         frequencies.add(batch.frequencies)
-    return instability.report(repeater.cohort.rows), frequencies
+    return instability.report(repeater.cohort), frequencies
 
 
 def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> BatchMeasures:
@@ -168,7 +171,9 @@ def _optimism(training: MeasureValues, test: MeasureValues, final: FinalModel) -
     return optimism
 
 
-def _corrected(apparent: Result, final: FinalModel, optimism: MeasureValues) -> Result:
+def _corrected(
+    apparent: Result, final: FinalModel, optimism: MeasureValues, weights: Floats | None
+) -> Result:
     """One recipe's corrected estimates and curves."""
     result, distances = part(), {}
     if (errors := optimism.get("calibration_curve")) is not None:
@@ -177,7 +182,7 @@ def _corrected(apparent: Result, final: FinalModel, optimism: MeasureValues) -> 
         if final.predictions.kind != "continuous":
             table["lower"], table["upper"] = _as_limits_of_risks(table)
         result.tables["corrected_calibration"] = table
-        distances = _distances(table, errors, final.predictions)
+        distances = _distances(table, errors, final.predictions, weights)
     if (errors := optimism.get("decision_curve")) is not None:
         curve = apparent.tables["net_benefit"]
         table = _corrected_curve(curve["threshold"], curve["net_benefit"], errors)
@@ -225,7 +230,9 @@ def _as_limits_of_risks(curve: pd.DataFrame) -> tuple[Floats, Floats]:
     return np.minimum(low.clip(0), value), np.maximum(high.clip(max=1), value)
 
 
-def _distances(curve: pd.DataFrame, optimism: Floats, final: Predictions) -> dict[str, Estimate]:
+def _distances(
+    curve: pd.DataFrame, optimism: Floats, final: Predictions, weights: Floats | None
+) -> dict[str, Estimate]:
     """ICI and its kin for the corrected curve.
 
     No distance can be further from the true one than the curve's own error is, which gives limits.
@@ -235,8 +242,9 @@ def _distances(curve: pd.DataFrame, optimism: Floats, final: Predictions) -> dic
         reason = "Withheld: the calibration curve is undefined in too many resamples."
         return dict.fromkeys(smooth.DISTANCES, Estimate.undefined(reason))
     risk = final.sorted_risk
-    found = smooth.summarise_errors(np.abs(np.interp(risk, grid, value) - risk))
-    some = final.quantile(np.linspace(0, 1, min(len(risk), _PATIENTS_FOR_DISTANCES)))
+    weights = None if weights is None else weights[final.ranking.order[0]]
+    found = smooth.summarise_errors(np.abs(np.interp(risk, grid, value) - risk), weights)
+    some = final.quantile(np.linspace(0, 1, min(len(risk), _PATIENTS_FOR_DISTANCES)), weights)
     optimism = optimism[np.isfinite(optimism).all(axis=1)][:500]
     errors = np.array([np.interp(some, grid, row) for row in optimism - optimism.mean(axis=0)])
     margins = np.quantile(smooth.summarise_errors(np.abs(errors)), 0.95, axis=0)

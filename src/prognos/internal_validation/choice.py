@@ -58,6 +58,9 @@ def _fit_and_choose(
     """A bootstrap that does not suit the recipes and patients gives way to cross-validation, unless
     it was asked for and the recipes are ordinary regressions: then it is Harrell's, with a warning.
     """
+    units = prepared.cohort.observed.units
+    if is_default(validation) and isinstance(folded := prepared.scheme, CrossValidation):
+        prepared = replace(prepared, scheme=replace(folded, folds=min(folded.folds, units)))
     data, fitted = prepared.fit(recipes, formulas)
     report = part()
     bootstrap, observed = data.scheme, data.cohort.observed
@@ -125,4 +128,4 @@ def _informative(observed: Observed) -> tuple[int, str]:
 
 def _folds(observed: Observed) -> int:
     """No more than give each fold an event, without which it has no AUC."""
-    return int(np.clip(_informative(observed)[0], 2, CrossValidation.folds))
+    return int(np.clip(_informative(observed)[0], 2, min(CrossValidation.folds, observed.units)))

@@ -78,16 +78,35 @@ def chi_square(final: FinalModel, observed: Observed) -> float:
     risk = final.predictions.risk[0]
     if np.ptp(risk) == 0 or np.ptp(observed.value) == 0:
         return 0
-    return observed.size * float(np.corrcoef(risk, observed.value)[0, 1]) ** 2
+    (of_risk, both), (_, of_outcome) = np.cov(risk, observed.value, aweights=observed.weights)
+    return _worth(risk, observed) * float(both**2 / (of_risk * of_outcome))
 
 
 def slope_error(final: FinalModel, observed: Observed) -> float:
     """Roughly, the standard error of a slope of 1 for these predictions."""
-    risk = final.predictions.risk[0]
+    risk, weights = final.predictions.risk[0], observed.weights
+    spread, patients = np.sqrt(variance_of(risk, observed)), _worth(risk, observed)
     if observed.kind == "continuous":
-        return float(observed.value.std() / risk.std() / np.sqrt(observed.size))
-    mean = risk.mean()
-    return float(mean / risk.std() * np.sqrt((1 - mean) / max(observed.events, 1)))
+        return float(np.sqrt(variance_of(observed.value, observed) / patients) / spread)
+    mean, events = np.average(risk, weights=weights), np.average(observed.value, weights=weights)
+    return float(mean / spread * np.sqrt((1 - mean) / max(events * patients, 1)))
+
+
+def variance_of(values: Floats, observed: Observed) -> float:
+    """Among the patients, or in the population that their weights stand for."""
+    return float(np.cov(values, aweights=observed.weights, ddof=0))
+
+
+def _worth(risk: Floats, observed: Observed) -> float:
+    """How many patients of a simple sample would tell as much of a slope on these predictions."""
+    if observed.is_simple:
+        return observed.size
+    weights = np.ones(observed.size) if observed.weights is None else observed.weights
+    shares = weights / weights.sum()
+    products = (risk - shares @ risk) * (observed.value - shares @ observed.value)
+    products -= shares @ products
+    variance = observed.variance(shares * products)
+    return float(shares @ products**2 / variance) if variance > 0 else observed.size
 
 
 def mean_if_defined(values: Floats) -> tuple[Floats, Floats]:
@@ -145,15 +164,23 @@ def _error_if_fixed(apparent: Estimate, value: float, scale: Scale) -> float:
     return float(se) if np.isfinite(se) else 0
 
 
-def recentred(name: str, first: Estimate, mean: float, inflation: float) -> Estimate:
-    """The mean over the repeats of a cross-validation, with the first one's variance inflated."""
+def recentred(
+    name: str, first: Estimate, mean: float, inflation: float, *, is_simple: bool
+) -> Estimate:
+    """The mean over the repeats of a cross-validation, with the first one's variance inflated.
+
+    Unless the sample `is_simple`, its interval may be wider for having few degrees of freedom.
+    """
     if np.isnan(mean):
         reason = f"It is undefined in over {MOST_UNDEFINED:.0%} of the repeats."
         return Estimate.undefined(first.note if first.value is None else reason)
     if first.se is None:
         note = "" if first.value is None else first.note
         return Estimate(mean, method="cross-validated", note=note)
-    estimate = wald_interval(mean, first.se * np.sqrt(inflation), scale_of(name), "cross-validated")
+    se, scale = first.se, scale_of(name)
+    if not is_simple:
+        se = max(se, _error_if_fixed(first, float(first), scale))
+    estimate = wald_interval(mean, se * np.sqrt(inflation), scale, "cross-validated")
     if name in DISTANCES and estimate.lower is not None:
         estimate = replace(estimate, lower=max(estimate.lower, 0), note=first.note)
     return _with_any_test(name, estimate)

@@ -46,9 +46,10 @@ def cross_validate(
     most folds have one, as ranking across the folds' models is biased downwards.
     """
     observed = repeater.observed
-    if scheme.folds > observed.size:
+    if scheme.folds > observed.units:
+        units = "patients" if observed.clusters is None else "clusters"
         raise PrognosError(
-            f"{observed.size:,} patients cannot fill {scheme.folds:,} folds.",
+            f"{observed.units:,} {units} cannot fill {scheme.folds:,} folds.",
             remedy="Use fewer folds.",
             option="folds",
         )
@@ -64,12 +65,14 @@ def cross_validate(
         together = repeater.score(BatchMeasures(names, options.cuts), predictions)
         values = map(_with_means_over_folds, together, batch.test, finals)
         repeats.append(list(map(partial(_with_final_slope, observed), values, predictions, finals)))
-        inflations.append(_inflations(predictions, finals, scheme.folds))
+        inflations.append(_inflations(observed, predictions, finals, scheme.folds))
     held_out, by_model = evaluator(observed, first, options), []
     for place, (before, final) in enumerate(zip(apparent, finals, strict=True)):
         own = [repeat[place] for repeat in repeats]
         inflation, validated = np.mean(inflations, axis=0)[place], part()
-        validated.estimates = _over_repeats(held_out[place], own, inflation, final, finals[0])
+        validated.estimates = _over_repeats(
+            observed, held_out[place], own, inflation, final, finals[0]
+        )
         validated.estimates |= corrections.of_a_flat_model(before, final, observed)
         validated.tables["optimism"] = corrections.optimism_table(before, validated)
         by_model.append(validated)
@@ -114,10 +117,12 @@ def _with_final_slope(
     summary, slopes = final.summary, values.keys() & {"calibration_slope", "hazard_slope"}
     fits_a_slope = summary.facts.get("update") not in ("original", "intercept")
     linear = np.concatenate([held_out.linear, final.predictions.linear])
-    linear = linear[:, np.isfinite(linear).all(axis=0)]
+    finite = np.isfinite(linear).all(axis=0)
+    linear = linear[:, finite]
     if not (slopes and "coefficients" in summary.tables and fits_a_slope and linear.size > 2):
         return values
-    variance, covariance = np.cov(linear)[0]
+    weights = None if observed.weights is None else observed.weights[finite]
+    variance, covariance = np.cov(linear, aweights=weights)[0]
     chi_square = corrections.chi_square(final, observed)
     if not (covariance > 0 and chi_square > 0):
         return values
@@ -125,30 +130,33 @@ def _with_final_slope(
     found = {name: values[name] * variance / covariance + of_ratio for name in slopes}
     if "joint_intercept" in values and "calibration_slope" in found:
         turn = found["calibration_slope"] - values["calibration_slope"]
-        found["joint_intercept"] = values["joint_intercept"] - turn * linear[0].mean()
+        centre = np.average(linear[0], weights=weights)
+        found["joint_intercept"] = values["joint_intercept"] - turn * centre
     return values | found
 
 
 def _inflations(
-    held_out: Sequence[Predictions], finals: Sequence[FinalModel], folds: int
+    observed: Observed, held_out: Sequence[Predictions], finals: Sequence[FinalModel], folds: int
 ) -> list[tuple[float, float]]:
     """For each recipe: that of its own figures, and that of its differences from the first."""
     tested = [own.risk[0] for own in held_out]
     fitted = [final.predictions.risk[0] for final in finals]
+    inflation = partial(_inflation, observed, folds)
     return [
-        (_inflation(own, final, folds), _inflation(own - tested[0], final - fitted[0], folds))
+        (inflation(own, final), inflation(own - tested[0], final - fitted[0]))
         for own, final in zip(tested, fitted, strict=True)
     ]
 
 
-def _inflation(held_out: Floats, final: Floats, folds: int) -> float:
+def _inflation(observed: Observed, folds: int, held_out: Floats, final: Floats) -> float:
     """The true variance of a cross-validated figure, over that which takes the models as fixed.
 
     Each patient's outcome counts twice: in their own score, and in the models that score the other
     folds. The second adds to the variance the share of the predictions' spread that is sampling
     error, which the jackknife estimates. For a regression it is 0 in a huge sample and 1 on noise.
     """
-    spread, error = final.var(), (folds - 1) * (held_out - final).var()
+    spread = corrections.variance_of(final, observed)
+    error = (folds - 1) * corrections.variance_of(held_out - final, observed)
     return 1 + error / spread if spread else np.inf
 
 
@@ -167,6 +175,7 @@ def _is_of_rank(name: str) -> bool:
 
 
 def _over_repeats(
+    observed: Observed,
     first: Result,
     repeats: Sequence[dict[str, float]],
     inflations: Floats,
@@ -181,5 +190,7 @@ def _over_repeats(
         if name not in MEASURES:
             most = max(_most_inflation(name, final), _most_inflation(name, reference))
             inflation = min(paired, most)
-        estimates[name] = corrections.recentred(name, first[name], float(mean), inflation)
+        estimates[name] = corrections.recentred(
+            name, first[name], float(mean), inflation, is_simple=observed.is_simple
+        )
     return estimates

@@ -48,6 +48,7 @@ def leave_cohorts_out(
     folds = np.empty(cohort.size, int)
     for number, patients in enumerate(members.values()):
         folds[patients] = number
+    _check_clusters_nest(cohort, folds, scheme)
     repeater = replace(repeater, held_out_unit="cohort")
     [held_out], frequencies = repeater.hold_out_once(folds)
     names = [
@@ -112,11 +113,33 @@ def _check(predictors: Sequence[str], scheme: LeaveCohortOut, cohorts: int) -> N
         )
 
 
+def _check_clusters_nest(cohort: Cohort, folds: Ints, scheme: LeaveCohortOut) -> None:
+    if (clusters := cohort.observed.clusters) is None:
+        return
+    strays = pd.Series(folds).groupby(clusters).transform("first").to_numpy() != folds
+    if strays.any():
+        row = cohort.rows[strays].min() + 1
+        raise bad_column(
+            scheme.column,
+            f"divides the cluster of row {row} between cohorts, so a model would be tested in a "
+            "cluster that it was fitted to.",
+            remedy="Keep each cluster's rows of one cohort or, if IDs start afresh in each cohort, "
+            "make them unique. Otherwise use the bootstrap.",
+            row=row,
+        )
+
+
+def _within(observed: Observed, patients: Ints) -> Observed:
+    """A cohort that is itself one cluster needs no allowance for that: the pooling makes it."""
+    own = observed.take(patients)
+    return replace(own, clusters=None) if own.units == 1 else own
+
+
 def _in_cohorts(
     cohort: Cohort, members: Mapping[str, Ints], held_out: Predictions, options: Options
 ) -> tuple[list[cohort_result.CohortResult], Result]:
     """Each cohort's figures, and what is to be said of any model of censoring that they share."""
-    observed = {name: cohort.observed.take(patients) for name, patients in members.items()}
+    observed = {name: _within(cohort.observed, patients) for name, patients in members.items()}
     predicted = {name: held_out.take(patients) for name, patients in members.items()}
     shared = None
     if is_automatic(cohort.outcome):

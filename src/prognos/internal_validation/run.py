@@ -24,8 +24,11 @@ from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.performance.options import Options
+from prognos.preparation.sample import why_too_few_clusters
 from prognos.recipes.procedure import FinalModel
 from prognos.results.result import Result, merged, part
+
+_WHOLE_CLUSTERS = "In a split by time, a whole cluster goes with its earliest row."
 
 
 def validate_internally(
@@ -94,6 +97,12 @@ def _split(repeater: Repeater, scheme: Split, evaluator: Evaluator, options: Opt
     held = _held_out_by_split(repeater.cohort, scheme, repeater.seed)
     predictions, frequencies = repeater.hold_out_once(held - 1)
     rows, observed = np.flatnonzero(held), repeater.observed.take(held)
+    if observed.clusters is not None and (reason := why_too_few_clusters(observed.clusters)):
+        raise PrognosError(
+            f"The {scheme.describe()} holds out too little. {reason}",
+            remedy="Use the bootstrap or cross-validation, which test in every cluster.",
+            option="validation",
+        )
     held_out = evaluator(observed, [everyone.take(rows) for everyone in predictions], options)
     report = frequencies.fit_problem_report()
     report.facts |= {"held_out": len(rows), "held_out_events": observed.events}
@@ -101,6 +110,8 @@ def _split(repeater: Repeater, scheme: Split, evaluator: Evaluator, options: Opt
         f"Performance in new patients was estimated by a {scheme.describe()} ({len(rows):,} "
         "patients), repeating every modelling step in the others. The final model uses them all."
     )
+    if scheme.by and observed.clusters is not None:
+        report.methods.append(_WHOLE_CLUSTERS)
     by_model = [replace(part(), estimates=result.estimates) for result in held_out]
     only_problems = replace(frequencies, included=Counter(), forms=Counter())  # of one fit
     return Validated(by_model, report, only_problems, held_out)
@@ -122,11 +133,14 @@ def _held_out_by_split(cohort: Cohort, scheme: Split, seed: int) -> Flags:
                 ),
                 column=scheme.by,
             )
+        if (clusters := cohort.observed.clusters) is not None:  # each goes with its first row
+            when = pd.Series(when).groupby(clusters).transform("min").to_numpy().view(type(when))
         held = np.asarray(when) >= _first_held_out(when, scheme)
     if held.all() or not held.any():
         raise PrognosError(
             f"The {scheme.describe()} holds out {held.sum():,} of {cohort.size:,} patients.",
-            remedy="Choose a split that leaves patients on both sides.",
+            remedy="Choose a split that leaves patients on both sides."
+            + ("" if cohort.observed.clusters is None else f" {_WHOLE_CLUSTERS}"),
             option="validation",
         )
     return held

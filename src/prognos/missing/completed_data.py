@@ -132,8 +132,7 @@ class CompletedData:
             self.design,
             may_lack_events=self.may_lack_events,
         )
-        if not self.may_lack_events:
-            check_enough_clusters(cohort.observed, self.sample.cluster)
+        check_enough_clusters(cohort.observed, self.sample.cluster)
         cohort = replace(cohort, observed=self.sample.weighted_to_event_rate(cohort.observed))
         cohort = with_declared_censoring(cohort)
         if self.decided:

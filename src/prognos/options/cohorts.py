@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required
-from prognos.options.shared import MOST_RESAMPLES, Sampled
+from prognos.options.shared import MOST_RESAMPLES, SampledByOutcome
 
 POOLED_INTERVALS = ("hartung_knapp", "hksj")
 
@@ -27,7 +27,7 @@ PROBAST = optional(
 
 
 @declared
-class ValidateCohorts(Sampled):
+class ValidateCohorts(SampledByOutcome):
     """Validate models in several cohorts, and pool their performance by meta-analysis.
 
     Each measure is pooled by random effects (Snell 2020), and missing values are dealt with within

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from prognos.errors import PrognosError, Setting, bad_column, bad_option
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.shared import Sampling
 from prognos.preparation.identifiers import id_keys
+from prognos.results.facts import Facts
 from prognos.results.result import Result, part
 
 FEWEST_CLUSTERS = 5
@@ -153,15 +154,16 @@ class Sample:
             observed, weights=shares / sizes, sampling_strata=strata, fixed_share=1 / sizes
         )
 
+    @property
+    def facts(self) -> Facts:
+        """The options that were given."""
+        given = {name: getattr(self, name) for name in ("weights", "cluster", "cohort_size")}
+        given["sampling"] = self.sampling != "cohort" and self.sampling
+        return cast(Facts, {name: value for name, value in given.items() if value})
+
     def report(self, observed: Observed) -> Result:
         """The facts, the sentences of Methods and the cautions."""
-        report = part()
-        if self.sampling != "cohort":
-            report.facts["sampling"] = self.sampling
-        if self.weights:
-            report.facts["weights"] = self.weights
-        if self.cohort_size:
-            report.facts["cohort_size"] = self.cohort_size
+        report = replace(part(), facts=self.facts)
         if observed.weights is not None:
             effective = observed.weights.sum() ** 2 / (observed.weights @ observed.weights)
             report.facts["effective_patients"] = round(effective)
@@ -170,7 +172,7 @@ class Sample:
                 "of the sample."
             )
         if isinstance(self.cluster, str):
-            report.facts |= {"cluster": self.cluster, "clusters": observed.units}
+            report.facts["clusters"] = observed.units
             if observed.clusters is not None and observed.units < _ENOUGH_CLUSTERS:
                 report.notes.append(
                     f"With only {observed.units} clusters, standard errors are themselves "
