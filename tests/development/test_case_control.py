@@ -59,7 +59,9 @@ def test_the_event_rate_corrects_the_intercept(sample, recipe):
     curves = [logit(one.table("effects").risk) for one in (result, naive)]
     assert list(curves[0]) == pytest.approx(list(curves[1] + shift))
     assert result["brier"].value == pytest.approx(result.apparent["brier"].value, abs=0.001)
-    assert result.apparent["brier"].value < 0.04 and result.facts["observed_risk"] == pytest.approx(0.04)
+    assert result.apparent["brier"].value < 0.04 and result.facts["observed_risk"] == pytest.approx(
+        0.04
+    )
 
 
 def test_weighting_equals_repeating_the_controls(sample):
@@ -68,7 +70,9 @@ def test_weighting_equals_repeating_the_controls(sample):
     whole = pd.concat([sample, *[sample[~sample.y]] * 8], ignore_index=True)
     wanted = pg.validate(whole, Y, model, **options)
     found = pg.validate(sample, Y, model, **SAMPLED, event_rate=0.1, **options)
-    same = "auc brier scaled_brier calibration_slope calibration_in_the_large oe_ratio nagelkerke_r2"
+    same = (
+        "auc brier scaled_brier calibration_slope calibration_in_the_large oe_ratio nagelkerke_r2"
+    )
     for name in same.split():
         assert found[name].value == pytest.approx(wanted[name].value, abs=1e-6)
     for table, columns in [

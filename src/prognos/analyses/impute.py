@@ -10,7 +10,7 @@ import pandas as pd
 
 from prognos.data.columns import Columns, as_frame, check_names, find_names, labels_of, read_columns
 from prognos.data.outcomes import check_outcome
-from prognos.errors import PrognosError, Setting, inapplicable
+from prognos.errors import PrognosError, Setting, bad_column, inapplicable
 from prognos.expressions.formula import Formula, parse_formula
 from prognos.files import FilePath, replacing
 from prognos.missing.imputations import ImputedValues, patient_column, unstack, values_of
@@ -22,6 +22,7 @@ from prognos.models.prediction import Model
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
 from prognos.options.missing import ImputeTable
+from prognos.preparation.sample import Sample
 from prognos.recipes.procedure import check_formula, is_recipe
 from prognos.results.facts import Facts
 from prognos.results.result import Result
@@ -79,6 +80,8 @@ def impute(call: ImputeTable) -> Imputations:
     bookkeeping = [stacked, patient_column(frame, patient), "_mi_miss"] if stacked else []
     if dates := getattr(call.outcome, "dates", None):  # an empty date of an event is no gap
         left_out += tuple(find_names(frame, dates.columns).values())
+    sample = Sample.of(call)
+    left_out += tuple(find_names(frame, sample.columns).values())
     names = [name for name in frame.columns if name not in (*left_out, *bookkeeping)]
     if not names or not len(frame):
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")
@@ -86,21 +89,41 @@ def impute(call: ImputeTable) -> Imputations:
     conditions = {} if call.conditional is None else call.conditional
     sources = [*conditional_sources(names, conditions), *_analyses_to_suit(call, frame)]
     required = RequiredValues(outcomes, sources)
+    if stacked and sample.columns:
+        option = "weights" if sample.weights else "cluster"
+        raise inapplicable(option, "steers new imputations, and these were made elsewhere.")
     if stacked:
         frame, imputations = _unstacked(frame, stacked, patient, required.names)
         report = report_imputations(imputations, _as_flags(imputations))
     else:
         columns = read_columns(frame, [*required.names, *rule.further_columns])
-        imputations, report = run_imputer(Imputer(columns, required, rule), **call.workers)
+        imputer = Imputer(columns, required, rule, _design(sample, frame))
+        imputations, report = run_imputer(imputer, **call.workers)
     if not imputations.rows:
         report.notes.append("No value was missing, so nothing was imputed.")
     plural = "" if imputations.m == 1 else "s"
     title = f"{imputations.m:,} imputation{plural} of {len(frame):,} rows"
     facts: Facts = {"patients": len(frame), "seed": call.seed, "labels": labels_of(frame)}
     result = Imputations(
-        "imputation", title, facts=facts, data=frame.copy(deep=False), imputations=imputations
+        "imputation",
+        title,
+        facts=facts | sample.facts,
+        data=frame.copy(deep=False),
+        imputations=imputations,
     )
     return report.added_to(result)
+
+
+def _design(sample: Sample, frame: pd.DataFrame) -> dict[str, Any]:
+    design = sample.design(frame)
+    if "weights" in design and (unsampled := design["weights"] == 0).any():
+        raise bad_column(
+            str(sample.weights),
+            f"is 0 in row {unsampled.argmax() + 1}, and impute completes every row.",
+            remedy="Exclude the rows that are not in the sample, or impute within the analysis.",
+            row=unsampled.argmax() + 1,
+        )
+    return design
 
 
 def _analyses_to_suit(call: ImputeTable, frame: pd.DataFrame) -> list[ReadsColumns]:

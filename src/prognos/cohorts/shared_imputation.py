@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ from prognos.missing.report import MOST_LEVELS, report_imputations
 from prognos.missing.required_values import RequiredValues
 from prognos.numerics.arrays import Floats, Ints
 from prognos.performance.options import Options
+from prognos.preparation.sample import Sample
+
+_WEIGHT, _CLUSTER = "(weight)", "(cluster)"
 
 
 def imputed_together(
@@ -65,11 +69,13 @@ def _impute(
     described = [*required.missing_values(columns), *(o.columns[-1] for o in required.outcomes)]
     means = _cohort_means({name: columns[name] for name in described}, numbers)
     settings = replace(rule.settings, auxiliary=[*rule.settings.auxiliary, *means])
-    frame = frame.assign(**means)
+    design = _joint_design(sites)
+    frame = frame.assign(**means, **design)
+    sample = Sample(*(name if name in design else None for name in (_WEIGHT, _CLUSTER)))
     frame.attrs["real_codes"] = dict.fromkeys(frame.columns, USUAL_CODES)
     models = [source for source in required.sources if not isinstance(source, str)]
     data = Incomplete(
-        frame, required.outcomes, models, (), options.seed, options.jobs, options.progress
+        frame, required.outcomes, models, (), options.seed, options.jobs, options.progress, sample
     )
     together = ChainedEquations(settings).limited_to(required, columns | means).apply(data)
     return {
@@ -80,6 +86,18 @@ def _impute(
         )
         for number, site in enumerate(sites)
     }
+
+
+def _joint_design(sites: Sequence[Site]) -> dict[str, Any]:
+    """The columns of weights and clusters. Each cohort may have its own unit, and its own IDs."""
+    design: dict[str, Any] = {}
+    if "weights" in sites[0].design:
+        weights = (site.design["weights"] for site in sites)
+        design[_WEIGHT] = np.concatenate([own / own.mean() for own in weights])
+    if "clusters" in sites[0].design:
+        numbered = enumerate(site.design["clusters"] for site in sites)
+        design[_CLUSTER] = np.concatenate([own * len(sites) + number for number, own in numbered])
+    return design
 
 
 def _cohort_means(columns: Columns, numbers: Ints) -> dict[str, Floats]:

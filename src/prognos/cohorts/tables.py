@@ -144,9 +144,7 @@ def read_sites(
             for name in (name for name in at_hand if name not in known):
                 reader = _as_labels if name in only_labels else read_columns
                 known |= reader(site.source, [name])
-        site = replace(
-            site, columns={name: known[name][site.rows] for name in at_hand}, sample=sample
-        )
+        site = replace(site, columns={name: known[name][site.rows] for name in at_hand})
         harmonised.append(_harmonised(site, steps, wanted, dates))
     return harmonised
 

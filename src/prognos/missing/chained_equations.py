@@ -26,7 +26,8 @@ class Target:
 
     block: slice  # its rows of the design
     predictors: Ints  # the other rows
-    weights: Floats  # each patient's count where the variable is observed, otherwise 0
+    counts: Ints  # each patient's where the variable is observed, otherwise 0
+    weights: Floats  # those counts, times any sampling weights
     missing_values: Ints  # the patients to fill
     donors: Ints  # the patients to learn from, each as often as counted
     most_predictors: int
@@ -87,7 +88,7 @@ class LevelModel:
         self.count(target.level_of)
         totals = self.counted.sum(axis=1)
         self.coefficients = np.zeros((len(totals), columns))
-        self.coefficients[:, 0] = np.log(totals / (len(target.donors) - totals.sum()))
+        self.coefficients[:, 0] = np.log(totals / (target.weights.sum() - totals.sum()))
         prior_sd = np.where(target.predictors == 0, INTERCEPT_PRIOR_SD, PRIOR_SD)
         self.prior = np.tile(prior_sd**-2.0, len(totals))
         self.root: Floats | None = None  # the covariance is root.T @ root
@@ -213,21 +214,22 @@ class Step:
 class Chain:
     """The regressions of one group of patients, ready to be run once for each imputation.
 
-    Patients count `counts` times. Those counted 0 times are filled, but nothing is learned
-    from them. Any `derived` rows end the design.
+    Patients count `counts` times, and by `weights` in the regressions. Those counted 0 times are
+    filled, but nothing is learned from them. Any `derived` rows end the design.
     """
 
     def __init__(
         self,
         variables: Sequence[Variable],
         counts: Floats,
+        weights: Floats,
         iterations: int,
         derived: Sequence[Floats] = (),
     ) -> None:
         incomplete = np.any([variable.missing_values for variable in variables], axis=0)
         self.order, self.settled = np.argsort(incomplete, kind="stable"), int(np.sum(~incomplete))
-        self.counts = counts[self.order]
-        coded = [_standardise(variable, self.order, self.counts) for variable in variables]
+        self.counts, self.weights = counts[self.order].astype(int), weights[self.order]
+        coded = [_standardise(variable, self.order, self.weights) for variable in variables]
         rows = [*(block for block, _, _ in coded), *(row[self.order] for row in derived)]
         self.design = np.vstack([np.ones(len(counts)), *rows])
         self.blocks: dict[str, slice] = {}
@@ -277,10 +279,11 @@ class Chain:
         return filled
 
     def _target(self, variable: Variable) -> Target:
-        order, counts, settled = self.order, self.counts, self.settled
+        order, settled = self.order, self.settled
         values, block = variable.values[order], self.blocks[variable.name]
-        weights = np.where(np.isnan(values), 0.0, counts)
-        donors = np.repeat(np.arange(len(weights)), weights.astype(int))
+        counts = np.where(np.isnan(values), 0, self.counts)
+        weights = np.where(np.isnan(values), 0.0, self.weights)
+        donors = np.repeat(np.arange(len(counts)), counts)
         level_of = examples = np.empty(0, int)
         products = np.empty((0, 0))
         if variable.method in BY_LEVEL:
@@ -292,6 +295,7 @@ class Chain:
         return Target(
             block=block,
             predictors=np.delete(np.arange(len(self.design)), block),
+            counts=counts,
             weights=weights,
             missing_values=np.flatnonzero(variable.missing_values[order]),
             donors=donors,
@@ -315,7 +319,7 @@ def _standardise(variable: Variable, order: Ints, counts: Floats) -> tuple[Float
     """
     known = ~np.isnan(variable.values[order])
     weights = known * counts
-    weights /= max(weights.sum(), 1)
+    weights /= weights.sum() or 1
     block = np.where(known, variable.coded[:, order], 0.0)
     centre = block @ weights
     block = (block - centre[:, None]) * known

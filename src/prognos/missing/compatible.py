@@ -128,6 +128,7 @@ class CompatibleChain(Chain):
         self,
         variables: Sequence[Variable],
         counts: Floats,
+        weights: Floats,
         iterations: int,
         patients: Ints,
         curves: Sequence[Curve],
@@ -139,7 +140,7 @@ class CompatibleChain(Chain):
         self.curves = sorted(curves, key=lambda curve: curve.name)
         variables = sorted(variables, key=lambda variable: variable.name)
         derived = [curve.at(dict.fromkeys(curve.reads, patients)) for curve in self.curves]
-        super().__init__(variables, counts, iterations, list(np.nan_to_num(derived)))
+        super().__init__(variables, counts, weights, iterations, list(np.nan_to_num(derived)))
         self.patients, self.cycles = patients[self.order], iterations
 
     @property
@@ -174,9 +175,14 @@ class CompatibleChain(Chain):
         if variable.name in self.outcome_columns:
             return target
         rows = self.rows_without({variable.name, *self.outcome_columns})
-        weights = target.weights.copy()
-        weights[target.missing_values] = self.counts[target.missing_values]
-        return replace(target, predictors=rows[rows < self.curve_rows.start], weights=weights)
+        counts, weights, lacking = (
+            target.counts.copy(),
+            target.weights.copy(),
+            target.missing_values,
+        )
+        counts[lacking], weights[lacking] = self.counts[lacking], self.weights[lacking]
+        predictors = rows[rows < self.curve_rows.start]
+        return replace(target, predictors=predictors, counts=counts, weights=weights)
 
 
 class _State:
@@ -208,11 +214,11 @@ class _State:
 
     def cycle(self, *, is_first: bool) -> None:
         """Draw the outcome's parameters, and then every missing value."""
-        chain, weights = self.chain, self.chain.counts
+        chain, weights = self.chain, self.chain.weights
         if is_first:
             weights = weights.copy()
             weights[chain.settled :] *= _AT_RANDOM
-            weights *= chain.counts.sum() / weights.sum()
+            weights *= chain.weights.sum() / weights.sum()
         for fits in self.fits:
             design = self.design[fits[0].rows]
             for fit in fits:
@@ -335,7 +341,7 @@ def _neighbours(
     """
     _, drawn, sd = draw_coefficients(design, target, random)
     means, lacking = drawn @ design, target.missing_values
-    pool = np.repeat(np.arange(len(means)), target.weights.astype(int))
+    pool = np.repeat(np.arange(len(means)), target.counts)
     pool = pool[random.integers(len(pool), size=len(pool))]
     pool = pool[np.argsort(means[pool])]
     ordered = means[pool]

@@ -33,7 +33,10 @@ from prognos.models.inputs import Input, check_codes, describe_inputs
 from prognos.numerics.rubin import check_poolable
 from prognos.parallel.workers import Progress
 from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
+from prognos.preparation.sampled_rows import first_set
 from prognos.results.result import Result
+
+_IN_IMPUTATION = {"weights", "cluster"}
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,13 @@ class Incomplete:
     jobs: int | None = None
     progress: Progress | bool | None = None
     sample: Sample = SIMPLE_SAMPLE
+    stacked: str | None = None  # the column that numbers imputations, if the table holds several
 
     @cached_property
     def design(self) -> dict[str, Any]:
         """The fields of `Observed` that say how the rows were sampled."""
-        return self.sample.design(self.frame, self.outcomes[0])
+        frame = self.frame[first_set(self.frame, self.stacked)] if self.stacked else self.frame
+        return self.sample.design(frame, self.outcomes[0])
 
     @cached_property
     def required(self) -> RequiredValues:
@@ -157,7 +162,7 @@ class SimpleRule(Rule):
 
     when_not_covered: ClassVar[str] = "The rule does not cover that. Fill it in"
 
-    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+    def learn(self, columns: Columns, data: Incomplete) -> FillIn:
         """What to fill in: nothing, where the model sees to that itself."""
         return FillIn()
 
@@ -169,7 +174,7 @@ class SimpleRule(Rule):
         columns = self.read(data)
         incomplete = data.required.missing_values(columns)
         report = report_missing_values(self.name, columns, incomplete)
-        fill_in = self.learn(columns, data.predictors)
+        fill_in = self.learn(columns, data)
         filled, changed = fill_in.fill(columns, data.predictors.missing_values)
         if left := data.required.missing_values(filled):
             no_outcome = "A simple rule never fills in an outcome. Leave those rows out"
@@ -194,10 +199,11 @@ class Mean(SimpleRule):
 
     name = "mean"
 
-    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+    def learn(self, columns: Columns, data: Incomplete) -> FillIn:
+        predictors = data.predictors
         seen = [name for name in predictors.names if not np.isnan(values_of(columns[name])).all()]
         names = dict.fromkeys([*seen, *predictors.missing_values(columns)])
-        return mean_rule(columns, names, predictors.usage)
+        return mean_rule(columns, names, predictors.usage, data.design.get("weights"))
 
 
 @dataclass(frozen=True)
@@ -208,8 +214,8 @@ class NormalValues(SimpleRule):
     name = "assume_normal"
     when_not_covered = "AssumeNormal gives no value for that. Add one"
 
-    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
-        return normal_rule(self.normal, columns, predictors.names)
+    def learn(self, columns: Columns, data: Incomplete) -> FillIn:
+        return normal_rule(self.normal, columns, data.predictors.names)
 
     def columns(self) -> tuple[list[str], list[str]]:
         return [], list(self.normal.values)
@@ -230,10 +236,10 @@ class ModelsOwn(SimpleRule):
         helping = [used.name for rule in rules for used in rule.inputs if used.name in data.frame]
         return read_columns(data.frame, [*data.required.names, *helping])
 
-    def learn(self, columns: Columns, predictors: RequiredValues) -> FillIn:
+    def learn(self, columns: Columns, data: Incomplete) -> FillIn:
         rules = [
             getattr(source, "fill_in", None)
-            for source in predictors.sources
+            for source in data.predictors.sources
             if RequiredValues([], [source]).missing_values(columns)
         ]
         if None in rules:
@@ -327,7 +333,12 @@ class Imputation(Rule):
     def to_fit(self, formula: Formula, completed: CompletedData, *, has_terms: bool) -> ToFit:
         """For data that needed no imputing: values may still be missing when the model is used."""
         columns, used = completed.first.columns, RequiredValues([], [formula])
-        fill_in = joint_rule(joint_inputs(columns, used.names, used.usage), [columns])
+        fill_in = joint_rule(
+            joint_inputs(columns, used.names, used.usage),
+            [columns],
+            None,
+            completed.first.observed.weights,
+        )
         return ToFit(formula, completed.first, fill_in)
 
 
@@ -342,7 +353,7 @@ class ChainedEquations(Imputation):
         _check_known(data.frame, [name for name in data.also if name not in imputable])
         check_poolable(self.settings.m)
         columns = read_columns(data.frame, [*data.required.names, *self.settings.further_columns])
-        imputer = Imputer(columns, data.required, self.settings)
+        imputer = Imputer(columns, data.required, self.settings, data.design)
         return *run_imputer(imputer, data.seed, data.jobs, data.progress), imputer
 
     def columns(self) -> tuple[list[str], list[str]]:
@@ -370,6 +381,17 @@ class ImputedBeforehand(Imputation):
     """Imputations that `impute` returned, or that are stacked in the table."""
 
     source: Impute | Imputed
+
+    def apply(self, data: Incomplete) -> CompletedData:
+        stacked = self.source.stacked if isinstance(self.source, Impute) else None
+        completed = super().apply(replace(data, stacked=stacked))
+        known = self.source.facts if isinstance(self.source, Result) else {}
+        if unused := _IN_IMPUTATION.intersection(data.sample.facts).difference(known):
+            completed.report.notes.append(
+                f"Imputations that were made without the {' and '.join(sorted(unused))} of this "
+                "analysis can bias it. To be sure of these, impute as part of the analysis."
+            )
+        return completed
 
     def impute(self, data: Incomplete) -> tuple[ImputedValues, MissingDataReport, Imputer | None]:
         source, required, names = self.source, data.required, data.required.names

@@ -69,7 +69,9 @@ class Indicators:
         return {**self.filled, **self.flags}
 
 
-def mean_rule(columns: Columns, names: Iterable[str], usage: PredictorUse) -> FillIn:
+def mean_rule(
+    columns: Columns, names: Iterable[str], usage: PredictorUse, weights: Floats | None
+) -> FillIn:
     """Each column's mean or, if it is used as a category, its commonest level."""
     values: dict[str, float | str] = {}
     for name in names:
@@ -81,15 +83,16 @@ def mean_rule(columns: Columns, names: Iterable[str], usage: PredictorUse) -> Fi
                 "has no observed value, so it cannot be filled in.",
                 remedy="Leave the column out.",
             )
+        own = None if weights is None else weights[known]
         if usage.has_levels(name, column):
             levels = as_categories(column)
-            commonest = int(np.bincount(levels.codes[known]).argmax())
+            commonest = int(np.bincount(levels.codes[known], own).argmax())
             if isinstance(column, Categories):
                 values[name] = levels.levels[commonest]
             else:
                 values[name] = float(column[(levels.codes == commonest).argmax()])
         else:
-            values[name] = float(np.asarray(column)[known].mean())
+            values[name] = float(np.average(np.asarray(column)[known], weights=own))
     return FillIn(values)
 
 
@@ -134,19 +137,23 @@ def joint_inputs(
 
 
 def joint_rule(
-    inputs: tuple[JointInput, ...], completed: Iterable[Columns], counts: Floats | None = None
+    inputs: tuple[JointInput, ...],
+    completed: Iterable[Columns],
+    counts: Floats | None,
+    sampling_weights: Floats | None,
 ) -> FillIn:
     """The inputs' means and covariance, averaged over completed sets."""
     if not inputs:
         return FillIn()
     means, covariances = [], []
     for columns in completed:
-        weights = np.ones(len(columns[inputs[0].name])) if counts is None else counts
+        copies = np.ones(len(columns[inputs[0].name])) if counts is None else counts
+        weights = copies if sampling_weights is None else copies * sampling_weights
         coded = np.hstack(
-            [_without_rare_levels(used, columns[used.name], weights) for used in inputs]
+            [_without_rare_levels(used, columns[used.name], copies) for used in inputs]
         )
         applies = ~np.isnan(coded)
-        mean = weights @ np.where(applies, coded, 0) / np.maximum(weights @ applies, 1)
+        mean = weights @ np.where(applies, coded, 0) / np.maximum(weights @ applies, 1e-300)
         centred = np.where(applies, coded - mean, 0)
         means.append(mean)
         covariances.append((centred.T * weights) @ centred / weights.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from prognos.missing.imputations import ImputedValues, known_cohorts, members_by
 from prognos.missing.outcome_models import TimesAtRisk
 from prognos.missing.required_values import MOST_LEVELS, PredictorUse, RequiredValues
 from prognos.missing.rules import Impute
+from prognos.missing.sampling_terms import sampling_terms, weights_given_outcome
 from prognos.models.fill_in import InputScale
 from prognos.numerics.arrays import Floats, Ints
 
@@ -138,7 +140,13 @@ def _scale(name: str, column: Column, rule: Impute, usage: PredictorUse) -> Inpu
 class Imputer:
     """Checks the request against the columns once. `sampler` then serves any sample of them."""
 
-    def __init__(self, columns: Columns, required: RequiredValues, rule: Impute) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        required: RequiredValues,
+        rule: Impute,
+        design: Mapping[str, Any] | None = None,
+    ) -> None:
         self.columns, self.required, self.rule = columns, required, rule
         self.size = len(next(iter(columns.values())))
         self.cohorts = Categories(np.zeros(self.size, int), ("",))
@@ -164,6 +172,11 @@ class Imputer:
         for name in names:
             if name != rule.by and name not in starts:
                 self._add(name)
+        self.weights, self.clusters = map((design or {}).get, ("weights", "clusters"))
+        self.fitting_weights = None
+        if self.weights is not None:
+            self.fitting_weights = weights_given_outcome(self.weights, columns, required.outcomes)
+        self.of_sampling = list(sampling_terms(self.variables, self.fitting_weights, self.clusters))
         scales = {variable.name: variable.scale for variable in self.variables}
         self.curves = find_curves(columns, required, scales)
         self.outcomes = _coded_outcomes(columns, required.outcomes, strata) if self.curves else []
@@ -190,10 +203,13 @@ class Imputer:
         return Sampler(columns, rows, parts, self.required if self.conditional else None)
 
     def _chain(self, variables: list[Variable], patients: Ints, counts: Floats) -> Chain:
-        iterations = self.rule.iterations
+        weights = (
+            counts if self.fitting_weights is None else counts * self.fitting_weights[patients]
+        )
+        plain = variables, counts, weights, self.rule.iterations
         if not self.curves:
-            return Chain(variables, counts, iterations)
-        return CompatibleChain(variables, counts, iterations, patients, self.curves, self.outcomes)
+            return Chain(*plain)
+        return CompatibleChain(*plain, patients, self.curves, self.outcomes)
 
     def _add(self, name: str) -> None:
         column, rule, usage = self.columns[name], self.rule, self.required.usage
@@ -232,7 +248,8 @@ class Imputer:
 
     def _variables(self, patients: Ints, counts: Floats, cohort: str) -> list[Variable]:
         chosen = []
-        for variable in self.variables:
+        weights = counts if self.weights is None else counts * self.weights[patients]
+        for variable in [*self.variables, *self.of_sampling]:
             values, missing_values = variable.values[patients], variable.missing_values[patients]
             observed = int(counts @ ~np.isnan(values))
             if missing_values.any() and observed < FEWEST_OBSERVED:
@@ -247,7 +264,7 @@ class Imputer:
                     f"out{', or impute the cohorts together' if where else ''}.",
                 )
             if variable.name in self.follow_ups:
-                coded = self.follow_ups[variable.name].hazards(patients, counts)
+                coded = self.follow_ups[variable.name].hazards(patients, weights)
             else:
                 coded = variable.coded[:, patients]
             chosen.append(

@@ -56,7 +56,9 @@ class ImputedCohort:
         """
         if self.as_used:
             sets = map(learned.completed, range(min(learned.m, _SETS_FOR_RULE)))
-            return self.filled_by(joint_rule(self._inputs, sets, counts))
+            return self.filled_by(
+                joint_rule(self._inputs, sets, counts, self.cohort.observed.weights)
+            )
         if not self.holds_out:
             return self.imputations.completed(original)
         try:
@@ -71,7 +73,8 @@ class ImputedCohort:
     @cached_property
     def fill_in(self) -> FillIn:
         """The final model's rule for missing values."""
-        return joint_rule(self._inputs, map(self.imputations.completed, range(self.imputations.m)))
+        sets = map(self.imputations.completed, range(self.imputations.m))
+        return joint_rule(self._inputs, sets, None, self.cohort.observed.weights)
 
     def filled_by(self, rule: FillIn) -> Columns:
         """The patients' own values, completed by a rule."""

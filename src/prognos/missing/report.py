@@ -143,8 +143,17 @@ def _described(imputer: Imputer, cycles: int) -> str:
     return (
         f"Missing values were imputed {rule.m} times by chained equations (van Buuren 2011; "
         f"{cycles} {'cycles' if cycles > 1 else 'cycle'}{within}), assuming that they were "
-        f"missing at random: {how}. {held}"
+        f"missing at random: {how}. {held}{_described_sampling(imputer)}"
     )
+
+
+def _described_sampling(imputer: Imputer) -> str:
+    text = ""
+    if imputer.fitting_weights is not None:
+        text += " The models were weighted, and also held the log of the weight (Kim 2006)."
+    if imputer.clusters is not None:
+        text += " They held each incomplete variable's mean in the rest of the cluster."
+    return text
 
 
 def _described_compatible(imputer: Imputer) -> str:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required
-from prognos.options.shared import Repeated
+from prognos.options.shared import Sampled
 
 IMPUTATION_METHODS = ("pmm", "linear", "logistic", "multinomial")
 IMPUTATION_SCALES = ("identity", "log", "sqrt")
@@ -14,7 +14,7 @@ MOST_IMPUTATIONS = MOST_ITERATIONS = 10_000
 
 
 @declared
-class ImputeTable(Repeated):
+class ImputeTable(Sampled):
     """Describe the missing values in a table, and impute them by chained equations.
 
     Each column is imputed from all the others, which assumes that values are missing at random

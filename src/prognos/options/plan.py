@@ -5,7 +5,7 @@ from typing import Any
 
 from prognos.options import shared
 from prognos.options.declaration import declared, option, optional, required, share
-from prognos.options.shared import Repeated
+from prognos.options.shared import Repeated, Sampled
 
 HIGHEST_AUC, MOST_PATIENTS, MOST_REPEATS = 0.995, 10_000_000, 1_000_000
 DEFAULT_PATIENTS = 10_000
@@ -131,7 +131,7 @@ class ValidationSize:
 
 
 @declared
-class LearningCurve(Repeated):
+class LearningCurve(Sampled):
     """Develop a model in subsets of growing size, and score it in the other patients.
 
     Subsets keep the event rate, and every step of the recipe is repeated in each.

@@ -22,6 +22,8 @@ from prognos.parallel.workers import run_tasks
 from prognos.performance.batch_measures import BatchMeasures
 from prognos.plan.repeats import RepeatTotals, simulated_estimate
 from prognos.plan.requests import as_list
+from prognos.preparation.sample import Sample
+from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.procedure import check_recipe
 from prognos.results.result import Estimates, Result, merged
 
@@ -36,16 +38,18 @@ _WITHHELD = (
 
 
 @verb(LearningCurve)
+@in_sample
 def learning_curve(call: LearningCurve) -> Result:
     recipe, repeats, seed, jobs = call.recipe, call.repeats, call.seed, call.jobs
     check_recipe(recipe, "learning_curve")
     frame = as_frame(call.data)
     formula = recipe.parse(frame.columns)
-    prepared = prepare_data(frame, call.outcome, [formula], call.missing, Split(), **call.workers)
+    prepared = prepare_data(
+        frame, call.outcome, [formula], call.missing, Split(), Sample.of(call), **call.workers
+    )
     prepared, [fitted] = prepared.fit([recipe], [formula])
     cohort, procedure = prepared.cohort, fitted.procedure
     observed = cohort.observed
-    observed.assert_without("clusters")  # subsets are drawn patient by patient
     names, wanted = _measure_names(call.measures, observed), _sizes(call.sizes, observed)
     repeater = Repeater([procedure], cohort, MeasureSettings(), seed, jobs)
     tasks = [(size, numbers) for size in wanted for numbers in repeater.chunks(repeats)]
@@ -116,6 +120,10 @@ def _develop_in_subsets(study: tuple[Repeater, BatchMeasures], task: tuple[int, 
 
 def _subset(observed: Observed, size: int, seed: int, number: int) -> Floats:
     """1 for the patients drawn. Within a repeat, each subset holds the smaller ones."""
+    if observed.clusters is not None:  # whole ones, as many as have `size` rows on average
+        numbers = np.unique(observed.clusters, return_inverse=True)[1]
+        count = np.clip(round(size * observed.units / observed.size), 1, observed.units - 1)
+        return np.asarray(stream(seed, number).permutation(observed.units)[numbers] < count, float)
     order = stream(seed, number).permutation(observed.size)
     is_event = (observed.value[order] == 1) & (observed.kind != "continuous")
     events = round(size * observed.events / observed.size)

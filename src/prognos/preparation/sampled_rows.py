@@ -29,7 +29,10 @@ def in_sample(body: Callable[[Call], Result]) -> Callable[[Call], Result]:
         frame, outcome = as_frame(call.data), call.outcome
         if call.cluster is None:  # a table of landmarks knows its own
             call = replace(call, cluster=frame.attrs.get("cluster"))
-        sample, is_patient = Sample.of(call), _one_set(frame, call.missing)
+        sample, is_patient = (
+            Sample.of(call),
+            first_set(frame, getattr(call.missing, "stacked", None)),
+        )
         sample.check_suits(outcome)
         drops_unknown = isinstance(call.missing, str) and call.missing == "complete_cases"
         members, _ = sample.members(frame, outcome, drops_unknown=drops_unknown)
@@ -49,9 +52,9 @@ def in_sample(body: Callable[[Call], Result]) -> Callable[[Call], Result]:
     return run
 
 
-def _one_set(frame: pd.DataFrame, missing: Any) -> Flags:
+def first_set(frame: pd.DataFrame, stacked: str | None) -> Flags:
     """The rows of the first imputation, if several are stacked; otherwise all."""
-    if not (stacked := getattr(missing, "stacked", None)) or frame.empty:
+    if not stacked or frame.empty:
         return np.ones(len(frame), bool)
     return pd.factorize(frame[find_names(frame, [stacked])[stacked]], sort=True)[0] == 0
 

@@ -26,7 +26,8 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
     supplied = {name: cohort.columns[name] for name in model.predictors}
     known = {name: column[~is_missing(column)] for name, column in supplied.items()}
     by_level = {used.name for used in model.inputs if used.kind in ("category", "flag")}
-    typical = {name: _typical(column, name in by_level) for name, column in known.items()}
+    weights = cohort.observed.weights
+    typical = {name: _typical(own, name in by_level, weights) for name, own in supplied.items()}
     pieces = []
     for name in model.predictors[:_MOST_PREDICTORS]:
         varied = _varied(known[name], name in by_level)
@@ -47,11 +48,13 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
     return pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=_COLUMNS)
 
 
-def _typical(column: Column, by_level: bool) -> Column:
+def _typical(column: Column, by_level: bool, weights: Floats | None) -> Column:
+    known = ~is_missing(column)
+    column, weights = column[known], None if weights is None else weights[known]
     if by_level or isinstance(column, Categories):
         codes = as_categories(column).codes
-        return column[[int((codes == np.bincount(codes).argmax()).argmax())]]
-    return np.quantile(np.asarray(column), [0.5], method="lower")
+        return column[[int((codes == np.bincount(codes, weights).argmax()).argmax())]]
+    return np.quantile(np.asarray(column), [0.5], method="inverted_cdf", weights=weights)
 
 
 def _varied(column: Column, by_level: bool) -> Column:

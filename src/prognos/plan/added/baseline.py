@@ -149,6 +149,8 @@ def _checked(development: Result) -> tuple[Cohort, Equation]:
         raise _unsuitable("A case-control sample is no population to plan for.")
     if cohort is None:
         raise _unsuitable("A saved result holds no patients.", f"Run develop again. {_INSTEAD}")
+    if not cohort.observed.is_simple:
+        raise _unsuitable("A plan draws patients one by one, without weights or clusters.")
     if cohort.observed.kind != "binary":
         raise _unsuitable("New predictors can be planned for a binary outcome only.")
     if not isinstance(model, Equation):
