@@ -56,7 +56,7 @@ def test_the_event_rate_corrects_the_intercept(sample, recipe):
     assert list(later.predict(sample)) == pytest.approx(wanted)
     intercept = result.table("coefficients").coefficient[0]
     assert intercept == pytest.approx(result.model.parts[0].constant)
-    curves = [logit(one.table("effects").risk) for one in (result, naive)]
+    curves = [logit(own.table("effects").query("predictor == 'x'").risk) for own in (result, naive)]
     assert list(curves[0]) == pytest.approx(list(curves[1] + shift))
     assert result["brier"].value == pytest.approx(result.apparent["brier"].value, abs=0.001)
     assert result.apparent["brier"].value < 0.04 and result.facts["observed_risk"] == pytest.approx(
