@@ -6,13 +6,14 @@ takes a batch of one and gives the value with every patient's influence on it.
 
 import numpy as np
 
-from prognos.measures.scored import Scored
+from prognos.measures.scored import Scored, once
 from prognos.numerics.arrays import Floats
 from prognos.numerics.concordance import (
     Pairs,
     area_under_curve,
     concordance,
     concordance_influence,
+    partners_of_cases,
     placements,
 )
 
@@ -61,7 +62,9 @@ def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife."""
     if not scored.observed.is_time_to_event:
         return auc_influence(scored)
-    return concordance_influence(scored.predictions.ranking, _harrell_pairs(scored))
+    return concordance_influence(
+        scored.predictions.ranking, _harrell_pairs(scored), _harrell_partners(scored)
+    )
 
 
 def uno_c(scored: Scored) -> Floats:
@@ -76,9 +79,12 @@ def uno_c(scored: Scored) -> Floats:
 
 def uno_influence(scored: Scored) -> tuple[float, Floats]:
     """The infinitesimal jackknife. Kaplan-Meier's censoring weights are taken as known."""
-    value, influence = concordance_influence(scored.predictions.ranking, _uno_pairs(scored))
+    observed, ranking = scored.observed, scored.predictions.ranking
+    is_alike = observed.kind == "survival" and observed.strata is None
+    partners = _harrell_partners(scored) if is_alike and not _has_own_weights(scored) else None
+    value, influence = concordance_influence(ranking, _uno_pairs(scored), partners)
     if _has_own_weights(scored):
-        influence += scored.observed.follow_up.censoring_influence(influence)
+        influence += observed.follow_up.censoring_influence(influence)
     return value, influence
 
 
@@ -164,6 +170,12 @@ def _harrell_pairs(scored: Scored) -> list[Pairs]:
         )
         pairs = pairs._replace(slots=slots, reach=reach, top=len(taken))
     return [pairs, pairs._replace(reach=missed, partner_weights=-pairs.partner_weights)]
+
+
+@once
+def _harrell_partners(scored: Scored) -> tuple[Floats, Floats]:
+    """The slowest part of Harrell's error, which Uno's can often share."""
+    return partners_of_cases(scored.predictions.ranking, _harrell_pairs(scored)[0])
 
 
 def _uno_pairs(scored: Scored) -> list[Pairs]:

@@ -51,18 +51,37 @@ def concordance(ranking: Ranking, pair_sets: Sequence[Pairs]) -> Floats:
         return _settled(ranking, concordant / comparable)
 
 
-def concordance_influence(ranking: Ranking, pair_sets: Sequence[Pairs]) -> tuple[float, Floats]:
-    """For a batch of one: the concordance and each patient's infinitesimal jackknife value."""
+def partners_of_cases(ranking: Ranking, pairs: Pairs) -> tuple[Floats, Floats]:
+    """For a batch of one: the weight of each case's partners who rank lower, and of them all."""
+    higher, everyone = _cases_of_partners(ranking, pairs.swapped())
+    return everyone - higher, everyone
+
+
+def concordance_influence(
+    ranking: Ranking, pair_sets: Sequence[Pairs], partners: tuple[Floats, Floats] | None = None
+) -> tuple[float, Floats]:
+    """For a batch of one: the concordance and each patient's infinitesimal jackknife value.
+
+    `partners` are the first set's `partners_of_cases`, if they are known already.
+    """
     concordant, comparable = np.zeros((2, ranking.order.shape[1]))
     for pairs in pair_sets:
-        for side, as_partner in ((pairs, True), (pairs.swapped(), False)):
-            everyone = _cases_in_reach(side)[0][side.reach]
-            higher = _higher_cases(ranking, side)[0]
-            concordant += side.partner_weights[0] * (higher if as_partner else everyone - higher)
-            comparable += side.partner_weights[0] * everyone
+        as_case, partners = partners or partners_of_cases(ranking, pairs), None
+        as_partner = _cases_of_partners(ranking, pairs)
+        for weights, (agreeing, everyone) in (
+            (pairs.case_weights[0], as_case),
+            (pairs.partner_weights[0], as_partner),
+        ):
+            concordant += weights * agreeing
+            comparable += weights * everyone
     with np.errstate(invalid="ignore"):
         share = _settled(ranking, concordant.sum() / comparable.sum())[0]
         return share, (concordant - share * comparable) / (comparable.sum() / 2)
+
+
+def _cases_of_partners(ranking: Ranking, pairs: Pairs) -> tuple[Floats, Floats]:
+    """The weight of each partner's cases who rank higher, and of them all."""
+    return _higher_cases(ranking, pairs)[0], _cases_in_reach(pairs)[0].take(pairs.reach)
 
 
 def _case_control_pairs(ranking: Ranking, weights: Floats, is_case: Flags, below: Floats) -> Floats:
