@@ -54,7 +54,9 @@ def test_cox_against_r(name):
     formula += f" + strata({given['strata']})" if given.get("strata") else ""
     late = {"entry": "entry", "event_free_at": given["from"]} if "entry" in data else {}
     time = "exit" if late else "time"
-    outcome = pg.TimeToEvent(time, "status", given["to"], follow_up="all", **late)
+    outcome = pg.TimeToEvent(
+        time, "status", given["to"], follow_up="all", censoring="independent", **late
+    )
     result = fitted(data, outcome, pg.Cox(formula))
     assert column(result, "coefficient") == near(case, expected["coef"])
     assert column(result, "se") == near(case, expected["se"])

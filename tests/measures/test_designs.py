@@ -131,6 +131,30 @@ def test_late_entrants_give_the_figures_of_the_whole_cohort(competing):
         assert list(groups) == pytest.approx(truth.table("calibration_groups")[column], abs=0.025)
 
 
+def ageing(rng, size):
+    """Right risks from 70 to 80, higher in those who entered older. Follow-up is 8 years."""
+    entry = rng.uniform(60, 80, size)
+    hazard = 0.03 * np.exp(rng.normal((entry - 70) / 20, 0.8))
+    ends = entry + rng.exponential(1 / hazard)
+    followed = {"time": np.minimum(ends, entry + 8), "status": ends < entry + 8}
+    return pd.DataFrame({"entry": entry, "risk": -np.expm1(-10 * hazard), **followed})
+
+
+def test_right_risks_stay_right_where_entry_depends_on_them():
+    data = ageing(np.random.default_rng(0), 40_000)
+    outcome = pg.TimeToEvent("time", "status", entry="entry", event_free_at=70, horizon=80)
+    measures = ["calibration_slope", "hazard_slope", "oe_ratio"]
+    result = pg.validate(data, outcome, "risk", measures=measures)
+    assert result.facts["censoring"] == "Kaplan-Meier within 50 groups by the predicted risk"
+    # Cox's slope needs no weights, and so shows what chance did to this sample.
+    assert result["calibration_slope"].value == pytest.approx(
+        result["hazard_slope"].value, abs=0.02
+    )
+    assert result["oe_ratio"].value == pytest.approx(1, abs=0.03)
+    naive = pg.validate(data, replace(outcome, censoring="independent"), "risk", measures=measures)
+    assert naive["calibration_slope"].upper < 0.9
+
+
 def test_a_span_with_nobody_at_risk_for_a_time_gives_no_figure():
     _, seen = late_entrants(np.random.default_rng(0), 600)
     seen["group"] = np.where(seen["entry"] > 0.3, "late", "early")

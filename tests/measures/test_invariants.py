@@ -267,6 +267,7 @@ def jackknife_by_differences(observed, linear):
         ("competing", "censoring_strata"),
         ("survival", "entry"),
         ("competing", "entry"),
+        ("survival", "entry and groups"),
         ("survival", "strata"),
     ],
 )
@@ -275,8 +276,9 @@ def test_errors_under_weights_and_clusters_are_the_jackknife(kind, design):
     rng, size = np.random.default_rng(2), observed.size
     weights = rng.uniform(1, 4, size) * np.where(observed.value > 0, 1, 2)
     fields = {"weights": weights, "clusters": rng.integers(0, 12, size)}
-    if design == "entry":
-        fields[design] = observed.time * rng.random(size) * (rng.random(size) < 0.6)
+    if "entry" in design:
+        fields["entry"] = observed.time * rng.random(size) * (rng.random(size) < 0.6)
+        fields["censoring_predictors"] = np.sin(9 * linear)[:, None] if "groups" in design else None
     elif design:
         fields[design] = rng.integers(0, 2, size) if "strata" in design else linear[:, None]
     observed = replace(observed, **fields)

@@ -21,7 +21,10 @@ def is_automatic(outcome: Outcome) -> bool:
 
 
 def shared_censoring(cohorts: list[tuple[Observed, Predictions]]) -> Censoring | None:
-    """What "auto" comes to in all the cohorts together; None if they are pooled in two stages."""
+    """What "auto" comes to in all the cohorts together. None leaves it to each: if they are pooled
+    in two stages, or have delayed entry, which no coefficient can describe."""
+    if any(observed.entry is not None for observed, _ in cohorts):
+        return None
     if not one_stage.is_needed([_counted(*cohort) for cohort in cohorts]):
         return None
     p, coefficient = shared_dependence(

@@ -18,6 +18,7 @@ SAMPLING = ("weights", "clusters", "sampling_strata", "fixed_share")
 DESIGN = (*SAMPLING, "strata", "offset", "entry", "censoring_predictors", "censoring_strata")
 # A needless model of censoring costs little precision, and a missed one biases every figure.
 DEPENDENCE_LEVEL = 0.1
+_MOST_DAYS = 2**24  # keeps a key for sorting within 64 bits
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ class Observed:
         span = self.in_span
         followed = span.time, span.status, self.horizon, self.relative_weights
         if span.entry is not None:
-            return DelayedFollowUp(*followed, span.entry, self.event_free_at, self.censoring_strata)
+            score = None if self.censoring_predictors is None else self.censoring_predictors[:, 0]
+            return DelayedFollowUp(*followed, span.entry, self.event_free_at, score)
         if not self.models_censoring:
             return FollowUp(*followed)
         # Everyone left is censored at the last time, which says nothing of who drops out.
@@ -199,12 +201,10 @@ class Observed:
         predictors, censoring = within_finite_range(predictors), self.censoring
         if censoring.coefficient is not None:
             return replace(self, censoring_predictors=predictors)
-        p, columns = dependence(
-            self.follow_up, predictors, None if self.is_simple else self.covariance
-        )
+        p, columns = self._dependence(predictors)
         if censoring.on == "auto":
             censoring = Censoring(on if p < DEPENDENCE_LEVEL else "independent", p=p)
-        kept = predictors[:, columns] if censoring.on != "independent" else None
+        kept = columns if censoring.on != "independent" else None
         return replace(self, censoring=censoring, censoring_predictors=kept)
 
     def with_censoring_refitted(self, predictors: Floats) -> "Observed":
@@ -215,9 +215,17 @@ class Observed:
         """
         if self.censoring.on not in ("risk", "predictors"):
             return self
-        predictors = within_finite_range(predictors)
-        columns = dependence(self.follow_up, predictors).columns
-        return replace(self, censoring_predictors=predictors[:, columns])
+        columns = self._dependence(within_finite_range(predictors))[1]
+        return replace(self, censoring_predictors=columns)
+
+    def _dependence(self, predictors: Floats) -> tuple[float, Floats]:
+        """The P value against independent censoring, and the columns for a model of it."""
+        if isinstance(self.follow_up, DelayedFollowUp):
+            p, score = self.follow_up.dependence(predictors, self.covariance)
+            return p, score[:, None]
+        covariance = None if self.is_simple else self.covariance
+        p, columns = dependence(self.follow_up, predictors, covariance)
+        return p, predictors[:, columns]
 
     def describe_censoring(self) -> str:
         """The model of censoring, in a few words."""
@@ -226,7 +234,12 @@ class Observed:
         if self.censoring_predictors is None:
             return f"Kaplan-Meier within {self.censoring.formula}"
         on = {"risk": "the predicted risk", "formula": self.censoring.formula}
-        return f"Cox model on {on.get(self.censoring.on, 'the predictors')}"
+        subject = on.get(self.censoring.on, "the predictors")
+        if not isinstance(self.follow_up, DelayedFollowUp):
+            return f"Cox model on {subject}"
+        if self.follow_up.groups == 1:
+            return f"Kaplan-Meier, as too few are at risk to allow for {subject}"
+        return f"Kaplan-Meier within {self.follow_up.groups} groups by {subject}"
 
     def draw(self, seed: int, numbers: range) -> Floats:
         """How often each patient is drawn: a row of counts for each numbered bootstrap resample."""
@@ -356,11 +369,11 @@ def within_finite_range(predictors: Floats) -> Floats:
 def follow_up_order(time: Floats, status: Ints) -> Ints:
     """The stable order by time and, within a time, events, competing events, then censored."""
     size = len(time)
-    # Two quick unstable sorts on unique keys beat one stable sort on two keys.
-    order = np.argsort(time)
-    ranks = np.zeros(size, dtype=np.int64)
-    np.cumsum(np.diff(time[order]) != 0, out=ranks[1:])
-    keys = (ranks * 3 + _place_in_tie(status[order])) * size + order
+    # Unstable sorts on unique keys beat one stable sort on two keys. Whole days need no ranking.
+    ranks = time.clip(0, _MOST_DAYS).astype(np.int64)
+    if not np.array_equal(ranks, time):
+        ranks = np.unique(time, return_inverse=True)[1]
+    keys = (ranks * 3 + _place_in_tie(status)) * size + np.arange(size)
     keys.sort()
     return keys % max(size, 1)
 

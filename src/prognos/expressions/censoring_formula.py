@@ -39,8 +39,6 @@ def with_declared_censoring(cohort: Cohort) -> Cohort:
     outcome, observed = cohort.outcome, cohort.observed
     if not isinstance(outcome, TimeToEvent) or outcome.censoring == "independent":
         return cohort
-    if outcome.starts_late:
-        return cohort
     if outcome.censoring == "auto":
         return replace(cohort, observed=replace(observed, censoring=Censoring("auto")))
     predictors, strata = censoring_formulas(outcome)

@@ -129,8 +129,8 @@ def model_based_influence(scored: Scored) -> tuple[float, Floats]:
     as_control = (1 - value) * cases.sum() - cases.cumsum() + cases / 2
     terms = np.empty(len(risk))
     terms[order] = risk * as_case + (1 - risk) * as_control
-    terms = scored.baseline_terms(terms)
-    return value, (terms - scored.sampled(terms.mean())) / (cases.sum() * controls.sum())
+    weighted = scored.baseline_terms(terms)
+    return value, (weighted - scored.sampled(weighted.mean())) / (cases.sum() * controls.sum())
 
 
 def _mean_risks(scored: Scored) -> tuple[Floats, Floats]:

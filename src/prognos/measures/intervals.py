@@ -76,7 +76,7 @@ def degrees_of_freedom(observed: Observed, influence: Floats) -> float:
         return LARGE_SAMPLE
     parts = influence**2
     if (clusters := observed.clusters) is not None:
-        parts = np.bincount(clusters, parts)
+        parts = np.bincount(clusters, parts).astype(float)
         if_alike = np.bincount(clusters, np.abs(influence)) ** 2 - parts
         shared = np.sum(np.bincount(clusters, influence) ** 2 - parts)
         if shared > 0:

@@ -196,7 +196,7 @@ def with_p(estimate: Estimate, df: float = LARGE_SAMPLE) -> Estimate:
     """The difference with its two-sided P value, if it has a standard error."""
     if estimate.value is None or not estimate.se:
         return estimate
-    return replace(estimate, p=2 * stdtr(df, -abs(estimate.value) / estimate.se))
+    return replace(estimate, p=2 * float(stdtr(df, -abs(estimate.value) / estimate.se)))
 
 
 def _gain(

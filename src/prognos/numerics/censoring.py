@@ -403,7 +403,7 @@ def shared_dependence(
     variance = information
     if is_weighted:
         fitted = (_Fitted(own, column[own.rows], np.zeros(len(own.dropout))) for own in strata)
-        variance = sum(np.sum(own.residuals**2) for own in fitted)
+        variance = sum(float(np.sum(own.residuals**2)) for own in fitted)
     p = chdtrc(1, null.score.item() ** 2 / variance)
     return float(p), maximise(likelihood, design, everyone, zero).coefficients.item()
 

@@ -3,23 +3,32 @@
 Each step of the product-limit curve is shared among those who have an event then, and what is left
 among those who reach the horizon (Geskus 2011). These patients then stand for a cohort that was
 followed from the start, and their weighted share of events is the Aalen-Johansen risk.
+
+That needs those at risk at any time to be like the whole cohort then. Where the patients who come
+and go differ in predicted risk, as they do with age, each group of risk has its own curve.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtrc
 
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.ranking import from_the_top, group_sums
+from prognos.numerics.fitting.risk_sets import PartialLikelihood
+from prognos.numerics.ranking import from_the_top, group_starts, group_sums
 from prognos.numerics.survival_curves import FollowUp
 
 _LARGEST_SHARE = 0.1  # of the cohort, that one patient may stand for
 _TIMES_THE_USUAL = 5  # unless that is within this factor of their share of the sample
+_GROUP_COUNTS = (50, 30, 20, 14, 10, 7, 5, 3, 2)
+_FEWEST_AT_RISK = 10  # in each group of risk, throughout the span
+_FEWEST_TO_TEST = 10  # patients who enter late or drop out
 _LONGEST_GAP = 0.05  # the share of the span in which nobody need be at risk
 
 
 class _Curve:
-    """One stratum's risk sets: one at each time of an event, and a last one at the horizon."""
+    """One group's risk sets: one at each time of an event, and a last one at the horizon."""
 
     def __init__(
         self, rows: Ints, entry: Floats, time: Floats, ends: Flags, horizon: float
@@ -55,7 +64,7 @@ class _Curve:
     def through_weights(self, weighted: Floats, sampling: Floats) -> Floats:
         """The derivative of the sum of the weighted terms by each patient's place in the sets."""
         at_risk, settled = (part[0] for part in self.risk_sets(sampling))
-        own = np.bincount(self.after, weighted, self.sets + 1)[1:]
+        own = group_sums(self.after, weighted, self.sets + 1)[0, 1:]
         onward, staying = from_the_top(own), at_risk - settled
         per_stayer = np.divide(onward - own, staying, np.zeros(self.sets), where=staying > 0)
         per_patient = np.divide(onward, at_risk, np.zeros(self.sets), where=at_risk > 0)
@@ -67,7 +76,8 @@ class _Curve:
 class DelayedFollowUp(FollowUp):
     """Patients are at risk on (entry, time], within the span from `start` to the horizon.
 
-    Each of the `strata` has its own curve, and counts by its patients who are seen in the span.
+    With a `score`, there are as many groups of it as keep enough patients at risk. Each has its own
+    curve, and counts by its patients who are seen in the span.
     """
 
     def __init__(
@@ -78,20 +88,88 @@ class DelayedFollowUp(FollowUp):
         sampling: Floats | None,
         entry: Floats,
         start: float,
-        strata: Ints | None = None,
+        score: Floats | None = None,
     ) -> None:
         super().__init__(time, status, horizon, sampling)
         self.entry, self.start = entry, start
         self.is_seen = (entry < time) & (entry < horizon)
-        ends = (status != 0) & (time <= horizon)
-        self._is_case = ends & (status == 1)
-        labels = np.zeros(self.size, int) if strata is None else strata
-        members = (np.flatnonzero(self.is_seen & (labels == own)) for own in np.unique(labels))
-        self._curves = [
-            _Curve(rows, entry[rows], time[rows], ends[rows], horizon)
-            for rows in members
-            if len(rows)
-        ]
+        self._ends = (status != 0) & (time <= horizon)
+        self._is_case = self._ends & (status == 1)
+        self._curves = [self._curve(self.is_seen)] if self.is_seen.any() else []
+        if score is not None and self._curves:
+            self._curves = self._curves_by(score) or self._curves
+
+    @property
+    def groups(self) -> int:
+        """How many have a curve of their own."""
+        return len(self._curves)
+
+    def _curve(self, members: Flags) -> _Curve:
+        time, _, horizon = self._whole
+        rows = np.flatnonzero(members)
+        return _Curve(rows, self.entry[rows], time[rows], self._ends[rows], horizon)
+
+    def _curves_by(self, score: Floats) -> list[_Curve]:
+        ordered = np.sort(score[self.is_seen])
+        for count in _GROUP_COUNTS:
+            groups = group_starts(ordered, count).searchsorted(score, "right")
+            curves = [
+                self._curve(self.is_seen & (groups == own)) for own in range(groups.max() + 1)
+            ]
+            if all(map(self._has_enough, curves)):
+                return curves
+        return []
+
+    def _has_enough(self, curve: _Curve) -> bool:
+        at_risk = curve.risk_sets(np.ones(len(curve.rows)))[0]
+        return at_risk.min() >= _FEWEST_AT_RISK and not self._gap(curve)
+
+    def _gap(self, curve: _Curve) -> str:
+        """Names the longest time with nobody at risk, if such times are too much of the span."""
+        time, _, horizon = self._whole
+        entries = np.append(np.sort(self.entry[curve.rows]), horizon)
+        exits = np.append(self.start, time[curve.rows])
+        gaps = (entries - exits).clip(0)
+        if gaps.sum() <= _LONGEST_GAP * (horizon - self.start):
+            return ""
+        longest = gaps.argmax()
+        return f"No patient is at risk between {exits[longest]:g} and {entries[longest]:g}."
+
+    def dependence(
+        self, predictors: Floats, covariance: Callable[[Floats], Floats]
+    ) -> tuple[float, Floats]:
+        """The P value against coming and going being unrelated to the predictors, and a score that
+        weighs each by its evidence. The P value is Bonferroni's over the predictors.
+
+        The test is of the drift in those at risk: Cox's score for entry, in reversed time
+        (Kalbfleisch and Lawless 1991), less that for dropping out.
+        """
+        time, status, horizon = self._whole
+        joins = self.is_seen & (self.entry > self.start)
+        leaves = self.is_seen & (status == 0) & (time < horizon)
+        spread = predictors.std(axis=0)
+        standard = (predictors - predictors.mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)
+        if np.count_nonzero(joins | leaves) < _FEWEST_TO_TEST:
+            return 1.0, np.zeros(self.size)
+        drift = self._score_residuals(standard, -time, -self.entry, joins)
+        drift -= self._score_residuals(standard, self.entry, time, leaves)
+        errors = np.sqrt(covariance(drift.T).diagonal())
+        evidence = np.divide(drift.sum(axis=0), errors, np.zeros(len(errors)), where=errors > 1e-9)
+        p = len(evidence) * chdtrc(1, np.max(evidence**2, initial=0))
+        return min(float(p), 1), standard @ evidence
+
+    def _score_residuals(
+        self, columns: Floats, start: Floats, stop: Floats, event: Flags
+    ) -> Floats:
+        order, residuals = np.argsort(stop), np.zeros(columns.shape)
+        if event.any():
+            weights = self.everyone[0, order]
+            likelihood = PartialLikelihood(
+                stop[order], event[order], efron=False, weights=weights, entry=start[order]
+            )
+            ones = np.ones(self.size)
+            residuals[order] = likelihood.score_residuals(columns[order], ones, 0 * ones)
+        return residuals
 
     def among(self, rows: Ints) -> "DelayedFollowUp":
         time, status, horizon = self._whole
@@ -124,17 +202,11 @@ class DelayedFollowUp(FollowUp):
     @cached_property
     def obstacle(self) -> str:
         """Why too few are at risk for the curve to be trusted, or ''."""
-        time, _, horizon = self._whole
-        span = f"between {self.start:g} and {horizon:g}"
+        span = f"between {self.start:g} and {self._whole[2]:g}"
         if not self._curves:
             return f"No patient is at risk {span}."
-        for curve in self._curves:
-            entries = np.append(np.sort(self.entry[curve.rows]), horizon)
-            exits = np.append(self.start, time[curve.rows])
-            gaps = (entries - exits).clip(0)
-            if gaps.sum() > _LONGEST_GAP * (horizon - self.start):
-                longest = gaps.argmax()
-                return f"No patient is at risk between {exits[longest]:g} and {entries[longest]:g}."
+        if gap := self._gap(self._curves[0]):
+            return gap
         shares = self._weights(self.everyone)[0] / self.size
         if np.isnan(shares).any():
             return f"The patients at risk run out {span}."

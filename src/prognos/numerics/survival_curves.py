@@ -113,6 +113,7 @@ class FollowUp:
             return np.zeros(self.size)
         starts, moment = self._moments
         censored = self.status == 0
+        at_risk: Floats | Ints
         if self.sampling is None:
             dropouts, at_risk = np.add.reduceat(censored, starts, dtype=float), self.size - starts
         else:

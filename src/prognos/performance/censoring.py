@@ -47,10 +47,12 @@ def censoring_methods(observed: Observed) -> list[str]:
 
 def _test(observed: Observed) -> str:
     if (p := observed.censoring.p) is None:
-        return "" if observed.models_censoring else "Censoring was taken as independent. "
+        verb = "Censoring was" if observed.entry is None else "Entry and censoring were"
+        return "" if observed.models_censoring else f"{verb} taken as independent. "
+    what = "censoring" if observed.entry is None else "entry or censoring"
     found = "showed" if observed.models_censoring else "did not show"
     shown = "P < 0.001" if p < 0.001 else f"P = {p:.2g}"
     return (
-        f"A score test at the {DEPENDENCE_LEVEL:.0%} level {found} that censoring differed between "
+        f"A score test at the {DEPENDENCE_LEVEL:.0%} level {found} that {what} differed between "
         f"kinds of patient ({shown}). "
     )
