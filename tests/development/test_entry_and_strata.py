@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from r_answers import cases, near, rows, table
 
 import prognos as pg
+from prognos.cli.app import main
 from prognos.missing.completion import complete
 
 QUICK = {"validation": None, "measures": ["calibration_slope"]}
@@ -78,6 +80,7 @@ def test_proportional_hazards_are_tested_as_by_cox_zph():
     )
     statistics = result.table("proportional_hazards")["chi_square"]
     assert statistics.tolist() == pytest.approx([32.8513166, 3.3976345, 32.9033977])
+    assert result.table("schoenfeld_residuals").query("term == 'hgb'").time.is_monotonic_increasing
 
 
 @pytest.mark.parametrize("weights", [None, "weight"])
@@ -301,6 +304,31 @@ SMALL = cohort(500)
 def test_refusals(data, outcome, recipe, message):
     with pytest.raises(pg.PrognosError, match=message):
         fitted(data.assign(later=data.exit), outcome, recipe)
+
+
+def test_a_weibull_shape_below_zero_is_not_called_separation():
+    with pytest.raises(pg.PrognosError, match="shape has no estimate above 0"):
+        fitted(cohort(2000, seed=5), by_age(), pg.Weibull("x + male"))
+
+
+def test_the_study_file_and_the_command_line(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    SMALL.to_csv("ages.csv", index=False)
+    outcome = [
+        "--time=exit",
+        "--status=status",
+        "--horizon=70",
+        "--entry=entry",
+        "--event-free-at=60",
+    ]
+    formula = ["--formula", "x + strata(male)", "--validation", "none", "--out", "out"]
+    assert main(["develop", "ages.csv", *outcome, *formula]) == 0
+    [path] = tmp_path.rglob("model.json")
+    capsys.readouterr()
+    assert main(["predict", "ages.csv", "--model", str(path), "--interval"]) == 0
+    found = pd.read_csv(StringIO(capsys.readouterr().out))[["risk", "lower", "upper"]]
+    model = fitted(SMALL, by_age(), pg.Cox("x + strata(male)")).model
+    np.testing.assert_allclose(found, model.predict(SMALL, interval=True))
 
 
 def test_a_stratum_is_never_filled_in():

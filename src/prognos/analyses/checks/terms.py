@@ -406,7 +406,8 @@ def _over_time(
     refit: UnpenalisedFit, events: EventTimes, likelihood: PartialLikelihood
 ) -> pd.DataFrame:
     """Scaled Schoenfeld residuals: means in groups of events, and a spline in their order."""
-    deaths, total = events.deaths, events.deaths.sum()
+    in_time = np.argsort(likelihood.times, kind="stable")  # the strata's, merged
+    deaths, total = events.deaths[in_time], events.deaths.sum()
     order = (np.cumsum(deaths) - deaths / 2) / total
     groups = (order * min(likelihood.event.sum() // _FEWEST_IN_GROUP, _MOST_GROUPS)).astype(int)
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
@@ -415,7 +416,7 @@ def _over_time(
         return pd.DataFrame()
     information = np.linalg.inv(refit.solution.covariance[0])
     variance = total * np.linalg.inv(directions.T @ information @ directions)
-    scaled = events.residuals @ (directions @ variance)
+    scaled = events.residuals[in_time] @ (directions @ variance)
     sizes = np.add.reduceat(deaths, starts)
     at = np.add.reduceat(order * deaths, starts) / sizes
     basis, grid = _spline(order), _spline(at)
@@ -429,7 +430,7 @@ def _over_time(
     columns = {
         "term": np.array([term.name for term in refit.data.terms]),
         "scale": np.where(single, "log hazard ratio", "share of the fitted effect"),
-        "time": np.interp(at, order, likelihood.times)[:, None],
+        "time": np.interp(at, order, likelihood.times[in_time])[:, None],
         "share_of_events": at[:, None],
         "residual": np.add.reduceat(scaled, starts) / sizes[:, None] + constant,
         "smooth": smooth,

@@ -123,7 +123,7 @@ def schoenfeld(result: Result) -> Figure:
     tests = tests.merge(residuals[keys].drop_duplicates())
     tests = tests.sort_values("p", kind="stable").head(MOST_TERMS).sort_index()
     figure, panels, columns = style.grid(len(tests), top=0.45, gap=(0.7, 0.95))
-    time = wording.column_label(result, result.facts["outcome_columns"][0])
+    time = wording.column_label(result, result.facts["outcome_columns"][-2])
     labels = term_labels(result, tests["term"])
     for axes, label, test in zip(panels, labels, tests.to_dict("records"), strict=True):
         _residuals(axes, residuals[(residuals[keys] == [test[key] for key in keys]).all(axis=1)])
