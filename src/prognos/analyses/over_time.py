@@ -1,74 +1,143 @@
-"""Several horizons, for any verb: it runs once for each, and the last run's result gets them all.
+"""Several horizons and landmarks, for any verb: it runs again for each, and one result gets them.
 
-A recipe is fitted up to the last horizon in every run, with the same seed, so every run scores the
-same model. `EarlierHorizon` tells the fit from the scoring.
+A recipe is fitted to everything in every run, with the same seed, so every run scores the same
+model. `Rescored` tells what is scored from what is fitted.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
 from prognos.data.columns import as_frame, find_names, level_name
-from prognos.data.outcomes import TimeToEvent
-from prognos.errors import PrognosError, Setting, listed
+from prognos.data.outcomes import LANDMARK, TimeToEvent
+from prognos.errors import PrognosError, inapplicable, listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED
-from prognos.options.shared import EACH_HORIZON
+from prognos.options.shared import EACH_HORIZON, USUAL_RISK_GROUPS
+from prognos.preparation.landmarks import STACKED, check_window
 from prognos.progress import stage
 from prognos.results.result import Result, merged, part
 from prognos.results.tables import stacked
 
 Call = TypeVar("Call")
+_Verb = Callable[[Any], Result]
 _HOLD_MODELS = ("model", "reference", "rivals", "models")
 _OF_THE_FIT = ("interactions", "time_transform", "development_data")  # the same at any horizon
 
 
 def at_each_horizon(analyse: Callable[[Call], Result]) -> Callable[[Call], Result]:
-    """Let a verb that scores at one horizon take an outcome with several."""
+    """Let a verb that scores at one horizon take several, and a table stacked at landmarks."""
 
     @wraps(analyse)
     def run(call: Any) -> Result:
         outcome = call.outcome
         if not isinstance(outcome, TimeToEvent):
             return analyse(call)
-        last = analyse(_with_risks_by(outcome.horizon, call))
-        if not outcome.earlier_horizons:
-            return last
-        brief = _only_measuring(call, last)
-        results = {}
-        with stage("Earlier horizons", len(outcome.earlier_horizons)) as step:
-            for horizon in outcome.earlier_horizons:
-                try:
-                    results[horizon] = analyse(_scored_at(horizon, brief))
-                except PrognosError as error:
-                    raise error.within(f"At the horizon {horizon:g}") from None
-                step.advance()
-        return merged(last, _together(results | {outcome.horizon: last}, outcome))
+        if stacked_as := _stacking(call):
+            check_window(outcome, stacked_as["window"])
+            call = replace(call, cluster=stacked_as["id"]) if call.cluster is None else call
+        result = analyse(_with_risks_by(outcome.horizon, call))
+        if outcome.earlier_horizons or stacked_as:
+            call = _only_measuring(call, result)
+        if outcome.earlier_horizons:
+            earlier = _by_horizon(analyse, call, outcome.earlier_horizons)
+            result = merged(result, _of_horizons(earlier | {outcome.horizon: result}, outcome))
+        return merged(result, _of_landmarks(analyse, call, result)) if stacked_as else result
 
     return run
+
+
+def _by_horizon(
+    analyse: _Verb, call: Any, horizons: Sequence[float], landmark: float | None = None
+) -> dict[float, Result]:
+    if getattr(call, "outcomes", None):
+        raise inapplicable("outcomes", "cannot go with several horizons or with landmarks.")
+    results = {}
+    for horizon in horizons:
+        outcome = call.outcome.scored_at(horizon, landmark)
+        try:
+            with stage(f"By {horizon:g}" if landmark is None else f"Landmark {landmark:g}"):
+                results[horizon] = analyse(replace(_with_risks_by(horizon, call), outcome=outcome))
+        except PrognosError as error:
+            if not call.outcome.earlier_horizons:
+                raise
+            raise error.within(f"At the horizon {horizon:g}") from None
+    return results
+
+
+def _tables(call: Any) -> list[Any]:
+    return list(call.data.values()) if _has_several_tables(call) else [call.data]
+
+
+def _has_several_tables(call: Any) -> bool:
+    return hasattr(call, "cohort") and call.cohort is None and isinstance(call.data, Mapping)
+
+
+def _with_tables(call: Any, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Any:
+    tables = [change(as_frame(table)) for table in _tables(call)]
+    if _has_several_tables(call):
+        return replace(call, data=dict(zip(call.data, tables, strict=True)))
+    return replace(call, data=tables[0])
+
+
+def _stacking(call: Any) -> dict[str, Any] | None:
+    """What `landmarks` left on the table. It outlasts any filtering of the rows."""
+    records = [getattr(table, "attrs", {}).get(STACKED) for table in _tables(call)]
+    if not (records and all(records) and all(LANDMARK in table for table in _tables(call))):
+        return None
+    return records[0] | {"window": min(record["window"] for record in records)}
+
+
+def _of_landmarks(analyse: _Verb, call: Any, whole: Result) -> Result:
+    """Each landmark's patients, and the estimates in them by each horizon."""
+    at_risk = pd.concat([table[LANDMARK] for table in _tables(call)]).value_counts().sort_index()
+    together, estimates, counts = part(), {}, []
+    for landmark, rows in at_risk.items():
+        try:
+            own = call if "validation" in whole.facts else _only_at(landmark, call)
+            results = _by_horizon(analyse, own, call.outcome.horizons, float(str(landmark)))
+        except PrognosError as error:
+            together.notes.append(
+                f"Landmark {landmark:g} has no figures of its own. {error.problem}"
+            )
+            continue
+        estimates |= {(landmark, time): _estimates(result) for time, result in results.items()}
+        last = results[call.outcome.horizon]
+        counts.append((landmark, rows, _count(last, "patients"), _count(last, "events")))
+    if estimates:
+        columns = [LANDMARK, "at_risk", "patients", "events"]
+        together.tables["landmarks"] = pd.DataFrame(counts, columns=columns)
+        together.tables["by_landmark"] = stacked(estimates, [LANDMARK, "horizon"])
+    together.facts["landmarks"] = at_risk.index.tolist()
+    together.notes.append(
+        "A patient has a row at each landmark, and counts of patients and events are of rows. "
+        "Figures that name no landmark are for all of them together."
+    )
+    repeated = ", with the internal validation repeated" if whole.facts.get("validation") else ""
+    together.methods.append(
+        "Performance was also measured among the patients at risk at each landmark, with censoring "
+        f"estimated among them{repeated}."
+    )
+    return together
+
+
+def _only_at(landmark: Any, call: Any) -> Any:
+    """Fixed models learn nothing from the other landmarks, so they need only this one's rows."""
+    return _with_tables(call, lambda table: table[table[LANDMARK] == landmark])
 
 
 def _only_measuring(call: Any, last: Result) -> Any:
     """With its measures named, a verb leaves out its checks and descriptions."""
     found = (name for estimates in (last.estimates, *last.groups.values()) for name in estimates)
     names = [name for name in dict.fromkeys(found) if name in MEASURES or name in PAIRED]
-    unset = {name: None for name in _OF_THE_FIT if hasattr(call, name)}
-    return replace(call, measures=call.measures or names, **unset)
-
-
-def _scored_at(horizon: float, call: Any) -> Any:
-    call = replace(_with_risks_by(horizon, call), outcome=call.outcome.scored_at(horizon))
-    if not getattr(call, "outcomes", None):
-        return call
-    raise PrognosError(
-        ("Several horizons need one outcome for all models, so not ", Setting("outcomes"), "."),
-        remedy="Validate each outcome's models in an analysis of their own.",
-        option="outcomes",
-    )
+    changes: dict[str, Any] = {name: None for name in _OF_THE_FIT if hasattr(call, name)}
+    if "calibration_groups" in last.tables and hasattr(call, "risk_groups"):
+        changes["risk_groups"] = call.risk_groups or USUAL_RISK_GROUPS  # which asks for that table
+    return replace(call, measures=call.measures or names, **changes)
 
 
 def _with_risks_by(horizon: float, call: Any) -> Any:
@@ -84,6 +153,11 @@ def _with_risks_by(horizon: float, call: Any) -> Any:
             sources[given] = given.replace(EACH_HORIZON, level_name(horizon))
         elif outcome.earlier_horizons and _is_column(given):
             raise _one_column(outcome)
+        elif _stacking(call) and _is_column(given) and not isinstance(given, str):
+            raise PrognosError(
+                "Risks beside the table cannot be told apart by landmark.",
+                remedy="Put them in the table as a column, and give its name.",
+            )
         return given
 
     def each_named(given: Any) -> Any:
@@ -106,10 +180,7 @@ def _with_risks_by(horizon: float, call: Any) -> Any:
             remedy="Update each column at its own horizon, or give the model's equation.",
             option="model",
         )
-    if hasattr(call, "cohort") and call.cohort is None and isinstance(call.data, Mapping):
-        tables = {name: _with_columns(table, sources) for name, table in call.data.items()}
-        return replace(call, data=tables, **changes)
-    return replace(call, data=_with_columns(call.data, sources), **changes)
+    return _with_tables(replace(call, **changes), partial(_with_columns, sources))
 
 
 def _is_column(given: Any) -> bool:
@@ -135,13 +206,12 @@ def _column_for(horizon: float, columns: Mapping[Any, Any]) -> str:
     return column
 
 
-def _with_columns(data: Any, sources: Mapping[str, str]) -> pd.DataFrame:
-    frame = as_frame(data)
+def _with_columns(sources: Mapping[str, str], frame: pd.DataFrame) -> pd.DataFrame:
     found = find_names(frame, list(sources.values()))
     return frame.assign(**{name: frame[found[source]] for name, source in sources.items()})
 
 
-def _together(results: Mapping[float, Result], outcome: TimeToEvent) -> Result:
+def _of_horizons(results: Mapping[float, Result], outcome: TimeToEvent) -> Result:
     """The estimates and calibration curves of all horizons, as tables."""
     together, last = part(), results[outcome.horizon]
     together.facts["horizons"] = list(outcome.horizons)
@@ -170,15 +240,15 @@ def _estimates(result: Result) -> pd.DataFrame:
     if (threshold := result.facts.get("net_benefit_threshold")) is not None:
         unexplained = (table["measure"] == "net_benefit") & (table["note"] == "")
         table.loc[unexplained, "note"] = f"At a threshold of {threshold:g}."
-    return table.assign(events=_events(result))
+    return table.assign(events=_count(result, "events"))
 
 
-def _events(result: Result) -> float:
-    """By the horizon; among several cohorts, for the model that had fewest."""
-    if (events := result.facts.get("events")) is not None:
-        return float(events)
+def _count(result: Result, counted: Literal["patients", "events"]) -> int:
+    """Among several cohorts, that of the model which had fewest."""
+    if (count := result.facts.get(counted)) is not None:
+        return round(count)
     cohorts = result.tables["eligibility"]
-    return float(cohorts[cohorts["validated"]].groupby("model")["events"].sum().min())
+    return int(cohorts[cohorts["validated"]].groupby("model")[counted].sum().min())
 
 
 def _calibration(result: Result) -> pd.DataFrame:

@@ -178,6 +178,8 @@ def study_of(kind: str, values: FlagValues) -> Study:
         if key in keys_pointing_at(section_class(kind), "data"):
             for file in [analysis[key]] if isinstance(analysis[key], str) else analysis[key]:
                 data_sets.setdefault(file, {"file": file})
-    if values["outcome"]:
+    if "landmarks" in values["data"] and values["outcome"]:  # stacking the table needs it too
+        document["outcome"] = values["outcome"]
+    elif values["outcome"]:
         analysis["outcome"] = values["outcome"]
     return check_study(document, Workspace(), values.mistakes)

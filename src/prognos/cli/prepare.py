@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from prognos.cli.commands import analysis_flags, study_of
+from prognos.cli.commands import OUTCOME, analysis_flags, study_of
 from prognos.cli.flags import FlagValues, with_flags
 from prognos.cli.options import OUTPUT, Overwrite, new_command
 from prognos.files import write_text
@@ -32,7 +32,7 @@ PreparedPath = Annotated[
 
 
 @command.default
-@with_flags(analysis_flags("prepare"), ["data"])
+@with_flags([*analysis_flags("prepare"), *OUTCOME], ["data"])
 def prepare(values: FlagValues, *, out: PreparedPath = None, overwrite: Overwrite = False) -> None:
     """Print what each step of preparing a table does, and save the table."""
     from prognos.cli.printing import bullets, print_reader_notes

@@ -37,6 +37,7 @@ from prognos.errors import (
 from prognos.numerics.arrays import Floats, Ints
 
 MOST_HORIZONS = 20
+LANDMARK = "landmark"  # the column of a stacked table from which its follow-up runs
 
 
 @dataclass(frozen=True)
@@ -277,10 +278,10 @@ class TimeToEvent:
         """All of them, rising."""
         return (*self.earlier_horizons, self.horizon)
 
-    def scored_at(self, horizon: float) -> "EarlierHorizon":
-        """The outcome by one of the earlier horizons, for models that are fitted to this one."""
-        changes = {"horizon": horizon, "earlier_horizons": (), "fitted_as": self}
-        return EarlierHorizon(**vars(self) | changes)
+    def scored_at(self, horizon: float, landmark: float | None = None) -> "Rescored":
+        """By one horizon, and perhaps at one landmark, for models that are fitted to it all."""
+        changes = {"horizon": horizon, "earlier_horizons": ()}
+        return Rescored(**vars(self) | changes, fitted_as=self, landmark=landmark)
 
     def _check_entry(self) -> None:
         if self.event_free_at != 0:
@@ -412,10 +413,11 @@ class TimeToEvent:
 
 
 @dataclass(frozen=True)
-class EarlierHorizon(TimeToEvent):
-    """What predictions are scored against. A recipe learns from `fitted_as`, which runs longer."""
+class Rescored(TimeToEvent):
+    """What predictions are scored against. A recipe learns from `fitted_as`, at all landmarks."""
 
     fitted_as: TimeToEvent = field(kw_only=True)
+    landmark: float | None = field(kw_only=True)
 
 
 @dataclass(frozen=True)

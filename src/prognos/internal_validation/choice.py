@@ -8,8 +8,8 @@ import numpy as np
 from prognos.data.observed import Observed
 from prognos.expressions.formula import Formula
 from prognos.internal_validation.corrections import chi_square
-from prognos.internal_validation.earlier_horizon import check_horizons_suit, data_at, recipe_at
 from prognos.internal_validation.prepared_data import FittedRecipe, PreparedData
+from prognos.internal_validation.rescoring import check_horizons_suit, rescored
 from prognos.internal_validation.schemes import Bootstrap, CrossValidation, Validation, is_default
 from prognos.recipes.procedure import FinalModel, Recipe
 from prognos.recipes.regression.recipe import Regression
@@ -40,13 +40,12 @@ def fit_and_choose(
     formulas: Sequence[Formula],
     validation: Validation,
 ) -> Choice:
-    """Fit the recipes and choose their scheme, which is the same at all of several horizons."""
+    """Fit the recipes and choose their scheme, which is the same at all horizons and landmarks."""
     check_horizons_suit(recipes, prepared.completed.outcome)
     choice = _fit_and_choose(prepared, recipes, formulas, validation)
-    if (earlier := prepared.earlier) is None:
+    if prepared.scored_as is None:
         return choice
-    fitted = [recipe_at(earlier.horizon, recipe) for recipe in choice.recipes]
-    return Choice(data_at(earlier, choice.data), fitted, choice.report)
+    return Choice(*rescored(prepared.scored_as, choice.data, choice.recipes), choice.report)
 
 
 def _fit_and_choose(

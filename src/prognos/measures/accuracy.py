@@ -23,6 +23,21 @@ def brier_influence(scored: Scored) -> tuple[float, Floats]:
     return brier(scored)[0], scored.influence(_squared_errors(scored), unscaled=True)
 
 
+def log_loss(scored: Scored) -> Floats:
+    """Minus the mean log of the chance that was given to what happened (Good 1952)."""
+    return scored.mean(_losses(scored))
+
+
+def log_loss_influence(scored: Scored) -> tuple[float, Floats]:
+    """The variance of a weighted mean."""
+    return log_loss(scored)[0], scored.influence(_losses(scored))
+
+
+def _losses(scored: Scored) -> Floats:
+    """A patient without weight adds nothing, even if their outcome was given no chance."""
+    return np.where(scored.weights > 0, -_log_likelihoods(scored), 0)
+
+
 def rmse(scored: Scored) -> Floats:
     """The root of the mean squared error."""
     return np.sqrt(brier(scored))

@@ -28,8 +28,8 @@ _DAYS = 365.25
 class Coarsening:
     """The baseline is to be exact at `horizon`, end at `last` and have `fewest` events in a step.
 
-    `wanted` are other times to keep if possible. `ties`, `highest` and `outline` are as in a
-    `Census`, and empty where that is not known.
+    `wanted` are the outcome's horizons, the last first, to keep if possible. `ties`, `highest` and
+    `outline` are as in a `Census`, and empty where that is not known.
     """
 
     horizon: float | None
@@ -40,6 +40,11 @@ class Coarsening:
     highest: tuple[float, ...] = ()
     outline: Spans = ()
     start: float = 0.0  # before it, the baseline is 0
+
+    @property
+    def horizons(self) -> list[float]:
+        """Those at which it is exact, if enough events lie between them."""
+        return [*self.wanted[1:], *([self.horizon] if self.horizon else [])]
 
     def events(self, cause: int, times: Floats, steps: Floats) -> Floats:
         """The least number of events in each step."""
@@ -118,10 +123,10 @@ def coarse_hazard(times: Floats, hazard: Floats, plan: Coarsening) -> tuple[Floa
     """One cumulative hazard at round times, and where a line through those may be used."""
     grid = plan.grid(0, times, np.diff(hazard, prepend=0))
     exact = _at(grid, times, hazard)
-    own = float(_at(np.array([plan.horizon or 0.0]), times, hazard)[0])
     rounded = significant(exact, 4)
-    rounded = np.where(exact < own, np.minimum(rounded, own), np.maximum(rounded, own))
-    rounded[exact == own] = own
+    for own in exact[np.isin(grid, plan.horizons)]:
+        rounded = np.where(exact < own, np.minimum(rounded, own), np.maximum(rounded, own))
+        rounded[exact == own] = own
 
     def error(at: Floats) -> Floats:
         before, after = _at(at, times, hazard), np.interp(at, [0, *grid], [0, *rounded])
@@ -173,11 +178,17 @@ def coarse_causes(
     horizon = plan.horizon or plan.last
     reached = hazards[:, times <= horizon]
     ratios = plan.ratios(reached.sum(axis=1))
-    wanted = _incidence(ratios, reached)[:, -1]
+    stepped = np.intersect1d(*(plan.grid(cause, times, own) for cause, own in enumerate(hazards)))
+    horizons = [horizon, *(time for time in plan.horizons if time < horizon and time in stepped)]
+
+    def risks(moments: Floats, steps: Floats) -> Floats:
+        places = np.searchsorted(moments, horizons, side="right")
+        return _incidence(ratios, steps[:, : places[0]])[:, places].ravel()
+
+    wanted = risks(times, hazards)
 
     def errors(coarse: CoarseCauses) -> Floats:
-        moments, spread = coarse.spread()
-        return _incidence(ratios, spread[:, moments <= horizon])[:, -1] - wanted
+        return risks(*coarse.spread()) - wanted
 
     tried = []
     for layout in _layouts(times, hazards, plan):

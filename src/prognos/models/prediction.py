@@ -1,6 +1,7 @@
 """What the analyses ask of any model, and its predictions for the user's table."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -132,10 +133,13 @@ def predict_table(
 ) -> pd.DataFrame:
     """Each row's `risk` or `mean`, and whether any input is `outside_range`.
 
-    Where they apply there are also `points`, `risk_class`, `action` and `filled`.
+    Where they apply there are also `points`, `risk_class`, `action` and `filled`, and
+    the `earlier_risks` of a model with several horizons.
     """
     scored = _score(model, data, horizon, missing)
     table, risk = scored.values.to_frame(), scored.values.to_numpy()
+    for name, time in earlier_risks(model).items() if horizon is None else ():
+        table[name] = model.score(scored.columns, time, scored.rows)[0]
     if isinstance(model, Totalling) and model.is_score:
         table["points"] = model.totals(scored.columns, scored.rows)
     if classes := model.classes:
@@ -160,6 +164,16 @@ def horizons_of(model: Any) -> tuple[float, ...]:
     if isinstance(outcome, TimeToEvent) and outcome.horizon == model.horizon:
         return outcome.horizons
     return () if model.horizon is None else (model.horizon,)
+
+
+def earlier_risks(model: Any) -> dict[str, float]:
+    """A name such as 'risk_3' for each earlier horizon, unless a shared model had to give it up."""
+    given = {}
+    for time in horizons_of(model)[:-1]:
+        with suppress(PrognosError):
+            model.at(time).link.check_horizon(time)
+            given[f"risk_{time:f}".rstrip("0").rstrip(".").replace(".", "_")] = time
+    return given
 
 
 def linear_by(model: Model, columns: Columns, rows: Ints, kind: Kind, time: float) -> Floats:

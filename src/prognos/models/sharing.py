@@ -322,7 +322,7 @@ def _likely(low: float, high: float, mean: float, sd: float) -> tuple[float, flo
 def _coarsening(
     horizon: float | None, outcome: Any, follow_up: float, census: Census, threshold: Threshold
 ) -> Coarsening:
-    wanted = (float(outcome.horizon),) if isinstance(outcome, TimeToEvent) else ()
+    wanted = outcome.horizons[::-1] if isinstance(outcome, TimeToEvent) else ()
     step = round_step(follow_up / 10)
     last = float(significant(step * math.ceil(follow_up / step - 1), 6))
     if census.followed:

@@ -8,7 +8,7 @@ _OPENINGS = {"column": "These columns were derived", "recode": "These values wer
 class PreparationStep(TypedDict):
     """One step of `prepare`."""
 
-    kind: str  # "rows", "dates", "join", "limit", "column", "recode" or "exclude"
+    kind: str  # "rows", "dates", "join", "limit", "column", "recode", "exclude" or "landmarks"
     rule: str  # in words
     column: str  # that it made or changed
     reason: str  # for leaving rows out, as the flow diagram gives it
@@ -46,6 +46,7 @@ def preparation_methods(facts: PreparationFacts) -> list[str]:
     supplied = facts["supplied"]
     if left_out := sum(step["left_out"] for step in facts["steps"]):
         sentences.append(f"That left {supplied - left_out:,} of the {supplied:,} rows.")
+    sentences += [step["rule"] for step in by_kind.get("landmarks", ())]
     place = f"In {facts['table']}: " if facts["table"] else ""
     return [place + sentence for sentence in sentences if sentence]
 

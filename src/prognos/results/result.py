@@ -284,7 +284,9 @@ def _from_row(row: Mapping[Any, Any]) -> Estimate:
     fields = {name: known[name] for name in (*_COLUMNS, "tau2", "i2") if name in known}
     if "prediction_lower" in known:
         fields["prediction_interval"] = known["prediction_lower"], known["prediction_upper"]
-    return Estimate(**{"value": None} | fields)
+    if "value" not in known:  # a shared table may have had to drop the reason
+        return Estimate.undefined(known.get("note") or "The reason is withheld.")
+    return Estimate(**fields)
 
 
 def _cell(value: Any) -> str:

@@ -7,14 +7,19 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import NonNegativeFloat, PositiveFloat
+
 import prognos as pg
+from prognos.errors import PrognosError, Setting
 from prognos.study.keys import File, Keys, Value
+from prognos.study.outcome import OutcomeKeys
 from prognos.study.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _AcrossRows = dict[str, Literal["earliest", "latest", "kept"]]
+_OF_LANDMARKS = ("landmarks", "visit_time", "window", "outcome")
 _DECLARATIONS = ("missing_codes", "real_codes", "categories")
 
 
@@ -112,24 +117,48 @@ class DataSet(TableFile):
     """For each column, its old values and their new ones."""
     exclude: dict[str, str] | None = None
     """Reasons for leaving patients out, each with its condition, such as "Under 18=age < 18"."""
+    landmarks: list[NonNegativeFloat] | None = None
+    """For a table of visits: the times from which to predict, using what was known by each."""
+    visit_time: str | None = None
+    """For landmarks: the column of each visit's time since the start, or of its date."""
+    window: PositiveFloat | None = None
+    """How long after a landmark events count. The default is the horizon."""
+    outcome: OutcomeKeys | None = None
+    """The outcome of the landmarks, if it is not the study's."""
+
+    def check(self) -> None:
+        if self.landmarks is None:
+            self.refuse_idle("Without landmarks", *_OF_LANDMARKS)
+            return
+        self.refuse_idle("With landmarks", "first_by", "last_by", "across_rows")
+        if absent := [key for key in ("id", "visit_time", "outcome") if not self.specified(key)]:
+            raise PrognosError(("Landmarks need ", Setting(absent[0]), "."))
 
     def read(self, workspace: Workspace) -> pd.DataFrame:
         """The table, as prepared."""
         new = self._new_columns()
         table = self.read_file(workspace, later=new)
-        if steps := self.specified_except(*TableFile.model_fields):
+        of_stack = ("id", *_OF_LANDMARKS) if self.landmarks is not None else ()
+        if steps := self.specified_except(*TableFile.model_fields, *of_stack):
             files = (
                 JoinKeys(file=keys) if isinstance(keys, str) else keys for keys in self.join or ()
             )
             steps["join"] = [keys.build(workspace) for keys in files]
             table = pg.prepare(table, **steps)
-        return pg.declare(table, labels=self.labels, **self._declared(new.__contains__))
+        table = pg.declare(table, labels=self.labels, **self._declared(new.__contains__))
+        if self.landmarks is None:
+            return table
+        assert self.outcome and self.id and self.visit_time
+        options = {"times": self.landmarks, **self.specified("window")}
+        return pg.landmarks(table, self.outcome.build(), id=self.id, at=self.visit_time, **options)
 
     def read_as_written(self, workspace: Workspace) -> pd.DataFrame:
         """The same rows and columns, with each value that no step changed as the file has it."""
         from prognos.data.prepared import preparation_of
         from prognos.reading.tables import read_as_written
 
+        if self.landmarks is not None:  # a row draws on several of the file's
+            return self.read(workspace)
         layout = self.specified("sheet", "encoding", "separator", "header_row", "column_names")
         written = read_as_written(workspace.path(self.file), **layout)
         if not self.specified_except(*TableFile.model_fields):

@@ -26,8 +26,8 @@ class OutcomeKeys(Keys):
     """For time to event: the column of follow-up time, or the two of its first and last date."""
     status: ColumnName | None = None
     """The column that says how follow-up ended."""
-    horizon: PositiveFloat | None = None
-    """The time by which risk is predicted, in the unit of follow-up time."""
+    horizon: list[PositiveFloat] | None = None
+    """The time by which risk is predicted, in the unit of follow-up time; or several."""
     event_value: Value | None = None
     """The value that marks the event, unless it is 1, true or yes."""
     competing_values: list[Value] | None = None

@@ -135,6 +135,8 @@ def check_study(document: dict[str, Any], workspace: Workspace, mistakes: Mistak
         document = document | {"min_cell": max(settings.report.min_cell, settings.min_cell or 1)}
     data_sets = document.get("data")
     for name, keys in data_sets.items() if isinstance(data_sets, dict) else ():
+        if isinstance(keys, dict) and "landmarks" in keys and "outcome" in document:
+            keys = {"outcome": document["outcome"]} | keys
         _read_data_set(name, keys, workspace, mistakes)
     analyses = document.get("analysis") or []
     analyses = analyses if isinstance(analyses, list) else [analyses]

@@ -121,6 +121,7 @@ function showAnswer(found) {
   byId("result").textContent = isShown ? formatted(value) : "–";
   byId("result").dataset.value = isShown ? value : "";
   show("interval", found.interval && `95% confidence interval ${found.interval.map(formatted).join(" to ")}`);
+  show("earlier", Object.entries(model.earlier).map(([name, label]) => `${label}: ${formatted(found[name])}`).join(". "));
   const hasPoints = found.points !== undefined && model.gives !== "points";
   show("class", [
     hasPoints && `Points: ${plain(found.points)}`,

@@ -46,6 +46,7 @@ def _model(program: Program) -> dict[str, Any]:
         "fields": [_field(reading, model) for reading in program.readings],
         "reading": {"words": WORDS, "other": OTHER, "lookAlike": LOOK_ALIKE},
         "texts": {name: output.texts for name, output in program.outputs.items() if output.texts},
+        "earlier": {name: result_label(model.at(time)) for name, time in program.earlier.items()},
         "hazards": program.hazards,
         "covariance": part.covariance if has_interval else None,
         "z": Z,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 from prognos.expressions.tree import Name, Node, Number, check_limit, shifted, without_dust
@@ -11,7 +12,7 @@ from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.models.inputs import TOO_FEW, Input
-from prognos.models.prediction import rule_of
+from prognos.models.prediction import earlier_risks, rule_of
 from prognos.models.stratified import NO_BASELINE
 from prognos.presentation.exports.steps import FALSE, TRUE, UNKNOWN, StepList, risk_steps
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Codes, Reading, Translation
@@ -47,14 +48,16 @@ class Program:
         self.needs = self.translation.needs(model.nodes)
         self.linears = [self._linear(place) for place in range(len(model.parts))]
         self.linears += [self._stratum()] if model.link.conditions else []
+        self.earlier = earlier_risks(model)
+        self._times = [self.time, *self.earlier.values()]
         self.outputs = self._outputs()
 
     @cached_property
     def hazards(self) -> list[list[tuple[float, float]]]:
-        """In each stratum, the baseline increments of the two causes, up to the event's last."""
+        """By horizon and stratum, the two causes' baseline increments, up to the event's last."""
         found = []
-        for link in self.model.link.members:
-            if len(increments := link.increments(self.time)):
+        for time, link in product(self._times, self.model.link.members):
+            if len(increments := link.increments(time)):
                 pairs = [(event, other) for event, other in increments.T.tolist() if event or other]
                 while pairs and not pairs[-1][0]:
                     pairs.pop()
@@ -111,13 +114,19 @@ class Program:
         places = (do("if", holds, place, UNKNOWN) for place, holds in enumerate(conditions))
         return do.named(do("coalesce", *places))
 
+    def _risk_by(self, time: float) -> Node:
+        link = self.model.link
+        first_baseline = self._times.index(time) * len(link.members) if self.earlier else 0
+        return self.do.named(risk_steps(self.do, link.risk(self.linears, time), first_baseline))
+
     def _outputs(self) -> dict[str, Output]:
         do, model = self.do, self.model
         outputs: dict[str, Output] = {}
         risk: Node = UNKNOWN
         if model.link.gives_risk:
-            risk = do.named(risk_steps(do, model.link.risk(self.linears, self.time)))
+            risk = self._risk_by(self.time)
             outputs["mean" if model.kind == "continuous" else "risk"] = Output(risk)
+            outputs |= {name: Output(self._risk_by(time)) for name, time in self.earlier.items()}
         classed, classes = risk, model.classes
         if model.is_score:
             classed = do.named(without_dust(self.linears[0]))

@@ -102,8 +102,11 @@ def _written_parts(node: Node) -> int:
     )
 
 
-def risk_steps(do: StepList, node: Node) -> Node:
-    """The formula for a link's risk, or for a part of it."""
+def risk_steps(do: StepList, node: Node, first_baseline: int = 0) -> Node:
+    """The formula for a link's risk, or for a part of it.
+
+    An incidence names its baseline by number, counted from `first_baseline`.
+    """
     if not isinstance(node, Call) or node == UNKNOWN:
         return node
     if not names(node):
@@ -111,9 +114,12 @@ def risk_steps(do: StepList, node: Node) -> Node:
     match node:
         case Call("exp", (Call("+", (Call("log", (Number() as factor,)), rest)),)):
             return do("*", factor, _exp(do, risk_steps(do, rest)))  # a baseline may be 0
-    arguments = [risk_steps(do, argument) for argument in node.arguments]
+    arguments = [risk_steps(do, argument, first_baseline) for argument in node.arguments]
     if node.operator == INCIDENCE:
-        return do.named(Call(INCIDENCE, tuple(map(do.named, arguments))))
+        *ratios, baseline = arguments
+        assert isinstance(baseline, Number)
+        baseline = Number(baseline.value + first_baseline)
+        return do.named(Call(INCIDENCE, (*map(do.named, ratios), baseline)))
     special = {"exp": _exp, RISK_FROM_HAZARD: _from_hazard, NORMAL: _normal_below}
     if node.operator in special:
         return special[node.operator](do, *arguments)

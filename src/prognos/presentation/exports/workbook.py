@@ -96,6 +96,8 @@ class _Writer:
         sheet.write_row(end + 1, 0, ["Result", "", ""], style["heading"])
         for row, name in enumerate(self.program.outputs, end + 2):
             label = result_label(model) if name in ("risk", "mean") else plain(name)
+            if name in self.program.earlier:
+                label = result_label(model.at(self.program.earlier[name]))
             sheet.write_string(row, 0, label, style["label"])
             formula = self.formulas.result(name, 1)
             if self.program.rule and self.fields:  # an empty form is no patient
@@ -151,6 +153,7 @@ class _Writer:
     def _style_of(self, name: str, for_text: str) -> Any:
         if self.program.outputs[name].texts:
             return self.style[for_text]
+        name = "risk" if name in self.program.earlier else name
         return self.style[{"risk": "risk", "mean": "mean", "points": "result"}.get(name, "mark")]
 
 

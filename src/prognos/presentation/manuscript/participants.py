@@ -75,11 +75,22 @@ def _flow(result: Result) -> dict[str, Any]:
     if prepared := facts.get("preparation"):
         known["before_preparation"] = sum(table["supplied"] for table in prepared)
     known |= {reason: facts.get(reason, 0) for reason in ("not_followed", "not_sampled")}
+    if "landmarks" in facts:
+        known["stacked"] = _stacked(result)
     known["outcome"] = wording.outcome_label(result)
     known["for_missing"] = facts.get("missing", {}).get("rule") == "complete_cases"
     if facts.get("outcome_kind") != "competing":
         known.pop("competing_events", None)
     return known | {"left_out": facts["supplied"] - facts["patients"]}
+
+
+def _stacked(result: Result) -> Stage:
+    """A patient has a row at each landmark at which they are at risk."""
+    table = result.tables.get("landmarks", pd.DataFrame(columns=["landmark", "at_risk"]))
+    counts = zip(table["landmark"], table["at_risk"], strict=True)
+    lines = (f"At {time:g}: {wording.number(count, 0)} patients at risk" for time, count in counts)
+    landmarks = len(result.facts["landmarks"])
+    return Stage(f"{result.facts['supplied']:,} rows at {landmarks} landmarks", tuple(lines))
 
 
 def _flow_table(flows: dict[str, dict[str, Any]]) -> Table:
@@ -135,6 +146,11 @@ def _prepared_stages(prepared: PreparationFacts, flow: _Record | None) -> tuple[
         gone, staying = ("rows dropped", "") if kind == "rows" else ("excluded", "eligible ")
         lines = (f"{lost:,} {gone}", *(f"{reason}: {count:,}" for reason, count in reasons))
         stages.append(Stage(f"{left:,} {staying}patients", leaving=lines))
+    if any(step["kind"] == "landmarks" for step in prepared["steps"]):
+        stages = [
+            stage._replace(heading=stage.heading.replace("patients", "visits")) for stage in stages
+        ]
+        stages += [flow["stacked"]] if flow and "stacked" in flow else []
     if flow and not prepared["table"]:
         stages.append(_analysed(flow))
     return tuple(stages)
@@ -150,7 +166,8 @@ def _analysed(flow: _Record) -> Stage:
     lines = tuple(
         f"{words}: {wording.number(flow[key], 0)}" for key, words in details.items() if key in flow
     )
-    return Stage(f"{flow['patients']:,} patients analysed", lines, _left_out(flow))
+    analysed = "rows analysed" if "stacked" in flow else "patients analysed"
+    return Stage(f"{flow['patients']:,} {analysed}", lines, _left_out(flow))
 
 
 def _left_out(flow: _Record) -> tuple[str, ...]:

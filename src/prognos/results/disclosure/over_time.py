@@ -8,6 +8,7 @@ import pandas as pd
 
 from prognos.results.disclosure import curves, ranking
 from prognos.results.disclosure.draft import Draft, blanked, by_owner, together
+from prognos.results.disclosure.groups import Groups
 from prognos.results.disclosure.threshold import round_grid, significant
 
 _OF_FEW = ("discrimination_slope", "idi", "relative_idi", "nri")  # means among those with the event
@@ -25,9 +26,9 @@ def _far_enough(totals: Any, is_small: Callable[[Any], Any]) -> Any:
     return shown
 
 
-def _horizons(draft: Draft) -> list[float]:
+def _horizons(estimates: pd.DataFrame, draft: Draft) -> list[float]:
     """The last, and those that enough events part from the others."""
-    events = draft.tables["over_time"].groupby("horizon")["events"].first()
+    events = estimates.groupby("horizon")["events"].first()
     shown = _far_enough(events.to_numpy()[:, None], draft.threshold.is_small_group)
     shown[-1] = True
     draft.has_withheld |= not shown.all()
@@ -36,7 +37,7 @@ def _horizons(draft: Draft) -> list[float]:
 
 def estimates(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """Groups' events are not counted by horizon, so whatever a few could give away is left out."""
-    table = table[table["horizon"].isin(_horizons(draft))]
+    table = table[table["horizon"].isin(_horizons(table, draft))]
     hidden = draft.hidden_groups | draft.blurred_groups
     is_hidden = table["group"].map(
         lambda name: any(name == own or name.endswith(f" in {own}") for own in hidden)
@@ -52,11 +53,34 @@ def estimates(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     return together([table[~is_hidden]])
 
 
+def landmarks(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Under `min_cell`, the few who left between two landmarks are a small count too."""
+    threshold, at_risk = draft.threshold, table["at_risk"]
+    differences = [
+        at_risk.diff().abs(),
+        at_risk - table["patients"],
+        table["patients"].diff().abs(),
+    ]
+    if any(threshold.is_small_cell(own).any() for own in differences):
+        return None
+    return Groups(("landmark",))(table, draft)
+
+
+def by_landmark(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """A landmark is a group of patients. Its subgroups and cohorts are not counted, so they go."""
+    counts = draft.tables["landmarks"]
+    shown = counts["landmark"][~Groups().hidden(counts, draft)]
+    facts, names = draft.facts, table["group"]
+    models = [facts.get("reference"), *facts.get("rivals", ()), *facts.get("models", ())]
+    table = table[table["landmark"].isin(shown) & names.isin(["", "original", *models])]
+    return together(estimates(rows, draft) for _, rows in by_owner(table, "landmark"))
+
+
 def calibration(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """Each curve at round risks. It ends at the mean of a risk group, if those are large enough."""
     if not draft.size({})[0] >= 20 * draft.threshold.group:
         return None
-    shown = table[table["horizon"].isin(_horizons(draft))]
+    shown = table[table["horizon"].isin(_horizons(draft.tables["over_time"], draft))]
     return together(
         curves.along(rows, "predicted", round_grid(*rows["predicted"].agg(["min", "max"]), 25))
         for _, rows in by_owner(shown, "horizon")
