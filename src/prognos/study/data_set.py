@@ -61,11 +61,14 @@ class TableFile(Keys):
 
     def read_file(self, workspace: Workspace, later: Collection[str] = ()) -> pd.DataFrame:
         """The table, without its labels and without what is declared of the `later` columns."""
-        keys = (key for key in TableFile.model_fields if key not in ("file", "labels"))
-        options = self.specified(*keys) | self._declared(lambda name: name not in later)
-        return workspace.read_table(self.file, options)
+        return workspace.read_table(self.file, self.reading_options(later))
 
-    def _declared(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+    def reading_options(self, later: Collection[str] = ()) -> dict[str, Any]:
+        """Those of `read_table`."""
+        keys = (key for key in TableFile.model_fields if key not in ("file", "labels"))
+        return self.specified(*keys) | self.declared_of(lambda name: name not in later)
+
+    def declared_of(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
         """The declarations of some columns."""
         return {
             key: {name: given[name] for name in filter(is_wanted, given)}
@@ -136,7 +139,7 @@ class DataSet(TableFile):
 
     def read(self, workspace: Workspace) -> pd.DataFrame:
         """The table, as prepared."""
-        new = self._new_columns()
+        new = self.new_columns()
         table = self.read_file(workspace, later=new)
         of_stack = ("id", *_OF_LANDMARKS) if self.landmarks is not None else ()
         if steps := self.specified_except(*TableFile.model_fields, *of_stack):
@@ -145,7 +148,7 @@ class DataSet(TableFile):
             )
             steps["join"] = [keys.build(workspace) for keys in files]
             table = pg.prepare(table, **steps)
-        table = pg.declare(table, labels=self.labels, **self._declared(new.__contains__))
+        table = pg.declare(table, labels=self.labels, **self.declared_of(new.__contains__))
         if self.landmarks is None:
             return table
         assert self.outcome and self.id and self.visit_time
@@ -173,7 +176,7 @@ class DataSet(TableFile):
         ]
         return written.assign(**{str(name): table[name] for name in made})
 
-    def _new_columns(self) -> set[str]:
+    def new_columns(self) -> set[str]:
         """Those that are made from other columns. What is declared of them applies afterwards."""
         return {
             name
