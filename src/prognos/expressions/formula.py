@@ -89,8 +89,11 @@ def read_factor(node: Node) -> Factor:
     if isinstance(node, Call) and node.operator == "when":
         return _conditional(node)
     if isinstance(node, Call) and node.operator in _FIXED:
-        if not node.arguments or (node.operator == "offset" and node.arguments[1:]):
-            remedy = "Write it as in strata(sex), strata(sex, region) or offset(log(years))."
+        is_marked = any(isinstance(own, Call) and own.operator in MARKERS for own in node.arguments)
+        if is_marked or not node.arguments or (node.operator == "offset" and node.arguments[1:]):
+            remedy = (
+                "Write it as in strata(sex, region), strata(age >= 50, age >= 65) or offset(x)."
+            )
             raise PrognosError(f"Cannot use {to_text(node)}.", remedy=remedy)
         return Factor(Call(node.operator, tuple(map(_predictor, node.arguments))), node.operator)
     if not (isinstance(node, Call) and node.operator in _KINDS):

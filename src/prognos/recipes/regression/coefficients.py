@@ -100,7 +100,7 @@ class Coefficients(FinalFit):
         centres = np.where(stays, means, 0) + 0.0
         values, covariance = self.natural(centres)
         hazards = self._hazard_covariances(centres)
-        if data.family.risk_sets and len(hazards) == 1:
+        if data.family.risk_sets and hazards and data.family.observed.strata is None:
             covariance = hazards.pop()
         part = Part.of(self.terms, values[1:], values[0], centres, covariance)
         matrices = tuple(tuple(map(tuple, matrix.tolist())) for matrix in hazards)

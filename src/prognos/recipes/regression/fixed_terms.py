@@ -109,7 +109,7 @@ def check_strata(observed: Observed, terms: Sequence[Term], cohort: Cohort) -> N
         if not own.events or unobserved_stretch(own):
             lack = "is not followed all the way to" if own.events else "has no event by"
             raise PrognosError(
-                f"The stratum {name} ({own.size:,} patients) {lack} the horizon, so it gives no "
+                f"The stratum {name} (n = {own.size:,}) {lack} the horizon, so it gives no "
                 "baseline risk.",
                 remedy="Merge it with another, leave it out, or use an ordinary term in place of "
                 "strata().",
