@@ -23,6 +23,7 @@ from .missing.rules import AssumeNormal, Impute
 from .models.catalogue import list_models
 from .models.equation import Equation
 from .models.file import load_model
+from .performance.predictions import Score
 from .preparation.join import Join
 from .preparation.prepare import prepare
 from .presentation.exports.export import export
@@ -63,6 +64,7 @@ __all__ = [
     "PrognosError",
     "Result",
     "Ridge",
+    "Score",
     "Split",
     "TimeToEvent",
     "Tree",

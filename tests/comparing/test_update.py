@@ -256,7 +256,7 @@ def test_imputation_pools_as_develop_does(wilms):
         ("p", {"method": "recalibration"}, "Did you mean 'recalibrate'"),
         ("p", {"add": "y"}, "is the outcome"),
         ("zero", {}, "exactly 0 or 1 in row 1"),
-        ("x", {}, "score or a linear predictor is no risk"),
+        ("x", {}, "it is no risk: give it as Score"),
         (pg.Equation.logistic("-3 + 0.5*x"), {"add": "x"}, r"from the others \(.+\): x"),
         (pg.Equation.logistic("-3 + 0.5*same"), {}, "same prediction"),
         (pg.Equation.logistic("-3 + 0.5*copy"), {}, "separation"),

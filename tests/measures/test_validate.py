@@ -42,7 +42,7 @@ def test_a_continuous_outcome_by_hand():
         ({"cuts": "low"}, "list of risks"),
         ({"cuts": [np.nan]}, "cuts"),
         ({"by": "ward"}, "no column 'ward'"),
-        ({"by": ["x"]}, "one column"),
+        ({"by": ["x", 3]}, "name of a column"),
         ({"development_data": {"y": [0, 1]}}, "Give the model"),
     ],
 )

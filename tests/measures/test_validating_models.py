@@ -126,12 +126,11 @@ def test_a_model_is_measured_as_it_would_be_used():
     assert any("100 of 400 rows" in note for note in as_used.notes)
 
 
-def test_imputed_outcomes_share_their_strata_and_threshold():
+def test_imputed_outcomes_share_their_strata():
     data = patients(1).astype({"y": float})
     data.loc[:150, "y"] = np.nan
     model = pg.Equation.logistic("-0.5 + x")
     result = pg.validate(data, Y, model, missing=pg.Impute(m=5), by="stage", resamples=30)
-    assert result.facts["net_benefit_threshold"] in np.arange(1, 100) / 100
     assert result.table("strata").share.sum() == pytest.approx(1)
     assert result["ici", "II"].upper > result["ici", "II"].value
 

@@ -40,7 +40,7 @@ def weigh(call):
 def test_the_signature_is_flat_with_own_options_before_shared_ones():
     assert str(inspect.signature(weigh)) == (
         "(first, *others, unit='gram', alpha=0.05, by=None, wet=False, missing='refuse', "
-        "measures=None, risk_groups=None, cuts=None, thresholds=None, resamples=200, "
+        "measures=None, risk_groups=None, cuts=None, thresholds=None, harm=0.0, resamples=200, "
         "sampling='cohort', event_rate=None, subcohort=None, cohort_size=None, "
         "weights=None, cluster=None, seed=0, jobs=None, progress=None)"
     )

@@ -19,7 +19,7 @@ class WithNewOptions(models.Validate):
     """Validate, as it would be with two more options."""
 
     _: KW_ONLY
-    harm: float = option(0.01, "The harm of testing.", least=0, below=1, is_share=True)
+    burden: float = option(0.01, "The burden of testing.", least=0, below=1, is_share=True)
     weights: str | None = optional("Sampling weights.", points_at="column")
 
 
@@ -44,40 +44,40 @@ def calls(monkeypatch):
 
 
 def test_it_reaches_python(calls):
-    assert inspect.signature(pg.validate).parameters["harm"].default == 0.01
-    pg.validate(None, None, None, harm=0.2)
-    assert calls[0].harm == 0.2
-    with pytest.raises(pg.PrognosError, match="harm must be a number of at least 0 and below 1"):
-        pg.validate(None, None, None, harm=-1)
+    assert inspect.signature(pg.validate).parameters["burden"].default == 0.01
+    pg.validate(None, None, None, burden=0.2)
+    assert calls[0].burden == 0.2
+    with pytest.raises(pg.PrognosError, match="burden must be a number of at least 0 and below 1"):
+        pg.validate(None, None, None, burden=-1)
 
 
 def test_it_reaches_the_study_file(calls, prognos, folder):
     study = 'outcome = "y"\ndata.ten = "ten.csv"\n[[analysis]]\nkind = "validate"\nrisk = "p"\n'
-    (folder / "study.toml").write_text(study + 'harm = 0.3\nweights = "x"')
+    (folder / "study.toml").write_text(study + 'burden = 0.3\nweights = "x"')
     prognos("run study.toml")
-    assert (calls[0].harm, calls[0].weights, calls[0].model) == (0.3, "x", "p")
-    (folder / "study.toml").write_text(study + 'harm = 3\nweights = "w"')
+    assert (calls[0].burden, calls[0].weights, calls[0].model) == (0.3, "x", "p")
+    (folder / "study.toml").write_text(study + 'burden = 3\nweights = "w"')
     assert "has 2 mistakes" in prognos("run study.toml --check", status=2).err
 
 
 def test_it_reaches_the_flag_and_its_help(calls, prognos, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    prognos("validate ten.csv --outcome y --risk p --harm 0.4")
-    assert calls[0].harm == 0.4
-    (line,) = [line for line in prognos("validate --help").out.splitlines() if "--harm" in line]
-    assert "The harm of testing. The default is 0.01." in line
+    prognos("validate ten.csv --outcome y --risk p --burden 0.4")
+    assert calls[0].burden == 0.4
+    (line,) = [line for line in prognos("validate --help").out.splitlines() if "--burden" in line]
+    assert "The burden of testing. The default is 0.01." in line
 
 
 def test_it_reaches_the_json_schema(calls):
     keys = section_class("validate").model_json_schema()["properties"]
     stated = {"type": "number", "minimum": 0, "exclusiveMaximum": 1, "default": 0.01}
-    assert keys["harm"] == stated | {"title": "Harm", "description": "The harm of testing."}
+    assert keys["burden"] == stated | {"title": "Burden", "description": "The burden of testing."}
     assert keys["weights"]["points_at"] == "column"
-    assert keys["cuts"]["items"]["exclusiveMaximum"] == 1
+    assert keys["harm"]["exclusiveMaximum"] == 1
 
 
 def test_it_reaches_the_api_page(calls):
     entry = runpy.run_path(str(Path(__file__).parents[2] / "docs/make_api.py"))["entry"]
     page = entry("### pg.validate", "validate", pg.validate)
-    assert "harm=0.01" in page
-    assert "- `harm`: The harm of testing. The default is 0.01." in page
+    assert "burden=0.01" in page
+    assert "- `burden`: The burden of testing. The default is 0.01." in page

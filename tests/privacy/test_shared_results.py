@@ -112,7 +112,7 @@ def test_no_two_tables_cut_the_ranking_a_few_patients_apart(ordinary, cuts):
     exact = pg.validate(ordinary, DEAD, MODEL, cuts=cuts, **QUICK)
     shared = exact.shared()
     assert least_apart(exact) == 1 and least_apart(shared) >= 5
-    assert shared["net_benefit"] == exact["net_benefit"]
+    assert round(ordinary.dead.mean(), 2) in set(shared.table("net_benefit").threshold)
     assert shared.table("strata").patients.equals(exact.table("strata").patients)
     assert len(shared.table("calibration_groups").dropna(subset="observed")) >= 7
 

@@ -18,6 +18,7 @@ from prognos.internal_validation.schemes import is_default
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.paired import choose_paired, difference
 from prognos.measures.predictions import Predictions
+from prognos.measures.score_totals import SCORE_MEASURES
 from prognos.measures.scored import Scored
 from prognos.missing.completion import Incomplete, ModelsOwn, rule_of
 from prognos.missing.pooling import pool_results
@@ -26,6 +27,7 @@ from prognos.options.declaration import verb
 from prognos.options.models import COMPARISON_RESAMPLES, Compare
 from prognos.parallel.workers import chunks, run_tasks
 from prognos.performance.batch_measures import BatchMeasures, MeasureValues, joined
+from prognos.performance.model_options import check_among, particular_options
 from prognos.performance.options import Options
 from prognos.performance.paired import MOST_MODELS, Comparison, assembled, names_of
 from prognos.performance.predictions import (
@@ -40,6 +42,7 @@ from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.procedure import is_recipe
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
+from prognos.results.tables import AT_THRESHOLD
 
 FEWEST_FOR_PERCENTILES = 40
 
@@ -60,8 +63,8 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
     rivalry = _Rivalry(models, names, comparison, call.recalibrate, percentile, filled)
     in_first = scored, _ = rivalry.scored(first)
     completed = completed.censored_as(scored[0].observed)
-    options = replace(comparison.options, threshold=scored[0].settings.threshold)
-    comparison = replace(comparison, options=options.for_each_of(len(completed)))
+    comparison = comparison.settled(scored)
+    comparison = replace(comparison, options=comparison.options.for_each_of(len(completed)))
     rivalry = replace(rivalry, comparison=comparison)
     edges = comparison.bin_edges([model.predictions for model in scored])
 
@@ -215,6 +218,8 @@ def _resample(
     counts = whole.observed.draw(seed, numbers)
     first = Scored(whole.observed, whole.predictions, counts, whole.settings)
     scored = [first, *(first.with_predictions(rival.predictions) for rival in rivals)]
+    for resampled, rival in zip(scored[1:], rivals, strict=True):
+        resampled.settings = rival.settings
     if not recalibrate:
         return measures(scored)
     again, intercepts, _ = zip(*map(recalibrated, scored), strict=True)
@@ -235,17 +240,58 @@ def compare(call: Compare) -> Result:
             remedy="For one model, use validate.",
         )
     check_has_event_rate(call, "a comparison")
-    kind = check_outcome(call.outcome).kind
-    paired, own = choose_paired(call.measures, kind, call.cuts is not None)
-    options = Options.of(call, measures=own or None, resamples=_resamples(call))
-    options.check_suits(kind)
-    comparison = Comparison(paired, own, options)
+    comparison = _comparison(call)
     if not any(map(is_recipe, [call.reference, *call.rivals])):
         return compare_models(call, comparison)
     # Imported here, so that comparing two columns does not pay for loading the fitters.
     from prognos.analyses.compare_recipes import compare_recipes
 
     return compare_recipes(call, comparison)
+
+
+def _comparison(call: Compare) -> Comparison:
+    """What can be compared, given which models are scores and which have a threshold."""
+    kind = check_outcome(call.outcome).kind
+    by_model = particular_options(call, [call.reference, *call.rivals])
+    has_score = any(own["is_score"] for own in by_model)
+    if has_score and call.recalibrate:
+        raise PrognosError(
+            (Setting("recalibrate"), " is for risks, and a score has no intercept or slope."),
+            remedy="Turn the score into risks with update, or compare formulas that have it.",
+        )
+    paired, own = choose_paired(call.measures, kind, call.cuts is not None and not has_score)
+    shared = {"thresholds": None, "cuts": None, "harm": 0.0} if has_score else by_model[0]
+    options = Options.of(call, measures=own or None, resamples=_resamples(call), **shared)
+    each = [replace(options, **particular) for particular in by_model]
+    check_among(each, kind)
+    thresholds = {model.chosen for model in each}
+    if call.measures is None:
+        paired += [f"delta_{name}" for name in AT_THRESHOLD] if None not in thresholds else []
+        paired += ["delta_net_benefit"] if None not in thresholds and len(thresholds) == 1 else []
+    possible = [
+        name for name in paired if not has_score or name.removeprefix("delta_") in SCORE_MEASURES
+    ]
+    if call.measures is not None:
+        _check_paired([name for name in paired if name not in possible], paired, each)
+    return Comparison(possible, own, options, by_model)
+
+
+def _check_paired(of_risks: Sequence[str], paired: Sequence[str], each: Sequence[Options]) -> None:
+    if of_risks:
+        raise PrognosError(
+            f"'{of_risks[0]}' compares risks, and a score is compared by its ranks and cut-offs.",
+            remedy="Leave it out, or turn the score into risks with update.",
+            option="measures",
+        )
+    for name in paired:
+        for options in each:
+            options.check_gives(name.removeprefix("delta_"))
+    if "delta_net_benefit" in paired and len({options.chosen for options in each}) > 1:
+        raise PrognosError(
+            "Net benefits can be compared only at one risk, and the models' cutoffs differ.",
+            remedy=("Give ", Setting("thresholds"), " in their place."),
+            option="cutoffs",
+        )
 
 
 def _resamples(call: Compare) -> int:

@@ -77,6 +77,12 @@ def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: C
     for option, is_set in (for_models | {"interval": call.interval == "percentile"}).items():
         if is_set:
             raise inapplicable(option, "is for models that exist, not recipes.")
+    if len({(own["cutoff"], own["harm"]) for own in comparison.by_model}) > 1:
+        raise PrognosError(
+            "Recipes are corrected for optimism together, so they share a threshold and a harm.",
+            remedy="Give one of each. A rival is worth its extra harm if it gains more than that.",
+            option="harm" if call.harm else "cutoffs",
+        )
     if not all(map(is_recipe, recipes)):
         raise PrognosError(
             "Compare recipes with recipes, or models with models.",
@@ -121,6 +127,8 @@ def _with_corrections(whole: Result, corrected: Result) -> Result:
     """A model's validated estimates, with the tables of held-out patients or else the apparent
     ones. The bootstrap corrects just one of them, the gain in net benefit."""
     tables = {name: corrected.tables.get(name, table) for name, table in whole.tables.items()}
+    if "corrected_classification" in corrected.tables:
+        tables["corrected_classification"] = corrected.tables["corrected_classification"]
     return replace(whole, estimates=Estimates(corrected.estimates), tables=tables)
 
 

@@ -10,12 +10,15 @@ from prognos.analyses.over_time import at_each_horizon
 from prognos.analyses.without_risks import check_has_event_rate
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
+from prognos.data.declarations import as_list
 from prognos.data.missing_values import IMPUTE
+from prognos.data.outcomes import TimeToEvent
 from prognos.errors import PrognosError, Setting
 from prognos.missing.completed_data import CompletedData
 from prognos.missing.completion import MissingIndicators, ModelsOwn, complete, rule_of
 from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes
+from prognos.models.links import Logit
 from prognos.options.declaration import verb
 from prognos.options.models import Update
 from prognos.performance import predictions
@@ -23,7 +26,12 @@ from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.updating.recipe import Updating
-from prognos.results.result import Result, merged, part
+from prognos.results.estimate import Estimate
+from prognos.results.result import Estimates, Result, merged, part
+from prognos.results.tables import AT_THRESHOLD
+
+# A total is no log odds, so its fit starts from next to no slope. A power of 2 is undone exactly.
+_NO_SLOPE_YET = 2.0**-30
 
 
 @verb(Update)
@@ -32,7 +40,7 @@ from prognos.results.result import Result, merged, part
 def update(call: Update) -> Result:
     check_has_event_rate(call, "an update")
     frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)
-    parent = _as_equation(model)
+    parent = _as_equation(model, call)
     method = call.method or ("recalibrate" if call.add is None else "extend")
     recipe = Updating(parent, method, call.add, call.shrink, call.alpha)
     call = _with_a_rule_that_applies(call, frame, model)
@@ -41,14 +49,23 @@ def update(call: Update) -> Result:
         _check_risks(model, complete(frame, call.outcome, [model], "complete_cases").first)
     result, data = fit_and_validate(call, frame, recipe, Options.of(call, setting="development"))
     options = Options.of(call, threshold=result.facts.get("net_benefit_threshold"))
-    result = merged(_with_update_choices(result), _original(parent, data.completed, options))
+    if predictions.is_score(model):
+        options, parent_as_given = _options_of_score(options, model), model
+        result = _in_units_of_the_score(result)
+    else:
+        parent_as_given = parent
+    result = merged(
+        _with_update_choices(result), _original(parent_as_given, data.completed, options)
+    )
     origin = replace(result.model.provenance, parent=result.facts["parent"])
     return replace(
         result, model=replace(result.model, provenance=origin), notes=_notes(result, parent, frame)
     )
 
 
-def _as_equation(model: predictions.FixedModel) -> Equation:
+def _as_equation(model: predictions.FixedModel, call: Update) -> Equation:
+    if predictions.is_score(model):
+        return _on_the_scale_of_risk(model, call)
     if isinstance(model, predictions.RiskColumn):
         return model.as_equation()
     if not isinstance(model, Equation) or len(model.parts) > 1:
@@ -69,6 +86,56 @@ def _as_equation(model: predictions.FixedModel) -> Equation:
             option="model",
         )
     return model
+
+
+def _on_the_scale_of_risk(model: predictions.FixedModel, call: Update) -> Equation:
+    """A score as the linear predictor of a regression that is yet to be fitted."""
+    if call.method in ("intercept", "closed_test"):
+        raise PrognosError(
+            (Setting("method", call.method), " may keep the model's slope, and a score has none."),
+            remedy=(
+                "Use ",
+                Setting("method", "recalibrate"),
+                ", which turns its totals into risks.",
+            ),
+        )
+    score = model.as_equation() if isinstance(model, predictions.RiskColumn) else model
+    assert isinstance(score, Equation)
+    horizon = call.outcome.horizon if isinstance(call.outcome, TimeToEvent) else None
+    link = (
+        Logit()
+        if horizon is None
+        else Equation.cox("0", baseline_survival={horizon: 0.5}, centre=0).link
+    )
+    part = score.parts[0].rescaled(_NO_SLOPE_YET)
+    return replace(score, parts=(part,), link=link, horizon=horizon, classes=None)
+
+
+def _options_of_score(options: Options, model: predictions.FixedModel) -> Options:
+    """The thresholds of an update are risks, which say nothing of the score as it was."""
+    score = replace(
+        options, thresholds=None, cuts=None, threshold=None, tables=False, is_score=True
+    )
+    score = replace(score, gives_risk=predictions.gives_risk(model))
+    named = [name for name in score.possible(as_list(score.measures)) if name not in AT_THRESHOLD]
+    return replace(score, measures=named or None)
+
+
+def _in_units_of_the_score(result: Result) -> Result:
+    """With the slope for each point, and nothing that takes the score as it stood for a risk."""
+    tables, facts, estimates = (
+        result.tables.copy(),
+        result.facts.copy(),
+        Estimates(result.estimates),
+    )
+    tests = tables["update_tests"].query("against != 'original'").reset_index(drop=True)
+    tables["update_tests"] = tests.replace({"against": {"intercept": "no score"}})
+    tables["coefficients"] = tables["coefficients"].assign(original=np.nan)
+    facts["loglik"] = {name: own for name, own in facts["loglik"].items() if name != "original"}
+    if (slope := estimates.get("update_slope")) is not None:
+        figures = np.array([slope.value, slope.se, slope.lower, slope.upper], float)
+        estimates["update_slope"] = Estimate(*figures * _NO_SLOPE_YET, method=slope.method)
+    return replace(result, estimates=estimates, tables=tables, facts=facts)
 
 
 def _with_a_rule_that_applies(
@@ -98,7 +165,7 @@ def _check_risks(model: predictions.FixedModel, cohort: Cohort) -> None:
         )
 
 
-def _original(parent: Equation, completed: CompletedData, options: Options) -> Result:
+def _original(parent: predictions.FixedModel, completed: CompletedData, options: Options) -> Result:
     """The parent's performance, in the same patients and imputations."""
     original, shared = part(), options.for_each_of(len(completed))
     if any(map(np.any, parent.missing_values(completed.first.columns).values())):

@@ -1,5 +1,6 @@
 """`validate`: how well a fixed model, or a column of risks, does in a table of patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
@@ -19,7 +20,8 @@ from prognos.models.file import model_digest
 from prognos.models.prediction import Model
 from prognos.options.declaration import verb
 from prognos.options.models import Validate
-from prognos.performance.evaluate import by_subgroup, evaluate, too_few_events
+from prognos.performance.evaluate import evaluate, too_few_events
+from prognos.performance.model_options import particular_options
 from prognos.performance.options import Options
 from prognos.performance.predictions import (
     FixedModel,
@@ -30,6 +32,7 @@ from prognos.performance.predictions import (
     predictions_of,
     spread_of,
 )
+from prognos.performance.subgroups import by_subgroup, subgroup_columns
 from prognos.preparation.sample import Sample
 from prognos.preparation.sampled_rows import in_sample
 from prognos.results.result import Result, merged
@@ -48,20 +51,20 @@ _TITLES = {
 @at_each_horizon
 def validate(call: Validate) -> Result:
     frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)
-    options = Options.of(call)
+    options = Options.of(call, **particular_options(call, [model])[0])
     options.check_suits(call.outcome.kind)
     if lacks_event_rate(call):
         options = relative_options(options)
     model = scorable(model, call)
     with_inputs = None if isinstance(model, RiskColumn) else model
     development = _development_cohort(call, with_inputs)
-    subgroups = [call.by] if call.by else []
+    by = subgroup_columns(call.by)
     completed = complete(
         frame,
         call.outcome,
         [model],
         call.missing,
-        also=subgroups,
+        also=by,
         sample=Sample.of(call),
         **call.workers,
     )
@@ -71,11 +74,11 @@ def validate(call: Validate) -> Result:
     first = completed.first
     if recognised := is_development_data(model, first, frame):
         options = replace(options, setting="development")
-    if len(completed) > 1 or call.by:
+    if len(completed) > 1 or by:
         scored = Scored(first.observed, predictions_of(model, first))
         options, completed = options.settled(scored), completed.censored_as(scored.observed)
     options = options.for_each_of(len(completed))
-    validation = _Validation(model, with_inputs, options, call.by, development)
+    validation = _Validation(model, with_inputs, options, by, development)
     pooled = completed.pooled(validation, jobs=call.jobs, progress=call.progress)
     result = completed.annotate(pooled)
     result.methods.insert(0, "The predictions were evaluated as they stood, without refitting.")
@@ -99,7 +102,7 @@ class _Validation:
     model: FixedModel
     with_inputs: Model | None  # the same model, unless it is a column and has no case mix
     options: Options
-    by: str | None
+    by: Sequence[str]
     development: Cohort | None
 
     def __call__(self, cohort: Cohort) -> Result:
@@ -121,7 +124,7 @@ class _Validation:
         result.notes[:0] = [*cohort.notes, *filter(None, cautions)]
         if options.measures is None:
             result.facts["checksum"] = cohort.checksum
-        if self.with_inputs and options.measures is None:
+        if self.with_inputs and options.measures is None and not options.is_score:
             add_case_mix(result, self.with_inputs, cohort, predictions)
         if self.with_inputs and self.development:
             add_membership(result, self.with_inputs, cohort, self.development)

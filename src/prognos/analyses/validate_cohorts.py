@@ -1,6 +1,7 @@
 """`validate_cohorts`: every model in every cohort that can validate it, and pooled."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
 from prognos.cohorts.shared_censoring import is_automatic, report_shared_censoring, shared_censoring
 from prognos.cohorts.shared_imputation import imputed_together
+from prognos.cohorts.shares import SHARES
 from prognos.cohorts.tables import Site, read_sites
 from prognos.cohorts.within import (
     Candidate,
@@ -31,6 +33,7 @@ from prognos.missing.completion import ChainedEquations, Rule, rule_of
 from prognos.missing.required_values import RequiredValues
 from prognos.options.cohorts import ValidateCohorts
 from prognos.options.declaration import verb
+from prognos.performance.model_options import check_among, particular_options
 from prognos.performance.options import Options
 from prognos.performance.predictions import RiskColumn
 from prognos.preparation.sample import Sample
@@ -44,8 +47,9 @@ from prognos.results.tables import stacked
 def validate_cohorts(call: ValidateCohorts) -> Result:
     rule, subgroup = rule_of(call.missing).within_cohorts(call.cohort), call.subgroup
     candidates = candidates_of(call.models, call.outcome, call.outcomes, call.percent)
-    options = {c.outcome: _options_for(c.outcome, call) for c in candidates}
-    dates = [own for outcome in options if (own := getattr(outcome, "dates", None))]
+    options = _options_of(candidates, call)
+    outcomes = dict.fromkeys(candidate.outcome for candidate in candidates)
+    dates = [own for outcome in outcomes if (own := getattr(outcome, "dates", None))]
     wanted, required = _columns(candidates, rule)
     sample = _sample(call, list(options))
     sites = read_sites(
@@ -56,7 +60,7 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     ]
     probast = risk_of_bias(call.probast, [site.name for site in sites])
     eligible = [eligibility_in(site, candidates, rule) for site in sites]
-    common = options[candidates[0].outcome]
+    common = options[candidates[0].name]
     together = {}
     # `rule` no longer shows a `by` that names the cohorts, which asks for each on its own.
     if isinstance(rule, ChainedEquations) and not getattr(call.missing, "by", None):
@@ -78,6 +82,9 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     result.title += f", in the subgroup {subgroup}" if subgroup else ""
     labels = {name: text for site in sites for name, text in labels_of(site.source).items()}
     result.facts |= {"subgroup": subgroup, "seed": call.seed, "labels": labels}
+    result.facts["scores"] = [name for name, own in options.items() if own.is_score]
+    chosen = {name: own.chosen for name, own in options.items()}
+    result.facts["cutoffs"] = {name: at for name, at in chosen.items() if at is not None}
     result.facts["outcome_kind"] = call.outcome.kind
     result.facts["checksum"] = combined({site.name: digest_of_rows(site.columns) for site in sites})
     return merged(merged(result, report_shared_censoring(censoring)), probast)
@@ -129,10 +136,24 @@ def _shared_censoring(
     return shared
 
 
-def _options_for(outcome: Outcome, call: ValidateCohorts) -> Options:
-    options = Options.of(call, measures=measures_to_pool(call.measures, outcome.kind))
-    options.check_suits(outcome.kind)
-    if "net_benefit" in options.measures and len(options.decision_thresholds()) != 1:
+def _options_of(candidates: Sequence[Candidate], call: ValidateCohorts) -> dict[str, Options]:
+    """By the model's name, each with the measures that it can give."""
+    particulars = particular_options(call, [candidate.model for candidate in candidates])
+    each = [Options.of(call, **own) for own in particulars]
+    options = {}
+    for candidate, own in zip(candidates, each, strict=True):
+        kind = candidate.outcome.kind
+        names = measures_to_pool(call.measures, kind)
+        names += SHARES if call.measures is None and own.chosen is not None else ()
+        options[candidate.name] = replace(own, measures=own.possible(names) or ["auc"])
+        options[candidate.name].check_suits(kind)
+        _check_one_threshold(options[candidate.name])
+    check_among(each, candidates[0].outcome.kind)
+    return options
+
+
+def _check_one_threshold(options: Options) -> None:
+    if "net_benefit" in options.measures and options.chosen is None:
         raise PrognosError(
             "To pool net_benefit as a measure, there must be one threshold.",
             remedy=(
@@ -142,7 +163,6 @@ def _options_for(outcome: Outcome, call: ValidateCohorts) -> Options:
             ),
             option="thresholds",
         )
-    return options
 
 
 def _columns(candidates: Sequence[Candidate], rule: Rule) -> tuple[list[str], list[str]]:
@@ -158,7 +178,7 @@ def _columns(candidates: Sequence[Candidate], rule: Rule) -> tuple[list[str], li
 
 
 def _methods(
-    options: Mapping[Outcome, Options],
+    options: Mapping[str, Options],
     found: Mapping[str, Findings],
     rule: Rule,
     together: list[str],

@@ -1,13 +1,16 @@
 """A case-control sample without its population's event rate, which has no weights and no risks.
 
-Odds ratios, the ROC curve and the calibration slope still hold (Prentice and Pyke 1979).
+Odds ratios, the ROC curve, a score's cut-offs and the calibration slope still hold (Prentice and
+Pyke 1979).
 """
 
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from prognos.data.cohort import Cohort
-from prognos.errors import PrognosError, Setting, listed
+from prognos.errors import PrognosError, Setting, inapplicable, listed
 from prognos.measures.catalogue import choose_measures
 from prognos.measures.scored import Scored
 from prognos.missing.completed_data import CompletedData
@@ -18,9 +21,11 @@ from prognos.performance import tables
 from prognos.performance.options import Options
 from prognos.performance.predictions import FixedModel, predictions_of
 from prognos.results.result import Result, merged, part
+from prognos.results.tables import LIKELIHOOD_RATIOS
 
 _MEASURES = ("auc", "harrell_c", "calibration_slope")
 _RISK_OPTIONS = ("risk_groups", "cuts", "thresholds")
+_OF_A_CUTOFF = ("sensitivity", "specificity", *LIKELIHOOD_RATIOS)
 _GIVE_RATE = ("Give the population's ", Setting("event_rate"))
 
 
@@ -41,18 +46,22 @@ def check_has_event_rate(call: Evaluation, doing: str) -> None:
 
 def relative_options(options: Options) -> Options:
     """With only the measures that such a sample can give. Any other that is named is refused."""
+    possible = [*_MEASURES, *(_OF_A_CUTOFF if options.is_score else ())]
     for name in _RISK_OPTIONS:
-        if getattr(options, name) is not None:
+        if getattr(options, name) is not None and not (options.is_score and name == "thresholds"):
             why = " is about absolute risks, which a case-control sample does not give."
             raise PrognosError((Setting(name), why), remedy=(*_GIVE_RATE, ", or leave it out."))
+    if options.harm:
+        raise inapplicable("harm", "goes with net benefit, which needs the event rate.")
     if options.measures is None:
-        return replace(options, measures=["auc", "calibration_slope"])
+        usual = [measure.name for measure in options.measures_for("binary")]
+        return replace(options, measures=[name for name in usual if name in possible])
     for measure in choose_measures(options.measures, "binary"):
-        if measure.name not in _MEASURES:
+        if measure.name not in possible:
             raise PrognosError(
                 f"'{measure.name}' depends on the share of events, which is arbitrary in a "
                 "case-control sample.",
-                remedy=(*_GIVE_RATE, f". Without it, this sample can give: {listed(_MEASURES)}."),
+                remedy=(*_GIVE_RATE, f". Without it, this sample can give: {listed(possible)}."),
                 option="measures",
             )
     return options
@@ -84,4 +93,9 @@ def without_risks(
         "calibration slope, but no absolute risk, nor any measure that rests on one. Those need "
         "the event rate of the population that it was drawn from."
     )
-    return merged(result, added)
+    own = {name: table for name, table in result.tables.items() if "net_benefit" not in name}
+    if "classification" in own:
+        predictive = own["classification"].filter(regex="^(ppv|npv)")
+        own["classification"] = own["classification"].assign(**dict.fromkeys(predictive, np.nan))
+    methods = [sentence for sentence in result.methods if not sentence.startswith("Net benefit")]
+    return merged(replace(result, tables=own, methods=methods), added)

@@ -8,6 +8,7 @@ from prognos.cli.printing import aligned, bullets, json_records
 from prognos.presentation.sections import section_of
 from prognos.presentation.tables import cell_text
 from prognos.presentation.wording import estimate_text, measure_label, number, printable
+from prognos.results.excerpts import excerpts
 from prognos.results.result import Estimates, Result
 
 MOST_GROUPS = 8
@@ -32,7 +33,7 @@ def _summary(result: Result) -> str:
     parts = [f"{result.title}\n{'=' * min(len(result.title), 80)}"]
     parts.append(bullets(section_of(result).findings(result)))
     is_table = "summary_table" in result.facts or not (result.estimates or result.groups)
-    groups = [] if is_table else list(result.groups.items())
+    groups = [] if is_table or "subgroups" in result.tables else list(result.groups.items())
     if is_table:
         parts.append(_table(result.summary_table()))
     elif result.estimates:
@@ -43,6 +44,8 @@ def _summary(result: Result) -> str:
     ]
     if len(groups) > MOST_GROUPS:
         parts.append(f"There are {len(groups) - MOST_GROUPS} more groups: see --json.")
+    for heading, table in excerpts(result.tables, result.groups, result.facts):
+        parts.append(f"{heading}\n{_table(table.rename(columns=measure_label))}")
     reasons = [
         f"{measure_label(name)}: {estimate.note}"
         for estimates in (result.estimates, *dict(groups[:MOST_GROUPS]).values())

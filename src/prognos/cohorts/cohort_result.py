@@ -15,16 +15,21 @@ from prognos.measures.catalogue import choose_measures
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.performance import tables
+from prognos.performance.classification import classification_table
 from prognos.performance.evaluate import ENOUGH_EVENTS, estimates_within, short_follow_up
 from prognos.performance.options import Options
 from prognos.performance.predictions import spread_of
+from prognos.performance.scores import score_tables
 from prognos.preparation.sample import why_too_few_clusters
 from prognos.results.result import Estimates, Result
+from prognos.results.tables import LIKELIHOOD_RATIOS
 
 FEWEST_EVENTS = 2
 NO_PATIENTS = "No patient is eligible."
 CONSTANT = "Every patient has the same prediction."
 CURVES = ("calibration_curve", "calibration_groups")
+
+OF_CUTOFFS = ("classification", "score_groups")
 
 _CALIBRATION = ["calibration_slope", "calibration_in_the_large"]
 _USUAL = {
@@ -62,7 +67,7 @@ class CohortResult:
         entry = cls(model, cohort, outcome, patients, events, reason)
         if reason:
             return entry
-        kept = ["net_benefit", *(CURVES if has_own_plot(patients, events) else ())]
+        kept = ["net_benefit", *OF_CUTOFFS, *(CURVES if has_own_plot(patients, events) else ())]
         return replace(
             entry,
             estimates=result.estimates,
@@ -77,6 +82,12 @@ def measures_to_pool(measures: Any, kind: Kind) -> list[str]:
     """Those named or, by default, discrimination and the three of calibration."""
     chosen = choose_measures(_USUAL[kind] if measures is None else measures, kind)
     for measure in chosen:
+        if measure.name in LIKELIHOOD_RATIOS:
+            raise PrognosError(
+                f"Pooling {measure.name} on its own can give an impossible pair of ratios.",
+                remedy="Pool sensitivity and specificity, from which it follows.",
+                option="measures",
+            )
         if measure.is_test:
             raise PrognosError(
                 f"{measure.name} is a test, which cannot be pooled.", remedy="Leave it out."
@@ -118,7 +129,16 @@ def evaluate_in_cohort(
         "observed_risk": float(scored.observed_mean[0]),
     }
     with np.errstate(divide="ignore", invalid="ignore"):
-        thresholds = options.decision_thresholds()
+        scored.settings, thresholds = options.settings(scored), options.decision_thresholds()
+        if options.is_score:
+            if options.tables:
+                banded = replace(options, measures=None).settled(scored)
+                result.tables = score_tables(scored, replace(options, cuts=banded.cuts))
+            return result, Evidence.of_score(scored, result.estimates)
+        if options.tables and options.chosen is not None:
+            result.tables["classification"] = classification_table(
+                scored, np.array([options.chosen])
+            )
         if options.tables and observed.kind != "continuous":
             result.tables["net_benefit"] = tables.net_benefit(scored, thresholds)
         if options.tables and plotted:

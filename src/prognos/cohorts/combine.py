@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from prognos.cohorts import one_stage
-from prognos.cohorts.cohort_result import CURVES, CohortResult, with_enough_events
+from prognos.cohorts.cohort_result import CURVES, OF_CUTOFFS, CohortResult, with_enough_events
 from prognos.cohorts.net_benefit import describe_benefit, pooled_benefit
+from prognos.cohorts.shares import SHARES, SHARES_METHOD, pool_share
 from prognos.cohorts.two_stages import FEWEST_TO_PREDICT, pool_cohorts, why_not_pooled
 from prognos.errors import PrognosError, listed
 from prognos.measures.catalogue import scale_of
@@ -93,6 +94,8 @@ def by_model(entries: Sequence[CohortResult]) -> dict[str, list[CohortResult]]:
 
 def pool_measure(entries: Sequence[CohortResult], measure: str, interval: str) -> Pooled:
     """One model's measure: in one stage if any cohort is small, and otherwise in two."""
+    if measure in SHARES and (share := pool_share(entries, measure, interval)):
+        return Pooled(*share)
     large_enough = entries
     if one_stage.is_needed(entries):
         if found := one_stage.pool(entries, measure, interval):
@@ -194,7 +197,7 @@ def _curves(
     spreads = [{"model": c.model, "cohort": c.cohort, **c.linear} for c in entries if c.linear]
     if spreads:
         tables["linear_predictor"] = pd.DataFrame(spreads)
-    for name in ("net_benefit", *CURVES):
+    for name in ("net_benefit", *CURVES, *OF_CUTOFFS):
         own = {(c.model, c.cohort): c.tables[name] for c in entries if name in c.tables}
         if own:
             tables[f"cohort_{name}"] = stacked(own, ["model", "cohort"])
@@ -252,7 +255,8 @@ def _twin_notes(model: str, entries: Sequence[CohortResult]) -> list[str]:
 
 def _methods(staged: set[tuple[str, bool]], interval: str) -> list[str]:
     """`staged` has each measure, with whether it was pooled in one stage."""
-    sentences = []
+    sentences = [SHARES_METHOD] if any(measure in SHARES for measure, _ in staged) else []
+    staged = {own for own in staged if own[0] not in SHARES}
     in_one = {measure for measure, in_one_stage in staged if in_one_stage}
     if in_one:
         sentences.append(one_stage.describe(in_one))

@@ -20,11 +20,13 @@ from prognos.errors import listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.intervals import wald_interval
 from prognos.measures.predictions import Predictions
+from prognos.measures.score_totals import SCORE_MEASURES, ScoreTotals
 from prognos.measures.scored import Scored
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Floats
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
+from prognos.results.tables import AT_THRESHOLD
 
 ModelPair = tuple[str, str]
 Differences = Mapping[str, Mapping[ModelPair, Figure]]  # by cohort
@@ -33,7 +35,9 @@ _METHOD = "paired, by each patient's influence"
 
 def compared_measure(measures: Sequence[str]) -> str | None:
     """The first measure whose difference between models has a standard error."""
-    return next((name for name in measures if MEASURES[name].influence), None)
+    return next(
+        (name for name in measures if MEASURES[name].influence and name not in AT_THRESHOLD), None
+    )
 
 
 class Ranked:
@@ -41,7 +45,10 @@ class Ranked:
 
     def __init__(self, cohort: Cohort, predictions: Predictions, measures: Sequence[str]) -> None:
         self.observed, self.rows, self.outcome = cohort.observed, cohort.rows, cohort.outcome
-        self.measure, self.linear = compared_measure(measures), predictions.linear
+        self.measure = compared_measure(measures)
+        if isinstance(predictions, ScoreTotals) and self.measure not in SCORE_MEASURES:
+            predictions = predictions.risks or predictions
+        self.linear = predictions.linear
         self._in_all = self._influence(Scored(self.observed, predictions))
 
     def beside(self, other: "Ranked") -> tuple[float, Floats, Observed]:
@@ -65,7 +72,7 @@ def differences(models: Mapping[str, Ranked]) -> dict[ModelPair, tuple[float, fl
     """For each pair with the same outcome: the second minus the first, and its standard error."""
     found = {}
     for (first_name, first), (second_name, second) in combinations(models.items(), 2):
-        if first.outcome == second.outcome:
+        if (first.outcome, first.measure) == (second.outcome, second.measure):
             before, on_before, observed = first.beside(second)
             after, on_after, _ = second.beside(first)
             se = observed.standard_error(on_after - on_before)

@@ -12,7 +12,8 @@ from prognos.data.observed import Kind, within_finite_range
 from prognos.measures import accuracy
 from prognos.measures.calibration import why_infinite
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
-from prognos.measures.predictions import CUT_TOLERANCE, risk_from_linear
+from prognos.measures.predictions import CUT_TOLERANCE, Predictions, risk_from_linear
+from prognos.measures.score_totals import as_risks
 from prognos.measures.scored import Scored
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Floats
@@ -79,9 +80,7 @@ class Evidence:
         figures = _figures(estimates)
         if np.isnan(scored.weights).any():
             return cls(observed.kind, figures, expected=expected, lacks_weights=True)
-        for name in figures.keys() & RANK_MEASURES:
-            if np.isnan(figures[name].value) and _may_be_perfect(observed.size, observed.events):
-                figures[name] = _figure(name, MEASURES[name].estimate(scored))
+        figures |= _perfect_by_chance(scored, estimates)
         mean = scored.observed_mean[0]
         evidence = cls(
             observed.kind,
@@ -106,6 +105,15 @@ class Evidence:
         if observed.is_time_to_event:
             evidence = replace(evidence, benefit=_weighted_benefit(scored, thresholds))
         return evidence
+
+    @classmethod
+    def of_score(cls, scored: Scored, estimates: Mapping[str, Estimate]) -> "Evidence":
+        """Without a table of risks, each patient is expected to be like any other."""
+        observed = scored.observed
+        alike = Predictions(kind=observed.kind, linear=np.zeros(observed.size))
+        risks = as_risks(scored) or scored.with_predictions(alike)
+        figures = _figures(estimates) | _perfect_by_chance(scored, estimates)
+        return replace(cls.of(risks, estimates, np.empty(0)), figures=figures, benefit=None)
 
     @classmethod
     def over_imputations(cls, imputations: Sequence["Evidence"]) -> "Evidence":
@@ -180,6 +188,14 @@ def _figure(measure: str, estimate: Estimate) -> Figure:
     return Figure(value, se**2)
 
 
+def _perfect_by_chance(scored: Scored, estimates: Mapping[str, Estimate]) -> dict[str, Figure]:
+    """A small cohort's C of exactly 0 or 1, which has no estimate of its own but is pooled."""
+    if not _may_be_perfect(scored.observed.size, scored.observed.events):
+        return {}
+    lacking = (name for name in estimates.keys() & RANK_MEASURES if estimates[name].value is None)
+    return {name: _figure(name, MEASURES[name].estimate(scored)) for name in lacking}
+
+
 def _may_be_perfect(patients: int, events: int) -> bool:
     return min(events, patients - events) < PERFECT_BY_CHANCE
 
@@ -233,4 +249,6 @@ def _weighted_benefit(scored: Scored, thresholds: Floats) -> Floats:
         np.bincount(reached, terms, len(thresholds) + 1)[:0:-1].cumsum()[::-1]
         for terms in (weights * scored.is_case, weights)
     )
-    return np.asarray((cases - thresholds * treated) / (1 - thresholds) / scored.total)
+    return np.asarray(
+        (cases - thresholds * treated) / (1 - thresholds) / scored.total - scored.settings.harm
+    )

@@ -14,6 +14,7 @@ from scipy.special import logit, stdtrit
 from prognos.cohorts import one_stage
 from prognos.cohorts.cohort_result import CohortResult
 from prognos.errors import listed
+from prognos.measures.decision import avoided
 from prognos.numerics.arrays import Floats
 from prognos.numerics.random_effects import random_effects, scatter_error
 
@@ -38,7 +39,10 @@ def pooled_benefit(entries: Sequence[CohortResult], interval: str) -> pd.DataFra
         mean = _mean(at[known], weights[known], interval)
         rows.append((threshold, *mean, int(known.sum()), "" if known.all() else note))
     columns = ["net_benefit", "lower", "upper", "treat_all", "share_treated"]
-    return pd.DataFrame(rows, columns=["threshold", *columns, "cohorts", "note"])
+    table = pd.DataFrame(rows, columns=["threshold", *columns, "cohorts", "note"])
+    benefit, treat_all, at = table[["net_benefit", "treat_all", "threshold"]].to_numpy(float).T
+    table["interventions_avoided"] = avoided(benefit, treat_all, at)
+    return table.assign(harm=curves[0]["harm"].iloc[0]) if "harm" in curves[0] else table
 
 
 def describe_benefit(any_small: bool) -> str:

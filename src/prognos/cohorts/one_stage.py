@@ -333,7 +333,7 @@ def _likelihood_explained(entries: _Entries) -> tuple[Floats, Floats]:
     return -np.expm1(2 * (null - _evidence(entries, "log_likelihood"))), -np.expm1(2 * null)
 
 
-def _fit_likelihood(
+def fit_likelihood(
     likelihood: RowLikelihood,
     entries: _Entries,
     model: str,
@@ -413,7 +413,7 @@ def _oe_ratio(entries: _Entries) -> _Fit | None:
     dispersions = _dispersions(entries, "oe_ratio", observed)
     likelihood = likelihoods.poisson(observed, expected, dispersions)
     risks = np.outer(expected / _counts(entries)[1], np.exp(likelihoods.GRID))
-    return _fit_likelihood(likelihood, entries, "Poisson", _presence(entries, risks))
+    return fit_likelihood(likelihood, entries, "Poisson", _presence(entries, risks))
 
 
 def _in_the_large(entries: _Entries, slope: float | None = None) -> _Fit | None:
@@ -432,7 +432,7 @@ def _in_the_large(entries: _Entries, slope: float | None = None) -> _Fit | None:
         information = likelihoods.interpolated(curves)(np.nan_to_num(shifts))[2]
         curves /= _dispersions(entries, "calibration_in_the_large", information)[:, None]
     presence = _presence(entries, np.array([own[0, 0] for own in chances]))
-    return _fit_likelihood(likelihoods.interpolated(curves), entries, "binomial", presence)
+    return fit_likelihood(likelihoods.interpolated(curves), entries, "binomial", presence)
 
 
 def _shifted_risks(entry: CohortResult, slope: float) -> Floats:
@@ -464,7 +464,7 @@ def _slope(entries: _Entries) -> _Fit | None:
     if not np.isfinite(curves).all():
         return None
     likelihood = likelihoods.interpolated(curves)
-    fit = _fit_likelihood(likelihood, entries, "regression", by_likely_events=True)
+    fit = fit_likelihood(likelihood, entries, "regression", by_likely_events=True)
     return fit and _rescaled(fit, 1 + fit.effects.mean, 1)
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from prognos.cohorts import net_benefit, one_stage
-from prognos.cohorts.cohort_result import CohortResult, measures_to_pool
+from prognos.cohorts.cohort_result import OF_CUTOFFS, CohortResult, measures_to_pool
 from prognos.cohorts.combine import by_model, combine
 from prognos.cohorts.comparisons import add_comparisons
 from prognos.cohorts.probast import risk_of_bias
 from prognos.cohorts.published import describe_published, published_results
+from prognos.cohorts.shares import SHARES
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, inapplicable, listed
@@ -26,6 +27,7 @@ _SENT = (
     *("supplied", "patients", "events", "observed_risk", "mean_risk", "net_benefit_threshold"),
     *("constant", "checksum", "linear_predictor", "shared_for", "thinned_from"),
     *("sampling", "weights", "effective_patients", "cluster", "clusters"),
+    *("threshold", "harm", "is_score"),
 )
 _Sites = dict[str, list[Result]]
 
@@ -43,7 +45,8 @@ def site_summary(call: SiteSummary) -> Result:
     sent = {key: value for key, value in missing.items() if key in ("rule", "incomplete")}
     facts["missing"] = cast(MissingFacts, sent)
     tables = dict(CohortResult.of("", "", "", validation).tables)
-    tables.pop("calibration_curve", None)
+    for name in ("calibration_curve", *OF_CUTOFFS):
+        tables.pop(name, None)
     estimates = Estimates(validation.estimates)
     return Result("validation", validation.title, estimates, tables=tables, facts=facts)
 
@@ -232,6 +235,19 @@ def _unthinned(result: Result) -> Result:
 
 def _wanted(results: Sequence[Result], measures: Any) -> list[str]:
     wanted = measures_to_pool(measures, cast(Kind, results[0].facts["outcome_kind"]))
+    if len({result.facts.get("harm") for result in results}) > 1:
+        raise PrognosError(
+            "The sites took different harms from their net benefit.",
+            remedy="Validate again with the same harm at every site.",
+        )
+    thresholds = {result.facts.get("threshold") for result in results}
+    if measures is None and len(thresholds) == 1 and None not in thresholds:
+        wanted += SHARES
+    if len(thresholds) > 1 and (set(wanted) & set(SHARES) or results[0].facts.get("is_score")):
+        raise PrognosError(
+            "The sites classified their patients at different thresholds.",
+            remedy="Validate again with the same threshold at every site.",
+        )
     lacking = [name for name in wanted if not any(name in result for result in results)]
     if lacking == wanted or (lacking and measures is not None):
         raise PrognosError(

@@ -236,21 +236,21 @@ def complete_site(
 
 
 def validate_site(
-    prepared: CompletedSite, options: Mapping[Outcome, Options], censoring: Mapping[str, Censoring]
+    prepared: CompletedSite, options: Mapping[str, Options], censoring: Mapping[str, Censoring]
 ) -> Findings:
     """Score the admitted models.
 
-    `options` are by outcome, and `censoring` is by model, where the cohorts share it.
+    `options` are by model, as `censoring` is where the cohorts share it.
     """
     eligible, completed, report = prepared.eligible, prepared.completed, prepared.report
     site, admitted = eligible.site, eligible.admitted
     if not admitted:
         return Findings(dict(eligible.excluded))
-    shared = options[admitted[0].outcome]
+    shared = options[admitted[0].name]
     shared = replace(shared, progress=_labelled(shared.progress, site))
     with naming(f"cohort {site.name}"):
         lead = completed[admitted[0].name]
-        options = {outcome: own.for_each_of(len(lead)) for outcome, own in options.items()}
+        options = {name: own.for_each_of(len(lead)) for name, own in options.items()}
         scoring = _Scoring(eligible, completed, options, censoring)
         varying = list(filter(scoring.varies, admitted))
         constant = scoring.scores([c for c in admitted if c not in varying], lead.first, 0)
@@ -284,7 +284,7 @@ def validate_site(
 class _Scoring:
     eligible: Eligibility
     completed: dict[str, CompletedData]  # by model; under imputation they share the imputations
-    options: Mapping[Outcome, Options]
+    options: Mapping[str, Options]
     shared_censoring: Mapping[str, Censoring]
 
     @cached_property
@@ -307,7 +307,7 @@ class _Scoring:
         eligible, scores = self.eligible, {}
         cohorts = {self.completed[eligible.admitted[0].name]: self._as_supplied(lead)}
         for candidate in candidates:
-            completed, options = self.completed[candidate.name], self.options[candidate.outcome]
+            completed, options = self.completed[candidate.name], self.options[candidate.name]
             if completed not in cohorts:
                 cohorts[completed] = self._as_supplied(completed.cohort(number))
             cohort = cohorts[completed]

@@ -140,6 +140,23 @@ def synthetic_pregnancies(seed: int = 0) -> dict[str, pd.DataFrame]:
     return invented_cohorts(seed)
 
 
+def synthetic_pneumonia(seed: int = 0) -> pd.DataFrame:
+    """1,500 SYNTHETIC admissions with pneumonia, with the items of CURB-65. No row is real.
+
+    `died` is death within 30 days, and `urea` is in mmol/L.
+
+    Args:
+        seed: Another seed gives other patients.
+
+    Example:
+        >>> pg.datasets.synthetic_pneumonia().shape
+        (1500, 8)
+    """
+    from prognos.datasets.pneumonia import invented_admissions
+
+    return invented_admissions(seed)
+
+
 def _read(name: str) -> pd.DataFrame:
     frame = pd.read_csv(path(name))
     labels = _COMMON | _LABELS[name]

@@ -20,6 +20,7 @@ from prognos.performance.paired import gain_table
 from prognos.recipes.procedure import FinalModel
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result, merged, part
+from prognos.results.tables import LIKELIHOOD_RATIOS
 
 _PATIENTS_FOR_DISTANCES = 2000
 # A correction is itself estimated: it goes as 1/χ² of the model, whose relative error is about
@@ -104,8 +105,12 @@ def correct_by_bootstrap(
     """Each recipe's apparent figures, less their mean optimism in the same resamples."""
     first = _measures_in_resamples(apparent, options)
     # A lone recipe's curves cost more than its fits, so only the first resamples trace them.
-    later = first if len(apparent) > 1 else BatchMeasures(first.names)
-    resamples, threshold = scheme.resamples, repeater.settings.threshold
+    later = (
+        first
+        if len(apparent) > 1
+        else BatchMeasures(first.names, classified_at=first.classified_at)
+    )
+    resamples, threshold = scheme.resamples, options.chosen
     instability = None
     if with_instability:
         instability = Instability(finals[0].predictions.risk[0], threshold, resamples)
@@ -134,11 +139,11 @@ def correct_by_bootstrap(
 
 
 def instability_alone(
-    repeater: Repeater, scheme: Bootstrap, final: FinalModel
+    repeater: Repeater, scheme: Bootstrap, final: FinalModel, threshold: float | None
 ) -> tuple[Result, ResampleCounts]:
     """How much a recipe's predictions and choices vary over resamples, without any measures."""
     resamples, nothing = scheme.resamples, BatchMeasures([()])
-    instability = Instability(final.predictions.risk[0], repeater.settings.threshold, resamples)
+    instability = Instability(final.predictions.risk[0], threshold, resamples)
     frequencies = ResampleCounts()
     for batch in repeater.bootstrap(resamples, nothing, keep_risks=True, first=nothing):
         instability.add(batch.predictions.pop())
@@ -155,7 +160,8 @@ def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> Batc
     has_curve = len(apparent) == 1 and curve is not None and len(curve)
     grid = apparent[0].tables["calibration_curve"]["predicted"].to_numpy() if has_curve else None
     thresholds = None if benefit is None else benefit["threshold"].to_numpy()
-    return BatchMeasures(names, options.cuts, grid, thresholds)
+    classified_at = options.classified_at() if options.has_few_thresholds else None
+    return BatchMeasures(names, options.cuts, grid, thresholds, classified_at)
 
 
 def _optimism(training: MeasureValues, test: MeasureValues, final: FinalModel) -> MeasureValues:
@@ -165,6 +171,12 @@ def _optimism(training: MeasureValues, test: MeasureValues, final: FinalModel) -
     each resample's is brought to the final model's factor, those with one near 0 decide the mean.
     """
     optimism: MeasureValues = {name: training[name] - test[name] for name in test}
+    with np.errstate(all="ignore"):  # a likelihood ratio is corrected on the log scale
+        for name in optimism.keys() & LIKELIHOOD_RATIOS:
+            optimism[name] = corrections.log_ratio(training[name], test[name])
+        if "classification" in optimism:
+            ratios = corrections.log_ratio(training["classification"], test["classification"])
+            optimism["classification"][:, -2:] = ratios[:, -2:]
     if "shrinkage" in training and final.shrinkage:
         for name in optimism.keys() & corrections.OF_THE_SLOPE:
             optimism[name] *= training["shrinkage"] / final.shrinkage
@@ -190,6 +202,9 @@ def _corrected(
     if (errors := optimism.get("gain_curve")) is not None:
         gains = apparent.tables["delta_net_benefit"]
         result.tables["delta_net_benefit"] = _corrected_gains(gains, errors)
+    if (errors := optimism.get("classification")) is not None:
+        table = corrections.corrected_classification(apparent.tables["classification"], errors)
+        result.tables["corrected_classification"] = table
     for name in corrections.correctable(apparent):
         before = apparent[name]
         if name in smooth.DISTANCES:

@@ -16,6 +16,7 @@ from prognos.numerics.arrays import Floats
 from prognos.recipes.procedure import FinalModel
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
+from prognos.results.tables import AT_THRESHOLD, LIKELIHOOD_RATIOS
 
 MOST_UNDEFINED = 0.1  # the share of resamples in which a corrected figure may be undefined
 OF_THE_SLOPE = {"calibration_slope", "hazard_slope", "joint_intercept"}
@@ -143,6 +144,9 @@ def corrected(name: str, apparent: Estimate, optimism: Floats) -> Estimate:
             "risk of 0 or 1."
         )
     value = apparent.value - float(mean)
+    if name in LIKELIHOOD_RATIOS:  # their optimism is that of the log
+        value = apparent.value * float(np.exp(-mean))
+        sd = sd * value
     if scale != "identity":
         value = min(max(value, 0), 1 if scale == "logit" else np.inf)
     se = max(float(sd), _error_if_fixed(apparent, value, scale))
@@ -152,6 +156,28 @@ def corrected(name: str, apparent: Estimate, optimism: Floats) -> Estimate:
     if name.startswith("relative_") and estimate.se:
         estimate = replace(estimate, note=f"{_UNSURE_RATIO} {estimate.note}".strip())
     return _with_any_test(name, estimate)
+
+
+def log_ratio(training: Floats, test: Floats) -> Floats:
+    """The optimism of a ratio's log; NaN where either has none."""
+    logs = np.log(training / test)
+    return np.where(np.isfinite(logs), logs, np.nan)
+
+
+def corrected_classification(apparent: pd.DataFrame, optimism: Floats) -> pd.DataFrame:
+    """Each measure at each threshold. `optimism` is (resamples, measures, thresholds)."""
+    rows = []
+    for place, before in enumerate(apparent.to_dict("records")):
+        row, reasons = {"threshold": before["threshold"]}, []
+        for name, errors in zip(AT_THRESHOLD, optimism[:, :, place].T, strict=True):
+            columns = [name, f"{name}_se", f"{name}_lower", f"{name}_upper"]
+            own = Estimate(*(before[column] for column in columns), note=before["note"])
+            after = corrected(name, own, errors)
+            figures = np.array([after.value, after.se, after.lower, after.upper], float)
+            row |= dict(zip(columns, figures, strict=True))
+            reasons += [f"{MEASURES[name].label}: {after.note}"] if after.value is None else []
+        rows.append(row | {"note": " ".join(reasons)})
+    return pd.DataFrame(rows)
 
 
 def _error_if_fixed(apparent: Estimate, value: float, scale: Scale) -> float:

@@ -27,6 +27,7 @@ from prognos.performance.options import Options
 from prognos.preparation.sample import why_too_few_clusters
 from prognos.recipes.procedure import FinalModel
 from prognos.results.result import Result, merged, part
+from prognos.results.tables import CELLS
 
 _WHOLE_CLUSTERS = "In a split by time, a whole cluster goes with its earliest row."
 
@@ -63,7 +64,7 @@ def validate_internally(
     if instability and choice.for_instability:
         bootstrap, recipe = choice.for_instability
         repeater = replace(repeater, procedures=[recipe.procedure])
-        spread, frequencies = instability_alone(repeater, bootstrap, recipe.final)
+        spread, frequencies = instability_alone(repeater, bootstrap, recipe.final, options.chosen)
         # Folds share most of their patients, so they would understate how much selection varies.
         report, validated = merged(report, spread), replace(validated, frequencies=frequencies)
     return replace(validated, report=report)
@@ -172,4 +173,8 @@ def _held_out_curves(apparent: Result, held_out: Result) -> Result:
             table = after[[at, value, "lower", "upper"]].assign(note=after.get("note", ""))
             table.insert(1, "apparent", np.interp(after[at], before[at], before[value]))
             curves.tables[name] = table.rename(columns={"predicted": "risk", value: "corrected"})
+    if len(table := held_out.tables.get("classification", pd.DataFrame())):
+        curves.tables["corrected_classification"] = table.drop(
+            columns=[*CELLS, "patients_above", "events_above"]
+        )
     return curves

@@ -10,7 +10,15 @@ import numpy as np
 from prognos.data.declarations import as_list
 from prognos.data.observed import Kind, Observed
 from prognos.errors import PrognosError, bad_option, check_choice, listed
-from prognos.measures import accuracy, calibration, decision, discrimination, grouped, smooth
+from prognos.measures import (
+    accuracy,
+    calibration,
+    classification,
+    decision,
+    discrimination,
+    grouped,
+    smooth,
+)
 from prognos.measures.intervals import FROM_INFLUENCE, TOO_UNIFORM, Scale, influence_interval
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
@@ -98,6 +106,21 @@ def _distance(name: str, label: str) -> Measure:
         return smooth.distances(scored)[smooth.DISTANCES.index(name)]
 
     return Measure(name, label, ALL, "Austin and Steyerberg 2019", batched)
+
+
+def _at_threshold(name: str, label: str, scale: Scale, source: str) -> Measure:
+    return Measure(
+        name,
+        label,
+        EVENTS,
+        source,
+        partial(classification.at_threshold, name),
+        scale,
+        influence=partial(classification.influence_at_threshold, name),
+        own_estimate=partial(classification.estimate_at_threshold, name),
+        why_undefined=partial(classification.why_undefined, name),
+        on_request=EVENTS,
+    )
 
 
 _ALL_MEASURES = (
@@ -268,7 +291,23 @@ _ALL_MEASURES = (
         "Vickers and Elkin 2006",
         decision.net_benefit_at_threshold,
         own_estimate=decision.net_benefit_estimate,
+        on_request=EVENTS,
     ),
+    Measure(
+        "interventions_avoided",
+        "Net interventions avoided",
+        EVENTS,
+        "Vickers and Elkin 2006",
+        decision.avoided_at_threshold,
+        own_estimate=decision.avoided_estimate,
+        on_request=EVENTS,
+    ),
+    _at_threshold("sensitivity", "Sensitivity", "logit", "Wilson 1927"),
+    _at_threshold("specificity", "Specificity", "logit", "Wilson 1927"),
+    _at_threshold("ppv", "Positive predictive value", "logit", "Wilson 1927"),
+    _at_threshold("npv", "Negative predictive value", "logit", "Wilson 1927"),
+    _at_threshold("lr_positive", "Positive likelihood ratio", "log", "Simel 1991"),
+    _at_threshold("lr_negative", "Negative likelihood ratio", "log", "Simel 1991"),
 )
 MEASURES = {measure.name: measure for measure in _ALL_MEASURES}
 RANK_MEASURES = ("auc", "harrell_c", "uno_c")  # they depend on the order of predictions alone

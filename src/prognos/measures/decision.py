@@ -43,7 +43,7 @@ class _Errors(NamedTuple):
 
 
 def net_benefit(scored: Scored, thresholds: Floats) -> Floats:
-    """True positives minus false ones at the threshold's odds, per patient.
+    """True positives minus false ones at the threshold's odds, per patient, less any harm.
 
     Thresholds must rise. The shape is (resamples, thresholds).
     """
@@ -51,7 +51,9 @@ def net_benefit(scored: Scored, thresholds: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         share = treated.sizes / scored.total[:, None]
     failed = scored.predictions.ranking.unranked[:, None]
-    return np.where(failed, np.nan, _benefit(share, treated.risk, thresholds))
+    return np.where(
+        failed, np.nan, _benefit(share, treated.risk, thresholds) - scored.settings.harm
+    )
 
 
 def treat_all(scored: Scored, thresholds: Floats) -> Floats:
@@ -59,16 +61,27 @@ def treat_all(scored: Scored, thresholds: Floats) -> Floats:
     return _benefit(np.ones(1), scored.observed_mean[:, None], thresholds)
 
 
-def decision_curve(scored: Scored, thresholds: Floats) -> DecisionCurve:
-    """Net benefit with its interval, for a batch of one."""
-    simple = scored.is_textbook
-    sizes, risk, variance = (part[0] for part in _treated(scored, thresholds, variance=simple))
+def avoided(benefit: Floats, of_treating_all: Floats, thresholds: Floats) -> Floats:
+    """Needless interventions avoided per patient, net of the events missed; none at 0."""
+    return (benefit - of_treating_all) * (1 - thresholds) / np.where(thresholds, thresholds, np.nan)
+
+
+def decision_curve(
+    scored: Scored, thresholds: Floats, cutoffs: Floats | None = None
+) -> DecisionCurve:
+    """Net benefit with its interval, for a batch of one.
+
+    With a score, its `cutoffs` say who is treated, and a column of thresholds weighs the errors.
+    """
+    simple, cutoffs = scored.is_textbook, thresholds if cutoffs is None else cutoffs
+    sizes, risk, variance = (part[0] for part in _treated(scored, cutoffs, variance=simple))
     share = sizes / scored.total
     if simple:
         errors = _Errors(variance, share * (1 - share) / scored.total, 0.0, sizes, LARGE_SAMPLE)
     else:
-        errors = _design_errors(scored, thresholds)
-    value, per_risk = _benefit(share, risk, thresholds), share / (1 - thresholds)
+        errors = _design_errors(scored, cutoffs, thresholds)
+    value = _benefit(share, risk, thresholds) - scored.settings.harm
+    per_risk = share / (1 - thresholds)
     from_share = _benefit(np.ones(1), risk, thresholds) * np.sqrt(errors.of_share)
 
     def with_share(of_risk: Floats, of_share: Floats) -> Floats:
@@ -110,6 +123,43 @@ def net_benefit_estimate(scored: Scored) -> Estimate:
     return Estimate(value, se, lower, upper, method=INTERVAL_METHOD, note=note)
 
 
+def avoided_at_threshold(scored: Scored) -> Floats:
+    """Net interventions avoided at the chosen threshold."""
+    at = np.array([chosen_threshold(scored)])
+    return avoided(net_benefit(scored, at), treat_all(scored, at), at)[:, 0]
+
+
+def avoided_estimate(scored: Scored) -> Estimate:
+    """The same with its interval: it is the share spared, less their events over the threshold."""
+    threshold, value = chosen_threshold(scored), avoided_at_threshold(scored)[0]
+    if np.isnan(value):
+        reason = "At a threshold of 0 everyone is treated."
+        return Estimate.undefined(not_followed(scored, threshold) if threshold else reason)
+    observed, spared = scored.observed, scored.predictions.categories(np.array([threshold]))[0] == 0
+    if not spared.any():
+        return Estimate(value, note="No interval: every patient is treated.")
+    weights = scored.baseline_weights[0, spared]
+    share = weights.sum() / scored.total[0]
+    risk, on_risk = scored.risk_among(spared)
+    influence = -scored.risk_among(np.ones_like(spared))[1] / threshold
+    if not spared.all():  # the events missed are all the events, less those of the treated
+        of_treated, on_treated = scored.risk_among(~spared)
+        influence += (1 - of_treated / threshold) * scored.baseline_influence(spared)
+        influence += (1 - share) * on_treated / threshold
+    df, of_risk = degrees_of_freedom(observed, influence), observed.variance(on_risk)
+    limits = risk_limits(np.array(risk), np.array(of_risk), np.array(effective_number(weights)), df)
+    # Wilson's limits replace the risk's part in the variance, since few of the spared have events.
+    se, from_risk = observed.standard_error(influence), (share / threshold) ** 2 * of_risk
+    rest = critical_value(df) ** 2 * (se**2 - from_risk)
+    above, below = np.sqrt(
+        np.maximum((share / threshold * (np.array(limits) - risk)) ** 2 + rest, 0)
+    )
+    if np.isnan(risk):  # none of those spared is followed to the horizon
+        below = above = critical_value(df) * se
+    method = "Wilson limits of the risk among those spared, with the error of their share"
+    return Estimate(value, se, value - below, value + above, method=method)
+
+
 def not_followed(scored: Scored, threshold: float) -> str:
     """Why net benefit is undefined at a threshold."""
     return scored.censoring_obstacle() or (
@@ -124,9 +174,11 @@ def _treated(scored: Scored, thresholds: Floats, *, variance: bool) -> Groups:
     return Groups(*(part[:, 1:] for part in found))
 
 
-def _design_errors(scored: Scored, thresholds: Floats) -> _Errors:
-    observed, categories = scored.observed, scored.predictions.categories(thresholds)[0]
-    errors = np.empty((len(thresholds), len(_Errors._fields)))
+def _design_errors(scored: Scored, cutoffs: Floats, thresholds: Floats) -> _Errors:
+    observed, categories = scored.observed, scored.predictions.categories(cutoffs)[0]
+    errors = np.empty((len(cutoffs), len(_Errors._fields)))
+    if thresholds.ndim > 1:  # a cut-off has the same degrees of freedom at all of them
+        thresholds = np.full(len(cutoffs), scored.observed_mean[0])
     for place, threshold in enumerate(thresholds):
         treated = categories > place
         risk, on_risk = scored.risk_among(treated)

@@ -23,10 +23,12 @@ from prognos.measures.intervals import (
     wald_interval,
 )
 from prognos.measures.predictions import CUT_TOLERANCE
+from prognos.measures.score_totals import ScoreTotals
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
+from prognos.results.tables import AT_THRESHOLD
 
 _NO_SLOPE = 1e-12
 _NO_DIVISOR = (
@@ -79,16 +81,20 @@ def nri_influence(old: Scored, moved: Ints) -> NriParts:
 
 
 def net_benefit_gain_influence(old: Scored, new: Scored, threshold: float) -> tuple[float, Floats]:
-    """The difference in net benefit at one threshold."""
+    """The difference in net benefit at one threshold of risk. A score treats by its own cut-off."""
 
     def benefits(scored: Scored) -> Floats:
-        treated = scored.predictions.risk[0] >= threshold * (1 - CUT_TOLERANCE)
+        is_score = isinstance(scored.predictions, ScoreTotals)
+        cutoff = decision.chosen_threshold(scored) if is_score else threshold
+        treated = scored.predictions.risk[0] >= cutoff - CUT_TOLERANCE * abs(cutoff)
         return (scored.event_terms(treated) - scored.baseline_terms(threshold * treated)) / (
             1 - threshold
         )
 
     gains = benefits(new) - benefits(old)
-    return gains.mean(), (gains - old.sampled(gains.mean())) / len(gains)
+    return gains.mean() - (new.settings.harm - old.settings.harm), (
+        gains - old.sampled(gains.mean())
+    ) / len(gains)
 
 
 def idi(pair: "Pair") -> Floats:
@@ -280,7 +286,9 @@ _ALL_PAIRED = (
             pair.old, pair.new, decision.chosen_threshold(pair.old)
         ),
         lambda pair: decision.not_followed(pair.old, decision.chosen_threshold(pair.old)),
+        on_request=EVENTS,
     ),
+    *(_delta(name, MEASURES[name].label.lower(), EVENTS) for name in AT_THRESHOLD),
     *_nri("nri", "NRI", categorical=True),
     *_nri("nri_continuous", "NRI without cuts", categorical=False),
     PairedMeasure("idi", "IDI", EVENTS, idi, idi_influence),

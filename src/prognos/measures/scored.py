@@ -28,7 +28,8 @@ class MeasureSettings:
 
     risk_groups: int = 10
     fitted_here: bool = False  # the model was fitted to these patients, which costs tests some df
-    threshold: float | None = None  # of net benefit; by default the observed risk, rounded
+    threshold: float | None = None  # of the figures at one; by default the observed risk, rounded
+    harm: float = 0.0  # of getting a prediction, in true positives for each patient
 
 
 class Groups(NamedTuple):

@@ -204,13 +204,18 @@ def _pool_interval(
 ) -> None:
     values, lowers, uppers = stack[columns.value], stack[columns.lower], stack[columns.upper]
     with np.errstate(all="ignore"):
-        if columns.scale == "log":
-            mean, lower, upper = np.exp(rubin.pool_limits(*np.log([values, lowers, uppers])))
-            pooled[columns.value] = np.where(mean > 0, mean, pooled[columns.value])
-        else:
-            _, lower, upper = rubin.pool_limits(values, lowers, uppers)
-            if not ((lowers < 0) | (uppers > 1)).any():  # a risk or a share
-                lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
+        _, lower, upper = rubin.pool_limits(values, lowers, uppers)
+        if columns.scale != "identity":  # except where some imputation is at the end of the scale
+            there, back, _ = SCALES[columns.scale]
+            on_scale = back(np.array(rubin.pool_limits(*there([values, lowers, uppers]))))
+            plain = [pooled[columns.value], np.maximum(lower, 0), upper]
+            is_inside = np.isfinite(there(values)).all(axis=0)
+            pooled[columns.value], lower, upper = np.where(is_inside, on_scale, plain)
+        if not ((lowers < 0) | (uppers > 1)).any():  # a risk or a share
+            lower, upper = (
+                np.maximum(lower, 0),
+                np.minimum(upper, 1 if columns.scale != "log" else np.inf),
+            )
         if columns.se and columns.se in stack:
             pooled[columns.se] = rubin.pool(values, stack[columns.se] ** 2).se
     pooled[columns.lower], pooled[columns.upper] = lower, upper

@@ -50,7 +50,7 @@ class ValidateCohorts(SampledByOutcome):
     data: Any = required("One table with a column of cohorts, or {name: table}.", python_only=True)
     outcome: Any = required(shared.OUTCOME)
     models: tuple[Any, ...] = required(
-        "Models, columns of predicted risks, or one {name: model}.", python_only=True
+        "Models, columns of predicted risks, scores, or one {name: model}.", python_only=True
     )
     _: KW_ONLY
     cohort: str | None = optional("With one table: the column that names each patient's cohort.")
@@ -70,7 +70,9 @@ class ValidateCohorts(SampledByOutcome):
     percent: bool = shared.PERCENT
     missing: Any = shared.MISSING_RULE
     measures: Any = POOLED_MEASURES
-    thresholds: Any = shared.THRESHOLDS
+    thresholds: Any = shared.THRESHOLDS_OR_CUTOFFS
+    cutoffs: Any = shared.CUTOFFS
+    harm: float = shared.HARM
     resamples: int = option(
         200,
         "Bootstrap resamples in each cohort, if a calibration distance is among the measures.",

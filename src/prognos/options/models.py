@@ -174,9 +174,14 @@ class Validate(Evaluation):
         development data are recognised, whatever this says.""",
         choices=SETTINGS,
     )
-    by: str | None = optional(
-        "Also give performance within each level of this column.", points_at="column"
+    by: Sequence[str] | str | None = optional(
+        """Also give performance within each level of this column, or of each of several, with the
+        differences between levels.""",
+        points_at="column",
+        key_type=list[str],
     )
+    thresholds: Any = shared.THRESHOLDS_OR_CUTOFFS
+    cuts: Any = shared.CUTS_OR_BANDS
     development_data: Any = optional(
         "The table that the model was developed in, to measure how far these patients differ.",
         points_at="data",
@@ -195,7 +200,7 @@ class Validate(Evaluation):
 
 @declared
 class Compare(Evaluation):
-    """Compare models, columns of risks or formulas in the same patients, each with the first.
+    """Compare models, scores, risks or formulas in the same patients, each with the first.
 
     Every difference is rival minus reference. `result[measure]` is the difference for one rival,
     and `result[measure, name]` that for one of several, or a model's own measure. Recipes are
@@ -216,13 +221,23 @@ class Compare(Evaluation):
     data: Any = required(shared.DATA)
     outcome: Any = required(shared.OUTCOME)
     reference: Any = required(
-        "A model, a column of predicted risks, or a recipe.", python_only=True
+        "A model, a column of predicted risks, a `Score`, or a recipe.", python_only=True
     )
     rivals: tuple[Any, ...] = required(
         "One or more to set against it: all recipes, or none.", python_only=True
     )
     _: KW_ONLY
     names: Sequence[str] | None = optional("What to call them, in the same order.")
+    thresholds: Any = shared.THRESHOLDS_OR_CUTOFFS
+    cutoffs: Any = shared.CUTOFFS
+    cuts: Any = shared.CUTS_OR_BANDS
+    harm: Any = optional(
+        """The harm of getting a prediction, which is taken from net benefit: one for all models, or
+        one for each in their order.""",
+        least=0,
+        below=1,
+        key_type=list[float],
+    )
     validation: Any = shared.VALIDATION
     recalibrate: bool = option(
         False, "First fit each model's intercept and slope to these patients."

@@ -35,7 +35,7 @@ RECIPE = optional(
     points_at="recipe",
 )
 MODEL_OR_RISK = optional(
-    "A model, the name of a column of predicted risks, or a Series of them.",
+    "A model, the name of a column of predicted risks, a Series of them, or a `Score`.",
     points_at="model_or_risk",
 )
 PERCENT = option(False, "Columns of predicted risks run from 0 to 100.")
@@ -66,13 +66,35 @@ MEASURES = optional(
     key_type=list[str],
 )
 THRESHOLDS = optional(
-    """Risks from which a patient would be treated, at which to give net benefit. Without them the
-    decision curve has every 1%.""",
+    """Risks from which a patient would be treated. With one, sensitivity, specificity, predictive
+    values and net benefit are among the results. Without any, their tables have every 1%.""",
     least=0,
     below=1,
     noun="risks",
     key_type=list[float],
     is_share=True,
+)
+THRESHOLDS_OR_CUTOFFS = optional(
+    """Risks from which a patient would be treated or, for a score, its cut-offs in its own units.
+    With one, sensitivity, specificity and predictive values are among the results. Without any,
+    their tables have every 1%, or every total.""",
+    key_type=list[float],
+)
+CUTS_OR_BANDS = optional(
+    """Risks that divide the patients into strata, such as 0.1 and 0.2, which in a comparison are
+    the categories of the NRI. For a score, the totals at which its higher bands start.""",
+    key_type=list[float],
+)
+CUTOFFS = optional(
+    "One threshold for each model, in their order and in its own units, where they differ.",
+    key_type=list[float],
+)
+HARM = option(
+    0.0,
+    """The harm of getting a prediction, which is taken from net benefit: 0.01 if you would test up
+    to 100 patients to find one with the event.""",
+    least=0,
+    below=1,
 )
 SEED = option(0, "The seed of every random draw: the same seed gives the same result.", least=0)
 
@@ -171,6 +193,7 @@ class Evaluation(SampledByOutcome):
         is_share=True,
     )
     thresholds: Any = THRESHOLDS
+    harm: float = HARM
     resamples: int = option(
         200,
         """Bootstrap resamples for the band of the apparent calibration curve; 0 skips it. The size

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prognos.measures import decision, smooth
+from prognos.measures import classification, decision, smooth
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.scored import Scored
@@ -25,6 +25,7 @@ class BatchMeasures:
     cuts: Floats | None = None  # of the NRI
     grid: Floats | None = None  # of the first model's "calibration_curve"
     thresholds: Floats | None = None
+    classified_at: Floats | None = None  # the thresholds of each model's "classification"
 
     def __call__(self, scored: Sequence[Scored]) -> list[MeasureValues]:
         values = [self._measures(scored[0], *own) for own in zip(scored, self.names, strict=True)]
@@ -37,6 +38,10 @@ class BatchMeasures:
                     own["gain_curve"] = curve - reference
                 if not rivals:
                     values[0]["decision_curve"] = reference
+        if self.classified_at is not None:
+            for own, model in zip(values, scored, strict=True):
+                cells = classification.two_by_two(model, self.classified_at)
+                own["classification"] = classification.ratios(cells).swapaxes(0, 1)
         return values
 
     def _measures(self, reference: Scored, model: Scored, names: Sequence[str]) -> MeasureValues:

@@ -5,22 +5,26 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from prognos.data.cohort import Cohort
-from prognos.data.columns import as_categories
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, Setting, listed
-from prognos.measures.catalogue import MEASURES, RANK_MEASURES, choose_measures
+from prognos.measures.catalogue import MEASURES, RANK_MEASURES
 from prognos.measures.predictions import Predictions
+from prognos.measures.score_totals import SCORE_MEASURES, as_risks
 from prognos.measures.scored import Scored
 from prognos.measures.smooth import DISTANCES
-from prognos.missing.imputations import members_by_level
 from prognos.performance import tables
 from prognos.performance.calibration_band import CurveBootstrap, bootstrap_curve
 from prognos.performance.censoring import censoring_facts, censoring_methods
+from prognos.performance.classification import (
+    benefit_methods,
+    classification_methods,
+    classification_table,
+)
 from prognos.performance.options import Options
+from prognos.performance.scores import score_tables
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
-from prognos.results.result import Estimates, Result, part
+from prognos.results.result import Estimates, Result
+from prognos.results.tables import AT_THRESHOLD
 
 _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
 _SKIPPED = "No interval: it needs a bootstrap, and resamples is 0."
@@ -32,26 +36,32 @@ _SLOPE_AT_HORIZON = (
     "complementary log-log regression of the event by the horizon on log(−log(1 − risk)), "
     "weighted for censoring, with a sandwich standard error"
 )
-MOST_SUBGROUPS = 500
 ENOUGH_EVENTS = 100
 
 
 def evaluate(observed: Observed, predictions: Predictions, options: Options) -> Result:
     """Estimates with intervals, and tables of bounded size, for one row of predictions."""
     options.check_suits(observed.kind)
-    scored = Scored(observed, predictions)
-    scored.settings = options.settings(scored)
-    measures = choose_measures(options.measures, observed.kind)
-    result = Result("validation", "Validation")
-    result.estimates = Estimates({measure.name: measure.estimate(scored) for measure in measures})
-    bootstrap = _add_distance_intervals(scored, result.estimates, options)
+    scored, result = Scored(observed, predictions), Result("validation", "Validation")
+    options = options.settled(scored) if options.is_score else options
+    result.estimates, bootstrap = _estimates(scored, options)
     with np.errstate(divide="ignore", invalid="ignore"):
         if options.tables:
             result.tables = _tables(scored, result.estimates, options, bootstrap)
-    result.notes = _notes(scored, result)
+    result.notes = _notes(scored, result, options)
     result.methods = _methods(scored, result, options.resamples if bootstrap else 0)
     result.facts = _facts(scored, result, options)
     return result
+
+
+def _estimates(scored: Scored, options: Options) -> tuple[Estimates, CurveBootstrap | None]:
+    scored.settings = options.settings(scored)
+    risks, estimates = as_risks(scored) or scored, Estimates()
+    for measure in options.measures_for(scored.observed.kind):
+        estimates[measure.name] = measure.estimate(
+            scored if measure.name in SCORE_MEASURES else risks
+        )
+    return estimates, _add_distance_intervals(risks, estimates, options)
 
 
 def _add_distance_intervals(
@@ -73,13 +83,17 @@ def _tables(
     everything, has_risks = options.measures is None, scored.observed.kind != "continuous"
     made = {}
     if estimates.keys() & DISTANCES:
-        made["calibration_curve"] = tables.calibration_curve(scored, bootstrap)
+        made["calibration_curve"] = tables.calibration_curve(as_risks(scored) or scored, bootstrap)
+    if options.is_score:
+        return made | score_tables(scored, options)
     if everything or options.risk_groups or estimates.keys() & _GROUPED_TESTS:
         made["calibration_groups"] = tables.calibration_groups(scored)
     if (everything and has_risks) or options.cuts is not None:
         made["strata"] = tables.strata(scored, options.cuts)
-    if "net_benefit" in estimates or options.thresholds is not None:
+    if (everything and has_risks) or "net_benefit" in estimates or options.thresholds is not None:
         made["net_benefit"] = tables.net_benefit(scored, options.decision_thresholds())
+    if (everything and has_risks) or options.has_few_thresholds:
+        made["classification"] = classification_table(scored, options.classified_at())
     if everything and has_risks and not scored.obstacle():
         made["roc"] = tables.roc(scored)
     if everything:
@@ -87,13 +101,27 @@ def _tables(
     return made
 
 
-def _notes(scored: Scored, result: Result) -> list[str]:
+def _notes(scored: Scored, result: Result, options: Options) -> list[str]:
     notes = [reason] if (reason := scored.censoring_obstacle()) else []
     ranking = (result[name] for name in ("auc", "harrell_c", "uno_c") if name in result)
     if any(estimate.upper is not None and estimate.upper < 0.5 for estimate in ranking):
+        reversal = "If they are chances of survival, give 1 minus each as the risk."
+        if options.is_score:
+            reversal = "If a low score is the bad sign, give a column with its sign reversed."
         notes.append(
-            "Higher predictions went with fewer events. If they are chances of survival, give 1 "
-            "minus each as the risk. Otherwise check which value of the outcome is the event."
+            f"Higher predictions went with fewer events. {reversal} Otherwise check which value of "
+            "the outcome is the event."
+        )
+    elif not options.is_score and _looks_like_survival(scored):
+        notes.append(
+            "The mean prediction is much nearer the share of patients without the event than the "
+            "share with it. If these are chances of survival, give 1 minus each as the risk."
+        )
+    lowest, highest = scored.predictions.sorted_risk[[0, -1]] if options.is_score else (0, 0)
+    if options.is_score and options.chosen is not None and not lowest < options.chosen <= highest:
+        notes.append(
+            f"{'No' if options.chosen > highest else 'Every'} patient reaches the cut-off of "
+            f"{options.chosen:g}. A score's thresholds are in its own units, and are not risks."
         )
     asked = scored.settings.risk_groups
     if (groups := len(result.tables.get("calibration_groups", range(asked)))) < asked:
@@ -101,7 +129,7 @@ def _notes(scored: Scored, result: Result) -> list[str]:
             f"There {'is 1 risk group' if groups == 1 else f'are {groups} risk groups'}, "
             f"not {asked}: patients with equal predictions stay together."
         )
-    if "net_benefit" in result and len(result.tables.get("net_benefit", ())) != 1:
+    if "net_benefit" in result and options.chosen is None:
         notes.append(
             f"Net benefit is quoted at a threshold of {scored.settings.threshold:g}, the one "
             "nearest the observed risk. The decision curve has the other thresholds."
@@ -109,16 +137,30 @@ def _notes(scored: Scored, result: Result) -> list[str]:
     return notes
 
 
+def _looks_like_survival(scored: Scored) -> bool:
+    """For samples too small for their AUC to show it."""
+    if scored.observed.kind == "continuous":
+        return False
+    rate, expected = scored.observed_mean[0], scored.expected_mean[0]
+    return bool(abs(expected - rate) > 0.4 and abs(expected - (1 - rate)) < 0.15)
+
+
 def _facts(scored: Scored, result: Result, options: Options) -> Facts:
-    rate = float(scored.observed_mean[0])
+    rate, risks = float(scored.observed_mean[0]), as_risks(scored)
     facts: Facts = {
         "observed_risk": None if np.isnan(rate) else rate,
-        "mean_risk": float(scored.expected_mean[0]),
+        "mean_risk": None if risks is None else float(risks.expected_mean[0]),
         "resamples": int(options.resamples),
         "seed": int(options.seed),
     }
     if "net_benefit" in result:
         facts["net_benefit_threshold"] = scored.settings.threshold
+    if options.chosen is not None:
+        facts["threshold"] = options.chosen
+    if options.harm:
+        facts["harm"] = options.harm
+    if options.is_score:
+        facts["is_score"] = True
     return facts | censoring_facts(scored.observed)
 
 
@@ -131,13 +173,12 @@ def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:
         _curve(result, resamples),
         _tests(scored, result),
     ]
-    if "strata" in result.tables:
+    if result.tables.keys() & {"strata", "score_groups"}:
         sentences.append("Likelihood ratios of risk strata have log-scale intervals (Simel 1991).")
-    if "net_benefit" in result or "net_benefit" in result.tables:
-        sentences.append(
-            "Net benefit is that of treating patients whose risk is at or above the threshold "
-            "(Vickers and Elkin 2006)."
-        )
+    if "classification" in result.tables or result.estimates.keys() & AT_THRESHOLD:
+        sentences.append(classification_methods(scored))
+    if "net_benefit" in result or result.tables.keys() & {"net_benefit", "cutoff_net_benefit"}:
+        sentences.append(benefit_methods(scored))
     return [sentence for sentence in sentences if sentence]
 
 
@@ -193,42 +234,12 @@ def _joined(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def by_subgroup(cohort: Cohort, predictions: Predictions, by: str, options: Options) -> Result:
-    """Each subgroup's estimates, with censoring estimated within the subgroup."""
-    result = part()
-    members = members_by_level(as_categories(cohort.columns[by]))
-    if len(members) > MOST_SUBGROUPS:
-        too_many = f" would make {len(members):,} subgroups; the limit is {MOST_SUBGROUPS}."
-        raise PrognosError(
-            (Setting("by", by), too_many),
-            remedy=f"Group the values of '{by}' into a few categories first.",
-            column=by,
-        )
-    options, rows = replace(options, tables=False, setting=None, progress=None), []
-    for level, patients in members.items():
-        observed = cohort.observed.take(patients)
-        result.groups[level] = estimates_within(observed, predictions.take(patients), options)
-        note = short_follow_up(observed) or too_few_events(observed)
-        rows.append((level, observed.size, observed.events, note))
-    table = pd.DataFrame(rows, columns=["group", "patients", "events", "note"])
-    continuous = cohort.observed.kind == "continuous"
-    result.tables["subgroups"] = table.drop(columns="events") if continuous else table
-    result.facts["by"] = by
-    result.methods.append(f"The evaluation was repeated within each level of {by}.")
-    if len(doubtful := table.group[table.note != ""]):
-        result.notes.append(
-            f"Estimates are imprecise or undefined in these subgroups of {by}: {listed(doubtful)}. "
-            "The table of subgroups says why."
-        )
-    return result
-
-
 def estimates_within(observed: Observed, predictions: Predictions, options: Options) -> Estimates:
     """The estimates of one subgroup or cohort. One that it cannot support has its reason."""
     if reason := short_follow_up(observed):
-        measures = choose_measures(options.measures, observed.kind)
+        measures = options.measures_for(observed.kind)
         return Estimates({measure.name: Estimate.undefined(reason) for measure in measures})
-    estimates = evaluate(observed, predictions, options).estimates
+    estimates, _ = _estimates(Scored(observed, predictions), options)
     for name in RANK_MEASURES:
         if name in estimates and (value := estimates[name].value) in (0, 1):
             estimates[name] = Estimate.undefined(

@@ -1,6 +1,6 @@
 """The one comparison of fixed predictions, and its result from those of the models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,14 +21,28 @@ from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.performance import tables
 from prognos.performance.censoring import censoring_facts, censoring_methods
+from prognos.performance.classification import (
+    benefit_methods,
+    classification_gains,
+    classification_methods,
+    classification_table,
+)
 from prognos.performance.evaluate import evaluate, too_few_events
 from prognos.performance.options import Options
+from prognos.performance.scores import score_tables
 from prognos.results.result import Estimates, Result, part
-from prognos.results.tables import stacked
+from prognos.results.tables import AT_THRESHOLD, stacked
 
 _OWN = (
     *("auc", "harrell_c", "brier", "r2", "rmse"),
     *("calibration_in_the_large", "calibration_slope", "oe_ratio"),
+    *(*AT_THRESHOLD, "net_benefit"),
+)
+_OF_ONE_MODEL = (
+    "Higher predictions",
+    "The mean prediction",
+    "No patient reaches",
+    "Every patient reaches",
 )
 MOST_MODELS = 20
 MOST_CUTS = 20
@@ -37,11 +51,15 @@ _BINS = 40
 
 @dataclass(frozen=True)
 class Comparison:
-    """What to compare. `own` is None where all the usual measures of each model are wanted."""
+    """What to compare. `own` is None where all the usual measures of each model are wanted.
+
+    `by_model` has what is particular to each model's options, such as a score's cut-off.
+    """
 
     paired: Sequence[str]
     own: Sequence[str] | None
     options: Options
+    by_model: Sequence[Mapping[str, Any]] = ()
 
     def __post_init__(self) -> None:
         if self.options.cuts is not None and len(self.options.cuts) > MOST_CUTS:
@@ -55,15 +73,37 @@ class Comparison:
         """Whether no measures were named, so that all the curves and tables are wanted."""
         return self.own is None
 
+    @property
+    def has_score(self) -> bool:
+        """Whether any model is a score, which leaves only its ranks and cut-offs to compare."""
+        return any(own.get("is_score") for own in self.by_model)
+
+    def options_of(self, place: int) -> Options:
+        """Those of one model."""
+        return replace(self.options, **self.by_model[place]) if self.by_model else self.options
+
+    def settled(self, scored: Sequence[Scored]) -> "Comparison":
+        """With the threshold and any score's bands fixed, for all imputations."""
+        by_model = [
+            {**own, "cuts": self.options_of(place).settled(scored[place]).cuts}
+            if own["is_score"]
+            else own
+            for place, own in enumerate(self.by_model)
+        ]
+        threshold = None if self.has_score else scored[0].settings.threshold
+        return replace(self, options=replace(self.options, threshold=threshold), by_model=by_model)
+
     def scored(self, observed: Observed, predictions: Sequence[Predictions]) -> list[Scored]:
-        """The reference and its rivals, sharing censoring weights and the threshold."""
+        """The reference and its rivals, sharing censoring weights."""
         first = Scored(with_censoring_on_risk(observed, predictions), predictions[0])
-        first.settings = self.options.settings(first)
-        return [first, *map(first.with_predictions, predictions[1:])]
+        scored = [first, *map(first.with_predictions, predictions[1:])]
+        for place, model in enumerate(scored):
+            model.settings = self.options_of(place).settings(first)
+        return scored
 
     def bin_edges(self, predictions: Sequence[Predictions]) -> Floats | None:
         """For any table of old against new risks: equal bins over them all; for risks, from 0."""
-        if not self.is_whole:
+        if not self.is_whole or self.has_score:
             return None
         risks = [model.risk for model in predictions]
         low = min(map(np.min, risks)) if predictions[0].kind == "continuous" else 0.0
@@ -84,39 +124,60 @@ class Comparison:
 
     def results(self, scored: Sequence[Scored], edges: Floats | None) -> list[Result]:
         """For each model: its own measures and curves and, for a rival, the paired ones."""
-        results, options = list(map(self._own, scored)), self.options
-        for new, result in zip(scored[1:], results[1:], strict=True):
+        each, options = list(map(self.options_of, range(len(scored)))), self.options
+        results = list(map(self._own, scored, each))
+        for new, result, own in zip(scored[1:], results[1:], each[1:], strict=True):
             pair = Pair(scored[0], new, options.cuts)
             paired = {name: PAIRED[name].estimate(pair) for name in self.paired}
             result.estimates = Estimates(paired | result.estimates)
             with np.errstate(all="ignore"):
                 if options.cuts is not None:
                     result.tables["reclassification"] = reclassification(pair)
-                if "net_benefit" in result.tables:
-                    thresholds = options.decision_thresholds()
+                if "net_benefit" in result.tables and "net_benefit" in results[0].tables:
+                    thresholds = (each[0] if own.is_score else own).decision_thresholds()
                     result.tables["delta_net_benefit"] = net_benefit_gains(pair, thresholds)
+                if (
+                    own.has_few_thresholds
+                    and own.chosen is None
+                    and own.is_score == each[0].is_score
+                ):
+                    gains = classification_gains(scored[0], new, own.thresholds)
+                    result.tables["delta_classification"] = gains
             if edges is not None:
                 result.tables["risk_pairs"] = risk_pairs(pair, edges)
         return results
 
-    def _own(self, scored: Scored) -> Result:
-        kind, options, result = scored.observed.kind, self.options, part()
-        names = self.own
+    def _own(self, scored: Scored, options: Options) -> Result:
+        kind, result, names = scored.observed.kind, part(), self.own
         if names is None:
-            usual = (MEASURES[name] for name in _OWN)
-            names = [m.name for m in usual if kind in m.kinds and kind not in m.on_request]
+            usual = replace(options, measures=None).measures_for(kind)
+            names = [measure.name for measure in usual if measure.name in _OWN]
+        elif options.is_score:
+            names = options.possible(names)
         if names:
             threshold = scored.settings.threshold
             own = replace(options, measures=names, tables=False, threshold=threshold)
             result = evaluate(scored.observed, scored.predictions, own)
         with np.errstate(all="ignore"):
-            if self.is_whole:
-                result.tables["calibration_curve"] = tables.calibration_curve(scored, None)
-                result.tables["calibration_groups"] = tables.calibration_groups(scored)
-            if (self.is_whole and kind != "continuous") or options.thresholds is not None:
-                thresholds = options.decision_thresholds()
-                result.tables["net_benefit"] = tables.net_benefit(scored, thresholds)
+            result.tables = self._tables(scored, options)
+        if "classification" in result.tables:
+            result.methods += [classification_methods(scored), benefit_methods(scored)]
         return result
+
+    def _tables(self, scored: Scored, options: Options) -> dict[str, pd.DataFrame]:
+        if options.is_score:
+            return score_tables(scored, replace(options, measures=self.own))
+        made, is_whole = {}, self.is_whole and scored.observed.kind != "continuous"
+        if self.is_whole:
+            made["calibration_curve"] = tables.calibration_curve(scored, None)
+            made["calibration_groups"] = tables.calibration_groups(scored)
+        if is_whole or options.thresholds is not None or options.cutoff is not None:
+            made["net_benefit"] = tables.net_benefit(scored, options.decision_thresholds())
+        if is_whole or options.has_few_thresholds:
+            made["classification"] = classification_table(scored, options.classified_at())
+        if is_whole and not scored.obstacle():
+            made["roc"] = tables.roc(scored)
+        return made
 
 
 def names_of(own_names: Sequence[str], given: Any) -> list[str]:
@@ -222,7 +283,8 @@ def assembled(
     """Each model is a group, and a `model` column of each table. A lone rival's differences are
     the result's own estimates."""
     result = Result("comparison", f"Comparison of {listed(names[1:], 4)} with {names[0]}")
-    threshold, cuts = comparison.options.threshold, comparison.options.cuts
+    each, cuts = list(map(comparison.options_of, range(len(names)))), comparison.options.cuts
+    threshold = each[0].threshold if each[0].chosen is None else each[0].chosen
     for name, model in zip(names, by_model, strict=True):
         estimates = Estimates(model.estimates)
         gain = estimates.get("delta_net_benefit")
@@ -243,7 +305,13 @@ def assembled(
         "reference": names[0],
         "rivals": list(names[1:]),
         "cuts": None if cuts is None else cuts.tolist(),
-        "net_benefit_threshold": threshold,
+        "net_benefit_threshold": threshold if _quotes_benefit(by_model) else None,
+        "scores": [name for name, own in zip(names, each, strict=True) if own.is_score],
+        "cutoffs": {
+            name: own.chosen
+            for name, own in zip(names, each, strict=True)
+            if own.chosen is not None
+        },
         "resamples": int(comparison.options.resamples),
         "seed": int(comparison.options.seed),
     }
@@ -252,8 +320,17 @@ def assembled(
         result.facts["checksum"] = cohort.checksum
     cautions = [too_few_events(cohort.observed), *_cautions(result, cohort, comparison)]
     result.notes = [*cohort.notes, *filter(None, cautions)]
-    result.methods = list(dict.fromkeys([*_methods(cohort, comparison), *by_model[0].methods]))
+    for name, model in models.items():
+        result.notes += [
+            f"{name}: {note}" for note in model.notes if note.startswith(_OF_ONE_MODEL)
+        ]
+    own_methods = (sentence for model in by_model for sentence in model.methods)
+    result.methods = list(dict.fromkeys([*_methods(cohort, comparison), *own_methods]))
     return result
+
+
+def _quotes_benefit(by_model: Sequence[Result]) -> bool:
+    return any("net_benefit" in model or "delta_net_benefit" in model for model in by_model)
 
 
 def _cautions(result: Result, cohort: Cohort, comparison: Comparison) -> list[str]:
@@ -274,7 +351,7 @@ def _cautions(result: Result, cohort: Cohort, comparison: Comparison) -> list[st
             "Chambless' IDI never looks at outcomes, so it holds only if both models are "
             "calibrated in these patients. The plain IDI does not assume that."
         )
-    if comparison.is_whole and cohort.observed.kind != "continuous" and NEED_CUTS[0] not in paired:
+    if comparison.is_whole and "nri_continuous" in paired and NEED_CUTS[0] not in paired:
         notes.append(
             "For the NRI and the reclassification table, give cuts: the risks that change care."
         )
@@ -303,6 +380,4 @@ def _methods(cohort: Cohort, comparison: Comparison) -> list[str]:
         )
     if any("chambless" in name for name in paired):
         methods.append("Its other form was the gain in variation of the risks (Chambless 2011).")
-    if "delta_net_benefit" in paired:
-        methods.append("Usefulness was compared by net benefit (Vickers 2006).")
     return methods

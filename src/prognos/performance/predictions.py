@@ -1,4 +1,4 @@
-"""A fixed model, or risks made elsewhere, becomes predictions for a cohort."""
+"""A fixed model, or risks or a score made elsewhere, becomes predictions for a cohort."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,19 +7,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri, logit
 
 from prognos.data.cohort import Cohort, make_cohort
 from prognos.data.columns import Categories, Columns, as_frame, is_missing, read_columns
-from prognos.data.observed import Kind
+from prognos.data.observed import Kind, Observed
 from prognos.data.outcomes import Outcome, check_outcome
-from prognos.errors import PrognosError, Setting, Wording, bad_column, listed
+from prognos.errors import PrognosError, Setting, Wording, bad_column, check_text, listed
 from prognos.expressions.tree import Name, call
 from prognos.measures.predictions import Predictions
+from prognos.measures.score_totals import ScoreTotals
+from prognos.measures.scored import Scored
 from prognos.missing.required_values import RequiredValues
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input, check_possible, conformed
 from prognos.models.links import direct_link
 from prognos.models.parts import Part
+from prognos.models.points_link import Points
 from prognos.models.prediction import Model, horizons_of, linear_by
 from prognos.models.provenance import Provenance, is_described_by
 from prognos.numerics.arrays import Flags, Floats
@@ -28,17 +32,41 @@ from prognos.results.facts import Facts
 from prognos.results.result import Result
 
 _MOST_POINTS = 40
-_SCORE_IS_NO_RISK = (
-    "A score or a linear predictor is no risk. To validate it, recode each total to the risk in "
-    "the score's published table. To learn its risks from these patients, develop a model with "
-    "it as the only predictor."
-)
+_SMALL_LEVEL = 0.001  # of the test that whole numbers are not risks in percent
 _PREDICTS = {
     "binary": "the risk of a binary outcome",
     "survival": "the risk by a horizon",
     "competing": "the risk by a horizon",
     "continuous": "the mean of a measurement",
 }
+
+
+@dataclass(frozen=True)
+class Score:
+    """A column of points, a marker or a prognostic index: it ranks patients, and is no risk.
+
+    `validate`, `compare` and `validate_cohorts` take it in place of a model, and their `thresholds`
+    and `cuts` are then in its own units. `update` turns it into risks.
+
+    Args:
+        column: Its name. Higher values must mean a higher risk.
+
+    Example:
+        >>> data = {"died": [0, 0, 0, 1, 0, 1, 1, 1], "points": [0, 0, 1, 1, 2, 2, 3, 4]}
+        >>> result = pg.validate(data, pg.Binary("died"), pg.Score("points"), thresholds=[2])
+        >>> result["sensitivity"].value, result["specificity"].value
+        (0.75, 0.75)
+    """
+
+    column: str
+
+    def __post_init__(self) -> None:
+        check_text("A Score", self.column, "the name of one column")
+
+    @property
+    def name(self) -> str:
+        """What tables call it."""
+        return self.column
 
 
 @dataclass(frozen=True)
@@ -49,6 +77,7 @@ class RiskColumn:
     kind: Kind
     percent: bool = False  # they run from 0 to 100
     horizon: float | None = None
+    is_score: bool = False  # they only rank the patients
     inputs: ClassVar[tuple[Input, ...]] = ()
     classes: ClassVar[None] = None
     provenance: ClassVar[Provenance] = Provenance()
@@ -66,11 +95,23 @@ class RiskColumn:
     def as_equation(self) -> Equation:
         """The equation that gives the column's values."""
         node = call("/", Name(self.name), 100) if self.percent else Name(self.name)
-        link = direct_link(self.kind)
+        link = Points() if self.is_score else direct_link(self.kind)
         return Equation((Part.direct(self.name, node),), link, horizon=self.horizon, name=self.name)
 
 
 FixedModel = Model | RiskColumn
+
+
+def is_score(model: object) -> bool:
+    """Whether it is a column of a score, or an equation that gives one."""
+    model = getattr(model, "model", None) or model  # a result stands for its model
+    return isinstance(model, Score) or (isinstance(model, RiskColumn | Equation) and model.is_score)
+
+
+def gives_risk(model: object) -> bool:
+    """False for a score without a table of risks."""
+    model = getattr(model, "model", None) or model
+    return not is_score(model) or (isinstance(model, Equation) and model.link.gives_risk)
 
 
 def fixed_models(
@@ -87,20 +128,23 @@ def fixed_models(
             model = model.model
         if isinstance(model, list | tuple) or hasattr(model, "dtype"):
             frame, model = _with_risks(frame, model)
-        if isinstance(model, str):
+        if isinstance(model, Score):
+            model = RiskColumn(model.column, kind, is_score=True)
+        elif isinstance(model, str):
             model = RiskColumn(model, kind, percent, getattr(outcome, "horizon", None))
         elif isinstance(model, Model):
-            _check_suits(model, outcome)
             _check_values(model, frame)
         else:
             raise PrognosError(
-                "Give a model, such as develop(...).model or load_model(path), or the name of a "
-                f"column of predicted risks, not {type(model).__name__}.",
+                "Give a model, such as develop(...).model or load_model(path), the name of a "
+                f"column of predicted risks, or a Score, not {type(model).__name__}.",
                 remedy="A recipe must be fitted by develop first.",
                 option="model",
             )
+        _check_suits(model, outcome)
         models.append(model)
-    if percent and (kind == "continuous" or not any(isinstance(m, RiskColumn) for m in models)):
+    has_column = any(isinstance(model, RiskColumn) and model.percent for model in models)
+    if percent and (kind == "continuous" or not has_column):
         raise PrognosError(
             (Setting("percent", True), " is for a column of risks from 0 to 100."),
             remedy="Leave it out.",
@@ -112,12 +156,24 @@ def predictions_of(model: FixedModel, cohort: Cohort) -> Predictions:
     """One row of predictions, in the cohort's order."""
     observed = cohort.observed
     if isinstance(model, RiskColumn):
-        risk = _risk_column(model.name, cohort, model.percent)
-        return Predictions(risk=risk, kind=observed.kind, rows=cohort.rows)
-    horizon = observed.horizon if observed.is_time_to_event else None
-    risk, linear = model.score(cohort.columns, horizon, cohort.rows, observed.kind)
-    curve = partial(linear_by, model, cohort.columns, cohort.rows, observed.kind)
-    return Predictions(risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows, curve=curve)
+        values = _numbers(model.name, cohort)
+        if model.is_score:
+            return ScoreTotals(values, observed.kind, cohort.rows)
+        if observed.kind != "continuous":
+            values = _checked_risks(model, values, cohort)
+        return Predictions(risk=values, kind=observed.kind, rows=cohort.rows)
+    risks = None
+    if gives_risk(model):
+        horizon = observed.horizon if observed.is_time_to_event else None
+        risk, linear = model.score(cohort.columns, horizon, cohort.rows, observed.kind)
+        curve = partial(linear_by, model, cohort.columns, cohort.rows, observed.kind)
+        risks = Predictions(
+            risk=risk, linear=linear, kind=observed.kind, rows=cohort.rows, curve=curve
+        )
+        if not is_score(model):
+            return risks
+    assert isinstance(model, Equation)
+    return ScoreTotals(model.totals(cohort.columns, cohort.rows), observed.kind, cohort.rows, risks)
 
 
 def spread_of(predictions: Predictions) -> Facts:
@@ -171,6 +227,13 @@ def model_notes(model: FixedModel, cohort: Cohort, outside: dict[str, int]) -> l
     if outside:
         counts = listed(f"{count:,} of {name}" for name, count in outside.items())
         notes.append(f"Some values lie outside the range of the development data: {counts}.")
+    if is_score(model) and gives_risk(model) and model.horizon is None:
+        predicts = model.provenance.predicts
+        notes.append(
+            "Calibration is that of the score's own table of risks"
+            f"{f' ({predicts})' if predicts else ''}, and means something only if the outcome here "
+            "is the same, over the same time."
+        )
     if observed.is_time_to_event and observed.horizon not in (
         horizons_of(model) or [observed.horizon]
     ):
@@ -196,7 +259,14 @@ def _check_values(model: Model, frame: pd.DataFrame) -> None:
         check_possible(bounded, conformed(model.inputs, read_columns(frame, reads)))
 
 
-def _check_suits(model: Model, outcome: Outcome) -> None:
+def _check_suits(model: FixedModel, outcome: Outcome) -> None:
+    if is_score(model) and outcome.kind == "continuous":
+        raise PrognosError(
+            "A score ranks patients by their risk of an event, but the outcome is Continuous.",
+            remedy="To predict a measurement from it, develop a Linear model with it as predictor.",
+        )
+    if is_score(model) and model.horizon is None:
+        return
     predicts, needed = _PREDICTS[model.kind], _PREDICTS[outcome.kind]
     if predicts == needed:
         return
@@ -235,7 +305,7 @@ def _with_risks(frame: pd.DataFrame, risks: Any) -> tuple[pd.DataFrame, str]:
     return frame, name
 
 
-def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
+def _numbers(name: str, cohort: Cohort) -> Floats:
     column = cohort.columns[name]
     if name in cohort.outcome.columns:
         raise bad_column(name, "is the outcome.", remedy="Name the column of predictions.")
@@ -246,14 +316,22 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
             f"'{column.levels[column.codes[0]]}'.",
             row=cohort.rows[0] + 1,
         )
-    if cohort.observed.kind == "continuous":
-        return column
+    return column
+
+
+def _checked_risks(model: RiskColumn, column: Floats, cohort: Cohort) -> Floats:
+    """From 0 to 1. Refuses what is plainly a score, or in another unit than was declared."""
+    name, percent = model.name, model.percent
     lowest, highest, top = column.min(), column.max(), 100 if percent else 1
+    as_score = (
+        "If it is a score, a marker or a linear predictor, it is no risk: give it as ",
+        *(Setting("score", name, in_python=f"Score({name!r})"), "."),
+    )
     if lowest < 0 or highest > top:
-        remedy: Wording = _SCORE_IS_NO_RISK
+        remedy: Wording = as_score
         if lowest >= 0 and highest <= 100 and not _are_points(column):
             declare = ("Only if they are risks in percent, say so with ", Setting("percent", True))
-            remedy = (*declare, f". {_SCORE_IS_NO_RISK}")
+            remedy = (*declare, ". ", *as_score)
         row = cohort.rows[(column < 0) | (column > top)].min() + 1
         raise bad_column(
             name,
@@ -262,12 +340,12 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
             remedy=remedy,
             row=row,
         )
-    if percent and _are_points(column):
+    if percent and (_are_points(column) or _are_not_percent(column, cohort.observed)):
         raise bad_column(
             name,
             f"is declared as percent, but holds whole numbers from {lowest:g} to {highest:g}, as a "
             "score in points does.",
-            remedy=f"{_SCORE_IS_NO_RISK} If they really are risks in percent, divide them by 100.",
+            remedy=(*as_score, " If they really are risks in percent, divide them by 100."),
         )
     if percent and highest <= 1 and cohort.observed.events > 0.05 * cohort.size:
         raise bad_column(
@@ -277,7 +355,7 @@ def _risk_column(name: str, cohort: Cohort, percent: bool) -> Floats:
             "1.",
             remedy=("Give all risks from 0 to 1, and leave out ", Setting("percent", True), "."),
         )
-    return column / 100 if percent else column
+    return column / top
 
 
 def _are_points(column: Floats) -> bool:
@@ -286,3 +364,14 @@ def _are_points(column: Floats) -> bool:
         return False
     totals = np.unique(column)
     return bool(len(totals) > 2 and len(totals) > (totals[-1] - totals[0] + 1) / 2)
+
+
+def _are_not_percent(column: Floats, observed: Observed) -> bool:
+    """Whole numbers that miss the observed risk clearly, and by twice the odds or more."""
+    if (column % 1).any() or not observed.events:
+        return False
+    scored = Scored(observed, Predictions(risk=column / 100, kind=observed.kind))
+    _, risk, variance = (part[0, 0] for part in scored.overall)
+    expected = scored.expected_mean[0]
+    is_clear = (risk - expected) ** 2 > chdtri(1, _SMALL_LEVEL) * variance
+    return bool(is_clear and abs(logit(risk) - logit(expected)) > np.log(2))

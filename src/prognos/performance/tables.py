@@ -74,16 +74,21 @@ def net_benefit(scored: Scored, thresholds: Floats) -> pd.DataFrame:
         decision.not_followed(scored, threshold) if np.isnan(value) else ""
         for threshold, value in zip(thresholds, curve.net_benefit, strict=True)
     ]
+    if not thresholds[0]:
+        notes[0] = notes[0] or "At a threshold of 0, no intervention can be avoided."
+    treat_all, harm = decision.treat_all(scored, thresholds)[0], scored.settings.harm
     return pd.DataFrame(
         {
             "threshold": thresholds,
             "net_benefit": curve.net_benefit,
             "lower": curve.lower,
             "upper": curve.upper,
-            "treat_all": decision.treat_all(scored, thresholds)[0],
+            "treat_all": treat_all,
             "note": notes,
             "se": curve.se,
             "share_treated": curve.share_treated,
+            "interventions_avoided": decision.avoided(curve.net_benefit, treat_all, thresholds),
+            **({"harm": harm} if harm else {}),
             **_counted_above(scored, thresholds),
         }
     )
@@ -124,8 +129,11 @@ def risk_distribution(scored: Scored) -> pd.DataFrame:
 
 def _counted_above(scored: Scored, thresholds: Floats) -> dict[str, Ints]:
     """Weighted figures do not show how few patients they describe, which disclosure must know."""
-    if scored.copy_weights is None:
-        return {}
+    return {} if scored.copy_weights is None else counts_above(scored, thresholds)
+
+
+def counts_above(scored: Scored, thresholds: Floats) -> dict[str, Ints]:
+    """The rows at or above each threshold, and those of them in which the event was seen."""
     bands, count = scored.predictions.categories(thresholds), len(thresholds) + 1
     amounts = {"patients_above": scored.counts, "events_above": scored.observed.value}
     sums = {name: group_sums(bands, own, count)[0, 1:] for name, own in amounts.items()}

@@ -60,7 +60,7 @@ def measure_label(name: str) -> str:
 
 def measure_decimals(name: str) -> int | None:
     """Two decimals for the ratios that lie on both sides of 1; otherwise they follow the size."""
-    return 2 if name in ("calibration_slope", "oe_ratio") else None
+    return 2 if name in ("calibration_slope", "oe_ratio", "lr_positive", "lr_negative") else None
 
 
 def column_label(result: Result, column: str) -> str:

@@ -86,7 +86,9 @@ class Facts(TypedDict, total=False):
     cuts: list[float] | None  # between the categories of risk
     setting: str  # "external", "temporal", "development"...
     apparent: bool  # whether a model is scored in its own development data
-    by: str  # the column of subgroups
+    is_score: bool  # whether the model is one, so that thresholds are in its units
+    harm: float  # taken from net benefit
+    by: str  # the columns of subgroups
     model: str  # its name, or the column of risks
     model_digest: str  # identifies its equation; empty for a column
     linear_predictor: dict[str, float]  # its range, quartiles and median
@@ -112,6 +114,8 @@ class Facts(TypedDict, total=False):
     # Comparison
     reference: str  # the model that the others are compared with
     rivals: list[str]
+    scores: list[str]  # those of the models that are
+    cutoffs: dict[str, float]  # by model, the threshold of its single figures
     recalibrated: bool  # before the comparison
     apparent_curves: bool  # whether the curves are uncorrected
     # Cohorts
@@ -164,7 +168,7 @@ class Facts(TypedDict, total=False):
     event_rate: float
     scenarios: list[str]  # in words
     measures: list[str]
-    threshold: float  # of net benefit
+    threshold: float  # of net benefit, and of any 2 x 2 table
     distinct: list[float]  # risks below and above which a patient's is clinically distinct
     informative: list[float]  # the like for a stratum's likelihood ratio
     measure: str  # that is to reach the target

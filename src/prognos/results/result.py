@@ -15,7 +15,9 @@ from prognos.results.disclosure.fields import shared_fields
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.encoding import to_json
 from prognos.results.estimate import Estimate, format_number
+from prognos.results.excerpts import excerpts
 from prognos.results.facts import Facts
+from prognos.results.tables import AT_THRESHOLD, BENEFITS
 
 _COLUMNS = ("value", "se", "lower", "upper", "p", "df", "method", "note")
 _DETAILS = ("_se", "_sd", "_lower", "_upper", "_apparent")
@@ -34,6 +36,11 @@ class Estimates(dict[str, Estimate]):
     """Estimates by the name of their measure."""
 
     def __missing__(self, measure: str) -> Estimate:
+        if str(measure).removeprefix("delta_") in (*AT_THRESHOLD, *BENEFITS):
+            raise PrognosError(
+                f"This result has no '{measure}', which needs one threshold.",
+                remedy="Give one in thresholds, or read the table classification or net_benefit.",
+            )
         raise lacking("", measure, self, otherwise="tables only")
 
 
@@ -239,17 +246,18 @@ class Result:
         return summary.drop(columns="group") if self.estimates else summary
 
     def __repr__(self) -> str:
-        summary = self.summary_table()
-        cells = [[str(name), *map(_cell, column)] for name, column in summary.items()]
-        widths = [max(map(len, column)) for column in cells]
-        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*cells, strict=True)]
+        rows = _lines(self.summary_table())
+        for heading, table in excerpts(self.tables, self.groups, self.facts):
+            rows += ["", heading, *_lines(table)]
         notes = [textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in self.notes]
         names = self.tables | self.patient_tables
         tables = [textwrap.fill(f"Tables: {', '.join(names)}", 100)] if names else []
         return "\n".join([self.title, *self._who(), "", *rows, "", *notes, *tables]).rstrip()
 
     def _repr_html_(self) -> str:
-        table = self.summary_table().map(_cell).to_html(index=False, border=0, justify="left")
+        table = _html(self.summary_table())
+        for heading, rows in excerpts(self.tables, self.groups, self.facts):
+            table += f"<p><b>{escape(heading)}</b></p>{_html(rows)}"
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         who = "".join(f"<br>{escape(line)}" for line in self._who())
         return f"<p><b>{escape(self.title)}</b>{who}</p>{table}<ul>{notes}</ul>"
@@ -263,6 +271,12 @@ class Result:
         lines = [f"Outcome: {outcome} ({patients:,.0f} patients{with_event})"]
         if censoring := self.facts.get("censoring"):
             lines.append(f"Censoring: {censoring}")
+        if self.estimates.keys() & AT_THRESHOLD and "threshold" in self.facts:
+            lines.append(f"Positive: {self.facts['threshold']:g} or more")
+        if cutoffs := self.facts.get("cutoffs"):
+            lines.append(
+                f"Positive: {', '.join(f'{name} ≥ {at:g}' for name, at in cutoffs.items())}"
+            )
         return lines
 
 
@@ -287,6 +301,16 @@ def _from_row(row: Mapping[Any, Any]) -> Estimate:
     if "value" not in known:  # a shared table may have had to drop the reason
         return Estimate.undefined(known.get("note") or "The reason is withheld.")
     return Estimate(**fields)
+
+
+def _lines(table: pd.DataFrame) -> list[str]:
+    cells = [[str(name), *map(_cell, column)] for name, column in table.items()]
+    widths = [max(map(len, column)) for column in cells]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*cells, strict=True)]
+
+
+def _html(table: pd.DataFrame) -> str:
+    return table.map(_cell).to_html(index=False, border=0, justify="left")
 
 
 def _cell(value: Any) -> str:

@@ -7,7 +7,14 @@ from typing import Any, Literal
 import pandas as pd
 
 # Like tables are stacked, and such a column then says whose each row is.
-OWNERS = ("model", "cohort", "cause", "strategy", "scenario", "population")
+OWNERS = ("model", "cohort", "cause", "strategy", "scenario", "population", "by", "subgroup")
+# The measures and the cells of a 2 x 2 table, and the other measures that need a threshold.
+LIKELIHOOD_RATIOS = ("lr_positive", "lr_negative")
+AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", *LIKELIHOOD_RATIOS)
+CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
+BENEFITS = ("net_benefit", "interventions_avoided")
+MOST_CHOSEN = 10  # more thresholds than this are the points of a curve, and not decisions
+BEYOND_SUBGROUP_CURVE = 10  # patients, at each end of a subgroup's calibration curve
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,7 @@ class EstimateColumns:
     lower: str = "lower"
     upper: str = "upper"
     se: str | None = None
-    scale: Literal["identity", "log"] = "identity"  # on which its interval is symmetric
+    scale: Literal["identity", "logit", "log"] = "identity"  # on which its interval is symmetric
 
 
 @dataclass(frozen=True)
@@ -53,19 +60,36 @@ _LIKELIHOOD_RATIO = EstimateColumns(
     "likelihood_ratio", "likelihood_ratio_lower", "likelihood_ratio_upper", scale="log"
 )
 _COUNTERFACTUAL = EstimateColumns("counterfactual", "counterfactual_lower", "counterfactual_upper")
+_ACCURACY = tuple(
+    EstimateColumns(
+        name,
+        f"{name}_lower",
+        f"{name}_upper",
+        f"{name}_se",
+        "log" if name in LIKELIHOOD_RATIOS else "logit",
+    )
+    for name in AT_THRESHOLD
+)
+_BENEFIT = EstimateColumns("net_benefit", se="se")
+_WITH_ERROR = EstimateColumns("difference", se="se")
 _PAIR = ("developed_in", "validated_in")
 
 # Where analyses share a name, the first schema whose key a table has is that table's.
 TABLES = (
     # Performance
+    TableSchema("subgroup_calibration_curve", ("point",)),
     TableSchema("calibration_curve", ("predicted",), (EstimateColumns("observed"),), grid="line"),
     TableSchema("calibration_groups", ("group",), (_OBSERVED,), _COUNTS),
     TableSchema("roc", ("threshold",), grid="steps"),
     TableSchema("roc", ("sensitivity", "specificity")),  # of a sample that gives no risks
     TableSchema("risk_distribution", ("risk_from", "risk_to"), (), _COUNTS, "bins"),
     TableSchema("strata", ("stratum",), (_OBSERVED, _LIKELIHOOD_RATIO), _COUNTS),
-    TableSchema("net_benefit", ("threshold",), (EstimateColumns("net_benefit", se="se"),)),
+    TableSchema("net_benefit", ("threshold",), (_BENEFIT,)),
+    TableSchema("classification", ("threshold",), _ACCURACY),
+    TableSchema("score_groups", ("score",), (_OBSERVED, _LIKELIHOOD_RATIO), _COUNTS),
+    TableSchema("cutoff_net_benefit", ("cutoff", "threshold"), (_BENEFIT,)),
     TableSchema("subgroups", ("group",), counts=_COUNTS),
+    TableSchema("subgroup_differences", ("group", "reference", "measure"), (_WITH_ERROR,)),
     TableSchema("over_time", ("horizon", "group", "measure"), (EstimateColumns("value", se="se"),)),
     TableSchema("calibration_over_time", ("horizon", "predicted"), (EstimateColumns("observed"),)),
     TableSchema("risk_group_curves", ("stratum", "time"), (_OBSERVED,), ("at_risk", "events")),
@@ -90,6 +114,7 @@ TABLES = (
     TableSchema("optimism", ("measure",)),
     TableSchema("corrected_calibration", ("risk",), (_CORRECTED,), grid="line"),
     TableSchema("corrected_net_benefit", ("threshold",), (_CORRECTED,)),
+    TableSchema("corrected_classification", ("threshold",), _ACCURACY),
     TableSchema("inclusion", ("term",)),
     TableSchema("form_frequencies", ("term", "form")),
     TableSchema("update_choices", ("update",)),
@@ -102,6 +127,7 @@ TABLES = (
     TableSchema(
         "delta_net_benefit", ("threshold",), (EstimateColumns("delta_net_benefit", se="se"),)
     ),
+    TableSchema("delta_classification", ("threshold", "measure"), (_WITH_ERROR,)),
     TableSchema("reclassification", ("reference", "rival"), counts=(*_COUNTS, "nonevents")),
     TableSchema("risk_pairs", ("reference", "rival"), counts=_COUNTS),
     # Missing values
@@ -181,7 +207,7 @@ TABLES = (
 
 def schema_of(name: str, table: pd.DataFrame) -> TableSchema:
     """The declaration of a table. "cohort_roc" and "original_roc" would be declared as "roc"."""
-    names = (name, name.removeprefix("cohort_"), name.removeprefix("original_"))
+    names = (name, *map(name.removeprefix, ("cohort_", "original_", "subgroup_")))
     for schema in TABLES:
         if schema.name in names and (table.empty or set(schema.key) <= set(table)):
             return schema

@@ -60,7 +60,9 @@ class CompareSection(Section):
     PARTS = (RecipeKeys,)
 
     risk: list[ColumnName] | None = None
-    """Columns of predicted risks, the reference first. They come before any models."""
+    """Columns of predicted risks, the reference first. They come before any scores and models."""
+    score: list[ColumnName] | None = None
+    """Columns of points, markers or indices, which rank patients and are no risks."""
     model: list[ModelName] | None = None
     """Model files, or names in the catalogue."""
     formula: list[FormulaText] | None = None
@@ -69,11 +71,11 @@ class CompareSection(Section):
     units: InputUnits = None
 
     def check(self) -> None:
-        fixed = [*(self.risk or ()), *(self.model or ())]
+        fixed = [*(self.risk or ()), *(self.score or ()), *(self.model or ())]
         if (fixed and self.formula) or len(fixed or self.formula or ()) < 2:
             raise PrognosError(
-                "Give two or more to compare: with risk (columns) and model (files or names), or "
-                "else with formula."
+                "Give two or more to compare: with risk or score (columns) and model (files or "
+                "names), or else with formula."
             )
         if self.formula:
             self.refuse_idle("With formula", *_FOR_MODELS)
@@ -94,9 +96,13 @@ class CompareSection(Section):
             everyone = [self.part(RecipeKeys).recipe(formula, outcome) for formula in self.formula]
             arguments.pop("resamples", None)
         else:
-            everyone = [*(self.risk or ()), *models]
+            everyone = [*(self.risk or ()), *map(pg.Score, self.score or ()), *models]
             named = zip(models, self.model or (), strict=True)
-            names = [*(self.risk or ()), *(model.name or Path(file).stem for model, file in named)]
+            names = [
+                *(self.risk or ()),
+                *(self.score or ()),
+                *(model.name or Path(file).stem for model, file in named),
+            ]
             if len(set(names)) == len(names):
                 arguments.setdefault("names", names)
         return arguments | {"reference": everyone[0], "rivals": everyone[1:]}

@@ -57,14 +57,18 @@ class ModelOrRiskKeys(ModelKeys):
     model: AppliedModel | None = Field(None, description=MODEL_HELP)  # type: ignore[assignment]
     risk: ColumnName | None = None
     """A column of predicted risks, instead of a model."""
+    score: ColumnName | None = None
+    """A column of points, a marker or an index, which ranks patients and is no risk."""
 
     def check(self) -> None:
-        self.require_one(model="a file or a name", risk="a column")
+        self.require_one(model="a file or a name", risk="a column", score="a column of points")
         if self.model is None:
             self.refuse_idle("Without a model", "columns", "units")
 
     def applied(self, workspace: Workspace, data: str) -> Any:
-        """The model, or the name of the column."""
+        """The model, the score, or the name of the column."""
+        if self.score:
+            return pg.Score(self.score)
         return self.risk or super().applied(workspace, data)
 
 

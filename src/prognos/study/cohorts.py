@@ -53,6 +53,8 @@ class CohortsSection(Section):
     """The models: files, or names in the catalogue."""
     risk: list[str] | None = None
     """Columns of predicted risks, to validate as models."""
+    score: list[str] | None = None
+    """Columns of points, markers or indices, which rank patients and are no risks."""
     outcomes: dict[str, str | OutcomeKeys] | None = None
     """The outcome's column for each model that predicts another one, such as wright2015b=early."""
     cohorts: dict[str, CohortKeys] | None = None
@@ -66,9 +68,11 @@ class CohortsSection(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self, info: ValidationInfo) -> Self:
-        named = [*(self.model or ()), *(self.risk or ())]
+        named = [*(self.model or ()), *(self.risk or ()), *(self.score or ())]
         if not named or len(set(named)) < len(named):
-            raise PrognosError("Give model (files or names) or risk (columns), each of them once.")
+            raise PrognosError(
+                "Give model (files or names) or risk or score (columns), each of them once."
+            )
         for name in self.outcomes or ():
             check_choice("The model named in outcomes", name, named)
         if info.context is not None:
@@ -89,8 +93,9 @@ class CohortsSection(Section):
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         tables = {name: workspace.table(key) for name, key in self._tables(workspace).items()}
         models, outcomes = {}, {}
-        for key in [*(self.model or ()), *(self.risk or ())]:
+        for key in [*(self.model or ()), *(self.risk or ()), *(self.score or ())]:
             model = workspace.model(key) if key in (self.model or ()) else key
+            model = pg.Score(key) if key in (self.score or ()) else model
             name = getattr(model, "name", "") or Path(key).name.removesuffix(".json")
             name = key if name in models else name
             models[name] = model

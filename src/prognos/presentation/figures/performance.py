@@ -1,6 +1,6 @@
 """Calibration, distribution of risk, ROC and decision curves, of one model or of several."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +15,7 @@ from prognos.results.result import Result
 ByModel = Mapping[str, pd.DataFrame]
 
 _MARKERS = "osD^v"
+_MOST_MARKED = 15  # points of a ROC curve
 
 
 def calibration(result: Result, *, limits: style.Limits = None) -> Figure:
@@ -165,14 +166,29 @@ def _shares(counts: pd.Series) -> pd.Series:
 
 
 def roc(result: Result) -> Figure:
-    """Sensitivity against one minus specificity."""
-    curve = result.tables["roc"]
-    figure, (axes,) = style.canvas(size=style.SQUARE)
-    axes.plot([0, 1], [0, 1], color=style.GREY, lw=0.8, ls=":")
+    """The one model's curve, with its AUC."""
     auc = (result.apparent or result.estimates).get("auc")
     name = "Apparent AUC" if result.analysis == "development" else "AUC"
-    label = "" if auc is None else f"{name} {estimate_text(auc)}"
-    axes.plot(1 - curve["specificity"], curve["sensitivity"], lw=1.5, label=label, clip_on=False)
+    return rocs({"" if auc is None else f"{name} {estimate_text(auc)}": result.tables["roc"]})
+
+
+def rocs(curves: ByModel) -> Figure:
+    """Sensitivity against one minus specificity. A score with few totals has them marked."""
+    figure, (axes,) = style.canvas(size=style.SQUARE)
+    axes.plot([0, 1], [0, 1], color=style.GREY, lw=0.8, ls=":")
+    for place, (name, curve) in enumerate(curves.items()):
+        line, x, y = style.series(place), 1 - curve["specificity"], curve["sensitivity"]
+        axes.plot(x, y, lw=1.5, label=name, clip_on=False, **line)
+        cutoffs = curve.get("threshold", pd.Series())[1:-1]
+        if len(curve) <= _MOST_MARKED and len(cutoffs) and not (cutoffs % 1).any():
+            axes.plot(x[1:-1], y[1:-1], "o", ms=3.5, color=line["color"], clip_on=False)
+            side: dict[str, Any] = (
+                {"xytext": (4, -9)} if place % 2 else {"xytext": (-3, 4), "ha": "right"}
+            )
+            for at, across, up in zip(cutoffs, x[1:-1], y[1:-1], strict=True):
+                text: dict[str, Any] = {"size": style.SMALL - 1, "color": line["color"]}
+                own = side if across > 0.06 else {"xytext": (5, -2)}
+                axes.annotate(f"≥{at:g}", (across, up), textcoords="offset points", **text, **own)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="1 − specificity", ylabel="Sensitivity")
     style.legend(axes, "lower right")
     return figure
@@ -186,6 +202,10 @@ def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
     curve = result.tables["net_benefit"]
     if limits is None and len(curve) > 20 and (curve["share_treated"] > 0.01).sum() > 2:
         curve = curve.loc[: curve.index[curve["share_treated"] > 0.01][-1]]
+    if limits is None and "cutoff" in curve:
+        curve = curve[
+            curve["threshold"] <= max(reach_of_benefit([curve]), curve["threshold"].min())
+        ]
     figure, (axes,) = style.canvas(size=style.SQUARE)
     x, marker = curve["threshold"], threshold_marker(curve)
     corrected = result.tables.get("corrected_net_benefit")
@@ -194,6 +214,8 @@ def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
     else:
         axes.vlines(x, curve["lower"], curve["upper"], color=style.BLUE, lw=1)
     name = "Model" if corrected is None else "Model, apparent"
+    if "cutoff" in curve:
+        name = f"Score ≥{curve['cutoff'].max():g}"
     line: dict[str, Any] = {"marker": marker, "ms": 4, "lw": 1.5}
     axes.plot(x, curve["net_benefit"], color=style.BLUE, label=name, **line)
     if corrected is not None:
@@ -210,6 +232,13 @@ def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
     style.percent_axis(axes.xaxis)
     style.legend(axes, "upper right")
     return figure
+
+
+def reach_of_benefit(curves: Iterable[pd.DataFrame]) -> float:
+    """A little beyond the last threshold at which any curve has a net benefit."""
+    together = pd.concat(curves)
+    last = together.loc[together["net_benefit"] > 0, "threshold"].max()
+    return min(1.15 * last, 1.0) if last > 0 else 1.0
 
 
 def threshold_marker(curve: pd.DataFrame) -> str:
@@ -268,6 +297,8 @@ def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = N
     x = together["threshold"].unique()
     used = together.loc[together["share_treated"] > 0.01, "threshold"].unique()
     last = used.max() if limits is None and len(x) > 20 and len(used) > 2 else x.max()
+    if limits is None and "cutoff" in together:  # a cut-off treats the same patients at any risk
+        last = reach_of_benefit(curves.values())
     figure, panels = style.canvas(
         1 + bool(gains), size=(4.4, 5.2 if gains else 4.2), left=0.8, gap=(0, 0.15),
         heights=[2.4, 1] if gains else None,

@@ -11,7 +11,7 @@ from prognos.presentation.blocks import Block, Chart, Table, chart_named, under_
 from prognos.presentation.figures import cohorts as figures
 from prognos.presentation.figures.cohorts import counts_text
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.sections import missing_data, performance
+from prognos.presentation.sections import classification, missing_data, performance
 from prognos.presentation.tables import frame_table, labelled, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
@@ -47,7 +47,8 @@ def findings(result: Result) -> list[str]:
         noun = "cohorts" if cohorts > 1 else "cohort"
         opening = f"The model was validated in {used} of {cohorts} {noun}"
         said = [f"{opening}{counts}.", performance.discrimination(result), _level(result)]
-        said += [performance.spread(result), heterogeneity(result)]
+        at_threshold = classification.finding(result, result.estimates, next(iter(models)))
+        said += [performance.spread(result), at_threshold, heterogeneity(result)]
     return list(filter(None, [*said, _risk_of_bias(result), performance.cautions(result)]))
 
 
@@ -109,6 +110,7 @@ def blocks(result: Result) -> list[Block]:
         "The cohorts": [*participant_tables(result), *eligibility_tables(result)],
         "Performance": performance_by_cohort(result, eligibility=False),
         "Models compared": _comparisons(result) if several else [],
+        "Scores and thresholds": list(_thresholds(result)),
         "Net benefit": [*_pooled_benefit(result), *_cohort_benefit(result, in_report=True)],
         "Risk of bias": _probast(result) if "probast" in known else [],
     }
@@ -119,6 +121,15 @@ def blocks(result: Result) -> list[Block]:
         caption = "Missing data in a cohort."
         made.append(Chart("missing_data", caption, draw, shown, in_report=False))
     return made
+
+
+def _thresholds(result: Result) -> Iterator[Block]:
+    if "cohort_score_groups" in result.tables:
+        caption = "Observed risk by score in each cohort."
+        yield classification.bands_table(result, "cohort_score_groups", caption)
+    if "cohort_classification" in result.tables:
+        caption = "Accuracy in each cohort, at each threshold."
+        yield classification.accuracy_table(result, "cohort_classification", caption)
 
 
 def _missing_in_cohort(

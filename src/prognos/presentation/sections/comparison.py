@@ -7,8 +7,15 @@ import pandas as pd
 
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table, under_headings
-from prognos.presentation.figures.performance import calibrations, decision_curves, old_against_new
-from prognos.presentation.sections import performance
+from prognos.presentation.figures.performance import (
+    calibrations,
+    decision_curves,
+    old_against_new,
+    rocs,
+)
+from prognos.presentation.figures.style import shortened
+from prognos.presentation.sections import classification, performance
+from prognos.presentation.sections.classification import by_name
 from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -17,6 +24,8 @@ from prognos.results.result import Estimates, Result
 _VERDICTS = {
     "discrimination": {"delta_auc": 1, "delta_harrell_c": 1, "delta_uno_c": 1},
     "overall accuracy": {"delta_brier": -1, "delta_rmse": -1, "delta_r2": 1},
+    "sensitivity": {"delta_sensitivity": 1},
+    "specificity": {"delta_specificity": 1},
     "net benefit": {"delta_net_benefit": 1},
 }
 _EXPECTED = (
@@ -43,6 +52,10 @@ def findings(result: Result) -> list[str]:
         sentences.append(
             f"In {topic}, {rival} {verdict} ({performance.quoted(name, estimate, None)})."
         )
+    kind = "apparent " if facts.get("apparent") else ""
+    sentences += [
+        classification.finding(result, own, model, kind) for model, own in result.groups.items()
+    ]
     return list(filter(None, [*sentences, *_calibration(result), performance.cautions(result)]))
 
 
@@ -94,6 +107,14 @@ def blocks(result: Result) -> list[Block]:
     how = "apparent, " if facts["apparent"] else ""
     how = "corrected for optimism, " if facts.get("validation") else how
     own = {name: performance.split_measures(group)[0] for name, group in result.groups.items()}
+    positive = wording.joined(
+        f"{classification.threshold_text(result, at, name)} or more for {name}"
+        for name, at in facts.get("cutoffs", {}).items()
+    )
+    key = [f"Positive means {positive}."] if positive else []
+    errors = ["A lower error (Brier score or RMSE) is better; for the rest, higher is."]
+    if any("delta_lr_negative" in own for own in _differences(result).values()):
+        errors = ["Higher is better, except for an error or a negative likelihood ratio."]
     recalibration = "The recalibration that came first: new = intercept + slope × old."
     return [
         own_table(result, "recipes", "The recipes."),
@@ -101,12 +122,17 @@ def blocks(result: Result) -> list[Block]:
             "differences",
             f"Differences from {facts['reference']}, {how}with 95% confidence intervals.",
             _differences(result),
-            footnotes=["A lower error (Brier score or RMSE) is better; for the rest, higher is."],
+            footnotes=[*errors, *key],
         ),
-        estimates_table("models", f"Each model, {how}with 95% confidence intervals.", own),
+        estimates_table(
+            "models", f"Each model, {how}with 95% confidence intervals.", own, footnotes=key
+        ),
         own_table(result, "recalibration", recalibration),
         performance.optimism_table(result, decimals=4),
         *_curves(result),
+        *classification.score_blocks(result),
+        *classification.threshold_blocks(result, _apparent(result)),
+        *classification.cutoff_chart(result),
         *under_headings({"Reclassification": _reclassification(result)}),
     ]
 
@@ -119,31 +145,49 @@ def _differences(result: Result) -> dict[str, Mapping[str, Estimate]]:
     return {rival: performance.split_measures(group)[1] for rival, group in groups.items()}
 
 
-def _by_model(result: Result, table: str) -> dict[str, pd.DataFrame]:
-    if table not in result.tables:
-        return {}
-    return {str(name): rows for name, rows in result.tables[table].groupby("model", sort=False)}
-
-
 def _apparent(result: Result) -> str:
     return " (apparent)" if result.facts.get("apparent_curves") else ""
 
 
-def _curves(result: Result) -> Iterator[Block]:
-    if curves := _by_model(result, "calibration_curve"):
-        caption = f"Calibration of each model{_apparent(result)}: smoothed, and in groups."
-        draw = partial(calibrations, result, curves, _by_model(result, "calibration_groups"))
-        yield Chart("calibration", caption, draw, ("calibration_curve", "calibration_groups"))
-    if curves := _by_model(result, "net_benefit"):
-        corrected = ", corrected for optimism" if result.facts.get("validation") else ""
-        caption = (
-            f"Decision curves{_apparent(result)}. Below: the difference from "
-            f"{result.facts['reference']}{corrected}, with its pointwise 95% confidence limits."
+def _roc(result: Result) -> Iterator[Block]:
+    curves = {}
+    for name, curve in by_name(result, "roc").items():
+        auc = (
+            None if result.facts.get("apparent_curves") else result.groups.get(name, {}).get("auc")
         )
-        draw = partial(decision_curves, curves, _by_model(result, "delta_net_benefit"))
+        curves[shortened(name, 24) + (f": AUC {wording.estimate_text(auc)}" if auc else "")] = curve
+    if curves:
+        caption = f"Receiver operating characteristic curves{_apparent(result)}."
+        yield Chart("roc", caption, partial(rocs, curves), ("roc",))
+
+
+def _curves(result: Result) -> Iterator[Block]:
+    if curves := by_name(result, "calibration_curve"):
+        caption = f"Calibration of each model{_apparent(result)}: smoothed, and in groups."
+        draw = partial(calibrations, result, curves, by_name(result, "calibration_groups"))
+        yield Chart("calibration", caption, draw, ("calibration_curve", "calibration_groups"))
+    yield from _roc(result)
+    if curves := by_name(result, "net_benefit"):
+        corrected = ", corrected for optimism" if result.facts.get("validation") else ""
+        caption, gains = (
+            f"Decision curves{_apparent(result)}.",
+            result.tables.get("delta_net_benefit"),
+        )
+        if gains is not None:
+            caption += (
+                f" Below: the difference from {result.facts['reference']}{corrected}, with its "
+                "pointwise 95% confidence limits."
+            )
+        if cutoffs := [
+            f"{name} from {at:g}"
+            for name, at in result.facts.get("cutoffs", {}).items()
+            if classification.is_score(result, name)
+        ]:
+            caption += f" Patients are treated by {wording.joined(cutoffs)}."
+        draw = partial(decision_curves, curves, by_name(result, "delta_net_benefit"))
         yield Chart("decision_curve", caption, draw, ("net_benefit", "delta_net_benefit"))
-        gains = result.tables["delta_net_benefit"].drop(columns="se")
-        if gains["threshold"].nunique() <= 10:
+        if gains is not None and gains["threshold"].nunique() <= 10:
+            gains = gains.drop(columns="se")
             caption = "Difference in net benefit at the chosen thresholds."
             headings = {"delta_net_benefit": "Difference"}
             yield frame_table(
@@ -152,7 +196,7 @@ def _curves(result: Result) -> Iterator[Block]:
 
 
 def _reclassification(result: Result) -> Iterator[Block]:
-    moved, reference = _by_model(result, "reclassification"), result.facts["reference"]
+    moved, reference = by_name(result, "reclassification"), result.facts["reference"]
     for place, rival in enumerate(result.facts["rivals"]):
         suffix = f"_{place + 1}" if place else ""
         if "risk_pairs" in result.tables:

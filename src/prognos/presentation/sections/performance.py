@@ -18,6 +18,7 @@ from prognos.performance.supported_benefit import is_supported
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart
 from prognos.presentation.figures.performance import calibration, decision_curve, risks, roc
+from prognos.presentation.sections import classification
 from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
@@ -97,11 +98,16 @@ def discrimination(result: Result) -> str:
     for measure, pair in pairs.items():
         if (estimate := _defined(result, measure)) is not None:
             figure = quoted(apparent + wording.measure_label(measure), estimate)
+            ranked_by = "score" if _is_of_scores(result) else "predicted risk"
             return (
-                f"{pair} had the higher predicted risk {estimate.value:.0%} of the time "
+                f"{pair} had the higher {ranked_by} {estimate.value:.0%} of the time "
                 f"({figure}).{_against_chance(estimate)}"
             )
     return ""
+
+
+def _is_of_scores(result: Result) -> bool:
+    return bool(result.facts.get("is_score") or result.facts.get("scores"))
 
 
 def _against_chance(auc: Estimate) -> str:
@@ -115,6 +121,8 @@ def _against_chance(auc: Estimate) -> str:
 def calibration_findings(result: Result) -> list[str]:
     """The level and the spread of the predictions. Something is always said."""
     said = [sentence for sentence in (level(result), spread(result)) if sentence]
+    if not said and _is_of_scores(result) and result.facts.get("mean_risk") is None:
+        return ["A score without a table of risks has no calibration to check."]
     if not said:
         return ["Calibration was not estimated, so the predictions may be too high or too low."]
     if is_apparent(result):
@@ -193,15 +201,22 @@ def _could_matter(result: Result, measure: str) -> bool:
 
 
 def usefulness(result: Result) -> str:
+    """How patients were classified at any chosen threshold, and where the model is of use."""
+    at_threshold = classification.finding(result, result.estimates, kind=_apparent(result))
+    return f"{at_threshold} {_benefit(result)}".strip()
+
+
+def _benefit(result: Result) -> str:
     """The longest run of thresholds at which the model clearly beats treating all and none."""
     facts, curve = result.facts, result.tables.get("net_benefit")
     if curve is None or curve["net_benefit"].isna().all() or not (events := facts.get("events")):
         return ""
     benefit, rivals = f"{_apparent(result)}net benefit", "treating everyone and treating no one"
+    used = "that cut-off" if facts.get("is_score") else "the model"
     nonevents = facts["patients"] - events - (facts.get("censored_before_horizon") or 0)
     better = is_supported(curve, events, nonevents)
     if not better.any():
-        said = f"Using the model showed no clear {benefit} over the better of {rivals}"
+        said = f"Using {used} showed no clear {benefit} over the better of {rivals}"
         is_higher = (curve["net_benefit"] > np.maximum(curve["treat_all"], 0) + 1e-9).any()
         is_small = min(events, nonevents) < ENOUGH_EVENTS
         return (
@@ -214,7 +229,7 @@ def usefulness(result: Result) -> str:
     if first < last:
         span = f"thresholds from {first:g}% to {last:g}%"
     return (
-        f"At {span}, the {benefit} of using the model was above that of {rivals}, by more than "
+        f"At {span}, the {benefit} of using {used} was above that of {rivals}, by more than "
         "chance would explain."
     )
 
@@ -301,6 +316,10 @@ def measure_tables(result: Result) -> list[Block]:
     benefit = (result.apparent or result.estimates).get("net_benefit")
     if threshold is not None and "net_benefit" in result and benefit and not benefit.note:
         footnotes.append(f"Net benefit is at a threshold of {wording.chosen_percent(threshold)}.")
+    if (chosen := result.facts.get("threshold")) is not None and "sensitivity" in result:
+        footnotes.append(f"Positive means {classification.threshold_text(result, chosen)} or more.")
+    if harm := result.facts.get("harm"):
+        footnotes.append(f"A harm of {harm:g} is taken from net benefit.")
     caption = "Performance, with 95% confidence intervals."
     _, others = split_measures(result.estimates)
     return [
@@ -321,7 +340,7 @@ def curves_and_groups(result: Result) -> list[Block]:
     """The curves of performance, then the tables of groups and strata."""
     tables, continuous = result.tables, wording.is_continuous(result)
     apparent = " (apparent performance)" if result.analysis == "development" else ""
-    blocks: list[Block] = []
+    blocks = list(classification.score_blocks(result))
     if tables.keys() & {"calibration_curve", "calibration_groups"}:
         used = ("calibration_curve", "corrected_calibration")
         draw = partial(calibration, result)
@@ -332,6 +351,10 @@ def curves_and_groups(result: Result) -> list[Block]:
         "Decision curve: the net benefit of treating patients whose risk is at or above the "
         f"threshold, with its 95% confidence band{uncorrected}."
     )
+    if classification.is_score(result):
+        benefit = benefit.replace(
+            "whose risk is at or above the threshold", "who reach the cut-off"
+        )
     by_event = "Predicted risk in patients with and without the event."
     distribution = "Distribution of the predictions." if continuous else by_event
     for name, caption, figure, table in [
@@ -342,7 +365,12 @@ def curves_and_groups(result: Result) -> list[Block]:
         if table in tables:
             shown, is_curve = (table, f"corrected_{table}"), len(tables[table]) > 1
             blocks.append(Chart(name, caption, partial(figure, result), shown, is_curve))
-    return [*blocks, *_group_tables(result, apparent), *_chosen_thresholds(result)]
+    blocks += [*classification.cutoff_chart(result), *_group_tables(result, apparent)]
+    return [
+        *blocks,
+        *classification.threshold_blocks(result, apparent),
+        *_chosen_thresholds(result),
+    ]
 
 
 def _calibration_caption(result: Result) -> str:
@@ -385,7 +413,10 @@ def _chosen_thresholds(result: Result) -> list[Block]:
         return []
     shares = ["threshold", "share_treated"]
     shown = table[[*shares, "treat_all", "net_benefit", "lower", "upper", "note"]]
+    if "interventions_avoided" in table:
+        shown = shown.assign(avoided=100 * table["interventions_avoided"])
     headings = {"net_benefit": "Apparent" if result.analysis == "development" else "Model"}
+    headings["avoided"] = "Net interventions avoided per 100"
     if (corrected := result.tables.get("corrected_net_benefit")) is not None:
         names = {"lower": "corrected_lower", "upper": "corrected_upper"}
         columns = corrected[["threshold", "corrected", *names]].rename(columns=names)

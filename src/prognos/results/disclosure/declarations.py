@@ -10,6 +10,7 @@ from prognos.results.disclosure import (
     over_time,
     planning,
     ranking,
+    thresholds,
 )
 from prognos.results.disclosure.descriptions import Terms
 from prognos.results.disclosure.draft import Draft, Rule
@@ -51,12 +52,23 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "corrected_calibration": curves.Calibration("risk"),
     "calibration_groups": ranking.calibration_groups,
     "strata": ranking.strata,
-    "roc": curves.roc,
+    "roc": thresholds.roc,
     "risk_distribution": curves.distribution,
     "net_benefit": ranking.net_benefit,
     "corrected_net_benefit": ranking.net_benefit,
     "delta_net_benefit": ranking.net_benefit,
+    "classification": thresholds.classification,
+    "corrected_classification": thresholds.classification,
+    "delta_classification": thresholds.classification,
+    "cutoff_net_benefit": thresholds.classification,
+    "score_groups": thresholds.score_groups,
+    "cohort_classification": thresholds.of_cohorts,
+    "cohort_score_groups": thresholds.of_cohorts,
     "subgroups": groups.subgroups,
+    "subgroup_differences": thresholds.differences,
+    "subgroup_calibration_curve": thresholds.subgroup_calibration,
+    "subgroup_net_benefit": thresholds.subgroup_benefit,
+    "subgroup_score_groups": thresholds.subgroup_score_groups,
     "over_time": over_time.estimates,
     "calibration_over_time": over_time.calibration,
     "risk_group_curves": over_time.risk_group_curves,
@@ -132,7 +144,7 @@ PLAIN_FACTS = frozenset(
     season start before after decision effect wanted planned steps kind candidates similarity tree
     formulas raters scale levels assumed deciding aim rule base event_rate scenarios measures
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
-    compared shared_for horizons
+    compared shared_for is_score harm scores cutoffs horizons
     not_sampled weights effective_patients
     base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905

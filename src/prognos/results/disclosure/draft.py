@@ -35,6 +35,8 @@ class Draft:
     hidden_measures: set[str] = field(default_factory=set)  # by the start of their names
     hidden_groups: set[str] = field(default_factory=set)
     blurred_groups: set[str] = field(default_factory=set)  # which would give a hidden one back
+    unclassified: set[str] = field(default_factory=set)  # groups without figures at a threshold
+    kept_thresholds: list[float] = field(default_factory=list)  # of the decision curves
     unnamed: dict[str, str] = field(default_factory=dict)  # what to call each small cohort
     new_facts: dict[str, Any] = field(default_factory=dict)  # None removes one
     has_withheld: bool = False

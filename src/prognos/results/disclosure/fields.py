@@ -8,18 +8,32 @@ import numpy as np
 import pandas as pd
 
 from prognos.errors import PrognosError
-from prognos.results.disclosure import declarations, descriptions, flow, groups, planning
+from prognos.results.disclosure import (
+    declarations,
+    descriptions,
+    flow,
+    groups,
+    planning,
+    thresholds,
+)
 from prognos.results.disclosure.draft import Draft, by_owner, withheld
 from prognos.results.disclosure.sentences import shared_text
 from prognos.results.disclosure.threshold import Threshold, significant
 from prognos.results.estimate import Estimate
+from prognos.results.tables import AT_THRESHOLD, BENEFITS
 
 Fields = dict[str, Any]
 WITHHELD = "withheld"  # the kind of analysis of a result of which nothing can be written
 # These are no sums over patients, so those of the groups do not add up to that of all.
 _NOT_ADDITIVE = ("auc", "harrell_c", "uno_c", "calibration_slope")
 _OF_ONE_PATIENT = ("largest_difference",)
-_OF_EVENTS_ALONE = ("discrimination_slope", "idi", "relative_idi", "nri")
+_OF_EVENTS_ALONE = (
+    "discrimination_slope",
+    "idi",
+    "relative_idi",
+    "nri",
+    *thresholds.OF_A_THRESHOLD,
+)
 _OF_MODEL = ("coefficients", "effects", "tree", "points", "totals", "classes")
 _FEW_PREDICTIONS = 3
 _TABLE_WITHHELD = (
@@ -58,6 +72,7 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
     changes["model"], model_notes = _model(model, draft)
     _hide_counts(draft)
     groups.hide_cohorts(draft)
+    thresholds.hide_unclassified(draft)
     changes["tables"] = _tables(draft)
     draft.rare.setdefault(facts.get("by") or "", set()).update(
         draft.hidden_groups if "subgroups" in draft.tables else ()
@@ -203,6 +218,9 @@ def _tables(draft: Draft) -> dict[str, pd.DataFrame]:
             table = table.assign(cohort=table["cohort"].replace(draft.unnamed))
         if "measure" in table:
             hidden = table["measure"].astype(str).str.startswith(tuple(draft.hidden_measures))
+            if "cohort" in table:
+                is_counted = table["measure"].isin([*AT_THRESHOLD, *BENEFITS])
+                hidden |= is_counted & table["cohort"].astype(str).isin(draft.unclassified)
             table = table[~hidden.astype(bool)]
         shown[name] = table
     return shown
@@ -238,7 +256,7 @@ def _groups(by_name: Mapping[str, Any], draft: Draft) -> dict[str, Any]:
         small = draft.threshold.is_small_group(groups.cells_of(sizes)).any(axis=1)
         few = set(sizes["group" if "group" in sizes else "cohort"].astype(str)[small])
     if sizes is not None and draft.threshold.hides_counts:  # it counts those above a threshold
-        draft = replace(draft, hidden_measures={*draft.hidden_measures, "net_benefit"})
+        draft = replace(draft, hidden_measures={*draft.hidden_measures, *BENEFITS})
     shown = {}
     for name, estimates in by_name.items():
 
@@ -246,8 +264,13 @@ def _groups(by_name: Mapping[str, Any], draft: Draft) -> dict[str, Any]:
             return any(name == own or name.endswith(f" in {own}") for own in names)
 
         if not is_among(draft.hidden_groups):
+            own = estimates.copy()
+            for measure in (
+                own.keys() & {*AT_THRESHOLD, *BENEFITS} if is_among(draft.unclassified) else ()
+            ):
+                own[measure], draft.has_withheld = withheld(draft.threshold), True
             shown[name] = _estimates(
-                estimates, draft, is_among(few), is_among(draft.blurred_groups)
+                type(estimates)(own), draft, is_among(few), is_among(draft.blurred_groups)
             )
     return shown
 

@@ -72,10 +72,12 @@ class Groups:
 
 def subgroups(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """A small subgroup loses its name too, which may be one patient's value."""
-    names, hidden = table["group"].astype(str), Groups().hidden(table, draft)
+    names = table["group"].astype(str)
+    hidden = np.concatenate([Groups().hidden(rows, draft) for _, rows in by_owner(table)])
     small = draft.threshold.is_small_group(table["patients"]).to_numpy()
     draft.hidden_groups.update(names[small])
     draft.blurred_groups.update(names[hidden & ~small])
+    table = table.drop(columns=["patients_above", "events_above"], errors="ignore")
     return blanked(table, hidden, set(table) - {"group"}, draft)[~small].reset_index(drop=True)
 
 

@@ -13,11 +13,11 @@ import pandas as pd
 from prognos.results.disclosure.draft import Draft, Owner, blanked, by_owner, together
 from prognos.results.disclosure.groups import Groups, cells_of, counted_above
 from prognos.results.disclosure.threshold import significant
+from prognos.results.tables import BENEFITS, MOST_CHOSEN
 
-_CHOSEN = 10  # no more thresholds than this were chosen by the user
 _FEWEST_THRESHOLDS = 4
 _BENEFITS = ("net_benefit", "original_net_benefit")
-_JOINED = "Neighbouring groups were joined, to protect their patients."
+JOINED = "Neighbouring groups were joined, to protect their patients."
 
 
 def strata(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
@@ -51,35 +51,33 @@ def _as_one(rows: pd.DataFrame) -> pd.DataFrame:
     shares = sizes / sizes.sum()
     means = {name: (shares * rows[name]).sum(skipna=False) for name in ("predicted", "observed")}
     unknown = {name: np.nan for name in ("se", "lower", "upper") if name in rows}
-    return rows[:1].assign(
-        **sums, **means, **unknown, **{"note": _JOINED} if "note" in rows else {}
-    )
+    return rows[:1].assign(**sums, **means, **unknown, **{"note": JOINED} if "note" in rows else {})
 
 
 def _boundaries(owner: Owner, rows: pd.DataFrame, draft: Draft) -> Any:
     """Which of those between calibration groups stay."""
     total = np.nansum(cells_of(rows), axis=0)
-    taken = [0 * total, total, *_cuts_between(draft.sibling("strata", owner))]
+    taken = [0 * total, total, *cuts_between(draft.sibling("strata", owner))]
     if (curve := draft.sibling("net_benefit", owner)) is not None and "share_treated" in curve:
         chosen = curve["threshold"].drop_duplicates()
-        if len(chosen) > _CHOSEN:
-            chosen = chosen[chosen == draft.facts.get("net_benefit_threshold")]
+        if len(chosen) > MOST_CHOSEN:
+            chosen = chosen[chosen == _foremost(draft)]
         if len(chosen) and curve["threshold"].is_unique:
             taken += list(_cuts_at(list(chosen), owner, curve, draft))
     taken = [cut for cut in taken if len(cut) == len(total) and not np.isnan(cut).any()]
     kept = []
-    for cut in _cuts_between(rows):
-        kept.append(not _is_close(np.array(taken) - cut, draft))
+    for cut in cuts_between(rows):
+        kept.append(not is_close(np.array(taken) - cut, draft))
         taken += [cut] if kept[-1] else []
     return np.array(kept, dtype=bool)
 
 
-def _cuts_between(rows: pd.DataFrame | None) -> Any:
+def cuts_between(rows: pd.DataFrame | None) -> Any:
     """The cells above each boundary between groups of rising risk."""
     return [] if rows is None else np.nan_to_num(cells_of(rows))[::-1].cumsum(axis=0)[::-1][1:]
 
 
-def _is_close(apart: Any, draft: Draft) -> bool:
+def is_close(apart: Any, draft: Draft) -> bool:
     """Whether any row of differences between two cuts is a small group, or has a small count."""
     threshold = draft.threshold
     return bool(
@@ -97,44 +95,51 @@ def net_benefit(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         )
     tables = [draft.tables[name] for name in _BENEFITS if name in draft.tables]
     curves = [pair for own in tables for pair in by_owner(own)]
-    kept = _kept(curves, draft) if curves else []
+    kept = draft.kept_thresholds = _kept(curves, draft) if curves else []
     if draft.threshold.hides_counts and draft.facts.get("net_benefit_threshold") not in kept:
-        draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
-    if table["threshold"].nunique() > _CHOSEN:
+        draft.hidden_measures.update((*BENEFITS, "delta_net_benefit"))
+    if table["threshold"].nunique() > MOST_CHOSEN:
         draft.new_facts["thinned_from"] = sorted(set(table["threshold"]))
     return _at(table, kept, draft)
 
 
 def _at(table: pd.DataFrame, kept: Sequence[float], draft: Draft) -> pd.DataFrame | None:
     shown = table["threshold"].isin(kept)
-    if table["threshold"].nunique() > _CHOSEN:
+    if table["threshold"].nunique() > MOST_CHOSEN:
         # A line through so few points would show a benefit that the model may not have.
         is_too_thin = draft.threshold.hides_counts and len(kept) < _FEWEST_THRESHOLDS
         return None if is_too_thin else together([table[shown]])
     if draft.facts.get("net_benefit_threshold") in set(table["threshold"][~shown]):
-        draft.hidden_measures.update(("net_benefit", "delta_net_benefit"))
+        draft.hidden_measures.update((*BENEFITS, "delta_net_benefit"))
     return blanked(table, ~shown, set(table) - {"threshold", "treat_all"}, draft)
+
+
+def _foremost(draft: Draft) -> float:
+    """The threshold that is quoted or else the observed risk, near which a curve says most."""
+    patients, events = draft.size({})
+    risk = draft.facts.get("observed_risk") or events / patients
+    return float(draft.facts.get("net_benefit_threshold") or np.round(risk, 2))
 
 
 def _kept(curves: Sequence[tuple[Owner, pd.DataFrame]], draft: Draft) -> list[float]:
     """The thresholds that suit every curve. The quoted one comes first, then the rounder ones."""
     thresholds = sorted(set.intersection(*(set(rows["threshold"]) for _, rows in curves)))
     cuts = [_cuts_at(thresholds, owner, rows, draft) for owner, rows in curves]
-    taken = [_cuts_of_groups(owner, draft) for owner, _ in curves]
-    quoted, kept = draft.facts.get("net_benefit_threshold"), []
+    taken = [cuts_of_groups(owner, draft) for owner, _ in curves]
+    quoted, kept = _foremost(draft), []
     rank = {
         at: (at != quoted, round(at * 100) % 10 > 0, round(at * 100) % 5 > 0) for at in thresholds
     }
     for at in sorted(thresholds, key=rank.__getitem__):
         place = thresholds.index(at)
         apart = [np.array(others) - own[place] for own, others in zip(cuts, taken, strict=True)]
-        if any(_is_close(own, draft) for own in apart):
+        if any(is_close(own, draft) for own in apart):
             continue
         # The first threshold that nobody reaches would give the highest risk away.
         is_beyond = all(np.abs(own[:2].sum(axis=1)).min() < 0.5 for own in apart)
         if (
             is_beyond
-            and len(thresholds) > _CHOSEN
+            and len(thresholds) > MOST_CHOSEN
             and rank[at][0]
             and 0 < place < len(thresholds) - 1
         ):
@@ -155,16 +160,18 @@ def _cuts_at(thresholds: list[float], owner: Owner, rows: pd.DataFrame, draft: D
     above = patients * rows["share_treated"].to_numpy(float)
     risk = (rows["treat_all"].iloc[0] + odds[0]) / (1 + odds[0])
     # Under censoring the curve counts events that were not seen, so they are scaled to the seen.
-    found = (patients * rows["net_benefit"].to_numpy(float) + above * odds) / (1 + odds)
+    found = (
+        patients * (rows["net_benefit"] + rows.get("harm", 0)).to_numpy(float) + above * odds
+    ) / (1 + odds)
     found = np.nan_to_num(found * events / (patients * risk)) if risk > 0 else 0 * above
     return np.column_stack([found, above - found])
 
 
-def _cuts_of_groups(owner: Owner, draft: Draft) -> list[Any]:
+def cuts_of_groups(owner: Owner, draft: Draft) -> list[Any]:
     """The same for nobody, for everyone, and at the boundaries that the other tables show."""
     patients, events = draft.size(owner)
     cuts = [np.zeros(2), np.array([events, patients - events])]
-    cuts += list(_cuts_between(draft.sibling("strata", owner)))
+    cuts += list(cuts_between(draft.sibling("strata", owner)))
     if (rows := draft.sibling("calibration_groups", owner)) is not None:
-        cuts += list(_cuts_between(rows)[_boundaries(owner, rows, draft)])
+        cuts += list(cuts_between(rows)[_boundaries(owner, rows, draft)])
     return [cut for cut in cuts if len(cut) == 2]

@@ -1,0 +1,68 @@
+"""The small tables that are printed below a result's estimates."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from prognos.results.estimate import Estimate
+from prognos.results.facts import Facts
+from prognos.results.tables import AT_THRESHOLD, MOST_CHOSEN
+
+MOST_SUBGROUPS = 30
+# One measure of each kind: the first that the result has.
+_OF_SUBGROUPS = (
+    ("auc", "harrell_c", "uno_c", "r2"),
+    ("sensitivity",),
+    ("specificity",),
+    ("oe_ratio", "calibration_in_the_large"),
+    ("calibration_slope",),
+)
+Groups = Mapping[str, Mapping[str, Estimate]]
+
+
+def main_measures(estimates: Mapping[str, Estimate]) -> list[str]:
+    """Those by which subgroups are first shown."""
+    firsts = (next((name for name in kind if name in estimates), None) for kind in _OF_SUBGROUPS)
+    return list(filter(None, firsts)) or list(estimates)[:1]
+
+
+def excerpts(
+    tables: Mapping[str, pd.DataFrame], groups: Groups, facts: Facts
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each with its heading: a score's bands, the chosen thresholds, and subgroups."""
+    if (bands := tables.get("score_groups")) is not None:
+        shown = bands.filter(["model", "score", "patients", "events", "predicted"])
+        yield "Risk by score", shown.assign(observed=_texts(bands, "observed", ""))
+    corrected = "corrected_classification" in tables
+    table = tables.get("corrected_classification" if corrected else "classification")
+    if table is not None and "threshold" not in facts and not facts.get("cutoffs"):
+        is_of_scores = "score_groups" in tables and "calibration_groups" not in tables
+        if is_of_scores or table["threshold"].nunique() <= MOST_CHOSEN:
+            texts = {name: _texts(table, name, f"{name}_") for name in AT_THRESHOLD[:4]}
+            heading = "At each threshold" + (", corrected for optimism" if corrected else "")
+            yield heading, table.filter(["model", "threshold"]).assign(**texts)
+    if (subgroups := tables.get("subgroups")) is not None and groups:
+        yield from _of_subgroups(subgroups, tables.get("subgroup_differences"), groups)
+
+
+def _of_subgroups(
+    subgroups: pd.DataFrame, differences: pd.DataFrame | None, groups: Groups
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    shown = subgroups.head(MOST_SUBGROUPS).filter(["group", "patients", "events"])
+    measures = main_measures(next(iter(groups.values())))
+    for name in measures:
+        found = (groups.get(group, {}).get(name) for group in shown["group"])
+        shown[name] = ["" if own is None or own.value is None else repr(own) for own in found]
+    more = f" (the first {len(shown)} of {len(subgroups):,})" if len(shown) < len(subgroups) else ""
+    yield f"Subgroups{more}", shown
+    if differences is not None and not more:
+        rows = differences[differences["measure"].isin(measures)]
+        rows = rows.assign(text=_texts(rows, "difference", ""))
+        wide = rows.pivot_table("text", ["group", "reference"], "measure", "first", sort=False)
+        if len(wide):
+            yield "Differences between subgroups", wide.filter(measures).reset_index()
+
+
+def _texts(table: pd.DataFrame, value: str, prefix: str) -> list[str]:
+    rows = table[[value, f"{prefix}lower", f"{prefix}upper"]].to_numpy(float)
+    return ["" if pd.isna(at) else repr(Estimate(at, None, low, high)) for at, low, high in rows]
