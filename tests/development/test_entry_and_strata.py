@@ -336,3 +336,18 @@ def test_a_stratum_is_never_filled_in():
     for missing in ("mean", "indicator", pg.Impute(m=2)):
         with pytest.raises(pg.PrognosError, match=r"'male' gives the strata.*row 7"):
             fitted(data, by_age(), pg.Cox("x + strata(male)"), missing=missing)
+
+
+def test_a_published_model_is_moved_to_the_span_of_the_outcome():
+    model = pg.Equation.cox("0.7*x", baseline_survival={60: 0.8, 70: 0.6}, centre=0)
+    assert model.predict({"x": [0]}, 70, event_free_at=60).item() == pytest.approx(0.25)
+    data = cohort(800)
+    risks = data.assign(risk=1 - 0.75 ** np.exp(0.7 * data.x))
+    direct, moved = (pg.validate(risks, by_age(), own)["oe_ratio"] for own in ("risk", model))
+    assert moved.value == pytest.approx(direct.value)
+
+
+def test_a_model_gives_no_risk_from_before_its_own_start():
+    model = fitted(SMALL, by_age(), pg.Cox("x")).model
+    with pytest.raises(pg.PrognosError, match="event-free at time 60 or later"):
+        pg.validate(SMALL, by_age(event_free_at=55), model)

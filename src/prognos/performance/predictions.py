@@ -12,7 +12,7 @@ from scipy.special import chdtri, logit
 from prognos.data.cohort import Cohort, make_cohort
 from prognos.data.columns import Categories, Columns, as_frame, is_missing, read_columns
 from prognos.data.observed import Kind, Observed
-from prognos.data.outcomes import Outcome, check_outcome
+from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome
 from prognos.errors import PrognosError, Setting, Wording, bad_column, check_text, listed
 from prognos.expressions.tree import Name, call
 from prognos.measures.predictions import Predictions
@@ -142,7 +142,7 @@ def fixed_models(
                 option="model",
             )
         _check_suits(model, outcome)
-        models.append(model)
+        models.append(_for_span(model, outcome))
     has_column = any(isinstance(model, RiskColumn) and model.percent for model in models)
     if percent and (kind == "continuous" or not has_column):
         raise PrognosError(
@@ -257,6 +257,20 @@ def _check_values(model: Model, frame: pd.DataFrame) -> None:
     bounded = [used for used in model.inputs if used.possible and present.issuperset(used.reads)]
     if reads := list(dict.fromkeys(name for used in bounded for name in used.reads)):
         check_possible(bounded, conformed(model.inputs, read_columns(frame, reads)))
+
+
+def _for_span(model: FixedModel, outcome: Outcome) -> FixedModel:
+    """The model that gives risks from the time at which the outcome's patients are event-free."""
+    start = getattr(model, "event_free_at", None)
+    if not isinstance(outcome, TimeToEvent) or start in (None, outcome.event_free_at):
+        return model
+    if isinstance(model, Equation):
+        return model.at(outcome.horizon, outcome.event_free_at) if model.link.gives_risk else model
+    raise PrognosError(
+        f"A learner gives risks only for patients who are event-free at time {start:g}.",
+        remedy=("Give the outcome that ", Setting("event_free_at"), "."),
+        option="event_free_at",
+    )
 
 
 def _check_suits(model: FixedModel, outcome: Outcome) -> None:
