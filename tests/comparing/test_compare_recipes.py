@@ -89,3 +89,17 @@ def test_missing_values(data, missing):
     whole = pg.compare(data, BINARY, pg.Logistic("x"), pg.Logistic("x + z"), validation=None)["idi"]
     assert result.apparent["idi"].lower < whole.value < result.apparent["idi"].upper
     assert result["likelihood_ratio"].df == 1 + (missing == "indicator")
+
+
+def test_the_limits_of_a_corrected_relative_idi_are_symmetric_in_old_over_new():
+    outcome, recipes = (
+        pg.Binary("status"),
+        map(pg.Logistic, ("log(nodes)", "log(nodes) + log(pgr + 1)")),
+    )
+    gain = pg.compare(
+        pg.datasets.gbsg(), outcome, *recipes, validation=pg.Bootstrap(50), measures="relative_idi"
+    )["relative_idi"]
+    margin = 1.959964 * gain.se / (1 + gain.value) ** 2
+    assert [1 / (1 + gain.upper), 1 / (1 + gain.lower)] == pytest.approx(
+        [1 / (1 + gain.value) - margin, 1 / (1 + gain.value) + margin]
+    )

@@ -22,7 +22,7 @@ MOST_UNDEFINED = 0.1  # the share of resamples in which a corrected figure may b
 OF_THE_SLOPE = {"calibration_slope", "hazard_slope", "joint_intercept"}
 _LEAST_SHRINKAGE = 0.5
 _LARGEST_SLOPE_ERROR = 0.5  # a slope of 1 then has limits of 0 and 2
-_UNSURE_RATIO = "With few events this ratio's interval is too narrow; that of the plain IDI is not."
+_NO_UPPER_LIMIT = "The reference may separate nobody, so this ratio has no limits. See the IDI."
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,8 @@ def corrected(name: str, apparent: Estimate, optimism: Floats) -> Estimate:
     estimate = wald_interval(value, se, scale, "corrected for optimism by bootstrap")
     if undefined:
         estimate = replace(estimate, note=f"It was {where}.")
-    if name.startswith("relative_") and estimate.se:
-        estimate = replace(estimate, note=f"{_UNSURE_RATIO} {estimate.note}".strip())
+    if name.startswith("relative_") and estimate.se and value > 0:
+        return _from_the_inverse_ratio(estimate, value, estimate.se)
     return _with_any_test(name, estimate)
 
 
@@ -178,6 +178,16 @@ def corrected_classification(apparent: pd.DataFrame, optimism: Floats) -> pd.Dat
             reasons += [f"{MEASURES[name].label}: {after.note}"] if after.value is None else []
         rows.append(row | {"note": " ".join(reasons)})
     return pd.DataFrame(rows)
+
+
+def _from_the_inverse_ratio(estimate: Estimate, gain: float, se: float) -> Estimate:
+    """A relative gain's limits, from old / new: a ratio is nearer normal over its surer part."""
+    share = with_p(wald_interval(gain / (1 + gain), se / (1 + gain) ** 2, "identity", ""))
+    assert share.lower is not None and share.upper is not None
+    if share.upper >= 1:
+        return replace(estimate, lower=None, upper=None, note=_NO_UPPER_LIMIT)
+    lower, upper = (limit / (1 - limit) for limit in (share.lower, share.upper))
+    return replace(estimate, lower=lower, upper=upper, p=share.p)
 
 
 def _error_if_fixed(apparent: Estimate, value: float, scale: Scale) -> float:
