@@ -321,13 +321,13 @@ def test_the_study_file_and_the_command_line(tmp_path, monkeypatch, capsys):
         "--entry=entry",
         "--event-free-at=60",
     ]
-    formula = ["--formula", "x + strata(male)", "--validation", "none", "--out", "out"]
+    formula = ["--formula", "x + strata(male)", "--validation", "none", "--measures=auc"]
     assert main(["develop", "ages.csv", *outcome, *formula]) == 0
-    [path] = tmp_path.rglob("model.json")
-    capsys.readouterr()
+    assert "if event-free at time 60" in capsys.readouterr().out
+    model = fitted(SMALL, by_age(), pg.Cox("x + strata(male)")).model
+    model.save(path := tmp_path / "model.json")
     assert main(["predict", "ages.csv", "--model", str(path), "--interval"]) == 0
     found = pd.read_csv(StringIO(capsys.readouterr().out))[["risk", "lower", "upper"]]
-    model = fitted(SMALL, by_age(), pg.Cox("x + strata(male)")).model
     np.testing.assert_allclose(found, model.predict(SMALL, interval=True))
 
 

@@ -239,13 +239,7 @@ class Equation:
         # The whole has no record of the patients behind a developed member, so hide them first.
         shared = {level: member.shared() for level, member in models.items()}
         fields, columns = by_level_fields(column, shared, options)
-        start, *others = {member.event_free_at for member in members}
-        if others:
-            raise PrognosError(
-                "The levels' equations give risks from different times.",
-                remedy=("Move them to the same ", Setting("event_free_at"), " with model.at."),
-            )
-        return cls(**fields, event_free_at=start).with_columns(columns)
+        return cls(**fields).with_columns(columns)
 
     @classmethod
     def published(cls, kind: str, predictor: Any, options: Mapping[str, Any]) -> "Equation":
