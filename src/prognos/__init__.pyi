@@ -35,7 +35,7 @@ from .recipes.families.logistic import Logistic
 from .recipes.families.weibull import Weibull
 from .recipes.flexible.learner import Learner
 from .recipes.flexible.tree import Tree
-from .recipes.regression.penalties import Lasso, Ridge
+from .recipes.regression.penalties import ElasticNet, Lasso, Ridge
 from .results.estimate import Estimate
 from .results.file import load_results, save_results
 from .results.result import Result
@@ -50,6 +50,7 @@ __all__ = [
     "Continuous",
     "Cox",
     "CrossValidation",
+    "ElasticNet",
     "Equation",
     "Estimate",
     "FineGray",

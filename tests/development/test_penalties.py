@@ -8,7 +8,7 @@ from scipy.special import expit
 import prognos as pg
 from prognos.missing.completion import complete
 from prognos.numerics.draws import bootstrap_counts
-from prognos.recipes.regression.penalties import Tuner
+from prognos.recipes.regression.tuning import Tuner
 
 FITS = r_answers.cases("fits")
 BINARY = pg.Binary("y")

@@ -199,7 +199,7 @@ def test_the_text_of_any_tree_parses_back_to_it(node):
         ("x" + "^x" * 5000, "100 levels of nesting"),
         ("(" * 11 + "x" + ")" * 11, "10 levels of brackets"),
         ("I(" + "0 < (" * 30 + "x" + ") < 1" * 30 + ")", "100,000 parts"),
-        ("*".join(f"x{n}" for n in range(40)), "2,000 terms"),
+        ("*".join(f"x{n}" for n in range(40)), "50,000 terms"),
         ("category(id)", "1,000 levels"),
         ("category(a)*category(b)", "2,000 design columns"),
         (f"rcs(a, {list(range(21))})", "20 knots"),

@@ -17,6 +17,9 @@ from prognos.expressions.shapes import DesignColumn, band_columns, default_knots
 from prognos.expressions.tree import (
     MOST_DESIGN_COLUMNS,
     MOST_LEVELS,
+    MOST_PENALISED_COLUMNS,
+    MOST_PENALISED_LEVELS,
+    Call,
     Node,
     Number,
     Text,
@@ -28,6 +31,9 @@ from prognos.expressions.tree import (
     to_text,
 )
 from prognos.numerics.arrays import Floats, Ints
+
+_FEWER_LEVELS = "If it is a measurement, give it as numbers; otherwise merge levels."
+_WITH_A_PENALTY = "A regression with a ridge, lasso or elastic net penalty may have"
 
 
 @dataclass(frozen=True)
@@ -70,21 +76,36 @@ class _Coding:
     knots: tuple[float, ...] = ()
 
 
-def learn_basis(formula: Formula, columns: Columns, rows: Ints | None = None) -> Basis:
-    """Fix the levels and knots of `formula` from the values present. The outcome plays no part."""
+def learn_basis(
+    formula: Formula, columns: Columns, rows: Ints | None = None, *, penalised: bool = False
+) -> Basis:
+    """Fix the levels and knots of `formula` from the values present. The outcome plays no part.
+
+    A `penalised` fit may have many more levels and columns.
+    """
     check_compared_levels(formula.nodes, columns)
     everyone = Rows.of(columns, rows)
     codings = {factor: _coding(factor, everyone) for factor in formula.factors}
+    for factor, coding in codings.items():
+        if coding.kind == "category" and not penalised:
+            remedy = f"{_FEWER_LEVELS} {_WITH_A_PENALTY} {MOST_PENALISED_LEVELS:,}."
+            check_limit(
+                len(coding.columns) + 1,
+                MOST_LEVELS,
+                f"The category '{factor.name}'",
+                "levels",
+                remedy,
+            )
     present = {frozenset(factor.name for factor in term) for term in formula.terms}
     short_names = Counter(":".join(factor.name for factor in term) for term in formula.terms)
     terms, width = [], 0
     for factors in formula.terms:
-        term = _term(factors, codings, present)
+        term = _term(factors, codings, present, penalised)
         if short_names[term.name] > 1:
             term = replace(term, name=":".join(factor.full_name for factor in factors))
         terms.append(term)
         width += len(term.columns)
-        _check_width(width)
+        _check_width(width, penalised)
     knots = {factor.name: coding.knots for factor, coding in codings.items() if coding.knots}
     basis = Basis(tuple(terms), _notes(codings), knots)
     for name, count in Counter(column.name for column in basis.columns).items():
@@ -111,6 +132,21 @@ def design_matrix(
     for place, column in enumerate(design_columns):
         matrix[place] = known_numbers(column.node, everyone)
     return matrix.T
+
+
+def level_codes(term: Term, columns: Columns, rows: Ints) -> Ints | None:
+    """The place of each patient's indicator among a plain category's columns; -1 for none."""
+    match term.kind, term.columns[0].node:
+        case "category", Call("==", (predictor, _)):
+            values = Rows.of(columns, rows).column(predictor)
+        case _:
+            return None
+    levels = [column.node.arguments[1] for column in term.columns if isinstance(column.node, Call)]
+    places = {level: place for place, level in enumerate(levels)}
+    if isinstance(values, Categories):
+        return np.array([places.get(Text(level), -1) for level in values.levels])[values.codes]
+    distinct, codes = np.unique(values, return_inverse=True)
+    return np.array([places.get(Number(value), -1) for value in distinct.tolist()])[codes]
 
 
 def known_numbers(node: Node, everyone: Rows) -> Floats:
@@ -145,8 +181,9 @@ def present_levels(name: str, column: Column) -> tuple[str, ...]:
         found = np.flatnonzero(counts)
     else:
         found = np.unique(column[~np.isnan(column)])
-    remedy = "If it is a measurement, give it as numbers; otherwise merge levels."
-    check_limit(len(found), MOST_LEVELS, f"The category '{name}'", "levels", remedy)
+    check_limit(
+        len(found), MOST_PENALISED_LEVELS, f"The category '{name}'", "levels", _FEWER_LEVELS
+    )
     if isinstance(column, Categories):
         return tuple(column.levels[code] for code in found)
     return tuple(map(number_text, found.tolist()))
@@ -156,9 +193,11 @@ def _check_level(name: str, level: str, levels: Sequence[str]) -> None:
     check_known(level, levels, f"'{name}' has no level '{level}'.", "Its levels are", column=name)
 
 
-def _check_width(width: int) -> None:
-    remedy = "Use fewer terms, levels or interactions."
-    check_limit(width, MOST_DESIGN_COLUMNS, "The formula", "design columns", remedy)
+def _check_width(width: int, penalised: bool) -> None:
+    most, remedy = MOST_PENALISED_COLUMNS, "Use fewer terms, levels or interactions."
+    if not penalised:
+        most, remedy = MOST_DESIGN_COLUMNS, f"{remedy} {_WITH_A_PENALTY} {most:,}."
+    check_limit(width, most, "The formula", "design columns", remedy)
 
 
 def _coding(factor: Factor, everyone: Rows) -> _Coding:
@@ -208,7 +247,10 @@ def _category_coding(factor: Factor, values: Column) -> _Coding:
 
 
 def _term(
-    factors: tuple[Factor, ...], codings: dict[Factor, _Coding], present: set[frozenset[str]]
+    factors: tuple[Factor, ...],
+    codings: dict[Factor, _Coding],
+    present: set[frozenset[str]],
+    penalised: bool,
 ) -> Term:
     """As in R, a category keeps its reference in an interaction whose margin is left out."""
     own = frozenset(factor.name for factor in factors)
@@ -222,7 +264,7 @@ def _term(
         kept = [coding.reference] if coding.reference and own - {factor.name} not in present else []
         choices.append([*kept, *coding.columns])
         all_complete &= bool(kept)
-    _check_width(math.prod(map(len, choices)))
+    _check_width(math.prod(map(len, choices)), penalised)
     # The first factor varies fastest. All combinations of levels would add up to the intercept.
     crossed = [_product(chosen[::-1]) for chosen in product(*choices[::-1])]
     return Term(name, own, tuple(crossed[1:] if all_complete else crossed), "interaction")

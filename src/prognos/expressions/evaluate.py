@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,14 @@ def evaluate_numbers(
 def level_key(level: str) -> str:
     """What a level is matched by: itself, except that Yes and No match in any letter case."""
     return level.lower() if level.lower() in _ANSWERS else level
+
+
+@lru_cache(maxsize=16)  # each indicator of a category asks about the same levels
+def _places_by_key(levels: tuple[str, ...]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, level in enumerate(levels):
+        places.setdefault(level_key(level), []).append(place)
+    return places
 
 
 def level_number(level: str) -> float:
@@ -232,10 +240,10 @@ class Rows:
         if isinstance(left, str):
             return np.float64(same if left == right else different)
         if isinstance(left, Categories) and isinstance(right, str):
-            flags = [
-                same if level_key(level) == level_key(right) else different for level in left.levels
-            ]
-            return np.array([*flags, np.nan])[left.codes]
+            flags = np.full(len(left.levels) + 1, different)
+            flags[-1] = np.nan
+            flags[_places_by_key(left.levels).get(level_key(right), [])] = same
+            return flags[left.codes]
         if isinstance(left, Categories) and isinstance(right, Categories):
             _, (left, right) = _on_shared_levels([left, right])
         elif isinstance(left, Categories):

@@ -12,11 +12,11 @@ from prognos.expressions.operators import COMPARISONS
 from prognos.expressions.parse import BACKTICKS, BRACKETS, Token, parse_tokens, tokenise, unreadable
 from prognos.expressions.tree import (
     MOST_DEPTH,
-    MOST_DESIGN_COLUMNS,
     MOST_GROUPING,
     MOST_KNOTS,
     MOST_LEVELS,
     MOST_NODES,
+    MOST_PENALISED_COLUMNS,
     Call,
     Name,
     Node,
@@ -45,6 +45,7 @@ _KINDS = {
 _LISTS = ("list", "c")
 MARKERS = (*_KINDS, "when", *_LISTS)
 _FIXED = ("strata", "offset")  # terms that have no coefficient to estimate
+_SETS = ("columns", "starts_with")  # which name many columns at once
 _EXAMPLES = {
     "spline": "rcs(age, 4) for 4 knots, or rcs(age, [40, 55, 70])",
     "cut": "cut(age, [50, 65])",
@@ -70,6 +71,11 @@ class Factor:
     def name(self) -> str:
         """The predictor without its marker."""
         return label(self.node)
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """The columns that it is made from."""
+        return names(self.where_it_applies(self.node))
 
     @property
     def full_name(self) -> str:
@@ -129,7 +135,7 @@ def _conditional(node: Call) -> Factor:
 
 def _predictor(node: Node) -> Node:
     for part in walk(node):
-        if isinstance(part, Call) and part.operator in (*MARKERS, *_FIXED):
+        if isinstance(part, Call) and part.operator in (*MARKERS, *_FIXED, *_SETS):
             raise PrognosError(
                 f"{to_text(part)} cannot stand inside another expression or alone as a list.",
                 remedy="Put the marker outermost, as in rcs(log(crp), 4).",
@@ -192,7 +198,7 @@ class Formula:
     strata: tuple[Factor, ...] = ()
     offsets: tuple[Factor, ...] = ()
 
-    @property
+    @cached_property
     def factors(self) -> tuple[Factor, ...]:
         """The distinct factors of the terms."""
         return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
@@ -208,10 +214,15 @@ class Formula:
         """The expressions of the strata and offsets, which are the same in every fit."""
         return tuple(factor.node for factor in (*self.strata, *self.offsets))
 
-    @property
+    @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that the formula reads."""
         return names(*self.nodes)
+
+    def reading(self, columns: set[str]) -> "Formula":
+        """With just the factors that read any of these columns."""
+        factors = (own for own in self.factors if not columns.isdisjoint(own.reads))
+        return replace(self, terms=tuple((factor,) for factor in factors))
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
         """For each predictor, the values that are needed yet missing."""
@@ -237,7 +248,7 @@ def parse_formula(
         raise PrognosError(
             "The formula is empty.", remedy="For a model without predictors, write '1'."
         )
-    reader = _Reader(text, (*MARKERS, *_FIXED) if of_regression else MARKERS)
+    reader = _Reader(text, (*MARKERS, *_FIXED) if of_regression else MARKERS, columns)
     terms = sorted(filter(None, reader.sum(tokens, 0)), key=len)
     factors = list(reader.numbers)
     first_use = {factor.name: number for factor, number in reversed(reader.numbers.items())}
@@ -284,8 +295,8 @@ def summands(text: str, columns: Collection[object] = ()) -> list[str]:
 class _Reader:
     """Splits tokens at the signs of formula algebra, and parses what is left as expressions."""
 
-    def __init__(self, text: str, markers: tuple[str, ...]) -> None:
-        self.text, self.markers = text, markers
+    def __init__(self, text: str, markers: tuple[str, ...], columns: Collection[object]) -> None:
+        self.text, self.markers, self.columns = text, markers, columns
         self.expanded = 0
         self.numbers: dict[Factor, int] = {}
 
@@ -318,13 +329,18 @@ class _Reader:
                 raise unreadable(
                     self.text, tokens[place].start, "a formula cannot subtract.", remedy
                 )
-        node = parse_tokens(self.text, tokens, self.markers)
+        node = parse_tokens(self.text, tokens, (*self.markers, *_SETS))
         match node:
+            case Call(operator, _) if operator in _SETS:
+                return [self.numbered(Factor(Name(name))) for name in _named(node, self.columns)]
             case Call("^", (Call("+", summands), _)) if tokens[0].sign == "(":
                 if all(isinstance(summand, Name) for summand in summands):
                     problem = "write a*b for interactions, or I((a + b)^2) for the power of a sum."
                     raise unreadable(self.text, tokens[0].start, problem)
-        return [frozenset([self.numbers.setdefault(read_factor(node), len(self.numbers))])]
+        return [self.numbered(read_factor(node))]
+
+    def numbered(self, factor: Factor) -> frozenset[int]:
+        return frozenset([self.numbers.setdefault(factor, len(self.numbers))])
 
     def products(self, left: _Terms, right: _Terms) -> _Terms:
         _check_count(len(left) * len(right))
@@ -345,6 +361,23 @@ class _Reader:
                 pieces.append(tokens[start:place])
                 start = place + 1
         return [*pieces, tokens[start:]]
+
+
+def _named(node: Call, columns: Collection[object]) -> list[str]:
+    """The columns from one to another in the table's order, or those with a prefix."""
+    known, found = [name for name in columns if isinstance(name, str)], []
+    match node:
+        case Call("starts_with", (Text(prefix) | Name(prefix),)):
+            found = [name for name in known if name.startswith(prefix)]
+        case Call("columns", (Name(first), Name(last))) if {first, last} <= {*known}:
+            found = known[known.index(first) : known.index(last) + 1]
+    if not found:
+        raise PrognosError(
+            f"{to_text(node)} names no column of the data.",
+            remedy="Write it as in starts_with('gene') or, with the first and the last in the "
+            "table's order, columns(gene1, gene500).",
+        )
+    return found
 
 
 def _outermost(tokens: Sequence[Token]) -> Iterable[int]:
@@ -375,4 +408,4 @@ def _is_group(tokens: Sequence[Token]) -> bool:
 
 
 def _check_count(terms: int) -> None:
-    check_limit(terms, MOST_DESIGN_COLUMNS, "The formula", "terms", "Use fewer.")
+    check_limit(terms, MOST_PENALISED_COLUMNS, "The formula", "terms", "Use fewer.")

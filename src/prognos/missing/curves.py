@@ -113,7 +113,7 @@ def _nodes(source: ReadsColumns, columns: Columns) -> Iterator[Node]:
         for node in nodes:
             yield from _any_form(node, columns)
     if isinstance(source, Formula):
-        yield from (column.node for column in learn_basis(source, columns).columns)
+        yield from (column.node for column in learn_basis(source, columns, penalised=True).columns)
         for factor in source.factors:
             if factor.kind in ("fp", "shape"):
                 yield from _any_form(factor.node, columns)

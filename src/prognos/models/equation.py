@@ -252,7 +252,8 @@ class Equation:
         cls, cohort: Cohort, formula: Formula, parts: Sequence[Part], link: Link, method: str = ""
     ) -> "Equation":
         """A model fitted to `cohort`, with the inputs, checksum and case mix of those data."""
-        inputs = describe_inputs(cohort.columns, cohort.labels, formula)
+        read = {*names(*read_by(parts, None), *link.conditions)}
+        inputs = describe_inputs(cohort.columns, cohort.labels, formula.reading(read))
         horizon = cohort.observed.horizon if cohort.observed.is_time_to_event else None
         equation = cls(tuple(parts), link, inputs, horizon, cohort.outcome)
         return equation.recording(cohort, method)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -91,7 +92,7 @@ class Input:
         """`low` and `high`, if both are known."""
         return None if self.low is None or self.high is None else (self.low, self.high)
 
-    @property
+    @cached_property
     def has_numeric_levels(self) -> bool:
         """Whether every level is a number."""
         return all(map(NUMBER.fullmatch, self.levels))

@@ -1,7 +1,7 @@
 """Where a model came from, with summaries of its development data. No patient rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -92,7 +92,10 @@ def summarise_case_mix(
     """The case mix of any data, in the terms of a model's inputs."""
     nodes = dict(_summarised(inputs))
     everyone = Rows.of(conformed(inputs, columns))
-    moments = [_moments(everyone.numbers(node), weights) for node in nodes.values()]
+    found = {}
+    for predictor in inputs:
+        found |= _input_moments(predictor, everyone, weights)
+    moments = list(found.values())
     means, sds = (tuple(pair[place] for pair in moments) for place in (0, 1))
     correlations: tuple[tuple[float | None, ...], ...] = ()
     if 1 < len(nodes) <= _MOST_CORRELATED:
@@ -188,6 +191,25 @@ def _moments(values: Floats, weights: Floats | None) -> tuple[float | None, floa
         mean = np.average(known, weights=weights[finite])
         variance = np.average((known - mean) ** 2, weights=weights[finite])
         return _known(mean), _known(np.sqrt(variance * len(known) / (len(known) - 1)))
+
+
+def _input_moments(
+    predictor: Input, everyone: Rows, weights: Floats | None
+) -> dict[str, tuple[float | None, float | None]]:
+    """Those of a category of many levels are worked out from one row of each."""
+    nodes = dict(_summarised([predictor]))
+    if len(nodes) <= _MOST_CORRELATED or predictor.when:
+        return {name: _moments(everyone.numbers(node), weights) for name, node in nodes.items()}
+    codes = as_categories(everyone.column(predictor.node)).codes
+    rows = np.flatnonzero(codes >= 0)
+    _, first, places = np.unique(codes[rows], return_index=True, return_inverse=True)
+    if len(rows) < 2:
+        return dict.fromkeys(nodes, (None, None))
+    totals = np.bincount(places, None if weights is None else weights[rows])
+    examples = replace(everyone, size=len(first), index=rows[first])
+    shares = np.array([examples.numbers(node) @ totals for node in nodes.values()]) / totals.sum()
+    sds = np.sqrt(np.maximum(shares * (1 - shares), 0) * len(rows) / (len(rows) - 1))
+    return dict(zip(nodes, zip(shares.tolist(), sds.tolist(), strict=True), strict=True))
 
 
 def _correlations(

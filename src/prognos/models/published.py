@@ -21,7 +21,7 @@ from prognos.expressions.parse import parse_expression
 from prognos.expressions.shapes import DesignColumn, spline_columns
 from prognos.expressions.tree import (
     MOST_KNOTS,
-    MOST_LEVELS,
+    MOST_PENALISED_LEVELS,
     PLAIN_NAME,
     Call,
     Name,
@@ -187,7 +187,7 @@ def _truncated(name: str, declared: _Declared) -> Node:
 def _input(name: str, declared: _Declared, mentioned: tuple[str, ...]) -> Input:
     field = Input(name, label=declared.label, unit=declared.unit, when=declared.when)
     levels = tuple(dict.fromkeys(map(level_name, declared.levels)))
-    check_limit(len(levels), MOST_LEVELS, f"The input '{name}'", "levels", "Merge some.")
+    check_limit(len(levels), MOST_PENALISED_LEVELS, f"The input '{name}'", "levels", "Merge some.")
     if declared.flag:
         return replace(field, kind="flag", levels=("0", "1"))
     if levels:

@@ -16,6 +16,7 @@ LEARNERS = {  # the stem of scikit-learn's class
     "extra_trees": "ExtraTrees",
     "gradient_boosting": "GradientBoosting",
 }
+_TUNABLE = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "ElasticNet"}
 _TREE_KEYS = ("case_weight", "min_leaf", "max_depth")
 _USUAL = {"binary": "logistic", "continuous": "linear", "survival": "cox", "competing": "fine_gray"}
 # The families that each key applies to.
@@ -65,10 +66,16 @@ class RecipeKeys(Keys):
     """Terms that selection must keep."""
     shrink: Literal["heuristic", "bootstrap"] | None = None
     """Shrink all coefficients by one factor, found in this way."""
-    penalty: Literal["firth", "ridge", "lasso"] | None = None
-    """Penalise the fit. Ridge and lasso are tuned by cross-validation."""
+    penalty: Literal["firth", "ridge", "lasso", "elastic_net"] | None = None
+    """Penalise the fit. All but firth are tuned by cross-validation."""
     strength: float | None = None
-    """For ridge and lasso: a fixed strength, instead of tuning."""
+    """For ridge, lasso and elastic_net: a fixed strength, instead of tuning."""
+    mix: float | None = None
+    """For elastic_net: the lasso's share of the penalty, 0.5 unless you say."""
+    unpenalised: list[str] | None = None
+    """For ridge, lasso and elastic_net: terms that are fitted in full."""
+    whole_terms: bool = False
+    """For lasso and elastic_net: keep or drop all the columns of a category or spline together."""
     ties: Literal["efron", "breslow"] = "efron"
     """How a Cox model treats tied times."""
     variance: Literal["unequal", "equal"] = "unequal"
@@ -85,8 +92,12 @@ class RecipeKeys(Keys):
     def check(self) -> None:
         if self.selection is None:
             self.refuse_idle(("Without ", Setting("selection", "backward")), "p", "keep")
-        if self.penalty not in ("ridge", "lasso"):
-            self.refuse_idle("Without a ridge or lasso penalty", "strength")
+        if self.penalty not in _TUNABLE:
+            self.refuse_idle("Without a ridge or lasso penalty", "strength", "unpenalised")
+        if self.penalty not in ("lasso", "elastic_net"):
+            self.refuse_idle("Without a lasso or elastic_net penalty", "whole_terms")
+        if self.penalty != "elastic_net":
+            self.refuse_idle(("Without ", Setting("penalty", "elastic_net")), "mix")
         if self.family is not None:
             self._check_keys_apply(self.family)
 
@@ -104,8 +115,9 @@ class RecipeKeys(Keys):
                 estimator(**self.specified("n_estimators", "max_depth"), **leaf), formula
             )
         options = self.specified("ties", "variance", "penalty")
-        if self.penalty in ("ridge", "lasso"):
-            options["penalty"] = getattr(pg, self.penalty.title())(self.strength)
+        if self.penalty in _TUNABLE:
+            settings = self.specified("strength", "mix", "unpenalised", "whole_terms")
+            options["penalty"] = getattr(pg, _TUNABLE[self.penalty])(**settings)
         recipe = getattr(pg, REGRESSIONS[family])(formula, **options)
         if self.selection is not None:
             recipe = getattr(recipe, self.selection)(**self.specified("p", "keep"))

@@ -88,7 +88,10 @@ class Checks:
             reason = f"is for the test of proportional hazards in {tested}."
             raise inapplicable("time_transform", reason)
         parent = regression.original if regression else None
-        pairs = terms.read_interactions(interactions, terms.main_effects(formula, parent), columns)
+        pairs = []
+        if interactions is not None:
+            factors = terms.main_effects(formula, parent)
+            pairs = terms.read_interactions(interactions, factors, columns)
         wanted = measures is None or bool(pairs or time_transform)
         return cls(recipe, formula, pairs, time_transform or "km", wanted)
 

@@ -60,10 +60,12 @@ class Shared:
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
-        self.matrices = matrix[None]
         self.size, self.width = matrix.shape
         self._matrix = InEitherPrecision(matrix)
-        self._pairs = np.triu_indices(self.width)
+
+    @property
+    def matrices(self) -> Floats:
+        return self.matrix[None]
 
     def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
         return coefficients @ self._matrix.like(coefficients)[patients].T
@@ -80,6 +82,15 @@ class Shared:
     def take(self, resamples: Ints | Flags | slice) -> "Shared":
         return self
 
+    def columns(self, used: Flags) -> "Shared":
+        """The design of some of the columns."""
+        return self if used.all() else Shared(self.matrix.take(np.flatnonzero(used), axis=1))
+
+    def squares(self, weights: Floats) -> Floats:
+        """The diagonals of the Gram matrices."""
+        some = blocks(self.size, self.width, _MOST_PRODUCTS // 10)
+        return np.sum([weights[:, rows] @ self.matrix[rows] ** 2 for rows in some], axis=0)
+
     def variances(self, covariances: Floats) -> Floats:
         """x' V x for each patient."""
         if self._packs(len(covariances)):
@@ -89,7 +100,11 @@ class Shared:
         return np.array([np.vecdot(self.matrix @ matrix, self.matrix) for matrix in covariances])
 
     def _packs(self, fits: int) -> bool:
-        return fits >= 6 and self.size * len(self._pairs[0]) <= _MOST_PRODUCTS
+        return fits >= 6 and self.size * self.width * (self.width + 1) / 2 <= _MOST_PRODUCTS
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints]:
+        return np.triu_indices(self.width)
 
     @cached_property
     def _products(self) -> InEitherPrecision:
@@ -190,8 +205,11 @@ class Numbered:
     """A shared design that knows its fits' places in the batch, by which a penalty finds theirs."""
 
     def __init__(self, shared: Shared, fits: Ints) -> None:
-        self.shared, self.fits = shared, fits
-        self.matrices, self.size = shared.matrices, shared.size
+        self.shared, self.fits, self.size = shared, fits, shared.size
+
+    @property
+    def matrices(self) -> Floats:
+        return self.shared.matrices
 
     def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
         return self.shared.linear(coefficients, patients)

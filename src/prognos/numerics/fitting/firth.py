@@ -1,29 +1,42 @@
-"""Firth's penalised logistic likelihood (Firth 1993) and its profile (Heinze and Schemper 2002)."""
+"""Firth's penalised likelihood (Firth 1993) and its profile (Heinze and Schemper 2002)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import EVERYONE, Design, Numbered, Shared, blocks
-from prognos.numerics.fitting.likelihoods import Bernoulli, Derivatives, Likelihood
+from prognos.numerics.fitting.likelihoods import Bernoulli, Derivatives, Likelihood, Weighted
 from prognos.numerics.fitting.solver import Solution, invert, maximise
 
 _ELEMENTS_AT_ONCE = 2_000_000
+_NUDGE = 3e-4  # of a standardised coefficient: the errors of truncation and rounding are then alike
 _PROFILE_STEPS = 60
 _PROFILE_TOLERANCE = 1e-10
 
 
-@dataclass(frozen=True)
-class Firth(Likelihood):
-    """The log-likelihood plus half the log determinant of the information over `columns`.
+def with_firth(likelihood: Likelihood, columns: Flags, worth: float = 1.0) -> Likelihood:
+    """`worth` times the log-likelihood, plus half the log determinant of the information over
+    `columns`, which has a row for each fit."""
+    weights = 1.0
+    if isinstance(likelihood, Weighted):
+        likelihood, weights = likelihood.likelihood, likelihood.weights.array
+    if isinstance(likelihood, Bernoulli):
+        return _LogisticFirth(likelihood, columns, worth * weights)
+    return _CoxFirth(likelihood, columns, worth)
 
-    The information given to the solver weights each patient by 1 plus their leverage, as in
+
+@dataclass(frozen=True)
+class _LogisticFirth(Likelihood):
+    """The information given to the solver weights each patient by 1 plus their leverage, as in
     logistf, whose standard errors it gives.
     """
 
     bernoulli: Bernoulli
-    columns: Flags  # one row for each fit
+    columns: Flags
+    weights: Floats | float
 
     def derivatives(
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
@@ -32,6 +45,7 @@ class Firth(Likelihood):
         columns, linear = self.columns[design.fits], design.linear(coefficients)
         value, residual, variance = self.bernoulli.terms(linear, EVERYONE, loglik, True)
         assert variance is not None
+        counts = counts * self.weights
         weights = variance * counts
         fisher = design.gram(weights)
         leverage = design.shared.variances(invert(fisher, columns))
@@ -42,19 +56,55 @@ class Firth(Likelihood):
         )
         values, curvature = np.zeros(len(score)), np.zeros((len(score), 0, 0))
         if value is not None:
-            both = columns[:, :, None] & columns[:, None, :]
-            volume = np.linalg.slogdet(np.where(both, fisher, np.eye(columns.shape[1])))[1]
-            values = np.vecdot(value, counts) + volume / 2
+            values = np.vecdot(value, counts) + _log_determinant(fisher, columns) / 2
         if information:
             curvature = fisher + design.gram(variance * leverage)
         return Derivatives(values, score, curvature)
 
 
 @dataclass(frozen=True)
+class _CoxFirth(Likelihood):
+    """For a partial likelihood (Heinze and Schemper 2001).
+
+    The penalty's slope is a sum of third derivatives. As those are symmetric, it is minus half the
+    sum of the score's second differences along the axes of the covariance.
+    """
+
+    likelihood: Likelihood
+    columns: Flags
+    worth: float
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        assert isinstance(design, Numbered)
+        columns, evaluate = (
+            self.columns[design.fits],
+            partial(self.likelihood.evaluate, design.shared),
+        )
+        points = np.broadcast_to(coefficients, columns.shape)
+        values, score, fisher = evaluate(counts, points, loglik=loglik, information=True)
+        variances, axes = np.linalg.eigh(invert(fisher, columns))
+        bend = np.zeros_like(score)
+        for axis, variance in zip(_NUDGE * axes.transpose(2, 0, 1), variances.T, strict=True):
+            difference = (
+                evaluate(counts, points + axis).score + evaluate(counts, points - axis).score
+            )
+            bend += (difference - 2 * score) * variance[:, None] / _NUDGE**2
+        values = self.worth * values + _log_determinant(fisher, columns) / 2
+        return Derivatives(values, self.worth * score - bend / 2, self.worth * fisher)
+
+
+def _log_determinant(information: Floats, columns: Flags) -> Floats:
+    both = columns[:, :, None] & columns[:, None, :]
+    return np.linalg.slogdet(np.where(both, information, np.eye(columns.shape[1])))[1]
+
+
+@dataclass(frozen=True)
 class Profile:
     """The penalised likelihood of one fit to all patients, with one coefficient held."""
 
-    bernoulli: Bernoulli
+    penalised: Callable[[Flags], Likelihood]  # over these columns
     design: Shared
     fit: Solution
 
@@ -93,7 +143,7 @@ class Profile:
         own = np.arange(self.design.width) == places[:, None]
         along = self.fit.covariance[0, places] / self.fit.covariance[0, places, places][:, None]
         fits = near + along * (values - near[own])[:, None]
-        firth = Firth(self.bernoulli, np.ones_like(own))
+        firth = self.penalised(np.ones_like(own))
         everyone, information = np.ones((1, self.design.size)), np.linalg.inv(self.fit.covariance)
         maxima, slopes = np.empty(len(places)), np.empty(len(places))
         for some in blocks(len(places), self.design.size, _ELEMENTS_AT_ONCE):

@@ -53,6 +53,10 @@ class Likelihood(ABC):
         """What one copy of each patient adds to the score of one fit. A penalty has no share."""
         raise NotImplementedError
 
+    def curvatures(self, linear: Floats, counts: Floats) -> Floats:
+        """Each patient's weight in the information, exactly or nearly. May overwrite `linear`."""
+        raise NotImplementedError
+
 
 class Weighted(Likelihood):
     """A sum over patients, in which each copy of a patient counts as their sampling weight."""
@@ -69,6 +73,9 @@ class Weighted(Likelihood):
     def score_residuals(self, matrix: Floats, counts: Floats, linear: Floats) -> Floats:
         weights = self.weights.array
         return self.likelihood.score_residuals(matrix, counts * weights, linear) * weights[:, None]
+
+    def curvatures(self, linear: Floats, counts: Floats) -> Floats:
+        return self.likelihood.curvatures(linear, counts * self.weights.array)
 
 
 def in_single_precision(likelihood: Likelihood, counts: Floats) -> Floats:
@@ -113,6 +120,9 @@ class ByPatient(Likelihood):
 
     def score_residuals(self, matrix: Floats, counts: Floats, linear: Floats) -> Floats:
         return matrix * self.terms(linear[None].copy(), slice(None), False, False)[1].T
+
+    def curvatures(self, linear: Floats, counts: Floats) -> Floats:
+        return np.asarray(self.terms(linear, slice(None), False, True)[2]) * counts
 
 
 def _times(scratch: Floats, counts: Floats) -> Floats:

@@ -1,8 +1,12 @@
-"""Ridge and lasso fits: a likelihood wrapped in its penalty, and handed to the solver.
+"""Ridge, lasso and elastic net fits.
 
-`weights` has a penalty for each fit and column: 0 for none, infinity to hold the column at 0.
+A narrow design's likelihood is wrapped in its penalty and handed to the solver. A wide one has too
+large an information matrix for that: a lasso then works on the columns that could be in each fit,
+and a ridge takes steps that need only the score.
 """
 
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,10 +15,75 @@ import numpy as np
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, Numbered, Shared
 from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood
-from prognos.numerics.fitting.solver import Solution, invert, maximise
+from prognos.numerics.fitting.solver import invert, maximise
 
-_NARROW = 60  # columns; a wider lasso works on those that could be in the model
+NARROW = 150  # columns
 _ROUNDING = 1e-12
+_FEWEST_CANDIDATES, _NEARLY_ENTERING = 40, 0.8
+_REMEMBERED_STEPS, _MOST_STEPS, _MOST_HALVINGS = 20, 5000, 40
+
+
+class Group(NamedTuple):
+    """Columns that a lasso keeps or drops together, with their covariances in each fit.
+
+    What is penalised is the SD of their joint effect, which no recoding of them changes.
+    """
+
+    columns: slice
+    spread: Floats
+    inverse: Floats
+
+    def size(self, coefficients: Floats) -> Floats:
+        """That SD, given the group's own coefficients."""
+        return _root(self.spread, coefficients)
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """By fit and column: sum(lasso * |b|) + sum(ridge * b²) / 2. A column not `free` stays at 0.
+
+    The columns of a group have one `lasso` between them.
+    """
+
+    lasso: Floats
+    ridge: Floats
+    free: Flags
+    groups: tuple[Group, ...] = ()
+
+    def times(self, strength: Floats) -> "Penalties":
+        """At a strength for each fit."""
+        by_fit = strength[:, None]
+        return replace(self, lasso=self.lasso * by_fit, ridge=self.ridge * by_fit)
+
+    def take(self, fits: Ints | Flags | slice) -> "Penalties":
+        """Part of the batch."""
+        groups = (Group(own, spread[fits], inverse[fits]) for own, spread, inverse in self.groups)
+        return Penalties(self.lasso[fits], self.ridge[fits], self.free[fits], tuple(groups))
+
+    def columns(self, used: Flags) -> "Penalties":
+        """Of some columns, which take any group whole."""
+        before = np.append(0, np.cumsum(used))
+        groups = tuple(
+            group._replace(columns=slice(before[group.columns.start], before[group.columns.stop]))
+            for group in self.groups
+            if used[group.columns.start]
+        )
+        return Penalties(self.lasso[:, used], self.ridge[:, used], self.free[:, used], groups)
+
+    def at(self, coefficients: Floats) -> Floats:
+        """Each fit's penalty."""
+        sizes = np.abs(coefficients)
+        for group in self.groups:
+            own = coefficients[:, group.columns]
+            sizes[:, group.columns] = group.size(own)[:, None] / own.shape[1]
+        return np.vecdot(self.lasso, sizes) + np.vecdot(self.ridge, coefficients**2) / 2
+
+    def pull(self, score: Floats) -> Floats:
+        """The score over the lasso's penalty: above 1, a column at 0 would leave it."""
+        sizes = np.abs(score) * self.free
+        for group in self.groups:
+            sizes[:, group.columns] = _root(group.inverse, score[:, group.columns])[:, None]
+        return np.divide(sizes, self.lasso, out=np.zeros_like(sizes), where=self.lasso > 0)
 
 
 class Nearby(NamedTuple):
@@ -24,17 +93,68 @@ class Nearby(NamedTuple):
     owners: Ints
 
 
+def fit_penalised(
+    likelihood: Likelihood,
+    design: Shared,
+    counts: Floats,
+    start: Floats,
+    penalties: Penalties,
+    tolerance: float,
+    nearby: Nearby | None = None,
+) -> Floats:
+    """The maximum for each row of counts.
+
+    Fits that are given `nearby` are rough ones, whose zeros may be only nearly 0.
+    """
+    start, is_lasso = start * penalties.free, penalties.lasso.any()
+    if design.width <= NARROW:
+        return _fit_narrow(likelihood, design, counts, start, penalties, tolerance, nearby)
+    fit = _wide_lasso if is_lasso else _wide_ridge
+    return fit(likelihood, design, counts, start, penalties, tolerance)
+
+
+def _fit_narrow(
+    likelihood: Likelihood,
+    design: Shared,
+    counts: Floats,
+    start: Floats,
+    penalties: Penalties,
+    tolerance: float,
+    nearby: Nearby | None = None,
+) -> Floats:
+    fits, is_lasso = np.arange(len(counts)), penalties.lasso.any()
+    near = nearby or Nearby(
+        likelihood.evaluate(design, counts, start, information=True).information, fits
+    )
+    kind = _LassoLikelihood if is_lasso else _RidgeLikelihood
+    penalised = kind(likelihood, penalties, near, tolerance)
+    fit = maximise(
+        penalised,
+        Numbered(design, fits),
+        counts,
+        start,
+        in_model=penalties.free,
+        covariance=penalised.covariance(),
+        tolerance=tolerance,
+    )
+    coefficients = fit.coefficients
+    if is_lasso:
+        if nearby is None:  # one more proximal step, as the solver's own leave zeros nearly 0
+            score = likelihood.evaluate(design, counts, coefficients).score
+            coefficients = _proximal(near, penalties, score, coefficients, tolerance * 1e-4)
+        coefficients[np.abs(coefficients) < _ROUNDING] = 0
+    return coefficients
+
+
 @dataclass(frozen=True)
 class _Penalised(Likelihood):
     likelihood: Likelihood
-    weights: Floats
+    penalties: Penalties
     nearby: Nearby
     tolerance: float
 
 
-class RidgeLikelihood(_Penalised):
-    """The log-likelihood less sum(weights * b²) / 2."""
-
+class _RidgeLikelihood(_Penalised):
     def derivatives(
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
     ) -> Derivatives:
@@ -42,34 +162,23 @@ class RidgeLikelihood(_Penalised):
         values, score, curvature = self.likelihood.derivatives(
             design.shared, counts, coefficients, loglik, information
         )
-        weights = _finite(self.weights[design.fits])
-        pull = weights * coefficients
+        ridge = self.penalties.ridge[design.fits]
+        pull = ridge * coefficients
         if information:
-            curvature = curvature + _diagonal_matrices(weights)
+            curvature = curvature + _diagonal_matrices(ridge)
         return Derivatives(values - np.vecdot(pull, coefficients) / 2, score - pull, curvature)
 
-    def fit(self, design: Shared, counts: Floats, start: Floats) -> Solution:
-        """The maximum for each row of counts."""
-        in_model, (information, owners) = np.isfinite(self.weights), self.nearby
+    def covariance(self) -> Floats:
+        """To start the solver's quick steps."""
+        information, owners = self.nearby
         one_of_each = np.zeros(len(information), dtype=np.intp)
         one_of_each[owners] = np.arange(len(owners))
-        penalised = information + _diagonal_matrices(_finite(self.weights[one_of_each]))
-        return maximise(
-            self,
-            Numbered(design, np.arange(len(counts))),
-            counts,
-            start * in_model,
-            in_model=in_model,
-            covariance=invert(penalised, in_model[one_of_each])[owners],
-            tolerance=self.tolerance,
-        )
+        own = self.penalties.take(one_of_each)
+        return invert(information + _diagonal_matrices(own.ridge), own.free)[owners]
 
 
-class LassoLikelihood(_Penalised):
-    """The log-likelihood less sum(weights * |b|).
-
-    It gives a score and a diagonal information whose Newton step is the proximal Newton step.
-    """
+class _LassoLikelihood(_Penalised):
+    """It gives a score and a diagonal information whose Newton step is the proximal Newton step."""
 
     def derivatives(
         self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
@@ -81,75 +190,153 @@ class LassoLikelihood(_Penalised):
         local = Nearby(self.nearby.information, self.nearby.owners[design.fits])
         if information:
             local = Nearby(curvature, np.arange(len(curvature)))
-        weights, diagonal = self.weights[design.fits], _diagonals(local)
-        step = _proximal(local, weights, score, coefficients, self.tolerance * 1e-4) - coefficients
+        own, diagonal = self.penalties.take(design.fits), _diagonals(local)
+        step = _proximal(local, own, score, coefficients, self.tolerance * 1e-3) - coefficients
         return Derivatives(
-            values - np.vecdot(_finite(weights), np.abs(coefficients)),
+            values - own.at(coefficients) if loglik else values,
             step * diagonal,
             _diagonal_matrices(diagonal) if information else curvature,
         )
 
-    def fit(self, design: Shared, counts: Floats, start: Floats) -> Solution:
-        """The maximum for each row of counts. The solution has no covariance."""
-        coefficients, drift = start * np.isfinite(self.weights), np.zeros(start.shape)
-        working = ((coefficients != 0) | (self.weights == 0)).any(axis=0)
-        working |= design.width <= _NARROW
-        working |= self._entering(design, counts, coefficients, working)
-        while working.any():
-            fit = self._fit_columns(design, counts, coefficients, working)
-            coefficients[:, working], drift[:, working] = fit.coefficients, fit.drift
-            if not (entering := self._entering(design, counts, coefficients, working)).any():
+    def covariance(self) -> Floats:
+        """To start the solver's quick steps."""
+        return _diagonal_matrices(1 / _diagonals(self.nearby))
+
+
+def _wide_lasso(
+    likelihood: Likelihood,
+    design: Shared,
+    counts: Floats,
+    start: Floats,
+    penalties: Penalties,
+    tolerance: float,
+) -> Floats:
+    """Fit each on its likeliest columns, and add others until none would enter."""
+    coefficients, going = start.copy(), np.arange(len(counts))
+    working = (coefficients != 0) | ((penalties.lasso == 0) & penalties.free)
+    pulls = penalties.pull(likelihood.evaluate(design, counts, coefficients).score)
+    while len(going):
+        for fit, pull in zip(going, pulls, strict=True):
+            used, one = working[fit], slice(fit, fit + 1)
+            candidates = pull[~used & (pull > _NEARLY_ENTERING)]
+            most = max(_FEWEST_CANDIDATES, np.count_nonzero(coefficients[fit]))
+            used |= pull >= np.sort(candidates)[-most:].min(initial=np.inf)
+            for group in penalties.groups:
+                used[group.columns] = used[group.columns].any()
+            if used.any():
+                part = design.columns(used), counts[one], coefficients[one, used]
+                own = penalties.take(one).columns(used)
+                coefficients[one, used] = _fit_narrow(likelihood, *part, own, tolerance)
+        score = likelihood.evaluate(design, counts[going], coefficients[going]).score
+        pulls = penalties.take(going).pull(score) * ~working[going]
+        unfinished = pulls.max(axis=1) > 1 + np.sqrt(tolerance) / 10
+        going, pulls = going[unfinished], pulls[unfinished]
+    return coefficients
+
+
+def _wide_ridge(
+    likelihood: Likelihood,
+    design: Shared,
+    counts: Floats,
+    start: Floats,
+    penalties: Penalties,
+    tolerance: float,
+) -> Floats:
+    """Limited-memory BFGS (Liu and Nocedal 1989), from the diagonal of the information."""
+
+    def score_at(point: Floats) -> Floats:
+        score = likelihood.evaluate(design, counts, point).score
+        return (score - penalties.ridge * point) * penalties.free
+
+    diagonal = design.squares(likelihood.curvatures(design.linear(start), counts))
+    diagonal = np.maximum(diagonal + penalties.ridge, 1e-100)
+    coefficients, score = start, score_at(start)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED_STEPS)
+    for _ in range(_MOST_STEPS):
+        step = _remembered_step(history, diagonal, score)
+        decrement = np.vecdot(step, score)
+        if not (going := decrement > tolerance).any():
+            return coefficients + step
+        step[~going] = 0
+        for _ in range(_MOST_HALVINGS):
+            with np.errstate(all="ignore"):
+                after = score_at(coefficients + step)
+                slope = np.vecdot(step, after)
+                share = np.vecdot(step, score) / np.vecdot(step, score - after)
+            # Far past the top, a step may have lost ground. The slopes show where the top is.
+            if not (far := going & ~(slope >= -np.vecdot(step, score) / 2)).any():
                 break
-            working |= entering
-        return Solution.penalised(coefficients, drift)
+            step[far] *= np.fmax(share[far], 0.01)[:, None]
+        history.append((step, score - after))
+        coefficients, score = coefficients + step, after
+    return coefficients
 
-    def with_exact_zeros(self, design: Shared, counts: Floats, fitted: Floats) -> Floats:
-        """One more proximal step from a fit, as the solver's own leave zeros only nearly 0."""
-        _, score, curvature = self.likelihood.evaluate(design, counts, fitted, information=True)
-        local = Nearby(curvature, np.arange(len(counts)))
-        exact = _proximal(local, self.weights, score, fitted, 1e-18)
-        return np.where(np.abs(exact) > _ROUNDING, exact, 0)
 
-    def _fit_columns(self, design: Shared, counts: Floats, start: Floats, used: Flags) -> Solution:
-        lasso = self
-        if not used.all():
-            design = Shared(design.matrix[:, used])
-            nearby = Nearby(self.nearby.information[:, used][:, :, used], self.nearby.owners)
-            lasso = replace(self, weights=self.weights[:, used], nearby=nearby)
-        fit = maximise(
-            lasso,
-            Numbered(design, np.arange(len(counts))),
-            counts,
-            start[:, used],
-            covariance=_diagonal_matrices(1 / _diagonals(lasso.nearby)),
-            tolerance=self.tolerance,
-        )
-        fit.coefficients[np.abs(fit.coefficients) < _ROUNDING] = 0
-        return fit
-
-    def _entering(self, design: Shared, counts: Floats, fitted: Floats, working: Flags) -> Flags:
-        """The columns left out whose score, in any fit, outweighs their penalty."""
-        if working.all():
-            return ~working
-        score = self.likelihood.evaluate(design, counts, fitted).score
-        return (np.abs(score) > self.weights).any(axis=0) & ~working
+def _remembered_step(
+    history: Iterable[tuple[Floats, Floats]], diagonal: Floats, score: Floats
+) -> Floats:
+    """The score times an inverse information that agrees with how it fell along earlier steps."""
+    rest, parts = score.copy(), []
+    for step, fall in reversed(list(history)):
+        curvature = np.vecdot(step, fall)[:, None]
+        weight = np.divide(1, curvature, out=np.zeros_like(curvature), where=curvature > 1e-30)
+        along = weight * np.vecdot(step, rest)[:, None]
+        rest -= along * fall
+        parts.append((step, fall, weight, along))
+    rest /= diagonal
+    for step, fall, weight, along in reversed(parts):
+        rest += step * (along - weight * np.vecdot(fall, rest)[:, None])
+    return rest
 
 
 def _proximal(
-    local: Nearby, weights: Floats, score: Floats, coefficients: Floats, tolerance: float
+    local: Nearby, penalties: Penalties, score: Floats, coefficients: Floats, tolerance: float
 ) -> Floats:
+    """The maximum of the local quadratic less the penalties."""
     from prognos.numerics.kernels.lasso import descend_by_coordinates
 
-    moved = np.array(coefficients, order="C")
-    descend_by_coordinates(
-        np.ascontiguousarray(local.information),
-        local.owners,
-        np.ascontiguousarray(weights),
-        tolerance,
-        np.array(score, order="C"),
-        moved,
-    )
+    moved, score = np.array(coefficients, order="C"), np.array(score, order="C")
+    information, ridge = map(np.ascontiguousarray, (local.information, penalties.ridge))
+    lasso = np.ascontiguousarray(np.where(penalties.free, penalties.lasso, np.inf))
+    alone = np.ones(moved.shape[1], dtype=bool)
+    blocks = [_Block(group, local, penalties) for group in penalties.groups]
+    for group in penalties.groups:
+        alone[group.columns] = False
+    for _ in range(_MOST_STEPS):
+        descend_by_coordinates(
+            information, local.owners, np.flatnonzero(alone), lasso, ridge, tolerance, score, moved
+        )
+        if not max([block.descend(score, moved) for block in blocks], default=0) > tolerance:
+            break
     return moved
+
+
+class _Block:
+    """A group's part in the descent (Simon and Tibshirani 2012)."""
+
+    def __init__(self, group: Group, local: Nearby, penalties: Penalties) -> None:
+        self.group, own = group, group.columns
+        self.rows = local.information[:, own][local.owners]
+        self.lasso, self.ridge = penalties.lasso[:, own.start], penalties.ridge[:, own]
+        relative = group.inverse @ (self.rows[:, :, own] + _diagonal_matrices(self.ridge))
+        # No direction is more curved than this, so a step that assumes it cannot overshoot.
+        self.curvature = np.maximum(np.abs(relative).sum(axis=2).max(axis=1), 1e-100)
+
+    def descend(self, score: Floats, coefficients: Floats) -> float:
+        """Take one step, in place, and say how far the furthest fit moved."""
+        group, own = self.group, self.group.columns
+        slope = score[:, own] - self.ridge * coefficients[:, own]
+        free = np.vecdot(group.inverse, slope[:, None]) / self.curvature[:, None]
+        free += coefficients[:, own]
+        pull = np.maximum(self.curvature * group.size(free), self.lasso)
+        move = free * (1 - self.lasso / np.maximum(pull, 1e-300))[:, None] - coefficients[:, own]
+        coefficients[:, own] += move
+        score -= (move[:, None] @ self.rows)[:, 0]
+        return float(np.max(self.curvature * group.size(move) ** 2))
+
+
+def _root(matrices: Floats, vectors: Floats) -> Floats:
+    return np.sqrt(np.maximum(np.vecdot(np.vecdot(matrices, vectors[:, None]), vectors), 0))
 
 
 def _diagonals(local: Nearby) -> Floats:
@@ -158,7 +345,3 @@ def _diagonals(local: Nearby) -> Floats:
 
 def _diagonal_matrices(diagonals: Floats) -> Floats:
     return diagonals[:, :, None] * np.eye(diagonals.shape[1])
-
-
-def _finite(weights: Floats) -> Floats:
-    return np.where(np.isfinite(weights), weights, 0)

@@ -120,6 +120,9 @@ class PartialLikelihood(Likelihood):
             score[some] = part.cross(np.subtract(events, scan.expected, out=relative))
         return Derivatives(values, score, curvature)
 
+    def curvatures(self, linear: Floats, counts: Floats) -> Floats:
+        return self.scan(self.relative(linear), counts).expected
+
     def baseline_steps(self, linear: Floats, counts: Floats) -> Floats:
         """Steps of the cumulative hazard at `times`, where `linear` and the offset are 0."""
         shape = (max(len(linear), len(counts)), linear.shape[1])

@@ -197,7 +197,7 @@ class Cox(Regression):
         formula: The candidate terms, such as "rcs(age, 4) + sex". With "strata(sex)", each level
             has its own baseline hazard. The coefficient of "offset(x)" is 1.
         ties: "efron" or "breslow", for both the coefficients and the baseline hazard.
-        penalty: `Ridge()` or `Lasso()`.
+        penalty: `Ridge()`, `Lasso()`, `ElasticNet()`, or "firth" for a level without events.
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
@@ -211,6 +211,7 @@ class Cox(Regression):
     kinds: ClassVar[tuple[Kind, ...]] = ("survival",)
     allows: ClassVar[tuple[str, ...]] = ("entry", "strata", "offset")
     method = "Cox regression"
+    takes_firth = True
     tests_hazards = True
 
     def __post_init__(self) -> None:
@@ -239,7 +240,7 @@ class CauseSpecificCox(Cox):
     Args:
         formula: The candidate terms of both causes.
         ties: "efron" or "breslow", for both the coefficients and the baseline hazards.
-        penalty: `Ridge()` or `Lasso()`.
+        penalty: `Ridge()`, `Lasso()`, `ElasticNet()` or "firth".
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2])
@@ -273,7 +274,7 @@ class FineGray(Regression):
 
     Args:
         formula: The candidate terms, such as "rcs(age, 4) + sex".
-        penalty: `Ridge()` or `Lasso()`.
+        penalty: `Ridge()`, `Lasso()` or `ElasticNet()`.
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2])

@@ -95,7 +95,7 @@ class Linear(Regression):
         formula: The candidate terms, such as "rcs(age, 4) + sex".
         variance: "unequal" gives errors and tests that hold however the outcome's spread differs
             between patients. "equal" gives the textbook ones, as R's `lm` does.
-        penalty: `Ridge()` or `Lasso()`.
+        penalty: `Ridge()`, `Lasso()` or `ElasticNet()`.
 
     Example:
         >>> result = pg.develop(pg.datasets.pbc(), pg.Continuous("albumin"), pg.Linear("age"))

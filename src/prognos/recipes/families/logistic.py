@@ -37,7 +37,7 @@ class Logistic(Regression):
 
     Args:
         formula: The candidate terms, such as "rcs(age, 4) + sex".
-        penalty: `Ridge()`, `Lasso()`, or "firth", which gives finite estimates under separation.
+        penalty: `Ridge()`, `Lasso()`, `ElasticNet()`, or "firth", which copes with separation.
 
     Example:
         >>> result = pg.develop(pg.datasets.nwtco(), pg.Binary("relapse"), pg.Logistic("age"))

@@ -193,7 +193,7 @@ class Weibull(Regression):
 
     Args:
         formula: The candidate terms, such as "rcs(age, 4) + sex".
-        penalty: `Ridge()` or `Lasso()`.
+        penalty: `Ridge()`, `Lasso()` or `ElasticNet()`.
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", horizon=5)

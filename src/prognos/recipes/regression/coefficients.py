@@ -38,7 +38,7 @@ class Coefficients(FinalFit):
             covariances = sample.covariances(fits, in_model, firth=selected.firth)
             covariance = sample.pooled_covariance(fits, covariances)
         else:
-            covariances = covariance = np.full((len(in_model), len(in_model)), np.nan)
+            covariances = covariance = np.full((data.predictors.start,) * 2, np.nan)
             parameters = data.is_baseline.sum() + selected.tuned.df
         if selected.factor is not None:
             factors = np.where(data.is_baseline, 1, selected.factor[0])
@@ -50,10 +50,11 @@ class Coefficients(FinalFit):
     def terms(self) -> list[Term]:
         """Those in the model, with just the columns of their chosen form, or that a lasso kept."""
         data = self.sample.data
+        flags = self.in_model.tolist()
         return [
-            replace(term, columns=tuple(compress(term.columns, self.in_model[own])))
-            for term, own in zip(data.terms, data.of_term, strict=True)
-            if self.in_model[own].any()
+            term if all(kept) else replace(term, columns=tuple(compress(term.columns, kept)))
+            for term, own in zip(data.terms, data.spans, strict=True)
+            if any(kept := flags[own])
         ]
 
     def averaged(self, statistic: Callable[[Floats], Floats]) -> Floats:
@@ -70,11 +71,17 @@ class Coefficients(FinalFit):
         """
         data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
         effects = np.flatnonzero(self.in_model & ~data.is_baseline)
-        change: Floats = np.zeros((len(effects) + 1, len(self.in_model)))
+        shifts, has_intercept = centres - data.centre[kept], min(len(data.family.start), 1)
+        slopes = self.coefficients[effects] / data.scale[kept]
+        values = np.append(self.coefficients[:has_intercept].sum() + shifts @ slopes, slopes)
+        change: Floats = np.zeros((len(values), len(self.covariance)))
+        if self.selected.tuned:  # it has no covariance, and one of many columns would be huge
+            values = data.family.reported(values, change, self)[0]
+            return values, np.broadcast_to(np.nan, (len(values), len(values)))
         change[1:, effects] = np.diag(1 / data.scale[kept])
-        change[0] = (centres - data.centre[kept]) @ change[1:]
-        change[0, : min(len(data.family.start), 1)] = 1
-        values, change = data.family.reported(change @ self.coefficients, change, self)
+        change[0] = shifts @ change[1:]
+        change[0, :has_intercept] = 1
+        values, change = data.family.reported(values, change, self)
         return values, change @ self.covariance @ change.T
 
     def by_rubins_rules(self) -> rubin.Pooled:
@@ -99,6 +106,8 @@ class Coefficients(FinalFit):
         stays = (np.abs(means) > _FAR_FROM_ZERO * spreads) | (data.family.risk_sets is not None)
         centres = np.where(stays, means, 0) + 0.0
         values, covariance = self.natural(centres)
+        if self.selected.tuned:
+            return Part.of(self.terms, values[1:], values[0], centres)
         hazards = self._hazard_covariances(centres)
         if data.family.risk_sets and hazards and data.family.observed.strata is None:
             covariance = hazards.pop()
@@ -109,8 +118,6 @@ class Coefficients(FinalFit):
     def _hazard_covariances(self, centres: Floats) -> list[Floats]:
         """Of each stratum's log cumulative hazard at `centres`, and the log hazard ratios."""
         data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
-        if not np.isfinite(self.covariance).all():
-            return []
         slopes = np.eye(len(self.in_model))[self.in_model & ~data.is_baseline]
         slopes /= data.scale[kept, None]
         matrices = []

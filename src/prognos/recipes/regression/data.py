@@ -3,30 +3,35 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from itertools import compress
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import LARGEST, Columns
 from prognos.errors import PrognosError, listed
-from prognos.expressions.basis import Term, design_matrix
+from prognos.expressions.basis import Term, design_matrix, level_codes
 from prognos.numerics.arrays import Flags, Floats, Ints
-from prognos.numerics.fitting.design import Design, Shared, blocks
+from prognos.numerics.fitting.coded import Coded
+from prognos.numerics.fitting.design import EVERYONE, Design, Shared, blocks
 from prognos.numerics.fitting.sandwich import Sandwich
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, invert, maximise
 from prognos.recipes.regression.family import Family
 
 _ROWS_TO_SHOW_RANK = 1000
+_MANY_LEVELS = 50
 
 
 class RegressionData:
     """The design holds the family's baseline columns, then the terms', standardised.
 
-    Flags over columns, and coefficients, cover the whole design.
+    Flags over columns, and coefficients, cover the whole design. A `compact` design holds a
+    category of many levels as codes.
     """
 
-    def __init__(self, family: Family, terms: Sequence[Term], cohort: Cohort) -> None:
+    def __init__(
+        self, family: Family, terms: Sequence[Term], cohort: Cohort, *, compact: bool = False
+    ) -> None:
         self.family, self.terms, self.observed = family, tuple(terms), cohort.observed
         self.likelihood = family.likelihood
         self.columns = [column for term in terms for column in term.columns]
@@ -34,27 +39,49 @@ class RegressionData:
         owners = np.repeat(np.arange(len(terms)), [len(term.columns) for term in terms])
         self.owners = np.concatenate([np.full(first, -1), owners])
         self.is_baseline = self.owners < 0
-        self.of_term = self.owners == np.arange(len(terms))[:, None]
+        ends = list(accumulate((len(term.columns) for term in terms), initial=first))
+        self.spans = [slice(*pair) for pair in pairwise(ends)]  # the columns of each term
         self.predictors = slice(first, None)
         self.start = np.concatenate([family.start, np.zeros(len(owners))])[None]
         self.everyone = np.ones((1, cohort.size))
 
-        raw = design_matrix(self.columns, cohort.columns, cohort.rows, cohort.size)
-        self.centre = raw.mean(axis=0)
-        self.span = np.ptp(raw, axis=0)
+        coded, codes = np.zeros(len(self.owners), dtype=bool), []
+        for term, own in zip(terms, self.spans, strict=True):
+            is_large = compact and len(term.columns) >= _MANY_LEVELS
+            if is_large and (levels := level_codes(term, cohort.columns, cohort.rows)) is not None:
+                coded[own] = True
+                codes.append(np.where(levels < 0, len(coded), own.start + levels))
+        plain = ~coded[self.predictors]
+        raw = design_matrix(
+            list(compress(self.columns, plain)), cohort.columns, cohort.rows, cohort.size
+        )
+        places = np.concatenate([np.empty(0, np.intp), *codes])
+        shares = np.bincount(places, minlength=len(coded) + 1)[first:-1] / cohort.size
+        self.centre, self.scale, self.span = shares, np.sqrt(shares * (1 - shares)), np.sign(shares)
+        self.centre[plain], self.span[plain] = raw.mean(axis=0), np.ptp(raw, axis=0)
         self._refuse_constant()
         self._refuse_extreme()
-        self.scale = np.array(
-            [(values / span).std() * span for values, span in zip(raw.T, self.span, strict=True)]
-        )
-        self.design = Shared(self.standardised(raw))
+        for some in blocks(raw.shape[1], cohort.size):
+            own_places = np.flatnonzero(plain)[some]
+            span = self.span[own_places]
+            self.scale[own_places] = (raw[:, some] / span).std(axis=0) * span
+        self.design = Shared(self.standardised(raw, plain))
+        if codes:
+            centre, scale = (np.pad(values, (first, 0)) for values in (self.centre, self.scale))
+            self.design = Coded(self.design, coded, np.array(codes), centre, scale)
 
-    def standardised(self, raw: Floats) -> Floats:
-        """The design for these values of the columns, in the same patients."""
-        matrix = np.empty((len(raw), len(self.owners)))
-        matrix[:, self.is_baseline] = self.family.baseline
-        for rows in blocks(len(raw), len(self.owners)):
-            matrix[rows, self.predictors] = (raw[rows] - self.centre) / self.scale
+    @cached_property
+    def of_term(self) -> Flags:
+        """Each term's columns."""
+        return self.owners == np.arange(len(self.terms))[:, None]
+
+    def standardised(self, raw: Floats, columns: Flags | slice = EVERYONE) -> Floats:
+        """The design for these values of the predictors' `columns`, in the same patients."""
+        matrix = np.empty((len(raw), self.predictors.start + raw.shape[1]))
+        matrix[:, : self.predictors.start] = self.family.baseline
+        centre, scale = self.centre[columns], self.scale[columns]
+        for rows in blocks(len(raw), min(raw.shape[1], 500)):
+            matrix[rows, self.predictors] = (raw[rows] - centre) / scale
         return matrix
 
     def design_of(self, columns: Columns, rows: Ints) -> Shared:
@@ -97,14 +124,17 @@ class RegressionData:
             loglik=loglik,
         )
 
-    def null(self, counts: Floats) -> Solution:
-        """The model without predictors. It has no covariance."""
-        few = slice(max(self.predictors.start, 1))
-        design, in_model = Shared(self.design.matrix[:, few].copy()), self.is_baseline[None, few]
-        fit = maximise(self.likelihood, design, counts, self.start[:, few], in_model=in_model)
-        coefficients = np.zeros((len(counts), len(self.owners)))
-        coefficients[:, few] = fit.coefficients
-        return Solution(coefficients, np.empty((len(counts), 0, 0)), fit.loglik, 0 * coefficients)
+    def null(self, counts: Floats, kept: Flags | bool = False) -> Solution:
+        """The model without predictors, or with just the `kept` columns. It has no covariance."""
+        fitted = self.is_baseline | kept
+        used = fitted | (np.arange(len(fitted)) == 0)  # a design needs at least one column
+        design, in_model = self.design.columns(used), fitted[None, used]
+        if np.any(kept):
+            in_model = in_model & estimable(design.gram(counts)) | self.is_baseline[used]
+        fit = maximise(self.likelihood, design, counts, self.start[:, used], in_model=in_model)
+        coefficients, drift = np.zeros((2, len(counts), len(used)))
+        coefficients[:, used], drift[:, used] = fit.coefficients, fit.drift
+        return Solution(coefficients, np.empty((len(counts), 0, 0)), fit.loglik, drift)
 
     def null_loglik(self, counts: Floats) -> Floats:
         """The log-likelihood of the model without predictors."""
@@ -159,8 +189,8 @@ class RegressionData:
     def names(self, columns: Flags) -> list[str]:
         """The names of flagged columns. All the levels of a category point to its reference."""
         names = []
-        for term, own in zip(self.terms, self.of_term, strict=True):
-            if term.reference and own.sum() > 1 and columns[own].all():
+        for term, own in zip(self.terms, self.spans, strict=True):
+            if term.reference and len(term.columns) > 1 and columns[own].all():
                 names.append(term.reference.name)
             else:
                 names += [column.name for column in compress(term.columns, columns[own])]
@@ -171,8 +201,8 @@ class RegressionData:
         names = []
         for place in np.flatnonzero(unusable):
             reference = self.terms[self.owners[place]].reference
-            varies = np.ptp(self.design.matrix[counts > 0, place]) > 0
-            present = varies or self.design.matrix[counts.argmax(), place] > 0
+            values = self.design.matrix[:, place]
+            present = np.ptp(values[counts > 0]) > 0 or values[counts.argmax()] > 0
             own = self.columns[place - self.predictors.start]
             names.append((reference if reference and present else own).name)
         return names
@@ -212,7 +242,7 @@ class RegressionData:
             )
 
     def _refuse_extreme(self) -> None:
-        for column, span in zip(self.columns, self.span, strict=True):
+        for column, span in zip(self.columns, self.span.tolist(), strict=True):
             if not LARGEST**-2 < span < LARGEST**2:
                 raise PrognosError(
                     f"The values of '{column.name}' span {span:g}, which is too extreme to "

@@ -25,6 +25,7 @@ from prognos.expressions.formula import Formula, parse_formula
 from prognos.measures.predictions import Predictions
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.fitting.coded import Coded
 from prognos.numerics.fitting.design import Shared, part_of
 from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
@@ -42,6 +43,7 @@ from prognos.recipes.regression.penalties import (
     Lasso,
     Penalty,
     Ridge,
+    Tunable,
     check_forms,
     penalty_words,
 )
@@ -74,11 +76,10 @@ _SUITED: dict[str, tuple[str, Wording]] = {
 }
 Predict = Callable[[Sequence[Shared]], Predictions]  # given a design for each cause
 
-_RIDGE = Setting("penalty", "ridge", python="Ridge()")
-_LASSO = Setting("penalty", "lasso", python="Lasso()")
+_RIDGE, _LASSO = Ridge().setting, Lasso().setting
 _AGAINST_SEPARATION = (
     "Merge the level with another, remove the term, or use a penalty: ",
-    *(Setting("penalty", "firth"), " (logistic regression) or ", _RIDGE, "."),
+    *(Setting("penalty", "firth"), " (logistic or Cox regression) or ", _RIDGE, "."),
 )
 
 
@@ -116,23 +117,24 @@ class Regression:
     def _check_penalty(self, penalty: object) -> None:
         """Refuse what is not a penalty, and the steps that have no meaning beside one."""
         firth = isinstance(penalty, str) and penalty == "firth"
-        name = (
-            Setting("penalty", "firth")
-            if firth
-            else _LASSO
-            if isinstance(penalty, Lasso)
-            else _RIDGE
-        )
+        name = penalty.setting if isinstance(penalty, Tunable) else Setting("penalty", "firth")
         refusal = partial(PrognosError, option="penalty")
-        if not (firth or isinstance(penalty, Ridge | Lasso)):
+        if not (firth or isinstance(penalty, Tunable)):
             shown = penalty.__name__ if isinstance(penalty, type) else repr(penalty)
             raise refusal(
                 (Setting("penalty"), f" cannot be {shown:.80}."),
-                remedy="Choose from: 'firth', Ridge(), Lasso(), None.",
+                remedy="Choose from: 'firth', Ridge(), Lasso(), ElasticNet(), None.",
             )
         if firth and not self.takes_firth:
             raise refusal(
-                (name, " is only for ", family_named("logistic"), "."),
+                (
+                    name,
+                    " is only for ",
+                    family_named("logistic"),
+                    " and ",
+                    family_named("cox"),
+                    ".",
+                ),
                 remedy=("Use ", _RIDGE, ", which also copes with separation."),
             )
         if self.shrinkage:
@@ -159,7 +161,7 @@ class Regression:
     @property
     def is_flexible(self) -> bool:
         """Ridge and lasso take so many columns that they can memorise patients."""
-        return isinstance(self.penalty, Ridge | Lasso)
+        return isinstance(self.penalty, Tunable)
 
     def backward(self, p: float | None = None, keep: Iterable[str] = ()) -> Self:
         """Drop terms from the full model, by AIC or while one has a P value above `p`.
@@ -228,12 +230,6 @@ class Regression:
             raise PrognosError(f"This kind of regression does not suit {what}.", remedy=remedy)
         self._check_allowed(formula, cohort)
         check_has_events(cohort.observed)
-        if isinstance(self.penalty, Ridge | Lasso) and not formula.predictors:
-            raise PrognosError(
-                "The formula has no predictors to penalise.",
-                remedy="Leave out the penalty.",
-                option="penalty",
-            )
         return RegressionProcedure(self, formula, cohort, seed)
 
     def _check_allowed(self, formula: Formula, cohort: Cohort) -> None:
@@ -300,11 +296,15 @@ class RegressionProcedure(PoolableProcedure):
         families, self.formula, self.cohort = recipe.families(cohort), formula, cohort
         self.recipe, self.method = recipe, recipe.describe() + penalty_words(recipe.penalty)
         self.steps = RegressionSteps(recipe.selection, recipe.shrinkage, seed, recipe.penalty)
-        self.basis = learn_basis(formula, cohort.columns, cohort.rows)
+        self.basis = learn_basis(formula, cohort.columns, cohort.rows, penalised=recipe.is_flexible)
         self.shaped = shaped_names(self.basis.terms)
         check_forms(recipe.penalty, self.shaped)
+        if isinstance(recipe.penalty, Tunable):
+            recipe.penalty.exempt(self.basis.terms)  # refuses before any work
         terms = with_forms(self.basis, cohort)
-        self.causes = [RegressionData(family, terms, cohort) for family in families]
+        self.causes = [
+            RegressionData(family, terms, cohort, compact=recipe.is_flexible) for family in families
+        ]
 
     def summarise(self, samples: Sequence[RegressionSample]) -> Result:
         check_strata(self.cohort.observed, self.basis.terms, self.cohort)
@@ -321,12 +321,15 @@ class RegressionProcedure(PoolableProcedure):
 
     def _refuse_collinear(self, sample: RegressionSample) -> None:
         """Unless ridge or lasso copes with it. Rival forms of one term may well be collinear."""
-        data = sample.data
-        if self.shaped:
+        data, penalty = sample.data, self.steps.penalty
+        if isinstance(penalty, Tunable):
+            if exempt := [data.terms[place] for place in penalty.exempt(data.terms)]:
+                RegressionData(data.family, exempt, self.cohort).refuse_collinear()
+        elif self.shaped:
             RegressionData(data.family, self.basis.terms, self.cohort).refuse_collinear()
-        elif not (isinstance(self.steps.penalty, Ridge | Lasso) or sample.usable.all()):
+        elif not sample.usable.all():
             data.refuse_collinear()
-            if self.steps.penalty is None:
+            if penalty is None:
                 for design in sample.each():
                     data.with_design(design).refuse_collinear()
 
@@ -389,7 +392,9 @@ def add_fit_problems(
 ) -> None:
     """Flag the resamples that lack a level, or that one separates."""
     data = sample.first
-    for resample in np.flatnonzero(~usable.all(axis=1)):
+    # The rare levels of a code are absent from every resample, which its penalty allows for.
+    lacking = [] if isinstance(sample.data.design, Coded) else np.flatnonzero(~usable.all(axis=1))
+    for resample in lacking:
         for name in data.absent_names(~usable[resample], sample.counts[resample]):
             refits.flag(("absent", name), resample)
     if (strata := (observed := data.family.observed).strata) is not None:

@@ -22,9 +22,11 @@ from prognos.numerics.fitting.design import Design, Shared, Stacked, blocks
 from prognos.numerics.fitting.sandwich import at_least
 from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, maximise
 from prognos.recipes.regression.data import RegressionData
+from prognos.recipes.regression.firth import fit_firth
 from prognos.recipes.regression.forms import FormFits, FormSearch, shaped_names
-from prognos.recipes.regression.penalties import Lasso, Ridge, Tuned, Tuner, fit_firth
+from prognos.recipes.regression.penalties import Tunable
 from prognos.recipes.regression.selection import Action, Moves, RefitSearch, Selection
+from prognos.recipes.regression.tuning import Tuned, Tuner
 
 _ELEMENTS_AT_ONCE = 1_000_000
 _FAR = 20  # steps along its drift that keep a separated fit at its limit
@@ -101,7 +103,7 @@ class RegressionSample(ABC):
         """The choice of forms, and any selection with it; and the fits of what was chosen."""
 
     @abstractmethod
-    def tune(self, penalty: Ridge | Lasso, seed: int) -> tuple[Tuned, Solution]:
+    def tune(self, penalty: Tunable, seed: int) -> tuple[Tuned, Solution]:
         """The penalised model, and the fits that were pooled into it."""
 
     def pooled(self, fits: Solution) -> Solution:
@@ -179,7 +181,7 @@ class CompleteSample(RegressionSample):
         found = search.fits
         return search, self.fit(found.in_model, request) if request.firth else found.solution
 
-    def tune(self, penalty: Ridge | Lasso, seed: int) -> tuple[Tuned, Solution]:
+    def tune(self, penalty: Tunable, seed: int) -> tuple[Tuned, Solution]:
         tuned = Tuner(self.data, penalty, seed).run(self.counts, self.numbers)
         return tuned, tuned.solution
 
@@ -291,10 +293,10 @@ class ImputedSample(RegressionSample):
         search.run()
         return search, self.fit(search.fits.in_model, request, for_tests=selection is not None)
 
-    def tune(self, penalty: Ridge | Lasso, seed: int) -> tuple[Tuned, Solution]:
+    def tune(self, penalty: Tunable, seed: int) -> tuple[Tuned, Solution]:
         """One strength for all imputations, and the mean of their coefficients."""
 
-        def fitted(penalty: Ridge | Lasso, most: int | None) -> list[Tuned]:
+        def fitted(penalty: Tunable, most: int | None) -> list[Tuned]:
             tuners = (Tuner(data, penalty, seed) for data in islice(self._each_data(), most))
             return [tuner.run(self.counts, self.numbers) for tuner in tuners]
 

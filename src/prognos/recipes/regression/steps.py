@@ -11,7 +11,7 @@ from prognos.numerics.fitting.design import Stacked
 from prognos.numerics.fitting.solver import CLOSE, Solution, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.forms import OUT, candidate_df, shaped_names
-from prognos.recipes.regression.penalties import FOLDS, SHRINK, Lasso, Penalty, Ridge
+from prognos.recipes.regression.penalties import SHRINK, Penalty, Tunable
 from prognos.recipes.regression.samples import FitRequest, RegressionSample, SelectedTerms
 from prognos.recipes.regression.selection import Selection, path_table
 
@@ -33,7 +33,7 @@ class RegressionSteps:
 
     def run(self, sample: RegressionSample) -> SelectedTerms:
         """One model for each resample, however many imputations it has (Wood 2008)."""
-        if isinstance(self.penalty, Ridge | Lasso):
+        if isinstance(self.penalty, Tunable):
             return self._tune(sample, self.penalty)
         selected = replace(self._select(sample), firth=self.penalty == "firth")
         if self.shrinkage is None:
@@ -65,12 +65,13 @@ class RegressionSteps:
         fits = sample.fit(sample.usable, request)
         return SelectedTerms(fits, sample.pooled(fits), sample.usable, sample.usable)
 
-    def _tune(self, sample: RegressionSample, penalty: Ridge | Lasso) -> SelectedTerms:
+    def _tune(self, sample: RegressionSample, penalty: Tunable) -> SelectedTerms:
         tuned, fits = sample.tune(penalty, self.seed)
         selected = SelectedTerms(fits, tuned.solution, tuned.varying, tuned.varying, tuned=tuned)
-        if isinstance(penalty, Lasso):
+        if penalty.share:
             selected.in_model = (tuned.solution.coefficients != 0) | sample.data.is_baseline
-            selected.included = selected.in_model @ sample.data.of_term.T
+            starts = [own.start for own in sample.data.spans]
+            selected.included = np.logical_or.reduceat(selected.in_model, starts, axis=1)
         return selected
 
     def _mean_slope(self, sample: RegressionSample, row: int) -> float:
@@ -109,23 +110,13 @@ class RegressionSteps:
     def _describe_penalty(self) -> list[str]:
         if self.penalty is None:
             return []
-        if not isinstance(self.penalty, Ridge | Lasso):
+        if not isinstance(self.penalty, Tunable):
             return [
                 "The coefficients had Firth's penalty (Firth 1993), with limits and P values from "
                 "the profile penalised likelihood (Heinze and Schemper 2002). Any choice among "
                 "models was made before it, by the ordinary likelihood."
             ]
-        kind = (
-            "lasso penalty (Tibshirani 1996)"
-            if isinstance(self.penalty, Lasso)
-            else "ridge penalty (Hoerl and Kennard 1970)"
-        )
-        strength = (
-            f"the strength with the lowest deviance in {FOLDS}-fold cross-validation"
-            if self.penalty.strength is None
-            else f"a strength of {self.penalty.strength:g}"
-        )
-        return [f"The coefficients of the standardised columns had a {kind}, at {strength}."]
+        return self.penalty.describe()
 
 
 def heuristic_factor(chi_square: Floats, candidate_df: Floats | float) -> Floats:

@@ -12,12 +12,14 @@ from prognos.expressions.basis import Basis
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
-from prognos.recipes.regression import penalties
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.family import Family
+from prognos.recipes.regression.firth import penalised_loglik, profile_table
 from prognos.recipes.regression.forms import CYCLES, OMITTED, FormSearch, candidate_df, shaped_names
+from prognos.recipes.regression.penalties import Tunable
 from prognos.recipes.regression.samples import IMPUTATIONS_FOR_FORMS, IMPUTATIONS_FOR_TUNING
 from prognos.recipes.regression.steps import RegressionSteps
+from prognos.recipes.regression.tuning import Tuned
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
@@ -114,7 +116,7 @@ def _error_methods(fit: Coefficients, steps: RegressionSteps, profiled: bool) ->
 
 def _pooling_methods(steps: RegressionSteps, basis: Basis, m: int) -> list[str]:
     penalty, sentences = steps.penalty, []
-    if isinstance(penalty, penalties.Ridge | penalties.Lasso):
+    if isinstance(penalty, Tunable):
         sentences.append("Coefficients and the baseline are the means over the imputations.")
         if penalty.strength is None:
             sentences.append(
@@ -183,10 +185,12 @@ def _coefficients(fits: Sequence[Coefficients], profiled: bool) -> pd.DataFrame:
             both = np.column_stack([pooled.df, pooled.missing_information])
             pooling.append(both[len(both) - len(table) :])
         if profiled:
-            limits = penalties.profile_table(fit.sample.data, fit.selected.solution, fit.in_model)
+            limits = profile_table(fit.sample.data, fit.selected.solution, fit.in_model)
             table[["lower", "upper", "p"]] = limits
             with np.errstate(over="ignore"):
-                table[["ratio_lower", "ratio_upper"]] = np.exp(limits[["lower", "upper"]].iloc[1:])
+                table[["ratio_lower", "ratio_upper"]] = np.exp(
+                    limits[["lower", "upper"]].iloc[fit.sample.data.predictors.start :]
+                )
         if fit.selected.factor is not None:
             unshrunk = fit.sample.pooled(fit.selected.fits).coefficients[0]
             table["unshrunk"] = _wald(replace(fit, coefficients=unshrunk))["coefficient"]
@@ -232,7 +236,7 @@ def _fit_table(fit: Coefficients, profiled: bool) -> pd.DataFrame:
         "aic": 2 * (df * effect + fixed - loglik),
     }
     if profiled:
-        row["penalised_loglik"] = penalties.penalised_loglik(data, selected.solution, fit.in_model)
+        row["penalised_loglik"] = penalised_loglik(data, selected.solution, fit.in_model)
     return pd.DataFrame([row])
 
 
@@ -264,9 +268,9 @@ def _add_forms(result: Result, searches: Sequence[FormSearch]) -> None:
         result.notes.append(_TOO_CONFIDENT.format("chosen forms"))
 
 
-def _add_tuning(result: Result, causes: Sequence[penalties.Tuned]) -> None:
+def _add_tuning(result: Result, causes: Sequence[Tuned]) -> None:
     result.notes.append(
-        "Ridge and lasso coefficients are biased towards 0 on purpose, so they have no standard "
+        "Penalised coefficients are biased towards 0 on purpose, so they have no standard "
         "errors, intervals or P values."
     )
     for tuned, prefix in zip(causes, _PREFIXES, strict=False):
@@ -282,7 +286,7 @@ def _shrinkage_factor(factor: float) -> Estimate:
     return Estimate(factor, note=note)
 
 
-def _strength(tuned: penalties.Tuned) -> Estimate:
+def _strength(tuned: Tuned) -> Estimate:
     """The strength of a ridge or lasso, noting where tuning reached an end of its grid."""
     strength, curve = tuned.strength[0], tuned.curve
     if curve is None:
