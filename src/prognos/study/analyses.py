@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 import prognos as pg
-from prognos.errors import PrognosError, listed
+from prognos.errors import PrognosError
 from prognos.options.declaration import arguments_named
 from prognos.options.models import Validate
 from prognos.study.applied_model import (
@@ -17,7 +17,7 @@ from prognos.study.applied_model import (
     InputColumns,
     InputUnits,
     ModelKeys,
-    mapped,
+    each_mapped,
 )
 from prognos.study.keys import ColumnName, DataName, FormulaText, ModelName
 from prognos.study.missing import RuleSettings, Strategy
@@ -108,26 +108,8 @@ class CompareSection(Section):
         return arguments | {"reference": everyone[0], "rivals": everyone[1:]}
 
     def _models(self, workspace: Workspace) -> list[Any]:
-        """Each model takes those of `columns` and `units` that are its inputs."""
-        models, columns = [workspace.model(name) for name in self.model or ()], self.columns or {}
-        table, units = workspace.table(self.data), self.units or {}
-        own = _shared_out("columns", columns, [set(model.predictors) for model in models])
-        models = [mapped(model, each, None, table) for model, each in zip(models, own, strict=True)]
-        known = [{*model.predictors, *(field.name for field in model.inputs)} for model in models]
-        own = _shared_out("units", units, known)
-        return [mapped(model, None, each, table) for model, each in zip(models, own, strict=True)]
-
-
-def _shared_out(key: str, given: dict[str, Any], inputs: list[set[str]]) -> list[dict[str, Any]]:
-    """For each model's inputs, the entries that name one."""
-    known = set().union(*inputs)
-    if unused := [name for name in given if name not in known]:
-        raise PrognosError(
-            f"No model has the input {listed(unused)}, which {key} names.",
-            remedy=f"Their inputs are: {listed(sorted(known), 40)}.",
-            option=key,
-        )
-    return [{name: given[name] for name in given if name in own} for own in inputs]
+        models = [workspace.model(name) for name in self.model or ()]
+        return each_mapped(models, self.columns, self.units, workspace.table(self.data).columns)
 
 
 class CompareMissingSection(Section):

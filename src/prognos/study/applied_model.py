@@ -1,11 +1,12 @@
 """The keys that name a model and point its inputs at a table's columns."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
 import prognos as pg
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError, Setting, listed
 from prognos.study.keys import ColumnName, Keys, ModelName, Value
 from prognos.study.workspace import Workspace
 
@@ -15,7 +16,7 @@ def _table_has_its_inputs(name: str, info: ValidationInfo) -> str:
     table = workspace and workspace.tables.get(workspace.current_data)
     if table is None or name in workspace.earlier or "columns" not in info.data:
         return name
-    model = mapped(workspace.model(name), info.data["columns"], None, table)
+    model = mapped(workspace.model(name), info.data["columns"], None, table.columns)
     try:
         workspace.check_columns(*model.predictors)
     except PrognosError as error:
@@ -48,7 +49,9 @@ class ModelKeys(Keys):
 
     def applied(self, workspace: Workspace, data: str) -> Any:
         """The model, reading the columns of that data set."""
-        return mapped(workspace.model(self.model), self.columns, self.units, workspace.table(data))
+        return mapped(
+            workspace.model(self.model), self.columns, self.units, workspace.table(data).columns
+        )
 
 
 class ModelOrRiskKeys(ModelKeys):
@@ -73,7 +76,10 @@ class ModelOrRiskKeys(ModelKeys):
 
 
 def mapped(
-    model: Any, columns: dict[str, Any] | None, units: dict[str, str] | None, table: Any
+    model: Any,
+    columns: dict[str, Any] | None,
+    units: dict[str, str] | None,
+    headings: Collection[str],
 ) -> Any:
     """The model, with these inputs read from the table's columns, in these units."""
     if not columns and not units:
@@ -84,4 +90,29 @@ def mapped(
             remedy=("Leave out ", Setting("columns" if columns else "units"), "."),
             option="columns",
         )
-    return model.with_columns(columns or {}, known=list(table.columns)).with_units(units or {})
+    return model.with_columns(columns or {}, known=list(headings)).with_units(units or {})
+
+
+def each_mapped(
+    models: list[Any],
+    columns: dict[str, Any] | None,
+    units: dict[str, str] | None,
+    headings: Collection[str],
+) -> list[Any]:
+    """Each model takes those of `columns` and `units` that are its inputs."""
+    own = _shared_out("columns", columns or {}, [set(model.predictors) for model in models])
+    models = [mapped(model, each, None, headings) for model, each in zip(models, own, strict=True)]
+    known = [{*model.predictors, *(field.name for field in model.inputs)} for model in models]
+    own = _shared_out("units", units or {}, known)
+    return [mapped(model, None, each, headings) for model, each in zip(models, own, strict=True)]
+
+
+def _shared_out(key: str, given: dict[str, Any], inputs: list[set[str]]) -> list[dict[str, Any]]:
+    known = set().union(*inputs)
+    if unused := [name for name in given if name not in known]:
+        raise PrognosError(
+            f"No model has the input {listed(unused)}, which {key} names.",
+            remedy=f"Their inputs are: {listed(sorted(known), 40) or 'none'}.",
+            option=key,
+        )
+    return [{name: given[name] for name in given if name in own} for own in inputs]

@@ -7,6 +7,7 @@ from pydantic import ValidationInfo, model_validator
 
 import prognos as pg
 from prognos.errors import PrognosError, Setting, check_choice, listed
+from prognos.study.applied_model import InputUnits, each_mapped
 from prognos.study.keys import DataName, File, Keys, ModelName, Value
 from prognos.study.outcome import OutcomeKeys
 from prognos.study.section import Section
@@ -51,6 +52,7 @@ class CohortsSection(Section):
     """A table for each cohort, or one table with a column of cohorts."""
     model: list[ModelName] | None = None
     """The models: files, or names in the catalogue."""
+    units: InputUnits = None
     risk: list[str] | None = None
     """Columns of predicted risks, to validate as models."""
     score: list[str] | None = None
@@ -92,9 +94,11 @@ class CohortsSection(Section):
 
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         tables = {name: workspace.table(key) for name, key in self._tables(workspace).items()}
+        loaded = each_mapped(list(map(workspace.model, self.model or ())), None, self.units, ())
+        equations = dict(zip(self.model or (), loaded, strict=True))
         models, outcomes = {}, {}
         for key in [*(self.model or ()), *(self.risk or ()), *(self.score or ())]:
-            model = workspace.model(key) if key in (self.model or ()) else key
+            model = equations.get(key, key)
             model = pg.Score(key) if key in (self.score or ()) else model
             name = getattr(model, "name", "") or Path(key).name.removesuffix(".json")
             name = key if name in models else name
