@@ -230,6 +230,16 @@ def test_copies_of_a_patient_do_not_narrow_the_band():
     assert widths[1].mean() == pytest.approx(widths[0].mean(), rel=0.03)
 
 
+def test_a_stratum_within_one_cluster_has_no_interval():
+    data = centres(np.random.default_rng(0), np.full(12, 60))
+    data["risk"] = data["risk"].clip(upper=0.6).mask(data["centre"] == 0, 0.8)
+    result = pg.validate(data, YES_NO, "risk", cluster="centre", cuts=[0.7], measures="auc")
+    strata = result.table("strata")
+    assert strata["note"].tolist() == ["", "One cluster gives no interval."]
+    limits = strata[["lower", "likelihood_ratio_lower"]]
+    assert limits.isna().to_numpy().tolist() == [[False, False], [True, True]]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("design", ["weights", "cluster"])
 def test_intervals_and_tests_keep_their_level(design):

@@ -16,6 +16,7 @@ from prognos.errors import PrognosError, Setting, check_count, inapplicable, lis
 from prognos.internal_validation.corrections import MOST_UNDEFINED
 from prognos.internal_validation.schemes import is_default
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
+from prognos.measures.intervals import Z
 from prognos.measures.paired import choose_paired, difference
 from prognos.measures.predictions import Predictions
 from prognos.measures.score_totals import SCORE_MEASURES
@@ -109,8 +110,10 @@ class _Rivalry:
             result.tables["recalibration"] = line
         if names := self._bootstrapped(scored[0].observed):
             for result, draws in zip(results, self._bootstrap(scored, names), strict=True):
-                for name, values in draws.items():
-                    result.estimates[name] = self._from_draws(result.estimates[name], values)
+                for name, drawn in draws.items():
+                    analytic = result.estimates[name]
+                    values = drawn if scored[0].is_textbook else _widened(drawn, analytic)
+                    result.estimates[name] = self._from_draws(analytic, values)
         return results
 
     def _bootstrapped(self, observed: Observed) -> list[str]:
@@ -301,3 +304,11 @@ def _resamples(call: Compare) -> int:
     if percentile or call.resamples:
         check_count("resamples", call.resamples, least=FEWEST_FOR_PERCENTILES if percentile else 2)
     return call.resamples
+
+
+def _widened(draws: Floats, analytic: Estimate) -> Floats:
+    """Spread by as much as few clusters or heavy weights widened the analytic interval."""
+    if analytic.value is None or analytic.upper is None or not analytic.se:
+        return draws
+    factor = (analytic.upper - analytic.value) / (Z * analytic.se)
+    return analytic.value + (draws - analytic.value) * factor

@@ -139,11 +139,6 @@ class Observed:
         status[self.time > self.horizon] = 0
         return replace(self, entry=np.minimum(entry, self.time), status=status)
 
-    def assert_without(self, *fields: str) -> None:
-        """Stop a method that would give a wrong answer by ignoring these fields of the design."""
-        if ignored := self.design.keys() & fields:
-            raise AssertionError(f"this method does not allow for {', '.join(sorted(ignored))}")
-
     def with_design(self, design: Mapping[str, Any], rows: Any) -> "Observed":
         """The same outcomes, with these rows of each field in `design`."""
         return replace(self, **{name: values[rows] for name, values in design.items()})

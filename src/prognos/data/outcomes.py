@@ -292,8 +292,8 @@ class TimeToEvent:
         if self.starts_late and self.censoring not in ("auto", "independent"):
             raise bad_option(
                 "censoring",
-                "cannot be modelled under delayed entry, since entry would need a model too.",
-                remedy="Leave it out: entry and censoring are then taken as independent of risk.",
+                "cannot be a formula under delayed entry, since entry would need a model too.",
+                remedy="Leave it out: entry and censoring may then depend on the predicted risk.",
             )
 
     @property

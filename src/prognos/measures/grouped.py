@@ -55,6 +55,9 @@ def compare_groups(scored: Scored, groups: Ints, count: int) -> RiskGroups:
         influences = np.array([scored.risk_among(own == group)[1] for group in range(count)])
         variance = np.array([observed.variance(influence) for influence in influences])
         df = np.minimum(df, [degrees_of_freedom(observed, influence) for influence in influences])
+    if observed.clusters is not None:  # one cluster shows nothing of how clusters differ
+        in_each = (np.unique(observed.clusters[np.ravel(groups) == own]) for own in range(count))
+        variance[[len(clusters) < 2 for clusters in in_each]] = np.nan
     return RiskGroups(groups, patients, events, weight, predicted, risk, variance, df, influences)
 
 

@@ -154,8 +154,7 @@ class Update(Evaluation):
 class Validate(Evaluation):
     """Measure a model's discrimination, calibration and net benefit in a table of patients.
 
-    The model is never refitted, and is scored at the outcome's horizon. Censoring is taken to be
-    independent of risk.
+    The model is never refitted, and is scored at the outcome's horizon.
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", horizon=5)

@@ -170,7 +170,8 @@ def _group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints
         lower, upper = found.observed - margin, found.observed + margin
     else:
         columns["events"] = found.events.astype(int)
-        lower, upper = risk_limits(found.observed, found.variance, found.patients, found.df)
+        limits = risk_limits(found.observed, found.variance, found.patients, found.df)
+        lower, upper = np.where(np.isnan(se), np.nan, limits)
     return columns | {
         "predicted": found.predicted,
         "observed": found.observed,
@@ -182,10 +183,11 @@ def _group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints
 
 def _group_notes(scored: Scored, found: RiskGroups) -> list[str]:
     unfollowed = f"No patient is followed to the horizon, {scored.observed.horizon:g}."
+    unit = "patient" if scored.observed.clusters is None else "cluster"
     reasons = {
         "No patients.": found.patients == 0,
         scored.censoring_obstacle() or unfollowed: np.isnan(found.observed),
-        "One patient gives no interval.": np.isnan(found.variance),
+        f"One {unit} gives no interval.": np.isnan(found.variance),
     }
     return np.select(list(reasons.values()), list(reasons), "").tolist()
 
@@ -206,6 +208,7 @@ def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Float
         variance = np.array([observed.variance(influence) for influence in on_ratios])
         df = np.array([degrees_of_freedom(observed, influence) for influence in on_ratios])
     is_inside = (spread > 1e-12) & (rate_spread > 1e-12)  # not a risk of 1, but for rounding
+    is_inside &= np.isfinite(found.variance)
     margin = np.exp(
         critical_value(df) * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan))
     )

@@ -45,7 +45,9 @@ def _as_one(rows: pd.DataFrame) -> pd.DataFrame:
     if len(rows) == 1:
         return rows
     sums = {
-        name: rows[name].sum(min_count=1) for name in rows.filter(["patients", "events", "share"])
+        name: rows[name].sum(min_count=1)
+        for name in ("patients", "events", "share")
+        if name in rows
     }
     sizes = rows.get("share", rows["patients"])
     shares = sizes / sizes.sum()
