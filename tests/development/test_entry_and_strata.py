@@ -323,7 +323,7 @@ def test_the_study_file_and_the_command_line(tmp_path, monkeypatch, capsys):
     ]
     formula = ["--formula", "x + strata(male)", "--validation", "none", "--measures=auc"]
     assert main(["develop", "ages.csv", *outcome, *formula]) == 0
-    assert "if event-free at time 60" in capsys.readouterr().out
+    assert "if event-free at time 60" in " ".join(capsys.readouterr().out.split())
     model = fitted(SMALL, by_age(), pg.Cox("x + strata(male)")).model
     model.save(path := tmp_path / "model.json")
     assert main(["predict", "ages.csv", "--model", str(path), "--interval"]) == 0
