@@ -17,6 +17,7 @@ from prognos.data.outcomes import LANDMARK, TimeToEvent
 from prognos.errors import PrognosError, inapplicable, listed
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED
+from prognos.models.equation import Equation
 from prognos.options.shared import EACH_HORIZON, USUAL_RISK_GROUPS
 from prognos.preparation.landmarks import STACKED, check_window
 from prognos.progress import stage
@@ -153,6 +154,12 @@ def _with_risks_by(horizon: float, call: Any) -> Any:
             sources[given] = given.replace(EACH_HORIZON, level_name(horizon))
         elif outcome.earlier_horizons and _is_column(given):
             raise _one_column(outcome)
+        elif outcome.earlier_horizons and _has_table_of_risks(given):
+            raise PrognosError(
+                "A score's table holds risks by one horizon, and the outcome has several.",
+                remedy="Give one horizon. To rank by the totals at each, give those as a Score.",
+                option="horizon",
+            )
         elif _stacking(call) and _is_column(given) and not isinstance(given, str):
             raise PrognosError(
                 "Risks beside the table cannot be told apart by landmark.",
@@ -185,6 +192,11 @@ def _with_risks_by(horizon: float, call: Any) -> Any:
 
 def _is_column(given: Any) -> bool:
     return isinstance(given, str | list | tuple) or hasattr(given, "dtype")
+
+
+def _has_table_of_risks(given: Any) -> bool:
+    model = given.model if isinstance(given, Result) else given
+    return isinstance(model, Equation) and model.is_score and model.link.gives_risk
 
 
 def _one_column(outcome: TimeToEvent) -> PrognosError:

@@ -20,6 +20,7 @@ from prognos.performance.classification import (
     classification_table,
 )
 from prognos.performance.options import Options
+from prognos.performance.risk_group_curves import MOST_GROUPS, risk_group_curves
 from prognos.performance.scores import score_tables
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
@@ -27,6 +28,7 @@ from prognos.results.result import Estimates, Result
 from prognos.results.tables import AT_THRESHOLD
 
 _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
+_WHEN_NAMED = ("integrated_brier", "royston_d", "log_loss", "average_precision")
 _SKIPPED = "No interval: it needs a bootstrap, and resamples is 0."
 _SLOPES = {
     "binary": "logistic regression on the log odds of the predicted risk (Cox 1958)",
@@ -90,6 +92,9 @@ def _tables(
         made["calibration_groups"] = tables.calibration_groups(scored)
     if (everything and has_risks) or options.cuts is not None:
         made["strata"] = tables.strata(scored, options.cuts)
+    if everything and scored.observed.is_time_to_event and len(made["strata"]) <= MOST_GROUPS:
+        cuts = made["strata"]["risk_from"].to_numpy()[1:]
+        made["risk_group_curves"] = risk_group_curves(scored, cuts, made["strata"]["stratum"])
     if (everything and has_risks) or "net_benefit" in estimates or options.thresholds is not None:
         made["net_benefit"] = tables.net_benefit(scored, options.decision_thresholds())
     if (everything and has_risks) or options.has_few_thresholds:
@@ -173,6 +178,12 @@ def _methods(scored: Scored, result: Result, resamples: int) -> list[str]:
         _curve(result, resamples),
         _tests(scored, result),
     ]
+    if named := [MEASURES[name] for name in _WHEN_NAMED if name in result]:
+        further = (f"{measure.label} ({measure.source})" for measure in named)
+        sentences.append(f"Further measures were: {'; '.join(further)}.")
+    if "risk_group_curves" in result.tables:
+        curve = "Aalen-Johansen" if scored.observed.kind == "competing" else "Kaplan-Meier"
+        sentences.append(f"Risk over time was estimated by {curve} within each risk group.")
     if result.tables.keys() & {"strata", "score_groups"}:
         sentences.append("Likelihood ratios of risk strata have log-scale intervals (Simel 1991).")
     if "classification" in result.tables or result.estimates.keys() & AT_THRESHOLD:

@@ -14,6 +14,7 @@ from prognos.numerics.ranking import group_sums
 from prognos.performance import tables
 from prognos.performance.classification import classification_table
 from prognos.performance.options import Options
+from prognos.performance.risk_group_curves import MOST_GROUPS, risk_group_curves
 
 MOST_CUTOFF_CURVES = 40
 
@@ -25,6 +26,9 @@ def score_tables(scored: Scored, options: Options) -> dict[str, pd.DataFrame]:
         made["net_benefit"] = cutoff_net_benefit(scored, np.array([options.chosen]), options)
     if options.cuts is not None:
         made["score_groups"] = score_groups(scored, options.cuts)
+        if everything and scored.observed.is_time_to_event and len(options.cuts) < MOST_GROUPS:
+            labels = made["score_groups"]["score"]
+            made["risk_group_curves"] = risk_group_curves(scored, options.cuts, labels)
     if len(cutoffs := options.classified_at()):
         made["classification"] = classification_table(scored, cutoffs)
         if len(cutoffs) <= MOST_CUTOFF_CURVES:

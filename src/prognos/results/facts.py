@@ -63,6 +63,7 @@ class Facts(TypedDict, total=False):
     event_level: str | None  # the value that counts as the event
     horizon: float | None
     horizons: list[float]  # if there are several; `horizon` is the last
+    landmarks: list[float]  # of a stacked table, whose `patients` are its rows
     time_unit: str | None
     labels: dict[str, str]  # by column, from the user's file
     sampling: str  # "case_control" or "case_cohort", if they are such a sample

@@ -91,6 +91,12 @@ TABLES = (
     TableSchema("subgroups", ("group",), counts=_COUNTS),
     TableSchema("subgroup_differences", ("group", "reference", "measure"), (_WITH_ERROR,)),
     TableSchema("over_time", ("horizon", "group", "measure"), (EstimateColumns("value", se="se"),)),
+    TableSchema(
+        "by_landmark",
+        ("landmark", "horizon", "group", "measure"),
+        (EstimateColumns("value", se="se"),),
+    ),
+    TableSchema("landmarks", ("landmark",), counts=("at_risk", *_COUNTS)),
     TableSchema("calibration_over_time", ("horizon", "predicted"), (EstimateColumns("observed"),)),
     TableSchema("risk_group_curves", ("stratum", "time"), (_OBSERVED,), ("at_risk", "events")),
     TableSchema("case_mix", ("variable",)),

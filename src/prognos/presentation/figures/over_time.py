@@ -65,6 +65,11 @@ def calibration_over_time(result: Result) -> Figure:
     return figure
 
 
+def grouped_by(result: Result) -> str:
+    """What the risk groups are groups of."""
+    return "Score" if "score_groups" in result.tables else "Predicted risk"
+
+
 def round_times(table: pd.DataFrame) -> list[float]:
     """A few of the curves' times, evenly spaced, and the last."""
     times = sorted(table["time"].unique())
@@ -95,7 +100,7 @@ def risk_group_curves(result: Result) -> Figure:
     axes.set(xlim=(times[0], times[-1]), ylim=(0, min(axes.get_ylim()[1], 1)))
     axes.set_xticks(times, [f"{time:g}" for time in times])
     style.percent_axis(axes.yaxis)
-    style.legend(axes, title="Predicted risk", title_fontsize=style.SMALL)
+    style.legend(axes, title=grouped_by(result), title_fontsize=style.SMALL)
     numbers.set(xlim=axes.get_xlim(), xticks=[], frame_on=False)
     numbers.tick_params(length=0, pad=18)
     style.name_lines(numbers, names)

@@ -117,7 +117,7 @@ def _risk_groups(result: Result) -> Iterator[Block]:
     is_competing = result.facts.get("outcome_kind") == "competing"
     estimator = "Cumulative incidence" if is_competing else "One minus Kaplan-Meier survival"
     apparent = " (apparent performance)" if result.analysis == "development" else ""
-    subject = f"{estimator} in each group of predicted risk{apparent}"
+    subject = f"{estimator} by {figures.grouped_by(result).lower()}{apparent}"
     notes = []
     if shared := result.facts.get("shared_for"):
         notes.append(
@@ -131,7 +131,11 @@ def _risk_groups(result: Result) -> Iterator[Block]:
         name,
         f"{subject}, with 95% confidence intervals.",
         rows[["stratum", "time", "at_risk", "observed", "lower", "upper"]],
-        headings={"stratum": "Predicted risk", "at_risk": "At risk", "observed": "Observed risk"},
+        headings={
+            "stratum": figures.grouped_by(result),
+            "at_risk": "At risk",
+            "observed": "Observed risk",
+        },
         percent=["observed"],
         footnotes=notes,
     )

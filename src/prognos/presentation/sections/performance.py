@@ -61,6 +61,9 @@ def _patients_and_events(result: Result) -> str:
     facts = result.facts
     text = f"{facts['patients']:,} patients" if "patients" in facts else "these patients"
     events, outcome = facts.get("events"), wording.outcome_label(result)
+    if "landmarks" in facts and events is not None:
+        rows = f"{facts['patients']:,} rows (one for each patient at each landmark)"
+        return f"{rows}, of which {events:,} had the event ({outcome})"
     if events is None:
         return f"{text}, to predict {outcome}" if "outcome" in facts else text
     if facts.get("sampling") == "case_control":

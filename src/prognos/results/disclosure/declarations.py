@@ -70,6 +70,8 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "subgroup_net_benefit": thresholds.subgroup_benefit,
     "subgroup_score_groups": thresholds.subgroup_score_groups,
     "over_time": over_time.estimates,
+    "landmarks": over_time.landmarks,
+    "by_landmark": over_time.by_landmark,
     "calibration_over_time": over_time.calibration,
     "risk_group_curves": over_time.risk_group_curves,
     "case_mix": descriptions.case_mix,
@@ -144,7 +146,7 @@ PLAIN_FACTS = frozenset(
     season start before after decision effect wanted planned steps kind candidates similarity tree
     formulas raters scale levels assumed deciding aim rule base event_rate scenarios measures
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
-    compared shared_for is_score harm scores cutoffs horizons
+    compared shared_for is_score harm scores cutoffs horizons landmarks
     not_sampled weights effective_patients
     base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.results.disclosure import curves, ranking
+from prognos.results.disclosure import curves, ranking, thresholds
 from prognos.results.disclosure.draft import Draft, blanked, by_owner, together
 from prognos.results.disclosure.groups import Groups
 from prognos.results.disclosure.threshold import round_grid, significant
@@ -89,9 +89,9 @@ def calibration(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
 
 def risk_group_curves(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """A curve has a point only after enough events, and numbers at risk are rounded to as many."""
-    threshold, pieces = draft.threshold, []
+    threshold, shown, pieces = draft.threshold, _shown_strata(draft), []
     for owner, rows in by_owner(table, "stratum"):
-        if owner["stratum"] not in _shown_strata(owner, draft):
+        if owner["stratum"] not in shown:
             draft.has_withheld = True
             continue
         is_few = threshold.is_small_group(rows["at_risk"].to_numpy())
@@ -104,8 +104,13 @@ def risk_group_curves(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     return together(pieces)
 
 
-def _shown_strata(owner: dict[str, Any], draft: Draft) -> set[str]:
-    """Those whose figures the table of strata keeps."""
-    exact = draft.sibling("strata", {name: owner[name] for name in owner if name != "stratum"})
-    shown = None if exact is None else ranking.strata(exact, draft)
-    return set() if shown is None else set(shown["stratum"][shown["patients"].notna()])
+def _shown_strata(draft: Draft) -> set[str]:
+    """Those whose figures the table of strata, or of a score's bands, keeps."""
+    is_score = "score_groups" in draft.tables
+    if is_score:
+        shown = thresholds.score_groups(draft.tables["score_groups"], draft)
+    else:
+        shown = ranking.strata(draft.tables["strata"], draft)
+    if shown is None:
+        return set()
+    return set(shown["score" if is_score else "stratum"][shown["patients"].notna()])
