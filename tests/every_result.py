@@ -21,6 +21,7 @@ def every_result():
         *impact_studies(data, incomplete),
         *planning(data),
         pg.reduce_predictors(data, ["x", "g", "p", "z"]),
+        over_time(),
         pg.inspect(incomplete.assign(same=1)),
         pg.reliability(data, ["p", "q"]),
         pg.reliability(data, ["arm", "y"], scale="nominal"),
@@ -65,6 +66,12 @@ def modelling(data, incomplete):
         ),
         pg.points(model, data, Y, **ONE_JOB),
     ]
+
+
+def over_time():
+    outcome, visits = pg.TimeToEvent("years", "status", [2, 4]), pg.datasets.pbcseq()
+    stack = pg.landmarks(visits, outcome, id="id", at="visit_year", times=[0, 2])
+    return pg.develop(stack, outcome, pg.Cox("albumin"), validation=None, resamples=0, **ONE_JOB)
 
 
 def impact_studies(data, incomplete):

@@ -25,6 +25,7 @@ from .models.equation import Equation
 from .models.file import load_model
 from .performance.predictions import Score
 from .preparation.join import Join
+from .preparation.landmarks import landmarks
 from .preparation.prepare import prepare
 from .presentation.exports.export import export
 from .presentation.report import plot, report
@@ -79,6 +80,7 @@ __all__ = [
     "impact",
     "impute",
     "inspect",
+    "landmarks",
     "list_models",
     "load_model",
     "load_results",

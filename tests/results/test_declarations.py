@@ -1,6 +1,6 @@
 """Tables, facts and kinds of analysis are as they are declared, and are pooled accordingly."""
 
-from typing import get_type_hints, is_typeddict
+from typing import get_args, get_type_hints, is_typeddict
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,9 @@ def test_each_fact_is_declared_with_its_type(tmp_path):
         for name, value in facts.items():
             if is_typeddict(types[name]):
                 check(value, types[name])
+            elif any(map(is_typeddict, items := get_args(types[name]))):
+                for item in value:
+                    check(item, items[0])
             else:
                 TypeAdapter(types[name]).validate_python(value, strict=True)
 

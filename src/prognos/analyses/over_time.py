@@ -152,19 +152,8 @@ def _with_risks_by(horizon: float, call: Any) -> Any:
             return name
         if isinstance(given, str) and EACH_HORIZON in given:
             sources[given] = given.replace(EACH_HORIZON, level_name(horizon))
-        elif outcome.earlier_horizons and _is_column(given):
-            raise _one_column(outcome)
-        elif outcome.earlier_horizons and _has_table_of_risks(given):
-            raise PrognosError(
-                "A score's table holds risks by one horizon, and the outcome has several.",
-                remedy="Give one horizon. To rank by the totals at each, give those as a Score.",
-                option="horizon",
-            )
-        elif _stacking(call) and _is_column(given) and not isinstance(given, str):
-            raise PrognosError(
-                "Risks beside the table cannot be told apart by landmark.",
-                remedy="Put them in the table as a column, and give its name.",
-            )
+        else:
+            _check_serves_each(given, call)
         return given
 
     def each_named(given: Any) -> Any:
@@ -190,22 +179,28 @@ def _with_risks_by(horizon: float, call: Any) -> Any:
     return _with_tables(replace(call, **changes), partial(_with_columns, sources))
 
 
-def _is_column(given: Any) -> bool:
-    return isinstance(given, str | list | tuple) or hasattr(given, "dtype")
-
-
-def _has_table_of_risks(given: Any) -> bool:
-    model = given.model if isinstance(given, Result) else given
-    return isinstance(model, Equation) and model.is_score and model.link.gives_risk
-
-
-def _one_column(outcome: TimeToEvent) -> PrognosError:
-    names = listed(f"risk_{level_name(horizon)}" for horizon in outcome.horizons)
-    return PrognosError(
-        f"A column holds risks by one horizon, and the outcome has {len(outcome.horizons)}.",
-        remedy=f"For the columns {names}, write 'risk_{EACH_HORIZON}'. Or give one horizon.",
-        option="horizon",
-    )
+def _check_serves_each(given: Any, call: Any) -> None:
+    """Refuse predictions that hold for one horizon, or that could not be parted by landmark."""
+    is_series = isinstance(given, list | tuple) or hasattr(given, "dtype")
+    model, horizons = given.model if isinstance(given, Result) else given, call.outcome.horizons
+    if horizons[1:] and (is_series or isinstance(given, str)):
+        names = listed(f"risk_{level_name(horizon)}" for horizon in horizons)
+        raise PrognosError(
+            f"A column holds risks by one horizon, and the outcome has {len(horizons)}.",
+            remedy=f"For the columns {names}, write 'risk_{EACH_HORIZON}'. Or give one horizon.",
+            option="horizon",
+        )
+    if horizons[1:] and isinstance(model, Equation) and model.is_score and model.link.gives_risk:
+        raise PrognosError(
+            f"A score's table holds risks by one horizon, and the outcome has {len(horizons)}.",
+            remedy="Give one horizon. To rank by the totals at each, give those as a Score.",
+            option="horizon",
+        )
+    if is_series and _stacking(call):
+        raise PrognosError(
+            "Risks beside the table cannot be told apart by landmark.",
+            remedy="Put them in the table as a column, and give its name.",
+        )
 
 
 def _column_for(horizon: float, columns: Mapping[Any, Any]) -> str:

@@ -20,6 +20,13 @@ _COMMON = {"years": "Follow-up (years)", "age": "Age (years)", "sex": "Sex"}
 _LABELS = {
     "rotterdam": _BREAST | {"chemotherapy": "Chemotherapy", "surgery_year": "Year of surgery"},
     "gbsg": _BREAST,
+    "pbcseq": {
+        "status": "Death",
+        "visit_year": "Time of the visit (years)",
+        "bilirubin": "Bilirubin (mg/dl)",
+        "albumin": "Albumin (g/dl)",
+        "cholesterol": "Cholesterol (mg/dl)",
+    },
     "pbc": {
         "status": "Death",
         "edema": "Oedema score",
@@ -99,6 +106,18 @@ def pbc() -> pd.DataFrame:
         108
     """
     return _read("pbc")
+
+
+def pbcseq() -> pd.DataFrame:
+    """1,945 visits of 312 of the patients in `pbc`, each at `visit_year` since their entry.
+
+    `status` is 1 for death at `years`, and `age` is that at entry.
+
+    Example:
+        >>> pg.datasets.pbcseq()["id"].nunique()
+        312
+    """
+    return _read("pbcseq")
 
 
 def mgus2() -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The observed risk over time in each stratum of risk or band of a score, with the numbers at risk."""
+"""The observed risk over time in each risk group, with the numbers at risk."""
 
 from dataclasses import replace
 

@@ -1,35 +1,36 @@
 """Rules for figures at several times, whose differences describe those who left in between."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from prognos.numerics.arrays import Flags
 from prognos.results.disclosure import curves, ranking, thresholds
 from prognos.results.disclosure.draft import Draft, blanked, by_owner, together
 from prognos.results.disclosure.groups import Groups
-from prognos.results.disclosure.threshold import round_grid, significant
+from prognos.results.disclosure.threshold import Threshold, round_grid, significant
 
+_FIGURES = ("observed", "se", "lower", "upper")
 _OF_FEW = ("discrimination_slope", "idi", "relative_idi", "nri")  # means among those with the event
 
 
-def _far_enough(totals: Any, is_small: Callable[[Any], Any]) -> Any:
-    """Which of some running totals may be shown: none is a few from another, from 0 or the last.
-
-    `totals` has a row for each time, and a column for each kind of patient that is counted.
-    """
-    shown, before = np.zeros(len(totals), bool), np.zeros(totals.shape[1])
-    for place, total in enumerate(totals):
-        if not (is_small(total - before).any() or is_small(totals[-1] - total).any()):
-            shown[place], before = True, total
+def _far_enough(events: "pd.Series[Any]", threshold: Threshold) -> Flags:
+    """Which running totals may be shown: none is a few from another, from 0 or from the last."""
+    totals = events.to_numpy(float, na_value=np.nan)
+    shown, before, last = np.zeros(len(totals), bool), 0.0, events.max()
+    for place in np.flatnonzero(~np.isnan(totals)):
+        if not threshold.is_small_group(
+            np.array([totals[place] - before, last - totals[place]])
+        ).any():
+            shown[place], before = True, totals[place]
     return shown
 
 
 def _horizons(estimates: pd.DataFrame, draft: Draft) -> list[float]:
     """The last, and those that enough events part from the others."""
     events = estimates.groupby("horizon")["events"].first()
-    shown = _far_enough(events.to_numpy()[:, None], draft.threshold.is_small_group)
+    shown = _far_enough(events, draft.threshold)
     shown[-1] = True
     draft.has_withheld |= not shown.all()
     return list(events.index[shown])
@@ -95,12 +96,11 @@ def risk_group_curves(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
             draft.has_withheld = True
             continue
         is_few = threshold.is_small_group(rows["at_risk"].to_numpy())
-        events = rows[["events"]].to_numpy(float)
-        hidden = is_few | ~_far_enough(events, threshold.is_small_group)
-        rows = blanked(rows, hidden, ("observed", "se", "lower", "upper", "events"), draft)
+        hidden = is_few | ~_far_enough(rows["events"], threshold)
+        rows = blanked(rows, hidden, (*_FIGURES, "events"), draft)
         at_risk = (rows["at_risk"] / threshold.group).round() * threshold.group
-        rounded = {name: significant(rows[name], 3) for name in ("observed", "lower", "upper")}
-        pieces.append(rows.drop(columns="se").assign(at_risk=at_risk.mask(is_few), **rounded))
+        rounded = {name: significant(rows[name], 3) for name in _FIGURES}
+        pieces.append(rows.assign(at_risk=at_risk.mask(is_few), **rounded))
     return together(pieces)
 
 

@@ -1,0 +1,156 @@
+"""Several horizons from one fit, and curves by risk group."""
+
+import sqlite3
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from r_answers import cases, rows
+
+import prognos as pg
+
+GBSG, FORMULA = pg.datasets.gbsg(), "age + log(nodes)"
+SEVERAL = pg.TimeToEvent("years", "status", [1, 3, 5], censoring="independent")
+MGUS = pg.datasets.mgus2()
+COMPETING = pg.TimeToEvent("years", "status", [2.5, 5, 10], event_value=1, competing_values=[2])
+BRIEF = {"measures": ["auc", "brier", "oe_ratio"], "jobs": 1}
+
+
+@cache
+def developed():
+    return pg.develop(GBSG, SEVERAL, pg.Cox(FORMULA), validation=pg.Bootstrap(10), jobs=1)
+
+
+@pytest.mark.parametrize("name", ["censoring_plain_km", "censoring_competing_km"])
+def test_columns_of_risks_match_r_at_each_horizon(name):
+    case = cases("censoring")[name]
+    horizons, competing = case["inputs"]["horizons"], [2] * ("competing" in name)
+    outcome = pg.TimeToEvent("time", "status", horizons, 1, competing, censoring="independent")
+    result = pg.validate(rows(case), outcome, "p_{horizon}", **BRIEF)
+    for measure in ("auc", "brier"):
+        found = [result[measure, horizon].value for horizon in horizons]
+        assert found == pytest.approx(case["expected"][measure], rel=1e-6)
+    assert result["auc"] == result["auc", horizons[-1]]
+
+
+def test_optimism_at_an_earlier_horizon_is_that_of_models_fitted_to_the_last():
+    single = pg.TimeToEvent("years", "status", 5, censoring="independent")
+    early = pg.TimeToEvent("years", "status", 1, censoring="independent")
+    result = pg.develop(GBSG, SEVERAL, pg.Cox(FORMULA), validation=pg.Bootstrap(3), **BRIEF)
+
+    def brier(data, model):
+        return pg.validate(data, early, model, measures="brier")["brier"].value
+
+    optimism = []
+    for counts in result.cohort.observed.draw(0, range(3)):
+        resample = GBSG.drop(columns="id").iloc[np.repeat(result.cohort.rows, counts.astype(int))]
+        model = pg.develop(resample, single, pg.Cox(FORMULA), validation=None, **BRIEF).model
+        optimism.append(brier(resample, model) - brier(GBSG, model))
+    apparent = brier(GBSG, result.model)
+    assert result.at(1).apparent["brier"].value == pytest.approx(apparent)
+    assert result["brier", 1].value == pytest.approx(apparent - np.mean(optimism), abs=1e-5)
+
+
+@pytest.mark.parametrize("recipe", [pg.Cox(FORMULA), pg.Weibull(FORMULA)], ids=["cox", "weibull"])
+def test_an_updates_refits_predict_by_an_earlier_horizon_as_its_model_does(recipe):
+    parent = pg.develop(GBSG[::2], SEVERAL, recipe, validation=None, **BRIEF).model
+    result = pg.update(GBSG, SEVERAL, parent, validation=pg.CrossValidation(20, 1), **BRIEF)
+    for horizon in (1, 3):
+        apparent = result.at(horizon).apparent["oe_ratio"].value
+        assert result["oe_ratio", horizon].value == pytest.approx(apparent, rel=0.01)
+
+
+def test_comparisons_and_cohorts_by_horizon_are_those_of_that_horizon_alone():
+    model, data = developed().model, GBSG.assign(centre=GBSG.index % 3)
+    rival = pg.Equation.cox("0.1 * nodes", baseline_survival={1: 0.9, 3: 0.7, 5: 0.6}, centre=0)
+    alone = pg.TimeToEvent("years", "status", 3, censoring="independent")
+    several, one = (
+        pg.compare(data, o, model, rival, measures="delta_auc") for o in (SEVERAL, alone)
+    )
+    assert several["delta_auc", 3] == one["delta_auc"]
+    several, one = (
+        pg.validate_cohorts(data, outcome, model, cohort="centre", measures="auc")
+        for outcome in (SEVERAL, alone)
+    )
+    assert several["auc", 3] == one["auc"]
+    assert several["auc", "1", 3] == one["auc", "1"]
+
+
+def test_what_holds_for_one_horizon_only_is_refused():
+    with pytest.raises(pg.PrognosError, match=r"write 'risk_\{horizon\}'"):
+        pg.validate(GBSG.assign(risk=0.2), SEVERAL, "risk")
+    with pytest.raises(pg.PrognosError, match="A tree or a learner"):
+        pg.develop(GBSG, SEVERAL, pg.Tree("age"))
+    with pytest.raises(pg.PrognosError, match="no horizon '2'"):
+        developed()["auc", 2]
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome", "recipe", "tolerance"),
+    [(GBSG, SEVERAL, pg.Cox("age"), 1e-12), (MGUS, COMPETING, pg.CauseSpecificCox("age"), 0.001)],
+    ids=["cox", "cause_specific"],
+)
+def test_the_file_and_the_query_give_each_horizon(data, outcome, recipe, tolerance, tmp_path):
+    model = pg.develop(data, outcome, recipe, validation=None, **BRIEF).model
+    model.save(tmp_path / "model.json")
+    patients = pd.DataFrame({"age": [45, 60, 75]})
+    table = pg.load_model(tmp_path / "model.json").predict_table(patients).iloc[:, :3]
+    exact = [model.predict(patients, outcome.horizons[place]) for place in (2, 0, 1)]
+    assert pytest.approx(np.array(exact), abs=tolerance) == table.to_numpy().T
+    database = sqlite3.connect(":memory:")
+    patients.to_sql("patients", database)
+    queried = pd.read_sql(pg.export(model, tmp_path / "model.sql").read_text(), database)
+    assert queried[table.columns].to_numpy() == pytest.approx(table.to_numpy())
+
+
+def test_a_saved_result_keeps_its_horizons_unless_a_few_events_part_them(tmp_path):
+    outcome = pg.TimeToEvent("years", "status", [3, 3.1, 5])
+    assert 0 < GBSG.query("3 < years <= 3.1")["status"].sum() < 5
+    result = pg.validate(GBSG, outcome, developed().model, **BRIEF)
+    result.save(tmp_path / "result.json")
+    [saved] = pg.load_results(tmp_path / "result.json")
+    assert saved["auc", 3] == result["auc", 3]
+    assert set(saved.table("over_time")["horizon"]) == {3, 5}
+
+
+def test_curves_by_risk_group_are_aalen_johansens():
+    data = {
+        "time": [1, 2, 3, 4, 5, 1, 2, 5],
+        "status": [1, 0, 2, 1, 0, 0, 1, 0],
+        "risk": [0.6] * 5 + [0.2] * 3,
+    }
+    outcome = pg.TimeToEvent("time", "status", 5, 1, [2], censoring="independent")
+    table = pg.validate(data, outcome, "risk", cuts=[0.5], resamples=0).table("risk_group_curves")
+    high = table[table["stratum"] == "≥0.5"].set_index("time").loc[[0, 1, 3, 4, 5]]
+    assert high["at_risk"].tolist() == [5, 5, 3, 2, 1]
+    last = 1 / 5 + 4 / 5 * 2 / 3 * 1 / 2
+    assert high["observed"].tolist() == pytest.approx([0, 1 / 5, 1 / 5, last, last])
+
+
+@pytest.mark.parametrize("least", [5, 11])
+def test_no_step_of_a_shared_curve_is_of_a_few_patients(least):
+    table = developed().shared(least).table("risk_group_curves")
+    for _, curve in table.groupby("stratum"):
+        for column in ("events", "at_risk"):
+            steps = curve[column].dropna().diff().abs()
+            assert not steps.between(1, least - 1).any()
+    assert table["observed"].nunique() > 10
+
+
+def test_the_report_has_its_sections():
+    page = pg.report(developed(), checklists=False).html()
+    for text in (
+        "Performance by horizon",
+        "survival by predicted risk",
+        "Calibration by each horizon",
+    ):
+        assert text in page
+
+
+def test_a_score_is_ranked_at_each_horizon_and_has_a_curve_for_each_band():
+    result = pg.validate(GBSG, SEVERAL, pg.Score("nodes"), cuts=[4, 10], resamples=0)
+    alone = pg.validate(GBSG, pg.TimeToEvent("years", "status", 1), pg.Score("nodes"))
+    assert result["harrell_c", 1] == alone["harrell_c"]
+    curves = result.shared().table("risk_group_curves")
+    assert curves["stratum"].unique().tolist() == ["<4", "4 to 9", "≥10"]
