@@ -77,7 +77,8 @@ def _developed(data, outcome, recipe, *changes, **options):
 
 def _varied(model, patients, changes=(), fill_in=False):
     """The patients, then each of their inputs missing in turn, then the changes."""
-    missing_values = [{name: None} for name in model.predictors]
+    # Without its only input, a patient would be one of the workbook's unused rows.
+    missing_values = [{name: None} for name in model.predictors if len(model.predictors) > 1]
     changed = [
         patients[at % len(patients)] | own for at, own in enumerate([*missing_values, *changes])
     ]
@@ -175,10 +176,9 @@ def _mapped():
 
 
 def _published(name, horizon):
-    """Its patients of every horizon, twice over, and one who lacks a value."""
+    """Its patients of every horizon, twice over."""
     patients = [patient["inputs"] for patient in PATIENTS[name]] * 2
-    model = pg.load_model(name).at(horizon)
-    return _varied(model, patients, [{name: None} for name in model.predictors[1:2]])
+    return _varied(pg.load_model(name).at(horizon), patients)
 
 
 def _score():
