@@ -57,7 +57,7 @@ def forest(population: AwkwardPopulation) -> Recipe:
 
 def right_risks(population: AwkwardPopulation, patients: pd.DataFrame, seed: int) -> Findings:
     """`validate` of the true risks."""
-    truths = _of_right_risks(population)
+    truths = of_right_risks(population)
     result = pg.validate(patients, population.outcome, "risk", measures=list(truths))
     yield from biases(result.estimates, truths, calibration_slope=0.03)
     yield from each_covers(result.estimates, truths)
@@ -65,7 +65,7 @@ def right_risks(population: AwkwardPopulation, patients: pd.DataFrame, seed: int
 
 def needless_update(population: AwkwardPopulation, patients: pd.DataFrame, seed: int) -> Findings:
     """`update` should leave the true risks alone. Validating it would not change the model."""
-    measure = next(iter(_of_right_risks(population)))
+    measure = next(iter(of_right_risks(population)))
     arguments = patients, population.outcome, "risk"
     factor = pg.update(*arguments, validation=None, measures=measure)["update_slope"]
     yield bias("`update_slope`", factor.value, 1, 0.03)
@@ -76,7 +76,7 @@ def needless_update(population: AwkwardPopulation, patients: pd.DataFrame, seed:
 
 def update(population: AwkwardPopulation, patients: pd.DataFrame, seed: int) -> Findings:
     """The validated figures of a needed update, against what the new model achieves."""
-    names = list(_of_right_risks(population))
+    names = list(of_right_risks(population))
     result = pg.update(patients, population.outcome, "too_extreme", measures=names, seed=seed)
     yield from _against_its_model(population, result, names)
 
@@ -90,7 +90,7 @@ def development(
     **options: object,
 ) -> Findings:
     """The validated figures of a recipe, against what this very model achieves."""
-    names = measures or list(_of_right_risks(population))
+    names = measures or list(of_right_risks(population))
     result = pg.develop(
         patients, population.outcome, recipe(population), measures=names, seed=seed, **options
     )
@@ -111,7 +111,7 @@ def imputed_validation(
 
 def centres(population: AwkwardPopulation, patients: pd.DataFrame, seed: int) -> Findings:
     """Pooling risks that are right, but for any intercept of the centre's own."""
-    truths = _of_right_risks(population)
+    truths = of_right_risks(population)
     if population.centre_sd:
         truths = {"calibration_slope": 1, "calibration_in_the_large": 0}
     result = pg.validate_cohorts(
@@ -127,7 +127,7 @@ def planned_size(population: AwkwardPopulation, patients: pd.DataFrame, seed: in
     model = pg.develop(
         enough, population.outcome, population.recipe(), validation=None, measures="auc"
     ).model
-    slope = _of_model(population, model)["calibration_slope"]
+    slope = of_model(population, model)["calibration_slope"]
     yield bias("True slope, less the planned 0.9", slope, _PLANNED_SLOPE, 0.02)
 
 
@@ -162,19 +162,19 @@ def _against_its_model(
         predicted = result.model.predict(patients, missing="fill_in")
         figures = true_figures(population.kind, predicted, patients["risk"])
     else:
-        figures = _of_model(population, result.model)
+        figures = of_model(population, result.model)
     truths = {name: figures[name] for name in names}
     yield from biases(result.estimates, truths, auc=0.02)
     yield from each_covers(result.estimates, truths, mark=COVERS_AT_LEAST)
 
 
-def _of_model(population: AwkwardPopulation, model: pg.Equation, *size: int) -> dict[str, float]:
+def of_model(population: AwkwardPopulation, model: pg.Equation, *size: int) -> dict[str, float]:
     patients = everyone(replace(population, missing=0), *size)
     return true_figures(population.kind, model.predict(patients), patients["risk"])
 
 
 @cache
-def _of_right_risks(population: AwkwardPopulation) -> dict[str, float]:
+def of_right_risks(population: AwkwardPopulation) -> dict[str, float]:
     risks = everyone(population, _FOR_FIXED_MODELS)["risk"]
     return true_figures(population.kind, risks, risks)
 
@@ -182,11 +182,11 @@ def _of_right_risks(population: AwkwardPopulation) -> dict[str, float]:
 @cache
 def _good_model(population: AwkwardPopulation) -> tuple[pg.Equation, dict[str, float]]:
     """The usual regression, fitted to very many patients, and its true figures."""
-    patients, names = everyone(replace(population, missing=0)), list(_of_right_risks(population))
+    patients, names = everyone(replace(population, missing=0)), list(of_right_risks(population))
     model = pg.develop(
         patients, population.outcome, population.recipe(), validation=None, measures=names
     ).model
-    return model, _of_model(population, model, _FOR_FIXED_MODELS)
+    return model, of_model(population, model, _FOR_FIXED_MODELS)
 
 
 @cache
@@ -194,6 +194,6 @@ def _planned(population: AwkwardPopulation) -> int:
     size = pg.plan.development_size(
         parameters=population.predictors,
         event_rate=everyone(population)["risk"].mean(),
-        auc=_of_right_risks(population)["auc"],
+        auc=of_right_risks(population)["auc"],
     )
     return int(size["n_recommended"].value)

@@ -9,7 +9,7 @@ import pandas as pd
 
 import prognos as pg
 from simulations import awkward_studies as awkward
-from simulations import fitted_models, fixed_models
+from simulations import designs, fitted_models, fixed_models
 from simulations.awkward_populations import AwkwardPopulation, Series
 from simulations.populations import POPULATIONS, Population
 from simulations.table import KINDS, Finding
@@ -19,7 +19,7 @@ Study = Callable[[Any, pd.DataFrame, int], Iterator[Finding]]
 
 class Scenario(NamedTuple):
     study: Study
-    populations: Sequence[Population | AwkwardPopulation | Series]  # one for each kind of outcome
+    populations: Sequence[Population | AwkwardPopulation | designs.Design | Series]  # by kind
     size: int  # patients or months; for a textbook `Population`, events
     repeats: int
 
@@ -92,6 +92,21 @@ AWKWARD = {
     "short-series": Scenario(awkward.time_series, [Series(0.4)], 24, 500),
 }
 
+_TEN = AwkwardPopulation(predictors=10)
+_DESIGNS = {
+    "three-rows": (designs.Design(_TEN, "patients"), 1200),
+    "twenty-centres": (designs.Design(_TEN, "centres"), 2000),
+    "case-cohort": (designs.Design(replace(_TEN, intercept=-3.4), "case_cohort"), 4000),
+}
+DESIGNED = {
+    name + suffix: Scenario(study, design.of_kinds([*_BINARY, *_TIMED]), size, repeats)
+    for name, (design, size) in _DESIGNS.items()
+    for suffix, study, repeats in [
+        ("", designs.validation, 1000),
+        ("-develop", designs.development, 300),
+    ]
+}
+
 _TEXTBOOK_STUDIES: dict[str, tuple[Study, int]] = {
     "validate": (fixed_models.validation, 500),
     "curve": (fixed_models.smooth_curve, 200),
@@ -104,9 +119,13 @@ _TEXTBOOK_STUDIES: dict[str, tuple[Study, int]] = {
 }
 _SAMPLES = {"100": ("common", 100), "1000": ("common", 1000), "rare": ("rare", 100)}
 
-SCENARIOS = AWKWARD | {
-    f"{name}-{sample}": Scenario(study, POPULATIONS[population], events, repeats)
-    for name, (study, repeats) in _TEXTBOOK_STUDIES.items()
-    for sample, (population, events) in _SAMPLES.items()
-}
-PUBLISHED = [*AWKWARD, "validate-rare", *(f"{name}-100" for name in _TEXTBOOK_STUDIES)]
+SCENARIOS = (
+    AWKWARD
+    | DESIGNED
+    | {
+        f"{name}-{sample}": Scenario(study, POPULATIONS[population], events, repeats)
+        for name, (study, repeats) in _TEXTBOOK_STUDIES.items()
+        for sample, (population, events) in _SAMPLES.items()
+    }
+)
+PUBLISHED = [*AWKWARD, *DESIGNED, "validate-rare", *(f"{name}-100" for name in _TEXTBOOK_STUDIES)]
