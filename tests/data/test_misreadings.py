@@ -287,9 +287,11 @@ def test_the_weight_of_an_spss_file(tmp_path):
     pyreadstat.write_sav(pd.DataFrame({"note": ["over eight letters", "b"], "n": [80, 20]}), path)
     raw = path.read_bytes()
     path.write_bytes(raw[:76] + (4).to_bytes(4, "little") + raw[80:])
-    with refused("weighted by 'n'.*ignore_weight=True"):
+    with refused("'n' is the file's weight.*file_weight='counts' or file_weight='sampling'"):
         pg.read_table(path)
-    assert len(pg.read_table(path, ignore_weight=True)) == 2
+    assert "weights" not in pg.read_table(path, file_weight="ignore").attrs
+    assert pg.read_table(path, file_weight="sampling").attrs["weights"] == "n"
+    assert pg.read_table(path, file_weight="counts")["note"].value_counts().tolist() == [80, 20]
 
 
 @pytest.mark.parametrize(

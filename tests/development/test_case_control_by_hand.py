@@ -41,7 +41,6 @@ def test_net_benefit_is_lowest_with_few_true_and_many_false_positives(result, th
         "lower": value - np.hypot(RATE * (true - true_lower), harm * (false_upper - false)),
         "upper": value + np.hypot(RATE * (true_upper - true), harm * (false - false_lower)),
     }
-    del expected["lower"], expected["upper"]
     row = result.table("net_benefit").set_index("threshold").loc[threshold]
     assert row[list(expected)].to_dict() == pytest.approx(expected)
 

@@ -16,7 +16,7 @@ from prognos.errors import PrognosError, Setting, check_count, inapplicable, lis
 from prognos.internal_validation.corrections import MOST_UNDEFINED
 from prognos.internal_validation.schemes import is_default
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
-from prognos.measures.intervals import Z
+from prognos.measures.intervals import Z, widened
 from prognos.measures.paired import choose_paired, difference
 from prognos.measures.predictions import Predictions
 from prognos.measures.score_totals import SCORE_MEASURES
@@ -114,6 +114,9 @@ class _Rivalry:
                     analytic = result.estimates[name]
                     values = drawn if scored[0].is_textbook else _widened(drawn, analytic)
                     result.estimates[name] = self._from_draws(analytic, values)
+                for name, values in draws.items():
+                    values = widened(values, scored[0].observed)
+                    result.estimates[name] = self._from_draws(result.estimates[name], values)
         return results
 
     def _bootstrapped(self, observed: Observed) -> list[str]:

@@ -51,7 +51,7 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     outcomes = dict.fromkeys(candidate.outcome for candidate in candidates)
     dates = [own for outcome in outcomes if (own := getattr(outcome, "dates", None))]
     wanted, required = _columns(candidates, rule)
-    sample = _sample(call, list(options))
+    sample = _sample(call, list(outcomes))
     sites = read_sites(
         call.data, call.cohort, wanted, required, call.harmonise, subgroup, dates, sample
     )

@@ -109,6 +109,12 @@ class Observed:
         """Whether the patients are independent and count alike, as model-based errors assume."""
         return self.design.keys().isdisjoint(SAMPLING)
 
+    @property
+    def has_known_rate(self) -> bool:
+        """Whether these are independent cases and controls, weighted to a given event rate."""
+        strata = self._sampling_strata if self.clusters is None else []
+        return len(strata) == 2 and all(by_chance < 1e-9 for _, by_chance in strata)
+
     @cached_property
     def relative_weights(self) -> Floats | None:
         """The sampling weights with a mean of 1, so that their unit changes nothing."""

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.cohort import Cohort
+from prognos.data.observed import Observed
 from prognos.internal_validation import corrections
 from prognos.internal_validation.refits import Batch, Repeater, ResampleCounts
 from prognos.internal_validation.schemes import Bootstrap
 from prognos.measures import smooth
-from prognos.measures.intervals import Z, risk_limits
+from prognos.measures.intervals import Z, risk_limits, widened
 from prognos.measures.predictions import CUT_TOLERANCE, Predictions
 from prognos.numerics.arrays import Floats
 from prognos.numerics.ranking import at_places
@@ -121,7 +122,7 @@ def correct_by_bootstrap(
         batches.append(batch)
     done = Batch.joined(batches)
     by_model = [
-        _corrected(result, final, _optimism(training, test, final), repeater.observed.weights)
+        _corrected(result, final, _optimism(training, test, final), repeater.observed)
         for result, final, training, test in zip(
             apparent, finals, done.training, done.test, strict=True
         )
@@ -184,17 +185,18 @@ def _optimism(training: MeasureValues, test: MeasureValues, final: FinalModel) -
 
 
 def _corrected(
-    apparent: Result, final: FinalModel, optimism: MeasureValues, weights: Floats | None
+    apparent: Result, final: FinalModel, optimism: MeasureValues, observed: Observed
 ) -> Result:
     """One recipe's corrected estimates and curves."""
     result, distances = part(), {}
+    optimism = {name: widened(values, observed) for name, values in optimism.items()}
     if (errors := optimism.get("calibration_curve")) is not None:
         curve = apparent.tables["calibration_curve"]
         table = _corrected_curve(curve["predicted"].rename("risk"), curve["observed"], errors)
         if final.predictions.kind != "continuous":
             table["lower"], table["upper"] = _as_limits_of_risks(table)
         result.tables["corrected_calibration"] = table
-        distances = _distances(table, errors, final.predictions, weights)
+        distances = _distances(table, errors, final.predictions, observed.weights)
     if (errors := optimism.get("decision_curve")) is not None:
         curve = apparent.tables["net_benefit"]
         table = _corrected_curve(curve["threshold"], curve["net_benefit"], errors)

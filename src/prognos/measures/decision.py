@@ -16,10 +16,12 @@ from prognos.measures.intervals import (
 )
 from prognos.measures.scored import Groups, Scored
 from prognos.numerics.arrays import Floats
+from prognos.numerics.ranking import from_the_top
 from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.estimate import Estimate
 
 INTERVAL_METHOD = "Wilson limits of the risk among the treated, with the error of their share"
+_CASE_CONTROL_METHOD = "Wilson limits of the true and false positive rates"
 
 
 class DecisionCurve(NamedTuple):
@@ -92,6 +94,8 @@ def decision_curve(
     margin = critical_value(errors.df) * from_share
     below, above = with_share(risk - low, margin), with_share(high - risk, margin)
     se = with_share(np.sqrt(errors.of_risk), from_share)
+    if scored.observed.has_known_rate:
+        below, above = _case_control_margins(scored, cutoffs, thresholds)
     se, below, above = (np.where(sizes > 0, part, 0) for part in (se, below, above))
     return DecisionCurve(value, se, value - below, value + above, share)
 
@@ -120,7 +124,8 @@ def net_benefit_estimate(scored: Scored) -> Estimate:
     if np.isnan(value):
         return Estimate.undefined(not_followed(scored, threshold))
     note = f"At a threshold of {threshold:g}."
-    return Estimate(value, se, lower, upper, method=INTERVAL_METHOD, note=note)
+    method = _CASE_CONTROL_METHOD if scored.observed.has_known_rate else INTERVAL_METHOD
+    return Estimate(value, se, lower, upper, method=method, note=note)
 
 
 def avoided_at_threshold(scored: Scored) -> Floats:
@@ -190,6 +195,22 @@ def _design_errors(scored: Scored, cutoffs: Floats, thresholds: Floats) -> _Erro
         df = degrees_of_freedom(observed, on_benefit)
         errors[place] = of_risk, of_share, correlation, effective_number(weights), df
     return _Errors(*errors.T)
+
+
+def _case_control_margins(scored: Scored, cutoffs: Floats, thresholds: Floats) -> list[Floats]:
+    """Below and above, from Wilson's limits of the true and false positive rates."""
+    categories, rate = scored.predictions.categories(cutoffs)[0], scored.observed_mean[0]
+    margins = []
+    for side in (scored.is_case, ~scored.is_case):
+        treated = from_the_top(np.bincount(categories[side], minlength=len(cutoffs) + 1)[None])
+        share, size = treated[0, 1:] / side.sum(), np.full(len(cutoffs), float(side.sum()))
+        margins.append(np.abs(share - risk_limits(share, share * (1 - share) / size, size)))
+    (fewer_true, more_true), (fewer_false, more_false) = margins
+    harm = (1 - rate) * thresholds / (1 - thresholds)
+    return [
+        np.hypot(rate * fewer_true, harm * more_false),
+        np.hypot(rate * more_true, harm * fewer_false),
+    ]
 
 
 def _benefit(share: Floats, risk: Floats, thresholds: Floats) -> Floats:

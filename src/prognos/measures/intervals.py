@@ -57,11 +57,12 @@ def influence_interval(
     those limits lean with the skewness of the influences (Johnson 1978).
     """
     se, df = observed.standard_error(influence), degrees_of_freedom(observed, influence)
-    if observed.kind != "continuous" or not se > 0:
-        return wald_interval(value, se, scale, method, df)
-    skewness = np.sum((observed.unit_influences(influence) / se) ** 3)
+    may_lean = observed.kind == "continuous" and se > 0
+    skewness = np.sum((observed.unit_influences(influence) / se) ** 3) if may_lean else 0.0
     estimate = wald_interval(value, se, scale, method, df, skewness * (2 * Z**2 + 1) / 6)
-    if df < _FEW_DEGREES < observed.units / 20:
+    if observed.clusters is not None and estimate.se:  # Rubin's rules start from these
+        estimate = replace(estimate, df=df)
+    if may_lean and df < _FEW_DEGREES < observed.units / 20:
         return replace(estimate, note=estimate.note or _OUTLIERS)
     return estimate
 
@@ -84,6 +85,15 @@ def degrees_of_freedom(observed: Observed, influence: Floats) -> float:
     if not parts.sum() > 0:
         return LARGE_SAMPLE
     return min(effective_number(parts), observed.units - 1)
+
+
+def widened(resampled: Floats, observed: Observed) -> Floats:
+    """A bootstrap's values, spread about their mean as much as t limits of few clusters need."""
+    if observed.clusters is None:
+        return resampled
+    df, known = observed.units - 1, np.isfinite(resampled)
+    mean = resampled.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
+    return np.asarray(mean + (resampled - mean) * np.sqrt(1 + 1 / df) * critical_value(df) / Z)
 
 
 def effective_number(amounts: Floats) -> float:

@@ -235,7 +235,7 @@ class Gathering(Protocol):
 
 @runtime_checkable
 class Surrounding(Protocol):
-    """What has a part in every verb: the record of a prepared table, or an outcome's dates."""
+    """What has a part in every verb: a table's preparation or weight, or an outcome's dates."""
 
     def around(self, call: Any, proceed: Callable[[Any], Any]) -> Any:
         """What `proceed` gives for the call, either of which it may amend."""
@@ -245,7 +245,8 @@ def _surrounded(body: Callable[[Any], Any], call: Any) -> Any:
     """Records go outermost, so that they also renumber the rows of dates out of order."""
     data = getattr(call, "data", None)
     tables = list(data.values()) if isinstance(data, Mapping) else [data]
-    records = [getattr(table, "attrs", {}).get("preparation") for table in reversed(tables)]
+    attrs = [getattr(table, "attrs", {}) for table in reversed(tables)]
+    records = [own.get(key) for key in ("weights", "preparation") for own in attrs]
     for part in [getattr(getattr(call, "outcome", None), "dates", None), *records]:
         if isinstance(part, Surrounding):
             body = partial(part.around, proceed=body)

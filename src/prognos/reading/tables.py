@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -23,6 +23,7 @@ from prognos.errors import (
 from prognos.files import FilePath
 from prognos.reading.cell_text import DEFAULT_MARKERS, Spelling, tidy_columns
 from prognos.reading.delimited import DelimitedTable
+from prognos.reading.file_weight import Meaning
 from prognos.reading.typed_files import TYPED_ENDINGS, read_typed_as_text, read_typed_file
 from prognos.reading.unpacking import decode, read_gzip
 from prognos.reading.workbooks import WORKBOOK_ENDINGS, sheet_as_text
@@ -46,7 +47,7 @@ def read_table(
     missing_codes: ValuesByColumn | None = None,
     real_codes: ValuesByColumn | None = None,
     categories: Iterable[str] | None = None,
-    ignore_weight: bool = False,
+    file_weight: Meaning | None = None,
 ) -> pd.DataFrame:
     """Read CSV, TSV (gzipped too), Excel, Stata, SPSS, SAS or Parquet into a pandas frame.
 
@@ -69,7 +70,8 @@ def read_table(
         missing_codes: By column, the values that mean missing: `{"age": [999]}`.
         real_codes: By column, the values that look like such codes but were measured.
         categories: Columns whose values are levels, exactly as spelled, even if they are numbers.
-        ignore_weight: Read an SPSS file that was saved with a weight as if it had none.
+        file_weight: What the weight of an SPSS file is: "sampling" weights, "counts" of patients,
+            or something to "ignore". Unless you say, one with fractions is a sampling weight.
 
     Example:
         >>> pg.read_table(pg.datasets.path("gbsg"), categories=["grade"])["grade"].dtype.name
@@ -78,6 +80,8 @@ def read_table(
     file = _existing(path, sheet, header_row)
     check_text("encoding", encoding, "a name such as 'cp1250'")
     check_text("separator", separator, "a character such as ';'")
+    if file_weight is not None:
+        check_choice("file_weight", file_weight, get_args(Meaning))
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
     years = codes_by_column("latest_year", latest_year)
@@ -96,7 +100,7 @@ def read_table(
     if file.suffix.lower() in TYPED_ENDINGS:
         if column_names is not None:
             raise inapplicable("column_names", f"is for text and workbooks: {file.name} has names.")
-        frame = read_typed_file(file, encoding, spelling.missing_codes, ignore_weight=ignore_weight)
+        frame = read_typed_file(file, encoding, spelling.missing_codes, file_weight=file_weight)
         spelling = replace(spelling, point_is_usual=True)
     else:
         table = _delimited(
@@ -104,6 +108,10 @@ def read_table(
         )
         spelling = table.spelling(spelling)
         frame = table.read(spelling)
+    if file_weight in ("sampling", "counts") and file.suffix.lower() not in (".sav", ".zsav"):
+        raise inapplicable(
+            "file_weight", "is for SPSS files. Name any other weights in the analysis."
+        )
     if frame.empty:
         raise PrognosError(f"{file.name} has column names but no rows of data.")
     frame = tidy_columns(frame, spelling)

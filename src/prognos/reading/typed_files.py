@@ -12,7 +12,8 @@ import pandas as pd
 from prognos.data.columns import as_typed, level_name
 from prognos.data.declarations import numbers_among
 from prognos.data.missing_values import USUAL_CODES
-from prognos.errors import PrognosError, Setting
+from prognos.errors import PrognosError, Setting, inapplicable
+from prognos.reading.file_weight import Meaning, weight_column, with_weight
 from prognos.reading.stored_dates import stored_times
 
 _READERS = {
@@ -32,10 +33,11 @@ def read_typed_file(
     encoding: str | None,
     missing_codes: dict[str, list[Any]],
     *,
-    ignore_weight: bool,
+    file_weight: Meaning | None,
     as_stored: bool = False,
 ) -> pd.DataFrame:
     """The file's table. A column becomes categories only if its labels name all its values."""
+    weight = None
     if file.suffix.lower() not in _READERS:
         frame = _read_parquet(file)
         single = [name for name in frame.columns if frame[name].dtype == np.float32]
@@ -44,8 +46,12 @@ def read_typed_file(
         frame, about = _read_statistical(file, encoding, as_stored)
         if file.suffix.lower() == ".xpt":
             _check_whole(file, len(frame), sum(about.variable_storage_width.values()))
-        if _READERS[file.suffix.lower()] == "read_sav" and not ignore_weight:
-            _check_unweighted(file, about.variable_storage_width)
+        if _READERS[file.suffix.lower()] == "read_sav" and file_weight != "ignore":
+            weight = weight_column(file, about.variable_storage_width)
+            if file_weight and not weight:
+                raise inapplicable(
+                    "file_weight", f"is for a weighted file, and {file.name} is none."
+                )
         _convert_times(frame, about.original_variable_types, file.suffix.lower(), missing_codes)
         single = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
         value_labels, labels = about.variable_value_labels, about.column_names_to_labels
@@ -57,12 +63,12 @@ def read_typed_file(
         if name in frame.columns and frame[name].dtype.kind not in "Mm":
             _apply_labels(frame, name, labels, numbers_among(missing_codes.get(name, ())))
     frame.attrs["notes"] = []
-    return frame
+    return with_weight(frame, weight, file_weight) if weight else frame
 
 
 def read_typed_as_text(file: Path, encoding: str | None) -> pd.DataFrame:
     """Every cell as text: value labels where they apply, and missing codes as stored."""
-    frame = read_typed_file(file, encoding, {}, ignore_weight=True, as_stored=True)
+    frame = read_typed_file(file, encoding, {}, file_weight="ignore", as_stored=True)
     for name in frame.columns:
         values = frame[name]
         if values.dtype.kind == "f":
@@ -131,28 +137,6 @@ def _check_whole(file: Path, rows: int, row_length: int) -> None:
             f"{file.name} is cut short: it stops in the middle of a record, after {rows:,} rows.",
             remedy="Copy or export it again.",
         )
-
-
-def _check_unweighted(file: Path, widths: dict[str, int]) -> None:
-    """The header gives the place of the weight among the row's slots of 8 bytes, from 1."""
-    with file.open("rb") as stream:
-        field = stream.read(80)[76:]
-    slot = min(int.from_bytes(field, "little"), int.from_bytes(field, "big"))
-    if not slot:
-        return
-    starts = np.cumsum([1, *(-(-width // 8) for width in widths.values())]).tolist()
-    name = dict(zip(starts, widths, strict=False)).get(slot)
-    raise PrognosError(
-        f"{file.name} was saved with its cases weighted{f' by {name!r}' if name else ''}, and "
-        "prognos counts each row as one patient.",
-        remedy=(
-            "If the weights are counts, save one row for each patient. Only if an unweighted "
-            "analysis is what you want, give ",
-            Setting("ignore_weight", True),
-            ".",
-        ),
-        column=name,
-    )
 
 
 def _convert_times(

@@ -54,8 +54,8 @@ class TableFile(Keys):
     """Values that look like a code for missing, but are real measurements."""
     categories: list[str] | None = None
     """Columns whose numbers are labels of categories."""
-    ignore_weight: bool | None = None
-    """Read an SPSS file that was saved with a weight as if it had none."""
+    file_weight: Literal["sampling", "counts", "ignore"] | None = None
+    """What the weight is that an SPSS file was saved with."""
     labels: dict[str, str] | None = None
     """What to call columns in figures and tables."""
 

@@ -1,0 +1,272 @@
+"""Weights, clusters and case-cohort samples, from the verbs' options to their results."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from scipy.special import expit
+
+import prognos as pg
+from prognos.cli.app import main
+
+Y, RECIPE = pg.Binary("y"), pg.Logistic("x + z")
+FOLLOWED = pg.TimeToEvent("time", "y", horizon=1)
+CASE_COHORT = {"sampling": "case_cohort", "subcohort": "drawn"}
+QUICK = {"measures": ["auc", "oe_ratio"]}
+
+
+def patients(size=600, seed=0):
+    random = np.random.default_rng(seed)
+    x, z = random.normal(size=size), random.integers(2, size=size)
+    risk = expit(x + z - 2)
+    return pd.DataFrame({"x": x, "z": z, "risk": risk}).assign(
+        y=(random.random(size) < risk).astype(int),
+        time=random.exponential(size=size),
+        w=random.integers(1, 4, size),
+        family=np.arange(size) // 3,
+        site=np.arange(size) * 3 // size,
+        drawn=(random.random(size) < 0.3).astype(int),
+    )
+
+
+def refused(message):
+    return pytest.raises(pg.PrognosError, match=message)
+
+
+def test_equal_weights_and_single_rows_change_nothing():
+    data = patients().assign(w=0.4, row=range(600))
+    options = {"validation": pg.Bootstrap(10), **QUICK}
+    plain = pg.develop(data, FOLLOWED, pg.Cox("x + z"), **options)
+    found = pg.develop(data, FOLLOWED, pg.Cox("x + z"), weights="w", cluster="row", **options)
+    assert found.estimates == plain.estimates and found.model == plain.model
+
+
+def test_whole_weights_describe_the_patients_as_copies_would():
+    data, options = patients(), {"validation": None, "resamples": 0, "missing": "mean"}
+    data.loc[::7, "x"] = np.nan
+    found = pg.develop(data, Y, RECIPE, weights="w", **options)
+    copies = pg.develop(data.loc[data.index.repeat(data.w)], Y, RECIPE, **options)
+    ours, theirs = (result.table("characteristics") for result in (found, copies))
+    for column in ("all_mean", "event_share", "crude"):
+        assert ours[column].tolist() == pytest.approx(theirs[column].tolist(), nan_ok=True)
+    assert ours["all_n"][1:].sum() == 600 and (ours.crude_upper > theirs.crude_upper).sum() == 2
+    assert found.model.fill_in.values == pytest.approx(copies.model.fill_in.values)
+    mixes = [result.model.provenance.case_mix for result in (found, copies)]
+    assert mixes[0].means == pytest.approx(mixes[1].means)
+    assert mixes[0].correlations[0] == pytest.approx(mixes[1].correlations[0])
+    assert found.facts["effective_patients"] == round(data.w.sum() ** 2 / (data.w**2).sum())
+
+
+def test_the_checksum_has_the_design_but_not_the_order_of_rows():
+    def checksum(data, **design):
+        options = {"validation": None, "measures": "auc", **design}
+        return pg.develop(data, Y, RECIPE, **options).facts["checksum"]
+
+    data, designs = patients(), [{}, {"weights": "w"}, {"cluster": "family"}]
+    sums = [checksum(data, **design) for design in designs]
+    assert len(set(sums)) == 3
+    assert sums == [checksum(data[::-1], **design) for design in designs]
+
+
+def test_rows_with_a_weight_of_zero_are_outside_the_sample():
+    data = patients()
+    data.loc[:9, ["w", "x", "risk"]] = 0, np.nan, np.nan
+    found = pg.validate(data, Y, data.risk, weights="w", **QUICK)
+    assert found.estimates == pg.validate(data[10:], Y, "risk", weights="w", **QUICK).estimates
+    assert [found.facts[name] for name in ("supplied", "not_sampled", "patients")] == [600, 10, 590]
+    with refused("first in row 21") as error:
+        pg.develop(data.assign(z=data.z.mask(data.index == 20)), Y, RECIPE, weights="w")
+    assert error.value.row == 21
+
+
+def test_a_case_cohort_sample_by_hand():
+    """The cohort's own variance, plus that of drawing the subcohort (Borgan and others 2000)."""
+    cohort = patients(3000)
+    is_case, sampled = cohort.y == 1, (cohort.y == 1) | (cohort.drawn == 1)
+    errors = (cohort.y - cohort.risk) ** 2
+    cases, others = errors[is_case], errors[sampled & ~is_case]
+    weight = (~is_case).sum() / len(others)
+    brier = (cases.sum() + weight * others.sum()) / 3000
+    of_cohort = ((cases - brier) ** 2).sum() + weight * ((others - brier) ** 2).sum()
+    of_drawing = weight * (weight - 1) * len(others) * others.var()
+    measured = cohort.assign(risk=cohort.risk.where(sampled))
+    found = pg.validate(measured, Y, "risk", measures="brier", **CASE_COHORT)["brier"]
+    assert found.value == pytest.approx(brier)
+    assert found.se == pytest.approx(np.sqrt(of_cohort + of_drawing) / 3000, rel=1e-3)
+    alone = pg.validate(
+        cohort[sampled], Y, "risk", measures="brier", cohort_size=3000, **CASE_COHORT
+    )
+    assert alone["brier"] == found
+    with refused("size of the cohort is not known.*cohort_size"):
+        pg.validate(cohort[sampled], Y, "risk", **CASE_COHORT)
+
+
+def test_resamples_vary_as_the_design_lets_them():
+    def drawn(**design):
+        result = pg.develop(patients(), Y, RECIPE, validation=None, **QUICK, **design)
+        observed = result.cohort.observed
+        counts = observed.draw(0, range(400))
+        return observed, counts @ observed.value, counts @ (1 - observed.value)
+
+    observed, cases, controls = drawn(sampling="case_control", event_rate=0.05)
+    assert set(cases) == {observed.events} and set(controls) == {600 - observed.events}
+    observed, cases, others = drawn(**CASE_COHORT)
+    fraction = others.mean() / (600 - observed.events)
+    assert cases.var() == pytest.approx(observed.events, rel=0.2)
+    assert others.var() == pytest.approx(fraction * others.mean(), rel=0.2)
+
+
+def test_a_learner_cannot_recognise_its_own_patients():
+    from sklearn.neighbors import KNeighborsClassifier
+
+    data = patients(100).assign(y=lambda table: np.random.default_rng(1).integers(2, size=100))
+    data = data.loc[data.index.repeat(3)].reset_index(names="patient_id")
+    recipe = pg.Learner(KNeighborsClassifier(3), "x + time")
+    with refused("'patient_id'.*row 1 and row 2.*cluster='patient_id'.*first_by=.*cluster=False"):
+        pg.develop(data, Y, recipe)
+    flattered, honest = (
+        pg.develop(data, Y, recipe, cluster=cluster, measures="auc")["auc"]
+        for cluster in (False, "patient_id")
+    )
+    assert flattered.value > 0.85 and honest.lower < 0.5 < honest.upper
+
+
+@pytest.mark.parametrize(
+    ("name", "rows_each", "is_refused"),
+    [
+        *((name, 3, True) for name in ("id", "PatientID", "subject", "nhs_number", "study_id")),
+        ("usubjid", 100, True),
+        *((name, 20, False) for name in ("centre_id", "hospital_code", "studyid", "site")),
+        *((name, 3, False) for name in ("pt", "cost", "patient_age", "hospital")),
+        ("id", 300, False),
+    ],
+)
+def test_which_columns_are_a_patients_id(name, rows_each, is_refused):
+    data = patients().assign(**{name: 100_001 + np.arange(600) // rows_each})
+    if is_refused:
+        with refused(f"'{name}' looks like a patient's ID"):
+            pg.validate(data, Y, "risk", **QUICK)
+    else:
+        assert pg.validate(data, Y, "risk", **QUICK).facts["patients"] == 600
+
+
+def changed(column, value):
+    data = patients().astype({column: float})
+    data.loc[4, column] = value
+    return data
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (changed("w", -2), {"weights": "w"}, "'w' has a negative weight, -2, in row 5"),
+        (changed("w", np.nan), {"weights": "w", "missing": "complete_cases"}, "no weight in row 5"),
+        (patients().assign(w=0), {"weights": "w"}, "every patient a weight of 0"),
+        (patients().assign(w="heavy"), {"weights": "w"}, "holds text"),
+        (changed("family", np.nan), {"cluster": "family"}, "'family' is empty in row 5"),
+        (patients(), {"cluster": "site"}, "only 3 clusters.*LeaveCohortOut"),
+        (patients(), {"cluster": True}, "name of one column"),
+        (changed("drawn", 2), CASE_COHORT, "'drawn' has '2' in row 5"),
+        (changed("y", np.nan), CASE_COHORT, "depend on who is a case"),
+        (patients(), {"sampling": "case_cohort"}, "Name it as subcohort"),
+        (patients(), {"subcohort": "drawn"}, "give sampling='case_cohort'"),
+        (patients(), {**CASE_COHORT, "weights": "w"}, "its own weights"),
+        (patients(), {**CASE_COHORT, "cohort_size": 100}, "the table has 600"),
+        (patients(), {"cluster": "family", "validation": pg.CrossValidation(201)}, "200 clusters"),
+        (patients(), {"cluster": "family", "validation": pg.LeaveCohortOut("w")}, "divides"),
+    ],
+)
+def test_refusals(data, options, message):
+    with refused(message):
+        pg.develop(data, Y, RECIPE, **QUICK, **options)
+
+
+def test_a_split_by_time_keeps_clusters_whole():
+    data = patients().assign(year=np.arange(600))
+    options = {"validation": pg.Split(by="year", at=301), **QUICK}
+    assert pg.develop(data, Y, RECIPE, cluster="family", **options).facts["held_out"] == 297
+
+
+def test_imputation_follows_the_weights():
+    """Those with heavy weights differ, and are the ones whose values go missing."""
+    random = np.random.default_rng(2)
+    heavy, z = random.random(2000) < 0.3, random.normal(size=2000)
+    data = pd.DataFrame({"x": z + 2 * heavy + random.normal(size=2000), "z": z, "w": 1 + 9 * heavy})
+    truth = np.average(data.x, weights=data.w)
+    data["x"] = data.x.mask(heavy & (random.random(2000) < 0.6))
+    means = [
+        np.mean([np.average(own.x, weights=data.w) for own in pg.impute(data, 3, **options)])
+        for options in ({"weights": "w"}, {"exclude": ["w"]})
+    ]
+    assert abs(means[0] - truth) < 0.1 and abs(means[1] - truth) > 0.5
+
+
+def test_imputed_values_are_as_alike_within_clusters_as_measured_ones():
+    random = np.random.default_rng(3)
+    family = np.arange(1500) // 3
+    x = 2 * random.normal(size=500)[family] + random.normal(size=1500)
+    data = pd.DataFrame({"x": np.where(random.random(1500) < 0.3, np.nan, x), "family": family})
+    filled = pg.impute(data, 1, cluster="family")[0].x.to_numpy().reshape(-1, 3)
+    assert np.corrcoef(filled.T)[0, 1:].mean() == pytest.approx(0.8, abs=0.12)  # 0.4 if ignored
+
+
+def test_few_clusters_leave_pooled_estimates_few_degrees_of_freedom():
+    data = patients().assign(centre=np.arange(600) // 75)
+    data["x"] = data.x.mask(data.index % 5 == 0)
+    options = {"cluster": "centre", "missing": pg.Impute(m=5), "measures": "oe_ratio"}
+    found = pg.validate(data, Y, pg.Equation.logistic("x + z - 2"), **options)["oe_ratio"]
+    assert 3 < found.df < 7
+    assert np.log(found.upper / found.value) > 2.36 * found.se / found.value  # t on 7
+
+
+@pytest.mark.parametrize("design", [{"weights": "w"}, {"cluster": "family"}, CASE_COHORT])
+def test_each_cohort_is_validated_with_its_own_design(design):
+    data = patients(1200)
+    pooled = pg.validate_cohorts(data, FOLLOWED, "risk", cohort="site", **QUICK, **design)
+    alone = pg.validate(data[data.site == 1], FOLLOWED, "risk", **QUICK, **design)
+    assert pooled["oe_ratio", "1"] == alone["oe_ratio"]
+    assert any("sampl" in sentence or "cluster" in sentence for sentence in pooled.methods)
+
+
+def test_copies_in_clusters_add_nothing_to_the_pooling_of_small_cohorts():
+    data = patients(900).assign(site=np.arange(900) // 60, person=range(900))
+    options = {"cohort": "site", "measures": ["calibration_slope", "oe_ratio"]}
+    once = pg.validate_cohorts(data, Y, "risk", **options)
+    twice = pg.validate_cohorts(pd.concat([data, data]), Y, "risk", cluster="person", **options)
+    for name in options["measures"]:
+        assert twice[name].se == pytest.approx(once[name].se, rel=0.15)
+
+
+def test_the_sampling_weight_of_an_spss_file_is_used(tmp_path):
+    data, path = patients().assign(w=lambda table: table.w / 2), tmp_path / "survey.sav"
+    pyreadstat.write_sav(data, path)
+    raw, slot = path.read_bytes(), list(data).index("w") + 1
+    path.write_bytes(raw[:76] + slot.to_bytes(4, "little") + raw[80:])
+    survey = pg.prepare(pg.read_table(path), columns={"older": "x > 0"})
+    wanted = pg.validate(data, Y, "risk", weights="w", **QUICK)
+    assert pg.validate(survey, Y, "risk", **QUICK).estimates == wanted.estimates
+    with refused("weighted by 'w'.*file_weight='ignore'"):
+        pg.reduce_predictors(survey, ["x", "z"])
+
+
+def test_flags(tmp_path, capsys):
+    patients().rename(columns={"family": "id"}).to_csv(path := tmp_path / "a.csv", index=False)
+    words = [
+        "validate",
+        str(path),
+        "--outcome",
+        "y",
+        "--risk",
+        "risk",
+        "--measures",
+        "auc",
+        "--json",
+    ]
+    assert main(words) == 2 and "--cluster False" in capsys.readouterr().err
+    errors = set()
+    for flags in ("--cluster false", "--cluster id", "--cluster id --weights w"):
+        assert main([*words, *flags.split()]) == 0
+        errors.add(json.loads(capsys.readouterr().out)[0]["se"])
+    assert len(errors) == 3
