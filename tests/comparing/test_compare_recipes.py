@@ -1,5 +1,7 @@
 """Recipes on shared resamples."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,7 +56,7 @@ def test_noise_gains_only_before_correction(data):
             pg.CauseSpecificCox,
             4,
         ),
-        ("nwtco", pg.Continuous("relapse"), pg.Linear, 2),
+        ("nwtco", pg.Continuous("relapse"), partial(pg.Linear, variance="equal"), 2),
     ],
 )
 def test_the_likelihood_ratio_of_nested_formulas(table, outcome, family, df):

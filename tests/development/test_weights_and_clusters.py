@@ -193,3 +193,12 @@ def test_an_update_weighs_patients_and_counts_clusters(family, outcome, follow_u
     assert once.table("update_tests").p.to_numpy() == pytest.approx(
         repeated.table("update_tests").p.to_numpy(), abs=0.03
     )
+
+
+def test_the_likelihood_ratio_of_two_recipes_counts_clusters():
+    data, recipes = patients(), [pg.Logistic("a"), pg.Logistic("rcs(a, 3) + b")]
+    once, copied = (
+        pg.compare(rows, BINARY, *recipes, cluster="id", validation=None)["likelihood_ratio"]
+        for rows in (data, pd.concat([data] * 4))
+    )
+    assert copied.value == pytest.approx(once.value, rel=0.2)

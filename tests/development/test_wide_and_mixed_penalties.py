@@ -151,3 +151,22 @@ def test_firth_for_cox_maximises_the_penalised_partial_likelihood():
     assert column(result, "ratio_lower").to_numpy() == pytest.approx(
         np.exp(column(result, "lower"))
     )
+
+
+def test_only_a_penalty_takes_thousands_of_columns_which_need_no_typing():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2100))).add_prefix("gene")
+    data["z"], outcome = 3 * data.gene2050, pg.Continuous("z")
+    with pytest.raises(pg.PrognosError, match=r"2,000 design columns.*penalty"):
+        fit(data, outcome, pg.Linear("starts_with('gene')"))
+    with pytest.raises(pg.PrognosError, match="names no column"):
+        fit(data, outcome, pg.Linear("columns(gene9, gene3)"))
+    result = fit(data, outcome, pg.Linear("columns(gene3, gene2099)", penalty=pg.Lasso(0.5)))
+    assert (result.facts["candidate_df"], result.model.predictors) == (2097, ("gene2050",))
+
+
+def test_the_case_mix_of_a_code_has_each_levels_share():
+    data = patients(1500).assign(code=lambda rows: "C" + (rows.index**2 % 1009).astype(str))
+    recipe = pg.Logistic("code", penalty=pg.Ridge(0.1))
+    case_mix = fit(data, BINARY, recipe).model.provenance.case_mix
+    has, place = data.code == "C4", case_mix.names.index("code=C4")
+    assert (case_mix.means[place], case_mix.sds[place]) == pytest.approx((has.mean(), has.std()))

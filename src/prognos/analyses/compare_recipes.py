@@ -11,7 +11,9 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
 from prognos.errors import PrognosError, Setting, inapplicable
+from prognos.expressions.basis import learn_basis
 from prognos.expressions.formula import Formula
+from prognos.expressions.tree import MOST_LEVELS
 from prognos.internal_validation import schemes
 from prognos.internal_validation.choice import fit_and_choose
 from prognos.internal_validation.corrections import optimism_table
@@ -25,6 +27,7 @@ from prognos.measures.smooth import DISTANCES
 from prognos.missing.pooling import pool_estimates
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.design import Shared
+from prognos.numerics.fitting.sandwich import DesignEffects
 from prognos.numerics.fitting.solver import estimable, maximise
 from prognos.options.models import Compare
 from prognos.performance.paired import Comparison, assembled, names_of
@@ -188,6 +191,11 @@ def likelihood_ratio(
         return None
     if len({(frozenset(own.strata), frozenset(own.offsets)) for own in formulas}) > 1:
         return None
+    if recipe.is_flexible or rival.is_flexible:
+        cohort = prepared.cohort
+        bases = (learn_basis(own, cohort.columns, cohort.rows, penalised=True) for own in formulas)
+        if max(len(basis.columns) for basis in bases) >= min(MOST_LEVELS, cohort.size):
+            return None  # only a penalty makes so many columns estimable
     procedures = [prepared.bind_as_first_imputed(_plain(recipe), formula) for formula in formulas]
     causes = (cast(RegressionProcedure, procedure).causes for procedure in procedures)
     small, large = sorted(causes, key=lambda own: len(own[0].columns))
@@ -196,11 +204,14 @@ def likelihood_ratio(
         return None
     if recipe.selection or rival.selection:
         return Estimate.undefined("Terms are selected from the data, so it has no valid P value.")
-    note = ""
-    if not large[0].family.has_true_likelihood:
-        note = "Approximate: Fine and Gray's weighted likelihood is not a true one."
     gains = 2 * (_logliks(large, prepared) - _logliks(small, prepared))
-    method = "likelihood ratio, before any penalty or shrinkage"
+    method, note = "likelihood ratio, before any penalty or shrinkage", ""
+    if large[0].family.is_robust:
+        effects = _design_effects(small, large, cast(RegressionProcedure, procedures[0]).cohort)
+        gains = effects.chi_square(gains, df * len(large))
+        method += ", corrected by its design effects (Rao and Scott 1984)"
+    elif not large[0].family.has_true_likelihood:
+        note = "Approximate: Fine and Gray's weighted likelihood is not a true one."
     tests = [chi_square_test(max(gain, 0), df * len(large), method, note) for gain in gains]
     return pool_estimates([{"test": test} for test in tests])["test"]
 
@@ -214,6 +225,21 @@ def _spans(large: RegressionData, small: RegressionData) -> bool:
     columns = [data.design.matrix[:, data.predictors] for data in (large, small)]
     both = Shared(np.hstack(columns))  # centred, so that no constant is needed
     return not estimable(both.gram(large.everyone))[0, len(large.columns) :].any()
+
+
+def _design_effects(
+    small: list[RegressionData], large: list[RegressionData], cohort: Cohort
+) -> DesignEffects:
+    """Of the larger model's further columns, summed over the causes."""
+    each = []
+    for fewer, more in zip(small, large, strict=True):
+        both = RegressionData(more.family, (*fewer.terms, *more.terms), cohort)
+        larger = both.usable(both.everyone)
+        fit = maximise(both.likelihood, both.design, both.everyone, both.start, in_model=larger)
+        smaller = larger & (both.owners < len(fewer.terms))
+        each.append(both.sandwich(both.everyone, larger, fit).between(larger, smaller))
+    total, squares = np.sum([(effects.total, effects.squares) for effects in each], axis=0)
+    return DesignEffects(total, squares, each[0].residual_df)
 
 
 def _logliks(causes: list[RegressionData], prepared: PreparedData) -> Floats:

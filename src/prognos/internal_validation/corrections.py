@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,17 @@ def slope_error(final: FinalModel, observed: Observed) -> float:
         return float(np.sqrt(variance_of(observed.value, observed) / patients) / spread)
     mean, events = np.average(risk, weights=weights), np.average(observed.value, weights=weights)
     return float(mean / spread * np.sqrt((1 - mean) / max(events * patients, 1)))
+
+
+def unequal_variance(final: FinalModel, observed: Observed) -> float:
+    """The variance of a continuous outcome's slope, over that were its residuals of one spread."""
+    if observed.kind != "continuous":
+        return 1.0
+    mean = partial(np.average, weights=observed.weights)
+    predicted, value = (own - mean(own) for own in (final.predictions.risk[0], observed.value))
+    residuals = value - predicted * mean(predicted * value) / mean(predicted**2)
+    if_equal = mean(predicted**2) * mean(residuals**2)
+    return float(mean(predicted**2 * residuals**2) / if_equal) if if_equal else 1.0
 
 
 def variance_of(values: Floats, observed: Observed) -> float:

@@ -127,6 +127,7 @@ def _with_final_slope(
     if not (covariance > 0 and chi_square > 0):
         return values
     of_ratio = 2 * corrections.slope_error(final, observed) / np.sqrt(chi_square)
+    of_ratio *= corrections.unequal_variance(final, observed)
     found = {name: values[name] * variance / covariance + of_ratio for name in slopes}
     if "joint_intercept" in values and "calibration_slope" in found:
         turn = found["calibration_slope"] - values["calibration_slope"]
