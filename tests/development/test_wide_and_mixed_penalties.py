@@ -167,6 +167,6 @@ def test_only_a_penalty_takes_thousands_of_columns_which_need_no_typing():
 def test_the_case_mix_of_a_code_has_each_levels_share():
     data = patients(1500).assign(code=lambda rows: "C" + (rows.index**2 % 1009).astype(str))
     recipe = pg.Logistic("code", penalty=pg.Ridge(0.1))
-    case_mix = fit(data, BINARY, recipe).model.provenance.case_mix
+    case_mix = fit(data, BINARY, recipe, cluster=False).model.provenance.case_mix
     has, place = data.code == "C4", case_mix.names.index("code=C4")
     assert (case_mix.means[place], case_mix.sds[place]) == pytest.approx((has.mean(), has.std()))
