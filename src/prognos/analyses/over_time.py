@@ -87,7 +87,7 @@ def _with_tables(call: Any, change: Callable[[pd.DataFrame], pd.DataFrame]) -> A
 
 def _stacking(call: Any) -> dict[str, Any] | None:
     """What `landmarks` left on the table. It outlasts any filtering of the rows."""
-    records = [getattr(table, "attrs", {}).get(STACKED) for table in _tables(call)]
+    records: list[Any] = [getattr(table, "attrs", {}).get(STACKED) for table in _tables(call)]
     if not (records and all(records) and all(LANDMARK in table for table in _tables(call))):
         return None
     return records[0] | {"window": min(record["window"] for record in records)}
@@ -96,7 +96,8 @@ def _stacking(call: Any) -> dict[str, Any] | None:
 def _of_landmarks(analyse: _Verb, call: Any, whole: Result) -> Result:
     """Each landmark's patients, and the estimates in them by each horizon."""
     at_risk = pd.concat([table[LANDMARK] for table in _tables(call)]).value_counts().sort_index()
-    together, estimates, counts = part(), {}, []
+    together, counts = part(), []
+    estimates: dict[Any, pd.DataFrame] = {}
     for landmark, rows in at_risk.items():
         try:
             own = call if "validation" in whole.facts else _only_at(landmark, call)

@@ -222,7 +222,7 @@ def prepare_data(
     """Apply the rule for missing values once for all the formulas."""
     rule, scored_as, rows = rule_of(missing), None, None
     if isinstance(outcome, Rescored):
-        outcome, scored_as = outcome.fitted_as, outcome
+        scored_as, outcome = outcome, outcome.fitted_as
         if scored_as.landmark is not None:
             rows = (frame[LANDMARK] == scored_as.landmark).to_numpy()
     for name in check_outcome(outcome).columns:

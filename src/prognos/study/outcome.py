@@ -123,7 +123,8 @@ class OutcomeKeys(Keys):
             assert self.time is not None and self.status is not None and self.horizon is not None
             coding = self.specified("event_value", "unit", *_OF_FOLLOW_UP)
             time: Any = self.time[0] if len(self.time) == 1 else self.time
-            return pg.TimeToEvent(time, self.status, self.horizon, **coding)
+            horizons: Any = self.horizon
+            return pg.TimeToEvent(time, self.status, horizons, **coding)
         if self.continuous or (continuous and self.event_value is None):
             return pg.Continuous(self.column)
         return pg.Binary(self.column, **self.specified("event_value"))

@@ -93,7 +93,7 @@ def risk_group_curves(result: Result) -> Figure:
         look, known = style.series(place), rows.dropna(subset="observed")
         style.band(axes, known["time"], known["lower"], known["upper"], look["color"])
         axes.plot(known["time"], known["observed"], lw=1.4, label=name, **look)
-        for time, count in rows.set_index("time")["at_risk"].loc[times].items():
+        for time, count in zip(times, rows.set_index("time")["at_risk"].loc[times], strict=True):
             text = wording.number(count, 0)
             numbers.text(time, place, text, ha="center", va="center", size=style.SMALL)
     axes.set(xlabel=time_label(result, "Time"), ylabel="Observed risk")

@@ -58,7 +58,7 @@ def _lines(result: Result, by_time: Mapping[float, Result]) -> dict[str, ByTime]
     facts = result.facts
     models = [facts.get("reference"), *facts.get("rivals", ()), *facts.get("models", ())]
     lines: dict[str, ByTime] = {"": {time: own.estimates for time, own in by_time.items()}}
-    for name in filter(None, [*models, "update" in facts and "original"]):
+    for name in filter(None, [*models, "original" if "update" in facts else None]):
         lines[name] = {time: own.groups.get(name, {}) for time, own in by_time.items()}
     return {name: line for name, line in lines.items() if any(line.values())}
 
