@@ -286,3 +286,24 @@ def test_intervals_hold_for_a_skewed_measurement():
     r2, *others = np.mean(covers, axis=0)
     assert others == pytest.approx([0.95, 0.95], abs=0.02)
     assert 0.93 < r2 < 0.985  # cautious, as its lower limit allows for outliers that are not seen
+
+
+@pytest.mark.parametrize(
+    "outcome", [pg.Binary("status"), pg.Continuous("time"), pg.TimeToEvent("time", "status", 1)]
+)
+def test_no_figure_depends_on_the_unit_of_weights_or_on_an_idle_design(outcome):
+    rng = np.random.default_rng(0)
+    data = late_entrants(rng, 400)[1]
+    data = data.assign(w=rng.lognormal(size=len(data)), equal=2.5, row=range(len(data)))
+
+    def figures(frame, **design):
+        result = pg.validate(frame, outcome, "risk", resamples=20, **design)
+        estimates = [
+            [own.value, own.se, own.lower, own.upper, own.p] for own in result.estimates.values()
+        ]
+        tables = (table.select_dtypes("number") for table in result.tables.values())
+        return np.concatenate([np.array(own, float).ravel() for own in (estimates, *tables)])
+
+    np.testing.assert_array_equal(figures(data, weights="equal", cluster="row"), figures(data))
+    rescaled = figures(data.assign(w=data["w"] * 1234.5), weights="w")
+    np.testing.assert_allclose(rescaled, figures(data, weights="w"), rtol=1e-6, atol=1e-9)

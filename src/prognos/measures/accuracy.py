@@ -75,7 +75,7 @@ def r2_estimate(scored: Scored) -> Estimate:
     error = influence_interval(*rmse_influence(scored), scored.observed, "log", FROM_INFLUENCE)
     if estimate.lower is None or estimate.upper is None or error.upper is None:
         return estimate
-    variance, unseen = _null_error(scored)[0], error.upper**2 - brier(scored)[0]
+    variance, unseen = _null_error(scored)[0], np.square(error.upper) - brier(scored)[0]
     lower = min(estimate.lower, value * variance / (variance + unseen))
     return replace(estimate, lower=lower, upper=min(estimate.upper, 1))
 

@@ -84,7 +84,7 @@ def degrees_of_freedom(observed: Observed, influence: Floats) -> float:
             parts += if_alike * (shared / if_alike.sum())
     if not parts.sum() > 0:
         return LARGE_SAMPLE
-    return min(effective_number(parts), observed.units - 1)
+    return min(max(effective_number(parts), 1), observed.units - 1)
 
 
 def widened(resampled: Floats, observed: Observed) -> Floats:
@@ -98,8 +98,8 @@ def widened(resampled: Floats, observed: Observed) -> Floats:
 
 def effective_number(amounts: Floats) -> float:
     """How many equal amounts these are worth."""
-    squares = float(amounts @ amounts)
-    return float(amounts.sum()) ** 2 / squares if squares else 0.0
+    total = float(amounts.sum())
+    return 1 / float(np.sum((amounts / total) ** 2)) if 0 < total < np.inf else 0.0
 
 
 def critical_value(df: Floats | float) -> Any:
