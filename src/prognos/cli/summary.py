@@ -44,7 +44,7 @@ def _summary(result: Result) -> str:
     ]
     if len(groups) > MOST_GROUPS:
         parts.append(f"There are {len(groups) - MOST_GROUPS} more groups: see --json.")
-    for heading, table in excerpts(result.tables, result.groups, result.facts):
+    for heading, table in excerpts(result.tables, {} if groups else result.groups, result.facts):
         parts.append(f"{heading}\n{_table(table.rename(columns=measure_label))}")
     reasons = [
         f"{measure_label(name)}: {estimate.note}"

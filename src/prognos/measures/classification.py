@@ -91,6 +91,17 @@ def influences(scored: Scored, threshold: float) -> tuple[Floats, Floats]:
         return ratios(cells)[:, 0], scored.total[0] * _gradients(cells)[..., 0] @ on_cells
 
 
+def _degrees_of_freedom(scored: Scored, threshold: float) -> list[float]:
+    """From the weights and clusters of each measure's denominator.
+
+    Those of its influence would be near 1 where a cell is small, which the limits allow for.
+    """
+    positive = scored.predictions.categories(np.array([threshold]))[0] > 0
+    sides = scored.is_case, ~scored.is_case, positive, ~positive
+    df = [degrees_of_freedom(scored.observed, scored.weights[0] * flags) for flags in sides]
+    return [*df, min(df[:2]), min(df[:2])]
+
+
 def has_plain_counts(scored: Scored) -> bool:
     """Whether the cells are multinomial, so that their errors need no pass over the patients."""
     return scored.observed.kind == "binary" and scored.observed.is_simple
@@ -112,7 +123,7 @@ def accuracy(scored: Scored, thresholds: Floats) -> Accuracy:
             for place, threshold in enumerate(thresholds):
                 for row, influence in enumerate(np.nan_to_num(influences(scored, threshold)[1])):
                     variance[row, place] = observed.variance(influence)
-                    df[row, place] = degrees_of_freedom(observed, influence)
+                df[:, place] = _degrees_of_freedom(scored, threshold)
         se = np.where(np.isnan(value), np.nan, np.sqrt(variance))
         margin, shares = critical_value(df) * se, value[:4]
         seen = two_by_two(scored, thresholds, (scored.weights > 0).astype(float))[:, 0]

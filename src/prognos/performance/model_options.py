@@ -23,13 +23,23 @@ def particular_options(call: Any, models: Sequence[object]) -> list[dict[str, An
     cutoffs, harms = (_one_each(call, name, len(models)) for name in ("cutoffs", "harm"))
     each = []
     for model, scores, cutoff, harm in zip(models, are_scores, cutoffs, harms, strict=True):
-        own = {"is_score": scores, "gives_risk": gives_risk(model), "cutoff": cutoff}
+        own: dict[str, Any] = {
+            "is_score": scores,
+            "gives_risk": gives_risk(model),
+            "cutoff": cutoff,
+        }
         for name in ("thresholds", "cuts"):
             own[name] = getattr(call, name, None)
             if own[name] is not None and len(set(are_scores)) > 1:
                 values = rising_values(name, own[name])
                 values = values[((values >= 0) & (values < 1)) != scores]
                 own[name] = values if len(values) else None
+        if len(set(are_scores)) > 1 and cutoff is None and len(as_list(own["thresholds"])) == 1:
+            # The decision curves of scores and risks meet only if both are whole.
+            own["cutoff"], own["thresholds"] = float(own["thresholds"][0]), None
+        classes = getattr(model, "classes", None)
+        if scores and classes and classes.joins == "higher":
+            own["class_cuts"] = classes.cuts
         each.append(own | {"harm": harm or 0.0})
     return each
 

@@ -48,6 +48,7 @@ class Options:
     harm: float = 0.0
     is_score: bool = False  # thresholds and cuts are then in its units
     gives_risk: bool = True
+    class_cuts: tuple[float, ...] = ()  # a score's published ones
     jobs: int | None = None
     progress: Progress | bool | None = None
 
@@ -173,9 +174,11 @@ class Options:
         return replace(self, cuts=cuts, threshold=self.settings(scored).threshold)
 
     def _score_bands(self, scored: Scored) -> Floats | None:
-        """Each total or, where they are many, round values near quantiles and at the threshold."""
+        """Each total or, where they are many, its classes or round values near quantiles."""
         ordered = scored.predictions.sorted_risk
         starts = ordered[1:][np.diff(ordered) > 0]
+        if len(starts) > MOST_TOTALS and self.class_cuts and not self.risk_groups:
+            return np.array(self.class_cuts)
         if self.risk_groups or len(starts) > MOST_TOTALS:
             starts = group_starts(ordered, self.risk_groups or USUAL_RISK_GROUPS)
             gap = np.diff(np.union1d(starts, ordered[[0, -1]])).min(initial=np.inf)

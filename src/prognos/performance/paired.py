@@ -284,7 +284,8 @@ def assembled(
     the result's own estimates."""
     result = Result("comparison", f"Comparison of {listed(names[1:], 4)} with {names[0]}")
     each, cuts = list(map(comparison.options_of, range(len(names)))), comparison.options.cuts
-    threshold = each[0].threshold if each[0].chosen is None else each[0].chosen
+    risks = next((own for own in each if not own.is_score), comparison.options)
+    threshold = risks.threshold if risks.chosen is None else risks.chosen
     for name, model in zip(names, by_model, strict=True):
         estimates = Estimates(model.estimates)
         gain = estimates.get("delta_net_benefit")

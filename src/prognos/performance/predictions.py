@@ -227,6 +227,14 @@ def model_notes(model: FixedModel, cohort: Cohort, outside: dict[str, int]) -> l
     if outside:
         counts = listed(f"{count:,} of {name}" for name, count in outside.items())
         notes.append(f"Some values lie outside the range of the development data: {counts}.")
+    if isinstance(model, RiskColumn) and model.percent:
+        column = _numbers(model.name, cohort)
+        if not (column % 1).any() or _misses_the_risk(column, observed):
+            notes.append(
+                f"{model.name} was read as risks in percent, but is in whole numbers or far from "
+                "the observed risk. If it is a score or a marker, give it as one: its calibration "
+                "and net benefit here would mean nothing."
+            )
     if is_score(model) and gives_risk(model) and model.horizon is None:
         predicts = model.provenance.predicts
         notes.append(
@@ -337,6 +345,7 @@ def _checked_risks(model: RiskColumn, column: Floats, cohort: Cohort) -> Floats:
     """From 0 to 1. Refuses what is plainly a score, or in another unit than was declared."""
     name, percent = model.name, model.percent
     lowest, highest, top = column.min(), column.max(), 100 if percent else 1
+    is_whole = percent and not (column % 1).any()
     as_score = (
         "If it is a score, a marker or a linear predictor, it is no risk: give it as ",
         *(Setting("score", name, in_python=f"Score({name!r})"), "."),
@@ -354,7 +363,7 @@ def _checked_risks(model: RiskColumn, column: Floats, cohort: Cohort) -> Floats:
             remedy=remedy,
             row=row,
         )
-    if percent and (_are_points(column) or _are_not_percent(column, cohort.observed)):
+    if is_whole and (_are_points(column) or _misses_the_risk(column, cohort.observed)):
         raise bad_column(
             name,
             f"is declared as percent, but holds whole numbers from {lowest:g} to {highest:g}, as a "
@@ -380,9 +389,9 @@ def _are_points(column: Floats) -> bool:
     return bool(len(totals) > 2 and len(totals) > (totals[-1] - totals[0] + 1) / 2)
 
 
-def _are_not_percent(column: Floats, observed: Observed) -> bool:
-    """Whole numbers that miss the observed risk clearly, and by twice the odds or more."""
-    if (column % 1).any() or not observed.events:
+def _misses_the_risk(column: Floats, observed: Observed) -> bool:
+    """Whether, as percentages, they miss the observed risk clearly and by twice the odds."""
+    if not observed.events:
         return False
     scored = Scored(observed, Predictions(risk=column / 100, kind=observed.kind))
     _, risk, variance = (part[0, 0] for part in scored.overall)

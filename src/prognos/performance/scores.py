@@ -65,7 +65,7 @@ def _band_labels(ordered: Floats, cuts: Floats) -> list[str]:
             labels.append(f"{start:g} to <{end:g}")
         else:
             labels.append(f"{start:g}" if end - start == 1 else f"{start:g} to {end - 1:g}")
-    return [*labels, f"≥{cuts[-1]:g}"]
+    return [*labels, f"{'' if is_whole and ordered[-1] == cuts[-1] else '≥'}{cuts[-1]:g}"]
 
 
 def cutoff_net_benefit(scored: Scored, cutoffs: Floats, options: Options) -> pd.DataFrame:

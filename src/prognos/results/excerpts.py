@@ -29,7 +29,10 @@ def main_measures(estimates: Mapping[str, Estimate]) -> list[str]:
 def excerpts(
     tables: Mapping[str, pd.DataFrame], groups: Groups, facts: Facts
 ) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each with its heading: a score's bands, the chosen thresholds, and subgroups."""
+    """Each with its heading: the models compared, a score's bands, thresholds, and subgroups."""
+    if groups and "reference" in facts and (facts.get("scores") or facts.get("cutoffs")):
+        models = pd.DataFrame({"model": list(groups)})
+        yield "Each model", _with_estimates(models, groups, ["auc", *AT_THRESHOLD[:4]])
     if (bands := tables.get("score_groups")) is not None:
         shown = bands.filter(["model", "score", "patients", "events", "predicted"])
         yield "Risk by score", shown.assign(observed=_texts(bands, "observed", ""))
@@ -50,9 +53,7 @@ def _of_subgroups(
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     shown = subgroups.head(MOST_SUBGROUPS).filter(["group", "patients", "events"])
     measures = main_measures(next(iter(groups.values())))
-    for name in measures:
-        found = (groups.get(group, {}).get(name) for group in shown["group"])
-        shown[name] = ["" if own is None or own.value is None else repr(own) for own in found]
+    shown = _with_estimates(shown, groups, measures)
     more = f" (the first {len(shown)} of {len(subgroups):,})" if len(shown) < len(subgroups) else ""
     yield f"Subgroups{more}", shown
     if differences is not None and not more:
@@ -61,6 +62,16 @@ def _of_subgroups(
         wide = rows.pivot_table("text", ["group", "reference"], "measure", "first", sort=False)
         if len(wide):
             yield "Differences between subgroups", wide.filter(measures).reset_index()
+
+
+def _with_estimates(table: pd.DataFrame, groups: Groups, measures: list[str]) -> pd.DataFrame:
+    """A column for each measure that any group has. The table's first column names the groups."""
+    columns = {}
+    for measure in measures:
+        found = [groups.get(name, {}).get(measure) for name in table.iloc[:, 0]]
+        if any(found):
+            columns[measure] = [repr(own) if own and own.value is not None else "" for own in found]
+    return table.assign(**columns)
 
 
 def _texts(table: pd.DataFrame, value: str, prefix: str) -> list[str]:

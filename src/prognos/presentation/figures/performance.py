@@ -188,7 +188,10 @@ def rocs(curves: ByModel) -> Figure:
             for at, across, up in zip(cutoffs, x[1:-1], y[1:-1], strict=True):
                 text: dict[str, Any] = {"size": style.SMALL - 1, "color": line["color"]}
                 own = side if across > 0.06 else {"xytext": (5, -2)}
-                axes.annotate(f"≥{at:g}", (across, up), textcoords="offset points", **text, **own)
+                if up > 0.05:  # labels would overlap in the corner
+                    axes.annotate(
+                        f"≥{at:g}", (across, up), textcoords="offset points", **text, **own
+                    )
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="1 − specificity", ylabel="Sensitivity")
     style.legend(axes, "lower right")
     return figure

@@ -55,8 +55,8 @@ def finding(
         return ""
     what = "score" if is_score(result, model) else "risk"
     rule = f"a {what} of {threshold_text(result, threshold, model)} or more"
-    whose = f" by {model}" if model else ""
-    return f"Taking {rule}{whose} as positive gave {kind}{wording.joined(parts)}."
+    opening = f"For {model}, taking" if model else "Taking"
+    return f"{opening} {rule} as positive gave {kind}{wording.joined(parts)}."
 
 
 def gradient(result: Result) -> str:

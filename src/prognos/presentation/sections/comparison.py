@@ -98,6 +98,8 @@ def _calibration(result: Result) -> list[str]:
             kind = "Apparent calibration" if result.facts.get("apparent") else "Calibration"
             after = ", once recalibrated here" if result.facts.get("recalibrated") else ""
             sentences.append(f"{kind} of {model}{after}: {'; '.join(figures)}.")
+    if not sentences and len(result.facts.get("scores", ())) > len(result.facts["rivals"]):
+        return ["A score without a table of risks has no calibration to check."]
     return sentences or ["Calibration was not estimated."]
 
 

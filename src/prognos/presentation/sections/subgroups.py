@@ -46,12 +46,13 @@ def _difference_finding(result: Result) -> str:
                 wording.measure_label(row["measure"]),
                 "higher" if side > 0 else "lower",
             )
+            measure = measure.lower() if measure[1].islower() and "'" not in measure else measure
             clear.append(f"{measure} was {which} in {row['group']} than in {row['reference']}")
     allowing = (
         f"allowing for the {len(rows)} differences examined" if len(rows) > 1 else "by its interval"
     )
     if clear:
-        return f"{listed(clear, 4)}, {allowing}."
+        return f"{allowing.capitalize()}: {listed(clear, 4)}."
     return (
         f"No subgroup clearly differed from the largest, {allowing}; that is no proof of fairness."
     )

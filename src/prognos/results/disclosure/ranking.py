@@ -156,14 +156,15 @@ def _cuts_at(thresholds: list[float], owner: Owner, rows: pd.DataFrame, draft: D
     """The events and non-events above each threshold of a decision curve."""
     patients, events = draft.size(owner)
     rows = rows.set_index("threshold").loc[thresholds]
-    if (counted := counted_above(rows)) is not None:
+    if (counted := counted_above(rows.dropna(axis=1, how="all"))) is not None:
         return counted
     odds = np.array(thresholds) / (1 - np.array(thresholds))
     above = patients * rows["share_treated"].to_numpy(float)
     risk = (rows["treat_all"].iloc[0] + odds[0]) / (1 + odds[0])
     # Under censoring the curve counts events that were not seen, so they are scaled to the seen.
     found = (
-        patients * (rows["net_benefit"] + rows.get("harm", 0)).to_numpy(float) + above * odds
+        patients * (rows["net_benefit"] + np.nan_to_num(rows.get("harm", 0))).to_numpy(float)
+        + above * odds
     ) / (1 + odds)
     found = np.nan_to_num(found * events / (patients * risk)) if risk > 0 else 0 * above
     return np.column_stack([found, above - found])

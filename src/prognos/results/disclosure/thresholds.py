@@ -20,7 +20,7 @@ from prognos.results.disclosure.draft import (
 )
 from prognos.results.disclosure.groups import cells_of
 from prognos.results.disclosure.threshold import round_grid, significant
-from prognos.results.tables import AT_THRESHOLD, BEYOND_SUBGROUP_CURVE, MOST_CHOSEN
+from prognos.results.tables import AT_THRESHOLD, BENEFITS, BEYOND_SUBGROUP_CURVE, MOST_CHOSEN
 
 OF_A_THRESHOLD = (*AT_THRESHOLD, *(f"delta_{name}" for name in AT_THRESHOLD))
 
@@ -70,7 +70,7 @@ def classification(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         owners = [owner, {"model": draft.facts["reference"]}] if "difference" in rows else [owner]
         hidden = ~np.logical_and.reduce([rows[key].isin(_kept(own, draft)) for own in owners])
         if _chosen(owner, draft) in set(rows[key][hidden]) and "cohort" not in owner:
-            draft.hidden_measures.update(OF_A_THRESHOLD)
+            draft.hidden_measures.update((*OF_A_THRESHOLD, *BENEFITS, "delta_net_benefit"))
         if len(rows) > MOST_CHOSEN or _is_score(owner, draft):
             draft.has_withheld |= bool(hidden.any()) and rows[key].nunique() <= MOST_CHOSEN
             pieces.append(rows[~hidden])
@@ -162,7 +162,7 @@ def differences(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     def concerns(names: Iterable[str]) -> Any:
         return table[["group", "reference"]].isin(set(names)).any(axis=1)
 
-    is_counted = table["measure"].isin([*AT_THRESHOLD, "net_benefit", "interventions_avoided"])
+    is_counted = table["measure"].isin([*AT_THRESHOLD, *BENEFITS])
     hidden = concerns(_hidden(draft, classified=False)) | (
         is_counted & concerns(draft.unclassified)
     )
