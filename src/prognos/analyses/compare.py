@@ -7,6 +7,7 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 
+from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.over_time import at_each_horizon
 from prognos.analyses.without_risks import check_has_event_rate, scorable
 from prognos.data.cohort import Cohort
@@ -33,6 +34,7 @@ from prognos.performance.options import Options
 from prognos.performance.paired import MOST_MODELS, Comparison, assembled, names_of
 from prognos.performance.predictions import (
     FixedModel,
+    RiskColumn,
     fixed_models,
     is_development_data,
     model_notes,
@@ -76,7 +78,13 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
     by_model = [pool_results(results) for results in zip(*imputations, strict=True)]
     result = assembled(by_model, names, completed.first, comparison)
     rivalry.describe(result, first, frame)
-    return completed.annotate(result)
+    result = completed.annotate(result)
+    if comparison.has_score and comparison.is_whole:
+        equations = [model for model in models if not isinstance(model, RiskColumn)]
+        predictors = dict.fromkeys(name for model in equations for name in model.predictors)
+        inputs = [known for model in equations for known in model.inputs]
+        add_characteristics(result, list(predictors), inputs, completed, seed=call.seed)
+    return result
 
 
 @dataclass(frozen=True)
