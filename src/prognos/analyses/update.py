@@ -26,7 +26,6 @@ from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.updating.recipe import Updating
-from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result, merged, part
 from prognos.results.tables import AT_THRESHOLD
 
@@ -134,7 +133,8 @@ def _in_units_of_the_score(result: Result) -> Result:
     facts["loglik"] = {name: own for name, own in facts["loglik"].items() if name != "original"}
     if (slope := estimates.get("update_slope")) is not None:
         figures = np.array([slope.value, slope.se, slope.lower, slope.upper], float)
-        estimates["update_slope"] = Estimate(*figures * _NO_SLOPE_YET, method=slope.method)
+        value, se, lower, upper = figures * _NO_SLOPE_YET
+        estimates["update_slope"] = replace(slope, value=value, se=se, lower=lower, upper=upper)
     return replace(result, estimates=estimates, tables=tables, facts=facts)
 
 

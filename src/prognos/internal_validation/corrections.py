@@ -183,7 +183,8 @@ def corrected_classification(apparent: pd.DataFrame, optimism: Floats) -> pd.Dat
         row, reasons = {"threshold": before["threshold"]}, []
         for name, errors in zip(AT_THRESHOLD, optimism[:, :, place].T, strict=True):
             columns = [name, f"{name}_se", f"{name}_lower", f"{name}_upper"]
-            own = Estimate(*(before[column] for column in columns), note=before["note"])
+            value, se, lower, upper = (before[column] for column in columns)
+            own = Estimate(value, se, lower, upper, note=before["note"])
             after = corrected(name, own, errors)
             figures = np.array([after.value, after.se, after.lower, after.upper], float)
             row |= dict(zip(columns, figures, strict=True))

@@ -208,7 +208,7 @@ def _pool_interval(
         if columns.scale != "identity":  # except where some imputation is at the end of the scale
             there, back, _ = SCALES[columns.scale]
             on_scale = back(np.array(rubin.pool_limits(*there([values, lowers, uppers]))))
-            plain = [pooled[columns.value], np.maximum(lower, 0), upper]
+            plain = np.array([pooled[columns.value], np.maximum(lower, 0), upper], float)
             is_inside = np.isfinite(there(values)).all(axis=0)
             pooled[columns.value], lower, upper = np.where(is_inside, on_scale, plain)
         if not ((lowers < 0) | (uppers > 1)).any():  # a risk or a share

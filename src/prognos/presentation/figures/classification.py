@@ -57,9 +57,8 @@ def risk_by_score_in_subgroups(result: Result, bands: ByModel) -> Figure:
 
 def _observed(axes: Axes, places: Any, rows: pd.DataFrame, **line: Any) -> None:
     axes.vlines(places, rows["lower"], rows["upper"], color=line["color"], lw=1)
-    axes.plot(
-        places, rows["observed"], **{"marker": "o", "ls": "", "ms": 4, "clip_on": False} | line
-    )
+    line = {"marker": "o"} | line
+    axes.plot(places, rows["observed"], ls="", ms=4, clip_on=False, **line)
 
 
 def _name_bands(axes: Axes, labels: list[str], score: str) -> None:
@@ -108,8 +107,8 @@ def subgroup_calibration(result: Result, curves: ByModel) -> Figure:
     span = (low - room, high + room) if wording.is_continuous(result) else (0, min(high + room, 1))
     axes.plot(span, span, color=style.INK, lw=0.8, ls=":", label="Ideal")
     for place, (name, curve) in enumerate(curves.items()):
-        line = style.series(place) | {"lw": 1.5, "label": style.shortened(name, 30)}
-        axes.plot(curve["predicted"], curve["observed"], **line)
+        label, line = style.shortened(name, 30), style.series(place)
+        axes.plot(curve["predicted"], curve["observed"], lw=1.5, label=label, **line)
     axes.set(xlim=span, ylim=span, xlabel=wording.prediction_label(result))
     axes.set_ylabel(wording.prediction_label(result, "Observed"))
     style.prediction_axis(result, axes.xaxis, axes.yaxis)

@@ -1,6 +1,6 @@
 """Scores and thresholds in words, tables and figures, for one model or several."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import pandas as pd
@@ -14,11 +14,6 @@ from prognos.results.result import Result
 from prognos.results.tables import AT_THRESHOLD, CELLS, LIKELIHOOD_RATIOS, MOST_CHOSEN
 
 SHARES = AT_THRESHOLD[:4]
-_HEADINGS = {"lr_positive": "LR+", "lr_negative": "LR−"}
-_OF_SHARES = (
-    "PPV and NPV: positive and negative predictive value. LR: likelihood ratio of a positive and "
-    "of a negative result."
-)
 
 
 def by_name(result: Result, table: str, key: str = "model") -> dict[str, pd.DataFrame]:
@@ -128,10 +123,10 @@ def threshold_blocks(result: Result, apparent: str = "") -> Iterator[Block]:
     cells = shown.filter(["model", "threshold", *CELLS])
     places = dict.fromkeys(CELLS, len(footnotes) - 1)
     yield frame_table("two_by_two", caption, cells, decimals=places, footnotes=footnotes)
-    yield accuracy_table(result, "classification", f"Accuracy at each threshold{apparent}.")
+    yield from accuracy_tables(result, "classification", f"at each threshold{apparent}")
     if "corrected_classification" in result.tables:
-        caption = "Accuracy at each threshold, after internal validation."
-        yield accuracy_table(result, "corrected_classification", caption)
+        where = "at each threshold, after internal validation"
+        yield from accuracy_tables(result, "corrected_classification", where)
     if (gains := result.tables.get("delta_classification")) is not None:
         caption = f"Differences from {result.facts['reference']} at each threshold{apparent}."
         yield frame_table(
@@ -139,18 +134,23 @@ def threshold_blocks(result: Result, apparent: str = "") -> Iterator[Block]:
         )
 
 
-def accuracy_table(result: Result, name: str, caption: str) -> Table:
-    """The six measures of one of the tables of classification."""
+def accuracy_tables(result: Result, name: str, where: str) -> Iterator[Table]:
+    """The four shares of one of the tables of classification; then its ratios, for want of room."""
     table = _at_few_thresholds(result, result.tables[name])
-    figures = [f"{measure}{end}" for measure in AT_THRESHOLD for end in ("", "_lower", "_upper")]
-    return frame_table(
-        name,
-        caption,
-        table.filter(["model", "cohort", "threshold", *figures, "note"]),
-        headings=_HEADINGS,
-        percent=SHARES,
+
+    def of(measures: Sequence[str]) -> pd.DataFrame:
+        columns = [f"{measure}{end}" for measure in measures for end in ("", "_lower", "_upper")]
+        return table.filter(["model", "cohort", "threshold", *columns, "note"])
+
+    key = "PPV and NPV are the positive and the negative predictive value."
+    yield frame_table(name, f"Accuracy {where}.", of(SHARES), percent=SHARES, footnotes=[key])
+    headings = {measure: wording.measure_label(measure) for measure in LIKELIHOOD_RATIOS}
+    yield frame_table(
+        f"{name}_ratios",
+        f"Likelihood ratios {where}.",
+        of(LIKELIHOOD_RATIOS),
+        headings=headings,
         decimals=dict.fromkeys(LIKELIHOOD_RATIOS, 2),
-        footnotes=[_OF_SHARES],
     )
 
 

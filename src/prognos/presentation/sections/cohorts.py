@@ -128,8 +128,7 @@ def _thresholds(result: Result) -> Iterator[Block]:
         caption = "Observed risk by score in each cohort."
         yield classification.bands_table(result, "cohort_score_groups", caption)
     if "cohort_classification" in result.tables:
-        caption = "Accuracy in each cohort, at each threshold."
-        yield classification.accuracy_table(result, "cohort_classification", caption)
+        yield from classification.accuracy_tables(result, "cohort_classification", "in each cohort")
 
 
 def _missing_in_cohort(

@@ -155,7 +155,9 @@ def _roc(result: Result) -> Iterator[Block]:
     curves = {}
     for name, curve in by_name(result, "roc").items():
         auc = (
-            None if result.facts.get("apparent_curves") else result.groups.get(name, {}).get("auc")
+            None
+            if result.facts.get("apparent_curves")
+            else result.groups.get(name, Estimates()).get("auc")
         )
         curves[shortened(name, 24) + (f": AUC {wording.estimate_text(auc)}" if auc else "")] = curve
     if curves:
@@ -181,11 +183,11 @@ def _curves(result: Result) -> Iterator[Block]:
                 "pointwise 95% confidence limits."
             )
         if cutoffs := [
-            f"{name} from {at:g}"
+            f"{at:g} for {name}"
             for name, at in result.facts.get("cutoffs", {}).items()
             if classification.is_score(result, name)
         ]:
-            caption += f" Patients are treated by {wording.joined(cutoffs)}."
+            caption += f" The cut-off is {wording.joined(cutoffs)}."
         draw = partial(decision_curves, curves, by_name(result, "delta_net_benefit"))
         yield Chart("decision_curve", caption, draw, ("net_benefit", "delta_net_benefit"))
         if gains is not None and gains["threshold"].nunique() <= 10:
