@@ -230,6 +230,17 @@ def test_copies_of_a_patient_do_not_narrow_the_band():
     assert widths[1].mean() == pytest.approx(widths[0].mean(), rel=0.03)
 
 
+def test_a_weighted_stratum_with_one_event_has_limits_like_wilsons():
+    data = pd.DataFrame({"risk": np.repeat([0.01, 0.5], 140), "w": np.tile([1, 1.01], 140)})
+    data["y"] = (data.index == 0) | (data.index > 200)
+    options = {"cuts": [0.1], "measures": "auc"}
+    plain, weighted = (
+        pg.validate(data, YES_NO, "risk", weights=weights, **options).table("strata")["upper"]
+        for weights in (None, "w")
+    )
+    assert list(weighted) == pytest.approx(plain, rel=0.03)
+
+
 def test_a_stratum_within_one_cluster_has_no_interval():
     data = centres(np.random.default_rng(0), np.full(12, 60))
     data["risk"] = data["risk"].clip(upper=0.6).mask(data["centre"] == 0, 0.8)

@@ -1,6 +1,7 @@
 """What must hold for every batched measure, and the kernels against plain arithmetic."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from prognos.numerics.ranking import rank
 KINDS = ["binary", "survival", "competing", "continuous"]
 AT_THIRTY = MeasureSettings(threshold=0.3)
 # These turn on windows, quantiles, ties or pairs of a patient's own copies, which weights blur.
-BLURRED = {"hazard_slope", "model_based_c", *smooth.DISTANCES}
+BLURRED = {"hazard_slope", "royston_d", "model_based_c", *smooth.DISTANCES}
 # Their usual errors trust the model, or correct for the leverage of single rows.
 TEXTBOOK = {
     "calibration_in_the_large",
@@ -25,6 +26,7 @@ TEXTBOOK = {
     "hazard_slope",
     "joint_intercept",
     "oe_ratio",
+    "royston_d",
 }
 
 
@@ -191,12 +193,17 @@ def test_censoring_weights_by_hand(ten_followed):
     )
 
 
+def by_time(linear, time):
+    """The linear predictor at an earlier time, under a constant hazard."""
+    return linear + np.log(time / 20)
+
+
 def measures_of(observed, linear):
     """Each measure that suits the outcome, with what it takes."""
     old, new = (
         Scored(
             observed,
-            Predictions(linear=values, kind=observed.kind),
+            Predictions(linear=values, kind=observed.kind, curve=partial(by_time, values)),
             None,
             AT_THIRTY,
         )
@@ -252,7 +259,7 @@ def jackknife_by_differences(observed, linear):
         return {name: own.value(scored)[0] for name, own, scored in found if name in names}
 
     names = {name for name, own, _ in measures_of(observed, linear) if own.batched}
-    names -= {*smooth.DISTANCES}
+    names -= {*smooth.DISTANCES, "royston_d"}  # Royston's error takes the ranks as fixed
     whole, clusters = figures(observed.weights), np.unique(observed.clusters)
     moved = [figures(observed.weights * (1 + 1e-4 * (observed.clusters == c))) for c in clusters]
     slopes = {name: np.array([own[name] - whole[name] for own in moved]) / 1e-4 for name in names}

@@ -11,6 +11,7 @@ import numpy as np
 from prognos.measures.intervals import (
     critical_value,
     degrees_of_freedom,
+    degrees_of_share,
     effective_number,
     risk_limits,
 )
@@ -192,7 +193,7 @@ def _design_errors(scored: Scored, cutoffs: Floats, thresholds: Floats) -> _Erro
         weights = scored.baseline_weights[0, treated]
         on_benefit = weights.sum() / observed.size * on_risk + (risk - threshold) * on_share
         correlation = both / max(np.sqrt(of_risk * of_share), 1e-150)
-        df = degrees_of_freedom(observed, on_benefit)
+        df = degrees_of_share(observed, on_benefit, scored.weights[0] * treated)
         errors[place] = of_risk, of_share, correlation, effective_number(weights), df
     return _Errors(*errors.T)
 

@@ -11,6 +11,7 @@ from prognos.measures.intervals import (
     TOO_UNIFORM,
     chi_square_test,
     degrees_of_freedom,
+    degrees_of_share,
     rao_scott,
 )
 from prognos.measures.scored import Scored, once
@@ -54,7 +55,13 @@ def compare_groups(scored: Scored, groups: Ints, count: int) -> RiskGroups:
         own = np.ravel(groups)
         influences = np.array([scored.risk_among(own == group)[1] for group in range(count)])
         variance = np.array([observed.variance(influence) for influence in influences])
-        df = np.minimum(df, [degrees_of_freedom(observed, influence) for influence in influences])
+        for group, influence in enumerate(influences):
+            if observed.kind == "continuous":
+                df[group] = min(df[group], degrees_of_freedom(observed, influence))
+            else:
+                df[group] = degrees_of_share(
+                    observed, influence, scored.weights[0] * (own == group)
+                )
     if observed.clusters is not None:  # one cluster shows nothing of how clusters differ
         in_each = (np.unique(observed.clusters[np.ravel(groups) == own]) for own in range(count))
         variance[[len(clusters) < 2 for clusters in in_each]] = np.nan

@@ -96,6 +96,12 @@ def widened(resampled: Floats, observed: Observed) -> Floats:
     return np.asarray(mean + (resampled - mean) * np.sqrt(1 + 1 / df) * critical_value(df) / Z)
 
 
+def degrees_of_share(observed: Observed, influence: Floats, weights: Floats) -> float:
+    """Of a risk among patients with these weights. Wilson's limits allow for few events already,
+    so it has at least those of its denominator."""
+    return max(degrees_of_freedom(observed, influence), degrees_of_freedom(observed, weights))
+
+
 def effective_number(amounts: Floats) -> float:
     """How many equal amounts these are worth."""
     total = float(amounts.sum())

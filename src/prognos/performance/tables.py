@@ -6,7 +6,7 @@ from scipy.special import logit
 
 from prognos.measures import decision, smooth
 from prognos.measures.grouped import RiskGroups, compare_groups, risk_groups
-from prognos.measures.intervals import critical_value, degrees_of_freedom, risk_limits
+from prognos.measures.intervals import critical_value, risk_limits
 from prognos.measures.predictions import category_labels
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats, Ints
@@ -196,7 +196,6 @@ def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Float
     """A stratum's odds over everyone's. In a simple binary sample, as in Simel (1991)."""
     _, rate, rate_variance = (part[0, 0] for part in scored.overall)
     spread, rate_spread = found.observed * (1 - found.observed), rate * (1 - rate)
-    df = found.df
     if found.influences is None:
         shared = found.weight / scored.total * found.variance / (spread * rate_spread)
         variance = found.variance / spread**2 + rate_variance / rate_spread**2 - 2 * shared
@@ -206,11 +205,10 @@ def _likelihood_ratios(scored: Scored, found: RiskGroups) -> tuple[Floats, Float
             found.influences / spread[:, None] - scored.influence(observed.value) / rate_spread
         )
         variance = np.array([observed.variance(influence) for influence in on_ratios])
-        df = np.array([degrees_of_freedom(observed, influence) for influence in on_ratios])
     is_inside = (spread > 1e-12) & (rate_spread > 1e-12)  # not a risk of 1, but for rounding
     is_inside &= np.isfinite(found.variance)
     margin = np.exp(
-        critical_value(df) * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan))
+        critical_value(found.df) * np.sqrt(np.where(is_inside, np.maximum(variance, 0), np.nan))
     )
     ratio = np.exp(logit(found.observed) - logit(rate))
     return ratio, ratio / margin, ratio * margin
