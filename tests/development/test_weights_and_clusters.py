@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import r_answers
 from r_answers import near
-from scipy.special import expit
+from scipy.special import expit, stdtrit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
@@ -114,7 +114,9 @@ def test_few_clusters_have_the_jackknife_and_t_limits():
     wanted = np.sqrt(11 * np.var([column(other, "coefficient") for other in without], axis=0))
     assert column(result, "se") == pytest.approx(wanted, rel=1e-5)
     margin = column(result, "upper") - column(result, "coefficient")
-    assert margin == pytest.approx(2.200985 * wanted, rel=1e-5)
+    sizes = data.groupby("centre").w.sum()
+    df = sizes.sum() ** 2 / (sizes**2).sum() - 1
+    assert margin == pytest.approx(stdtrit(df, 0.975) * wanted, rel=1e-5)
 
 
 def test_a_clusters_own_intercept_keeps_the_models_error():

@@ -204,7 +204,7 @@ def likelihood_ratio(
         return None
     if recipe.selection or rival.selection:
         return Estimate.undefined("Terms are selected from the data, so it has no valid P value.")
-    gains = 2 * (_logliks(large, prepared) - _logliks(small, prepared))
+    gains: Floats = 2 * (_logliks(large, prepared) - _logliks(small, prepared))
     method, note = "likelihood ratio, before any penalty or shrinkage", ""
     if large[0].family.is_robust:
         effects = _design_effects(small, large, cast(RegressionProcedure, procedures[0]).cohort)

@@ -17,6 +17,7 @@ from prognos.analyses.without_risks import (
 )
 from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
+from prognos.expressions.tree import MOST_DESIGN_COLUMNS
 from prognos.internal_validation.choice import fit_and_choose
 from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.leave_cohort_out import cohort_missing_notes
@@ -79,7 +80,11 @@ def fit_and_validate(
     if is_whole:
         result.tables["effects"] = effects_table(result.model, cohort)
     checks.add_to(result, data.for_fitting(recipe).completed, seed)
-    if call.measures is None:
+    if call.measures is None and len(formula.predictors) > MOST_DESIGN_COLUMNS:
+        result.notes.append(
+            f"The patients were not described: there are over {MOST_DESIGN_COLUMNS:,} predictors."
+        )
+    elif call.measures is None:
         add_characteristics(
             result,
             formula.predictors,

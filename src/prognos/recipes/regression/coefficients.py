@@ -120,7 +120,7 @@ class Coefficients(FinalFit):
         data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
         slopes = np.eye(len(self.in_model))[self.in_model & ~data.is_baseline]
         slopes /= data.scale[kept, None]
-        matrices = []
+        matrices: list[Floats] = []
         for variance, gradient in data.family.baseline_errors(data.design, self):
             change = np.vstack([gradient + (centres - data.centre[kept]) @ slopes, slopes])
             matrices.append(change @ self.covariance @ change.T)

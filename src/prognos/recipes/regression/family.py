@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -138,10 +139,16 @@ class Family(ABC):
         """Whether the sandwich is the jackknife's."""
         return self.observed.clusters is not None and self.observed.units <= FEW_CLUSTERS
 
-    @property
+    @cached_property
     def cluster_df(self) -> float:
-        """The degrees of freedom on which clusters give a variance; infinite without clusters."""
-        return np.inf if self.observed.clusters is None else self.observed.units - 1
+        """The degrees of freedom on which clusters give a variance; infinite without clusters.
+
+        Clusters of unequal size count as the fewer equal ones that would tell as much (Kish 1965).
+        """
+        if self.observed.clusters is None:
+            return np.inf
+        sizes = np.bincount(self.observed.clusters, self.observed.weights)
+        return max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1.0)
 
     def residual_df(self, patients: float, parameters: float) -> float:
         """The degrees of freedom of t and F tests; infinite for normal and chi-square tests."""

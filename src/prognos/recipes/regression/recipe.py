@@ -393,8 +393,8 @@ def add_fit_problems(
     """Flag the resamples that lack a level, or that one separates."""
     data = sample.first
     # The rare levels of a code are absent from every resample, which its penalty allows for.
-    lacking = [] if isinstance(sample.data.design, Coded) else np.flatnonzero(~usable.all(axis=1))
-    for resample in lacking:
+    is_coded = isinstance(sample.data.design, Coded)
+    for resample in np.flatnonzero(~(usable.all(axis=1) | is_coded)):
         for name in data.absent_names(~usable[resample], sample.counts[resample]):
             refits.flag(("absent", name), resample)
     if (strata := (observed := data.family.observed).strata) is not None:
