@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.description.characteristics import add_characteristics
-from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import check_has_event_rate, scorable
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
@@ -246,7 +246,7 @@ def _resample(
 
 @verb(Compare)
 @in_sample
-@at_each_horizon
+@at_each_time
 def compare(call: Compare) -> Result:
     if not 1 <= len(call.rivals) < MOST_MODELS:
         raise PrognosError(

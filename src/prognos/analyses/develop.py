@@ -8,7 +8,7 @@ import pandas as pd
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
-from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import (
     check_has_event_rate,
     lacks_event_rate,
@@ -42,7 +42,7 @@ from prognos.results.result import Estimates, Result, merged
 
 @verb(Develop)
 @in_sample
-@at_each_horizon
+@at_each_time
 def develop(call: Develop) -> Result:
     check_recipe(call.recipe, "develop")
     options = Options.of(call, setting="development")

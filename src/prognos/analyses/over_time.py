@@ -30,7 +30,7 @@ _HOLD_MODELS = ("model", "reference", "rivals", "models")
 _OF_THE_FIT = ("interactions", "time_transform", "development_data")  # the same at any horizon
 
 
-def at_each_horizon(analyse: Callable[[Call], Result]) -> Callable[[Call], Result]:
+def at_each_time(analyse: Callable[[Call], Result]) -> Callable[[Call], Result]:
     """Let a verb that scores at one horizon take several, and a table stacked at landmarks."""
 
     @wraps(analyse)

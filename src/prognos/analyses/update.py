@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.develop import fit_and_validate
-from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import check_has_event_rate
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
@@ -35,7 +35,7 @@ _NO_SLOPE_YET = 2.0**-30
 
 @verb(Update)
 @in_sample
-@at_each_horizon
+@at_each_time
 def update(call: Update) -> Result:
     check_has_event_rate(call, "an update")
     frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
-from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import (
     lacks_event_rate,
     relative_options,
@@ -48,7 +48,7 @@ _TITLES = {
 
 @verb(Validate)
 @in_sample
-@at_each_horizon
+@at_each_time
 def validate(call: Validate) -> Result:
     frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)
     options = Options.of(call, **particular_options(call, [model])[0])

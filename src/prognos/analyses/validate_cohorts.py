@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from prognos.analyses.over_time import at_each_horizon
+from prognos.analyses.over_time import at_each_time
 from prognos.cohorts.cohort_result import measures_to_pool
 from prognos.cohorts.combine import combine
 from prognos.cohorts.comparisons import add_comparisons
@@ -43,7 +43,7 @@ from prognos.results.tables import stacked
 
 
 @verb(ValidateCohorts)
-@at_each_horizon
+@at_each_time
 def validate_cohorts(call: ValidateCohorts) -> Result:
     rule, subgroup = rule_of(call.missing).within_cohorts(call.cohort), call.subgroup
     candidates = candidates_of(call.models, call.outcome, call.outcomes, call.percent)
