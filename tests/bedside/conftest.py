@@ -7,28 +7,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
-
-def _program(*names, folders=()):
-    search = os.pathsep.join([os.environ.get("PATH", ""), *map(str, folders)])
-    for name in names:
-        if found := shutil.which(name, path=search):
-            return found
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{names[0]} is not installed")
+from programs import program
 
 
 @pytest.fixture(scope="session")
 def soffice():
-    return _program("soffice", "libreoffice")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = _program("chromium", "chromium-browser", "google-chrome")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    return program("soffice", "libreoffice")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +20,7 @@ def postgresql():
     """A connection to a server of our own, which listens only on a socket in its folder."""
     import psycopg
 
-    initdb = Path(_program("initdb", folders=Path("/usr/lib/postgresql").glob("*/bin"))).resolve()
+    initdb = Path(program("initdb", folders=Path("/usr/lib/postgresql").glob("*/bin"))).resolve()
     user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:

@@ -25,6 +25,7 @@ SECONDS_OF_START_UP = 1.5
 # Under each heading: the name of a command, and its line of help.
 COMMANDS = {
     "Whole studies": {
+        "app": "Do a whole study by pointing and clicking, in your browser.",
         "demo": "Develop and validate a model on real patients, to see what prognos does.",
         "init": "Look at a table and write a study file to edit.",
         "run": "Run every analysis of a study file, and write the report.",
@@ -52,9 +53,20 @@ COMMANDS = {
         "impact": "Design and analyse studies of whether using a model changes care.",
     },
 }
-_WITH_THEIR_OWN_FILE = ("demo", "init", "run", "inspect", "prepare", "predict", "export", "models")
+_WITH_THEIR_OWN_FILE = (
+    "app",
+    "demo",
+    "init",
+    "run",
+    "inspect",
+    "prepare",
+    "predict",
+    "export",
+    "models",
+)
 
 EXAMPLES = """Examples:
+  prognos app
   prognos demo
   prognos init patients.xlsx
   prognos run study.toml
@@ -78,7 +90,7 @@ def build_app() -> App:
     for position, (heading, commands) in enumerate(COMMANDS.items()):
         group = Group(heading, sort_key=position)
         for order, (name, summary) in enumerate(commands.items()):
-            home = f"prognos.cli.{name}:command"
+            home = f"prognos.cli.{'serve' if name == 'app' else name}:command"
             if name not in _WITH_THEIR_OWN_FILE:
                 home = f"prognos.cli.commands:{name.replace('-', '_')}"
             app.command(home, name=name, help=summary, group=group, sort_key=order)

@@ -1,0 +1,150 @@
+"""What the app calls the keys, choices and analyses of a study file.
+
+Anything that is not listed goes by its own name, with spaces for underscores.
+"""
+
+import re
+from typing import Any
+
+from prognos.errors import PrognosError, Setting
+from prognos.study.missing import key_for
+
+OUTCOME_KINDS = {
+    "binary": "Yes or no",
+    "time_to_event": "Time to event",
+    "dates": "From dates",
+    "continuous": "A measurement",
+}
+_KEYS = {
+    "alpha": "Significance level",
+    "auc": "Expected AUC",
+    "by": "Subgroups",
+    "column": "Outcome column",
+    "competing": "Dates of competing events",
+    "competing_values": "Values that mark a competing event",
+    "censored_values": "Values that mark censoring",
+    "cuts": "Limits of risk groups",
+    "data": "Table",
+    "event": "Date of the event",
+    "event_value": "Value that marks the event",
+    "family": "Kind of model",
+    "first_by": "Keep the first row by",
+    "id": "Patient ID",
+    "last_by": "Keep the last row by",
+    "last_seen": "Date of last contact",
+    "min_cell": "Smallest count shown",
+    "missing": "Missing values",
+    "on": "Its column of IDs",
+    "out": "Folder for the results",
+    "outcome_kind": "Kind of outcome",
+    "p": "P value to stay in",
+    "parameters": "Candidate parameters",
+    "percent": "Risks are percentages",
+    "risk": "Column of risks",
+    "shrink": "Shrinkage",
+    "status": "How follow-up ended",
+    "time": "Follow-up time",
+    "to": "What to make",
+    "validation": "Internal validation",
+    "word": "Also write it for Word",
+}
+_CHOICES = {
+    "assume_normal": "Assume normal values",
+    "cause_specific_cox": "Cause-specific Cox",
+    "complete_cases": "Leave those patients out",
+    "cross_validation": "Cross-validation",
+    "fill_in": "Use the model's own rule",
+    "fine_gray": "Fine-Gray",
+    "impute": "Multiple imputation",
+    "indicator": "Missing indicator",
+    "refuse": "Stop and tell me",
+    "xlsx": "Excel workbook",
+    ".": "Point (1.5)",
+    ",": "Comma (1,5)",
+}
+_SPELLINGS = {word.lower(): word for word in ("AUC", "ICC", "SD", "SQL", "SVG", "PNG", "PDF")}
+_SPELLINGS |= {"r2": "R²", "oe": "O/E", "km": "Kaplan-Meier", "snell": "Snell", "hksj": "HKSJ"}
+_SAID_FOR_FILES = {', in "quotes"': "", ", in [brackets]": "", "[data.NAME]": "another table"}
+# Only keys that no column is likely to be named as, since messages also name columns.
+_NAMED_KEY = re.compile(
+    r"(?<!['`])\b(?:(?:missing|real)_codes|(?:first|last)_by|event_value|date_format|complete_cases"
+    r"|(?:competing|censored)_values|detection_limits|assume_normal|leave_cohort_out)\b"
+)
+_ANALYSES = {
+    "develop": "Develop a model",
+    "validate": "Validate a model",
+    "compare": "Compare models",
+    "update": "Update a model",
+    "cohorts": "Validate in several cohorts",
+    "pool": "Pool results",
+    "predict": "Predict each patient's risk",
+    "inspect": "Report on data quality",
+    "prepare": "Save the prepared table",
+    "export": "Calculator and other exports",
+    "impute": "Impute missing values",
+    "compare_missing": "Compare rules for missing values",
+    "reliability": "Agreement between raters",
+    "reduce": "Reduce the predictors",
+    "plan.development_size": "Sample size to develop",
+    "plan.validation_size": "Sample size to validate",
+    "reproduce": "Reproduce a paper",
+}
+
+
+def plain(name: str) -> str:
+    """A key as words."""
+    text = " ".join(_SPELLINGS.get(word, word) for word in name.split("_"))
+    return text[:1].upper() + text[1:]
+
+
+def key_label(key: str) -> str:
+    """The label of a key's field."""
+    return _KEYS.get(key) or plain(key)
+
+
+def choice_label(choice: Any) -> str:
+    """One of the values that a key may take."""
+    if isinstance(choice, bool):
+        return "Yes" if choice else "No"
+    return _CHOICES.get(choice) or plain(choice) if isinstance(choice, str) else as_text(choice)
+
+
+def analysis_label(kind: str) -> str:
+    """A kind of analysis."""
+    return _ANALYSES.get(kind) or plain(kind.rpartition(".")[2])
+
+
+def as_text(value: Any) -> str:
+    """A value as it would be typed."""
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {as_text(inner)}" for name, inner in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value))
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
+def as_field(setting: Setting) -> str:
+    """A setting in a message, such as “Missing values: Multiple imputation”."""
+    label, value = key_label(key_for(setting.option)), setting.value
+    if value is None or value is True:
+        return f"“{label}”"
+    return f"“{label}: {_CHOICES.get(value, value) if isinstance(value, str) else as_text(value)}”"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "2,982 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_own_words(text: str) -> str:
+    """A message or a help text, with the keys and choices that it names as their labels."""
+    for phrase, replacement in _SAID_FOR_FILES.items():
+        text = text.replace(phrase, replacement)
+    return _NAMED_KEY.sub(lambda key: f"“{_CHOICES.get(key[0]) or key_label(key[0])}”", text)
+
+
+def said(error: PrognosError) -> str:
+    """A refusal, in the app's words."""
+    return in_own_words(error.worded(as_field))

@@ -1,0 +1,74 @@
+"""The Python that the app shows gives what the study gives."""
+
+import pytest
+from running_app import write_export
+
+import prognos as pg
+from prognos.app.python_script import python_script
+from prognos.study.file import load_study
+
+DATA = """\
+missing = "complete_cases"
+seed = 3
+outcome = { column = "died", event_value = "Dead" }
+
+[data."2024 class"]
+file = "export.csv"
+missing_codes = { age = [999] }
+id = "Study ID"
+join = [{ file = "outcomes.xlsx", on = "record" }]
+recode = { sex = { Male = "male" } }
+detection_limits = { "CRP (mg/L)" = "half" }
+columns = { old = "age > 70", risk = "RR / 60" }
+categories = ["old"]
+exclude = { 'No "consent"' = "consent == 'no'" }
+labels = { age = "Age" }
+
+[[analysis]]
+name = "first"
+measures = ["auc"]
+"""
+SECOND = '\n[[analysis]]\nname = "second"\nmeasures = ["auc"]\n'
+ANALYSES = [
+    'kind = "develop"\nformula = "old + sex + log(CRP (mg/L))"\nselection = "backward"\np = 0.2\n'
+    f'shrink = "heuristic"\nresamples = 5{SECOND}kind = "validate"\nmodel = "first"',
+    'kind = "develop"\nformula = "age"\npenalty = "ridge"\nstrength = 2\nmissing = "impute"\n'
+    'imputations = 2\nvalidation = "none"',
+    'kind = "validate"\nmodel = "qsofa"\ncolumns = { respiratory_rate = "RR" }\n'
+    'units = { systolic_bp = "mmHg" }',
+    'kind = "validate"\nscore = "RR"',
+    'kind = "compare"\nrisk = "risk"\nmodel = "qsofa"\ncolumns = { respiratory_rate = "RR" }',
+    'kind = "update"\nrisk = "risk"\nmethod = "recalibrate"\nvalidation = "none"',
+]
+
+
+@pytest.mark.parametrize("analyses", ANALYSES)
+def test_the_script_gives_the_same_estimates(folder, analyses):
+    write_export(folder, 200)
+    (folder / "study.toml").write_text(DATA + analyses, encoding="utf-8")
+    study, made = load_study("study.toml"), {}
+    script = python_script(study)
+    exec(script.partition("pg.report(")[0], made)
+    study.run()
+    for name, result in study.results.items():
+        assert made[name].table().equals(result.table()), script
+
+
+def test_the_script_writes_the_report_and_the_exports(folder):
+    text = """
+        [[analysis]]
+        kind = "plan.development_size"
+        parameters = 10
+        event_rate = 0.2
+        auc = 0.8
+        [[analysis]]
+        kind = "export"
+        model = "model.json"
+        to = ["sql"]
+        table = "ward"
+    """
+    (folder / "study.toml").write_text(text)
+    exec(python_script(load_study("study.toml")), {})
+    size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)["n_recommended"]
+    assert f"{size.value:,.0f}" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "ward" in (folder / "model.sql").read_text(encoding="utf-8")
