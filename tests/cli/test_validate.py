@@ -29,8 +29,18 @@ def test_time_to_event_with_a_declared_event(prognos, ten_followed):
 
 @pytest.mark.parametrize("words", [["0.3", "0.5"], ["0.3,0.5"], ["0.3,", "0.5"]])
 def test_several_numbers_take_spaces_or_commas(prognos, words):
-    run = prognos("validate ten.csv --outcome y --risk p --json --min-cell 1 --thresholds", *words)
+    line = "validate ten.csv --outcome y --risk p --json --min-cell 1 --measures net_benefit"
+    run = prognos(line, "--thresholds", *words)
     assert values(run)["net_benefit"] == pytest.approx(3 / 10 - 1 / 10)  # at 0.5
+
+
+def test_a_score_is_validated_compared_and_pointed_to(prognos):
+    line = "ten.csv --outcome y --json --min-cell 1"
+    assert "--score x" in prognos(f"validate {line} --risk x", status=2).err
+    of_score = values(prognos(f"validate {line} --score x --thresholds 5"))
+    assert of_score["sensitivity"] == pytest.approx(4 / 5)
+    compared = prognos(f"compare {line} --risk p --score x --cutoffs 0 5")
+    assert values(compared)["delta_sensitivity"] == pytest.approx(4 / 5 - 1)
 
 
 def test_reader_flags_reach_the_reader(prognos, folder, ten_binary):

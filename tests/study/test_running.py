@@ -58,13 +58,13 @@ def test_a_section_names_its_inputs(folder):
 
 
 def test_mistakes_come_one_by_one_with_their_place_and_fields(folder):
-    wrong = STUDY.replace('measures = ["auc"]', 'cuts = [20]\nby = "sex"\nimputations = 0')
+    wrong = STUDY.replace('measures = ["auc"]', 'event_rate = 20\nby = "sex"\nimputations = 0')
     with pytest.raises(StudyError) as refusal:
         study_from(folder, wrong)
     mistakes = {mistake.place[-1]: mistake for mistake in refusal.value.mistakes}
-    assert set(mistakes) == {"cuts", "by", "imputations"}
-    assert mistakes["cuts"].where == "line 12, analysis 1 (validate), cuts"
-    assert mistakes["cuts"].error.remedy == "For 20%, write 0.2."
+    assert set(mistakes) == {"event_rate", "by", "imputations"}
+    assert mistakes["event_rate"].where == "line 12, analysis 1 (validate), event_rate"
+    assert mistakes["event_rate"].error.remedy == "For 20%, write 0.2."
     assert mistakes["by"].error.column == "sex"
 
 

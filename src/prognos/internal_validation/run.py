@@ -83,6 +83,8 @@ def _hold_out(
     in_new_patients = replace(
         options, measures=list(apparent[0]), setting="external", threshold=threshold
     )
+    if "net_benefit" in apparent[0].tables:  # with measures named, a curve needs its thresholds
+        in_new_patients = replace(in_new_patients, thresholds=options.decision_thresholds())
     if isinstance(scheme, CrossValidation):
         validated = cross_validate(repeater, scheme, finals, apparent, evaluator, in_new_patients)
     elif isinstance(scheme, Split):

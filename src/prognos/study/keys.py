@@ -56,10 +56,11 @@ class Keys(BaseModel):
         """Refuse keys that are each right, but do not go together."""
 
     def require_one(self, **meanings: str) -> None:
-        """Refuse unless exactly one of two keys is set. Each comes with what it stands for."""
+        """Refuse unless exactly one of the keys is set. Each comes with what it stands for."""
         if len(self.specified(*meanings)) != 1:
-            first, second = ((Setting(key), f" ({meaning})") for key, meaning in meanings.items())
-            raise PrognosError(("Give either ", *first, " or ", *second, "."))
+            choices = ((" or ", Setting(key), f" ({what})") for key, what in meanings.items())
+            _, *pieces = (piece for choice in choices for piece in choice)
+            raise PrognosError(("Give either ", *pieces, "."))
 
     def refuse_idle(self, condition: Wording, *names: str) -> None:
         """Refuse those of the named keys that were set, as they do nothing on this condition."""
