@@ -280,7 +280,7 @@ class TimeToEvent:
 
     def scored_at(self, horizon: float, landmark: float | None = None) -> "Rescored":
         """By one horizon, and perhaps at one landmark, for models that are fitted to it all."""
-        changes = {"horizon": horizon, "earlier_horizons": ()}
+        changes: dict[str, Any] = {"horizon": horizon, "earlier_horizons": ()}
         return Rescored(**vars(self) | changes, fitted_as=self, landmark=landmark)
 
     def _check_entry(self) -> None:

@@ -9,7 +9,7 @@ from prognos.numerics.arrays import Floats, Ints
 def average_precision(scored: Scored) -> Floats:
     """Over the patients with the event, the mean positive predictive value at their own risk."""
     rows = zip(*np.broadcast_arrays(scored.predictions.linear, scored.weights), strict=True)
-    return np.array([_steps(*row, scored.observed.value)[0] for row in rows])
+    return np.array([_steps(linear, weights, scored.observed.value)[0] for linear, weights in rows])
 
 
 def average_precision_influence(scored: Scored) -> tuple[float, Floats]:
@@ -29,7 +29,7 @@ def _steps(
 ) -> tuple[float, Ints, Floats, Floats, Floats]:
     """The area, each patient's step and, by step: cases, patients at or above it, their risk."""
     _, step = np.unique(linear, return_inverse=True)
-    cases, patients = np.bincount(step, weights * event), np.bincount(step, weights)
+    cases, patients = (np.bincount(step, own).astype(float) for own in (weights * event, weights))
     flagged = np.maximum(patients[::-1].cumsum()[::-1], 1e-300)
     precision = cases[::-1].cumsum()[::-1] / flagged
     return cases @ precision / cases.sum(), step, cases, flagged, precision

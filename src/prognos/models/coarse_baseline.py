@@ -178,7 +178,7 @@ def coarse_causes(
     horizon = plan.horizon or plan.last
     reached = hazards[:, times <= horizon]
     ratios = plan.ratios(reached.sum(axis=1))
-    stepped = np.intersect1d(*(plan.grid(cause, times, own) for cause, own in enumerate(hazards)))
+    stepped = np.intersect1d(plan.grid(0, times, hazards[0]), plan.grid(1, times, hazards[1]))
     horizons = [horizon, *(time for time in plan.horizons if time < horizon and time in stepped)]
 
     def risks(moments: Floats, steps: Floats) -> Floats:

@@ -83,7 +83,9 @@ def calibration(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         return None
     shown = table[table["horizon"].isin(_horizons(draft.tables["over_time"], draft))]
     return together(
-        curves.along(rows, "predicted", round_grid(*rows["predicted"].agg(["min", "max"]), 25))
+        curves.along(
+            rows, "predicted", round_grid(rows["predicted"].min(), rows["predicted"].max(), 25)
+        )
         for _, rows in by_owner(shown, "horizon")
     )
 
