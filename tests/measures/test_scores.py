@@ -172,3 +172,27 @@ def test_no_shared_table_has_a_total_of_few_patients(admissions):
         "net_benefit",
     }
     assert np.isfinite(chosen["auc"].value)
+
+
+def test_a_decision_rule_cuts_a_score_in_its_own_units(admissions):
+    data = admissions.assign(admitted=(admissions.age > 70).astype(int))
+    missed = ((data.points < 2) & (data.died == 1)).mean()
+    for score in (POINTS, pg.load_model("curb65")):
+        result = pg.impact.decision_rule(data, DIED, score, cuts=2, decision="admitted")
+        assert result["missed", "rule"].value == pytest.approx(1000 * missed)
+
+
+def test_a_score_is_updated_once_for_several_horizons():
+    data, outcome = pg.datasets.gbsg(), pg.TimeToEvent("years", "status", [2, 5])
+    updated = pg.update(data, outcome, pg.Score("nodes"), measures="auc", **FITTED)
+    validated = pg.validate(data, outcome, pg.Score("nodes"), measures="auc")
+    assert updated["auc", 2].value == pytest.approx(validated["auc", 2].value)
+
+
+@pytest.mark.slow
+def test_scores_are_compared_and_drawn_for_time_to_event():
+    outcome = pg.TimeToEvent("years", "status", 5)
+    scores = pg.Score("nodes"), pg.Score("age")
+    result = pg.compare(pg.datasets.gbsg(), outcome, *scores, cutoffs=[4, 50], cuts=[4, 50])
+    assert result["delta_auc"].upper < 0
+    assert "Observed risks allow for censoring" in pg.report(result).html()

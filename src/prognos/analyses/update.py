@@ -100,7 +100,8 @@ def _on_the_scale_of_risk(model: predictions.FixedModel, call: Update) -> Equati
         )
     score = model.as_equation() if isinstance(model, predictions.RiskColumn) else model
     assert isinstance(score, Equation)
-    horizon = call.outcome.horizon if isinstance(call.outcome, TimeToEvent) else None
+    outcome = getattr(call.outcome, "fitted_as", call.outcome)
+    horizon = outcome.horizon if isinstance(outcome, TimeToEvent) else None
     link = (
         Logit()
         if horizon is None

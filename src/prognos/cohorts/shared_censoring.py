@@ -11,6 +11,7 @@ from prognos.cohorts.evidence import Evidence
 from prognos.data.observed import DEPENDENCE_LEVEL, Censoring, Observed, within_finite_range
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.measures.predictions import Predictions
+from prognos.measures.score_totals import ScoreTotals
 from prognos.numerics.censoring import shared_dependence
 from prognos.results.result import Result, part
 
@@ -66,6 +67,8 @@ def _describe(censoring: Censoring) -> str:
 
 
 def _counted(observed: Observed, predictions: Predictions) -> CohortResult:
+    if isinstance(predictions, ScoreTotals):  # it expects no number of events
+        return CohortResult("", "", "", observed.size, observed.events)
     risk = np.average(predictions.risk[0], weights=observed.weights)
     evidence = Evidence(observed.kind, {}, expected=float(risk * observed.size))
     return CohortResult("", "", "", observed.size, observed.events, evidence=evidence)

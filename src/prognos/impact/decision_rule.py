@@ -27,8 +27,8 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.declaration import verb
 from prognos.options.impact import DecisionRule
 from prognos.performance.censoring import censoring_facts, censoring_methods
-from prognos.performance.options import rising_risks
-from prognos.performance.predictions import FixedModel, fixed_models, predictions_of
+from prognos.performance.options import rising_risks, rising_values
+from prognos.performance.predictions import FixedModel, fixed_models, is_score, predictions_of
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
@@ -153,7 +153,7 @@ def decision_rule(call: DecisionRule) -> Result:
 
 def _classes(source: FixedModel, call: DecisionRule) -> RiskClasses:
     if call.cuts is not None:
-        rising = rising_risks("cuts", call.cuts).tolist()
+        rising = (rising_values if is_score(source) else rising_risks)("cuts", call.cuts).tolist()
         inner = [f"{low:g} to <{high:g}" for low, high in pairwise(rising)]
         classes = RiskClasses((f"<{rising[0]:g}", *inner, f"≥{rising[-1]:g}"), tuple(rising))
     elif source.classes is None:
@@ -210,7 +210,7 @@ def _analyse(cohort: Cohort, rule: _Rule) -> Result:
     predictions = predictions_of(rule.source, cohort)
     scored, classes = Scored(cohort.observed, predictions), rule.classes
     cohort = replace(cohort, observed=scored.observed)
-    if classes.points:
+    if classes.points or classes.conditions or classes.joins == "lower":
         places = classes.assign(cohort.columns, predictions.risk[0], cohort.rows)
     else:
         places = predictions.categories(np.array(classes.cuts))[0]

@@ -154,7 +154,7 @@ class DecisionRule(Repeated):
         "The values of decision that count as treated, unless that is 1 or yes.", key_type=list[Any]
     )
     cuts: Any = optional(
-        "The risks at which each higher class begins; by default the model's own.",
+        "The risks, or a score's totals, at which higher classes begin; by default its own.",
         key_type=list[float],
     )
     actions: Sequence[str] | None = optional("Each class's action, lowest first.")

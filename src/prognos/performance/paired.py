@@ -166,7 +166,9 @@ class Comparison:
 
     def _tables(self, scored: Scored, options: Options) -> dict[str, pd.DataFrame]:
         if options.is_score:
-            return score_tables(scored, replace(options, measures=self.own))
+            of_score = score_tables(scored, replace(options, measures=self.own))
+            of_score.pop("risk_group_curves", None)  # they are drawn for one model alone
+            return of_score
         made, is_whole = {}, self.is_whole and scored.observed.kind != "continuous"
         if self.is_whole:
             made["calibration_curve"] = tables.calibration_curve(scored, None)

@@ -364,11 +364,18 @@ def _checked_risks(model: RiskColumn, column: Floats, cohort: Cohort) -> Floats:
             row=row,
         )
     if is_whole and (_are_points(column) or _misses_the_risk(column, cohort.observed)):
+        survival = (
+            " If they are chances of survival, give 100 minus each." if column.mean() > 50 else ""
+        )
         raise bad_column(
             name,
             f"is declared as percent, but holds whole numbers from {lowest:g} to {highest:g}, as a "
             "score in points does.",
-            remedy=(*as_score, " If they really are risks in percent, divide them by 100."),
+            remedy=(
+                *as_score,
+                survival,
+                " If they really are risks in percent, divide them by 100.",
+            ),
         )
     if percent and highest <= 1 and cohort.observed.events > 0.05 * cohort.size:
         raise bad_column(
