@@ -1,6 +1,7 @@
 """Weights, clusters and case-cohort samples, from the verbs' options to their results."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,23 @@ def test_a_learner_cannot_recognise_its_own_patients():
         for cluster in (False, "patient_id")
     )
     assert flattered.value > 0.85 and honest.lower < 0.5 < honest.upper
+
+
+@pytest.mark.slow
+def test_a_forest_beats_regression_on_pbcseq_only_by_remembering_patients():
+    from sklearn.ensemble import RandomForestClassifier
+
+    visits = pd.read_csv(Path(__file__).parents[1] / "reference/data/pbcseq.csv.gz")
+    died, formula = pg.Binary("status"), "age + log_bili + albumin"
+    forest = pg.Learner(RandomForestClassifier(30, min_samples_leaf=3), formula)
+    arguments = visits, died, pg.Logistic(formula), forest
+    with refused("'id' looks like a patient's ID"):
+        pg.compare(*arguments)
+    by_row, by_patient = (
+        pg.compare(*arguments, cluster=cluster, measures="delta_auc", jobs=1)["delta_auc"]
+        for cluster in (False, "id")
+    )
+    assert by_row.lower > 0 > by_patient.value
 
 
 @pytest.mark.parametrize(

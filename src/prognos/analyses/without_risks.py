@@ -95,7 +95,7 @@ def without_risks(
     )
     own = {name: table for name, table in result.tables.items() if "net_benefit" not in name}
     if "classification" in own:
-        predictive = map(str, own["classification"].filter(regex="^(ppv|npv)"))
-        own["classification"] = own["classification"].assign(**dict.fromkeys(predictive, np.nan))
+        predictive = {str(name): np.nan for name in own["classification"].filter(regex="^[pn]pv")}
+        own["classification"] = own["classification"].assign(**predictive)
     methods = [sentence for sentence in result.methods if not sentence.startswith("Net benefit")]
     return merged(replace(result, tables=own, methods=methods), added)

@@ -71,7 +71,9 @@ def _impute(
     settings = replace(rule.settings, auxiliary=[*rule.settings.auxiliary, *means])
     design = _joint_design(sites)
     frame = frame.assign(**means, **design)
-    sample = Sample(*(name if name in design else None for name in (_WEIGHT, _CLUSTER)))
+    sample = Sample(
+        _WEIGHT if _WEIGHT in design else None, _CLUSTER if _CLUSTER in design else None
+    )
     frame.attrs["real_codes"] = dict.fromkeys(frame.columns, USUAL_CODES)
     models = [source for source in required.sources if not isinstance(source, str)]
     data = Incomplete(

@@ -268,7 +268,9 @@ class Result:
         if not (outcome and patients):
             return []
         with_event = "" if events is None else f", {events:,.0f} with the event"
-        lines = [f"Outcome: {outcome} ({patients:,.0f} patients{with_event})"]
+        clusters = self.facts.get("clusters", patients) if "arm" not in self.facts else patients
+        rows = "patients" if clusters == patients else f"rows in {clusters:,} clusters"
+        lines = [f"Outcome: {outcome} ({patients:,.0f} {rows}{with_event})"]
         if censoring := self.facts.get("censoring"):
             lines.append(f"Censoring: {censoring}")
         if self.estimates.keys() & AT_THRESHOLD and "threshold" in self.facts:

@@ -291,7 +291,7 @@ def _of(weights: Floats | None, who: Any) -> Floats | None:
 
 def _summary(values: Floats, weights: Floats | None) -> dict[str, float]:
     """Quartiles interpolate between the ordered values, as R's do by default."""
-    size = np.count_nonzero(~np.isnan(values))
+    size = int(np.count_nonzero(~np.isnan(values)))
     ordered = np.sort(values)[:size]
     if weights is not None:
         weights = weights[np.lexsort((weights, values))[:size]]
@@ -299,7 +299,7 @@ def _summary(values: Floats, weights: Floats | None) -> dict[str, float]:
     if size:
         quartiles = quantiles(ordered, [0.25, 0.5, 0.75], weights)
         summary["q1"], summary["median"], summary["q3"] = quartiles
-        summary["mean"] = np.average(ordered, weights=weights)
+        summary["mean"] = float(np.average(ordered, weights=weights))
     if size > 1:
         variance = np.average((ordered - summary["mean"]) ** 2, weights=weights)
         summary["sd"] = math.sqrt(variance * size / (size - 1))
