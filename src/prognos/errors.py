@@ -152,15 +152,18 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 def not_yet_supported(option: str, value: object) -> PrognosError | None:
     """The refusal of a known method that prognos lacks, for which no near choice would do."""
     design = str(value).lower().replace("-", "_").replace(" ", "_")
-    if option != "sampling" or not (
-        design == "case_cohort" or design.startswith(("nested", "matched"))
-    ):
+    if option != "sampling" or not design.startswith(("nested", "matched")):
         return None
     return bad_option(
         option,
         f"cannot be {value!r}: that design is not yet supported.",
-        remedy="No other choice gives right risks from such a sample. Analyse the whole cohort, "
-        "or only a subcohort that was drawn at random, without the cases added to it.",
+        remedy=(
+            *(
+                "If each patient's chance of being sampled is known, give 1 over it as ",
+                Setting("weights"),
+            ),
+            ". No other choice gives right risks from such a sample.",
+        ),
     )
 
 

@@ -64,9 +64,8 @@ def test_survival_in_place_of_risk_is_pointed_out():
 @pytest.mark.parametrize(
     "options",
     [
-        {"recipe": "age", "sampling": "case_cohort"},
         {"recipe": "age", "sampling": "nested case-control"},
-        *({"recipe": f"age + {term}"} for term in ("strata(site)", "offset(risk)", "random(site)")),
+        {"recipe": "age + random(site)"},
     ],
 )
 def test_what_is_not_yet_supported_gets_no_near_name(options):
@@ -83,13 +82,12 @@ _FOLLOWED = "--time years --status died --horizon 3"
     [
         ("--outcome died --formula age --family cox", "--family logistic"),
         (f"{_FOLLOWED} --formula age --family logistic", "--family cox"),
-        (f"{_FOLLOWED} --formula age --penalty firth", "--penalty ridge"),
         ("--outcome died --formula twin", "--penalty firth"),
         ("--outcome died --formula age --split-by site", "--cohort site"),
         ("--outcome died --formula age --cohort ward --missing impute", "--auxiliary ward"),
         ("--outcome died --formula age --penalty ridge --selection backward", "--penalty lasso"),
         ("--outcome died --formula fp(age) --penalty ridge", "--shrink heuristic"),
-        ("--outcome died --formula age --sampling case_cohort", "not yet supported"),
+        ("--outcome died --formula age --sampling case_cohort", "--subcohort"),
     ],
 )
 def test_the_command_line_advises_flags_and_no_python(prognos, flags, advice):

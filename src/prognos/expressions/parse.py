@@ -33,7 +33,7 @@ _NOT_YET = {
     **dict.fromkeys(
         ("random", "frailty", "cluster"),
         "Enter the centres with category() for an intercept each, or leave each out in turn as "
-        "the validation. With several rows for a patient, keep one.",
+        "the validation. For errors that allow for them, use the option cluster.",
     ),
 }
 _SYNONYMS = {"ln": "log", "ifelse": "if", "pmin": "min", "pmax": "max", "is.na": "missing"}

@@ -93,7 +93,10 @@ def _patient_ids(frame: pd.DataFrame, rows: Ints) -> dict[str, "pd.Series[Any]"]
         words = words_of(str(name))
         if not named_as_identifier(words, len(rows), len(rows)):  # spares reading the others
             continue
-        values = frame.iloc[rows, place]
+        values = frame.iloc[:, place] if len(rows) == len(frame) else frame.iloc[rows, place]
+        if names_a_patient(words) and values.is_unique:  # the usual case, and a quick one
+            named[name] = values[:0]
+            continue
         if values.dtype.kind in "Mmb" or (values.dtype.kind == "f" and values.mod(1).any()):
             continue
         ids = id_keys(values)
