@@ -201,6 +201,16 @@ def test_refusals(data, options, message):
         pg.develop(data, Y, RECIPE, **QUICK, **options)
 
 
+def test_the_membership_model_compares_the_populations():
+    data, model = patients(), pg.Equation.logistic("x + z - 2")
+    thinned = data[(data.x > 0) | (data.family % 4 == 0)].assign(heavy=lambda t: 4 - 3 * (t.x > 0))
+    found = [
+        pg.validate(thinned, Y, model, development_data=data, measures="auc", weights=weights)
+        for weights in (None, "heavy")
+    ]
+    assert found[0]["membership_c"].lower > 0.55 > found[1]["membership_c"].value
+
+
 def test_a_split_by_time_keeps_clusters_whole():
     data = patients().assign(year=np.arange(600))
     options = {"validation": pg.Split(by="year", at=301), **QUICK}
@@ -265,6 +275,9 @@ def test_the_sampling_weight_of_an_spss_file_is_used(tmp_path):
     survey = pg.prepare(pg.read_table(path), columns={"older": "x > 0"})
     wanted = pg.validate(data, Y, "risk", weights="w", **QUICK)
     assert pg.validate(survey, Y, "risk", **QUICK).estimates == wanted.estimates
+    data["row"] = survey["row"] = range(600)
+    joined = pg.prepare(data.drop(columns="w"), id="row", join=pg.Join(survey[["row", "w"]]))
+    assert pg.validate(joined, Y, "risk", **QUICK).estimates == wanted.estimates
     with refused("weighted by 'w'.*file_weight='ignore'"):
         pg.reduce_predictors(survey, ["x", "z"])
 

@@ -13,6 +13,7 @@ from prognos.analyses.without_risks import (
     without_risks,
 )
 from prognos.data.cohort import Cohort, check_analysable
+from prognos.data.columns import as_frame
 from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored, with_censoring_on_risk
 from prognos.missing.completion import complete
@@ -145,6 +146,12 @@ def _development_cohort(call: Validate, model: Model | None) -> Cohort | None:
             option="development_data",
         )
     try:
-        return complete(call.development_data, call.outcome, [model], "complete_cases").first
+        frame = as_frame(call.development_data)
+        weights, cluster = (
+            name if name in frame.columns else None
+            for name in (frame.attrs.get("weights", call.weights), call.cluster or None)
+        )
+        sample = Sample(weights, cluster)
+        return complete(frame, call.outcome, [model], "complete_cases", sample=sample).first
     except PrognosError as error:
         raise error.within(("In ", option)) from None

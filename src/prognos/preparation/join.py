@@ -12,6 +12,7 @@ from prognos.errors import PrognosError, Setting, bad_column, check_text, listed
 from prognos.numerics.arrays import Ints
 from prognos.preparation.across_rows import AcrossRows, gathered
 from prognos.preparation.identifiers import Order, id_keys, listed_ids, one_row_each
+from prognos.reading.file_weight import SamplingWeight
 from prognos.results.preparation import PreparationStep
 
 
@@ -159,5 +160,7 @@ def _declarations(own: dict[Any, Any], other: dict[Any, Any], names: dict[str, s
         for key, given in other.items()
         if type(given) is dict
     }
+    if (weight := other.get("weights")) in names and "weights" not in own:
+        merged["weights"] = SamplingWeight(names[weight])
     categories = [names[old] for old in other.get("categories", ()) if old in names]
     return merged | {"categories": [*own.get("categories", ()), *categories]}
