@@ -77,7 +77,8 @@ _SHARES = ((0, 2), (3, 1), (0, 1), (3, 2))
 
 @once
 def _outcome_influences(scored: Scored) -> Floats:
-    return np.array([scored.influence(flags) for flags in (scored.is_case, ~scored.is_case)])
+    value = scored.observed.value
+    return np.array([scored.influence(value), scored.influence(1 - value)])
 
 
 def influences(scored: Scored, threshold: float) -> tuple[Floats, Floats]:

@@ -176,7 +176,9 @@ def subgroup_calibration(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | No
         return None
     shown = table[~table["subgroup"].isin(_hidden(draft, classified=False))]
     return together(
-        curves.along(rows, "predicted", round_grid(*rows["predicted"].iloc[[0, -1]], 30))
+        curves.along(
+            rows, "predicted", round_grid(rows["predicted"].min(), rows["predicted"].max(), 30)
+        )
         for _, rows in by_owner(shown)
         if rows["predicted"].nunique() > 1
     )
