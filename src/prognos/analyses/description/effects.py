@@ -8,6 +8,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
 from prognos.errors import PrognosError
+from prognos.expressions.tree import MOST_DESIGN_COLUMNS
 from prognos.models.equation import Equation
 from prognos.models.prediction import Model
 from prognos.numerics.arrays import Floats
@@ -23,6 +24,8 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
 
     Limits allow for the uncertainty of the coefficients and of any baseline hazard.
     """
+    if len(model.predictors) > MOST_DESIGN_COLUMNS:  # the first few would say nothing of the rest
+        return pd.DataFrame(columns=_COLUMNS)
     supplied = {name: cohort.columns[name] for name in model.predictors}
     known = {name: column[~is_missing(column)] for name, column in supplied.items()}
     by_level = {used.name for used in model.inputs if used.kind in ("category", "flag")}

@@ -100,6 +100,8 @@ def sandwich_words(family: Family) -> str:
 
 def _error_methods(fit: Coefficients, steps: RegressionSteps, profiled: bool) -> list[str]:
     family, selected, sentences = fit.sample.data.family, fit.selected, []
+    if selected.firth and family.risk_sets:
+        sentences.append("The penalty was on the partial likelihood (Heinze and Schemper 2001).")
     if selected.firth and not profiled:
         sentences.append("The fit had Firth's penalty (Firth 1993). Limits are of the Wald kind.")
     if selected.tuned or not family.is_robust:

@@ -17,6 +17,7 @@ from prognos.models.links import Link, ProportionalHazards, WeibullTime
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.likelihoods import ComplementaryLogLog
+from prognos.numerics.fitting.sandwich import Sandwich
 from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 
@@ -88,6 +89,18 @@ class HorizonFamily(Family):
             self._scored(design), design.matrix.T, fit.coefficients[0], fit.covariance[0]
         )
         return self.observed.covariance(influence)
+
+    def sandwich(self, design: Shared, counts: Floats, point: Floats, in_model: Flags) -> Sandwich:
+        """In a simple sample, the information is taken as the variance that the score would have
+        without censoring. Tests are then the plain ones where nobody is censored."""
+        found = super().sandwich(design, counts, point, in_model)
+        if not self.observed.is_simple:
+            return found
+        scored, size = self._scored(design), design.size
+        scores = super().score_residuals(design, counts, point, in_model).T
+        scores -= scored.mean(scores)[:, None]
+        uncensored = (scores * scored.weights) @ scores.T * size / (size - 1)
+        return replace(found, information=uncensored[None])
 
     def score_residuals(
         self, design: Shared, counts: Floats, point: Floats, in_model: Flags
