@@ -282,6 +282,15 @@ def test_the_sampling_weight_of_an_spss_file_is_used(tmp_path):
         pg.reduce_predictors(survey, ["x", "z"])
 
 
+def test_the_report_says_how_patients_were_sampled(tmp_path):
+    result = pg.validate(patients(), Y, "risk", weights="w", cluster="family", **QUICK)
+    assert "600 rows in 200 clusters" in str(result)
+    pg.report(result).save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for words in ("weighted sample of 600", "sampling weights in w", "same family", "Binder DA"):
+        assert words in page
+
+
 def test_flags(tmp_path, capsys):
     patients().rename(columns={"family": "id"}).to_csv(path := tmp_path / "a.csv", index=False)
     words = [

@@ -18,6 +18,8 @@ def needed_to_develop(result: Result) -> float | None:
     """For its candidate parameters, event rate and strength. None if no plan fits them."""
     facts, r2 = result.facts, result.estimates.get("r2")
     events, risk = facts.get("events"), facts.get("observed_risk")
+    if _is_weighted(result):
+        return None
     study: dict[str, Any]
     if facts.get("outcome_kind") == "continuous" and r2 and r2.value is not None:
         study = {"outcome": "continuous", "r2": max(r2.value, LEAST_R2), "mean": 0, "sd": 1}
@@ -38,13 +40,18 @@ def needed_to_develop(result: Result) -> float | None:
 
 def needed_to_validate(result: Result) -> float | None:
     """At the planner's usual precision, taking the events seen as a binary outcome."""
-    if not (events := result.facts.get("events")):
+    if _is_weighted(result) or not (events := result.facts.get("events")):
         return None
     try:
         size = validation_size(event_rate=events / result.facts["patients"], auc=_auc(result))
     except PrognosError:  # every patient had the event, or the model is all but perfect
         return None
     return size["n"].value
+
+
+def _is_weighted(result: Result) -> bool:
+    """The planner's formulas are for a sample with its population's event rate."""
+    return "effective_patients" in result.facts
 
 
 def _auc(result: Result) -> float:

@@ -64,6 +64,10 @@ def _patients_and_events(result: Result) -> str:
     if "landmarks" in facts and events is not None:
         rows = f"{facts['patients']:,} rows (one for each patient at each landmark)"
         return f"{rows}, of which {events:,} had the event ({outcome})"
+    if "patients" in facts and facts.get("clusters", facts["patients"]) < facts["patients"]:
+        text += f" (counting each row, in {facts['clusters']:,} clusters)"
+    if "weights" in facts or facts.get("sampling") == "case_cohort":
+        text = f"a {'weighted' if 'weights' in facts else 'case-cohort'} sample of {text}"
     if events is None:
         return f"{text}, to predict {outcome}" if "outcome" in facts else text
     if facts.get("sampling") == "case_control":
