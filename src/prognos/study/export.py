@@ -42,7 +42,7 @@ class ExportSection(Section):
     PARTS = (MissingKeys,)
     ARGUMENTS = (
         *map(_with_its_kinds, OPTIONS["points"]),
-        *arguments_named(Points, "seed min_cell"),
+        *arguments_named(Points, "weights cluster seed min_cell"),
     )
 
     model: ModelName = Field(description=MODEL_HELP)
@@ -66,7 +66,7 @@ class ExportSection(Section):
 
     def check(self) -> None:
         super().check()
-        uses = OPTIONS | {"points": (*OPTIONS["points"], "data")}
+        uses = OPTIONS | {"points": (*OPTIONS["points"], "data", "weights", "cluster")}
         used = {key for kind in self.to for key in uses[kind]}
         for key in self.specified(*(key for keys in uses.values() for key in keys)).keys() - used:
             kinds = " and ".join(kind for kind, keys in uses.items() if key in keys)
@@ -90,7 +90,7 @@ class ExportSection(Section):
 
     def score(self, workspace: Workspace) -> Result:
         """The points score, measured in the table or else in the model's development data."""
-        options = self._options("points") | self.specified("min_cell")
+        options = self._options("points") | self.specified("min_cell", "weights", "cluster")
         if self.data is not None:
             options |= self.specified("seed") | {
                 "data": workspace.table(self.data),
