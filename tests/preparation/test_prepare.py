@@ -256,7 +256,7 @@ def test_an_error_in_a_joined_column_names_that_tables_row():
 def test_a_filtered_table_stops_claiming_its_steps():
     table = prepared()
     for changed in (table[table["x"] > 50], table.sample(frac=1, replace=True, random_state=1)):
-        result = verbs.validate(changed, verbs.Y, "p", cluster=False)
+        result = pg.validate(changed, verbs.Y, "p", measures="auc", cluster=False)
         assert "preparation" not in result.facts and "Child" not in " ".join(result.methods)
         assert "filtered or changed" in result.notes[-1]
     for same in (
