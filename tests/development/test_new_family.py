@@ -70,7 +70,7 @@ RECIPE = Cloglog("x + z + noise").backward().shrink()
 
 @pytest.fixture(autouse=True)
 def _in_the_package(monkeypatch):
-    """Stands for the link's place in models/links.py, and for the file families/cloglog.py."""
+    """Stands for the link's place in models/links/, and for the file families/cloglog.py."""
     monkeypatch.setitem(LINKS, "cloglog", CloglogLink)
     monkeypatch.setitem(sys.modules, "prognos.recipes.families.cloglog", sys.modules[__name__])
 
