@@ -90,7 +90,8 @@ def check_span_observed(observed: Observed) -> None:
 
 def entry_notes(observed: Observed) -> list[str]:
     """On patients who say nothing of the predicted span, and on thin risk sets within it."""
-    span, notes = observed.in_span, []
+    span = observed.in_span
+    notes: list[str] = []
     if span.entry is None:
         return notes
     if outside := np.count_nonzero(span.entry == span.time):

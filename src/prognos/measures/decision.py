@@ -203,7 +203,8 @@ def _case_control_margins(scored: Scored, cutoffs: Floats, thresholds: Floats) -
     categories, rate = scored.predictions.categories(cutoffs)[0], scored.observed_mean[0]
     margins = []
     for side in (scored.is_case, ~scored.is_case):
-        treated = from_the_top(np.bincount(categories[side], minlength=len(cutoffs) + 1)[None])
+        counts = np.bincount(categories[side], minlength=len(cutoffs) + 1).astype(float)
+        treated = from_the_top(counts[None])
         share, size = treated[0, 1:] / side.sum(), np.full(len(cutoffs), float(side.sum()))
         margins.append(np.abs(share - risk_limits(share, share * (1 - share) / size, size)))
     (fewer_true, more_true), (fewer_false, more_false) = margins

@@ -17,7 +17,7 @@ from prognos.expressions.tree import Call, Name, Node, names
 from prognos.models.inputs import Input, conformed
 from prognos.models.knots import Knot, knots_on_patients
 from prognos.models.parts import Coefficient, Part
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Floats, Ints
 from prognos.options.shared import LARGEST_MIN_CELL
 from prognos.results.disclosure.threshold import Threshold, inner_ranges
 
@@ -113,7 +113,9 @@ def _smallest_tabled(
     if len(np.unique(linear[:1000])) > _MOST_CELLS or len(cells := np.unique(linear)) > _MOST_CELLS:
         return None
     is_tree = [own.term for own in part.coefficients] == ["tree"]
-    groupings = [linear] if is_tree or len(cells) <= len(part.coefficients) + 1 else []
+    groupings: list[Floats | Ints] = (
+        [linear] if is_tree or len(cells) <= len(part.coefficients) + 1 else []
+    )
     for known in inputs if not groupings else ():
         column = everyone.columns.get(known.name)
         if known.kind != "number" and column is not None:

@@ -92,7 +92,7 @@ def summarise_case_mix(
     """The case mix of any data, in the terms of a model's inputs."""
     nodes = dict(_summarised(inputs))
     everyone = Rows.of(conformed(inputs, columns))
-    found = {}
+    found: dict[str, tuple[float | None, float | None]] = {}
     for predictor in inputs:
         found |= _input_moments(predictor, everyone, weights)
     moments = list(found.values())
@@ -190,7 +190,7 @@ def _moments(values: Floats, weights: Floats | None) -> tuple[float | None, floa
             return _known(known.mean()), _known(known.std(ddof=1))
         mean = np.average(known, weights=weights[finite])
         variance = np.average((known - mean) ** 2, weights=weights[finite])
-        return _known(mean), _known(np.sqrt(variance * len(known) / (len(known) - 1)))
+        return _known(float(mean)), _known(float(np.sqrt(variance * len(known) / (len(known) - 1))))
 
 
 def _input_moments(

@@ -330,7 +330,7 @@ class _AfterCompeting:
             return censored, at_risk, before
         places = len(self.time_starts) + 1
         entering = np.array([np.bincount(self.enters_at, row, places) for row in weighted])
-        at_risk -= _from_here_on(entering)[:, 1:]
+        at_risk -= _from_here_on(entering.astype(float))[:, 1:]
         ended = np.add.reduceat(weighted * ~self.censored, self.time_starts, axis=1)
         # Where everyone at risk has an event, later entrants would otherwise count for nothing.
         are_left = at_risk - ended > 1e-9

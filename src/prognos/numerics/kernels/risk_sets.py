@@ -58,7 +58,7 @@ def scan_risk_sets(
         for stratum in range(len(first_times) - 1):
             start, stop = first_times[stratum], first_times[stratum + 1]
             places = slot_starts[2 * start + 1], slot_starts[2 * stop + 1]
-            _sum_tails(hazards, copies, order, np.int64(places[0]), np.int64(places[1]), tails)
+            _sum_tails(hazards, copies, order, int(places[0]), int(places[1]), tails)
             cumulative = 0.0
             for time in range(start, stop):
                 first, after = slot_starts[2 * time + 1], slot_starts[2 * time + 2]
