@@ -450,9 +450,8 @@ def _directions(refit: UnpenalisedFit) -> tuple[Floats, Floats, Floats]:
     """
     data, coefficients = refit.data, refit.solution.coefficients[0]
     single = data.of_term.sum(axis=1) == 1
-    directions: Floats = data.of_term.T * np.where(
-        single, data.scale[:, None], coefficients[:, None]
-    )
+    units = np.where(single, data.scale[:, None], coefficients[:, None])
+    directions = np.where(data.of_term.T, units, 0.0)
     return directions, np.where(single, data.of_term @ (coefficients / data.scale), 1), single
 
 

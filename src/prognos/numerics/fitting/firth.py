@@ -20,9 +20,9 @@ _PROFILE_TOLERANCE = 1e-10
 def with_firth(likelihood: Likelihood, columns: Flags, worth: float = 1.0) -> Likelihood:
     """`worth` times the log-likelihood, plus half the log determinant of the information over
     `columns`, which has a row for each fit."""
-    weights = 1.0
+    weights: Floats | float = 1.0
     if isinstance(likelihood, Weighted):
-        likelihood, weights = likelihood.likelihood, likelihood.weights.array
+        weights, likelihood = likelihood.weights.array, likelihood.likelihood
     if isinstance(likelihood, Bernoulli):
         return _LogisticFirth(likelihood, columns, worth * weights)
     return _CoxFirth(likelihood, columns, worth)

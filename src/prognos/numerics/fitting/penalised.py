@@ -219,7 +219,7 @@ def _wide_lasso(
         for fit, pull in zip(going, pulls, strict=True):
             used, one = working[fit], slice(fit, fit + 1)
             candidates = pull[~used & (pull > _NEARLY_ENTERING)]
-            most = max(_FEWEST_CANDIDATES, np.count_nonzero(coefficients[fit]))
+            most = max(_FEWEST_CANDIDATES, int(np.count_nonzero(coefficients[fit])))
             used |= pull >= np.sort(candidates)[-most:].min(initial=np.inf)
             for group in penalties.groups:
                 used[group.columns] = used[group.columns].any()

@@ -214,14 +214,14 @@ class FormFits:
             maxima[some] = self._maxima(resamples[own], design, in_model, start, covariance)
             widths[some] = in_model.sum(axis=1)
         loglik = self.data.family.loglik(maxima, self.patients[resamples[owners]])
-        deviances, widths = -2 * loglik.reshape(models.shape[:2]), widths.reshape(models.shape[:2])
+        deviances = -2 * loglik.reshape(models.shape[:2])
         if self.sandwich is not None:
             best = models[np.arange(len(models)), deviances.argmin(axis=1)]
             larger, smaller = (self.estimable(resamples, own) for own in (best, models[:, -1]))
             effects = self.sandwich.take(resamples).between(larger, smaller)
             df = larger.sum(axis=1) - smaller.sum(axis=1)
             deviances *= effects.scaled(np.ones(len(df)), df)[:, None]
-        return deviances, widths
+        return deviances, widths.reshape(deviances.shape)
 
     def _quadratic(self, resamples: Ints, columns: Flags) -> tuple[Floats, Floats]:
         """H and t of the log-likelihood near the current models, as t'b - b'Hb/2."""

@@ -227,9 +227,10 @@ class RefitSearch:
         now, df = self.solution.take(fits), self.df[fits]
         trials = _Drops(self, fits, now) if action == "drop" else _Additions(self, fits, now)
         sign = -1 if action == "drop" else 1
-        effects = self.sandwich and self.sandwich.take(fits).of_terms(
-            self.in_model[fits], self.data.of_term, self.usable[fits]
-        )
+        effects = None
+        if self.sandwich is not None:
+            columns = self.in_model[fits], self.data.of_term, self.usable[fits]
+            effects = self.sandwich.take(fits).of_terms(*columns)
         hoped = self.selection.statistic(trials.hoped_statistic(), df, effects)
         promise = sign * self.selection.merit(hoped, df)
         promise[~allowed] = -np.inf
