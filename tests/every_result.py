@@ -22,6 +22,7 @@ def every_result():
         *planning(data),
         pg.reduce_predictors(data, ["x", "g", "p", "z"]),
         over_time(),
+        of_classes(),
         pg.inspect(incomplete.assign(same=1)),
         pg.reliability(data, ["p", "q"]),
         pg.reliability(data, ["arm", "y"], scale="nominal"),
@@ -66,6 +67,14 @@ def modelling(data, incomplete):
         ),
         pg.points(model, data, Y, **ONE_JOB),
     ]
+
+
+def of_classes():
+    recipe = pg.ProportionalOdds("log(nodes) + grade")
+    resampled = {"validation": pg.Bootstrap(6), **QUICK}
+    return pg.develop(
+        pg.datasets.gbsg(), pg.Ordinal("size", ["T1", "T2", "T3"]), recipe, **resampled
+    )
 
 
 def over_time():

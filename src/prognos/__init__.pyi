@@ -15,6 +15,7 @@ from .bedside.points import points
 from .cohorts.harmonise import Harmonise
 from .cohorts.published import meta_analyse
 from .cohorts.sites import pool, site_summary
+from .data.class_outcomes import Nominal, Ordinal
 from .data.declarations import declare
 from .data.outcomes import Binary, Continuous, TimeToEvent
 from .errors import PrognosError
@@ -33,6 +34,8 @@ from .reading.tables import read_table
 from .recipes.families.cox import CauseSpecificCox, Cox, FineGray
 from .recipes.families.linear import Linear
 from .recipes.families.logistic import Logistic
+from .recipes.families.multinomial import Multinomial
+from .recipes.families.proportional_odds import ProportionalOdds
 from .recipes.families.weibull import Weibull
 from .recipes.flexible.learner import Learner
 from .recipes.flexible.tree import Tree
@@ -63,7 +66,11 @@ __all__ = [
     "LeaveCohortOut",
     "Linear",
     "Logistic",
+    "Multinomial",
+    "Nominal",
+    "Ordinal",
     "PrognosError",
+    "ProportionalOdds",
     "Result",
     "Ridge",
     "Score",

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_table
+from prognos.analyses.each_class import split_options, with_each_class, with_levels
 from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import (
     check_has_event_rate,
@@ -15,16 +17,21 @@ from prognos.analyses.without_risks import (
     relative_options,
     without_risks,
 )
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.columns import as_frame
 from prognos.data.observed import Observed
+from prognos.data.outcomes import Outcome, check_outcome
+from prognos.errors import PrognosError, Setting
 from prognos.expressions.tree import MOST_DESIGN_COLUMNS
-from prognos.internal_validation.choice import fit_and_choose
+from prognos.internal_validation.choice import Choice, fit_and_choose
 from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.leave_cohort_out import cohort_missing_notes
+from prognos.internal_validation.one_class import of_one_class
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.run import validate_internally
-from prognos.internal_validation.schemes import LeaveCohortOut, choose_scheme
+from prognos.internal_validation.schemes import LeaveCohortOut, Scheme, choose_scheme
 from prognos.measures.predictions import Predictions
+from prognos.missing.completed_data import CompletedData
 from prognos.models.inputs import describe_inputs
 from prognos.options.declaration import verb
 from prognos.options.models import Develop, Update
@@ -35,6 +42,7 @@ from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.case_control import with_intercept_corrected
 from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe, check_recipe
+from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result, merged
@@ -45,7 +53,7 @@ from prognos.results.result import Estimates, Result, merged
 @at_each_time
 def develop(call: Develop) -> Result:
     check_recipe(call.recipe, "develop")
-    options = Options.of(call, setting="development")
+    call, options = with_levels(call), Options.of(call, setting="development")
     frame, recipe = as_frame(call.data), call.recipe
     if not lacks_event_rate(call):
         return fit_and_validate(call, frame, recipe, options)[0]
@@ -65,6 +73,8 @@ def fit_and_validate(
 ) -> tuple[Result, PreparedData]:
     """The result of a development or an update, and the patients behind it."""
     scheme = choose_scheme(call.validation, recipe.is_flexible)
+    options, of_class = split_options(options, check_outcome(call.outcome).kind)
+    _check_suits_classes(call.outcome, recipe, scheme)
     formula, seed = recipe.parse(frame.columns), call.seed
     checks = Checks.of(
         recipe, formula, frame.columns, call.interactions, call.time_transform, call.measures
@@ -90,14 +100,56 @@ def fit_and_validate(
             formula.predictors,
             describe_inputs(cohort.columns, formula=formula),
             data.completed,
-            cause_specific=len(getattr(result.model, "parts", ())) > 1,
+            cause_specific="cause" in result.tables.get("fit", ()),
             seed=seed,
         )
-    validated = validate_internally(choice, [apparent], _evaluate, options, instability=is_whole)
+    validated = validate_internally(
+        choice, [apparent], _evaluate, options, instability=is_whole and not cohort.observed.levels
+    )
     result = _with_validation(result, validated, measures_were_named=not is_whole)
     if isinstance(scheme, LeaveCohortOut):
         result.notes += cohort_missing_notes(result, scheme, frame)
+    result = with_each_class(result, data.completed, of_class, partial(_validate_class, choice))
     return data.annotate(result), data
+
+
+def _check_suits_classes(outcome: Outcome, recipe: Recipe, scheme: Scheme | None) -> None:
+    if not isinstance(outcome, ClassOutcome):
+        return
+    one_class = Setting("event_value", in_python="Binary.of_class")
+    if not isinstance(recipe, Regression):
+        raise PrognosError(
+            f"A {type(recipe).__name__} does not take an outcome of several classes.",
+            remedy=(
+                "Use ",
+                family_named("multinomial"),
+                ", or take one class with ",
+                one_class,
+                ".",
+            ),
+            option="recipe",
+        )
+    if isinstance(scheme, LeaveCohortOut):
+        raise PrognosError(
+            "Leaving out each cohort pools the cohorts' figures, which is not done for an outcome "
+            "of several classes.",
+            remedy=(
+                "Cross-validate, with ",
+                Setting("cluster", scheme.column),
+                " to hold out whole cohorts.",
+            ),
+            option="validation",
+        )
+
+
+def _validate_class(whole: Choice, options: Options, completed: CompletedData) -> Result:
+    """The performance of the same model in one class, which is the outcome of `completed`."""
+    choice, is_whole = of_one_class(whole, completed), options.measures is None
+    [apparent] = choice.data.apparent(choice.recipes, _evaluate, options)
+    validated = validate_internally(choice, [apparent], _evaluate, options, instability=is_whole)
+    result = merged(replace(apparent, estimates=Estimates()), *validated.by_model, validated.report)
+    result.tables.pop("resample_troubles", None)  # they are those of the whole outcome
+    return result
 
 
 def _evaluate(

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
+from prognos.analyses.each_class import split_options, with_each_class, with_levels
 from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import (
     lacks_event_rate,
@@ -16,11 +18,13 @@ from prognos.data.cohort import Cohort, check_analysable
 from prognos.data.columns import as_frame
 from prognos.errors import PrognosError, Setting
 from prognos.measures.scored import Scored, with_censoring_on_risk
+from prognos.missing.completed_data import CompletedData
 from prognos.missing.completion import complete
 from prognos.models.file import model_digest
 from prognos.models.prediction import Model
 from prognos.options.declaration import verb
 from prognos.options.models import Validate
+from prognos.performance.class_columns import ClassColumns
 from prognos.performance.evaluate import evaluate, too_few_events
 from prognos.performance.model_options import particular_options
 from prognos.performance.options import Options
@@ -51,13 +55,15 @@ _TITLES = {
 @in_sample
 @at_each_time
 def validate(call: Validate) -> Result:
+    call = with_levels(call)
     frame, [model] = fixed_models(call.data, [call.model], call.outcome, call.percent)
     options = Options.of(call, **particular_options(call, [model])[0])
+    options, of_class = split_options(options, call.outcome.kind)
     options.check_suits(call.outcome.kind)
     if lacks_event_rate(call):
         options = relative_options(options)
     model = scorable(model, call)
-    with_inputs = None if isinstance(model, RiskColumn) else model
+    with_inputs = None if isinstance(model, RiskColumn | ClassColumns) else model
     development = _development_cohort(call, with_inputs)
     by = subgroup_columns(call.by)
     completed = complete(
@@ -81,7 +87,10 @@ def validate(call: Validate) -> Result:
     options = options.for_each_of(len(completed))
     validation = _Validation(model, with_inputs, options, by, development)
     pooled = completed.pooled(validation, jobs=call.jobs, progress=call.progress)
-    result = completed.annotate(pooled)
+    of_class = of_class and replace(of_class, setting=options.setting)
+    result = completed.annotate(
+        with_each_class(pooled, completed, of_class, partial(_validate_class, model))
+    )
     result.methods.insert(0, "The predictions were evaluated as they stood, without refitting.")
     if lacks_event_rate(call):
         result = without_risks(result, model, completed, with_roc=call.measures is None)
@@ -94,6 +103,18 @@ def validate(call: Validate) -> Result:
             "which flatters it. Its internal validation has figures corrected for optimism.",
         )
     return result
+
+
+def _validate_class(model: FixedModel, options: Options, completed: CompletedData) -> Result:
+    """The performance in one class, which is the outcome of `completed`."""
+    first, workers = completed.first, {"jobs": options.jobs, "progress": options.progress}
+    options = options.settled(Scored(first.observed, predictions_of(model, first)))
+    each = partial(_evaluate, model, options.for_each_of(len(completed)))
+    return completed.pooled(each, None, **workers)
+
+
+def _evaluate(model: FixedModel, options: Options, cohort: Cohort) -> Result:
+    return evaluate(cohort.observed, predictions_of(model, cohort), options)
 
 
 @dataclass(frozen=True)
@@ -119,7 +140,8 @@ class _Validation:
         result.facts |= {"setting": setting, "apparent": setting == "development"}
         result.facts["model"] = model.name
         result.facts["model_digest"] = model_digest(self.with_inputs) if self.with_inputs else ""
-        result.facts |= spread_of(predictions)
+        if not cohort.observed.levels:
+            result.facts |= spread_of(predictions)
         result.facts["outside_range"] = outside
         cautions = [too_few_events(cohort.observed), *model_notes(model, cohort, outside)]
         result.notes[:0] = [*cohort.notes, *filter(None, cautions)]

@@ -11,6 +11,7 @@ from prognos.cohorts import cohort_result
 from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
 from prognos.cohorts.evidence import Evidence, Figure
 from prognos.cohorts.tables import Site, naming
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.cohort import Cohort, follow_up_of
 from prognos.data.columns import is_missing
 from prognos.data.event_coding import NoEvents
@@ -142,6 +143,7 @@ def _observed(outcome: Outcome, site: Site, known: Flags) -> Observed:
     columns, rows = {name: site.columns[name][known] for name in outcome.columns}, site.rows[known]
     if isinstance(outcome, Continuous):
         return Observed.continuous(outcome.measurements(columns)).with_design(site.design, known)
+    assert not isinstance(outcome, ClassOutcome), "validate_cohorts takes one class at a time"
     status = outcome.events(columns, rows).status
     if isinstance(outcome, Binary):
         return Observed.binary(status).with_design(site.design, known)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from prognos.data.class_outcomes import ClassOutcome, check_class_sizes
 from prognos.data.columns import Categories, Column, Columns, is_missing
 from prognos.data.follow_up import check_span_observed, entry_notes
 from prognos.data.missing_values import COMPLETE_CASES, IMPUTE
@@ -116,12 +117,12 @@ class Cohort:
         """Plain JSON for a result. The checksum is left out, as it has a cost."""
         observed, outcome = self.observed, self.outcome
         named = outcome
-        if not isinstance(outcome, Continuous):
+        if isinstance(outcome, Binary | TimeToEvent):
             named = replace(outcome, event_value=self.event_level)
         facts: Facts = {
             "supplied": self.supplied,
             "patients": self.size,
-            "events": None if observed.kind == "continuous" else observed.events,
+            "events": observed.counted_events,
             "event_level": self.event_level,
             "outcome": named.describe(),
             "outcome_kind": observed.kind,
@@ -176,9 +177,14 @@ def make_cohort(
     level = None
     if isinstance(outcome, Continuous):
         observed = Observed.continuous(outcome.measurements(columns))
+    elif isinstance(outcome, ClassOutcome):
+        codes = outcome.codes(columns, rows).astype(float)
+        observed = Observed(outcome.kind, codes, levels=outcome.levels)
     elif isinstance(outcome, Binary):
         events = outcome.events(columns, rows)
         observed, level = Observed.binary(events.status), events.level
+        if outcome.among:  # so that every class is validated in the same folds
+            observed = replace(observed, dealt_by=outcome.among.codes(columns).astype(float))
     else:
         events = outcome.events(columns, rows)
         observed, order = follow_up_of(outcome, columns, rows, events.status)
@@ -237,6 +243,9 @@ def check_analysable(observed: Observed, outcome: Outcome, needs_events: bool = 
     name, size = outcome.columns[-1], observed.size
     if not size:
         raise PrognosError("There are no patients to analyse: the data have no usable rows.")
+    if observed.levels:
+        check_class_sizes(observed, name)
+        return
     if observed.kind == "continuous":
         if observed.value.min() == observed.value.max():
             raise PrognosError(

@@ -13,9 +13,18 @@ from prognos.numerics.delayed_entry import DelayedFollowUp
 from prognos.numerics.draws import bootstrap_counts, fold_numbers, shuffled_within, stream
 from prognos.numerics.survival_curves import FollowUp
 
-Kind = Literal["binary", "survival", "competing", "continuous"]
+Kind = Literal["binary", "survival", "competing", "continuous", "ordinal", "nominal"]
+CLASS_KINDS: tuple[Kind, ...] = ("ordinal", "nominal")
 SAMPLING = ("weights", "clusters", "sampling_strata", "fixed_share")
-DESIGN = (*SAMPLING, "strata", "offset", "entry", "censoring_predictors", "censoring_strata")
+DESIGN = (
+    *SAMPLING,
+    "strata",
+    "offset",
+    "entry",
+    "censoring_predictors",
+    "censoring_strata",
+    "dealt_by",
+)
 # A needless model of censoring costs little precision, and a missed one biases every figure.
 DEPENDENCE_LEVEL = 0.1
 _MOST_DAYS = 2**24  # keeps a key for sorting within 64 bits
@@ -37,7 +46,8 @@ class Observed:
     """Coded outcomes. `time`, `status` and `horizon` mean something only if `is_time_to_event`.
 
     `value` is 0/1 or the measurement; for time to event, 1 where the event of interest came by
-    the horizon. `status` covers the full follow-up: 0 censored, 1 event, 2 competing event.
+    the horizon; for classes, the place among `levels`.
+    `status` covers the full follow-up: 0 censored, 1 event, 2 competing event.
     Time-to-event rows are in `follow_up_order`.
 
     The fields of `DESIGN` have a row for each patient, or are None in a simple random sample.
@@ -58,7 +68,9 @@ class Observed:
     entry: Floats | None = None  # a patient is at risk on (entry, time]
     censoring_predictors: Floats | None = None  # of the Cox model of censoring
     censoring_strata: Ints | None = None  # each has its own baseline hazard of censoring
+    dealt_by: Floats | None = None  # what folds are alike in, if more than in `value`
     censoring: Censoring = Censoring()
+    levels: tuple[str, ...] = ()  # of an outcome of several classes
     stratum_names: tuple[str, ...] = ()  # the condition of each
     event_free_at: float = 0.0  # under delayed entry, risks are for those without an event by then
 
@@ -96,8 +108,30 @@ class Observed:
 
     @property
     def events(self) -> int:
-        """Events of interest by the horizon; 0 for a continuous outcome."""
+        """Events of interest by the horizon; 0 for a continuous outcome. Of classes, the patients
+        of the smallest, which limits a model as events do."""
+        if self.levels:
+            return int(self.class_sizes.min())
         return 0 if self.kind == "continuous" else int(self.value.sum())
+
+    @property
+    def counted_events(self) -> int | None:
+        """The events, if the outcome is one."""
+        return None if self.kind == "continuous" or self.levels else self.events
+
+    @cached_property
+    def codes(self) -> Ints:
+        """Each patient's class, from 0."""
+        return self.value.astype(np.intp)
+
+    @property
+    def class_sizes(self) -> Ints:
+        """The patients of each class."""
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+    def as_binary(self, has_event: Flags) -> "Observed":
+        """The same sample, with an event that its classes decide."""
+        return replace(self, kind="binary", value=has_event.astype(float), levels=())
 
     @cached_property
     def design(self) -> dict[str, Any]:
@@ -160,7 +194,7 @@ class Observed:
             taken = replace(taken, kind=self.kind, censoring=self.censoring)
             taken = replace(taken, value=self.value[rows], event_free_at=self.event_free_at)
         else:
-            taken = Observed(self.kind, self.value[rows])
+            taken = Observed(self.kind, self.value[rows], levels=self.levels)
         return taken.with_design(self.design, rows)
 
     @cached_property
@@ -352,6 +386,8 @@ class Observed:
         return by_unit if self.clusters is None else by_unit.take(self._cluster_numbers, axis=-1)
 
     def _balance(self, balance: Floats | None = None) -> Floats:
+        if balance is None:
+            balance = self.dealt_by
         if balance is None:
             balance = np.zeros(self.size) if self.kind == "continuous" else self.value
         return balance if self.clusters is None else self._cluster_sums(balance)

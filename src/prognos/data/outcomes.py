@@ -1,4 +1,4 @@
-"""What is predicted: a yes or no, an event within a time, or a measurement."""
+"""What is predicted: a yes or no, an event within a time, a measurement or a class."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from prognos.data.calendar_time import DAYS_IN, dates_in
+from prognos.data.class_outcomes import ClassOutcome, Nominal, Ordinal
 from prognos.data.columns import (
     Categories,
     Column,
@@ -51,6 +52,7 @@ class Binary:
         event_value: The value that means the event, or its label. It is not needed for 0/1,
             False/True or No/Yes.
         dates: Set by `from_dates`.
+        among: Set by `of_class`.
 
     Example:
         >>> pg.Binary("vital_status", event_value="dead").describe()
@@ -61,7 +63,30 @@ class Binary:
     event_value: Any = None
     _: KW_ONLY
     dates: OutcomeDates | None = None
+    among: ClassOutcome | None = None
     kind: ClassVar[Kind] = "binary"
+
+    @classmethod
+    def of_class(cls, outcome: ClassOutcome, level: Any) -> "Binary":
+        """One class of a nominal outcome, or one class or a higher of an ordinal one.
+
+        Any analysis of a binary outcome then takes a model of all the classes.
+
+        Args:
+            outcome: An `Ordinal` or a `Nominal`, with its `levels`.
+            level: The class.
+
+        Example:
+            >>> pg.Binary.of_class(pg.Ordinal("grade", levels=[1, 2, 3]), 2).describe()
+            'grade = 2 or higher'
+        """
+        if not (isinstance(outcome, ClassOutcome) and outcome.levels):
+            raise PrognosError(
+                "One class is taken from an Ordinal or a Nominal outcome that names its classes.",
+                remedy=("Give it its ", Setting("levels"), "."),
+            )
+        check_choice("The class", level_name(level), outcome.scored_levels)
+        return cls(outcome.column, level_name(level), among=outcome)
 
     @classmethod
     def from_dates(
@@ -115,15 +140,21 @@ class Binary:
 
     def events(self, columns: Columns, rows: Ints | None = None) -> Events:
         """The coded outcome, in the order given; -1 where it is missing."""
+        if self.among:
+            codes = self.among.codes(columns, rows)
+            return Events(self.among.has(self.event_value, codes), self.event_value)
         return code_events(columns[self.column], self.column, self.event_value, rows=rows)
 
     def describe(self) -> str:
         """The outcome in a few words."""
+        if self.among:
+            return _event_words(self.column, self.among.words_for(self.event_value))
         return self.dates.describe() if self.dates else _event_words(self.column, self.event_value)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, which `outcome_from_dict` reads."""
-        return {"kind": self.kind, **_as_json(self)}
+        among = {"among": self.among.to_dict()} if self.among else {}
+        return {"kind": self.kind, **_as_json(self), **among}
 
 
 @dataclass(frozen=True)
@@ -456,7 +487,12 @@ class Continuous:
         return {"kind": self.kind, **asdict(self)}
 
 
-Outcome = Binary | TimeToEvent | Continuous
+Outcome = Binary | TimeToEvent | Continuous | ClassOutcome
+
+
+def classes_in(outcome: Outcome) -> ClassOutcome | None:
+    """The outcome itself if it is of several classes, or that of which it is one class."""
+    return outcome if isinstance(outcome, ClassOutcome) else getattr(outcome, "among", None)
 
 
 def check_outcome(outcome: object) -> Outcome:
@@ -465,8 +501,8 @@ def check_outcome(outcome: object) -> Outcome:
         return outcome
     shown = repr(outcome) if isinstance(outcome, str) else type(outcome).__name__
     raise PrognosError(
-        "The outcome must be Binary(column), TimeToEvent(time, status, horizon=...) or "
-        f"Continuous(column), not {shown}."
+        "The outcome must be Binary(column), TimeToEvent(time, status, horizon=...), "
+        f"Continuous(column), Ordinal(column) or Nominal(column), not {shown}."
     )
 
 
@@ -477,6 +513,8 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
         "survival": TimeToEvent,
         "competing": TimeToEvent,
         "continuous": Continuous,
+        "ordinal": Ordinal,
+        "nominal": Nominal,
     }
     check_choice("The outcome's kind", fields.get("kind"), kinds)
     if kinds[fields["kind"]] is TimeToEvent:  # version 1 had no other choices
@@ -484,6 +522,8 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
     try:
         if "dates" in fields:
             fields = {**fields, "dates": OutcomeDates(**fields["dates"])}
+        if isinstance(fields.get("among"), Mapping):
+            fields = {**fields, "among": outcome_from_dict(fields["among"])}
         return kinds[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
     except TypeError:
         raise PrognosError(
@@ -491,7 +531,13 @@ def outcome_from_dict(fields: Mapping[str, Any]) -> Outcome:
         ) from None
 
 
-_LEFT_OUT = (("dates", None), ("entry", None), ("event_free_at", 0), ("earlier_horizons", ()))
+_LEFT_OUT = (
+    ("dates", None),
+    ("among", None),
+    ("entry", None),
+    ("event_free_at", 0),
+    ("earlier_horizons", ()),
+)
 
 
 def _as_json(outcome: Binary | TimeToEvent) -> dict[str, Any]:

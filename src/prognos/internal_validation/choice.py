@@ -120,6 +120,8 @@ def _informative(observed: Observed) -> tuple[int, str]:
     """What limits the size of a model: the rarer outcome, or else the patients."""
     if observed.kind == "continuous":
         return observed.size, "patients"
+    if observed.levels:
+        return observed.size - int(observed.class_sizes.max()), "patients outside the largest class"
     if observed.kind == "binary" and 2 * observed.events > observed.size:
         return observed.size - observed.events, "non-events"
     return observed.events, "events"

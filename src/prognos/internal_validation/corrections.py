@@ -68,7 +68,7 @@ def of_a_flat_model(
         reason = "every patient has the same prediction"
     elif final.shrinkage < _LEAST_SHRINKAGE:
         reason = f"the model was shrunk to {final.shrinkage:.0%} of its size, as it is mostly noise"
-    elif held_out and slope_error(final, held_out) > _LARGEST_SLOPE_ERROR:
+    elif held_out and not held_out.levels and slope_error(final, held_out) > _LARGEST_SLOPE_ERROR:
         reason = "the predictions vary too little for so few patients"
     for name in apparent.estimates.keys() & OF_THE_SLOPE if reason else ():
         found[name] = Estimate.undefined(f"Withheld: {reason}, so no slope can be estimated.")
@@ -77,6 +77,8 @@ def of_a_flat_model(
 
 def chi_square(final: FinalModel, observed: Observed) -> float:
     """The score test of the model's predictions, which shrinkage hardly changes."""
+    if observed.kind == "nominal":  # its classes have no order to correlate with
+        return float(final.summary.tables["fit"]["chi_square"].iloc[0])
     risk = final.predictions.risk[0]
     if np.ptp(risk) == 0 or np.ptp(observed.value) == 0:
         return 0

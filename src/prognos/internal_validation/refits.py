@@ -12,6 +12,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
+from prognos.measures.class_predictions import from_linear
 from prognos.measures.over_follow_up import STEPS_IN_RESAMPLES
 from prognos.measures.predictions import Predictions, between_times
 from prognos.measures.scored import MeasureSettings, Scored
@@ -202,7 +203,7 @@ class Repeater:
             times = np.array([observed.event_free_at, *self.earlier_times, observed.horizon])
             curve = partial(between_times, times, linears)
         kind, rows = observed.kind, self.cohort.rows
-        return Predictions(kind=kind, linear=linears[-1], limiting=limiting, rows=rows, curve=curve)
+        return from_linear(kind, linears[-1], limiting=limiting, rows=rows, curve=curve)
 
     def hold_out_once(self, folds: Ints) -> tuple[list[Predictions], ResampleCounts]:
         """As `hold_out`, for one division and without measures."""
@@ -287,6 +288,6 @@ def _held_out(
     linears = []
     for own in predictions:
         by_time = [*map(own.at, repeater.earlier_times if own.curve else ()), own]
-        linears.append(np.array([then.linear.sum(axis=0, where=held) for then in by_time]))
+        linears.append(np.array([then.every_linear.sum(axis=-2, where=held) for then in by_time]))
     limiting = [own.limiting for own in predictions]
     return Batch(ResampleCounts.of(refits), [], test, linears, limiting)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from prognos.data.declarations import as_list
-from prognos.data.observed import Kind, Observed
+from prognos.data.observed import CLASS_KINDS, Kind, Observed
 from prognos.errors import PrognosError, bad_option, check_choice, listed
 from prognos.measures import (
     accuracy,
     calibration,
+    classes,
     classification,
     decision,
     discrimination,
@@ -30,13 +31,16 @@ BINARY: tuple[Kind, ...] = ("binary",)
 TIME_TO_EVENT: tuple[Kind, ...] = ("survival", "competing")
 CONTINUOUS: tuple[Kind, ...] = ("continuous",)
 EVENTS = BINARY + TIME_TO_EVENT
-ALL = EVENTS + CONTINUOUS
+ORDINAL: tuple[Kind, ...] = ("ordinal",)
+ALL = EVENTS + CONTINUOUS  # of one prediction for each patient
 
 _KIND_NAMES = {
     "binary": "a binary outcome",
     "survival": "time to event",
     "competing": "time to event with competing risks",
     "continuous": "a continuous outcome",
+    "ordinal": "an ordinal outcome",
+    "nominal": "a nominal outcome",
 }
 
 
@@ -345,6 +349,59 @@ _ALL_MEASURES = (
         own_estimate=decision.avoided_estimate,
         on_request=EVENTS,
     ),
+    Measure(
+        "ordinal_c",
+        "Ordinal C",
+        ORDINAL,
+        "Van Calster 2012a",
+        classes.ordinal_c,
+        "logit",
+        influence=classes.ordinal_c_influence,
+    ),
+    Measure(
+        "generalised_c",
+        "Generalised C",
+        ORDINAL,
+        "Harrell 2015",
+        classes.generalised_c,
+        "logit",
+        influence=classes.generalised_c_influence,
+    ),
+    Measure(
+        "ranked_probability_score",
+        "Ranked probability score",
+        ORDINAL,
+        "Epstein 1969",
+        classes.ranked_probability_score,
+        "logit",
+        influence=classes.ranked_probability_influence,
+    ),
+    Measure(
+        "pdi",
+        "Polytomous discrimination index",
+        CLASS_KINDS,
+        "Van Calster 2012b",
+        classes.pdi,
+        "logit",
+        influence=classes.pdi_influence,
+    ),
+    Measure(
+        "multiclass_brier",
+        "Multiclass Brier score",
+        CLASS_KINDS,
+        "Brier 1950",
+        classes.multiclass_brier,
+        "log",
+        influence=classes.multiclass_brier_influence,
+    ),
+    Measure(
+        "scaled_multiclass_brier",
+        "Scaled multiclass Brier score",
+        CLASS_KINDS,
+        "Brier 1950",
+        classes.scaled_multiclass_brier,
+        influence=classes.scaled_multiclass_influence,
+    ),
     _at_threshold("sensitivity", "Sensitivity", "logit", "Wilson 1927"),
     _at_threshold("specificity", "Specificity", "logit", "Wilson 1927"),
     _at_threshold("ppv", "Positive predictive value", "logit", "Wilson 1927"),
@@ -353,7 +410,8 @@ _ALL_MEASURES = (
     _at_threshold("lr_negative", "Negative likelihood ratio", "log", "Simel 1991"),
 )
 MEASURES = {measure.name: measure for measure in _ALL_MEASURES}
-RANK_MEASURES = ("auc", "harrell_c", "uno_c")  # they depend on the order of predictions alone
+# They depend on the order of predictions alone.
+RANK_MEASURES = ("auc", "harrell_c", "uno_c", "ordinal_c", "generalised_c", "pdi")
 
 
 def scale_of(measure: str) -> Scale:

@@ -77,6 +77,11 @@ class Predictions:
             self._linear = linear_from_risk(self._given, self.kind)
         return self._linear
 
+    @property
+    def every_linear(self) -> Floats:
+        """All that makes them up, by resample and patient along the last two axes."""
+        return self.linear
+
     @cached_property
     def ranking(self) -> Ranking:
         """The order of the patients, by the linear predictor if that was given."""

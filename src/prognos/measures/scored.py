@@ -246,6 +246,9 @@ class Scored:
         observed = self.observed
         if observed.kind == "continuous":
             return "" if np.ptp(observed.value) else "The outcome is the same in every patient."
+        if observed.levels:
+            absent = np.array(observed.levels)[observed.class_sizes == 0]
+            return f"No patient has the class '{absent[0]}'." if len(absent) else ""
         when = f" by the horizon, {observed.horizon:g}" if observed.is_time_to_event else ""
         if not observed.events:
             return f"There are no events{when}."

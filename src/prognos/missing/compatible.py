@@ -11,6 +11,7 @@ from itertools import count
 
 import numpy as np
 
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.columns import Columns
 from prognos.data.outcomes import Continuous, Outcome, TimeToEvent
 from prognos.expressions.evaluate import evaluate_numbers
@@ -27,6 +28,7 @@ from prognos.missing.chained_equations import (
 )
 from prognos.missing.curves import Curve
 from prognos.missing.outcome_models import (
+    ContinuationModel,
     HazardModel,
     LogisticModel,
     NormalModel,
@@ -56,6 +58,8 @@ class CodedOutcome:
         """As the table has it."""
         if isinstance(outcome, Continuous):
             return cls(outcome, evaluate_numbers(Name(outcome.column), columns), np.empty(0))
+        if isinstance(outcome, ClassOutcome):
+            return cls(outcome, outcome.codes(columns).astype(float), np.empty(0))
         status = outcome.events(columns).status.astype(float)
         if not isinstance(outcome, TimeToEvent):
             return cls(outcome, status, np.empty(0))
@@ -84,12 +88,17 @@ class CodedOutcome:
         if isinstance(self.declared, TimeToEvent):
             count = len(self._causes) + (1 if self.models_dropout else 0)
             return [HazardModel(width) for _ in range(count)]
+        if isinstance(self.declared, ClassOutcome):
+            return [ContinuationModel(width) for _ in self.declared.levels[1:]]
         return [(NormalModel if isinstance(self.declared, Continuous) else LogisticModel)(width)]
 
     def responses(
         self, values: Floats, time: Floats, patients: Ints
     ) -> tuple[list[Floats], TimesAtRisk]:
         """What each of the `models` is fitted to, given the outcomes as now imputed; and when."""
+        if isinstance(self.declared, ClassOutcome):
+            steps = range(len(self.declared.levels) - 1)
+            return [np.sign(values - step) for step in steps], TimesAtRisk(time)
         if not isinstance(self.declared, TimeToEvent):
             return [values], TimesAtRisk(time)
         time, status = self.declared.learned_from(time, values.astype(int))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.columns import Categories, Column, Columns, Dates, is_missing
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
 from prognos.errors import PrognosError, bad_column, check_known, listed
@@ -59,6 +60,8 @@ def follow_ups(
     for outcome in _by_horizon(outcomes):
         if isinstance(outcome, Binary):
             outcome.events(columns)  # a miscoded outcome is refused before any work is done
+        if isinstance(outcome, ClassOutcome):
+            outcome.codes(columns)
         if isinstance(outcome, TimeToEvent):
             time = np.asarray(outcome.times(columns))
             if not isinstance(outcome.time, str) and np.isnan(time).any():

@@ -109,6 +109,16 @@ class LogisticModel(OutcomeModel):
         return risk, risk * (1 - risk)
 
 
+class ContinuationModel(LogisticModel):
+    """Of having a later class than one, among those without an earlier, whose value is -1."""
+
+    def log_likelihood(self, linear: Floats, patients: Ints) -> Floats:
+        return np.where(self.values[patients] < 0, 0, super().log_likelihood(linear, patients))
+
+    def draw(self, design: Floats, weights: Floats, random: np.random.Generator) -> None:
+        super().draw(design, np.where(self.values < 0, 0, weights), random)
+
+
 class NormalModel(OutcomeModel):
     """For a measurement, which is standardised to suit the prior."""
 

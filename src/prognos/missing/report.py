@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
+from prognos.data.observed import CLASS_KINDS
 from prognos.data.outcomes import TimeToEvent
 from prognos.errors import listed
 from prognos.missing.curves import names_of
@@ -33,6 +34,7 @@ _METHOD_WORDS = {
 _OUTCOME_MODELS = {
     "binary": "a logistic regression",
     "continuous": "a linear regression",
+    **dict.fromkeys(CLASS_KINDS, "a logistic regression of each class against the later ones"),
     "survival": "a Cox model",
     "competing": "a Cox model of each cause",
 }

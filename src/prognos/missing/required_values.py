@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from prognos.data.columns import Categories, Column, Columns, combinations, is_missing
-from prognos.data.outcomes import Outcome, TimeToEvent
+from prognos.data.outcomes import Outcome, TimeToEvent, classes_in
 from prognos.errors import PrognosError, check_choice
 from prognos.expressions.censoring_formula import censoring_formulas
 from prognos.expressions.evaluate import evaluate
@@ -127,6 +127,8 @@ class RequiredValues:
             if isinstance(source, Formula):
                 marked = (factor.node for factor in source.factors if factor.kind == "category")
                 usage.tests.update(node.name for node in marked if isinstance(node, Name))
+        of_classes = (own.column for own in map(classes_in, self.outcomes) if own)
+        usage.tests.update(of_classes)
         return usage
 
     def missing_values(self, columns: Columns) -> MissingValues:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.columns import Columns
 from prognos.data.outcomes import Continuous, Outcome, TimeToEvent
 from prognos.missing.chained_equations import Variable
@@ -24,7 +25,10 @@ def weights_given_outcome(
     their effective number, so that the parameters are drawn with the spread that they have.
     """
     groups = np.zeros(len(weights), int)
-    if outcomes and not isinstance(outcome := outcomes[0], Continuous):
+    outcome = outcomes[0] if outcomes else None
+    if isinstance(outcome, ClassOutcome):
+        groups = outcome.codes(columns) + 1
+    elif outcome and not isinstance(outcome, Continuous):
         status = outcome.events(columns).status
         if isinstance(outcome, TimeToEvent):
             status = outcome.learned_from(outcome.times(columns), status)[1]

@@ -22,6 +22,7 @@ from prognos.expressions.tree import Name, Node, names, number_text, without_dus
 from prognos.files import FilePath
 from prognos.models import mapping, prediction
 from prognos.models.census import Census, take_census
+from prognos.models.class_links import ClassLink
 from prognos.models.classes import RiskClasses, read_by
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import (
@@ -32,7 +33,7 @@ from prognos.models.inputs import (
     describe_inputs,
     recounted,
 )
-from prognos.models.intervals import no_interval, prediction_limits
+from prognos.models.intervals import class_limits, no_interval, prediction_limits
 from prognos.models.level_equations import by_level_fields
 from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
@@ -359,6 +360,11 @@ class Equation:
             risk, linear = self.link.score(linears, time)
             return risk, on_scale_of(kind or self.kind, self.kind, linear)
 
+    def class_risks(self, columns: Columns, rows: Ints | None = None) -> Floats:
+        """For a model of several classes: the risks by (class, patient)."""
+        assert isinstance(self.link, ClassLink)
+        return self.link.risks(self.linear_predictors(columns, rows))
+
     def linear_predictors(self, columns: Columns, rows: Ints | None = None) -> list[Floats]:
         """The value of each part, as the equation is written."""
         columns = conformed(self.inputs, columns)
@@ -374,6 +380,9 @@ class Equation:
 
     def limits(self, columns: Columns, rows: Ints | None = None) -> tuple[Floats, Floats]:
         """The 95% confidence limits of each row's risk or mean."""
+        if isinstance(self.link, ClassLink):
+            risks, read = self.class_risks(columns, rows), conformed(self.inputs, columns)
+            return class_limits(self.parts[0], self.link, read, risks)
         outcome, span = self.outcome, (self.event_free_at, self.horizon)
         if isinstance(outcome, TimeToEvent) and span != (outcome.event_free_at, outcome.horizon):
             raise no_interval(f"its baseline's error is known only for {outcome.describe()}")
@@ -456,6 +465,7 @@ class Equation:
     ) -> Any:
         """Each row's risk (or mean, or points of a score without risks), indexed as `data` is.
 
+        A model of several classes gives a table, with a column for each.
         The result's `attrs` counts the values `outside_range` and lists the `filled_rows`.
 
         Args:
@@ -465,7 +475,8 @@ class Equation:
                 prediction ("complete_cases"), or apply the model's own rule ("fill_in").
             event_free_at: The risk is then that from this time to the horizon, as in `at`.
             interval: Give a table of the risk (or mean) and its 95% confidence limits, `lower`
-                and `upper`. A row with a filled-in value has none.
+                and `upper`; for a class such as III, `III_lower` and `III_upper`. A row with a
+                filled-in value has none.
 
         Example:
             >>> model = pg.Equation.linear("100 + 0.5*age", fill_in={"age": 50})

@@ -9,11 +9,16 @@ from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.shapes import DesignColumn
+from prognos.models.class_links import ClassLink
 from prognos.models.links import HazardLink, Link
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 
 _Z = NormalDist().inv_cdf(0.975)
+_NO_COVARIANCE = (
+    "it has no covariance of its coefficients. Published, penalised and tree models have none, nor "
+    "has an update that keeps coefficients, nor a file that hides a small group"
+)
 
 
 def no_interval(reason: str) -> PrognosError:
@@ -33,19 +38,14 @@ def prediction_limits(
     if len(parts) > 1:
         raise no_interval("its risk rests on two linear predictors (a FineGray model has one)")
     if not part.covariance:
-        raise no_interval(
-            "it has no covariance of its coefficients. Published, penalised and tree models have "
-            "none, nor has an update that keeps coefficients, nor a file that hides a small group"
-        )
+        raise no_interval(_NO_COVARIANCE)
     unit, covariances = 1.0, part.hazard_covariances
     if covariances and isinstance(link, HazardLink):
         unit = link.log_hazard_slope
     elif not covariances and (link.conditions or (link.has_intercept and link.kind == "survival")):
         raise no_interval("it does not hold the uncertainty of its baseline")
-    nodes = [DesignColumn(own.name, own.node) for own in part.coefficients]
-    matrix = design_matrix(nodes, columns, size=len(linears[0]))
-    centres = [own.centre for own in part.coefficients]
-    matrix = np.column_stack([np.ones(len(matrix)), matrix - centres])
+    matrix = _centred_design(part, columns, len(linears[0]))
+    matrix = np.column_stack([np.ones(len(matrix)), matrix])
     variance = np.empty(len(matrix))
     for place, covariance in enumerate(covariances or [part.covariance]):
         rows = linears[-1] == place if link.conditions else slice(None)
@@ -56,3 +56,21 @@ def prediction_limits(
             link.score([linears[0] + side * margin, *linears[1:]], horizon)[0] for side in (-1, 1)
         ]
     return np.minimum(*ends), np.maximum(*ends)
+
+
+def class_limits(
+    part: Part, link: ClassLink, columns: Columns, risks: Floats
+) -> tuple[Floats, Floats]:
+    """95% limits of each class's risk, found on its logit, by (class, patient)."""
+    with np.errstate(all="ignore"):
+        gradients = link.gradients(risks, _centred_design(part, columns, risks.shape[1]))
+        if len(link.covariance or ()) != gradients[0].shape[1]:
+            raise no_interval(_NO_COVARIANCE)
+        variance = [np.vecdot(own @ np.array(link.covariance), own) for own in gradients]
+        ratio = np.exp(_Z * np.sqrt(np.maximum(variance, 0)))
+        return risks / (risks + (1 - risks) * ratio), risks / (risks + (1 - risks) / ratio)
+
+
+def _centred_design(part: Part, columns: Columns, size: int) -> Floats:
+    nodes = [DesignColumn(own.name, own.node) for own in part.coefficients]
+    return design_matrix(nodes, columns, size=size) - [own.centre for own in part.coefficients]

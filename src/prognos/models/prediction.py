@@ -16,6 +16,7 @@ from prognos.data.prepared import naming_source_rows
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.expressions.evaluate import Rows
 from prognos.files import FilePath
+from prognos.models.class_links import class_link_of
 from prognos.models.classes import RiskClasses
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import Input, check_codes, check_possible, conformed
@@ -100,13 +101,21 @@ class Totalling(Protocol):
         """A score's total in each row."""
 
 
+@runtime_checkable
+class OfClasses(Protocol):
+    """A model that may be of several classes."""
+
+    def class_risks(self, columns: Columns, rows: Ints | None = None) -> Floats:
+        """Their risks, by (class, patient)."""
+
+
 @dataclass(frozen=True)
 class _Scored:
     index: "pd.Index[Any]"  # of the whole table
     rows: Ints  # the positions of the rows that were scored; the rest is about them
     columns: Columns
     filled: Flags
-    values: "pd.Series[float]"
+    values: Any  # a series, or a table with a column for each class
 
 
 def predict(model: Model, data: Any, horizon: float | None, missing: str) -> "pd.Series[float]":
@@ -125,19 +134,34 @@ def predict_interval(
     """Each row's prediction with its `limits`, which would be too narrow for a filled-in row."""
     scored = _score(model, data, None, missing)
     lower, upper = np.where(scored.filled, np.nan, limits(scored.columns, scored.rows))
+    if link := class_link_of(model):
+        table = {
+            level + side: figures[place]
+            for place, level in enumerate(link.levels)
+            for side, figures in {
+                "": scored.values.to_numpy().T,
+                "_lower": lower,
+                "_upper": upper,
+            }.items()
+        }
+        return _for_all_rows(pd.DataFrame(table), scored)
     return _for_all_rows(scored.values.to_frame().assign(lower=lower, upper=upper), scored)
 
 
 def predict_table(
     model: Model, data: Any, horizon: float | None = None, *, missing: str = "refuse"
 ) -> pd.DataFrame:
-    """Each row's `risk` or `mean`, and whether any input is `outside_range`.
+    """Each row's `risk` or `mean` (or `risk_III` and so on, by class).
+
+    It also says whether any input is `outside_range`.
 
     Where they apply there are also `points`, `risk_class`, `action` and `filled`, and
     the `earlier_risks` of a model with several horizons.
     """
     scored = _score(model, data, horizon, missing)
-    table, risk = scored.values.to_frame(), scored.values.to_numpy()
+    table, risk = pd.DataFrame(scored.values), scored.values.to_numpy()
+    if link := class_link_of(model):
+        table = table.set_axis(link.risk_names, axis=1)
     for name, time in earlier_risks(model).items() if horizon is None else ():
         table[name] = model.score(scored.columns, time, scored.rows)[0]
     if isinstance(model, Totalling) and model.is_score:
@@ -221,8 +245,11 @@ def _score_rows(model: Model, data: Any, horizon: float | None, missing: str) ->
             raise _refusal(describe_missing(missing_values, frame), offers_rule)
         rows = rows[~np.logical_or.reduce(list(missing_values.values()))]
         columns = {name: column[rows] for name, column in columns.items()}
+    values: Any
     if isinstance(model, Totalling) and model.is_score and not model.link.gives_risk:
         values = pd.Series(model.totals(columns, rows), name="points")
+    elif isinstance(model, OfClasses) and (link := class_link_of(model)):
+        values = pd.DataFrame(model.class_risks(columns, rows).T, columns=list(link.levels))
     else:
         name = "mean" if model.kind == "continuous" else "risk"
         values = pd.Series(model.score(columns, horizon, rows)[0], name=name)

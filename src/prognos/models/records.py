@@ -23,6 +23,7 @@ from prognos.errors import PrognosError, check_choice, check_known
 from prognos.expressions.parse import parse_expression
 from prognos.expressions.tree import Node, check_limit, to_text
 from prognos.files import FilePath, write_text
+from prognos.models.class_links import BaselineLogit, CumulativeLogit
 from prognos.models.fill_in import FillIn
 from prognos.models.links import LINKS, Link
 from prognos.models.points_link import Points
@@ -91,7 +92,12 @@ def from_plain(kind: Any, value: Any, place: str) -> Any:
         return FillIn.from_dict(_typed(dict, value, place))
     if kind is Link:
         given = dict(_typed(dict, value, place))
-        links = LINKS | {Points.name: Points, Stratified.name: Stratified}
+        links = LINKS | {
+            Points.name: Points,
+            Stratified.name: Stratified,
+            CumulativeLogit.name: CumulativeLogit,
+            BaselineLogit.name: BaselineLogit,
+        }
         check_choice(f"{place}.name", given.get("name"), links)
         return records_from([links[given.pop("name")]], given, place)[0]
     if is_dataclass(kind):

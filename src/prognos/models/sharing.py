@@ -14,6 +14,7 @@ from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.tree import Name, Node, call, label, names
 from prognos.models import small_groups
 from prognos.models.census import DIRECTIONS, Census, largest_cell_variance
+from prognos.models.class_links import ClassLink
 from prognos.models.coarse_baseline import Coarsening
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.models.inputs import Input
@@ -124,7 +125,9 @@ def shared_fields(
         parts = tuple(replace(part, hazard_covariances=()) for part in parts)
     return {
         "parts": parts,
-        "link": link,
+        "link": replace(link, covariance=None)
+        if has_small and isinstance(link, ClassLink)
+        else link,
         "inputs": (*inputs, *reduced.guards),
         "fill_in": rule,
         "provenance": replace(

@@ -27,7 +27,7 @@ from typing import (
     runtime_checkable,
 )
 
-from prognos.errors import bad_option, check_choice, check_count, check_text
+from prognos.errors import PrognosError, Setting, bad_option, check_choice, check_count, check_text
 from prognos.progress import reported
 
 # A study names the first six, and checks that they exist. It builds the others from several keys.
@@ -241,6 +241,20 @@ class Surrounding(Protocol):
         """What `proceed` gives for the call, either of which it may amend."""
 
 
+def _check_takes_outcome(declaration: Any, name: str, outcome: Any) -> None:
+    """An outcome of several classes goes only to a verb that is declared to take one."""
+    kind = getattr(outcome, "kind", None)
+    if kind in ("ordinal", "nominal") and not getattr(declaration, "TAKES_CLASSES", False):
+        level = outcome.levels[-1] if outcome.levels else "CLASS"
+        one_class = Setting("event_value", level, in_python=f"Binary.of_class(outcome, {level!r})")
+        raise PrognosError(
+            f"{name} does not take an outcome of several classes ({kind}), as develop and "
+            "validate do.",
+            remedy=("Take one class at a time as a binary outcome, with ", one_class, "."),
+            option="outcome",
+        )
+
+
 def _surrounded(body: Callable[[Any], Any], call: Any) -> Any:
     """Records go outermost, so that they also renumber the rows of dates out of order."""
     data = getattr(call, "data", None)
@@ -286,6 +300,7 @@ def verb(declaration: Any) -> Any:
             for name, value in bound.arguments.items():
                 arguments[name].check(value)
             bound.apply_defaults()
+            _check_takes_outcome(declaration, body.__name__, bound.arguments.get("outcome"))
             with reported(bound.arguments.get("progress", False), body.__name__):
                 return _surrounded(body, declaration(**bound.arguments))
 

@@ -99,6 +99,7 @@ class Develop(Evaluation):
         0.658 0.655
     """
 
+    TAKES_CLASSES = True
     data: Any = required(shared.DATA)
     outcome: Any = required(shared.OUTCOME)
     recipe: Any = required(shared.RECIPE)
@@ -154,7 +155,9 @@ class Update(Evaluation):
 class Validate(Evaluation):
     """Measure a model's discrimination, calibration and net benefit in a table of patients.
 
-    The model is never refitted, and is scored at the outcome's horizon.
+    The model is never refitted, and is scored at the outcome's horizon. For an outcome of several
+    classes, risks made elsewhere are a column for each: "p_{class}", a list of their names,
+    {class: name}, or a table of them.
 
     Example:
         >>> outcome = pg.TimeToEvent("years", "status", horizon=5)
@@ -164,6 +167,7 @@ class Validate(Evaluation):
         0.66 1.05
     """
 
+    TAKES_CLASSES = True
     data: Any = required(shared.DATA)
     outcome: Any = required(shared.OUTCOME)
     model: Any = required(shared.MODEL_OR_RISK)

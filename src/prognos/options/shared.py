@@ -8,6 +8,7 @@ from prognos.options.declaration import declared, option, optional
 
 MOST_CUTS = 1_000
 EACH_HORIZON = "{horizon}"  # in the name of a column of risks, it stands for each horizon
+EACH_CLASS = "{class}"  # and this for each class of the outcome
 MOST_JOBS = 1024
 MOST_RESAMPLES = 100_000
 USUAL_RISK_GROUPS = 10
@@ -21,6 +22,8 @@ REGRESSIONS = {
     "weibull": "Weibull",
     "fine_gray": "FineGray",
     "cause_specific_cox": "CauseSpecificCox",
+    "proportional_odds": "ProportionalOdds",
+    "multinomial": "Multinomial",
 }
 
 Sampling = Literal["cohort", "case_control", "case_cohort"]
@@ -28,7 +31,8 @@ TimeTransform = Literal["km", "rank", "identity"]
 
 DATA = optional("The table, with a row for each patient.", points_at="data")
 OUTCOME = optional(
-    "What is predicted: a `Binary`, `TimeToEvent` or `Continuous`.", points_at="outcome"
+    "What is predicted: a `Binary`, `TimeToEvent`, `Continuous`, `Ordinal` or `Nominal`.",
+    points_at="outcome",
 )
 RECIPE = optional(
     'Every step that learns from the outcome, such as `Logistic("age + sex").backward()`.',

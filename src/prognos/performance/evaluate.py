@@ -14,6 +14,7 @@ from prognos.measures.smooth import DISTANCES
 from prognos.performance import tables
 from prognos.performance.calibration_band import CurveBootstrap, bootstrap_curve
 from prognos.performance.censoring import censoring_facts, censoring_methods
+from prognos.performance.classes import add_class_details
 from prognos.performance.classification import (
     benefit_methods,
     classification_methods,
@@ -47,6 +48,10 @@ def evaluate(observed: Observed, predictions: Predictions, options: Options) -> 
     scored, result = Scored(observed, predictions), Result("validation", "Validation")
     options = options.settled(scored) if options.is_score else options
     result.estimates, bootstrap = _estimates(scored, options)
+    if observed.levels:
+        add_class_details(result, scored, options.tables and options.measures is None)
+        result.facts = {"resamples": int(options.resamples), "seed": int(options.seed)}
+        return result
     with np.errstate(divide="ignore", invalid="ignore"):
         if options.tables:
             result.tables = _tables(scored, result.estimates, options, bootstrap)
@@ -263,6 +268,10 @@ def too_few_events(observed: Observed) -> str:
     """A caution below 100 events or 100 non-events (Vergouwe and others 2005), or ''."""
     if observed.kind == "continuous":
         return ""
+    if observed.levels:
+        level = observed.levels[observed.class_sizes.argmin()]
+        few = f"Only {observed.events} patients have the class '{level}': estimates are imprecise"
+        return f"{few} below {ENOUGH_EVENTS}." if observed.events < ENOUGH_EVENTS else ""
     nonevents = observed.size - observed.events
     if observed.is_time_to_event:
         span = observed.in_span
@@ -271,12 +280,14 @@ def too_few_events(observed: Observed) -> str:
             unknown |= span.entry >= span.time
         nonevents -= int(unknown.sum())
     counts = {"event": observed.events, "non-event": nonevents}
-    few = [f"{n} {name}{'' if n == 1 else 's'}" for name, n in counts.items() if n < ENOUGH_EVENTS]
-    if not few:
+    short = [
+        f"{n} {name}{'' if n == 1 else 's'}" for name, n in counts.items() if n < ENOUGH_EVENTS
+    ]
+    if not short:
         return ""
     when = " known by the horizon" if observed.is_time_to_event else ""
     return (
-        f"Only {' and '.join(few)}{when}: estimates are imprecise below {ENOUGH_EVENTS} events "
+        f"Only {' and '.join(short)}{when}: estimates are imprecise below {ENOUGH_EVENTS} events "
         f"or {ENOUGH_EVENTS} non-events."
     )
 

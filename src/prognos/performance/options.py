@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from prognos.data.observed import Kind
 from prognos.errors import PrognosError, Setting, bad_option
-from prognos.measures.catalogue import MEASURES, Measure, choose_measures
+from prognos.measures.catalogue import EVENTS, MEASURES, Measure, choose_measures
 from prognos.measures.decision import default_threshold
 from prognos.measures.score_totals import SCORE_MEASURES
 from prognos.measures.scored import MeasureSettings, Scored
@@ -152,7 +152,7 @@ class Options:
     def settings(self, scored: Scored) -> MeasureSettings:
         """A net benefit named without one threshold is at that nearest the observed risk."""
         threshold = self.threshold if self.chosen is None else self.chosen
-        if threshold is None and scored.observed.kind != "continuous" and not self.is_score:
+        if threshold is None and scored.observed.kind in EVENTS and not self.is_score:
             thresholds = self.decision_thresholds()
             threshold = float(thresholds[np.abs(thresholds - default_threshold(scored)).argmin()])
         groups = self.risk_groups or USUAL_RISK_GROUPS
@@ -169,7 +169,7 @@ class Options:
     def settled(self, scored: Scored) -> "Options":
         """With the defaults that depend on the outcomes fixed, for imputations and subgroups."""
         cuts = self.cuts
-        if cuts is None and self.measures is None and scored.observed.kind != "continuous":
+        if cuts is None and self.measures is None and scored.observed.kind in EVENTS:
             cuts = self._score_bands(scored) if self.is_score else default_cuts(scored)
         return replace(self, cuts=cuts, threshold=self.settings(scored).threshold)
 

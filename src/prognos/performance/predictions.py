@@ -12,13 +12,15 @@ from scipy.special import chdtri, logit
 from prognos.data.cohort import Cohort, make_cohort
 from prognos.data.columns import Categories, Columns, as_frame, is_missing, read_columns
 from prognos.data.observed import Kind, Observed
-from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome
+from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, classes_in
 from prognos.errors import PrognosError, Setting, Wording, bad_column, check_text, listed
 from prognos.expressions.tree import Name, call
+from prognos.measures.class_predictions import ClassPredictions
 from prognos.measures.predictions import Predictions
 from prognos.measures.score_totals import ScoreTotals
 from prognos.measures.scored import Scored
 from prognos.missing.required_values import RequiredValues
+from prognos.models.class_links import class_link_of
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input, check_possible, conformed
 from prognos.models.links import direct_link
@@ -28,6 +30,13 @@ from prognos.models.prediction import Model, horizons_of, linear_by
 from prognos.models.provenance import Provenance, is_described_by
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.ranking import quantiles
+from prognos.options.shared import EACH_CLASS
+from prognos.performance.class_columns import (
+    ClassColumns,
+    check_same_levels,
+    class_columns,
+    holds_class_risks,
+)
 from prognos.results.facts import Facts
 from prognos.results.result import Result
 
@@ -38,6 +47,8 @@ _PREDICTS = {
     "survival": "the risk by a horizon",
     "competing": "the risk by a horizon",
     "continuous": "the mean of a measurement",
+    "ordinal": "the risk of each of several classes",
+    "nominal": "the risk of each of several classes",
 }
 
 
@@ -99,7 +110,7 @@ class RiskColumn:
         return Equation((Part.direct(self.name, node),), link, horizon=self.horizon, name=self.name)
 
 
-FixedModel = Model | RiskColumn
+FixedModel = Model | RiskColumn | ClassColumns
 
 
 def is_score(model: object) -> bool:
@@ -126,7 +137,9 @@ def fixed_models(
     for model in given:
         if isinstance(model, Result) and model.model is not None:
             model = model.model
-        if isinstance(model, list | tuple) or hasattr(model, "dtype"):
+        if (classes := classes_in(outcome)) and holds_class_risks(model):
+            frame, model = class_columns(frame, model, classes, percent)
+        elif isinstance(model, list | tuple) or hasattr(model, "dtype"):
             frame, model = _with_risks(frame, model)
         if isinstance(model, Score):
             model = RiskColumn(model.column, kind, is_score=True)
@@ -134,7 +147,7 @@ def fixed_models(
             model = RiskColumn(model, kind, percent, getattr(outcome, "horizon", None))
         elif isinstance(model, Model):
             _check_values(model, frame)
-        else:
+        elif not isinstance(model, ClassColumns):
             raise PrognosError(
                 "Give a model, such as develop(...).model or load_model(path), the name of a "
                 f"column of predicted risks, or a Score, not {type(model).__name__}.",
@@ -143,7 +156,7 @@ def fixed_models(
             )
         _check_suits(model, outcome)
         models.append(_for_span(model, outcome))
-    has_column = any(isinstance(model, RiskColumn) and model.percent for model in models)
+    has_column = any(getattr(model, "percent", False) for model in models)
     if percent and (kind == "continuous" or not has_column):
         raise PrognosError(
             (Setting("percent", True), " is for a column of risks from 0 to 100."),
@@ -155,6 +168,8 @@ def fixed_models(
 def predictions_of(model: FixedModel, cohort: Cohort) -> Predictions:
     """One row of predictions, in the cohort's order."""
     observed = cohort.observed
+    if isinstance(model, ClassColumns) or levels_of(model):
+        return _of_classes(model, cohort)
     if isinstance(model, RiskColumn):
         values = _numbers(model.name, cohort)
         if model.is_score:
@@ -174,6 +189,29 @@ def predictions_of(model: FixedModel, cohort: Cohort) -> Predictions:
             return risks
     assert isinstance(model, Equation)
     return ScoreTotals(model.totals(cohort.columns, cohort.rows), observed.kind, cohort.rows, risks)
+
+
+def levels_of(model: FixedModel) -> tuple[str, ...]:
+    """The classes that it gives the risks of, if it has several."""
+    holder = model if isinstance(model, ClassColumns) else class_link_of(model)
+    return holder.levels if holder else ()
+
+
+def _of_classes(model: FixedModel, cohort: Cohort) -> Predictions:
+    """For all the outcome's classes, or for the one of them that the cohort's outcome is."""
+    classes = classes_in(cohort.outcome)
+    assert classes is not None and isinstance(model, ClassColumns | Equation)
+    if isinstance(model, ClassColumns):
+        risks = model.risks(cohort)
+    else:
+        risks = model.class_risks(cohort.columns, cohort.rows)
+    in_order = risks[list(map(levels_of(model).index, classes.levels))]
+    predictions = ClassPredictions.of(
+        in_order, classes.kind, cohort.rows, may_be_rounded=isinstance(model, ClassColumns)
+    )
+    if cohort.observed.levels:
+        return predictions
+    return predictions.binary[classes.scored_levels.index(str(cohort.event_level))]
 
 
 def spread_of(predictions: Predictions) -> Facts:
@@ -282,6 +320,20 @@ def _for_span(model: FixedModel, outcome: Outcome) -> FixedModel:
 
 
 def _check_suits(model: FixedModel, outcome: Outcome) -> None:
+    if (classes := classes_in(outcome)) and levels_of(model):
+        check_same_levels(levels_of(model), classes, "The model predicts")
+        return
+    if classes is outcome:
+        raise PrognosError(
+            f"An outcome of {len(classes.levels)} classes needs the risk of each, and this is one "
+            "prediction for each patient.",
+            remedy=(
+                f"For columns such as p_{classes.levels[0]}, write 'p_{EACH_CLASS}'. Or score one "
+                "class as a binary outcome, with ",
+                *(Setting("event_value", in_python="Binary.of_class"), "."),
+            ),
+            option="model",
+        )
     if is_score(model) and outcome.kind == "continuous":
         raise PrognosError(
             "A score ranks patients by their risk of an event, but the outcome is Continuous.",
@@ -293,7 +345,9 @@ def _check_suits(model: FixedModel, outcome: Outcome) -> None:
     if predicts == needed:
         return
     remedy = "Check the outcome and the model."
-    if "continuous" not in (model.kind, outcome.kind):
+    if levels_of(model):
+        remedy = "Declare the outcome as ordinal or nominal, with the model's classes."
+    elif "continuous" not in (model.kind, outcome.kind):
         remedy = (
             "If its risks do refer to this outcome, add them to the data with predict, and give "
             "that column in its place."

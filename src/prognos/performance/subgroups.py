@@ -12,7 +12,7 @@ from prognos.data.columns import as_categories
 from prognos.data.declarations import as_list
 from prognos.errors import PrognosError, Setting, check_text, listed
 from prognos.measures import smooth
-from prognos.measures.catalogue import MEASURES
+from prognos.measures.catalogue import EVENTS, MEASURES
 from prognos.measures.predictions import Predictions
 from prognos.measures.score_totals import SCORE_MEASURES, as_risks
 from prognos.measures.scored import Scored
@@ -32,7 +32,7 @@ MOST_WITH_ALL_MEASURES = 500
 # Those that are compared between subgroups, and all that very many subgroups get.
 MAIN_MEASURES = (
     *("auc", "r2", "rmse", "oe_ratio", "calibration_in_the_large", "calibration_slope"),
-    *("net_benefit", *AT_THRESHOLD),
+    *("net_benefit", *AT_THRESHOLD, "ordinal_c", "pdi"),
 )
 _RESAMPLES_FOR_CORRELATION = 200
 _CURVE_POINTS = 51
@@ -59,7 +59,7 @@ def by_subgroup(
     made: dict[str, dict[str, pd.DataFrame]] = {}
     for name in by:
         members = _members(cohort, name)
-        if len(by) > 1:
+        if len(by) > 1 or cohort.observed.levels:  # the classes are groups of the result too
             members = {f"{name}={level}": patients for level, patients in members.items()}
         groups, own = _in_subgroups(cohort, predictions, members, options)
         result.groups |= groups
@@ -121,12 +121,10 @@ def _in_subgroups(
             }
         rows.append(row | {"note": unfollowed or too_few_events(observed)})
         informative = observed.size if kind == "continuous" else observed.events
-        if is_drawn and not unfollowed and informative >= _FEWEST_TO_DRAW:
+        if is_drawn and not (unfollowed or observed.levels) and informative >= _FEWEST_TO_DRAW:
             for name, table in _curves(Scored(observed, own), options).items():
                 curves.setdefault(f"subgroup_{name}", {})[level] = table
-    made = {
-        "subgroups": pd.DataFrame(rows).drop(columns=["events"] if kind == "continuous" else [])
-    }
+    made = {"subgroups": pd.DataFrame(rows).drop(columns=[] if kind in EVENTS else ["events"])}
     compared = [
         name
         for name in names

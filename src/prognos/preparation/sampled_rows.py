@@ -62,9 +62,10 @@ def first_set(frame: pd.DataFrame, stacked: str | None) -> Flags:
 def _with_only(call: Any, frame: pd.DataFrame, members: Flags) -> Any:
     def of_members(given: Any) -> Any:
         """Risks may be given beside the table."""
-        if not (isinstance(given, list) or hasattr(given, "dtype")) or len(given) != len(frame):
+        if not (isinstance(given, list) or hasattr(given, "shape")) or len(given) != len(frame):
             return given
-        return given[members] if isinstance(given, pd.Series) else np.asarray(given)[members]
+        is_indexed = isinstance(given, pd.Series | pd.DataFrame)
+        return given[members] if is_indexed else np.asarray(given)[members]
 
     changes: dict[str, Any] = {"data": frame[members]}
     for name in vars(call).keys() & _MAY_HOLD_RISKS:

@@ -10,6 +10,7 @@ import numpy as np
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
+from prognos.measures.class_predictions import ClassPredictions
 from prognos.measures.predictions import Predictions
 from prognos.models.prediction import linear_by
 from prognos.numerics.arrays import Flags, Floats
@@ -71,6 +72,9 @@ class FinalModel:
     def of(cls, summary: Result, cohort: Cohort) -> "FinalModel":
         """With the predictions that the model itself gives."""
         kind = cohort.observed.kind
+        if cohort.observed.levels:
+            risks = summary.model.class_risks(cohort.columns, cohort.rows)
+            return cls(ClassPredictions.of(risks, kind, cohort.rows), summary)
         risk, linear = summary.model.score(cohort.columns, rows=cohort.rows, kind=kind)
         curve = partial(linear_by, summary.model, cohort.columns, cohort.rows, kind)
         own = Predictions(kind=kind, linear=linear, risk=risk, rows=cohort.rows, curve=curve)

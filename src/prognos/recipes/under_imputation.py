@@ -9,6 +9,7 @@ import numpy as np
 
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
+from prognos.measures.class_predictions import from_linear, placeholder
 from prognos.measures.predictions import Predictions
 from prognos.missing.imputations import ImputedValues
 from prognos.missing.in_resamples import ImputedCohort
@@ -37,14 +38,13 @@ class ImputedProcedure(ABC):
     def _refit(self, counts: Floats, number: int) -> Refits: ...
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
-        kind, parts = self.data.cohort.observed.kind, []
+        parts = []
         with stage(total=len(numbers)) as step:
             for row, number in zip(counts, numbers, strict=True):
                 try:
                     parts.append(self._refit(row, number))
                 except PrognosError as error:
-                    nothing = Predictions(kind=kind, linear=np.zeros(len(row)), limiting=True)
-                    parts.append(Refits(nothing))
+                    parts.append(Refits(placeholder(self.data.cohort.observed)))
                     parts[-1].flag(("failed", str(error)), 0)
                 step.advance()
         refits = Refits(
@@ -130,7 +130,7 @@ class FlexibleOnImputations(ImputedProcedure):
 
 
 def _together(rows: Sequence[Predictions]) -> Predictions:
-    linear = np.concatenate([row.linear for row in rows])
+    linear = np.concatenate([row.every_linear for row in rows], axis=-2)
 
     has_curves = any(row.curve for row in rows)
 
@@ -138,9 +138,7 @@ def _together(rows: Sequence[Predictions]) -> Predictions:
         """A resample that failed has only its placeholder."""
         return np.concatenate([row.curve(time) if row.curve else row.linear for row in rows])
 
-    return Predictions(
-        kind=rows[0].kind, linear=linear, limiting=True, curve=curve if has_curves else None
-    )
+    return from_linear(rows[0].kind, linear, limiting=True, curve=curve if has_curves else None)
 
 
 def _flags(tables: Sequence[dict[Key, Flags]]) -> dict[Key, Flags]:

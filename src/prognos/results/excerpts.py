@@ -11,7 +11,7 @@ from prognos.results.tables import AT_THRESHOLD, MOST_CHOSEN
 MOST_SUBGROUPS = 30
 # One measure of each kind: the first that the result has.
 _OF_SUBGROUPS = (
-    ("auc", "harrell_c", "uno_c", "r2"),
+    ("auc", "harrell_c", "uno_c", "r2", "ordinal_c", "pdi"),
     ("sensitivity",),
     ("specificity",),
     ("oe_ratio", "calibration_in_the_large"),
@@ -33,6 +33,13 @@ def excerpts(
     if groups and "reference" in facts and (facts.get("scores") or facts.get("cutoffs")):
         models = pd.DataFrame({"model": list(groups)})
         yield "Each model", _with_estimates(models, groups, ["auc", *AT_THRESHOLD[:4]])
+    if classes := facts.get("classes"):
+        rows = [
+            {"outcome": own["outcome"], "patients": own["events"]}
+            | {name: repr(groups[level][name]) for name in main_measures(groups[level])}
+            for level, own in classes.items()
+        ]
+        yield "Each class as a binary outcome", pd.DataFrame(rows)
     if (bands := tables.get("score_groups")) is not None:
         shown = bands.filter(["model", "score", "patients", "events", "predicted"])
         yield "Risk by score", shown.assign(observed=_texts(bands, "observed", ""))
@@ -52,7 +59,7 @@ def _of_subgroups(
     subgroups: pd.DataFrame, differences: pd.DataFrame | None, groups: Groups
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     shown = subgroups.head(MOST_SUBGROUPS).filter(["group", "patients", "events"])
-    measures = main_measures(next(iter(groups.values())))
+    measures = main_measures(next((groups[name] for name in shown["group"] if name in groups), {}))
     shown = _with_estimates(shown, groups, measures)
     more = f" (the first {len(shown)} of {len(subgroups):,})" if len(shown) < len(subgroups) else ""
     yield f"Subgroups{more}", shown

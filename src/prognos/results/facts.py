@@ -63,6 +63,7 @@ class Facts(TypedDict, total=False):
     event_level: str | None  # the value that counts as the event
     horizon: float | None
     horizons: list[float]  # if there are several; `horizon` is the last
+    classes: dict[str, dict[str, Any]]  # of the outcome: the facts of each as a binary outcome
     landmarks: list[float]  # of a stacked table, whose `patients` are its rows
     time_unit: str | None
     labels: dict[str, str]  # by column, from the user's file

@@ -11,6 +11,7 @@ import pandas as pd
 
 from prognos.errors import PrognosError, check_text, listed, suggestion
 from prognos.files import FilePath, write_text
+from prognos.results.by_class import tables_of_class
 from prognos.results.disclosure.fields import shared_fields
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.encoding import to_json
@@ -48,8 +49,8 @@ class Estimates(dict[str, Estimate]):
 class Result:
     """The outcome of one analysis.
 
-    `result[measure]` is an `Estimate`, and `result[measure, name]` that of one subgroup, rival
-    or cohort. `result.table()` lists them all; `result.table(name)` gives a curve or a table.
+    `result[measure]` is an `Estimate`, and `result[measure, name]` that of one subgroup, rival,
+    cohort or class. `result.table()` lists them all; `result.table(name)` gives a curve or a table.
     With several horizons, those are by the last, and a number at the end names another:
     `result[measure, 3]` or `result[measure, name, 3]`. With one horizon, it names a landmark.
 
@@ -137,6 +138,31 @@ class Result:
             own[measure] = _from_row(row)
             if pd.notna(row.get("apparent")):
                 result.apparent[measure] = Estimate(row["apparent"])
+        return result
+
+    def of_class(self, level: Any) -> "Result":
+        """The estimates and tables of one class, as those of a binary outcome.
+
+        Args:
+            level: The class. For an ordinal outcome it stands for that class or a higher one.
+
+        Example:
+            >>> data, recipe = pg.datasets.gbsg(), pg.Multinomial("nodes")
+            >>> result = pg.develop(data, pg.Nominal("size"), recipe, validation=None, resamples=0)
+            >>> round(result.of_class("T3")["auc"].value, 3)
+            0.725
+        """
+        classes: dict[str, Any] = self.facts.get("classes", {})
+        if (name := _group_name(level, classes)) not in classes:
+            raise lacking("class", name, classes)
+        facts: Any = {key: fact for key, fact in self.facts.items() if key != "classes"}
+        tables, own = tables_of_class(self.tables, name), classes[name]
+        result = Result(self.analysis, f"{self.title}: {own['outcome']}", self.groups[name])
+        result.tables, result.facts = tables, facts | own
+        if self.apparent:
+            rows = tables.get("optimism", pd.DataFrame()).to_dict("records")
+            before = Estimates({row["measure"]: Estimate(row["apparent"]) for row in rows})
+            result.apparent = before if self.facts.get("validation") else result.estimates
         return result
 
     def __iter__(self) -> Iterator[str]:

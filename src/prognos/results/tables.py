@@ -7,7 +7,17 @@ from typing import Any, Literal
 import pandas as pd
 
 # Like tables are stacked, and such a column then says whose each row is.
-OWNERS = ("model", "cohort", "cause", "strategy", "scenario", "population", "by", "subgroup")
+OWNERS = (
+    "model",
+    "cohort",
+    "cause",
+    "strategy",
+    "scenario",
+    "population",
+    "by",
+    "subgroup",
+    "outcome_class",
+)
 # The measures and the cells of a 2 x 2 table, and the other measures that need a threshold.
 LIKELIHOOD_RATIOS = ("lr_positive", "lr_negative")
 AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", *LIKELIHOOD_RATIOS)
@@ -70,6 +80,7 @@ _ACCURACY = tuple(
     )
     for name in AT_THRESHOLD
 )
+_SHARE = EstimateColumns("value", se="se", scale="logit")
 _BENEFIT = EstimateColumns("net_benefit", se="se")
 _WITH_ERROR = EstimateColumns("difference", se="se")
 _PAIR = ("developed_in", "validated_in")
@@ -99,6 +110,9 @@ TABLES = (
     TableSchema("landmarks", ("landmark",), counts=("at_risk", *_COUNTS)),
     TableSchema("calibration_over_time", ("horizon", "predicted"), (EstimateColumns("observed"),)),
     TableSchema("risk_group_curves", ("stratum", "time"), (_OBSERVED,), ("at_risk", "events")),
+    TableSchema("outcome_classes", ("outcome_class",), counts=("patients",)),
+    TableSchema("pairwise_c", ("first", "second"), (_SHARE,)),
+    TableSchema("pdi_by_class", ("outcome_class",), (_SHARE,)),
     TableSchema("case_mix", ("variable",)),
     TableSchema("case_mix_correlations", ("first", "second")),
     TableSchema("characteristics", ("variable", "level"), (_CRUDE,)),
@@ -113,6 +127,8 @@ TABLES = (
     TableSchema("shape_aic", ("term", "form")),
     TableSchema("term_tests", ("term", "test")),
     TableSchema("proportional_hazards", ("term",)),
+    TableSchema("proportional_odds", ("term",)),
+    TableSchema("odds_by_cut", ("term",), (EstimateColumns("coefficient", se="se"), _RATIO)),
     TableSchema("schoenfeld_residuals", ("term", "share_of_events"), (EstimateColumns("smooth"),)),
     TableSchema("variance_inflation", ("term",)),
     TableSchema("update_tests", ("update", "against")),
@@ -213,7 +229,7 @@ TABLES = (
 
 def schema_of(name: str, table: pd.DataFrame) -> TableSchema:
     """The declaration of a table. "cohort_roc" and "original_roc" would be declared as "roc"."""
-    names = (name, *map(name.removeprefix, ("cohort_", "original_", "subgroup_")))
+    names = (name, *map(name.removeprefix, ("cohort_", "original_", "subgroup_", "class_")))
     for schema in TABLES:
         if schema.name in names and (table.empty or set(schema.key) <= set(table)):
             return schema

@@ -1,6 +1,7 @@
 """The keys that say what is predicted."""
 
 import datetime
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -19,9 +20,13 @@ class OutcomeKeys(Keys):
     """`[outcome]`: one column, follow-up time and status with a horizon, or dates."""
 
     column: ColumnName | None = None
-    """The column of a binary (or continuous) outcome."""
+    """The column of a binary or continuous outcome, or of its classes."""
     continuous: bool | None = None
     """The outcome is a measurement, not an event."""
+    classes: Literal["ordinal", "nominal"] | None = None
+    """The outcome has three or more classes: in an order, or without one."""
+    levels: list[Value] | None = None
+    """Those classes, from the lowest to the highest. Ordered text needs them."""
     time: Annotated[list[ColumnName], Field(min_length=1, max_length=2)] | None = None
     """For time to event: the column of follow-up time, or the two of its first and last date."""
     status: ColumnName | None = None
@@ -29,7 +34,8 @@ class OutcomeKeys(Keys):
     horizon: list[PositiveFloat] | None = None
     """The time by which risk is predicted, in the unit of follow-up time; or several."""
     event_value: Value | None = None
-    """The value that marks the event, unless it is 1, true or yes."""
+    """The value that marks the event, unless it is 1, true or yes. With classes, the one class
+    (under an order, it or a higher) to analyse as a binary outcome."""
     competing_values: list[Value] | None = None
     """The values of status that mark competing events."""
     censored_values: list[Value] | None = None
@@ -75,7 +81,7 @@ class OutcomeKeys(Keys):
 
     def _check_dates(self) -> None:
         coding = ("column", "time", "status", "event_value", "competing_values", "censored_values")
-        self.refuse_idle("With an outcome from dates", *coding, "continuous")
+        self.refuse_idle("With an outcome from dates", *coding, "continuous", "classes", "levels")
         self.require_one(horizon="time to event", within="a binary outcome")
         if self.within:
             self.refuse_idle(("With ", Setting("within")), *_OF_TIMES)
@@ -97,6 +103,10 @@ class OutcomeKeys(Keys):
                 remedy=f"Still needed: {', '.join(absent)}." if followed else "",
                 option="outcome",
             )
+        if self.classes is None:
+            self.refuse_idle(("Without ", Setting("classes", "ordinal")), "levels")
+        else:
+            self.refuse_idle("With an outcome of classes", "continuous", *followed)
         if self.continuous and (followed or self.event_value is not None):
             raise PrognosError(
                 "A continuous outcome takes only its column.", remedy="Leave out the other keys."
@@ -114,7 +124,7 @@ class OutcomeKeys(Keys):
                 self.build().events(read_columns(table, [self.status]))
 
     def build(self, *models: Any, continuous: bool = False) -> Any:
-        """The outcome. It is continuous if the analysis, or one of its models, says so."""
+        """The outcome. The analysis or a model may say that it is continuous, or of classes."""
         if self.start is not None:
             kind: Any = pg.Binary if self.within else pg.TimeToEvent
             return kind.from_dates(**self.specified_except())
@@ -125,6 +135,20 @@ class OutcomeKeys(Keys):
             time: Any = self.time[0] if len(self.time) == 1 else self.time
             horizons: Any = self.horizon
             return pg.TimeToEvent(time, self.status, horizons, **coding)
+        if of_classes := self._of_classes(self.column, models):
+            is_whole = self.event_value is None
+            return of_classes if is_whole else pg.Binary.of_class(of_classes, self.event_value)
         if self.continuous or (continuous and self.event_value is None):
             return pg.Continuous(self.column)
         return pg.Binary(self.column, **self.specified("event_value"))
+
+    def _of_classes(self, column: str, models: Sequence[Any]) -> Any:
+        made_for = (getattr(model, "outcome", None) for model in models)
+        known: Any = next((own for own in made_for if hasattr(own, "levels")), None)
+        if (kind := self.classes or (known and not self.continuous and known.kind)) in (
+            None,
+            False,
+        ):
+            return None
+        levels: Any = self.levels or (known.levels if known and known.kind == kind else ())
+        return (pg.Ordinal if kind == "ordinal" else pg.Nominal)(column, levels)

@@ -47,6 +47,7 @@ class PredictSection(Section):
 
     def predictions(self, workspace: Workspace) -> tuple[pd.DataFrame, list[str]]:
         """The table's values as text, followed by the new columns; and notes about them."""
+        from prognos.models.class_links import class_link_of
 
         model = self.part(ModelKeys).applied(workspace, self.data)
         table = workspace.table(self.data)
@@ -54,13 +55,16 @@ class PredictSection(Section):
         added = model.predict_table(table, **missing)
         if self.interval:
             limits = model.predict(table, interval=True, **missing)
-            added = added.assign(lower=limits["lower"], upper=limits["upper"])
+            if link := class_link_of(model):
+                sides = ("", "_lower", "_upper")
+                limits.columns = [name + side for name in link.risk_names for side in sides]
+            added = added.assign(**limits.loc[:, limits.columns.str.endswith(("lower", "upper"))])
         notes = _notes(added)
         if not self.details:
             added = added.drop(columns="outside_range")
         if self.name_column:
-            others = added.columns[1:]
-            added.columns = [self.name_column, *(f"{self.name_column}_{name}" for name in others)]
+            names = [f"{self.name_column}_{name}" for name in added.columns]
+            added.columns = names if class_link_of(model) else [self.name_column, *names[1:]]
         written = workspace.data_sets[self.data].read_as_written(workspace)
         own = {name.strip().casefold() for name in written.columns}
         if taken := [name for name in added.columns if name.casefold() in own]:

@@ -18,7 +18,14 @@ LEARNERS = {  # the stem of scikit-learn's class
 }
 _TUNABLE = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "ElasticNet"}
 _TREE_KEYS = ("case_weight", "min_leaf", "max_depth")
-_USUAL = {"binary": "logistic", "continuous": "linear", "survival": "cox", "competing": "fine_gray"}
+_USUAL = {
+    "binary": "logistic",
+    "continuous": "linear",
+    "survival": "cox",
+    "competing": "fine_gray",
+    "ordinal": "proportional_odds",
+    "nominal": "multinomial",
+}
 # The families that each key applies to.
 _APPLIES_TO = {
     "penalty": REGRESSIONS,
@@ -57,7 +64,8 @@ class RecipeKeys(Keys):
     """A family of model, and the steps that learn from the outcome."""
 
     family: FamilyName | None = None
-    """The kind of model: logistic, linear, cox or fine_gray, by the outcome, unless you say."""
+    """The kind of model. Unless you say, the outcome decides: logistic, linear, cox, fine_gray,
+    proportional_odds or multinomial."""
     selection: Literal["backward", "forward", "stepwise"] | None = None
     """Select whole terms, by AIC unless p is given."""
     p: float | None = None

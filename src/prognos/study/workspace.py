@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import prognos as pg
 from prognos.errors import PrognosError, listed, suggestion
-from prognos.options.shared import EACH_HORIZON
+from prognos.options.shared import EACH_CLASS, EACH_HORIZON
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,7 +104,9 @@ class Workspace:
         from prognos.data.columns import find_names
 
         # A name with the horizon in it stands for several, which the analysis looks for.
-        find_names(table, [name for name in columns if EACH_HORIZON not in name])
+        find_names(
+            table, [name for name in columns if EACH_HORIZON not in name and EACH_CLASS not in name]
+        )
 
     def check_formula(self, text: str) -> None:
         """Refuse a formula that cannot be read, or names what is not a column."""

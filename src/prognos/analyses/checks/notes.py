@@ -32,6 +32,9 @@ def add_events_per_df(result: Result, observed: Observed, causes: int) -> None:
     counted = {"events_per_df": (observed.events, "events")}
     if observed.kind == "continuous":
         counted = {"patients_per_df": (observed.size, "patients")}
+    elif observed.levels:
+        informative = observed.size - int(observed.class_sizes.max())
+        counted = {"events_per_df": (informative, "patients outside the largest class")}
     elif observed.is_time_to_event:  # with all follow-up, later events count too
         counted = {"events_per_df": (int((observed.status == 1).sum()), "events")}
         if causes > 1:
@@ -120,6 +123,14 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
                 f"Hazards may not be proportional for {named}. Such a hazard ratio is an average "
                 "over follow-up, so calibration should be checked at each horizon that is used."
             )
+    if "proportional_odds" in tables:
+        rows = tables["proportional_odds"].to_dict("records")
+        if named := _significant(_without_repeats(rows)):
+            named = named.replace(GLOBAL, "all terms together")
+            notes.append(
+                f"The odds may not be proportional for {named}. Look at each class's calibration, "
+                "and at the table odds_by_cut. Multinomial regression does not assume them."
+            )
     return notes
 
 
@@ -167,7 +178,13 @@ def methods(
             "Proportional hazards were checked by score tests of each term's interaction with "
             f"{'' if transform == 'identity' else 'the '}{TIME_SCALES[transform]} (Grambsch 1994)."
         )
-    if run & {terms.ADDED_CURVE, terms.ADDED_INTERACTION} or "proportional_hazards" in tables:
+    if "proportional_odds" in tables:
+        sentences.append(
+            "Proportional odds were checked by Wald tests of each term's differences between "
+            "logistic regressions at each cut of the outcome (Brant 1990)."
+        )
+    assumed = tables.keys() & {"proportional_hazards", "proportional_odds"}
+    if assumed or run & {terms.ADDED_CURVE, terms.ADDED_INTERACTION}:
         sentences.append(
             f"An assumption was doubted where a P value was below {SIGNIFICANT:g} divided by the "
             "number of its tests."

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc, chdtri, fdtrc
 
 from prognos.analyses.checks import notes, terms
+from prognos.analyses.checks.proportional_odds import check_odds, odds_ratios
 from prognos.analyses.checks.terms import ChiSquareTest, affordable_rows, terms_of
 from prognos.data.cohort import Cohort
 from prognos.errors import PrognosError, inapplicable
@@ -22,6 +23,7 @@ from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import chi_square_d2
 from prognos.options.shared import TimeTransform
+from prognos.recipes.families.proportional_odds import ProportionalOddsFamily
 from prognos.recipes.procedure import Recipe
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.fixed_terms import with_fixed_terms
@@ -54,6 +56,8 @@ class _Found:
     inflation: Floats
     hazards: list[ChiSquareTest] = field(default_factory=list)
     residuals: pd.DataFrame | None = None
+    odds: list[ChiSquareTest] = field(default_factory=list)
+    by_cut: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,8 @@ class Checks:
     def _terms(self, recipe: Checkable, model: Equation, cohort: Cohort) -> list[list[Term]]:
         """Those of each linear predictor."""
         if recipe.original is None:
-            return [terms_of(part, self.formula) for part in model.parts]
+            distinct = model.parts[:1] if cohort.observed.levels else model.parts
+            return [terms_of(part, self.formula) for part in distinct]
         part, read = Parent.of(model, cohort).part, conformed(model.inputs, cohort.columns)
         varying = tuple(  # the original may have a level that these patients lack
             old
@@ -163,6 +168,8 @@ class Checks:
             found.hazards, found.residuals = terms.check_hazards(
                 refit, family.risk_sets, cohort.observed.time, self.transform
             )
+        if isinstance(family, ProportionalOddsFamily):
+            found.odds, found.by_cut = check_odds(refit)
         return found
 
 
@@ -176,6 +183,9 @@ def _add_tables(result: Result, parts: list[list[Term]], found: dict[int, list[_
         if (residuals := each[0].residuals) is not None:
             hazards = _pooled([checks.hazards for checks in each]).drop(columns="test")
             tables |= {"proportional_hazards": hazards, "schoenfeld_residuals": residuals}
+        if cuts := [checks.by_cut for checks in each if checks.by_cut is not None]:
+            odds = _pooled([checks.odds for checks in each]).drop(columns="test")
+            tables |= {"proportional_odds": odds, "odds_by_cut": odds_ratios(cuts)}
         for name, table in tables.items():
             if len(table):
                 marked = table.assign(cause=CAUSES[place]) if len(parts) > 1 else table

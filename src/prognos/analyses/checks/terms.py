@@ -141,7 +141,10 @@ class UnpenalisedFit:
         if not added:
             return []
         data, fit, width = self.data, self.solution, len(self.data.owners)
-        blocks = [columns - columns.mean(axis=1, keepdims=True) for *_, columns in added]
+        blocks = [
+            (columns - columns.mean(axis=1, keepdims=True)).repeat(data.family.equations, axis=0)
+            for *_, columns in added
+        ]
         owners = np.repeat(np.arange(len(added)), [len(block) for block in blocks])
         design = Shared(np.empty((data.design.size, width + len(owners))))
         design.matrix[:, :width] = data.design.matrix
@@ -218,11 +221,11 @@ def quadratic_form(
 
 
 def _standardised(fit: Coefficients) -> tuple[Floats, Floats]:
-    values, covariance = fit.natural()
-    se = np.sqrt(np.diag(covariance)[1:])
+    (values, covariance), effects = fit.natural(), slice(fit.sample.data.family.intercepts, None)
+    se = np.sqrt(np.diag(covariance)[effects])
     if not (se > 0).all():
         raise PrognosError("there are too few patients for standard errors")
-    return values[1:] / se, covariance[1:, 1:] / np.outer(se, se)
+    return values[effects] / se, covariance[effects, effects] / np.outer(se, se)
 
 
 def main_effects(formula: Formula, parent: Part | None) -> Reads:
@@ -332,7 +335,7 @@ def _straight_lines(terms: Sequence[Term]) -> list[Term]:
 
 def _columns(refit: UnpenalisedFit, term: Term) -> Floats:
     data = refit.data
-    return data.design.matrix.T[data.of_term[data.terms.index(term)]]
+    return data.design.matrix.T[data.of_term[data.terms.index(term)]][:: data.family.equations]
 
 
 def _curve(values: Floats, name: str) -> Floats | None:
@@ -362,7 +365,8 @@ def variance_inflation(refit: UnpenalisedFit) -> Floats:
     fit = refit.coefficients
     if refit.data.family.is_robust:  # collinearity is a matter of the predictors alone
         fit = replace(fit, covariance=refit.solution.covariance[0])
-    return np.diag(np.linalg.inv(_standardised(fit)[1]))
+    of_first = slice(None, None, refit.data.family.equations)
+    return np.diag(np.linalg.inv(_standardised(fit)[1][of_first, of_first]))
 
 
 def is_built_in(terms: Sequence[Term]) -> list[bool]:

@@ -9,7 +9,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, as_categories
 from prognos.data.observed import Observed
-from prognos.measures.catalogue import MEASURES
+from prognos.measures.catalogue import EVENTS, MEASURES
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.models.equation import Equation
@@ -24,7 +24,7 @@ from prognos.results.result import Result
 
 def add_case_mix(result: Result, model: Model, cohort: Cohort, predictions: Predictions) -> None:
     """The model-based C and, if the model has summaries of its data, these data's beside them."""
-    if cohort.observed.kind != "continuous":
+    if cohort.observed.kind in EVENTS:
         scored = Scored(cohort.observed, predictions)
         result.estimates["model_based_c"] = MEASURES["model_based_c"].estimate(scored)
         result.methods.append(

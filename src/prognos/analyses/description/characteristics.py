@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from prognos.analyses.checks.terms import affordable_rows
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, Columns, Dates, as_categories, is_missing
-from prognos.data.observed import Observed
+from prognos.data.observed import CLASS_KINDS, Observed
 from prognos.expressions.evaluate import Rows
 from prognos.measures.intervals import Z
 from prognos.missing.completed_data import CompletedData
@@ -25,14 +25,16 @@ from prognos.numerics.ranking import quantiles
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.recipe import Regression
 from prognos.recipes.updating.methods import USUAL_REGRESSIONS
+from prognos.results.by_class import CLASS_GROUP
 from prognos.results.result import Result
 
-_CRUDE = {
+_CRUDE: dict[str, tuple[str, str]] = {
     "binary": ("odds ratio", "logistic regression"),
     "continuous": ("difference", "linear regression"),
     "survival": ("hazard ratio", "Cox regression"),
     "cause_specific": ("cause-specific hazard ratio", "Cox regression"),
     "competing": ("subdistribution hazard ratio", "Fine-Gray regression"),
+    **dict.fromkeys(CLASS_KINDS, ("", "")),  # no one figure sets a predictor against all classes
 }
 _SUMMARIES = ("n", "missing", "share", "mean", "sd", "median", "q1", "q3")
 OutcomeGroups = Mapping[str, Ints | slice]
@@ -187,8 +189,10 @@ def add_characteristics(
     described = [known.get(name, Input(name)) for name in predictors]
     columns = {used.name: _typed(cohort.columns[used.name], used) for used in described}
     ratio, method = _CRUDE["cause_specific" if cause_specific else cohort.observed.kind]
-    regression = USUAL_REGRESSIONS["survival" if cause_specific else cohort.observed.kind]("1")
-    effects = crude_effects(columns, cohort, regression, seed)
+    effects = {name: [Effect()] * _width(column) for name, column in columns.items()}
+    if ratio:
+        regression = USUAL_REGRESSIONS["survival" if cause_specific else cohort.observed.kind]("1")
+        effects = crude_effects(columns, cohort, regression, seed)
     weights = cohort.observed.weights
     has_population = weights is not None or completed.sample.sampling != "case_control"
     groups = _groups(cohort.observed, overall=has_population)
@@ -211,9 +215,12 @@ def add_characteristics(
     result.facts["characteristics"] = {"patients": sizes, "crude": ratio, "dates": dates}
     if dates:
         result.methods.append(f"Dates ({', '.join(dates)}) were counted in days since 1970-01-01.")
+    of_crude = (
+        f" Each crude {ratio} comes from {method} on that predictor alone, in the patients for "
+        "whom it was known."
+    )
     result.methods.append(
-        f"Patients were described from their observed values. Each crude {ratio} comes from "
-        f"{method} on that predictor alone, in the patients for whom it was known."
+        "Patients were described from their observed values." + (of_crude if ratio else "")
     )
 
 
@@ -241,7 +248,9 @@ def _missing_values(column: Column, described: Input, columns: Columns) -> Any:
 def _groups(observed: Observed, *, overall: bool) -> OutcomeGroups:
     """For time to event, by how follow-up ended."""
     groups: dict[str, Ints | slice] = {"all": slice(None)} if overall else {}
-    if observed.kind != "continuous":
+    for place, level in enumerate(observed.levels):
+        groups[CLASS_GROUP + level] = np.flatnonzero(observed.codes == place)
+    if observed.counted_events is not None:
         status = observed.status if observed.is_time_to_event else observed.value
         for name, code in [("event", 1), ("competing_event", 2), ("no_event", 0)]:
             if len(who := np.flatnonzero(status == code)):

@@ -1,6 +1,7 @@
 """How the prediction changes with each predictor, the others held at typical values."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
 from prognos.errors import PrognosError
 from prognos.expressions.tree import MOST_DESIGN_COLUMNS
+from prognos.models.class_links import class_link_of
 from prognos.models.equation import Equation
 from prognos.models.prediction import Model
 from prognos.numerics.arrays import Floats
@@ -37,18 +39,29 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
         columns = {other: held[np.zeros(len(varied), dtype=int)] for other, held in typical.items()}
         columns[name] = varied
         try:
-            risk = model.score(columns)[0]
+            predicted = _predictions(model, columns)
         except PrognosError:  # such a patient cannot exist, as with log(a - b)
             continue
-        piece = pd.DataFrame({"predictor": name, "risk": risk})
+        piece = pd.DataFrame({"predictor": name}, index=range(len(varied)))
         if name in by_level or isinstance(varied, Categories):
             levels = as_categories(varied)
             piece["value"], piece["level"] = np.nan, np.array(levels.levels)[levels.codes]
         else:
             piece["value"], piece["level"] = np.asarray(varied), ""
-        piece["lower"], piece["upper"] = _limits(model, columns)
-        pieces.append(piece[_COLUMNS])
+        pieces += [piece.assign(**own) for own in predicted]
     return pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=_COLUMNS)
+
+
+def _predictions(model: Model, columns: Columns) -> list[dict[str, Any]]:
+    """The risks with their limits: one set, or one for each class of the outcome."""
+    if isinstance(model, Equation) and (link := class_link_of(model)):
+        figures = np.broadcast_arrays(model.class_risks(columns), *_limits(model, columns))
+        return [
+            {"outcome_class": level, "risk": risk, "lower": lower, "upper": upper}
+            for level, risk, lower, upper in zip(link.levels, *figures, strict=True)
+        ]
+    risk, (lower, upper) = model.score(columns)[0], _limits(model, columns)
+    return [{"risk": risk, "lower": lower, "upper": upper}]
 
 
 def _typical(column: Column, by_level: bool, weights: Floats | None) -> Column:

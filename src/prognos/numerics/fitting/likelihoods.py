@@ -31,6 +31,8 @@ class Derivatives(NamedTuple):
 class Likelihood(ABC):
     """A concave function of the coefficients, with each patient counted `counts` times."""
 
+    works_in_single_precision = False
+
     def evaluate(
         self,
         design: Design,
@@ -78,6 +80,23 @@ class Weighted(Likelihood):
         return self.likelihood.curvatures(linear, counts * self.weights.array)
 
 
+class Along(Likelihood):
+    """A likelihood over its `own` design, whose coefficients are sums of some `directions`."""
+
+    def __init__(self, likelihood: Likelihood, own: Design, directions: Floats) -> None:
+        self.likelihood, self.own, self.directions = likelihood, own, directions
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        along = self.directions
+        values, score, curvature = self.likelihood.derivatives(
+            self.own, counts, coefficients @ along, loglik, information
+        )
+        curvature = along @ curvature @ along.T if information else curvature
+        return Derivatives(values, score @ along.T, curvature)
+
+
 def in_single_precision(likelihood: Likelihood, counts: Floats) -> Floats:
     """Counts that make a logistic likelihood work in single precision, which is twice as fast.
 
@@ -85,7 +104,7 @@ def in_single_precision(likelihood: Likelihood, counts: Floats) -> Floats:
     """
     if isinstance(likelihood, Weighted):
         likelihood = likelihood.likelihood
-    return counts.astype(np.float32, copy=False) if isinstance(likelihood, Bernoulli) else counts
+    return counts.astype(np.float32, copy=False) if likelihood.works_in_single_precision else counts
 
 
 def relative_hazards(linear: Floats) -> Floats:
@@ -131,6 +150,8 @@ def _times(scratch: Floats, counts: Floats) -> Floats:
 
 class Bernoulli(ByPatient):
     """Logistic regression. `outcome` is 0 or 1, or a probability."""
+
+    works_in_single_precision = True
 
     def __init__(self, outcome: Floats, offset: Floats | None = None) -> None:
         self.outcome, self.no_event = InEitherPrecision(outcome), InEitherPrecision(1 - outcome)

@@ -32,13 +32,33 @@ function incidence(eventRatio, competingRatio, stratum) {
   return risk;
 }
 
+function marginOf(gradient) {
+  let variance = 0;
+  model.covariance.forEach((row, i) => row.forEach((entry, j) => (variance += gradient[i] * entry * gradient[j])));
+  return model.z * Math.sqrt(Math.max(variance, 0));
+}
+
+// The limits of the risk or, where there are several classes, those of each.
 function interval(found) {
   if (!model.covariance || found.filled === 1) return null;
-  const x = [1, ...found.design];
-  let variance = 0;
-  model.covariance.forEach((row, i) => row.forEach((entry, j) => (variance += x[i] * entry * x[j])));
-  const margin = model.z * Math.sqrt(Math.max(variance, 0));
+  if (model.levels.length) return model.levels.map((_, place) => classInterval(found, place));
+  const margin = marginOf([1, ...found.design]);
   return [-margin, margin].map((change) => riskAt(found.linear[0] + change)).sort((a, b) => a - b);
+}
+
+// From the derivatives of the logit of one class's risk: by the intercepts, then by the coefficients.
+function classInterval(found, place) {
+  const risks = model.levels.map(([name]) => found[name]), risk = risks[place];
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  const others = sum(risks.filter((_, at) => at !== place));
+  const byIntercept = risks.map((own, at) => {
+    if (!model.isCumulative) return at === place ? 1 : -own / others;
+    const side = at === place ? 1 : at === place + 1 ? -1 : 0;
+    return (side * sum(risks.slice(at)) * sum(risks.slice(0, at))) / (risk * others);
+  }).slice(1);
+  const byLinear = model.isCumulative ? [sum(byIntercept)] : byIntercept;
+  const ratio = Math.exp(marginOf([...byIntercept, ...found.design.flatMap((x) => byLinear.map((own) => own * x))]));
+  return [risk / (risk + others * ratio), risk / (risk + others / ratio)];
 }
 
 // One patient's results, from the text of each input.
@@ -58,7 +78,7 @@ function dateText(days) {
 }
 
 function formatted(value) {
-  if (model.gives !== "risk") return plain(value);
+  if (model.gives !== "risk" && !model.levels.length) return plain(value);
   if (value > 0 && value < 0.001) return "< 0.1%";
   return value < 1 && value > 0.999 ? "> 99.9%" : `${(100 * value).toFixed(1)}%`;
 }
@@ -113,14 +133,26 @@ function problemText(found) {
     : `Still needed: ${fields.map((field) => field.label).join("; ")}.`;
 }
 
+function showLevels(found) {
+  byId("levels").replaceChildren();
+  (found ? model.levels : []).forEach(([name, textContent], place) => {
+    const row = byId("levels").insertRow(), limits = found.interval?.[place];
+    Object.assign(row.appendChild(document.createElement("th")), { scope: "row", textContent });
+    row.insertCell().textContent = formatted(found[name]);
+    Object.assign(row.insertCell(), { className: "quiet", textContent: limits?.map(formatted).join(" to ") ?? "" });
+  });
+}
+
 function showAnswer(found) {
   const value = found[model.gives];
   const isBlank = model.fillsIn && found.given.every(Number.isNaN);
   const isShown = found.problem === null && !isBlank;
   const show = (id, text) => (byId(id).textContent = (isShown && text) || "");
-  byId("result").textContent = isShown ? formatted(value) : "–";
+  byId("result").textContent = !isShown ? "–" : model.levels.length ? "" : formatted(value);
   byId("result").dataset.value = isShown ? value : "";
-  show("interval", found.interval && `95% confidence interval ${found.interval.map(formatted).join(" to ")}`);
+  showLevels(isShown && found);
+  if (model.levels.length) show("interval", found.interval && "With 95% confidence intervals");
+  else show("interval", found.interval && `95% confidence interval ${found.interval.map(formatted).join(" to ")}`);
   show("earlier", Object.entries(model.earlier).map(([name, label]) => `${label}: ${formatted(found[name])}`).join(". "));
   const hasPoints = found.points !== undefined && model.gives !== "points";
   show("class", [

@@ -10,6 +10,7 @@ from prognos.bedside.items import grouped
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Call, Name, Node, joined, number_text, walk
 from prognos.measures.intervals import Z
+from prognos.models.class_links import BaselineLogit, CumulativeLogit
 from prognos.models.equation import Equation
 from prognos.models.fields import choices, typical_text
 from prognos.models.link_expressions import INCIDENCE
@@ -41,14 +42,16 @@ def to_calculator(program: Program) -> str:
 
 def _model(program: Program) -> dict[str, Any]:
     model, part = program.model, program.model.parts[0]
-    has_interval = part.covariance and not model.link.has_parameters
+    covariance = None if model.link.has_parameters else part.covariance
     return {
         "fields": [_field(reading, model) for reading in program.readings],
         "reading": {"words": WORDS, "other": OTHER, "lookAlike": LOOK_ALIKE},
         "texts": {name: output.texts for name, output in program.outputs.items() if output.texts},
         "earlier": {name: result_label(model.at(time)) for name, time in program.earlier.items()},
         "hazards": program.hazards,
-        "covariance": part.covariance if has_interval else None,
+        "covariance": program.class_link.covariance if program.class_link else covariance,
+        "levels": list(program.levels.items()),
+        "isCumulative": isinstance(model.link, CumulativeLogit),
         "z": Z,
         "gives": next(iter(program.outputs)),
         "fillsIn": program.rule is not None,
@@ -79,7 +82,7 @@ def _field(reading: Reading, model: Equation) -> dict[str, Any]:
 def _contributions(program: Program) -> dict[str, Any] | None:
     """Groups of coefficients, weighted so that more means a higher risk."""
     model, coefficients = program.model, program.model.parts[0].coefficients
-    if model.link.is_risk_itself or not coefficients:
+    if model.link.is_risk_itself or not coefficients or isinstance(model.link, BaselineLogit):
         return None
     total = joined("+", model.parts[0].nodes)
     are_points = not model.is_score and model.classes is not None and model.classes.points == total
@@ -112,7 +115,11 @@ def _formulas(program: Program) -> str:
     steps = program.do.needed_for(results)
     link, do = program.model.link, StepList()
     linears = [Name("linear")] * len(program.linears)
-    risk = risk_steps(do, link.risk(linears, program.time)) if link.gives_risk else linears[0]
+    risk = (
+        risk_steps(do, link.risk(linears, program.time))
+        if link.gives_risk and not program.levels
+        else linears[0]
+    )
     link_steps = do.needed_for([risk])
     formulas = (*steps.values(), *results, *link_steps.values(), risk)
     parts = (part for node in formulas for part in walk(node))

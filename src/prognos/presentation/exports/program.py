@@ -7,6 +7,7 @@ from itertools import product
 from typing import Literal
 
 from prognos.expressions.tree import Name, Node, Number, check_limit, shifted, without_dust
+from prognos.models.class_links import class_link_of
 from prognos.models.classes import CLASSED
 from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
@@ -49,6 +50,8 @@ class Program:
         self.linears = [self._linear(place) for place in range(len(model.parts))]
         self.linears += [self._stratum()] if model.link.conditions else []
         self.earlier = earlier_risks(model)
+        self.class_link = link = class_link_of(model)
+        self.levels = dict(zip(link.risk_names, link.levels, strict=True)) if link else {}
         self._times = [self.time, *self.earlier.values()]
         self.outputs = self._outputs()
 
@@ -123,7 +126,13 @@ class Program:
         do, model = self.do, self.model
         outputs: dict[str, Output] = {}
         risk: Node = UNKNOWN
-        if model.link.gives_risk:
+        if self.class_link:
+            for name, own in zip(
+                self.levels, self.class_link.class_risks(self.linears), strict=True
+            ):
+                risk = do.named(risk_steps(do, own))
+                outputs[name] = Output(risk)
+        elif model.link.gives_risk:
             risk = self._risk_by(self.time)
             outputs["mean" if model.kind == "continuous" else "risk"] = Output(risk)
             outputs |= {name: Output(self._risk_by(time)) for name, time in self.earlier.items()}

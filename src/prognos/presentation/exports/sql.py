@@ -71,7 +71,9 @@ def to_sql(
         columns = ["*", *(f"{_formula(steps[name], form)} AS {name}" for name in layer)]
         queries.append(_query(f"prognos_{number}", columns, f"prognos_{number - 1}", form))
     results = [f"kept_{number} AS {_quoted(name)}" for number, name in enumerate(kept, 1)]
-    results += [f"{_result(output, form)} AS {name}" for name, output in program.outputs.items()]
+    results += [
+        f"{_result(output, form)} AS {_heading(name)}" for name, output in program.outputs.items()
+    ]
     model = program.model
     remarks = [
         f"{title(model)}: {result_label(model).lower()}. Written by prognos for {dialect}.",
@@ -85,7 +87,7 @@ def to_sql(
 
 def _kept(program: Program, keep: Sequence[str]) -> list[str]:
     kept = list(dict.fromkeys([*map(str, keep), *program.fields]))
-    if taken := [name for name in kept if name.lower() in program.outputs]:
+    if taken := [name for name in kept if name.lower() in map(str.lower, program.outputs)]:
         raise PrognosError(
             f"The query adds its own column {listed(taken)}.",
             remedy="Rename the table's, and point the model at it with the option columns.",
@@ -97,6 +99,11 @@ def _kept(program: Program, keep: Sequence[str]) -> list[str]:
             remedy="Rename one, and point the model at it with the option columns.",
         )
     return kept
+
+
+def _heading(name: str) -> str:
+    """A class's name keeps its capitals."""
+    return name if name.islower() else _quoted(name)
 
 
 def _query(name: str, columns: Sequence[str], source: str, form: _Dialect) -> str:

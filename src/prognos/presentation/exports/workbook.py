@@ -98,6 +98,8 @@ class _Writer:
             label = result_label(model) if name in ("risk", "mean") else plain(name)
             if name in self.program.earlier:
                 label = result_label(model.at(self.program.earlier[name]))
+            if name in self.program.levels:
+                label = printable(f"Risk of {self.program.levels[name]}")
             sheet.write_string(row, 0, label, style["label"])
             formula = self.formulas.result(name, 1)
             if self.program.rule and self.fields:  # an empty form is no patient
@@ -153,7 +155,7 @@ class _Writer:
     def _style_of(self, name: str, for_text: str) -> Any:
         if self.program.outputs[name].texts:
             return self.style[for_text]
-        name = "risk" if name in self.program.earlier else name
+        name = "risk" if name in self.program.earlier | self.program.levels else name
         return self.style[{"risk": "risk", "mean": "mean", "points": "result"}.get(name, "mark")]
 
 

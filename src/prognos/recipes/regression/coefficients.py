@@ -13,6 +13,7 @@ from prognos.models.equation import Equation
 from prognos.models.parts import Part
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats
+from prognos.recipes.regression.class_family import ClassFamily
 from prognos.recipes.regression.family import FinalFit
 from prognos.recipes.regression.fixed_terms import with_offsets
 from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
@@ -33,7 +34,10 @@ class Coefficients(FinalFit):
     def of(cls, sample: RegressionSample, selected: SelectedTerms) -> "Coefficients":
         """From all patients. Shrinkage scales the covariance as it does the coefficients."""
         data, in_model, fits = sample.data, selected.in_model[0], selected.fits
-        parameters = float(in_model.sum())
+        parameters, step = float(in_model.sum()), data.family.equations
+        in_model = (
+            in_model.reshape(-1, step).any(axis=1).repeat(step)
+        )  # a lasso may part the copies
         if selected.tuned is None:
             covariances = sample.covariances(fits, in_model, firth=selected.firth)
             covariance = sample.pooled_covariance(fits, covariances)
@@ -65,22 +69,27 @@ class Coefficients(FinalFit):
         return total / imputations
 
     def natural(self, centres: Floats | float = 0.0) -> tuple[Floats, Floats]:
-        """An intercept at `centres` and the coefficients, as reported, with their covariance.
+        """The intercepts at `centres` and the coefficients, as reported, with their covariance.
 
         A Cox model's intercept is 0 at the means, as its baseline hazard is for that patient.
         """
         data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
         effects = np.flatnonzero(self.in_model & ~data.is_baseline)
-        shifts, has_intercept = centres - data.centre[kept], min(len(data.family.start), 1)
+        count, step = data.family.intercepts, data.family.equations
+        fitted = min(len(data.family.start), count)
+        shifts = (centres - data.centre[kept]) * (
+            effects % step == np.arange(count)[:, None] % step
+        )
         slopes = self.coefficients[effects] / data.scale[kept]
-        values = np.append(self.coefficients[:has_intercept].sum() + shifts @ slopes, slopes)
+        values = np.append(shifts @ slopes, slopes)
+        values[:fitted] += self.coefficients[:fitted]
         change: Floats = np.zeros((len(values), len(self.covariance)))
         if self.selected.tuned:  # it has no covariance, and one of many columns would be huge
             values = data.family.reported(values, change, self)[0]
             return values, np.broadcast_to(np.nan, (len(values), len(values)))
-        change[1:, effects] = np.diag(1 / data.scale[kept])
-        change[0] = shifts @ change[1:]
-        change[0, :has_intercept] = 1
+        change[count:, effects] = np.diag(1 / data.scale[kept])
+        change[:count] = shifts @ change[count:]
+        change[:fitted, :fitted] = np.eye(fitted)
         values, change = data.family.reported(values, change, self)
         return values, change @ self.covariance @ change.T
 
@@ -96,15 +105,20 @@ class Coefficients(FinalFit):
         df = self.sample.data.family.complete_df(self.sample.counts, self.parameters)
         return rubin.pool(values, covariances.diagonal(0, 1, 2), df)
 
+    @property
+    def centres(self) -> Floats:
+        """What an equation takes from each column: its mean under a baseline hazard, or else 0."""
+        data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
+        means, spreads = data.centre[kept], data.scale[kept]
+        stays = (np.abs(means) > _FAR_FROM_ZERO * spreads) | (data.family.risk_sets is not None)
+        return np.where(stays, means, 0) + 0.0
+
     def part(self) -> Part:
         """The linear predictor, as an Equation holds it.
 
         A baseline hazard's error, on the log scale at the horizon, stands as the intercept's.
         """
-        data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
-        means, spreads = data.centre[kept], data.scale[kept]
-        stays = (np.abs(means) > _FAR_FROM_ZERO * spreads) | (data.family.risk_sets is not None)
-        centres = np.where(stays, means, 0) + 0.0
+        data, centres = self.sample.data, self.centres
         values, covariance = self.natural(centres)
         if self.selected.tuned:
             return Part.of(self.terms, values[1:], values[0], centres)
@@ -132,6 +146,13 @@ def equation_of(
     fits: Sequence[Coefficients], cohort: Cohort, formula: Formula, method: str
 ) -> Equation:
     """The model of one fit, or of one for each cause."""
-    link = fits[0].sample.data.family.joint_link(fits)
+    first, family = fits[0], fits[0].sample.data.family
+    if isinstance(family, ClassFamily):
+        values, covariance = first.natural(first.centres)
+        parts, of_classes = family.equation(first.terms, values, first.centres)
+        if np.isfinite(covariance).all():
+            of_classes = replace(of_classes, covariance=tuple(map(tuple, covariance.tolist())))
+        return Equation.developed(cohort, formula, parts, of_classes, method)
+    link = family.joint_link(fits)
     parts = [with_offsets(fit.part(), formula) for fit in fits]
     return Equation.developed(cohort, formula, parts, link, method)

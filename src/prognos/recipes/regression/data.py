@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, compress, pairwise
 
@@ -22,6 +23,12 @@ _ROWS_TO_SHOW_RANK = 1000
 _MANY_LEVELS = 50
 
 
+def _for_each_equation(term: Term, equations: int) -> Term:
+    if equations == 1:
+        return term
+    return replace(term, columns=tuple(own for own in term.columns for _ in range(equations)))
+
+
 class RegressionData:
     """The design holds the family's baseline columns, then the terms', standardised.
 
@@ -32,6 +39,7 @@ class RegressionData:
     def __init__(
         self, family: Family, terms: Sequence[Term], cohort: Cohort, *, compact: bool = False
     ) -> None:
+        terms = [_for_each_equation(term, family.equations) for term in terms]
         self.family, self.terms, self.observed = family, tuple(terms), cohort.observed
         self.likelihood = family.likelihood
         self.columns = [column for term in terms for column in term.columns]
@@ -47,7 +55,7 @@ class RegressionData:
 
         coded, codes = np.zeros(len(self.owners), dtype=bool), []
         for term, own in zip(terms, self.spans, strict=True):
-            is_large = compact and len(term.columns) >= _MANY_LEVELS
+            is_large = compact and not self.observed.levels and len(term.columns) >= _MANY_LEVELS
             if is_large and (levels := level_codes(term, cohort.columns, cohort.rows)) is not None:
                 coded[own] = True
                 codes.append(np.where(levels < 0, len(coded), own.start + levels))
@@ -190,11 +198,11 @@ class RegressionData:
         """The names of flagged columns. All the levels of a category point to its reference."""
         names = []
         for term, own in zip(self.terms, self.spans, strict=True):
-            if term.reference and len(term.columns) > 1 and columns[own].all():
+            if term.reference and len(term.columns) > self.family.equations and columns[own].all():
                 names.append(term.reference.name)
             else:
                 names += [column.name for column in compress(term.columns, columns[own])]
-        return names
+        return list(dict.fromkeys(names))
 
     def absent_names(self, unusable: Flags, counts: Floats) -> list[str]:
         """The levels, or other columns, that one resample lacks."""
@@ -230,10 +238,20 @@ class RegressionData:
         grams[:, 0, 0] = counts.sum(axis=1)
         grams[:, 0, 1:] = grams[:, 1:, 0] = design.cross(counts)[:, self.predictors]
         grams[:, 1:, 1:] = design.gram(counts)[:, self.predictors, self.predictors]
+        if (
+            self.family.equations > 1
+        ):  # a column's copies are unrelated, as if only means linked them
+            apart = grams[:, 1:, :1] * grams[:, :1, 1:] / grams[:, :1, :1]
+            grams[:, 1:, 1:] = np.where(self.together(self.predictors), grams[:, 1:, 1:], apart)
         return grams
 
+    def together(self, columns: slice) -> Flags:
+        """Which pairs of these columns are in one equation."""
+        equation = np.arange(len(self.owners))[columns] % self.family.equations
+        return np.equal.outer(equation, equation)
+
     def _refuse_constant(self) -> None:
-        constant = [column.name for column in compress(self.columns, self.span == 0)]
+        constant = list({column.name: 0 for column in compress(self.columns, self.span == 0)})
         if constant:
             raise PrognosError(
                 f"Constant in these data, so nothing can be learned from it: {listed(constant)}.",

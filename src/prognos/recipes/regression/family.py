@@ -57,6 +57,8 @@ class Family(ABC):
     has_true_likelihood = True  # otherwise likelihood-ratio tests are approximate
     ratio_name: str | None = None  # of exp(coefficient)
     unit = 1.0  # by which the outcome was divided
+    intercepts = 1  # that it reports. A baseline hazard counts as one
+    equations = 1  # linear predictors, for each of which the design has a copy of every column
     variance_parameters = 0  # estimated beside the coefficients, and counted in the AIC
     # A step that moves no linear predictor by more than d changes the information by a factor of
     # at most exp(curvature * d). Unless that is proved, backward selection refits every term.

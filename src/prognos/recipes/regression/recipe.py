@@ -22,11 +22,13 @@ from prognos.errors import (
 )
 from prognos.expressions.basis import learn_basis
 from prognos.expressions.formula import Formula, parse_formula
+from prognos.measures.class_predictions import from_linear
 from prognos.measures.predictions import Predictions
 from prognos.models.parts import Part
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.coded import Coded
 from prognos.numerics.fitting.design import Shared, part_of
+from prognos.numerics.fitting.penalised import NARROW
 from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.procedure import FinalModel, Refits, Workers, check_formula
 from prognos.recipes.regression.coefficients import Coefficients, equation_of
@@ -62,6 +64,11 @@ def family_named(name: str) -> Setting:
 _SUITED: dict[str, tuple[str, Wording]] = {
     "binary": ("a binary outcome", ("Use ", family_named("logistic"), ".")),
     "continuous": ("a continuous outcome", ("Use ", family_named("linear"), ".")),
+    "ordinal": (
+        "an ordinal outcome",
+        ("Use ", family_named("proportional_odds"), " or ", family_named("multinomial"), "."),
+    ),
+    "nominal": ("a nominal outcome", ("Use ", family_named("multinomial"), ".")),
     "survival": (
         "time to event without competing events",
         ("Use ", family_named("cox"), " or ", family_named("weibull"), "."),
@@ -305,6 +312,13 @@ class RegressionProcedure(PoolableProcedure):
         self.causes = [
             RegressionData(family, terms, cohort, compact=recipe.is_flexible) for family in families
         ]
+        width = self.causes[0].design.width
+        if cohort.observed.levels and recipe.is_flexible and width > NARROW:
+            raise PrognosError(
+                f"A penalised {recipe.method} takes up to {NARROW} coefficients, not {width:,}.",
+                remedy="Merge levels, or use fewer terms.",
+                option="penalty",
+            )
 
     def summarise(self, samples: Sequence[RegressionSample]) -> Result:
         check_strata(self.cohort.observed, self.basis.terms, self.cohort)
@@ -340,9 +354,9 @@ class RegressionProcedure(PoolableProcedure):
 
         def predict(new: Sequence[Shared]) -> Predictions:
             by = partial(limiting_predictions, samples, [model.solution for model in models], new)
-            return Predictions(
-                kind=self.cohort.observed.kind,
-                linear=by(),
+            return from_linear(
+                self.cohort.observed.kind,
+                by(),
                 limiting=True,
                 curve=lambda time: by(self.recipe.families(self.cohort.at(time))[0]),
             )
@@ -380,10 +394,10 @@ def limiting_predictions(
             cause._replace(coefficients=(solution.coefficients + solution.drift)[separated])
             for cause, solution in zip(causes, solutions, strict=True)
         ]
-        near = linear[separated]
+        near = linear[..., separated, :]
         with np.errstate(invalid="ignore"):
             moves = family.predict_jointly(further, part_of(counts, separated)) - near
-            linear[separated] = np.where(np.abs(moves) > 1e-3, moves * np.inf, near)
+            linear[..., separated, :] = np.where(np.abs(moves) > 1e-3, moves * np.inf, near)
     return linear
 
 
@@ -403,6 +417,9 @@ def add_fit_problems(
             drawn = sample.counts[:, events[strata[events] == place]]
             for resample in np.flatnonzero(~drawn.any(axis=1)):
                 refits.flag(("separated", name), resample)
+    for place, level in enumerate(observed.levels):
+        for resample in np.flatnonzero(~sample.counts[:, observed.codes == place].any(axis=1)):
+            refits.flag(("failed", f"no patient has the class '{level}'"), resample)
     diverging = data.diverging(unshrunk.drift)
     for resample in np.flatnonzero(unshrunk.separated):
         for name in data.names(diverging[resample]) or ["the outcome itself"]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Floats
-from prognos.numerics.fitting.design import Stacked
+from prognos.numerics.fitting.design import Shared, Stacked
+from prognos.numerics.fitting.likelihoods import Along
 from prognos.numerics.fitting.solver import CLOSE, Solution, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.forms import OUT, candidate_df, shaped_names
@@ -127,6 +128,8 @@ def heuristic_factor(chi_square: Floats, candidate_df: Floats | float) -> Floats
 def _slopes(data: RegressionData, counts: Floats, models: Solution) -> Floats:
     """Each model's calibration slope in the patients of one row of counts; NaN if it has none."""
     effects = ~data.is_baseline
+    if data.family.equations > 1:
+        return _common_slopes(data, counts, models)
     linear = data.design.linear(models.coefficients * effects)
     moves = data.design.linear(models.drift)
     usual = np.median(moves, axis=1, keepdims=True)
@@ -143,3 +146,18 @@ def _slopes(data: RegressionData, counts: Floats, models: Solution) -> Floats:
         tolerance=CLOSE,
     )
     return np.where(varies & ~fit.separated, fit.coefficients[:, -1], np.nan)
+
+
+def _common_slopes(data: RegressionData, counts: Floats, models: Solution) -> Floats:
+    """The one factor on all of a model's equations that fits best, with new intercepts."""
+    effects, baseline = models.coefficients * ~data.is_baseline, np.eye(len(data.owners))
+    slopes = np.full(len(effects), np.nan)
+    for place in np.flatnonzero(effects.any(axis=1) & ~models.separated):
+        directions = np.vstack([baseline[data.is_baseline], effects[place]])
+        along = Along(data.likelihood, data.design, directions)
+        start = np.append(models.coefficients[place, data.is_baseline], 1)[None]
+        fit = maximise(
+            along, Shared(data.design.matrix @ directions.T), counts, start, tolerance=CLOSE
+        )
+        slopes[place] = np.nan if fit.separated[0] else fit.coefficients[0, -1]
+    return slopes

@@ -12,6 +12,7 @@ from prognos.expressions.basis import Basis
 from prognos.models.equation import Equation
 from prognos.numerics.arrays import Floats
 from prognos.numerics.rubin import LARGE_SAMPLE
+from prognos.recipes.regression.class_family import ClassFamily
 from prognos.recipes.regression.coefficients import Coefficients
 from prognos.recipes.regression.family import Family
 from prognos.recipes.regression.firth import penalised_loglik, profile_table
@@ -160,16 +161,22 @@ def by_cause(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def wald_table(
-    names: Sequence[str], values: Floats, se: Floats, df: Floats | float, *, ratios: bool
+    names: Sequence[str],
+    values: Floats,
+    se: Floats,
+    df: Floats | float,
+    *,
+    ratios: bool,
+    intercepts: int = 1,
 ) -> pd.DataFrame:
-    """Limits and P values of coefficients, the intercept first; and, if asked, their ratios."""
+    """Limits and P values of coefficients, the intercepts first; and, if asked, their ratios."""
     margin = stdtrit(df, 0.975) * se
     table = pd.DataFrame({"term": names, "coefficient": values, "se": se})
     table["lower"], table["upper"] = values - margin, values + margin
     with np.errstate(all="ignore"):
         table["p"] = 2 * stdtr(df, -np.abs(values / se))
         if ratios:
-            logs = table[["coefficient", "lower", "upper"]].iloc[1:]
+            logs = table[["coefficient", "lower", "upper"]].iloc[intercepts:]
             table[["ratio", "ratio_lower", "ratio_upper"]] = np.exp(logs)
     return table
 
@@ -207,8 +214,13 @@ def _wald(fit: Coefficients, df: Floats | float | None = None) -> pd.DataFrame:
     if df is None:
         df = min(family.residual_df(family.observed.size, len(values)), LARGE_SAMPLE)
     se = np.sqrt(np.maximum(np.diag(covariance), 0))
-    names = ["Intercept", *(column.name for term in fit.terms for column in term.columns)]
-    table = wald_table(names, values, se, df, ratios=bool(family.ratio_name))
+    names = ["Intercept"] * family.intercepts
+    names += [column.name for term in fit.terms for column in term.columns]
+    table = wald_table(
+        names, values, se, df, ratios=bool(family.ratio_name), intercepts=family.intercepts
+    )
+    if isinstance(family, ClassFamily):
+        table.insert(1, "outcome_class", family.classes_of(len(table)))
     table = table.assign(**family.extra_columns(table["coefficient"].iloc[1:], fit))
     return table if len(family.start) else table.iloc[1:].reset_index(drop=True)
 

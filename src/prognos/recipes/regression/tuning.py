@@ -115,7 +115,7 @@ class Tuner:
             used = data.owners == data.owners[own.start]
             spread = data.design.columns(used).gram(weights / patients)
             spread -= means[:, own, None] * means[:, None, own]
-            spread *= varies[:, own, None] & varies[:, None, own]
+            spread *= varies[:, own, None] & varies[:, None, own] & data.together(own)
             inverse = np.linalg.pinv(spread, 1e-11, hermitian=True)
             groups.append(Group(own, spread, inverse))
             rank = np.einsum("fjk,fkj->f", spread, inverse).round()

@@ -43,6 +43,7 @@ _WHOLE = (
     *("fit", "tuning", "fp_tests", "shape_aic", "update_tests", "optimism", "inclusion"),
     *("form_frequencies", "update_choices", "recipes", "recalibration", "apparent", "pooled"),
     *("comparisons", "probast", "points", "totals", "components", "pairs", "raters"),
+    *("outcome_classes", "pairwise_c", "pdi_by_class"),  # a result with a small class is withheld
 )
 _OF_TRIALS = Groups(("arm", "cluster", "period", "period_number", "clusters"))
 
@@ -82,6 +83,8 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "selection": Terms(),
     "term_tests": Terms(),
     "proportional_hazards": Terms(),
+    "proportional_odds": Terms(),
+    "odds_by_cut": Terms(),
     "variance_inflation": Terms(),
     "resample_troubles": Terms(),
     "schoenfeld_residuals": _both(Terms(), curves.residuals),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.errors import PrognosError
+from prognos.results.by_class import PREFIX, stacked_by_class, tables_of_class
 from prognos.results.disclosure import (
     declarations,
     descriptions,
@@ -57,7 +58,9 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
         return changes
     mark = {"shared_for": [threshold.group, threshold.cell]}
     is_table = threshold.hides_counts and _is_a_small_table(fields, threshold)
-    if is_table or _is_too_small(facts, threshold):
+    sizes = fields["tables"].get("outcome_classes", {}).get("patients", ())
+    has_small_class = any(threshold.is_small_group(n) or threshold.is_small_cell(n) for n in sizes)
+    if is_table or has_small_class or _is_too_small(facts, threshold):
         nothing: Fields = {
             name: type(fields[name])() for name in ("estimates", "apparent", "groups", "tables")
         }
@@ -65,6 +68,8 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
         notes = [_TABLE_WITHHELD.format(threshold.cell)] if is_table else notes
         rest = {"analysis": WITHHELD, "model": None, "methods": [], "notes": notes, "facts": mark}
         return changes | nothing | rest
+    if "classes" in facts:
+        return _with_each_class(fields, threshold)
     draft = Draft(threshold, fields["tables"], facts)
     if is_planned:
         return changes | _planned(fields, draft) | {"facts": _plan_facts(draft) | mark}
@@ -89,6 +94,36 @@ def shared_fields(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
         changes["notes"].append(_note(threshold))
     changes["notes"] += model_notes
     return changes
+
+
+def _with_each_class(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
+    """The figures of each class pass the rules for a binary outcome, and the rest their own."""
+    facts, tables, groups = dict(fields["facts"]), fields["tables"], fields["groups"]
+    classes = facts.pop("classes")
+    rest = {
+        "facts": facts,
+        "tables": {name: own for name, own in tables.items() if not name.startswith(PREFIX)},
+        "groups": {name: own for name, own in groups.items() if name not in classes},
+    }
+    whole, each = shared_fields({**fields, **rest}, threshold), {}
+    for level, own_facts in classes.items():
+        own = {"facts": facts | own_facts, "tables": tables_of_class(tables, level), "groups": {}}
+        own |= {"estimates": groups[level], "notes": [], "methods": []}
+        if (shared := shared_fields({**fields, **own}, threshold)).get("analysis") != WITHHELD:
+            each[level] = shared
+    notes = (note for own in each.values() for note in own["notes"] if note == _note(threshold))
+    whole["notes"] = list(dict.fromkeys([*whole["notes"], *notes]))
+    whole["tables"] |= stacked_by_class({level: own["tables"] for level, own in each.items()})
+    whole["groups"] |= {level: own["estimates"] for level, own in each.items()}
+    whole["facts"]["classes"] = {
+        level: {
+            name: fact
+            for name, fact in own["facts"].items()
+            if name in (*classes[level], "thinned_from")
+        }
+        for level, own in each.items()
+    }
+    return whole
 
 
 def _planned(fields: Mapping[str, Any], draft: Draft) -> Fields:
