@@ -119,7 +119,7 @@ def write_export(folder, size=600):
             "consent": random.choice(["yes", "no"], size, p=[0.95, 0.05]),
         }
     )
-    patients.loc[:11, "age"], patients.loc[20:30, "sex"] = 999, "Male"
+    patients.loc[3::40, "age"], patients.loc[20:30, "sex"] = 999, "Male"
     linear = -1.4 + 0.05 * (age - 66) + 0.6 * (np.log(crp) - 3) + 0.12 * (rate - 22)
     died = np.where(linear + random.logistic(size=size) > 0, "Dead", "Alive")
     patients.to_csv(folder / "export.csv", index=False)

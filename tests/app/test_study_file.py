@@ -112,6 +112,16 @@ def test_history_outlives_the_process_and_takes_in_other_editors(tmp_path):
     assert "by hand" in path.read_text()
 
 
+def test_an_edit_never_replaces_what_another_program_just_saved(tmp_path):
+    (path := tmp_path / "study.toml").write_text(TEXT)
+    file = StudyFile(path, tmp_path / "history.json")
+    for saved in (f"seed = 1\n{TEXT}", "seed = "):
+        path.write_text(saved)
+        with pytest.raises(PrognosError):
+            file.save(file.document | {"min_cell": 5})
+        assert path.read_text() == saved
+
+
 def test_a_comma_between_digits_is_never_read_as_two_numbers():
     assert numbers("10% 0.2, 3; −1") == [0.1, 0.2, 3, -1]
     assert numbers("0,1") == ["0,1"]

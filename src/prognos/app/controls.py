@@ -249,6 +249,7 @@ class Rows:
         name: Callable[[Binding], object] | None = None,
     ) -> None:
         self._binding, self._noun, self._value, self._name = binding, noun, value, name
+        self._page = page
         self._rows: list[_Row] = []
         with html.div().classes("stack tight"):
             self._lines = html.div().classes("stack tight")
@@ -288,6 +289,11 @@ class Rows:
             with html.div().classes("stack"):
                 self._value(self._cell(row, "value"))
             icon_button(f"Remove this {self._noun}", "close", remove)
+            if self._name:
+                unused = html.p("Not used until both are filled in.").classes("needed")
+                self._page.watch(
+                    lambda: (row.name is None) != (row.value is None), unused.set_visibility
+                )
         return line
 
     def _add_blank(self) -> None:

@@ -92,7 +92,7 @@ class Form:
             return
         schema, label = self.schema["properties"][key], label or key_label(key)
         if help is None:
-            help = in_own_words(" ".join(schema.get("description", "").split()))
+            help = in_own_words(" ".join(schema.get("description", "").split())).replace("`", "")
         is_tick = [kind.get("type") for kind in kinds_in(schema)] == ["boolean"]
         usual = self.inherited(key)
         usual = schema.get("default") if usual is None else usual
@@ -144,9 +144,7 @@ class Form:
             with html.div().classes("line"):
                 for option, value in problem.remedies:
                     if follow := self._remedy(option, value):
-                        is_here = shown_at[-1:] == (option,) and isinstance(value, str)
-                        advice = f"Use {as_field(Setting(option, value))}"
-                        button(choice_label(value) if is_here else advice, follow)
+                        button(_advice(option, value, is_here=shown_at[-1:] == (option,)), follow)
                 if self[str(key)] is not None:
                     button(f"Clear “{key_label(str(key))}”", self._setter(str(key), None))
 
@@ -310,6 +308,13 @@ def catalogue() -> dict[str, str]:
     return {
         own["model"]: own.get("name") or own["model"] for own in pg.list_models().to_dict("records")
     }
+
+
+def _advice(option: str, value: Any, is_here: bool) -> str:
+    if value is True:
+        return key_label(option)
+    is_choice = is_here and isinstance(value, str)
+    return choice_label(value) if is_choice else f"Use {as_field(Setting(option, value))}"
 
 
 def _same(names: Iterable[str]) -> dict[str, str]:

@@ -42,6 +42,8 @@ def screen_of(path: KeyPath) -> Screen:
             return Screen("analysis", str(place))
         case ("data", str(name), str(key), *_) if key not in TableFile.model_fields:
             return Screen("prepare", name)
+        case ("data", str(name)):
+            return Screen("prepare", name)
         case ("data", *names):
             return Screen("data", str(names[0]) if names else "")
         case (("outcome" | "report") as name, *_):

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 from prognos.app.document import Document, KeyPath, data_sets_in, value_at
 from prognos.app.words import as_field, in_own_words
 from prognos.errors import PrognosError, Setting
+from prognos.study.data_set import TableFile
 from prognos.study.missing import key_for
 from prognos.study.mistakes import Place, StudyError
 
 NEEDED = "This is needed."
 FAULT = "prognos itself failed here. The window that started the app has the details."
 UNMATCHED = "Some inputs have no column yet."
+_OF_READING = TableFile.model_fields.keys()
 _STILL_TO_GIVE = (
     "Give either",
     "Give two or more",
@@ -70,6 +72,8 @@ def _problem(error: PrognosError, document: Document, path: KeyPath) -> Problem:
     if isinstance(table := value_at(document, path), dict):
         holding = [key for key, value in table.items() if _is_named(value, error)]
         options = [error.option, *(setting.option for setting in settings), *holding]
+        if "file" in table and (str(table["file"]) in text or table.keys() <= _OF_READING):
+            options.append("file")
         if option := next(filter(None, options), None):
             path = path if path[-1:] == (option,) else (*path, key_for(option))
     return Problem(path, text, advised)

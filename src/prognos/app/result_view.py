@@ -70,9 +70,11 @@ def _state(page: Page, state: str, has_result: bool, is_awaited: bool) -> None:
 
 def _result(page: Page, shown: Shown, place: int, has_findings: bool) -> None:
     with html.nav().classes("contents line").props("aria-label='Parts of the results'"):
+        html.a("Findings", href="#findings")
         for at, block in enumerate(shown.blocks):
             if isinstance(block, Heading):
                 html.a(block.text, href=f"#part-{at}")
+    markup("anchor", "findings")
     if has_findings:
         findings(shown.result)
     thresholds = whole_study(page).key("analysis").item(place).key("thresholds")

@@ -86,14 +86,15 @@ class Session:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def edit(self, change: Callable[[StudyFile], object]) -> None:
-        """Change the file, after taking in what another program may have saved."""
-        self.file.reread()
-        change(self.file)
-        self._changed()
+        """Change the file. If that is refused, the page still comes to show what it holds."""
+        try:
+            change(self.file)
+        finally:
+            self._changed()
 
     def check_again(self) -> None:
         """For a page that is opened, as files may have been put in the folder."""
-        self.edit(lambda file: None)
+        self.edit(StudyFile.reread)
 
     def look_for_changes(self) -> None:
         """The study and its tables may also be edited in other programs."""

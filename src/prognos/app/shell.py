@@ -55,12 +55,14 @@ def draw(session: Session, screen: str, item: str, starts_run: bool) -> None:
 
 def _subject(page: Page) -> tuple[Any, ...]:
     """A screen is drawn anew only if this changes. Undoing can take away what it showed."""
+    if fault := page.session.file.fault:
+        return (fault,)
     document, order = page.document, steps(page)
     if page.screen not in (*order, Screen("data"), Screen("study")):
         page.screen = next((own for own in order if own.name == page.screen.name), order[0])
     kinds = [keys.get("kind") for keys in analyses_in(document)]
     around = kinds if page.screen.name == "analysis" else []
-    return page.screen, around, data_sets_in(document), page.session.file.fault
+    return page.screen, around, data_sets_in(document)
 
 
 def _screen(page: Page) -> None:
@@ -121,10 +123,9 @@ def _groups(page: Page) -> dict[str, list[Step]]:
     document, tables = page.document, data_sets_in(page.document)
     patients = [] if tables else [Step(Screen("data"), "table_chart", "Data")]
     for name in tables:
-        patients.append(Step(Screen("data", name), "table_chart", "Data", name))
-        patients.append(
-            Step(Screen("prepare", name), "filter_alt", "Prepare", name if tables[1:] else "")
-        )
+        titles = [f"Data: {name}", f"Prepare {name}"] if tables[1:] else ["Data", "Prepare"]
+        patients.append(Step(Screen("data", name), "table_chart", titles[0]))
+        patients.append(Step(Screen("prepare", name), "filter_alt", titles[1]))
     analyses = []
     for place, (name, keys) in enumerate(
         zip(names_in(document), analyses_in(document), strict=True)

@@ -32,6 +32,8 @@ class Shown:
             "Methods": methods and [Paragraph(methods)],
         }
         blocks = list(own_part(analysis).blocks)
+        if blocks and not isinstance(blocks[0], Heading):
+            blocks.insert(0, Heading("Tables and figures"))
         for title, own in further.items():
             blocks += [Heading(title), *own] if own else []
         return list(filter(is_reported, blocks))

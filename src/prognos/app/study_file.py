@@ -23,6 +23,7 @@ from prognos.study.file import parse_study, read_text
 
 MOST_UNDONE = 100
 SECONDS_OF_ONE_EDIT = 3  # typing in one field, with shorter pauses, is undone at once
+_CHANGED_MEANWHILE = "Another program has just changed the study. Make your change again."
 _IN_ORDER = ("data", "outcome", "analysis", "report")
 _TEXT_OR_COMMENT = re.compile(
     rf'''"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{{3,5}}|\'{{3}}[\s\S]*?\'{{3,5}}|{KEY_PART}|(#.*)'''
@@ -60,22 +61,26 @@ class StudyFile:
 
     def save(self, document: Document, typed_in: object = None) -> None:
         """Write the changed keys. `typed_in` tells the field, if the change was typed."""
-        if document == self.document and list(document) == list(self.document) and not typed_in:
-            return
+        if self.reread() or self.fault:
+            raise PrognosError(self.fault or _CHANGED_MEANWHILE)
         (field, when), now = self._typing, time.monotonic()
         goes_on = typed_in is not None and typed_in == field and now - when < SECONDS_OF_ONE_EDIT
-        text = rewritten(self.text, document)
+        text = (
+            self.text if repr(document) == repr(self.document) else rewritten(self.text, document)
+        )
         if text != self.text:
             self._write(self.earlier if goes_on else [*self.earlier, self.text], text, [])
             self._typing = typed_in, now
 
     def undo(self) -> None:
         """Go back by one edit."""
+        self.reread()
         if self.earlier:
             self._write(self.earlier[:-1], self.earlier[-1], [*self.later, self.text])
 
     def redo(self) -> None:
         """Make the last edit that was undone again."""
+        self.reread()
         if self.later:
             self._write([*self.earlier, self.text], self.later[-1], self.later[:-1])
 

@@ -19,7 +19,7 @@ from prognos.data.prepared import preparation_of
 from prognos.presentation.sections.inspection import values_text
 from prognos.results.inspection import finding_text
 
-COLUMNS_LISTED, COLUMNS_ACROSS, ROWS_LISTED, MOST_FINDINGS = 25, 30, 50, 10
+COLUMNS_LISTED, COLUMNS_ACROSS, ROWS_LISTED, MOST_FINDINGS = 25, 30, 30, 10
 TYPE_ICONS = {
     "numbers": "straighten",
     "categories": "category",
@@ -43,7 +43,8 @@ _LIMITS = {"half": "Use half the limit", "sqrt2": "The limit ÷ √2", "limit": 
 def columns_and_rows(page: Page, name: str, keys: Binding, first: str) -> None:
     """The two views of the data set, of which `first` is shown to begin with."""
     view, session = held_in(page, [first]), page.session
-    with html.div().classes("line spread"):
+    with html.div().classes("line spread") as bar:
+        page.watch(lambda: name in session.checked.tables, bar.set_visibility)
         controls.segments(page, view, "View", {"columns": "Columns", "rows": "Rows"})
         search = search_box("Find a column", page.refresh)
 

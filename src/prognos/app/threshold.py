@@ -20,7 +20,8 @@ Row = Mapping[Any, Any]
 USUAL_RISK = 0.1  # where a slider starts if the observed risk is not known
 _CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 _SHARES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
-_APPARENT = "Classification is apparent: that in the patients whom the model was fitted to."
+_APPARENT = "Classification is not corrected for optimism."
+_WEIGHTED = "Counts are weighted for censoring."
 _SKIPPED = "Thresholds that would single out a few patients are skipped."
 
 
@@ -88,6 +89,7 @@ def _explore(page: Page, result: Result, owner: dict[str, Any], thresholds: Bind
 
     def offer(is_set: bool) -> None:
         notes = [_APPARENT] if result.analysis == "development" else []
+        notes += [_WEIGHTED] if facts.get("horizon") else []
         hint(
             " ".join(
                 [

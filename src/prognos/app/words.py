@@ -64,7 +64,12 @@ _CHOICES = {
 }
 _SPELLINGS = {word.lower(): word for word in ("AUC", "ICC", "SD", "SQL", "SVG", "PNG", "PDF")}
 _SPELLINGS |= {"r2": "R²", "oe": "O/E", "km": "Kaplan-Meier", "snell": "Snell", "hksj": "HKSJ"}
-_SAID_FOR_FILES = {', in "quotes"': "", ", in [brackets]": "", "[data.NAME]": "another table"}
+_SAID_FOR_FILES = {
+    ', in "quotes"': "",
+    ", in [brackets]": "",
+    "[data.NAME]": "another table",
+    "[[analysis]] tables": "analyses",
+}
 # Only keys that no column is likely to be named as, since messages also name columns.
 _NAMED_KEY = re.compile(
     r"(?<!['`])\b(?:(?:missing|real)_codes|(?:first|last)_by|event_value|date_format|complete_cases"
@@ -80,7 +85,7 @@ _ANALYSES = {
     "predict": "Predict each patient's risk",
     "inspect": "Report on data quality",
     "prepare": "Save the prepared table",
-    "export": "Calculator and other exports",
+    "export": "Calculator or export",
     "impute": "Impute missing values",
     "compare_missing": "Compare rules for missing values",
     "reliability": "Agreement between raters",
