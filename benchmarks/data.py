@@ -69,6 +69,13 @@ def sampled_late(rng, n):
     return data.assign(entry=entry, weight=rng.choice([1, 2.5, 6], n), site=rng.integers(0, 4, n))
 
 
+def graded(rng, n):
+    """Four ordered classes."""
+    x = predictors(rng, n, 10)
+    latent = linear_predictor(rng, x, 0.9) + rng.logistic(size=n)
+    return frame(x, grade=np.digitize(latent, [-1, 0.5, 2]))
+
+
 def incomplete(rng, n):
     """Missing at random: x2, x3, x6 continuous; x5, x9 binary; x15 with four levels."""
     x = predictors(rng, n, 15)

@@ -121,6 +121,10 @@ peers <- list(
   logistf = function() optimism(d$y, function(i) {
     X %*% coef(logistf::logistf(reformulate(xs, "y"), d[i, ], pl = FALSE))[-1]
   }),
+  lrm = function() per_resample(function(i) rms::lrm.fit(X[i, ], d$grade[i], compstats = FALSE)),
+  multinom = function() per_resample(function(i) {
+    nnet::multinom(reformulate(xs, "factor(grade)"), d[i, ], trace = FALSE)
+  }),
   ridge = function() tuned(0),
   lasso = function() tuned(1),
   fp = function() {  # the closed test on four predictors, revisiting one only after another changed

@@ -9,9 +9,9 @@ import pandas as pd
 
 import prognos as pg
 from simulations import awkward_studies as awkward
-from simulations import designs, fitted_models, fixed_models
+from simulations import classes, designs, fitted_models, fixed_models
 from simulations.awkward_populations import AwkwardPopulation, Series
-from simulations.populations import POPULATIONS, Population
+from simulations.populations import POPULATIONS
 from simulations.table import KINDS, Finding
 
 Study = Callable[[Any, pd.DataFrame, int], Iterator[Finding]]
@@ -19,7 +19,7 @@ Study = Callable[[Any, pd.DataFrame, int], Iterator[Finding]]
 
 class Scenario(NamedTuple):
     study: Study
-    populations: Sequence[Population | AwkwardPopulation | designs.Design | Series]  # by kind
+    populations: Sequence[Any]  # one for each kind of outcome
     size: int  # patients or months; for a textbook `Population`, events
     repeats: int
 
@@ -107,6 +107,11 @@ DESIGNED = {
     ]
 }
 
+OF_CLASSES = {
+    name: Scenario(classes.study, [classes.ClassPopulation(name == "ordinal")], 500, 500)
+    for name in ("ordinal", "multinomial")
+}
+
 _TEXTBOOK_STUDIES: dict[str, tuple[Study, int]] = {
     "validate": (fixed_models.validation, 500),
     "curve": (fixed_models.smooth_curve, 200),
@@ -122,10 +127,17 @@ _SAMPLES = {"100": ("common", 100), "1000": ("common", 1000), "rare": ("rare", 1
 SCENARIOS = (
     AWKWARD
     | DESIGNED
+    | OF_CLASSES
     | {
         f"{name}-{sample}": Scenario(study, POPULATIONS[population], events, repeats)
         for name, (study, repeats) in _TEXTBOOK_STUDIES.items()
         for sample, (population, events) in _SAMPLES.items()
     }
 )
-PUBLISHED = [*AWKWARD, *DESIGNED, "validate-rare", *(f"{name}-100" for name in _TEXTBOOK_STUDIES)]
+PUBLISHED = [
+    *AWKWARD,
+    *DESIGNED,
+    *OF_CLASSES,
+    "validate-rare",
+    *(f"{name}-100" for name in _TEXTBOOK_STUDIES),
+]
