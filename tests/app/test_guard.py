@@ -1,6 +1,8 @@
 """What the server refuses. Every request goes to the one that this module starts, on loopback."""
 
+import os
 import stat
+import subprocess
 import sys
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
@@ -95,3 +97,30 @@ def test_its_own_files_are_private(app):
 def test_a_port_that_is_taken_is_refused(app, prognos):
     port = urlsplit(app.address).port
     assert "Leave out --port" in prognos(f"app --no-browser --port {port}", status=2).err
+
+
+@pytest.mark.slow
+def test_the_browser_is_not_given_the_token_where_others_can_read_it(tmp_path, browser):
+    command = [sys.executable, "-m", "prognos", "app", str(tmp_path)]
+    environment = os.environ | {"BROWSER": "echo"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            lines = [server.stdout.readline().strip() for _ in range(3)]
+            [argument] = [line for line in lines if line.startswith("file:")]
+            address = lines[0].split()[-1]
+            assert urlsplit(address).path.strip("/") not in argument
+            page = browser.new_page()
+            page.goto(argument)
+            page.get_by_role("heading", name="What would you like to do?").wait_for()
+            assert page.url == address
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+
+
+def test_the_other_commands_load_none_of_it():
+    script = "import sys, prognos.cli.app as cli; cli.main(['--help']); print(list(sys.modules))"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "prognos.cli.app" in loaded
+    assert "nicegui" not in loaded
+    assert "prognos.app" not in loaded

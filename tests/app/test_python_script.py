@@ -37,15 +37,24 @@ ANALYSES = [
     'kind = "validate"\nmodel = "qsofa"\ncolumns = { respiratory_rate = "RR" }\n'
     'units = { systolic_bp = "mmHg" }',
     'kind = "validate"\nscore = "RR"',
+    'kind = "validate"\nmodel = "model.json"\ncolumns = { x = "CRP (mg/L) / 30" }',
     'kind = "compare"\nrisk = "risk"\nmodel = "qsofa"\ncolumns = { respiratory_rate = "RR" }',
+    'kind = "develop"\nformula = "RR"\noutcome = { column = "gcs", classes = "ordinal" }\n'
+    'validation = "none"\nmeasures = ["brier"]',
+    'kind = "cohorts"\nmodel = "qsofa"\ncohort = "sex"\nresamples = 0\n'
+    'columns = { respiratory_rate = "RR", systolic_bp = "systolic_bp - 10" }',
     'kind = "update"\nrisk = "risk"\nmethod = "recalibrate"\nvalidation = "none"',
 ]
+
+
+def _study(analyses):
+    return (DATA.removesuffix('measures = ["auc"]\n') if "brier" in analyses else DATA) + analyses
 
 
 @pytest.mark.parametrize("analyses", ANALYSES)
 def test_the_script_gives_the_same_estimates(folder, analyses):
     write_export(folder, 200)
-    (folder / "study.toml").write_text(DATA + analyses, encoding="utf-8")
+    (folder / "study.toml").write_text(_study(analyses), encoding="utf-8")
     study, made = load_study("study.toml"), {}
     script = python_script(study)
     exec(script.partition("pg.report(")[0], made)

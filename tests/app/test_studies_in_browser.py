@@ -2,6 +2,7 @@
 
 import zipfile
 
+import pandas as pd
 import pytest
 from running_app import write_export
 
@@ -227,3 +228,32 @@ def test_the_example_is_one_click_away(user):
     user.go("Calculator")
     user.click("Go to the downloads")
     assert "<script" in user.download("Calculator").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_an_outcome_from_dates_and_then_one_of_grades(user, app, tmp_path):
+    patients = write_export(tmp_path, 300)[["RR", "gcs", "died"]]
+    admitted = pd.Timestamp("2020-01-01") + pd.to_timedelta(patients.index, "D")
+    ended = pd.Series(admitted + pd.to_timedelta(patients.index * 37 % 900 + 1, "D"))
+    patients = patients.assign(admitted=admitted, last_seen=ended)
+    patients["death_date"] = ended.where(patients.pop("died") == "Dead")
+    patients.to_stata(tmp_path / "ward.dta", write_index=False)
+    user.start("Develop")
+    user.upload(tmp_path / "ward.dta")
+    user.sees("300 rows")
+    user.go("Outcome")
+    user.click("Use this")
+    user.expect(user.find("button", "From dates")).to_have_attribute("aria-pressed", "true")
+    user.choose("Unit", "Days")
+    user.type("Predict the risk by", "400")
+    days = (patients["death_date"] - patients["admitted"]).dt.days
+    user.expect(user.figure("Events")).to_have_text(str((days <= 400).sum()))
+
+    user.click("Ordered grades")
+    user.sees("Grades")
+    user.choose("Outcome column", "gcs")
+    user.go("Develop")
+    user.find("checkbox", "RR").click()
+    user.click("Run")
+    expected = pg.develop(patients, pg.Ordinal("gcs"), pg.ProportionalOdds("RR"))
+    user.sees(estimate_text(next(iter(expected.estimates.values()))), within=".report")

@@ -21,7 +21,7 @@ from prognos.reading.toml import parse_toml
 
 Options = Callable[[], Mapping[Any, str]]
 
-MILLISECONDS_OF_PAUSE = 600  # in typing, after which a field is saved
+MILLISECONDS_OF_PAUSE = 400  # in typing, after which a field is saved
 # Enter then takes the first option that matches what was typed.
 _TO_FIRST_MATCH = """text => setTimeout(() => {
     const select = getElement(%d)?.$refs.qRef;
@@ -216,14 +216,17 @@ def tick_box(page: Page, binding: Binding, label: str, default: bool = False) ->
 
 def segments(page: Page, binding: Binding, label: str, options: Mapping[Any, str]) -> Element:
     """A few choices side by side, of which one is always made."""
+
+    def add(value: Any, text: str) -> None:
+        segment = button(text, partial(binding.set, value), look="segment")
+        page.watch(
+            lambda: binding.get() == value,
+            lambda on: segment.props(f"aria-pressed={str(on).lower()}"),
+        )
+
     with html.div(role="group").classes("segments") as group:
         for value, text in options.items():
-            segment = button(text, partial(binding.set, value), look="segment")
-            with segment:
-                page.watch(
-                    lambda value=value: binding.get() == value,  # type: ignore[misc]
-                    lambda on, own=segment: own.props(f"aria-pressed={str(on).lower()}"),  # type: ignore[misc]
-                )
+            add(value, text)
     group.props["aria-label"] = label
     return group
 

@@ -31,8 +31,10 @@ def is_complete(outcome: Any) -> bool:
     return True
 
 
-def patient_flow(page: Page, table: str, refusals: list[Problem], title: str = "Patients") -> None:
-    """What the data say against the outcome is put in `refusals`, for its form to show."""
+def patient_flow(
+    page: Page, table: str, refusals: list[Problem] | None = None, title: str = "Patients"
+) -> None:
+    """What the data say against the outcome is shown here, or put in `refusals` for its form."""
     session = page.session
 
     def read() -> tuple[str | None, Any]:
@@ -50,7 +52,9 @@ def patient_flow(page: Page, table: str, refusals: list[Problem], title: str = "
         return preview(checked.tables[table]), problems
 
     def draw(answer: tuple[Result | None, list[Problem]]) -> None:
-        counts, refusals[:] = answer
+        counts, problems = answer
+        if refusals is not None:
+            refusals[:] = problems
         if counts is None:
             return
         with card(title):
@@ -58,11 +62,10 @@ def patient_flow(page: Page, table: str, refusals: list[Problem], title: str = "
             with html.div().classes("flow-and-figures"):
                 markup("flow", flow_stages(counts))
                 markup("figures", headline(counts))
-            if "patients" not in counts.facts:
-                hint(
-                    "Events are counted once the outcome is set"
-                    + (" and fits these data." if refusals else ".")
-                )
+            if problems and refusals is None:
+                html.p(f"The outcome does not fit this table. {problems[0].text}").classes("note")
+            elif "patients" not in counts.facts:
+                hint("Events are counted once the outcome is set, and fits the data.")
 
     page.computed(read, compute, draw)
 

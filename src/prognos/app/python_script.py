@@ -12,6 +12,7 @@ from typing import Any
 import prognos as pg
 from prognos.errors import PrognosError
 from prognos.presentation.exports.kinds import OPTIONS, usual_name
+from prognos.study.cohorts import HarmoniseKeys
 from prognos.study.data_set import DataSet, JoinKeys, TableFile
 from prognos.study.section import Section
 from prognos.study.study import Study
@@ -26,10 +27,13 @@ class Source:
     """Python, standing in for the value that it would give."""
 
     text: str
-    name: str = ""  # these are read by the sections, of a model
+    # What the sections read of a model, or of a table.
+    name: str = ""
     kind: str = ""
+    outcome: Any = None
     predictors: tuple[str, ...] = ()
     inputs: tuple[Any, ...] = ()
+    columns: tuple[str, ...] = ()
 
 
 class Unspellable(Exception):
@@ -42,27 +46,48 @@ class _Spelling(Workspace):
 
     study: Study = field(kw_only=True)
     variables: dict[str, str] = field(default_factory=dict)  # of the analyses
+    outcomes: dict[str, Any] = field(default_factory=dict)  # by the variable of an analysis
     section: Any = None
 
     def model(self, name: str) -> Source:
         """With those of the section's `columns` and `units` that concern it."""
-        source = Source(f"{self.variables.get(name)}.model", name)
         known = None
-        if name not in self.variables:
+        if variable := self.variables.get(name):
+            outcome = self.outcomes.get(variable)
+            source = Source(f"{variable}.model", name, getattr(outcome, "kind", ""), outcome)
+        else:
             model = self.study.workspace.model(name)
-            source = Source(_call("pg.load_model", name), model.name, model.kind)
+            source = Source(_call("pg.load_model", name), model.name, model.kind, model.outcome)
             known = {*model.predictors, *(own.name for own in model.inputs)}
-        for key in ("columns", "units"):
-            given = getattr(self.section, key, None) or {}
+        for key, given in _mapping_of(self.section).items():
             if own := {name: given[name] for name in given if known is None or name in known}:
-                source = replace(source, text=_call(f"{source.text}.with_{key}", own))
+                text = _call(
+                    f"{source.text}.with_{key}",
+                    own,
+                    **(self._without_backticks(own) if key == "columns" else {}),
+                )
+                source = replace(source, text=text)
                 known = known and known | set(map(str, own.values()))
         return source
+
+    def _without_backticks(self, rules: dict[str, Any]) -> dict[str, list[str]]:
+        """A study knows its table's names, so they need no backticks there."""
+        table = self.study.workspace.tables.get(str(getattr(self.section, "data", "")))
+        text = re.sub("`[^`]*`", "", " ".join(map(str, rules.values())))
+        names = map(str, () if table is None else table.columns)
+        bare = [name for name in names if not name.isidentifier() and name in text]
+        return {"known": bare} if bare else {}
 
     def look_up(self, target: str | None, value: Any) -> Any:
         if target == "result" and isinstance(value, str):
             return Source(self.variables[value])
         return value if target == "file" else super().look_up(target, value)
+
+
+def _mapping_of(section: Section) -> dict[str, Any]:
+    """The keys that point its models at a table. The `columns` of cohorts are derived instead."""
+    keys = ["units"] if HarmoniseKeys in section.PARTS else ["columns", "units"]
+    return section.specified(*keys) if section.specified("model") else {}
 
 
 def python_script(study: Study) -> str:
@@ -77,12 +102,14 @@ def python_script(study: Study) -> str:
         workspace.section = section
         try:
             if section.CALL:
-                call = _verb(section, workspace)
+                call, outcome = _verb(section, workspace)
                 variable = workspace.variables[name] = _variable(name, taken)
+                workspace.outcomes[variable] = outcome
                 lines += ["", f"{variable} = {call}", f"print({variable})"]
                 results.append(Source(variable))
             else:
                 lines += ["", *_files(section, workspace)]
+        # A section that looks into its table or its model fails on the stand-in for it.
         except (Unspellable, PrognosError, AttributeError, TypeError, KeyError):
             lines += ["", f"# {name!r} has no short form here: use prognos run for it."]
     if results:
@@ -138,12 +165,12 @@ def _join(keys: JoinKeys) -> str:
     return _call("pg.Join", Source(_table(keys)), name=Path(keys.file).name, **options)
 
 
-def _verb(section: Section, workspace: _Spelling) -> str:
-    has_model = section.specified("model")
-    unmapped = dict.fromkeys(section.specified("columns", "units") if has_model else ())
+def _verb(section: Section, workspace: _Spelling) -> tuple[str, Any]:
+    """Its call, and the outcome in it."""
+    unmapped = dict.fromkeys(_mapping_of(section))
     given = section.model_copy(update=unmapped).arguments(workspace)
-    if "outcome" in given:
-        given["outcome"] = _outcome(getattr(section, "outcome", None), given["outcome"])
+    if outcome := given.get("outcome"):
+        given["outcome"] = _outcome(getattr(section, "outcome", None), outcome)
     positional, keywords = list[Any](), dict[str, Any]()
     for argument in section.ARGUMENTS:
         value = given.get(argument.name, argument.default)
@@ -155,7 +182,7 @@ def _verb(section: Section, workspace: _Spelling) -> str:
             positional.append(value)
         elif argument.name not in workspace.workers and value != argument.default:
             keywords[argument.name] = value
-    return _call(f"pg.{section.CALL}", *positional, **keywords)
+    return _call(f"pg.{section.CALL}", *positional, **keywords), outcome
 
 
 def _files(section: Any, workspace: _Spelling) -> list[str]:
@@ -190,7 +217,7 @@ def _enclosed(opening: str, items: list[str], closing: str) -> str:
 def _spelled(value: Any) -> str:
     if isinstance(value, Source):
         return value.text
-    if isinstance(value, str | date):
+    if isinstance(value, str | date | Path):
         text = repr(str(value))
         return f'"{text[1:-1]}"' if '"' not in text else text
     if isinstance(value, int | float | None):

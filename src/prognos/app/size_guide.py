@@ -60,6 +60,9 @@ def size_guide(form: Form, table: Callable[[], str | None], outcome: Callable[[]
             hint("Set the outcome and tick predictors, to see how many patients they need.")
             return
         _figures(size)
+        if size.needed is None:
+            hint("The usual criteria give no sample size for this outcome and formula.")
+            return
         measure = "r2" if size.counts.facts["events"] is None else "auc"
         name, values, _ = _STRENGTHS[measure]
         with html.div().classes("line hint assumed"):

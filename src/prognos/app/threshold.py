@@ -17,7 +17,6 @@ from prognos.results.result import Result
 
 Row = Mapping[Any, Any]
 
-USUAL_RISK = 0.1  # where a slider starts if the observed risk is not known
 _CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 _SHARES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 _APPARENT = "Classification is not corrected for optimism."
@@ -58,7 +57,7 @@ def _explore(page: Page, result: Result, owner: dict[str, Any], thresholds: Bind
         {own["threshold"]: own for own in _rows(result, "classification", **owner)},
     )
     is_score = bool(facts.get("is_score")) or owner.get("model") in facts.get("scores", ())
-    risk = facts.get("observed_risk") or USUAL_RISK
+    risk = facts.get("observed_risk") or (facts.get("events") or 0) / facts.get("patients", 1)
     if is_score:
         middle = list(rows)[len(rows) // 2]
         at = _slider(page, "Positive at a score of", list(rows), middle, "{:g} or more".format)

@@ -14,6 +14,8 @@ OUTCOME_KINDS = {
     "time_to_event": "Time to event",
     "dates": "From dates",
     "continuous": "A measurement",
+    "ordinal": "Ordered grades",
+    "nominal": "Several classes",
 }
 _KEYS = {
     "alpha": "Significance level",

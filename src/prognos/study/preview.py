@@ -32,10 +32,15 @@ def preview(call: Preview) -> Result:
     result = Result("preview", "Patients", facts={"supplied": len(frame)})
     if call.outcome is None:
         return result
-    formulas = [parse_formula(call.formula, list(frame.columns))] if call.formula else []
+    formulas = (
+        [parse_formula(call.formula, list(frame.columns), of_regression=True)]
+        if call.formula
+        else []
+    )
     cohort = complete(frame, call.outcome, formulas, "complete_cases").first
     result.facts = cohort.facts() | {"missing": {"rule": "complete_cases"}}
-    result.facts["observed_risk"] = _observed_risk(cohort)
+    if result.facts["events"] is not None:
+        result.facts["observed_risk"] = _observed_risk(cohort)
     for formula in formulas:
         terms = with_forms(learn_basis(formula, cohort.columns, cohort.rows), cohort)
         result.facts["candidate_df"] = sum(map(candidate_df, terms))

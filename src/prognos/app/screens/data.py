@@ -75,7 +75,7 @@ def draw_preparation(page: Page, name: str) -> None:
             form.rest("Landmarks", ["landmarks", "visit_time", "window", "outcome"])
             form.rest("Recoding and more")
     with output_pane():
-        patient_flow(page, name, [])
+        patient_flow(page, name)
         columns_and_rows(page, name, form.binding, "rows")
 
 

@@ -23,6 +23,13 @@ _ABOUT = {
     "time_to_event": "One column has the length of follow-up, and another says how it ended.",
     "dates": "Follow-up is worked out from the dates of the start, the event and the last contact.",
     "continuous": "A number, such as blood pressure after a year.",
+    "ordinal": "Three or more grades in an order, such as a scale of disability.",
+    "nominal": "Three or more classes without an order, such as a diagnosis.",
+}
+_SAYS_SO = {
+    "continuous": {"continuous": True},
+    "ordinal": {"classes": "ordinal"},
+    "nominal": {"classes": "nominal"},
 }
 _HORIZON = "Predict the risk by"
 
@@ -46,7 +53,7 @@ def draw(page: Page, _: str) -> None:
     def choose(kind: str) -> None:
         if kind != current():
             chosen[0] = kind
-            keys.set({"continuous": True} if kind == "continuous" else None)
+            keys.set(_SAYS_SO.get(kind))
 
     def fields(kind: str) -> None:
         chosen[0] = kind
@@ -65,7 +72,7 @@ def draw(page: Page, _: str) -> None:
     with output_pane():
         for place, name in enumerate(tables):
             title = f"Patients in {name}" if tables[1:] else "Patients"
-            patient_flow(page, name, [] if place else refusals, title)
+            patient_flow(page, name, None if place else refusals, title)
         if not tables:
             about = "Add a file under Data, and the events are counted here."
             empty("table_chart", "There are no data yet", about)
@@ -76,7 +83,8 @@ def _kind_of(keys: dict[str, Any]) -> str | None:
         return "dates"
     if keys.keys() & {"time", "status"}:
         return "time_to_event"
-    return "continuous" if keys.get("continuous") else "binary" if "column" in keys else None
+    said = (kind for kind, own in _SAYS_SO.items() if own.items() <= keys.items())
+    return next(said, "binary" if "column" in keys else None)
 
 
 def _suggest(page: Page, keys: Binding, surveys: list[Survey], survey: Survey | None) -> None:
@@ -103,10 +111,13 @@ def _fields(form: Form, kind: str, surveys: list[Survey]) -> None:
 
     hint(_ABOUT[kind])
     form.problems()
-    form.placed.add("continuous")
+    form.placed |= {"continuous", "classes"}
     competing = "Such as death from another cause. Leave it empty if there is none."
-    if kind in ("binary", "continuous"):
+    if kind in ("binary", *_SAYS_SO):
         form.show("column", help="")
+    if kind == "ordinal":
+        help = "Choose them from the lowest to the highest. Numbers are in order by themselves."
+        form.show("levels", "Grades", help, options=levels)
     if kind == "time_to_event":
         _time(form)
         form.show("status", help="")
@@ -122,7 +133,7 @@ def _fields(form: Form, kind: str, surveys: list[Survey]) -> None:
     if kind in ("time_to_event", "dates"):
         with html.div().classes("side-by-side"):
             unit = "" if kind == "dates" else "In the unit of follow-up time."
-            form.show("horizon", _HORIZON, unit, example="Such as 5")
+            form.show("horizon", _HORIZON, unit, example="5, or 1 3 5")
             form.show("unit", help="")
     form.rest()
 
