@@ -58,6 +58,19 @@ def test_every_key_of_every_analysis_has_a_field(user):
     assert user.app.study()["analysis"][1:] == [{"kind": kind} for kind in KINDS]
 
 
+def test_an_analysis_is_added_moved_and_removed(user, app):
+    begin(user)
+    user.click("Add an analysis")
+    user.click("Validate a model")
+    user.expect(user.find("combobox", "Model")).to_have_value("develop (from this study)")
+    user.click("Move up")
+    user.sees("develop", within="[data-key=model] .problem")
+    assert [keys["kind"] for keys in app.study()["analysis"]] == ["validate", "develop"]
+    user.click("Remove this analysis")
+    user.sees("Nothing to download")
+    assert app.study()["analysis"] == [{"kind": "develop", "formula": "x", "name": "develop"}]
+
+
 def test_text_from_the_data_stays_text(user):
     formula = f"x + `{HOSTILE.replace('`', '``')}`"
     text = (

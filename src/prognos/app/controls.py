@@ -27,6 +27,11 @@ _TO_FIRST_MATCH = """text => setTimeout(() => {
     const select = getElement(%d)?.$refs.qRef;
     if (text && select?.getOptionIndex() === -1) select.moveOptionSelection(1, true);
 }, 40)"""
+_AFTER_ADDING = """() => {
+    const select = getElement(%d).$refs.qRef;
+    select.updateInputValue("", true);
+    select.hidePopup();
+}"""
 
 
 @dataclass(frozen=True)
@@ -182,7 +187,7 @@ def menu(
     select.props("use-chips" if several else "").props["aria-label"] = label
     if not parse:
         select.on("input-value", js_handler=_TO_FIRST_MATCH % select.id)
-    select.on("add", js_handler=f"() => getElement({select.id}).$refs.qRef.updateInputValue('')")
+    select.on("add", js_handler=_AFTER_ADDING % select.id)
 
     def show(state: tuple[Any, Mapping[Any, str]]) -> None:
         value, offered = state

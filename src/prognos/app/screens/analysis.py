@@ -8,7 +8,7 @@ from nicegui import html
 
 from prognos.app import controls
 from prognos.app.controls import Binding, as_list, unsaved, whole_study
-from prognos.app.document import analyses_in, data_sets_in, model_makers
+from prognos.app.document import analyses_in, data_sets_in, model_makers, names_in
 from prognos.app.form import Form, schema_of
 from prognos.app.model_choice import model_fields
 from prognos.app.page import Page, Screen
@@ -53,7 +53,10 @@ def draw(page: Page, item: str) -> None:
         if needs_data(keys.keys()) and len(data_sets_in(page.document)) != 1:
             form.show("data", help="", example="Choose a table")
         _LAYOUTS.get(kind, _generated)(form)
-        button("Remove this analysis", remove, "delete_outline", "quiet")
+        with html.div().classes("line spread"):
+            button("Remove this analysis", remove, "delete_outline", "quiet")
+            if place:
+                button("Move up", partial(_move_up, page, place), "arrow_upward", "quiet")
     with output_pane():
         if kind == "develop":
             size_guide(form, partial(_table_of, form), partial(_outcome_of, form))
@@ -84,6 +87,16 @@ def _outcome_of(form: Form) -> Any:
 def _remove(page: Page, keys: Binding) -> None:
     page.go(Screen("report"))
     keys.set(None)
+
+
+def _move_up(page: Page, place: int) -> None:
+    """An analysis can use only those above it. Both get their names, which go by position."""
+    analyses, names = analyses_in(page.document), names_in(page.document)
+    above, own = (analyses[at] | {"name": names[at]} for at in (place - 1, place))
+    whole_study(page).key("analysis").set(
+        [*analyses[: place - 1], own, above, *analyses[place + 1 :]]
+    )
+    page.go(Screen("analysis", str(place - 1)))
 
 
 def _generated(form: Form) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from nicegui import html
 
 from prognos.app import controls
-from prognos.app.controls import Binding, as_list, number_or_text, unsaved, whole_study
+from prognos.app.controls import Binding, number_or_text, unsaved, whole_study
 from prognos.app.document import data_sets_in
 from prognos.app.form import Form, schema_of
 from prognos.app.page import Page
@@ -119,7 +119,7 @@ def _fields(form: Form, kind: str, surveys: list[Survey]) -> None:
         help = "Choose them from the lowest to the highest. Numbers are in order by themselves."
         form.show("levels", "Grades", help, options=levels)
     if kind == "time_to_event":
-        _time(form)
+        form.show("time", help="One column of times, or the two of the first and the last date.")
         form.show("status", help="")
     if kind in ("binary", "time_to_event"):
         form.show("event_value", help="", example="1, yes or true", options=levels)
@@ -136,12 +136,3 @@ def _fields(form: Form, kind: str, surveys: list[Survey]) -> None:
             form.show("horizon", _HORIZON, unit, example="5, or 1 3 5")
             form.show("unit", help="")
     form.rest()
-
-
-def _time(form: Form) -> None:
-    """It may be two dates in a file, but is nearly always one column."""
-    if len(as_list(form["time"])) > 1:
-        form.show("time")
-        return
-    with form.field("time", key_label("time")) as time:
-        controls.menu(form.page, time, key_label("time"), form.column_options)
