@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import Columns, as_frame, check_names, find_names, labels_of, read_columns
+from prognos.data.columns import (
+    Columns,
+    as_frame,
+    check_names,
+    find_names,
+    labels_of,
+    own_copy,
+    read_columns,
+)
 from prognos.data.outcomes import check_outcome
 from prognos.errors import PrognosError, Setting, bad_column, inapplicable
 from prognos.expressions.formula import Formula, parse_formula
@@ -47,7 +55,7 @@ class Imputations(Result):
             return super().__getitem__(key)
         if isinstance(key, slice):
             return [self[number] for number in range(len(self))[key]]
-        frame = self.data.copy(deep=False)
+        frame = own_copy(self.data)
         for name, rows in self.imputations.rows.items():
             known = values_of(self.imputations.columns[name])
             frame[name] = _filled(frame[name], known, rows, self.imputations.values[name][key])
@@ -108,7 +116,7 @@ def impute(call: ImputeTable) -> Imputations:
         "imputation",
         title,
         facts=facts | sample.facts,
-        data=frame.copy(deep=False),
+        data=own_copy(frame),
         imputations=imputations,
     )
     return report.added_to(result)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import compress
 from typing import Any
 from unicodedata import normalize
@@ -20,7 +21,9 @@ NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 LIMIT = re.compile(r"[<≤>≥]=?\s*[0-9]*[.,]?[0-9]+")
 _NUMBER_LIKE = re.compile(r"[+−-]?[0-9][0-9.,]*( ?%)?")
 STAGE = re.compile(r"[0-9]([A-Za-z][0-9]?)?|[0-9]+(\+| ?[-–] ?[0-9]+)|(>=?|≥) ?[0-9]+")
+ISO = "ISO8601"  # the name that pandas gives this form of date
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,30 @@ def as_frame(data: Any) -> pd.DataFrame:
         f"The data must be a pandas or polars frame, not {type(data).__name__}.",
         remedy="To read a file, use prognos.read_table(path).",
     )
+
+
+def own_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy that no edit of `frame` reaches, nor the reverse. From pandas 3 it costs nothing."""
+    return frame.copy(deep=not _COPIES_ON_WRITE)
+
+
+def as_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Each value as text. A missing one stays missing, where pandas 2 would spell it 'nan'."""
+    return values.astype("str").mask(values.isna())
+
+
+def parsed_dates(texts: list[str], form: str) -> Any:
+    """The texts as an array of dates, or None if any is no date of this form."""
+    parsed = pd.to_datetime(texts, format=form, errors="coerce", utc=True)
+    dates = parsed.tz_localize(None).as_unit("us").to_numpy(copy=True)
+    for place in np.flatnonzero(parsed.isna()):  # pandas 2 reads only the years 1677 to 2262
+        text = texts[place]
+        try:
+            far = datetime.fromisoformat(text) if form == ISO else datetime.strptime(text, form)
+        except ValueError:
+            return None
+        dates[place] = far.replace(tzinfo=None)
+    return pd.array(dates)
 
 
 def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> Columns:
@@ -223,7 +250,7 @@ def _read_column(frame: pd.DataFrame, name: str) -> Column:
     elif kind == "m":
         days: Floats = series.to_numpy() / np.timedelta64(1, "D")
         return days.view(Durations)
-    elif series.dtype == "str" and name in frame.attrs.get("doubts", ()):
+    elif kind == "O" and name in frame.attrs.get("doubts", ()):
         doubt = Doubt(*frame.attrs["doubts"][name])
         rows = np.flatnonzero(series == doubt.cell) + 1
         raise doubt.refusal(name, int(rows[0]) if len(rows) else None)
@@ -296,10 +323,11 @@ def _from_text(series: "pd.Series[Any]", name: str) -> Column:
         return np.array([*map(float, levels), np.nan])[column.codes]
     if all(level.lower() in ("true", "false") for level in levels):
         return np.array([*(level.lower() == "true" for level in levels), np.nan])[column.codes]
-    if all(map(_ISO_DATE.fullmatch, levels)):
-        dates = pd.to_datetime(pd.Series([*levels, None]), format="ISO8601", errors="coerce")
-        if dates.count() == len(levels):
-            return _days(dates)[column.codes]
+    if (
+        all(map(_ISO_DATE.fullmatch, levels))
+        and (dates := parsed_dates([*levels], ISO)) is not None
+    ):
+        return _days(pd.Series(dates.take(column.codes, allow_fill=True)))
     _check_not_numbers(column, name)
     return column
 

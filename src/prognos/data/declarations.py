@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import NUMBER, as_frame, find_names, level_name
+from prognos.data.columns import NUMBER, as_frame, find_names, level_name, own_copy
 from prognos.errors import bad_option
 
 ValuesByColumn = Mapping[str, Any]
@@ -35,7 +35,7 @@ def declare(
         >>> pg.declare({"age": [54, 61, 999]}, missing_codes={"age": [999]})["age"].tolist()
         [54.0, 61.0, nan]
     """
-    frame = as_frame(data).copy(deep=False)
+    frame = own_copy(as_frame(data))
     for name, codes in _by_found_name(frame, "missing_codes", missing_codes).items():
         frame[name] = _without(frame, name, codes)
     for name, codes in _by_found_name(frame, "real_codes", real_codes).items():

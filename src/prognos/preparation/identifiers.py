@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import Categories, find_names, level_name, read_columns
+from prognos.data.columns import Categories, as_text, find_names, level_name, read_columns
 from prognos.data.declarations import as_list
 from prognos.data.prepared import counted
 from prognos.errors import PrognosError, Setting, bad_column, bad_option, listed
@@ -116,8 +116,8 @@ def id_keys(ids: "pd.Series[Any]") -> "pd.Series[Any]":
     ids = pd.Series(ids.array)
     if ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and ids.dropna().mod(1).eq(0).all()):
         return ids.astype("Int64")
-    text = ids.astype("str").str.strip()
-    padded = text.str.startswith("0") | text.str.endswith(".0")
+    text = as_text(ids).str.strip()
+    padded = text.str.startswith("0", na=False) | text.str.endswith(".0", na=False)
     text[padded] = text[padded].str.replace(r"^0*([0-9]+)(\.0)?$", r"\1", regex=True)
     return text.mask(text == "")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import as_frame, find_names
+from prognos.data.columns import as_frame, as_text, find_names
 from prognos.data.prepared import Preparation, counted, naming_source_rows
 from prognos.errors import PrognosError, Setting, bad_column, check_text, listed
 from prognos.numerics.arrays import Ints
@@ -121,7 +121,7 @@ def joined(record: Preparation, join: Join, name: str) -> Joined:
 def _matching(own: "pd.Series[Any]", keys: "pd.Series[Any]", kept: Ints) -> Ints:
     """For each of `own`, the one of the `kept` rows that has its key, or -1."""
     if own.dtype != keys.dtype:
-        own, keys = own.astype("str"), keys.astype("str")
+        own, keys = as_text(own), as_text(keys)
     codes, distinct = pd.factorize(pd.concat([own, keys.take(kept)]))
     row_of = np.full(len(distinct) + 1, -1)
     row_of[codes[len(own) :]] = kept

@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.calendar_time import DAYS_IN, dates_in
-from prognos.data.columns import Categories, Dates, as_frame, find_names, level_name, read_columns
+from prognos.data.columns import (
+    Categories,
+    Dates,
+    as_frame,
+    find_names,
+    level_name,
+    own_copy,
+    read_columns,
+)
 from prognos.data.declarations import as_list
 from prognos.data.missing_values import check_filled
 from prognos.data.outcomes import LANDMARK, TimeToEvent
@@ -74,9 +82,7 @@ def landmarks(
     sources = np.concatenate([rows for _, rows in pieces])
     earlier = preparation_of(frame) or Preparation(frame, np.arange(len(frame)), len(frame), [])
     steps = [*earlier.steps, counted(STACKED, _sentence(outcome, id, at, moments, window))]
-    record = replace(
-        earlier, table=stack.copy(deep=False), rows=earlier.rows[sources], steps=steps, id=id
-    )
+    record = replace(earlier, table=own_copy(stack), rows=earlier.rows[sources], steps=steps, id=id)
     stack.attrs = {**frame.attrs, KEY: record, "cluster": id, STACKED: {"id": id, "window": window}}
     return stack
 

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import NUMBER, Categories, Column, as_frame, find_names, read_columns
+from prognos.data.columns import (
+    NUMBER,
+    Categories,
+    Column,
+    as_frame,
+    as_text,
+    find_names,
+    own_copy,
+    read_columns,
+)
 from prognos.data.declarations import declare
 from prognos.data.missing_values import USUAL_CODES, check_filled
 from prognos.data.prepared import KEY, JoinedRows, Preparation, counted, preparation_of
@@ -100,7 +109,7 @@ class _Work:
         if frame.empty:
             raise PrognosError("There is nothing to prepare: the table is empty.")
         earlier = preparation_of(frame)
-        self.frame = frame.copy(deep=False)
+        self.frame = own_copy(frame)
         self.frame.attrs.pop(KEY, None)
         self.so_far = earlier or Preparation(self.frame, np.arange(len(frame)), len(frame), [])
 
@@ -187,7 +196,7 @@ class _Work:
 
     def finished(self) -> pd.DataFrame:
         record = self.record
-        record.table = self.frame.copy(deep=False)
+        record.table = own_copy(self.frame)
         record.table.attrs = {}
         # The cache's key reads the plain counts, and must notice a date added to a dropped row.
         record["differing"] = {
@@ -238,7 +247,7 @@ class _Work:
             and isinstance(column, Categories)
             and any(map(NUMBER.fullmatch, column.levels))
         ):
-            values = pd.array(values, dtype="str")  # so that a stray '<3' is still refused
+            values = as_text(pd.Series(values)).array  # so that a stray '<3' is still refused
         frame[name] = values
         for key in ("stored_codes", "doubts"):
             frame.attrs.get(key, {}).pop(name, None)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from prognos.data.columns import ISO, parsed_dates
 from prognos.data.doubts import Doubt
 from prognos.errors import PrognosError, Setting
 
@@ -37,13 +38,13 @@ def as_dates(texts: list[str], date_format: str | None, latest_year: int | None)
         return _in_their_century(dates, texts, latest_year) if "%y" in date_format else dates
     if not DATE_LIKE.fullmatch(texts[0]) and not _ISO.match(texts[0]):
         return None
-    if _ISO.match(texts[0]) and (dates := _parsed(texts, "ISO8601")) is not None:
+    if _ISO.match(texts[0]) and (dates := _parsed(texts, ISO)) is not None:
         return dates
     is_iso = np.array([bool(_ISO.match(text)) for text in texts])
     if not is_iso.any():
         return _in_evident_format(texts)
     cells = np.array(texts, dtype=object)
-    true = _parsed(list(cells[is_iso]), "ISO8601")
+    true = _parsed(list(cells[is_iso]), ISO)
     typed = None if true is None else as_dates(list(cells[~is_iso]), date_format, latest_year)
     if typed is None or isinstance(typed, Doubt):
         return typed
@@ -81,12 +82,8 @@ def _in_their_century(dates: Any, texts: list[str], latest_year: int | None) -> 
 
 
 def _parsed(texts: list[str], form: str) -> Any:
-    for tried in (texts[:1], texts):
-        try:
-            dates = pd.to_datetime(tried, format=form, errors="coerce", utc=True)
-        except (ValueError, re.error) as error:
-            problem = (Setting("date_format"), f" must be like '%d/%m/%Y': {error}.")
-            raise PrognosError(problem, option="date_format") from None
-        if dates.hasnans:
-            return None
-    return dates.tz_localize(None).array
+    try:
+        return None if parsed_dates(texts[:1], form) is None else parsed_dates(texts, form)
+    except (ValueError, re.error) as error:
+        problem = (Setting("date_format"), f" must be like '%d/%m/%Y': {error}.")
+        raise PrognosError(problem, option="date_format") from None

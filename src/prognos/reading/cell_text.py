@@ -88,7 +88,7 @@ def _converted(
         remarks.setdefault("doubts", {})[name] = [values.kind, values.cell]
         values = None
     if values is None:
-        values = pd.array(known, dtype="str")
+        values = pd.Series(known, dtype="str").array
     empty = markers | declared
     present = np.array([text not in empty for text in texts], dtype=bool)
     positions = np.where(present, present.cumsum() - 1, -1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import as_typed, level_name
+from prognos.data.columns import as_text, as_typed, level_name
 from prognos.data.declarations import numbers_among
 from prognos.data.missing_values import USUAL_CODES
 from prognos.errors import PrognosError, Setting, inapplicable
@@ -70,10 +70,9 @@ def read_typed_as_text(file: Path, encoding: str | None) -> pd.DataFrame:
     """Every cell as text: value labels where they apply, and missing codes as stored."""
     frame = read_typed_file(file, encoding, {}, file_weight="ignore", as_stored=True)
     for name in frame.columns:
-        values = frame[name]
-        if values.dtype.kind == "f":
-            frame[name] = values.astype("str").str.removesuffix(".0")
-    return frame.astype("str").fillna("")
+        text = as_text(frame[name]).fillna("")
+        frame[name] = text.str.removesuffix(".0") if frame[name].dtype.kind == "f" else text
+    return frame
 
 
 def _read_parquet(file: Path) -> pd.DataFrame:

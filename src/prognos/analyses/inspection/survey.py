@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from prognos.data.columns import LIMIT, NUMBER, STAGE, as_typed, level_name
+from prognos.data.columns import LIMIT, NUMBER, STAGE, as_text, as_typed, level_name
 from prognos.data.missing_values import check_missing_codes
 from prognos.errors import PrognosError
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -91,7 +91,7 @@ def _survey(name: str, series: "pd.Series[Any]", declared: Mapping[Any, Any]) ->
     try:
         codes, values = pd.factorize(series)
     except TypeError:  # lists and the like
-        codes, values = pd.factorize(series.astype("str"))
+        codes, values = pd.factorize(as_text(series))
     kind = series.dtype.kind
     if kind == "O" and (blank := np.asarray(values.astype("str").str.strip() == "")).any():
         codes, values = (

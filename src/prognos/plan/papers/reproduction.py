@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from prognos.data.columns import as_text
 from prognos.options.declaration import verb
 from prognos.options.plan import Reproduce
 from prognos.results.estimate import Estimate
@@ -37,7 +38,7 @@ def judged(table: pd.DataFrame, tolerance: object) -> pd.DataFrame:
     difference = table["computed"] - table["printed"]
     verdict: Any = pd.Series(np.where(difference.abs() <= tolerance, AGREES, DIFFERS), table.index)
     if "erratum" in table:
-        verdict = ("erratum: " + table["erratum"].astype("str")).fillna(verdict)
+        verdict = ("erratum: " + as_text(table["erratum"])).fillna(verdict)
     rest = table.drop(columns="erratum", errors="ignore")
     return rest.assign(difference=difference, verdict=verdict)
 
