@@ -104,6 +104,13 @@ def _stratified(recipe):
     return _developed(data, outcome, recipe, {"sex": "M", "haemoglobin": 9}, {"sex": "X"})
 
 
+def _of_classes(recipe, levels):
+    data = pg.datasets.gbsg()
+    data["size"] = data["size"].astype(str).map(dict(zip(["T1", "T2", "T3"], levels, strict=True)))
+    recipe, outcome = recipe("rcs(age, 3) + grade + log(nodes)"), pg.Ordinal("size", levels)
+    return _developed(data, outcome, recipe, {"age": 50_000}, {"nodes": 0}, {"grade": "x"})
+
+
 def _liver(missing):
     recipe = pg.Logistic("age + log(bilirubin) + sex + log(copper) + ascites + factor(stage)")
     several = dict.fromkeys(["copper", "ascites", "stage", "sex"])
@@ -217,6 +224,8 @@ _MAKERS = {
     "cause_specific": lambda: _competing(pg.CauseSpecificCox),
     "stratified": lambda: _stratified(pg.FineGray),
     "stratified_causes": lambda: _stratified(pg.CauseSpecificCox),
+    "proportional_odds": lambda: _of_classes(pg.ProportionalOdds, ["T1", "T2", "T3"]),
+    "multinomial": lambda: _of_classes(pg.Multinomial, HOSTILE[:3]),
     "gaussian_time": _pregnancy,
     "rea_icu": lambda: _pneumonia(pg.load_model("rea-icu")),
     "points": lambda: _as_points(case("cox")),

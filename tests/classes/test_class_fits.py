@@ -261,3 +261,9 @@ def test_a_level_that_lacks_a_class_is_separation(graded):
 def test_an_ordered_categorical_has_its_order(graded):
     data = graded.assign(y=pd.Categorical(graded["y"], LEVELS, ordered=True))
     assert fit(data, pg.Ordinal("y"), pg.ProportionalOdds("x")).model.outcome == ORDINAL
+
+
+def test_an_unpenalised_term_is_fitted_in_full_for_every_class(graded):
+    recipe = pg.Multinomial("x + noise", penalty=pg.Lasso(1, unpenalised="x"))
+    expected = coefficients(fit(graded, NOMINAL, pg.Multinomial("x")))
+    assert coefficients(fit(graded, NOMINAL, recipe)) == pytest.approx([*expected, 0, 0, 0])

@@ -67,6 +67,14 @@ def _as_equation(model: predictions.FixedModel, call: Update) -> Equation:
         return _on_the_scale_of_risk(model, call)
     if isinstance(model, predictions.RiskColumn):
         return model.as_equation()
+    if predictions.levels_of(model):
+        raise PrognosError(
+            "A model of several classes cannot be updated: one class's update would leave risks "
+            "that do not add up to 1.",
+            remedy="Develop it again in the new patients. Or add one class's risks to the data "
+            "with predict, and update that column.",
+            option="model",
+        )
     if not isinstance(model, Equation) or len(model.parts) > 1:
         what = "cause-specific model" if isinstance(model, Equation) else "learner"
         raise PrognosError(

@@ -73,7 +73,8 @@ def take_census(
 ) -> Census:
     """`estimated` names the coefficients that were learned from this cohort."""
     everyone, observed = Rows.of(conformed(inputs, cohort.columns)), cohort.observed
-    cells = [cell for part in parts for cell in _cells(part, inputs, everyone, estimated)]
+    distinct = parts[:1] if observed.levels else parts  # each class's part has the same columns
+    cells = [cell for part in distinct for cell in _cells(part, inputs, everyone, estimated)]
     leaf = None
     if linears and [own.term for own in parts[0].coefficients] == ["tree"]:
         leaf = int(np.unique(linears[0], return_counts=True)[1].min())
@@ -123,7 +124,7 @@ def _smallest_tabled(
     counts = (
         np.unique(np.asarray(groups)[has_event == outcome], return_counts=True)[1]
         for groups in groupings
-        for outcome in (0, 1)
+        for outcome in np.unique(has_event)
     )
     return min((int(own.min()) for own in counts if len(own)), default=None)
 

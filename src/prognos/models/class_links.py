@@ -14,7 +14,6 @@ from prognos.errors import PrognosError, listed
 from prognos.expressions.tree import Name, Node, Number, call, joined, negative
 from prognos.models.link_expressions import computed, printed_text
 from prognos.models.links import Linears, Link
-from prognos.models.parts import Part
 from prognos.numerics.arrays import Floats
 
 
@@ -49,15 +48,6 @@ class ClassLink(Link):
         raise PrognosError(
             f"This needs one risk, and the model gives one for each class: {listed(self.levels)}.",
             remedy="Use predict, or export a calculator, SQL or a workbook.",
-        )
-
-    def on_regression_scale(self, part: Part, horizon: float) -> Part:
-        raise PrognosError(
-            "A model of several classes cannot be updated: one class's update would leave risks "
-            "that do not add up to 1.",
-            remedy="Develop it again in the new patients. Or add one class's risks to the data "
-            "with predict, and update that column.",
-            option="model",
         )
 
     def risks(self, linears: Sequence[Floats]) -> Floats:
@@ -148,7 +138,9 @@ class BaselineLogit(ClassLink):
         for place in range(len(risks)):
             by_logit = -risks / np.delete(risks, place, axis=0).sum(axis=0)
             by_logit[place] = 1
-            found.append((matrix[..., None] * by_logit[1:].T[:, None]).reshape(len(matrix), -1))
+            found.append(
+                matrix.repeat(len(risks) - 1, axis=1) * np.tile(by_logit[1:].T, matrix.shape[1])
+            )
         return found
 
     def lines(self, horizon: float) -> list[str]:

@@ -138,7 +138,8 @@ class RegressionData:
         used = fitted | (np.arange(len(fitted)) == 0)  # a design needs at least one column
         design, in_model = self.design.columns(used), fitted[None, used]
         if np.any(kept):
-            in_model = in_model & estimable(design.gram(counts)) | self.is_baseline[used]
+            grams = design.gram(counts) * self.together(used)
+            in_model = in_model & estimable(grams) | self.is_baseline[used]
         fit = maximise(self.likelihood, design, counts, self.start[:, used], in_model=in_model)
         coefficients, drift = np.zeros((2, len(counts), len(used)))
         coefficients[:, used], drift[:, used] = fit.coefficients, fit.drift
@@ -245,7 +246,7 @@ class RegressionData:
             grams[:, 1:, 1:] = np.where(self.together(self.predictors), grams[:, 1:, 1:], apart)
         return grams
 
-    def together(self, columns: slice) -> Flags:
+    def together(self, columns: Flags | slice) -> Flags:
         """Which pairs of these columns are in one equation."""
         equation = np.arange(len(self.owners))[columns] % self.family.equations
         return np.equal.outer(equation, equation)

@@ -337,7 +337,7 @@ class RegressionProcedure(PoolableProcedure):
         """Unless ridge or lasso copes with it. Rival forms of one term may well be collinear."""
         data, penalty = sample.data, self.steps.penalty
         if isinstance(penalty, Tunable):
-            if exempt := [data.terms[place] for place in penalty.exempt(data.terms)]:
+            if exempt := [self.basis.terms[place] for place in penalty.exempt(data.terms)]:
                 RegressionData(data.family, exempt, self.cohort).refuse_collinear()
         elif self.shaped:
             RegressionData(data.family, self.basis.terms, self.cohort).refuse_collinear()

@@ -1,0 +1,102 @@
+"""A model of several classes: its file, what it discloses, its calculator and the command line."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import prognos as pg
+
+LEVELS = ["none", "mild", "bad", "worst"]
+OUTCOME = pg.Ordinal("y", LEVELS)
+BOTH = pytest.mark.parametrize("regression", [pg.ProportionalOdds, pg.Multinomial])
+
+
+def fit(data, recipe):
+    return pg.develop(data, OUTCOME, recipe, validation=None, measures="pdi")
+
+
+@BOTH
+def test_a_saved_model_predicts_alike(graded, regression, tmp_path):
+    model = fit(graded, regression("x + g")).model
+    model.save(tmp_path / "model.json")
+    loaded = pg.load_model(tmp_path / "model.json")
+    found = loaded.predict(graded, interval=True)
+    pd.testing.assert_frame_equal(found, model.predict(graded, interval=True))
+    assert found[LEVELS].sum(axis=1).tolist() == pytest.approx([1] * len(graded))
+    assert loaded.predict(graded[:0], interval=True).shape == (0, 12)
+    assert "developed on" in pg.validate(graded, pg.Ordinal("y"), loaded, measures="pdi").notes[0]
+
+
+@BOTH
+def test_a_rare_reference_level_leaves_the_file_and_the_coefficients(graded, regression):
+    rare = graded.groupby("y").head(1).index
+    data = graded.assign(g=graded["g"].mask(graded.index.isin(rare), "A rare one"))
+    result = fit(data, regression("x + g"))
+    shared = result.shared()
+    assert "A rare one" not in str(shared.model) and shared.model.link.covariance is None
+    assert set(shared.table("coefficients")["term"]) == {"x"}
+    others = data.drop(rare)
+    assert shared.model.predict(others).to_numpy() == pytest.approx(result.model.predict(others))
+    with pytest.raises(pg.PrognosError, match="A rare one"):
+        shared.model.predict(data)
+
+
+def test_each_class_is_shared_as_a_binary_outcome_is(graded, tmp_path):
+    risks = fit(graded, pg.ProportionalOdds("x")).model.predict(graded)
+    options = {"resamples": 0, "thresholds": [0.8]}
+    pg.validate(graded, OUTCOME, risks, **options).save(tmp_path / "result.json")
+    [loaded] = pg.load_results(tmp_path / "result.json")
+    alone = graded.assign(y=graded["y"] == "worst", p=risks["worst"])
+    expected, found = (
+        pg.validate(alone, pg.Binary("y"), "p", **options).shared(),
+        loaded.of_class("worst"),
+    )
+    assert found["ppv"].value is None
+    assert found.tables.keys() == expected.tables.keys()
+    for name, table in expected.tables.items():
+        numbers = table.select_dtypes("number").astype(float)
+        np.testing.assert_allclose(
+            found.table(name)[numbers.columns].astype(float), numbers, atol=1e-6
+        )
+
+
+def test_a_class_below_the_smallest_count_withholds_the_result(graded):
+    data = graded.drop(graded.index[graded["y"] == "mild"][8:])
+    assert not fit(data, pg.ProportionalOdds("x")).shared(min_cell=10).estimates
+
+
+@BOTH
+def test_the_calculator_shows_each_class_with_its_limits(graded, regression, browser, tmp_path):
+    model, page = fit(graded, regression("x + g")).model, browser.new_page()
+    page.goto(pg.export(model, tmp_path / "calculator.html").as_uri())
+    page.fill("#input-0", "0.7")
+    page.select_option("#input-1", "b")
+    expected = model.predict({"x": [0.7], "g": ["b"]}, interval=True).to_numpy().reshape(4, 3)
+    assert page.inner_text("#levels").splitlines() == [
+        f"{level}\t{risk:.1%}\t{lower:.1%} to {upper:.1%}"
+        for level, (risk, lower, upper) in zip(LEVELS, expected, strict=True)
+    ]
+
+
+def test_from_development_to_validation_by_the_command_line(graded, prognos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graded.to_csv("patients.csv", index=False)
+    outcome = f"--outcome y --classes ordinal --levels {' '.join(LEVELS)}"
+    line = f"develop patients.csv {outcome} --formula x+g --validation none --measures pdi --json"
+    expected = fit(graded, pg.ProportionalOdds("x + g"))
+    assert json.loads(prognos(line).out)[0]["value"] == pytest.approx(expected["pdi"].value)
+    expected.model.save("model.json")
+    predicted = prognos("predict patients.csv --model model.json --interval").out
+    assert {"risk_bad", "risk_bad_lower"} <= set(pd.read_csv(io.StringIO(predicted)))
+    (tmp_path / "risks.csv").write_text(predicted)
+    for given in ("--outcome y --model model.json", f"{outcome} --risk risk_{{class}}"):
+        rows = json.loads(prognos(f"validate risks.csv {given} --measures pdi --json").out)
+        assert rows[0]["value"] == pytest.approx(expected["pdi"].value)
+    one = "--outcome y --event-value bad --model model.json --measures auc --json"
+    auc = pg.validate(graded, OUTCOME, expected.model, measures="auc")["auc", "bad"]
+    assert json.loads(prognos(f"validate risks.csv {one}").out)[0]["value"] == pytest.approx(
+        auc.value
+    )
