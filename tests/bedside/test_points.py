@@ -89,7 +89,8 @@ def test_the_stated_largest_error_holds_and_rounding_leaves_no_bias(development)
     score, columns = pg.points(development), development.cohort.columns
     errors = score.model.score(columns)[1] - development.model.score(columns)[1]
     assert np.abs(errors).max() <= score.facts["largest_error"] < 1
-    assert errors.mean() == pytest.approx(0, abs=1e-10)
+    risks = [model.score(columns)[0].mean() for model in (score.model, development.model)]
+    assert risks[0] == pytest.approx(risks[1], abs=1e-8)
 
 
 @pytest.mark.parametrize("name", ["logistic", "linear", "weibull", "fine_gray", "joint_fill"])

@@ -36,4 +36,5 @@ def test_a_flag_recoded_as_1_and_2_is_refused():
         with pytest.raises(pg.PrognosError, match="'male' is coded 1 and 2"):
             verb(recoded, pg.Binary("y"), model)
     assert model.with_columns({"male": "male == 2"}).predict(recoded).equals(model.predict(data))
-    assert model.predict({"male": [0, 1, 2]}).attrs["outside_range"] == {"male": 1}
+    with pytest.raises(pg.PrognosError, match="'male' is 2 in row 3, but can only be 1 or 0"):
+        model.predict({"male": [0, 1, 2]})

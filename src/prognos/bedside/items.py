@@ -75,7 +75,8 @@ class Predictor:
     def is_whole(self) -> bool:
         """Whether it seems to be a count, or to be measured in whole units."""
         low, high, typical = self.field.low, self.field.high, self.field.typical
-        return all(isinstance(x, float) and x.is_integer() for x in (low, high, typical))
+        known = (low, high, typical)
+        return self.field.is_count or all(isinstance(x, float) and x.is_integer() for x in known)
 
     def span(self) -> tuple[float, float]:
         """The range of a measurement."""
@@ -96,7 +97,7 @@ def predictor_in(field: Input, nodes: Sequence[Node]) -> Predictor:
     uses = [part for part in parts if isinstance(part, Call) and column in part.arguments]
     may_be_missing = any(use.operator in ("missing", "coalesce") for use in uses)
     if choices(field):
-        return Predictor(field, _levels(field), may_be_missing)
+        return Predictor(field, levels_of(field), may_be_missing)
     cuts, is_smooth = cut_points_of(field, nodes)
     if is_smooth:
         return Predictor(field, (), may_be_missing, tuple(cuts))
@@ -105,13 +106,14 @@ def predictor_in(field: Input, nodes: Sequence[Node]) -> Predictor:
     return Predictor(field, bands_at(field, cuts), may_be_missing)
 
 
-def _levels(field: Input) -> tuple[State, ...]:
+def levels_of(field: Input) -> tuple[State, ...]:
+    """A state for each answer that a form offers."""
     are_numbers = field.kind == "flag" or (field.has_numeric_levels and not field.open_levels)
     states = []
     for level in choices(field):
         value = level_number(level) if are_numbers else level
         literal = Text(value) if isinstance(value, str) else Number(value)
-        states.append(State(level, value, call("==", field.node, literal)))
+        states.append(State(field.level_label(level), value, call("==", field.node, literal)))
     if field.open_levels:
         others = joined("and", (call("not", state.condition) for state in states[:-1]))
         states[-1] = replace(states[-1], condition=others)
@@ -129,16 +131,21 @@ def bands_at(field: Input, cuts: Sequence[Cut]) -> tuple[State, ...]:
         else:  # just beyond the cut, where whatever the model compares is sure to be defined
             cut = cuts[-1 if low else 0][0]
             inside = cut + 1e-9 * (abs(cut) or 1) * (1 if low else -1)
-        states.append(State(band_label(tests), inside, joined("and", tests), True))
+        states.append(State(band_label(tests, field.is_count), inside, joined("and", tests), True))
     return tuple(states)
 
 
-def band_label(tests: Sequence[Node]) -> str:
+def band_label(tests: Sequence[Node], is_count: bool) -> str:
     """'< 40', '40 to < 60' or '≥ 60', from the one or two comparisons that make a band."""
-    words = []
+    words, lowest, highest = [], 0, None
     for test in tests:
         assert isinstance(test, Call) and isinstance(test.arguments[1], Number)
-        words.append((with_signs(test.operator), number_text(test.arguments[1].value)))
+        cut = test.arguments[1].value
+        words.append((with_signs(test.operator), number_text(cut)))
+        first_above = math.ceil(cut) if test.operator in (">=", "<") else math.floor(cut) + 1
+        lowest, highest = (first_above, None) if ">" in test.operator else (lowest, first_above - 1)
+    if is_count and highest is not None and lowest <= highest:
+        return str(lowest) if lowest == highest else f"{lowest} to {highest}"
     if len(words) == 2 and words[0][1] == words[1][1]:
         return words[0][1]
     texts = [" ".join(pair) for pair in words]
@@ -245,7 +252,7 @@ def grouped(coefficients: Sequence[Coefficient]) -> dict[tuple[str, ...], list[i
 def items_of(model: Equation, chart: str, ranges: Any = None, flags: Any = None) -> list[ChartItem]:
     """The model's items, or the reason why it cannot be made into such a `chart`."""
     _check_additive(model, chart)
-    fields, sign = _declared(fields_of(model), ranges, flags), model.link.direction
+    fields, sign = fields_with(model, ranges, flags), model.link.direction
     signed = model.parts[0].rescaled(sign).coefficients
     items = []
     for columns, places in grouped(signed).items():
@@ -297,7 +304,9 @@ def _check_additive(model: Equation, chart: str) -> None:
     raise PrognosError(f"{reason}, so it has no {chart}.", remedy="Export a calculator instead.")
 
 
-def _declared(fields: dict[str, Input], ranges: Any, flags: Any) -> dict[str, Input]:
+def fields_with(model: Equation, ranges: Any, flags: Any) -> dict[str, Input]:
+    """What a chart asks for, given the options of those names."""
+    fields = fields_of(model)
     measured = [name for name, field in fields.items() if not field.levels]
     for name, ends in by_predictor("ranges", ranges, measured).items():
         if len(ends) != 2:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.bedside.items import by_predictor, items_of
-from prognos.bedside.score import PointsScore, banded, classes_of
+from prognos.bedside.bands import banded
+from prognos.bedside.items import by_predictor, fields_with, items_of
+from prognos.bedside.likely_patients import likely_patients
+from prognos.bedside.score import PointsScore, classes_of
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, read_columns
 from prognos.errors import PrognosError, Setting, listed
@@ -16,6 +18,7 @@ from prognos.expressions.basis import known_numbers
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.tree import check_limit
 from prognos.measures.catalogue import MEASURES
+from prognos.measures.grouped import compare_groups
 from prognos.measures.paired import PAIRED, Pair
 from prognos.measures.scored import Scored
 from prognos.missing.completed_data import CompletedData
@@ -26,21 +29,25 @@ from prognos.models.fields import fields_of
 from prognos.models.file import load_model
 from prognos.models.inputs import conformed, describe_inputs, withheld_rows
 from prognos.models.sharing import with_inner_range
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import group_starts
 from prognos.options.declaration import verb
 from prognos.options.models import MOST_POINTS, USUAL_MAXIMUM, Points
 from prognos.performance.censoring import censored_by_risk, censoring_facts, censoring_methods
 from prognos.performance.predictions import fixed_models, is_development_data, predictions_of
+from prognos.performance.tables import group_columns
 from prognos.preparation.sample import Sample
 from prognos.preparation.sampled_rows import in_sample
-from prognos.results.disclosure.threshold import Threshold
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, Threshold
 from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result
 
 FULL, SCORE = "Full equation", "Points score"
 _MEASURES = ("auc", "brier", "r2", "rmse", "oe_ratio", "calibration_slope")
 _GROUPS = 20
+# The most bands and the highest total of a default chart, until one loses little enough of the AUC.
+_FINER = ((8, USUAL_MAXIMUM), (8, 2 * USUAL_MAXIMUM), (12, 4 * USUAL_MAXIMUM))
+_SMALL_LOSS = 0.005
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,8 @@ def with_loss(result: Result, full: Equation, patients: Patients | None) -> Resu
     """Both models' performance, and how far apart their predictions are."""
     if patients is None:
         result.notes.append(
-            "Give data and an outcome to measure the score against the full equation in patients."
+            "Give data and an outcome to measure the score against the full equation in patients, "
+            "and to see the observed risk in each class."
         )
         return result
     exact, rounded = (model.score(patients.columns)[0] for model in (full, result.model))
@@ -113,13 +121,28 @@ def with_loss(result: Result, full: Equation, patients: Patients | None) -> Resu
     elif patients.cohort:
         performance = compare(patients.cohort)
     else:
-        return result
+        classes, count = _classes_among(result.model, patients.columns, rounded)
+        counted = pd.DataFrame({"patients": np.bincount(classes, minlength=count)})
+        return _with_classes(result, counted)
+    _with_classes(result, performance.tables["classes"])
     result.estimates.update(performance.estimates)
     result.groups = performance.groups
     result.facts["apparent"] = patients.is_development
     result.methods += performance.methods
     result.facts |= performance.facts
     return patients.completed.annotate(result) if patients.completed else result
+
+
+def _classes_among(score: Equation, columns: Columns, risks: Floats) -> tuple[Ints, int]:
+    assert score.classes is not None
+    return score.classes.assign(conformed(score.inputs, columns), risks), len(score.classes.names)
+
+
+def _with_classes(result: Result, found: pd.DataFrame) -> Result:
+    """The table of classes with what was `found` in each, in their order."""
+    named = found.assign(risk_class=result.model.classes.names)
+    result.tables["classes"] = result.tables["classes"].merge(named, on="risk_class")
+    return result
 
 
 def _developed_in(cohort: Cohort | None, model: Equation) -> Patients | None:
@@ -170,6 +193,9 @@ def _compared(full: Equation, score: Equation, cohort: Cohort) -> Result:
         result.groups[name] = Estimates({measure.name: measure.estimate(scored) for measure in own})
     paired = [PAIRED[name] for measure in own if (name := f"delta_{measure.name}") in PAIRED]
     result.estimates = Estimates({measure.name: measure.estimate(pair) for measure in paired})
+    classes, count = _classes_among(score, cohort.columns, score.score(cohort.columns)[0])
+    found = group_columns(pair.new, compare_groups(pair.new, classes, count))
+    result.tables["classes"] = pd.DataFrame({"risk_class": range(count), **found})
     return result
 
 
@@ -198,18 +224,24 @@ def points(call: Points) -> Result:
         full = full.at(getattr(call.outcome, "horizon", None))
     full = full.shared(call.min_cell).with_one_baseline()  # a chart is made to be handed out
     patients = patients_of(call, full)
-    columns = patients.columns if patients else {}
-    items = items_of(
-        _described(full, patients, call.min_cell), "points score", call.ranges, call.flags
-    )
+    described = _described(full, patients, call.min_cell)
+    items = items_of(described, "points score", call.ranges, call.flags)
+    fields = fields_with(described, call.ranges, call.flags)
+    columns = patients.columns if patients else likely_patients(full, fields)
+    size = Rows.of(columns).size if patients else full.provenance.patients
+    least = 2 * max(Threshold.of(call.min_cell).group, FEWEST_TO_DESCRIBE) / (size or 1)
     predictors = (predictor for item in items for predictor in item.predictors)
     smooth = [predictor.field.name for predictor in predictors if not predictor.states]
     given = by_predictor("bands", call.bands, smooth)
-    score = PointsScore.of(full, [banded(item, given, columns) for item in items])
-    score, scaling = _scaled(score, call.rule, call.maximum, has_bands=bool(smooth))
+    for bands, usual_maximum in _FINER:
+        score = PointsScore.of(full, [banded(item, given, columns, least, bands) for item in items])
+        score, scaling = _scaled(score, call, usual_maximum, has_bands=bool(smooth))
+        is_free = columns and smooth and not (call.rule or call.maximum or given)
+        if not is_free or full.kind == "continuous" or score.expected_loss(columns) < _SMALL_LOSS:
+            break
     check_limit(score.maximum, MOST_POINTS, "The score", "points", "Give a maximum instead.")
-    totals = known_numbers(score.total, Rows.of(columns)) if patients else None
-    score = score.calibrated(totals, columns)
+    totals = known_numbers(score.total, Rows.of(columns)) if columns else None
+    score = score.calibrated(totals, columns, patients.weights if patients else None)
     classes, class_note = classes_of(score, totals, call.cuts, call.class_names, call.actions)
     result = Result("points", "Points score" + (f" for {full.name}" if full.name else ""))
     result.model = _derived(replace(score.equation(), classes=classes), full, scaling)
@@ -226,11 +258,16 @@ def points(call: Points) -> Result:
     result.notes = [*_notes(full, result.model, score, call.maximum), *filter(None, [class_note])]
     result.methods = [
         f"The model was rounded to whole points, {scaling} (Labarère 2014)."
-        + (" Continuous predictors were cut into bands." if smooth else "")
+        + (_bands_sentence(bool(columns) and not given) if smooth else "")
         + " Totals were mapped to the model's linear predictor by a straight line, without use of "
         "the outcome."
     ]
     return with_loss(result, full, patients)
+
+
+def _bands_sentence(follow_patients: bool) -> str:
+    how = ", at round values chosen so that patients in a band had the most similar effects"
+    return f" Continuous predictors were cut into bands{how if follow_patients else ''}."
 
 
 def as_equation(model: Any) -> Equation:
@@ -272,15 +309,16 @@ def _described(model: Equation, patients: Patients | None, min_cell: int | None)
 
 
 def _scaled(
-    score: PointsScore, rule: str | None, maximum: int | None, has_bands: bool
+    score: PointsScore, call: Points, usual_maximum: int, has_bands: bool
 ) -> tuple[PointsScore, str]:
+    rule, maximum = call.rule, call.maximum
     if rule is None and maximum is None:
         fits = not has_bands and score.by_rule("smallest").maximum <= USUAL_MAXIMUM
         rule = "smallest" if fits else None
     if rule is not None:
         how = "dividing by the smallest effect" if rule == "smallest" else "multiplying by 10"
         return score.by_rule(rule), how
-    score = score.up_to(maximum or USUAL_MAXIMUM)
+    score = score.up_to(maximum or usual_maximum)
     return score, f"scaled to a highest total of {score.maximum}"
 
 

@@ -1,21 +1,19 @@
-"""A model's effects, rounded to whole points (Labarère 2014): as a chart and as an expression.
+"""A model's effects, rounded to whole points (Labarère 2014): as a chart and as an expression."""
 
-A predictor that the model takes as smooth is first cut into bands.
-"""
-
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import root
 
-from prognos.bedside.items import ChartItem, Predictor, State, band_label, bands_at
+from prognos.bedside.items import ChartItem, Predictor, State, band_label
 from prognos.data.columns import Columns
 from prognos.errors import PrognosError, bad_option
+from prognos.expressions.basis import known_numbers
+from prognos.expressions.evaluate import Rows
 from prognos.expressions.tree import Call, Node, Number, call, check_limit, joined, to_text
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
@@ -23,15 +21,13 @@ from prognos.models.fields import caption
 from prognos.models.parts import Coefficient, Part
 from prognos.models.published import transcribe
 from prognos.numerics.arrays import Floats
-from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE
 
 _MOST_ROWS = 500
 _DUST = 1e-9  # keeps 10 x 0.45 a half, which rounds up
 _VALUES_PER_BAND, _FEWEST_PATIENTS = 5, 30
+_USUAL_CLASSES = 3
 _NAMES = {2: ("Low", "High"), 3: ("Low", "Intermediate", "High")}
 ScoreRow = tuple[tuple[tuple[str, str], ...], int]  # each predictor with its value; the points
-_GRID = 401
-_BANDS, _BANDS_IN_INTERACTION = 8, 5  # the second, where measurements interact
 
 
 @dataclass(frozen=True)
@@ -111,22 +107,45 @@ class PointsScore:
         """The total as an expression."""
         return joined("+", self.nodes.values())
 
-    def calibrated(self, totals: Floats | None, columns: Columns) -> "PointsScore":
+    def calibrated(
+        self, totals: Floats | None, columns: Columns, weights: Floats | None
+    ) -> "PointsScore":
         """The score with its line from the total to the model's linear predictor.
 
         Rounding can take from most effects at once, so a point is not simply worth `unit`. The
-        line is fitted to the patients by least squares. Without patients whose totals differ, it
+        line is fitted to the patients' predictions. Without patients whose totals differ, it
         joins the lowest and the highest total. Outcomes play no part.
         """
         part, sign = self.model.parts[0], self.model.link.direction
         if totals is not None and len(totals) >= _FEWEST_PATIENTS and np.ptp(totals):
-            linear, apart = part.linear(columns), totals - totals.mean()
-            slope = float(apart @ linear / (apart @ apart))
+            intercept, slope = self._line(totals, part.linear(columns), weights)
             if sign * slope > 0:
-                return replace(self, intercept=linear.mean() - slope * totals.mean(), slope=slope)
+                return replace(self, intercept=intercept, slope=slope)
         lowest, span = (sum(map(find, self.effects)) for find in (np.min, np.ptp))
         slope = sign * span / self.maximum
         return replace(self, intercept=part.intercept + sign * lowest, slope=slope)
+
+    def _line(self, totals: Floats, linear: Floats, weights: Floats | None) -> tuple[float, float]:
+        """The line whose risks have the model's mean, and the model's trend in the total.
+
+        Least squares, where the search starts, would follow the few extreme linear predictors.
+        """
+        standard, exact = (totals - totals.mean()) / totals.std(), self.model.risk_at(linear)
+
+        def mismatch(line: Floats) -> Floats:
+            errors = (self.model.risk_at(line[0] + line[1] * standard) - exact) / (exact.std() or 1)
+            return np.average([errors, errors * standard], axis=1, weights=weights)
+
+        start = np.array([linear.mean(), (standard * linear).mean()])
+        found = root(mismatch, start)
+        middle, step = found.x if np.abs(found.fun).max() < 1e-6 else start
+        return middle - step * totals.mean() / totals.std(), step / totals.std()
+
+    def expected_loss(self, columns: Columns) -> float:
+        """The AUC that it would lose in these patients, if the model's risks were their own."""
+        risks = self.model.risk_at(self.model.parts[0].linear(columns))
+        totals = known_numbers(self.total, Rows.of(columns))
+        return _expected_auc(risks, risks) - _expected_auc(totals, risks)
 
     def equation(self) -> Equation:
         """The model with each item replaced by its points."""
@@ -181,6 +200,12 @@ class PointsScore:
         return float(max(-lowest, highest))
 
 
+def _expected_auc(values: Floats, risks: Floats) -> float:
+    places = np.unique(values, return_inverse=True)[1]
+    events, others = np.bincount(places, risks), np.bincount(places, 1 - risks)
+    return float(events @ (others.cumsum() - others / 2) / (events.sum() * others.sum() or 1))
+
+
 def rounded(values: Floats) -> Floats:
     """To whole numbers, halves up."""
     return np.floor(values + 0.5 + _DUST)
@@ -191,19 +216,20 @@ def classes_of(
 ) -> tuple[RiskClasses, str]:
     """The classes, and a note on where their cuts come from. `patients` are their totals."""
     own, totals, note = score.model.classes, score.totals(), ""
-    if cuts is None and own and (own.points is None or _has_same_points(score, own.points)):
+    has_own = own and own.cuts and (own.points is None or _has_same_points(score, own.points))
+    if cuts is None and own and has_own:
         places = np.array(own.cuts) if own.points else _reaching(score, np.array(own.cuts))
         names, actions = names or own.names, actions or own.actions
     elif cuts is None:
-        count = len(names or actions or _NAMES[3])
-        spread = totals if patients is None else patients
-        places = np.unique(np.floor(np.quantile(spread, np.arange(1, count) / count)) + 1)
-        places = np.unique(np.minimum(places, totals[-1]))
-        what = "the possible totals" if patients is None else "the patients"
+        count = len(_texts(names or actions or ())) or _USUAL_CLASSES
+        spread = totals if patients is None or not np.ptp(patients) else patients
+        places = _even_cuts(spread, count)
+        what = "the possible totals" if spread is totals else "the patients"
         note = (
-            f"The risk classes divide {what} about equally, and have no clinical meaning. "
-            "Choose their limits with cuts."
-            + (" The model's own classes go by other points." if own else "")
+            f"The risk classes divide {what} as evenly as whole totals allow, and have no clinical "
+            "meaning. "
+            + ("The model's own classes do not go by these points. " if own else "")
+            + "Choose their limits with cuts."
         )
     else:
         places = _given(score, cuts)
@@ -216,9 +242,24 @@ def classes_of(
             option="cuts",
         )
     count = len(places) + 1
-    names = names or _NAMES.get(count) or [f"Class {number + 1}" for number in range(count)]
+    worded = None if cuts is None else _NAMES.get(count)  # Low or High would be a judgement
+    names = names or worded or [f"Class {number + 1}" for number in range(count)]
     classes = RiskClasses(_texts(names), tuple(places.tolist()), _texts(actions or ()), score.total)
     return classes, note
+
+
+def _even_cuts(totals: Floats, count: int) -> Floats:
+    """The totals, all different, below which the shares come nearest to 1, 2, ... in `count`."""
+    values, patients = np.unique(totals, return_counts=True)
+    below = patients.cumsum()[:-1] / len(totals)
+    places: list[int] = []
+    count = min(count, len(values))
+    for number in range(1, count):
+        nearest = int(np.abs(below - number / count).argmin())
+        places.append(
+            np.clip(nearest, max(places, default=-1) + 1, len(values) - count + number - 1)
+        )
+    return values[1:][places]
 
 
 def _texts(given: Any) -> tuple[str, ...]:
@@ -301,99 +342,19 @@ def _cases(predictor: Predictor, points: Floats) -> list[tuple[State, Floats]]:
     cases: list[tuple[State, Floats]] = []
     for state, own in zip(states, points, strict=True):
         if cases and state.is_band and np.array_equal(cases[-1][1], own):
-            state = _merged(cases.pop()[0], state)
+            state = _merged(cases.pop()[0], state, predictor.field.is_count)
         cases.append((state, own))
     return cases
 
 
-def _merged(lower: State, upper: State) -> State:
+def _merged(lower: State, upper: State, is_count: bool) -> State:
     tests = [*_tests(lower, ">"), *_tests(upper, "<")]
     if not tests:
         return replace(lower, label="known", condition=Number(1))
-    return replace(lower, label=band_label(tests), condition=joined("and", tests))
+    return replace(lower, label=band_label(tests, is_count), condition=joined("and", tests))
 
 
 def _tests(band: State, side: str) -> list[Call]:
     assert isinstance(band.condition, Call)
     tests = band.condition.arguments if band.condition.operator == "and" else [band.condition]
     return [test for test in tests if isinstance(test, Call) and test.operator[0] == side]
-
-
-def banded(item: ChartItem, given: Mapping[str, Sequence[float]], columns: Columns) -> ChartItem:
-    """The item with states for every predictor. `columns` may be empty.
-
-    Unless they are given, cuts are round numbers at which the effect has changed by equal steps.
-    A band is scored at the median of the patients in it or, if they are few, at its middle.
-    """
-    predictors = []
-    for place, predictor in enumerate(item.predictors):
-        if not predictor.states:
-            cuts = given.get(predictor.field.name) or _cuts(item, place, given)
-            low, high = _span(predictor, given)
-            if cuts[0] <= low or cuts[-1] > high:
-                raise PrognosError(
-                    f"The bands of '{predictor.field.name}' must be cut within its range, above "
-                    f"{low:g} and up to {high:g}.",
-                    remedy="Move the cuts, or widen the range with ranges.",
-                    option="bands",
-                )
-            states = bands_at(predictor.field, [(cut, False) for cut in cuts])
-            patients = np.asarray(columns.get(predictor.field.name, np.zeros(0)))
-            edges = pairwise([-math.inf, *cuts, math.inf])
-            placed = (
-                _placed(predictor, replace(state, ends=ends), low, high, patients)
-                for state, ends in zip(states, edges, strict=True)
-            )
-            predictor = replace(predictor, states=tuple(placed))
-        predictors.append(predictor)
-    return replace(item, predictors=tuple(predictors))
-
-
-def _span(predictor: Predictor, given: Mapping[str, Sequence[float]]) -> tuple[float, float]:
-    """Without a range, the outer bands are taken to be as wide as their neighbours."""
-    cuts = given.get(predictor.field.name, ())
-    if predictor.field.low is None and len(cuts) > 1:
-        return 2 * cuts[0] - cuts[1], 2 * cuts[-1] - cuts[-2]
-    return predictor.span()
-
-
-def _placed(predictor: Predictor, band: State, low: float, high: float, patients: Floats) -> State:
-    assert band.ends is not None
-    inside = patients[(patients >= band.ends[0]) & (patients < band.ends[1])]
-    low, high = max(low, band.ends[0]), min(high, band.ends[1])
-    if predictor.is_whole and high == band.ends[1] and high.is_integer() and high - 1 >= low:
-        high -= 1
-    value = float(np.median(inside)) if len(inside) >= FEWEST_TO_DESCRIBE else (low + high) / 2
-    return replace(band, value=value, ends=(low, high))
-
-
-def _cuts(item: ChartItem, place: int, given: Mapping[str, Sequence[float]]) -> list[float]:
-    predictor = item.predictors[place]
-    values = [
-        [state.value for state in other.states] or np.linspace(*_span(other, given), 3).tolist()
-        for other in item.predictors
-    ]
-    low, high = predictor.span()
-    # The grid is finest at the low end, where logarithms and powers change fastest.
-    grid = low + (high - low) * np.linspace(0, 1, _GRID) ** 3
-    values[place] = grid.tolist()
-    effects = np.moveaxis(item.effects(values), place, 0).reshape(_GRID, -1)
-    change = np.append(0, np.abs(np.diff(effects, axis=0)).max(axis=1).cumsum())
-    measurements = sum(not other.states for other in item.predictors)
-    count = _BANDS if measurements == 1 else _BANDS_IN_INTERACTION
-    ends = np.interp(np.linspace(0, change[-1], count + 1), change, grid)
-    rooms = map(min, pairwise(np.diff(ends)))
-    cuts = {
-        _round_cut(end, room, predictor.is_whole)
-        for end, room in zip(ends[1:-1], rooms, strict=True)
-    }
-    cuts.update(value for value, is_below in predictor.cut_points if not is_below)
-    return sorted(cut for cut in cuts if low < cut <= high) or [high]
-
-
-def _round_cut(value: float, room: float, is_whole: bool) -> float:
-    """To a multiple of the largest 1, 2 or 5 times a power of ten that fits the room."""
-    room = max(room, 1.0 if is_whole else 1e-12)
-    power = 10.0 ** math.floor(math.log10(room))
-    step = max(power * factor for factor in (1, 2, 5) if factor == 1 or power * factor <= room)
-    return float(f"{round(value / step) * step:.12g}")

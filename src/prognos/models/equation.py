@@ -27,13 +27,20 @@ from prognos.models.classes import RiskClasses, read_by
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import (
     Input,
+    InputDetails,
     check_levels,
     conformed,
     count_outside_range,
     describe_inputs,
     recounted,
+    with_details,
 )
-from prognos.models.intervals import class_limits, no_interval, prediction_limits
+from prognos.models.intervals import (
+    class_limits,
+    linear_covariances,
+    no_interval,
+    prediction_limits,
+)
 from prognos.models.level_equations import by_level_fields
 from prognos.models.links import Link, Logit, on_scale_of
 from prognos.models.parts import Part
@@ -41,7 +48,7 @@ from prognos.models.points_link import Points
 from prognos.models.printing import equation_text
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.models.published import published_fields
-from prognos.models.records import model_digest, own_digest, save_model
+from prognos.models.records import from_plain, model_digest, own_digest, save_model
 from prognos.models.sharing import announce_refusals, shared_fields
 from prognos.models.stratified import Stratified
 from prognos.models.units import conversions, stating_units
@@ -64,7 +71,8 @@ class Equation:
             and exports. `terms` are those of use.
         horizon: The time by which risk is predicted.
         inputs: For each input, any of `label`, `unit`, `levels`, `range` (values outside it are
-            counted), `possible` (values outside it are refused), `flag` (it is 0 or 1), `when`
+            counted), `possible` (values outside it are refused), `flag` (it is 0 or 1), `kind`
+            and `level_labels` (as in `described`), `when`
             (the condition under which it applies), and `at_least` and `at_most` (a value beyond
             such a limit is taken as the limit).
         define: Names for expressions that the equation uses, as in {"a": "(age - 60) / 5"}.
@@ -383,11 +391,16 @@ class Equation:
         if isinstance(self.link, ClassLink):
             risks, read = self.class_risks(columns, rows), conformed(self.inputs, columns)
             return class_limits(self.parts[0], self.link, read, risks)
+        covariances, time = self.covariances(), self.time_for(None)
+        linears, read = self._link_arguments(columns, rows), conformed(self.inputs, columns)
+        return prediction_limits(self.parts[0], covariances, self.link, read, linears, time)
+
+    def covariances(self) -> list[Floats]:
+        """For each stratum, that of the intercept (with the baseline) and the coefficients."""
         outcome, span = self.outcome, (self.event_free_at, self.horizon)
         if isinstance(outcome, TimeToEvent) and span != (outcome.event_free_at, outcome.horizon):
             raise no_interval(f"its baseline's error is known only for {outcome.describe()}")
-        linears, read = self._link_arguments(columns, rows), conformed(self.inputs, columns)
-        return prediction_limits(self.parts, self.link, read, linears, self.time_for(None))
+        return linear_covariances(self.parts, self.link)
 
     def with_one_baseline(self) -> "Equation":
         """At its horizon, with a term for each stratum in place of its baseline, for a chart."""
@@ -635,6 +648,43 @@ class Equation:
         """
         sources = conversions(self.inputs, units)
         return replace(self, inputs=stating_units(self.inputs, units))._reading(sources)
+
+    def described(
+        self,
+        *,
+        name: str = "",
+        disease: str = "",
+        population: str = "",
+        predicts: str = "",
+        inputs: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> "Equation":
+        """The same model, with the words and limits that its file and its exports are to have.
+
+        Args:
+            name, disease, population, predicts: What a calculator says of itself.
+            inputs: For each input, any of `label`, `unit`, `possible` (the lowest and highest value
+                that get a prediction), `kind` ("measurement", "count", "yes_no" or "date") and
+                `level_labels` ({level: words}).
+
+        Example:
+            >>> model = pg.Equation.logistic("-2 + 0.1*nodes")
+            >>> nodes = {"kind": "count", "possible": [0, 80]}
+            >>> model.described(inputs={"nodes": nodes}).input("nodes").possible_text
+            'a whole number from 0 to 80'
+        """
+        given = {"name": name, "disease": disease, "population": population, "predicts": predicts}
+        words: dict[str, Any] = {
+            key: from_plain(str, own, key) for key, own in given.items() if own
+        }
+        details = from_plain(dict[str, InputDetails], inputs or {}, "inputs")
+        known = {read for own in self.inputs for read in (own.name, *own.reads)}
+        bare = (Input(own) for own in self.predictors if own in details and own not in known)
+        return replace(
+            self,
+            name=words.pop("name", self.name),
+            inputs=with_details([*self.inputs, *bare], details),
+            provenance=replace(self.provenance, **words),
+        )
 
     def _reading(self, sources: Mapping[str, Node]) -> "Equation":
         if not (sources := {name: own for name, own in sources.items() if own != Name(name)}):

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from prognos.expressions.evaluate import level_number
-from prognos.expressions.tree import Name, compared_levels, number_text
+from prognos.expressions.tree import Name, compared_levels
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input
 from prognos.models.mapping import passed_on_columns
-from prognos.models.units import converted_column
+from prognos.models.units import as_given, converted_column
 
 
 def fields_of(model: Equation) -> dict[str, Input]:
@@ -20,7 +19,7 @@ def fields_of(model: Equation) -> dict[str, Input]:
                     described, name=name, label=described.label or described.name, source=None
                 )
         if described.given_in and (column := converted_column(described)):
-            fields[column] = Input(column, "number", described.label, described.given_in)
+            fields[column] = as_given(described, column)
     for name, levels in compared_levels(*model.nodes).items():
         if not fields[name].levels:
             fields[name] = fields[name].mentioning(levels)
@@ -42,12 +41,3 @@ def choices(field: Input) -> tuple[str, ...]:
     while other in field.levels:
         other += ")"
     return (*field.levels, other)
-
-
-def typical_text(field: Input) -> str:
-    """The typical value as a form would hold it; empty if it is unknown."""
-    if field.typical is None or isinstance(field.typical, str):
-        return field.typical or ""
-    if field.kind == "flag":
-        return next(level for level in choices(field) if level_number(level) == field.typical)
-    return number_text(field.typical, 6)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,10 @@ class _Reference:
     horizon: float | None = None
     columns: dict[str, float | str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    disease: str = ""
+    population: str = ""
+    predicts: str = ""
+    inputs: dict[str, dict] = field(default_factory=dict)  # type: ignore[type-arg]
 
 
 def model_from_json(text: str | bytes) -> Equation:
@@ -127,9 +131,14 @@ def _from_toml(path: Path, may_refer: bool) -> Equation:
         reference = from_plain(_Reference, fields, "the file")
         beside = _file_at(path.parent / reference.model)
         equation = _load(str(beside or reference.model), may_refer=False)
-        equation = equation.with_columns(reference.columns).with_units(reference.units)
-        equation = equation.at(reference.horizon)
-        return replace(equation, name=reference.name or equation.name)
+        equation = equation.at(reference.horizon).described(
+            name=reference.name,
+            disease=reference.disease,
+            population=reference.population,
+            predicts=reference.predicts,
+            inputs=reference.inputs,
+        )
+        return equation.with_columns(reference.columns).with_units(reference.units)
     try:
         return _from_fields(fields)
     except PrognosError as error:

@@ -18,16 +18,36 @@ from prognos.data.columns import (
     is_missing,
 )
 from prognos.data.missing_values import check_missing_codes
-from prognos.errors import PrognosError, listed, suggestion
+from prognos.errors import PrognosError, check_known, listed, suggestion
 from prognos.expressions.basis import present_levels
 from prognos.expressions.evaluate import Rows, level_key, level_number, numbers_behind
 from prognos.expressions.formula import Formula
 from prognos.expressions.tree import Name, Node, call, joined, label, names, number_text, to_text
+from prognos.models.values import (
+    AGES,
+    DATES,
+    Limits,
+    ValueGroups,
+    is_age,
+    is_count,
+    limits_around,
+    plausible_limits,
+    value_groups,
+)
 from prognos.numerics.arrays import Flags, Ints
 from prognos.results.disclosure.threshold import inner_ranges
 
 _DATE_UNIT = "days since 1970"
+_MOST_CHARTED = 100  # inputs; a wider model has no points chart, and so needs no distributions
 TOO_FEW = "too few development patients were like that for a shared model to predict"
+_IF_IMPOSSIBLE = (
+    "Correct the data or, if they are in another unit, state it with model.with_units or the "
+    "option units, or convert them with model.with_columns or the option columns."
+)
+_IF_REAL = (
+    " If the value is real, state the input's kind and possible values with model.described, or "
+    "under inputs in a TOML file that names the model."
+)
 _IF_WITHHELD = (
     "Leave the row out, or merge the small group with another and develop the model again. A file "
     "saved with min_cell=1 predicts for everyone, but must be kept as patient data."
@@ -42,7 +62,8 @@ class Input:
     published equation mentions. A value outside `low` to `high` is counted, and one outside
     `possible` is refused. `source` gives the input from the user's columns, if it is not the column
     of its name. Where `when` is false the input does not apply. `withheld` says that levels
-    were left out, because few patients had them.
+    were left out, because few patients had them. Where nobody stated what is `possible`, a
+    prediction is refused outside the `plausible` limits that the development data suggest.
 
     `counts` (of each level, or of 0 and 1) and `inner` (see `inner_ranges`) are private.
     """
@@ -63,9 +84,19 @@ class Input:
     counts: tuple[int, ...] = ()
     inner: tuple[tuple[float, ...], ...] = ()
     given_in: str = ""  # the unit of the user's values, which `source` converts
+    is_count: bool = False
+    plausible: Limits = ()
+    distribution: ValueGroups = ()
+    level_labels: tuple[tuple[str, ...], ...] = ()  # each a level and the words for it
 
     def __post_init__(self) -> None:
         check_ends(f"The possible values of '{self.name}'", self.possible)
+        pairs = (self.plausible or (None, None), *self.distribution, *self.level_labels)
+        if any(len(pair) != 2 for pair in pairs):
+            raise PrognosError(
+                f"The limits, distribution and level labels of '{self.name}' must be pairs.",
+                remedy="Use an intact model file.",
+            )
 
     @property
     def node(self) -> Node:
@@ -118,27 +149,79 @@ class Input:
         return outside
 
     @property
+    def limits(self) -> Limits:
+        """The lowest and the highest value that get a prediction."""
+        if self.levels or not names(self.node):  # a constant may well be an average
+            return self.possible or (None, None)
+        if self.possible or self.kind == "flag":
+            return self.possible or (0.0, 1.0)
+        if self.is_date or self.plausible:
+            return DATES if self.is_date else self.plausible
+        if self.range is None:
+            is_in_years = self.unit == "years" and is_age(f"{self.name} {self.label}", 100)
+            return AGES if is_in_years else (0.0 if self.is_count else None, None)
+        low, high = self.range
+        if low >= 0 and is_age(f"{self.name} {self.label} {self.unit}", high):
+            return AGES
+        return limits_around(low, low if self.typical is None else float(self.typical), high)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a fraction is impossible."""
+        return (self.is_count or self.kind == "flag") and not self.levels and bool(names(self.node))
+
+    @property
+    def takes_answers(self) -> bool:
+        """Whether Yes and No stand for 1 and 0. They do unless it is known to be another number."""
+        is_described = self.range not in (None, (0, 1)) or self.possible not in ((), (0, 1))
+        return self.kind != "number" or not (is_described or self.is_count or self.unit)
+
+    @property
     def possible_text(self) -> str:
-        """'80 to 250 cm', say."""
-        return f"{' to '.join(map(number_text, self.possible))} {self.unit}".strip()
+        """'80 to 250 cm' or 'a whole number from 0 to 100', say."""
+        if self.kind == "flag":
+            return "1 or 0 (yes or no)"
+        write = _date_text if self.is_date else number_text
+        low, high = (None if end is None else write(end) for end in self.limits)
+        span = f"{low} to {high}" if low and high else f"{low} or more" if low else ""
+        span = span or (f"{high} or less" if high else "")
+        if self.is_count:
+            return f"a whole number{' from ' if low and high else ', ' if span else ''}{span}"
+        return span if self.is_date else f"{span} {self.unit}".strip()
+
+    def level_label(self, level: str) -> str:
+        """The words for a level: those stated, or 'South asian' for south_asian."""
+        if stated := [pair[1] for pair in self.level_labels if pair[0] == level]:
+            return stated[0]
+        words = level.replace("_", " ").strip().capitalize()
+        is_code = level.islower() and level.replace("_", "").isalpha()
+        is_distinct = sum(own.replace("_", " ").lower() == words.lower() for own in self.levels) < 2
+        return words if is_code and is_distinct and len(words) > 2 else level
 
     def check_possible(self, everyone: Rows) -> None:
         """Refuse a value that no patient can have, as happens when it is in another unit."""
-        if not self.possible:
+        low, high = self.limits
+        if low is None and high is None and not self.is_whole and self.takes_answers:
             return
         rows = self.applying(everyone)
         values = rows.numbers(self.node)
-        wrong = (values < self.possible[0]) | (values > self.possible[1])
+        wrong = values < (-np.inf if low is None else low)
+        wrong |= values > (np.inf if high is None else high)
+        if self.is_whole:
+            wrong |= values > np.floor(values)
         if wrong.any():
             row, place = _first(rows, wrong)
-            raise self._refusal(
-                row,
-                f"is {values[place]:g} in row {row}, but can only be {self.possible_text} "
-                f"({wrong.sum():,} such in all).",
-                "Correct the data or, if they are in another unit, state it with model.with_units "
-                "or the option units, or convert them with model.with_columns or the option "
-                "columns.",
-            )
+            found = _date_text(values[place]) if self.is_date else f"{values[place]:g}"
+            problem = f"is {found} in row {row}, but can only be {self.possible_text}"
+            remedy = _IF_IMPOSSIBLE + ("" if self.possible else _IF_REAL)
+            raise self._refusal(row, f"{problem} ({wrong.sum():,} such in all).", remedy)
+        column = rows.column(self.node)
+        if isinstance(column, Categories) and not column.stored and not self.takes_answers:
+            is_word = np.array([*(not NUMBER.fullmatch(own) for own in column.levels), False])
+            if (wrong := is_word[column.codes]).any():
+                row, place = _first(rows, wrong)
+                problem = f"is '{column.levels[column.codes[place]]}' in row {row}, not a number."
+                raise self._refusal(row, problem, "Enter the number, or leave the value missing.")
 
     def check_levels(self, everyone: Rows) -> None:
         """Refuse a value that is not one of the levels."""
@@ -205,6 +288,53 @@ class Input:
         return self._refusal(row, f"is '{value}' in row {row}, {problem}", remedy)
 
 
+@dataclass(frozen=True)
+class InputDetails:
+    """What a user may say of an input of any model."""
+
+    label: str = ""
+    unit: str = ""
+    kind: Literal["measurement", "count", "yes_no", "date"] | None = None
+    possible: tuple[float, ...] = ()
+    level_labels: dict[str, str] | None = None
+
+    def applied_to(self, field: Input) -> Input:
+        """The input with whatever is said here."""
+        field = replace(field, label=self.label or field.label, unit=self.unit or field.unit)
+        if self.kind or self.possible:
+            field = replace(self._of_kind(field), possible=self.possible or field.possible)
+        for level in self.level_labels or ():
+            problem = f"The input '{field.name}' has no level '{level}'."
+            check_known(level, field.levels, problem, "Its levels are")
+        labels = {pair[0]: pair[1] for pair in field.level_labels} | (self.level_labels or {})
+        return replace(field, level_labels=tuple(labels.items()))
+
+    def _of_kind(self, field: Input) -> Input:
+        if field.kind == "category":
+            raise PrognosError(
+                f"The input '{field.name}' is a category, so it has no other kind and no limits.",
+                remedy="Give only its label and level_labels.",
+            )
+        if self.kind == "yes_no":
+            return replace(field, kind="flag", is_count=False)
+        if field.kind == "flag":  # two values were seen, and the user knows of more
+            field = replace(field, kind="number", levels=(), plausible=(0.0, None))
+        if self.kind is None:
+            return field
+        unit = _DATE_UNIT if self.kind == "date" else "" if field.is_date else field.unit
+        return replace(field, unit=unit, is_count=self.kind == "count")
+
+
+def with_details(inputs: Sequence[Input], details: Mapping[str, InputDetails]) -> tuple[Input, ...]:
+    """The inputs with what is said of each, under its own name or that of its one column."""
+    by_name = {field.name: field for field in inputs}
+    owners = {label(field.node): field.name for field in inputs} | {name: name for name in by_name}
+    for name, own in details.items():
+        check_known(name, owners, f"The model has no input '{name}'.", "Its inputs are")
+        by_name[owners[name]] = own.applied_to(by_name[owners[name]])
+    return tuple(by_name.values())
+
+
 def describe_inputs(
     columns: Columns, labels: Mapping[str, str] | None = None, formula: Formula | None = None
 ) -> tuple[Input, ...]:
@@ -228,7 +358,8 @@ def describe_inputs(
         if factor.kind == "category":
             derived = Input(factor.name, source=factor.node, when=factor.condition)
             inputs[factor.name] = replace(inputs.get(factor.name, derived), kind="category")
-    return tuple(_described(field, everyone) for field in inputs.values())
+    is_charted = len(inputs) <= _MOST_CHARTED
+    return tuple(_described(field, everyone, is_charted) for field in inputs.values())
 
 
 def recounted(field: Input, columns: Columns) -> Input:
@@ -303,9 +434,13 @@ def check_levels(inputs: Iterable[Input], columns: Columns, rows: Ints | None = 
 
 
 def check_possible(inputs: Iterable[Input], columns: Columns, rows: Ints | None = None) -> None:
-    """Refuse the first impossible value. For the user's own values: an imputed one may stray."""
+    """Refuse the first value outside stated limits. For the user's own: an imputed one may stray.
+
+    Limits that are only plausible do not stop a validation, which is there to judge the model.
+    """
     for field in inputs:
-        field.check_possible(Rows.of(columns, rows))
+        if field.possible:
+            field.check_possible(Rows.of(columns, rows))
 
 
 def count_outside_range(inputs: Sequence[Input], columns: Columns) -> dict[str, int]:
@@ -336,6 +471,10 @@ def _first(rows: Rows, flags: Flags) -> tuple[int, int]:
     return row + 1, index if rows.index is None else int(np.searchsorted(rows.index, index))
 
 
+def _date_text(days: float) -> str:
+    return str(np.datetime64(int(np.clip(days, -1e9, 1e9)), "D"))
+
+
 def _are_alike(level: str, other: str) -> bool:
     """Whether two levels differ only by case, or one cuts the other short (but not I and II)."""
     short, long = sorted([level.casefold(), other.casefold()], key=len)
@@ -347,7 +486,7 @@ def _any(conditions: list[Node | None]) -> Node | None:
     return joined("or", distinct) if distinct and None not in conditions else None
 
 
-def _described(field: Input, everyone: Rows) -> Input:
+def _described(field: Input, everyone: Rows, is_charted: bool = False) -> Input:
     values = field.applying(everyone).column(field.node)
     if is_missing(values).all():
         return field
@@ -366,4 +505,13 @@ def _described(field: Input, everyone: Rows) -> Input:
         return replace(field, kind="flag", typical=typical, counts=(len(known) - ones, ones))
     median = float(known[[(len(known) - 1) // 2, len(known) // 2]].mean())
     unit = _DATE_UNIT if isinstance(values, Dates) else field.unit
-    return replace(field, unit=unit, typical=median, inner=inner_ranges(known))
+    words = f"{field.name} {field.label}"
+    return replace(
+        field,
+        unit=unit,
+        typical=median,
+        inner=inner_ranges(known),
+        is_count=is_count(words, known),
+        plausible=() if isinstance(values, Dates) else plausible_limits(words, known),
+        distribution=value_groups(known) if is_charted else (),
+    )

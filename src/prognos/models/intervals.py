@@ -30,10 +30,8 @@ def no_interval(reason: str) -> PrognosError:
     )
 
 
-def prediction_limits(
-    parts: Sequence[Part], link: Link, columns: Columns, linears: Sequence[Floats], horizon: float
-) -> tuple[Floats, Floats]:
-    """95% limits of the linear predictor, as risks. `linears` are as the link takes them."""
+def linear_covariances(parts: Sequence[Part], link: Link) -> list[Floats]:
+    """One for each stratum, on the scale of the linear predictor."""
     part = parts[0]
     if len(parts) > 1:
         raise no_interval("its risk rests on two linear predictors (a FineGray model has one)")
@@ -44,13 +42,25 @@ def prediction_limits(
         unit = link.log_hazard_slope
     elif not covariances and (link.conditions or (link.has_intercept and link.kind == "survival")):
         raise no_interval("it does not hold the uncertainty of its baseline")
+    return [np.array(covariance) / unit**2 for covariance in covariances or [part.covariance]]
+
+
+def prediction_limits(
+    part: Part,
+    covariances: Sequence[Floats],
+    link: Link,
+    columns: Columns,
+    linears: Sequence[Floats],
+    horizon: float,
+) -> tuple[Floats, Floats]:
+    """95% limits of the linear predictor, as risks. `linears` are as the link takes them."""
     matrix = _centred_design(part, columns, len(linears[0]))
     matrix = np.column_stack([np.ones(len(matrix)), matrix])
     variance = np.empty(len(matrix))
-    for place, covariance in enumerate(covariances or [part.covariance]):
+    for place, covariance in enumerate(covariances):
         rows = linears[-1] == place if link.conditions else slice(None)
-        variance[rows] = np.vecdot(matrix[rows] @ np.array(covariance), matrix[rows])
-    margin = _Z * np.sqrt(np.maximum(variance, 0)) / unit
+        variance[rows] = np.vecdot(matrix[rows] @ covariance, matrix[rows])
+    margin = _Z * np.sqrt(np.maximum(variance, 0))
     with np.errstate(all="ignore"):
         ends = [
             link.score([linears[0] + side * margin, *linears[1:]], horizon)[0] for side in (-1, 1)

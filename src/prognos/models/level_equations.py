@@ -69,6 +69,9 @@ def by_level_fields(
     elif not _is_condition(chooser):
         inputs[label(chooser)] = Input(label(chooser), "category", levels=levels, source=chooser)
     fields["classes"] = fields["classes"] or _classes(groups, members, isinstance(link, Points))
+    origin = fields["provenance"]
+    theirs = (text for member in members for text in member.provenance.conventions)
+    fields["provenance"] = replace(origin, conventions=(*origin.conventions, *theirs))
     fields |= {"horizon": horizon, "event_free_at": members[0].event_free_at}
     return fields | {"inputs": tuple(inputs.values())}, stated.columns
 

@@ -19,7 +19,7 @@ from prognos.files import FilePath
 from prognos.models.class_links import class_link_of
 from prognos.models.classes import RiskClasses
 from prognos.models.fill_in import FillIn
-from prognos.models.inputs import Input, check_codes, check_possible, conformed
+from prognos.models.inputs import Input, check_codes, conformed
 from prognos.models.links import Link
 from prognos.models.provenance import Provenance
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -229,7 +229,8 @@ def _score_rows(model: Model, data: Any, horizon: float | None, missing: str) ->
     check_choice("missing", missing, ("refuse", "complete_cases", "fill_in"))
     frame = as_frame(data)
     columns = _read(model, frame, missing)
-    check_possible(model.inputs, columns)
+    for field in model.inputs:
+        field.check_possible(Rows.of(columns))
     filled = np.zeros(len(frame), dtype=bool)
     if missing == "fill_in":
         rule = rule_of(model, "missing")

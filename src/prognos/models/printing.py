@@ -74,7 +74,7 @@ def _input_line(field: Input) -> str:
         values = listed(field.levels, 20) + (" or another level" if field.open_levels else "")
     elif field.range:
         values = f"{' to '.join(map(printed_number, field.range))} {field.unit}".strip()
-    elif field.possible:
+    elif field.limits != (None, None):
         values = f"possible values {field.possible_text}"
     source = f"from {to_text(field.source)}" if field.source else ""
     when = f"only if {to_text(field.when)}" if field.when else ""

@@ -67,6 +67,7 @@ class Provenance:
     disease: str = ""
     terms: str = ""  # of use
     time_unit: str = ""  # of a published model's horizon
+    conventions: tuple[str, ...] = ()  # what changes a published model's terms, but not their names
 
     @classmethod
     def of(cls, cohort: Cohort, method: str, case_mix: CaseMix | None) -> "Provenance":

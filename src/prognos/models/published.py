@@ -35,11 +35,12 @@ from prognos.expressions.tree import (
     label,
     names,
     substitute,
+    to_text,
     walk,
 )
 from prognos.models.classes import CLASSED, RiskClasses, read_by
 from prognos.models.fill_in import FillIn
-from prognos.models.inputs import Input, check_ends
+from prognos.models.inputs import Input, InputDetails, check_ends
 from prognos.models.links import PUBLISHED, Centre, Link, Logit, ProportionalHazards
 from prognos.models.parts import Coefficient, Part
 from prognos.models.points_link import Points
@@ -57,14 +58,11 @@ _COEFFICIENT_COLUMNS = ("coefficient", "coef", "beta", "estimate")
 
 
 @dataclass(frozen=True)
-class _Declared:
-    """What the user says about one input."""
+class _Declared(InputDetails):
+    """What the user says about one input of a published model."""
 
-    label: str = ""
-    unit: str = ""
     levels: tuple[float | str, ...] = ()
     range: tuple[float, ...] = ()
-    possible: tuple[float, ...] = ()
     flag: bool = False
     when: Node | None = None
     at_least: float | None = None
@@ -101,6 +99,10 @@ class Description:
             meanings = {**defined, measure: CLASSED}
             classes = classes.rewritten(partial(substitute, replacements=meanings))
         words = ("citation", "disease", "population", "predicts", "terms", "notes", "time_unit")
+        origin = Provenance("published", **{key: getattr(self, key) for key in words})
+        limited = (_truncated(name, own) for name, own in self.inputs.items())
+        conventions = [to_text(node) for node in limited if not isinstance(node, Name)]
+        conventions += [f"{name} = {to_text(node)}" for name, node in defined.items()]
         return {
             "parts": (part,),
             "link": link,
@@ -108,7 +110,7 @@ class Description:
             "name": self.name,
             "fill_in": FillIn(self.fill_in) if self.fill_in else None,
             "classes": classes,
-            "provenance": Provenance("published", **{key: getattr(self, key) for key in words}),
+            "provenance": replace(origin, conventions=tuple(sorted(conventions))),
         }
 
     def _inputs(self, nodes: Sequence[Node]) -> tuple[Input, ...]:
@@ -117,8 +119,9 @@ class Description:
             problem = f"'{name}' is described, but the equation does not use it."
             check_known(name, predictors, problem, "It uses")
         return tuple(
-            _input(name, self.inputs.get(name, _Declared()), mentioned.get(name, ()))
+            declared.applied_to(_input(name, declared, mentioned.get(name, ())))
             for name in predictors
+            for declared in [self.inputs.get(name, _Declared())]
         )
 
 
@@ -185,10 +188,10 @@ def _truncated(name: str, declared: _Declared) -> Node:
 
 
 def _input(name: str, declared: _Declared, mentioned: tuple[str, ...]) -> Input:
-    field = Input(name, label=declared.label, unit=declared.unit, when=declared.when)
+    field = Input(name, when=declared.when)
     levels = tuple(dict.fromkeys(map(level_name, declared.levels)))
     check_limit(len(levels), MOST_PENALISED_LEVELS, f"The input '{name}'", "levels", "Merge some.")
-    if declared.flag:
+    if declared.flag or declared.kind == "yes_no":
         return replace(field, kind="flag", levels=("0", "1"))
     if levels:
         for level in mentioned:
@@ -198,7 +201,7 @@ def _input(name: str, declared: _Declared, mentioned: tuple[str, ...]) -> Input:
         return field.mentioning(mentioned)
     check_ends(f"The range of '{name}'", declared.range)
     low, high = declared.range or (None, None)
-    return replace(field, low=low, high=high, possible=declared.possible)
+    return replace(field, low=low, high=high)
 
 
 def transcribe(printed: Any, known: Collection[str], needs_intercept: bool) -> Part:

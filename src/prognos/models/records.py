@@ -164,7 +164,7 @@ def model_digest(model: Model) -> str:
 
 
 def own_digest(model: Any) -> str:
-    """Of the terms, coefficients and baseline: not of the name or the columns it reads.
+    """Of the terms, their conventions, the coefficients and the baseline: not of names or columns.
 
     A tree or a table of risks is known by its whole expression, columns included, and a learner
     by its inputs and its development data.
@@ -175,6 +175,7 @@ def own_digest(model: Any) -> str:
         identity = attrgetter("name", "value", "centre")
         parts = [[part.intercept, list(map(identity, part.coefficients))] for part in model.parts]
         content = [parts, model.link.name, to_plain(model.link), horizon]
+        content += model.provenance.conventions
         if model.link.is_risk_itself:
             content += map(to_text, model.nodes)
     else:

@@ -24,6 +24,7 @@ from prognos.models.parts import Coefficient, Part
 from prognos.models.prediction import Model
 from prognos.models.provenance import CaseMix, Provenance, summarised_names
 from prognos.models.stratified import Stratified
+from prognos.models.values import coarser
 from prognos.results.disclosure.threshold import (
     CHECKSUM,
     Threshold,
@@ -280,6 +281,7 @@ def _reduced(
 
 def _input(known: Input, rare: Collection[str], origin: Provenance, threshold: Threshold) -> Input:
     """Without rare levels, and with a range that has enough patients at or beyond each end."""
+    known = replace(known, distribution=coarser(known.distribution, 2 * threshold.group))
     bare = replace(known, counts=(), inner=())
     if known.kind == "category" and rare:
         if not (levels := tuple(level for level in known.levels if level not in rare)):
@@ -308,8 +310,10 @@ def with_inner_range(known: Input, threshold: Threshold) -> Input:
 def _ranged(known: Input, ends: tuple[float, float] | None) -> Input:
     if ends is None:
         return replace(known, low=None, high=None, typical=None)
-    grid = np.array(round_grid(*ends, 40))
-    typical = grid[np.abs(grid - float(known.typical or 0)).argmin()]
+    median = float(np.clip(float(known.typical or 0), *ends))
+    reach = 4 * min(median - ends[0], ends[1] - median) or math.inf  # short beside a long tail
+    grid = np.array(round_grid(max(ends[0], median - reach), min(ends[1], median + reach), 40))
+    typical = grid[np.abs(grid - median).argmin()]
     return replace(known, low=ends[0], high=ends[1], typical=float(typical))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 from unicodedata import normalize
 
 from prognos.errors import PrognosError, Setting, check_known, listed
@@ -41,17 +42,67 @@ _SUBSTANCES: dict[str, Sizes] = {
     "sodium": {"mmol/L": 1, "mEq/L": 1},
     "potassium": {"mmol/L": 1, "mEq/L": 1},
 }
+# What a form offers, again by a word of the name or label.
+_USUAL = {
+    "acr": ("mg/g", "mg/mmol"),
+    "urea": ("mmol/L", "mg/dL BUN", "mg/dL urea"),
+    **dict.fromkeys(("cholesterol", "triglycerides", "glucose"), ("mmol/L", "mg/dL")),
+    **dict.fromkeys(("creatinine", "bilirubin"), ("mg/dL", "µmol/L")),
+    **dict.fromkeys(("albumin", "haemoglobin", "hemoglobin"), ("g/dL", "g/L")),
+    **dict.fromkeys(("haematocrit", "hematocrit"), ("%", "L/L")),
+    **dict.fromkeys(("oxygen", "pao", "paco", "dioxide"), ("mmHg", "kPa")),
+    **dict.fromkeys(("temperature", "fever"), ("°C", "°F")),
+    **dict.fromkeys(("size", "diameter"), ("cm", "mm")),
+    "crp": ("mg/L", "mg/dL"),
+    "weight": ("kg", "lb"),
+    "height": ("cm", "m", "in"),
+}
 _SPELLINGS = {"lbs": "lb", "pounds": "lb", "inches": "in", "metres": "m", "meters": "m"}
 _SPELLINGS |= {"celsius": "c", "fahrenheit": "f", "percent": "%", "torr": "mmhg"}
 _SPELLINGS |= {word: f"{word}s" for word in ("year", "month", "week", "day", "hour")}
 
 
+class Rescaling(NamedTuple):
+    """A value times `factor`, plus `offset`, is in the model's unit."""
+
+    factor: float = 1.0
+    offset: float = 0.0
+
+
 def units_for(field: Input) -> Sizes:
     """The units in which the input can be given. Its own is always among them."""
-    words = re.findall(r"[a-z]+", f"{field.name} {field.label}".lower())
-    substances = [_SUBSTANCES[word] for word in words if word in _SUBSTANCES]
+    substances = [_SUBSTANCES[word] for word in _words(field) if word in _SUBSTANCES]
     found = (sizes for sizes in (*substances, *_QUANTITIES) if unit_among(field.unit, sizes))
     return next(found, {field.unit: 1} if field.unit else {})
+
+
+def usual_units(field: Input) -> list[str]:
+    """Those that a form offers, its own first. A date has none."""
+    if field.is_date or not field.unit:
+        return []
+    sizes = units_for(field)
+    listed_units = (_USUAL.get(word, ()) for word in _words(field))
+    usual = next((units for units in listed_units if unit_among(field.unit, units)), ())
+    return [field.unit, *(own for own in usual if own in sizes and _key(own) != _key(field.unit))]
+
+
+def rescaling(field: Input, unit: str) -> Rescaling:
+    """From one of the input's units to its own."""
+    sizes = units_for(field)
+    own, given = (unit_among(name, sizes) or name for name in (field.unit, unit))
+    factor = sizes[own] / sizes[given]
+    return Rescaling(factor, _ZEROS.get(own, 0) - factor * _ZEROS.get(given, 0))
+
+
+def as_given(field: Input, column: str) -> Input:
+    """A converted input as the user's column holds it, with its range and limits in that unit."""
+    factor, offset = rescaling(field, field.given_in)
+    low, high, *limits = (
+        None if end is None else float(f"{(end - offset) / factor:.6g}")
+        for end in (field.low, field.high, *field.limits)
+    )
+    label = field.label or field.name
+    return Input(column, label=label, unit=field.given_in, low=low, high=high, plausible=(*limits,))
 
 
 def unit_among(unit: str, known: Iterable[str]) -> str | None:
@@ -117,6 +168,10 @@ def _converted(field: Input, unit: str) -> Node:
     operator, factor = ("/", ratio) if ratio > 1 else ("*", 1 / ratio)
     node = call(operator, node, float(f"{factor:.12g}"))
     return without_dust(shifted(node, -_ZEROS.get(own, 0)))
+
+
+def _words(field: Input) -> list[str]:
+    return re.findall(r"[a-z]+", f"{field.name} {field.label}".lower())
 
 
 def _key(unit: str) -> str:

@@ -33,7 +33,7 @@ def calibration_curve(scored: Scored, bootstrap: CurveBootstrap | None) -> pd.Da
 def calibration_groups(scored: Scored) -> pd.DataFrame:
     """Observed against predicted, in groups at quantiles of the prediction."""
     found = risk_groups(scored)
-    columns = {"group": np.arange(1, len(found.patients) + 1), **_group_columns(scored, found)}
+    columns = {"group": np.arange(1, len(found.patients) + 1), **group_columns(scored, found)}
     if scored.copy_weights is not None:
         columns["share"] = found.weight / scored.total
     return pd.DataFrame(columns | {"note": _group_notes(scored, found)})
@@ -58,7 +58,7 @@ def strata(scored: Scored, cuts: Floats | None) -> pd.DataFrame:
             "risk_from": [0, *cuts],
             "risk_to": [*cuts, 1],
             "share": found.weight / scored.total,
-            **_group_columns(scored, found),
+            **group_columns(scored, found),
             "likelihood_ratio": np.where(np.isfinite(ratio), ratio, np.nan),
             "likelihood_ratio_lower": lower,
             "likelihood_ratio_upper": upper,
@@ -162,7 +162,8 @@ def _by_outcome(scored: Scored, groups: Ints, count: int) -> Floats:
     return group_sums(2 * groups + ~scored.is_case, scored.weights, 2 * count).reshape(-1, 2).T
 
 
-def _group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints]:
+def group_columns(scored: Scored, found: RiskGroups) -> dict[str, Floats | Ints]:
+    """Each group's patients and events, and its mean predicted and observed risk."""
     se = np.sqrt(found.variance)
     columns: dict[str, Floats | Ints] = {"patients": found.patients.astype(int)}
     if scored.observed.kind == "continuous":

@@ -14,7 +14,7 @@ from prognos.errors import PrognosError, Setting
 from prognos.files import write_bytes
 from prognos.options.declaration import Argument, arguments_named
 from prognos.options.models import USUAL_DIALECT, USUAL_ROWS, USUAL_TABLE, Points
-from prognos.presentation.exports.kinds import OPTIONS, usual_name
+from prognos.presentation.exports.kinds import OPTIONS, WORDS_AND_LIMITS, usual_name
 from prognos.study.applied_model import MODEL_HELP, InputColumns, InputUnits
 from prognos.study.keys import DataName, ModelName
 from prognos.study.missing import MissingKeys
@@ -50,6 +50,18 @@ class ExportSection(Section):
     """What to make: one or several."""
     columns: InputColumns = None
     units: InputUnits = None
+    title: str | None = None
+    """The model's name, as a calculator or chart shows it."""
+    disease: str | None = None
+    """The disease that the model is for."""
+    population: str | None = None
+    """The patients that the model is for."""
+    predicts: str | None = None
+    """The outcome, in words."""
+    possible: dict[str, list[float] | str] | None = None
+    """For a number, the lowest and the highest value that get a prediction."""
+    kinds: dict[str, str] | None = None
+    """For a number, whether it is a measurement, count, yes_no or date."""
     fill_in: bool | None = None
     """Calculator, sql, xlsx: fill in missing inputs by the model's own rule."""
     dialect: Literal["sqlite", "duckdb", "postgresql"] = USUAL_DIALECT
@@ -116,14 +128,21 @@ class ExportSection(Section):
         return partial(write_bytes, content=self.content(workspace, kind, ending))
 
     def _source(self, workspace: Workspace) -> Any:
+        from prognos.presentation.exports.words import described
+
         model = workspace.model(self.model)
         if (self.columns or self.units) and isinstance(model, pg.Equation):
-            return model.with_columns(self.columns or {}).with_units(self.units or {})
-        return workspace.results.get(self.model, model)
+            model = model.with_columns(self.columns or {}).with_units(self.units or {})
+        else:
+            model = workspace.results.get(self.model, model)
+        return described(model, **self._with_lists(WORDS_AND_LIMITS))
 
     def _options(self, kind: str) -> dict[str, Any]:
-        options = self.specified(*OPTIONS[kind])
-        for key in options.keys() & {"bands", "ranges"}:
+        return self._with_lists(OPTIONS[kind])
+
+    def _with_lists(self, keys: tuple[str, ...]) -> dict[str, Any]:
+        options = self.specified(*keys)
+        for key in options.keys() & {"bands", "ranges", "possible"}:
             options[key] = {
                 name: limits.split(",") if isinstance(limits, str) else limits
                 for name, limits in options[key].items()

@@ -1,187 +1,333 @@
-// Reads the form and shows the answer. `model`, `compute` and `riskAt` are written before this script.
+// Reads the form and shows the answer. calculation.js is written before this script.
 
-const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/;
-const DECIMAL_COMMA = /^[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))$/; // 1,500 could be either
-const DATE = /^\d{4}-\d\d-\d\d$/, DAY = 86400000;
 const byId = (id) => document.getElementById(id);
 const controls = model.fields.map((_, place) => byId(`input-${place}`));
+const places = [...model.fields.keys()];
+const isRisk = model.gives !== "points" && model.gives !== "mean";
+const subject = model.levels.length ? `the risk of ${model.levels.at(-1)[1]}` : isRisk ? "the risk" : "the result";
+const MOST_NAMED = 3;
+let chosen = new Set(); // the buttons that are down
 
-function read(field, cell) {
-  const text = cell.trim(), lower = text.toLowerCase();
-  const level = field.codes.find(([name]) => name === cell || name === text);
-  if (level) return level[1];
-  if (text === "") return NaN;
-  if (field.isDate && DATE.test(text)) return Date.parse(text) / DAY;
-  if (field.lookAlikes.includes(lower) || field.stems.some((stem) => lower.startsWith(stem))) {
-    return model.reading.lookAlike;
-  }
-  const digits = DECIMAL_COMMA.test(lower) ? lower.replace(",", ".") : lower;
-  if (NUMBER.test(digits) && Number.isFinite(Number(digits))) return Number(digits);
-  const word = Object.entries(model.reading.words).find(([name]) => name === lower);
-  return word ? word[1] : model.reading.other;
+function cellOf(place) {
+  return model.fields[place].hasButtons ? controls[place].querySelector(":checked")?.value ?? "" : controls[place].value;
 }
 
-// The risk of the event, given its hazard ratio and that of the competing event.
-function incidence(eventRatio, competingRatio, stratum) {
-  let risk = 0, free = 1;
-  for (const [event, competing] of model.hazards[stratum]) {
-    const either = eventRatio * event + competingRatio * competing;
-    risk += (free * eventRatio * event) / Math.max(1, either);
-    free *= Math.max(0, 1 - either);
-  }
-  return risk;
+function unitOf(place) {
+  return model.fields[place].units[byId(`input-${place}-unit`)?.selectedIndex ?? 0];
 }
 
-function marginOf(gradient) {
-  let variance = 0;
-  model.covariance.forEach((row, i) => row.forEach((entry, j) => (variance += gradient[i] * entry * gradient[j])));
-  return model.z * Math.sqrt(Math.max(variance, 0));
+// Numbers and answers in words
+
+function plain(number, digits = 4) {
+  return String(Number(number.toPrecision(digits))).replace("-", "−");
 }
 
-// The limits of the risk or, where there are several classes, those of each.
-function interval(found) {
-  if (!model.covariance || found.filled === 1) return null;
-  if (model.levels.length) return model.levels.map((_, place) => classInterval(found, place));
-  const margin = marginOf([1, ...found.design]);
-  return [-margin, margin].map((change) => riskAt(found.linear[0] + change)).sort((a, b) => a - b);
-}
-
-// From the derivatives of the logit of one class's risk: by the intercepts, then by the coefficients.
-function classInterval(found, place) {
-  const risks = model.levels.map(([name]) => found[name]), risk = risks[place];
-  const sum = (values) => values.reduce((total, value) => total + value, 0);
-  const others = sum(risks.filter((_, at) => at !== place));
-  const byIntercept = risks.map((own, at) => {
-    if (!model.isCumulative) return at === place ? 1 : -own / others;
-    const side = at === place ? 1 : at === place + 1 ? -1 : 0;
-    return (side * sum(risks.slice(at)) * sum(risks.slice(0, at))) / (risk * others);
-  }).slice(1);
-  const byLinear = model.isCumulative ? [sum(byIntercept)] : byIntercept;
-  const ratio = Math.exp(marginOf([...byIntercept, ...found.design.flatMap((x) => byLinear.map((own) => own * x))]));
-  return [risk / (risk + others * ratio), risk / (risk + others / ratio)];
-}
-
-// One patient's results, from the text of each input.
-function calculate(cells) {
-  const given = model.fields.map((field, place) => read(field, cells[place]));
-  const found = compute(given);
-  for (const [name, texts] of Object.entries(model.texts)) found[name] = texts[found[name] - 1] ?? null;
-  return { ...found, given, interval: found.problem ? null : interval(found) };
-}
-
-function plain(number) {
-  return String(Number(number.toPrecision(4))).replace("-", "−");
-}
-
-function dateText(days) {
-  return new Date(days * DAY).toISOString().slice(0, 10);
-}
-
-function formatted(value) {
-  if (model.gives !== "risk" && !model.levels.length) return plain(value);
-  if (value > 0 && value < 0.001) return "< 0.1%";
+function formatted(value, name = model.gives) {
+  if (name === "risk_class") return model.texts.risk_class[value - 1];
+  if (name === "points" || name === "mean") return plain(value);
+  if (value < 0.001) return value ? "< 0.1%" : "0%";
   return value < 1 && value > 0.999 ? "> 99.9%" : `${(100 * value).toFixed(1)}%`;
 }
 
-function hint(field, place, found) {
-  const value = found.given[place];
+function pointsUnit(points) {
+  return model.gives !== "points" ? "" : points === 1 ? " point" : " points";
+}
+
+function changeText(change) {
+  const size = isRisk ? (100 * Math.abs(change)).toFixed(1) : plain(Math.abs(change), 3);
+  return Number(size) ? size : "0";
+}
+
+// Values of the model, in the unit that the form shows.
+function valuesText(place, ...values) {
+  const field = model.fields[place], unit = unitOf(place) ?? { name: "", factor: 1, offset: 0 };
+  const written = values.map((value) => {
+    if (field.choices.length) return field.choices.find((choice) => read(field, choice.value) === value)?.label ?? plain(value);
+    if (field.isDate) return new Date(value * DAY).toISOString().slice(0, 10);
+    return plain((value - unit.offset) / unit.factor, unit.factor === 1 ? 6 : 3);
+  });
+  return `${written.join(" to ")} ${unit.name}`.trim();
+}
+
+function bandText(place, label) {
+  return `${label} ${model.fields[place].units[0]?.name ?? ""}`.trim();
+}
+
+function answerText(found, place) {
+  const field = model.fields[place], cell = cellOf(place).trim();
+  if (found.wasFilled[place] === 1) return `not known, taken as ${valuesText(place, found.values[place])}`;
+  if (cell === "") return "not known";
+  return field.choices.length ? valuesText(place, found.given[place]) : `${cell} ${unitOf(place)?.name ?? ""}`.trim();
+}
+
+function named(chosen) {
+  // A label's bracket explains it, and is there to be read on the form.
+  const labels = chosen.map((place) => model.fields[place].label.replace(/(.) \(.*\)$/, "$1"));
+  const others = labels.length - MOST_NAMED;
+  return labels.slice(0, MOST_NAMED).join("; ") + (others > 0 ? `; and ${others} more` : "");
+}
+
+// The form
+
+// Why the model refuses this answer, if it does.
+function fault(found, place) {
+  const field = model.fields[place], unit = unitOf(place);
+  if (!field.choices.length && found.given[place] === model.reading.other) {
+    return `${field.label} must be a number, such as ${field.isCount ? "2" : "12.5"}`;
+  }
+  if (found.impossible[place] === 1) {
+    const isConverted = unit !== field.units[0] && !field.limits.includes(null);
+    const text = isConverted ? `${field.label} can only be ${valuesText(place, ...field.limits)}` : field.possible;
+    return text + (field.units.length > 1 ? ". Check the unit" : "");
+  }
+  const problem = model.problems[found.problemPlace];
+  return problem?.places.includes(place) ? problem.text : "";
+}
+
+function hint(found, place, gaps) {
+  const field = model.fields[place], value = found.given[place];
+  const range = field.range.length ? valuesText(place, ...field.range) : "";
   if (controls[place].disabled) return ["Does not apply", false];
-  if (found.wasFilled[place] === 1) {
-    const used = found.values[place];
-    const level = field.choices.find((choice) => read(field, choice) === used);
-    return [`Left empty: taken as ${level ?? (field.isDate ? dateText(used) : plain(used))}`, false];
-  }
-  if (field.choices.length) return [field.isOptional ? "Optional" : "", false];
-  if (value === model.reading.other) return ["Enter a number, such as 12.5", true];
+  if (fault(found, place)) return [fault(found, place), true];
+  if (found.wasFilled[place] === 1) return [`Left empty: taken as ${valuesText(place, found.values[place])}`, false];
   if (value < field.range[0] || value > field.range[1]) {
-    return [`Outside the model's range, ${field.rangeText}. Check the value and its unit`, true];
+    return [`Outside the model's range, ${range}. Check the value and its unit`, true];
   }
-  return [field.isOptional ? "Optional" : field.rangeText, false];
+  const isSpare = Number.isNaN(value) && !gaps.includes(place);
+  return [field.isOptional ? "Optional" : isSpare ? "Not needed for this result" : range, false];
 }
 
-function showContributions(found) {
-  byId("reasons").hidden = !model.contributions || found.problem !== null;
-  if (byId("reasons").hidden) return;
-  const { scale, weights, groups } = model.contributions;
-  const typical = calculate(model.fields.map((field) => field.typical));
-  const relative = scale !== "points" && !typical.problem && typical.filled !== 1;
-  const added = (at) => weights[at] * (found.design[at] - (relative ? typical.design[at] : 0));
-  const values = groups.map(({ places }) => places.reduce((sum, at) => sum + added(at), 0));
-  const largest = Math.max(...values.map(Math.abs)) || 1;
-  const reference = relative ? ", against a typical patient of the development data" : "";
-  byId("scale").textContent = `In ${scale}${reference}. A bar to the right raises the prediction.`;
-  byId("contributions").replaceChildren();
-  groups.forEach(({ label }, place) => {
-    const value = values[place], width = (50 * Math.abs(value)) / largest;
-    const row = byId("contributions").insertRow();
-    const heading = row.appendChild(document.createElement("th"));
-    Object.assign(heading, { scope: "row", textContent: label });
-    const track = Object.assign(row.insertCell(), { className: "track" });
-    const bar = track.appendChild(document.createElement("div"));
-    bar.className = value < 0 ? "bar lower" : "bar";
-    Object.assign(bar.style, { width: `${width}%`, marginLeft: `${value < 0 ? 50 - width : 50}%` });
-    const size = Math.abs(value).toFixed(scale === "points" && Number.isInteger(value) ? 0 : 2);
-    row.insertCell().textContent = Number(size) ? (value < 0 ? "−" : "+") + size : "0";
-  });
-}
+// The answer
 
-function problemText(found) {
-  const fields = model.fields.filter((_, at) => found.needed[at] === 1 && Number.isNaN(found.values[at]));
-  if (!found.problem.endsWith(" is missing")) return `No result: ${found.problem}.`;
-  return fields.length > 2
-    ? `${fields.length} values are still needed.`
-    : `Still needed: ${fields.map((field) => field.label).join("; ")}.`;
-}
-
-function showLevels(found) {
+function show(texts) {
   byId("levels").replaceChildren();
-  (found ? model.levels : []).forEach(([name, textContent], place) => {
-    const row = byId("levels").insertRow(), limits = found.interval?.[place];
+  for (const id of ["result", "interval", "earlier", "class", "action", "caution", "problem"]) {
+    byId(id).textContent = texts[id] || (id === "result" ? "–" : "");
+  }
+}
+
+// For an outcome of several classes: a row for each, in place of one result.
+function showLevels(textsOf) {
+  if (model.levels.length) byId("result").textContent = byId("interval").textContent = "";
+  model.levels.forEach(([name, textContent], place) => {
+    const row = byId("levels").insertRow(), [risk, limits] = textsOf(name, place);
     Object.assign(row.appendChild(document.createElement("th")), { scope: "row", textContent });
-    row.insertCell().textContent = formatted(found[name]);
-    Object.assign(row.insertCell(), { className: "quiet", textContent: limits?.map(formatted).join(" to ") ?? "" });
+    row.insertCell().textContent = risk;
+    if (limits) Object.assign(row.insertCell(), { className: "quiet", textContent: limits });
+    if (limits) byId("interval").textContent = "With 95% confidence intervals";
   });
 }
 
-function showAnswer(found) {
-  const value = found[model.gives];
-  const isBlank = model.fillsIn && found.given.every(Number.isNaN);
-  const isShown = found.problem === null && !isBlank;
-  const show = (id, text) => (byId(id).textContent = (isShown && text) || "");
-  byId("result").textContent = !isShown ? "–" : model.levels.length ? "" : formatted(value);
-  byId("result").dataset.value = isShown ? value : "";
-  showLevels(isShown && found);
-  if (model.levels.length) show("interval", found.interval && "With 95% confidence intervals");
-  else show("interval", found.interval && `95% confidence interval ${found.interval.map(formatted).join(" to ")}`);
-  show("earlier", Object.entries(model.earlier).map(([name, label]) => `${label}: ${formatted(found[name])}`).join(". "));
-  const hasPoints = found.points !== undefined && model.gives !== "points";
-  show("class", [
-    hasPoints && `Points: ${plain(found.points)}`,
-    found.risk_class && `Risk class: ${found.risk_class}`,
-  ].filter(Boolean).join(". "));
-  show("action", found.action);
-  show("caution", [
-    found.outside_range === 1 ? "A value is outside the model's range, so this may be far off." : "",
+function limitsText(limits) {
+  return limits.map((end) => formatted(end)).join(" to ");
+}
+
+function classText(points, riskClass) {
+  const hasPoints = points !== undefined && model.gives !== "points";
+  return [hasPoints && `Points: ${points}`, riskClass && `Risk class: ${riskClass}`].filter(Boolean).join(". ");
+}
+
+function cautionText(found) {
+  const outside = places.some((place) => {
+    const [low, high] = model.fields[place].range;
+    return found.given[place] < low || found.given[place] > high;
+  });
+  return [
+    outside || found.outside_range === 1 ? "A value is outside the model's range, so this may be far off." : "",
     found.filled === 1 ? "Empty values were filled in by the model's rule." : "",
-  ].join(" ").trim());
-  byId("problem").textContent = isBlank ? "Enter what is known." : isShown ? "" : problemText(found);
-  showContributions(isBlank ? { problem: "" } : found);
+  ].join(" ").trim();
+}
+
+function showResult(found) {
+  show({
+    result: formatted(found[model.gives]),
+    interval: found.interval && !model.levels.length && `95% confidence interval ${limitsText(found.interval)}`,
+    earlier: Object.entries(model.earlier).map(([name, label]) => `${label}: ${formatted(found[name], name)}`).join("\n"),
+    class: classText(found.points === undefined ? undefined : plain(found.points), found.risk_class),
+    action: found.action,
+    caution: cautionText(found),
+  });
+  showLevels((name, place) => [formatted(found[name]), found.interval && limitsText(found.interval[place])]);
+  byId("result").dataset.value = found[model.gives];
+}
+
+function showRemaining(found, gaps) {
+  const ends = remaining(found.given, gaps);
+  if (!ends) return show({ problem: `Still needed: ${named(gaps)}.` });
+  const span = (name) => ends[name] && [...new Set(ends[name].map((end) => formatted(end.found[name], name)))].join(" to ");
+  const [lowest, highest] = ends.risk_class?.map((end) => end.found.risk_class) ?? [];
+  const isSettled = lowest !== undefined && lowest === highest;
+  const weighed = gapsByWeight(ends, gaps);
+  const isBounded = gaps.some((place) => model.fields[place].isSmooth && model.fields[place].range.length);
+  const whatever = `, whatever is missing${isBounded ? " (within the model's range)" : ""}`;
+  show({
+    result: span(model.gives),
+    class: classText(span("points"), span("risk_class") && span("risk_class") + (isSettled ? whatever : "")),
+    action: isSettled && model.texts.action?.[lowest - 1],
+    caution: cautionText(found),
+    problem: `${isSettled ? "Missing" : "Still needed"}: ${named(weighed.map(({ place }) => place))}.`,
+  });
+  showLevels((name) => [span(name)]);
+  byId("result").className = "range";
+  const lines = gaps.length === 1 && !model.fields[gaps[0]].isSmooth
+    ? linesOfOneGap(found, gaps[0])
+    : weighed.map((gap) => lineOfGap(gap, isSettled));
+  if (isBounded) lines.push("A missing measurement is taken to lie within the range shown beside it.");
+  byId("settling").replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
+  byId("unknown").hidden = false;
+}
+
+function lineOfGap({ place, swing, settles }, isSettled) {
+  const unit = isRisk ? " percentage points" : pointsUnit(swing);
+  const moves = `${named([place])}: can move ${subject} by ${changeText(swing)}${unit}`;
+  return moves + (settles && !isSettled ? ", and would settle the class." : ".");
+}
+
+function linesOfOneGap(found, place) {
+  const lines = model.fields[place].tries.map(({ label }, at) => {
+    const other = computeWith(found.given, place, tries[place][at]);
+    const results = other && [
+      formatted(other[model.gives]),
+      classText(other.points === undefined ? undefined : plain(other.points), other.risk_class && formatted(other.risk_class, "risk_class")),
+    ];
+    return results && `${named([place])}: ${bandText(place, label)} makes ${subject} ${results[0]}${pointsUnit(other.points)}. ${results[1]}`.trim();
+  });
+  return [...new Set(lines.filter(Boolean))];
+}
+
+// What each answer does
+
+function pointRows(found) {
+  return model.items.map((own, at) => ({
+    label: own.map((place) => named([place])).join("; ") || "Starting points",
+    detail: own.filter((place) => !controls[place].disabled).map((place) => answerText(found, place)).join("; "),
+    change: found.items[at],
+    size: plain(Math.abs(found.items[at])),
+  }));
+}
+
+function effectRows(found) {
+  return places.flatMap((place) => {
+    const effect = effectOf(found, place);
+    if (!effect) return [];
+    const other = model.fields[place].isSmooth ? valuesText(place, effect.other) : bandText(place, effect.label);
+    const against = effect.change ? `, against ${other}` : model.fields[place].isSmooth ? "" : ", the lowest";
+    return { label: named([place]), detail: answerText(found, place) + against, change: effect.change, size: changeText(effect.change) };
+  });
+}
+
+function showReasons(rows) {
+  const changes = rows.map(({ change }) => change || 0);
+  const lowest = Math.min(0, ...changes), width = Math.max(0, ...changes) - lowest || 1;
+  const percent = (amount) => `${(100 * amount) / width}%`;
+  byId("reasons").hidden = !rows.length;
+  byId("reasons").style.setProperty("--zero", percent(-lowest));
+  byId("scale").textContent = model.items ? "" : `What each adds to ${subject} for this patient${isRisk ? ", in percentage points" : ""}, with the other answers as they are. These do not add up, and are not the effects of treatment.`;
+  byId("contributions").replaceChildren();
+  for (const { label, detail, change, size } of rows) {
+    const row = byId("contributions").insertRow();
+    const heading = row.appendChild(Object.assign(document.createElement("th"), { scope: "row", textContent: `${label} ` }));
+    heading.appendChild(document.createElement("small")).textContent = detail;
+    const bar = Object.assign(row.insertCell(), { className: "track" }).appendChild(document.createElement("div"));
+    bar.className = change < 0 ? "bar lower" : "bar";
+    Object.assign(bar.style, { width: percent(Math.abs(change) || 0), marginLeft: percent(Math.min(change || 0, 0) - lowest) });
+    row.insertCell().textContent = Number.isNaN(change) ? "?" : size === "0" ? "0" : (change < 0 ? "−" : "+") + size;
+  }
+}
+
+// The summary to copy or print
+
+function showSummary(found) {
+  byId("answers").replaceChildren();
+  for (const place of places.filter((own) => !controls[own].disabled)) {
+    const row = byId("answers").insertRow();
+    row.appendChild(document.createElement("th")).textContent = model.fields[place].label;
+    row.insertCell().textContent = answerText(found, place);
+  }
+  stamp();
+}
+
+function stamp() {
+  const now = new Date(), local = new Date(now - now.getTimezoneOffset() * 60000).toISOString();
+  byId("dated").textContent = `Calculated on ${local.slice(0, 10)} at ${local.slice(11, 16)}.`;
+}
+
+function summaryText() {
+  stamp();
+  const texts = (selector) => [...document.querySelectorAll(selector)].map((element) => element.textContent);
+  const purposes = texts("#purpose dd");
+  return [
+    ...texts("h1"),
+    ...texts("#purpose dt").map((heading, at) => `${heading}: ${purposes[at]}`),
+    ...[...byId("answers").rows].map((row) => `- ${row.cells[0].textContent}: ${row.cells[1].textContent}`),
+    `${byId("heading").textContent}: ${byId("result").textContent}`,
+    ...[...byId("levels").rows].map((row) => [...row.cells].map((cell) => cell.textContent).join("  ")),
+    ...texts("#answer p:not(.headline), #dated"),
+  ].filter(Boolean).join("\n");
+}
+
+// The newer clipboard interface is closed to pages that an intranet serves by plain http.
+function copy() {
+  const put = (event) => {
+    event.clipboardData.setData("text/plain", summaryText());
+    event.preventDefault();
+  };
+  document.addEventListener("copy", put);
+  byId("copy").textContent = document.execCommand("copy") ? "Copied" : "Cannot copy here";
+  document.removeEventListener("copy", put);
 }
 
 function update() {
-  const entered = calculate(controls.map((control) => control.value));
+  const units = places.map(unitOf), entered = calculate(places.map(cellOf), units);
   controls.forEach((control, at) => (control.disabled = entered.applies[at] === 0 && entered.needed[at] === 0));
-  const found = calculate(controls.map((control) => (control.disabled ? "" : control.value)));
-  model.fields.forEach((field, place) => {
-    const [textContent, isWrong] = hint(field, place, found);
+  const found = calculate(places.map((place) => (controls[place].disabled ? "" : cellOf(place))), units);
+  const faults = new Set(places.map((place) => fault(found, place)).filter(Boolean));
+  const isBlank = places.length > 0 && found.given.every(Number.isNaN);
+  const gaps = places.filter((at) => isBlank || (found.needed[at] === 1 && Number.isNaN(found.values[at])));
+  const isIncomplete = !isBlank && !faults.size && Boolean(found.problem?.endsWith(" is missing"));
+  const isComplete = !isBlank && !found.problem;
+  for (const place of places) {
+    const [textContent, isWrong] = hint(found, place, faults.size ? places : gaps);
     Object.assign(byId(`input-${place}-hint`), { textContent, className: isWrong ? "warning" : "hint" });
     controls[place].setAttribute("aria-invalid", isWrong);
-  });
-  showAnswer(found);
+  }
+  chosen = new Set(document.querySelectorAll("input:checked"));
+  byId("unknown").hidden = true;
+  byId("result").className = byId("result").dataset.value = "";
+  byId("copy").textContent = "Copy";
+  if (isComplete) showResult(found);
+  else if (isIncomplete) showRemaining(found, gaps);
+  else if (isBlank) show({ problem: "Enter what is known." });
+  else show({ caution: `No result: ${[...faults].join("; ") || found.problem}.` });
+  showReasons(model.items ? (isComplete || isIncomplete ? pointRows(found) : []) : isComplete ? effectRows(found) : []);
+  showSummary(found);
 }
 
+// A ward keeps its laboratory's units from one patient to the next.
+function clear() {
+  const units = [...document.querySelectorAll("select.unit")].map((select) => [select, select.value]);
+  byId("patient").reset();
+  for (const [select, value] of units) select.value = value;
+  update();
+  scrollTo(0, 0);
+}
+
+byId("patient").addEventListener("click", ({ target }) => {
+  if (target.matches(".sign")) {
+    const input = byId(target.dataset.for);
+    input.value = input.value.startsWith("-") ? input.value.slice(1) : `-${input.value}`;
+    input.focus();
+    update();
+  } else if (chosen.has(target)) { // a second press makes an answer unknown again
+    target.checked = false;
+    update();
+  }
+});
 byId("patient").addEventListener("input", update);
 byId("patient").addEventListener("submit", (event) => event.preventDefault());
-byId("patient").addEventListener("reset", () => setTimeout(update));
+byId("copy").addEventListener("click", copy);
+byId("print").addEventListener("click", () => print());
+byId("clear").addEventListener("click", clear);
+window.addEventListener("beforeprint", stamp);
 window.addEventListener("pageshow", update);
 update();

@@ -1,102 +1,105 @@
 """A model as one HTML page that needs no network."""
 
-from functools import partial
+import re
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from prognos.bedside.items import grouped
+from prognos.errors import PrognosError
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.tree import Call, Name, Node, joined, number_text, walk
+from prognos.expressions.tree import Call, Name, Node, joined, names, number_text, walk
 from prognos.measures.intervals import Z
-from prognos.models.class_links import BaselineLogit, CumulativeLogit
+from prognos.models.class_links import CumulativeLogit
 from prognos.models.equation import Equation
-from prognos.models.fields import choices, typical_text
+from prognos.models.inputs import TOO_FEW
 from prognos.models.link_expressions import INCIDENCE
+from prognos.models.parts import Coefficient
 from prognos.models.printing import describe_model
 from prognos.presentation.exports.program import Program
+from prognos.presentation.exports.questions import limiting, name_of, question
 from prognos.presentation.exports.steps import FALSE, StepList, risk_steps, written
-from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.wording import date, printable, result_label, title
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER
+from prognos.presentation.exports.words import heading, purpose
+from prognos.presentation.wording import printable, result_label
 
 
 def to_calculator(program: Program) -> str:
     """The page. Users' text reaches it only escaped, or as JSON that is shown as text."""
     folder, model = files(__package__), program.model
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    scripts = ((folder / name).read_text("utf-8") for name in ("calculation.js", "calculator.js"))
     page = environment.from_string((folder / "calculator.html.jinja").read_text("utf-8")).render(
-        title=title(model),
+        title=heading(model),
+        purpose=purpose(model),
         result_label=result_label(model),
-        predicts=model.provenance.predicts,
-        disease=model.provenance.disease,
-        population=model.provenance.population,
+        citation=model.provenance.citation,
         description=describe_model(model),
         model=_model(program),
         formulas=_formulas(program),
-        script=(folder / "calculator.js").read_text("utf-8"),
+        script="\n".join(scripts),
         style=(folder / "calculator.css").read_text("utf-8"),
     )
     return printable(page)
 
 
 def _model(program: Program) -> dict[str, Any]:
-    model, part = program.model, program.model.parts[0]
-    covariance = None if model.link.has_parameters else part.covariance
+    model, places = program.model, {name: place for place, name in enumerate(program.fields)}
+    terms = [own for part in model.parts for own in part.coefficients]
     return {
-        "fields": [_field(reading, model) for reading in program.readings],
-        "reading": {"words": WORDS, "other": OTHER, "lookAlike": LOOK_ALIKE},
+        "fields": [question(reading, model) for reading in program.readings],
+        "reading": {"other": OTHER, "lookAlike": LOOK_ALIKE},
         "texts": {name: output.texts for name, output in program.outputs.items() if output.texts},
+        "problems": [_problem(text, program) for text in program.outputs["problem"].texts],
         "earlier": {name: result_label(model.at(time)) for name, time in program.earlier.items()},
         "hazards": program.hazards,
-        "covariance": program.class_link.covariance if program.class_link else covariance,
+        "covariances": _covariances(program),
         "levels": list(program.levels.items()),
         "isCumulative": isinstance(model.link, CumulativeLogit),
         "z": Z,
-        "gives": next(iter(program.outputs)),
-        "fillsIn": program.rule is not None,
-        "contributions": _contributions(program),
+        "gives": [*program.levels][-1] if program.levels else next(iter(program.outputs)),
+        "alsoGives": [*program.levels, *sorted(program.outputs.keys() & {"points", "risk_class"})],
+        "together": [[places[name] for name in columns] for columns in grouped(terms)],
+        "items": [[places[name] for name in columns] for columns in _items(model)] or None,
     }
 
 
-def _field(reading: Reading, model: Equation) -> dict[str, Any]:
-    field = reading.field
-    ends = field.range if field.range and not choices(field) else ()
-    write = date if field.is_date else partial(number_text, digits=4)
-    return {
-        "name": field.name,
-        "label": field.label or field.name,
-        "unit": "" if field.is_date else field.unit,
-        "isDate": field.is_date,
-        "choices": choices(field),
-        "codes": list(reading.codes.items()),
-        "lookAlikes": reading.look_alikes,
-        "stems": reading.stems,
-        "range": ends,
-        "rangeText": " to ".join(map(write, ends)),
-        "typical": typical_text(field),
-        "isOptional": field.name not in model.predictors,
-    }
-
-
-def _contributions(program: Program) -> dict[str, Any] | None:
-    """Groups of coefficients, weighted so that more means a higher risk."""
-    model, coefficients = program.model, program.model.parts[0].coefficients
-    if model.link.is_risk_itself or not coefficients or isinstance(model.link, BaselineLogit):
+def _covariances(program: Program) -> list[Any] | None:
+    if link := program.class_link:
+        return [link.covariance] if link.covariance else None
+    try:
+        return [covariance.tolist() for covariance in program.model.covariances()]
+    except PrognosError:
         return None
-    total = joined("+", model.parts[0].nodes)
-    are_points = not model.is_score and model.classes is not None and model.classes.points == total
-    labels = {name: field.label or name for name, field in program.fields.items()}
-    sign, scale = model.link.direction, model.link.scale
-    return {
-        "scale": "points" if are_points else scale,
-        "weights": [1.0 if are_points else sign * own.value for own in coefficients],
-        "groups": [
-            {"label": ", ".join(labels[name] for name in columns), "places": places}
-            for columns, places in grouped(coefficients).items()
-            if columns
-        ],
+
+
+def _problem(text: str, program: Program) -> dict[str, Any]:
+    """A refusal of values that are each possible: the fields to mark, and the words for them."""
+    is_about_values = text.endswith((" is undefined", " must be 1 or 0", TOO_FEW))
+    found = {
+        place: name_of(field)
+        for place, (name, field) in enumerate(program.fields.items())
+        if is_about_values and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
     }
+    reason = TOO_FEW if text.endswith(TOO_FEW) else "the model cannot use this value"
+    return {"places": list(found), "text": f"{' with '.join(found.values())}: {reason}"}
+
+
+def _items(model: Equation) -> dict[tuple[str, ...], Node]:
+    """A score's points, by the columns that earn them. Any other model has none."""
+    total = model.parts[0].node if model.is_score else model.classes and model.classes.points
+    summands = _summands(total) if total else []
+    constants = [node for node in summands if not names(node) and node != FALSE]
+    terms = [Coefficient("", node, 1.0) for node in summands if names(node)]
+    groups = {own: [terms[at].node for at in places] for own, places in grouped(terms).items()}
+    return {own: joined("+", nodes) for own, nodes in ({(): constants} | groups).items() if nodes}
+
+
+def _summands(node: Node) -> list[Node]:
+    if isinstance(node, Call) and node.operator == "+":
+        return [own for argument in node.arguments for own in _summands(argument)]
+    return [node]
 
 
 def _formulas(program: Program) -> str:
@@ -105,6 +108,11 @@ def _formulas(program: Program) -> str:
     lists = {
         "design": program.design(0),
         "linear": program.linears,
+        "items": [program.translation.value(node) for node in _items(program.model).values()],
+        "impossible": [
+            program.do("or", *map(program.is_impossible, limiting(field, program.model)))
+            for field in fields
+        ],
         "applies": [program.applies(field) for field in fields],
         "needed": [program.needs.get(field.name, FALSE) for field in fields],
         "wasFilled": [program.filled.get(field.name, FALSE) for field in fields],
@@ -114,7 +122,7 @@ def _formulas(program: Program) -> str:
     results = [*singles.values(), *(node for nodes in lists.values() for node in nodes)]
     steps = program.do.needed_for(results)
     link, do = program.model.link, StepList()
-    linears = [Name("linear")] * len(program.linears)
+    linears = [Name("linear"), *[Name("stratum")] * (len(program.linears) - 1)]
     risk = (
         risk_steps(do, link.risk(linears, program.time))
         if link.gives_risk and not program.levels
@@ -135,7 +143,7 @@ def _formulas(program: Program) -> str:
             *(f"    {name}: {_formula(node)}," for name, node in singles.items()),
             *(f"    {name}: [{', '.join(map(_formula, nodes))}]," for name, nodes in lists.items()),
             "  };\n}",
-            "function riskAt(linear) {",
+            "function riskAt(linear, stratum) {",
             *(f"  const {name} = {_formula(node)};" for name, node in link_steps.items()),
             f"  return {_formula(risk)};\n}}",
         ]

@@ -12,8 +12,9 @@ from prognos.files import FilePath, write_bytes
 from prognos.models.printing import describe_model
 from prognos.models.sharing import announce_refusals
 from prognos.presentation.blocks import Chart
-from prognos.presentation.exports.kinds import OPTIONS, kind_of
+from prognos.presentation.exports.kinds import OPTIONS, WORDS_AND_LIMITS, kind_of
 from prognos.presentation.exports.program import Program
+from prognos.presentation.exports.words import described
 from prognos.presentation.formats.pictures import Picture
 from prognos.results.result import Result
 
@@ -40,6 +41,9 @@ def export(
             of `points`.
         min_cell: As in `Equation.shared`, which every kind is made from.
         horizon: The time by which risk is predicted, if not the model's own.
+        title, disease, population, predicts: What the export says of the model.
+        possible: For a number, the lowest and the highest value that get a prediction.
+        kinds: For a number, whether it is a "measurement", "count", "yes_no" or "date".
         fill_in: Calculator, sql, xlsx: True fills in missing inputs by the model's own rule.
         dialect: Sql: "sqlite" (the default), "duckdb" or "postgresql".
         table: Sql: the table to read. The default is "patients".
@@ -56,7 +60,9 @@ def export(
     target = Path(path)
     kind = kind_of(target, to)
     known = list(signature(points).parameters)[1:] if kind == "points" else OPTIONS[kind]
-    check_options(f"The export '{kind}'", options, known)
+    check_options(f"The export '{kind}'", options, [*known, *WORDS_AND_LIMITS])
+    stated = {key: options.pop(key) for key in WORDS_AND_LIMITS if key in options}
+    model = described(model, **stated)
     if kind == "points":
         is_score = isinstance(model, Result) and model.analysis == "points" and not options
         score = model if is_score else points(model, min_cell=min_cell, **options)

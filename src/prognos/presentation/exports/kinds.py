@@ -13,6 +13,14 @@ ENDINGS = {
     "nomogram": (".pdf", ".svg", ".png"),
     "points": (".pdf", ".svg", ".png", ".html", ".docx", ".csv", ".json"),
 }
+WORDS_AND_LIMITS = (
+    "title",
+    "disease",
+    "population",
+    "predicts",
+    "possible",
+    "kinds",
+)  # of any kind
 OPTIONS = {
     "calculator": ("horizon", "fill_in"),
     "sql": ("horizon", "fill_in", "dialect", "table", "keep"),

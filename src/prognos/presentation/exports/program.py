@@ -44,6 +44,7 @@ class Program:
         numbered = enumerate(self.fields.values(), 1)
         self.readings = [self.code.reading(f"input_{number}", field) for number, field in numbered]
         self.given = {reading.field.name: self._legible(reading) for reading in self.readings}
+        self._as_given = Translation(self.do, self.code, self.given)
         self.columns, self.filled = self._filled()
         self.translation = Translation(self.do, self.code, self.columns)
         self.needs = self.translation.needs(model.nodes)
@@ -80,6 +81,18 @@ class Program:
         """1 where an input applies."""
         return self.translation.value(field.when) if field.when else TRUE
 
+    def is_impossible(self, field: Input) -> Node:
+        """1 where the value that was given is so. One that was filled in is not judged."""
+        do, (low, high) = self.do, field.limits
+        value = self._as_given.value(field.node)
+        faults = [] if low is None else [do("<", value, low)]
+        faults += [] if high is None else [do(">", value, high)]
+        faults += [do(">", value, do("floor", value))] if field.is_whole else []
+        if not faults:
+            return FALSE
+        applies = self._as_given.value(field.when) if field.when else TRUE
+        return do("coalesce", do("and", applies, do("or", *faults)), 0)
+
     def _fields(self) -> dict[str, Input]:
         """The predictors, then any other inputs that inform the fill-in rule."""
         fields = fields_of(self.model)
@@ -98,7 +111,7 @@ class Program:
         """Each column's value, and whether it was filled in."""
         do, columns, filled = self.do, dict(self.given), {}
         if self.rule:
-            needs = Translation(do, self.code, self.given).needs(self.model.nodes)
+            needs = self._as_given.needs(self.model.nodes)
             for name, guess in guesses(do, self.rule, self.code, self.given).items():
                 if name in needs:
                     filled[name] = do.named(do("and", needs[name], do("missing", columns[name])))
@@ -171,6 +184,9 @@ class Program:
         for reading in self.readings:
             if not reading.field.levels:
                 yield f"{reading.field.name} is not a number", do("==", Name(reading.name), OTHER)
+        for described in self.model.inputs:
+            impossible = self.is_impossible(described)
+            yield f"{described.name} can only be {described.possible_text}", impossible
         for name, needed in self.needs.items():
             yield f"{name} is missing", do("and", needed, do("missing", self.columns[name]))
         for described in self.model.inputs:
@@ -181,9 +197,6 @@ class Program:
                 problem = "has a level that the model does not know"
                 problem = f"holds, and {TOO_FEW}" if described.is_guard else problem
                 yield f"{described.name} {problem}", unseen
-            if described.possible:
-                impossible = self._is_outside(described, *described.possible)
-                yield f"{described.name} can only be {described.possible_text}", impossible
         for node in self.model.nodes:
             yield from translation.faults(node)
         if self.model.link.conditions:

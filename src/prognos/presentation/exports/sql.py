@@ -10,7 +10,7 @@ from prognos.models.link_expressions import INCIDENCE
 from prognos.options.models import USUAL_DIALECT, USUAL_TABLE
 from prognos.presentation.exports.program import Output, Program
 from prognos.presentation.exports.steps import written
-from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Reading
 from prognos.presentation.wording import result_label, title
 
 _MOST_COLUMNS = 1_600  # PostgreSQL's limit
@@ -143,8 +143,8 @@ def _read(reading: Reading, form: _Dialect) -> str:
     alike += [f"SUBSTR({lower}, 1, {len(stem)}) = {_text(stem)}" for stem in reading.stems]
     cases += [(condition, _number(LOOK_ALIKE, form)) for condition in alike]
     cases.append((form.is_number.format(cell), form.as_number.format(cell)))
-    for answer in (1, 0):
-        words = ", ".join(_text(word) for word, number in WORDS.items() if number == answer)
+    for answer in (1, 0) if reading.words else ():
+        words = ", ".join(_text(word) for word, number in reading.words.items() if number == answer)
         cases.append((f"{lower} IN ({words})", _number(answer, form)))
     lines = "".join(f"\n      WHEN {condition} THEN {value}" for condition, value in cases)
     return f"CASE{lines}\n      ELSE {_number(OTHER, form)} END"

@@ -62,6 +62,11 @@ class Reading:
     codes: dict[str, float]
 
     @property
+    def words(self) -> dict[str, int]:
+        """The words that it takes for 1 and 0."""
+        return WORDS if self.field.takes_answers else {}
+
+    @property
     def look_alikes(self) -> list[str]:
         """Where unmentioned levels are the reference: lower-case texts that are refused."""
         if not self.field.open_levels:

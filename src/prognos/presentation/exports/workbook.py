@@ -17,17 +17,21 @@ from prognos.models.printing import describe_model
 from prognos.options.models import USUAL_ROWS
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.steps import written
-from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, WORDS, Reading
-from prognos.presentation.wording import plain, printable, result_label, title
+from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Reading
+from prognos.presentation.exports.words import heading, purpose
+from prognos.presentation.wording import date, plain, printable, result_label
 
 _MOST_COLUMNS, _MOST_CHARACTERS = 16_384, 300_000_000
 _FIRST_INPUT_ROW = 4
+_ENTRY = {"bg_color": "#FFF8E1", "border": 1, "border_color": "#BBBBBB", "align": "right"}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 15},
     "heading": {"bold": True, "bottom": 1, "text_wrap": True, "valign": "top"},
     "label": {"text_wrap": True, "valign": "top"},
     "hint": {"font_color": "#595959", "valign": "top", "align": "left", "indent": 1},
-    "entry": {"bg_color": "#FFF8E1", "border": 1, "border_color": "#BBBBBB", "align": "right"},
+    "entry": _ENTRY,
+    "text_entry": _ENTRY | {"num_format": "@"},  # or Excel makes a date of the level 1-3
+    "date_entry": _ENTRY | {"num_format": "yyyy-mm-dd"},
     "risk": {"bold": True, "num_format": "0.0%", "align": "right"},
     "mean": {"bold": True, "num_format": "0.000", "align": "right"},
     "result": {"align": "right"},
@@ -81,14 +85,16 @@ class _Writer:
         _fit_to_page(sheet)
         for column, width in enumerate((44, 30, 44)):
             sheet.set_column(column, column, width)
-        sheet.write_string(0, 0, printable(title(model)), style["title"])
-        if model.provenance.predicts:
-            sheet.write_string(1, 0, printable(f"Predicts {model.provenance.predicts}."))
+        sheet.write_string(0, 0, printable(heading(model)), style["title"])
+        said = "\n".join(f"{name}: {text}" for name, text in purpose(model).items())
+        sheet.merge_range(1, 0, 1, 2, "", style["label"])
+        sheet.write_string(1, 0, "\n".join(map(printable, said.splitlines())), style["label"])
+        sheet.set_row(1, 16 * (1 + said.count("\n") + len(said) // 200))
         sheet.write_row(_FIRST_INPUT_ROW - 1, 0, ["Input", "Value", ""], style["heading"])
         for row, field in enumerate(self.fields, _FIRST_INPUT_ROW):
             sheet.write_string(row, 0, printable(caption(field)), style["label"])
             sheet.set_row(row, 16 * min(1 + len(caption(field)) // 42, 8))
-            sheet.write_blank(row, 1, None, style["entry"])
+            sheet.write_blank(row, 1, None, self._entry_style(field))
             sheet.write_string(row, 2, printable(_hint(field)), style["hint"])
             self._offer_choices(sheet, (row, 1, row, 1), field)
         end = _FIRST_INPUT_ROW + len(self.fields)
@@ -114,14 +120,16 @@ class _Writer:
         _fit_to_page(sheet)
         sheet.freeze_panes(1, 1)
         headings = ["patient", *(field.name for field in self.fields), *self.program.outputs]
-        for column, heading in enumerate(headings):
-            sheet.write_string(0, column, printable(heading), self.style["heading"])
-            is_wide = column > count and heading in ("action", "problem")
-            sheet.set_column(column, column, 45 if is_wide else min(max(len(heading) + 3, 11), 30))
+        for column, name in enumerate(headings):
+            sheet.write_string(0, column, printable(name), self.style["heading"])
+            is_wide = column > count and name in ("action", "problem")
+            sheet.set_column(column, column, 45 if is_wide else min(max(len(name) + 3, 11), 30))
         for column, field in enumerate(self.fields, 1):
             self._offer_choices(sheet, (1, column, rows, column), field)
+        styles = [self.style["text_entry"], *map(self._entry_style, self.fields)]
         for row in range(1, rows + 1):
-            sheet.write_row(row, 0, [None] * (count + 1), self.style["entry"])
+            for column, style in enumerate(styles):
+                sheet.write_blank(row, column, None, style)
             cells = [f"Patients!{xl_rowcol_to_cell(row, at + 1)}" for at in range(count)]
             self._work(row + 1, cells)
             is_unused = f"COUNTA(A{row + 1}:{xl_col_to_name(count)}{row + 1})=0"
@@ -152,6 +160,11 @@ class _Writer:
             options = {"validate": "list", "source": source, "show_error": not field.open_levels}
             sheet.data_validation(*cells, options)
 
+    def _entry_style(self, field: Input) -> Any:
+        if not field.has_numeric_levels:
+            return self.style["text_entry"]
+        return self.style["date_entry" if field.is_date else "entry"]
+
     def _style_of(self, name: str, for_text: str) -> Any:
         if self.program.outputs[name].texts:
             return self.style[for_text]
@@ -170,7 +183,10 @@ def _hint(field: Input) -> str:
     if choices(field):
         hints.insert(0, "choose from the list")
     elif field.range:
-        hints.insert(0, " to ".join(number_text(end, 4) for end in field.range))
+        ends = (date(end) if field.is_date else number_text(end, 4) for end in field.range)
+        hints.insert(0, " to ".join(ends))
+    elif field.limits != (None, None):
+        hints.insert(0, field.possible_text)
     return "; ".join(hints)
 
 
@@ -226,9 +242,11 @@ class SheetFormulas:
     def _read(self, reading: Reading, cell: str) -> str:
         """A number stored as text is refused, since its decimal mark depends on the reader."""
         text, formula = f"TRIM({cell})", _number(OTHER)
-        for word, number in WORDS.items():
+        for word, number in reading.words.items():
             formula = f'IF(LOWER({text})="{word}",{number},{formula})'
-        formula = f"IF(ISLOGICAL({cell}),IF({cell},1,0),IF(ISNUMBER({cell}),{cell},{formula}))"
+        number = f"{cell}-DATE(1970,1,1)" if reading.field.is_date else cell
+        answer = f"IF({cell},1,0)" if reading.words else _number(OTHER)
+        formula = f"IF(ISLOGICAL({cell}),{answer},IF(ISNUMBER({cell}),{number},{formula}))"
         if reading.look_alikes:
             alike = f"SUMPRODUCT(1*EXACT({self.place_of(reading.look_alikes)},LOWER({text})))"
             if reading.stems:

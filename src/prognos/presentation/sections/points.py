@@ -68,7 +68,7 @@ def blocks(result: Result) -> list[Block]:
     shown: list[Block] = [
         Chart("points", "The points chart.", partial(points_card, result), in_report=False),
         frame_table("points", "Points for each predictor", once),
-        frame_table("totals", f"The {word} for each total", totals, percent=["risk"]),
+        frame_table("totals", f"The {word} for each total", _totals(result)),
         Table("classes", "Risk classes.", _classes(result)),
     ]
     if result.groups:
@@ -95,8 +95,32 @@ def _classes(result: Result) -> pd.DataFrame:
     for row in result.tables["classes"].to_dict("records"):
         points = _span(str(row["points_from"]), str(row["points_to"]))
         ends = (_predicted(result, row[f"predicted_{end}"]) for end in ("from", "to"))
-        rows.append((row["risk_class"], points, _span(*ends), row.get("action")))
-    return pd.DataFrame(rows, columns=["Class", "Points", "Predicted", "Action"]).dropna(axis=1)
+        seen = _patients(row), _observed(result, row)
+        rows.append((row["risk_class"], points, _span(*ends), *seen, row.get("action")))
+    headings = ["Class", "Points", "Predicted", "Patients", "Observed (95% CI)", "Action"]
+    return pd.DataFrame(rows, columns=headings).dropna(axis=1, how="all").fillna("–")
+
+
+def _patients(row: dict[Any, Any]) -> str | None:
+    return None if pd.isna(row.get("patients")) else f"{row['patients']:,.0f}"
+
+
+def _observed(result: Result, row: dict[Any, Any]) -> str | None:
+    if pd.isna(row.get("observed")):
+        return None
+    write = wording.number if wording.is_continuous(result) else wording.percent
+    limits = "" if pd.isna(row["lower"]) else f" ({write(row['lower'])} to {write(row['upper'])})"
+    return write(row["observed"]) + limits
+
+
+def _totals(result: Result) -> pd.DataFrame:
+    """Totals that would print alike share a row."""
+    table = result.tables["totals"]
+    word = str(table.columns[1])
+    table = table.assign(**{word: [_predicted(result, value) for value in table[word]]})
+    runs = table.groupby([word, "risk_class"], sort=False, as_index=False)["points"]
+    joined = runs.agg(lambda own: _span(str(own.min()), str(own.max())))
+    return joined[["points", word, "risk_class"]]
 
 
 def points_card(result: Result) -> Figure:
@@ -196,14 +220,14 @@ def _card_items(card: _Card, result: Result) -> None:
 
 
 def _card_totals(card: _Card, result: Result) -> None:
-    table = result.tables["totals"]
+    table = _totals(result)
     word = str(table.columns[1])
     card.heading(f"2. Read off the {word}{result.facts['by_horizon']}")
     shown = np.unique(np.linspace(0, len(table) - 1, _MOST_TOTALS).round().astype(int))
     for start in range(0, len(shown), _TOTALS_PER_ROW):
         rows = table.iloc[shown[start : start + _TOTALS_PER_ROW]]
-        predicted = [_predicted(result, value) for value in rows[word]]
-        for name, cells in (("Total", map(str, rows["points"])), (word.title(), predicted)):
+        totals = rows["points"].str.replace(" to ", "–")
+        for name, cells in (("Total", totals), (word.title(), rows[word])):
             weight = "bold" if name == "Total" else "normal"
             card.write(0, name, fontweight=weight)
             for place, cell in enumerate(cells, 1):
@@ -223,4 +247,8 @@ def _card_classes(card: _Card, result: Result) -> None:
         card.write(0.38, row["Predicted"])
         card.write(0.58, action)
         card.down(1 + max(name.count("\n"), action.count("\n")))
+        if row.get("Observed (95% CI)", "–") != "–":
+            seen = f"Observed in {row['Patients']} patients: {row['Observed (95% CI)']}"
+            card.write(0.2, seen, color=style.GREY)
+            card.down()
         card.rule()

@@ -100,6 +100,15 @@ def agreement(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
 RULE_MEASURES = ("treated", "missed", "spared", "sensitivity", "specificity", "ppv", "npv", "cost")
 
 
+def classes(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """Of a points score, or of a decision rule."""
+    if "risk_class" not in table:
+        counts = ("treated_by_clinicians",)
+        return Groups(("class",), "observed_risk", counts, RULE_MEASURES)(table, draft)
+    spans = (f"{what}_{end}" for what in ("points", "predicted") for end in ("from", "to"))
+    return Groups(("risk_class", "action", *spans), "observed")(table, draft)
+
+
 def series(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """A time point is a group of patients or, where it has no denominator, a count."""
     if "patients" in table and table["patients"].notna().any():

@@ -105,8 +105,13 @@ def inner_ranges(ordered: Any) -> tuple[tuple[float, ...], ...]:
         if len(ordered) < 2 * count:
             return (*ranges, (float(count),))
         low, high = ordered[[count - 1, -count]].tolist()
-        ends = []
-        for value, rounded in zip((low, high), round_ends(low, high), strict=True):
+        # With a long tail, a step that suits the whole range would pass over most patients.
+        middle, ends = float(ordered[len(ordered) // 2]), []
+        lowest = round_ends(low, min(high, low + 4 * (middle - low)) if middle > low else high)[0]
+        highest = round_ends(max(low, high - 4 * (high - middle)) if middle < high else low, high)[
+            1
+        ]
+        for value, rounded in ((low, lowest), (high, highest)):
             tied = np.searchsorted(ordered, value, "right") - np.searchsorted(ordered, value)
             ends.append(float(value if tied >= count else rounded))
         ranges.append((float(count), *ends))

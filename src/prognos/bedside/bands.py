@@ -1,0 +1,160 @@
+"""Cutting a measurement into the bands of a points chart."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from prognos.bedside.items import ChartItem, Predictor, State, bands_at
+from prognos.data.columns import Columns
+from prognos.errors import PrognosError
+from prognos.numerics.arrays import Floats
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, round_step
+
+_GRID = 401
+_BANDS_IN_INTERACTION = 5  # of measurements
+_SMALLEST_SHARE = 0.02  # of the patients, in a band
+_CANDIDATES = np.linspace(_SMALLEST_SHARE, 1 - _SMALLEST_SHARE, 49)
+
+
+def banded(
+    item: ChartItem, given: Mapping[str, Sequence[float]], columns: Columns, least: float, most: int
+) -> ChartItem:
+    """The item with states for every predictor. `columns` may be empty.
+
+    Unless they are given, cuts are round numbers, and make at `most` so many bands, each with
+    at `least` that share of the patients.
+    A band is scored at the median of the patients in it or, if they are few, at its middle.
+    """
+    predictors = []
+    for place, predictor in enumerate(item.predictors):
+        if not predictor.states:
+            patients = np.asarray(columns.get(predictor.field.name, np.zeros(0)))
+            patients = patients[~np.isnan(patients)]
+            cuts = given.get(predictor.field.name) or _cuts(
+                item, place, given, patients, least, most
+            )
+            low, high = _span(predictor, given)
+            if cuts[0] <= low or cuts[-1] > high:
+                raise PrognosError(
+                    f"The bands of '{predictor.field.name}' must be cut within its range, above "
+                    f"{low:g} and up to {high:g}.",
+                    remedy="Move the cuts, or widen the range with ranges.",
+                    option="bands",
+                )
+            states = bands_at(predictor.field, [(cut, False) for cut in cuts])
+            edges = pairwise([-math.inf, *cuts, math.inf])
+            placed = (
+                _placed(predictor, replace(state, ends=ends), low, high, patients)
+                for state, ends in zip(states, edges, strict=True)
+            )
+            predictor = replace(predictor, states=tuple(placed))
+        predictors.append(predictor)
+    return replace(item, predictors=tuple(predictors))
+
+
+def _span(predictor: Predictor, given: Mapping[str, Sequence[float]]) -> tuple[float, float]:
+    """Without a range, the outer bands are taken to be as wide as their neighbours."""
+    cuts = given.get(predictor.field.name, ())
+    if predictor.field.low is None and len(cuts) > 1:
+        return 2 * cuts[0] - cuts[1], 2 * cuts[-1] - cuts[-2]
+    return predictor.span()
+
+
+def _placed(predictor: Predictor, band: State, low: float, high: float, patients: Floats) -> State:
+    assert band.ends is not None
+    inside = patients[(patients >= band.ends[0]) & (patients < band.ends[1])]
+    low, high = max(low, band.ends[0]), min(high, band.ends[1])
+    if predictor.is_whole and high == band.ends[1] and high.is_integer() and high - 1 >= low:
+        high -= 1
+    value = float(np.median(inside)) if len(inside) >= FEWEST_TO_DESCRIBE else (low + high) / 2
+    return replace(band, value=value, ends=(low, high))
+
+
+def _cuts(
+    item: ChartItem,
+    place: int,
+    given: Mapping[str, Sequence[float]],
+    patients: Floats,
+    least: float,
+    most: int,
+) -> list[float]:
+    predictor = item.predictors[place]
+    low, high = predictor.span()
+    others = [
+        [state.value for state in other.states] or np.linspace(*_span(other, given), 3).tolist()
+        for other in item.predictors
+    ]
+
+    def effects_at(values: Floats) -> Floats:
+        effects = item.effects([*others[:place], values.tolist(), *others[place + 1 :]])
+        return np.moveaxis(effects, place, 0).reshape(len(values), -1)
+
+    measurements = sum(not other.states for other in item.predictors)
+    count = most if measurements == 1 else _BANDS_IN_INTERACTION
+    cuts = []
+    if len(patients):
+        shares = (np.arange(_GRID) + 0.5) / _GRID
+        values = np.quantile(patients, shares, method="inverted_cdf").clip(low, high)
+        candidates = _round_quantiles(values, predictor.is_whole)
+        cuts = _most_alike(values, effects_at(values), candidates, count, least)
+    if not cuts:
+        # The grid is finest at the low end, where logarithms and powers change fastest.
+        grid = low + (high - low) * np.linspace(0, 1, _GRID) ** 3
+        cuts = _equal_steps(grid, effects_at(grid), count, predictor.is_whole)
+    cuts += [value for value, is_below in predictor.cut_points if not is_below]
+    return sorted({cut for cut in cuts if low < cut <= high}) or [high]
+
+
+def _round_quantiles(values: Floats, is_whole: bool) -> Floats:
+    """Each is as round as the values around it allow."""
+    below, at, above = (
+        np.quantile(values, (_CANDIDATES + shift).clip(0, 1)) for shift in (-0.05, 0, 0.05)
+    )
+    after_tie = values[np.searchsorted(values, at, "right").clip(max=len(values) - 1)]
+    is_tie = (at == below) | (at == above)
+    rooms = np.where(is_tie, after_tie - at, 2 * np.minimum(at - below, above - at))
+    places = zip(np.where(is_tie, after_tie, at), rooms, strict=True)
+    return np.unique([_round_cut(value, room, is_whole) for value, room in places])
+
+
+def _most_alike(
+    values: Floats, effects: Floats, candidates: Floats, count: int, least: float
+) -> list[float]:
+    """The cuts that leave the least variation within bands, by dynamic programming.
+
+    The effect's rank counts as much as its size: the one keeps discrimination, the other
+    calibration.
+    """
+    ranks = np.column_stack([np.searchsorted(np.sort(own), own) for own in effects.T])
+    centred = (own - own.mean(axis=0) for own in (effects, ranks))
+    scaled = np.hstack([own / (np.linalg.norm(own) or 1) for own in centred])
+    edges = np.array([0, *np.searchsorted(values, candidates), len(values)])
+    sums = np.vstack([np.zeros(scaled.shape[1]), scaled.cumsum(axis=0)])[edges]
+    sizes = edges - edges[:, None]
+    explained = ((sums - sums[:, None]) ** 2).sum(axis=2) / np.maximum(sizes, 1)
+    explained[sizes < max(least, _SMALLEST_SHARE) * len(values)] = -np.inf
+    best: list[tuple[float, list[int]]] = [(gain, []) for gain in explained[0]]
+    for _ in range(count - 1):
+        gains = np.array([gain for gain, _ in best])[:, None] + explained
+        best = [
+            (gains[cut, end], [*best[cut][1], cut]) if gains[cut, end] > best[end][0] else best[end]
+            for end, cut in enumerate(gains.argmax(axis=0))
+        ]
+    return [float(candidates[cut - 1]) for cut in best[-1][1]]
+
+
+def _equal_steps(grid: Floats, effects: Floats, count: int, is_whole: bool) -> list[float]:
+    """Where the effect has changed by equal amounts, for want of patients."""
+    change = np.append(0, np.abs(np.diff(effects, axis=0)).max(axis=1).cumsum())
+    ends = np.interp(np.linspace(0, change[-1], count + 1), change, grid)
+    rooms = map(min, pairwise(np.diff(ends)))
+    return [_round_cut(end, room, is_whole) for end, room in zip(ends[1:-1], rooms, strict=True)]
+
+
+def _round_cut(value: float, room: float, is_whole: bool) -> float:
+    """To a multiple of the largest 1, 2 or 5 times a power of ten that fits the room."""
+    step = round_step(max(room or abs(value) / 100, 1.0 if is_whole else 1e-12))
+    return float(f"{round(value / step) * step:.12g}")
