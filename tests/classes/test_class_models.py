@@ -100,3 +100,17 @@ def test_from_development_to_validation_by_the_command_line(graded, prognos, tmp
     assert json.loads(prognos(f"validate risks.csv {one}").out)[0]["value"] == pytest.approx(
         auc.value
     )
+
+
+def test_imputations_made_beforehand_serve_a_development(graded):
+    data = graded[["x", "g", "y"]].assign(x=graded["x"].mask(graded.index % 5 == 0))
+    imputations = pg.impute(data, m=2, iterations=2, outcome=OUTCOME, formula="x * g", jobs=1)
+    options = {"missing": imputations, "validation": None, "measures": "pdi"}
+    table = pg.develop(data, OUTCOME, pg.ProportionalOdds("x + g"), **options).table("coefficients")
+    assert table.set_index("term")["coefficient"]["x"] == pytest.approx(1, abs=0.25)
+
+
+def test_the_patients_are_counted_before_anything_is_fitted(graded):
+    from prognos.study.preview import preview
+
+    assert preview(graded, pg.Nominal("y"), "x + g").facts["patients"] == 360

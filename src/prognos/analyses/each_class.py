@@ -42,7 +42,7 @@ def with_levels(call: Call) -> Call:
         outcome = replace(outcome, levels=made_for.levels)
     is_in_order = bool(outcome.levels) or outcome.kind == "ordinal"
     changes: dict[str, Any] = {"outcome": outcome.settled(frame)}
-    if holds_class_risks(given):
+    if holds_class_risks(given) and hasattr(arguments, "percent"):
         changes["data"], changes["model"] = class_columns(
             frame, given, changes["outcome"], arguments.percent, is_in_order
         )

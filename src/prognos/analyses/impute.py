@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from prognos.analyses.each_class import with_levels
 from prognos.data.columns import (
     Columns,
     as_frame,
@@ -93,7 +94,7 @@ def impute(call: ImputeTable) -> Imputations:
     names = [name for name in frame.columns if name not in (*left_out, *bookkeeping)]
     if not names or not len(frame):
         raise PrognosError("There is nothing to impute: the data have no rows, or no columns.")
-    outcomes = [] if call.outcome is None else [check_outcome(call.outcome)]
+    outcomes = [] if call.outcome is None else [check_outcome(with_levels(call).outcome)]
     conditions = {} if call.conditional is None else call.conditional
     sources = [*conditional_sources(names, conditions), *_analyses_to_suit(call, frame)]
     required = RequiredValues(outcomes, sources)

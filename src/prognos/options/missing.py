@@ -27,6 +27,7 @@ class ImputeTable(Sampled):
         2 imputations of 418 rows
     """
 
+    TAKES_CLASSES = True
     data: Any = required(shared.DATA)
     m: int = option(
         20,

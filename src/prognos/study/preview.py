@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from prognos.analyses.each_class import with_levels
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
 from prognos.expressions.basis import learn_basis
@@ -21,6 +22,7 @@ from prognos.results.result import Result
 class Preview:
     """The flow of the patients who have every value needed, and a formula's parameters."""
 
+    TAKES_CLASSES = True
     data: Any = required(DATA)
     outcome: Any = OUTCOME
     formula: str | None = optional("The candidate predictors.")
@@ -37,7 +39,7 @@ def preview(call: Preview) -> Result:
         if call.formula
         else []
     )
-    cohort = complete(frame, call.outcome, formulas, "complete_cases").first
+    cohort = complete(frame, with_levels(call).outcome, formulas, "complete_cases").first
     result.facts = cohort.facts() | {"missing": {"rule": "complete_cases"}}
     if result.facts["events"] is not None:
         result.facts["observed_risk"] = _observed_risk(cohort)
