@@ -189,3 +189,8 @@ def test_nothing_outside_the_folder_is_read(folder, keys):
 def test_nothing_is_written_outside_the_folder(folder):
     with pytest.raises(PrognosError, match="outside the folder"):
         Confined(folder, limit=Folder(folder.resolve())).output(folder / "study.toml", "../results")
+    (inside := folder / "inside" / "results").mkdir(parents=True)
+    (inside / "figures").symlink_to(folder)
+    workspace = Confined(inside.parent, limit=Folder(inside.parent.resolve()))
+    with pytest.raises(PrognosError, match="outside the folder"):
+        workspace.output(inside.parent / "study.toml", "results")

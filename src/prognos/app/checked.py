@@ -93,17 +93,8 @@ def check(text: str, document: Document, path: Path, workspace: Confined) -> Che
                 versions[name] = workspace.version_of(data_set)
                 break
     stamps = stamps_of(folder, sorted(map(folder.name_of, workspace.inputs)))
-    return Checked(
-        text,
-        document,
-        workspace,
-        study,
-        problems,
-        tables,
-        versions,
-        stamps,
-        _nearby(folder, path.parent),
-    )
+    nearby = _nearby(folder, path.parent)
+    return Checked(text, document, workspace, study, problems, tables, versions, stamps, nearby)
 
 
 def _nearby(folder: Folder, home: Path) -> list[str]:

@@ -53,7 +53,15 @@ class Folder:
     def prepare(self) -> None:
         """Make the folder, if need be, and the app's own. Only this user may open those."""
         self.root.mkdir(0o700, parents=True, exist_ok=True)
-        self.inside(self.root / OWN).mkdir(0o700, exist_ok=True)
+        own = self.inside(self.root / OWN)
+        own.mkdir(0o700, exist_ok=True)
+        try:
+            own.chmod(0o700)  # a copy of the folder may have lost that
+        except PermissionError:
+            raise PrognosError(
+                f"Another user has run the app in {self.root}.",
+                remedy="Start it in a folder of your own, with a copy of the study.",
+            ) from None
         write_text(self.own(".gitignore"), "# What prognos app remembers. Do not share it.\n*\n")
 
     def own(self, name: str, study: Path | None = None) -> Path:
@@ -181,6 +189,8 @@ class Confined(Workspace):
     def output(self, study: Path, out: str | None, overwrite: bool = False) -> OutputFolder:
         """The folder that `prognos run` would write to."""
         place = self.place(out or usual_folder(study))
+        for written in ("figures", "tables", "tables/unrounded"):  # any of which could be a link
+            self.limit.inside(place / written)
         return OutputFolder(place, source_of(study, place), self.inputs, overwrite)
 
     def cache(self, study: Study, file: Path, out: OutputFolder) -> Cache | None:

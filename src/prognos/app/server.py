@@ -116,17 +116,14 @@ def _add_routes(folder: Folder) -> None:
 
     @ui.page("/", response_timeout=SECONDS_TO_RECONNECT)
     async def _page(study: str = "", screen: str = "", item: str = "", run: str = "") -> None:
-        if study not in folder.studies() and not (
-            study in sessions and sessions[study].path.exists()
-        ):
+        is_open = study in sessions and sessions[study].path.exists()
+        if not is_open and study not in folder.studies():
             start.draw(folder)
             ui.timer(0, _shell, once=True)
             return
         shell = await _shell()
-        from prognos.app.session import Session
-
         if study not in sessions:
-            sessions[study] = Session(folder, folder.root / study)
+            sessions[study] = shell.Session(folder, folder.root / study)
         shell.draw(sessions[study], screen, item, starts_run=bool(run))
 
     @app.get("/figure")
@@ -146,24 +143,21 @@ def _add_routes(folder: Folder) -> None:
 
 def _written(session: Session, name: str) -> Response:
     """A file that the last run wrote or, for a name that ends in /, a folder of them as a zip."""
-    output = session.output
-    wanted = [
-        own for own in output.files if own == name or (name.endswith("/") and own.startswith(name))
-    ]
-    paths = {own: output.place / own for own in wanted if output.place}
+    output, root = session.output, session.folder.root
+    inside = f"{name.removesuffix('/')}/"
     paths = {
-        own: path
-        for own, path in paths.items()
-        if path.is_file() and is_inside(path, session.folder.root)
+        own: output.place / own
+        for own in output.files
+        if output.place and (own == name or own.startswith(inside))
     }
+    paths = {own: path for own, path in paths.items() if path.is_file() and is_inside(path, root)}
     if not paths:
         raise HTTPException(404, "The last run wrote no such file.")
     if name in paths:
         return FileResponse(paths[name], filename=paths[name].name)
-    with zipfile.ZipFile(
-        content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1
-    ) as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for own, path in paths.items():
             archive.write(path, own)
-    headers = {"content-disposition": f'attachment; filename="{quote(name[:-1])}.zip"'}
+    headers = {"content-disposition": f'attachment; filename="{quote(inside[:-1])}.zip"'}
     return Response(content.getvalue(), media_type="application/zip", headers=headers)
