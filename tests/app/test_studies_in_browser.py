@@ -71,7 +71,7 @@ def test_a_development_survives_a_reload_and_a_restart(user, app, tmp_path):
     complete = table.dropna(subset="age")
     risks = pg.load_model(user.download("model.json")).predict(complete)
     assert list(risks) == pytest.approx(list(expected.model.predict(complete)), abs=1e-12)
-    assert "word/document.xml" in zipfile.ZipFile(user.download(".docx")).namelist()
+    assert "word/document.xml" in zipfile.ZipFile(user.download("Manuscript")).namelist()
     assert any(
         "calibration" in name for name in zipfile.ZipFile(user.download("Figures")).namelist()
     )

@@ -113,7 +113,7 @@ def python_script(study: Study) -> str:
         except (Unspellable, PrognosError, AttributeError, TypeError, KeyError):
             lines += ["", f"# {name!r} has no short form here: use prognos run for it."]
     if results:
-        options = study.settings.report.specified("title", "author", "checklists")
+        options = study.settings.report.specified("title", "author", "checklists", "font")
         report = _call("pg.report", *results, **options, **study.settings.specified("min_cell"))
         lines += ["", f'{report}.save("report.html")']
     imports = ["import prognos as pg"]
@@ -136,7 +136,7 @@ def _table(keys: Any) -> str:
     is_main = isinstance(keys, DataSet)
     new = keys.new_columns() if is_main else set()
     text = _call("pg.read_table", keys.file, **keys.reading_options(later=new))
-    steps = keys.specified_except(*TableFile.model_fields) if is_main else {}
+    steps = keys.specified_except(*TableFile.model_fields, "name") if is_main else {}
     if stacks := "landmarks" in steps:
         steps = {key: steps[key] for key in steps if key not in _OF_LANDMARKS}
     if "join" in steps:
@@ -145,7 +145,7 @@ def _table(keys: Any) -> str:
     if steps:
         text = _call("pg.prepare", Source(text), **steps)
     declared = {key: own for key, own in keys.declared_of(new.__contains__).items() if own}
-    if declared := declared | keys.specified("labels"):
+    if declared := declared | keys.specified("labels", "name"):
         text = _call("pg.declare", Source(text), **declared)
     if stacks:
         options = {"id": keys.id, "at": keys.visit_time, "times": keys.landmarks}

@@ -48,7 +48,7 @@ _KEYS = {
     "time": "Follow-up time",
     "to": "What to make",
     "validation": "Internal validation",
-    "word": "Also write it for Word",
+    "word": "Write the manuscript for Word",
 }
 _CHOICES = {
     "assume_normal": "Assume normal values",

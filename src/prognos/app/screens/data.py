@@ -41,7 +41,7 @@ def draw_file(page: Page, name: str) -> None:
         form.show("file", help="", options=lambda: _table_files(page))
         drop_zone(page, "Replace the file", table_endings(), form.binding.key("file").set)
         with html.div():
-            form.rest("Names in tables and figures", ["labels"])
+            form.rest("Names in tables and figures", ["name", "labels"])
             form.rest("Codes and categories", [*_CODES, "missing_markers"])
             form.rest("How the file is read", TableFile.model_fields)
         button("Remove this table", partial(_remove, page, name), "delete_outline", "quiet")
@@ -53,7 +53,7 @@ def draw_file(page: Page, name: str) -> None:
 def draw_preparation(page: Page, name: str) -> None:
     """The screen "Prepare"."""
     form = _form(page, name)
-    form.placed |= set(TableFile.model_fields)
+    form.placed |= {*TableFile.model_fields, "name"}
     with form_pane(page, "Prepare", "All of this is optional. Your file itself is never changed."):
         form.problems()
         form.show("id", help="Needed to join files, or to keep one row for each patient.")

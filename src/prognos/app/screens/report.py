@@ -21,9 +21,8 @@ from prognos.study.study import ReportKeys
 
 # By the start of a file's name, or the whole of it: its icon, and what it is.
 _FILES = {
-    "manuscript": ("article", "Manuscript"),
-    "supplement": ("post_add", "Supplement"),
-    "report.docx": ("article", "Report for Word"),
+    "report.docx": ("article", "Manuscript, for Word"),
+    "report-supplement": ("post_add", "Supplement, for Word"),
     "report.html": ("web", "Report as a web page"),
     "calculator": ("calculate", "Calculator"),
     "model": ("functions", "Model"),
