@@ -153,7 +153,7 @@ def problems_of(folder, text):
         (
             '"ten.csv"',
             '"ten.csv"\nid = "x"\njoin = [{file = "other.csv"}]',
-            ("data", "ward", "join", 0),
+            ("data", "ward", "join", 0, "on"),
         ),
     ],
 )

@@ -72,6 +72,8 @@ def _problem(error: PrognosError, document: Document, path: KeyPath) -> Problem:
     if isinstance(table := value_at(document, path), dict):
         holding = [key for key, value in table.items() if _is_named(value, error)]
         options = [error.option, *(setting.option for setting in settings), *holding]
+        if "join" in path and error.column:
+            options.append("on")
         if "file" in table and (str(table["file"]) in text or table.keys() <= _OF_READING):
             options.append("file")
         if option := next(filter(None, options), None):
