@@ -39,3 +39,19 @@ def postgresql():
                 yield connection
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    """A session of our own, in which overflow and bad casts are errors."""
+    program("java")
+    sql = pytest.importorskip("pyspark.sql", reason="install the extra `engines`")
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.ansi.enabled": "true",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    with sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as session:
+        yield session

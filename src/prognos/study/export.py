@@ -64,12 +64,16 @@ class ExportSection(Section):
     """For a number, whether it is a measurement, count, yes_no or date."""
     fill_in: bool | None = None
     """Calculator, sql, xlsx: fill in missing inputs by the model's own rule."""
-    dialect: Literal["sqlite", "duckdb", "postgresql"] = USUAL_DIALECT
+    dialect: Literal[
+        "sqlite", "duckdb", "postgresql", "sqlserver", "oracle", "bigquery", "snowflake", "spark"
+    ] = USUAL_DIALECT
     """Sql: the database."""
     table: str = USUAL_TABLE
     """Sql: the table of patients."""
     keep: list[str] | None = None
     """Sql: further columns to return, such as the patient's number."""
+    exact_names: bool | None = None
+    """Sql: the table and its columns were named in quotes, so their letter case counts."""
     rows: int = USUAL_ROWS
     """Xlsx: how many patients the table has room for."""
     data: DataName | None = None

@@ -45,9 +45,12 @@ def export(
         possible: For a number, the lowest and the highest value that get a prediction.
         kinds: For a number, whether it is a "measurement", "count", "yes_no" or "date".
         fill_in: Calculator, sql, xlsx: True fills in missing inputs by the model's own rule.
-        dialect: Sql: "sqlite" (the default), "duckdb" or "postgresql".
+        dialect: Sql: "sqlite" (the default), "duckdb", "postgresql", "sqlserver", "oracle",
+            "bigquery", "snowflake" or "spark".
         table: Sql: the table to read. The default is "patients".
         keep: Sql: further columns to return, such as the patient's number.
+        exact_names: Sql: True if the table and its columns were named in quotes, so that their
+            letter case counts. Otherwise `Age` is `age` to PostgreSQL, and `AGE` to Oracle.
         rows: Xlsx: how many patients the table has room for. The default is 200.
         ranges, flags: Nomogram: as in `points`.
 

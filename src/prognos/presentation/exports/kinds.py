@@ -23,7 +23,7 @@ WORDS_AND_LIMITS = (
 )  # of any kind
 OPTIONS = {
     "calculator": ("horizon", "fill_in"),
-    "sql": ("horizon", "fill_in", "dialect", "table", "keep"),
+    "sql": ("horizon", "fill_in", "dialect", "table", "keep", "exact_names"),
     "xlsx": ("horizon", "fill_in", "rows"),
     "equation": ("horizon",),
     "nomogram": ("horizon", "ranges", "flags"),

@@ -1,51 +1,36 @@
 """A model as one SELECT statement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from prognos.errors import PrognosError, check_choice, listed
 from prognos.expressions.operators import OPERATORS
-from prognos.expressions.tree import Node, check_limit, names, number_text
+from prognos.expressions.tree import Call, Node, check_limit, names
 from prognos.models.link_expressions import INCIDENCE
 from prognos.options.models import USUAL_DIALECT, USUAL_TABLE
 from prognos.presentation.exports.program import Output, Program
+from prognos.presentation.exports.sql_dialects import DIALECTS, Dialect
 from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Reading
 from prognos.presentation.wording import result_label, title
 
-_MOST_COLUMNS = 1_600  # PostgreSQL's limit
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    number: str  # a literal of double precision
-    is_number: str  # whether a cell of any type holds a finite number
-    as_number: str
-    barrier: str  # stops the planner from pasting a step into each of its uses
-
-
-DIALECTS = {
-    "sqlite": _Dialect(
-        "{0}",
-        "CAST({0} AS NUMERIC) = {0} AND ABS(CAST({0} AS REAL)) < 1e308",
-        "CAST({0} AS REAL)",
-        "\n  LIMIT -1 OFFSET 0",
-    ),
-    "duckdb": _Dialect("{0}", "ISFINITE(TRY_CAST({0} AS DOUBLE))", "TRY_CAST({0} AS DOUBLE)", ""),
-    "postgresql": _Dialect(
-        "{0}::float8",
-        "CAST({0} AS TEXT) ~ '^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$'",
-        "CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION)",
-        "\n  OFFSET 0",
-    ),
-}
 # The product of the chances of passing each earlier time is taken as a running sum of logarithms.
-_INCIDENCE = """(SELECT SUM(share * EXP(CASE WHEN passed < -300 THEN -300 ELSE passed END)) FROM (
-      SELECT event / CASE WHEN total > 1 THEN total ELSE 1 END AS share,
-        COALESCE(SUM(CASE WHEN total < 1 THEN LN(1 - total) ELSE -300 END)
-          OVER (ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS passed
-      FROM (SELECT place, {0} * event AS event, {0} * event + {1} * competing AS total
-        FROM prognos_baseline WHERE stratum = {2}) AS hazards) AS times)"""
+_INCIDENCE = "SUM(part * EXP(CASE WHEN passed < -300 THEN -300 ELSE passed END))"
+_TIMES = """event / CASE WHEN total > 1 THEN total ELSE 1 END AS part,
+        COALESCE(SUM(CASE WHEN total < 1 THEN LN(1 - total) ELSE -300 END) OVER (
+          PARTITION BY ratio, rival ORDER BY place
+          ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS passed"""
+_HAZARDS = """{0} AS ratio, {1} AS rival, place,
+        {0} * of_event AS event, {0} * of_event + {1} * of_rival AS total"""
+_INCIDENCE_OF_ROW = f"""(SELECT {_INCIDENCE} FROM (
+      SELECT {_TIMES}
+      FROM (SELECT {_HAZARDS}
+        FROM prognos_baseline WHERE stratum = {{2}}) AS hazards) AS times)"""
+# Warehouses refuse a subquery that reaches so deep for its row, so they join on the hazard ratios.
+_INCIDENCE_BY_RATIOS = f"""SELECT ratio, rival, {_INCIDENCE} AS incidence FROM (
+      SELECT ratio, rival, {_TIMES}
+      FROM (SELECT DISTINCT {_HAZARDS}
+        FROM {{3}} CROSS JOIN prognos_baseline WHERE stratum = {{2}}) AS hazards) AS times
+      GROUP BY ratio, rival"""
 
 
 def to_sql(
@@ -53,26 +38,34 @@ def to_sql(
     dialect: str = USUAL_DIALECT,
     table: str = USUAL_TABLE,
     keep: Sequence[str] = (),
+    exact_names: bool = False,
 ) -> str:
     """The columns to `keep`, the inputs and the outputs, for each row of `table`."""
     check_choice("dialect", dialect, DIALECTS)
+    check_choice("exact_names", exact_names, (False, True))
     form, steps = DIALECTS[dialect], program.steps()
-    kept = _kept(program, [keep] if isinstance(keep, str) else keep)
+
+    def stored(name: str) -> str:
+        """Always in quotes, so that a word of SQL such as `group` can be a name."""
+        return form.name(name if exact_names or not name.isidentifier() else form.fold(name))
+
+    kept = [stored(name) for name in _kept(program, [keep] if isinstance(keep, str) else keep)]
     remedy = "Simplify the model, or export a calculator."
     count = len(kept) + len(program.readings) + len(steps)
-    check_limit(count, _MOST_COLUMNS, "The query", "working columns", remedy)
-    read = [f"source.{_quoted(name)} AS kept_{number}" for number, name in enumerate(kept, 1)]
-    read += [f"{_read(reading, form)} AS {reading.name}" for reading in program.readings]
-    source = ".".join(map(_quoted, str(table).split(".")))
+    check_limit(count, form.most_columns, "The query", "working columns", remedy)
+    read = [f"source.{name} AS kept_{number}" for number, name in enumerate(kept, 1)]
+    for reading in program.readings:
+        cell = f"source.{stored(reading.field.name)}"
+        read.append(f"{_read(reading, cell, form)} AS {reading.name}")
+    source = ".".join(map(stored, str(table).split(".")))
     queries = [_baseline(program, form)] if program.hazards else []
-    queries.append(_query("prognos_0", read or ["1 AS kept"], f"{source} AS source", form))
+    queries.append(_query("prognos_0", read or ["1 AS kept"], f"{source} source", form))
     layers = _layers(steps)
-    for number, layer in enumerate(layers, 1):
-        columns = ["*", *(f"{_formula(steps[name], form)} AS {name}" for name in layer)]
-        queries.append(_query(f"prognos_{number}", columns, f"prognos_{number - 1}", form))
-    results = [f"kept_{number} AS {_quoted(name)}" for number, name in enumerate(kept, 1)]
+    queries += [_layer(number, layer, form) for number, layer in enumerate(layers, 1)]
+    results = [f"kept_{number} AS {name}" for number, name in enumerate(kept, 1)]
     results += [
-        f"{_result(output, form)} AS {_heading(name)}" for name, output in program.outputs.items()
+        f"{_result(output, form)} AS {_heading(name, form)}"
+        for name, output in program.outputs.items()
     ]
     model = program.model
     remarks = [
@@ -101,89 +94,89 @@ def _kept(program: Program, keep: Sequence[str]) -> list[str]:
     return kept
 
 
-def _heading(name: str) -> str:
-    """A class's name keeps its capitals."""
-    return name if name.islower() else _quoted(name)
+def _heading(name: str, form: Dialect) -> str:
+    """A class's name keeps its capitals, and a horizon of 2.5 its point."""
+    return name if name.islower() and name.isidentifier() else form.name(name)
 
 
-def _query(name: str, columns: Sequence[str], source: str, form: _Dialect) -> str:
+def _query(name: str, columns: Sequence[str], source: str, form: Dialect) -> str:
     selected = ",\n    ".join(columns)
-    return f"{name} AS (\n  SELECT {selected}\n  FROM {source}{form.barrier}\n)"
+    rest = f"{source}\n  {form.barrier}".rstrip()
+    return f"{name} AS (\n  {form.select} {selected}\n  FROM {rest}\n)"
 
 
-def _baseline(program: Program, form: _Dialect) -> str:
-    rows = ",\n  ".join(
-        f"({stratum}, {place}, {_number(event, form)}, {_number(competing, form)})"
+def _baseline(program: Program, form: Dialect) -> str:
+    rows = [
+        (stratum, place, event, competing)
         for stratum, hazards in enumerate(program.hazards)
         for place, (event, competing) in enumerate(hazards, 1)
-    )
-    return f"prognos_baseline (stratum, place, event, competing) AS (VALUES\n  {rows}\n)"
+    ]
+    return form.table("prognos_baseline", ("stratum", "place", "of_event", "of_rival"), rows)
 
 
-def _layers(steps: dict[str, Node]) -> list[list[str]]:
+def _layers(steps: dict[str, Node]) -> list[dict[str, Node]]:
     """The steps in groups, each of which needs only the groups before it."""
     depths: dict[str, int] = {}
-    layers: dict[int, list[str]] = {}
+    layers: dict[int, dict[str, Node]] = {}
     for name, node in steps.items():
         depths[name] = 1 + max((depths.get(used, 0) for used in names(node)), default=0)
-        layers.setdefault(depths[name], []).append(name)
+        layers.setdefault(depths[name], {})[name] = node
     return list(layers.values())
 
 
-def _read(reading: Reading, form: _Dialect) -> str:
-    cell = f"source.{_quoted(reading.field.name)}"
-    text = f"TRIM(CAST({cell} AS TEXT))"
-    lower = f"LOWER({text})"
+def _layer(number: int, steps: dict[str, Node], form: Dialect) -> str:
+    before = f"prognos_{number - 1}"
+    columns, sources = [f"{before}.*"], [before]
+    for name, node in steps.items():
+        if form.sqlglot and isinstance(node, Call) and node.operator == INCIDENCE:
+            ratio, rival, stratum = (_formula(argument, form) for argument in node.arguments)
+            found = form.translated(_INCIDENCE_BY_RATIOS).format(ratio, rival, stratum, before)
+            matching = f"by_{name}.ratio = {ratio} AND by_{name}.rival = {rival}"
+            sources.append(f"LEFT JOIN ({found}) by_{name} ON {matching}")
+            columns.append(f"by_{name}.incidence AS {name}")
+        else:
+            columns.append(f"{_formula(node, form)} AS {name}")
+    return _query(f"prognos_{number}", columns, "\n  ".join(sources), form)
+
+
+def _read(reading: Reading, cell: str, form: Dialect) -> str:
+    text = form.as_text.format(cell=cell)
+    lower, number = f"LOWER({text})", form.as_number.format(cell=cell, text=text)
     cases = [
-        (f"{text} = {_text(level)}", _number(code, form)) for level, code in reading.codes.items()
+        (f"{text} = {form.text(level)}", form.number(code)) for level, code in reading.codes.items()
     ]
-    cases.append((f"COALESCE({lower}, '') IN ('', 'nan')", "NULL"))
-    look_alikes = ", ".join(map(_text, reading.look_alikes))
+    cases.append((f"{text} IS NULL OR {lower} IN ('', 'nan')", "NULL"))
+    look_alikes = ", ".join(map(form.text, reading.look_alikes))
     alike = [f"{lower} IN ({look_alikes})"] if look_alikes else []
-    alike += [f"SUBSTR({lower}, 1, {len(stem)}) = {_text(stem)}" for stem in reading.stems]
-    cases += [(condition, _number(LOOK_ALIKE, form)) for condition in alike]
-    cases.append((form.is_number.format(cell), form.as_number.format(cell)))
-    for answer in (1, 0) if reading.words else ():
-        words = ", ".join(_text(word) for word, number in reading.words.items() if number == answer)
-        cases.append((f"{lower} IN ({words})", _number(answer, form)))
+    start = form.translated("SUBSTR({0}, {1}, {2})")
+    alike += [f"{start.format(lower, 1, len(stem))} = {form.text(stem)}" for stem in reading.stems]
+    cases += [(condition, form.number(LOOK_ALIKE)) for condition in alike]
+    if reading.may_be_date:
+        days = form.as_days.format(text=text)
+        cases.append((f"{text} LIKE '____-__-__%'", f"COALESCE({days}, {form.number(OTHER)})"))
+    cases.append((form.is_number.format(cell=cell, text=text, number=number), number))
+    for answer in (1, 0):
+        if words := [form.text(word) for word, means in reading.words.items() if means == answer]:
+            cases.append((f"{lower} IN ({', '.join(words)})", form.number(answer)))
     lines = "".join(f"\n      WHEN {condition} THEN {value}" for condition, value in cases)
-    return f"CASE{lines}\n      ELSE {_number(OTHER, form)} END"
+    return f"CASE{lines}\n      ELSE {form.number(OTHER)} END"
 
 
-def _result(output: Output, form: _Dialect) -> str:
+def _result(output: Output, form: Dialect) -> str:
     formula = _formula(output.node, form)
     if not output.texts:
         return formula
-    cases = (f"\n    WHEN {place} THEN {_text(text)}" for place, text in enumerate(output.texts, 1))
-    return f"CASE {formula}{''.join(cases)} END"
+    texts = enumerate(map(form.text, output.texts), 1)
+    cases = "".join(f"\n    WHEN {place} THEN {text}" for place, text in texts)
+    return f"CASE {formula}{cases} END"
 
 
-def _formula(node: Node, form: _Dialect) -> str:
+def _formula(node: Node, form: Dialect) -> str:
     def template(operator: str) -> str:
-        return _INCIDENCE if operator == INCIDENCE else OPERATORS[operator].sql
+        shared = _INCIDENCE_OF_ROW if operator == INCIDENCE else OPERATORS[operator].sql
+        return form.translated(shared)
 
-    return written(node, template, lambda value: _number(value, form))
-
-
-def _number(value: float, form: _Dialect) -> str:
-    """With an exponent, or else it would be an integer or a decimal."""
-    digits = number_text(abs(value))
-    literal = form.number.format(digits if "e" in digits else f"{digits}e0")
-    return f"(-{literal})" if value < 0 else literal
-
-
-def _quoted(name: str) -> str:
-    return _enclosed(name, '"')
-
-
-def _text(text: str) -> str:
-    return _enclosed(text, "'")
-
-
-def _enclosed(text: str, quote: str) -> str:
-    if "\0" in text:
-        raise PrognosError(f"SQL cannot hold the null character in {text!r}.", remedy="Remove it.")
-    return quote + text.replace(quote, quote * 2) + quote
+    return written(node, template, form.number)
 
 
 def _comment(text: str) -> str:

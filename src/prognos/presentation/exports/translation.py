@@ -67,6 +67,12 @@ class Reading:
         return WORDS if self.field.takes_answers else {}
 
     @property
+    def may_be_date(self) -> bool:
+        """Whether it is one, or nothing says what it is, as in a typed `(seen - born) / 365`."""
+        field = self.field
+        return field.is_date or (field.kind == "number" and not (field.unit or field.range))
+
+    @property
     def look_alikes(self) -> list[str]:
         """Where unmentioned levels are the reference: lower-case texts that are refused."""
         if not self.field.open_levels:
