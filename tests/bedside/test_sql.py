@@ -1,6 +1,5 @@
 """The query, run in each database, against `predict`."""
 
-import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -182,7 +181,9 @@ def test_a_dialect_without_an_engine_parses_and_its_formulas_match_predict(diale
 
     def parsed(dialect, read):
         file = pg.export(example.model, tmp_path / "model.sql", dialect=dialect, exact_names=True)
-        query = sqlglot.parse_one(file.read_text("utf-8").replace("ROWNUM", "1"), read=read)
+        # DuckDB has no ROWNUM, and its FLOAT is half as wide as that of SQL Server.
+        text = file.read_text("utf-8").replace("ROWNUM", "1").replace("AS FLOAT)", "AS DOUBLE)")
+        query = sqlglot.parse_one(text, read=read)
         return query, next(part for part in query.ctes if part.alias == "prognos_0")
 
     query, reading = parsed(dialect, WITHOUT_ENGINE[dialect])
