@@ -9,10 +9,6 @@ from r_answers import cases, rows
 from scipy.special import expit, ndtr
 
 import prognos as pg
-from prognos.data.observed import Observed, follow_up_order
-from prognos.measures.catalogue import MEASURES
-from prognos.measures.predictions import Predictions
-from prognos.measures.scored import Scored
 from prognos.performance.supported_benefit import is_supported
 
 STORED = {
@@ -64,31 +60,45 @@ def test_values_and_errors_agree_with_r(name):
 
 
 def stored_cox(name):
-    """The outcomes, with R's linear predictor."""
+    """The patients, with R's linear predictor as a risk."""
     case = cases("entry_strata")[name]
-    inputs, data = case["inputs"], rows(case).rename(columns={"exit": "time"})
-    data = data.iloc[follow_up_order(data["time"].to_numpy(float), data["status"].to_numpy())]
+    data = rows(case).rename(columns={"exit": "time"})
     data["sex=M"] = data.get("sex") == "M"
     linear = sum(data[term] * value for term, value in case["expected"]["coef"].items())
-    observed = replace(
-        Observed.followed(data["time"], data["status"], data["time"].max()),
-        entry=data["entry"].to_numpy(float) if "entry" in inputs["formula"] else None,
-        strata=pd.factorize(data[inputs["strata"]])[0] if "strata" in inputs else None,
-    )
-    return case, data.assign(risk=expit(linear)), observed
+    return case, data.assign(risk=expit(linear))
 
 
 @pytest.mark.parametrize("name", cases("entry_strata"))
-def test_harrells_c_pairs_those_at_risk_in_one_stratum_as_r_does(name):
-    case, data, observed = stored_cox(name)
-    scored = Scored(observed, Predictions(risk=data["risk"].to_numpy(), kind="survival"))
-    expected = case["expected"]["harrell_c"]
-    assert MEASURES["harrell_c"].value(scored) == pytest.approx(expected, rel=1e-6)
+def test_c_pairs_those_at_risk_in_one_stratum_as_r_does(name):
+    case, data = stored_cox(name)
+    late = {"entry": "entry", "event_free_at": data["entry"].min()} if "entry" in data else {}
+    outcome = pg.TimeToEvent("time", "status", data["time"].max(), **late)
+    by = case["inputs"].get("strata")
+    measure = "stratified_c" if by else "harrell_c"
+    result = pg.validate(data, outcome, pg.Score("risk"), by=by, measures=measure)
+    assert result[measure].value == pytest.approx(case["expected"]["harrell_c"], rel=1e-6)
+
+
+def test_a_binary_c_within_strata_is_the_mean_auc_by_pairs_with_the_jackknifes_error():
+    data = pg.datasets.nwtco()[:150].assign(older=lambda table: table["age"] > 3)
+    data["total"] = pd.factorize(data["stage"], sort=True)[0] + data["age"].round()
+    by = ["histology", "older"]
+
+    def by_hand(table):
+        pairs = table.query("relapse == 1").merge(table.query("relapse == 0"), on=by)
+        return (np.sign(pairs["total_x"] - pairs["total_y"]).mean() + 1) / 2
+
+    arguments = data, pg.Binary("relapse"), pg.Score("total")
+    found = pg.validate(*arguments, by=by, measures="stratified_c")["stratified_c"]
+    assert found.value == pytest.approx(by_hand(data))
+    without_each = [by_hand(data.drop(row)) for row in data.index]
+    assert found.se == pytest.approx(np.std(without_each) * np.sqrt(149), rel=0.12)
+    assert "in by" in pg.validate(*arguments, measures="stratified_c")["stratified_c"].note
 
 
 @pytest.mark.parametrize("name", ["cox_entry", "cox_entry_and_strata"])
 def test_the_observed_risk_between_two_times_agrees_with_r(name):
-    case, data, _ = stored_cox(name)
+    case, data = stored_cox(name)
     outcome = pg.TimeToEvent(
         "time", "status", entry="entry", event_free_at=840, horizon=960, censoring="independent"
     )
@@ -96,6 +106,19 @@ def test_the_observed_risk_between_two_times_agrees_with_r(name):
         own = data if level == "all" else data[data["sex"] == level]
         result = pg.validate(own, outcome, "risk", measures="oe_ratio")
         assert result.facts["observed_risk"] == pytest.approx(risk, rel=1e-6)
+
+
+def test_curves_by_risk_group_under_delayed_entry_are_each_groups_product_limit():
+    case, data = stored_cox("cox_entry_and_strata")
+    data["risk"] = np.where(data["sex"] == "F", 0.4, 0.6)
+    outcome = pg.TimeToEvent("time", "status", 960, entry="entry", event_free_at=840)
+    curves = pg.validate(data, outcome, "risk", cuts=[0.5], resamples=0).table("risk_group_curves")
+    for sex, (_, curve) in zip("FM", curves.groupby("stratum"), strict=True):
+        own = data[(data["sex"] == sex) & (data["entry"] < 960) & (data["time"] > 840)]
+        at_risk = [((own["entry"] <= time) & (own["time"] >= time)).sum() for time in curve["time"]]
+        assert curve["at_risk"].tolist() == at_risk
+        assert curve["observed"].diff().min() > -1e-12
+        assert curve["observed"].iloc[-1] == pytest.approx(case["expected"]["observed_risk"][sex])
 
 
 def late_entrants(rng, size, competing=0.0):

@@ -211,7 +211,7 @@ def measures_of(observed, linear):
     )
     for measures, scored in (MEASURES, old), (PAIRED, Pair(old, new, np.array([0.2, 0.4]))):
         for name, measure in measures.items():
-            if observed.kind in measure.kinds:
+            if observed.kind in measure.kinds and name != "stratified_c":  # it needs strata
                 yield name, measure, scored
 
 

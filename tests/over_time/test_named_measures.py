@@ -59,3 +59,20 @@ def test_standard_errors_match_the_bootstrap_under_censoring(name):
     draws = MEASURES[name].value(Scored(observed, predictions, observed.draw(0, range(600))))
     estimate = MEASURES[name].estimate(Scored(observed, predictions))
     assert estimate.se == pytest.approx(draws.std(), rel=0.1)
+
+
+def test_the_limits_of_roystons_d_allow_for_its_ranks_as_the_jackknife_does():
+    random = np.random.default_rng(3)
+    linear = 2 * random.normal(size=(1, 300))
+    time = random.exponential(np.exp(-linear[0]))
+    order = np.argsort(time)
+    observed = Observed.followed(time[order], np.ones(300), 5)
+    predictions, measure = (
+        Predictions(kind="survival", linear=linear[:, order]),
+        MEASURES["royston_d"],
+    )
+    without_each = measure.value(Scored(observed, predictions, 1 - np.eye(300)))
+    jackknife = without_each.std() * np.sqrt(299)
+    found = measure.estimate(Scored(observed, predictions))
+    assert (found.upper - found.lower) / (2 * 1.96) == pytest.approx(jackknife, rel=0.07)
+    assert found.se < 0.87 * jackknife

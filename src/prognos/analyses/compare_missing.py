@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from prognos.analyses.develop import develop
+from prognos.analyses.over_time import BY_EACH_HORIZON
 from prognos.analyses.validate import validate
+from prognos.data.outcomes import last_horizon_notes
 from prognos.errors import PrognosError, listed
 from prognos.missing.completion import rule_of
 from prognos.missing.rules import Impute, Missing, check_missing
@@ -79,6 +81,8 @@ def compare_missing(call: CompareMissing) -> Result:
         }
         result.tables["apparent"] = pd.DataFrame(apparent, dtype=float).reset_index(names="measure")
     _describe(result, done)
+    horizons = getattr(call.outcome, "horizons", ())
+    result.notes += last_horizon_notes(horizons, "Give another alone to compare the rules by it.")
     result.notes += [f"There is no result for {name}: {why}" for name, why in refused.items()]
     return result
 
@@ -111,10 +115,11 @@ def _named(strategies: Any) -> dict[str, Missing]:
 def _describe(result: Result, done: Mapping[str, Result]) -> None:
     """What the analyses share is said once, and the rest under its strategy's name."""
     first = next(iter(done.values()))
-    result.facts = only(first.facts, (*_SHARED_FACTS, "small_levels"))
+    result.facts = only(first.facts, (*_SHARED_FACTS, "small_levels", "rows_each"))
     result.facts["missing"] = first.facts["missing"] | {"rule": "compared"}
     result.tables |= {name: t for name, t in first.tables.items() if name.startswith("missing_")}
-    result.methods = _merged({name: analysis.methods for name, analysis in done.items()})
+    methods = _merged({name: analysis.methods for name, analysis in done.items()})
+    result.methods = [sentence for sentence in methods if BY_EACH_HORIZON not in sentence]
     result.notes = _merged({name: analysis.notes for name, analysis in done.items()})
     result.notes.insert(
         0,

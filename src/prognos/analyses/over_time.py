@@ -26,6 +26,7 @@ from prognos.results.tables import stacked
 
 Call = TypeVar("Call")
 _Verb = Callable[[Any], Result]
+BY_EACH_HORIZON = "Performance was measured by each of"
 _HOLD_MODELS = ("model", "reference", "rivals", "models")
 _OF_THE_FIT = ("interactions", "time_transform", "development_data")  # the same at any horizon
 
@@ -233,7 +234,7 @@ def _of_horizons(results: Mapping[float, Result], outcome: TimeToEvent) -> Resul
             note for note in results[horizon].notes if note.startswith(("Only ", "There are no"))
         )
         together.notes += [f"By {outcome.time_words(horizon)}: {note}" for note in own]
-    sentence = f"Performance was measured by each of {listed(map(outcome.time_words, results), 30)}"
+    sentence = f"{BY_EACH_HORIZON} {listed(map(outcome.time_words, results), 30)}"
     if "validation" in last.facts:
         sentence += ", for one fit to the follow-up that the last of them uses"
     if last.facts.get("validation"):

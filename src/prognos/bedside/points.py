@@ -13,6 +13,7 @@ from prognos.bedside.likely_patients import likely_patients
 from prognos.bedside.score import PointsScore, classes_of
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns, as_frame, read_columns
+from prognos.data.outcomes import last_horizon_notes
 from prognos.errors import PrognosError, Setting, listed
 from prognos.expressions.basis import known_numbers
 from prognos.expressions.evaluate import Rows
@@ -28,6 +29,7 @@ from prognos.models.equation import Equation
 from prognos.models.fields import fields_of
 from prognos.models.file import load_model
 from prognos.models.inputs import conformed, describe_inputs, withheld_rows
+from prognos.models.prediction import horizons_of
 from prognos.models.sharing import with_inner_range
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.ranking import group_starts
@@ -256,6 +258,9 @@ def points(call: Points) -> Result:
         "summary_table": "points",
     }
     result.notes = [*_notes(full, result.model, score, call.maximum), *filter(None, [class_note])]
+    if call.horizon is None:
+        horizons = getattr(call.outcome, "horizons", None) or horizons_of(as_equation(call.model))
+        result.notes += last_horizon_notes(horizons, "Give another as the horizon for its risks.")
     result.methods = [
         f"The model was rounded to whole points, {scaling} (Labarère 2014)."
         + (_bands_sentence(bool(columns) and not given) if smooth else "")

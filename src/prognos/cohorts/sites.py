@@ -15,6 +15,7 @@ from prognos.cohorts.published import describe_published, published_results
 from prognos.cohorts.shares import SHARES
 from prognos.cohorts.tables import MOST_COHORTS, naming
 from prognos.data.observed import Kind
+from prognos.data.outcomes import last_horizon_notes
 from prognos.errors import PrognosError, inapplicable, listed
 from prognos.options.cohorts import Pool, SiteSummary
 from prognos.options.declaration import verb
@@ -22,6 +23,7 @@ from prognos.results.facts import MissingFacts, only
 from prognos.results.file import load_results
 from prognos.results.result import Estimates, Result, merged
 
+_POOL_EACH = "To pool another, validate by that one alone."
 _SENT = (
     *("model", "model_digest", "outcome", "outcome_kind", "horizon", "time_unit", "setting"),
     *("supplied", "patients", "events", "observed_risk", "mean_risk", "net_benefit_threshold"),
@@ -48,7 +50,9 @@ def site_summary(call: SiteSummary) -> Result:
     for name in ("calibration_curve", *OF_CUTOFFS):
         tables.pop(name, None)
     estimates = Estimates(validation.estimates)
-    return Result("validation", validation.title, estimates, tables=tables, facts=facts)
+    notes = last_horizon_notes(validation.facts.get("horizons", ()), _POOL_EACH)
+    summary = Result("validation", validation.title, estimates, tables=tables, facts=facts)
+    return replace(summary, notes=notes)
 
 
 @verb(Pool)
@@ -279,6 +283,8 @@ def _notes(sites: _Sites) -> list[str]:
     notes, some_sent_curves = [], any("net_benefit" in result.tables for _, result in results)
     if not all(result.facts["model_digest"] for _, result in results):
         notes.append("The risks came as a column, so it is unchecked that one model made them all.")
+    horizons = max((result.facts.get("horizons", []) for _, result in results), key=len)
+    notes += last_horizon_notes(horizons, _POOL_EACH)
     for name, result in results:
         missing = result.facts.get("missing", {})
         if result.facts.get("setting") == "development":

@@ -24,6 +24,7 @@ DESIGN = (
     "censoring_predictors",
     "censoring_strata",
     "dealt_by",
+    "rows_of_patient",
 )
 # A needless model of censoring costs little precision, and a missed one biases every figure.
 DEPENDENCE_LEVEL = 0.1
@@ -69,6 +70,7 @@ class Observed:
     censoring_predictors: Floats | None = None  # of the Cox model of censoring
     censoring_strata: Ints | None = None  # each has its own baseline hazard of censoring
     dealt_by: Floats | None = None  # what folds are alike in, if more than in `value`
+    rows_of_patient: Ints | None = None  # how many rows each row's patient has
     censoring: Censoring = Censoring()
     levels: tuple[str, ...] = ()  # of an outcome of several classes
     stratum_names: tuple[str, ...] = ()  # the condition of each
@@ -132,6 +134,11 @@ class Observed:
     def as_binary(self, has_event: Flags) -> "Observed":
         """The same sample, with an event that its classes decide."""
         return replace(self, kind="binary", value=has_event.astype(float), levels=())
+
+    @property
+    def rows_each(self) -> int:
+        """The most rows that one patient has."""
+        return 1 if self.rows_of_patient is None else int(self.rows_of_patient.max(initial=1))
 
     @cached_property
     def design(self) -> dict[str, Any]:

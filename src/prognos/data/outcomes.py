@@ -586,3 +586,11 @@ def _numbers(column: Column, name: str) -> Floats:
             remedy="Give it as numbers.",
         )
     return np.asarray(column)
+
+
+def last_horizon_notes(horizons: Sequence[float], remedy: str) -> list[str]:
+    """For an analysis that has room for one horizon, and was given several."""
+    if len(horizons) < 2:
+        return []
+    given = listed(f"{horizon:g}" for horizon in horizons)
+    return [f"Of the horizons {given}, this is for {horizons[-1]:g} only. {remedy}"]

@@ -75,8 +75,14 @@ def hazard_slope_estimate(scored: Scored) -> Estimate:
     method = "Cox regression" if observed.kind == "survival" else "Fine-Gray regression"
     if observed.is_simple and not isinstance(likelihood, SubdistributionLikelihood):
         return wald_interval(value, np.sqrt(fit.covariance[0, 0, 0]), "identity", method)
-    influence = hazard_slope_influence(likelihood, scored.predictions.linear, fit)
+    influence = influence_on_hazard_slope(scored)
     return influence_interval(value, influence, observed, "identity", method)
+
+
+def influence_on_hazard_slope(scored: Scored) -> Floats:
+    """Each patient's, in a batch of one."""
+    likelihood, fit = _hazard_line(scored)
+    return hazard_slope_influence(likelihood, scored.predictions.linear, fit)
 
 
 def joint_intercept(scored: Scored) -> Floats:

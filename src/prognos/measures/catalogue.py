@@ -150,6 +150,17 @@ _ALL_MEASURES = (
         on_request=BINARY,
     ),
     Measure(
+        "stratified_c",
+        "C within strata",
+        EVENTS,
+        "Harrell 1982; van Klaveren 2014",
+        discrimination.stratified_c,
+        "logit",
+        influence=discrimination.stratified_influence,
+        why_undefined=discrimination.why_no_strata,
+        on_request=EVENTS,
+    ),
+    Measure(
         "uno_c",
         "Uno's C",
         TIME_TO_EVENT,

@@ -67,6 +67,27 @@ def harrell_influence(scored: Scored) -> tuple[float, Floats]:
     )
 
 
+def stratified_c(scored: Scored) -> Floats:
+    """Harrell's C, or a binary outcome's AUC, over the pairs of patients who share a stratum."""
+    if why_no_strata(scored):
+        return np.full(1, np.nan)
+    return concordance(scored.predictions.ranking, _harrell_pairs(scored))
+
+
+def stratified_influence(scored: Scored) -> tuple[float, Floats]:
+    """The infinitesimal jackknife."""
+    if why_no_strata(scored):
+        return np.nan, np.zeros(scored.observed.size)
+    return concordance_influence(scored.predictions.ranking, _harrell_pairs(scored))
+
+
+def why_no_strata(scored: Scored) -> str:
+    """Says so if the patients have not been put in strata, or ''."""
+    if scored.observed.strata is None:
+        return "It needs the strata. Validate the model, and name their columns in by."
+    return ""
+
+
 def uno_c(scored: Scored) -> Floats:
     """Harrell's C with each pair weighted by 1/G(T−)², so that censoring does not affect it.
 
@@ -148,6 +169,9 @@ def _has_own_weights(scored: Scored) -> bool:
 
 def _comparable(scored: Scored, weights: Floats) -> Pairs:
     observed = scored.observed.in_span
+    if not observed.is_time_to_event:  # all events come at once, and the others outlast them
+        outlasts = (observed.value == 0).astype(np.int32)
+        return Pairs(np.zeros_like(outlasts), weights * observed.value, outlasts, weights, 1)
     slots, top = scored.observed.follow_up.event_slots
     reach = np.where(observed.status == 2, top, slots) if observed.kind == "competing" else slots
     return Pairs(slots, weights * observed.value, reach, weights, top)

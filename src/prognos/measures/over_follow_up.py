@@ -1,6 +1,7 @@
 """Measures of all follow-up to the horizon: the integrated Brier score and Royston's D."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 
 from prognos.errors import PrognosError
 from prognos.measures import accuracy, calibration
+from prognos.measures.intervals import FROM_INFLUENCE, influence_interval
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
@@ -15,6 +17,7 @@ from prognos.results.estimate import Estimate
 
 STEPS_IN_RESAMPLES = 20
 _STEPS, _MOST_EXACT_STEPS, _MOST_EXACT_TERMS = 100, 1000, 2_000_000
+_BAND, _NUDGE = 0.4, 0.01  # in standard deviations; as a share of the weight
 _KAPPA = np.sqrt(8 / np.pi)  # the distance between the means of a normal's two halves
 
 
@@ -85,17 +88,38 @@ def _edges(scored: Scored) -> Floats:
 def royston_d(scored: Scored) -> Floats:
     """The log hazard ratio between the halves with the higher and the lower predictions, were
     those normally distributed (Royston and Sauerbrei 2004)."""
-    return calibration.hazard_slope(_on_normal_scores(scored))
+    return calibration.hazard_slope(_on_normal_scores(scored, scored.case_weights))
 
 
 def royston_d_estimate(scored: Scored) -> Estimate:
-    """With the error of that regression's coefficient."""
-    return calibration.hazard_slope_estimate(_on_normal_scores(scored))
+    """The limits allow for the normal scores being estimated. In a simple sample `se` is the
+    regression's own, as other programs give it, which takes the scores as known."""
+    observed, normal = scored.observed, _on_normal_scores(scored, scored.case_weights)
+    in_regression = calibration.hazard_slope_estimate(normal)
+    if (value := in_regression.value) is None or in_regression.se is None:
+        return in_regression
+    influence = calibration.influence_on_hazard_slope(normal) + _through_ranks(scored, normal)
+    estimate = influence_interval(value, influence, observed, "identity", FROM_INFLUENCE)
+    return replace(estimate, se=in_regression.se) if observed.is_simple else estimate
 
 
-def _on_normal_scores(scored: Scored) -> Scored:
+def _through_ranks(scored: Scored, normal: Scored) -> Floats:
+    """Each patient's influence on D by moving the others' scores. It depends only on their rank,
+    so it is found for narrow bands of rank, by giving each in turn a little more weight."""
+    weights, value = scored.case_weights[0], calibration.hazard_slope(normal)[0]
+    bands = np.unique(normal.predictions.linear[0] * _KAPPA // _BAND, return_inverse=True)[1]
+    influence = np.zeros(len(weights))
+    for band in range(bands.max() + 1):
+        own = weights * (bands == band)
+        moved = _on_normal_scores(scored, weights + _NUDGE * own)
+        if own.any():
+            influence += own / own.sum() * (calibration.hazard_slope(moved)[0] - value) / _NUDGE
+    return influence - weights * influence.sum() / weights.sum()
+
+
+def _on_normal_scores(scored: Scored, weights: Floats) -> Scored:
     """Blom's normal scores of the ranks, over κ. Tied patients share their scores' mean."""
-    linear, weights = np.broadcast_arrays(scored.predictions.linear, scored.case_weights)
+    linear, weights = np.broadcast_arrays(scored.predictions.linear, weights)
     scores = np.array(list(map(_normal_scores, linear, weights))) / _KAPPA
     return scored.with_predictions(Predictions(kind=scored.observed.kind, linear=scores))
 

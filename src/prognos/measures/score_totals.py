@@ -11,7 +11,7 @@ from prognos.numerics.ranking import bands
 from prognos.results.tables import AT_THRESHOLD
 
 # What the totals alone can give. Any other measure needs the score's table of risks.
-SCORE_MEASURES = (*RANK_MEASURES, "royston_d", "average_precision", *AT_THRESHOLD)
+SCORE_MEASURES = (*RANK_MEASURES, "stratified_c", "royston_d", "average_precision", *AT_THRESHOLD)
 
 
 class ScoreTotals(Predictions):

@@ -56,6 +56,7 @@ class Census:
     strata: tuple["Census", ...] = ()
     patients: int = 0
     events: int = 0
+    rows_each: int = 1  # the most that one patient has: all the counts here are of rows
 
     def knot_moves(self, threshold: Threshold) -> dict[float, float]:
         """What is written in place of each knot that is a few patients' own value."""

@@ -297,6 +297,8 @@ class Equation:
                 for known in inputs
             )
         census = take_census(cohort, inputs, self.parts, linears, estimated, self.link.conditions)
+        rows_each = max(cohort.observed.rows_each, inherited.rows_each if inherited else 1)
+        census = replace(census, rows_each=rows_each)
         if inherited:
             leaf = inherited.leaf or census.leaf
             cells, knots = inherited.cells + census.cells, census.knots + inherited.knots

@@ -68,11 +68,12 @@ def shared_fields(
 ) -> dict[str, Any]:
     """The fields of an equation that change. A published model has none."""
     origin = model.provenance
+    census = origin.census or Census()
+    threshold = threshold.in_rows(census.rows_each)
     done = Threshold(*origin.shared_for) if origin.shared_for else Threshold(1)
     threshold = Threshold(max(threshold.group, done.group), max(threshold.cell, done.cell))
     if threshold == done or origin.patients is None:
         return {}
-    census = origin.census or Census()
     _check_large_enough(origin.patients, census, threshold)
     unsure = not origin.census and _may_have_small_cell(parts, model.inputs, link, threshold)
     moves = census.knot_moves(threshold)

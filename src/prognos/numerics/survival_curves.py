@@ -5,6 +5,7 @@ censored, 1 for the event and 2 for a competing event. The horizon is inclusive:
 counts, and a patient censored at it is known to be event-free.
 """
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -26,9 +27,8 @@ class FollowUp:
     def __init__(
         self, time: Floats, status: Ints, horizon: float, sampling: Floats | None = None
     ) -> None:
-        before, through = (int(np.searchsorted(time, horizon, side)) for side in ("left", "right"))
         self.size, self._whole = len(time), (time, status, horizon)
-        self.leavers = before + int(np.count_nonzero(status[before:through]))
+        self.leavers = _leavers_by(horizon, time, status)
         self.time = time[: self.leavers]
         self.status = np.array(status[: self.leavers], np.int8)
         self.sampling = sampling
@@ -77,17 +77,34 @@ class FollowUp:
 
         The risk is NaN in a group that is empty or whose curve stops short of the horizon.
         """
+        [found] = self.incidence_by([np.inf], groups, counts, sizes, nested, variance)
+        return found
+
+    def incidence_by(
+        self,
+        times: Iterable[float],
+        groups: Ints,
+        counts: Floats,
+        sizes: Floats,
+        nested: bool,
+        variance: bool,
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """`incidence` by each of these rising times, in one pass and with no model of censoring."""
         from prognos.numerics.kernels.survival_curves import accumulate_incidence
 
-        left, event_free, risk = sizes.copy(), np.ones(sizes.shape), np.zeros(sizes.shape)
+        left, event_free, total = sizes.copy(), np.ones(sizes.shape), np.zeros(sizes.shape)
         spread = np.zeros((3 if variance else 0, *sizes.shape))
-        counts, groups = batch(counts), batch(groups, np.int32)
-        accumulate_incidence(self.status, counts, groups, nested, left, event_free, risk, spread)
-        risk[(left <= 0) & (event_free > 0)] = np.nan
-        np.minimum(risk, 1, out=risk)
-        if not variance:
-            return risk, np.full_like(risk, np.nan)
-        return risk, np.maximum((spread[0] * risk - 2 * spread[1]) * risk + spread[2], 0)
+        counts, groups, start = batch(counts), batch(groups, np.int32), 0
+        for time in times:
+            stop = _leavers_by(time, self.time, self.status)
+            rest = self.status[start:stop], counts[:, start:], groups[:, start:]
+            accumulate_incidence(*rest, nested, left, event_free, total, spread)
+            risk = np.where((left <= 0) & (event_free > 0), np.nan, np.minimum(total, 1))
+            if variance:
+                yield risk, np.maximum((spread[0] * risk - 2 * spread[1]) * risk + spread[2], 0)
+            else:
+                yield risk, np.full_like(risk, np.nan)
+            start = stop
 
     def event_terms(self, members: Flags) -> Floats:
         """Terms whose mean is the share of patients who are `members` and have the event.
@@ -141,6 +158,11 @@ class FollowUp:
         """Where each distinct time starts among the leavers, and each leaver's number of it."""
         new = np.diff(self.time, prepend=-np.inf) > 0
         return np.flatnonzero(new), np.cumsum(new) - 1
+
+
+def _leavers_by(horizon: float, time: Floats, status: Ints) -> int:
+    before, through = (int(np.searchsorted(time, horizon, side)) for side in ("left", "right"))
+    return before + int(np.count_nonzero(status[before:through]))
 
 
 def cause_specific_risk(

@@ -29,7 +29,7 @@ from prognos.results.result import Estimates, Result
 from prognos.results.tables import AT_THRESHOLD
 
 _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
-_WHEN_NAMED = ("integrated_brier", "royston_d", "log_loss", "average_precision")
+_WHEN_NAMED = ("stratified_c", "integrated_brier", "royston_d", "log_loss", "average_precision")
 _SKIPPED = "No interval: it needs a bootstrap, and resamples is 0."
 _SLOPES = {
     "binary": "logistic regression on the log odds of the predicted risk (Cox 1958)",

@@ -1,15 +1,17 @@
 """The observed risk over time in each risk group, with the numbers at risk."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from prognos.data.observed import Censoring
+from prognos.data.observed import Censoring, Observed
 from prognos.measures.grouped import compare_groups
 from prognos.measures.intervals import risk_limits
 from prognos.measures.scored import Scored
-from prognos.numerics.arrays import Floats
+from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.rubin import LARGE_SAMPLE
 from prognos.results.disclosure.threshold import round_grid
 
 MOST_GROUPS = 12  # more curves could not be told apart
@@ -19,30 +21,78 @@ _FEWEST_TIMES = 16
 def risk_group_curves(scored: Scored, cuts: Floats, labels: "pd.Series[str]") -> pd.DataFrame:
     """One minus Kaplan-Meier, or Aalen-Johansen's cumulative incidence, at round times.
 
-    Censoring is estimated within each stratum, with no model of it. Under delayed entry, patients
-    are weighted as in every other figure.
+    Censoring and entry are estimated within each stratum, with no model of them.
     """
     strata, count = scored.predictions.categories(cuts), len(cuts) + 1
-    observed = scored.observed
-    if observed.entry is None:
-        observed = replace(
-            observed, censoring=Censoring(), censoring_predictors=None, censoring_strata=None
-        )
+    observed = replace(
+        scored.observed, censoring=Censoring(), censoring_predictors=None, censoring_strata=None
+    )
     start, stop = observed.event_free_at, observed.horizon
     times = np.unique([start, *round_grid(start, stop, _FEWEST_TIMES), stop])
-    columns = np.zeros((6, count, len(times)))
-    for place, time in enumerate(times):
-        is_at_risk = observed.time >= time
-        if observed.entry is not None:
-            is_at_risk &= observed.entry <= time
-        columns[0, :, place] = np.bincount(strata.ravel()[is_at_risk], minlength=count)
-        if time > start:
-            found = compare_groups(Scored(observed.at(time), scored.predictions), strata, count)
-            limits = risk_limits(found.observed, found.variance, found.patients, found.df)
-            columns[1:, :, place] = found.events, found.observed, np.sqrt(found.variance), *limits
+    sizes = np.bincount(strata.ravel(), minlength=count).astype(float)
+    if observed.entry is not None:
+        curves = _with_delayed_entry(Scored(observed, scored.predictions), strata, sizes, times[1:])
+    elif observed.is_simple:
+        curves = _in_one_pass(observed, strata, sizes, times[1:])
+    else:
+        by_time = (Scored(observed.at(time), scored.predictions) for time in times[1:])
+        groups = (compare_groups(then, strata, count) for then in by_time)
+        curves = ((found.observed, found.variance, found.df) for found in groups)
+    figures = np.zeros((4, len(times), count))
+    for place, (risk, variance, df) in enumerate(curves, start=1):
+        figures[:, place] = risk, np.sqrt(variance), *risk_limits(risk, variance, sizes, df)
+    columns = *_counts(observed, strata.ravel(), count, times), *figures
     names = ("at_risk", "events", "observed", "se", "lower", "upper")
-    table = pd.DataFrame(dict(zip(names, columns.reshape(len(names), -1), strict=True)))
+    table = pd.DataFrame({name: own.T.ravel() for name, own in zip(names, columns, strict=True)})
     table.insert(0, "stratum", np.repeat(labels.to_numpy(), len(times)))
     table.insert(1, "time", np.tile(times, count))
-    has_patients = np.repeat(np.bincount(strata.ravel(), minlength=count) > 0, len(times))
-    return table[has_patients].astype({"at_risk": int, "events": int}).reset_index(drop=True)
+    return table[np.repeat(sizes > 0, len(times))].reset_index(drop=True)
+
+
+def _in_one_pass(
+    observed: Observed, strata: Ints, sizes: Floats, times: Floats
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """The risks, Greenwood's variances and their degrees of freedom, by each time."""
+    follow_up, df = observed.follow_up, np.full(len(sizes), LARGE_SAMPLE)
+    for risk, variance in follow_up.incidence_by(
+        times, strata, follow_up.everyone, sizes[None], nested=False, variance=True
+    ):
+        yield risk[0], variance[0], df
+
+
+def _with_delayed_entry(
+    scored: Scored, strata: Ints, sizes: Floats, times: Floats
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Each stratum is taken alone: with the weights of all patients, its curve could fall."""
+    members = {group: np.flatnonzero(strata == group) for group in np.flatnonzero(sizes)}
+    alone = {
+        group: (scored.observed.take(rows), scored.predictions.take(rows))
+        for group, rows in members.items()
+    }
+    for time in times:
+        risk, variance, df = np.full((3, len(sizes)), np.nan)
+        for group, (observed, predictions) in alone.items():
+            everyone = np.zeros((1, observed.size), np.int32)
+            found = compare_groups(Scored(observed.at(time), predictions), everyone, 1)
+            [risk[group]], [variance[group]], [df[group]] = found.observed, found.variance, found.df
+        yield risk, variance, df
+
+
+def _counts(observed: Observed, strata: Ints, count: int, times: Floats) -> tuple[Ints, Ints]:
+    """The patients at risk at each time, and the events by then, in each stratum."""
+
+    def among_first(ends: Ints, ordered: Ints) -> Ints:
+        parts = np.split(ordered, ends)[:-1]
+        return np.cumsum([np.bincount(part, minlength=count) for part in parts], axis=0)
+
+    cases = np.flatnonzero(observed.value)
+    events = among_first(observed.time[cases].searchsorted(times, "right"), strata[cases])
+    events[0] = 0  # the curve starts before any event at its first time
+    time = observed.time
+    entered: Ints = np.bincount(strata, minlength=count)
+    if (entry := observed.in_span.entry) is not None:
+        is_seen = entry < time
+        entry, time, strata = entry[is_seen], time[is_seen], strata[is_seen]
+        order = entry.argsort()
+        entered = among_first(entry[order].searchsorted(times, "right"), strata[order])
+    return entered - among_first(time.searchsorted(times), strata), events

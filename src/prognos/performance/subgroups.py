@@ -22,6 +22,7 @@ from prognos.parallel.workers import chunks
 from prognos.performance import scores, tables
 from prognos.performance.evaluate import estimates_within, short_follow_up, too_few_events
 from prognos.performance.options import Options
+from prognos.results.estimate import Estimate
 from prognos.results.result import Estimates, Result, part
 from prognos.results.tables import AT_THRESHOLD, BEYOND_SUBGROUP_CURVE, stacked
 
@@ -57,6 +58,10 @@ def by_subgroup(
     """
     result, options = part(), replace(options, setting=None, progress=None)
     made: dict[str, dict[str, pd.DataFrame]] = {}
+    if "stratified_c" in (named := as_list(options.measures or [])):
+        result.estimates["stratified_c"] = _stratified_c(cohort, predictions, by)
+        in_each = ("harrell_c" if name == "stratified_c" else name for name in named)
+        options = replace(options, measures=list(dict.fromkeys(in_each)))
     for name in by:
         members = _members(cohort, name)
         if len(by) > 1 or cohort.observed.levels:  # the classes are groups of the result too
@@ -76,6 +81,14 @@ def by_subgroup(
             "from those of the two estimates (Zou 2008), and not adjusted for multiplicity."
         )
     return result
+
+
+def _stratified_c(cohort: Cohort, predictions: Predictions, by: Sequence[str]) -> Estimate:
+    """Each combination of levels is a stratum, as in a formula's strata(sex, region)."""
+    codes = np.column_stack([as_categories(cohort.columns[name]).codes for name in by])
+    strata = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    scored = Scored(replace(cohort.observed, strata=strata), predictions)
+    return MEASURES["stratified_c"].estimate(scored)
 
 
 def _members(cohort: Cohort, name: str) -> Members:

@@ -18,26 +18,30 @@ from prognos.results.preparation import PreparationStep
 
 Order = str | Sequence[str] | None
 
-_ID_WORDS = {"id", "pid", "patid", "ptid", "subjid", "usubjid", "uid", "eid", "mrn", "ssn", "seqno"}
-_ID_WORDS |= {"identifier", "patientid", "subjectid", "recordid", "studyid", "caseid"}
-_PERSON_WORDS = {
-    "patient",
-    "pat",
-    "pt",
-    "subject",
-    "participant",
-    "person",
-    "record",
-    "case",
-    "nhs",
-}
-_NUMBERING_WORDS = {"no", "nr", "num", "number", "name", "code", "hospital", "study"}
+# Whole names of a person's ID in registers, surveys and trials.
+_PATIENT_IDS = {"pid", "usubjid", "uid", "uuid", "eid", "mrn", "ssn", "seqno", "seqn", "upn"}
+_PATIENT_IDS |= {"randid", "enrolid", "lopnr", "pnr", "bsn", "uniquepid", "ppid"}
+_ID_WORDS = {"id", "identifier", "studyid", *_PATIENT_IDS}
+_PERSON_WORDS = {"patient", "pat", "pt", "subject", "subj", "participant", "person", "individual"}
+_PERSON_WORDS |= {"member", "bene", "respondent", "child", "infant", "paciente", "patienten"}
+_PERSON_WORDS |= {"record", "case", "nhs", "chi", "pseudo", "anon", "unique"}
+_NUMBERING_WORDS = {"no", "nr", "num", "nbr", "number", "key", "name", "code"}
+_NUMBERING_WORDS |= {"hospital", "hosp", "medical", "study"}
+# A centre, a diagnosis, the prothrombin time.
+_OTHER_THINGS = (["hospital"], ["hosp"], ["medical"], ["code"], ["key"], ["pt"])
+_RUN_TOGETHER = re.compile(
+    rf"({'|'.join(sorted({*_PERSON_WORDS, 'id', 'hosp'}))})(id|no|nr|num|nbr|number|key|code)"
+)
+_USUAL_ROWS_AT_MOST = 10  # of a patient; larger clusters are centres
 _FEWEST_UNNAMED = 20  # different values, if no word of a name says ID
 
 
 def words_of(name: str) -> list[str]:
-    """The words of a column's name, in lower case."""
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    """The words of a column's name, in lower case: two in NHSNumber, and in patno."""
+    words: list[str] = []
+    for word in re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()):
+        words += parts.groups() if (parts := _RUN_TOGETHER.fullmatch(word)) else [word]
+    return words
 
 
 def named_as_identifier(words: list[str], distinct: int, filled: int) -> bool | None:
@@ -45,15 +49,15 @@ def named_as_identifier(words: list[str], distinct: int, filled: int) -> bool | 
     if words and distinct > 2 and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS):
         return True
     if words and set(words) <= _PERSON_WORDS | _NUMBERING_WORDS:
-        is_other = words in (["hospital"], ["pt"])  # a centre; the prothrombin time
-        return distinct > min(_FEWEST_UNNAMED, max(filled / 2, 3)) and not is_other
+        return distinct > min(_FEWEST_UNNAMED, max(filled / 2, 3)) and words not in _OTHER_THINGS
     return None
 
 
 def names_a_patient(words: list[str]) -> bool:
     """Whether an identifier with this name is a patient's, and not a hospital's or a study's."""
     is_bare = bool(words) and set(words) <= _ID_WORDS and words != ["studyid"]
-    return is_bare or not _PERSON_WORDS.isdisjoint(words)
+    is_numbered = words[:1] == ["id"] and set(words[1:]) <= {"no", "nr", "num", "nbr", "number"}
+    return is_bare or is_numbered or not (_PERSON_WORDS | _PATIENT_IDS).isdisjoint(words)
 
 
 def check_one_row_each(frame: pd.DataFrame, rows: Ints) -> None:
@@ -61,7 +65,8 @@ def check_one_row_each(frame: pd.DataFrame, rows: Ints) -> None:
 
     Only a column's name makes it an ID: ordinary numbers repeat too.
     """
-    for name, ids in _patient_ids(frame, rows).items():
+    in_index = [name for name in frame.index.names if name is not None and name not in frame]
+    for name, ids in _patient_ids(frame.reset_index(in_index) if in_index else frame, rows).items():
         patient = pd.factorize(ids)[0]
         if not len(repeated := _repeated(patient, np.flatnonzero(patient >= 0))):
             continue
@@ -72,17 +77,30 @@ def check_one_row_each(frame: pd.DataFrame, rows: Ints) -> None:
             f"values in several rows (first {level_name(ids.iloc[repeated[0]])}, in row {first} "
             f"and row {second}). Counted as separate patients, they would flatter the results.",
             remedy=(
-                *(
-                    "To use all the rows, give ",
-                    Setting("cluster", name),
-                    ". To keep one for each ",
-                ),
-                *("patient, prepare the table with ", Setting("id", name), " and "),
+                "First make it a column with reset_index(). " if name in in_index else "",
+                *("To use all the rows, give ", Setting("cluster", name), ". To keep one for "),
+                *("each patient, prepare the table with ", Setting("id", name), " and "),
                 Setting("first_by", in_python="first_by= (such as the date of admission)"),
                 *(". If they are different patients, give ", Setting("cluster", False), "."),
             ),
             row=second,
         )
+
+
+def rows_of_patient(frame: pd.DataFrame, clusters: Ints) -> Ints:
+    """How many rows each row's patient has, so that a shared file can count patients and not rows.
+
+    Without a column that is named as their ID, small clusters are taken to be patients.
+    """
+    if (stacked_by := frame.attrs.get("cluster")) in frame.columns:
+        ids = [frame[stacked_by]]
+    else:
+        ids = list(_patient_ids(frame, np.arange(len(frame))).values())
+    patients: list[Ints] = [pd.factorize(own)[0] for own in ids if len(own)]
+    if not ids and len(clusters) and np.median(np.bincount(clusters)) <= _USUAL_ROWS_AT_MOST:
+        patients = [clusters]
+    rows = [np.where(own < 0, 1, np.bincount(own + 1)[own + 1]) for own in patients]
+    return np.asarray(np.max([np.ones(len(frame), int), *rows], axis=0))
 
 
 def _patient_ids(frame: pd.DataFrame, rows: Ints) -> dict[str, "pd.Series[Any]"]:
@@ -94,7 +112,7 @@ def _patient_ids(frame: pd.DataFrame, rows: Ints) -> dict[str, "pd.Series[Any]"]
         if not named_as_identifier(words, len(rows), len(rows)):  # spares reading the others
             continue
         values = frame.iloc[:, place] if len(rows) == len(frame) else frame.iloc[rows, place]
-        if names_a_patient(words) and values.is_unique:  # the usual case, and a quick one
+        if names_a_patient(words) and _all_differ(values):  # the usual case, and a quick one
             named[name] = values[:0]
             continue
         if values.dtype.kind in "Mmb" or (values.dtype.kind == "f" and values.mod(1).any()):
@@ -109,6 +127,14 @@ def _patient_ids(frame: pd.DataFrame, rows: Ints) -> dict[str, "pd.Series[Any]"]
         elif distinct > max(_FEWEST_UNNAMED, filled / most_rows_each):
             numerous[name] = ids
     return named or numerous
+
+
+def _all_differ(values: "pd.Series[Any]") -> bool:
+    """Sorting numbers is several times quicker than hashing them."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
+        ordered = np.sort(values.to_numpy())
+        return not (ordered[1:] == ordered[:-1]).any()
+    return values.is_unique
 
 
 def id_keys(ids: "pd.Series[Any]") -> "pd.Series[Any]":

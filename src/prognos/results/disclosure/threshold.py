@@ -33,7 +33,11 @@ class Threshold:
     @property
     def min_cell(self) -> int | None:
         """The option that asks for it."""
-        return None if self == Threshold() else self.cell
+        return None if self.cell == 1 and self.group > 1 else self.cell
+
+    def in_rows(self, rows_each: int) -> "Threshold":
+        """Where a patient has up to so many rows: a group then needs as many as ensure patients."""
+        return Threshold(min((self.group - 1) * rows_each + 1, LARGEST_MIN_CELL), self.cell)
 
     @property
     def hides_counts(self) -> bool:
