@@ -31,3 +31,27 @@ def hostile():
     outcome = pg.Binary("y")
     development = pg.develop(data, outcome, pg.Logistic("x + group"), validation=None)
     return development, pg.validate(data, outcome, development.model, by="group", resamples=0)
+
+
+def font_with(letters, path):
+    """A font in which each of the letters is a solid triangle."""
+    from fontTools.fontBuilder import FontBuilder
+    from fontTools.pens.ttGlyphPen import TTGlyphPen
+
+    pen = TTGlyphPen(None)
+    pen.moveTo((0, 0))
+    pen.lineTo((500, 800))
+    pen.lineTo((1000, 0))
+    pen.closePath()
+    glyphs = {".notdef": TTGlyphPen(None).glyph(), "triangle": pen.glyph()}
+    font = FontBuilder(1000, isTTF=True)
+    font.setupGlyphOrder(list(glyphs))
+    font.setupCharacterMap(dict.fromkeys(map(ord, letters), "triangle"))
+    font.setupGlyf(glyphs)
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": f"Triangles {ord(letters[0])}", "styleName": "Regular"})
+    font.setupOS2()
+    font.setupPost()
+    font.save(path)
+    return path

@@ -183,7 +183,7 @@ def test_probast_rolls_up(patients, simple):
         ({"outcomes": {"ful": Y}}, "Did you mean 'full'"),
         ({"measures": ["hosmer_lemeshow"]}, "cannot be pooled"),
         ({"measures": ["net_benefit"]}, "one threshold"),
-        ({"probast": {"a": {"outcome": ["yes", "no"]}}}, "6 questions"),
+        ({"probast": {"a": {"outcome": ["yes", "no"]}}}, "4 questions"),
         ({"missing": pg.Impute(auxiliary=["w"])}, "no column 'w'"),
     ],
 )

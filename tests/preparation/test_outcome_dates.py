@@ -121,8 +121,11 @@ def test_methods_describe_each_preparation_once(tmp_path):
     results = [pg.validate(data, STROKE, "p", **verbs.BRIEF) for data in (older, younger, older)]
     pg.report(*results).save(tmp_path / "report.html")
     report = (tmp_path / "report.html").read_text("utf-8")
-    assert report.count("Patients were excluded for the first reason") == 2
-    assert report.count("The data were prepared as under") == 1
+    assert report.count("were excluded for the first reason") == 2
+    assert (
+        "In validation cohort 2, patients were excluded for the first reason that applied: Old"
+        in report
+    )
 
 
 def test_a_window_of_a_year_ends_on_the_anniversary():

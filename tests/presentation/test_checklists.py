@@ -27,14 +27,35 @@ def test_a_full_study_without_the_authors_text(tmp_path):
     assert marked(labarere, "Computed") == {"9", "10", "11", "12", "14", "15"}
     assert not marked(labarere, "Supplied") | marked(tripod, "Supplied")
     assert {"1", "10", "12d", "12f", "13", "17", "24", "25"} <= marked(tripod, "Open")
-    assert {"11", "12c", "20a", "20c", "22", "23a"} <= marked(tripod, "Computed")
+    assert {"12c", "12e", "15", "20a", "22"} <= marked(tripod, "Open")  # they need the author
+    assert {"11", "20c", "21", "23a"} <= marked(tripod, "Computed")
+
+
+def test_the_flow_is_computed_only_from_recorded_exclusions(tmp_path, ten_binary):
+    patients = pg.prepare(ten_binary, exclude={"Large": "x > 9"})
+    validation = pg.validate(patients, pg.Binary("y"), "p", resamples=0)
+    assert statuses(tmp_path, validation)[1]["20a"] == "Computed"
+
+
+def test_the_authors_reasons_do_not_stand_in_for_a_validation(tmp_path, ten_binary):
+    development = pg.develop(ten_binary, pg.Binary("y"), pg.Logistic("x"), validation=None)
+    author = {"model_choice": "It is simple."}
+    assert statuses(tmp_path, development, author=author)[1]["12c"] == "Open"
+    assert statuses(tmp_path, *wilms(), author=author)[1]["12c"] == "Supplied"
+
+
+def test_probast_has_16_questions_on_development_and_18_on_evaluation(tmp_path):
+    pg.report(*wilms()).save_tables(tmp_path)
+    items = pd.read_csv(tmp_path / "checklists_probast_ai.csv", dtype=str)["Item"][:-1]
+    assert (~items.str.contains("evaluation")).sum() == 16
+    assert (~items.str.contains("development")).sum() == 18
 
 
 def test_a_column_of_risks_ticks_nothing_about_a_model(tmp_path, ten_binary):
     validation = pg.validate(ten_binary, pg.Binary("y"), "p", resamples=0)
     labarere, tripod = statuses(tmp_path, validation)
     assert marked(labarere, "Computed") == {"11"}
-    assert marked(tripod, "Computed") == {"11", "12e", "20a", "21"}
+    assert marked(tripod, "Computed") == {"11", "21"}
     assert tripod["22"] == "Not applicable"
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import prognos as pg
-from prognos.presentation.manuscript.compose import cited_in
+from prognos.presentation.manuscript.references import cited_in
 
 SOURCE = Path(pg.__file__).parent
 CITATION = re.compile(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from studies import HOSTILE, hostile, wilms
+from studies import HOSTILE, font_with, hostile, wilms
 
 import prognos as pg
 from prognos.presentation.wording import estimate_text
@@ -25,7 +25,7 @@ def wilms_report():
 def test_it_opens_with_findings_and_holds_every_part():
     page = wilms_report().html()
     assert re.findall(r'<section id="(\w+)"', page) == [
-        "findings", "about", "participants", "development", "performance", "validation",
+        "findings", "about", "participants", "performance", "development", "validation",
         "methods", "checklists", "references",
     ]  # fmt: skip
     assert wilms()[1].facts["checksum"] in page
@@ -41,7 +41,10 @@ def test_word_has_real_tables_with_performance_side_by_side(tmp_path):
     rows = [[cell.text for cell in row.cells] for table in file.tables for row in table.rows]
     estimates = development.apparent["auc"], development["auc"], validation["auc"]
     assert ["AUC", *map(estimate_text, estimates)] in [[c.rstrip(" ᵃᵇ") for c in r] for r in rows]
-    assert len(file.inline_shapes) == wilms_report().html().count("<img")
+    supplement = docx.Document(str(tmp_path / "report-supplement.DOCX"))
+    flows = 2  # which the page leaves out, since nobody was excluded
+    figures = len(file.inline_shapes) + len(supplement.inline_shapes)
+    assert figures == wilms_report().html().count("<img") + flows
 
 
 def test_figures_and_tables_go_into_a_folder(tmp_path, ten_binary):
@@ -65,7 +68,8 @@ def test_saved_results_give_the_same_page(tmp_path, ten_followed):
 
 
 def test_hostile_labels_stay_text_in_word_and_csv(tmp_path):
-    report = pg.report(hostile()[1], title=HOSTILE)
+    font = font_with("中文", tmp_path / "font.ttf")
+    report = pg.report(hostile()[1], title=HOSTILE, font=font)
     report.save(tmp_path / "report.docx")
     assert docx.Document(str(tmp_path / "report.docx")).paragraphs[0].text == HOSTILE
     report.save_tables(tmp_path)

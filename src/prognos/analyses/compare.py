@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.analyses.description.characteristics import add_characteristics
+from prognos.analyses.description.published import labels_of_inputs
 from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import check_has_event_rate, scorable
 from prognos.data.cohort import Cohort
@@ -79,10 +80,11 @@ def compare_models(call: Compare, comparison: Comparison) -> Result:
     result = assembled(by_model, names, completed.first, comparison)
     rivalry.describe(result, first, frame)
     result = completed.annotate(result)
-    if comparison.has_score and comparison.is_whole:
+    if comparison.is_whole:
         equations = [model for model in models if not isinstance(model, RiskColumn)]
         predictors = dict.fromkeys(name for model in equations for name in model.predictors)
         inputs = [known for model in equations for known in model.inputs]
+        result.facts["labels"] = labels_of_inputs(inputs) | result.facts["labels"]
         add_characteristics(result, list(predictors), inputs, completed, seed=call.seed)
     return result
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
-from prognos.analyses.description.effects import effects_table
+from prognos.analyses.description.effects import effects_by, effects_table, interacting_pairs
 from prognos.analyses.each_class import split_options, with_each_class, with_levels
 from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import (
@@ -46,6 +46,8 @@ from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result, merged
+
+_MOST_LISTED = 200  # candidate terms
 
 
 @verb(Develop)
@@ -89,6 +91,11 @@ def fit_and_validate(
     result = _before_validation(fitted.final.summary, apparent, data)
     if is_whole:
         result.tables["effects"] = effects_table(result.model, cohort)
+        if pairs := interacting_pairs(formula, result.model):
+            result.tables["interactions"] = effects_by(result.model, cohort, pairs)
+    if len(formula.terms) <= _MOST_LISTED:
+        terms = (":".join(factor.name for factor in term) for term in formula.terms)
+        result.facts["candidate_terms"] = list(terms)
     checks.add_to(result, data.for_fitting(recipe).completed, seed)
     if call.measures is None and len(formula.predictors) > MOST_DESIGN_COLUMNS:
         result.notes.append(

@@ -6,6 +6,7 @@ from functools import partial
 
 from prognos.analyses.description.case_mix import add_case_mix, add_membership
 from prognos.analyses.description.characteristics import add_characteristics
+from prognos.analyses.description.published import as_published, labels_of_inputs
 from prognos.analyses.each_class import split_options, with_each_class, with_levels
 from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import (
@@ -135,8 +136,8 @@ class _Validation:
         setting, outside = options.setting or "external", model.outside_range(cohort.columns)
         result.title = _TITLES[setting] + (f" of {model.name}" if model.name else "")
         result.facts |= cohort.facts()
-        labels = {used.name: used.label for used in model.inputs if used.label and not used.source}
-        result.facts["labels"] = labels | result.facts["labels"]
+        result.facts["labels"] = labels_of_inputs(model.inputs) | result.facts["labels"]
+        result.facts |= as_published(self.with_inputs)
         result.facts |= {"setting": setting, "apparent": setting == "development"}
         result.facts["model"] = model.name
         result.facts["model_digest"] = model_digest(self.with_inputs) if self.with_inputs else ""

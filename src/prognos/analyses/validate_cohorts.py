@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from prognos.analyses.description.cohort_profiles import cohort_profiles
+from prognos.analyses.description.published import as_published, labels_of_inputs
 from prognos.analyses.over_time import at_each_time
 from prognos.cohorts.cohort_result import measures_to_pool
 from prognos.cohorts.combine import combine
@@ -79,12 +81,19 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     differences = {name: findings.differences for name, findings in found.items()}
     add_comparisons(result, results, call.interval, differences)
     _add_participants(result, sites, found, rule)
+    equations = (own.model for own in candidates if not isinstance(own.model, RiskColumn))
+    if predictors := list(dict.fromkeys(name for own in equations for name in own.predictors)):
+        columns = {site.name: site.columns for site in sites}
+        result.tables["profiles"] = cohort_profiles(columns, predictors)
     result.title += f", in the subgroup {subgroup}" if subgroup else ""
-    labels = {name: text for site in sites for name, text in labels_of(site.source).items()}
+    labels = labels_of_inputs([used for own in candidates for used in own.model.inputs])
+    labels |= {name: text for site in sites for name, text in labels_of(site.source).items()}
     result.facts |= {"subgroup": subgroup, "seed": call.seed, "labels": labels}
     result.facts["scores"] = [name for name, own in options.items() if own.is_score]
     chosen = {name: own.chosen for name, own in options.items()}
     result.facts["cutoffs"] = {name: at for name, at in chosen.items() if at is not None}
+    cited = {own.name: as_published(own.model).get("citations", [""])[0] for own in candidates}
+    result.facts["citations"] = [cited[name] for name in result.facts["models"]]
     result.facts["outcome_kind"] = call.outcome.kind
     result.facts["checksum"] = combined({site.name: digest_of_rows(site.columns) for site in sites})
     return merged(merged(result, report_shared_censoring(censoring)), probast)

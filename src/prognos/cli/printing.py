@@ -20,9 +20,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def bullets(sentences: Iterable[str]) -> str:
     """A list, wrapped to the terminal."""
+    return "\n".join(wrapped(sentence, "- ") for sentence in sentences)
+
+
+def wrapped(text: str, mark: str = "") -> str:
+    """A paragraph, wrapped to the terminal and indented under any `mark`."""
     width = max(40, min(shutil.get_terminal_size((100, 24)).columns, 100))
-    wrapper = textwrap.TextWrapper(width, "- ", "  ", break_on_hyphens=False)
-    return "\n".join(map(wrapper.fill, sentences))
+    return textwrap.TextWrapper(width, mark, " " * len(mark), break_on_hyphens=False).fill(text)
 
 
 def json_records(tables: Iterable[pd.DataFrame]) -> str:

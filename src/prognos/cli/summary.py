@@ -4,10 +4,17 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from prognos.cli.printing import aligned, bullets, json_records
+from prognos.cli.printing import aligned, bullets, json_records, wrapped
 from prognos.presentation.sections import section_of
+from prognos.presentation.sections.performance import main_estimates
 from prognos.presentation.tables import cell_text
-from prognos.presentation.wording import estimate_text, measure_label, number, printable
+from prognos.presentation.wording import (
+    estimate_text,
+    measure_label,
+    number,
+    printable,
+    without_noise,
+)
 from prognos.results.excerpts import excerpts
 from prognos.results.result import Estimates, Result
 
@@ -37,21 +44,28 @@ def _summary(result: Result) -> str:
     if is_table:
         parts.append(_table(result.summary_table()))
     elif result.estimates:
-        parts.append(_estimates("Measure", result.estimates, result.apparent))
+        parts.append(_estimates("Measure", main_estimates(result.estimates), result.apparent))
     parts += [
-        _estimates(f"For {name}", estimates, Estimates())
+        _estimates(f"For {name}", main_estimates(estimates), Estimates())
         for name, estimates in groups[:MOST_GROUPS]
     ]
+    printed = [] if is_table else [result.estimates, *dict(groups).values()]
+    if any(len(main_estimates(estimates)) < len(estimates) for estimates in printed):
+        parts.append("Further measures are in the report, and --json prints them all.")
     if len(groups) > MOST_GROUPS:
         parts.append(f"There are {len(groups) - MOST_GROUPS} more groups: see --json.")
     for heading, table in excerpts(result.tables, {} if groups else result.groups, result.facts):
-        parts.append(f"{heading}\n{_table(table.rename(columns=measure_label))}")
+        parts.append(f"{heading}\n{_table(table)}")
     reasons = [
         f"{measure_label(name)}: {estimate.note}"
         for estimates in (result.estimates, *dict(groups[:MOST_GROUPS]).values())
-        for name, estimate in estimates.items()
+        for name, estimate in main_estimates(estimates).items()
         if estimate.value is None
     ]
+    if result.analysis == "sample_size":
+        from prognos.presentation.sections.sample_size import grant_paragraph
+
+        parts.append(f"For a grant or a protocol\n{wrapped(grant_paragraph(result))}")
     if notes := list(dict.fromkeys([*result.notes, *reasons])):
         parts.append(f"Notes\n{bullets(notes)}")
     return "\n\n".join(filter(None, parts))
@@ -60,7 +74,7 @@ def _summary(result: Result) -> str:
 def _estimates(heading: str, estimates: Estimates, apparent: Estimates) -> str:
     rows = [[heading, "Apparent", "Corrected (95% CI)" if apparent else "Estimate (95% CI)"]]
     for name, estimate in estimates.items():
-        before = number(apparent[name].value) if name in apparent else ""
+        before = number(without_noise(apparent[name].value)) if name in apparent else ""
         rows.append([measure_label(name), before, estimate_text(estimate)])
     differ = any(apparent.get(name, estimate) != estimate for name, estimate in estimates.items())
     rows[0][2] = rows[0][2] if differ or not apparent else "Apparent (95% CI)"
@@ -68,5 +82,7 @@ def _estimates(heading: str, estimates: Estimates, apparent: Estimates) -> str:
 
 
 def _table(table: pd.DataFrame) -> str:
+    if "measure" in table:
+        table = table.assign(measure=table["measure"].map(measure_label))
     rows = [list(map(cell_text, row)) for row in table.itertuples(index=False)]
-    return aligned([[str(name) for name in table.columns], *rows]) if rows else ""
+    return aligned([[measure_label(str(name)) for name in table.columns], *rows]) if rows else ""

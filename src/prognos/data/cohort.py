@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from prognos.data.class_outcomes import ClassOutcome, check_class_sizes
 from prognos.data.columns import Categories, Column, Columns, is_missing
-from prognos.data.follow_up import check_span_observed, entry_notes
+from prognos.data.follow_up import check_span_observed, entry_notes, median_follow_up
 from prognos.data.missing_values import COMPLETE_CASES, IMPUTE
 from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
@@ -143,6 +143,8 @@ class Cohort:
                 "censored_before_horizon": int((observed.status[before_horizon] == 0).sum()),
                 "last_follow_up": float(time.max(initial=0)),
             }
+            if span.entry is None and (median := median_follow_up(time, status)) is not None:
+                facts["median_follow_up"] = median
         predictors = (name for name in self.columns if name not in outcome.columns)
         if small := {name: own for name in predictors if (own := self._small_levels(name))}:
             facts["small_levels"] = small

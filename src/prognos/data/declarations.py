@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import NUMBER, as_frame, find_names, level_name, own_copy
-from prognos.errors import bad_option
+from prognos.errors import bad_option, check_text
 
 ValuesByColumn = Mapping[str, Any]
 
@@ -19,6 +19,7 @@ def declare(
     real_codes: ValuesByColumn | None = None,
     categories: Iterable[str] | None = None,
     labels: Mapping[str, str] | None = None,
+    name: str | None = None,
 ) -> pd.DataFrame:
     """A pandas copy of the data that carries what only you know about its columns.
 
@@ -29,23 +30,27 @@ def declare(
         missing_codes: By column, the values that mean missing: `{"age": [999], "crp": ["n.d."]}`.
         real_codes: By column, the values that look like such codes but were measured.
         categories: Columns whose values are levels, exactly as spelled, even if they are numbers.
-        labels: By column, the name that figures and tables show.
+        labels: By column, the name that figures and tables show, with any unit: "Age (years)".
+        name: What reports call these patients, such as "Rotterdam".
 
     Example:
         >>> pg.declare({"age": [54, 61, 999]}, missing_codes={"age": [999]})["age"].tolist()
         [54.0, 61.0, nan]
     """
     frame = own_copy(as_frame(data))
-    for name, codes in _by_found_name(frame, "missing_codes", missing_codes).items():
-        frame[name] = _without(frame, name, codes)
-    for name, codes in _by_found_name(frame, "real_codes", real_codes).items():
+    check_text("name", name, "text")
+    if name:
+        frame.attrs["cohort_name"] = name
+    for column, codes in _by_found_name(frame, "missing_codes", missing_codes).items():
+        frame[column] = _without(frame, column, codes)
+    for column, codes in _by_found_name(frame, "real_codes", real_codes).items():
         known = frame.attrs.setdefault("real_codes", {})
-        known[name] = [*known.get(name, ()), *numbers_among(codes)]
-    for name in find_names(frame, map(str, as_list(categories))).values():
-        frame[name] = _as_levels(frame[name])
-        frame.attrs.setdefault("categories", []).append(name)
-    for name, (label, *_) in _by_found_name(frame, "labels", labels).items():
-        frame.attrs.setdefault("labels", {})[name] = str(label)
+        known[column] = [*known.get(column, ()), *numbers_among(codes)]
+    for column in find_names(frame, map(str, as_list(categories))).values():
+        frame[column] = _as_levels(frame[column])
+        frame.attrs.setdefault("categories", []).append(column)
+    for column, (label, *_) in _by_found_name(frame, "labels", labels).items():
+        frame.attrs.setdefault("labels", {})[column] = str(label)
     return frame
 
 

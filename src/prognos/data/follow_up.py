@@ -37,6 +37,16 @@ def with_exact_ties(time: Floats, *fixed: float) -> Floats:
     return tied
 
 
+def median_follow_up(time: Floats, status: Ints) -> float | None:
+    """By reverse Kaplan-Meier, if that reaches a half. Two digits are no one patient's time."""
+    ends, censored = np.unique(time[status == 0], return_counts=True)
+    if censored.sum() < _FEW_AT_RISK:
+        return None
+    followed = len(time) - np.searchsorted(np.sort(time), ends)
+    reached = ends[np.cumprod(1 - censored / followed) <= 0.5 + _ROUNDING]
+    return float(f"{reached[0]:.2g}") if len(reached) else None
+
+
 def check_entries(
     name: str, end: str, entry: Floats, time: Floats, ended: Flags, rows: Ints | None
 ) -> None:

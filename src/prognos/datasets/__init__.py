@@ -173,7 +173,9 @@ def synthetic_pneumonia(seed: int = 0) -> pd.DataFrame:
     """
     from prognos.datasets.pneumonia import invented_admissions
 
-    return invented_admissions(seed)
+    table = invented_admissions(seed)
+    table.attrs["labels"] = {"died": "Death within 30 days"}
+    return table
 
 
 def _read(name: str) -> pd.DataFrame:

@@ -264,7 +264,10 @@ def _surrounded(body: Callable[[Any], Any], call: Any) -> Any:
     for part in [getattr(getattr(call, "outcome", None), "dates", None), *records]:
         if isinstance(part, Surrounding):
             body = partial(part.around, proceed=body)
-    return body(call)
+    result, names = body(call), {own.get("cohort_name") for own in attrs}
+    if len(names) == 1 and None not in names and "supplied" in getattr(result, "facts", ()):
+        result.facts["cohort_name"] = names.pop()
+    return result
 
 
 Parameters = ParamSpec("Parameters")

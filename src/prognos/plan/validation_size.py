@@ -63,6 +63,10 @@ def validation_size(call: ValidationSize) -> Result:
         "auc": anticipated.auc,
         "threshold": threshold,
         "censored": censored,
+        **stated,
+        "linear_predictor_mean": call.linear_predictor_mean,
+        "linear_predictor_sd": call.linear_predictor_sd,
+        "risks": None if call.risks is None else len(model.linear),
     }
     if kind == "survival":
         forbid("A time-to-event outcome", **stated)

@@ -26,9 +26,27 @@ class Heading:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Running text."""
+    """Running text, after any `lead` in bold."""
 
     text: str
+    lead: str = ""
+    is_authors: bool = False
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A marked place for the author to write, which says what belongs there."""
+
+    text: str
+    lead: str = ""
+
+
+@dataclass(frozen=True)
+class Link:
+    """Words that lead to an anchor of the page."""
+
+    text: str
+    anchor: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,7 @@ class Bullets:
     """A list."""
 
     items: tuple[str, ...]
+    is_numbered: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,7 +112,23 @@ class Chart:
         return figure
 
 
-Block = Heading | Paragraph | Note | Bullets | Verbatim | Table | Chart
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Several charts as one figure of a paper, each with its title."""
+
+    caption: str
+    charts: tuple[tuple[str, Chart], ...]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Blocks that a page shows only when their title is opened."""
+
+    title: str
+    blocks: tuple["Block", ...]
+
+
+Block = Heading | Paragraph | Gap | Link | Note | Bullets | Verbatim | Table | Chart | Panels | Fold
 
 
 def own_chart(

@@ -1,7 +1,7 @@
 """The report of one or more analyses, the files that it saves, and any one of its figures."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from html import escape
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,17 +12,15 @@ from prognos.errors import PrognosError, check_choice, check_text
 from prognos.files import FilePath, write_bytes, write_text
 from prognos.models.equation import Equation
 from prognos.presentation.blocks import Chart, Table, chart_named
+from prognos.presentation.figures.fonts import families_for, make_legible
 from prognos.presentation.figures.style import Figure
 from prognos.presentation.formats.pictures import FORMATS, Picture
-from prognos.presentation.manuscript.compose import compose
-from prognos.presentation.manuscript.document import (
-    Analysis,
-    Document,
-    author_statements,
-    distinct,
-    file_stem,
-    name_analyses,
-)
+from prognos.presentation.manuscript.compose import Contents, compose
+from prognos.presentation.manuscript.document import distinct, file_stem, name_analyses
+from prognos.presentation.manuscript.naming import for_readers
+from prognos.presentation.manuscript.paper import paper_and_supplement
+from prognos.presentation.manuscript.screen import for_screen
+from prognos.presentation.manuscript.topics import author_statements
 from prognos.presentation.sections import missing_data, section_of
 from prognos.presentation.tables import to_csv
 from prognos.results.result import Result
@@ -33,15 +31,20 @@ Shown = TypeVar("Shown", Chart, Table)
 class Report:
     """A report, ready to be saved. `report(...)` makes one."""
 
-    def __init__(self, analyses: Sequence[Analysis], document: Document) -> None:
-        self._analyses, self._document = analyses, document
-        self._picture = cache(Picture)
+    def __init__(self, contents: Contents, font: FilePath | None = None) -> None:
+        self._contents, self._analyses, self._document = (
+            contents,
+            contents.analyses,
+            contents.report,
+        )
+        self._picture = cache(partial(Picture, font=font))
 
     def save(self, path: FilePath) -> None:
-        """Write the report as one file, with its figures inside.
+        """Write the report, with its figures inside.
 
         Args:
-            path: Ends in .html for a page that needs nothing else, or in .docx for Word.
+            path: Ends in .html for a page that needs nothing else, or in .docx for Word. A study
+                of patients then gives the paper, and beside it NAME-supplement.docx with the rest.
 
         Example:
             >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
@@ -53,7 +56,14 @@ class Report:
         elif ending == ".docx":
             from prognos.presentation.formats.word import to_word
 
-            write_bytes(path, to_word(self._document, self._picture))
+            documents = {Path(path): self._document}
+            if any(offer.passages for offer in self._contents.offers):
+                paths = Path(path), Path(path).with_stem(f"{Path(path).stem}-supplement")
+                documents = dict(zip(paths, paper_and_supplement(self._contents), strict=True))
+            # Both are made before either is written, so that a refusal leaves no half.
+            files = {file: to_word(own, self._picture) for file, own in documents.items()}
+            for file, content in files.items():
+                write_bytes(file, content)
         else:
             raise PrognosError(
                 f"A report is saved as .html or .docx, and '{path}' ends in neither.",
@@ -71,7 +81,7 @@ class Report:
         """
         from prognos.presentation.formats.html import to_html
 
-        return to_html(self._document, self._picture)
+        return to_html(for_screen(self._contents), self._picture)
 
     def save_figures(self, folder: FilePath, formats: str | Sequence[str] = FORMATS) -> list[Path]:
         """Write each figure of the report to a file of its own, and give the paths.
@@ -87,12 +97,14 @@ class Report:
         endings = [formats] if isinstance(formats, str) else list(formats)
         for ending in endings:
             check_choice("A figure's format", ending, FORMATS)
-        paths = []
-        for stem, chart in self._named(Chart).items():
-            for ending in endings:
-                paths.append(Path(folder, f"{stem}.{ending}"))
-                write_bytes(paths[-1], self._picture(chart).encoded(ending))
-        return paths
+        files = {
+            Path(folder, f"{stem}.{ending}"): self._picture(chart).encoded(ending)
+            for stem, chart in self._named(Chart).items()
+            for ending in endings
+        }
+        for path, content in files.items():
+            write_bytes(path, content)
+        return list(files)
 
     def save_tables(self, folder: FilePath) -> list[Path]:
         """Write each table of the report as CSV, and give the paths.
@@ -141,6 +153,7 @@ def report(
     author: Mapping[str, str] | None = None,
     checklists: bool = True,
     min_cell: int | None = None,
+    font: FilePath | None = None,
 ) -> Report:
     """Report results together: findings, participants, tables, figures, methods and references.
 
@@ -151,6 +164,7 @@ def report(
             printed in the report and answers items of the checklists.
         checklists: Whether to add the reporting checklists, TRIPOD+AI among them.
         min_cell: Also hide any count from 1 to this less 1. With 1, everything is written.
+        font: A font file for labels in a script that no installed font has, such as Chinese.
 
     Example:
         >>> size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)
@@ -166,9 +180,11 @@ def report(
     for result in results:
         section_of(result)
     check_text("title", title, "text")
-    analyses = name_analyses([result.shared(min_cell) for result in results])
+    if font is not None:
+        families_for("", font)
+    analyses = name_analyses(for_readers(results, min_cell))
     statements = author_statements(author)
-    return Report(analyses, compose(analyses, (title or "").strip(), statements, checklists))
+    return Report(compose(analyses, (title or "").strip(), statements, checklists), font)
 
 
 def _with_footnotes(table: Table) -> pd.DataFrame:
@@ -177,7 +193,13 @@ def _with_footnotes(table: Table) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=table.cells.columns)
 
 
-def plot(result: Result | Equation, name: str | None = None, **options: Any) -> Figure:
+def plot(
+    result: Result | Equation,
+    name: str | None = None,
+    *,
+    font: FilePath | None = None,
+    **options: Any,
+) -> Figure:
     """Draw one figure, as a matplotlib Figure that can be changed and saved.
 
     Args:
@@ -185,6 +207,7 @@ def plot(result: Result | Equation, name: str | None = None, **options: Any) -> 
             has a result that holds one.
         name: The figure, such as "calibration" or "decision_curve". The default is the result's
             first. A name that it lacks is refused with the list of those that it has.
+        font: As in `report`.
         options: Those of that figure, such as `limits=(0, 0.5)` for its axes.
 
     Example:
@@ -198,4 +221,7 @@ def plot(result: Result | Equation, name: str | None = None, **options: Any) -> 
         from prognos.presentation.figures.nomogram import nomogram_chart
 
         blocks.append(nomogram_chart(model))
-    return chart_named(blocks, name).figure(**options)
+    figure = chart_named(blocks, name).figure(**options)
+    if refusal := make_legible(figure, font):
+        raise refusal
+    return figure

@@ -152,6 +152,8 @@ def _texts(column: str, values: pd.Series, decimals: int | None, as_percent: boo
         return [wording.p_value(value) for value in numbers]
     if as_percent:
         return [wording.percent(value, 1 if decimals is None else decimals) for value in numbers]
+    if column in ("apparent", "optimism"):
+        numbers = np.array(list(map(wording.without_noise, numbers)))
     known = numbers[np.isfinite(numbers)]
     if decimals is None and np.array_equal(known, known.round()):
         decimals = 0
@@ -165,6 +167,7 @@ def cell_text(value: object) -> str:
     if value is None or value is pd.NA:
         return ""
     if isinstance(value, float):
+        value = wording.without_noise(value) or 0.0
         return "" if np.isnan(value) else wording.number(value, 0 if value.is_integer() else None)
     return str(value)
 

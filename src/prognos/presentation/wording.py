@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,12 @@ _LABELS = {
     "patients_per_df": "Patients per candidate degree of freedom",
     "risk": "Risk by the horizon",
     "shape": "Weibull shape",
+    "n_recommended": "Patients recommended",
+    "n_events_rule": "Patients by the rule of thumb",
+    "n_events_per_parameter": "Patients by the rule of thumb",
+    "risks": "Predicted risks supplied",
+    "max_r2": "Largest possible Cox-Snell R²",
+    "slope_at_riley_size": "Expected slope at Riley's size",
     "likelihood_ratio": "Likelihood ratio χ²",
     "update_intercept": "Intercept of the update",
     "update_slope": "Factor on the original coefficients",
@@ -55,6 +62,8 @@ def plain(name: str) -> str:
 def measure_label(name: str) -> str:
     """The heading of a measure."""
     measure = MEASURES.get(name) or PAIRED.get(name)
+    if name.startswith("n_") and name not in _LABELS:
+        return f"Patients for {in_sentence(measure_label(name.removeprefix('n_')))}"
     return measure.label if measure else _LABELS.get(name) or plain(name)
 
 
@@ -70,7 +79,152 @@ def column_label(result: Result, column: str) -> str:
     name, _, level = str(column).partition("=")
     if column not in labels and level and labels.get(name):
         return f"{labels[name]}: {level}"
-    return str(labels.get(column) or column)
+    return str(labels.get(column) or in_labels(result, str(column)))
+
+
+def in_labels(result: Result, expression: str, *, only_codes: bool = False) -> str:
+    """A term or an equation, with each column's label in place of its name.
+
+    With `only_codes`, a name that could be an ordinary word stays.
+    """
+    labels = result.facts.get("labels", {})
+
+    def label(match: re.Match[str]) -> str:
+        name = match["backticked"] or match["bare"]
+        if not name or (only_codes and name.isalpha()):
+            return match[0]
+        return labels.get(name, name)
+
+    return re.sub(r'"[^"]*"|`(?P<backticked>[^`]+)`|(?P<bare>[^\W\d]\w*+)(?!\()', label, expression)
+
+
+def equation_text(result: Result, printed: str) -> str:
+    """A printed model, with labels for its columns and a unit for its horizon."""
+    lines = printed.splitlines()
+    first = next((place for place, line in enumerate(lines) if "=" in line), 0)
+    lines = lines[first:]  # the text around it already names the model and its outcome
+    labelled = []
+    for line in lines:
+        name, equals, formula = line.partition(" = ")
+        if equals and not name.startswith(" "):
+            name = in_labels(result, name) if name.endswith("'") else name
+            line = f"{name} = {in_labels(result, formula)}"
+        elif line.startswith(" "):
+            line = in_labels(result, line)
+        labelled.append(with_signs(line))
+    unit = time_unit(result)
+    return re.sub(
+        r"(?<=risk by )([\d.]+) =", rf"\1 {unit} =" if unit else r"time \1 =", "\n".join(labelled)
+    )
+
+
+def with_signs(text: str) -> str:
+    """Operators as they are printed, not as they are typed."""
+    for typed, sign in {"==": "=", "!=": "≠", ">=": "≥", "<=": "≤", "*": "×"}.items():
+        text = text.replace(f" {typed} ", f" {sign} ")
+    return text
+
+
+def plain_name(column: str) -> str:
+    """The label of a column that was given none: 'systolic_bp' becomes 'Systolic bp'."""
+    words = " ".join(column.replace("_", " ").split()) or column
+    return capitalised(words) if words.islower() and len(words) > 1 else words
+
+
+def capitalised(text: str) -> str:
+    """The text with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def in_sentence(label: str) -> str:
+    """A label within a sentence. An abbreviation keeps its capitals."""
+    word = re.split(r"[ ,(]", label)[0]
+    is_name = "'" in word or word in ("Brier", "Nagelkerke", "Weibull")
+    return label[0].lower() + label[1:] if word[1:].islower() and not is_name else label
+
+
+def in_prose(result: Result) -> Result:
+    """The result with its labels as a sentence has them: 'age' for 'Age (years)'."""
+    labels = result.facts.get("labels", {})
+    short = {name: in_sentence(re.sub(r" \([^()]*\)$", "", own)) for name, own in labels.items()}
+    counts = Counter(short.values())
+    distinct = {name: own if counts[own] == 1 else labels[name] for name, own in short.items()}
+    return replace(result, facts=result.facts | {"labels": distinct})
+
+
+def level_names(levels: Sequence[str]) -> list[str]:
+    """The levels of a column of 0 and 1 are No and Yes."""
+    is_flag = set(levels) == {"0", "1"}
+    return [{"0": "No", "1": "Yes"}[level] for level in levels] if is_flag else list(levels)
+
+
+def subgroup_name(result: Result, group: str) -> str:
+    """'Sex = female' for 'sex=female', and 'Smoker = yes' for the 1 of a column of 0 and 1."""
+    columns = result.facts.get("by", "").split(", ")
+    by = next((name for name in columns if group.startswith(f"{name}=")), "")
+    start = f"{by}=" if by else ""
+    levels = {own.removeprefix(start) for own in result.groups if own.startswith(start)}
+    level = group.removeprefix(start)
+    if levels <= {"0", "1"}:
+        by, level = by or columns[0], {"0": "no", "1": "yes"}.get(level, level)
+    return f"{column_label(result, by)} = {level}" if by else level
+
+
+def risk_band(band: str) -> str:
+    """'0.2 to <0.4' as '20% to <40%'."""
+    return re.sub(r"\d[\d.]*(e-\d+)?", lambda number: chosen_percent(float(number[0])), band)
+
+
+def is_our_name(name: str) -> bool:
+    """Whether a cohort or a model has this name only for want of one from the user."""
+    kinds = "(Development|Validation|Study) cohort|(New|Updated|Validated|Original) model"
+    return bool(re.fullmatch(rf"({kinds})( \d+)?|", name))
+
+
+def cohort_words(result: Result) -> str:
+    """'the Rotterdam cohort', or '' if the result names none."""
+    name = result.facts.get("cohort_name", "")
+    if is_our_name(name):
+        return _ours_in_sentence(name)
+    has_noun = re.search(
+        r"\b(cohort|study|trial|regist\w+|data\w*|sample|set|bank)\b", name.lower()
+    )
+    return f"the {name.removeprefix('The ').removeprefix('the ')}{'' if has_noun else ' cohort'}"
+
+
+def in_cohort(result: Result) -> str:
+    """' in the Rotterdam cohort', or ''."""
+    return f" in {words}" if (words := cohort_words(result)) else ""
+
+
+def model_words(result: Result) -> str:
+    """'CURB-65' or 'the new model'."""
+    name = result.facts.get("model", "")
+    if not name or name == "Validated model":
+        return "the score" if result.facts.get("is_score") else "the model"
+    return _ours_in_sentence(name) if is_our_name(name) else name
+
+
+def _ours_in_sentence(name: str) -> str:
+    return name.lower() if not name or name[-1].isdigit() else f"the {name.lower()}"
+
+
+def subject(result: Result) -> str:
+    """'New model, Rotterdam', for a heading or a caption; as much of it as the result names."""
+    model, cohort = result.facts.get("model", ""), result.facts.get("cohort_name", "")
+    cohort = cohort.lower() if model and is_our_name(cohort) else cohort
+    return ", ".join(filter(None, [model, cohort]))
+
+
+def time_unit(result: Result) -> str:
+    """That of follow-up: as it was given, or as the name or label of its column says."""
+    facts = result.facts
+    if unit := facts.get("time_unit"):
+        return unit
+    time = facts.get("outcome_columns", [])[-2:-1]
+    said = " ".join([*time, *(facts.get("labels", {}).get(name, "") for name in time)])
+    found = re.search(r"(?<![a-z])(days|weeks|months|years)(?![a-z])", said.lower())
+    return found[1] if found else ""
 
 
 def is_continuous(result: Result) -> bool:
@@ -85,14 +239,36 @@ def outcome_label(result: Result) -> str:
     label = column_label(result, column)
     competing = r", with (.+) as competing$"
     outcome = re.sub(competing, r", with status \1 as a competing event", outcome)
+    if unit := time_unit(result):
+        outcome = re.sub(r"\bby time (\d[\d.]*)", rf"by \1 {unit}", outcome)
     return with_label(outcome, column, label)
+
+
+def outcome_words(result: Result) -> str:
+    """The outcome within a sentence: 'death by 5 years'."""
+    return in_sentence(outcome_label(result)) if "outcome" in result.facts else "the outcome"
+
+
+def outcomes_of(result: Result) -> list[str]:
+    """Each outcome in words. Models validated together may differ in theirs."""
+    if "models" not in result.facts:
+        return [outcome_label(result)] if "outcome" in result.facts else []
+    return list(
+        dict.fromkeys(outcome_named(result, own) for own in result.facts["models"].values())
+    )
+
+
+def outcome_named(result: Result, outcome: str) -> str:
+    """An outcome's description, such as 'status = 1 by 5 years', with its column's label."""
+    column = re.split(" = | by ", outcome)[0]
+    return with_label(outcome, column, column_label(result, column))
 
 
 def prediction_label(result: Result, word: str = "Predicted") -> str:
     """'Predicted risk by 5 years', or the like for the result's outcome."""
-    outcome = str(result.facts.get("outcome", ""))
+    outcome = outcome_label(result)
     if is_continuous(result):
-        return f"{word} {outcome_label(result)[:40]}"
+        return f"{word} {outcome[:40]}"
     horizon = re.search(r".* (by [^,]+)", outcome) if result.facts.get("horizon") else None
     return f"{word} risk {horizon[1]}" if horizon else f"{word} risk"
 
@@ -131,6 +307,11 @@ def number(value: float | None, decimals: int | None = None) -> str:
     else:
         text = f"{value:z,.{min(decimals, 6)}f}"
     return text.replace("-", "−")
+
+
+def without_noise(value: float | None) -> float | None:
+    """0 for a figure that is 0 by construction, but for rounding error."""
+    return 0.0 if value is not None and abs(value) < 1e-11 else value
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
@@ -199,10 +380,12 @@ def estimate_text(
     """An estimate with its interval; a test with its degrees of freedom and P value."""
     if estimate.value is None:
         return "withheld" if estimate.note.startswith(PROTECTED) else "undefined"
-    limits = estimate.lower, estimate.upper
+    limits = without_noise(estimate.lower), without_noise(estimate.upper)
     if decimals is None and limits[0] is None and estimate.value > 1 and estimate.value % 1 == 0:
         decimals = 0  # a count, such as a sample size
-    text = with_interval(estimate.value, *limits, decimals=decimals, as_percent=as_percent)
+    text = with_interval(
+        without_noise(estimate.value), *limits, decimals=decimals, as_percent=as_percent
+    )
     if estimate.lower is None and estimate.p is not None and estimate.df is not None:
         text += f" on {estimate.df:.4g} df"
     return text if estimate.p is None else f"{text}, {format_p(estimate.p)}"
@@ -225,8 +408,9 @@ def printable(text: str) -> str:
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
-def term_labels(result: Result, terms: pd.Series) -> list[str]:
-    """'size=T2' becomes 'Tumour size: T2 vs T1'. Transformed terms keep their formula."""
+def term_labels(result: Result, terms: Iterable[str]) -> list[str]:
+    """'size=T2' becomes 'Tumour size: T2 vs T1'. A formula keeps its form, with labels."""
+    terms = list(terms)
     present = set(terms)
     labels: dict[str, str] = {}
     for column in getattr(result.model, "inputs", ()):
@@ -239,9 +423,9 @@ def term_labels(result: Result, terms: pd.Series) -> list[str]:
 
     def label(term: str) -> str:
         factors = [term] if term in labels else term.split(":")
-        if all(factor in labels for factor in factors):
-            return " × ".join(labels[factor] for factor in factors)
-        return column_label(result, term)
+        return " × ".join(
+            labels.get(factor) or with_signs(column_label(result, factor)) for factor in factors
+        )
 
     return [label(term) for term in terms]
 

@@ -57,6 +57,8 @@ class Facts(TypedDict, total=False):
     censored_before_horizon: int
     censoring: str  # the model of it that was used, in words
     last_follow_up: float
+    median_follow_up: float  # by reverse Kaplan-Meier, to two digits
+    cohort_name: str  # as the user declared it
     outcome: str  # in words
     outcome_kind: str | None  # "binary", "survival", "competing"...; a plan says "time_to_event"
     outcome_columns: list[str]
@@ -92,6 +94,8 @@ class Facts(TypedDict, total=False):
     harm: float  # taken from net benefit
     by: str  # the columns of subgroups
     model: str  # its name, or the column of risks
+    citations: list[str]  # of each published model, or empty
+    equation: str  # of a published model, as it prints
     model_digest: str  # identifies its equation; empty for a column
     linear_predictor: dict[str, float]  # its range, quartiles and median
     constant: bool  # whether all predictions are equal
@@ -99,6 +103,7 @@ class Facts(TypedDict, total=False):
     # Development and updating
     recipe: str  # the method, in words
     candidate_df: int
+    candidate_terms: list[str]  # as the formula has them, unless they are very many
     selected: list[str]  # terms
     forms: dict[str, str]  # chosen for each term
     knots: dict[str, list[float]]  # of each spline

@@ -120,6 +120,11 @@ TABLES = (
     TableSchema("coefficients", ("term",), (EstimateColumns("coefficient", se="se"), _RATIO)),
     TableSchema("fit", ()),
     TableSchema("effects", ("predictor", "value", "level"), (EstimateColumns("risk"),)),
+    TableSchema(
+        "interactions",
+        ("predictor", "value", "level", "second", "second_level"),
+        (EstimateColumns("risk"),),
+    ),
     TableSchema("tree", ("node",), counts=("patients",)),
     TableSchema("selection", ("step",)),
     TableSchema("tuning", ("strength",)),
@@ -163,6 +168,7 @@ TABLES = (
     TableSchema("apparent", ("measure",)),
     # Cohorts
     TableSchema("cohorts", ("cohort",), counts=("supplied", "eligible", "incomplete")),
+    TableSchema("profiles", ("cohort", "variable", "level")),
     TableSchema("harmonisation", ("cohort", "rule")),
     TableSchema("eligibility", ("model", "cohort"), counts=_COUNTS),
     TableSchema("by_cohort", ("cohort", "measure"), (EstimateColumns("value", se="se"),), _COUNTS),

@@ -102,6 +102,8 @@ class JoinKeys(TableFile):
 class DataSet(TableFile):
     """`[data.NAME]`: the file, and the options of `read_table` and `prepare`."""
 
+    name: str | None = None
+    """What reports call these patients, such as Rotterdam."""
     id: str | None = None
     """The column that identifies a patient. Exact duplicates are then dropped."""
     first_by: list[str] | None = None
@@ -142,13 +144,15 @@ class DataSet(TableFile):
         new = self.new_columns()
         table = self.read_file(workspace, later=new)
         of_stack = ("id", *_OF_LANDMARKS) if self.landmarks is not None else ()
-        if steps := self.specified_except(*TableFile.model_fields, *of_stack):
+        if steps := self.specified_except(*TableFile.model_fields, *of_stack, "name"):
             files = (
                 JoinKeys(file=keys) if isinstance(keys, str) else keys for keys in self.join or ()
             )
             steps["join"] = [keys.build(workspace) for keys in files]
             table = pg.prepare(table, **steps)
-        table = pg.declare(table, labels=self.labels, **self.declared_of(new.__contains__))
+        table = pg.declare(
+            table, labels=self.labels, name=self.name, **self.declared_of(new.__contains__)
+        )
         if self.landmarks is None:
             return table
         assert self.outcome and self.id and self.visit_time

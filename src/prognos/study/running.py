@@ -104,7 +104,7 @@ def _file_names(study: Study) -> list[str]:
     usual = {name: section.file_names() for name, section in study.sections.items()}
     models = _model_files([name for name in usual if "model.json" in usual[name]])
     further = (file for files in usual.values() for file in files if file != "model.json")
-    word = ["report.docx"] if study.settings.report.word else []
+    word = ["report.docx", "report-supplement.docx"] if study.settings.report.word else []
     return ["report.html", "results.json", *word, *models.values(), *_numbered(further)]
 
 
@@ -118,6 +118,8 @@ def save_study(study: Study, folder: Path) -> None:
     if results:
         pg.save_results(results.values(), folder / "results.json", min_cell=study.min_cell)
         options = keys.specified("title", "author", "checklists")
+        if keys.font:
+            options["font"] = study.workspace.path(keys.font)
         report = pg.report(*_told_apart(results), **options, min_cell=study.min_cell)
         report.save(folder / "report.html")
         if keys.word:

@@ -63,7 +63,7 @@ version = 1
 
 [report]
 # title = "Predicting ..."
-# word = true  # also write report.docx
+# word = true  # also write the paper and its supplement for Word
 
 # What only you can say. It goes into the report, and answers items of the checklists.
 [report.author]

@@ -27,7 +27,7 @@ MOST_ANALYSES = 1000
 
 
 def _topic(name: str) -> str:
-    from prognos.presentation.manuscript.document import author_statements
+    from prognos.presentation.manuscript.topics import author_statements
 
     author_statements({name: ""})
     return name
@@ -42,7 +42,9 @@ class ReportKeys(Keys):
     title: str | None = None
     """The report's title."""
     word: bool | None = None
-    """Also write the report as report.docx."""
+    """Also write the paper as report.docx, and the rest as report-supplement.docx."""
+    font: str | None = None
+    """A font file, for labels in a script that no installed font has."""
     figures: list[Literal["svg", "png", "pdf"]] = ["svg", "png"]  # noqa: RUF012
     """The formats of the files in figures/. A png has 300 dpi."""
     checklists: bool = True

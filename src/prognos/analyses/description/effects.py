@@ -1,5 +1,7 @@
 """How the prediction changes with each predictor, the others held at typical values."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +11,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Categories, Column, Columns, as_categories, is_missing
 from prognos.errors import PrognosError
+from prognos.expressions.formula import Formula
 from prognos.expressions.tree import MOST_DESIGN_COLUMNS
 from prognos.models.class_links import class_link_of
 from prognos.models.equation import Equation
@@ -17,7 +20,8 @@ from prognos.numerics.arrays import Floats
 
 _POINTS = 41
 _MOST_LEVELS = 30
-_MOST_PREDICTORS = 60
+_MOST_PREDICTORS, _MOST_PAIRS, _MOST_CURVES = 60, 6, 5
+_BY_LEVEL = ("category", "flag")
 _COLUMNS = ["predictor", "value", "level", "risk", "lower", "upper"]
 
 
@@ -28,28 +32,84 @@ def effects_table(model: Model, cohort: Cohort) -> pd.DataFrame:
     """
     if len(model.predictors) > MOST_DESIGN_COLUMNS:  # the first few would say nothing of the rest
         return pd.DataFrame(columns=_COLUMNS)
-    supplied = {name: cohort.columns[name] for name in model.predictors}
-    known = {name: column[~is_missing(column)] for name, column in supplied.items()}
-    by_level = {used.name for used in model.inputs if used.kind in ("category", "flag")}
-    weights = cohort.observed.weights
-    typical = {name: _typical(own, name in by_level, weights) for name, own in supplied.items()}
-    pieces = []
-    for name in model.predictors[:_MOST_PREDICTORS]:
-        varied = _varied(known[name], name in by_level)
-        columns = {other: held[np.zeros(len(varied), dtype=int)] for other, held in typical.items()}
+    patient = _TypicalPatient(model, cohort)
+    return _together([patient.varying(name) for name in model.predictors[:_MOST_PREDICTORS]])
+
+
+def interacting_pairs(formula: Formula, model: Model) -> list[tuple[str, str]]:
+    """The first few pairs of the model's predictors that share a term, with a measurement first."""
+    pairs = dict.fromkeys(
+        tuple(dict.fromkeys(name for factor in term for name in factor.reads))
+        for term in formula.terms
+        if len(term) == 2
+    )
+    levelled = {used.name for used in model.inputs if used.kind in _BY_LEVEL}
+    known = [pair for pair in pairs if len(pair) == 2 and set(pair) <= set(model.predictors)]
+    return [
+        (b, a) if a in levelled and b not in levelled else (a, b) for a, b in known[:_MOST_PAIRS]
+    ]
+
+
+def effects_by(model: Model, cohort: Cohort, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    """The first of each pair, varied at each level of the second or at its rounded quartiles."""
+    patient, pieces = _TypicalPatient(model, cohort), []
+    for name, second in pairs[:_MOST_PREDICTORS]:
+        values = patient.few_values(second)
+        for place in range(min(len(values), _MOST_CURVES)):
+            held = values[np.array([place])]
+            if (piece := patient.varying(name, {second: held})) is not None:
+                level = as_categories(held)
+                pieces.append(
+                    piece.assign(second=second, second_level=level.levels[level.codes[0]])
+                )
+    return _together(pieces)
+
+
+def _together(pieces: Sequence[pd.DataFrame | None]) -> pd.DataFrame:
+    known = [piece for piece in pieces if piece is not None]
+    return pd.concat(known, ignore_index=True) if known else pd.DataFrame(columns=_COLUMNS)
+
+
+class _TypicalPatient:
+    """One whose predictors can be changed in turn."""
+
+    def __init__(self, model: Model, cohort: Cohort) -> None:
+        self._model, weights = model, cohort.observed.weights
+        supplied = {name: cohort.columns[name] for name in model.predictors}
+        self._known = {name: column[~is_missing(column)] for name, column in supplied.items()}
+        self._by_level = {used.name for used in model.inputs if used.kind in _BY_LEVEL}
+        self._typical = {
+            name: _typical(own, name in self._by_level, weights) for name, own in supplied.items()
+        }
+
+    def few_values(self, name: str) -> Column:
+        column = self._known[name]
+        if name in self._by_level or isinstance(column, Categories):
+            return _varied(column, by_level=True)
+        quartiles = np.quantile(np.asarray(column), [0.25, 0.5, 0.75])
+        if not (spread := quartiles[2] - quartiles[0] or np.ptp(column)):
+            return quartiles[:1]
+        return np.unique(quartiles.round(-math.floor(math.log10(spread / 2))))
+
+    def varying(self, name: str, fixed: Columns | None = None) -> pd.DataFrame | None:
+        model, by_level = self._model, self._by_level
+        varied, held = (
+            _varied(self._known[name], name in by_level),
+            self._typical | dict(fixed or {}),
+        )
+        columns = {other: own[np.zeros(len(varied), dtype=int)] for other, own in held.items()}
         columns[name] = varied
         try:
             predicted = _predictions(model, columns)
         except PrognosError:  # such a patient cannot exist, as with log(a - b)
-            continue
+            return None
         piece = pd.DataFrame({"predictor": name}, index=range(len(varied)))
         if name in by_level or isinstance(varied, Categories):
             levels = as_categories(varied)
             piece["value"], piece["level"] = np.nan, np.array(levels.levels)[levels.codes]
         else:
             piece["value"], piece["level"] = np.asarray(varied), ""
-        pieces += [piece.assign(**own) for own in predicted]
-    return pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=_COLUMNS)
+        return _together([piece.assign(**own) for own in predicted])
 
 
 def _predictions(model: Model, columns: Columns) -> list[dict[str, Any]]:

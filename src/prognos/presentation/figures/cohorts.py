@@ -103,6 +103,35 @@ def cohort_calibration(
     )
 
 
+def calibration_panels(result: Result, pairs: list[tuple[str, str]]) -> Figure:
+    """A small calibration plot for each pair of a model and a cohort."""
+    figure, panels, _ = style.grid(len(pairs), top=0.35, gap=(0.65, 0.85))
+    curves = result.tables.get("cohort_calibration_curve")
+    for axes, (model, cohort) in zip(panels, pairs, strict=True):
+        groups = rows_of(result.tables["cohort_calibration_groups"], model=model, cohort=cohort)
+        x, y = groups["predicted"], groups["observed"]
+        ends = groups[["predicted", "observed", "lower", "upper"]].to_numpy(float).ravel()
+        ends = ends[np.isfinite(ends)]
+        span = (
+            ends.min() if wording.is_continuous(result) else 0,
+            ends.max() + 0.05 * np.ptp(ends),
+        )
+        axes.plot(span, span, color=style.INK, lw=0.8, ls=":")
+        if curves is not None:
+            curve = curves[(curves["model"] == model) & (curves["cohort"] == cohort)]
+            axes.plot(curve["predicted"], curve["observed"], color=style.BLUE, lw=1.3)
+        axes.vlines(x, groups["lower"], groups["upper"], color=style.INK, lw=0.7)
+        axes.plot(x, y, "o", ms=3, color=style.INK)
+        axes.set(xlim=span, ylim=span, xlabel="Predicted")
+        if axes.get_position().x0 == panels[0].get_position().x0:
+            axes.set_ylabel("Observed")
+        axes.locator_params(nbins=4)
+        style.prediction_axis(result, axes.xaxis, axes.yaxis)
+        name = cohort if len(result.facts["models"]) == 1 else f"{cohort}: {model}"
+        style.title(axes, style.shortened(name, 24))
+    return figure
+
+
 def cohort_decisions(
     result: Result, *, cohort: str | None = None, outcome: str | None = None
 ) -> Figure:
@@ -169,7 +198,9 @@ def _by_outcome(result: Result, rows: dict[str, ForestRow]) -> list[ForestRow]:
     groups: dict[str, list[ForestRow]] = {}
     for model, row in rows.items():
         outcome = result.facts["models"][model]
-        groups.setdefault(outcome, [ForestRow(f"Outcome: {outcome}")]).append(row)
+        groups.setdefault(
+            outcome, [ForestRow(f"Outcome: {wording.outcome_named(result, outcome)}")]
+        ).append(row)
     return [row for group in groups.values() for row in group[len(groups) == 1 :]]
 
 

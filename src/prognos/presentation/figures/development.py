@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prognos.errors import check_choice
+from prognos.errors import bad_option, check_choice
 from prognos.presentation import wording
 from prognos.presentation.figures import style
 from prognos.presentation.figures.forest import ForestRow, forest
@@ -25,23 +25,66 @@ def cut_short(lines: int) -> str:
     return f" Only {MOST_LINES} of {lines:,} are shown." if lines > MOST_LINES else ""
 
 
-def effects(result: Result, *, predictors: list[str] | None = None) -> Figure:
-    """Each predictor varied alone, all on one scale. `predictors` picks some of them."""
+def effects(
+    result: Result, *, predictors: list[str] | None = None, by: str | None = None
+) -> Figure:
+    """Each predictor varied alone, all on one scale.
+
+    `predictors` picks some of them. With `by`, each has a curve for several values of that one.
+    """
     table = result.tables["effects"]
-    known = list(dict.fromkeys(table["predictor"]))
+    known = [name for name in dict.fromkeys(table["predictor"]) if name != by]
+    if by is not None:
+        check_choice("by", by, list(dict.fromkeys(table["predictor"])))
+        table = _effects_by(result, by)
+        known = [name for name in known if name in set(table["predictor"])]
     names = [predictors] if isinstance(predictors, str) else predictors or known[:MOST_PANELS]
     for name in names:
         check_choice("predictors", name, known)
-    table = table[table["predictor"].isin(names)]
-    figure, panels, columns = style.grid(len(names), gap=(0.3, 0.8), bottom=0.7)
-    values = table[["risk", "lower", "upper"]]
+    return _effect_panels(result, [table[table["predictor"] == name] for name in names])
+
+
+def _effects_by(result: Result, by: str) -> pd.DataFrame:
+    """A saved result has lost its patients, and keeps only the pairs that interact."""
+    if result.cohort is not None and len(result.model.predictors) > 1:
+        from prognos.analyses.description.effects import effects_by
+
+        others = [name for name in result.model.predictors if name != by]
+        return effects_by(result.model, result.cohort, [(name, by) for name in others])
+    table = result.tables.get("interactions", pd.DataFrame({"second": []}))
+    if by not in set(table["second"]):
+        raise bad_option(
+            "by",
+            f"is '{by}', and this result has no effects by that predictor.",
+            remedy="Draw them from the result that develop returns, for two predictors or more.",
+        )
+    return table[table["second"] == by]
+
+
+def interactions(result: Result) -> Figure:
+    """A panel for each pair of predictors that interact."""
+    pairs = result.tables["interactions"].groupby(["predictor", "second"], sort=False)
+    return _effect_panels(result, [rows for _, rows in pairs][:MOST_PANELS])
+
+
+def _effect_panels(result: Result, tables: list[pd.DataFrame]) -> Figure:
+    figure, panels, columns = style.grid(len(tables), gap=(0.3, 0.8), bottom=0.7)
+    values = pd.concat(tables)[["risk", "lower", "upper"]]
     low, high = values.min().min(), values.max().max()
     margin = 0.05 * (high - low) or 0.05
     continuous = wording.is_continuous(result)
     limits = (low - margin, high + margin) if continuous else (0, min(1, high + margin))
     dates = {column.name for column in getattr(result.model, "inputs", ()) if column.is_date}
-    for position, (axes, name) in enumerate(zip(panels, names, strict=True)):
-        _effect(axes, table[table["predictor"] == name], 96 // columns - 4)
+    seconds = {rows["second"].iloc[0] for rows in tables if "second" in rows}
+    for position, (axes, rows) in enumerate(zip(panels, tables, strict=True)):
+        name = rows["predictor"].iloc[0]
+        curves = list(rows.groupby("second_level", sort=False)) if seconds else [("", rows)]
+        for place, (level, curve) in enumerate(curves):
+            look = style.series(place) | {"label": style.shortened(level, 20)}
+            _effect(axes, curve, 96 // columns - 4, look, 0.15 * (place - (len(curves) - 1) / 2))
+        if len(seconds) > 1 or (seconds and not position):
+            title = style.shortened(wording.column_label(result, rows["second"].iloc[0]), 24)
+            style.legend(axes, "best", title=title, title_fontsize=style.SMALL)
         if name in dates:
             style.date_axis(axes)
         label = style.shortened(wording.column_label(result, name), 84 // columns, lines=2)
@@ -54,22 +97,26 @@ def effects(result: Result, *, predictors: list[str] | None = None) -> Figure:
     return figure
 
 
-def _effect(axes: Axes, rows: pd.DataFrame, characters: int) -> None:
+def _effect(
+    axes: Axes, rows: pd.DataFrame, characters: int, look: dict[str, Any], shift: float
+) -> None:
     """A curve for a measurement; a point for each level of a category, or each of few values."""
     named = rows["level"].fillna("").ne("").any() if "level" in rows else False
     if not named and len(rows) > 6:
-        style.band(axes, rows["value"], rows["lower"], rows["upper"])
-        axes.plot(rows["value"], rows["risk"], color=style.BLUE, lw=1.5)
+        style.band(axes, rows["value"], rows["lower"], rows["upper"], look["color"])
+        axes.plot(rows["value"], rows["risk"], lw=1.5, **look)
         axes.margins(x=0.02)
         axes.locator_params(axis="x", nbins=4)
         return
     levels = list(rows["level"]) if named else [f"{value:g}" for value in rows["value"]]
-    places = range(len(rows))
-    axes.vlines(places, rows["lower"], rows["upper"], color=style.BLUE, lw=1.2)
-    axes.plot(places, rows["risk"], "o", color=style.BLUE, ms=4.5)
+    places = np.arange(len(rows))
+    axes.vlines(places + shift, rows["lower"], rows["upper"], color=look["color"], lw=1.2)
+    axes.plot(places + shift, rows["risk"], "o", color=look["color"], ms=4.5, label=look["label"])
     step = -(-len(rows) // 8)
     width = max(characters // len(places[::step]), 3)
-    labels = [style.shortened(level, width, lines=2) for level in levels[::step]]
+    labels = [
+        style.shortened(level, width, lines=2) for level in wording.level_names(levels)[::step]
+    ]
     axes.set_xticks(places[::step], labels)
     axes.set_xlim(-0.5, len(rows) - 0.5)
 
@@ -98,7 +145,7 @@ def inclusion(result: Result) -> Figure:
     """The share of resamples in which each candidate term was selected."""
     table = result.tables["inclusion"].sort_values("frequency", ascending=False, kind="stable")
     table = table.head(MOST_LINES).reset_index(drop=True)
-    labels = [style.shortened(wording.column_label(result, term), 30) for term in table["term"]]
+    labels = [style.shortened(label, 36) for label in term_labels(result, table["term"])]
     left = style.text_width(labels) + 0.25
     size = (max(4.4, left + 3), 1.0 + 0.23 * len(table))
     figure, (axes,) = style.canvas(size=size, left=left, right=0.5, top=0.35)

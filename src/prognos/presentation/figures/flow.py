@@ -25,9 +25,10 @@ def flow_diagram(stages: Sequence[Stage]) -> Figure:
     """The stages from top to bottom. Each box is as high as its text needs."""
     boxes = [(_wrapped(stage.leaving), [stage.heading, *stage.details]) for stage in stages]
     height = sum(_height(side) + _height(main) + 2 * _GAP for side, main in boxes) - _GAP
-    figure, (axes,) = style.canvas(size=(_WIDTH, height), left=0, right=0, bottom=0, top=0)
+    width = _WIDTH if any(side for side, _ in boxes) else sum(_MAIN)
+    figure, (axes,) = style.canvas(size=(width, height), left=0, right=0, bottom=0, top=0)
     axes.set_axis_off()
-    axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
+    axes.set(xlim=(0, width), ylim=(height, 0))
     middle, top = sum(_MAIN) / 2, _GAP / 2
     for number, (side, main) in enumerate(boxes):
         if number:

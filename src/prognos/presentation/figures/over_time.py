@@ -18,7 +18,7 @@ _MOST_TICKS = 7
 
 def time_label(result: Result, word: str) -> str:
     """'Horizon (years)'."""
-    unit = result.facts.get("time_unit")
+    unit = wording.time_unit(result)
     return f"{word} ({unit})" if unit else word
 
 
@@ -54,7 +54,7 @@ def calibration_over_time(result: Result) -> Figure:
     figure, (axes,) = style.canvas(size=style.SQUARE)
     top = min(1.08 * table[["predicted", "observed"]].max().max(), 1)
     axes.plot([0, top], [0, top], color=style.INK, lw=0.8, ls=":", label="Ideal")
-    unit = result.facts.get("time_unit") or ""
+    unit = wording.time_unit(result)
     for place, (horizon, curve) in enumerate(table.groupby("horizon")):
         look, risks = style.series(place), curve["predicted"]
         style.band(axes, risks, curve["lower"], curve["upper"], look["color"])
@@ -70,6 +70,11 @@ def grouped_by(result: Result) -> str:
     return "Score" if "score_groups" in result.tables else "Predicted risk"
 
 
+def stratum_name(result: Result, stratum: object) -> str:
+    """A band of risks is in percent."""
+    return str(stratum) if grouped_by(result) == "Score" else wording.risk_band(str(stratum))
+
+
 def round_times(table: pd.DataFrame) -> list[float]:
     """A few of the curves' times, evenly spaced, and the last."""
     times = sorted(table["time"].unique())
@@ -82,7 +87,9 @@ def round_times(table: pd.DataFrame) -> list[float]:
 def risk_group_curves(result: Result) -> Figure:
     """The observed risk over time in each stratum of predicted risk, above the numbers at risk."""
     table = result.tables["risk_group_curves"]
-    strata = [(str(name), rows) for name, rows in table.groupby("stratum", sort=False)]
+    strata = [
+        (stratum_name(result, name), rows) for name, rows in table.groupby("stratum", sort=False)
+    ]
     names, times = [name for name, _ in strata], round_times(table)
     below = _LINE_HEIGHT * len(strata)
     figure, (axes, numbers) = style.canvas(

@@ -357,7 +357,7 @@ def old_against_new(result: Result, rival: str) -> Figure:
         axes.scatter(table["reference"], table["rival"], areas, color=color, alpha=0.6, lw=0)
         axes.set(xlim=ends, ylim=ends, xlabel=f"{what}: {_label(result.facts['reference'])}")
         axes.set(ylabel=f"{what}: {_label(rival)}")
-        style.title(axes, f"{title} ({count.sum():,})" if title else "")
+        style.title(axes, title)
         style.prediction_axis(result, axes.xaxis, axes.yaxis)
     return figure
 

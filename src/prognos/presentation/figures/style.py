@@ -6,6 +6,7 @@ section's findings can be printed without that cost.
 """
 
 import textwrap
+import unicodedata
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -34,6 +35,7 @@ FONT_SIZE, SMALL = 9, 8
 ONE_PANEL, SQUARE = (4.4, 3.6), (4.4, 4.2)
 FULL_WIDTH = 6.8
 Limits = tuple[float, float] | None  # the two ends of an axis, if the user chose them
+_HALF_PAGE, _NEEDS_WHOLE_WIDTH, _TITLE_HEIGHT = 3.3, 5.5, 0.25
 _PANEL_HEIGHT, _MARGINS = 2.5, 0.45
 ROUND_STEPS = (1, 2, 5, 10)
 _DASHES = ("-", "--", "-.", ":")
@@ -102,6 +104,29 @@ def list_canvas(names: Sequence[str], height: float, **margins: Any) -> tuple[Fi
     figure, (axes,) = canvas(size=(left + 3.8, height), left=left, **margins)
     name_lines(axes, names)
     return figure, axes
+
+
+def make_panel(figure: Figure, title: str) -> None:
+    """Title a figure and, unless it needs the whole width, narrow it to half a page.
+
+    Its margins and type keep their size, which they would not if the picture were scaled.
+    """
+    width, height = figure.get_size_inches()
+    boxes = [axes.get_position() for axes in figure.axes]
+    left, right = width * min(box.x0 for box in boxes), width * (1 - max(box.x1 for box in boxes))
+    narrowed = min(width, _HALF_PAGE) if width < _NEEDS_WHOLE_WIDTH else width
+    squeeze = (narrowed - left - right) / (width - left - right)
+    lowered = height * (0.8 if height > 4 and figure.axes[0].axison else 1)
+    foot = height * min(box.y0 for box in boxes)
+    flatten = (lowered - foot) / (height - foot)
+    figure.set_size_inches(narrowed, total := lowered + _TITLE_HEIGHT)
+    for axes, box in zip(figure.axes, boxes, strict=True):
+        x, y = left + (box.x0 * width - left) * squeeze, foot + (box.y0 * height - foot) * flatten
+        size = box.width * width * squeeze / narrowed, box.height * height * flatten / total
+        axes.set_position((x / narrowed, y / total, *size))
+    heading = shortened(title, round(12 * narrowed))
+    text = figure.text(0.01, 1 - 0.05 / total, heading, va="top", size=FONT_SIZE, weight="bold")
+    text.set_parse_math(False)
 
 
 def share_scale(panels: Sequence[Axes], label: str) -> None:
@@ -251,7 +276,10 @@ def text_width(labels: Iterable[str]) -> float:
     """The inches to leave for the widest of the labels."""
 
     def ems(line: str) -> float:
-        return sum(0.36 if c in " .,:;'()ijlft|" else 0.63 if c.islower() else 0.7 for c in line)
+        wide = 0.3 * sum(unicodedata.east_asian_width(letter) in "WF" for letter in line)
+        return wide + sum(
+            0.36 if c in " .,:;'()ijlft|" else 0.63 if c.islower() else 0.7 for c in line
+        )
 
     lines = [line for label in labels for line in label.split("\n")]
     return max(map(ems, lines), default=0) * SMALL / 72

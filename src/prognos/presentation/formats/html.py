@@ -1,12 +1,13 @@
 """A report as one HTML file that needs nothing else."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from prognos.presentation.blocks import Chart
+from prognos.presentation.blocks import Chart, Table
 from prognos.presentation.formats.pictures import Picture
 from prognos.presentation.manuscript.document import (
     Document,
@@ -14,6 +15,9 @@ from prognos.presentation.manuscript.document import (
     numeric_columns,
     within_page_limits,
 )
+
+_PHONE_CHARACTERS = 52  # in a line of a table, 390 pixels wide
+_UNBROKEN = re.compile(r"\([−\d][^()]*\)\S*|[^ ]+")
 
 
 def to_html(document: Document, picture: Callable[[Chart], Picture]) -> str:
@@ -32,4 +36,18 @@ def to_html(document: Document, picture: Callable[[Chart], Picture]) -> str:
         base64=lambda data: b64encode(data).decode(),
         numeric_columns=numeric_columns,
         within_page_limits=within_page_limits,
+        is_too_wide_for_phone=_is_too_wide_for_phone,
     )
+
+
+def _is_too_wide_for_phone(table: Table) -> bool:
+    """Whether the words and intervals that cannot be broken would not fit side by side."""
+    widths = (
+        max(
+            len(piece)
+            for text in (str(heading), *cells)
+            for piece in _UNBROKEN.findall(f"{text} -")
+        )
+        for heading, cells in within_page_limits(table).cells.items()
+    )
+    return sum(width + 1.5 for width in widths) > _PHONE_CHARACTERS

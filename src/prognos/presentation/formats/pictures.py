@@ -4,7 +4,10 @@ import warnings
 from io import BytesIO
 from typing import Any
 
+from prognos.files import FilePath
 from prognos.presentation.blocks import Chart
+from prognos.presentation.figures.fonts import make_legible
+from prognos.presentation.figures.style import make_panel
 from prognos.presentation.wording import printable
 
 FORMATS = ("svg", "pdf", "png")
@@ -24,10 +27,13 @@ _SETTINGS: Any = {
 
 
 class Picture:
-    """A chart that is drawn once, however many files it goes into."""
+    """A chart that is drawn once, however many files it goes into. With a title it is a panel."""
 
-    def __init__(self, chart: Chart) -> None:
+    def __init__(self, chart: Chart, panel_title: str = "", font: FilePath | None = None) -> None:
         self._figure = chart.figure()
+        if panel_title:
+            make_panel(self._figure, panel_title)
+        self._illegible = make_legible(self._figure, font)
         self._files: dict[str, bytes] = {}
         self.width, self.height = map(float, self._figure.get_size_inches())
 
@@ -35,6 +41,8 @@ class Picture:
         """The file's bytes. A PNG has 300 dots to the inch."""
         from matplotlib import rc_context
 
+        if self._illegible and file_format != "svg":  # whose text the reader's own fonts draw
+            raise self._illegible
         if file_format not in self._files:
             file = BytesIO()
             with rc_context(_SETTINGS), warnings.catch_warnings():

@@ -1,20 +1,31 @@
 """A report as a Word file, with tables that can be edited and that fit the page."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import Any
 
 import docx
 import numpy as np
 from docx.enum.style import WD_STYLE_TYPE
-from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.enum.text import WD_ALIGN_PARAGRAPH, WD_COLOR_INDEX
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Inches, Mm, Pt, RGBColor
 
 from prognos.numerics.arrays import Floats
-from prognos.presentation.blocks import Bullets, Chart, Heading, Note, Table, Verbatim
+from prognos.presentation.blocks import (
+    Bullets,
+    Chart,
+    Fold,
+    Gap,
+    Heading,
+    Note,
+    Panels,
+    Paragraph,
+    Table,
+    Verbatim,
+)
 from prognos.presentation.formats.pictures import Picture
 from prognos.presentation.manuscript.document import (
     Document,
@@ -43,7 +54,7 @@ _INTERVAL = re.compile(r"(?<=\d|%|∞) to (?=[−\d∞])")
 Lines = list[list[str]]  # the headings, then each row
 
 
-def to_word(document: Document, picture: Callable[[Chart], Picture]) -> bytes:
+def to_word(document: Document, picture: Callable[..., Picture]) -> bytes:
     """The bytes of a .docx file."""
     file = _blank_file(document)
     file.add_paragraph(printable(document.title), "Title")
@@ -51,20 +62,37 @@ def to_word(document: Document, picture: Callable[[Chart], Picture]) -> bytes:
         file.add_paragraph(printable(document.byline))
     numbers = caption_numbers(document)
     for part in document.parts:
-        file.add_heading(printable(part.title), 1)
+        if part.title:
+            file.add_heading(printable(part.title), 1)
         for block in part.blocks:
             if isinstance(block, Table):
                 _add_table(file, within_page_limits(block), numbers[id(block)])
             elif isinstance(block, Chart):
-                _add_figure(file, block, picture(block), numbers[id(block)])
+                _add_figure(file, block.caption, [picture(block)], numbers[id(block)])
+            elif isinstance(block, Panels):
+                pictures = [picture(chart, title) for title, chart in block.charts]
+                _add_figure(file, block.caption, pictures, numbers[id(block)])
             elif isinstance(block, Bullets):
                 for item in block.items:
-                    file.add_paragraph(printable(item), "List Bullet")
-            else:
+                    style = "List Number" if block.is_numbered else "List Bullet"
+                    file.add_paragraph(printable(item), style)
+            elif isinstance(block, Paragraph | Gap):
+                _add_paragraph(file, block)
+            elif not isinstance(block, Fold):
                 file.add_paragraph(printable(block.text), _STYLES.get(type(block)))
     saved = BytesIO()
     file.save(saved)
     return saved.getvalue()
+
+
+def _add_paragraph(file: Any, block: Paragraph | Gap) -> None:
+    paragraph = file.add_paragraph()
+    if block.lead:
+        paragraph.add_run(f"{block.lead}: ").bold = True
+    if isinstance(block, Gap):
+        paragraph.add_run(f"[{printable(block.text)}]").font.highlight_color = WD_COLOR_INDEX.YELLOW
+    else:
+        paragraph.add_run(printable(block.text))
 
 
 def _blank_file(document: Document) -> Any:
@@ -81,7 +109,7 @@ def _blank_file(document: Document) -> Any:
     for name in ("Cell", "Small cell", "Footnote", "Equation", "Note"):
         file.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH).base_style = file.styles["Normal"]
     for name, size, before, after in [
-        ("Normal", 10, 6, 4), ("Title", 19, 0, 10), ("Heading 1", 14, 20, 6),
+        ("Normal", 10, 6, 4), ("Title", 17, 0, 10), ("Heading 1", 14, 20, 6),
         ("Heading 2", 11, 14, 4), ("Caption", 9, 10, 4), ("Cell", 8, 1.5, 1.5),
         ("Footnote", 7.5, 2, 0), ("Equation", 8, 4, 8), ("Note", 10, 4, 6),
         ("Small cell", 7, 1.5, 1.5),
@@ -95,7 +123,10 @@ def _blank_file(document: Document) -> Any:
     file.styles["Equation"].font.name = "Courier New"
     file.styles["Note"].font.italic = True
     file.styles["Caption"].font.bold = False
-    file.styles["Caption"].font.color.rgb = RGBColor(0, 0, 0)
+    file.styles["Equation"].paragraph_format.keep_together = True
+    file.styles["List Number"].font.size = Pt(9)
+    for name in ("Caption", "Title", "Heading 1", "Heading 2"):
+        file.styles[name].font.color.rgb = RGBColor(0, 0, 0)
     return file
 
 
@@ -106,15 +137,19 @@ def _add_caption(file: Any, number: str, text: str) -> Any:
     return caption
 
 
-def _add_figure(file: Any, chart: Chart, picture: Picture, number: str) -> None:
-    scale = min(1, TEXT_WIDTH / picture.width, _TEXT_HEIGHT / picture.height)
+def _add_figure(file: Any, caption: str, pictures: Sequence[Picture], number: str) -> None:
+    """Pictures that fit stand side by side."""
     holder = file.add_paragraph()
     holder.paragraph_format.keep_with_next = True
     holder.paragraph_format.space_before = Pt(10)
-    png = BytesIO(picture.encoded("png"))
-    shape = holder.add_run().add_picture(png, width=Inches(scale * picture.width))
-    shape._inline.docPr.set("descr", printable(chart.caption))
-    _add_caption(file, number, chart.caption).paragraph_format.space_before = Pt(0)
+    for picture in pictures:
+        scale = min(1, TEXT_WIDTH / picture.width, _TEXT_HEIGHT / picture.height)
+        png = BytesIO(picture.encoded("png"))
+        shape = holder.add_run().add_picture(png, width=Inches(scale * picture.width))
+        for side in ("distL", "distR"):  # LibreOffice would leave a margin, and so wrap the row
+            shape._inline.set(side, "0")
+        shape._inline.docPr.set("descr", printable(caption))
+    _add_caption(file, number, caption).paragraph_format.space_before = Pt(0)
 
 
 def _add_table(file: Any, block: Table, number: str) -> None:
@@ -132,7 +167,7 @@ def _add_table(file: Any, block: Table, number: str) -> None:
     for position, line in enumerate(lines):
         row = table.add_row()
         row._tr.get_or_add_trPr().append(parse_xml(f"<w:cantSplit {_W}/>"))
-        holds_next = position < (len(lines) - 1 if len(lines) < 24 else 2)
+        holds_next = position < (len(lines) - (not block.footnotes) if len(lines) < 24 else 2)
         for cell, text, right in zip(row.cells, line, numeric, strict=True):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = style  # looking the style up for each cell is ten times slower
@@ -143,7 +178,7 @@ def _add_table(file: Any, block: Table, number: str) -> None:
     for cell in table.rows[0].cells:
         cell._tc.get_or_add_tcPr().append(parse_xml(_HEAD_RULE))
     for footnote in block.footnotes:
-        file.add_paragraph(printable(footnote), "Footnote")
+        file.add_paragraph(printable(footnote), "Footnote").paragraph_format.keep_together = True
 
 
 def laid_out(table: Table, numeric: list[bool]) -> tuple[Lines, bool]:
@@ -151,7 +186,7 @@ def laid_out(table: Table, numeric: list[bool]) -> tuple[Lines, bool]:
 
     A crowded table gets smaller type. If a cell must still wrap, its interval moves down whole.
     """
-    headings = list(table.cells.columns)
+    headings = [heading.replace("95% CI", "95%\xa0CI") for heading in table.cells.columns]
     body = [[text.replace("< 0", "<\xa00") for text in row] for row in table.cells.to_numpy()]
     least, whole = _needed([headings, *body], is_crowded=False)
     is_crowded = bool(np.where(numeric, whole, least).sum() > TEXT_WIDTH)
@@ -174,8 +209,8 @@ def _needed(lines: Lines, is_crowded: bool) -> tuple[Floats, Floats]:
     margins, size = (0.1, 7 / 8) if is_crowded else (0.2, 1)
     least, whole = [], []
     for heading, *cells in zip(*lines, strict=True):
-        words = " ".join(cells).split(" ")
-        least.append(max(0.075 * _longest(heading.split(" "), 20), 0.068 * _longest(words, 24)))
+        words = " ".join(cells).replace("%", "%%").split(" ")  # that sign is twice as wide
+        least.append(max(0.078 * _longest(heading.split(" "), 24), 0.068 * _longest(words, 24)))
         whole.append(max(0.064 * _longest(cells, 70), least[-1]))
     return margins + size * np.array(least), margins + size * np.array(whole)
 

@@ -9,7 +9,9 @@ from importlib.resources import files
 import pandas as pd
 
 from prognos.presentation.blocks import Block, Paragraph, Table, Verbatim
-from prognos.presentation.manuscript.document import AUTHOR_TOPICS, Analysis, Chapter
+from prognos.presentation.manuscript.document import Analysis, Chapter
+from prognos.presentation.manuscript.risk_of_bias import probast_table
+from prognos.presentation.manuscript.topics import TOPICS, to_write
 from prognos.presentation.sections.performance import is_internally_validated
 from prognos.presentation.sections.sample_size import recommended_size
 from prognos.results.result import Result
@@ -33,19 +35,21 @@ class ChecklistItem:
     text: str
     computed: str = ""
     begun: str = ""
+    needs_begun: bool = False
     author: Sequence[str] = ()
     phase: str = ""
 
 
 def checklist_blocks(
-    kinds: Collection[str], evidence: Mapping[str, str], supplied: Collection[str]
+    results: Sequence[Result], evidence: Mapping[str, str], supplied: Collection[str]
 ) -> list[Block]:
-    """Both checklists, for a report of these kinds of analysis; none if it scores no model.
+    """The checklists for a report of these results; none if it scores no model.
 
     `evidence` says in which part of the report each thing was computed; `supplied` holds the
     topics on which the author has written.
     """
-    phases = {phase for phase, analyses in _PHASES.items() if analyses & set(kinds)}
+    kinds = {result.analysis for result in results}
+    phases = {phase for phase, analyses in _PHASES.items() if analyses & kinds}
     if not phases and "impact" not in evidence:
         return []
     if "updating" in evidence:
@@ -54,8 +58,8 @@ def checklist_blocks(
     blocks: list[Block] = [
         Paragraph(
             "Computed: this report holds it. Supplied: the author has written on it, and the text "
-            "was not checked. Open: still to do, or to declare irrelevant; the author's text goes "
-            "under the topic named. Items are in our words: use the originals when you submit."
+            "was not checked. Open: still to do, or to declare irrelevant. Items are in our words: "
+            "use the originals when you submit."
         )
     ]
     for name, checklist in tomllib.loads(source.read_text("utf-8")).items():
@@ -67,7 +71,7 @@ def checklist_blocks(
         counts = Counter(cells["Status"])
         tally = ", ".join(f"{counts[mark]} {mark.lower()}" for mark in (COMPUTED, SUPPLIED, OPEN))
         blocks.append(Table(name, f"{checklist['title']}: {tally}.", cells))
-    return blocks
+    return [*blocks, probast_table(results)] if phases else blocks
 
 
 def _mark(
@@ -80,11 +84,13 @@ def _mark(
         return COMPUTED, evidence[item.computed]
     begun = [evidence[item.begun]] if item.begun in evidence else []
     lacking = [topic for topic in item.author if topic not in supplied]
-    if item.author and not lacking:
-        headings = [AUTHOR_TOPICS.get(topic, "Title") for topic in item.author]
+    if item.author and not lacking and (begun or not item.needs_begun):
+        headings = [TOPICS[topic].heading if topic in TOPICS else "Title" for topic in item.author]
         return SUPPLIED, "; ".join([*headings, *begun])
-    wanted = [f"Add: {', '.join(lacking)}"] if lacking else []
-    return OPEN, ". ".join([*wanted, *(f"In part: {place}" for place in begun)])
+    wanted = (
+        ["To write: a title." if lacking == ["title"] else to_write(lacking)] if lacking else []
+    )
+    return OPEN, " ".join([*wanted, *(f"In part: {place}." for place in begun)])
 
 
 def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[str, str]:
@@ -98,12 +104,11 @@ def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[
     results = [analysis.result for analysis in analyses]
     studied = [result for result in results if "supplied" in result.facts]
     tabled = [result for result in studied if "characteristics" in result.tables]
-    described = [any(_have_one_cohort(result, other) for other in tabled) for result in studied]
     participants = {
         "flow": studied,
+        "selection_of_patients": studied and all(map(_records_exclusions, studied)),
         "missing_data": studied and all("missing" in result.facts for result in studied),
-        "characteristics": studied and all(described),
-        "some_characteristics": any(described),
+        "characteristics": tabled,
     }
     evidence |= {topic: "Participants" for topic, found in participants.items() if found}
     if not all(_is_large_enough(result, results) for result in studied):
@@ -117,9 +122,10 @@ def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[
     return evidence
 
 
-def _have_one_cohort(result: Result, other: Result) -> bool:
-    checksum = result.facts.get("checksum")
-    return result is other or (checksum is not None and checksum == other.facts.get("checksum"))
+def _records_exclusions(result: Result) -> bool:
+    """A table that arrives with its exclusions already made tells nothing of them."""
+    steps = (step for table in result.facts.get("preparation", ()) for step in table["steps"])
+    return any(step["kind"] == "exclude" for step in steps)
 
 
 def _is_large_enough(study: Result, results: Sequence[Result]) -> bool:

@@ -1,18 +1,10 @@
 """Putting results, their methods and the author's statements together as a report."""
 
-import platform
-import re
-import tomllib
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
-from importlib.resources import files
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
-import scipy
 
-import prognos
 from prognos.presentation import wording
 from prognos.presentation.blocks import (
     Block,
@@ -23,51 +15,105 @@ from prognos.presentation.blocks import (
     Paragraph,
     Table,
     is_reported,
+    under_headings,
 )
+from prognos.presentation.manuscript import methods
 from prognos.presentation.manuscript.checklists import checklist_blocks, evidence_in
-from prognos.presentation.manuscript.document import Analysis, Chapter, Document, author_blocks
-from prognos.presentation.manuscript.participants import description_blocks, participant_blocks
-from prognos.presentation.sections import section_of
-from prognos.presentation.sections.performance import performance_columns
+from prognos.presentation.manuscript.cohort_table import by_cohort, cohort_table, described
+from prognos.presentation.manuscript.displays import Cited, Displays
+from prognos.presentation.manuscript.document import Analysis, Chapter, Document
+from prognos.presentation.manuscript.naming import with_labelled_terms, without_advice
+from prognos.presentation.manuscript.participants import (
+    description_blocks,
+    flow_chart,
+    participant_blocks,
+)
+from prognos.presentation.manuscript.references import cited_in
+from prognos.presentation.manuscript.topics import author_blocks
+from prognos.presentation.offer import PARTICIPANTS, Offer, Passage, Rank
+from prognos.presentation.sections import offer_of, section_of
+from prognos.presentation.sections.classification import SHARES
+from prognos.presentation.sections.performance import main_estimates, reading_key
 from prognos.presentation.tables import estimates_table, frame_table
-from prognos.results.preparation import preparation_methods
-from prognos.results.result import Estimates
+from prognos.results.estimate import Estimate
 
-_WITH_INTERVALS = ", with 95% confidence intervals."
 _MOST_COLUMNS = 4  # of estimates with their intervals, on a printed page
-# What may stand between the first author and the year: "Fine and Gray 1999", "Uno et al. (2011)".
-_OTHERS = r"(?:['’]s?)?(?:(?:, | and |[-–])(?:van |le )?[A-Z][\w'’]+){0,3}(?: et al\.?)?,? \(?"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The whole report, and what the paper and the page choose from it."""
+
+    report: Document
+    analyses: Sequence[Analysis]
+    statements: Mapping[str, str]
+    offers: Sequence[Offer]  # of each analysis
+    passages: Sequence[tuple[Passage, Cited]]
+    methods: Mapping[str, Sequence[Block]]  # by subheading
 
 
 def compose(
     analyses: Sequence[Analysis], title: str, statements: Mapping[str, str], checklists: bool
-) -> Document:
-    """The report. Parts with nothing to say are left out."""
-    own = [own_part(analysis) for analysis in analyses]
-    kinds = [analysis.result.analysis for analysis in analyses]
-    developments = [at for at, kind in enumerate(kinds, 1) if kind == "development"]
-    own.insert(max(developments, default=0), _side_by_side(analyses))
+) -> Contents:
+    """Parts with nothing to say are left out."""
+    results = [analysis.result for analysis in analyses]
+    own = [_named(own_part(analysis), analysis) for analysis in analyses]
+    offers = [offer_of(result, part.blocks) for result, part in zip(results, own, strict=True)]
+    first_table, side_by_side = cohort_table(results), _side_by_side(analyses, offers)
+    participants = [*filter(is_reported, [first_table]), *participant_blocks(analyses)]
+    described_methods = methods.method_paragraphs(analyses, offers)
+    software = [methods.software(), methods.seeds_and_checksums(analyses)]
+    how = under_headings({**described_methods, "Software": software})
     parts = [
         Chapter("findings", "Findings", _findings(analyses)),
         Chapter("about", "About the study", tuple(author_blocks(statements))),
-        Chapter("participants", "Participants", tuple(participant_blocks(analyses))),
+        Chapter("participants", "Participants", tuple(participants)),
+        Chapter("performance", "Performance", tuple(side_by_side)),
         *own,
-        Chapter("methods", "Methods", tuple(filter(is_reported, method_blocks(analyses)))),
+        Chapter("methods", "Methods", tuple(filter(is_reported, how))),
     ]
-    lists: list[Block] = []
     if checklists:
         supplied = {*statements, *(["title"] if title else [])}
-        lists = checklist_blocks(set(kinds), evidence_in(analyses, parts), supplied)
-    parts.append(Chapter("checklists", "Reporting checklists", tuple(lists)))
-    parts.append(Chapter("references", "References", _references(parts)))
+        lists = checklist_blocks(results, evidence_in(analyses, parts), supplied)
+        parts.append(Chapter("checklists", "Reporting checklists", tuple(lists)))
+    parts.append(references_in(parts))
     filled = tuple(part for part in parts if part.blocks)
-    return Document(title or _plain_title(analyses), statements.get("authors", ""), filled)
+    report = Document(title or _plain_title(analyses), statements.get("authors", ""), filled)
+
+    displays, passages = Displays(side_by_side[:1]), []
+    for name, (result, *_) in by_cohort(results).items():
+        flows = [flow_chart(result)] if "supplied" in result.facts else []
+        shown = dict.fromkeys([*flows, first_table], Rank.ESSENTIAL)
+        passage = Passage(PARTICIPANTS, described(result), shown)
+        passages.append((passage, displays.cited_by(passage, (), name)))
+    is_one_model = len({result.facts.get("model") for result in results} - {None}) < 2
+    for analysis, offer, part in zip(analyses, offers, own, strict=True):
+        facts = analysis.result.facts
+        panel = facts.get("cohort_name") if is_one_model else wording.subject(analysis.result)
+        for passage in offer.passages:
+            if any(passage.sentences):
+                cited = displays.cited_by(passage, part.blocks, panel or analysis.name)
+                passages.append((passage, cited))
+    return Contents(report, analyses, statements, offers, passages, described_methods)
 
 
 def _plain_title(analyses: Sequence[Analysis]) -> str:
     kinds = {analysis.result.analysis for analysis in analyses}
-    if {"development", "validation"} <= kinds:
-        return "Development and validation of a prediction model"
+    first, *_ = results = [analysis.result for analysis in analyses]
+    scored = [own for own in results if own.analysis in ("development", "validation")]
+    if "development" in kinds:
+        done = "Updating" if all("update" in own.facts for own in scored) else "Development"
+        if "validation" in kinds:
+            done += " and validation"
+        elif any(own.facts.get("validation") for own in scored):
+            done += " and internal validation"
+        return f"{done} of a model to predict {wording.outcome_words(scored[0])}"
+    if kinds <= {"validation", "comparison", "cohorts"} and (
+        outcomes := wording.outcomes_of(first)
+    ):
+        opening = first.title if len(results) == 1 else "Validation of models"
+        opening = wording.in_labels(first, opening, only_codes=True)
+        return f"{opening} for predicting {wording.joined(map(wording.in_sentence, outcomes))}"
     return analyses[0].result.title if len(analyses) == 1 else "Prediction model report"
 
 
@@ -100,66 +146,70 @@ def own_part(analysis: Analysis) -> Chapter:
     return Chapter(analysis.key, analysis.name, tuple(blocks))
 
 
-def _side_by_side(analyses: Sequence[Analysis]) -> Chapter:
-    """An update gives only its last column, as its own table has the original beside it."""
-    scored = [a for a in analyses if a.result.analysis in ("development", "validation")]
-    short = Counter(a.name.split(":")[0] for a in scored)
-    columns: list[tuple[str, Estimates]] = []
-    for analysis in scored:
-        own = list(performance_columns(analysis.result).items())
-        kind = analysis.name.split(":")[0]
-        name = kind if short[kind] == 1 else analysis.name
-        alone = sum(a.result.analysis == analysis.result.analysis for a in scored) == 1
-        for heading, estimates in own[-1:] if analysis.result.facts.get("update") else own:
-            if not alone or heading in dict(columns):
-                heading = name if name.startswith(heading) else f"{name}: {heading.lower()}"
-            columns.append((heading, estimates))
+def _named(part: Chapter, analysis: Analysis) -> Chapter:
+    """Each caption names the model and the cohort, and no footnote speaks of the software."""
+    result, blocks = analysis.result, []
+    subject = wording.subject(result)
+    for block in part.blocks:
+        if isinstance(block, Table) and result.analysis != "inspection":
+            footnotes = (without_advice(result, footnote) for footnote in block.footnotes)
+            cells = with_labelled_terms(result, block.cells)
+            block = replace(block, cells=cells, footnotes=tuple(filter(None, footnotes)))
+        if isinstance(block, Table | Chart) and subject:
+            block = replace(block, caption=f"{block.caption} {subject}.")
+        blocks.append(block)
+    return replace(part, blocks=tuple(blocks))
+
+
+def _side_by_side(analyses: Sequence[Analysis], offers: Sequence[Offer]) -> list[Table]:
+    """The main measures of every model in every cohort, a few columns to a table."""
+    columns: list[tuple[str, Analysis, Mapping[str, Estimate]]] = []
+    for analysis, offer in zip(analyses, offers, strict=True):
+        for heading, estimates in offer.performance.items():
+            if any(heading == earlier for earlier, *_ in columns):
+                heading = f"{heading}: {analysis.name}"
+            columns.append((heading, analysis, main_estimates(estimates)))
+    if len(columns) > _MOST_COLUMNS:  # apparent figures stay in each analysis's own table
+        corrected = {a for heading, a, _ in columns if "internal validation" in heading}
+        columns = [own for own in columns if not (own[1] in corrected and "apparent" in own[0])]
     tables = []
-    for at in range(0, len(columns), _MOST_COLUMNS) if len(scored) > 1 else ():
-        caption = f"Performance side by side{', continued' if at else ''}{_WITH_INTERVALS}"
-        some = dict(columns[at : at + _MOST_COLUMNS])
-        tables.append(estimates_table("performance", caption, some))
-    return Chapter("performance", "Performance side by side", tuple(tables))
+    for at in range(0, len(columns), _MOST_COLUMNS):
+        some = columns[at : at + _MOST_COLUMNS]
+        results = list({id(analysis): analysis.result for _, analysis, _ in some}.values())
+        outcomes = wording.joined(dict.fromkeys(map(wording.outcome_words, results)))
+        caption = f"Performance in predicting {outcomes}{', continued' if at else ''}"
+        table = estimates_table(
+            "performance",
+            f"{caption}, with 95% confidence intervals.",
+            {heading: estimates for heading, _, estimates in some},
+            percent=SHARES,
+            footnotes=dict.fromkeys(line for result in results for line in reading_key(result)),
+        )
+        footnotes = (without_advice(results[0], footnote) for footnote in table.footnotes)
+        cells = pd.concat([_counts(table, [analysis for _, analysis, _ in some]), table.cells])
+        tables.append(replace(table, cells=cells, footnotes=tuple(filter(None, footnotes))))
+    return tables
 
 
-def method_blocks(analyses: Sequence[Analysis]) -> list[Block]:
-    """A paragraph for each analysis, then what is needed to repeat them."""
-    blocks: list[Block] = []
-    described: dict[tuple[str, ...], str] = {}  # each preparation, and the first analysis with it
-    for analysis in analyses:
-        sentences = list(dict.fromkeys(analysis.result.methods))
-        tables = analysis.result.facts.get("preparation", [])
-        steps = tuple(sentence for table in tables for sentence in preparation_methods(table))
-        if steps and (first := described.setdefault(steps, analysis.name)) != analysis.name:
-            own = (sentence for sentence in sentences if sentence not in steps)
-            sentences = [f"The data were prepared as under “{first}”.", *own]
-        if sentences:
-            blocks += [Heading(analysis.name)] if len(analyses) > 1 else []
-            blocks.append(Paragraph(" ".join(map(wording.sentence, sentences))))
-    libraries = f"NumPy {np.__version__}, SciPy {scipy.__version__} and pandas {pd.__version__}"
-    software = f"prognos {prognos.__version__}, on Python {platform.python_version()}"
-    made_by = Paragraph(f"This report was made by {software} with {libraries}.")
-    return [*blocks, Heading("Software"), made_by, _seeds_and_checksums(analyses)]
+def _counts(table: Table, analyses: Sequence[Analysis]) -> pd.DataFrame:
+    """The rows of patients and events, above a table with a column for each of the analyses."""
+    rows = []
+    for key in ("patients", "events"):
+        counts = []
+        for heading, analysis in zip(table.cells.columns[1:], analyses, strict=True):
+            facts: Mapping[str, object] = analysis.result.facts
+            if "held_out" in facts and "internal validation" in heading:
+                facts = {"patients": facts["held_out"], "events": facts.get("held_out_events")}
+            counts.append(f"{count:,}" if (count := facts.get(key)) is not None else wording.BLANK)
+        rows += [[key.capitalize(), *counts]] if set(counts) != {wording.BLANK} else []
+    return pd.DataFrame(rows, columns=table.cells.columns)
 
 
-def _seeds_and_checksums(analyses: Sequence[Analysis]) -> Table:
-    headings = {"seed": "Random seed", "checksum": "Checksum of the data"}
-    keys = [key for key in headings if any(key in a.result.facts for a in analyses)]
-    rows = [
-        [a.name, *(str(a.result.facts.get(key, wording.BLANK)) for key in keys)]
-        for a in analyses
-        if a.result.facts.keys() & keys
-    ]
-    cells = pd.DataFrame(rows, columns=["Analysis", *map(headings.get, keys)])
-    footnote = "A checksum covers the values analysed, whatever their row order or file format."
-    footnotes = (footnote,) if "checksum" in keys else ()
-    return Table("seeds", "What is needed to repeat the analyses.", cells, footnotes)
-
-
-def _references(parts: Sequence[Chapter]) -> tuple[Block, ...]:
+def references_in(parts: Sequence[Chapter]) -> Chapter:
+    """The works that these parts cite."""
     texts = (text for part in parts for block in part.blocks for text in _prose(block))
-    references = cited_in("\n".join(texts))
-    return (Bullets(tuple(references)),) if references else ()
+    references = tuple(cited_in("\n".join(texts)))
+    return Chapter("references", "References", (Bullets(references),) if references else ())
 
 
 def _prose(block: Block) -> Iterator[str]:
@@ -167,21 +217,7 @@ def _prose(block: Block) -> Iterator[str]:
         yield from block.items
     elif isinstance(block, Table):
         yield from (block.caption, *block.footnotes)
-    else:
-        yield block.caption if isinstance(block, Chart) else block.text
-
-
-def cited_in(text: str) -> list[str]:
-    """The full references of the works that the text cites by author and year, in order."""
-    references = set()
-    for key, reference in _works().items():
-        author, year = key.rsplit(" ", 1)
-        if author in text and re.search(rf"\b{re.escape(author)}{_OTHERS}{year}\b", text):
-            references.add(reference)
-    return sorted(references, key=str.casefold)
-
-
-@cache
-def _works() -> dict[str, str]:
-    source = files("prognos.presentation.manuscript") / "bibliography.toml"
-    return tomllib.loads(source.read_text("utf-8"))
+    elif isinstance(block, Chart):
+        yield block.caption
+    elif isinstance(block, Paragraph | Note):
+        yield block.text

@@ -2,59 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from prognos.errors import PrognosError, bad_option, check_choice
-from prognos.presentation.blocks import MOST_ROWS, Block, Chart, Heading, Paragraph, Table
+from prognos.presentation import wording
+from prognos.presentation.blocks import MOST_ROWS, Block, Chart, Fold, Panels, Table
+from prognos.presentation.manuscript.topics import TOPICS
 from prognos.results.result import Result
 
 # Each key of `report(author={...})`, and the heading under which its text is printed.
-AUTHOR_TOPICS = {
-    "authors": "Authors",
-    "abstract": "Abstract",
-    "background": "Background",
-    "intended_use": "Intended use",
-    "inequalities": "Known inequalities",
-    "objectives": "Objectives",
-    "design": "Design and source of data",
-    "dates": "Dates",
-    "setting": "Setting",
-    "eligibility": "Eligibility",
-    "treatments": "Treatments",
-    "data_preparation": "Preparation of the data",
-    "outcome": "Outcome",
-    "outcome_assessors": "Who judged the outcome",
-    "blinding": "Blinding",
-    "predictor_choice": "Choice of candidate predictors",
-    "predictors": "Measurement of the predictors",
-    "predictor_assessors": "Who judged the predictors",
-    "cut_offs": "Cut-offs",
-    "sample_size": "Sample size",
-    "missing_data": "Missing data",
-    "clusters": "Differences between centres",
-    "predictions": "How the predictions were computed",
-    "updating": "Updating",
-    "class_imbalance": "Class imbalance",
-    "fairness": "Fairness",
-    "differences": "How the validation data differ",
-    "presentation": "Form in which the model is used",
-    "comparison": "Other models",
-    "impact": "Impact",
-    "interpretation": "Interpretation",
-    "limitations": "Limitations",
-    "poor_inputs": "Poor or missing inputs in use",
-    "users": "What users must know",
-    "future_research": "Future research",
-    "ethics": "Ethics",
-    "funding": "Funding",
-    "conflicts": "Competing interests",
-    "protocol": "Protocol",
-    "registration": "Registration",
-    "data_sharing": "Access to the data",
-    "code_sharing": "Access to the code",
-    "patient_involvement": "Patient and public involvement",
-}
+AUTHOR_TOPICS = {key: topic.heading for key, topic in TOPICS.items()}
 
 
 @dataclass(frozen=True)
@@ -68,11 +25,12 @@ class Chapter:
 
 @dataclass(frozen=True)
 class Document:
-    """The title, the line below it, and the parts."""
+    """The title, the line below it, and the parts. `prefix` makes 'Table 1' into 'Table S1'."""
 
     title: str
     byline: str
     parts: tuple[Chapter, ...]
+    prefix: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,8 +45,16 @@ class Analysis:
 def name_analyses(results: Sequence[Result]) -> list[Analysis]:
     """Name each result by its title, numbering those that share a title or a kind."""
     keys = distinct([file_stem(result.analysis) for result in results], "{}_{}")
-    names = distinct([result.title for result in results], "{} ({})")
+    names = distinct(list(map(_title, results)), "{} ({})")
     return [Analysis(*entry) for entry in zip(keys, names, results, strict=True)]
+
+
+def _title(result: Result) -> str:
+    """With its cohort, if that has a name of its own."""
+    cohort = result.facts.get("cohort_name", "")
+    is_told = cohort.lower() in result.title.lower() or wording.is_our_name(cohort)
+    title = wording.in_labels(result, result.title, only_codes=True)
+    return title if is_told else f"{title}, {cohort}"
 
 
 def distinct(names: Sequence[str], pattern: str) -> list[str]:
@@ -108,12 +74,17 @@ def file_stem(name: str) -> str:
 
 def caption_numbers(document: Document) -> dict[int, str]:
     """'Table 1', 'Figure 1' and so on, by the identity of each block."""
-    blocks = [block for part in document.parts for block in part.blocks]
+    blocks = [block for part in document.parts for block in _unfolded(part.blocks)]
     return {
-        id(block): f"{word} {number}"
-        for word, kind in (("Table", Table), ("Figure", Chart))
+        id(block): f"{word} {document.prefix}{number}"
+        for word, kind in (("Table", Table), ("Figure", Chart | Panels))
         for number, block in enumerate((b for b in blocks if isinstance(b, kind)), start=1)
     }
+
+
+def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from block.blocks if isinstance(block, Fold) else [block]
 
 
 def within_page_limits(table: Table) -> Table:
@@ -133,34 +104,3 @@ def numeric_columns(table: Table) -> list[bool]:
         position > 0 and all(number.match(cell) for cell in column)
         for position, (_, column) in enumerate(table.cells.items())
     ]
-
-
-def author_statements(author: Mapping[str, str] | None) -> dict[str, str]:
-    """The statements that say something, in the report's order."""
-    if author is None:
-        return {}
-    if not isinstance(author, Mapping):
-        raise bad_option(
-            "author",
-            f"holds text by topic, not a {type(author).__name__}.",
-            remedy="Give it as {'authors': 'A. Jones', 'funding': 'None.'}.",
-        )
-    for topic, text in author.items():
-        check_choice("A topic of author", topic, AUTHOR_TOPICS)
-        if not isinstance(text, str):
-            raise PrognosError(
-                f"author['{topic}'] must be text, not {text!r}.",
-                remedy="Put it in quotes.",
-                option="author",
-            )
-    return {topic: text for topic in AUTHOR_TOPICS if (text := author.get(topic, "").strip())}
-
-
-def author_blocks(statements: Mapping[str, str]) -> list[Block]:
-    """Each statement under its heading. An empty line starts a paragraph."""
-    blocks: list[Block] = []
-    for topic, text in statements.items():
-        if topic != "authors":
-            blocks.append(Heading(AUTHOR_TOPICS[topic]))
-            blocks += [Paragraph(" ".join(p.split())) for p in text.split("\n\n") if p.strip()]
-    return blocks

@@ -1,6 +1,7 @@
 """Who was analysed: the flow of patients, their characteristics and their missing values."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,7 +31,7 @@ _FLOW = {
     "held_out": "Patients held out",
     "held_out_events": "Events held out",
 }
-_INDENT = "\u2003"
+INDENT = "\u2003"
 _GROUPS = {"all": "All", "event": "Event", "competing_event": "Competing event"}
 _CASE_CONTROL = {"event": "Cases", "no_event": "Controls"}
 _Record = Mapping[Any, Any]
@@ -126,6 +127,22 @@ def _flow_charts(flows: Mapping[str, _Record], analyses: Sequence[Analysis]) -> 
     return charts
 
 
+def flow_chart(result: Result) -> Chart:
+    """The flow in one cohort, for a paper."""
+    caption = f"Flow of participants. {wording.capitalised(wording.cohort_words(result))}."
+    horizon = wording.prediction_label(result).partition(" by ")[2] or "the horizon"
+
+    def in_words(line: str) -> str:
+        line = re.sub(r"rows (supplied|in the table)", "records", line)
+        return line.replace("rows dropped", "records dropped").replace("the horizon", horizon)
+
+    stages = [
+        Stage(in_words(heading), tuple(map(in_words, details)), tuple(map(in_words, leaving)))
+        for heading, details, leaving in flow_stages(result)
+    ]
+    return Chart("flow", caption, partial(flow_diagram, stages))
+
+
 def flow_stages(result: Result) -> tuple[Stage, ...]:
     """The flow through one table, also if nobody was left out."""
     flow = _flow(result) if "patients" in result.facts else None
@@ -192,8 +209,7 @@ def characteristics_table(result: Result) -> Table:
         label = wording.column_label(result, str(name))
         is_date = name in facts.get("dates", ())
         lines += _lines(label, rows.to_dict("records"), list(sizes), notes, is_date)
-    named = _CASE_CONTROL if result.facts.get("sampling") == "case_control" else _GROUPS
-    headings = [f"{named.get(name, 'No event')} (n\xa0=\xa0{n:,})" for name, n in sizes.items()]
+    headings = group_headings(result).values()
     crude = f"Crude {facts['crude']} (95%\xa0CI)"
     footnotes = [
         "Values are as observed, and percentages are of the patients with a known value. A crude "
@@ -208,8 +224,15 @@ def characteristics_table(result: Result) -> Table:
         span = "all of follow-up, not only that" if has_later else "follow-up"
         footnotes.append(f"Events and ratios cover {span} to the horizon.")
     cells = pd.DataFrame(lines, columns=["Characteristic", *headings, crude])
-    caption = "Characteristics of the patients."
+    caption = f"Characteristics of the patients{wording.in_cohort(result)}, by outcome."
     return Table("characteristics", caption, cells, (*footnotes, *notes.lines()))
+
+
+def group_headings(result: Result) -> dict[str, str]:
+    """The heading of each group of patients in the table of characteristics."""
+    named = _CASE_CONTROL if result.facts.get("sampling") == "case_control" else _GROUPS
+    sizes = result.facts["characteristics"]["patients"]
+    return {name: f"{named.get(name, 'No event')} (n\xa0=\xa0{n:,})" for name, n in sizes.items()}
 
 
 def _lines(
@@ -217,12 +240,12 @@ def _lines(
 ) -> Iterator[list[str]]:
     first, levels = rows[0], [row["level"] for row in rows]
     if levels == ["0", "1"]:
-        yield [f"{label}, n (%)", *_counts(rows[1], groups), _crude(rows[1], notes)]
+        yield [f"{label}, n (%)", *level_counts(rows[1], groups), _crude(rows[1], notes)]
     elif any(levels):
         yield [f"{label}, n (%)", *[""] * len(groups), ""]
         for row in rows:
             crude = "Reference" if row is first else _crude(row, notes)
-            yield [f"{_INDENT}{row['level']}", *_counts(row, groups), crude]
+            yield [f"{INDENT}{row['level']}", *level_counts(row, groups), crude]
     else:
         unit = "day" if is_date else "unit"
         per = unit if first["per"] == 1 else f"{first['per']:,.10g} {unit}s"
@@ -231,42 +254,51 @@ def _lines(
         yield from (_date_lines if is_date else _number_lines)(first, groups)
     if any(first[f"{group}_missing"] for group in groups):
         missing = (wording.number(first[f"{group}_missing"], 0) for group in groups)
-        yield [f"{_INDENT}Missing, n", *missing, ""]
+        yield [f"{INDENT}Missing, n", *missing, ""]
 
 
-def _counts(row: _Record, groups: Sequence[str]) -> list[str]:
+def level_counts(row: _Record, groups: Sequence[str]) -> list[str]:
+    """'12 (3.4)' for each group."""
     pairs = [(row[f"{group}_n"], row[f"{group}_share"]) for group in groups]
     return [f"{wording.number(n, 0)} ({wording.number(100 * share, 1)})" for n, share in pairs]
 
 
-def _number_lines(row: _Record, groups: Sequence[str]) -> Iterator[list[str]]:
-    """Decimals follow the spread. Quartiles that are all whole numbers print as such."""
-    spread = next((sd for group in groups if (sd := row[f"{group}_sd"]) > 0), 1)
-    places = max(1 - math.floor(math.log10(spread / 3)), 0) if spread < 3 else int(spread < 100)
-    quartiles = [[row[f"{group}_{part}"] for part in ("median", "q1", "q3")] for group in groups]
-    whole = all(float(value).is_integer() for three in quartiles for value in three)
-    coarse = 0 if whole else max(1 - math.floor(math.log10(spread)), 0)
-    medians = [
-        "{} ({}\xa0to\xa0{})".format(*(wording.number(value, coarse) for value in three))
-        if not math.isnan(three[0])
+def _spread(row: _Record) -> float:
+    return next((float(sd) for key, sd in row.items() if key.endswith("_sd") and sd > 0), 1)
+
+
+def medians(row: _Record, groups: Sequence[str]) -> list[str]:
+    """Each with its quartiles. Decimals follow the spread, and whole numbers print as such."""
+    parts = ("_median", "_q1", "_q3")
+    known = (float(value) for key, value in row.items() if key.endswith(parts))
+    is_whole = all(value.is_integer() or math.isnan(value) for value in known)
+    places = 0 if is_whole else max(1 - math.floor(math.log10(_spread(row))), 0)
+    return [
+        "{} ({}\xa0to\xa0{})".format(*(wording.number(row[g + part], places) for part in parts))
+        if not math.isnan(row[f"{g}_median"])
         else wording.BLANK
-        for three in quartiles
+        for g in groups
     ]
+
+
+def _number_lines(row: _Record, groups: Sequence[str]) -> Iterator[list[str]]:
+    spread = _spread(row)
+    places = max(1 - math.floor(math.log10(spread / 3)), 0) if spread < 3 else int(spread < 100)
     means = [
         "{} ({})".format(*(wording.number(row[f"{g}_{part}"], places) for part in ("mean", "sd")))
         if row[f"{g}_n"] > 0
         else wording.BLANK
         for g in groups
     ]
-    yield [f"{_INDENT}Median (quartiles)", *medians, ""]
-    yield [f"{_INDENT}Mean (SD)", *means, ""]
+    yield [f"{INDENT}Median (quartiles)", *medians(row, groups), ""]
+    yield [f"{INDENT}Mean (SD)", *means, ""]
 
 
 def _date_lines(row: _Record, groups: Sequence[str]) -> Iterator[list[str]]:
     date = wording.date
-    yield [f"{_INDENT}Median", *(date(row[f"{g}_median"]) for g in groups), ""]
+    yield [f"{INDENT}Median", *(date(row[f"{g}_median"]) for g in groups), ""]
     quartiles = (f"{date(row[f'{g}_q1'])} to {date(row[f'{g}_q3'])}" for g in groups)
-    yield [f"{_INDENT}Quartiles", *quartiles, ""]
+    yield [f"{INDENT}Quartiles", *quartiles, ""]
 
 
 def _crude(row: _Record, notes: Footnotes) -> str:

@@ -4,16 +4,20 @@ A section is two functions of a result. One gives its findings: a few plain sent
 the report. The other gives its blocks: text, tables and charts. `plot` draws a `Chart` by its
 name, so a section lists one only where the result can support it.
 
+A module may also have `offer`, which says what the paper should have of it (see offer.py).
+Without that, the paper gets its findings, its first table and its first chart.
+
 The report adds the rest: the participants and their missing values, the numbering, any table that
 no block names, the notes, and the methods with the works that they cite as "Author Year".
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
 from prognos.errors import PrognosError
-from prognos.presentation.blocks import Block
+from prognos.presentation.blocks import Block, Chart, Table
+from prognos.presentation.offer import Offer, Passage, Rank
 from prognos.presentation.tables import estimates_table
 from prognos.presentation.wording import estimate_text, measure_label
 from prognos.results.result import Result
@@ -44,6 +48,13 @@ SECTIONS = {
     "impact_power": ("impact", "power_findings", "power_blocks"),
     "impact_allocation": ("impact", "allocation_findings", "allocation_blocks"),
 }
+# These prepare or plan a study. Alone they make no paper; beside others they are in the supplement.
+_SUPPORTING = frozenset(
+    """
+    inspection reduction imputation reproduction sample_size learning_curve added_predictors
+    required_odds_ratio population transport correlation_sweep impact_power impact_allocation
+    """.split()  # noqa: SIM905
+)
 _TIME_TO_EVENT = ("survival", "competing")
 
 
@@ -68,6 +79,22 @@ def section_of(result: Result) -> ReportSection:
     module = import_module(f"{__name__}.{subject}")
     own = ReportSection(getattr(module, findings), getattr(module, blocks))
     return _with_time(own) if result.facts.get("outcome_kind") in _TIME_TO_EVENT else own
+
+
+def offer_of(result: Result, blocks: Sequence[Block]) -> Offer:
+    """What the paper may have of this result, whose part of the report has these blocks."""
+    if result.analysis in SECTIONS:
+        subject, findings, _ = SECTIONS[result.analysis]
+        module = import_module(f"{__name__}.{subject}")
+        if offer := getattr(module, findings.replace("findings", "offer"), None):
+            own: Offer = offer(result)
+            return own
+    if result.analysis in _SUPPORTING:
+        return Offer()
+    said = section_of(result).findings(result)
+    firsts = (next((b for b in blocks if isinstance(b, kind)), None) for kind in (Table, Chart))
+    displays = {block: Rank.EXPECTED for block in firsts if isinstance(block, Table | Chart)}
+    return Offer(abstract=said[:2], passages=[Passage(result.title, said, displays)])
 
 
 def _with_time(own: ReportSection) -> ReportSection:

@@ -10,8 +10,11 @@ from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table, chart_named, under_headings
 from prognos.presentation.figures import cohorts as figures
 from prognos.presentation.figures.cohorts import counts_text
+from prognos.presentation.figures.flow import Stage, flow_diagram
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.sections import classification, missing_data, performance
+from prognos.presentation.offer import OUTCOME, PARTICIPANTS, PREDICTORS, Offer, Passage, Rank
+from prognos.presentation.sections import classification, missing_data, paper_text, performance
+from prognos.presentation.sections.cohort_profiles import profile_tables
 from prognos.presentation.tables import frame_table, labelled, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
@@ -49,7 +52,135 @@ def findings(result: Result) -> list[str]:
         said = [f"{opening}{counts}.", performance.discrimination(result), _level(result)]
         at_threshold = classification.finding(result, result.estimates, next(iter(models)))
         said += [performance.spread(result), at_threshold, heterogeneity(result)]
-    return list(filter(None, [*said, _risk_of_bias(result), performance.cautions(result)]))
+    return list(filter(None, [*said, _risk_of_bias(result)]))
+
+
+def offer(result: Result) -> Offer:
+    """The cohorts, pooled performance with its heterogeneity, and net benefit."""
+    facts, models = result.facts, list(result.facts["models"])
+    outcomes = wording.joined(map(wording.in_sentence, wording.outcomes_of(result)))
+    pooled = result.groups if len(models) > 1 else {models[0]: result.estimates}
+    counts = result.tables["pooled"].groupby("model")["cohorts"].max()
+    each = [
+        f"For {name}, pooled over {_cohorts(counts[name])}, {figures}."
+        for name in models
+        if name in counts and (figures := paper_text.headline(pooled.get(name, {})))
+    ]
+    if len(models) > 1:
+        summary, spread = each if len(models) == 2 else _ranges(result), []
+        forests = dict.fromkeys(
+            ("models", "models_calibration_slope", "models_oe_ratio"), Rank.EXPECTED
+        )
+    else:
+        summary, spread = [*each, _expected_in_new_cohort(result)], [heterogeneity(result)]
+        forests = dict.fromkeys(
+            ("forest", "forest_calibration_slope", "forest_oe_ratio"), Rank.EXPECTED
+        )
+    who, stages = _studied(result)
+    flow = Chart("flow", "Flow of cohorts and participants.", partial(flow_diagram, stages))
+    left_out = [note for note in result.notes if " was not validated in " in note]
+    passages = [
+        Passage(
+            PARTICIPANTS,
+            [f"The study had {who}.", *(left_out if len(left_out) <= MOST_MEASURES else [])],
+            {flow: Rank.ESSENTIAL, "profiles": Rank.ESSENTIAL, "eligibility": Rank.IF_ROOM},
+        ),
+        Passage("Risk of bias", [_risk_of_bias(result)], {"probast": Rank.USEFUL}),
+        Passage(
+            paper_text.PERFORMANCE,
+            [*each[:MOST_CALIBRATION_PLOTS], *spread],
+            {"pooled": Rank.ESSENTIAL, **forests, "calibrations": Rank.EXPECTED},
+        ),
+        Passage("Models compared", _compared(result), {"comparisons": Rank.USEFUL}),
+        Passage(paper_text.USEFULNESS, _benefits(result), {"pooled_net_benefit": Rank.EXPECTED}),
+        *paper_text.time_passages(result),
+    ]
+    sources = dict(zip(models, facts.get("citations", ()), strict=False))
+    named = [f"{name} ({sources[name]})" if sources.get(name) else name for name in models]
+    subject = models[0] if len(models) == 1 else f"{len(models)} models"
+    return Offer(
+        aim=f"validate {subject} for {outcomes} in several cohorts",
+        abstract=summary,
+        passages=passages,
+        participants=who,
+        methods={
+            OUTCOME: [f"The outcome was {outcomes}."],
+            PREDICTORS: [f"The predictors were those of {', '.join(named)}."],
+        },
+    )
+
+
+def _cohorts(count: float) -> str:
+    return f"{count:.0f} cohort{'' if count == 1 else 's'}"
+
+
+def _studied(result: Result) -> tuple[str, list[Stage]]:
+    """Who was studied, in words and as a flow. A cohort counts with its best-supplied model."""
+    pairs, cohorts = result.tables["eligibility"], result.facts["cohorts"]
+    used = pairs[pairs["validated"]].sort_values("patients").drop_duplicates("cohort", keep="last")
+    patients, events = used[["patients", "events"]].sum(skipna=False)
+    most = "up to " if len(result.facts["models"]) > 1 else ""
+    who = _cohorts(len(used))
+    details = [f"Patients: {most}{patients:,.0f}"] if patients > 0 else []
+    details += [f"Events: {most}{events:,.0f}"] if events > 0 else []
+    if patients > 0:
+        who = f"{most}{patients:,.0f} patients in {who}"
+        who += f" ({events:,.0f} with the outcome)" if events > 0 else ""
+    table = result.tables.get("cohorts", pd.DataFrame())
+    supplied = table["supplied"].sum(skipna=False) if "supplied" in table else 0
+    unused = [name for name in cohorts if name not in set(used["cohort"])]
+    leaving = [f"No model could be used in {wording.joined(unused)}"] if unused else []
+    if supplied > patients > 0:
+        unusable = table["supplied"][table["cohort"].isin(unused)].sum()
+        leaving = [f"{supplied - patients:,.0f} records left out"] + [
+            f"{reason}: {unusable:,.0f}" for reason in leaving
+        ]
+        if others := supplied - patients - unusable:
+            leaving.append(f"Not eligible, or lacking a value: {others:,.0f}")
+    first = Stage(_cohorts(len(cohorts)), (f"Records: {supplied:,.0f}",) if supplied > 0 else ())
+    return who, [first, Stage(f"{_cohorts(len(used))} analysed", tuple(details), tuple(leaving))]
+
+
+def _expected_in_new_cohort(result: Result) -> str:
+    spans = [
+        f"{_span(*limits)} for {wording.in_sentence(wording.measure_label(name))}"
+        for name in reversed(_headline_measures(result))
+        if (limits := result[name].prediction_interval)
+    ]
+    return (
+        f"In a new cohort, 95% prediction intervals are {wording.joined(spans)}." if spans else ""
+    )
+
+
+def _compared(result: Result) -> list[str]:
+    table = result.tables.get("comparisons", pd.DataFrame())
+    if "difference" not in table:
+        return []
+    pairs = table.drop_duplicates(["first", "second"]).dropna(subset="difference")
+    largest = pairs.loc[pairs["difference"].abs().nlargest(3).index]
+    said = [
+        f"In {_cohorts(row['cohorts'])} with both, the {wording.measure_label(row['measure'])} of "
+        f"{row['second']} minus that of {row['first']} was "
+        + wording.with_interval(row["difference"], row.get("lower"), row.get("upper"), decimals=3)
+        + "."
+        for row in largest.to_dict("records")
+    ]
+    if len(largest) < len(pairs):
+        said.insert(0, f"Of {len(pairs)} pairs of models, these differed most.")
+    return said
+
+
+def _benefits(result: Result) -> list[str]:
+    said = []
+    for name, curve in classification.by_name(result, "net_benefit").items():
+        better = curve["threshold"][curve["lower"] > curve["treat_all"].clip(lower=0)]
+        where = "at no threshold"
+        if len(better):
+            low, high = map(wording.chosen_percent, (better.min(), better.max()))
+            where = f"at {len(better)} of {len(curve)} thresholds ({low} to {high})"
+        said.append(f"{where} for {name}")
+    lead = "By pointwise 95% limits, pooled net benefit was above treating everyone and no one"
+    return [f"{lead} {wording.joined(said[:MOST_CALIBRATION_PLOTS])}."] if said else []
 
 
 def heterogeneity(result: Result) -> str:
@@ -107,7 +238,11 @@ def blocks(result: Result) -> list[Block]:
     """Pooled performance, then the cohorts behind it."""
     several, known = len(result.facts["models"]) > 1, result.tables
     groups: dict[str, list[Block]] = {
-        "The cohorts": [*participant_tables(result), *eligibility_tables(result)],
+        "The cohorts": [
+            *profile_tables(result),
+            *participant_tables(result),
+            *eligibility_tables(result),
+        ],
         "Performance": performance_by_cohort(result, eligibility=False),
         "Models compared": _comparisons(result) if several else [],
         "Scores and thresholds": list(_thresholds(result)),
@@ -194,14 +329,14 @@ def _calibration(result: Result) -> Iterator[Block]:
     counted = "events" if "events" in groups else "patients"
     events = groups.groupby(["model", "cohort"], sort=False)[counted].sum()
     drawn = events[events.index.isin(events.nlargest(MOST_CALIBRATION_PLOTS).index)]
-    for number, (model, cohort) in enumerate(drawn.index, 1):
-        whose = f" of {model}" if len(result.facts["models"]) > 1 else ""
-        caption = (
-            f"Calibration{whose} in {cohort}: groups of patients, with 95% confidence intervals."
-        )
-        if number == 1 and len(drawn) < len(events):
-            caption += f" Of {len(events)} such plots, the {len(drawn)} with most events are shown."
-        yield Chart(f"calibration_{number}", caption, partial(draw, model=model, cohort=cohort))
+    pairs = result.tables["eligibility"]["validated"].sum()
+    which = "each cohort" if len(events) >= pairs else "the cohorts with enough events"
+    caption = f"Calibration in {which}: smoothed, and in groups with 95% confidence intervals."
+    if len(drawn) < len(events):
+        caption += f" Of {len(events)} such plots, the {len(drawn)} with most events are shown."
+    yield Chart(
+        "calibrations", caption, partial(figures.calibration_panels, result, list(drawn.index))
+    )
 
 
 def _comparisons(result: Result) -> list[Block]:
@@ -242,7 +377,8 @@ def _cohort_benefit(result: Result, *, in_report: bool) -> list[Block]:
         cohort = _most_used(result, models)
         if not ((curves["cohort"] == cohort) & curves["model"].isin(models)).any():
             cohort = curves[curves["model"].isin(models)]["cohort"].iloc[0]
-        caption = f"Decision curves for {outcome} in {cohort}, the cohort most used for it."
+        named = wording.in_sentence(wording.outcome_named(result, outcome))
+        caption = f"Decision curves for {named} in {cohort}, the cohort most used for it."
         if len(models) > figures.MOST_CURVES:
             caption += (
                 f" At most the {figures.MOST_CURVES} models of highest net benefit are drawn."
@@ -255,7 +391,7 @@ def _cohort_benefit(result: Result, *, in_report: bool) -> list[Block]:
 
 
 def _probast(result: Result) -> list[Block]:
-    caption = "Risk of bias in each cohort, by PROBAST."
+    caption = "Risk of bias in each cohort, by the authors' judgement."
     chart = Chart("probast", caption, partial(figures.risk_of_bias, result))
     return [own_table(result, "probast", caption), chart]
 
@@ -269,7 +405,7 @@ def _ranges(result: Result) -> list[str]:
             for value, model in zip(own["value"], own["model"], strict=True)
         ]
         span = f"ranged from {ends[0]} to {ends[-1]}" if len(own) > 1 else f"was {ends[0]}"
-        if own["i2"].notna().any():
+        if own["i2"].max() >= 0.005:
             most = own.sort_values("i2", ascending=False).iloc[0]
             span += f"; between cohorts, its I² was up to {most['i2']:.0%} ({most['model']})"
         said.append(f"{wording.measure_label(measure)}, pooled, {span}.")

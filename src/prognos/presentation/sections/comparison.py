@@ -14,7 +14,8 @@ from prognos.presentation.figures.performance import (
     rocs,
 )
 from prognos.presentation.figures.style import shortened
-from prognos.presentation.sections import classification, performance
+from prognos.presentation.offer import PREDICTORS, Offer, Passage, Rank
+from prognos.presentation.sections import classification, paper_text, performance
 from prognos.presentation.sections.classification import by_name
 from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
@@ -44,6 +45,13 @@ def findings(result: Result) -> list[str]:
         )
     elif facts.get("apparent"):
         sentences.append("A model was developed in these patients, so the figures flatter it.")
+    return list(
+        filter(None, [*sentences, *_verdicts(result), *_at_cutoffs(result), *_calibration(result)])
+    )
+
+
+def _verdicts(result: Result) -> list[str]:
+    facts, sentences = result.facts, []
     claims = list(_claims(result))
     for rival, topic, measure, estimate, gain in claims:
         name = wording.measure_label(measure)
@@ -52,11 +60,70 @@ def findings(result: Result) -> list[str]:
         sentences.append(
             f"In {topic}, {rival} {verdict} ({performance.quoted(name, estimate, None)})."
         )
-    kind = "apparent " if facts.get("apparent") else ""
-    sentences += [
-        classification.finding(result, own, model, kind) for model, own in result.groups.items()
+    return sentences
+
+
+def _at_cutoffs(result: Result) -> list[str]:
+    kind = "apparent " if result.facts.get("apparent") else ""
+    return [classification.finding(result, own, name, kind) for name, own in result.groups.items()]
+
+
+def offer(result: Result) -> Offer:
+    """Each model beside the others, and the differences."""
+    facts, cohort = result.facts, wording.cohort_words(result)
+    own = {name: performance.split_measures(group)[0] for name, group in result.groups.items()}
+    how = "apparent" if facts["apparent"] else "external validation"
+    how = "internal validation" if facts.get("validation") else how
+    each = [
+        f"For {name}, {figures}."
+        for name, estimates in own.items()
+        if (figures := paper_text.headline(estimates))
     ]
-    return list(filter(None, [*sentences, *_calibration(result), performance.cautions(result)]))
+    verdicts = _verdicts(result)
+    lead = f"The models were compared in the same patients, in {cohort}"
+    lead += {
+        "apparent": ", where one was developed.",
+        "internal validation": ", by internal validation.",
+    }.get(how, ".")
+    differences = _differences_table(result, only_main=True)
+    shown = {"performance": Rank.ESSENTIAL, "calibration": Rank.ESSENTIAL, "roc": Rank.USEFUL}
+    passages = [
+        Passage(paper_text.PERFORMANCE, [lead, *each], {**shown, "risk_by_score": Rank.EXPECTED}),
+        Passage("Differences between the models", verdicts, {differences: Rank.ESSENTIAL}),
+        Passage(
+            paper_text.USEFULNESS,
+            [_gains(result), *_at_cutoffs(result)],
+            {"decision_curve": Rank.EXPECTED, "reclassification": Rank.USEFUL},
+        ),
+        *paper_text.time_passages(result),
+    ]
+    methods = paper_text.outcome_and_size(result)
+    if names := paper_text.described_predictors(result):
+        uses = paper_text.named_predictors(result, names)
+        methods[PREDICTORS] = [f"Between them, the models use {uses}."]
+    rivals = wording.joined(facts["rivals"])
+    place = facts.get("cohort_name", "")
+    place = place.lower() if wording.is_our_name(place) else place
+    return Offer(
+        aim=f"compare {rivals} with {facts['reference']} for {wording.outcome_words(result)}",
+        abstract=[*each[:3], *verdicts[:2]],
+        passages=passages,
+        methods=methods,
+        performance={f"{name}, {place} ({how})": estimates for name, estimates in own.items()},
+    )
+
+
+def _gains(result: Result) -> str:
+    """At how many thresholds each rival's net benefit differs, by limits that are pointwise."""
+    parts = []
+    for rival, gains in by_name(result, "delta_net_benefit").items():
+        above, below = int((gains["lower"] > 0).sum()), int((gains["upper"] < 0).sum())
+        parts.append(
+            f"the net benefit of {rival} was above that of {result.facts['reference']} at {above} "
+            f"and below it at {below} of {len(gains)} thresholds"
+        )
+    how = "Judged by pointwise 95% limits, which do not allow for the number of thresholds"
+    return f"{how}, {wording.joined(parts)}." if parts else ""
 
 
 def _claims(result: Result) -> Iterator[tuple[str, str, str, Estimate, int]]:
@@ -103,32 +170,41 @@ def _calibration(result: Result) -> list[str]:
     return sentences or ["Calibration was not estimated."]
 
 
-def blocks(result: Result) -> list[Block]:
-    """The tables of estimates, the overlaid curves, then each rival's reclassification."""
-    facts = result.facts
-    how = "apparent, " if facts["apparent"] else ""
-    how = "corrected for optimism, " if facts.get("validation") else how
-    own = {name: performance.split_measures(group)[0] for name, group in result.groups.items()}
+def _how(result: Result) -> str:
+    if result.facts.get("validation"):
+        return "corrected for optimism, with 95% confidence intervals"
+    return f"{'apparent, ' if result.facts['apparent'] else ''}with 95% confidence intervals"
+
+
+def _key(result: Result) -> list[str]:
     positive = wording.joined(
         f"{classification.threshold_text(result, at, name)} or more for {name}"
-        for name, at in facts.get("cutoffs", {}).items()
+        for name, at in result.facts.get("cutoffs", {}).items()
     )
-    key = [f"Positive means {positive}."] if positive else []
-    errors = ["A lower error (Brier score or RMSE) is better; for the rest, higher is."]
-    if any("delta_lr_negative" in own for own in _differences(result).values()):
-        errors = ["Higher is better, except for an error or a negative likelihood ratio."]
+    return [f"Positive means {positive}."] if positive else []
+
+
+def _differences_table(result: Result, *, only_main: bool = False) -> Table:
+    differences = _differences(result)
+    errors = "A lower error (Brier score or RMSE) is better; for the rest, higher is."
+    if any("delta_lr_negative" in own for own in differences.values()):
+        errors = "Higher is better, except for an error or a negative likelihood ratio."
+    where = ""
+    if only_main:
+        differences = {name: performance.main_estimates(own) for name, own in differences.items()}
+        where = wording.in_cohort(result)
+    caption = f"Differences from {result.facts['reference']}{where}, {_how(result)}."
+    return estimates_table("differences", caption, differences, footnotes=[errors, *_key(result)])
+
+
+def blocks(result: Result) -> list[Block]:
+    """The tables of estimates, the overlaid curves, then each rival's reclassification."""
+    own = {name: performance.split_measures(group)[0] for name, group in result.groups.items()}
     recalibration = "The recalibration that came first: new = intercept + slope × old."
     return [
         own_table(result, "recipes", "The recipes."),
-        estimates_table(
-            "differences",
-            f"Differences from {facts['reference']}, {how}with 95% confidence intervals.",
-            _differences(result),
-            footnotes=[*errors, *key],
-        ),
-        estimates_table(
-            "models", f"Each model, {how}with 95% confidence intervals.", own, footnotes=key
-        ),
+        _differences_table(result),
+        estimates_table("models", f"Each model, {_how(result)}.", own, footnotes=_key(result)),
         own_table(result, "recalibration", recalibration),
         performance.optimism_table(result, decimals=4),
         *_curves(result),

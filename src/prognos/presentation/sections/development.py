@@ -20,7 +20,8 @@ from prognos.presentation.blocks import (
 )
 from prognos.presentation.figures import development as figures
 from prognos.presentation.figures.performance import calibrations, decision_curves
-from prognos.presentation.sections import performance
+from prognos.presentation.offer import PREDICTORS, Offer, Passage, Rank
+from prognos.presentation.sections import paper_text, performance
 from prognos.presentation.sections.cohorts import heterogeneity, performance_by_cohort
 from prognos.presentation.tables import frame_table, labelled, own_table
 from prognos.presentation.wording import readable_alone, term_labels
@@ -33,6 +34,11 @@ _HEADINGS = {
     "penalised_loglik": "Penalised log likelihood",
     "unshrunk": "Before shrinkage",
 }
+_MOST_NAMED, _MOST_COEFFICIENTS = 12, 30  # in a sentence, and in a table of the paper
+_EQUATION = (
+    "In its equation, LP is the linear predictor, log is the natural logarithm, and a condition "
+    "counts 1 if it holds and 0 if not:"
+)
 _INTERACTIONS = (
     "A term that is also in an interaction (×) has this effect only where the other term is 0, "
     "or at its reference level."
@@ -69,16 +75,90 @@ def findings(result: Result) -> list[str]:
     sentences.append(f"{lead} {performance.discrimination(result)}".strip())
     sentences += [*performance.calibration_findings(result), heterogeneity(result)]
     sentences.append(_stability(result))
-    if "update" not in result.facts:
-        purpose = "to develop a model with so many candidate parameters"
-        sentences.append(performance.shortfall(result, needed_to_develop(result), purpose))
-    return list(filter(None, [*sentences, performance.cautions(result)]))
+    return list(filter(None, [*sentences, _shortfall(result)]))
+
+
+def _shortfall(result: Result) -> str:
+    if "update" in result.facts:
+        return ""
+    purpose = "to develop a model with so many candidate parameters"
+    return performance.shortfall(result, needed_to_develop(result), purpose)
+
+
+def offer(result: Result) -> Offer:
+    """The model, and how well it can be expected to do."""
+    is_update = "update" in result.facts
+    cohort, model = wording.cohort_words(result), wording.model_words(result)
+    lead = f"In {cohort}, without validation"
+    if performance.is_internally_validated(result):
+        lead = f"On internal validation in {cohort}"
+    predictors = list(getattr(result.model, "predictors", ()))
+    named = paper_text.named_predictors(result, predictors, _MOST_NAMED)
+    holds = f"{wording.capitalised(model)} uses {named}." if named else ""
+    by_cohort = [heterogeneity(result)] if "cohorts" in result.facts else []
+    passages = [
+        _model_passage(result, holds),
+        *paper_text.performance_passages(result, lead),
+        Passage("Cohorts left out in turn", by_cohort, {"forest": Rank.EXPECTED}),
+    ]
+    verb = "update" if is_update else "develop"
+    return Offer(
+        aim=f"{verb} a model that predicts {wording.outcome_words(result)}",
+        abstract=[holds, paper_text.summary(result, lead)],
+        passages=passages,
+        limitations=[_shortfall(result)],
+        methods=paper_text.outcome_and_size(result) | {PREDICTORS: _candidates(result)},
+        performance=performance.named_columns(result),
+    )
+
+
+def _candidates(result: Result) -> list[str]:
+    """The candidate predictors, and the terms that were not simply one of them."""
+    facts = result.facts
+    if not (names := paper_text.described_predictors(result) or facts.get("candidate_terms")):
+        return []
+    said = [f"The candidate predictors were {paper_text.named_predictors(result, names)}."]
+    terms = [term for term in facts.get("candidate_terms", ()) if term not in names]
+    if terms:
+        said.append(f"The terms considered included {paper_text.named_predictors(result, terms)}.")
+    return said
+
+
+def _model_passage(result: Result, holds: str) -> Passage:
+    said = [holds or "The model was fitted.", update_finding(result)]
+    kept = set(getattr(result.model, "predictors", ()))
+    dropped = [name for name in paper_text.described_predictors(result) if name not in kept]
+    if dropped and result.model is not None:
+        said.append(f"It leaves out {paper_text.named_predictors(result, dropped, _MOST_NAMED)}.")
+    if (factor := result.estimates.get("shrinkage_factor")) and factor.value is not None:
+        said.append(f"Its coefficients were shrunk by a factor of {factor.value:.2f}.")
+    said.append(_stability(result))
+    displays: dict[str | Table | Chart, Rank] = {"tree": Rank.ESSENTIAL}
+    if 0 < len(result.tables.get("coefficients", ())) <= _MOST_COEFFICIENTS:
+        displays[_coefficients(result, in_paper=True)] = Rank.ESSENTIAL
+    else:
+        displays["coefficients"] = Rank.ESSENTIAL
+    displays |= {"interactions": Rank.EXPECTED, "effects": Rank.USEFUL}
+    after: list[Block] = []
+    if isinstance(result.model, Equation):
+        equation = _equation(result)
+        is_short = equation.text.count("\n") <= _MOST_COEFFICIENTS
+        if is_short and result.model.link.baseline_listing(result.model.horizon):
+            said.append("The supplement has its baseline.")
+        said.append(_EQUATION if is_short else "The supplement has its whole equation.")
+        after = [equation] if is_short else []
+    return Passage("The model", said, displays, after)
+
+
+def _equation(result: Result) -> Verbatim:
+    return Verbatim(wording.equation_text(result, str(result.model)))
 
 
 def _inputs(result: Result) -> str:
     if result.model is None:
         return ""
-    names = [wording.column_label(result, name) for name in result.model.predictors]
+    prose = wording.in_prose(result)
+    names = [wording.column_label(prose, name) for name in result.model.predictors]
     if len(names) > 12:
         return f"It uses {len(names)} predictors."
     return f"Its predictors: {wording.joined(names)}." if names else "It has no predictors."
@@ -122,8 +202,7 @@ def _model(result: Result) -> Iterator[Block]:
     caption = "Fit before any shrinkage." if "shrinkage_factor" in result else "Fit of the model."
     yield own_table(result, "fit", caption, headings=_HEADINGS)
     if isinstance(result.model, Equation):
-        yield Paragraph("The whole equation, in which LP is the linear predictor:")
-        yield from (Verbatim(str(result.model)), *baseline_blocks(result.model))
+        yield from (Paragraph(_EQUATION), _equation(result), *baseline_blocks(result.model))
     if len(tables.get("effects", ())):
         many = tables["effects"]["predictor"].nunique() > figures.MOST_PANELS
         which = f"the first {figures.MOST_PANELS} predictors" if many else "each predictor"
@@ -131,6 +210,13 @@ def _model(result: Result) -> Iterator[Block]:
         if tables["effects"]["lower"].notna().any():
             caption += " Bands and bars are 95% confidence intervals."
         yield Chart("effects", caption, partial(figures.effects, result), ("effects",))
+    if len(tables.get("interactions", ())):
+        caption = (
+            "Each predictor that has an interaction, by the other predictor in it, with the rest "
+            "at typical values. Bands and bars are 95% confidence intervals."
+        )
+        draw = partial(figures.interactions, result)
+        yield Chart("interactions", caption, draw, ("interactions",))
     if "coefficients" in tables and readable_alone(result).any():
         caption = "Effect of each level or unit, curves apart"
         caption += ", with 95% confidence intervals." if "lower" in tables["coefficients"] else "."
@@ -138,11 +224,13 @@ def _model(result: Result) -> Iterator[Block]:
         yield Chart("coefficients", caption, partial(figures.coefficients, result))
 
 
-def _coefficients(result: Result) -> Table:
+def _coefficients(result: Result, *, in_paper: bool = False) -> Table:
     table = result.tables["coefficients"]
     order = ["cause", "term", "coefficient", "lower", "upper", "se", "ratio"]
     order += ["ratio_lower", "ratio_upper", "p"]
     table = table.filter(list(dict.fromkeys([*order, *table.columns]))).copy()
+    if in_paper:
+        table = table.drop(columns=["se", "p", "df", "missing_information"], errors="ignore")
     footnotes = []
     table.loc[~readable_alone(result), table.columns.str.contains("ratio")] = None
     if table["term"].str.endswith("'").any():
@@ -159,13 +247,17 @@ def _coefficients(result: Result) -> Table:
         footnotes.append(_INTERACTIONS)
     headings = _HEADINGS | {"ratio": wording.plain(result.facts.get("ratio_name") or "ratio")}
     caption, places = "Coefficients of the model.", {"ratio": 2}
+    if in_paper:
+        caption = f"Coefficients of {wording.model_words(result)}{wording.in_cohort(result)}."
     return frame_table(
         "coefficients", caption, table, headings=headings, decimals=places, footnotes=footnotes
     )
 
 
 def _selection(result: Result) -> Iterator[Block]:
-    yield own_table(result, "selection", "Steps of the selection.")
+    if (steps := result.tables.get("selection")) is not None:
+        steps = steps.assign(term=term_labels(result, steps["term"].fillna("")))
+        yield frame_table("selection", "Steps of the selection.", steps)
     if len(result.tables.get("inclusion", ())):
         caption = "How often each term was selected when the selection was repeated in resamples."
         caption += figures.cut_short(len(result.tables["inclusion"]))

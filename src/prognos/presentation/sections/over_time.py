@@ -127,6 +127,7 @@ def _risk_groups(result: Result) -> Iterator[Block]:
     caption = f"{subject}, with 95% confidence bands. Lines join the estimates at round times."
     yield Chart(name, " ".join([caption, *notes]), partial(figures.risk_group_curves, result))
     rows = table[table["time"].isin(figures.round_times(table)[1:])]
+    rows = rows.assign(stratum=[figures.stratum_name(result, own) for own in rows["stratum"]])
     yield frame_table(
         name,
         f"{subject}, with 95% confidence intervals.",

@@ -5,7 +5,8 @@ its kind. It reassures only where the interval rules out a difference that would
 """
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,12 @@ _TOLERABLE = {"oe_ratio": (0.75, 1.33), "calibration_slope": (0.7, 1.43)}
 _TOLERABLE_DIFFERENCE = 0.25
 _USEFUL_AUC = 0.6
 _CALIBRATION_CLAIMS = 2  # its level and its slope
+_FEW_MEASURES = 6
+_DETAIL = re.compile(
+    r"(delta_)?(uno_c|discrimination_slope|e50|e90|emax|model_based_c|greenwood_nam_dagostino"
+    r"|hosmer_lemeshow|spiegelhalter\w*|unreliability\w*|calibration_intercept|cox_snell_r2)"
+    r"|nri_continuous\w*|(relative_)?idi\w*"
+)
 _SETTINGS = {
     "development": "Development data",
     "temporal": "Temporal validation",
@@ -36,7 +43,7 @@ _SETTINGS = {
     "independent": "Independent validation",
 }
 _IDEALS = {
-    "auc": "an AUC or C of 0.5 is chance and 1 is perfect",
+    "auc": "an AUC (area under the ROC curve) or C of 0.5 is chance and 1 is perfect",
     "brier": "a lower Brier score is better",
     "calibration_slope": "the ideal slope is 1",
     "oe_ratio": "the ideal observed / expected is 1",
@@ -60,6 +67,8 @@ def _patients_and_events(result: Result) -> str:
     """'686 patients, of whom 285 had the event (status = 1 by 5 years)'."""
     facts = result.facts
     text = f"{facts['patients']:,} patients" if "patients" in facts else "these patients"
+    if cohort := wording.cohort_words(result):
+        text += f" of {cohort}"
     events, outcome = facts.get("events"), wording.outcome_label(result)
     if "landmarks" in facts and events is not None:
         rows = f"{facts['patients']:,} rows (one for each patient at each landmark)"
@@ -249,13 +258,6 @@ def shortfall(result: Result, needed: float | None, purpose: str) -> str:
     return f"The sample is smaller than the {rounded:,.0f} or so patients needed {purpose}."
 
 
-def cautions(result: Result) -> str:
-    """A pointer to the notes."""
-    count = len(set(result.notes))
-    notes = "the note" if count == 1 else f"the {count} notes"
-    return f"See also {notes} on this analysis." if count else ""
-
-
 def _defined(result: Result, measure: str) -> Estimate | None:
     estimate = result.estimates.get(measure)
     return None if estimate is None or estimate.value is None else estimate
@@ -313,11 +315,43 @@ def performance_columns(result: Result) -> dict[str, Estimates]:
     return {heading: split_measures(estimates)[0] for heading, estimates in columns.items()}
 
 
+def named_columns(result: Result) -> dict[str, Estimates]:
+    """The same, under headings that name the model and the cohort."""
+    columns = {}
+    for heading, estimates in performance_columns(result).items():
+        subject = wording.subject(result)
+        if heading == "Original model":
+            subject = subject.replace(result.facts.get("model", ""), heading, 1)
+            heading = "before the update"
+        elif heading == "Development data":
+            heading = "apparent"
+        columns[f"{subject} ({heading.lower()})"] = estimates
+    return columns
+
+
+def main_estimates(estimates: Mapping[str, Estimate]) -> Estimates:
+    """Those that most readers need. A short list was chosen by the user, and stays whole."""
+    if len(estimates) <= _FEW_MEASURES:
+        return Estimates(estimates)
+    return Estimates({name: own for name, own in estimates.items() if not _DETAIL.fullmatch(name)})
+
+
 def measure_tables(result: Result) -> list[Block]:
     """Every measure, with a key to reading them; then any estimates that are not measures."""
-    ideals = "; ".join(text for measure, text in _IDEALS.items() if measure in result)
-    footnotes = [f"{ideals[0].upper()}{ideals[1:]}."] if ideals else []
-    if is_internally_validated(result):
+    caption, footnotes = "Performance, with 95% confidence intervals.", reading_key(result)
+    _, others = split_measures(result.estimates)
+    return [
+        estimates_table("performance", caption, performance_columns(result), footnotes=footnotes),
+        estimates_table("other_estimates", "Other estimates.", {"Estimate": others}),
+    ]
+
+
+def reading_key(result: Result) -> list[str]:
+    """The footnotes of a table of performance."""
+    known = {*result.estimates, *(name for group in result.groups.values() for name in group)}
+    ideals = "; ".join(text for measure, text in _IDEALS.items() if measure in known)
+    footnotes = [f"{wording.capitalised(ideals)}."] if ideals else []
+    if result.facts.get("validation"):
         footnotes.append(f"Internal validation: {result.facts['validation']}.")
     threshold = result.facts.get("net_benefit_threshold")
     benefit = (result.apparent or result.estimates).get("net_benefit")
@@ -327,12 +361,7 @@ def measure_tables(result: Result) -> list[Block]:
         footnotes.append(f"Positive means {classification.threshold_text(result, chosen)} or more.")
     if harm := result.facts.get("harm"):
         footnotes.append(f"A harm of {harm:g} is taken from net benefit.")
-    caption = "Performance, with 95% confidence intervals."
-    _, others = split_measures(result.estimates)
-    return [
-        estimates_table("performance", caption, performance_columns(result), footnotes=footnotes),
-        estimates_table("other_estimates", "Other estimates.", {"Estimate": others}),
-    ]
+    return footnotes
 
 
 def optimism_table(result: Result, decimals: int) -> Block:

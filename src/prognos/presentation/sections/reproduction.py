@@ -1,6 +1,7 @@
 """A paper's tables and figures, computed again."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,12 @@ _CAPTIONS = {
         "table4": "The paper's Table 4: transported AUCs, Approach II",
     },
 }
+_WORDS = {
+    "case_rho": "correlation in cases",
+    "control_rho": "correlation in controls",
+    "sd_lp": "SD of the linear predictor",
+    "base_model": "base model",
+}
 _HISTOGRAMS = {"risk_histogram_weak": (1, 0.05, 1.5), "risk_histogram_strong": (5, 0.4, 6)}
 
 
@@ -39,6 +46,9 @@ def findings(result: Result) -> list[str]:
 def blocks(result: Result) -> list[Block]:
     """The tally, the figures, then each table beside its print."""
     paper = result.facts["paper"]
+    result = replace(
+        result, tables={name: own.replace(_WORDS) for name, own in result.tables.items()}
+    )
     decimals = dict.fromkeys(("computed", "simulated", "difference"), 3)
     return [
         own_table(result, "agreement", "Agreement with the print"),

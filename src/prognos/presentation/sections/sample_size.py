@@ -5,26 +5,42 @@ from functools import partial
 import pandas as pd
 
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart
+from prognos.presentation.blocks import Block, Chart, Heading, Paragraph
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Figure, legend_below, small_panels
+from prognos.presentation.offer import SAMPLE_SIZE, Offer
 from prognos.presentation.tables import frame_table, own_table
 from prognos.results.estimate import Estimate
 from prognos.results.result import Result
 
 _BAND = "The band includes the noise of scoring, which grows as fewer patients are left out."
+_ASSUMED = {
+    "parameters": "{:,.0f} candidate parameters",
+    "event_rate": "that {percent} of patients have the event",
+    "risk": "a risk of {percent} by the horizon",
+    "horizon": "a horizon of {:g} units of time",
+    "mean_follow_up": "a mean follow-up of {:g} such units",
+    "auc": "an AUC (C statistic) of {:.3g}",
+    "cox_snell_r2": "a Cox-Snell R² of {:.3g}",
+    "nagelkerke_r2": "a Nagelkerke R² of {:.3g}",
+    "r2": "an adjusted R² of {:.3g}",
+    "mean": "a mean outcome of {:g}",
+    "sd": "a standard deviation of {:g}",
+    "threshold": "a risk threshold of {percent} for net benefit",
+    "censored": "that follow-up ends before the horizon in {percent}",
+    "sensitivity": "a sensitivity of {percent} at that threshold",
+    "specificity": "a specificity of {percent}",
+    "linear_predictor_mean": "a linear predictor with a mean of {:.3g}",
+    "linear_predictor_sd": "a linear predictor with a standard deviation of {:.3g}",
+    "risks": "predicted risks like the {:,.0f} supplied",
+}
 
 
 def findings(result: Result) -> list[str]:
     """The size, what decides it, what it assumes, and the rule of thumb."""
     rule, by_riley, size = result[result.facts["rule"]], result["n"], recommended_size(result)
-    events = result.estimates.get("events_recommended") or result.estimates.get("events")
-    with_events = f", with about {events.value:,.0f} events" if events else ""
     aim = size.method if _is_raised(result) else result.facts["aim"]
-    said = [
-        f"At least {size.value:,.0f} patients are needed{with_events}. The deciding criterion "
-        f"is “{aim}”."
-    ]
+    said = [f"{_needed(result)} The deciding criterion is “{aim}”."]
     if "risk" in result:
         said.append(
             f"This assumes a risk of {wording.percent(result['risk'].value)} by time "
@@ -67,10 +83,51 @@ def blocks(result: Result) -> list[Block]:
     table = _all_criteria(result).drop(columns="criterion")
     caption, headings = "Patients needed for each criterion.", {"aim": "Criterion", "n": "Patients"}
     return [
+        Heading("For a grant or a protocol"),
+        Paragraph(grant_paragraph(result)),
+        Heading("Assumptions and criteria"),
         frame_table("assumed", "What was anticipated", inputs),
         frame_table("criteria", caption, table, headings=headings, decimals={"events": 0}),
         Chart("criteria", caption, partial(criteria, result)),
     ]
+
+
+def offer(result: Result) -> Offer:
+    """A paper says in its Methods what the plan assumed."""
+    return Offer(methods={SAMPLE_SIZE: [_assumptions(result), _needed(result)]})
+
+
+def grant_paragraph(result: Result) -> str:
+    """The size, with every assumption and criterion behind it, as a protocol would put it."""
+    rule = result[result.facts["rule"]]
+    thumb = f"For comparison, the rule of {rule.method} would ask for {rule.value:,.0f} patients."
+    allowance = "No allowance is made for missing values, or for patients who prove ineligible."
+    return " ".join([_assumptions(result), *result.methods, _needed(result), thumb, allowance])
+
+
+def _assumptions(result: Result) -> str:
+    facts = result.facts
+    words = _ASSUMED.copy()
+    if facts["outcome_kind"] == "time_to_event":
+        is_rate = facts["rule"] == "n_events_per_parameter"
+        words["event_rate"] = "{:.3g} events per unit of person-time" if is_rate else words["risk"]
+    said = [
+        words[name].format(value, percent=f"{100 * value:.3g}%")
+        for name, value in facts["assumed"].items()
+    ]
+    if "cox_snell_r2" in result and "cox_snell_r2" not in facts["assumed"]:
+        said.append(f"hence a Cox-Snell R² of {result['cox_snell_r2'].value:.3g}")
+    if facts["rule"] == "n_events_rule" and "risks" not in facts["assumed"]:
+        said.append("that the linear predictor is normally distributed")
+    aim = "develop" if facts["rule"] == "n_events_per_parameter" else "validate"
+    kind = str(facts["outcome_kind"]).replace("_", "-")
+    return f"To {aim} a model for a {kind} outcome, we assumed {wording.joined(said)}."
+
+
+def _needed(result: Result) -> str:
+    events = result.estimates.get("events_recommended") or result.estimates.get("events")
+    with_events = f", with about {events.value:,.0f} events" if events else ""
+    return f"At least {recommended_size(result).value:,.0f} patients are needed{with_events}."
 
 
 def learning_curve_findings(result: Result) -> list[str]:

@@ -46,8 +46,8 @@ def _difference_finding(result: Result) -> str:
                 wording.measure_label(row["measure"]),
                 "higher" if side > 0 else "lower",
             )
-            measure = measure.lower() if measure[1].islower() and "'" not in measure else measure
-            clear.append(f"{measure} was {which} in {row['group']} than in {row['reference']}")
+            group, largest = (_group(result, row[key]) for key in ("group", "reference"))
+            clear.append(f"{wording.in_sentence(measure)} was {which} in {group} than in {largest}")
     allowing = (
         f"allowing for the {len(rows)} differences examined" if len(rows) > 1 else "by its interval"
     )
@@ -56,6 +56,16 @@ def _difference_finding(result: Result) -> str:
     return (
         f"No subgroup clearly differed from the largest, {allowing}; that is no proof of fairness."
     )
+
+
+def _group(result: Result, name: str) -> str:
+    """A subgroup within a sentence."""
+    named = wording.subgroup_name(wording.in_prose(result), name)
+    return name if named == name else f"“{named}”"
+
+
+def _by(result: Result) -> str:
+    return wording.column_label(wording.in_prose(result), result.facts.get("by") or "subgroup")
 
 
 def _subgroup_finding(result: Result) -> str:
@@ -68,14 +78,14 @@ def _subgroup_finding(result: Result) -> str:
     }
     if len(known) < 2:
         return ""
-    by = wording.column_label(result, result.facts.get("by") or "subgroup")
+    by = _by(result)
     values = sorted(map(float, known.values()))
     low, high = (wording.number(values[end], wording.measure_decimals(measure)) for end in (0, -1))
     said = f"By {by}, {wording.measure_label(measure).lower()} ran from {low} to {high}."
     ideal, faults = wording.IDEALS[measure], []
     for side, fault in ((-1, "too high"), (1, "too low")):
         names = [
-            name
+            _group(result, name)
             for name, estimate in known.items()
             if _subgroup_side(estimate, measure, len(known)) == side
         ]
@@ -102,7 +112,7 @@ def blocks(result: Result) -> Iterator[Block]:
     """Nothing, unless the validation has subgroups."""
     if not result.groups or not result.estimates:
         return
-    by = wording.column_label(result, result.facts.get("by") or "subgroup")
+    by = _by(result)
     measures = main_measures(result.estimates)
     yield from (Heading("Subgroups"), _subgroup_table(result, by, measures))
     yield from _differences(result, measures)
@@ -129,6 +139,7 @@ def _subgroup_table(result: Result, by: str, measures: list[str]) -> Table:
         " ".join(dict.fromkeys([caution, *(group[m].note for m in measures if m in group)])).strip()
         for caution, group in zip(cautions, groups, strict=True)
     ]
+    table["group"] = [wording.subgroup_name(result, name) for name in table["group"]]
     caption = f"Performance by subgroup of {by}, with 95% confidence intervals."
     headings = {measure: wording.measure_label(measure) for measure in measures}
     return frame_table("subgroups", caption, table, headings=headings)
@@ -137,6 +148,8 @@ def _subgroup_table(result: Result, by: str, measures: list[str]) -> Table:
 def _differences(result: Result, measures: list[str]) -> Iterator[Block]:
     if (table := result.tables.get("subgroup_differences")) is not None:
         shown = table[table["measure"].isin(measures)].drop(columns=["by", "se"], errors="ignore")
+        named = partial(wording.subgroup_name, result)
+        shown = shown.assign(**{key: shown[key].map(named) for key in ("group", "reference")})
         caption = "Differences from the largest subgroup."
         footnote = "Intervals are not adjusted for the number of comparisons."
         yield frame_table("subgroup_differences", caption, shown, footnotes=[footnote])
@@ -149,7 +162,10 @@ def _curves(result: Result) -> Iterator[Block]:
             continue
         columns = rows.groupby("by", sort=False) if "by" in rows else [(result.facts["by"], rows)]
         for place, (by, own) in enumerate(columns):
-            curves = {str(level): curve for level, curve in own.groupby("subgroup", sort=False)}
+            curves = {
+                wording.subgroup_name(result, str(level)): curve
+                for level, curve in own.groupby("subgroup", sort=False)
+            }
             draw = {
                 "subgroup_calibration_curve": partial(figures.subgroup_calibration, result, curves),
                 "subgroup_score_groups": partial(
@@ -157,7 +173,9 @@ def _curves(result: Result) -> Iterator[Block]:
                 ),
                 "subgroup_net_benefit": partial(figures.subgroup_decisions, curves),
             }[table]
-            caption = f"{what} by subgroup of {wording.column_label(result, str(by))}."
+            caption = (
+                f"{what} by subgroup of {wording.column_label(wording.in_prose(result), str(by))}."
+            )
             yield Chart(f"{name}_{place + 1}" if place else name, caption, draw, (table,))
 
 
@@ -171,7 +189,7 @@ def subgroups(result: Result, *, measure: str) -> Figure:
     absent = Estimate.undefined("not computed")
     rows = [
         ForestRow(
-            name,
+            wording.subgroup_name(result, name),
             estimates.get(measure, absent),
             " / ".join(wording.number(counts[name][key], 0) for key in keys if name in counts),
         )

@@ -7,19 +7,20 @@ import pandas as pd
 
 from prognos.plan.achieved_size import needed_to_validate
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Chart, Heading
+from prognos.presentation.blocks import Block, Chart, Heading, Verbatim
 from prognos.presentation.figures.development import MOST_LINES, cut_short
 from prognos.presentation.figures.forest import standardised_differences
 from prognos.presentation.figures.style import Figure
-from prognos.presentation.sections import classification, performance, subgroups
+from prognos.presentation.offer import PREDICTORS, Offer, Passage, Rank
+from prognos.presentation.sections import classification, paper_text, performance, subgroups
 from prognos.presentation.tables import frame_table, labelled
 from prognos.results.result import Result
 
 
 def findings(result: Result) -> list[str]:
     """Who was studied, then discrimination, calibration and usefulness."""
-    is_score = classification.is_score(result)
-    opening = performance.opening(result, f"The {'score' if is_score else 'model'} was tested")
+    model = wording.model_words(result)
+    opening = performance.opening(result, f"{wording.capitalised(model)} was tested")
     if result.facts.get("setting") == "development":
         opening += " It was developed in these patients, so the figures flatter it."
     said = [opening, performance.discrimination(result), classification.gradient(result)]
@@ -28,12 +29,52 @@ def findings(result: Result) -> list[str]:
         performance.usefulness(result),
         *subgroups.findings(result),
     ]
+    return list(filter(None, [*said, _shortfall(result)]))
+
+
+def _shortfall(result: Result) -> str:
+    """The planner's aims are those of calibration, which a score without risks does not have."""
+    if classification.is_score(result) and result.facts.get("mean_risk") is None:
+        return ""
     purpose = "to validate such a model precisely"
-    if (
-        result.facts.get("mean_risk") is not None or not is_score
-    ):  # the planner's aims are calibration's
-        said.append(performance.shortfall(result, needed_to_validate(result), purpose))
-    return list(filter(None, [*said, performance.cautions(result)]))
+    return performance.shortfall(result, needed_to_validate(result), purpose)
+
+
+def offer(result: Result) -> Offer:
+    """The model as it was published, its performance, and its subgroups."""
+    facts, model = result.facts, wording.model_words(result)
+    cohort = wording.cohort_words(result)
+    lead = f"On validation in {cohort}" if model == "the new model" else f"For {model} in {cohort}"
+    if performance.is_apparent(result):
+        lead += ", where it was developed"
+    passages = [
+        *paper_text.performance_passages(result, lead),
+        Passage("Subgroups", subgroups.findings(result), {"subgroups": Rank.USEFUL}),
+    ]
+    if "equation" in facts:
+        how = "LP is the linear predictor, and a" if "LP" in facts["equation"] else "A"
+        said = [
+            f"{wording.capitalised(model)} was computed as follows.",
+            f"{how} condition counts 1 if it holds and 0 if not.",
+        ]
+        equation = Verbatim(wording.equation_text(result, facts["equation"]))
+        heading = "The score" if classification.is_score(result) else "The model"
+        passages.insert(0, Passage(heading, said, after=[equation]))
+    methods = paper_text.outcome_and_size(result)
+    if (names := paper_text.described_predictors(result)) and model != "the new model":
+        source = "".join(f" ({citation})" for citation in facts.get("citations", ()))
+        uses = paper_text.named_predictors(result, names)
+        methods[PREDICTORS] = [f"{wording.capitalised(model)}{source} uses {uses}."]
+    return Offer(
+        aim="validate it in other patients"
+        if model == "the new model"
+        else f"validate {model} for {wording.outcome_words(result)}",
+        abstract=[paper_text.summary(result, lead)],
+        passages=passages,
+        limitations=[_shortfall(result)],
+        methods=methods,
+        performance=performance.named_columns(result),
+    )
 
 
 def blocks(result: Result) -> list[Block]:

@@ -150,8 +150,10 @@ class Calibration:
 def effects(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """Each curve at round values within the range that the shared model gives."""
     pieces = []
-    for owner, rows in by_owner(table, "predictor"):
+    for owner, rows in by_owner(table, "predictor", "second", "second_level"):
         name = owner["predictor"]
+        if owner.get("second_level") in draft.rare.get(owner.get("second", ""), ()):
+            continue
         if rows["value"].isna().all():
             rows = rows[~rows["level"].isin(draft.rare.get(name, ()))]
             rounded = {own: significant(rows[own], 4) for own in ("risk", "lower", "upper")}

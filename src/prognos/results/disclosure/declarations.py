@@ -89,6 +89,7 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "resample_troubles": Terms(),
     "schoenfeld_residuals": _both(Terms(), curves.residuals),
     "effects": curves.effects,
+    "interactions": curves.effects,
     "tree": groups.tree,
     "instability": curves.instability,
     # Comparison
@@ -106,6 +107,7 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "cohorts": _both(Counts(("supplied", "eligible", "incomplete")), groups.of_cohorts),
     "harmonisation": Counts(("rows", "filled", "changed", "emptied", "left_out")),
     "eligibility": groups.of_cohorts,
+    "profiles": groups.profiles,
     "by_cohort": groups.of_cohorts,
     "cohort_differences": groups.of_cohorts,
     "linear_predictor": descriptions.linear_predictor,
@@ -150,6 +152,7 @@ PLAIN_FACTS = frozenset(
     formulas raters scale levels assumed deciding aim rule base event_rate scenarios measures
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
     compared shared_for is_score harm scores cutoffs horizons landmarks
+    median_follow_up cohort_name citations equation candidate_terms
     not_sampled weights effective_patients
     base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905

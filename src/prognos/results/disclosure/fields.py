@@ -35,7 +35,7 @@ _OF_EVENTS_ALONE = (
     "nri",
     *thresholds.OF_A_THRESHOLD,
 )
-_OF_MODEL = ("coefficients", "effects", "tree", "points", "totals", "classes")
+_OF_MODEL = ("coefficients", "effects", "interactions", "tree", "points", "totals", "classes")
 _FEW_PREDICTIONS = 3
 _TABLE_WITHHELD = (
     "Its figures are withheld: the predictions take so few values that they would give back a "
@@ -324,6 +324,8 @@ def _facts(draft: Draft, tables: Mapping[str, pd.DataFrame]) -> Fields:
             name: [draft.knots.get(knot, float(significant(knot, 4))) for knot in knots]
             for name, knots in facts["knots"].items()
         }
+    if "candidate_terms" in facts:
+        changes["candidate_terms"] = list(map(draft.without_rare_levels, facts["candidate_terms"]))
     if "largest_error" in facts:
         changes["largest_error"] = float(significant(facts["largest_error"], 2))
     if "formulas" in facts:

@@ -145,6 +145,28 @@ def of_cohorts(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     return table.assign(weight=np.nan) if hidden.any() and "weight" in table else table
 
 
+def profiles(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """A cohort's variable is left out whole if few values are known, or any level is rare.
+
+    Counts are rounded down, since they would tell how many lack a value.
+    """
+    least, pieces = draft.threshold.group, []
+    for owner, rows in by_owner(table, "variable"):
+        is_hidden = str(owner["cohort"]) in draft.hidden_groups | draft.blurred_groups
+        if is_hidden or rows["patients"].sum() < 4 * least or rows["patients"].min() < least:
+            draft.has_withheld = True
+            continue
+        spread = float((rows["q3"] - rows["q1"]).fillna(0).iloc[0])
+        quartiles = rows[["median", "q1", "q3"]].astype(float)
+        if spread:
+            quartiles = quartiles.round(1 - int(np.floor(np.log10(spread))))
+        rounded = {name: quartiles[name] for name in ("median", "q1", "q3")} | {
+            "share": rows["share"].astype(float).round(2)
+        }
+        pieces.append(rows.assign(patients=rows["patients"] // least * least, **rounded))
+    return together(pieces)
+
+
 def hide_cohorts(draft: Draft) -> None:
     """Choose the cohorts that are too small, and those that would give them back."""
     if (table := draft.tables.get("eligibility")) is None:

@@ -1,0 +1,263 @@
+"""The paper and its supplement, and what a reader meets in any report."""
+
+import html
+import re
+from functools import cache
+
+import docx
+import numpy as np
+import pandas as pd
+import pytest
+from every_result import every_result
+from scipy.stats import chi2
+from studies import font_with
+
+import prognos as pg
+from prognos.cli.summary import summary
+from prognos.data.follow_up import median_follow_up
+from prognos.presentation.blocks import Bullets, Chart, Panels, Table
+from prognos.presentation.manuscript.naming import without_advice
+from prognos.presentation.manuscript.paper import paper_and_supplement
+from prognos.presentation.manuscript.references import Numbering
+
+LABELS = {"raw_age": "Age (years)", "raw nodes": "Positive nodes", "raw_end": "Relapse"}
+NAMES = {"age": "raw_age", "nodes": "raw nodes", "status": "raw_end", "years": "raw_years"}
+OUTCOME = pg.TimeToEvent("raw_years", "raw_end", horizon=5)
+QUICK = {"resamples": 0, "jobs": 1}
+SOFTWARE = re.compile(r"`|\b[a-z]+_[a-z_]+\b|\b[a-z]+=\S|\w\(\)|\bnan\b|e[-−]1\d|raw nodes")
+
+
+def renamed(table):
+    table = table.rename(columns=NAMES | {"hormone_therapy": "on_hormones"})
+    table.attrs = {}
+    return table
+
+
+@cache
+def study():
+    """Only the first table has labels."""
+    first = pg.declare(renamed(pg.datasets.rotterdam()[::4]), labels=LABELS, name="Rotterdam")
+    second = pg.declare(renamed(pg.datasets.gbsg()), name="German trial")
+    recipe = pg.Cox("raw_age * grade + log(`raw nodes` + 1) + on_hormones")
+    recipe = recipe.backward(keep=["raw_age:grade"])
+    development = pg.develop(first, OUTCOME, recipe, validation=pg.Bootstrap(4), **QUICK)
+    return development, pg.validate(second, OUTCOME, development.model, by="on_hormones", **QUICK)
+
+
+def documents(*results, **options):
+    return paper_and_supplement(pg.report(*results, **options)._contents)
+
+
+def texts(document):
+    for block in (block for part in document.parts for block in part.blocks):
+        if isinstance(block, Table):
+            yield from (block.caption, *block.cells, *block.cells.to_numpy().ravel())
+            yield from block.footnotes
+        elif isinstance(block, Chart | Panels):
+            yield block.caption
+        elif not isinstance(block, Bullets):
+            yield block.text
+        elif not block.is_numbered and "doi:" not in "".join(block.items):
+            yield from block.items
+    yield from (document.title, *(part.title for part in document.parts))
+
+
+def test_word_gives_a_short_paper_and_a_supplement(tmp_path):
+    development, validation = study()
+    pg.report(development, validation, author={"funding": "None."}).save(tmp_path / "paper.docx")
+    paper, supplement = (
+        docx.Document(str(tmp_path / name)) for name in ("paper.docx", "paper-supplement.docx")
+    )
+
+    def styled(file, style):
+        return [own.text for own in file.paragraphs if own.style.name == style]
+
+    assert styled(paper, "Heading 1") == [
+        "Abstract", "Introduction", "Methods", "Results", "Discussion", "Statements", "References",
+    ]  # fmt: skip
+    captions = [caption.split(".")[0] for caption in styled(paper, "Caption")]
+    text = "\n".join(styled(paper, "Normal"))
+    assert len(captions) == 8
+    assert "The candidate predictors were age, grade, positive nodes and on hormones." in text
+    assert f"German trial, the AUC was {validation['auc'].value:.2f} (95% CI" in text
+    assert "[To write: how the size of the study was arrived at.]" in text
+    assert "the funding" not in text
+    numbers = [int(n) for own in re.findall(r"\[([\d,]+)\]", text) for n in own.split(",")]
+    assert list(dict.fromkeys(numbers)) == list(range(1, len(styled(paper, "List Number")) + 1))
+    further = [caption.split(".")[0].lower() for caption in styled(supplement, "Caption")]
+    cited = re.findall(r"supplementary (table|figure)s? (S\d+)", text)
+    assert cited
+    assert all(f"{kind} {number.lower()}" in further for kind, number in cited)
+    first, _, performance = ([cell.text for cell in own.rows[0].cells] for own in paper.tables)
+    assert first[1:] == ["Rotterdam (n\xa0=\xa0746)", "German trial (n\xa0=\xa0686)"]
+    assert performance[1:] == [
+        "New model, Rotterdam (apparent)",
+        "New model, Rotterdam (internal validation)",
+        "New model, German trial (external validation)",
+    ]
+
+
+def test_another_models_validation_is_not_read_as_the_new_models():
+    development, _ = study()
+    rival = pg.Equation.logistic("-1 + 0.02 * raw_age", name="Smith 2001")
+    patients = renamed(pg.datasets.gbsg())
+    other = pg.validate(patients, pg.Binary("raw_end"), rival, measures=["auc"], **QUICK)
+    paper, _ = documents(development, other)
+    assert "Smith 2001, validation cohort (external validation)" in texts(paper)
+
+
+def test_labels_given_once_reach_every_text_and_figure():
+    report = pg.report(*study())
+    paper, supplement = documents(*study())
+    written = [*texts(paper), *texts(supplement), *texts(report._document)]
+    assert [text for text in written if SOFTWARE.search(text)] == []
+    assert not re.search(r"by (time )?5\b(?! years)", " ".join(written))
+    assert "Relapse by 5 years" in written
+
+
+@pytest.mark.slow
+def test_no_report_of_any_kind_shows_the_software():
+    from matplotlib.text import Text
+
+    found = []
+    for result in [*study(), *every_result()]:
+        if result.analysis == "inspection":
+            continue  # it tells the analyst what to write in the study file
+        report = pg.report(result)
+        written = [text for own in (report._document, *documents(result)) for text in texts(own)]
+        for chart in report._named(Chart).values():
+            written += [text.get_text() for text in chart.figure().findobj(Text)]
+        formulas = result.facts.get("formulas", {}).values()  # which are there to be typed
+        found += [text for text in written if SOFTWARE.search(text) and text not in formulas]
+    assert not found, "\n".join(dict.fromkeys(found))
+
+
+@pytest.mark.slow
+def test_a_printed_statistic_gives_its_printed_p_value():
+    for result in every_result():
+        for table in result.tables.values():
+            if {"chi_square", "df", "p"} <= set(table):
+                rows = table.dropna(subset=["chi_square", "df", "p"])
+                expected = chi2.sf(rows["chi_square"].to_numpy(float), rows["df"].to_numpy(float))
+                assert list(rows["p"]) == pytest.approx(expected, abs=5e-4), result.title
+
+
+@pytest.mark.parametrize(
+    ("note", "kept"),
+    [
+        ("They are alike. Choose their limits with cuts.", "They are alike."),
+        ("For the NRI, give cuts: the risks that change care.", ""),
+        ("Risks are overstated: declare competing_values.", "Risks are overstated."),
+        ("The sample size is small for size.", "The sample size is small for tumour size."),
+        ("Use of 'size' is rare.", "Use of tumour size is rare."),
+    ],
+)
+def test_notes_lose_their_advice_and_gain_labels(note, kept):
+    result = pg.Result("validation", "", facts={"labels": {"size": "Tumour size (mm)"}})
+    assert without_advice(result, note) == kept
+
+
+def test_citations_are_numbered_as_they_first_appear():
+    numbering = Numbering()
+    text = "Tests (D1; Wood 2008), by Riley 2019, with df (Barnard and Rubin 1999; Wood 2008)."
+    assert numbering.numbered(text) == "Tests (D1)\xa0[1], by Riley\xa0[2], with df\xa0[1,3]."
+    assert [own.split()[0] for own in numbering.references] == ["Wood", "Riley", "Barnard"]
+
+
+def test_an_analysis_added_later_falls_into_place():
+    table = pd.DataFrame({"step": [1, 2]})
+    later = pg.Result("later", "Something new", {"kappa": pg.Estimate(0.5)}, tables={"x": table})
+    paper, supplement = documents(later)
+    assert "Kappa: 0.500 (table 1)." in texts(paper)
+    assert "Step" in texts(supplement)
+
+
+def test_the_page_opens_with_figures_and_links_to_its_notes():
+    page = pg.report(*study()).html()
+    opening = page[page.index('id="findings"') : page.index('id="participants"')]
+    assert opening.count('<img alt="Calibration.') == 2
+    assert "German trial" in html.unescape(opening)
+    anchors = re.findall(r'href="#([\w-]+)"', page)
+    assert "validation-notes" in anchors
+    assert all(page.count(f'id="{anchor}"') == 1 for anchor in anchors)
+    in_view = re.sub(r"<details>.*?</details>", "", page, flags=re.DOTALL)
+    assert "Variance inflation" in page
+    assert "Variance inflation" not in in_view
+
+
+def test_effects_by_a_second_predictor_are_the_models_risks(tmp_path):
+    patients = pg.datasets.gbsg()
+    recipe = pg.Logistic("grade * age + nodes")
+    result = pg.develop(patients, pg.Binary("status"), recipe, validation=None, **QUICK)
+    pg.save_results([result], tmp_path / "results.json", min_cell=1)
+    for source in (result, *pg.load_results(tmp_path / "results.json")):
+        lines = pg.plot(source, "effects", predictors="age", by="grade").axes[0].lines
+        assert [line.get_label() for line in lines] == ["G1-2", "G3"]
+        for line in lines:
+            ages, risks = line.get_data()
+            held = pd.DataFrame({"age": ages, "grade": line.get_label(), "nodes": 3})
+            assert risks == pytest.approx(np.asarray(result.model.predict(held)))
+    quartiles = pg.plot(result, "effects", by="nodes").axes[0].get_legend().get_texts()
+    assert [text.get_text() for text in quartiles] == ["1", "3", "7"]
+    with pytest.raises(pg.PrognosError, match="Did you mean 'grade'"):
+        pg.plot(result, "effects", by="grad")
+
+
+def test_a_script_without_a_font_is_refused_with_the_font_to_supply(tmp_path, ten_binary):
+    letter = "\U00016fe1"  # Nüshu's iteration mark, which hardly any machine has a font for
+    patients = pg.declare(ten_binary, labels={"x": letter})
+    result = pg.develop(patients, pg.Binary("y"), pg.Logistic("x"), validation=None, **QUICK)
+    with pytest.raises(pg.PrognosError, match="Noto Sans Nushu"):
+        pg.plot(result, "effects")
+    with pytest.raises(pg.PrognosError, match="font"):
+        pg.report(result, min_cell=1).save(tmp_path / "paper.docx")
+    assert not list(tmp_path.iterdir())
+    font = font_with(letter, tmp_path / "font.ttf")
+    pg.plot(result, "effects", font=font).savefig(tmp_path / "effects.pdf")  # a box would warn
+
+
+def test_many_cohorts_are_described_side_by_side_without_their_rare_levels(tmp_path):
+    patients = pg.datasets.gbsg()
+    cohorts = {"North": patients[:300], "South": patients[300:].assign(hormone_therapy=0)}
+    cohorts["South"].iloc[:2, patients.columns.get_loc("hormone_therapy")] = 1
+    model = pg.Equation.logistic("-1 + 0.1 * nodes - 0.3 * hormone_therapy")
+    result = pg.validate_cohorts(cohorts, pg.Binary("status"), model, **QUICK)
+    pg.report(result).save_tables(tmp_path)
+    table = pd.read_csv(tmp_path / "cohorts_profiles.csv", index_col="Characteristic")
+    median, q1, q3 = patients["nodes"][:300].quantile([0.5, 0.25, 0.75])
+    assert table["North"]["Positive lymph nodes"] == f"{median:g} ({q1:g} to {q3:g})"
+    treated = patients["hormone_therapy"][:300].mean()
+    assert list(table.loc["Hormone therapy"]) == [f"{treated:.0%}", "–"]
+
+
+def test_median_follow_up_by_hand():
+    """Ten deaths at time 1 leave twelve, of whom half have been censored by time 7."""
+    time, status = np.r_[np.ones(10), 2:14], np.r_[np.ones(10, int), np.zeros(12, int)]
+    assert median_follow_up(time, status) == 7
+    assert median_follow_up(time[:15], status[:15]) is None
+
+
+def test_the_grant_paragraph_states_every_assumption():
+    size = pg.plan.development_size(
+        "time_to_event", parameters=12, risk=0.2, horizon=5, mean_follow_up=4, auc=0.75
+    )
+    printed = " ".join(summary({"size": size}).split())
+    said = ("12 candidate", "risk of 20%", "horizon of 5", "follow-up of 4", "of 0.75", "0.0446")
+    assert [words for words in said if words not in printed.split("For a grant")[1]] == []
+    size = pg.plan.validation_size(
+        linear_predictor_mean=-2, linear_predictor_sd=1.1, threshold=0.1, sensitivity=0.8,
+        specificity=0.6,
+    )  # fmt: skip
+    printed = " ".join(summary({"size": size}).split())
+    said = ("mean of -2", "deviation of 1.1", "threshold of 10%", "sensitivity of 80%", "of 60%")
+    assert [words for words in said if words not in printed.split("For a grant")[1]] == []
+    assert "oe ratio" not in printed
+
+
+def test_the_terminal_prints_the_main_measures():
+    patients = pg.datasets.gbsg().assign(old=0.4, new=lambda own: own["nodes"] / 60)
+    patients["old"] += patients["age"] / 1000
+    printed = summary({"": pg.compare(patients, pg.Binary("status"), "old", "new", **QUICK)})
+    rows = printed.split("Notes")[0]
+    assert "Difference in AUC" in rows
+    assert not re.search("NRI|IDI|e-1", rows)
