@@ -114,3 +114,16 @@ def test_the_patients_are_counted_before_anything_is_fitted(graded):
     from prognos.study.preview import preview
 
     assert preview(graded, pg.Nominal("y"), "x + g").facts["patients"] == 360
+
+
+@BOTH
+def test_the_report_shows_every_class(graded, regression, tmp_path):
+    options = {"validation": pg.Bootstrap(4), "resamples": 0, "jobs": 1}
+    result = pg.develop(graded, OUTCOME, regression("x + g"), **options)
+    titles = [axes.get_title("left") for axes in pg.plot(result, "calibration").axes]
+    assert titles == ["Class mild or higher", "Class bad or higher", "Class worst"]
+    pg.report(result, checklists=False).save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Further tables" not in page and "Crude" not in page
+    assert f"{result['auc', 'bad'].value:.3f}" in page and "Van Calster B" in page
+    assert ("Brant R." in page) == (regression is pg.ProportionalOdds)

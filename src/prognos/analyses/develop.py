@@ -91,7 +91,7 @@ def fit_and_validate(
     result = _before_validation(fitted.final.summary, apparent, data)
     if is_whole:
         result.tables["effects"] = effects_table(result.model, cohort)
-        if pairs := interacting_pairs(formula, result.model):
+        if (pairs := interacting_pairs(formula, result.model)) and not cohort.observed.levels:
             result.tables["interactions"] = effects_by(result.model, cohort, pairs)
     if len(formula.terms) <= _MOST_LISTED:
         terms = (":".join(factor.name for factor in term) for term in formula.terms)

@@ -103,7 +103,7 @@ def with_each_class(
     together.tables |= stacked_by_class({level: own.tables for level, own in each.items()})
     scored = listed(map(outcome.words_for, outcome.scored_levels), 20)
     together.methods.append(
-        f"Each of these was also scored as a binary outcome, against all other classes: {scored}."
+        f"Performance was measured for each class against the rest, as a binary outcome: {scored}."
     )
     together.methods += [text for text in own.methods if text not in result.methods]
     return merged(result, together)

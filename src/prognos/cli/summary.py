@@ -40,7 +40,11 @@ def _summary(result: Result) -> str:
     parts = [f"{result.title}\n{'=' * min(len(result.title), 80)}"]
     parts.append(bullets(section_of(result).findings(result)))
     is_table = "summary_table" in result.facts or not (result.estimates or result.groups)
-    groups = [] if is_table or "subgroups" in result.tables else list(result.groups.items())
+    groups = (
+        []
+        if is_table or result.tables.keys() & {"subgroups", "outcome_classes"}
+        else list(result.groups.items())
+    )
     if is_table:
         parts.append(_table(result.summary_table()))
     elif result.estimates:

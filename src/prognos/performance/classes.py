@@ -21,14 +21,16 @@ def add_class_details(result: Result, scored: Scored, with_tables: bool) -> None
     """The methods and, if wanted, the C of each pair of classes and each class's own index."""
     named = (f"{MEASURES[name].label} ({MEASURES[name].source})" for name in result)
     result.methods.append(
-        f"Over all the classes, the measures were: {'; '.join(named)}. Their intervals came from "
+        f"Performance was measured over all the classes by: {'; '.join(named)}. Their intervals came from "
         "the infinitesimal jackknife."
     )
     if with_tables and not scored.obstacle():
         result.tables["pairwise_c"] = _pairwise_c(scored)
         result.tables["pdi_by_class"] = _pdi_by_class(scored)
         how = "expected class" if scored.observed.kind == "ordinal" else "ratio of their two risks"
-        result.methods.append(f"The C of two classes ranked their patients by the {how}.")
+        result.methods.append(
+            f"Discrimination between two classes was measured by the C of the {how}."
+        )
     chance = {"ordinal_c": 0.5, "pdi": 1 / len(scored.observed.levels)}
     if any((result[name].upper or 1) < chance[name] for name in chance if name in result):
         result.notes.append(

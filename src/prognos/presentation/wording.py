@@ -282,6 +282,8 @@ def result_label(model: "Equation") -> str:
     """What the number is: 'Risk by 5 years', say."""
     if model.is_score and not model.link.gives_risk:
         return "Points"
+    if model.kind in ("ordinal", "nominal"):
+        return "Risk of each class"
     return "Predicted mean" if model.kind == "continuous" else f"Risk{model.by_horizon}"
 
 

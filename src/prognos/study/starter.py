@@ -293,7 +293,11 @@ def _outcome(
             for line in _keys({**dates, "last_seen": dates.get("last_seen", "")}).split("\n")
         ]
     coded = keys.get("column") or keys.get("status")
-    if coded and not keys.keys() & {"event_value", "continuous"} and not _is_evident(table, coded):
+    if (
+        coded
+        and not keys.keys() & {"event_value", "continuous", "classes"}
+        and not _is_evident(table, coded)
+    ):
         levels = [own.level for own in bins_by_column(found).get(coded, []) if own.level]
         lines.append(
             _comment(f"CHECK: say which of {listed(levels) or 'its values'} is the event.")

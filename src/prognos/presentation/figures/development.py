@@ -25,6 +25,9 @@ def cut_short(lines: int) -> str:
     return f" Only {MOST_LINES} of {lines:,} are shown." if lines > MOST_LINES else ""
 
 
+_OWNERS = {"cause": "Cause", "outcome_class": "Class"}  # of a model's several equations
+
+
 def effects(
     result: Result, *, predictors: list[str] | None = None, by: str | None = None
 ) -> Figure:
@@ -131,8 +134,9 @@ def coefficients(result: Result) -> Figure:
     readable = readable_alone(result)
     table = table.assign(term=term_labels(result, table["term"]))[readable].head(MOST_LINES)
     rows = []
-    for cause, terms in table.groupby("cause", sort=False) if "cause" in table else [("", table)]:
-        rows += [ForestRow(f"Cause: {cause}")] if cause != "" else []
+    owner = next((name for name in _OWNERS if name in table), "")
+    for name, terms in table.groupby(owner, sort=False) if owner else [("", table)]:
+        rows += [ForestRow(f"{_OWNERS[owner]}: {name}")] if name != "" else []
         numbers = terms.reindex(columns=columns).to_numpy(float)
         for term, (value, lower, upper) in zip(terms["term"], numbers, strict=True):
             estimate = Estimate(value, lower=lower, upper=upper, note="not estimated")

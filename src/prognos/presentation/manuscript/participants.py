@@ -16,6 +16,7 @@ from prognos.presentation.figures.flow import Stage, flow_diagram
 from prognos.presentation.manuscript.document import Analysis
 from prognos.presentation.sections import missing_data
 from prognos.presentation.tables import Footnotes
+from prognos.results.by_class import CLASS_GROUP
 from prognos.results.preparation import PreparationFacts
 from prognos.results.result import Result
 
@@ -211,11 +212,12 @@ def characteristics_table(result: Result) -> Table:
         lines += _lines(label, rows.to_dict("records"), list(sizes), notes, is_date)
     headings = group_headings(result).values()
     crude = f"Crude {facts['crude']} (95%\xa0CI)"
-    footnotes = [
-        "Values are as observed, and percentages are of the patients with a known value. A crude "
-        f"{facts['crude']} is not adjusted for the other predictors; that of a number takes its "
-        "effect to be a straight line."
-    ]
+    footnotes = ["Values are as observed, and percentages are of the patients with a known value."]
+    if facts["crude"]:
+        footnotes[0] += (
+            f" A crude {facts['crude']} is not adjusted for the other predictors; that of a number "
+            "takes its effect to be a straight line."
+        )
     if "effective_patients" in result.facts:
         footnotes.append("Counts are of the sample. All other figures are weighted.")
     if result.facts.get("horizon"):
@@ -224,6 +226,7 @@ def characteristics_table(result: Result) -> Table:
         span = "all of follow-up, not only that" if has_later else "follow-up"
         footnotes.append(f"Events and ratios cover {span} to the horizon.")
     cells = pd.DataFrame(lines, columns=["Characteristic", *headings, crude])
+    cells = cells if facts["crude"] else cells.iloc[:, :-1]
     caption = f"Characteristics of the patients{wording.in_cohort(result)}, by outcome."
     return Table("characteristics", caption, cells, (*footnotes, *notes.lines()))
 
@@ -232,6 +235,9 @@ def group_headings(result: Result) -> dict[str, str]:
     """The heading of each group of patients in the table of characteristics."""
     named = _CASE_CONTROL if result.facts.get("sampling") == "case_control" else _GROUPS
     sizes = result.facts["characteristics"]["patients"]
+    named = named | {
+        name: name.removeprefix(CLASS_GROUP) for name in sizes if name.startswith(CLASS_GROUP)
+    }
     return {name: f"{named.get(name, 'No event')} (n\xa0=\xa0{n:,})" for name, n in sizes.items()}
 
 

@@ -13,6 +13,7 @@ no block names, the notes, and the methods with the works that they cite as "Aut
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 from prognos.errors import PrognosError
@@ -75,8 +76,7 @@ def section_of(result: Result) -> ReportSection:
         )
     if result.analysis not in SECTIONS:
         return ReportSection(_first_estimates, _all_estimates)
-    subject, findings, blocks = SECTIONS[result.analysis]
-    module = import_module(f"{__name__}.{subject}")
+    module, findings, blocks = _module_of(result)
     own = ReportSection(getattr(module, findings), getattr(module, blocks))
     return _with_time(own) if result.facts.get("outcome_kind") in _TIME_TO_EVENT else own
 
@@ -84,8 +84,7 @@ def section_of(result: Result) -> ReportSection:
 def offer_of(result: Result, blocks: Sequence[Block]) -> Offer:
     """What the paper may have of this result, whose part of the report has these blocks."""
     if result.analysis in SECTIONS:
-        subject, findings, _ = SECTIONS[result.analysis]
-        module = import_module(f"{__name__}.{subject}")
+        module, findings, _ = _module_of(result)
         if offer := getattr(module, findings.replace("findings", "offer"), None):
             own: Offer = offer(result)
             return own
@@ -95,6 +94,12 @@ def offer_of(result: Result, blocks: Sequence[Block]) -> Offer:
     firsts = (next((b for b in blocks if isinstance(b, kind)), None) for kind in (Table, Chart))
     displays = {block: Rank.EXPECTED for block in firsts if isinstance(block, Table | Chart)}
     return Offer(abstract=said[:2], passages=[Passage(result.title, said, displays)])
+
+
+def _module_of(result: Result) -> tuple[ModuleType, str, str]:
+    subject, findings, blocks = SECTIONS[result.analysis]
+    subject = "classes" if "outcome_classes" in result.tables else subject
+    return import_module(f"{__name__}.{subject}"), findings, blocks
 
 
 def _with_time(own: ReportSection) -> ReportSection:

@@ -226,7 +226,7 @@ def _model(result: Result) -> Iterator[Block]:
 
 def _coefficients(result: Result, *, in_paper: bool = False) -> Table:
     table = result.tables["coefficients"]
-    order = ["cause", "term", "coefficient", "lower", "upper", "se", "ratio"]
+    order = ["cause", "term", "outcome_class", "coefficient", "lower", "upper", "se", "ratio"]
     order += ["ratio_lower", "ratio_upper", "p"]
     table = table.filter(list(dict.fromkeys([*order, *table.columns]))).copy()
     if in_paper:
@@ -245,7 +245,10 @@ def _coefficients(result: Result, *, in_paper: bool = False) -> Table:
     table["term"] = term_labels(result, table["term"])
     if table["term"].str.contains(" × ").any():
         footnotes.append(_INTERACTIONS)
-    headings = _HEADINGS | {"ratio": wording.plain(result.facts.get("ratio_name") or "ratio")}
+    headings = _HEADINGS | {
+        "outcome_class": "Class",
+        "ratio": wording.plain(result.facts.get("ratio_name") or "ratio"),
+    }
     caption, places = "Coefficients of the model.", {"ratio": 2}
     if in_paper:
         caption = f"Coefficients of {wording.model_words(result)}{wording.in_cohort(result)}."

@@ -108,6 +108,7 @@ def outcome_and_size(result: Result) -> dict[str, list[str]]:
     per_parameter = result.estimates.get("events_per_df") or result.estimates.get("patients_per_df")
     if per_parameter and per_parameter.value and (parameters := result.facts.get("candidate_df")):
         unit = "events" if "events_per_df" in result else "patients"
+        unit = "patients outside the largest class" if "outcome_classes" in result.tables else unit
         said[SAMPLE_SIZE] = [
             f"The {parameters:,} candidate parameters had {per_parameter.value:,.1f} {unit} each."
         ]

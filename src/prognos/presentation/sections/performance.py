@@ -45,6 +45,9 @@ _SETTINGS = {
 _IDEALS = {
     "auc": "an AUC (area under the ROC curve) or C of 0.5 is chance and 1 is perfect",
     "brier": "a lower Brier score is better",
+    "ordinal_c": "an ordinal C of 0.5 is chance and 1 is perfect",
+    "pdi": "for the polytomous discrimination index, chance is 1 over the number of classes",
+    "multiclass_brier": "a lower multiclass Brier score is better",
     "calibration_slope": "the ideal slope is 1",
     "oe_ratio": "the ideal observed / expected is 1",
     "calibration_in_the_large": "the ideal calibration in the large is 0",

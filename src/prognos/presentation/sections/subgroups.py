@@ -184,7 +184,9 @@ def subgroups(result: Result, *, measure: str) -> Figure:
     check_choice("measure", measure, list(result.estimates))
     table = result.tables.get("subgroups")
     counts = {} if table is None else {str(r["group"]): r for r in table.to_dict("records")}
-    keys = ["patients"] if wording.is_continuous(result) else ["patients", "events"]
+    keys = (
+        ["patients", "events"] if "events" in result.tables.get("subgroups", ()) else ["patients"]
+    )
     facts: dict[str, Any] = dict(result.facts)
     absent = Estimate.undefined("not computed")
     rows = [

@@ -111,8 +111,11 @@ def _with_each_class(fields: Mapping[str, Any], threshold: Threshold) -> Fields:
         own |= {"estimates": groups[level], "notes": [], "methods": []}
         if (shared := shared_fields({**fields, **own}, threshold)).get("analysis") != WITHHELD:
             each[level] = shared
-    notes = (note for own in each.values() for note in own["notes"] if note == _note(threshold))
-    whole["notes"] = list(dict.fromkeys([*whole["notes"], *notes]))
+    has_withheld = len(each) < len(classes) or any(
+        _note(threshold) in own["notes"] for own in each.values()
+    )
+    if has_withheld and _note(threshold) not in whole["notes"]:
+        whole["notes"].append(_note(threshold))
     whole["tables"] |= stacked_by_class({level: own["tables"] for level, own in each.items()})
     whole["groups"] |= {level: own["estimates"] for level, own in each.items()}
     whole["facts"]["classes"] = {
@@ -204,7 +207,9 @@ def _learn_from_model(draft: Draft, exact: Any, shared: Any) -> None:
         values = {own.name: own.value for own in after.coefficients}
         changed = [own for own in before.coefficients if values.get(own.name) != own.value]
         draft.changed.update(name for own in changed for name in (own.name, own.term))
-        if changed and not np.isclose(before.constant, after.constant, rtol=1e-9):
+        # A link that has intercepts of its own has taken over the change in the constant.
+        is_moved = getattr(exact.link, "intercepts", ()) != getattr(shared.link, "intercepts", ())
+        if changed and (is_moved or not np.isclose(before.constant, after.constant, rtol=1e-9)):
             draft.changed.add("Intercept")
 
 
