@@ -127,3 +127,15 @@ def test_the_report_shows_every_class(graded, regression, tmp_path):
     assert "Further tables" not in page and "Crude" not in page
     assert f"{result['auc', 'bad'].value:.3f}" in page and "Van Calster B" in page
     assert ("Brant R." in page) == (regression is pg.ProportionalOdds)
+
+
+@BOTH
+def test_what_needs_one_risk_is_refused_by_name(graded, regression, tmp_path):
+    model = fit(graded, regression("x")).model
+    for refused in (
+        lambda: pg.points(model),
+        lambda: pg.export(model, tmp_path / "nomogram.png"),
+        lambda: pg.update(graded, pg.Binary.of_class(OUTCOME, "bad"), model),
+    ):
+        with pytest.raises(pg.PrognosError, match="several classes"):
+            refused()

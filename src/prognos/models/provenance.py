@@ -77,7 +77,7 @@ class Provenance:
             method=method,
             predicts=with_label(cohort.outcome.describe(), column, cohort.labels.get(column, "")),
             patients=cohort.size,
-            events=None if cohort.observed.kind == "continuous" else int(cohort.observed.events),
+            events=cohort.observed.counted_events,
             checksum=cohort.checksum,
             digests=cohort.digests,
             case_mix=case_mix,
@@ -129,7 +129,7 @@ def is_described_by(
     """
     observed = cohort.observed
     is_counted_alike = not observed.is_time_to_event or observed.horizon == horizon
-    events = None if observed.kind == "continuous" else int(observed.events)
+    events = observed.counted_events
     if not record.case_mix or (is_counted_alike and record.events not in (None, events)):
         return False
     whole = [known for known in inputs if set(known.reads) <= cohort.columns.keys() - set(filled)]

@@ -21,8 +21,8 @@ def add_class_details(result: Result, scored: Scored, with_tables: bool) -> None
     """The methods and, if wanted, the C of each pair of classes and each class's own index."""
     named = (f"{MEASURES[name].label} ({MEASURES[name].source})" for name in result)
     result.methods.append(
-        f"Performance was measured over all the classes by: {'; '.join(named)}. Their intervals came from "
-        "the infinitesimal jackknife."
+        f"Performance was measured over all the classes by: {'; '.join(named)}. Their intervals "
+        "came from the infinitesimal jackknife."
     )
     if with_tables and not scored.obstacle():
         result.tables["pairwise_c"] = _pairwise_c(scored)

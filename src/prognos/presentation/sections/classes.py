@@ -237,5 +237,6 @@ def offer(result: Result) -> Offer:
 def _odds_passage(result: Result) -> Iterator[Passage]:
     tests = result.tables.get("proportional_odds")
     if tests is not None and len(overall := tests[tests["term"] == GLOBAL]):
-        said = f"The test of proportional odds for all terms together gave {format_p(overall['p'].iloc[0])}."
+        p = format_p(overall["p"].iloc[0])
+        said = f"The test of proportional odds for all terms together gave {p}."
         yield Passage("Proportional odds", [said], {"proportional_odds": Rank.IF_ROOM})
