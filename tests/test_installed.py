@@ -19,11 +19,17 @@ def files_under(folder):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, wheel):
+    folder = tmp_path_factory.mktemp("installed")
     install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target"]
-    subprocess.run([*install, folder / "site", *folder.glob("*.whl")], check=True)
+    subprocess.run([*install, folder / "site", wheel], check=True)
     return folder / "site"
 
 
@@ -51,3 +57,25 @@ def test_the_demo_runs_where_no_cache_can_be_written(site, tmp_path):
     assert [line for line in demo.stderr.splitlines() if not progress.search(line)] == []
     assert "686 patients" in (tmp_path / "prognos-demo/report.html").read_text(encoding="utf-8")
     assert set(site.rglob("*")) == before
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("installer", ["pip", "pipx", "uv"])
+def test_the_demo_runs_after_each_installer(installer, source, request, tmp_path):
+    """With all that it depends on, and on the Python that PROGNOS_PYTHON names, or else this."""
+    python = os.environ.get("PROGNOS_PYTHON", sys.executable)
+    package = request.getfixturevalue("wheel") if source == "wheel" else f"git+{ROOT.as_uri()}"
+    commands = {
+        "pip": [[python, "-m", "venv", tmp_path], [tmp_path / "bin/pip", "install", package]],
+        "pipx": [[sys.executable, "-m", "pipx", "install", "--python", python, package]],
+        "uv": [[sys.executable, "-m", "uv", "tool", "install", "--python", python, package]],
+    }
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment |= dict.fromkeys(["PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"], str(tmp_path / "bin"))
+    environment |= dict.fromkeys(["PIPX_HOME", "PIPX_MAN_DIR", "UV_TOOL_DIR"], str(tmp_path / "in"))
+    environment |= {"PIPX_DEFAULT_BACKEND": "pip", "PIP_NO_COMPILE": "0"}  # to pip, 0 is "do not"
+
+    for command in [*commands[installer], [tmp_path / "bin/prognos", "demo"]]:
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+
+    assert "686 patients" in (tmp_path / "prognos-demo/report.html").read_text(encoding="utf-8")

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.doubts import Doubt
+from prognos.data.from_r import MISSING_INTEGER, check_list, is_inside_r
 from prognos.data.missing_values import check_far_dates, check_labelled_codes, check_missing_codes
 from prognos.errors import PrognosError, Setting, Wording, bad_column, listed, suggestion
 from prognos.numerics.arrays import Flags, Floats, Ints
@@ -23,6 +24,7 @@ _NUMBER_LIKE = re.compile(r"[+−-]?[0-9][0-9.,]*( ?%)?")
 STAGE = re.compile(r"[0-9]([A-Za-z][0-9]?)?|[0-9]+(\+| ?[-–] ?[0-9]+)|(>=?|≥) ?[0-9]+")
 ISO = "ISO8601"  # the name that pandas gives this form of date
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_R_INTEGER = np.dtype(np.int32)
 _COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
@@ -57,9 +59,10 @@ def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame from a pandas or polars frame, or from a dict of Series or arrays."""
     if isinstance(data, pd.DataFrame):
         named = all(isinstance(name, str) for name in data.columns)
-        return data if named else data.set_axis([str(name) for name in data.columns], axis=1)
+        frame = data if named else data.set_axis([str(name) for name in data.columns], axis=1)
+        return _without_missing_integers(frame)
     if isinstance(data, Mapping):
-        return _from_mapping(data)
+        return _without_missing_integers(_from_mapping(data))
     if type(data).__module__.startswith("polars") and hasattr(data, "lazy"):
         columns = data.lazy().collect().get_columns()
         return pd.DataFrame({column.name: _from_polars(column) for column in columns}, copy=False)
@@ -207,7 +210,19 @@ def as_typed(values: Floats) -> Floats:
         return np.where((short.astype(np.float32) == values) & (scale >= 1), short, values)
 
 
+def _without_missing_integers(frame: pd.DataFrame) -> pd.DataFrame:
+    """R stores a missing integer as the lowest of 32 bits, and bridges pass that on as it is."""
+    for place in [place for place, kind in enumerate(frame.dtypes) if kind == _R_INTEGER]:
+        values = frame.iloc[:, place]
+        if (absent := values.to_numpy() == MISSING_INTEGER).any():
+            frame = frame.copy(deep=False)
+            frame.isetitem(place, values.mask(absent).to_numpy())
+    return frame
+
+
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    if is_inside_r():
+        check_list(data)
     indexed = [name for name, values in data.items() if isinstance(values, pd.Series)]
     for name in indexed[1:]:
         if not data[name].index.equals(data[indexed[0]].index):

@@ -59,10 +59,10 @@ def canvas(
     `heights` are the rows' relative heights; `panels` stops short of filling the grid. Panel
     titles need `top=0.35`.
     """
-    import matplotlib.figure
+    from prognos.presentation.figures.shown_figure import ShownFigure
 
     width, height = size
-    figure = matplotlib.figure.Figure(figsize=size, facecolor="white")
+    figure = ShownFigure(figsize=size, facecolor="white")
     figure.set_layout_engine("none")
     panel_width = (width - left - right - gap[0] * (columns - 1)) / columns
     panel_height = (height - top - bottom - gap[1] * (rows - 1)) / rows
