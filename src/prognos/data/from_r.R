@@ -50,4 +50,5 @@ local({
     cells <- reticulate$py_to_r(x$tolist())
     vapply(cells, function(cell) if (is.character(cell)) cell else NA_character_, "")
   })
+  NULL # the last value is sent to Python
 })
