@@ -14,6 +14,7 @@ outcome = { column = "died", event_value = "Dead" }
 
 [data."2024 class"]
 file = "export.csv"
+name = "Ward"
 missing_codes = { age = [999] }
 id = "Study ID"
 join = [{ file = "outcomes.xlsx", on = "record" }]

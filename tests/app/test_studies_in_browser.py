@@ -71,7 +71,8 @@ def test_a_development_survives_a_reload_and_a_restart(user, app, tmp_path):
     complete = table.dropna(subset="age")
     risks = pg.load_model(user.download("model.json")).predict(complete)
     assert list(risks) == pytest.approx(list(expected.model.predict(complete)), abs=1e-12)
-    assert "word/document.xml" in zipfile.ZipFile(user.download("Manuscript")).namelist()
+    for title in ("Manuscript", "Supplement"):
+        assert "word/document.xml" in zipfile.ZipFile(user.download(title)).namelist()
     assert any(
         "calibration" in name for name in zipfile.ZipFile(user.download("Figures")).namelist()
     )
@@ -90,7 +91,9 @@ def test_a_catalogue_score_with_its_threshold_and_calculator(user, app, tmp_path
     user.choose("Value that marks the event", "Dead")
     user.go("Validate")
     user.click("Catalogue")
+    user.sees("CURB-65", within=".entries")
     user.find("textbox", "Search by name, disease or outcome").fill("sepsis")
+    user.expect(user.page.locator(".entries")).not_to_contain_text("CURB-65")
     user.click("Use qSOFA")
     user.choose("Unit of Systolic blood pressure", "kPa")
     user.click("Run")
