@@ -26,7 +26,7 @@ _ABOUT = {
     "ordinal": "Three or more grades in an order, such as a scale of disability.",
     "nominal": "Three or more classes without an order, such as a diagnosis.",
 }
-_SAYS_SO = {
+_SAYS_SO: dict[str, dict[str, Any]] = {
     "continuous": {"continuous": True},
     "ordinal": {"classes": "ordinal"},
     "nominal": {"classes": "nominal"},
