@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from r_answers import cases, rows
+from r_answers import cases, near, rows
 from scipy.special import expit, ndtr
 
 import prognos as pg
@@ -57,6 +57,38 @@ def test_values_and_errors_agree_with_r(name):
         figures = {"value": curve["net_benefit"], "se": curve["net_benefit_se"]}
         assert_meets(case, list(table["net_benefit"]), list(table["se"]), figures)
         assert list(table["treat_all"]) == pytest.approx(curve["treat_all"], rel=1e-6)
+
+
+def test_harrells_c_over_all_follow_up_agrees_with_r_in_clusters():
+    case = STORED["clusters_censored"]
+    data = rows(case)
+    outcome = pg.TimeToEvent("time", "status", data["time"].max())
+    found = pg.validate(data, outcome, "p", cluster="id", measures="harrell_c")["harrell_c"]
+    assert_meets(case, found.value, found.se, case["expected"]["harrell_c"])
+
+
+@pytest.mark.parametrize(("kind", "family"), [("binary", "logistic"), ("censored", "cox")])
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_a_cohort_and_its_case_cohort_sample_agree_with_r(kind, family, is_sampled):
+    stored = cases("weights")
+    case = stored["weights_full_cohort"]
+    fit, figures, design = case["expected"][family], case["expected"][kind], {}
+    names = {own: own for own in PLAIN[:3]} | IN_R
+    if is_sampled:  # the weights are worked out, where R was given them
+        fit, sampled = (stored[f"weights_case_cohort_{own}"]["expected"] for own in (family, kind))
+        figures = {name: sampled[name]["value"] for name in names.keys() & sampled.keys()}
+        design = {"sampling": "case_cohort", "subcohort": "subcohort"}
+    outcome, recipe = pg.Binary("status"), pg.Logistic("age + stage + histol")
+    if kind == "censored":
+        outcome = pg.TimeToEvent("time", "status", 1096, follow_up="all", censoring="independent")
+        recipe = pg.Cox("age + stage + histol")
+    expected = {names[name]: figures[name] for name in names.keys() & figures.keys()}
+    data, risk = rows(case), case["inputs"][f"risk_{kind}"]
+    found = pg.validate(data, outcome, risk, measures=list(expected), **design)
+    assert {name: found[name].value for name in expected} == near(case, expected)
+    fitted = pg.develop(data, outcome, recipe, validation=None, measures="auc", **design)
+    coefficients = fitted.table("coefficients")["coefficient"].tolist()
+    assert coefficients == near(case, list(fit["coef"].values()))
 
 
 def stored_cox(name):

@@ -5,7 +5,7 @@ The Python signature and docstring, the study key, the flag and the JSON schema 
 
 import inspect
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from copy import copy
 from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
 from functools import cache, partial, wraps
@@ -233,6 +233,13 @@ class Gathering(Protocol):
     GATHERS: ClassVar[str]
 
 
+_WITHOUT_DESIGN = {
+    "weights": "Leave it out. Any figures then describe the sample, and not its population.",
+    "cluster": "Leave it out. To count each cluster once, give one row of each.",
+    "sampling": "Leave it out, and give only the controls or the random subcohort.",
+}
+
+
 @runtime_checkable
 class Surrounding(Protocol):
     """What has a part in every verb: a table's preparation or weight, or an outcome's dates."""
@@ -252,6 +259,16 @@ def _check_takes_outcome(declaration: Any, name: str, outcome: Any) -> None:
             "validate do.",
             remedy=("Take one class at a time as a binary outcome, with ", one_class, "."),
             option="outcome",
+        )
+
+
+def _check_takes_design(name: str, unknown: Set[str]) -> None:
+    """Users expect a design to hold in every analysis, so one that cannot follow it says so."""
+    for option in unknown & _WITHOUT_DESIGN.keys():
+        raise PrognosError(
+            (f"{name} does not take ", Setting(option), "."),
+            remedy=_WITHOUT_DESIGN[option],
+            option=option,
         )
 
 
@@ -299,6 +316,8 @@ def verb(declaration: Any) -> Any:
             try:
                 bound = signature.bind(*positional, **keywords)
             except TypeError as error:
+                if "data" in arguments and "options" not in arguments:
+                    _check_takes_design(body.__name__, keywords.keys() - arguments.keys())
                 raise TypeError(f"{body.__name__}() {error}") from None
             for name, value in bound.arguments.items():
                 arguments[name].check(value)
