@@ -21,7 +21,7 @@ mixed <- data.frame(
   date = day + c(0, NA, 2), time = as.POSIXct(day + c(0, NA, 2))
 )
 for (name in names(mixed)) {
-  model <- pg$Equation$linear(sprintf("missing(%s)", name))
+  model <- pg$Equation$linear(sprintf("1 * missing(%s)", name))
   stopifnot(model$predict(mixed) == c(0, 1, 0), model$predict(mixed[2, ]) == 1)
 }
 stopifnot(pg$Equation$linear("date")$predict(mixed[-2, ]) == as.numeric(day) + c(0, 2))
@@ -56,3 +56,35 @@ def test_the_missing_integer_of_r_is_missing_and_stays_in_the_users_frame(ten_bi
     with pytest.raises(pg.PrognosError, match=r"missing values: 'x' in 1 \(first in row 4"):
         pg.develop(patients, pg.Binary("y"), pg.Logistic("x"))
     assert patients["x"].dtype == "int32"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda whole: pg.Bootstrap(whole(200)),
+        lambda whole: pg.CrossValidation(whole(5), whole(2)),
+        lambda whole: pg.Impute(m=whole(5), iterations=whole(2)),
+        lambda whole: pg.Tree("x", min_leaf=whole(5), max_depth=whole(2)),
+        lambda whole: pg.datasets.synthetic_pneumonia(whole(1)),
+        lambda whole: pg.read_table(pg.datasets.path("gbsg"), header_row=whole(1)),
+        lambda whole: pg.impact.allocate(whole(8), seed=whole(1)),
+        lambda whole: pg.plan.development_size(parameters=whole(10), event_rate=0.2, auc=0.8),
+        lambda whole: pg.plan.Population.from_odds_ratios([2], event_rate=0.2).sample(whole(9)),
+        lambda whole: pg.develop(
+            pg.datasets.gbsg(),
+            pg.Binary("status"),
+            pg.Logistic("age"),
+            validation=pg.Bootstrap(whole(20)),
+            risk_groups=whole(4),
+            seed=whole(3),
+            jobs=whole(1),
+        ).shared(whole(10)),
+    ],
+)
+def test_a_whole_number_may_be_a_float(call):
+    assert str(call(float)) == str(call(int))
+
+
+def test_a_fraction_is_no_whole_number():
+    with pytest.raises(pg.PrognosError, match="whole number"):
+        pg.Bootstrap(200.5)

@@ -191,12 +191,24 @@ def check_options(owner: str, given: Iterable[str], known: Collection[str]) -> N
         check_known(option, known, f"{owner} has no option '{option}'.", "It has", option=option)
 
 
-def check_count(option: str, value: object, least: int = 0, most: int | None = None) -> None:
-    """Refuse anything but a whole number from `least` to `most`."""
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not (whole and least <= cast(int, value) <= (2**63 if most is None else most)):
+def as_whole(value: Any) -> Any:
+    """200.0 as 200, since R writes whole numbers so. Any other value is returned as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def check_count(option: str, value: object, least: int = 0, most: int | None = None) -> int:
+    """The value as an int. Refuses anything but a whole number from `least` to `most`."""
+    count = as_whole(value)
+    whole = isinstance(count, Integral) and not isinstance(count, bool)
+    if not (whole and least <= count <= (2**63 if most is None else most)):
         limits = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
         raise _refusal(option, f"must be a whole number {limits}, not {value!r}.")
+    return int(count)
+
+
+def settle_count(owner: object, name: str, least: int, most: int | None = None) -> None:
+    """`check_count` for a field of a frozen dataclass, which then holds an int."""
+    object.__setattr__(owner, name, check_count(name, getattr(owner, name), least, most))
 
 
 def check_text(option: str, value: object, what: str) -> None:

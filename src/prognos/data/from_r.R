@@ -48,7 +48,7 @@ local({
   # reticulate 1.46 does not know the text of pandas 3, which every table of results has.
   registerS3method("py_to_r", "pandas.arrays.ArrowStringArray", envir = reticulate, function(x) {
     cells <- reticulate$py_to_r(x$tolist())
-    vapply(cells, function(cell) if (is.character(cell)) cell else NA_character_, "")
+    vapply(cells, function(cell) if (is.character(cell)) cell else NA_character_, "", USE.NAMES = FALSE)
   })
   NULL # the last value is sent to Python
 })

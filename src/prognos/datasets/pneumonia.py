@@ -11,8 +11,7 @@ _PATIENTS = 1500
 
 def invented_admissions(seed: int) -> pd.DataFrame:
     """Signs and urea all follow one unseen severity, and death follows that and age."""
-    check_count("seed", seed, least=0)
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(check_count("seed", seed))
     age = np.clip(generator.normal(66, 17, _PATIENTS), 18, 101).round()
     severity, *noise = generator.normal(size=(5, _PATIENTS))
     old = (age - 66) / 17

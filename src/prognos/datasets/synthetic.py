@@ -46,7 +46,7 @@ _NOT_RECORDED = {
 
 def invented_cohorts(seed: int) -> dict[str, pd.DataFrame]:
     """The cohorts by name, each as it would have been recorded."""
-    check_count("seed", seed)
+    seed = check_count("seed", seed)
     random, cohorts = np.random.default_rng(seed), {}
     for name, (size, delay) in _COHORTS.items():
         women = _invented_women(random, size, delay, nulliparous=name == "cedar")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from prognos.errors import PrognosError, check_between, check_choice, check_count, check_text
+from prognos.errors import PrognosError, check_between, check_choice, check_text, settle_count
 from prognos.options.cohorts import POOLED_INTERVALS
 from prognos.options.shared import MOST_RESAMPLES
 
@@ -28,7 +28,7 @@ class Bootstrap:
     resamples: int = 500
 
     def __post_init__(self) -> None:
-        check_count("resamples", self.resamples, least=2, most=MOST_RESAMPLES)
+        settle_count(self, "resamples", least=2, most=MOST_RESAMPLES)
 
     def describe(self) -> str:
         """The scheme in words."""
@@ -52,8 +52,8 @@ class CrossValidation:
     repeats: int = 10
 
     def __post_init__(self) -> None:
-        check_count("folds", self.folds, least=2, most=MOST_RESAMPLES)
-        check_count("repeats", self.repeats, least=1, most=MOST_RESAMPLES // self.folds)
+        settle_count(self, "folds", least=2, most=MOST_RESAMPLES)
+        settle_count(self, "repeats", least=1, most=MOST_RESAMPLES // self.folds)
 
     def describe(self) -> str:
         """The scheme in words."""

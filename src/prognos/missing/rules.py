@@ -8,7 +8,15 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from prognos.data.declarations import as_list
-from prognos.errors import PrognosError, check_choice, check_count, check_text, listed, suggestion
+from prognos.errors import (
+    PrognosError,
+    check_choice,
+    check_count,
+    check_text,
+    listed,
+    settle_count,
+    suggestion,
+)
 from prognos.missing.imputations import ImputedValues
 from prognos.options.missing import (
     IMPUTATION_METHODS,
@@ -63,8 +71,9 @@ class Impute:
     performance: str | None = None
 
     def __post_init__(self) -> None:
-        check_count("m (the number of imputations)", self.m, 1, MOST_IMPUTATIONS)
-        check_count("iterations", self.iterations, 1, MOST_ITERATIONS)
+        m = check_count("m (the number of imputations)", self.m, 1, MOST_IMPUTATIONS)
+        object.__setattr__(self, "m", m)
+        settle_count(self, "iterations", 1, MOST_ITERATIONS)
         if isinstance(self.methods, str):
             check_choice("The method for all measurements", self.methods, IMPUTATION_METHODS[:2])
         else:

@@ -27,7 +27,15 @@ from typing import (
     runtime_checkable,
 )
 
-from prognos.errors import PrognosError, Setting, bad_option, check_choice, check_count, check_text
+from prognos.errors import (
+    PrognosError,
+    Setting,
+    as_whole,
+    bad_option,
+    check_choice,
+    check_count,
+    check_text,
+)
 from prognos.progress import reported
 
 # A study names the first six, and checks that they exist. It builds the others from several keys.
@@ -321,6 +329,8 @@ def verb(declaration: Any) -> Any:
                 raise TypeError(f"{body.__name__}() {error}") from None
             for name, value in bound.arguments.items():
                 arguments[name].check(value)
+                if int in alternatives(arguments[name].type):
+                    bound.arguments[name] = as_whole(value)
             bound.apply_defaults()
             _check_takes_outcome(declaration, body.__name__, bound.arguments.get("outcome"))
             with reported(bound.arguments.get("progress", False), body.__name__):

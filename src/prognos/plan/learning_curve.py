@@ -106,9 +106,8 @@ def _sizes(sizes: Any, observed: Observed) -> list[int]:
     sizes = as_list("sizes", sizes)
     check_count("The number of sizes", len(sizes), 1, MOST_SIZES)
     subject = f"To leave some of the {observed.size:,} patients for testing, each of the sizes"
-    for size in sizes:
-        check_count(subject, size, _FEWEST_PATIENTS, int(LARGEST_SHARE * observed.size))
-    return sorted(set(sizes))
+    most = int(LARGEST_SHARE * observed.size)
+    return sorted({check_count(subject, size, _FEWEST_PATIENTS, most) for size in sizes})
 
 
 def _develop_in_subsets(study: tuple[Repeater, BatchMeasures], task: tuple[int, range]) -> Batch:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from prognos.errors import PrognosError, Setting, bad_option, check_between, check_count
+from prognos.errors import PrognosError, Setting, as_whole, bad_option, check_between, check_count
 from prognos.numerics.arrays import Floats
 from prognos.options.declaration import arguments_of
 
@@ -34,7 +34,7 @@ def declared_list(call: Any, option: str) -> list[Any]:
     values = as_list(option, getattr(call, option))
     for value in values:
         single.check(value)
-    return values
+    return [*map(as_whole, values)] if single.type is int else values
 
 
 def numbers(option: str, values: Any, low: float = -1e12, high: float = 1e12) -> Floats:

@@ -14,6 +14,7 @@ from prognos.data.declarations import ValuesByColumn, as_list, codes_by_column, 
 from prognos.errors import (
     PrognosError,
     Setting,
+    as_whole,
     check_choice,
     check_count,
     check_text,
@@ -77,6 +78,7 @@ def read_table(
         >>> pg.read_table(pg.datasets.path("gbsg"), categories=["grade"])["grade"].dtype.name
         'category'
     """
+    sheet, header_row = as_whole(sheet), as_whole(header_row)
     file = _existing(path, sheet, header_row)
     check_text("encoding", encoding, "a name such as 'cp1250'")
     check_text("separator", separator, "a character such as ';'")
@@ -85,8 +87,6 @@ def read_table(
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
     years = codes_by_column("latest_year", latest_year)
-    for year, *_ in years.values():
-        check_count("latest_year", year, 1800, 2200)
     markers = DEFAULT_MARKERS if missing_markers is None else as_list(missing_markers)
     spelling = Spelling(
         decimal=decimal,
@@ -95,7 +95,10 @@ def read_table(
         own_markers=missing_markers is not None,
         missing_codes=codes_by_column("missing_codes", missing_codes),
         categories=frozenset(map(str, as_list(categories))),
-        latest_year={name.casefold(): year for name, (year, *_) in years.items()},
+        latest_year={
+            name.casefold(): check_count("latest_year", year, 1800, 2200)
+            for name, (year, *_) in years.items()
+        },
     )
     if file.suffix.lower() in TYPED_ENDINGS:
         if column_names is not None:

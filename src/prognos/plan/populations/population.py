@@ -189,12 +189,12 @@ class Population:
                 "the outcome, or it hardly varies.",
                 remedy="Draw more patients.",
             )
-        method = f"Figures are those of one sample of {patients:,} people (seed {seed})."
+        method = f"Figures are those of one sample of {patients:,.0f} people (seed {int(seed)})."
         return forms.summary(drawn, self.names, [self.method, method])
 
     def _drawn(self, patients: int, seed: int) -> forms.Sample:
-        check_count("patients", patients, 1, min(MOST_PATIENTS, MOST_ELEMENTS // len(self.names)))
-        check_count("seed", seed)
+        most = min(MOST_PATIENTS, MOST_ELEMENTS // len(self.names))
+        patients, seed = check_count("patients", patients, 1, most), check_count("seed", seed)
         return forms.Sample(*self.form.draw(patients, stream(seed)))
 
     @property

@@ -213,7 +213,7 @@ def against_odds_ratio(result: Result, measure: str) -> Figure:
 def risk_bands(result: Result, scenario: int) -> Figure:
     """The distribution of risk under the base model, above that of one scenario."""
     names, table = result.facts["scenarios"], result.tables["risk_distribution"]
-    check_count("scenario", scenario, 1, len(names) - 1)
+    scenario = check_count("scenario", scenario, 1, len(names) - 1)
     figure, both = style.canvas(2, size=(5.6, 4.8), top=0.35, gap=(0, 0.75))
     shown = [table[table["scenario"] == number] for number in (0, scenario)]
     low, high = result.facts["distinct"]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
-from prognos.errors import PrognosError, Setting, check_between, check_count
+from prognos.errors import PrognosError, Setting, check_between, settle_count
 from prognos.expressions.formula import Formula
 from prognos.expressions.operators import COMPARISONS
 from prognos.expressions.shapes import DesignColumn
@@ -58,8 +58,8 @@ class Tree:
 
     def __post_init__(self) -> None:
         check_formula(self.formula)
-        check_count("min_leaf", self.min_leaf, least=1)
-        check_count("max_depth", self.max_depth, least=1, most=_DEEPEST)
+        settle_count(self, "min_leaf", least=1)
+        settle_count(self, "max_depth", least=1, most=_DEEPEST)
         if self.case_weight is not None:
             check_between("case_weight", self.case_weight, 0, 1e6)
 
