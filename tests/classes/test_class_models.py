@@ -68,12 +68,13 @@ def test_a_class_below_the_smallest_count_withholds_the_result(graded):
     assert not fit(data, pg.ProportionalOdds("x")).shared(min_cell=10).estimates
 
 
+@pytest.mark.slow
 @BOTH
 def test_the_calculator_shows_each_class_with_its_limits(graded, regression, browser, tmp_path):
     model, page = fit(graded, regression("x + g")).model, browser.new_page()
     page.goto(pg.export(model, tmp_path / "calculator.html").as_uri())
     page.fill("#input-0", "0.7")
-    page.select_option("#input-1", "b")
+    page.check("input[name=input-1][value=b]")
     expected = model.predict({"x": [0.7], "g": ["b"]}, interval=True).to_numpy().reshape(4, 3)
     assert page.inner_text("#levels").splitlines() == [
         f"{level}\t{risk:.1%}\t{lower:.1%} to {upper:.1%}"
@@ -81,6 +82,7 @@ def test_the_calculator_shows_each_class_with_its_limits(graded, regression, bro
     ]
 
 
+@pytest.mark.slow
 def test_from_development_to_validation_by_the_command_line(graded, prognos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graded.to_csv("patients.csv", index=False)
@@ -116,6 +118,7 @@ def test_the_patients_are_counted_before_anything_is_fitted(graded):
     assert preview(graded, pg.Nominal("y"), "x + g").facts["patients"] == 360
 
 
+@pytest.mark.slow
 @BOTH
 def test_the_report_shows_every_class(graded, regression, tmp_path):
     options = {"validation": pg.Bootstrap(4), "resamples": 0, "jobs": 1}

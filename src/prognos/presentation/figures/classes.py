@@ -52,8 +52,8 @@ def decision_panels(classes: ByClass) -> Figure:
         style.band(axes, thresholds, curve["lower"], curve["upper"])
         axes.plot(thresholds, curve["net_benefit"], color=style.BLUE, marker=marker, label="Model")
         if (corrected := result.tables.get("corrected_net_benefit")) is not None:
-            look = style.series(1) | {"marker": marker, "label": "Internal validation"}
-            axes.plot(corrected["threshold"], corrected["corrected"], **look)
+            line, look = (corrected["threshold"], corrected["corrected"]), style.series(1)
+            axes.plot(*line, marker=marker, label="Internal validation", **look)
         axes.plot(
             thresholds, curve["treat_all"], color="grey", lw=1, marker=marker, label="Treat all"
         )
@@ -96,7 +96,7 @@ def effects(result: Result) -> Figure:
 
 def odds_by_cut(result: Result, table: pd.DataFrame) -> Figure:
     """Each term's odds ratio wherever the outcome is cut. `table` names the cuts in words."""
-    rows = []
+    rows: list[ForestRow] = []
     for term, cuts in table.groupby("term", sort=False):
         if len(rows) + len(cuts) >= 2 * MOST_LINES:
             break
