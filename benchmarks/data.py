@@ -69,6 +69,13 @@ def sampled_late(rng, n):
     return data.assign(entry=entry, weight=rng.choice([1, 2.5, 6], n), site=rng.integers(0, 4, n))
 
 
+def in_centres(rng, n):
+    """Forty centres, whose intercepts have an SD of 0.4."""
+    x, centre = predictors(rng, n, 10), rng.integers(0, 40, n)
+    lp = linear_predictor(rng, x, 0.9) + rng.normal(0, 0.4, 40)[centre]
+    return frame(x, centre=centre, y=binary(rng, with_rate(lp, 0.2)))
+
+
 def graded(rng, n):
     """Four ordered classes."""
     x = predictors(rng, n, 10)

@@ -125,6 +125,17 @@ peers <- list(
   multinom = function() per_resample(function(i) {
     nnet::multinom(reformulate(xs, "factor(grade)"), d[i, ], trace = FALSE)
   }),
+  flexsurv = function() {
+    d[xs] <- scale(d[xs])
+    per_resample(function(i) {
+      flexsurv::flexsurvspline(reformulate(xs, "Surv(time, status)"), data = d[i, ], k = 3, hessian = FALSE)
+    })
+  },
+  glmer = function() {
+    d[xs] <- scale(d[xs])
+    quick <- lme4::glmerControl(calc.derivs = FALSE)
+    per_resample(function(i) lme4::glmer(reformulate(c(xs, "(1 | centre)"), "y"), d[i, ], binomial, control = quick))
+  },
   ridge = function() tuned(0),
   lasso = function() tuned(1),
   fp = function() {  # the closed test on four predictors, revisiting one only after another changed

@@ -9,7 +9,7 @@ import pandas as pd
 
 import prognos as pg
 from simulations import awkward_studies as awkward
-from simulations import classes, designs, fitted_models, fixed_models
+from simulations import classes, designs, fitted_models, fixed_models, flexible
 from simulations.awkward_populations import AwkwardPopulation, Series
 from simulations.populations import POPULATIONS
 from simulations.table import KINDS, Finding
@@ -112,6 +112,12 @@ OF_CLASSES = {
     for name in ("ordinal", "multinomial")
 }
 
+FLEXIBLE = {
+    "royston-parmar": Scenario(flexible.over_time, [flexible.FadingEffect()], 600, 400),
+    "random-intercept": Scenario(flexible.in_centres, [flexible.Centres(0.6)], 900, 200),
+    "alike-centres": Scenario(flexible.in_centres, [flexible.Centres(0)], 900, 100),
+}
+
 _TEXTBOOK_STUDIES: dict[str, tuple[Study, int]] = {
     "validate": (fixed_models.validation, 500),
     "curve": (fixed_models.smooth_curve, 200),
@@ -128,6 +134,7 @@ SCENARIOS = (
     AWKWARD
     | DESIGNED
     | OF_CLASSES
+    | FLEXIBLE
     | {
         f"{name}-{sample}": Scenario(study, POPULATIONS[population], events, repeats)
         for name, (study, repeats) in _TEXTBOOK_STUDIES.items()
@@ -138,6 +145,7 @@ PUBLISHED = [
     *AWKWARD,
     *DESIGNED,
     *OF_CLASSES,
+    *FLEXIBLE,
     "validate-rare",
     *(f"{name}-100" for name in _TEXTBOOK_STUDIES),
 ]

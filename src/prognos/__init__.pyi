@@ -36,6 +36,7 @@ from .recipes.families.linear import Linear
 from .recipes.families.logistic import Logistic
 from .recipes.families.multinomial import Multinomial
 from .recipes.families.proportional_odds import ProportionalOdds
+from .recipes.families.royston_parmar import RoystonParmar
 from .recipes.families.weibull import Weibull
 from .recipes.flexible.learner import Learner
 from .recipes.flexible.tree import Tree
@@ -73,6 +74,7 @@ __all__ = [
     "ProportionalOdds",
     "Result",
     "Ridge",
+    "RoystonParmar",
     "Score",
     "Split",
     "TimeToEvent",

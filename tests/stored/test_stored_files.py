@@ -53,7 +53,8 @@ def test_a_model_of_version_2_predicts_as_it_did(name, patients):
 
 
 def test_every_link_has_a_stored_model():
-    assert {stored_model(name).link.name for name in PREDICTED} == set(LINKS)
+    models = [*map(stored_model, PREDICTED), *map(pg.load_model, (VERSION_2 / "models").iterdir())]
+    assert {model.link.name for model in models} >= set(LINKS)
 
 
 def test_a_stored_model_still_recognises_its_development_data(patients):

@@ -189,7 +189,7 @@ def likelihood_ratio(
     kinds = {factor.kind for formula in formulas for factor in formula.factors}
     if _plain(recipe) != _plain(rival) or kinds & {"fp", "shape"}:
         return None
-    if len({(frozenset(own.strata), frozenset(own.offsets)) for own in formulas}) > 1:
+    if len({(frozenset(own.strata), frozenset(own.offsets), own.centre) for own in formulas}) > 1:
         return None
     if recipe.is_flexible or rival.is_flexible:
         cohort = prepared.cohort

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from prognos.analyses.centres import add_centres
 from prognos.analyses.checks.run import Checks
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.effects import effects_by, effects_table, interacting_pairs
@@ -114,6 +115,7 @@ def fit_and_validate(
         choice, [apparent], _evaluate, options, instability=is_whole and not cohort.observed.levels
     )
     result = _with_validation(result, validated, measures_were_named=not is_whole)
+    add_centres(result, formula, choice, options)
     if isinstance(scheme, LeaveCohortOut):
         result.notes += cohort_missing_notes(result, scheme, frame)
     result = with_each_class(result, data.completed, of_class, partial(_validate_class, choice))

@@ -25,6 +25,7 @@ from prognos.performance import predictions
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
 from prognos.preparation.sampled_rows import in_sample
+from prognos.recipes.updating.parents import as_one_sum
 from prognos.recipes.updating.recipe import Updating
 from prognos.results.result import Estimates, Result, merged, part
 from prognos.results.tables import AT_THRESHOLD
@@ -75,6 +76,8 @@ def _as_equation(model: predictions.FixedModel, call: Update) -> Equation:
             "with predict, and update that column.",
             option="model",
         )
+    if isinstance(model, Equation):
+        model = as_one_sum(model, call.outcome, call.method)
     if not isinstance(model, Equation) or len(model.parts) > 1:
         what = "cause-specific model" if isinstance(model, Equation) else "learner"
         raise PrognosError(

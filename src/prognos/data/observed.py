@@ -65,6 +65,7 @@ class Observed:
     sampling_strata: Ints | None = None  # 0, 1...: the design decided how many of each to sample
     fixed_share: Floats | None = None  # of such a stratum: (1 - sampling fraction) / its patients
     strata: Ints | None = None  # each has its own baseline hazard
+    centres: Ints | None = None  # 0, 1...: each has its own random intercept
     offset: Floats | None = None  # added to the linear predictor of a fit
     entry: Floats | None = None  # a patient is at risk on (entry, time]
     censoring_predictors: Floats | None = None  # of the Cox model of censoring
@@ -74,6 +75,8 @@ class Observed:
     censoring: Censoring = Censoring()
     levels: tuple[str, ...] = ()  # of an outcome of several classes
     stratum_names: tuple[str, ...] = ()  # the condition of each
+    centre_column: str = ""
+    centre_names: tuple[str, ...] = ()  # its levels
     event_free_at: float = 0.0  # under delayed entry, risks are for those without an event by then
 
     @classmethod

@@ -44,7 +44,7 @@ _KINDS = {
 }
 _LISTS = ("list", "c")
 MARKERS = (*_KINDS, "when", *_LISTS)
-_FIXED = ("strata", "offset")  # terms that have no coefficient to estimate
+_FIXED = ("strata", "offset", "random")  # terms that have no coefficient to estimate
 _SETS = ("columns", "starts_with")  # which name many columns at once
 _EXAMPLES = {
     "spline": "rcs(age, 4) for 4 knots, or rcs(age, [40, 55, 70])",
@@ -94,6 +94,11 @@ def read_factor(node: Node) -> Factor:
     """The factor that a parsed piece of a formula stands for."""
     if isinstance(node, Call) and node.operator == "when":
         return _conditional(node)
+    if isinstance(node, Call) and node.operator == "random":
+        if [type(own) for own in node.arguments] != [Name]:
+            remedy = "Name one column, as in random(centre). Only the intercept can be random."
+            raise PrognosError(f"Cannot use {to_text(node)}.", remedy=remedy)
+        return Factor(node, node.operator)
     if isinstance(node, Call) and node.operator in _FIXED:
         is_marked = any(isinstance(own, Call) and own.operator in MARKERS for own in node.arguments)
         if is_marked or not node.arguments or (node.operator == "offset" and node.arguments[1:]):
@@ -190,6 +195,7 @@ class Formula:
     """The terms of a model, main effects first. A term is the product of its factors.
 
     Each combination of the `strata` has its own baseline. `offsets` have a coefficient of 1.
+    Each level of `centre` has a random intercept.
     """
 
     text: str
@@ -197,6 +203,7 @@ class Formula:
     _: KW_ONLY
     strata: tuple[Factor, ...] = ()
     offsets: tuple[Factor, ...] = ()
+    centre: Factor | None = None
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -210,9 +217,14 @@ class Formula:
         return (*shaped, *self.fixed_nodes)
 
     @property
+    def fixed_factors(self) -> tuple[Factor, ...]:
+        """The strata, the offsets and the centre, which are the same in every fit."""
+        return (*self.strata, *self.offsets, *filter(None, [self.centre]))
+
+    @property
     def fixed_nodes(self) -> tuple[Node, ...]:
-        """The expressions of the strata and offsets, which are the same in every fit."""
-        return tuple(factor.node for factor in (*self.strata, *self.offsets))
+        """Their expressions."""
+        return tuple(factor.node for factor in self.fixed_factors)
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -234,7 +246,7 @@ def parse_formula(
 ) -> Formula:
     """Read a formula. Names among `columns`, those of the data, need no backticks.
 
-    Only that `of_regression` may have strata() and offset().
+    Only that `of_regression` may have strata(), offset() and random().
     """
     tokens = tokenise(text, columns)
     if tokens and tokens[0].sign == "~":
@@ -265,7 +277,7 @@ def parse_formula(
 
 
 def _with_fixed_terms(formula: Formula) -> Formula:
-    """Move strata() and offset() out of the terms."""
+    """Move strata(), offset() and random() out of the terms."""
     terms, fixed = [], {marker: list[Factor]() for marker in _FIXED}
     for term in formula.terms:
         marked = [factor for factor in term if factor.kind in _FIXED]
@@ -279,10 +291,23 @@ def _with_fixed_terms(formula: Formula) -> Formula:
             )
         else:
             assert isinstance(marked[0].node, Call)
-            kind = "category" if marked[0].kind == "strata" else "linear"
+            kind = "linear" if marked[0].kind == "offset" else "category"
             fixed[marked[0].kind] += [Factor(node, kind) for node in marked[0].node.arguments]
-    strata, offsets = (tuple(dict.fromkeys(fixed[marker])) for marker in _FIXED)
-    return Formula(formula.text, tuple(terms), strata=strata, offsets=offsets)
+    strata, offsets, centres = (tuple(dict.fromkeys(fixed[marker])) for marker in _FIXED)
+    if centres[1:]:
+        raise PrognosError(
+            "A formula can have only one random().",
+            remedy="Keep that of the smallest units, and enter the others as ordinary terms.",
+        )
+    centre = next(iter(centres), None)
+    formula = Formula(formula.text, tuple(terms), strata=strata, offsets=offsets, centre=centre)
+    if centre and any(centre.name in own.reads for own in (*formula.factors, *offsets)):
+        raise PrognosError(
+            f"'{centre.name}' is in random(), so it cannot be in another term too.",
+            remedy="Keep one of them.",
+            column=centre.name,
+        )
+    return formula
 
 
 def summands(text: str, columns: Collection[object] = ()) -> list[str]:

@@ -44,7 +44,9 @@ def leave_cohorts_out(
     """
     cohort = repeater.cohort
     members = members_of(cohort.columns[scheme.column], scheme.column, cohort.rows)
-    _check(final.summary.model.predictors, scheme, len(members))
+    model = final.summary.model
+    centres = {known.name for known in model.inputs if known.any_level}
+    _check([name for name in model.predictors if name not in centres], scheme, len(members))
     folds = np.empty(cohort.size, int)
     for number, patients in enumerate(members.values()):
         folds[patients] = number

@@ -125,7 +125,8 @@ class RequiredValues:
                 for part in walk(node):
                     usage._add(part)
             if isinstance(source, Formula):
-                marked = (factor.node for factor in source.factors if factor.kind == "category")
+                factors = (*source.factors, *filter(None, [source.centre]))
+                marked = (factor.node for factor in factors if factor.kind == "category")
                 usage.tests.update(node.name for node in marked if isinstance(node, Name))
         of_classes = (own.column for own in map(classes_in, self.outcomes) if own)
         usage.tests.update(of_classes)

@@ -393,20 +393,30 @@ class Equation:
         if isinstance(self.link, ClassLink):
             risks, read = self.class_risks(columns, rows), conformed(self.inputs, columns)
             return class_limits(self.parts[0], self.link, read, risks)
-        covariances, time = self.covariances(), self.time_for(None)
         linears, read = self._link_arguments(columns, rows), conformed(self.inputs, columns)
-        return prediction_limits(self.parts[0], covariances, self.link, read, linears, time)
+        time, as_developed = self.time_for(None), self._has_own_span()
+        return prediction_limits(
+            self.parts, self.link, read, linears, time, as_developed=as_developed
+        )
 
     def covariances(self) -> list[Floats]:
         """For each stratum, that of the intercept (with the baseline) and the coefficients."""
-        outcome, span = self.outcome, (self.event_free_at, self.horizon)
-        if isinstance(outcome, TimeToEvent) and span != (outcome.event_free_at, outcome.horizon):
-            raise no_interval(f"its baseline's error is known only for {outcome.describe()}")
-        return linear_covariances(self.parts, self.link)
+        time = self.time_for(None)
+        return linear_covariances(self.parts, self.link, time, as_developed=self._has_own_span())
+
+    def _has_own_span(self) -> bool:
+        """Refuses a later start, from which a baseline of steps does not hold its error."""
+        if not isinstance(outcome := self.outcome, TimeToEvent):
+            return True
+        if self.event_free_at != outcome.event_free_at and not self.parts[0].baseline_covariance:
+            raise no_interval(f"its baseline's error counts from time {outcome.event_free_at:g}")
+        return (self.event_free_at, self.horizon) == (outcome.event_free_at, outcome.horizon)
 
     def with_one_baseline(self) -> "Equation":
-        """At its horizon, with a term for each stratum in place of its baseline, for a chart."""
+        """At its horizon and as one sum, for a chart: with a term for each stratum, say."""
         link = self.link
+        if merged := link.as_one_sum(self.parts, self.horizon or np.nan):
+            return replace(self, parts=merged[:1], link=merged[1])
         if not isinstance(link, Stratified) or len(self.parts) > 1:
             return self
         # A chart has a scale for each predictor, on which every level must have a baseline.

@@ -65,6 +65,8 @@ class Input:
     were left out, because few patients had them. Where nobody stated what is `possible`, a
     prediction is refused outside the `plausible` limits that the development data suggest.
 
+    With `any_level`, a value that is not among the levels is a new centre.
+
     `counts` (of each level, or of 0 and 1) and `inner` (see `inner_ranges`) are private.
     """
 
@@ -83,6 +85,7 @@ class Input:
     withheld: bool = False
     counts: tuple[int, ...] = ()
     inner: tuple[tuple[float, ...], ...] = ()
+    any_level: bool = False
     given_in: str = ""  # the unit of the user's values, which `source` converts
     is_count: bool = False
     plausible: Limits = ()
@@ -231,6 +234,8 @@ class Input:
         values = rows.column(self.node)
         if self.open_levels and not isinstance(values, Categories):
             return
+        if self.any_level:
+            return
         unseen = ~self._is_known(values) & ~is_missing(values)
         if self.open_levels and isinstance(values, Categories):
             unseen &= self._is_suspect(values, unseen)
@@ -343,7 +348,7 @@ def describe_inputs(
     The formula also says which numbers are categories and which inputs are conditional.
     """
     everyone = Rows.of(columns)
-    factors = (*formula.factors, *formula.strata, *formula.offsets) if formula else ()
+    factors = (*formula.factors, *formula.fixed_factors) if formula else ()
     conditions: dict[str, list[Node | None]] = {}
     for factor in factors:
         for name in names(factor.node):
@@ -359,6 +364,9 @@ def describe_inputs(
             derived = Input(factor.name, source=factor.node, when=factor.condition)
             inputs[factor.name] = replace(inputs.get(factor.name, derived), kind="category")
     is_charted = len(inputs) <= _MOST_CHARTED
+    if formula and formula.centre:
+        name = formula.centre.name
+        inputs[name] = replace(inputs[name], open_levels=True, any_level=True)
     return tuple(_described(field, everyone, is_charted) for field in inputs.values())
 
 
@@ -381,7 +389,8 @@ def conformed(inputs: Iterable[Input], columns: Columns) -> Columns:
     for field in inputs:
         column = columns.get(field.node.name) if isinstance(field.node, Name) else None
         numbers = [level_number(level) for level in field.levels]
-        if isinstance(column, np.ndarray) and np.isnan(numbers).any() and not field.open_levels:
+        has_text = np.isnan(numbers).any() and not field.open_levels
+        if isinstance(column, np.ndarray) and (has_text or field.any_level):
             spelled = dict(zip(numbers, field.levels, strict=True))
             found = as_categories(column)
             levels = tuple(spelled.get(value, number_text(value)) for value in found.stored or ())

@@ -9,6 +9,7 @@ from prognos.data.columns import Columns
 from prognos.errors import PrognosError
 from prognos.expressions.basis import design_matrix
 from prognos.expressions.shapes import DesignColumn
+from prognos.models import variances
 from prognos.models.class_links import ClassLink
 from prognos.models.links import HazardLink, Link
 from prognos.models.parts import Part
@@ -16,8 +17,14 @@ from prognos.numerics.arrays import Floats
 
 _Z = NormalDist().inv_cdf(0.975)
 _NO_COVARIANCE = (
-    "it has no covariance of its coefficients. Published, penalised and tree models have none, nor "
-    "has an update that keeps coefficients, nor a file that hides a small group"
+    "it has no covariance of its coefficients. Published and tree models have none, nor has an "
+    "update that keeps coefficients, a file that hides a small group, or a penalised model that "
+    "has over 100 candidate columns or could not be fitted without its penalty"
+)
+_NO_BASELINE_ERROR = (
+    "it does not hold the uncertainty of its baseline over that span of time. An update holds it "
+    "only at its horizon, and a cause-specific model only without weights or clusters (a FineGray "
+    "model does with them)"
 )
 
 
@@ -30,42 +37,75 @@ def no_interval(reason: str) -> PrognosError:
     )
 
 
-def linear_covariances(parts: Sequence[Part], link: Link) -> list[Floats]:
-    """One for each stratum, on the scale of the linear predictor."""
+def linear_covariances(
+    parts: Sequence[Part], link: Link, horizon: float, *, as_developed: bool
+) -> list[Floats]:
+    """One for each stratum, on the scale of the linear predictor.
+
+    `as_developed` says that the span of time is the one for which the model was made.
+    """
     part = parts[0]
     if len(parts) > 1:
-        raise no_interval("its risk rests on two linear predictors (a FineGray model has one)")
+        raise no_interval("its risk rests on two linear predictors")
     if not part.covariance:
         raise no_interval(_NO_COVARIANCE)
-    unit, covariances = 1.0, part.hazard_covariances
+    covariances = list(map(np.array, part.hazard_covariances))
+    if part.baseline_covariance or not as_developed:
+        covariances = variances.hazard_covariances(part, link, horizon)
     if covariances and isinstance(link, HazardLink):
-        unit = link.log_hazard_slope
-    elif not covariances and (link.conditions or (link.has_intercept and link.kind == "survival")):
-        raise no_interval("it does not hold the uncertainty of its baseline")
-    return [np.array(covariance) / unit**2 for covariance in covariances or [part.covariance]]
+        return [covariance / link.log_hazard_slope**2 for covariance in covariances]
+    is_apart = link.conditions or (link.has_intercept and link.kind == "survival")
+    if not covariances and (is_apart or not as_developed):
+        raise no_interval(_NO_BASELINE_ERROR)
+    return covariances or [np.array(part.covariance)]
 
 
 def prediction_limits(
-    part: Part,
-    covariances: Sequence[Floats],
+    parts: Sequence[Part],
     link: Link,
     columns: Columns,
     linears: Sequence[Floats],
     horizon: float,
+    *,
+    as_developed: bool,
 ) -> tuple[Floats, Floats]:
     """95% limits of the linear predictor, as risks. `linears` are as the link takes them."""
-    matrix = _centred_design(part, columns, len(linears[0]))
-    matrix = np.column_stack([np.ones(len(matrix)), matrix])
-    variance = np.empty(len(matrix))
-    for place, covariance in enumerate(covariances):
-        rows = linears[-1] == place if link.conditions else slice(None)
-        variance[rows] = np.vecdot(matrix[rows] @ covariance, matrix[rows])
+    if not parts[0].covariance:
+        raise no_interval(_NO_COVARIANCE)
+    size = len(linears[0])
+    design = _centred_design(parts[0], columns, size)
+    variance: Floats = np.empty(size)
+    if len(parts) == 1:
+        matrix = np.column_stack([np.ones(size), design])
+        covariances = linear_covariances(parts, link, horizon, as_developed=as_developed)
+        for place, covariance in enumerate(covariances):
+            rows = linears[-1] == place if link.conditions else slice(None)
+            variance[rows] = np.vecdot(matrix[rows] @ covariance, matrix[rows])
+    elif link.has_centres and len(parts[1].centre_errors) == len(parts[1].coefficients):
+        variance = variances.in_centres(parts, design, linears[1])
+    elif isinstance(link, HazardLink) and parts[0].baseline_covariance:
+        designs = design, _centred_design(parts[1], columns, size)
+        variance = variances.with_varying_effects(parts[0], link, designs, linears, horizon)
+    elif all(len(part.step_errors) == len(link.members) for part in parts):
+        designs = design, _centred_design(parts[1], columns, size)
+        variance = variances.of_incidence(parts, link, designs, linears, horizon)
+        return _on_log_hazard(link.score(linears, horizon)[0], variance)
+    else:
+        raise no_interval(_NO_BASELINE_ERROR)
     margin = _Z * np.sqrt(np.maximum(variance, 0))
     with np.errstate(all="ignore"):
         ends = [
             link.score([linears[0] + side * margin, *linears[1:]], horizon)[0] for side in (-1, 1)
         ]
     return np.minimum(*ends), np.maximum(*ends)
+
+
+def _on_log_hazard(risk: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The limits of a risk that has this variance, found on log(-log(1 - risk))."""
+    with np.errstate(all="ignore"):
+        hazard = -np.log1p(-risk)
+        ratio = np.exp(np.nan_to_num(_Z * np.sqrt(np.maximum(variance, 0)) / (1 - risk) / hazard))
+        return -np.expm1(-hazard / ratio), -np.expm1(-hazard * ratio)
 
 
 def class_limits(

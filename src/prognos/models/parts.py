@@ -39,6 +39,35 @@ class Coefficient:
 
 
 @dataclass(frozen=True)
+class StepErrors:
+    """The error of a cumulative baseline hazard where it has reached each of the `hazards`: its
+    variance were the coefficients known, and its derivatives by them."""
+
+    hazards: tuple[float, ...]
+    variances: tuple[float, ...]
+    slopes: tuple[tuple[float, ...], ...]
+
+    def __post_init__(self) -> None:
+        is_whole = len(self.hazards) == len(self.variances) == len(self.slopes)
+        if not is_whole or len(set(map(len, self.slopes))) > 1:
+            raise PrognosError("A baseline's errors are incomplete.", remedy="Use an intact file.")
+
+    @classmethod
+    def of(cls, hazards: Floats, variances: Floats, slopes: Floats) -> "StepErrors":
+        """From arrays."""
+        rows = tuple(map(tuple, slopes.tolist()))
+        return cls(tuple(hazards.tolist()), tuple(variances.tolist()), rows)
+
+    def at(self, hazards: Floats, width: int) -> tuple[Floats, Floats]:
+        """The variances and `width` derivatives at other hazards, along straight lines."""
+        known = np.column_stack([self.variances, np.array(self.slopes)])
+        found = np.zeros((1 + width, len(hazards)))  # an offset has no error
+        for values, column in zip(found, known.T, strict=False):
+            values[:] = np.interp(hazards, [0, *self.hazards], [0, *column])
+        return found[0], found[1:].T
+
+
+@dataclass(frozen=True)
 class Part:
     """One linear predictor. `covariance` is that of the intercept and then the coefficients.
 
@@ -48,6 +77,11 @@ class Part:
 
     Where `covariance` does not hold a baseline's error, `hazard_covariances` has one like it for
     each stratum: that of the log cumulative hazard at the horizon, and of the log hazard ratios.
+    For other times there are each stratum's `step_errors` or, if the baseline has a formula, the
+    `baseline_covariance` of its parameters and the log hazard ratios.
+
+    In a part of centres' intercepts, `centre_errors` has a row for each: its variance were the
+    other part known, and the share of an error in each of that one's coefficients that it undoes.
     """
 
     intercept: float = 0.0
@@ -55,6 +89,9 @@ class Part:
     covariance: tuple[tuple[float, ...], ...] | None = None
     groups: tuple[Node, ...] = ()
     hazard_covariances: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    step_errors: tuple[StepErrors, ...] = ()
+    baseline_covariance: tuple[tuple[float, ...], ...] = ()
+    centre_errors: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         numbers = [number for own in self.coefficients for number in (own.value, own.centre)]
@@ -158,6 +195,22 @@ class Part:
         """The part whose value is `shift` plus `slope` times this one's. It has no covariance."""
         coefficients = (replace(old, value=float(slope * old.value)) for old in self.coefficients)
         return Part(float(shift + slope * self.intercept), tuple(coefficients), None, self.groups)
+
+    def plus(self, other: "Part") -> "Part":
+        """The part whose value is the sum of the two. It has no covariance."""
+        coefficients, intercept = list(self.coefficients), self.intercept + other.constant
+        for added in other.coefficients:
+            if added.node in self.nodes:
+                own = coefficients[place := self.nodes.index(added.node)]
+                coefficients[place] = replace(own, value=own.value + added.value)
+                intercept += added.value * own.centre
+            else:
+                coefficients.append(replace(added, centre=0.0))
+        return Part(intercept, tuple(coefficients))
+
+    def without_baseline_errors(self) -> "Part":
+        """With no more than its `covariance`."""
+        return replace(self, hazard_covariances=(), step_errors=(), baseline_covariance=())
 
     def linear(self, columns: Columns, rows: Ints | None = None) -> Floats:
         """The value in each row. It is summed term by term, so no row depends on another."""

@@ -19,10 +19,11 @@ from prognos.models.coarse_baseline import Coarsening
 from prognos.models.fill_in import FillIn, JointInput
 from prognos.models.inputs import Input
 from prognos.models.knots import with_knots
-from prognos.models.links import Link
-from prognos.models.parts import Coefficient, Part
+from prognos.models.links import CauseSpecific, Link, ProportionalHazards
+from prognos.models.parts import Coefficient, Part, StepErrors
 from prognos.models.prediction import Model
 from prognos.models.provenance import CaseMix, Provenance, summarised_names
+from prognos.models.small_centres import without_small_centres
 from prognos.models.stratified import Stratified
 from prognos.models.values import coarser
 from prognos.results.disclosure.threshold import (
@@ -35,6 +36,7 @@ from prognos.results.disclosure.threshold import (
 )
 
 _EVERYTHING = Setting("min_cell", 1)
+_ERROR_TIMES = 16
 _FARTHEST = 3  # standard deviations from the mean, where the values themselves are not known
 _KNOT_ROUNDED = (
     "A knot that fell on one patient's value is rounded, which barely moves a prediction."
@@ -42,6 +44,10 @@ _KNOT_ROUNDED = (
 _RULE_WITHHELD = (
     "The rule for missing values is withheld, as it gives back a small count of patients who have "
     "two levels together. The model needs every value."
+)
+_CENTRES_WITHHELD = (
+    "The smallest centres are not listed, as their intercepts would give their patients' outcomes "
+    "away. They are predicted for as new centres."
 )
 _REFUSES = "The model refuses a patient whose"
 _Rare = Mapping[str, Collection[str]]  # levels, by input
@@ -78,8 +84,12 @@ def shared_fields(
     unsure = not origin.census and _may_have_small_cell(parts, model.inputs, link, threshold)
     moves = census.knot_moves(threshold)
     parts = tuple(with_knots(part, moves) for part in parts)
-    rare = {known.name: _rare_levels(known, origin, threshold) for known in model.inputs}
-    reduced = _reduced(model.inputs, parts, link, rare, census, threshold)
+    given, hidden_centres = model.inputs, tuple[str, ...]()
+    if link.has_centres:
+        centres, given, hidden_centres = without_small_centres(parts[1], given, threshold)
+        parts = (parts[0], centres)
+    rare = {known.name: _rare_levels(known, origin, threshold) for known in given}
+    reduced = _reduced(given, parts, link, rare, census, threshold)
     if reduced.columns and origin.method.startswith("points score"):
         raise PrognosError(
             f"The score gives points for a value of {listed(reduced.columns)} that fewer than "
@@ -87,9 +97,10 @@ def shared_fields(
             remedy=("Make it again from its equation, with the same ", Setting("min_cell"), "."),
             option="min_cell",
         )
-    inputs = tuple(_input(known, rare[known.name], origin, threshold) for known in model.inputs)
+    inputs = tuple(_input(known, rare[known.name], origin, threshold) for known in given)
     link = reduced.link
     notes = [_KNOT_ROUNDED] if moves else []
+    notes += [_CENTRES_WITHHELD] if hidden_centres else []
 
     def coarsened(baseline: Link, own: Census) -> Link:
         if not baseline.followed_to or threshold.group <= done.group:
@@ -124,7 +135,12 @@ def shared_fields(
         rule, notes = None, [*notes, _RULE_WITHHELD]
     # The error of a baseline that a few events gave tells of who was at risk at their times.
     if has_small or any(threshold.is_small_group(own.events) for own in census.strata):
-        parts = tuple(replace(part, hazard_covariances=()) for part in parts)
+        parts = tuple(part.without_baseline_errors() for part in parts)
+        parts = tuple(replace(part, centre_errors=()) for part in parts)
+    if len(link.members) < len(reduced.link.members):
+        parts = tuple(replace(part, step_errors=()) for part in parts)
+    parts = tuple(_at_coarse_steps(part, link, cause) for cause, part in enumerate(parts))
+    has_small |= bool(hidden_centres)
     return {
         "parts": parts,
         "link": replace(link, covariance=None)
@@ -140,11 +156,32 @@ def shared_fields(
             parent=re.sub(CHECKSUM, "", origin.parent) if has_small else origin.parent,
             digests={},
             case_mix=origin.case_mix
-            and _case_mix(origin.case_mix, model.inputs, inputs, reduced.columns, has_small),
+            and _case_mix(
+                origin.case_mix,
+                model.inputs,
+                inputs,
+                (*reduced.columns, *hidden_centres),
+                has_small,
+            ),
             census=None,
             shared_for=(threshold.group, threshold.cell),
         ),
     }
+
+
+def _at_coarse_steps(part: Part, link: Link, cause: int) -> Part:
+    """With its baselines' errors only at some of the times that the shared baselines have."""
+    thinned = []
+    for errors, baseline in zip(part.step_errors, link.members, strict=False):
+        assert isinstance(baseline, ProportionalHazards | CauseSpecific)
+        if isinstance(baseline, CauseSpecific):
+            hazards = np.cumsum([baseline.event_hazard, baseline.competing_hazard][cause])
+        else:
+            hazards = np.array(baseline.cumulative_hazard)
+        places = np.linspace(0, 1, _ERROR_TIMES) ** 2 * (len(hazards) - 1)
+        hazards = np.unique(hazards[places.round().astype(int)])
+        thinned.append(StepErrors.of(hazards, *errors.at(hazards, len(part.coefficients))))
+    return replace(part, step_errors=tuple(thinned))
 
 
 def announce_refusals(exact: Model, shared: Model) -> None:

@@ -7,6 +7,7 @@ Each group's integral is taken around its own mode (Pinheiro and Bates 1995).
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,7 @@ from prognos.numerics.arrays import Floats, Ints
 # From linear predictors, (..., rows): each one's log likelihood, score and information.
 RowLikelihood = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
-_LOG_WEIGHTS = (np.log(_NODE_WEIGHTS / _NODE_WEIGHTS.sum()) + _NODES**2 / 2)[:, None]
+USUAL_POINTS = 15
 _MOST_STEPS = 60
 _FIRST_SD, _LARGEST_SD = 0.25, 8.0
 
@@ -55,9 +55,8 @@ def fit_random_intercept(
     does. That matters where groups are few. Each group's marginal likelihood is raised to its
     entry in `powers`: with -1, the fit is conditional on what that group describes.
     """
-    membership = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    powers = np.ones(membership.shape[0]) if powers is None else powers
-    model = _Model(likelihood, design, groups, membership, powers)
+    powers = np.ones(groups.max() + 1) if powers is None else powers
+    model = _Model(Grouped(likelihood, groups), design, powers)
     latest = without = model.maximised(np.zeros(design.shape[1]), 0.0)
 
     def loss(point: _Point) -> float:
@@ -106,15 +105,13 @@ class _Point(NamedTuple):
 
 @dataclass(frozen=True)
 class _Model:
-    likelihood: RowLikelihood
+    rows: "Grouped"
     design: Floats
-    groups: Ints
-    membership: csr_array  # (groups, rows)
     powers: Floats
 
     def maximised(self, start: Floats, sd: float) -> _Point:
         """Newton's method for the coefficients, each step halved until it gains."""
-        point = self._at(start, sd, np.zeros(self.membership.shape[0]))
+        point = self._at(start, sd, np.zeros(len(self.powers)))
         for _ in range(_MOST_STEPS):
             score = point.scores.sum(axis=0)[:-1]
             step = np.linalg.pinv(point.information[:-1, :-1]) @ score
@@ -132,39 +129,40 @@ class _Model:
         return point
 
     def _at(self, coefficients: Floats, sd: float, modes: Floats) -> _Point:
-        """The derivatives are posterior moments of those given the intercepts (Louis 1982)."""
-        fixed = self.design @ coefficients
-        modes, curvature = self._modes(fixed, sd, modes)
-        nodes = modes + _NODES[:, None] / np.sqrt(curvature)
-        at_rows = nodes[:, self.groups]
-        values, scores, information = self.likelihood(fixed + sd * at_rows)
-        logs = self._sums(values) - nodes**2 / 2 + _LOG_WEIGHTS - np.log(curvature) / 2
-        marginal = np.logaddexp.reduce(logs)
-        posterior = np.exp(logs - marginal)
-        by_node = [self._sums(scores * column) for column in (*self.design.T, at_rows)]
-        mean = np.einsum("ng,png->gp", posterior, by_node)
-        centred = np.array(by_node) - mean.T[:, None]
-        posterior, marginal = posterior * self.powers, marginal * self.powers
-        mean = mean * self.powers[:, None]
-        information = information * posterior[:, self.groups]
-        across = self.design.T @ (information * at_rows).sum(axis=0)
-        given = np.block(
-            [
-                [self.design.T * information.sum(axis=0) @ self.design, across[:, None]],
-                [across, np.sum(information * at_rows**2)],
-            ]
-        )
-        lost = np.einsum("png,qng->pq", centred * posterior, centred)
-        return _Point(coefficients, sd, float(marginal.sum()), mean, given - lost, modes)
+        found = self.rows.posterior(self.design @ coefficients, sd, modes)
+        scores, information = found.derivatives(self.design, self.powers)
+        log_likelihood = float(found.log_likelihoods @ self.powers)
+        return _Point(coefficients, sd, log_likelihood, scores, information, found.modes)
 
-    def _modes(self, fixed: Floats, sd: float, modes: Floats) -> tuple[Floats, Floats]:
+
+@dataclass(frozen=True)
+class Grouped:
+    """Rows in groups, which are numbered from 0 without gaps. Intercepts are in SDs."""
+
+    likelihood: RowLikelihood
+    groups: Ints
+    points: int = USUAL_POINTS
+
+    def posterior(self, fixed: Floats, sd: float, modes: Floats) -> "Posterior":
+        """Of each group's intercept, given the rows' `fixed` predictors and a guess at its mode."""
+        modes, curvature = self.modes(fixed, sd, modes)
+        standard, log_weights = _quadrature(self.points)
+        nodes = modes + standard / np.sqrt(curvature)
+        at_rows = nodes.take(self.groups, axis=1)
+        values, scores, information = self.likelihood(fixed + sd * at_rows)
+        logs = self.sums(values) - nodes**2 / 2 + log_weights - np.log(curvature) / 2
+        marginal = np.logaddexp.reduce(logs)
+        shares = np.exp(logs - marginal)
+        return Posterior(self, marginal, modes, curvature, shares, at_rows, scores, information)
+
+    def modes(self, fixed: Floats, sd: float, modes: Floats) -> tuple[Floats, Floats]:
         """Each group's likeliest intercept and the curvature there, by bracketed Newton steps."""
         low, high = np.full(len(modes), -np.inf), np.full(len(modes), np.inf)
         longest = 2 / sd if sd else np.inf
         for _ in range(_MOST_STEPS):
             _, scores, information = self.likelihood(fixed + sd * modes[self.groups])
-            slope = sd * self._sums(scores) - modes
-            curvature = sd**2 * np.maximum(self._sums(information), 0) + 1
+            slope = sd * self.sums(scores) - modes
+            curvature = sd**2 * np.maximum(self.sums(information), 0) + 1
             step = np.clip(slope / curvature, -longest, longest)
             moving = step**2 * curvature > 1e-10
             if not moving.any():
@@ -175,7 +173,65 @@ class _Model:
             modes[outside] = (low[outside] + high[outside]) / 2
         return modes, curvature
 
-    def _sums(self, by_row: Floats) -> Floats:
-        if len(self.groups) == self.membership.shape[0] and (np.diff(self.groups) > 0).all():
-            return by_row  # each row is a group
-        return np.asarray(self.membership @ by_row.T).T
+    def sums(self, by_row: Floats) -> Floats:
+        """Within each group, along the last axis."""
+        if self._starts is None:
+            return np.asarray(self._membership @ by_row.T).T
+        if len(self._starts) == len(self.groups):
+            return by_row
+        return np.add.reduceat(by_row, self._starts, axis=-1)
+
+    @cached_property
+    def _starts(self) -> Ints | None:
+        """Each group's first row, if the groups come in order."""
+        steps = np.diff(self.groups, prepend=-1)
+        return np.flatnonzero(steps) if ((steps == 0) | (steps == 1)).all() else None
+
+    @cached_property
+    def _membership(self) -> csr_array:
+        return csr_array((np.ones(len(self.groups)), (self.groups, np.arange(len(self.groups)))))
+
+
+class Posterior(NamedTuple):
+    """The intercepts at the quadrature's points, which lie along the first axis.
+
+    The marginal likelihood's derivatives are moments of those given the intercepts (Louis 1982).
+    """
+
+    rows: Grouped
+    log_likelihoods: Floats  # by group, as are the next three
+    modes: Floats
+    curvature: Floats
+    shares: Floats
+    intercepts: Floats  # by row, as are the next two
+    scores: Floats
+    information: Floats
+
+    def row_scores(self) -> tuple[Floats, Floats]:
+        """What each row adds to the score of its linear predictor, and to that of the SD."""
+        weighted = self.shares.take(self.rows.groups, axis=1)
+        weighted *= self.scores
+        return weighted.sum(axis=0), np.einsum("nr,nr->r", weighted, self.intercepts)
+
+    def derivatives(self, design: Floats, powers: Floats) -> tuple[Floats, Floats]:
+        """Each group's score, and the whole information. The SD comes after the coefficients."""
+        by_node = [self.rows.sums(self.scores * own) for own in (*design.T, self.intercepts)]
+        mean = np.einsum("ng,png->gp", self.shares, by_node)
+        centred, shares = np.array(by_node) - mean.T[:, None], self.shares * powers
+        information = self.information * shares[:, self.rows.groups]
+        across = design.T @ (information * self.intercepts).sum(axis=0)
+        given = np.block(
+            [
+                [design.T * information.sum(axis=0) @ design, across[:, None]],
+                [across, np.sum(information * self.intercepts**2)],
+            ]
+        )
+        lost = np.tensordot(centred * shares, centred, ((1, 2), (1, 2)))
+        return mean * powers[:, None], given - lost
+
+
+@cache
+def _quadrature(points: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite points, and the logs of their weights over the normal density."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    return nodes[:, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None]

@@ -20,6 +20,7 @@ REGRESSIONS = {
     "linear": "Linear",
     "cox": "Cox",
     "weibull": "Weibull",
+    "royston_parmar": "RoystonParmar",
     "fine_gray": "FineGray",
     "cause_specific_cox": "CauseSpecificCox",
     "proportional_odds": "ProportionalOdds",

@@ -104,6 +104,8 @@ class Facts(TypedDict, total=False):
     recipe: str  # the method, in words
     candidate_df: int
     candidate_terms: list[str]  # as the formula has them, unless they are very many
+    centres: int  # that have a random intercept
+    baseline_knots: list[float]  # of a Royston-Parmar model, as times
     selected: list[str]  # terms
     forms: dict[str, str]  # chosen for each term
     knots: dict[str, list[float]]  # of each spline

@@ -119,6 +119,8 @@ TABLES = (
     # Development and updating
     TableSchema("coefficients", ("term",), (EstimateColumns("coefficient", se="se"), _RATIO)),
     TableSchema("fit", ()),
+    TableSchema("effects_over_time", ("term", "time"), (_RATIO,)),
+    TableSchema("centres", ("term",), (EstimateColumns("intercept"),)),
     TableSchema("effects", ("predictor", "value", "level"), (EstimateColumns("risk"),)),
     TableSchema(
         "interactions",

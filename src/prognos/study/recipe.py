@@ -31,6 +31,7 @@ _APPLIES_TO = {
     "penalty": REGRESSIONS,
     "ties": ("cox", "cause_specific_cox"),
     "variance": ("linear",),
+    **dict.fromkeys(("df", "knots", "time_varying"), ("royston_parmar",)),
     "selection": REGRESSIONS,
     "shrink": REGRESSIONS,
     "case_weight": ("tree",),
@@ -88,6 +89,12 @@ class RecipeKeys(Keys):
     """How a Cox model treats tied times."""
     variance: Literal["unequal", "equal"] = "unequal"
     """For linear regression: equal gives the textbook errors and tests, which assume it."""
+    df: PositiveInt = 3
+    """For royston_parmar: the degrees of freedom of the baseline. With 1 it is a Weibull model."""
+    knots: list[float] | None = None
+    """For royston_parmar: the times of the baseline's knots, the two outer ones included."""
+    time_varying: list[str] | None = None
+    """For royston_parmar: terms whose effects change with time."""
     n_estimators: PositiveInt | None = None
     """For forests and boosting: the number of trees."""
     max_depth: PositiveInt | None = None
@@ -122,7 +129,7 @@ class RecipeKeys(Keys):
             return pg.Learner(
                 estimator(**self.specified("n_estimators", "max_depth"), **leaf), formula
             )
-        options = self.specified("ties", "variance", "penalty")
+        options = self.specified("ties", "variance", "df", "knots", "time_varying", "penalty")
         if self.penalty in _TUNABLE:
             settings = self.specified("strength", "mix", "unpenalised", "whole_terms")
             options["penalty"] = getattr(pg, _TUNABLE[self.penalty])(**settings)

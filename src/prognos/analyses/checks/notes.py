@@ -22,6 +22,9 @@ from prognos.results.result import Result
 
 ENOUGH_PER_DF, HIGH_INFLATION, SIGNIFICANT = 10, 3, 0.05
 BUILT_IN = "Part of a curve or an interaction, whose columns are collinear by construction."
+_LET_IT_CHANGE = (
+    " Use RoystonParmar regression, with the term in time_varying, to let its effect change."
+)
 TIME_SCALES = {"km": "Kaplan-Meier transform of time", "rank": "rank of time", "identity": "time"}
 
 
@@ -94,7 +97,7 @@ def not_tested(reason: str, cause: str, rows: Ints | None) -> str:
     )
 
 
-def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+def findings(tables: Mapping[str, pd.DataFrame], *, has_competing: bool) -> list[str]:
     """A note for each assumption that the data speak against."""
     notes = []
     inflation, tests = tables["variance_inflation"], tables["term_tests"]
@@ -122,6 +125,7 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
             notes.append(
                 f"Hazards may not be proportional for {named}. Such a hazard ratio is an average "
                 "over follow-up, so calibration should be checked at each horizon that is used."
+                + ("" if has_competing else _LET_IT_CHANGE)
             )
     if "proportional_odds" in tables:
         rows = tables["proportional_odds"].to_dict("records")

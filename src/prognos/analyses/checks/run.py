@@ -104,7 +104,9 @@ class Checks:
         if not self.wanted:
             return
         cohort = completed.first
-        notes.add_events_per_df(result, cohort.observed, len(getattr(result.model, "parts", ())))
+        notes.add_events_per_df(
+            result, cohort.observed, 2 if "cause" in result.tables.get("fit", ()) else 1
+        )
         result.notes += notes.cut_in_two(self.formula, cohort)
         if isinstance(self.recipe, Checkable):
             self._add_tests(self.recipe, result, completed, seed)
@@ -112,7 +114,7 @@ class Checks:
     def _terms(self, recipe: Checkable, model: Equation, cohort: Cohort) -> list[list[Term]]:
         """Those of each linear predictor."""
         if recipe.original is None:
-            distinct = model.parts[:1] if cohort.observed.levels else model.parts
+            distinct = model.parts if model.kind == "competing" else model.parts[:1]
             return [terms_of(part, self.formula) for part in distinct]
         part, read = Parent.of(model, cohort).part, conformed(model.inputs, cohort.columns)
         varying = tuple(  # the original may have a level that these patients lack
@@ -127,7 +129,7 @@ class Checks:
     ) -> None:
         model, first = result.model, completed.first
         parts = self._terms(recipe, model, first)
-        width = max(len(part.coefficients) for part in model.parts)
+        width = max(len(part.coefficients) for part in model.parts[: len(parts)])
         if width > _MOST_COLUMNS:
             result.notes.append(f"The terms were not tested: there are over {_MOST_COLUMNS}.")
             return
@@ -149,7 +151,7 @@ class Checks:
         completed.each(check, first=_MOST_IMPUTATIONS)
         if found:
             _add_tables(result, parts, found)
-            result.notes += notes.findings(result.tables)
+            result.notes += notes.findings(result.tables, has_competing=model.kind == "competing")
             used = min(imputations, _MOST_IMPUTATIONS)
             family = recipe.families(first)[0]
             result.methods += notes.methods(result.tables, self.transform, used, rows, family)

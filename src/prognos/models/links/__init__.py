@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from prognos.models.links.base import BaselineTable, Centre, HazardLink, Linears, Link, Scores
+from prognos.models.links.centres import AveragedLogit, CentreLogit, CentreMean
 from prognos.models.links.distributions import GaussianTime, WeibullTime
 from prognos.models.links.plain import (
     DirectRisk,
@@ -12,6 +13,7 @@ from prognos.models.links.plain import (
     direct_link,
     on_scale_of,
 )
+from prognos.models.links.spline import SplineHazard, VaryingSplineHazard
 from prognos.models.links.step_baselines import CauseSpecific, ProportionalHazards
 
 __all__ = [
@@ -40,6 +42,7 @@ LINKS: dict[str, type[Link]] = {
     for link in (
         *(Logit, LikelihoodRatio, Identity, DirectRisk),
         *(ProportionalHazards, WeibullTime, GaussianTime, CauseSpecific),
+        *(SplineHazard, VaryingSplineHazard, AveragedLogit, CentreLogit, CentreMean),
     )
 }
 # Each type of hand-written model, and what makes its link. The parameters are the type's options.

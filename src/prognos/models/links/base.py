@@ -53,6 +53,7 @@ class Link(ABC):
     is_risk_itself: ClassVar[bool] = False  # as in a tree, whose LP is no sum of effects
     has_intercept: ClassVar[bool] = True  # otherwise a baseline hazard takes its place
     has_parameters: ClassVar[bool] = True  # a baseline or a shape, whose error no covariance holds
+    has_centres: ClassVar[bool] = False  # whether its second part is of centres' intercepts
     scale: ClassVar[str] = "units of the linear predictor"
     # The regression that updates it, where that is not the usual one for the outcome.
     updated_by: ClassVar[str | None] = None
@@ -106,7 +107,7 @@ class Link(ABC):
         """The link that gives risks for a patient who is event-free at this time."""
         raise PrognosError(
             f"This model gives no risk for patients who are event-free at time {time:g}: only a "
-            "Cox, cause-specific Cox or Weibull model has the hazards that this needs.",
+            "Cox, cause-specific Cox, Weibull or Royston-Parmar model has the hazards for that.",
             remedy=("Develop a model with that ", Setting("event_free_at"), "."),
             option="event_free_at",
         )
@@ -164,6 +165,10 @@ class Link(ABC):
         """The hazards that an `INCIDENCE` in its risk sums over: shape (causes, times)."""
         return np.empty((0, 0))
 
+    def as_one_sum(self, parts: Sequence[Part], horizon: float) -> tuple[Part, "Link"] | None:
+        """For a link of several linear predictors: one that serves a chart, if any does."""
+        return None
+
     def on_regression_scale(self, part: Part, horizon: float) -> Part:
         """`part` as the logit, probit, mean or log cumulative hazard, for an update."""
         if not self.is_risk_itself and self.transform(LP, horizon) != LP[0]:
@@ -194,6 +199,11 @@ class HazardLink(Link):
     @abstractmethod
     def hazard(self, linear: Node, horizon: float) -> Node:
         """H by the horizon."""
+
+    def baseline_slopes(self, linears: Sequence[Floats], horizon: float) -> Floats:
+        """If the baseline has a formula: the derivatives of log H by its parameters, in one row or
+        in one for each patient."""
+        raise NotImplementedError
 
     def transform(self, linears: Linears, horizon: float) -> Node:
         return logarithm(self.hazard(linears[0], horizon))

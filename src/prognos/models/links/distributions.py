@@ -1,6 +1,7 @@
 """Links that give the time of the event a distribution: Weibull or normal."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,6 +23,7 @@ from prognos.models.links.base import (
     check_followed,
 )
 from prognos.models.parts import Part
+from prognos.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,14 @@ class WeibullTime(HazardLink):
         if self.form == "time":
             return call("^", call("/", time_node(horizon), call("exp", linear)), self.shape)
         return call("*", call("^", time_node(horizon), self.shape), call("exp", linear))
+
+    def baseline_slopes(self, linears: Sequence[Floats], horizon: float) -> Floats:
+        """By log H at time 1, and by the shape."""
+        by_shape = math.log(horizon)
+        if self.start:
+            span = math.log(horizon / self.start)
+            by_shape += span / math.expm1(self.shape * span)
+        return np.array([[1, by_shape]])
 
     def check_horizon(self, horizon: float) -> None:
         check_followed(horizon, self.follow_up)

@@ -22,6 +22,11 @@ from prognos.presentation.figures import development as figures
 from prognos.presentation.figures.performance import calibrations, decision_curves
 from prognos.presentation.offer import PREDICTORS, Offer, Passage, Rank
 from prognos.presentation.sections import paper_text, performance
+from prognos.presentation.sections.centres_and_time import (
+    centre_blocks,
+    centre_findings,
+    time_blocks,
+)
 from prognos.presentation.sections.cohorts import heterogeneity, performance_by_cohort
 from prognos.presentation.tables import frame_table, labelled, own_table
 from prognos.presentation.wording import readable_alone, term_labels
@@ -74,7 +79,7 @@ def findings(result: Result) -> list[str]:
         lead = "It was not validated, so it will probably do worse in new patients than here."
     sentences.append(f"{lead} {performance.discrimination(result)}".strip())
     sentences += [*performance.calibration_findings(result), heterogeneity(result)]
-    sentences.append(_stability(result))
+    sentences += [*centre_findings(result), _stability(result)]
     return list(filter(None, [*sentences, _shortfall(result)]))
 
 
@@ -99,6 +104,7 @@ def offer(result: Result) -> Offer:
     passages = [
         _model_passage(result, holds),
         *paper_text.performance_passages(result, lead),
+        Passage("Centres", centre_findings(result), {"centres": Rank.USEFUL}),
         Passage("Cohorts left out in turn", by_cohort, {"forest": Rank.EXPECTED}),
     ]
     verb = "update" if is_update else "develop"
@@ -139,6 +145,7 @@ def _model_passage(result: Result, holds: str) -> Passage:
     else:
         displays["coefficients"] = Rank.ESSENTIAL
     displays |= {"interactions": Rank.EXPECTED, "effects": Rank.USEFUL}
+    displays["effects_over_time"] = Rank.EXPECTED
     after: list[Block] = []
     if isinstance(result.model, Equation):
         equation = _equation(result)
@@ -183,6 +190,8 @@ def blocks(result: Result) -> list[Block]:
             performance.optimism_table(result, decimals=3),
             *performance.curves_and_groups(result),
         ],
+        "Effects over time": time_blocks(result),
+        "Centres": centre_blocks(result),
         "Cohorts left out in turn": by_cohort,
         "Selection": _selection(result),
         "Forms of the predictors": form_blocks(result),

@@ -12,8 +12,9 @@ from prognos.errors import PrognosError, check_choice
 from prognos.expressions.parse import parse_expression
 from prognos.measures.predictions import linear_from_risk
 from prognos.models.links import CauseSpecific, Link, ProportionalHazards
+from prognos.models.parts import StepErrors
 from prognos.models.stratified import Stratified
-from prognos.numerics.arrays import Flags, Floats
+from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.risk_sets import (
     PartialLikelihood,
@@ -24,6 +25,9 @@ from prognos.numerics.fitting.solver import Solution, invert
 from prognos.numerics.survival_curves import cause_specific_risk
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression, family_named
+
+_ROBUST_TIMES = 16
+_MOST_NUMBERS = 30_000  # in the errors of one baseline
 
 
 class HazardFamily(Family):
@@ -86,47 +90,83 @@ class HazardFamily(Family):
         return super().complete_df(counts @ self.likelihood.event, parameters)
 
     def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
-        """As in Tsiatis (1981) or, where the coefficients' errors are robust, by the sandwich."""
+        if any(span.start == span.stop for span in self.spans):
+            return []
+        lengths = [np.array([span.stop - span.start]) for span in self.spans]
+        return [(float(own[0]), slopes[0]) for own, slopes in self._errors(design, fit, lengths)]
+
+    def step_errors(self, design: Shared, fit: FinalFit, scale: Floats) -> list[StepErrors]:
+        """At every event time, unless the sandwich or their number would make that slow."""
+        spans, steps = self.steps_until(np.inf), self.steps(fit)
+        most = _ROBUST_TIMES if self._has_sandwich else _MOST_NUMBERS // (design.width + 2)
+        lengths = []
+        for span, by_horizon in zip(spans, self.spans, strict=True):
+            # A relative error changes fastest at the first few events.
+            events = max(span.stop - span.start, 1)
+            spaced = np.linspace(0, 1, most + 1) ** (2 if events > most else 1) * events
+            wanted = np.unique([*spaced.round(), by_horizon.stop - span.start]).astype(int)
+            lengths.append(wanted[(wanted > 0) & (wanted <= span.stop - span.start)])
+        errors, kept = [], fit.covariance.diagonal() > 0
+        found = self._errors(design, fit, lengths)
+        for span, own, (variances, slopes) in zip(spans, lengths, found, strict=True):
+            hazards, slopes = steps[span].cumsum()[own - 1], (slopes * scale)[:, kept]
+            errors.append(StepErrors.of(hazards, variances * hazards**2, slopes * hazards[:, None]))
+        return errors
+
+    @property
+    def _has_sandwich(self) -> bool:
+        return self.is_robust or not self.has_true_likelihood
+
+    def _errors(
+        self, design: Shared, fit: FinalFit, lengths: Sequence[Ints]
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """In each stratum, of the log of the sum of so many steps: its variance were the
+        coefficients known, and its derivatives by them.
+
+        As in Tsiatis (1981) or, where the coefficients' errors are robust, by the sandwich.
+        """
         likelihood, everyone = self.likelihood, np.ones(design.size)
         relative = likelihood.relative(design.linear(fit.coefficients[None]))[0]
         sets = likelihood.risk_sets(design.matrix, everyone, relative)
         plain, mixed, _ = sets.squares
-        hazards = [float(sets.steps[span].sum()) for span in self.spans]
-        if not all(hazards):
-            return []
-        slopes = mixed * sets.dying - plain * sets.at_risk
-        errors = [(float(plain[span].sum()), slopes[span].sum(axis=0)) for span in self.spans]
-        if self.is_robust or not self.has_true_likelihood:
-            robust = self._robust_errors(design, fit, relative, sets)
-            errors = [
-                (variance, gradient + more)
-                for (_, gradient), (variance, more) in zip(errors, robust, strict=True)
-            ]
-        return [
-            (variance / hazard**2, gradient / hazard)
-            for (variance, gradient), hazard in zip(errors, hazards, strict=True)
-        ]
+        by_step = np.hstack([sets.steps, plain, mixed * sets.dying - plain * sets.at_risk])
+        robust = self._robust_errors(design, fit, relative, sets, lengths)
+        for span, own in zip(self.steps_until(np.inf), lengths, strict=True):
+            sums = by_step[span].cumsum(axis=0)[own - 1]
+            hazards, variances, slopes = sums[:, 0], sums[:, 1], sums[:, 2:]
+            if self._has_sandwich:
+                variances, more = next(robust)
+                slopes += more
+            yield variances / hazards**2, slopes / hazards[:, None]
 
     def _robust_errors(
-        self, design: Shared, fit: FinalFit, relative: Floats, sets: RiskSets
-    ) -> Iterator[tuple[float, Floats]]:
-        """Each baseline's own error, as a part that is independent of the coefficients' errors
-        and its slopes on them."""
+        self,
+        design: Shared,
+        fit: FinalFit,
+        relative: Floats,
+        sets: RiskSets,
+        lengths: Sequence[Ints],
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Each sum's own error, as a part that is independent of the coefficients' errors and its
+        slopes on them."""
         likelihood, everyone = self.likelihood, np.ones(design.size)
-        counted = np.zeros((len(likelihood.times), 1))
-        for span in self.spans:
-            counted[span] = 1
-        influence = likelihood.baseline_residuals(everyone, relative, sets, counted)
+        influences = np.empty((max(map(len, lengths)), design.size))
+        for place, influence in enumerate(influences):
+            counted = np.zeros((len(likelihood.times), 1))
+            for span, own in zip(self.spans, lengths, strict=True):
+                counted[span.start : span.start + own[place : place + 1].sum()] = 1
+            influence[:] = likelihood.baseline_residuals(everyone, relative, sets, counted)
         point, in_model = fit.coefficients[None], fit.covariance.diagonal() > 0
         scores = self.score_residuals(design, everyone[None], point, in_model[None])[:, in_model]
         information = likelihood.evaluate(design, everyone[None], point, information=True)[2]
         effects = invert(information, in_model[None])[0][:, in_model] @ scores.T
-        for stratum in likelihood.strata:
-            own = np.zeros(design.size)
-            own[stratum.rows] = influence[stratum.rows]
-            joint = self.observed.covariance(np.vstack([own, effects]))
-            slopes = np.linalg.pinv(joint[1:, 1:], hermitian=True) @ joint[0, 1:]
-            yield max(float(joint[0, 0] - slopes @ joint[0, 1:]), 0), slopes
+        for stratum, count in zip(likelihood.strata, map(len, lengths), strict=True):
+            own_influences = np.zeros((count, design.size))
+            own_influences[:, stratum.rows] = influences[:count, stratum.rows]
+            joint = self.observed.covariance(np.vstack([own_influences, effects]))
+            across = joint[:count, count:]
+            slopes = across @ np.linalg.pinv(joint[count:, count:], hermitian=True)
+            yield np.maximum(joint.diagonal()[:count] - np.vecdot(slopes, across), 0), slopes
 
 
 class FirstCauseFamily(HazardFamily):
@@ -135,6 +175,10 @@ class FirstCauseFamily(HazardFamily):
     def __init__(self, likelihood: PartialLikelihood, competing: HazardFamily) -> None:
         super().__init__(competing.observed, likelihood)
         self.competing = competing
+
+    def step_errors(self, design: Shared, fit: FinalFit, scale: Floats) -> list[StepErrors]:
+        """Under weights or clusters the two causes' errors are not independent."""
+        return [] if self.is_robust else super().step_errors(design, fit, scale)
 
     def joint_link(self, causes: Sequence[FinalFit]) -> Link:
         steps = [self.steps(causes[0]), self.competing.steps(causes[1])]

@@ -13,6 +13,7 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Shared
 from prognos.numerics.fitting.likelihoods import Gaussian
 from prognos.numerics.fitting.solver import Solution, invert
+from prognos.recipes.families.centres import with_centres
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression
 
@@ -92,7 +93,8 @@ class Linear(Regression):
     """Least squares, for a continuous outcome.
 
     Args:
-        formula: The candidate terms, such as "rcs(age, 4) + sex".
+        formula: The candidate terms, such as "rcs(age, 4) + sex". With "random(centre)", each
+            centre has its own intercept, and errors are those of the linear mixed model.
         variance: "unequal" gives errors and tests that hold however the outcome's spread differs
             between patients. "equal" gives the textbook ones, as R's `lm` does.
         penalty: `Ridge()`, `Lasso()` or `ElasticNet()`.
@@ -106,7 +108,7 @@ class Linear(Regression):
     variance: Literal["unequal", "equal"] = "unequal"
 
     kinds = ("continuous",)
-    allows = ("offset",)
+    allows = ("offset", "random")
     method = "linear regression"
 
     def __post_init__(self) -> None:
@@ -120,4 +122,6 @@ class Linear(Regression):
                 remedy=("Leave out ", Setting("variance", "equal"), "."),
                 option="variance",
             )
-        return [LinearFamily(cohort.observed, equal_variance=self.variance == "equal")]
+        return [
+            with_centres(LinearFamily(cohort.observed, equal_variance=self.variance == "equal"))
+        ]

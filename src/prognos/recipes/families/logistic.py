@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
+from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.models.links import Link, Logit
 from prognos.numerics.arrays import Floats
 from prognos.numerics.fitting.likelihoods import Bernoulli
+from prognos.recipes.families.centres import with_centres
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.penalties import Penalty
 from prognos.recipes.regression.recipe import Regression
@@ -36,7 +38,8 @@ class Logistic(Regression):
     """Logistic regression, for a binary outcome. It takes the terms to add up on the log odds.
 
     Args:
-        formula: The candidate terms, such as "rcs(age, 4) + sex".
+        formula: The candidate terms, such as "rcs(age, 4) + sex". With "random(centre)", each
+            centre has its own intercept, from a normal distribution.
         penalty: `Ridge()`, `Lasso()`, `ElasticNet()`, or "firth", which copes with separation.
 
     Example:
@@ -49,5 +52,8 @@ class Logistic(Regression):
 
     kinds = ("binary",)
     takes_firth = True
-    allows = ("offset",)
-    method, family = "logistic regression", LogisticFamily
+    allows = ("offset", "random")
+    method = "logistic regression"
+
+    def families(self, cohort: Cohort) -> list[Family]:
+        return [with_centres(LogisticFamily(cohort.observed))]

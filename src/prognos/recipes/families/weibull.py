@@ -18,6 +18,7 @@ from prognos.numerics.fitting.solver import Solution
 from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
 from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
+from prognos.results.result import Result
 
 _SHAPE = 1  # its place among the coefficients
 _LEAST_SHAPE = 0.01
@@ -123,13 +124,10 @@ class WeibullFamily(Family):
                 ),
             )
 
-    def baseline_errors(self, design: Shared, fit: FinalFit) -> list[tuple[float, Floats]]:
+    def baseline_parameters(self, fit: FinalFit) -> Floats | None:
         if self.observed.offset is not None:  # the shape multiplies it, and so does its error
-            return []
-        gradient = np.zeros(design.width)
-        below, above = self._log_span(fit.coefficients[_SHAPE] * np.array([1 - 1e-6, 1 + 1e-6]))
-        gradient[0], gradient[_SHAPE] = 1, (above - below) / (2e-6 * fit.coefficients[_SHAPE])
-        return [(0.0, gradient)]
+            return None
+        return np.array([[1, -self.centre], [0, 1]])
 
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
         at_horizon = batch.coefficients.copy()
@@ -162,11 +160,13 @@ class WeibullFamily(Family):
         with np.errstate(all="ignore"):
             return pd.DataFrame({"log_hazard_ratio": logs, "hazard_ratio": np.exp(logs)})
 
-    def extra_estimates(self, fit: FinalFit) -> dict[str, Estimate]:
+    def add_to(self, result: Result, fit: FinalFit) -> None:
         shape, se = fit.coefficients[_SHAPE], np.sqrt(fit.covariance[_SHAPE, _SHAPE])
-        if np.isnan(se):
-            return {"shape": Estimate(shape, method="penalised likelihood")}
-        return {"shape": wald_interval(shape, se, "log", "maximum likelihood")}
+        result.estimates["shape"] = (
+            Estimate(shape, method="penalised likelihood")
+            if np.isnan(se)
+            else wald_interval(shape, se, "log", "maximum likelihood")
+        )
 
     def as_fitted(self, coefficients: Floats, link: Link) -> Floats:
         assert isinstance(link, WeibullTime)
@@ -207,17 +207,22 @@ class Weibull(Regression):
     method = "Weibull regression"
 
     def families(self, cohort: Cohort) -> list[Family]:
-        if len(at_zero := np.sort(cohort.rows[cohort.observed.time == 0])):
-            time = cohort.outcome.columns[-2]
-            raise PrognosError(
-                f"A Weibull model needs times above 0, but '{time}' is 0 in row {at_zero[0] + 1} "
-                f"({len(at_zero):,} in all).",
-                remedy=(
-                    "Give the time more finely, such as half a day, or use ",
-                    family_named("cox"),
-                    ".",
-                ),
-                column=time,
-                row=at_zero[0] + 1,
-            )
+        check_times_above_zero(cohort, "A Weibull model")
         return [WeibullFamily(cohort.observed)]
+
+
+def check_times_above_zero(cohort: Cohort, model: str) -> None:
+    """For a model of log time."""
+    if len(at_zero := np.sort(cohort.rows[cohort.observed.time == 0])):
+        time = cohort.outcome.columns[-2]
+        raise PrognosError(
+            f"{model} needs times above 0, but '{time}' is 0 in row {at_zero[0] + 1} "
+            f"({len(at_zero):,} in all).",
+            remedy=(
+                "Give the time more finely, such as half a day, or use ",
+                family_named("cox"),
+                ".",
+            ),
+            column=time,
+            row=at_zero[0] + 1,
+        )

@@ -16,8 +16,9 @@ from prognos.numerics.arrays import Flags, Floats
 from prognos.recipes.regression.class_family import ClassFamily
 from prognos.recipes.regression.family import FinalFit
 from prognos.recipes.regression.fixed_terms import with_offsets
-from prognos.recipes.regression.samples import RegressionSample, SelectedTerms
+from prognos.recipes.regression.samples import FitRequest, RegressionSample, SelectedTerms
 
+_MOST_REFITTED = 100  # candidate columns, up to which a penalised model gets intervals
 _FAR_FROM_ZERO = 1e4  # in SDs: such a column stays centred, or the intercept would lose digits
 
 
@@ -121,13 +122,48 @@ class Coefficients(FinalFit):
         data, centres = self.sample.data, self.centres
         values, covariance = self.natural(centres)
         if self.selected.tuned:
-            return Part.of(self.terms, values[1:], values[0], centres)
+            with_errors = self._with_errors_of_penalty()
+            if with_errors is None:
+                return Part.of(self.terms, values[1:], values[0], centres)
+            return with_errors.part()
         hazards = self._hazard_covariances(centres)
         if data.family.risk_sets and hazards and data.family.observed.strata is None:
             covariance = hazards.pop()
         part = Part.of(self.terms, values[1:], values[0], centres, covariance)
         matrices = tuple(tuple(map(tuple, matrix.tolist())) for matrix in hazards)
+        if part.covariance:
+            steps = data.family.step_errors(data.design, self, data.scale)
+            part = replace(part, step_errors=tuple(steps))
+            part = replace(part, baseline_covariance=self._baseline_covariance(centres))
         return replace(part, hazard_covariances=matrices)
+
+    def _with_errors_of_penalty(self) -> "Coefficients | None":
+        """With the mean squared error: the covariance of the same columns fitted without the
+        penalty, plus the square of how far the penalty moved them. None if there is no such fit.
+        """
+        sample, in_model = self.sample, self.in_model[None]
+        if len(self.in_model) > _MOST_REFITTED or 2 * in_model.sum() > sample.data.design.size:
+            return None
+        if not (sample.usable | ~in_model).all():
+            return None
+        fits = sample.fit(in_model, FitRequest(firth=False, exact=True, loglik=True))
+        if fits.separated.any():
+            return None
+        covariances = sample.covariances(fits, self.in_model, firth=False)
+        moved = sample.pooled(fits).coefficients[0] - self.coefficients
+        covariance = sample.pooled_covariance(fits, covariances) + np.outer(moved, moved)
+        return replace(self, covariance=covariance, selected=replace(self.selected, tuned=None))
+
+    def _baseline_covariance(self, centres: Floats) -> tuple[tuple[float, ...], ...]:
+        """Of a baseline's parameters, the first being log H at `centres`, and of the log ratios."""
+        data, kept = self.sample.data, self.in_model[self.sample.data.predictors]
+        if (own := data.family.baseline_parameters(self)) is None:
+            return ()
+        slopes = np.eye(len(self.in_model))[self.in_model & ~data.is_baseline]
+        slopes /= data.scale[kept, None]
+        change = np.vstack([np.pad(own, ((0, 0), (0, len(kept)))), slopes])
+        change[0] += (centres - data.centre[kept]) @ slopes
+        return tuple(map(tuple, (change @ self.covariance @ change.T).tolist()))
 
     def _hazard_covariances(self, centres: Floats) -> list[Floats]:
         """Of each stratum's log cumulative hazard at `centres`, and the log hazard ratios."""
@@ -154,5 +190,5 @@ def equation_of(
             of_classes = replace(of_classes, covariance=tuple(map(tuple, covariance.tolist())))
         return Equation.developed(cohort, formula, parts, of_classes, method)
     link = family.joint_link(fits)
-    parts = [with_offsets(fit.part(), formula) for fit in fits]
+    parts = [own for fit in fits for own in family.parts(with_offsets(fit.part(), formula), fit)]
     return Equation.developed(cohort, formula, parts, link, method)

@@ -39,6 +39,8 @@ class RegressionData:
     def __init__(
         self, family: Family, terms: Sequence[Term], cohort: Cohort, *, compact: bool = False
     ) -> None:
+        family = family.among(terms)
+        compact = compact and not family.reads_predictors
         terms = [_for_each_equation(term, family.equations) for term in terms]
         self.family, self.terms, self.observed = family, tuple(terms), cohort.observed
         self.likelihood = family.likelihood
@@ -90,6 +92,7 @@ class RegressionData:
         centre, scale = self.centre[columns], self.scale[columns]
         for rows in blocks(len(raw), min(raw.shape[1], 500)):
             matrix[rows, self.predictors] = (raw[rows] - centre) / scale
+        self.family.complete_baseline(matrix)
         return matrix
 
     def design_of(self, columns: Columns, rows: Ints) -> Shared:
@@ -132,10 +135,13 @@ class RegressionData:
             loglik=loglik,
         )
 
-    def null(self, counts: Floats, kept: Flags | bool = False) -> Solution:
+    def null(
+        self, counts: Floats, kept: Flags | bool = False, *, left_out: slice = slice(0)
+    ) -> Solution:
         """The model without predictors, or with just the `kept` columns. It has no covariance."""
         fitted = self.is_baseline | kept
         used = fitted | (np.arange(len(fitted)) == 0)  # a design needs at least one column
+        fitted[left_out] = False
         design, in_model = self.design.columns(used), fitted[None, used]
         if np.any(kept):
             grams = design.gram(counts) * self.together(used)

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.observed import Observed
+from prognos.expressions.basis import Term
 from prognos.models.links import Link
+from prognos.models.parts import Part, StepErrors
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.fitting.design import Design, Shared
@@ -18,7 +20,7 @@ from prognos.numerics.fitting.likelihoods import Derivatives, Likelihood, Weight
 from prognos.numerics.fitting.risk_sets import PartialLikelihood
 from prognos.numerics.fitting.sandwich import Sandwich, jackknife
 from prognos.numerics.fitting.solver import Solution
-from prognos.results.estimate import Estimate
+from prognos.results.result import Result
 
 FEW_CLUSTERS = 100  # up to which the plain sandwich is too small, and the jackknife takes its place
 
@@ -69,6 +71,24 @@ class Family(ABC):
         self.baseline: Floats = np.ones((observed.size, len(start)))
         self.is_robust = not observed.is_simple  # whether errors and tests are the sandwich's
 
+    def among(self, terms: Sequence[Term]) -> "Family":
+        """The family for a design of these terms, if its baseline depends on them."""
+        return self
+
+    @property
+    def reads_predictors(self) -> bool:
+        """Whether `complete_baseline` has anything to do."""
+        return False
+
+    def complete_baseline(self, matrices: Floats) -> None:
+        """Fill in those baseline columns of designs that are made from their other columns."""
+        return
+
+    @property
+    def in_new_units(self) -> "Family | None":
+        """The family that tests a resample's model, if its own predictions are not the ones."""
+        return None
+
     def weighted(self, likelihood: Likelihood) -> Likelihood:
         """A sum over patients, with their sampling weights."""
         weights = self.observed.relative_weights
@@ -90,6 +110,10 @@ class Family(ABC):
     @abstractmethod
     def predict(self, batch: FittedBatch, counts: Floats) -> Floats:
         """The logit of the risk, the log cumulative hazard at the horizon, or the mean."""
+
+    def parts(self, first: Part, fit: FinalFit) -> list[Part]:
+        """The linear predictors that its link takes from this fit."""
+        return [first]
 
     def joint_link(self, causes: Sequence[FinalFit]) -> Link:
         """As `link`, asked of the first cause's family. Most models have just the one cause."""
@@ -181,13 +205,22 @@ class Family(ABC):
         columns are 0: its variance were the coefficients known, and its derivatives by them."""
         return []
 
+    def step_errors(self, design: Shared, fit: FinalFit, scale: Floats) -> list[StepErrors]:
+        """For a baseline of steps: each stratum's errors at all times. `scale` is the columns'."""
+        return []
+
+    def baseline_parameters(self, fit: FinalFit) -> Floats | None:
+        """For a baseline with a formula: the matrix that turns its coefficients into those that
+        the link's `baseline_slopes` refer to."""
+        return None
+
     def extra_columns(self, effects: "pd.Series[float]", fit: FinalFit) -> pd.DataFrame:
         """For the table of coefficients, from its reported effects."""
         return pd.DataFrame()
 
-    def extra_estimates(self, fit: FinalFit) -> dict[str, Estimate]:
-        """For the result."""
-        return {}
+    def add_to(self, result: Result, fit: FinalFit) -> None:
+        """Any estimates, tables and sentences of its own."""
+        return
 
     def weights(self, design: Shared, counts: Floats) -> Floats:
         """For an update: the counts, times any weights that the likelihood does not hold."""

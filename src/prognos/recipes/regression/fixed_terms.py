@@ -1,4 +1,4 @@
-"""The terms of a formula that have no coefficient to estimate: strata() and offset()."""
+"""The terms of a formula that have no coefficient to estimate: strata(), offset() and random()."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from prognos.data.cohort import Cohort
-from prognos.data.columns import Categories, Columns, combinations
+from prognos.data.columns import Categories, Columns, as_categories, combinations
 from prognos.data.follow_up import unobserved_stretch
 from prognos.data.missing_values import COMPLETE_CASES
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, bad_column, listed
+from prognos.errors import PrognosError, Setting, bad_column, listed
 from prognos.expressions.basis import Term, design_matrix, known_numbers
 from prognos.expressions.evaluate import Rows
-from prognos.expressions.formula import Formula
+from prognos.expressions.formula import Factor, Formula
 from prognos.expressions.tree import (
     MOST_LEVELS,
     Node,
@@ -29,13 +29,17 @@ from prognos.models.parts import Coefficient, Part
 from prognos.numerics.arrays import Ints
 from prognos.numerics.fitting.solver import estimable
 
+_FEWEST_CENTRES = 3
+
 
 def with_fixed_terms(cohort: Cohort, formula: Formula) -> Cohort:
-    """The patients as a fit of this formula sees them: with its strata and its offset."""
+    """The patients as a fit of this formula sees them: with its strata, centres and offset."""
     everyone = Rows.of(cohort.columns, cohort.rows, cohort.size)
     if formula.offsets:
         offset = np.sum([known_numbers(factor.node, everyone) for factor in formula.offsets], 0)
         cohort = replace(cohort, observed=replace(cohort.observed, offset=offset))
+    if formula.centre:
+        cohort = _with_centres(cohort, formula.centre, everyone)
     if not formula.strata:
         return cohort
     columns = [everyone.column(factor.node) for factor in formula.strata]
@@ -53,6 +57,43 @@ def with_fixed_terms(cohort: Cohort, formula: Formula) -> Cohort:
                 tests.append(call("==", factor.node, Number(float(column[row]))))
         conditions.append(joined("and", tests))
     return with_strata(cohort, conditions, places)
+
+
+def _with_centres(cohort: Cohort, centre: Factor, everyone: Rows) -> Cohort:
+    observed, as_cluster = cohort.observed, Setting("cluster", centre.name)
+    remedy = "Leave out random(), and give the column as the cluster."
+    column = as_categories(everyone.column(centre.node))
+    present, places = np.unique(column.codes, return_inverse=True)
+    check_limit(len(present), MOST_LEVELS, "The model", "centres", remedy)
+    if not _FEWEST_CENTRES <= len(present) < cohort.size:
+        raise bad_column(
+            centre.name,
+            f"has {len(present):,} level(s) among {cohort.size:,} patients, but random() needs "
+            f"at least {_FEWEST_CENTRES} centres, and several patients in some of them.",
+            remedy="Enter a few centres as an ordinary term, or leave it out.",
+        )
+    if observed.weights is not None:
+        raise PrognosError(
+            "random() cannot take sampling weights: the SD between centres would be biased, by an "
+            "amount that depends on how the weights are scaled.",
+            remedy=(
+                "Enter the centre as an ordinary term, or leave it out and give ",
+                as_cluster,
+                ".",
+            ),
+            option="weights",
+        )
+    if observed.clusters is not None:
+        pairs = len(np.unique(combinations([places * 1.0, observed.clusters * 1.0])))
+        if pairs > max(len(present), observed.units):
+            raise PrognosError(
+                f"The clusters cut across the centres of random({centre.name}).",
+                remedy="Give clusters that each lie within one centre, or that hold whole centres.",
+                option="cluster",
+            )
+    named = tuple(column.levels[code] for code in present)
+    centres = replace(observed, centres=places, centre_column=centre.name, centre_names=named)
+    return replace(cohort, observed=centres)
 
 
 def with_strata(cohort: Cohort, conditions: Sequence[Node], places: Ints) -> Cohort:
@@ -77,6 +118,7 @@ def with_offsets(part: Part, formula: Formula) -> Part:
         coefficients=(*part.coefficients, *fixed),
         covariance=part.covariance and padded(part.covariance),
         hazard_covariances=tuple(map(padded, part.hazard_covariances)),
+        baseline_covariance=part.baseline_covariance and padded(part.baseline_covariance),
     )
 
 
@@ -89,8 +131,8 @@ def check_known_in_all(formula: Formula, supplied: Columns, rows: Ints) -> None:
         if name in lacking and len(unknown := rows[lacking[name]]):
             raise bad_column(
                 name,
-                f"gives the strata or the offset, so it cannot be filled in, but is missing in row "
-                f"{unknown.min() + 1} ({len(unknown):,} in all).",
+                f"gives the strata, centre or offset, so it cannot be filled in, but is missing in "
+                f"row {unknown.min() + 1} ({len(unknown):,} in all).",
                 remedy=(
                     "Make it an ordinary term, give the missing values a level of their own, or "
                     "leave those patients out (with exclude, or ",

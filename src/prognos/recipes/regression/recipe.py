@@ -71,7 +71,10 @@ _SUITED: dict[str, tuple[str, Wording]] = {
     "nominal": ("a nominal outcome", ("Use ", family_named("multinomial"), ".")),
     "survival": (
         "time to event without competing events",
-        ("Use ", family_named("cox"), " or ", family_named("weibull"), "."),
+        (
+            *("Use ", family_named("cox"), ", ", family_named("weibull")),
+            *(" or ", family_named("royston_parmar"), "."),
+        ),
     ),
     "competing": (
         "time to event with competing events",
@@ -103,7 +106,7 @@ class Regression:
     kinds: ClassVar[tuple[Kind, ...]]  # of outcome
     method: ClassVar[str]  # the kind of regression, in words
     family: ClassVar[Callable[..., Family]]  # made from the `Observed` outcomes
-    allows: ClassVar[tuple[str, ...]] = ()  # among "entry", "strata" and "offset"
+    allows: ClassVar[tuple[str, ...]] = ()  # among "entry", "strata", "offset" and "random"
     takes_firth: ClassVar[bool] = False
     tests_hazards: ClassVar[bool] = False  # whether the test of proportional hazards applies
     original: ClassVar[Part | None] = None  # unlike an update, it begins from no model
@@ -249,10 +252,25 @@ class Regression:
                 ("Enter it as an ordinary term. For time to event, ", family_named("cox"), " can."),
             ),
             "offset": (formula.offsets, "offset()", "Enter it as an ordinary term."),
+            "random": (
+                formula.centre,
+                "random(), which is for logistic and linear regression",
+                (
+                    "Enter it as an ordinary term, or give it as ",
+                    *(Setting("cluster"), ". For time to event, strata() in ", family_named("cox")),
+                    " gives each centre its own baseline.",
+                ),
+            ),
         }
         for name, (is_asked, words, remedy) in asked.items():
             if is_asked and name not in self.allows:
                 raise PrognosError(f"A {self.method} cannot take {words}.", remedy=remedy)
+        if formula.centre and self.penalty == "firth":
+            raise PrognosError(
+                (Setting("penalty", "firth"), " cannot be combined with random()."),
+                remedy=("Use ", _RIDGE, ", which also copes with separation."),
+                option="penalty",
+            )
 
     def describe(self) -> str:
         """The kind of regression, with any option of its own."""
@@ -352,16 +370,19 @@ class RegressionProcedure(PoolableProcedure):
     ) -> tuple[Refits, Predict]:
         models = [self.steps.run(sample) for sample in samples]
 
-        def predict(new: Sequence[Shared]) -> Predictions:
+        def predict(new: Sequence[Shared], family: Family | None = None) -> Predictions:
             by = partial(limiting_predictions, samples, [model.solution for model in models], new)
             return from_linear(
                 self.cohort.observed.kind,
-                by(),
+                by(family),
                 limiting=True,
                 curve=lambda time: by(self.recipe.families(self.cohort.at(time))[0]),
             )
 
-        refits = Refits(predict(tested), shrinkage=models[0].factor)
+        testing = samples[0].data.family.in_new_units
+        refits = Refits(predict(tested, testing), shrinkage=models[0].factor)
+        if testing:
+            refits.in_resample = refits.like_final = predict(tested)
         for sample, selected, suffix in zip(samples, models, suffixes(len(models)), strict=True):
             if selected.included is not None:
                 names = (term.name + suffix for term in sample.data.terms)
@@ -382,7 +403,8 @@ def limiting_predictions(
 
     A `family` for an earlier horizon makes them predictions by that time.
     """
-    family, counts = family or samples[0].data.family, samples[0].counts
+    data, counts = samples[0].data, samples[0].counts
+    family = family.among(data.terms) if family else data.family
     causes = [
         FittedBatch(solution.coefficients, sample.first.design, design)
         for sample, solution, design in zip(samples, solutions, new, strict=True)

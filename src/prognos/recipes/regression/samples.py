@@ -383,6 +383,7 @@ class ImputedSample(RegressionSample):
             for place, column in zip(places, values.T, strict=True):
                 at = data.predictors.start + place
                 matrices[:, patients, at] = column.reshape(len(numbers), -1)
+        data.family.complete_baseline(matrices)
         return Stacked(matrices)
 
     def _changing(self) -> dict[tuple[str, ...], list[int]]:

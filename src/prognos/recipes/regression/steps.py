@@ -135,7 +135,8 @@ def _slopes(data: RegressionData, counts: Floats, models: Solution) -> Floats:
     usual = np.median(moves, axis=1, keepdims=True)
     counts = counts * (np.abs(moves - usual) < 1e-3)  # not those at a limiting risk
     linear -= (np.vecdot(linear, counts) / np.maximum(counts.sum(axis=1), 1))[:, None]
-    baseline = np.broadcast_to(data.family.baseline, (len(linear), *data.family.baseline.shape))
+    own = data.design.matrix[:, data.is_baseline]
+    baseline = np.broadcast_to(own, (len(linear), *own.shape))
     varies = np.vecdot(linear**2, counts) > 1e-12
     fit = maximise(
         data.likelihood,

@@ -84,7 +84,7 @@ def summarise_fit(
     for cause, prefix in zip(causes, _PREFIXES, strict=False):
         if cause.factor is not None:
             result.estimates[f"{prefix}shrinkage_factor"] = _shrinkage_factor(cause.factor[0])
-    result.estimates.update(sample.data.family.extra_estimates(fits[0]))
+    sample.data.family.add_to(result, fits[0])
     if sample.is_imputed:
         result.methods += _pooling_methods(steps, basis, len(causes[0].fits.coefficients))
     return result

@@ -90,6 +90,8 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "schoenfeld_residuals": _both(Terms(), curves.residuals),
     "effects": curves.effects,
     "interactions": curves.effects,
+    "effects_over_time": Terms(),
+    "centres": Terms(),
     "tree": groups.tree,
     "instability": curves.instability,
     # Comparison
@@ -153,7 +155,7 @@ PLAIN_FACTS = frozenset(
     threshold distinct informative measure target repeats cohort_size own_patients separated paper
     compared shared_for is_score harm scores cutoffs horizons landmarks
     median_follow_up cohort_name citations equation candidate_terms
-    not_sampled weights effective_patients
+    baseline_knots centres not_sampled weights effective_patients
     base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905
 )

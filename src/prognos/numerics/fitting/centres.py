@@ -1,0 +1,197 @@
+"""A logistic or linear likelihood with a normal intercept for each centre, for the one solver."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.fitting.design import Design, Shared, part_of
+from prognos.numerics.fitting.likelihoods import ByPatient, Derivatives, Gaussian, Likelihood
+from prognos.numerics.random_intercept import Grouped
+
+SD = 1  # its place among the coefficients. Its column of the design is 0
+_LEAST_SD = 1e-6
+
+
+class _Present(NamedTuple):
+    """The patients of one resample, centre by centre."""
+
+    patients: Ints
+    centres: Ints
+    rows: Grouped
+    powers: Floats  # the copies of each centre
+    sizes: Floats  # of one copy of each
+
+
+class CentreEffects(NamedTuple):
+    """Each centre's likeliest intercept and its variance given the coefficients; NaN if absent."""
+
+    intercepts: Floats
+    variances: Floats
+
+
+class CentresLikelihood(Likelihood):
+    """The marginal likelihood. Under `Gaussian` the SD is in residual SDs, and what is maximised
+    is minus half the sum of squares that an ordinary fit with the same likelihood would have.
+
+    Where centres are drawn `whole`, each copy of one is another centre. Otherwise a copy is
+    another patient. Copies agree with each other, which would pass for differences between
+    centres, so a resample that has any keeps the `held_sd`.
+    """
+
+    held_sd: float | None = None
+
+    def __init__(self, by_patient: ByPatient, centres: Ints, points: int, *, whole: bool) -> None:
+        self.by_patient, self.centres, self.points, self.whole = by_patient, centres, points, whole
+        self.order = np.argsort(centres, kind="stable")
+        self.size = int(centres.max()) + 1
+
+    def sd(self, counts: Floats, coefficients: Floats) -> float:
+        """That of one fit."""
+        if self.held_sd is not None and self._is_held(counts):
+            return self.held_sd
+        return abs(float(coefficients[SD]))
+
+    def effects(self, linear: Floats, counts: Floats, sd: float) -> CentreEffects:
+        """Those of one fit."""
+        present = self._present(counts)
+        start = np.zeros(len(present.centres))
+        modes, curvature = present.rows.modes(linear[present.patients], sd, start)
+        found = np.full((2, self.size), np.nan)
+        found[:, present.centres] = sd * modes, sd**2 / curvature
+        return CentreEffects(*found)
+
+    def derivatives(
+        self, design: Design, counts: Floats, coefficients: Floats, loglik: bool, information: bool
+    ) -> Derivatives:
+        fits, linears = max(len(counts), len(coefficients)), design.linear(coefficients)
+        found = Derivatives.zeros(fits, coefficients.shape[1], information)
+        for fit in range(fits):
+            some = slice(fit, fit + 1)
+            own = (part_of(batch, some)[0] for batch in (counts, coefficients, linears))
+            found.loglik[fit], found.score[fit], found.information[fit] = self._of_one(
+                design.take(some), *own, information=information
+            )
+        return found
+
+    def fit_residuals(self, design: Shared, counts: Floats, coefficients: Floats) -> Floats:
+        """Each patient's share of their centre's score, for one fit."""
+        present, residuals = self._present(counts), np.zeros(design.matrix.shape)
+        sd, matrix = max(self.sd(counts, coefficients), _LEAST_SD), design.matrix[present.patients]
+        posterior = present.rows.posterior(matrix @ coefficients, sd, np.zeros(len(present.sizes)))
+        by_linear, by_sd = posterior.row_scores()
+        shares = matrix * by_linear[:, None]
+        shares[:, SD] = by_sd
+        if isinstance(self.by_patient, Gaussian):  # as in `_without_residual_variance`
+            spread = 1 + sd**2 * present.sizes
+            patients = present.powers @ present.sizes
+            squares = -present.powers @ (2 * posterior.log_likelihoods + np.log(spread))
+            shares[:, SD] += (1 - squares / patients) * sd / spread[present.rows.groups]
+            shares *= np.exp(present.powers @ np.log(spread) / patients)
+        shares[:, SD] *= np.copysign(1, coefficients[SD])
+        copies = 1 if self.whole else counts[present.patients, None]
+        residuals[present.patients] = shares / copies
+        return residuals
+
+    def curvatures(self, linear: Floats, counts: Floats) -> Floats:
+        return self.by_patient.curvatures(linear, counts)
+
+    def _is_held(self, counts: Floats) -> bool:
+        return self.held_sd is not None and not self.whole and counts.max() > 1
+
+    def _present(self, counts: Floats) -> _Present:
+        patients: Any = self.order[counts[self.order] > 0]
+        is_first = np.diff(self.centres[patients], prepend=-1) > 0
+        groups, copies = is_first.cumsum() - 1, counts[patients].astype(float)
+        powers = np.ones(is_first.sum())
+        if self.whole:
+            powers, copies = copies[is_first], np.ones(len(copies))
+
+        def likelihood(linear: Floats) -> Any:
+            terms: Any = self.by_patient.terms(linear, patients, True, True)
+            return [np.multiply(term, copies, out=term) for term in terms]
+
+        rows = Grouped(likelihood, groups, self.points)
+        return _Present(patients, self.centres[patients[is_first]], rows, powers, rows.sums(copies))
+
+    def _of_one(
+        self,
+        design: Design,
+        counts: Floats,
+        coefficients: Floats,
+        linear: Floats,
+        *,
+        information: bool,
+    ) -> tuple[float, Floats, Floats]:
+        present, sd = self._present(counts), max(self.sd(counts, coefficients), _LEAST_SD)
+        patients, powers = present.patients, present.powers
+        posterior = present.rows.posterior(linear[patients], sd, np.zeros(len(powers)))
+        by_linear, by_sd = posterior.row_scores()
+        residuals, copies = np.zeros((1, design.size)), powers[present.rows.groups]
+        residuals[0, patients] = by_linear * copies
+        value, score = float(posterior.log_likelihoods @ powers), design.cross(residuals)[0]
+        score[SD] = by_sd @ copies
+        curvature = np.zeros((len(score), len(score)))
+        if information:
+            places = np.where(np.arange(len(score)) == SD, len(score), np.arange(len(score)))
+            whole = posterior.derivatives(design.matrices[0, patients], powers)[1]
+            curvature = whole[np.ix_(places, places)]
+        precisions = (1 - 1 / posterior.curvature) / sd**2  # of the centres' crude intercepts
+        expected = float(powers @ precisions**2) / 2  # the information on the variance
+        if isinstance(self.by_patient, Gaussian):
+            value = _without_residual_variance(value, score, curvature, sd, present)
+            expected *= -2 * value / float(powers @ present.sizes)
+        if self._is_held(counts):
+            _replace_sd(score, curvature, 0.0, 1.0)
+        else:
+            _steer_sd(score, curvature, sd, expected)
+        if coefficients[SD] < 0:  # the likelihood is the same at minus the SD
+            for derivative in (score, curvature, curvature.T):
+                derivative[SD] *= -1
+        return value, score, curvature if information else np.empty((0, 0))
+
+
+def _without_residual_variance(
+    value: float, score: Floats, curvature: Floats, sd: float, present: _Present
+) -> float:
+    """From a residual variance of 1 to the likeliest one. The derivatives change in place.
+
+    With a variance of 1 the log likelihood is -(Q + D) / 2, for a sum of squares Q and a log
+    determinant D. What is maximised in its place is -Q exp(D / n) / 2.
+    """
+    powers, sizes = present.powers, present.sizes
+    spread, patients = 1 + sd**2 * sizes, powers @ sizes
+    determinant = float(powers @ np.log(spread))
+    slope, bend = (
+        powers @ (2 * sd * sizes / spread),
+        powers @ (2 * sizes * (2 - spread) / spread**2),
+    )
+    value += determinant / 2
+    score[SD] += slope / 2
+    curvature[SD, SD] -= bend / 2 + value * (bend / patients + (slope / patients) ** 2)
+    curvature[SD] -= score * slope / patients
+    curvature[:, SD] -= score * slope / patients
+    score[SD] += value * slope / patients
+    factor = np.exp(determinant / patients)
+    score *= factor
+    curvature *= factor
+    return float(value * factor)
+
+
+def _steer_sd(score: Floats, curvature: Floats, sd: float, expected: float) -> None:
+    """The likelihood is concave in the SD only near its maximum, and always flat at an SD of 0.
+
+    Far from the maximum, the derivatives are those that give a scoring step in the variance.
+    """
+    by_variance = score[SD] / (2 * sd)
+    aim = np.sqrt(max(sd**2 + by_variance / max(expected, 1e-300), 0))
+    if aim > 1.4 * sd:
+        bend = expected * (aim + sd) ** 2
+        _replace_sd(score, curvature, bend * (aim - sd), bend)
+    elif curvature[SD, SD] < (bend := 4 * sd**2 * expected) / 2 - min(by_variance, 0):
+        _replace_sd(score, curvature, score[SD], max(bend, -2 * by_variance))
+
+
+def _replace_sd(score: Floats, curvature: Floats, slope: float, bend: float) -> None:
+    curvature[SD] = curvature[:, SD] = 0
+    score[SD], curvature[SD, SD] = slope, bend

@@ -1,0 +1,179 @@
+"""random(centre) in logistic and linear models."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from r_answers import cases, near, rows, with_twins
+
+import prognos as pg
+
+CASE = cases("centres")["centres_quadrature"]
+TRIAL = rows(CASE)
+ILL = pg.Binary("exacerbation")
+RECIPE = pg.Logistic("treated + fev10 + random(centre)")
+
+
+def fit(recipe=RECIPE, data=TRIAL, outcome=ILL, **options):
+    options = {"validation": None, "measures": ["calibration_slope"]} | options
+    return pg.develop(data, outcome, recipe, **options)
+
+
+def assert_fit(result, case, sd):
+    table, expected = result.table("coefficients").set_index("term"), case["expected"]
+    assert table["coefficient"].to_dict() == near(case, expected["coef"])
+    assert table["se"].to_dict() == near(case, expected["se"])
+    assert result["centre_sd"].value == near(case, expected[sd])
+    assert result.table("fit")["loglik"][0] == near(case, expected["loglik"])
+
+
+def test_it_agrees_with_glmer_in_known_and_new_centres():
+    result, expected = fit(), CASE["expected"]
+    assert_fit(result, CASE, "centre_sd")
+    table = result.table("centres")
+    assert table["intercept"].tolist() == near(CASE, list(expected["centre_effects"].values()))
+    spread = (table["upper"] - table["intercept"]) / 1.959964
+    assert spread.tolist() == near(CASE, list(expected["centre_effects_sd"].values()))
+    some = TRIAL[:10]
+    assert result.model.predict(some).tolist() == near(CASE, expected["risk_own_centre_first10"])
+    for new in (999, "elsewhere"):
+        risks = result.model.predict(some.assign(centre=new))
+        assert risks.tolist() == near(CASE, expected["risk_marginal_first10"])
+
+
+@pytest.mark.parametrize("name", with_twins("mixed_logistic"))
+def test_it_agrees_with_glmer_in_schools(name):
+    case = cases("agreement_cluster")[name]
+    recipe = pg.Logistic("treated + girl + lagscore10 + random(school)")
+    result = fit(recipe, rows(case), pg.Binary("passed"))
+    assert_fit(result, case, "cluster_sd")
+    assert result["centre_icc"].value == near(case, case["expected"]["icc_latent"])
+
+
+def test_the_c_within_centres_agrees_with_r():
+    case = cases("centres")["centres_within_c"]
+    data = TRIAL.assign(score=np.log(TRIAL["p"] / (1 - TRIAL["p"])))
+    result = fit(pg.Logistic("score + random(centre)"), data, measures=None)
+    assert result["within_centre_c"].value == near(case, case["expected"]["within_centre_c"])
+
+
+def test_a_balanced_linear_model_has_the_textbook_answers():
+    random, (count, size) = np.random.default_rng(0), (12, 7)
+    values = 50 + 3 * random.normal(size=(count, 1)) + 2 * random.normal(size=(count, size))
+    data = pd.DataFrame({"y": values.ravel(), "centre": np.arange(count).repeat(size)})
+    result = fit(pg.Linear("random(centre)"), data, pg.Continuous("y"))
+    means, within = values.mean(axis=1), values.var(axis=1, ddof=1).mean()
+    between, error = means.var() - within / size, means.var() / count
+    assert result["centre_sd"].value == pytest.approx(np.sqrt(between))
+    assert result.model.link.residual_sd == pytest.approx(np.sqrt(within))
+    share = between / means.var()
+    found = result.model.predict({"centre": [0, 12]}, interval=True)
+    own = means.mean() + share * (means[0] - means.mean())
+    assert found["mean"].tolist() == pytest.approx([own, means.mean()])
+    variances = [(1 - share) * between + (1 - share) ** 2 * error, error]
+    assert (found["upper"] - found["mean"]).tolist() == pytest.approx(1.959964 * np.sqrt(variances))
+
+
+@pytest.mark.parametrize("kind", [pg.Logistic, pg.Linear])
+def test_identical_centres_give_the_ordinary_regression(kind):
+    some = TRIAL[:120].drop(columns="id", errors="ignore")
+    data = pd.concat([some.assign(centre=name) for name in "abcde"])
+    outcome = ILL if kind is pg.Logistic else pg.Continuous("fev10")
+    options = {"validation": pg.Bootstrap(5)}
+    result = fit(kind("treated + random(centre)"), data, outcome, **options)
+    plain = fit(kind("treated"), data, outcome, **options)
+    assert result["centre_sd"].value == result["centre_sd"].lower == 0 < result["centre_sd"].upper
+    assert result.model.predict(some).tolist() == pytest.approx(plain.model.predict(some).tolist())
+    slopes = (own["calibration_slope"].value for own in (result, plain))
+    assert next(slopes) == pytest.approx(next(slopes), abs=1e-3)
+
+
+def test_the_sd_leaves_zero_when_selection_drops_what_explained_it():
+    random, centres = np.random.default_rng(1), np.arange(400) % 8
+    noise = random.normal(size=400)
+    noise -= np.bincount(centres, noise)[centres] / 50
+    data = pd.DataFrame({"centre": centres, "kind": list("abcdefgh") * 50})
+    data["y"] = noise + 0.25 * np.sin(centres * 2)
+    options = {"data": data, "outcome": pg.Continuous("y")}
+    selected = fit(pg.Linear("kind + random(centre)").backward(p=1e-4), **options)
+    assert selected.facts["selected"] == []
+    alone = fit(pg.Linear("random(centre)"), **options)["centre_sd"].value
+    assert selected["centre_sd"].value == pytest.approx(alone, rel=1e-4) and alone > 0.05
+
+
+def test_a_refit_takes_a_centre_that_it_lacks_as_new():
+    cohort = fit().cohort
+    kept = TRIAL["centre"].to_numpy()[cohort.rows] > 10
+    procedure = RECIPE.bind(RECIPE.parse(TRIAL.columns), cohort, 0)
+    expected = fit(data=TRIAL[TRIAL["centre"] > 10]).model.predict(TRIAL.iloc[cohort.rows])
+    found = procedure.refit(kept[None] * 1.0, range(1)).predictions.risk[0]
+    assert found == pytest.approx(expected.to_numpy(), abs=1e-3)
+
+
+def test_validation_tells_known_centres_from_new_ones():
+    random, centres = np.random.default_rng(2), np.arange(900) % 30
+    shifts, x = 1.5 * random.normal(size=30), random.normal(size=900)
+    y = random.logistic(size=900) < 0.5 * x + shifts[centres]
+    data, recipe = pd.DataFrame({"y": y, "x": x, "c": centres}), pg.Logistic("x + random(c)")
+    options = {"validation": pg.Bootstrap(10)}
+    known = fit(recipe, data, pg.Binary("y"), measures=None, **options)
+    new = fit(recipe, data, pg.Binary("y"), measures=["auc"], cluster="c", **options)
+    assert 0.72 < known["auc"].value < known.apparent["auc"].value
+    assert max(known["auc", "new_centres"].value, new["auc"].value) < 0.65
+    assert any("of these centres" in note for note in known.notes)
+    assert any("of new centres" in note for note in new.notes)
+    assert len(known.shared().table("centres")) == 30
+
+
+def test_a_shared_file_gives_no_small_centre_away(tmp_path):
+    data = TRIAL.assign(centre="site " + TRIAL["centre"].clip(upper=30).astype(str))
+    data.loc[:1, "centre"] = "Tiny"
+    result = fit(data=data, measures=None)
+    result.model.save(tmp_path / "model.json")
+    result.save(tmp_path / "result.json")
+    assert not any("Tiny" in path.read_text("utf-8") for path in tmp_path.iterdir())
+    shared = pg.load_model(tmp_path / "model.json")
+    listed = data["centre"].isin(shared.input("centre").levels)
+    assert 5 <= (~listed).sum() < 15  # or the others' sum would give the hidden intercept
+    as_listed = data.assign(centre=data["centre"].where(listed, "new"))
+    expected = result.model.predict(as_listed, interval=True)
+    pd.testing.assert_frame_equal(shared.predict(data, interval=True), expected)
+    assert len(result.shared().table("centres")) == data["centre"][listed].nunique()
+    assert "counts" not in json.loads((tmp_path / "model.json").read_bytes())["inputs"][-1]
+
+
+def test_sql_gives_the_same_risks(tmp_path):
+    model, some = fit().model, TRIAL[::30].copy()
+    some.iloc[:3, some.columns.get_loc("centre")] = 60
+    with closing(sqlite3.connect(":memory:")) as connection:
+        some.to_sql("patients", connection)
+        table = pd.read_sql(pg.export(model, tmp_path / "m.sql").read_text("utf-8"), connection)
+    assert table["risk"].tolist() == pytest.approx(model.shared().predict(some).tolist())
+
+
+def test_an_update_gives_a_new_centre_its_own_intercept():
+    model, centre = fit().model, TRIAL[:150].drop(columns="centre").assign(centre="new")
+    updated = pg.update(centre, ILL, model, method="intercept", validation=None, measures=["auc"])
+    assert updated.model.predict(centre).mean() == pytest.approx(centre["exacerbation"].mean())
+    slopes = ([own.value for own in each.parts[0].coefficients] for each in (updated.model, model))
+    assert next(slopes) == pytest.approx(next(slopes))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "words"),
+    [
+        (pg.Logistic("fev10 + random(treated)"), {}, "at least 3 centres"),
+        (pg.Logistic("random(centre) + random(treated)"), {}, "only one random"),
+        (pg.Logistic("fev10:random(centre)"), {}, "part of an interaction"),
+        (pg.Logistic("centre + random(centre)"), {}, "in another term"),
+        (pg.Logistic("fev10 + random(centre)", penalty="firth"), {}, "combined with random"),
+        (RECIPE, {"weights": "fev10"}, "cannot take sampling weights"),
+        (RECIPE, {"cluster": "day"}, "cut across"),
+    ],
+)
+def test_what_has_no_sound_method_is_refused(recipe, options, words):
+    with pytest.raises(pg.PrognosError, match=words):
+        fit(recipe, TRIAL.assign(day=np.arange(len(TRIAL)) % 40), **options)

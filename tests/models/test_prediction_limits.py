@@ -1,0 +1,83 @@
+"""The interval of a prediction away from the horizon, with two causes, and under a penalty."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from r_answers import cases, near, rows
+
+import prognos as pg
+
+GBSG, MGUS = pg.datasets.gbsg(), pg.datasets.mgus2()
+
+
+def model_of(data, outcome, recipe, **options):
+    return pg.develop(data, outcome, recipe, validation=None, measures=["auc"], **options).model
+
+
+def by(horizon):
+    return pg.TimeToEvent("years", "status", horizon, follow_up="all")
+
+
+def test_a_cox_risk_has_the_limits_of_survfit_at_any_time():
+    case = cases("flexible")["cox_risk_interval"]
+    data, recipe = rows(case), pg.Cox(case["inputs"]["formula"].split("~")[1])
+    model = model_of(data, pg.TimeToEvent("time", "status", 1826, follow_up="all"), recipe)
+    for expected in case["expected"]["first10"]:
+        found = model.predict(data[:10], expected["horizon"], interval=True)
+        for column in ("risk", "lower", "upper"):
+            assert found[column].tolist() == near(case, expected[column])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "within"),
+    [
+        (pg.Weibull("nodes + age"), {}, 1e-9),
+        (pg.Cox("nodes + strata(hormone_therapy) + offset(age / 100)"), {}, 1e-9),
+        (pg.Cox("nodes + age"), {"weights": "grade_weight"}, 0.002),
+        (pg.FineGray("nodes + age"), {}, 0.002),
+    ],
+)
+def test_another_horizon_has_the_limits_of_a_model_made_for_it(recipe, options, within):
+    data = GBSG.assign(grade_weight=1 + np.arange(len(GBSG)) % 3)
+    expected = model_of(data, by(2), recipe, **options).predict(GBSG[:20], interval=True)
+    model = model_of(data, by([2, 5]), recipe, **options)
+    found = model.predict(GBSG[:20], 2, interval=True)
+    pd.testing.assert_frame_equal(found, expected, atol=within, rtol=0)
+    shared = model.shared().predict(GBSG[:20], 2, interval=True)
+    pd.testing.assert_frame_equal(shared, expected, atol=0.004, rtol=0)
+
+
+def test_a_shared_file_has_no_error_of_a_single_step():
+    model = model_of(GBSG, by(5), pg.Cox("nodes")).shared()
+    [errors] = model.parts[0].step_errors
+    assert set(errors.hazards) <= set(model.link.cumulative_hazard)
+
+
+def test_a_cause_specific_risk_has_the_spread_of_its_bootstrap():
+    outcome = pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2])
+    recipe = pg.CauseSpecificCox("age + sex")
+    result = pg.develop(MGUS, outcome, recipe, validation=None, measures=["auc"])
+    cohort = result.cohort
+    procedure = recipe.bind(recipe.parse(MGUS.columns), cohort, 0)
+    refits = procedure.refit(cohort.observed.draw(0, range(300)), range(300)).predictions
+    limits = result.model.predict(MGUS.iloc[cohort.rows], interval=True)[["lower", "upper"]]
+    lower, upper = np.log(-np.log1p(-limits)).to_numpy().T
+    ratios = (upper - lower) / 3.92 / refits.linear.std(axis=0)
+    assert np.median(ratios) == pytest.approx(1, abs=0.1)
+    with pytest.raises(pg.PrognosError, match="without weights or clusters"):
+        model_of(MGUS, outcome, recipe, weights="age").predict(MGUS[:1], interval=True)
+
+
+def test_a_penalised_interval_allows_for_the_bias_of_the_penalty():
+    outcome, terms = pg.Continuous("age"), "nodes + postmenopausal"
+    plain, ridge = (
+        model_of_age.predict(GBSG[:20], interval=True)
+        for model_of_age in (
+            pg.develop(GBSG, outcome, pg.Linear(terms, penalty=penalty), validation=None).model
+            for penalty in (None, pg.Ridge(5))
+        )
+    )
+    bias, margin = ridge["mean"] - plain["mean"], plain["upper"] - plain["mean"]
+    assert bias.abs().max() > 1
+    expected = np.hypot(margin, 1.959964 * bias)
+    assert (ridge["upper"] - ridge["mean"]).tolist() == pytest.approx(expected.tolist())
