@@ -1,12 +1,13 @@
 """Remakes docs/images/ from the manual's own examples: `python docs/make_images.py [PAGE ...]`.
 
-The picture of the report, `README`, needs Playwright and Chromium.
+The pictures for `README` need Playwright, Chromium, LibreOffice and pdftoppm.
 """
 
 import contextlib
 import io
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from prognos.cli.app import main
 
 DOCS = Path(__file__).resolve().parent
 DPI = 110
+PAGES, GAP = 6, 8  # of the paper, and the pixels between them
 # For each page and picture: the variable that holds the result there, and the figure's name.
 FIGURES = {
     "tutorial": {
@@ -58,23 +60,33 @@ def draw_page(page: str) -> None:
 
 
 def photograph_report() -> None:
-    """The opening of the demo's report, above its two calibration plots."""
+    """The opening of the demo's report."""
     from playwright.sync_api import sync_playwright
 
-    main(["demo"])
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1040, "height": 600})
         page.goto(Path("prognos-demo/report.html").resolve().as_uri())
-        page.evaluate(
-            """() => {
-                const plots = [...document.querySelectorAll('img[alt^="Calibration"]')];
-                const findings = document.getElementById("findings");
-                findings.append(...plots.map(plot => plot.parentElement));
-                document.querySelector("main").replaceChildren(findings);
-            }"""
-        )
-        save(Image.open(io.BytesIO(page.screenshot(full_page=True))), "report")
+        save(Image.open(io.BytesIO(page.locator("#findings").screenshot())), "report")
+
+
+def photograph_paper() -> None:
+    """The first pages of the demo's paper, three in a row."""
+    study = Path("prognos-demo/study.toml")
+    study.write_text(study.read_text("utf-8").replace("[report]", "[report]\nword = true"), "utf-8")
+    main(["run", str(study)])
+    profile = f"-env:UserInstallation={Path('office').resolve().as_uri()}"
+    for command in (
+        ["soffice", profile, "--headless", "--convert-to", "pdf", "prognos-demo/report.docx"],
+        ["pdftoppm", "-png", "-r", "66", "-l", str(PAGES), "report.pdf", "page"],
+    ):
+        subprocess.run(command, check=True, capture_output=True)
+    pages = [Image.open(file) for file in sorted(Path().glob("page-*.png"))]
+    width, height = (side + GAP for side in pages[0].size)
+    sheet = Image.new("RGB", (3 * width + GAP, PAGES // 3 * height + GAP), "#d0d0d0")
+    for number, page in enumerate(pages):
+        sheet.paste(page, (GAP + number % 3 * width, GAP + number // 3 * height))
+    save(sheet, "manuscript")
 
 
 def save(image: Image.Image, name: str) -> None:
@@ -90,6 +102,8 @@ if __name__ == "__main__":
     for page in sys.argv[1:] or [*FIGURES, "README"]:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             if page == "README":
+                main(["demo"])
                 photograph_report()
+                photograph_paper()
             else:
                 draw_page(page)
