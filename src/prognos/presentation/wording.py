@@ -81,7 +81,7 @@ def column_label(result: Result, column: str) -> str:
     labels = result.facts.get("labels", {})
     name, _, level = str(column).partition("=")
     if column not in labels and level and labels.get(name):
-        return f"{labels[name]}: {level}"
+        return f"{labels[name]}: {level_label(level)}"
     return str(labels.get(column) or in_labels(result, str(column)))
 
 
@@ -155,10 +155,19 @@ def in_prose(result: Result) -> Result:
     return replace(result, facts=result.facts | {"labels": distinct})
 
 
+def level_label(level: str) -> str:
+    """'south_asian' as 'south asian'."""
+    return re.sub(r"(?<=[^\W_])_(?=[^\W_])", " ", level)
+
+
 def level_names(levels: Sequence[str]) -> list[str]:
     """The levels of a column of 0 and 1 are No and Yes."""
     is_flag = set(levels) == {"0", "1"}
-    return [{"0": "No", "1": "Yes"}[level] for level in levels] if is_flag else list(levels)
+    return (
+        [{"0": "No", "1": "Yes"}[level] for level in levels]
+        if is_flag
+        else list(map(level_label, levels))
+    )
 
 
 def subgroup_name(result: Result, group: str) -> str:
@@ -170,7 +179,7 @@ def subgroup_name(result: Result, group: str) -> str:
     level = group.removeprefix(start)
     if levels <= {"0", "1"}:
         by, level = by or columns[0], {"0": "no", "1": "yes"}.get(level, level)
-    return f"{column_label(result, by)} = {level}" if by else level
+    return f"{column_label(result, by)} = {level_label(level)}" if by else level_label(level)
 
 
 def risk_band(band: str) -> str:
@@ -424,7 +433,9 @@ def term_labels(result: Result, terms: Iterable[str]) -> list[str]:
         levels = {f"{column.name}={level}": level for level in column.levels or ()}
         references = [level for term, level in levels.items() if term not in present]
         against = f" vs {references[0]}" if len(references) == 1 else ""
-        labels |= {term: f"{name}: {level}{against}" for term, level in levels.items()}
+        labels |= {
+            term: f"{name}: {level_label(level + against)}" for term, level in levels.items()
+        }
 
     def label(term: str) -> str:
         factors = [term] if term in labels else term.split(":")

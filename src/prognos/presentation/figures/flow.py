@@ -25,7 +25,7 @@ def flow_diagram(stages: Sequence[Stage]) -> Figure:
     """The stages from top to bottom. Each box is as high as its text needs."""
     boxes = [(_wrapped(stage.leaving), [stage.heading, *stage.details]) for stage in stages]
     height = sum(_height(side) + _height(main) + 2 * _GAP for side, main in boxes) - _GAP
-    width = _WIDTH if any(side for side, _ in boxes) else sum(_MAIN)
+    width = _WIDTH if any(side for side, _ in boxes) else sum(_MAIN) + 2 * _GAP
     figure, (axes,) = style.canvas(size=(width, height), left=0, right=0, bottom=0, top=0)
     axes.set_axis_off()
     axes.set(xlim=(0, width), ylim=(height, 0))

@@ -16,7 +16,7 @@ from prognos.presentation.manuscript.document import (
     within_page_limits,
 )
 
-_PHONE_CHARACTERS = 52  # in a line of a table, 390 pixels wide
+_PHONE_CHARACTERS = 50  # in a line of a table, 390 pixels wide
 _UNBROKEN = re.compile(r"\([−\d][^()]*\)\S*|[^ ]+")
 
 

@@ -92,7 +92,10 @@ def _predictors(result: Result, group: str) -> Iterator[tuple[tuple[str, str], s
         elif any(levels):
             yield (name, label), ""
             for row in rows:
-                yield (name, f"{INDENT}{row['level']}"), level_counts(row, [group])[0]
+                yield (
+                    (name, f"{INDENT}{wording.level_label(row['level'])}"),
+                    level_counts(row, [group])[0],
+                )
         else:
             yield (
                 (name, label),

@@ -251,7 +251,11 @@ def _lines(
         yield [f"{label}, n (%)", *[""] * len(groups), ""]
         for row in rows:
             crude = "Reference" if row is first else _crude(row, notes)
-            yield [f"{INDENT}{row['level']}", *level_counts(row, groups), crude]
+            yield [
+                f"{INDENT}{wording.level_label(row['level'])}",
+                *level_counts(row, groups),
+                crude,
+            ]
     else:
         unit = "day" if is_date else "unit"
         per = unit if first["per"] == 1 else f"{first['per']:,.10g} {unit}s"

@@ -45,7 +45,9 @@ def _lines(
     """By variable and heading, each cohort's cell."""
     records, levels = rows.to_dict("records"), list(dict.fromkeys(rows["level"]))
     if "" in levels:
-        return {(name, label): {row["cohort"]: _quartiles(row) for row in records}}
+        values = rows[["median", "q1", "q3"]].to_numpy(float).ravel()
+        places = max(len(f"{value:.4g}".partition(".")[2]) for value in values)
+        return {(name, label): {row["cohort"]: _quartiles(row, places) for row in records}}
 
     def shares(level: str) -> dict[str, str]:
         known = {row["cohort"]: row["share"] for row in records if row["level"] == level}
@@ -54,10 +56,13 @@ def _lines(
     if set(levels) <= {"0", "1"}:
         return {(name, label): shares("1")}
     heading = {(name, label): dict.fromkeys(cohorts, "")}
-    return heading | {(name, f"\u2003{level}"): shares(level) for level in levels}
+    return heading | {
+        (name, f"\u2003{wording.level_label(level)}"): shares(level) for level in levels
+    }
 
 
-def _quartiles(row: Mapping[Any, Any]) -> str:
+def _quartiles(row: Mapping[Any, Any], places: int) -> str:
     if pd.isna(row["median"]):
         return wording.BLANK
-    return "{:.4g} ({:.4g} to {:.4g})".format(row["median"], row["q1"], row["q3"])
+    median, q1, q3 = (wording.number(row[part], places) for part in ("median", "q1", "q3"))
+    return f"{median} ({q1} to {q3})"

@@ -41,8 +41,8 @@ _HEADINGS = {
 }
 _MOST_NAMED, _MOST_COEFFICIENTS = 12, 30  # in a sentence, and in a table of the paper
 _EQUATION = (
-    "In its equation, LP is the linear predictor, log is the natural logarithm, and a condition "
-    "counts 1 if it holds and 0 if not:"
+    "In the whole equation, LP is the linear predictor, log is the natural logarithm, and a "
+    "condition counts 1 if it holds and 0 if not:"
 )
 _INTERACTIONS = (
     "A term that is also in an interaction (×) has this effect only where the other term is 0, "
