@@ -26,6 +26,16 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def git_url(tmp_path_factory):
+    """Of a new repository: from a shallow checkout, pip's partial clone fetches without end."""
+    folder = tmp_path_factory.mktemp("repository")
+    git = ["git", "-c", "user.name=Tests", "-c", "user.email=tests@example.invalid"]
+    for step in (["init"], ["--work-tree", ROOT, "add", "--all"], ["commit", "--message", "All"]):
+        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.fixture(scope="module")
 def site(tmp_path_factory, wheel):
     folder = tmp_path_factory.mktemp("installed")
     install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target"]
@@ -59,12 +69,12 @@ def test_the_demo_runs_where_no_cache_can_be_written(site, tmp_path):
     assert set(site.rglob("*")) == before
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
 @pytest.mark.parametrize("installer", ["pip", "pipx", "uv"])
 def test_the_demo_runs_after_each_installer(installer, source, request, tmp_path):
     """With all that it depends on, and on the Python that PROGNOS_PYTHON names, or else this."""
     python = os.environ.get("PROGNOS_PYTHON", sys.executable)
-    package = request.getfixturevalue("wheel") if source == "wheel" else f"git+{ROOT.as_uri()}"
+    package = request.getfixturevalue(source)
     commands = {
         "pip": [[python, "-m", "venv", tmp_path], [tmp_path / "bin/pip", "install", package]],
         "pipx": [[sys.executable, "-m", "pipx", "install", "--python", python, package]],
