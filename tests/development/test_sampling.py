@@ -155,6 +155,9 @@ def test_a_forest_beats_regression_on_pbcseq_only_by_remembering_patients():
     ("name", "rows_each", "is_refused"),
     [
         *((name, 3, True) for name in ("id", "PatientID", "subject", "nhs_number", "study_id")),
+        *((name, 2, True) for name in ("patnr", "NHSNumber", "f.eid", "subjno", "idno", "SEQN")),
+        *((name, 2, True) for name in ("member_id", "patient_nbr", "medical_record_number")),
+        ("code", 2, False),
         ("usubjid", 100, True),
         *((name, 20, False) for name in ("centre_id", "hospital_code", "studyid", "site")),
         *((name, 3, False) for name in ("pt", "cost", "patient_age", "hospital")),
@@ -168,6 +171,20 @@ def test_which_columns_are_a_patients_id(name, rows_each, is_refused):
             pg.validate(data, Y, "risk", **QUICK)
     else:
         assert pg.validate(data, Y, "risk", **QUICK).facts["patients"] == 600
+
+
+def test_a_repeated_id_in_the_index_is_refused():
+    data = patients().assign(patient_id=np.arange(600) // 2).set_index("patient_id")
+    with refused("reset_index.*cluster='patient_id'"):
+        pg.validate(data, Y, "risk", **QUICK)
+
+
+@pytest.mark.parametrize("option", ["weights", "cluster"])
+def test_an_analysis_without_a_design_refuses_one_by_name(option):
+    with refused(f"reduce_predictors does not take {option}"):
+        pg.reduce_predictors(patients(), "x + time", **{option: "w"})
+    with refused(f"reliability does not take {option}"):
+        pg.reliability(patients(), ["x", "time"], **{option: "w"})
 
 
 def changed(column, value):
@@ -310,3 +327,35 @@ def test_flags(tmp_path, capsys):
         assert main([*words, *flags.split()]) == 0
         errors.add(json.loads(capsys.readouterr().out)[0]["se"])
     assert len(errors) == 3
+
+
+@pytest.mark.parametrize(
+    ("id", "cluster"), [("patient_id", "patient_id"), ("patient_id", "centre"), ("who", "who")]
+)
+def test_one_patients_many_rows_are_no_group_to_share(id, cluster, tmp_path):
+    data = patients(150).drop(columns="family").assign(**{id: np.arange(150)})
+    data = data.assign(centre=data[id] % 6, disease=np.where(data[id] % 2, "common", "usual"))
+    data.loc[0, ["disease", "x"]] = "Erdheim", 4.321
+    data = data.loc[data.index.repeat(6)].reset_index(drop=True)
+    data.loc[:5, "y"] = [0, 1] * 3
+    recipe = pg.Logistic("x + disease")
+    result = pg.develop(data, Y, recipe, cluster=cluster, validation=None, resamples=0)
+    result.model.save(tmp_path / "exact.json", min_cell=1)
+    model = pg.load_model(tmp_path / "exact.json")
+    check = pg.validate(data, Y, model, cluster=cluster, by="disease", resamples=0)
+    for shared in (model, result, check):
+        shared.save(tmp_path / "shared.json")
+        assert "Erdheim" not in (tmp_path / "shared.json").read_text()
+    assert model.shared().input("x").high < 4
+
+
+def test_rows_of_different_patients_in_a_centre_are_shared_as_usual():
+    data = patients().drop(columns="family").assign(centre=np.arange(600) % 20)
+    result = pg.validate(data, Y, "risk", cluster="centre", **QUICK)
+    assert result.shared().facts["shared_for"] == [5, 1]
+
+
+def test_a_weight_that_outweighs_all_others_gets_a_caution():
+    for data, is_cautioned in ((patients(), False), (changed("w", 5000), True)):
+        notes = pg.validate(data, Y, "risk", weights="w", **QUICK).notes
+        assert any("so unequal" in note for note in notes) == is_cautioned

@@ -9,6 +9,7 @@ import pytest
 from r_answers import cases, rows
 
 import prognos as pg
+from prognos.presentation.figures.nomogram import nomogram
 
 GBSG, FORMULA = pg.datasets.gbsg(), "age + log(nodes)"
 SEVERAL = pg.TimeToEvent("years", "status", [1, 3, 5], censoring="independent")
@@ -154,3 +155,35 @@ def test_a_score_is_ranked_at_each_horizon_and_has_a_curve_for_each_band():
     assert result["harrell_c", 1] == alone["harrell_c"]
     curves = result.shared().table("risk_group_curves")
     assert curves["stratum"].unique().tolist() == ["<4", "4 to 9", "≥10"]
+
+
+def test_an_analysis_with_room_for_one_horizon_says_which_it_took():
+    data, model = pg.datasets.gbsg(), developed().model
+    check = pg.validate(data, SEVERAL, model, **BRIEF)
+    other = pg.validate(data[:400], SEVERAL, model, **BRIEF)
+    rules = pg.compare_missing(data, SEVERAL, model, ["complete_cases"], **BRIEF)
+    for result in (
+        pg.points(model),
+        rules,
+        pg.site_summary(check),
+        pg.pool({"a": check, "b": other}),
+    ):
+        assert any("1, 3, 5, this is for 5 only" in note for note in result.notes)
+    assert not any("by each of" in sentence for sentence in rules.methods)
+    assert not any("only" in note for note in pg.points(model, horizon=3).notes)
+
+
+def test_a_nomogram_has_a_scale_of_risk_for_each_horizon():
+    def texts(**options):
+        [axes] = nomogram(developed().model, **options).axes
+        return [(text.get_text(), round(text.get_position()[0], 9)) for text in axes.texts]
+
+    together = set(texts())
+    assert all(set(texts(horizon=horizon)) < together for horizon in (1, 3, 5))
+
+
+def test_the_methods_of_cohorts_give_their_delayed_entry():
+    data = MGUS.assign(exit=MGUS.age + MGUS.years, died=MGUS.status > 0, risk=MGUS.age / 100)
+    outcome = pg.TimeToEvent("exit", "died", 80, entry="age", event_free_at=70)
+    result = pg.validate_cohorts(data, outcome, "risk", cohort="sex", measures="auc")
+    assert any("entry (age)" in text and "event-free at 70" in text for text in result.methods)

@@ -50,6 +50,17 @@ def test_the_model_matches_r_at_each_landmark():
         assert result.model.predict(patients).tolist() == near(MODEL, own["risk_first10"])
 
 
+def test_a_shared_file_needs_the_rows_of_five_patients():
+    result = pg.develop(stack(), OUTCOME, pg.Cox(TERMS), validation=None, **BRIEF)
+    cohorts = pg.validate_cohorts(
+        stack().assign(half=stack()["id"] % 2), OUTCOME, result.model, cohort="half", **BRIEF
+    )
+    rows_of_four = 4 * len(TIMES)
+    assert result.model.shared().provenance.shared_for == (rows_of_four + 1, 1)
+    for own in (result, cohorts):
+        assert own.shared().shared().facts["shared_for"] == [rows_of_four + 1, 1]
+
+
 def test_nothing_after_a_landmark_reaches_it():
     visits = rows(STACK)
     changed = visits.assign(albumin=visits["albumin"].mask(visits["day"] > 365, 99))

@@ -28,7 +28,7 @@ from prognos.cohorts.within import (
 from prognos.data.cohort import combined, digest_of_rows
 from prognos.data.columns import labels_of
 from prognos.data.observed import Censoring
-from prognos.data.outcomes import Outcome
+from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures.catalogue import MEASURES
 from prognos.missing.completion import ChainedEquations, Rule, rule_of
@@ -77,7 +77,15 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     results = [findings.results[c.name] for c in candidates for findings in found.values()]
     result = combine(results, call.interval)
     result.methods[:0] = [*sample.methods({}), *_methods(options, found, rule, list(together))]
+    if isinstance(outcome := candidates[0].outcome, TimeToEvent) and outcome.entry:
+        result.methods.append(
+            f"Patients were at risk only after their entry ({outcome.entry}). In each cohort they "
+            f"stood for those event-free at {outcome.event_free_at:g} (Geskus 2011)."
+        )
     result.facts |= sample.facts
+    if isinstance(sample.cluster, str):
+        repeats = (site.design.get("rows_of_patient", [1]) for site in sites)
+        result.facts["rows_each"] = int(max(map(max, repeats)))
     differences = {name: findings.differences for name, findings in found.items()}
     add_comparisons(result, results, call.interval, differences)
     _add_participants(result, sites, found, rule)

@@ -31,11 +31,11 @@ class NomogramScale:
 
 @dataclass(frozen=True)
 class Nomogram:
-    """The longest item spans 100 points. `risks` are those of the rising `totals`."""
+    """The longest item spans 100 points. `linear` is the predictor at the rising `totals`."""
 
     scales: list[NomogramScale]
     totals: Floats
-    risks: Floats
+    linear: Floats
 
 
 def nomogram_of(model: Equation, ranges: Any = None, flags: Any = None) -> Nomogram:
@@ -61,7 +61,7 @@ def nomogram_of(model: Equation, ranges: Any = None, flags: Any = None) -> Nomog
     check_limit(len(scales), _MOST_SCALES, "The nomogram", "scales", "Export a calculator.")
     totals = np.linspace(0, sum(spans) / unit, 10 * _GRID)
     linear = model.parts[0].intercept + model.link.direction * (sum(lows) + unit * totals)
-    return Nomogram(scales, totals, model.risk_at(linear))
+    return Nomogram(scales, totals, linear)
 
 
 def _scales(item: ChartItem) -> Iterator[NomogramScale]:

@@ -13,12 +13,13 @@ from prognos.data.outcomes import Binary, Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, bad_column, bad_option
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.options.shared import Sampling
-from prognos.preparation.identifiers import id_keys
+from prognos.preparation.identifiers import id_keys, rows_of_patient
 from prognos.results.facts import Facts
 from prognos.results.result import Result, part
 
 FEWEST_CLUSTERS = 5
 _ENOUGH_CLUSTERS = 20
+_LEAST_EFFECTIVE_SHARE = 0.05  # of the patients, that their weights may be worth
 _FEWEST_IN_SUBCOHORT = 2  # without the event, for their variance
 _BELONGS_TO = {
     "event_rate": "case_control",
@@ -139,6 +140,7 @@ class Sample:
             design["weights"] = _weights(frame, self.weights)
         if isinstance(self.cluster, str):
             design["clusters"] = cluster_numbers(frame, self.cluster)
+            design["rows_of_patient"] = rows_of_patient(frame, design["clusters"])
         if self.subcohort and self.cohort_size and outcome:
             design |= _case_cohort(_status(frame, outcome), self.cohort_size, self.subcohort)
         return design
@@ -171,8 +173,15 @@ class Sample:
                 "Figures are weighted to the population. Counts of patients and events are those "
                 "of the sample."
             )
+            if effective < _LEAST_EFFECTIVE_SHARE * observed.size and self.weights:
+                report.notes.append(
+                    f"The weights in {self.weights} are so unequal that a few patients decide the "
+                    "figures, and intervals may be too narrow. Check the largest weights."
+                )
         if isinstance(self.cluster, str):
             report.facts["clusters"] = observed.units
+            if observed.rows_each > 1:
+                report.facts["rows_each"] = observed.rows_each
             if observed.clusters is not None and observed.units < _ENOUGH_CLUSTERS:
                 report.notes.append(
                     f"With only {observed.units} clusters, standard errors are themselves "

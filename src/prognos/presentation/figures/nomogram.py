@@ -10,6 +10,8 @@ import numpy as np
 from prognos.bedside.scales import Nomogram, NomogramScale, nomogram_of
 from prognos.expressions.tree import number_text
 from prognos.models.equation import Equation
+from prognos.models.prediction import earlier_risks
+from prognos.models.stratified import Stratified
 from prognos.numerics.arrays import Floats
 from prognos.presentation.blocks import Chart
 from prognos.presentation.figures import style
@@ -74,14 +76,19 @@ def nomogram(
     model: Equation, horizon: float | None = None, ranges: Any = None, flags: Any = None
 ) -> Figure:
     """Read each predictor's points off the top scale, add them up, and read off the risk."""
+    # Points for strata hold at one horizon only.
+    is_for_each = horizon is None and not isinstance(model.link, Stratified)
+    earlier = [model.at(time) for time in earlier_risks(model).values() if is_for_each]
     model = model.at(horizon).with_one_baseline()
     found = nomogram_of(model, ranges, flags)
     lines = [_ruler("Points", 100.0, 10)]
     lines += [_scale_line(*pair) for pair in zip(found.scales, [None, *found.scales], strict=False)]
-    lines += [_ruler("Total points", found.totals[-1], 12), _outcome_line(model, found)]
+    total = len(lines)
+    lines.append(_ruler("Total points", found.totals[-1], 12))
+    lines += [_outcome_line(by_then, found) for by_then in (*earlier, model)]
     depths, depth = [], 0.45 if model.name else 0.1
     for place, line in enumerate(lines):
-        depth += line.room(0) + (0.2 if place == len(lines) - 2 else 0.0)
+        depth += line.room(0) + (0.2 if place == total else 0.0)
         depths.append(depth)
         depth += line.room(1) + 0.1
     size = (_TITLES + _LENGTH + 2 * _MARGIN + 0.15, depth)
@@ -92,9 +99,10 @@ def nomogram(
         heading = style.shortened(title(model), 65)
         _write(axes, -_TITLES - _MARGIN, 0.22, heading, fontsize=11, fontweight="bold")
     guides = np.linspace(0, _LENGTH, 11)
-    axes.vlines(guides, depths[0], depths[-3] + lines[-3].room(1), color="#EEEEEE", linewidth=0.6)
+    bottom = depths[total - 1] + lines[total - 1].room(1)
+    axes.vlines(guides, depths[0], bottom, color="#EEEEEE", linewidth=0.6)
     for place, (line, y) in enumerate(zip(lines, depths, strict=True)):
-        _draw(axes, line, y, style.BLUE if 0 < place < len(lines) - 2 else style.INK)
+        _draw(axes, line, y, style.BLUE if 0 < place < total else style.INK)
     return figure
 
 
@@ -175,7 +183,7 @@ def _number(value: float) -> str:
 
 
 def _outcome_line(model: Equation, found: Nomogram) -> _Line:
-    risks, places = found.risks, found.totals * _LENGTH / found.totals[-1]
+    risks, places = model.risk_at(found.linear), found.totals * _LENGTH / found.totals[-1]
     line = _Line(style.shortened(result_label(model), 27, 2), "", 0, _LENGTH)
     if model.kind == "continuous":
         _mark_numbers(line, risks, places, is_whole=False)
