@@ -9,7 +9,7 @@ import pandas as pd
 
 import prognos as pg
 from simulations import awkward_studies as awkward
-from simulations import classes, designs, fitted_models, fixed_models, flexible
+from simulations import classes, designs, fitted_models, fixed_models, flexible, learners
 from simulations.awkward_populations import AwkwardPopulation, Series
 from simulations.populations import POPULATIONS
 from simulations.table import KINDS, Finding
@@ -77,6 +77,14 @@ AWKWARD = {
     "ridge": _awkward(_develop(recipe=awkward.ridge), _WEAK, _USUAL, 250, 200),
     "lasso": _awkward(_develop(recipe=awkward.lasso), _WEAK, _USUAL, 250, 200),
     "forest": _awkward(_bootstrapped_forest, _NOISE, _BINARY, 200, 100),
+    "recalibrated": _awkward(
+        _develop(recipe=learners.recalibrated, validation=pg.CrossValidation(5, 1)),
+        AwkwardPopulation(),
+        _RISKS,
+        800,
+        150,
+    ),
+    "importance": _awkward(learners.importance, AwkwardPopulation(), _RISKS, 500, 100),
     "folds": _awkward(_develop(validation=_FOLDS), replace(_WEAK, signal=1), KINDS, 500, 400),
     "small-centres": _awkward(awkward.centres, _SMALL_CENTRES, _RISKS, 2400, 100),
     "unlike-centres": _awkward(

@@ -6,6 +6,7 @@ from .analyses.compare_missing import compare_missing
 from .analyses.develop import develop
 from .analyses.impute import impute
 from .analyses.inspection.run import inspect
+from .analyses.recipe_estimators import RecipeClassifier, RecipeRegressor
 from .analyses.reduction import reduce_predictors
 from .analyses.reliability import reliability
 from .analyses.update import update
@@ -24,6 +25,7 @@ from .missing.rules import AssumeNormal, Impute
 from .models.catalogue import list_models
 from .models.equation import Equation
 from .models.file import load_model
+from .models.outside import OutsideModel
 from .performance.predictions import Score
 from .preparation.join import Join
 from .preparation.landmarks import landmarks
@@ -70,8 +72,11 @@ __all__ = [
     "Multinomial",
     "Nominal",
     "Ordinal",
+    "OutsideModel",
     "PrognosError",
     "ProportionalOdds",
+    "RecipeClassifier",
+    "RecipeRegressor",
     "Result",
     "Ridge",
     "RoystonParmar",

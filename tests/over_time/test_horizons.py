@@ -81,7 +81,7 @@ def test_comparisons_and_cohorts_by_horizon_are_those_of_that_horizon_alone():
 def test_what_holds_for_one_horizon_only_is_refused():
     with pytest.raises(pg.PrognosError, match=r"write 'risk_\{horizon\}'"):
         pg.validate(GBSG.assign(risk=0.2), SEVERAL, "risk")
-    with pytest.raises(pg.PrognosError, match="A tree or a learner"):
+    with pytest.raises(pg.PrognosError, match="A tree predicts"):
         pg.develop(GBSG, SEVERAL, pg.Tree("age"))
     with pytest.raises(pg.PrognosError, match="no horizon '2'"):
         developed()["auc", 2]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from prognos.analyses.develop import fit_and_validate
 from prognos.analyses.over_time import at_each_time
+from prognos.analyses.update_predictions import update_predictions
 from prognos.analyses.without_risks import check_has_event_rate
 from prognos.data.cohort import Cohort
 from prognos.data.columns import read_columns
@@ -19,6 +20,7 @@ from prognos.missing.completion import MissingIndicators, ModelsOwn, complete, r
 from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes
 from prognos.models.links import Logit
+from prognos.models.prediction import Model
 from prognos.options.declaration import verb
 from prognos.options.models import Update
 from prognos.performance import predictions
@@ -40,6 +42,17 @@ _NO_SLOPE_YET = 2.0**-30
 def update(call: Update) -> Result:
     check_has_event_rate(call, "an update")
     frame, [model] = predictions.fixed_models(call.data, [call.model], call.outcome, call.percent)
+    if isinstance(model, Model) and not isinstance(model, Equation):
+        return update_predictions(call, frame, model, _update_column)
+    return _update(call, frame, model)
+
+
+def _update_column(call: Update) -> Result:
+    frame, [column] = predictions.fixed_models(call.data, [call.model], call.outcome)
+    return _update(call, frame, column)
+
+
+def _update(call: Update, frame: pd.DataFrame, model: predictions.FixedModel) -> Result:
     parent = _as_equation(model, call)
     method = call.method or ("recalibrate" if call.add is None else "extend")
     recipe = Updating(parent, method, call.add, call.shrink, call.alpha)
@@ -79,9 +92,8 @@ def _as_equation(model: predictions.FixedModel, call: Update) -> Equation:
     if isinstance(model, Equation):
         model = as_one_sum(model, call.outcome, call.method)
     if not isinstance(model, Equation) or len(model.parts) > 1:
-        what = "cause-specific model" if isinstance(model, Equation) else "learner"
         raise PrognosError(
-            f"A {what} has no single linear predictor to update.",
+            "A cause-specific model has no single linear predictor to update.",
             remedy="Add its risks to the data with predict, and update that column.",
             option="model",
         )

@@ -48,7 +48,9 @@ from prognos.results.tables import stacked
 @at_each_time
 def validate_cohorts(call: ValidateCohorts) -> Result:
     rule, subgroup = rule_of(call.missing).within_cohorts(call.cohort), call.subgroup
-    candidates = candidates_of(call.models, call.outcome, call.outcomes, call.percent)
+    candidates = candidates_of(
+        call.models, call.outcome, call.outcomes, call.percent, _first_table(call)
+    )
     options = _options_of(candidates, call)
     outcomes = dict.fromkeys(candidate.outcome for candidate in candidates)
     dates = [own for outcome in outcomes if (own := getattr(outcome, "dates", None))]
@@ -105,6 +107,11 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
     result.facts["outcome_kind"] = call.outcome.kind
     result.facts["checksum"] = combined({site.name: digest_of_rows(site.columns) for site in sites})
     return merged(merged(result, report_shared_censoring(censoring)), probast)
+
+
+def _first_table(call: ValidateCohorts) -> pd.DataFrame:
+    tables = call.data.values() if isinstance(call.data, Mapping) else [call.data]
+    return next((table for table in tables if isinstance(table, pd.DataFrame)), pd.DataFrame())
 
 
 def _sample(call: ValidateCohorts, outcomes: Sequence[Outcome]) -> Sample:

@@ -59,6 +59,7 @@ _CHOICES = {
     "fine_gray": "Fine-Gray",
     "impute": "Multiple imputation",
     "indicator": "Missing indicator",
+    "native": "Leave them to the learner",
     "refuse": "Stop and tell me",
     "xlsx": "Excel workbook",
     ".": "Point (1.5)",

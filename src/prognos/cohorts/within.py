@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from prognos.cohorts import cohort_result
 from prognos.cohorts.comparisons import ModelPair, Ranked, differences, pooled_differences
@@ -29,6 +30,8 @@ from prognos.missing.report import MissingDataReport, report_missing_values
 from prognos.missing.required_values import RequiredValues
 from prognos.models.equation import Equation
 from prognos.models.inputs import check_codes, check_levels, check_possible, conformed
+from prognos.models.libraries import fitted_elsewhere
+from prognos.models.outside import as_our_model
 from prognos.numerics.arrays import Flags
 from prognos.parallel.workers import Progress
 from prognos.performance.censoring import censored_by_risk
@@ -61,9 +64,12 @@ class Candidate:
 
 
 def candidates_of(
-    models: Sequence[Any], outcome: Outcome, outcomes: Any, percent: bool
+    models: Sequence[Any], outcome: Outcome, outcomes: Any, percent: bool, table: pd.DataFrame
 ) -> list[Candidate]:
-    """`models` holds models, columns of risks, and lists or {name: model} dicts of them."""
+    """`models` holds models, columns of risks, and lists or {name: model} dicts of them.
+
+    `table` shows a model that was fitted elsewhere how the cohorts code their columns.
+    """
     check_outcome(outcome)
     named: dict[str, Any] = {}
     for given, model in (pair for entry in models for pair in _with_names(entry)):
@@ -77,13 +83,15 @@ def candidates_of(
     for name in outcomes:
         check_choice("The model named in outcomes", name, named)
     return [
-        _candidate(name, model, outcomes.get(name, outcome), percent)
+        _candidate(name, model, outcomes.get(name, outcome), percent, table)
         for name, model in named.items()
     ]
 
 
 def _name_of(model: Any) -> str:
     """What a model or a column of risks calls itself; may be empty."""
+    if reader := fitted_elsewhere(model):
+        return reader(model).name
     model = getattr(model, "model", None) or model
     return model if isinstance(model, str) else str(getattr(model, "name", "") or "")
 
@@ -127,10 +135,13 @@ def _with_names(given: Any) -> list[tuple[str, Any]]:
     return [(_name_of(model), model) for model in models]
 
 
-def _candidate(name: str, model: Any, outcome: Outcome, percent: bool) -> Candidate:
+def _candidate(
+    name: str, model: Any, outcome: Outcome, percent: bool, table: pd.DataFrame
+) -> Candidate:
     if hasattr(model, "dtype") or isinstance(model, list | tuple | float | int):
         raise PrognosError("Put predicted risks in the data as a column, and give its name.")
     try:
+        model = as_our_model(model, table, outcome)
         [fixed] = fixed_models({}, [model], outcome, percent and isinstance(model, str))[1]
         if isinstance(fixed, Equation):
             fixed.time_for(getattr(outcome, "horizon", None))

@@ -125,10 +125,16 @@ def check_names(frame: pd.DataFrame, names: Iterable[str]) -> None:
                 remedy=f"Say which you mean: {listed(map(repr, alike))}.",
                 column=absent[0],
             )
+        remedy = f"The columns are: {listed(frame.columns, 30)}."
+        if stem := _category_named_in(absent[0], frame):
+            remedy = (
+                "If that is R's name for a level, as in a table of coefficients, list the levels "
+                f"of '{stem}' in the model's inputs. {remedy}"
+            )
         raise PrognosError(
             f"The data have no column {listed(map(repr, absent))}."
             f"{suggestion(absent[0], frame.columns)}",
-            remedy=f"The columns are: {listed(frame.columns, 30)}.",
+            remedy=remedy,
             column=absent[0],
         )
     if twice := sorted(set(frame.columns[frame.columns.duplicated()]).intersection(names)):
@@ -137,6 +143,15 @@ def check_names(frame: pd.DataFrame, names: Iterable[str]) -> None:
             remedy="Give each its own name.",
             column=twice[0],
         )
+
+
+def _category_named_in(name: str, frame: pd.DataFrame) -> str:
+    """'stage' for 'stageII', if that column has such a value; otherwise ''."""
+    for stem, values in frame.items():
+        level = str(name).removeprefix(str(stem))
+        if level != name and level in map(level_name, values.head(1000)):
+            return str(stem)
+    return ""
 
 
 def is_missing(column: Column) -> Flags:

@@ -26,7 +26,7 @@ from prognos.performance.predictions import predictions_of
 from prognos.preparation.sample import SIMPLE_SAMPLE, Sample
 from prognos.recipes.case_control import InPopulation
 from prognos.recipes.families.logistic import Logistic
-from prognos.recipes.flexible.weighted_fits import WeightedProcedure
+from prognos.recipes.flexible.weighted_fits import WeightedProcedure, without_gaps
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe
 from prognos.recipes.regression.fixed_terms import check_known_in_all
 from prognos.recipes.regression.recipe import Regression
@@ -58,7 +58,7 @@ class FittedRecipe:
     def censoring_candidates(self, cohort: Cohort) -> Floats:
         """A tree or learner brings its predictors in place of its risks, as it did to its fit."""
         if self.flexible:
-            return self.flexible.matrix_of(cohort.columns)
+            return without_gaps(self.flexible.matrix_of(cohort.columns))
         return predictions_of(self.final.summary.model, cohort).linear.T
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.errors import listed
+from prognos.internal_validation.explanation import Explainer, Explanation
 from prognos.measures.class_predictions import from_linear
 from prognos.measures.over_follow_up import STEPS_IN_RESAMPLES
 from prognos.measures.predictions import Predictions, between_times
@@ -37,6 +38,7 @@ class ResampleCounts:
     forms: Counter[tuple[str, str]] = field(default_factory=Counter)
     fit_problems: Counter[FitProblem] = field(default_factory=Counter)
     fits_with_problems: int = 0
+    explanations: list[Explanation] = field(default_factory=list)  # of a learner's folds
 
     @classmethod
     def of(cls, refits: Sequence[Refits]) -> "ResampleCounts":
@@ -60,6 +62,7 @@ class ResampleCounts:
         self.fits_with_problems += other.fits_with_problems
         self.included.update(other.included)
         self.forms.update(other.forms)
+        self.explanations += other.explanations
         self.fit_problems.update(other.fit_problems)
 
     def choice_tables(self, final: Result) -> dict[str, pd.DataFrame]:
@@ -142,6 +145,7 @@ class Repeater:
     progress: Progress | bool | None = None
     held_out_unit: str = "fold"  # as a refusal names it
     keeps_curves: bool = False  # whether held-out patients get risks by earlier times too
+    explainer: Explainer | None = None  # of the first recipe, in the first division into folds
 
     def __getstate__(self) -> dict[str, Any]:
         # The user's function is called in this process only, and may hold what cannot be pickled.
@@ -290,4 +294,7 @@ def _held_out(
         by_time = [*map(own.at, repeater.earlier_times if own.curve else ()), own]
         linears.append(np.array([then.every_linear.sum(axis=-2, where=held) for then in by_time]))
     limiting = [own.limiting for own in predictions]
-    return Batch(ResampleCounts.of(refits), [], test, linears, limiting)
+    frequencies = ResampleCounts.of(refits)
+    if repeater.explainer and not repeat:
+        frequencies.explanations = list(map(repeater.explainer.explain, refits[0].opaque, numbers))
+    return Batch(frequencies, [], test, linears, limiting)

@@ -13,8 +13,8 @@ from prognos.internal_validation.prepared_data import FittedRecipe, PreparedData
 from prognos.internal_validation.schemes import Bootstrap, Scheme, columns_of
 from prognos.measures.predictions import Predictions
 from prognos.numerics.arrays import Floats, Ints
+from prognos.recipes.flexible.tree import Tree
 from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
-from prognos.recipes.regression.recipe import Regression
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,11 @@ def rescored(
 
 
 def check_horizons_suit(recipes: Sequence[Recipe], outcome: Outcome) -> None:
-    """Refuse several horizons for a recipe that learns who had the event by one."""
+    """Refuse several horizons for a tree, whose equation holds one risk in each leaf."""
     has_several = isinstance(outcome, TimeToEvent) and outcome.earlier_horizons
-    if has_several and any(own.is_flexible and not isinstance(own, Regression) for own in recipes):
+    if has_several and any(isinstance(own, Tree) for own in recipes):
         raise PrognosError(
-            "A tree or a learner predicts the risk by one horizon, and the outcome has several.",
-            remedy="Develop one for each horizon, or use a regression.",
+            "A tree predicts the risk by one horizon, and the outcome has several.",
+            remedy="Develop one for each horizon, or use a regression or a learner.",
             option="horizon",
         )

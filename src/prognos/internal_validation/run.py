@@ -16,11 +16,13 @@ from prognos.internal_validation.corrections import (
     Validated,
 )
 from prognos.internal_validation.cross_validation import cross_validate
+from prognos.internal_validation.explanation import MOST_EXPLAINED, Explainer
 from prognos.internal_validation.leave_cohort_out import leave_cohorts_out
 from prognos.internal_validation.prepared_data import Evaluator
 from prognos.internal_validation.refits import Repeater, ResampleCounts
 from prognos.internal_validation.schemes import Bootstrap, CrossValidation, LeaveCohortOut, Split
 from prognos.measures.scored import Scored
+from prognos.models.learned import LearnedModel
 from prognos.numerics.arrays import Flags, Floats
 from prognos.numerics.draws import Purpose, stream
 from prognos.performance.options import Options
@@ -42,7 +44,8 @@ def validate_internally(
 ) -> Validated:
     """What each recipe's `apparent` estimates and curves will be in new patients.
 
-    `evaluator` is what gave them. `instability` asks a bootstrap for that of the first recipe.
+    `evaluator` is what gave them. `instability` asks a bootstrap for that of the first recipe,
+    and has a learner explained.
     """
     scheme, cohort = choice.data.scheme, choice.data.cohort
     finals = [recipe.final for recipe in choice.recipes]
@@ -54,13 +57,19 @@ def validate_internally(
     settings = options.settings(Scored(cohort.observed, finals[0].predictions))
     procedures = [recipe.procedure for recipe in choice.recipes]
     repeater = Repeater(procedures, cohort, settings, options.seed, options.jobs, options.progress)
-    if any(name.endswith("integrated_brier") for result in apparent for name in result):
+    over_time = (own[name] for own in apparent for name in own if name.endswith("integrated_brier"))
+    if any(estimate.value is not None for estimate in over_time):
         repeater = replace(repeater, keeps_curves=True)
+    model = finals[0].summary.model
+    if instability and isinstance(model, LearnedModel) and len(model.inputs) <= MOST_EXPLAINED:
+        repeater = replace(repeater, explainer=Explainer.of(model.inputs, cohort, options.seed))
     if isinstance(scheme, Bootstrap):
         validated = correct_by_bootstrap(repeater, scheme, finals, apparent, options, instability)
     else:
         validated = _hold_out(repeater, scheme, finals, apparent, evaluator, options)
     report = merged(validated.report, choice.report)
+    if repeater.explainer and (explanations := validated.frequencies.explanations):
+        report = merged(report, repeater.explainer.report(explanations, cohort))
     if instability and choice.for_instability:
         bootstrap, recipe = choice.for_instability
         repeater = replace(repeater, procedures=[recipe.procedure])

@@ -294,6 +294,31 @@ class MissingIndicators(SimpleRule):
         return ToFit(extended, filled, None, _flags(formula, completed), indicators, cohort)
 
 
+class Native(Rule):
+    """Missing predictors are passed on to a learner that has its own way with them."""
+
+    name = "native"
+
+    def apply(self, data: Incomplete) -> CompletedData:
+        columns = read_columns(data.frame, data.required.names)
+        others = [own for own in data.sources if not getattr(own, "accepts_missing", False)]
+        if left := RequiredValues(data.outcomes, [*others, *data.also]).missing_values(columns):
+            raise _unfilled(
+                left,
+                "Only predictors can be left to a model, and only to a learner that met them "
+                "missing in its development or to a model fitted elsewhere. Fill them in",
+            )
+        incomplete = RequiredValues([], data.predictors.names).missing_values(columns)
+        report = report_missing_values(self.name, columns, incomplete)
+        if incomplete:
+            report.methods.append("Missing predictors were left to the learner's own handling.")
+            report.notes.append(
+                "Missing predictors were left to the learner, which can learn from their absence. "
+                "The figures hold only where values go missing as they did here."
+            )
+        return data.completed(columns, report)
+
+
 class Imputation(Rule):
     """Multiple imputation, however the imputations come about."""
 
@@ -433,7 +458,7 @@ class ImputedBeforehand(Imputation):
         )
 
 
-_NAMED = (Refusal(), CompleteCases(), MissingIndicators(), Mean(), ModelsOwn())
+_NAMED = (Refusal(), CompleteCases(), MissingIndicators(), Mean(), ModelsOwn(), Native())
 
 
 def rule_of(missing: Missing) -> Rule:

@@ -1,24 +1,31 @@
-"""A fitted scikit-learn estimator as a model. It predicts and validates, but has no file."""
+"""A fitted learner as a model. It predicts and validates, but has no file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from prognos.data.cohort import Cohort
 from prognos.data.columns import Columns
 from prognos.data.observed import Kind
-from prognos.errors import PrognosError
-from prognos.expressions.basis import design_matrix
+from prognos.errors import PrognosError, listed
 from prognos.expressions.evaluate import missing_values
 from prognos.expressions.formula import Formula
-from prognos.expressions.shapes import DesignColumn
 from prognos.expressions.tree import Node, names
 from prognos.files import FilePath
 from prognos.models import prediction
 from prognos.models.classes import RiskClasses
+from prognos.models.estimators import (
+    checked_predictions,
+    is_for_survival,
+    on_both_scales,
+    refusing,
+    survival_by,
+)
+from prognos.models.features import Features
 from prognos.models.fill_in import FillIn
 from prognos.models.inputs import (
     Input,
@@ -27,34 +34,89 @@ from prognos.models.inputs import (
     count_outside_range,
     describe_inputs,
 )
-from prognos.models.links import direct_link, on_scale_of
 from prognos.models.provenance import Provenance, summarise_case_mix
 from prognos.numerics.arrays import Flags, Floats, Ints
 
 
+@dataclass(frozen=True)
+class Recalibration:
+    """A line in the mean, or in the log odds of a risk that is kept `margin` from 0 and 1."""
+
+    intercept: float
+    slope: float
+    margin: float | None
+
+    def scaled(self, values: Floats) -> Floats:
+        """On the scale of the line."""
+        return values if self.margin is None else logit(values.clip(self.margin, 1 - self.margin))
+
+    def __call__(self, values: Floats) -> Floats:
+        line = self.intercept + self.slope * self.scaled(values)
+        return line if self.margin is None else expit(line)
+
+
 @dataclass(frozen=True, eq=False)
-class AveragedEstimators:
-    """One fitted estimator for each imputation. It predicts the mean of their predictions."""
+class Fits:
+    """For each horizon, a fitted estimator for each imputation, and any line that recalibrates
+    the mean of their predictions. An outcome without time has one horizon, at infinity."""
 
-    estimators: tuple[Any, ...]
+    features: Features
+    kind: Kind
+    estimators: Mapping[float, tuple[Any, ...]]
+    lines: Mapping[float, Recalibration] = field(default_factory=dict)
 
-    def predict(self, matrix: Floats) -> Floats:
-        """For a continuous outcome."""
-        return np.mean([estimator.predict(matrix) for estimator in self.estimators], axis=0)
+    @property
+    def has_every_time(self) -> bool:
+        """Whether it gives risks between its horizons too."""
+        return not self.lines and is_for_survival(self.estimators[max(self.estimators)][0])
 
-    def predict_proba(self, matrix: Floats) -> Floats:
-        """For an event."""
-        return np.mean([estimator.predict_proba(matrix) for estimator in self.estimators], axis=0)
+    def __call__(self, matrix: Floats, time: float | None = None) -> Floats:
+        """Each row's risk or mean, by the last horizon unless another time is given."""
+        last = max(self.estimators)
+        time = last if time is None else time
+        if not (time in self.estimators or (self.has_every_time and time < last)):
+            own = f"the horizon {listed(f'{own:g}' for own in self.estimators)} only"
+            raise PrognosError(
+                f"This learner was fitted for {own if last < np.inf else 'no horizon'}, not "
+                f"{time:g}.",
+                remedy="Develop it again for that horizon.",
+                option="horizon",
+            )
+        if not len(matrix):
+            return np.empty(0)
+        if self.has_every_time:
+            return self.unadjusted(matrix, last, time)
+        # Fitted apart, a risk by an earlier horizon could exceed that by a later one.
+        by_horizon = [self._by(matrix, horizon) for horizon in self.estimators if horizon >= time]
+        return np.min(by_horizon, axis=0)
+
+    def unadjusted(self, matrix: Floats, horizon: float, time: float) -> Floats:
+        """The mean prediction by `time` of the estimators of one horizon."""
+        table, each = self.features.table(matrix), []
+        for estimator in self.estimators[horizon]:
+            name = type(estimator).__name__
+            with refusing(f"{name} could not predict"):
+                if self.kind == "continuous":
+                    found = estimator.predict(table)
+                elif is_for_survival(estimator):
+                    found = 1 - survival_by(estimator, table, time)
+                else:
+                    found = estimator.predict_proba(table)[:, 1]
+            each.append(checked_predictions(found, name, table, self.kind))
+        return np.mean(each, axis=0)
+
+    def _by(self, matrix: Floats, horizon: float) -> Floats:
+        values = self.unadjusted(matrix, horizon, horizon)
+        return self.lines[horizon](values) if self.lines else values
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedModel:
-    """`estimator` is fitted to the values of `columns`. See `Model` for the rest."""
+    """See `Model`."""
 
-    estimator: Any
-    columns: tuple[DesignColumn, ...] = field(repr=False)
+    fits: Fits = field(repr=False)
     kind: Kind
-    horizon: float | None
+    horizons: tuple[float, ...]
     inputs: tuple[Input, ...] = field(repr=False)
     provenance: Provenance = field(repr=False)
     name: str = ""
@@ -65,32 +127,36 @@ class LearnedModel:
     is_flexible: ClassVar[bool] = True
 
     @classmethod
-    def developed(
-        cls,
-        estimator: Any,
-        method: str,
-        columns: Sequence[DesignColumn],
-        formula: Formula,
-        cohort: Cohort,
-    ) -> "LearnedModel":
+    def developed(cls, fits: Fits, method: str, formula: Formula, cohort: Cohort) -> "LearnedModel":
         """With the inputs, checksum and case mix of `cohort`."""
         observed, inputs = cohort.observed, describe_inputs(cohort.columns, cohort.labels, formula)
         case_mix = summarise_case_mix(inputs, cohort.columns, None, cohort.observed.weights)
         provenance = Provenance.of(cohort, method, case_mix)
-        horizon = observed.horizon if observed.is_time_to_event else None
-        known = estimator, tuple(columns), observed.kind, horizon, inputs, provenance
+        horizons = tuple(fits.estimators) if observed.is_time_to_event else ()
+        known = fits, observed.kind, horizons, inputs, provenance
         return cls(*known, event_free_at=observed.event_free_at)
 
     @property
+    def horizon(self) -> float | None:
+        return max(self.horizons, default=None)
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted estimator of the last horizon; under imputation, a tuple of them."""
+        estimators = self.fits.estimators[max(self.fits.estimators)]
+        return estimators if len(estimators) > 1 else estimators[0]
+
+    @property
     def nodes(self) -> tuple[Node, ...]:
-        return tuple(column.node for column in self.columns)
+        return tuple(column.node for column in self.fits.features.columns)
 
     @property
     def predictors(self) -> tuple[str, ...]:
         return names(*self.nodes)
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
-        return missing_values(self.nodes, conformed(self.inputs, columns))
+        found = missing_values(self.nodes, conformed(self.inputs, columns))
+        return found | {name: np.zeros_like(found[name]) for name in self.fits.features.may_lack}
 
     def score(
         self,
@@ -99,20 +165,10 @@ class LearnedModel:
         rows: Ints | None = None,
         kind: Kind | None = None,
     ) -> tuple[Floats, Floats]:
-        if horizon is not None and horizon != self.horizon:
-            own = "no horizon" if self.horizon is None else f"the horizon {self.horizon:g} only"
-            raise PrognosError(
-                f"This learner was fitted for {own}, not {horizon}.",
-                remedy="Develop it again for that horizon.",
-                option="horizon",
-            )
         columns = conformed(self.inputs, columns)
         check_levels(self.inputs, columns, rows)
-        matrix = design_matrix(self.columns, columns, rows)
-        values = predictions_of(self.estimator, matrix, self.kind)
-        with np.errstate(all="ignore"):
-            risk, linear = direct_link(self.kind).score([values], np.nan)
-            return risk, on_scale_of(kind or self.kind, self.kind, linear)
+        values = self.fits(self.fits.features.matrix(columns, rows), horizon)
+        return on_both_scales(values, self.kind, kind)
 
     def outside_range(self, columns: Columns) -> dict[str, int]:
         return count_outside_range(self.inputs, columns)
@@ -127,19 +183,3 @@ class LearnedModel:
             "A learner has no model file: storing it would take code, and can hold patient rows.",
             remedy="For a model that travels, use a regression or Tree.",
         )
-
-
-def predictions_of(estimator: Any, matrix: Floats, kind: Kind) -> Floats:
-    """A fitted estimator's risks, or means, for the rows of a design matrix."""
-    if not len(matrix):
-        return np.empty(0)
-    found = (
-        estimator.predict(matrix) if kind == "continuous" else estimator.predict_proba(matrix)[:, 1]
-    )
-    values = np.asarray(found, dtype=float).ravel()
-    if not np.isfinite(values).all():
-        raise PrognosError(
-            f"{type(estimator).__name__} gave predictions that are not numbers.",
-            remedy="Check its settings.",
-        )
-    return values if kind == "continuous" else np.clip(values, 0, 1)  # sums of votes can pass 1

@@ -184,6 +184,8 @@ def predict_table(
 
 def horizons_of(model: Any) -> tuple[float, ...]:
     """Those that a model was made for, rising; just its own once `at` has moved it to another."""
+    if horizons := getattr(model, "horizons", ()):
+        return horizons
     outcome = getattr(model, "outcome", None)
     if isinstance(outcome, TimeToEvent) and outcome.horizon == model.horizon:
         return outcome.horizons
@@ -195,7 +197,8 @@ def earlier_risks(model: Any) -> dict[str, float]:
     given = {}
     for time in horizons_of(model)[:-1]:
         with suppress(PrognosError):
-            model.at(time).link.check_horizon(time)
+            if hasattr(model, "link"):
+                model.at(time).link.check_horizon(time)
             given[f"risk_{time:f}".rstrip("0").rstrip(".").replace(".", "_")] = time
     return given
 

@@ -46,6 +46,7 @@ from prognos.models.parts import Coefficient, Part
 from prognos.models.points_link import Points
 from prognos.models.provenance import Provenance
 from prognos.models.records import from_plain, records_from
+from prognos.models.term_names import factors_of
 
 SPLINE = "s"
 _LEFT_SIDE = re.compile(
@@ -53,8 +54,10 @@ _LEFT_SIDE = re.compile(
     r"|logit ?(\([^=]{0,60}\)|p)?|(ln|log) ?[(\[](odds|p ?/)[^=]{0,60})\s*=(?!=)",
     re.IGNORECASE,
 )
+_UNHEADED = re.compile(r"^(unnamed: 0|\(?column 1\)?)$")
 _INTERCEPTS = ("intercept", "(intercept)", "constant", "_cons", "const")
-_COEFFICIENT_COLUMNS = ("coefficient", "coef", "beta", "estimate")
+_COEFFICIENT_COLUMNS = ("coefficient", "coef", "coef.", "beta", "estimate", "b")
+_TERM_COLUMNS = ("term", "covariate", "parm", "variable", "")  # R writes row names unheaded
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,8 @@ def published_fields(
         [Description, _Conventions, makers[kind]], options, "options"
     )
     is_score, known = kind == "points", {*stated.inputs, *stated.columns}
-    part = transcribe(printed, known, link.has_intercept and not is_score)
+    levels = {name: list(map(level_name, own.levels)) for name, own in stated.inputs.items()}
+    part = transcribe(printed, known, link.has_intercept and not is_score, levels)
     if link.kind != "continuous":
         refuse_whole_formula(part)
     defined: dict[str, Node] = {}
@@ -204,7 +208,12 @@ def _input(name: str, declared: _Declared, mentioned: tuple[str, ...]) -> Input:
     return replace(field, low=low, high=high)
 
 
-def transcribe(printed: Any, known: Collection[str], needs_intercept: bool) -> Part:
+def transcribe(
+    printed: Any,
+    known: Collection[str],
+    needs_intercept: bool,
+    levels: Mapping[str, Collection[str]] | None = None,
+) -> Part:
     """The part that text or a table spells. Spline terms are left as `s(x, n)` or the name x'."""
     if isinstance(printed, str):
         return _from_text(printed, known)
@@ -216,10 +225,11 @@ def transcribe(printed: Any, known: Collection[str], needs_intercept: bool) -> P
             remedy="Give the table of coefficients one row named 'Intercept'.",
         )
     terms = {term: value for term, value in rows.items() if term.lower() not in _INTERCEPTS}
-    levels = [_level_in(piece, known) for term in terms for piece in term.split(":")]
-    worded = {name for name, level in filter(None, levels) if not NUMBER.fullmatch(level)}
+    factors = {term: factors_of(term, known, levels or {}) for term in terms}
+    named = [_level_in(piece, known) for pieces in factors.values() for piece in pieces]
+    worded = {name for name, level in filter(None, named) if not NUMBER.fullmatch(level)}
     coefficients = (
-        Coefficient(term, _term_node(term, known, worded), value, term=term)
+        Coefficient(term, _term_node(factors[term], known, worded), value, term=term)
         for term, value in terms.items()
     )
     return Part(sum(intercepts, 0.0), tuple(coefficients))
@@ -311,28 +321,30 @@ def _table_rows(table: Any) -> dict[str, float]:
 
 
 def _frame_rows(frame: pd.DataFrame) -> list[tuple[Any, Any]]:
-    by_heading = {name.strip().lower(): name for name in frame.columns}
+    by_heading = {_UNHEADED.sub("", name.strip().lower()): name for name in frame.columns}
     found = [by_heading[heading] for heading in _COEFFICIENT_COLUMNS if heading in by_heading]
-    if "term" not in by_heading or len(found) != 1:
+    terms = next(
+        (frame[by_heading[own]] for own in _TERM_COLUMNS if own in by_heading), frame.index
+    )
+    if pd.api.types.is_numeric_dtype(terms) or isinstance(terms, pd.MultiIndex) or len(found) != 1:
         raise PrognosError(
             f"The table of coefficients has the columns {listed(frame.columns)}.",
             remedy="Give it a column 'term' and one column 'coefficient' (not odds or hazard "
             "ratios, but their logarithms).",
         )
-    return list(zip(frame[by_heading["term"]], frame[found[0]], strict=True))
+    return list(zip(terms, frame[found[0]], strict=True))
 
 
 def _level_in(piece: str, known: Collection[str]) -> tuple[str, str] | None:
     """('stage', 'II') for the term stage=II."""
     name, sign, level = (text.strip() for text in piece.partition("="))
-    is_name = name in known or PLAIN_NAME.fullmatch(name)
-    return (name, level) if sign and is_name and level[:1] not in "=\"'" else None
+    is_name = name in known or PLAIN_NAME.fullmatch(name) or re.fullmatch("`[^`]+`", name)
+    return (name.strip("`"), level) if sign and is_name and level[:1] not in "=\"'" else None
 
 
-def _term_node(term: str, known: Collection[str], worded: Collection[str]) -> Node:
-    """A row's name as an expression. A colon is a product."""
-    pieces = [term] if term in known or re.search('["`]', term) else term.split(":")
-    factors = (_factor_node(piece.strip(), known, worded) for piece in pieces)
+def _term_node(pieces: Sequence[str], known: Collection[str], worded: Collection[str]) -> Node:
+    """The product of the factors in a row's name."""
+    factors = (_factor_node(piece, known, worded) for piece in pieces)
     return reduce(partial(call, "*"), factors)
 
 

@@ -13,7 +13,7 @@ MOST_JOBS = 1024
 MOST_RESAMPLES = 100_000
 USUAL_RISK_GROUPS = 10
 USUAL_BOOTSTRAP = 500
-NAMED_RULES = ("refuse", "complete_cases", "indicator", "mean", "fill_in")
+NAMED_RULES = ("refuse", "complete_cases", "indicator", "mean", "fill_in", "native")
 # The value of the key `family` for each regression, with the name of its recipe.
 REGRESSIONS = {
     "logistic": "Logistic",
@@ -55,7 +55,8 @@ MISSING_RULE = option(
     "refuse",
     """What to do about missing values: "refuse" says what is missing, "complete_cases" leaves those
     patients out, and `Impute()` is multiple imputation. The simpler rules are "mean", "indicator",
-    `AssumeNormal(...)` and a model's own, "fill_in".""",
+    `AssumeNormal(...)` and a model's own, "fill_in". "native" leaves them to a learner that takes
+    missing values.""",
     points_at="missing",
 )
 VALIDATION = option(

@@ -24,6 +24,7 @@ from prognos.models.class_links import class_link_of
 from prognos.models.equation import Equation
 from prognos.models.inputs import Input, check_possible, conformed
 from prognos.models.links import direct_link
+from prognos.models.outside import as_our_model
 from prognos.models.parts import Part
 from prognos.models.points_link import Points
 from prognos.models.prediction import Model, horizons_of, linear_by
@@ -137,6 +138,7 @@ def fixed_models(
     for model in given:
         if isinstance(model, Result) and model.model is not None:
             model = model.model
+        model = as_our_model(model, frame, outcome)
         if (classes := classes_in(outcome)) and holds_class_risks(model):
             frame, model = class_columns(frame, model, classes, percent)
         elif isinstance(model, list | tuple) or hasattr(model, "dtype"):
@@ -149,7 +151,8 @@ def fixed_models(
             _check_values(model, frame)
         elif not isinstance(model, ClassColumns):
             raise PrognosError(
-                "Give a model, such as develop(...).model or load_model(path), the name of a "
+                "Give a model, such as develop(...).model, load_model(path) or one that another "
+                "library has fitted, the name of a "
                 f"column of predicted risks, or a Score, not {type(model).__name__}.",
                 remedy="A recipe must be fitted by develop first.",
                 option="model",

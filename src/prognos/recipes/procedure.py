@@ -1,24 +1,41 @@
 """What resampling needs from a recipe: to be fitted once, and again on any batch of counts."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from prognos.data.cohort import Cohort
+from prognos.data.columns import Columns
+from prognos.data.observed import Observed
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
-from prognos.measures.class_predictions import ClassPredictions
+from prognos.measures.class_predictions import ClassPredictions, from_linear, placeholder
 from prognos.measures.predictions import Predictions
+from prognos.models.learned import Fits
 from prognos.models.prediction import linear_by
 from prognos.numerics.arrays import Flags, Floats
+from prognos.progress import stage
 from prognos.results.result import Result
 
+Key = TypeVar("Key")
 Workers = Literal["threads", "processes"]
 # What was odd about a resample, and the level or term that it concerns, or why it failed.
 FitProblem = tuple[Literal["absent", "separated", "failed"], str]
+
+
+@dataclass(frozen=True)
+class OpaqueFit:
+    """A learner's fit to some `counts`, with all patients' values and censoring `weights`."""
+
+    predict: Fits
+    counts: Floats
+    columns: Columns
+    matrix: Floats
+    observed: Observed
+    weights: Floats
 
 
 @dataclass
@@ -34,6 +51,7 @@ class Refits:
     in_resample: Predictions | None = None
     like_final: Predictions | None = None
     shrinkage: Floats | None = None  # the factor that multiplied all of a model's coefficients
+    opaque: list[OpaqueFit] = field(default_factory=list)  # to be explained in held-out patients
 
     @property
     def failed(self) -> Flags:
@@ -108,6 +126,62 @@ class Recipe(Protocol):
 
     def bind(self, formula: Formula, cohort: Cohort, seed: int) -> Procedure:
         """Prepare to fit, refusing an outcome that does not suit."""
+
+
+def one_at_a_time(
+    refit: Callable[[Floats, int], Refits],
+    counts: Floats,
+    numbers: range,
+    observed: Observed,
+    *,
+    limiting: bool = False,
+) -> Refits:
+    """A batch from a fit to each row of counts. `limiting` is as in `Predictions`."""
+    parts = []
+    with stage(total=len(numbers)) as step:
+        for row, number in zip(counts, numbers, strict=True):
+            try:
+                parts.append(refit(row, number))
+            except PrognosError as error:
+                parts.append(Refits(placeholder(observed)))
+                parts[-1].flag(("failed", str(error)), 0)
+            step.advance()
+    refits = Refits(
+        _together([part.predictions for part in parts], limiting),
+        included=_flags([part.included for part in parts]),
+        fit_problems=_flags([part.fit_problems for part in parts]),
+        forms=_flags([part.forms for part in parts]),
+        opaque=[fit for part in parts for fit in part.opaque],
+    )
+    if any(part.shrinkage is not None for part in parts):
+        factors = [[np.nan] if part.shrinkage is None else part.shrinkage for part in parts]
+        refits.shrinkage = np.concatenate(factors)
+    if any(part.in_resample for part in parts):
+        refits.in_resample = _together(
+            [part.in_resample or part.predictions for part in parts], limiting
+        )
+    if any(part.like_final for part in parts):
+        refits.like_final = _together(
+            [part.like_final or part.predictions for part in parts], limiting
+        )
+    return refits
+
+
+def _together(rows: Sequence[Predictions], limiting: bool) -> Predictions:
+    linear = np.concatenate([row.every_linear for row in rows], axis=-2)
+
+    has_curves = any(row.curve for row in rows)
+
+    def curve(time: float) -> Floats:
+        """A resample that failed has only its placeholder."""
+        return np.concatenate([row.curve(time) if row.curve else row.linear for row in rows])
+
+    return from_linear(rows[0].kind, linear, limiting=limiting, curve=curve if has_curves else None)
+
+
+def _flags(tables: Sequence[dict[Key, Flags]]) -> dict[Key, Flags]:
+    keys = dict.fromkeys(key for table in tables for key in table)
+    return {key: np.array([key in table and table[key][0] for table in tables]) for key in keys}
 
 
 def check_formula(formula: object) -> None:

@@ -1,26 +1,17 @@
 """Recipes under multiple imputation: the final model, and its refits with imputation inside."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
-import numpy as np
-
-from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
-from prognos.measures.class_predictions import from_linear, placeholder
-from prognos.measures.predictions import Predictions
 from prognos.missing.imputations import ImputedValues
 from prognos.missing.in_resamples import ImputedCohort
-from prognos.numerics.arrays import Flags, Floats
-from prognos.progress import stage
+from prognos.numerics.arrays import Floats
 from prognos.recipes.flexible.weighted_fits import WeightedProcedure
-from prognos.recipes.procedure import FinalModel, Recipe, Refits, Workers
+from prognos.recipes.procedure import FinalModel, Recipe, Refits, Workers, one_at_a_time
 from prognos.recipes.regression.recipe import PoolableProcedure
 from prognos.recipes.regression.samples import ImputedSample
-
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -38,29 +29,7 @@ class ImputedProcedure(ABC):
     def _refit(self, counts: Floats, number: int) -> Refits: ...
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
-        parts = []
-        with stage(total=len(numbers)) as step:
-            for row, number in zip(counts, numbers, strict=True):
-                try:
-                    parts.append(self._refit(row, number))
-                except PrognosError as error:
-                    parts.append(Refits(placeholder(self.data.cohort.observed)))
-                    parts[-1].flag(("failed", str(error)), 0)
-                step.advance()
-        refits = Refits(
-            _together([part.predictions for part in parts]),
-            included=_flags([part.included for part in parts]),
-            fit_problems=_flags([part.fit_problems for part in parts]),
-            forms=_flags([part.forms for part in parts]),
-        )
-        if any(part.shrinkage is not None for part in parts):
-            factors = [[np.nan] if part.shrinkage is None else part.shrinkage for part in parts]
-            refits.shrinkage = np.concatenate(factors)
-        if any(part.in_resample for part in parts):
-            refits.in_resample = _together([part.in_resample or part.predictions for part in parts])
-        if any(part.like_final for part in parts):
-            refits.like_final = _together([part.like_final or part.predictions for part in parts])
-        return refits
+        return one_at_a_time(self._refit, counts, numbers, self.data.cohort.observed, limiting=True)
 
 
 def bind_imputed(recipe: Recipe, formula: Formula, data: ImputedCohort) -> ImputedProcedure:
@@ -114,33 +83,12 @@ class FlexibleOnImputations(ImputedProcedure):
         imputed = data.within(counts, data.imputations.m, number)
         procedure = self._bound_to(imputed)
         predictor = procedure.learn(counts, number + 1)
-
-        def predict(matrix: Floats) -> Predictions:
-            return Predictions(kind=data.cohort.observed.kind, risk=predictor(matrix)[None])
-
         columns = data.to_test(imputed, counts, number, number % data.imputations.m)
-        refits = Refits(predict(procedure.matrix_of(columns)))
+        refits = procedure.refits(predictor, counts, columns)
         if not (data.as_used or data.holds_out):
-            refits.in_resample = predict(procedure.matrices[0])
-            refits.like_final = predict(self.first.matrices[0])
+            refits.in_resample = procedure.refits(predictor, counts).predictions
+            refits.like_final = self.first.refits(predictor, counts).predictions
         return refits
 
     def _bound_to(self, imputations: ImputedValues) -> WeightedProcedure:
         return self.first.with_imputations(map(imputations.completed, range(imputations.m)))
-
-
-def _together(rows: Sequence[Predictions]) -> Predictions:
-    linear = np.concatenate([row.every_linear for row in rows], axis=-2)
-
-    has_curves = any(row.curve for row in rows)
-
-    def curve(time: float) -> Floats:
-        """A resample that failed has only its placeholder."""
-        return np.concatenate([row.curve(time) if row.curve else row.linear for row in rows])
-
-    return from_linear(rows[0].kind, linear, limiting=True, curve=curve if has_curves else None)
-
-
-def _flags(tables: Sequence[dict[Key, Flags]]) -> dict[Key, Flags]:
-    keys = dict.fromkeys(key for table in tables for key in table)
-    return {key: np.array([key in table and table[key][0] for table in tables]) for key in keys}

@@ -127,6 +127,8 @@ TABLES = (
         ("predictor", "value", "level", "second", "second_level"),
         (EstimateColumns("risk"),),
     ),
+    TableSchema("importance", ("predictor",), (EstimateColumns("importance", se="se"),)),
+    TableSchema("recalibration", ()),
     TableSchema("tree", ("node",), counts=("patients",)),
     TableSchema("selection", ("step",)),
     TableSchema("tuning", ("strength",)),

@@ -8,7 +8,9 @@ from prognos.options.declaration import arguments_named
 from prognos.options.missing import ImputeTable
 from prognos.study.keys import ColumnName, Keys, Value, declared_fields, with_keys
 
-Strategy = Literal["complete_cases", "impute", "indicator", "mean", "assume_normal", "fill_in"]
+Strategy = Literal[
+    "complete_cases", "impute", "indicator", "mean", "assume_normal", "fill_in", "native"
+]
 IMPUTATION = arguments_named(ImputeTable, "m iterations methods scales by stacked patient")
 # Each key for the rule "impute", with the option of `Impute` that it sets.
 _FOR_IMPUTE = {argument.key: argument.name for argument in IMPUTATION}

@@ -48,11 +48,18 @@ class PredictSection(Section):
     def predictions(self, workspace: Workspace) -> tuple[pd.DataFrame, list[str]]:
         """The table's values as text, followed by the new columns; and notes about them."""
         from prognos.models.class_links import class_link_of
+        from prognos.models.equation import Equation
+        from prognos.models.prediction import predict_table
 
         model = self.part(ModelKeys).applied(workspace, self.data)
         table = workspace.table(self.data)
-        model, missing = model.at(self.horizon, self.event_free_at), self.specified("missing")
-        added = model.predict_table(table, **missing)
+        missing = self.specified("missing")
+        if isinstance(model, Equation):
+            model = model.at(self.horizon, self.event_free_at)
+            added = model.predict_table(table, **missing)
+        else:
+            self.refuse_idle("For a learner", "event_free_at", "interval")
+            added = predict_table(model, table, self.horizon, **missing)
         if self.interval:
             limits = model.predict(table, interval=True, **missing)
             if link := class_link_of(model):

@@ -14,8 +14,9 @@ from prognos.study.keys import ColumnName, FormulaText, Keys, Value
 LEARNERS = {  # the stem of scikit-learn's class
     "random_forest": "RandomForest",
     "extra_trees": "ExtraTrees",
-    "gradient_boosting": "GradientBoosting",
+    "gradient_boosting": "HistGradientBoosting",
 }
+_BOOSTED_DEPTH = 3
 _TUNABLE = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "ElasticNet"}
 _TREE_KEYS = ("case_weight", "min_leaf", "max_depth")
 _USUAL = {
@@ -35,7 +36,7 @@ _APPLIES_TO = {
     "selection": REGRESSIONS,
     "shrink": REGRESSIONS,
     "case_weight": ("tree",),
-    "n_estimators": LEARNERS,
+    **dict.fromkeys(("n_estimators", "calibrate"), tuple(LEARNERS)),
     **dict.fromkeys(("max_depth", "min_leaf"), ("tree", *LEARNERS)),
 }
 
@@ -101,6 +102,8 @@ class RecipeKeys(Keys):
     """For trees, forests and boosting: the most splits above a leaf."""
     min_leaf: PositiveInt | None = None
     """For trees, forests and boosting: the fewest patients in a leaf."""
+    calibrate: bool = False
+    """For forests and boosting: recalibrate the predictions in an inner cross-validation."""
     case_weight: float | None = None
     """For a tree: how many false alarms one missed event is worth."""
 
@@ -123,12 +126,8 @@ class RecipeKeys(Keys):
         if family == "tree":
             return pg.Tree(formula, **self.specified(*_TREE_KEYS))
         if family in LEARNERS:
-            task = "Regressor" if outcome.kind == "continuous" else "Classifier"
-            estimator = getattr(import_module("sklearn.ensemble"), LEARNERS[family] + task)
-            leaf = {"min_samples_leaf": self.min_leaf} if self.min_leaf else {}
-            return pg.Learner(
-                estimator(**self.specified("n_estimators", "max_depth"), **leaf), formula
-            )
+            estimator = self._estimator(family, outcome.kind)
+            return pg.Learner(estimator, formula, calibrate=self.calibrate)
         options = self.specified("ties", "variance", "df", "knots", "time_varying", "penalty")
         if self.penalty in _TUNABLE:
             settings = self.specified("strength", "mix", "unpenalised", "whole_terms")
@@ -137,6 +136,18 @@ class RecipeKeys(Keys):
         if self.selection is not None:
             recipe = getattr(recipe, self.selection)(**self.specified("p", "keep"))
         return recipe if self.shrink is None else recipe.shrink(self.shrink)
+
+    def _estimator(self, family: str, kind: str) -> Any:
+        settings = {"max_depth": self.max_depth, "min_samples_leaf": self.min_leaf}
+        if family == "gradient_boosting":
+            # Early stopping would hold out rows without regard to their clusters.
+            fixed = {"max_depth": _BOOSTED_DEPTH, "early_stopping": False}
+            settings["max_iter"] = self.n_estimators
+        else:
+            fixed, settings["n_estimators"] = {}, self.n_estimators
+        task = "Regressor" if kind == "continuous" else "Classifier"
+        estimator = getattr(import_module("sklearn.ensemble"), LEARNERS[family] + task)
+        return estimator(**fixed | {key: value for key, value in settings.items() if value})
 
     def _check_keys_apply(self, family: str) -> None:
         for key in self.specified(*_APPLIES_TO):

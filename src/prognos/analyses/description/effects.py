@@ -13,13 +13,12 @@ from prognos.data.columns import Categories, Column, Columns, as_categories, is_
 from prognos.errors import PrognosError
 from prognos.expressions.formula import Formula
 from prognos.expressions.tree import MOST_DESIGN_COLUMNS
+from prognos.internal_validation.explanation import effect_rows, values_across
 from prognos.models.class_links import class_link_of
 from prognos.models.equation import Equation
 from prognos.models.prediction import Model
 from prognos.numerics.arrays import Floats
 
-_POINTS = 41
-_MOST_LEVELS = 30
 _MOST_PREDICTORS, _MOST_PAIRS, _MOST_CURVES = 60, 6, 5
 _BY_LEVEL = ("category", "flag")
 _COLUMNS = ["predictor", "value", "level", "risk", "lower", "upper"]
@@ -85,7 +84,7 @@ class _TypicalPatient:
     def few_values(self, name: str) -> Column:
         column = self._known[name]
         if name in self._by_level or isinstance(column, Categories):
-            return _varied(column, by_level=True)
+            return values_across(column, by_level=True)
         quartiles = np.quantile(np.asarray(column), [0.25, 0.5, 0.75])
         if not (spread := quartiles[2] - quartiles[0] or np.ptp(column)):
             return quartiles[:1]
@@ -94,7 +93,7 @@ class _TypicalPatient:
     def varying(self, name: str, fixed: Columns | None = None) -> pd.DataFrame | None:
         model, by_level = self._model, self._by_level
         varied, held = (
-            _varied(self._known[name], name in by_level),
+            values_across(self._known[name], name in by_level),
             self._typical | dict(fixed or {}),
         )
         columns = {other: own[np.zeros(len(varied), dtype=int)] for other, own in held.items()}
@@ -103,12 +102,7 @@ class _TypicalPatient:
             predicted = _predictions(model, columns)
         except PrognosError:  # such a patient cannot exist, as with log(a - b)
             return None
-        piece = pd.DataFrame({"predictor": name}, index=range(len(varied)))
-        if name in by_level or isinstance(varied, Categories):
-            levels = as_categories(varied)
-            piece["value"], piece["level"] = np.nan, np.array(levels.levels)[levels.codes]
-        else:
-            piece["value"], piece["level"] = np.asarray(varied), ""
+        piece = effect_rows(name, varied, name in by_level)
         return _together([piece.assign(**own) for own in predicted])
 
 
@@ -131,16 +125,6 @@ def _typical(column: Column, by_level: bool, weights: Floats | None) -> Column:
         codes = as_categories(column).codes
         return column[[int((codes == np.bincount(codes, weights).argmax()).argmax())]]
     return np.quantile(np.asarray(column), [0.5], method="inverted_cdf", weights=weights)
-
-
-def _varied(column: Column, by_level: bool) -> Column:
-    if isinstance(column, Categories):
-        present = np.flatnonzero(np.bincount(column.codes))[:_MOST_LEVELS]
-        return Categories(present, column.levels, column.stored)
-    if by_level:
-        return np.unique(column)[:_MOST_LEVELS]
-    low, high = np.quantile(np.asarray(column), [0.02, 0.98])
-    return np.linspace(*((low, high) if low < high else (column.min(), column.max())), _POINTS)
 
 
 def _limits(model: Model, columns: Columns) -> tuple[Floats | float, Floats | float]:

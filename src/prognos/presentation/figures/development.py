@@ -145,6 +145,21 @@ def coefficients(result: Result) -> Figure:
     return forest(rows, label, reference=float(ratios), log=ratios, decimals=2 if ratios else None)
 
 
+def importance(result: Result) -> Figure:
+    """How much worse a learner predicts held-out patients when each predictor is shuffled."""
+    table = result.tables["importance"].head(MOST_LINES)
+    rows = [
+        ForestRow(
+            wording.column_label(result, row["predictor"]),
+            Estimate(row["importance"], lower=row["lower"], upper=row["upper"]),
+        )
+        for row in table.to_dict("records")
+    ]
+    measure = "mean squared error" if wording.is_continuous(result) else "Brier score"
+    decimals = None if wording.is_continuous(result) else 4
+    return forest(rows, f"Rise in the {measure} when shuffled", reference=0, decimals=decimals)
+
+
 def inclusion(result: Result) -> Figure:
     """The share of resamples in which each candidate term was selected."""
     table = result.tables["inclusion"].sort_values("frequency", ascending=False, kind="stable")

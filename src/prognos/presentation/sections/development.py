@@ -58,6 +58,10 @@ _POWERS = (
     "FP1 and FP2 have one and two powers. Power 0 is the logarithm, and a repeated power is "
     "multiplied by the logarithm the second time."
 )
+_IMPORTANCE = (
+    "How much the model relies on each predictor in held-out patients, with 95% confidence "
+    "intervals. Predictors that carry the same information share their importance."
+)
 _TUNING = "Tuning of the penalty by cross-validation. The dotted line is the strength chosen."
 _TESTS = {
     "whole term": "Any effect",
@@ -212,10 +216,18 @@ def _model(result: Result) -> Iterator[Block]:
     yield own_table(result, "fit", caption, headings=_HEADINGS)
     if isinstance(result.model, Equation):
         yield from (Paragraph(_EQUATION), _equation(result), *baseline_blocks(result.model))
+    yield own_table(
+        result, "recalibration", "The line that recalibrates the learner's predictions."
+    )
+    if len(tables.get("importance", ())):
+        caption = _IMPORTANCE + figures.cut_short(len(tables["importance"]))
+        yield Chart("importance", caption, partial(figures.importance, result), ("importance",))
     if len(tables.get("effects", ())):
         many = tables["effects"]["predictor"].nunique() > figures.MOST_PANELS
         which = f"the first {figures.MOST_PANELS} predictors" if many else "each predictor"
         caption = f"Effect of {which}, with the others at typical values."
+        if "importance" in tables:
+            caption = f"Mean prediction in held-out patients, were all given one value of {which}."
         if tables["effects"]["lower"].notna().any():
             caption += " Bands and bars are 95% confidence intervals."
         yield Chart("effects", caption, partial(figures.effects, result), ("effects",))

@@ -23,6 +23,7 @@ _STRATEGIES = {
     "complete_cases": "Complete cases",
     "mean": "Mean filled in",
     "indicator": "Missing indicators",
+    "native": "Left to the learner",
     "fill_in": "The model's own rule",
     "assume_normal": "Unknown taken as normal",
     "impute": "Multiple imputation",

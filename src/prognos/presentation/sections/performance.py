@@ -94,7 +94,11 @@ def _missing_values(result: Result) -> str:
         return ""
     if missing["rule"] == "complete_cases":
         return f"Another {count:,} had a missing value and were left out."
-    done = {"impute": "imputed", "indicator": "marked by an indicator"}.get(missing["rule"])
+    done = {
+        "impute": "imputed",
+        "indicator": "marked by an indicator",
+        "native": "left to the learner",
+    }.get(missing["rule"])
     return f"Of all these, {count:,} had missing values, which were {done or 'filled in'}."
 
 

@@ -21,8 +21,7 @@ from prognos.expressions.shapes import DesignColumn
 from prognos.measures.predictions import Predictions
 from prognos.measures.scored import Scored
 from prognos.numerics.arrays import Floats
-from prognos.progress import stage
-from prognos.recipes.procedure import FinalModel, Refits, Workers
+from prognos.recipes.procedure import FinalModel, Refits, Workers, one_at_a_time
 from prognos.results.result import Result
 
 Predictor = Callable[[Floats], Floats]  # from a design matrix to each patient's risk or mean
@@ -37,6 +36,14 @@ class FlexibleFormula(Formula):
     def parse(cls, text: str, columns: Collection[object]) -> Self:
         """As `parse_formula`."""
         return cls(text, parse_formula(text, columns).terms)
+
+
+def without_gaps(matrix: Floats) -> Floats:
+    """For a model of censoring: each NaN as its column's mean, with indicators of them."""
+    if not (gaps := np.isnan(matrix)).any():
+        return matrix
+    indicators = np.unique(gaps[:, gaps.any(axis=0)], axis=1)
+    return np.hstack([np.where(gaps, np.nanmean(matrix, axis=0), matrix), indicators])
 
 
 class WeightedProcedure(ABC):
@@ -60,7 +67,9 @@ class WeightedProcedure(ABC):
         self.columns = self._design_columns()
         self._bind([cohort.columns])
         # There is no predicted risk yet, and a flexible fit would echo who was censored.
-        self.observed = cohort.observed.with_censoring_on(self.matrices[0], "predictors")
+        candidates = without_gaps(self.matrices[0])
+        self.observed = cohort.observed.with_censoring_on(candidates, "predictors")
+        self.horizons: tuple[float, ...] = (self.observed.horizon,)
 
     def _design_columns(self) -> tuple[DesignColumn, ...]:
         return self.basis.columns
@@ -90,26 +99,29 @@ class WeightedProcedure(ABC):
         return FinalModel.of(self.summarise(), self.cohort)
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
-        risks = np.full(counts.shape, 0.5)
-        failures = {}
-        with stage(total=len(numbers)) as step:
-            for place, number in enumerate(numbers):
-                try:
-                    risks[place] = self.learn(counts[place], number + 1)(self.matrices[0])
-                except PrognosError as error:
-                    failures[place] = str(error)
-                step.advance()
-        refits = Refits(Predictions(kind=self.cohort.observed.kind, risk=risks))
-        for place, reason in failures.items():
-            refits.flag(("failed", reason), place)
-        return refits
+        def refit_one(row: Floats, number: int) -> Refits:
+            return self.refits(self.learn(row, number + 1), row)
 
-    def weights(self, counts: Floats) -> Floats:
+        return one_at_a_time(refit_one, counts, numbers, self.observed)
+
+    def refits(
+        self, predictor: Predictor, counts: Floats, columns: Columns | None = None
+    ) -> Refits:
+        """The fit to these `counts`, as its predictions for other `columns` or for its own."""
+        matrix = self.matrices[0] if columns is None else self.matrix_of(columns)
+        return Refits(Predictions(kind=self.observed.kind, risk=predictor(matrix)))
+
+    def observed_by(self, time: float | None) -> Observed:
+        """The outcomes by one of the `horizons`; by the last, if None."""
+        return self.observed if time in (None, self.horizons[-1]) else self.observed.at(time or 0)
+
+    def weights(self, counts: Floats, time: float | None = None) -> Floats:
         """One row of counts times censoring weights, in a row for each imputation."""
-        if len(self.matrices) == 1 or not self.observed.models_censoring:
-            return np.tile(self._weights(self.observed, counts), (len(self.matrices), 1))
-        refitted = map(self.observed.with_censoring_refitted, self.matrices)
-        return np.array([self._weights(observed, counts) for observed in refitted])
+        observed = self.observed_by(time)
+        if len(self.matrices) == 1 or not observed.models_censoring:
+            return np.tile(self._weights(observed, counts), (len(self.matrices), 1))
+        refitted = map(observed.with_censoring_refitted, self.matrices)
+        return np.array([self._weights(own, counts) for own in refitted])
 
     @staticmethod
     def _weights(observed: Observed, counts: Floats) -> Floats:
@@ -123,11 +135,11 @@ class WeightedProcedure(ABC):
             raise PrognosError("All patients have the same outcome")
         return weights
 
-    def summary(self, model: object, method: str, sentence: str) -> Result:
+    def summary(self, model: object, method: str, sentence: str, by_horizon: bool = True) -> Result:
         """The start of a development's result."""
         result = Result("development", f"Development: {method}", model=model, methods=[sentence])
         result.notes += self.basis.notes
-        if self.cohort.observed.is_time_to_event:
+        if self.cohort.observed.is_time_to_event and by_horizon:
             result.methods.append(
                 "The outcome was the event by the horizon, weighted by the inverse probability "
                 f"of remaining uncensored (censoring: {self.observed.describe_censoring()})."

@@ -92,6 +92,8 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "interactions": curves.effects,
     "effects_over_time": Terms(),
     "centres": Terms(),
+    "importance": Terms(("predictor",)),
+    "recalibration": whole,
     "tree": groups.tree,
     "instability": curves.instability,
     # Comparison
