@@ -158,12 +158,12 @@ PLAIN_FACTS = frozenset(
     compared shared_for is_score harm scores cutoffs horizons landmarks
     median_follow_up cohort_name citations equation candidate_terms
     baseline_knots centres not_sampled weights effective_patients
-    base_patients thinned_from compatible_with not_followed preparation censoring
+    classes base_patients thinned_from compatible_with not_followed preparation censoring
     """.split()  # noqa: SIM905
 )
 
 
 def rule_for(name: str) -> Rule | None:
-    """That of a table. "cohort_roc" and "original_roc" have the rule of "roc"."""
-    names = (name, name.removeprefix("cohort_"), name.removeprefix("original_"))
+    """That of a table. "cohort_roc", "original_roc" and "class_roc" have the rule of "roc"."""
+    names = (name, *map(name.removeprefix, ("cohort_", "original_", "class_")))
     return next((TABLE_RULES[own] for own in names if own in TABLE_RULES), None)
