@@ -33,7 +33,7 @@ def _auc(predicted: np.ndarray, true: np.ndarray) -> float:
 class FadingEffect:
     """Weibull times, in which a treatment's shape is 1.0 and not 1.4, so that hazards cross."""
 
-    kind: str = "survival"
+    kind: str = "censored"
 
     def log_scale_and_shape(self, patients: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         treated = patients["treated"].to_numpy()

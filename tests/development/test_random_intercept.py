@@ -171,6 +171,8 @@ def test_an_update_gives_a_new_centre_its_own_intercept():
         (pg.Logistic("centre + random(centre)"), {}, "in another term"),
         (pg.Logistic("fev10 + random(centre)", penalty="firth"), {}, "combined with random"),
         (RECIPE, {"weights": "fev10"}, "cannot take sampling weights"),
+        (RECIPE, {"sampling": "case_control", "event_rate": 0.1}, "cannot take a case-control"),
+        (RECIPE, {"sampling": "case_control", "measures": ["auc"]}, "cannot take a case-control"),
         (RECIPE, {"cluster": "day"}, "cut across"),
     ],
 )
