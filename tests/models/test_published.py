@@ -1,5 +1,7 @@
 """Entering published models, from text, tables and hand-written files."""
 
+from ast import literal_eval
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -213,3 +215,19 @@ def test_a_model_file_may_be_saved_by_notepad(tmp_path, encoding):
 def test_an_accent_typed_as_a_separate_character_matches_its_level():
     model = pg.Equation.linear("1 + 2*(town == 'Ko\u0308ln')")
     assert model.predict({"town": ["Köln", "Bonn"]}).tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("sexes", [["Female", "Male"], ["F", "M"]])
+def test_the_advice_on_another_spelling_of_the_levels_gives_the_right_totals(sexes):
+    levels = {"sex": {"levels": ["female", "male"]}}
+    score = pg.Equation.points("2 * (sex == 'female') + (sex == 'male')", inputs=levels)
+    with pytest.raises(pg.PrognosError) as refusal:
+        score.predict({"sex": sexes})
+    advice = refusal.value.remedy.partition("with_columns(")[2].removesuffix(").")
+    assert score.with_columns(literal_eval(advice)).predict({"sex": sexes}).tolist() == [2, 1]
+
+
+def test_a_test_whose_result_is_yes_or_no_is_a_score():
+    patients = {"test": ["Yes", "Yes", "No", "No", "No"] * 9, "ill": [1, 0, 1, 1, 0] * 9}
+    result = pg.validate(patients, pg.Binary("ill"), pg.Score("test"), thresholds=[1])
+    assert result["sensitivity"].value == pytest.approx(1 / 3)

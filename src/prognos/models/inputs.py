@@ -18,11 +18,21 @@ from prognos.data.columns import (
     is_missing,
 )
 from prognos.data.missing_values import check_missing_codes
-from prognos.errors import PrognosError, check_known, listed, suggestion
+from prognos.errors import PrognosError, Setting, Wording, check_known, listed, suggestion
 from prognos.expressions.basis import present_levels
 from prognos.expressions.evaluate import Rows, level_key, level_number, numbers_behind
 from prognos.expressions.formula import Formula
-from prognos.expressions.tree import Name, Node, call, joined, label, names, number_text, to_text
+from prognos.expressions.tree import (
+    Name,
+    Node,
+    Text,
+    call,
+    joined,
+    label,
+    names,
+    number_text,
+    to_text,
+)
 from prognos.models.values import (
     AGES,
     DATES,
@@ -242,14 +252,14 @@ class Input:
         if unseen.any():
             row, place = _first(rows, unseen)
             found = as_categories(values[[place]])
-            raise self._unseen(found.levels[found.codes[0]], row)
+            raise self._unseen(found.levels[found.codes[0]], row, self._respelling(values))
 
     def is_unknown(self, rows: Rows) -> Flags:
         """The rows that have a value which is not one of the levels."""
         values = rows.column(self.node)
         return ~self._is_known(values) & ~is_missing(values)
 
-    def _refusal(self, row: int, problem: str, remedy: str) -> PrognosError:
+    def _refusal(self, row: int, problem: str, remedy: Wording) -> PrognosError:
         source = f" (from {label(self.node)[:100]})" if self.source else ""
         column = self.node.name if isinstance(self.node, Name) else None
         subject = f"The input '{self.name}'{source}"
@@ -273,7 +283,20 @@ class Input:
         is_foreign = len(absent) == len(self.levels) and len(np.unique(values.codes[unseen])) > 1
         return suspect if (suspect & unseen).any() else np.full(len(values), is_foreign)
 
-    def _unseen(self, value: str, row: int) -> PrognosError:
+    def _respelling(self, values: Column) -> str:
+        """The expression that gives the model's levels, if each of these is like just one."""
+        if not isinstance(values, Categories) or not isinstance(self.node, Name):
+            return ""
+        branches: list[Node] = []
+        for own in values.levels:
+            alike = [level for level in self.levels if _are_alike(own, level)]
+            if len(alike) != 1:
+                return ""
+            branches += [call("==", self.node, Text(own)), Text(alike[0])]
+        return to_text(call("if", *branches, call("unknown")))
+
+    def _unseen(self, value: str, row: int, respelling: str) -> PrognosError:
+        remedy: Wording
         levels, hint = listed(self.levels, 20), suggestion(value, self.levels)
         if self.is_guard:
             problem = f"holds in row {row}, and {TOO_FEW}."
@@ -287,6 +310,10 @@ class Input:
         else:
             problem = f"a level that the model does not know.{hint} Its levels are: {levels}."
             remedy = "Recode the value, or leave the row out."
+            if respelling:
+                mapping = {self.name: respelling}
+                setting = Setting("columns", mapping, in_python=f"with_columns({mapping!r})")
+                remedy = ("If they mean the same, give the model ", setting, ".")
         if self.withheld:
             problem += " A level that only a few development patients had was left out of its file."
             remedy = _IF_WITHHELD

@@ -14,6 +14,7 @@ from prognos.data.columns import Categories, Columns, as_frame, is_missing, read
 from prognos.data.observed import Kind, Observed
 from prognos.data.outcomes import Outcome, TimeToEvent, check_outcome, classes_in
 from prognos.errors import PrognosError, Setting, Wording, bad_column, check_text, listed
+from prognos.expressions.evaluate import numbers_behind
 from prognos.expressions.tree import Name, call
 from prognos.measures.class_predictions import ClassPredictions
 from prognos.measures.predictions import Predictions
@@ -388,14 +389,15 @@ def _numbers(name: str, cohort: Cohort) -> Floats:
     column = cohort.columns[name]
     if name in cohort.outcome.columns:
         raise bad_column(name, "is the outcome.", remedy="Name the column of predictions.")
-    if isinstance(column, Categories):
-        raise bad_column(
-            name,
-            f"must hold predictions as numbers, but row {cohort.rows[0] + 1} has "
-            f"'{column.levels[column.codes[0]]}'.",
-            row=cohort.rows[0] + 1,
-        )
-    return column
+    if not isinstance(column, Categories):
+        return column
+    numbers = numbers_behind(column)  # of a test whose result is Yes or No
+    if (words := np.isnan(numbers)).any():
+        row = cohort.rows[words.argmax()] + 1
+        level = column.levels[column.codes[words.argmax()]]
+        problem = f"must hold predictions as numbers, but row {row} has '{level}'."
+        raise bad_column(name, problem, remedy="Correct it, or recode it as a number.", row=row)
+    return numbers
 
 
 def _checked_risks(model: RiskColumn, column: Floats, cohort: Cohort) -> Floats:
