@@ -214,6 +214,7 @@ def _as_points(case):
 
 _SPLINES = "rcs(age, 4) * hormone_therapy + size + factor(grade) + rcs(nodes, 3) + log(pgr + 1)"
 _ODD = {"size": "huge"}, {"grade": 4}, {"pgr": -1}, {"age": 5000}, {"age": -5000}, {"nodes": "n"}
+_ODD += {"nodes": 4.5}, {"nodes": -4}, {"nodes": "yes"}, {"age": 550}, {"age": 104.5}
 _MAKERS = {
     "logistic": lambda: _breast(pg.Logistic(_SPLINES), *_ODD, outcome=pg.Binary("status")),
     "linear": lambda: _breast(pg.Linear("nodes + size"), outcome=pg.Continuous("age")),

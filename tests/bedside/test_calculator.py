@@ -1,5 +1,7 @@
 """The calculator, in a browser the size of a phone, against `predict`."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +145,104 @@ def test_a_date_is_entered_as_a_date(opened, ten_binary):
     page.get_by_label("Seen", exact=True).fill("2020-04-30")
     assert shown_value(page) == pytest.approx(model.predict(patients)[2], abs=1e-12)
     assert page.inner_text("#input-0-hint") == "2020-03-01 to 2020-11-26"
+
+
+WELL = {"male": "No", "age": 85, "comorbidity": "No", "respiratory_rate": 20, "pulse": 80}
+WELL |= {"white_cells": 9, "urea": 5, "spo2": 93, "ph": 7.4, "sodium": 135}
+WELL |= {"multilobar_or_effusion": "No"}
+
+
+def test_a_missing_value_leaves_a_range_and_may_leave_the_class_settled(opened):
+    page = opened("rea-icu")
+    fill(page, **WELL)
+    assert page.inner_text("#result") == f"{expit(-5.29):.1%} to {expit(-5.29 + 0.85):.1%}"
+    assert page.inner_text("#class") == "Points: 0 to 2. Risk class: I, whatever is missing"
+    fill(page, sodium=125)
+    assert page.inner_text("#class") == "Points: 3 to 5. Risk class: between I and II"
+    assert "If it is < 60 mmHg, the risk is 3.3%. Points: 5" in page.inner_text("#settling")
+    assert "Sodium 125 mEq/L +3" in reasons(page)
+    fill(page, pulse="", ph="")
+    assert page.inner_text("#problem").startswith("Still needed: Arterial pH; Arterial oxygen")
+    assert page.inner_text("#problem").endswith("Pulse.")
+
+
+def test_the_range_of_many_gaps_and_no_advice_until_the_class_is_settled(opened):
+    page = opened("psi")
+    fill(page, age=45, sex="Female")
+    assert page.inner_text("#result") == "35 to 330"  # all other points add up to 295
+    assert page.inner_text("#class") == "Risk class: between I and V"
+    classes = {"names": ["a", "b"], "cuts": [2], "actions": ["Home", "Admit"]}
+    flags = {name: {"flag": True} for name in "xyz"}
+    page = opened(pg.Equation.points("x + 2*y + 0.5*z", classes=classes, inputs=flags))
+    fill(page, x="Yes")
+    assert (page.inner_text("#result"), page.inner_text("#action")) == ("1 to 3.5", "")
+    assert page.locator("#settling li").all_inner_texts() == [
+        "y: can move the result by 2 points, and would settle the class.",
+        "z: can move the result by 0.5 points.",
+    ]
+    fill(page, y="Yes")
+    assert page.inner_text("#action") == "Admit"
+    fill(page, y="Yes")  # a second press
+    assert page.inner_text("#action") == ""
+
+
+def test_units_are_converted_exactly_at_a_cut_and_kept_for_the_next_patient(opened):
+    inputs = {"fever": {"unit": "°C", "possible": [15, 47]}, "urea": {"unit": "mmol/L"}}
+    page = opened(pg.Equation.points("(fever >= 40) + 2*(urea > 7)", inputs=inputs))
+    fill(page, fever=104, urea=19)
+    assert page.inner_text("#input-0-hint") == "Fever can only be 15 to 47 °C. Check the unit"
+    assert page.get_attribute("#input-0", "aria-invalid") == "true"
+    assert page.inner_text("#result") == "–"
+    page.select_option("#input-0-unit", "°F")
+    assert shown_value(page) == 3
+    page.select_option("#input-1-unit", "mg/dL BUN")
+    assert shown_value(page) == 1
+    page.click("text=Next patient")
+    assert (page.input_value("#input-1"), page.input_value("#input-1-unit")) == ("", "mg/dL BUN")
+
+
+def test_what_an_answer_does_is_a_difference_of_risks_under_competing_events(opened):
+    model = case("cause_specific").model.shared()
+    page = opened(model)
+    fill(page, age=88, sex="M")
+    typical = model.input("age").typical
+    own, younger, woman = model.predict({"age": [88, typical, 88], "sex": ["M", "M", "F"]})
+    assert model.parts[0].coefficients[0].value > 0 and own < younger  # the hazard misleads
+    assert reasons(page)[0] == f"Age 88 years, against {typical:g} years −{100 * (younger - own):.1f}"
+    assert reasons(page)[1].endswith(f"+{100 * (own - woman):.1f}" if own > woman else "lowest0")
+
+
+@pytest.mark.parametrize("name", ["cox", "weibull", "stratified"])
+def test_the_interval_for_time_to_event_is_that_of_predict(opened, name):
+    example = case(name)
+    scored = [row for row, own in zip(example.rows, example.expected, strict=True) if own]
+    limits = example.model.predict(pd.DataFrame(scored, columns=example.columns), interval=True)
+    cells = [list(map(str, row)) for row in scored]
+    page = opened(example.model, min_cell=1)
+    found = page.evaluate("rows => rows.map((row) => calculate(row).interval)", cells)
+    assert np.array(found) == pytest.approx(limits[["lower", "upper"]].to_numpy(), abs=1e-9)
+
+
+def test_the_summary_is_named_and_dated_and_omits_what_does_not_apply(opened):
+    page = opened("poon2008", title="Booking visit", disease="pre-eclampsia", population="women")
+    fill(page, ethnicity="South Asian", bmi=27, mother_pe="No", parous="Yes", previous_pe="Yes")
+    fill(page, parous="No")
+    page.evaluate("addEventListener('copy', (e) => (self.copied = e.clipboardData.getData('text')))")
+    page.click("text=Copy")
+    lines = page.evaluate("copied").splitlines()
+    assert lines[:3] == ["Booking visit", "Disease: Pre-eclampsia", "For: Women"]
+    assert "- Body mass index: 27 kg/m²" in lines and f"Risk: {page.inner_text('#result')}" in lines
+    assert re.fullmatch(r"Calculated on \d{4}-\d\d-\d\d at \d\d:\d\d\.", lines[-1])
+    page.emulate_media(media="print")
+    printed = page.inner_text("body")
+    page.emulate_media(media="screen")
+    assert "Calculated on" in printed and "South Asian" in printed
+    assert "previous pregnancy" not in printed + "".join(lines)
+    assert page.get_attribute("#input-1", "inputmode") == "decimal"
+
+
+def test_an_undefined_term_marks_its_field(opened):
+    page = opened(pg.Equation.logistic("log(pgr + 1) + x", inputs={"pgr": {"label": "Receptors"}}))
+    fill(page, pgr=-3, x=1)
+    assert page.inner_text("#caution") == "No result: Receptors: the model cannot use this value."
+    assert page.locator("[aria-invalid=true]").get_attribute("id") == "input-0"

@@ -170,3 +170,42 @@ def test_what_is_not_one_sum_is_refused_by_name(name, words):
     for make in (pg.points, pg.plot):
         with pytest.raises(pg.PrognosError, match=words):
             make(case(name).model)
+
+
+@pytest.mark.parametrize(("formula", "skew"), [("crp + age", 1.1), ("crp", 1.6), ("log(crp)", 1.6)])
+def test_default_bands_follow_a_skewed_value_also_from_the_file(formula, skew, tmp_path):
+    random = np.random.default_rng(12)
+    data = pd.DataFrame({"crp": random.lognormal(2.5, skew, 4000), "age": random.normal(65, 12, 4000)})
+    data["y"] = 1 * (random.random(4000) < expit(-5 + 0.01 * data.crp + 0.04 * data.age))
+    options = {"measures": ["auc", "oe_ratio"], "resamples": 0}
+    developed = pg.develop(data, pg.Binary("y"), pg.Logistic(formula), validation=None, **options)
+    developed.model.save(file := tmp_path / "model.json")
+    assert pg.load_model(file).predict_table(data)["outside_range"].mean() < 0.03
+    for source in (developed, file):
+        score = pg.points(source).model
+        found = pg.validate(data, pg.Binary("y"), score, **options)
+        assert found["auc"].value > developed["auc"].value - 0.01
+        assert found["oe_ratio"].value == pytest.approx(1, abs=0.05)
+        assert score.predict_table(data)["risk_class"].value_counts(normalize=True).max() < 0.5
+
+
+def test_classes_show_their_patients_and_are_named_only_for_chosen_cuts():
+    children, outcome = pg.datasets.nwtco(), pg.Binary("relapse")
+    model = pg.develop(children, outcome, pg.Logistic("age + stage"), validation=None).model
+    score = pg.points(model, children, outcome)
+    table = score.table("classes")
+    assert table["risk_class"].tolist() == ["Class 1", "Class 2", "Class 3"]
+    seen = children["relapse"].groupby(score.model.predict_table(children)["risk_class"])
+    assert table["patients"].tolist() == seen.size().tolist()
+    assert table["observed"].tolist() == pytest.approx(seen.mean().tolist())
+    assert pg.points(model, cuts=[0.2]).model.classes.names == ("Low", "High")
+
+
+def test_a_class_of_a_few_patients_keeps_its_points_but_not_their_figures():
+    model = pg.Equation.logistic("-2 + a + 2*b")
+    data = pd.DataFrame({"a": [0] * 40 + [1] * 42, "b": [0] * 80 + [1] * 2, "y": [0, 1] * 41})
+    score = pg.points(model, data, pg.Binary("y"), cuts=[1, 3], actions=["x", "y", "z"])
+    last = score.shared().table("classes").iloc[-1]
+    assert (last["risk_class"], last["points_from"], last["action"]) == ("High", 3, "z")
+    assert pd.isna(last["patients"]) and pd.isna(last["observed"])
+    assert "Risk classes" in pg.report(score, checklists=False).html()

@@ -4,6 +4,7 @@ import subprocess
 from contextlib import closing
 
 import openpyxl
+import pandas as pd
 import pytest
 from export_cases import HOSTILE, NAMES, blank_as_none, case
 
@@ -74,3 +75,20 @@ def test_formulas_are_within_the_length_that_excel_takes(name, tmp_path):
     example = case(name)
     file = pg.export(example.model, tmp_path / "a.xlsx", rows=1, fill_in=example.fill_in)
     assert max(len(cell.value) for cell in openpyxl.load_workbook(file)["Working"][3]) < 8192
+
+
+@pytest.mark.slow
+def test_a_date_is_typed_as_a_date_and_a_level_stays_text(soffice, ten_binary, tmp_path):
+    patients = ten_binary.assign(seen=pd.date_range("2020-03-01", periods=10, freq="30D"))
+    patients["nodes"] = ["1-3", "4+"] * 5
+    model = pg.develop(patients, pg.Binary("y"), pg.Logistic("seen + nodes"), validation=None).model
+    book = openpyxl.load_workbook(file := pg.export(model, tmp_path / "a.xlsx", rows=1, min_cell=1))
+    sheet = book["Patients"]
+    assert [sheet["C2"].number_format, book["Calculator"]["B6"].number_format] == ["@", "@"]
+    sheet["B2"], sheet["C2"] = patients["seen"][2].to_pydatetime(), "1-3"
+    book.save(file)
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    command = [soffice, profile, "--headless", "--convert-to", "xlsx", "--outdir", tmp_path / "done"]
+    subprocess.run([*command, file], check=True, capture_output=True)
+    done = openpyxl.load_workbook(tmp_path / "done" / "a.xlsx", data_only=True)
+    assert done["Patients"]["D2"].value == pytest.approx(model.predict(patients)[2], abs=1e-9)

@@ -436,6 +436,8 @@ class TimeToEvent:
     def time_words(self, time: float) -> str:
         """'5 years' or, if the unit is unknown, 'time 5'."""
         unit = self.unit or (self.time if self.time in DAYS_IN else None)
+        if time == 1 and unit in DAYS_IN:
+            return f"1 {unit.removesuffix('s')}"
         return f"{time:g} {unit}" if unit else f"time {time:g}"
 
     def to_dict(self) -> dict[str, Any]:

@@ -132,7 +132,7 @@ class ExportSection(Section):
         return partial(write_bytes, content=self.content(workspace, kind, ending))
 
     def _source(self, workspace: Workspace) -> Any:
-        from prognos.presentation.exports.words import described
+        from prognos.presentation.exports.export import described
 
         model = workspace.model(self.model)
         if (self.columns or self.units) and isinstance(model, pg.Equation):

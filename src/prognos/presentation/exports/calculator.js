@@ -94,7 +94,7 @@ function hint(found, place, gaps) {
     return [`Outside the model's range, ${range}. Check the value and its unit`, true];
   }
   const isSpare = Number.isNaN(value) && !gaps.includes(place);
-  return [field.isOptional ? "Optional" : isSpare ? "Not needed for this result" : range, false];
+  return [field.isOptional ? "Optional" : isSpare ? "Not needed for this result" : range && `The model's range: ${range}`, false];
 }
 
 // The answer
@@ -124,7 +124,7 @@ function limitsText(limits) {
 
 function classText(points, riskClass) {
   const hasPoints = points !== undefined && model.gives !== "points";
-  return [hasPoints && `Points: ${points}`, riskClass && `Risk class: ${riskClass}`].filter(Boolean).join(". ");
+  return [hasPoints && `Points: ${points}`, riskClass && `Risk class: ${riskClass.replaceAll("_", " ")}`].filter(Boolean).join(". ");
 }
 
 function cautionText(found) {
@@ -154,7 +154,7 @@ function showResult(found) {
 function showRemaining(found, gaps) {
   const ends = remaining(found.given, gaps);
   if (!ends) return show({ problem: `Still needed: ${named(gaps)}.` });
-  const span = (name) => ends[name] && [...new Set(ends[name].map((end) => formatted(end.found[name], name)))].join(" to ");
+  const span = (name, joint = " to ") => ends[name] && [...new Set(ends[name].map((end) => formatted(end.found[name], name)))].join(joint);
   const [lowest, highest] = ends.risk_class?.map((end) => end.found.risk_class) ?? [];
   const isSettled = lowest !== undefined && lowest === highest;
   const weighed = gapsByWeight(ends, gaps);
@@ -162,7 +162,7 @@ function showRemaining(found, gaps) {
   const whatever = `, whatever is missing${isBounded ? " (within the model's range)" : ""}`;
   show({
     result: span(model.gives),
-    class: classText(span("points"), span("risk_class") && span("risk_class") + (isSettled ? whatever : "")),
+    class: classText(span("points"), ends.risk_class && (isSettled ? span("risk_class") + whatever : `between ${span("risk_class", " and ")}`)),
     action: isSettled && model.texts.action?.[lowest - 1],
     caution: cautionText(found),
     problem: `${isSettled ? "Missing" : "Still needed"}: ${named(weighed.map(({ place }) => place))}.`,
@@ -172,7 +172,7 @@ function showRemaining(found, gaps) {
   const lines = gaps.length === 1 && !model.fields[gaps[0]].isSmooth
     ? linesOfOneGap(found, gaps[0])
     : weighed.map((gap) => lineOfGap(gap, isSettled));
-  if (isBounded) lines.push("A missing measurement is taken to lie within the range shown beside it.");
+  if (isBounded) lines.push("A missing measurement is taken to lie within the model's range.");
   byId("settling").replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
   byId("unknown").hidden = false;
 }
@@ -190,9 +190,9 @@ function linesOfOneGap(found, place) {
       formatted(other[model.gives]),
       classText(other.points === undefined ? undefined : plain(other.points), other.risk_class && formatted(other.risk_class, "risk_class")),
     ];
-    return results && `${named([place])}: ${bandText(place, label)} makes ${subject} ${results[0]}${pointsUnit(other.points)}. ${results[1]}`.trim();
+    return results && `If it is ${bandText(place, label)}, ${subject} is ${results[0]}${pointsUnit(other.points)}. ${results[1]}`.trim();
   });
-  return [...new Set(lines.filter(Boolean))];
+  return [`${named([place])}.`, ...new Set(lines.filter(Boolean))];
 }
 
 // What each answer does

@@ -21,7 +21,7 @@ from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.questions import limiting, name_of, question
 from prognos.presentation.exports.steps import FALSE, StepList, risk_steps, written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER
-from prognos.presentation.exports.words import heading, purpose
+from prognos.presentation.purpose import heading, purpose
 from prognos.presentation.wording import printable, result_label
 
 

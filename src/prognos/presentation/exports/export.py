@@ -1,11 +1,13 @@
 """`export`: a model as a file to use at the bedside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
+from prognos.bedside.items import by_predictor
 from prognos.bedside.points import as_equation, points
 from prognos.errors import check_choice, check_options
 from prognos.files import FilePath, write_bytes
@@ -14,7 +16,6 @@ from prognos.models.sharing import announce_refusals
 from prognos.presentation.blocks import Chart
 from prognos.presentation.exports.kinds import OPTIONS, WORDS_AND_LIMITS, kind_of
 from prognos.presentation.exports.program import Program
-from prognos.presentation.exports.words import described
 from prognos.presentation.formats.pictures import Picture
 from prognos.results.result import Result
 
@@ -75,6 +76,28 @@ def export(
             target, exported(model, kind, target.suffix.lower(), min_cell=min_cell, **options)
         )
     return target
+
+
+def described(
+    model: Any,
+    title: str = "",
+    possible: Any = None,
+    kinds: Mapping[str, str] | None = None,
+    **words: str,
+) -> Any:
+    """The model with an export's words and limits. A result stays one, and keeps its patients."""
+    if not (title or possible or kinds or words):
+        return model
+    equation = as_equation(model)
+    known = list(dict.fromkeys([*equation.predictors, *(own.name for own in equation.inputs)]))
+    inputs: dict[str, dict[str, Any]] = {name: {"kind": own} for name, own in (kinds or {}).items()}
+    for name, limits in by_predictor("possible", possible, known).items():
+        inputs.setdefault(name, {})["possible"] = limits
+    equation = equation.described(name=title, inputs=inputs, **words)
+    if not isinstance(model, Result):
+        return equation
+    facts = model.facts | {"predicts": equation.provenance.predicts}
+    return replace(model, model=equation, title=title or model.title, facts=facts)
 
 
 def exported(

@@ -18,18 +18,19 @@ from prognos.presentation.exports.translation import Reading
 
 _GRID = 25
 _MOST_BUTTONS = 6
-_UNIT_IN_LABEL = re.compile(r"(.+?)\s*\(([^()]+)\)")
+_UNIT_IN_LABEL = re.compile(r"(.+?)\s*\(([^()\s]{1,14})\)")
 
 
 def question(reading: Reading, model: Equation) -> dict[str, Any]:
     """One input, as plain data."""
-    field = _with_its_unit(reading.field)
+    field, measured = reading.field, _with_its_unit(reading.field)
     limited = limiting(field, model)
     return {
         "name": field.name,
         "label": name_of(field),
         "units": [
-            {"name": unit, **rescaling(field, unit)._asdict()} for unit in usual_units(field)
+            {"name": unit.replace("10^9", "× 10⁹"), **rescaling(measured, unit)._asdict()}
+            for unit in usual_units(measured)
         ],
         "isDate": field.is_date,
         "isCount": field.is_count,
@@ -41,9 +42,7 @@ def question(reading: Reading, model: Equation) -> dict[str, Any]:
         "words": reading.words,
         "range": () if choices(field) else field.range or (),
         "limits": field.limits,
-        "possible": f"{name_of(limited[0])} can only be {limited[0].possible_text}"
-        if limited
-        else "",
+        "possible": _limit_text(limited[0]) if limited else "",
         "typical": field.typical if field.kind == "number" else None,
         "isOptional": field.name not in model.predictors,
         **_answers_to_try(field, model),
@@ -53,7 +52,9 @@ def question(reading: Reading, model: Equation) -> dict[str, Any]:
 def name_of(field: Input) -> str:
     """Its label, or else its name as words."""
     words = field.name.replace("_", " ")
-    return field.label or (words.capitalize() if words.islower() and len(words) > 2 else words)
+    return _with_its_unit(field).label or (
+        words.capitalize() if words.islower() and len(words) > 2 else words
+    )
 
 
 def limiting(field: Input, model: Equation) -> list[Input]:
@@ -65,6 +66,11 @@ def limiting(field: Input, model: Equation) -> list[Input]:
     ]
 
 
+def _limit_text(field: Input) -> str:
+    measured = replace(_with_its_unit(field), plausible=field.limits)
+    return f"{name_of(field)} can only be {measured.possible_text}"
+
+
 def _with_its_unit(field: Input) -> Input:
     """A developed model has its units only in labels such as 'Creatinine (mg/dL)'."""
     if (
@@ -72,8 +78,7 @@ def _with_its_unit(field: Input) -> Input:
         and field.kind == "number"
         and (found := _UNIT_IN_LABEL.fullmatch(field.label))
     ):
-        parted = replace(field, label=found[1], unit=found[2])
-        return parted if len(usual_units(parted)) > 1 else field
+        return replace(field, label=found[1], unit=found[2])
     return field
 
 

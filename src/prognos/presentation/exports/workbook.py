@@ -18,7 +18,7 @@ from prognos.options.models import USUAL_ROWS
 from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Reading
-from prognos.presentation.exports.words import heading, purpose
+from prognos.presentation.purpose import heading, purpose
 from prognos.presentation.wording import date, plain, printable, result_label
 
 _MOST_COLUMNS, _MOST_CHARACTERS = 16_384, 300_000_000

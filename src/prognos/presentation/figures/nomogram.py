@@ -16,6 +16,7 @@ from prognos.numerics.arrays import Floats
 from prognos.presentation.blocks import Chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Axes, Figure
+from prognos.presentation.purpose import purpose
 from prognos.presentation.wording import result_label, title
 
 # In inches, as are all places here. Each scale runs from 0 to _LENGTH.
@@ -86,7 +87,9 @@ def nomogram(
     total = len(lines)
     lines.append(_ruler("Total points", found.totals[-1], 12))
     lines += [_outcome_line(by_then, found) for by_then in (*earlier, model)]
-    depths, depth = [], 0.45 if model.name else 0.1
+    said = [f"{name}: {text}" for name, text in purpose(model).items()]
+    top = 0.45 if model.name else 0.15
+    depths, depth = [], top + _TIER * len(said)
     for place, line in enumerate(lines):
         depth += line.room(0) + (0.2 if place == total else 0.0)
         depths.append(depth)
@@ -98,6 +101,9 @@ def nomogram(
     if model.name:
         heading = style.shortened(title(model), 65)
         _write(axes, -_TITLES - _MARGIN, 0.22, heading, fontsize=11, fontweight="bold")
+    for row, text in enumerate(said):
+        line_of_text = style.shortened(text, 120)
+        _write(axes, -_TITLES - _MARGIN, top + _TIER * row, line_of_text, color=style.GREY)
     guides = np.linspace(0, _LENGTH, 11)
     bottom = depths[total - 1] + lines[total - 1].room(1)
     axes.vlines(guides, depths[0], bottom, color="#EEEEEE", linewidth=0.6)

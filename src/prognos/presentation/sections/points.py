@@ -12,12 +12,13 @@ from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Table, own_chart
 from prognos.presentation.figures import style
 from prognos.presentation.figures.style import Figure
+from prognos.presentation.purpose import limits_sentence, purpose
 from prognos.presentation.tables import estimates_table, frame_table
 from prognos.results.result import Estimates, Result
 
 _DISTANCES = ("mean_absolute_difference", "largest_difference")
 _LINE = 0.19  # inches
-_TOTALS_PER_ROW, _MOST_TOTALS = 12, 108
+_TOTALS_PER_ROW, _MOST_TOTALS = 12, 204
 
 
 def findings(result: Result) -> list[str]:
@@ -128,12 +129,17 @@ def points_card(result: Result) -> Figure:
     card = _Card()
     card.write(0, style.shortened(result.title, 55), fontsize=12, fontweight="bold")
     card.down(1.5)
-    if predicts := result.facts.get("predicts"):
-        card.write(0, style.shortened(f"Predicts {predicts}", 105), color=style.GREY)
-        card.down(1.2)
+    said = purpose(result.model) if result.model else {"Predicts": result.facts.get("predicts")}
+    for name, text in said.items():
+        card.write(0, style.shortened(f"{name}: {text}", 105), color=style.GREY)
+        card.down()
     _card_items(card, result)
     _card_totals(card, result)
     _card_classes(card, result)
+    if result.model and (limits := limits_sentence(result.model)):
+        text = style.shortened(limits, 110, 8)
+        card.write(0, text, color=style.GREY)
+        card.down(1 + text.count("\n"))
     return card.figure()
 
 

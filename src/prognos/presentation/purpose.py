@@ -1,0 +1,40 @@
+"""What a calculator or a chart says of its model: its name, and whom and what it is for."""
+
+from prognos.expressions.tree import number_text
+from prognos.models.equation import Equation
+from prognos.models.fields import caption, fields_of
+from prognos.presentation.wording import date, title
+
+
+def heading(model: Equation) -> str:
+    """Its name or, for want of one, what it predicts."""
+    return model.name or _sentence(model.provenance.predicts) or title(model)
+
+
+def purpose(model: Equation) -> dict[str, str]:
+    """By heading, those of its disease, population and outcome that are known."""
+    origin = model.provenance
+    developed = (
+        f"Patients like the {origin.patients:,} that it was made in" if origin.patients else ""
+    )
+    texts = {
+        "Disease": origin.disease,
+        "For": origin.population or developed,
+        "Predicts": origin.predicts,
+    }
+    return {name: _sentence(text) for name, text in texts.items() if text}
+
+
+def limits_sentence(model: Equation) -> str:
+    """For a chart on paper, which cannot refuse a patient: the values that it was made for."""
+    spans = [
+        f"{caption(field)} {' to '.join(map(date if field.is_date else number_text, ends))}"
+        for field in fields_of(model).values()
+        if field.kind == "number" and (ends := field.range or field.possible)
+    ]
+    return f"It was made for these values, and may be far off beyond them: {'; '.join(spans)}." if spans else ""
+
+
+def _sentence(text: str) -> str:
+    """With a capital, unless it begins with a word such as eGFR."""
+    return text[0].upper() + text[1:] if text.partition(" ")[0].islower() else text

@@ -1,0 +1,115 @@
+"""Limits of the possible, kinds of input, and the digest of a model that truncates."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import prognos as pg
+from prognos.models.records import model_digest
+from prognos.models.values import coarser, plausible_limits, value_groups
+
+WOMAN = {"age": 50, "nodes": 3, "pgr": 20}
+
+
+@pytest.fixture(scope="module")
+def model():
+    recipe = pg.Logistic("age + nodes + pgr")
+    return pg.develop(pg.datasets.gbsg(), pg.Binary("status"), recipe, validation=None).model
+
+
+def risk(model, **changes):
+    return model.predict(pd.DataFrame([WOMAN | changes]))[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"age": 550}, "can only be 0 to 125"),
+        ({"nodes": -4}, "a whole number from 0"),
+        ({"nodes": 4.5}, "a whole number from 0"),
+        ({"nodes": "yes"}, "'yes' in row 1, not a number"),
+        ({"pgr": -1}, "can only be 0 to"),
+    ],
+)
+def test_an_impossible_patient_gets_no_risk(model, change, words):
+    for own in (model, model.shared(), pg.points(model).model):
+        with pytest.raises(pg.PrognosError, match=words):
+            risk(own, **change)
+
+
+@pytest.mark.parametrize("change", [{"age": 104.5}, {"age": 15}, {"nodes": 0}, {"pgr": 9000.5}])
+def test_an_unusual_patient_gets_one(model, change):
+    assert risk(model.shared(50), **change) == pytest.approx(risk(model, **change))
+
+
+def test_stated_limits_and_kinds_replace_the_inferred_ones(model, tmp_path):
+    model.save(tmp_path / "model.json")
+    (tmp_path / "ward.toml").write_text(
+        'model = "model.json"\ndisease = "Breast cancer"\n'
+        'inputs.nodes.kind = "measurement"\ninputs.age.possible = [18, 100]\n'
+    )
+    pg.load_model(tmp_path / "ward.toml").save(tmp_path / "again.json")
+    stated = pg.load_model(tmp_path / "again.json")
+    assert risk(model, nodes=4) < risk(stated, nodes=4.5) < risk(model, nodes=5)
+    assert (stated.provenance.disease, model_digest(stated)) == ("Breast cancer", model_digest(model))
+    with pytest.raises(pg.PrognosError, match="can only be 18 to 100"):
+        risk(stated, age=15)
+
+
+def test_only_stated_limits_stop_a_validation(model):
+    data, outcome = pg.datasets.gbsg(), pg.Binary("status")
+    data["nodes"] += 0.5
+    assert pg.validate(data, outcome, model, measures=["auc"])["auc"].value > 0.6
+    stated = model.described(inputs={"nodes": {"possible": [0, 20]}})
+    with pytest.raises(pg.PrognosError, match="from 0 to 20"):
+        pg.validate(data, outcome, stated)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ({"agee": {}}, "Did you mean 'age'"),
+        ({"age": {"kind": "integer"}}, "measurement"),
+        ({"age": {"possible": [9, 1]}}, "lowest and the highest"),
+        ({"age": {"level_labels": {"a": "b"}}}, "no level 'a'"),
+    ],
+)
+def test_a_wrong_description_is_refused(model, inputs, words):
+    with pytest.raises(pg.PrognosError, match=words):
+        model.described(inputs=inputs)
+
+
+@pytest.mark.parametrize("draw", ["normal", "lognormal", "standard_cauchy", "exponential"])
+def test_limits_hold_every_development_patient_and_tell_of_none(draw):
+    for seed in range(20):
+        values = np.sort(getattr(np.random.default_rng(seed), draw)(size=200))
+        low, high = plausible_limits("x", values)
+        assert (low is None or low <= values[0]) and (high is None or high > values[-1])
+        assert plausible_limits("x", np.append(values[:-1], 1e9)) == (low, None)
+
+
+def test_a_distribution_describes_no_small_group(model, tmp_path):
+    groups = value_groups(np.arange(1000.0))
+    assert groups[0] == (10, pytest.approx(4.5, abs=0.5))
+    assert sum(patients for patients, _ in coarser(groups, 100)) == 1000
+    model.save(tmp_path / "model.json", min_cell=20)
+    for field in json.loads((tmp_path / "model.json").read_text())["inputs"]:
+        assert min(patients for patients, _ in field["distribution"]) >= 40
+
+
+def test_every_number_in_the_catalogue_has_limits():
+    for name in pg.list_models()["model"]:
+        numbers = (own for own in pg.load_model(name).inputs if own.kind == "number")
+        assert all(own.possible for own in numbers), name
+
+
+def test_truncating_or_defining_otherwise_changes_the_digest_but_a_mapping_does_not():
+    def model(**options):
+        return pg.Equation.logistic("-1 + 0.1*x", **options)
+
+    truncated = model(inputs={"x": {"at_most": 5}})
+    others = [model(inputs={"x": {"at_most": 6}}), *(model(define={"x": own}) for own in "ab")]
+    assert len(set(map(model_digest, [model(), truncated, *others]))) == 5
+    assert model_digest(truncated.with_columns({"x": "y / 2"})) == model_digest(truncated)
