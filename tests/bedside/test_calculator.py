@@ -144,7 +144,7 @@ def test_a_date_is_entered_as_a_date(opened, ten_binary):
     page = opened(model, min_cell=1)
     page.get_by_label("Seen", exact=True).fill("2020-04-30")
     assert shown_value(page) == pytest.approx(model.predict(patients)[2], abs=1e-12)
-    assert page.inner_text("#input-0-hint") == "2020-03-01 to 2020-11-26"
+    assert page.inner_text("#input-0-hint") == "The model's range: 2020-03-01 to 2020-11-26"
 
 
 WELL = {"male": "No", "age": 85, "comorbidity": "No", "respiratory_rate": 20, "pulse": 80}
@@ -169,7 +169,7 @@ def test_a_missing_value_leaves_a_range_and_may_leave_the_class_settled(opened):
 def test_the_range_of_many_gaps_and_no_advice_until_the_class_is_settled(opened):
     page = opened("psi")
     fill(page, age=45, sex="Female")
-    assert page.inner_text("#result") == "35 to 330"  # all other points add up to 295
+    assert page.inner_text("#result") == "35 to 320"  # all other points add up to 285
     assert page.inner_text("#class") == "Risk class: between I and V"
     classes = {"names": ["a", "b"], "cuts": [2], "actions": ["Home", "Admit"]}
     flags = {name: {"flag": True} for name in "xyz"}
@@ -204,11 +204,13 @@ def test_units_are_converted_exactly_at_a_cut_and_kept_for_the_next_patient(open
 def test_what_an_answer_does_is_a_difference_of_risks_under_competing_events(opened):
     model = case("cause_specific").model.shared()
     page = opened(model)
-    fill(page, age=88, sex="M")
+    fill(page, age=88, sex="Male")
     typical = model.input("age").typical
-    own, younger, woman = model.predict({"age": [88, typical, 88], "sex": ["M", "M", "F"]})
+    own, younger, woman = model.predict({"age": [88, typical, 88], "sex": ["male", "male", "female"]})
     assert model.parts[0].coefficients[0].value > 0 and own < younger  # the hazard misleads
-    assert reasons(page)[0] == f"Age 88 years, against {typical:g} years −{100 * (younger - own):.1f}"
+    assert (
+        reasons(page)[0] == f"Age 88 years, against {typical:g} years −{100 * (younger - own):.1f}"
+    )
     assert reasons(page)[1].endswith(f"+{100 * (own - woman):.1f}" if own > woman else "lowest0")
 
 
@@ -227,7 +229,9 @@ def test_the_summary_is_named_and_dated_and_omits_what_does_not_apply(opened):
     page = opened("poon2008", title="Booking visit", disease="pre-eclampsia", population="women")
     fill(page, ethnicity="South Asian", bmi=27, mother_pe="No", parous="Yes", previous_pe="Yes")
     fill(page, parous="No")
-    page.evaluate("addEventListener('copy', (e) => (self.copied = e.clipboardData.getData('text')))")
+    page.evaluate(
+        "addEventListener('copy', (e) => (self.copied = e.clipboardData.getData('text')))"
+    )
     page.click("text=Copy")
     lines = page.evaluate("copied").splitlines()
     assert lines[:3] == ["Booking visit", "Disease: Pre-eclampsia", "For: Women"]

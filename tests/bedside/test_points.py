@@ -175,7 +175,9 @@ def test_what_is_not_one_sum_is_refused_by_name(name, words):
 @pytest.mark.parametrize(("formula", "skew"), [("crp + age", 1.1), ("crp", 1.6), ("log(crp)", 1.6)])
 def test_default_bands_follow_a_skewed_value_also_from_the_file(formula, skew, tmp_path):
     random = np.random.default_rng(12)
-    data = pd.DataFrame({"crp": random.lognormal(2.5, skew, 4000), "age": random.normal(65, 12, 4000)})
+    data = pd.DataFrame(
+        {"crp": random.lognormal(2.5, skew, 4000), "age": random.normal(65, 12, 4000)}
+    )
     data["y"] = 1 * (random.random(4000) < expit(-5 + 0.01 * data.crp + 0.04 * data.age))
     options = {"measures": ["auc", "oe_ratio"], "resamples": 0}
     developed = pg.develop(data, pg.Binary("y"), pg.Logistic(formula), validation=None, **options)

@@ -88,7 +88,15 @@ def test_a_date_is_typed_as_a_date_and_a_level_stays_text(soffice, ten_binary, t
     sheet["B2"], sheet["C2"] = patients["seen"][2].to_pydatetime(), "1-3"
     book.save(file)
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    command = [soffice, profile, "--headless", "--convert-to", "xlsx", "--outdir", tmp_path / "done"]
+    command = [
+        soffice,
+        profile,
+        "--headless",
+        "--convert-to",
+        "xlsx",
+        "--outdir",
+        tmp_path / "done",
+    ]
     subprocess.run([*command, file], check=True, capture_output=True)
     done = openpyxl.load_workbook(tmp_path / "done" / "a.xlsx", data_only=True)
     assert done["Patients"]["D2"].value == pytest.approx(model.predict(patients)[2], abs=1e-9)

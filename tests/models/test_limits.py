@@ -34,7 +34,7 @@ def risk(model, **changes):
     ],
 )
 def test_an_impossible_patient_gets_no_risk(model, change, words):
-    for own in (model, model.shared(), pg.points(model).model):
+    for own in (model, model.shared(), pg.points(model, maximum=1000).model):
         with pytest.raises(pg.PrognosError, match=words):
             risk(own, **change)
 
@@ -53,7 +53,10 @@ def test_stated_limits_and_kinds_replace_the_inferred_ones(model, tmp_path):
     pg.load_model(tmp_path / "ward.toml").save(tmp_path / "again.json")
     stated = pg.load_model(tmp_path / "again.json")
     assert risk(model, nodes=4) < risk(stated, nodes=4.5) < risk(model, nodes=5)
-    assert (stated.provenance.disease, model_digest(stated)) == ("Breast cancer", model_digest(model))
+    assert (stated.provenance.disease, model_digest(stated)) == (
+        "Breast cancer",
+        model_digest(model),
+    )
     with pytest.raises(pg.PrognosError, match="can only be 18 to 100"):
         risk(stated, age=15)
 

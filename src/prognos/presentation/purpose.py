@@ -32,7 +32,11 @@ def limits_sentence(model: Equation) -> str:
         for field in fields_of(model).values()
         if field.kind == "number" and (ends := field.range or field.possible)
     ]
-    return f"It was made for these values, and may be far off beyond them: {'; '.join(spans)}." if spans else ""
+    return (
+        f"It was made for these values, and may be far off beyond them: {'; '.join(spans)}."
+        if spans
+        else ""
+    )
 
 
 def _sentence(text: str) -> str:

@@ -102,8 +102,8 @@ def nomogram(
         heading = style.shortened(title(model), 65)
         _write(axes, -_TITLES - _MARGIN, 0.22, heading, fontsize=11, fontweight="bold")
     for row, text in enumerate(said):
-        line_of_text = style.shortened(text, 120)
-        _write(axes, -_TITLES - _MARGIN, top + _TIER * row, line_of_text, color=style.GREY)
+        shown = style.shortened(text, 110)
+        _write(axes, -_TITLES - _MARGIN, top + _TIER * row, shown, fontsize=_LABEL_SIZE)
     guides = np.linspace(0, _LENGTH, 11)
     bottom = depths[total - 1] + lines[total - 1].room(1)
     axes.vlines(guides, depths[0], bottom, color="#EEEEEE", linewidth=0.6)

@@ -109,12 +109,10 @@ def inner_ranges(ordered: Any) -> tuple[tuple[float, ...], ...]:
         if len(ordered) < 2 * count:
             return (*ranges, (float(count),))
         low, high = ordered[[count - 1, -count]].tolist()
-        # With a long tail, a step that suits the whole range would pass over most patients.
-        middle, ends = float(ordered[len(ordered) // 2]), []
-        lowest = round_ends(low, min(high, low + 4 * (middle - low)) if middle > low else high)[0]
-        highest = round_ends(max(low, high - 4 * (high - middle)) if middle < high else low, high)[
-            1
-        ]
+        # Opposite a long tail, a step that suits the whole range would pass over most patients.
+        middle, near, ends = float(ordered[len(ordered) // 2]), (high - low) / 5, []
+        lowest = round_ends(low, middle if 0 < middle - low < near else high)[0]
+        highest = round_ends(middle if 0 < high - middle < near else low, high)[1]
         for value, rounded in ((low, lowest), (high, highest)):
             tied = np.searchsorted(ordered, value, "right") - np.searchsorted(ordered, value)
             ends.append(float(value if tied >= count else rounded))
