@@ -32,7 +32,7 @@ from prognos.expressions.tree import (
 )
 from prognos.models.equation import Equation
 from prognos.models.fields import choices, fields_of
-from prognos.models.inputs import Input
+from prognos.models.inputs import Input, date_text
 from prognos.models.parts import Coefficient, Part
 from prognos.numerics.arrays import Floats
 
@@ -132,20 +132,20 @@ def bands_at(field: Input, cuts: Sequence[Cut]) -> tuple[State, ...]:
         else:  # just beyond the cut, where whatever the model compares is sure to be defined
             cut = cuts[-1 if low else 0][0]
             inside = cut + 1e-9 * (abs(cut) or 1) * (1 if low else -1)
-        states.append(State(band_label(tests, field.is_count), inside, joined("and", tests), True))
+        states.append(State(band_label(tests, field), inside, joined("and", tests), True))
     return tuple(states)
 
 
-def band_label(tests: Sequence[Node], is_count: bool) -> str:
+def band_label(tests: Sequence[Node], field: Input) -> str:
     """'< 40', '40 to < 60' or '≥ 60', from the one or two comparisons that make a band."""
     words, lowest, highest = [], 0, None
     for test in tests:
         assert isinstance(test, Call) and isinstance(test.arguments[1], Number)
         cut = test.arguments[1].value
-        words.append((with_signs(test.operator), number_text(cut)))
+        words.append((with_signs(test.operator), (date_text if field.is_date else number_text)(cut)))
         first_above = math.ceil(cut) if test.operator in (">=", "<") else math.floor(cut) + 1
         lowest, highest = (first_above, None) if ">" in test.operator else (lowest, first_above - 1)
-    if is_count and highest is not None and lowest <= highest:
+    if field.is_count and highest is not None and lowest <= highest:
         return str(lowest) if lowest == highest else f"{lowest} to {highest}"
     if len(words) == 2 and words[0][1] == words[1][1]:
         return words[0][1]

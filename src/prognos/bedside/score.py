@@ -18,6 +18,7 @@ from prognos.expressions.tree import Call, Node, Number, call, check_limit, join
 from prognos.models.classes import RiskClasses
 from prognos.models.equation import Equation
 from prognos.models.fields import caption
+from prognos.models.inputs import Input
 from prognos.models.parts import Coefficient, Part
 from prognos.models.published import transcribe
 from prognos.numerics.arrays import Floats
@@ -342,16 +343,16 @@ def _cases(predictor: Predictor, points: Floats) -> list[tuple[State, Floats]]:
     cases: list[tuple[State, Floats]] = []
     for state, own in zip(states, points, strict=True):
         if cases and state.is_band and np.array_equal(cases[-1][1], own):
-            state = _merged(cases.pop()[0], state, predictor.field.is_count)
+            state = _merged(cases.pop()[0], state, predictor.field)
         cases.append((state, own))
     return cases
 
 
-def _merged(lower: State, upper: State, is_count: bool) -> State:
+def _merged(lower: State, upper: State, field: Input) -> State:
     tests = [*_tests(lower, ">"), *_tests(upper, "<")]
     if not tests:
         return replace(lower, label="known", condition=Number(1))
-    return replace(lower, label=band_label(tests, is_count), condition=joined("and", tests))
+    return replace(lower, label=band_label(tests, field), condition=joined("and", tests))
 
 
 def _tests(band: State, side: str) -> list[Call]:

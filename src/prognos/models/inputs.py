@@ -194,7 +194,7 @@ class Input:
         """'80 to 250 cm' or 'a whole number from 0 to 100', say."""
         if self.kind == "flag":
             return "1 or 0 (yes or no)"
-        write = _date_text if self.is_date else number_text
+        write = date_text if self.is_date else number_text
         low, high = (None if end is None else write(end) for end in self.limits)
         span = f"{low} to {high}" if low and high else f"{low} or more" if low else ""
         span = span or (f"{high} or less" if high else "")
@@ -224,7 +224,7 @@ class Input:
             wrong |= values > np.floor(values)
         if wrong.any():
             row, place = _first(rows, wrong)
-            found = _date_text(values[place]) if self.is_date else f"{values[place]:g}"
+            found = date_text(values[place]) if self.is_date else f"{values[place]:g}"
             problem = f"is {found} in row {row}, but can only be {self.possible_text}"
             remedy = _IF_IMPOSSIBLE + ("" if self.possible else _IF_REAL)
             raise self._refusal(row, f"{problem} ({wrong.sum():,} such in all).", remedy)
@@ -507,7 +507,8 @@ def _first(rows: Rows, flags: Flags) -> tuple[int, int]:
     return row + 1, index if rows.index is None else int(np.searchsorted(rows.index, index))
 
 
-def _date_text(days: float) -> str:
+def date_text(days: float) -> str:
+    """The date that so many days since 1970 stand for."""
     return str(np.datetime64(int(np.clip(days, -1e9, 1e9)), "D"))
 
 
