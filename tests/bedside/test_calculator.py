@@ -166,11 +166,14 @@ def test_a_missing_value_leaves_a_range_and_may_leave_the_class_settled(opened):
     assert page.inner_text("#problem").endswith("Pulse.")
 
 
-def test_the_range_of_many_gaps_and_no_advice_until_the_class_is_settled(opened):
+def test_the_range_of_many_gaps(opened):
     page = opened("psi")
     fill(page, age=45, sex="Female")
     assert page.inner_text("#result") == "35 to 320"  # all other points add up to 285
     assert page.inner_text("#class") == "Risk class: between I and V"
+
+
+def test_no_advice_until_the_class_is_settled(opened):
     classes = {"names": ["a", "b"], "cuts": [2], "actions": ["Home", "Admit"]}
     flags = {name: {"flag": True} for name in "xyz"}
     page = opened(pg.Equation.points("x + 2*y + 0.5*z", classes=classes, inputs=flags))
@@ -206,7 +209,9 @@ def test_what_an_answer_does_is_a_difference_of_risks_under_competing_events(ope
     page = opened(model)
     fill(page, age=88, sex="Male")
     typical = model.input("age").typical
-    own, younger, woman = model.predict({"age": [88, typical, 88], "sex": ["male", "male", "female"]})
+    own, younger, woman = model.predict(
+        {"age": [88, typical, 88], "sex": ["male", "male", "female"]}
+    )
     assert model.parts[0].coefficients[0].value > 0 and own < younger  # the hazard misleads
     assert (
         reasons(page)[0] == f"Age 88 years, against {typical:g} years −{100 * (younger - own):.1f}"

@@ -142,7 +142,9 @@ def band_label(tests: Sequence[Node], field: Input) -> str:
     for test in tests:
         assert isinstance(test, Call) and isinstance(test.arguments[1], Number)
         cut = test.arguments[1].value
-        words.append((with_signs(test.operator), (date_text if field.is_date else number_text)(cut)))
+        words.append(
+            (with_signs(test.operator), (date_text if field.is_date else number_text)(cut))
+        )
         first_above = math.ceil(cut) if test.operator in (">=", "<") else math.floor(cut) + 1
         lowest, highest = (first_above, None) if ">" in test.operator else (lowest, first_above - 1)
     if field.is_count and highest is not None and lowest <= highest:
