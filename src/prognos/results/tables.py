@@ -184,7 +184,7 @@ TABLES = (
     # Points scores
     TableSchema("points", ("predictor", "value")),
     TableSchema("totals", ("points",)),
-    TableSchema("classes", ("risk_class",)),
+    TableSchema("classes", ("risk_class",), (_OBSERVED,), _COUNTS),
     TableSchema("agreement", ("score",), counts=("patients",)),
     # Impact studies
     TableSchema("arms", ("arm",), counts=("clusters", *_COUNTS)),

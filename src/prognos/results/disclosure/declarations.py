@@ -14,7 +14,7 @@ from prognos.results.disclosure import (
 )
 from prognos.results.disclosure.descriptions import Terms
 from prognos.results.disclosure.draft import Draft, Rule
-from prognos.results.disclosure.groups import RULE_MEASURES, Counts, Groups
+from prognos.results.disclosure.groups import Counts, Groups
 
 # Analyses of assumptions, simulated cohorts or printed papers. They are written whole, unless
 # their base is a development.
@@ -117,7 +117,7 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "linear_predictor": descriptions.linear_predictor,
     # Points scores and impact studies
     "agreement": groups.agreement,
-    "classes": Groups(("class",), "observed_risk", ("treated_by_clinicians",), RULE_MEASURES),
+    "classes": groups.classes,
     "arms": _OF_TRIALS,
     "clusters": _OF_TRIALS,
     "periods": _OF_TRIALS,
