@@ -227,7 +227,7 @@ def _equation(page: Page, current: Any, choose: Chosen) -> None:
 
     with body:
         with html.div().classes("side-by-side"):
-            form.show("name", example="Such as Smith 2020")
+            form.show("name", example="Such as its first author and year")
             form.show("type", "Kind of model")
         form.show(
             "equation",

@@ -147,7 +147,7 @@ def with_labelled_terms(result: Result, cells: pd.DataFrame) -> pd.DataFrame:
             return cell
         return f"{result.facts['labels'].get(name) or wording.plain_name(name)}: {level}"
 
-    return cells.map(labelled) if "Term" in cells else cells
+    return cells.map(labelled) if {"Term", "Predictor"} & set(cells) else cells
 
 
 def without_advice(result: Result, note: str) -> str:
