@@ -142,6 +142,7 @@ def test_a_shared_file_gives_no_small_centre_away(tmp_path):
     expected = result.model.predict(as_listed, interval=True)
     pd.testing.assert_frame_equal(shared.predict(data, interval=True), expected)
     assert len(result.shared().table("centres")) == data["centre"][listed].nunique()
+    assert shared.shared(min_cell=20).predictors == ("treated", "fev10")
     assert "counts" not in json.loads((tmp_path / "model.json").read_bytes())["inputs"][-1]
 
 

@@ -85,7 +85,7 @@ def shared_fields(
     moves = census.knot_moves(threshold)
     parts = tuple(with_knots(part, moves) for part in parts)
     given, hidden_centres = model.inputs, tuple[str, ...]()
-    if link.has_centres:
+    if link.has_centres and threshold.group > done.group:
         centres, given, hidden_centres = without_small_centres(parts[1], given, threshold)
         parts = (parts[0], centres)
     rare = {known.name: _rare_levels(known, origin, threshold) for known in given}

@@ -17,9 +17,16 @@ def without_small_centres(
 ) -> tuple[Part, tuple[Input, ...], tuple[str, ...]]:
     """The centres' part and the inputs, in which a small centre is a new one; and its column.
 
-    The intercepts sum to about 0, so those that go must together have enough patients.
+    The intercepts sum to about 0, so those that go must together have enough patients. A file that
+    was shared before no longer has the centres' sizes, so under a higher threshold all go.
     """
-    known = next((known for known in inputs if known.any_level and known.counts), None)
+    known = next((known for known in inputs if known.any_level), None)
+    if known and not known.counts:
+        return (
+            Part(),
+            tuple(replace(own, levels=()) if own is known else own for own in inputs),
+            (known.name,),
+        )
     if known is None or not threshold.is_small_group(min(known.counts)):
         return centres, tuple(inputs), ()
     hidden: list[str] = []
