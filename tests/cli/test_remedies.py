@@ -65,7 +65,7 @@ def test_survival_in_place_of_risk_is_pointed_out():
     "options",
     [
         {"recipe": "age", "sampling": "nested case-control"},
-        {"recipe": "age + random(site)"},
+        {"recipe": "age + frailty(site)"},
     ],
 )
 def test_what_is_not_yet_supported_gets_no_near_name(options):

@@ -30,8 +30,9 @@ FUNCTIONS = tuple(name for name in OPERATORS if name not in PRECEDENCE)
 _NOT_YET = {
     "strata": "It belongs in the formula of a Cox or Fine-Gray model, as a term of its own.",
     "offset": "It belongs in the formula of a regression, as a term of its own.",
+    "random": "It belongs in the formula of a logistic or linear regression, as a term of its own.",
     **dict.fromkeys(
-        ("random", "frailty", "cluster"),
+        ("frailty", "cluster"),
         "Enter the centres with category() for an intercept each, or leave each out in turn as "
         "the validation. For errors that allow for them, use the option cluster.",
     ),
