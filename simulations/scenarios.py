@@ -84,7 +84,7 @@ AWKWARD = {
         800,
         150,
     ),
-    "importance": _awkward(learners.importance, AwkwardPopulation(), _RISKS, 500, 100),
+    "importance": _awkward(learners.importance, AwkwardPopulation(), _BINARY, 500, 100),
     "folds": _awkward(_develop(validation=_FOLDS), replace(_WEAK, signal=1), KINDS, 500, 400),
     "small-centres": _awkward(awkward.centres, _SMALL_CENTRES, _RISKS, 2400, 100),
     "unlike-centres": _awkward(

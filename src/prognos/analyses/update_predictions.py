@@ -165,11 +165,12 @@ def update_predictions(
         missing = "refuse"
     result = update(replace(call, data=frame, model=column, missing=missing))
     # What was said of the column's missing values gives way to what was done to the predictors.
+    said = completed.report.methods
     result = completed.report.added_to(
         replace(
             result,
             notes=[*notes, *(note for note in result.notes if "imput" not in note)],
-            methods=[sentence for sentence in result.methods if "imput" not in sentence],
+            methods=[own for own in result.methods if "imput" not in own and own not in said],
         )
     )
     if imputed:
