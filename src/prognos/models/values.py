@@ -85,7 +85,7 @@ def value_groups(ordered: Floats) -> ValueGroups:
     for start in (_EDGES * size).astype(int).tolist():
         if starts[-1] + least <= start <= size - least:
             starts.append(start)
-    patients = np.diff(starts, append=size)
+    patients = np.diff(starts, append=size).astype(float)
     return _rounded(patients, np.add.reduceat(ordered, starts) / patients)
 
 

@@ -96,7 +96,7 @@ def _answers_to_try(field: Input, model: Equation) -> dict[str, Any]:
         tries = [
             {"value": value, "label": band.label}
             for band in bands
-            for value in _on_scale(field, [band.value])
+            for value in _on_scale(field, [float(band.value)])
             if evaluate_numbers(band.condition, {field.name: np.array([value])})[0]
         ]
         return {"tries": tries, "isSmooth": False}

@@ -244,9 +244,9 @@ class SheetFormulas:
         text, formula = f"TRIM({cell})", _number(OTHER)
         for word, number in reading.words.items():
             formula = f'IF(LOWER({text})="{word}",{number},{formula})'
-        number = f"{cell}-DATE(1970,1,1)" if reading.field.is_date else cell
+        value = f"{cell}-DATE(1970,1,1)" if reading.field.is_date else cell
         answer = f"IF({cell},1,0)" if reading.words else _number(OTHER)
-        formula = f"IF(ISLOGICAL({cell}),{answer},IF(ISNUMBER({cell}),{number},{formula}))"
+        formula = f"IF(ISLOGICAL({cell}),{answer},IF(ISNUMBER({cell}),{value},{formula}))"
         if reading.look_alikes:
             alike = f"SUMPRODUCT(1*EXACT({self.place_of(reading.look_alikes)},LOWER({text})))"
             if reading.stems:

@@ -119,8 +119,8 @@ def _totals(result: Result) -> pd.DataFrame:
     table = result.tables["totals"]
     word = str(table.columns[1])
     table = table.assign(**{word: [_predicted(result, value) for value in table[word]]})
-    runs = table.groupby([word, "risk_class"], sort=False, as_index=False)["points"]
-    joined = runs.agg(lambda own: _span(str(own.min()), str(own.max())))
+    runs = table.groupby([word, "risk_class"], sort=False)["points"]
+    joined = runs.agg(lambda own: _span(str(own.min()), str(own.max()))).reset_index()
     return joined[["points", word, "risk_class"]]
 
 
