@@ -64,7 +64,7 @@ def tidy_columns(frame: pd.DataFrame, spelling: Spelling) -> pd.DataFrame:
             continue  # lists and the like are refused if an analysis asks for them
         texts = [level_name(value) for value in distinct.tolist()]
         values = _converted(texts, name, spelling, frame.attrs)
-        frame[name] = pd.api.extensions.take(values.array, codes, allow_fill=True)
+        frame[name] = _taken(values, codes)
     return frame
 
 
@@ -88,11 +88,16 @@ def _converted(
         remarks.setdefault("doubts", {})[name] = [values.kind, values.cell]
         values = None
     if values is None:
-        values = pd.Series(known, dtype="str").array
+        values = pd.Series(known, dtype="str")
     empty = markers | declared
     present = np.array([text not in empty for text in texts], dtype=bool)
     positions = np.where(present, present.cumsum() - 1, -1)
-    return pd.Series(pd.api.extensions.take(values, positions, allow_fill=True))
+    return pd.Series(_taken(pd.Series(values), positions))
+
+
+def _taken(values: "pd.Series[Any]", positions: Any) -> Any:
+    """The values at these positions, and a missing one for -1."""
+    return values.reindex(positions).array
 
 
 def _values(texts: list[str], name: str, spelling: Spelling, remarks: dict[Any, Any]) -> Any:

@@ -102,7 +102,7 @@ def _table1(factors: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFrame:
     table = factors.dropna(subset="printed_lower").reset_index(drop=True)
     ratios, errors = [], []
     for name, level in table[["predictor", "level"]].to_numpy():
-        counts = cohort.groupby(name)["event"].agg(["sum", "size"])
+        counts = cohort.groupby(name, observed=True)["event"].agg(["sum", "size"])
         reference = next(key for key in counts.index if key == "no" or "reference" in key)
         events, people = counts.loc[[level, reference]].to_numpy().T
         odds = events / (people - events)
