@@ -1,6 +1,7 @@
 """Rubin's rules, and tests pooled over imputations. The first axis is always the imputation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,12 @@ from prognos.numerics.arrays import Floats
 
 # Degrees of freedom past which t is normal and F is chi-square, to rounding error.
 LARGE_SAMPLE = 1e12
+
+
+def f_tail(df1: Any, df2: Any, f: Any) -> Any:
+    """P of an F test. Near its limit, the chi-square is more exact than older scipy's F."""
+    finite = special.fdtrc(df1, np.minimum(df2, LARGE_SAMPLE), f)
+    return np.where(df2 > 1e9, special.chdtrc(df1, df1 * f), finite)[()]
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class PooledTest:
 
     @property
     def p(self) -> Floats:
-        return special.fdtrc(self.df1, np.minimum(self.df2, LARGE_SAMPLE), self.f)
+        return f_tail(self.df1, self.df2, self.f)
 
     @property
     def chi_square(self) -> Floats:

@@ -123,7 +123,7 @@ def inspection_of(frame: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Inspe
 
 def _refusal(frame: pd.DataFrame, column: ColumnSurvey) -> list[Finding]:
     """Whatever else an analysis would refuse in a column, in the words of that refusal."""
-    if column.type in ("identifier", "text") or not frame.columns.is_unique:
+    if column.type in ("identifier", "text") or frame.columns.duplicated().any():
         return []
     try:
         read_columns(frame, [column.name])

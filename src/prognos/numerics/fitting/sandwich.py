@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import chdtri, fdtrc
+from scipy.special import chdtri
 
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import blocks
 from prognos.numerics.fitting.likelihoods import Derivatives
 from prognos.numerics.fitting.solver import invert
-from prognos.numerics.rubin import LARGE_SAMPLE
+from prognos.numerics.rubin import f_tail
 
 _TRACE = 1e-8  # of the information, kept where leaving a cluster out would leave none
 _ELEMENTS_AT_ONCE = 1_000_000
@@ -41,7 +41,7 @@ class DesignEffects:
         scaled = self.scaled(np.maximum(ratio, 0), df)
         df = np.maximum(df, 1)
         own_df = np.clip(self.total**2 / np.maximum(self.squares, 1e-300), 1, df)
-        p = fdtrc(own_df, min(self.residual_df, LARGE_SAMPLE), scaled / df)
+        p = f_tail(own_df, self.residual_df, scaled / df)
         return np.where(p > 1e-300, chdtri(df, p), scaled)
 
 

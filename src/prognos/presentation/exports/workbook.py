@@ -45,7 +45,7 @@ _TIMES_PER_CELL = 25
 
 def to_workbook(program: Program, rows: int = USUAL_ROWS) -> bytes:
     """The file, with room for so many `rows` of patients."""
-    check_count("rows", rows, least=1, most=100_000)
+    rows = check_count("rows", rows, least=1, most=100_000)
     formulas = SheetFormulas(program)
     check_limit(len(formulas.working), _MOST_COLUMNS, "The workbook", "columns", "Export SQL.")
     size = rows * sum(map(len, formulas.working.values()))
