@@ -82,7 +82,7 @@ AWKWARD = {
         AwkwardPopulation(),
         _RISKS,
         800,
-        150,
+        500,
     ),
     "importance": _awkward(learners.importance, AwkwardPopulation(), _BINARY, 500, 100),
     "folds": _awkward(_develop(validation=_FOLDS), replace(_WEAK, signal=1), KINDS, 500, 400),

@@ -359,3 +359,12 @@ def test_a_weight_that_outweighs_all_others_gets_a_caution():
     for data, is_cautioned in ((patients(), False), (changed("w", 5000), True)):
         notes = pg.validate(data, Y, "risk", weights="w", **QUICK).notes
         assert any("so unequal" in note for note in notes) == is_cautioned
+
+
+def test_a_weight_of_nine_is_no_code_for_missing():
+    patients = pg.datasets.gbsg().assign(risk=0.2, weight=lambda own: 9 - 8 * own.status)
+    result = pg.validate(
+        patients, pg.Binary("status"), "risk", weights="weight", measures="oe_ratio"
+    )
+    expected = np.average(patients.status, weights=patients.weight) / 0.2
+    assert result["oe_ratio"].value == pytest.approx(expected)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prognos.data.columns import Categories, find_names, level_name, read_columns
+from prognos.data.declarations import declare
 from prognos.data.observed import Observed
 from prognos.data.outcomes import Binary, Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, bad_column, bad_option
@@ -274,7 +275,9 @@ def _check_rows(name: str, wrong: Flags, problem: str, remedy: str) -> None:
 
 
 def _weights(frame: pd.DataFrame, name: str) -> Floats:
-    weights = read_columns(frame, [name])[name]
+    # A weight of 9 beside weights of 1 is a ninth that was sampled, and no code for missing.
+    column = frame[list(find_names(frame, [name]).values())]
+    weights = read_columns(declare(column, real_codes={name: [9]}), [name])[name]
     meaning = "A weight is 1 over the patient's chance of being sampled"
     if isinstance(weights, Categories):
         problem = f"holds text such as '{weights.levels[0]}', and not weights."
