@@ -1,11 +1,14 @@
 """Every table that an analysis makes: what identifies a row, and which columns are estimates."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
 
+# pandas 2 warns when an empty table is stacked on another, which changes no figure.
+warnings.filterwarnings("ignore", "The behavior of DataFrame concat", FutureWarning, "prognos")
 # Like tables are stacked, and such a column then says whose each row is.
 OWNERS = (
     "model",
