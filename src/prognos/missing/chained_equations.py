@@ -1,11 +1,12 @@
 """Chained equations on arrays (van Buuren and Groothuis-Oudshoorn 2011).
 
-One step fits a variable on the others, draws parameters, and draws its missing values. Its `design`
-has one row for each coded column, the intercept first, and one column for each patient.
+One step fits a variable on the others, draws parameters, and draws its missing values.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
+from math import ceil
 
 import numpy as np
 
@@ -16,8 +17,43 @@ BY_LEVEL = ("logistic", "multinomial")
 DONORS = 5
 # A weak normal prior, per SD or per level, keeps perfect prediction finite (Gelman 2008).
 PRIOR_SD, INTERCEPT_PRIOR_SD = 2.5, 10.0
-# After a Newton step this short, what is left is far smaller than the posterior's spread.
-SHORT_STEP = 0.15
+# After a Newton step this short, what is left is far smaller than the posterior's spread. So it
+# is after a moderate one, if its square in standard errors averages less than `NEAR`.
+SHORT_STEP, MODERATE_STEP, NEAR = 0.15, 0.75, 0.5
+# The more is missing, the longer a chain remembers (Schafer 1997). Its successive imputations are
+# one cycle apart for each such share of a column that is missing, up to the most.
+_SHARE_PER_CYCLE, MOST_CYCLES_BETWEEN = 0.15, 3
+
+
+class Design:
+    """The patients as now imputed, with weighted cross-products that follow each change.
+
+    `values` has one row for each coded column, the intercept first, and one column for each
+    patient. A patient's values lie together in memory, as a step reads few patients but all rows.
+    """
+
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self.values, self.weights = np.array(values, order="F"), weights
+        self.products = _cross_products(values, weights)
+
+    def of(self, patients: Ints) -> Floats:
+        """A copy of these patients' values."""
+        return self.values.T.take(patients, axis=0).T
+
+    def products_without(self, patients: Ints) -> Floats:
+        """The cross-products of all the others."""
+        return self.products - _cross_products(self.of(patients), self.weights[patients])
+
+    def write(self, row: int, patients: Ints, values: Floats) -> None:
+        """Change one row for these patients."""
+        from prognos.numerics.kernels import imputation as kernels
+
+        kernels.write(self.values.T, self.weights, self.products, row, patients, values)
+
+
+def _cross_products(values: Floats, weights: Floats) -> Floats:
+    scaled = values * np.sqrt(weights)
+    return scaled @ scaled.T
 
 
 @dataclass(frozen=True)
@@ -31,8 +67,7 @@ class Target:
     missing_values: Ints  # the patients to fill
     donors: Ints  # the patients to learn from, each as often as counted
     most_predictors: int
-    settled: int  # the patients before this one are complete, so their values never change
-    settled_products: Floats
+    left_out: Ints  # the patients whose weight is 0
     level_of: Ints  # for a category, each patient's level among those that donors have
     examples: Ints  # a donor at each of those levels
 
@@ -41,40 +76,46 @@ class Target:
         return self.donors[random.integers(len(self.donors), size=len(self.missing_values))]
 
 
-def draw_linear(design: Floats, target: Target, random: np.random.Generator) -> Floats:
+def draw_linear(design: Design, target: Target, random: np.random.Generator) -> Floats:
     """Values from the posterior predictive distribution of a normal regression (Rubin 1987)."""
     _, drawn, sd = draw_coefficients(design, target, random)
-    means = (drawn @ design)[target.missing_values]
+    means = drawn @ design.of(target.missing_values)
     return means + sd * random.standard_normal(len(means))
 
 
-def draw_matches(design: Floats, target: Target, random: np.random.Generator) -> Ints:
+def draw_matches(design: Design, target: Target, random: np.random.Generator) -> Ints:
     """A donor for each missing value: one of the five with fitted means nearest its drawn mean."""
     from prognos.numerics.kernels import imputation as kernels
 
     fitted, drawn, _ = draw_coefficients(design, target, random)
     keys = np.empty(len(target.donors), np.int64)
-    origin, step = kernels.donor_keys(fitted @ design, target.donors, keys)
+    origin, step = kernels.donor_keys(fitted @ design.values, target.donors, keys)
     keys.sort()
     picks = random.random(len(target.missing_values)) * min(DONORS, len(keys))
     chosen = np.empty(len(picks), np.int64)
-    kernels.match(keys, origin, step, (drawn @ design)[target.missing_values], picks, chosen)
+    kernels.match(keys, origin, step, drawn @ design.of(target.missing_values), picks, chosen)
     return chosen
 
 
 def draw_coefficients(
-    design: Floats, target: Target, random: np.random.Generator
+    design: Design, target: Target, random: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """A normal regression's fitted coefficients, and a draw of them and of the residual SD."""
     from prognos.numerics.kernels import imputation as kernels
 
-    changing = design[:, target.settled :]
-    products = (changing * target.weights[target.settled :]) @ changing.T
-    products += target.settled_products
-    out = np.zeros((2, len(design)))
+    products = design.products_without(target.left_out)
+    out = np.zeros((2, len(products)))
+    # Subtraction leaves rounding errors in proportion to the sums over all patients.
+    negligible = 1e-9 * design.products.diagonal()
     normals = random.standard_normal(len(target.predictors))
     squares, rank = kernels.regress(
-        products, target.block.start, target.predictors, target.most_predictors, normals, out
+        products,
+        negligible,
+        target.block.start,
+        target.predictors,
+        target.most_predictors,
+        normals,
+        out,
     )
     sd = (squares / random.chisquare(max(target.weights.sum() - rank, 1))) ** 0.5
     return out[0], out[0] + sd * out[1], sd
@@ -98,7 +139,7 @@ class LevelModel:
         others = np.arange(1, len(self.target.examples))[:, None]
         self.counted = (level_of == others) * self.target.weights
 
-    def draw(self, design: Floats, random: np.random.Generator, last: bool) -> Ints:
+    def draw(self, design: Design, random: np.random.Generator, last: bool) -> Ints:
         """A donor at a drawn level for each missing value."""
         target = self.target
         if len(target.examples) == 1:
@@ -108,21 +149,23 @@ class LevelModel:
         passed = (np.cumsum(chances, axis=0) <= uniform).sum(axis=0)
         return target.examples[(passed + 1) % len(target.examples)]
 
-    def chances(self, design: Floats, random: np.random.Generator, renew: bool = True) -> Floats:
+    def chances(self, design: Design, random: np.random.Generator, renew: bool = True) -> Floats:
         """Of each level (rows) for each missing value, with coefficients drawn about the mode."""
         target, drawn = self.target, self.coefficients
         if len(drawn):
-            root = self._fit(design, renew)
+            root = self._fit(design.values, renew)
             drawn = self.coefficients.copy()
             noise = random.standard_normal(len(root)) @ root
             drawn[:, target.predictors] += noise.reshape(len(drawn), -1)
-        others = _chances(drawn @ design.take(target.missing_values, axis=1))
+        others = _chances(drawn @ design.of(target.missing_values))
         return np.vstack([1 - others.sum(axis=0), others])
 
     def _fit(self, design: Floats, renew: bool) -> Floats:
-        """Newton's method. Until the last cycle, the first step reuses the previous curvature."""
+        """Newton's method. It keeps the last curvature until a long step, or told to `renew` it."""
         predictors = self.target.predictors
         root = None if renew else self.root
+        # A first fit that may also be the last needs its curvature from close to the mode.
+        moderate = SHORT_STEP if renew and self.root is None else MODERATE_STEP
         reach, step = 2.0, np.zeros(len(self.prior))
         for _ in range(50):
             chances = _chances(self.coefficients @ design)
@@ -138,21 +181,23 @@ class LevelModel:
             step *= reach / max(length, reach)
             self.coefficients[:, predictors] += step.reshape(len(chances), -1)
             self.root = root
-            if length < SHORT_STEP:
+            if length < (moderate if slope @ step < NEAR * len(step) else SHORT_STEP):
                 break
-            root = None
+            if length >= moderate:
+                root = None
         assert self.root is not None
         return self.root
 
     def _covariance_root(self, design: Floats, chances: Floats, expected: Floats) -> Floats:
         # Single precision is ample for the spread of a random draw, and twice as fast.
-        used = design[self.target.predictors].astype(np.float32)
+        values, used = design.astype(np.float32), self.target.predictors
         levels, size = len(chances), len(used)
         curvature = np.empty((levels, size, levels, size))
         for a in range(levels):
             for b in range(a + 1):
-                weights = (expected[a] * ((a == b) - chances[b])).astype(np.float32)
-                curvature[a, :, b] = curvature[b, :, a] = np.dot(used * weights, used.T)
+                sign, shares = (1, 1 - chances[b]) if a == b else (-1, chances[b])
+                products = _cross_products(values, (expected[a] * shares).astype(np.float32))
+                curvature[a, :, b] = curvature[b, :, a] = sign * products[used][:, used]
         flat = curvature.reshape(levels * size, -1)
         flat += np.diag(self.prior + 1e-5 * np.diag(flat))
         return np.linalg.inv(np.linalg.cholesky(flat))
@@ -188,22 +233,23 @@ class Step:
     spread: float
 
     def draw_donors(
-        self, design: Floats, model: LevelModel | None, random: np.random.Generator, last: bool
+        self, design: Design, model: LevelModel | None, random: np.random.Generator, last: bool
     ) -> Ints:
         """By the `model` of its levels if it has one, or else by matching."""
         if model is None:
             return draw_matches(design, self.target, random)
         return model.draw(design, random, last)
 
-    def copy_from(self, donors: Ints, design: Floats) -> Floats:
+    def copy_from(self, donors: Ints, design: Design) -> Floats:
         """Write the donors' values into the design, and return them."""
-        for row in design[self.target.block]:
-            row[self.target.missing_values] = row[donors]
+        block = self.target.block
+        for row in range(block.start, block.stop):
+            design.write(row, self.target.missing_values, design.values[row][donors])
         return self.values[donors]
 
-    def put(self, scaled: Floats, design: Floats) -> Floats:
+    def put(self, scaled: Floats, design: Design) -> Floats:
         """Write values into the design, and return them in the variable's own unit."""
-        design[self.target.block.start, self.target.missing_values] = scaled
+        design.write(self.target.block.start, self.target.missing_values, scaled)
         return self.unscaled(scaled)
 
     def unscaled(self, scaled: Floats) -> Floats:
@@ -231,7 +277,7 @@ class Chain:
         self.counts, self.weights = counts[self.order].astype(int), weights[self.order]
         coded = [_standardise(variable, self.order, self.weights) for variable in variables]
         rows = [*(block for block, _, _ in coded), *(row[self.order] for row in derived)]
-        self.design = np.vstack([np.ones(len(counts)), *rows])
+        self.coded = np.vstack([np.ones(len(counts)), *rows])
         self.blocks: dict[str, slice] = {}
         first = 1
         for variable, (block, _, _) in zip(variables, coded, strict=True):
@@ -244,29 +290,38 @@ class Chain:
         ]
         # A lone incomplete variable depends on nothing imputed, so one cycle is exact.
         self.cycles = iterations if len(self.steps) > 1 else 1
+        share = max(len(step.target.missing_values) for step in self.steps) / len(counts)
+        self.cycles_between = min(ceil(share / _SHARE_PER_CYCLE), MOST_CYCLES_BETWEEN, self.cycles)
 
     def runs(
         self, random: np.random.Generator, trace: Floats | None = None
     ) -> Iterator[list[Floats]]:
         """Imputations without end: the values of each incomplete variable, in the patients' order.
 
+        Later ones go on from the first, as a few cycles make the chain forget.
         `trace` (variables, iterations, 2) gets the values' sum and sum of squares at each cycle.
         """
-        while True:
-            yield self._run(random, trace)
+        for cycle, filled in enumerate(self._cycles(random)):
+            if trace is not None and cycle < self.cycles:
+                sums = [(values.sum(), values @ values) for values in filled]
+                trace[:, cycle:] = np.array(sums)[:, None]
+            since_first = cycle + 1 - self.cycles
+            if since_first >= 0 and since_first % self.cycles_between == 0:
+                yield list(filled)
 
     def level_models(self) -> dict[int, LevelModel]:
         """An unfitted model for each step that draws levels, by the step's place."""
         return {
-            place: LevelModel(step.target, len(self.design))
+            place: LevelModel(step.target, len(self.coded))
             for place, step in enumerate(self.steps)
             if step.variable.method in BY_LEVEL
         }
 
-    def _run(self, random: np.random.Generator, trace: Floats | None) -> list[Floats]:
-        design, models = self.design.copy(), self.level_models()
+    def _cycles(self, random: np.random.Generator) -> Iterator[list[Floats]]:
+        """The imputed values after each cycle, without end."""
+        design, models = Design(self.coded, self.weights), self.level_models()
         filled = [step.copy_from(step.target.random_donors(random), design) for step in self.steps]
-        for cycle in range(self.cycles):
+        for cycle in count():
             for place, step in enumerate(self.steps):
                 if step.variable.method == "linear":
                     filled[place] = step.put(draw_linear(design, step.target, random), design)
@@ -274,34 +329,27 @@ class Chain:
                     last = cycle == self.cycles - 1
                     donors = step.draw_donors(design, models.get(place), random, last)
                     filled[place] = step.copy_from(donors, design)
-                if trace is not None:
-                    trace[place, cycle:] = filled[place].sum(), filled[place] @ filled[place]
-        return filled
+            yield filled
 
     def _target(self, variable: Variable) -> Target:
-        order, settled = self.order, self.settled
+        order = self.order
         values, block = variable.values[order], self.blocks[variable.name]
         counts = np.where(np.isnan(values), 0, self.counts)
         weights = np.where(np.isnan(values), 0.0, self.weights)
         donors = np.repeat(np.arange(len(counts)), counts)
         level_of = examples = np.empty(0, int)
-        products = np.empty((0, 0))
         if variable.method in BY_LEVEL:
             levels, firsts = np.unique(values[donors], return_index=True)
             level_of, examples = np.searchsorted(levels, values), donors[firsts]
-        else:
-            unchanging = self.design[:, :settled]
-            products = (unchanging * weights[:settled]) @ unchanging.T
         return Target(
             block=block,
-            predictors=np.delete(np.arange(len(self.design)), block),
+            predictors=np.delete(np.arange(len(self.coded)), block),
             counts=counts,
             weights=weights,
             missing_values=np.flatnonzero(variable.missing_values[order]),
             donors=donors,
             most_predictors=most_predictors(int(np.count_nonzero(weights))),
-            settled=settled,
-            settled_products=products,
+            left_out=np.flatnonzero(weights == 0),
             level_of=level_of,
             examples=examples,
         )

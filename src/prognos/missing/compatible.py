@@ -19,7 +19,9 @@ from prognos.expressions.tree import Name
 from prognos.missing.chained_equations import (
     BY_LEVEL,
     DONORS,
+    MOST_CYCLES_BETWEEN,
     Chain,
+    Design,
     Step,
     Target,
     Variable,
@@ -39,7 +41,6 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.censoring import DROPOUTS_PER_PREDICTOR
 
 _CALIPER = 0.2  # in SDs of the fitted means or of the residuals, whichever is less
-_CYCLES_BETWEEN = 3  # successive imputations of one chain
 _AT_RANDOM = 0.02  # the weight in the first fit of patients whose values are still random ones
 
 
@@ -151,31 +152,25 @@ class CompatibleChain(Chain):
         derived = [curve.at(dict.fromkeys(curve.reads, patients)) for curve in self.curves]
         super().__init__(variables, counts, weights, iterations, list(np.nan_to_num(derived)))
         self.patients, self.cycles = patients[self.order], iterations
+        self.cycles_between = MOST_CYCLES_BETWEEN  # a value may well be kept through one cycle
 
     @property
     def curve_rows(self) -> range:
         """Where the curves are in the design."""
-        return range(len(self.design) - len(self.curves), len(self.design))
+        return range(len(self.coded) - len(self.curves), len(self.coded))
 
     def rows_without(self, names: set[str]) -> Ints:
         """The design's rows, but for those of these variables."""
-        kept = np.ones(len(self.design), bool)
+        kept = np.ones(len(self.coded), bool)
         for name in names & self.blocks.keys():
             kept[self.blocks[name]] = False
         return np.flatnonzero(kept)
 
-    def runs(
-        self, random: np.random.Generator, trace: Floats | None = None
-    ) -> Iterator[list[Floats]]:
-        """Later imputations go on from the first, as a few cycles make the chain forget."""
+    def _cycles(self, random: np.random.Generator) -> Iterator[list[Floats]]:
         state = _State(self, random)
         for cycle in count():
             state.cycle(is_first=cycle == 0)
-            if trace is not None and cycle < self.cycles:
-                trace[:, cycle] = [(values.sum(), values @ values) for values in state.filled]
-            since_first = cycle + 1 - self.cycles
-            if since_first >= 0 and since_first % _CYCLES_BETWEEN == 0:
-                yield list(state.filled)
+            yield state.filled
 
     def _target(self, variable: Variable) -> Target:
         """A predictor's regression leaves out the outcome. Who is observed may depend on that, so
@@ -191,14 +186,18 @@ class CompatibleChain(Chain):
         )
         counts[lacking], weights[lacking] = self.counts[lacking], self.weights[lacking]
         predictors = rows[rows < self.curve_rows.start]
-        return replace(target, predictors=predictors, counts=counts, weights=weights)
+        left_out = np.flatnonzero(weights == 0)
+        return replace(
+            target, predictors=predictors, counts=counts, weights=weights, left_out=left_out
+        )
 
 
 class _State:
     """One run of a chain: its design as now imputed, and whose values each patient has."""
 
     def __init__(self, chain: CompatibleChain, random: np.random.Generator) -> None:
-        self.chain, self.random, self.design = chain, random, chain.design.copy()
+        self.chain, self.random = chain, random
+        self.design = Design(chain.coded, chain.weights)
         everyone = np.arange(len(chain.patients))
         self.donors = {step.variable.name: everyone.copy() for step in chain.steps}
         self.drawn = {
@@ -229,7 +228,7 @@ class _State:
             weights[chain.settled :] *= _AT_RANDOM
             weights *= chain.weights.sum() / weights.sum()
         for fits in self.fits:
-            design = self.design[fits[0].rows]
+            design = self.design.values[fits[0].rows]
             for fit in fits:
                 fit.model.draw(design, weights, self.random)
         # Outcomes come last, so that predictors are judged by the outcomes that were just fitted.
@@ -266,8 +265,8 @@ class _State:
         if step.variable.method == "linear":
             _, drawn, sd = draw_coefficients(self.design, target, random)
             noise = random.standard_normal((self.candidates, len(lacking)))
-            scaled = drawn @ self.design[:, lacking] + sd * noise
-            scaled[0] = self.design[target.block.start, lacking]
+            scaled = drawn @ self.design.of(lacking) + sd * noise
+            scaled[0] = self.design.values[target.block.start, lacking]
             chosen = self._chosen(step, step.unscaled(scaled), [scaled], 0.0)
             self._take_scaled(place, np.take_along_axis(scaled, chosen, 0)[0])
         else:
@@ -281,7 +280,7 @@ class _State:
                 donors = self.donors[name][
                     _neighbours(self.design, target, self.candidates, random)
                 ]
-            coded = [row[donors] for row in self.design[target.block]]
+            coded = [row[donors] for row in self.design.values[target.block]]
             chosen = self._chosen(step, self.chain.patients[donors], coded, log_prior)
             self._take_from(place, np.take_along_axis(donors, chosen, 0)[0])
         self._derive(step)
@@ -294,7 +293,7 @@ class _State:
         changed = dict(zip(range(block.start, block.stop), coded, strict=True))
         for row, curve in self._curves_of(step):
             changed[row] = curve.at(self._taken(curve, lacking) | {step.variable.name: candidates})
-        others = self.design[:, lacking]
+        others = self.design.of(lacking)
         others[list(changed)] = 0
         log_weights = np.zeros((len(candidates), len(lacking))) + log_prior
         for fit in (fit for fits in self.fits for fit in fits):
@@ -323,7 +322,7 @@ class _State:
         lacking = step.target.missing_values
         for row, curve in self._curves_of(step):
             values = curve.at(self._taken(curve, lacking))
-            self.design[row, lacking] = np.where(np.isnan(values), 0, values)
+            self.design.write(row, lacking, np.where(np.isnan(values), 0, values))
 
     def _curves_of(self, step: Step) -> list[tuple[int, Curve]]:
         placed = zip(self.chain.curve_rows, self.chain.curves, strict=True)
@@ -342,14 +341,14 @@ class _State:
 
 
 def _neighbours(
-    design: Floats, target: Target, candidates: int, random: np.random.Generator
+    design: Design, target: Target, candidates: int, random: np.random.Generator
 ) -> Ints:
     """For each missing value (columns): the patient, and then others with much the same mean.
 
     They come from a bootstrap sample, so that imputations vary as much as the donors might have.
     """
     _, drawn, sd = draw_coefficients(design, target, random)
-    means, lacking = drawn @ design, target.missing_values
+    means, lacking = drawn @ design.values, target.missing_values
     pool = np.repeat(np.arange(len(means)), target.counts)
     pool = pool[random.integers(len(pool), size=len(pool))]
     pool = pool[np.argsort(means[pool])]

@@ -7,11 +7,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from prognos.missing.chained_equations import INTERCEPT_PRIOR_SD, PRIOR_SD
+from prognos.missing.chained_equations import INTERCEPT_PRIOR_SD, NEAR, PRIOR_SD
 from prognos.numerics.arrays import Floats, Ints
 
 _RIDGE = 1e-4  # holds the directions in which the columns do not vary at all
-_NEAR = 0.5  # a Newton step is the last if its square, in standard errors, averages less
 _FURTHEST = 3.0  # that one step may move a linear predictor
 _HIGHEST = 50.0
 
@@ -82,7 +81,7 @@ class OutcomeModel(ABC):
             step = (root @ slope) @ root
             moved = np.abs(step @ design)[weights > 0].max()
             self.mode += step * _FURTHEST / max(moved, _FURTHEST)
-            if moved <= _FURTHEST and step @ slope < _NEAR * len(step):
+            if moved <= _FURTHEST and step @ slope < NEAR * len(step):
                 break
         return root
 

@@ -13,12 +13,38 @@ _ROW = 2**32 - 1
 
 
 @kernel
+def write(
+    table: Floats, weights: Floats, products: Floats, column: int, rows: Ints, values: Floats
+) -> None:
+    """Put `values` in some rows of a column, and bring the weighted cross-products up to date."""
+    changes = np.zeros(len(products))
+    for i, row in enumerate(rows):
+        old = table[row, column]
+        if values[i] != old:
+            table[row, column] = values[i]
+            change = weights[row] * (values[i] - old)
+            for other in range(len(changes)):
+                changes[other] += change * table[row, other]
+            changes[column] += change * old
+    for other in range(len(changes)):
+        products[column, other] += changes[other]
+        products[other, column] = products[column, other]
+
+
+@kernel
 def regress(
-    products: Floats, target: int, predictors: Ints, most: int, normals: Floats, out: Floats
+    products: Floats,
+    negligible: Floats,
+    target: int,
+    predictors: Ints,
+    most: int,
+    normals: Floats,
+    out: Floats,
 ) -> tuple[float, int]:
     """Least squares by Cholesky's method. Returns the residual sum of squares and the rank.
 
-    Predictors enter in order, up to `most`; one that the earlier ones determine is passed over.
+    Predictors enter in order, up to `most`; one is passed over if the earlier ones leave it only
+    a `negligible` sum of squares.
     `out[0]` gets the coefficients and `out[1]` a draw from N(0, inverse cross-products).
     """
     size = len(predictors)
@@ -34,7 +60,7 @@ def regress(
                 value -= factor[rank, j] * factor[i, j]
             factor[rank, i] = value / factor[i, i]
             left -= factor[rank, i] * factor[rank, i]
-        if place < size and rank < most and left > 1e-9 * products[column, column]:
+        if place < size and rank < most and left > negligible[column]:
             factor[rank, rank] = math.sqrt(left)
             used[rank] = column
             rank += 1

@@ -33,7 +33,8 @@ _FAR = 20  # steps along its drift that keep a separated fit at its limit
 IMPUTATIONS_FOR_FORMS = 10
 IMPUTATIONS_FOR_TUNING = 3
 _INNER_IMPUTATIONS = 5  # in the resamples that find a shrinkage factor within a resample
-_DESIGN_ELEMENTS = 5_000_000
+_DESIGN_ELEMENTS = 3_500_000  # the memory of a larger array is never reused, so is slow to fill
+_BLOCKS_KEPT = 2
 
 
 class FitRequest(NamedTuple):
@@ -222,8 +223,8 @@ class ImputedSample(RegressionSample):
     is_imputed = True
 
     def designs(self) -> Iterator[Stacked]:
-        yield self._first_designs
-        yield from map(self._designs, self._blocks[1:])
+        yield from self._first_designs
+        yield from map(self._designs, self._blocks[_BLOCKS_KEPT:])
 
     def each(self) -> Iterator[Shared]:
         return (Shared(matrix) for design in self.designs() for matrix in design.matrices)
@@ -366,8 +367,8 @@ class ImputedSample(RegressionSample):
         return list(blocks(self.imputations.m, self.data.design.matrix.size, _DESIGN_ELEMENTS))
 
     @cached_property
-    def _first_designs(self) -> Stacked:
-        return self._designs(self._blocks[0])
+    def _first_designs(self) -> list[Stacked]:
+        return [self._designs(some) for some in self._blocks[:_BLOCKS_KEPT]]
 
     def _designs(self, some: slice) -> Stacked:
         data, numbers = self.data, range(self.imputations.m)[some]
