@@ -138,7 +138,7 @@ class DecisionRule(Repeated):
     neither. Outcomes are taken as observed, whatever the treatment.
 
     Example:
-        >>> table = pg.datasets.gbsg().eval("risk = nodes / 60")
+        >>> table = pg.datasets.gbsg().assign(risk=lambda women: women.nodes / 60)
         >>> rule = {"cuts": 0.1, "decision": "hormone_therapy"}
         >>> result = pg.impact.decision_rule(table, pg.Binary("status"), "risk", **rule)
         >>> print(f"{result['missed'].value:.0f}")
