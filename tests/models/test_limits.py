@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import prognos as pg
+from prognos.models.inputs import Input
 from prognos.models.records import model_digest
 from prognos.models.values import coarser, plausible_limits, value_groups
 
@@ -93,9 +94,51 @@ def test_limits_hold_every_development_patient_and_tell_of_none(draw):
         assert plausible_limits("x", np.append(values[:-1], 1e9)) == (low, None)
 
 
+@pytest.mark.parametrize(
+    ("name", "mean", "sd", "real", "impossible"),
+    [
+        ("creatinine", 80, 15, 1900, -1),
+        ("white_cells", 8, 1, 450, -1),
+        ("weight_change", 10, 2, -15, 1e7),
+        ("age_wk", 40, 10, 200, -1),
+        ("year", 2018, 1, 2035, 20190),
+        ("systolic_bp", 130, 15, 290, 1300),
+        ("bmi", 27, 4, 85, 270),
+        ("spo2", 94, 1, 45, 101),
+        ("temperature", 37, 0.5, 24, 370),
+        ("temperature", 98, 1, 107, -98),
+    ],
+)
+def test_a_small_study_refuses_mistakes_but_not_the_very_ill(name, mean, sd, real, impossible):
+    values = np.sort(np.random.default_rng(1).normal(mean, sd, 60).round())
+    from_range = Input(name, low=values[0], high=values[-1], typical=mean).limits
+    for low, high in (plausible_limits(name, values), from_range):
+        assert low <= real <= high
+        assert not low <= impossible <= high
+
+
+def test_an_entered_age_is_in_years_or_a_childs_months_unless_it_says_otherwise():
+    def model(**age):
+        return pg.Equation.logistic("-3 + 0.01*age", inputs={"age": age})
+
+    with pytest.raises(pg.PrognosError, match="can only be 0 to 250"):
+        risk(model(), age=300)
+    with pytest.raises(pg.PrognosError, match="can only be 0 to 125"):
+        risk(model(label="Age (years)"), age=190)
+    assert risk(model(), age=190) == risk(model(unit="months"), age=190)
+    assert risk(model(unit="months"), age=300) == pytest.approx(0.5)
+    assert risk(model(possible=[0, 400]), age=300) == pytest.approx(0.5)
+
+
+def test_a_distribution_does_not_give_back_an_extreme_value():
+    ordinary = np.sort(np.random.default_rng(1).normal(80, 10, 199))
+    assert value_groups(np.append(ordinary, 1873)) == value_groups(np.append(ordinary, 300))
+    assert value_groups(np.append(np.zeros(199), 1234)) == ()
+
+
 def test_a_distribution_describes_no_small_group(model, tmp_path):
     groups = value_groups(np.arange(1000.0))
-    assert groups[0] == (10, pytest.approx(4.5, abs=0.5))
+    assert groups[:2] == ((10, pytest.approx(5.5, abs=0.5)), (10, pytest.approx(14.5, abs=0.5)))
     assert sum(patients for patients, _ in coarser(groups, 100)) == 1000
     model.save(tmp_path / "model.json", min_cell=20)
     for field in json.loads((tmp_path / "model.json").read_text())["inputs"]:

@@ -28,7 +28,8 @@ def fields_of(model: Equation) -> dict[str, Input]:
 
 def caption(field: Input) -> str:
     """'Age (years)', say."""
-    return (field.label or field.name) + (f" ({field.unit})" if field.unit else "")
+    has_unit = field.unit and not field.is_date
+    return (field.label or field.name) + (f" ({field.unit})" if has_unit else "")
 
 
 def choices(field: Input) -> tuple[str, ...]:

@@ -34,13 +34,12 @@ from prognos.expressions.tree import (
     to_text,
 )
 from prognos.models.values import (
-    AGES,
     DATES,
     Limits,
     ValueGroups,
-    is_age,
     is_count,
     limits_around,
+    limits_by_name,
     plausible_limits,
     value_groups,
 )
@@ -171,12 +170,11 @@ class Input:
         if self.is_date or self.plausible:
             return DATES if self.is_date else self.plausible
         if self.range is None:
-            is_in_years = self.unit == "years" and is_age(f"{self.name} {self.label}", 100)
-            return AGES if is_in_years else (0.0 if self.is_count else None, None)
+            low, high = limits_by_name(self.name, self.label, self.unit)
+            return 0.0 if self.is_count else low, high
         low, high = self.range
-        if low >= 0 and is_age(f"{self.name} {self.label} {self.unit}", high):
-            return AGES
-        return limits_around(low, low if self.typical is None else float(self.typical), high)
+        median = (low + high) / 2 if self.typical is None else float(self.typical)
+        return limits_around(f"{self.name} {self.label} {self.unit}", low, median, high)
 
     @property
     def is_whole(self) -> bool:

@@ -347,7 +347,7 @@ def with_inner_range(known: Input, threshold: Threshold) -> Input:
 
 def _ranged(known: Input, ends: tuple[float, float] | None) -> Input:
     if ends is None:
-        return replace(known, low=None, high=None, typical=None)
+        return replace(known, low=None, high=None, typical=None, distribution=())
     median = float(np.clip(float(known.typical or 0), *ends))
     reach = 4 * min(median - ends[0], ends[1] - median) or math.inf  # short beside a long tail
     grid = np.array(round_grid(max(ends[0], median - reach), min(ends[1], median + reach), 40))

@@ -6,34 +6,40 @@ import re
 import numpy as np
 
 from prognos.numerics.arrays import Floats
-from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE, round_step
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE
 
 Limits = tuple[float | None, ...]  # the lowest and the highest value; None where there is no limit
 ValueGroups = tuple[tuple[float, ...], ...]  # in rising order, each with its patients and its mean
 
-AGES: Limits = (0.0, 125.0)
 DATES: Limits = (-25_567.0, 84_006.0)  # 1900 to 2200
+_AGES: Limits = (0.0, 125.0)
+_AGES_IN_YEARS_OR_MONTHS: Limits = (0.0, 250.0)  # a child's is often in months
+_COUNTS: Limits = (0.0, 1000.0)
+# By a word of the name: where the median lies in the usual unit, and the limits in that unit.
+_FAMILIAR = (
+    ({"bmi"}, (15, 45), (0.0, 250.0)),
+    ({"sbp", "systolic", "dbp", "diastolic"}, (50, 180), (0.0, 400.0)),
+    ({"pulse", "heart"}, (60, 160), (0.0, 400.0)),
+    ({"spo", "sao"}, (80, 100), (0.0, 100.0)),
+    ({"gcs"}, (3, 15), (0.0, 15.0)),
+    ({"temperature", "temp"}, (35, 40), (0.0, 50.0)),
+    ({"sodium"}, (130, 145), (0.0, 400.0)),
+    ({"ph"}, (6.5, 7.6), (0.0, 14.0)),
+    ({"height"}, (140, 190), (0.0, 300.0)),
+    ({"year"}, (1900, 2100), (1800.0, 2200.0)),
+)
+_SIGNED = {"change", "difference", "diff", "delta", "gain", "loss", "excess", "deficit", "gap"}
+_SIGNED |= {"balance", "log", "ln", "z", "sds", "centred", "centered", "standardised", "scaled"}
+_AMOUNTS = {"count", "cells", "wbc", "platelets", "creatinine", "urea", "glucose", "size", "weight"}
+_AMOUNTS |= {"dose", "duration", "mg", "kg", "cm", "mm"}
+_NOT_YEARS = {"month", "months", "mo", "week", "weeks", "wk", "wks", "day", "days", "hours"}
+_NOT_YEARS |= {"gestational", "squared", "sq"}
 _FEWEST_FOR_LIMITS = 20
 _COUNTED = {"count", "number", "num", "nodes", "parity", "gravidity", "births", "visits"}
 _COUNTED |= {"admissions", "episodes", "lesions", "comorbidities", "vessels", "grade", "stage"}
 # Groups are finest in the tails, where a skewed value changes the risk most.
 _TAIL = np.array([0.0025, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075])
 _EDGES = np.concatenate([_TAIL, np.arange(2, 19) / 20, 1 - _TAIL[::-1]])
-
-
-def is_age(words: str, highest: float) -> bool:
-    """Whether an input of this name, label and unit is a person's age in years."""
-    found = set(_words(words))
-    is_other_age = {
-        "months",
-        "weeks",
-        "days",
-        "hours",
-        "gestational",
-        "centred",
-        "centered",
-    } & found
-    return "age" in found and not is_other_age and 18 <= highest <= 115
 
 
 def is_count(words: str, ordered: Floats) -> bool:
@@ -49,39 +55,75 @@ def plausible_limits(words: str, ordered: Floats) -> Limits:
     They come from values with five patients at or beyond them, so they are no patient's own. An
     end that the outermost patient comes near is left open.
     """
-    if ordered[0] >= 0 and is_age(words, ordered[-1]):
-        return AGES
+    least, median, most = ordered[[0, len(ordered) // 2, -1]].tolist()
+    if familiar := _familiar_limits(words, least, median, most):
+        return familiar
     if len(ordered) < _FEWEST_FOR_LIMITS:
         return (None, None)
-    places = [FEWEST_TO_DESCRIBE - 1, len(ordered) // 2, -FEWEST_TO_DESCRIBE]
-    low, median, high = ordered[places].tolist()
-    lowest, highest = limits_around(low, median, high)
+    if is_count(words, ordered) and most <= 200:
+        return _COUNTS
+    low, high = ordered[[FEWEST_TO_DESCRIBE - 1, -FEWEST_TO_DESCRIBE]].tolist()
     # Values that thin out towards 0, as a bell curve does, may well go on below it.
-    nears_zero = 0 < ordered[0] <= low < (high - low) / 2 and not _is_skewed(low, median, high)
-    if ordered[0] < 0 <= low or (nears_zero and not _are_whole(ordered)):
-        lowest = limits_around(low - high, median, high)[0]
-    if lowest and ordered[0] < lowest / 2:
+    nears_zero = 0 < least <= low < (high - low) / 2 and not _is_skewed(low, median, high)
+    is_amount = _are_whole(ordered) or bool(_AMOUNTS.intersection(_words(words)))
+    is_signed = least < 0 or (nears_zero and not is_amount)
+    lowest, highest = _far_beyond(words, low, median, high, is_signed)
+    if lowest and least < lowest / 2:
         lowest = None
-    if highest is not None and ordered[-1] - high > (highest - high) / 2:
+    if highest and most > highest / 2:
         highest = None
     return lowest, highest
 
 
-def limits_around(low: float, median: float, high: float) -> Limits:
-    """Five times the range beyond each end, or twenty for a long tail; not below 0 if none was."""
-    floor = 0.0 if low >= 0 else None
-    if not 1e-9 * abs(high) < high - low < 1e300:
-        return floor, None
-    reach = (20 if _is_skewed(low, median, high) else 5) * (high - low)
-    step = round_step(reach)
-    lowest = math.floor((low - reach) / step) * step if floor is None else floor
-    highest = math.ceil(max(high + reach, 3 * high) / step) * step
-    return float(f"{lowest:.12g}"), float(f"{highest:.12g}")
+def limits_around(words: str, low: float, median: float, high: float) -> Limits:
+    """For a number of which only the range is known."""
+    familiar = _familiar_limits(words, low, median, high)
+    return familiar or _far_beyond(words, low, median, high, is_signed=low < 0)
+
+
+def limits_by_name(name: str, label: str, unit: str) -> Limits:
+    """For a number of which nothing is known: only an age has any."""
+    found = set(_words(f"{name} {label} {unit}"))
+    if _is_age(found) and "years" in found:
+        return _AGES
+    return (
+        _AGES_IN_YEARS_OR_MONTHS
+        if _is_age(found) and f"{name}{unit}".lower() == "age"
+        else (None, None)
+    )
+
+
+def _familiar_limits(words: str, least: float, median: float, most: float) -> Limits:
+    """Those of an age or a vital sign, if the values look like one."""
+    found = set(_words(words))
+    if _is_age(found) and least >= 0 and 18 <= most <= 115:
+        return _AGES
+    for own_words, (lowest_median, highest_median), (lowest, highest) in _FAMILIAR:
+        is_named = found & own_words and not found & _SIGNED
+        if is_named and lowest_median <= median <= highest_median:
+            return (lowest, highest) if lowest <= least and most <= highest else ()
+    return ()
+
+
+def _far_beyond(words: str, low: float, median: float, high: float, is_signed: bool) -> Limits:
+    """A ward's white cell counts may end at 12, and its next patient have leukaemia and 400."""
+    size = max(abs(low), abs(high)) * (10_000 if _is_skewed(low, median, high) else 100)
+    reach = 10.0 ** math.ceil(math.log10(size)) if low < high and 0 < size < 1e300 else None
+    if is_signed or _SIGNED.intersection(_words(words)):
+        return reach and -reach, reach
+    return 0.0, reach
 
 
 def value_groups(ordered: Floats) -> ValueGroups:
-    """The distribution, as the rounded means of groups of at least ten patients."""
+    """The distribution, as the rounded means of groups of at least ten patients.
+
+    The outermost patients count as the fifth from their end: beside nine ordinary values, the
+    mean would give an extreme one back.
+    """
     size, least, starts = len(ordered), 2 * FEWEST_TO_DESCRIBE, [0]
+    if size < least:
+        return ()
+    ordered = ordered.clip(ordered[FEWEST_TO_DESCRIBE - 1], ordered[-FEWEST_TO_DESCRIBE])
     for start in (_EDGES * size).astype(int).tolist():
         if starts[-1] + least <= start <= size - least:
             starts.append(start)
@@ -109,6 +151,10 @@ def _rounded(patients: Floats, means: Floats) -> ValueGroups:
     steps = 10.0 ** np.floor(np.log10(gaps / 2))
     pairs = zip(patients.tolist(), np.sort((means / steps).round() * steps).tolist(), strict=True)
     return tuple((float(count), float(f"{mean:.12g}")) for count, mean in pairs)
+
+
+def _is_age(words: set[str]) -> bool:
+    return "age" in words and not words & (_NOT_YEARS | _SIGNED)
 
 
 def _is_skewed(low: float, median: float, high: float) -> bool:
