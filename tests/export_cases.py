@@ -104,6 +104,17 @@ def _stratified(recipe):
     return _developed(data, outcome, recipe, {"sex": "M", "haemoglobin": 9}, {"sex": "X"})
 
 
+def _in_centres(recipe, outcome):
+    """With centres that differ, one of them too small to be shared."""
+    data = pg.datasets.gbsg().head(500)
+    jitter = np.random.default_rng(0).normal(size=500) * 3
+    rank = (data["status"] * 3 + data["age"] / 5 + jitter).rank(method="first").astype(int)
+    data = data.assign(ward=[HOSTILE[(place - 1) // 125] for place in rank])
+    data.loc[data.index[:2], "ward"] = HOSTILE[5]
+    changes = {"ward": "elsewhere"}, {"ward": HOSTILE[5]}, {"ward": 7}, {"nodes": 0}
+    return _developed(data, outcome, recipe("log(nodes) + size + random(ward)"), *changes)
+
+
 def _of_classes(recipe, levels):
     data = pg.datasets.gbsg()
     data["size"] = data["size"].astype(str).map(dict(zip(["T1", "T2", "T3"], levels, strict=True)))
@@ -220,6 +231,11 @@ _MAKERS = {
     "linear": lambda: _breast(pg.Linear("nodes + size"), outcome=pg.Continuous("age")),
     "cox": lambda: _breast(pg.Cox(_SPLINES), *_ODD),
     "weibull": lambda: _breast(pg.Weibull("age + cut(nodes, [3, 10]) + size"), *_ODD),
+    "time_varying": lambda: _breast(
+        pg.RoystonParmar("age + log(nodes) + size", time_varying=["size", "log(nodes)"]), *_ODD
+    ),
+    "centres": lambda: _in_centres(pg.Logistic, pg.Binary("status")),
+    "linear_centres": lambda: _in_centres(pg.Linear, pg.Continuous("age")),
     "tree": lambda: _breast(pg.Tree("nodes + pgr + size"), *_ODD, outcome=pg.Binary("status")),
     "fine_gray": lambda: _competing(pg.FineGray),
     "cause_specific": lambda: _competing(pg.CauseSpecificCox),

@@ -267,3 +267,17 @@ def test_an_unpenalised_term_is_fitted_in_full_for_every_class(graded):
     recipe = pg.Multinomial("x + noise", penalty=pg.Lasso(1, unpenalised="x"))
     expected = coefficients(fit(graded, NOMINAL, pg.Multinomial("x")))
     assert coefficients(fit(graded, NOMINAL, recipe)) == pytest.approx([*expected, 0, 0, 0])
+
+
+@BOTH
+def test_a_penalised_model_has_limits_that_allow_for_its_bias(graded, outcome, regression):
+    plain, slight, heavy = (
+        fit(graded, outcome, regression("x + noise", penalty=penalty)).model.predict(
+            graded[:20], interval=True
+        )
+        for penalty in (None, pg.Ridge(1e-8), pg.Ridge(1))
+    )
+    assert slight.to_numpy() == pytest.approx(plain.to_numpy(), abs=1e-4)
+    risks, limits = plain.to_numpy()[:, ::3], heavy.to_numpy()
+    assert np.abs(limits[:, ::3] - risks).max() > 0.1
+    assert ((limits[:, 1::3] < risks) & (risks < limits[:, 2::3])).all()

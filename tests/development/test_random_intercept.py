@@ -64,7 +64,7 @@ def test_a_balanced_linear_model_has_the_textbook_answers():
     random, (count, size) = np.random.default_rng(0), (12, 7)
     values = 50 + 3 * random.normal(size=(count, 1)) + 2 * random.normal(size=(count, size))
     data = pd.DataFrame({"y": values.ravel(), "centre": np.arange(count).repeat(size)})
-    result = fit(pg.Linear("random(centre)"), data, pg.Continuous("y"))
+    result = fit(pg.Linear("random(centre)", variance="equal"), data, pg.Continuous("y"))
     means, within = values.mean(axis=1), values.var(axis=1, ddof=1).mean()
     between, error = means.var() - within / size, means.var() / count
     assert result["centre_sd"].value == pytest.approx(np.sqrt(between))
@@ -89,6 +89,65 @@ def test_identical_centres_give_the_ordinary_regression(kind):
     assert result.model.predict(some).tolist() == pytest.approx(plain.model.predict(some).tolist())
     slopes = (own["calibration_slope"].value for own in (result, plain))
     assert next(slopes) == pytest.approx(next(slopes), abs=1e-3)
+
+
+def test_errors_allow_for_unequal_variance():
+    random, centres = np.random.default_rng(0), np.arange(3000) % 20
+    x, level = random.normal(size=3000), random.normal(size=20)[centres]
+    spread = 0.3 + x**2
+    y = x + 2 * random.normal(size=20)[centres] + spread * random.normal(size=3000)
+    data = pd.DataFrame({"y": y, "x": x, "level": level, "centre": centres})
+    unequal, equal = (
+        fit(pg.Linear("x + level + random(centre)", variance=variance), data, pg.Continuous("y"))
+        for variance in ("unequal", "equal")
+    )
+    errors, textbook = (own.table("coefficients")["se"] for own in (unequal, equal))
+    true = np.sqrt(np.sum((x * spread) ** 2)) / np.sum(x**2)
+    assert errors[1] == pytest.approx(true, rel=0.1) and textbook[1] < 0.6 * true
+    assert errors[2] == pytest.approx(textbook[2], rel=0.01)
+
+
+def test_without_differences_between_centres_the_errors_are_hc3():
+    some = TRIAL[:60].drop(columns="id", errors="ignore")
+    data = pd.concat([some.assign(centre=name) for name in "abc"])
+    mixed, plain = (
+        fit(pg.Linear(formula), data, pg.Continuous("fev10")).table("coefficients")["se"].tolist()
+        for formula in ("treated + random(centre)", "treated")
+    )
+    assert mixed == pytest.approx(plain, rel=0.005)
+
+
+@pytest.mark.parametrize("kind", [pg.Logistic, pg.Linear])
+def test_a_centre_of_twice_the_weight_counts_as_two_centres(kind):
+    data = TRIAL.drop(columns="id", errors="ignore")
+    is_twice = data["centre"].isin(data["centre"].unique()[::3])
+    doubled = pd.concat([data, data[is_twice].assign(centre=lambda own: own["centre"] + 1000)])
+    recipe = kind("treated + random(centre)")
+    outcome = ILL if kind is pg.Logistic else pg.Continuous("fev10")
+    copied = fit(recipe, doubled, outcome)
+    weighted = fit(recipe, data.assign(w=np.where(is_twice, 14, 7)), outcome, weights="w")
+    assert weighted["centre_sd"].value == pytest.approx(copied["centre_sd"].value, rel=1e-3)
+    expected = copied.model.predict(data).tolist()
+    assert weighted.model.predict(data).tolist() == pytest.approx(expected, rel=1e-3)
+    unweighted = fit(recipe, data, outcome).model.predict(data).tolist()
+    assert unweighted != pytest.approx(expected, rel=3e-3)
+
+
+@pytest.mark.parametrize("kind", [pg.Logistic, pg.Linear])
+def test_weights_undo_sampling_by_the_outcome(kind):
+    random, centres = np.random.default_rng(0), np.arange(24_000) % 200
+    x, noise = random.normal(size=24_000), random.logistic(size=24_000)
+    latent = -2 + 0.7 * x + 0.8 * random.normal(size=200)[centres] + noise
+    cohort = pd.DataFrame({"y": latent, "x": x, "centre": centres, "w": np.where(latent > 0, 1, 5)})
+    outcome = pg.Continuous("y")
+    if kind is pg.Logistic:
+        cohort, outcome = cohort.assign(y=latent > 0), pg.Binary("y")
+    sample, recipe = cohort[random.random(24_000) < 1 / cohort["w"]], kind("x + random(centre)")
+    whole, weighted = fit(recipe, cohort, outcome), fit(recipe, sample, outcome, weights="w")
+    assert weighted["centre_sd"].value == pytest.approx(whole["centre_sd"].value, abs=0.06)
+    found, expected = (own.table("coefficients") for own in (weighted, whole))
+    errors = (found["coefficient"] - expected["coefficient"]).abs()
+    assert errors[0] < 0.06 and errors[1] < 3 * found["se"][1]
 
 
 def test_the_sd_leaves_zero_when_selection_drops_what_explained_it():
@@ -171,7 +230,6 @@ def test_an_update_gives_a_new_centre_its_own_intercept():
         (pg.Logistic("fev10:random(centre)"), {}, "part of an interaction"),
         (pg.Logistic("centre + random(centre)"), {}, "in another term"),
         (pg.Logistic("fev10 + random(centre)", penalty="firth"), {}, "combined with random"),
-        (RECIPE, {"weights": "fev10"}, "cannot take sampling weights"),
         (RECIPE, {"sampling": "case_control", "event_rate": 0.1}, "cannot take a case-control"),
         (RECIPE, {"sampling": "case_control", "measures": ["auc"]}, "cannot take a case-control"),
         (RECIPE, {"cluster": "day"}, "cut across"),

@@ -4,13 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prognos.numerics.arrays import Floats, Ints
+from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Design, Shared, part_of
 from prognos.numerics.fitting.likelihoods import ByPatient, Derivatives, Gaussian, Likelihood
+from prognos.numerics.fitting.solver import invert
 from prognos.numerics.random_intercept import Grouped
 
 SD = 1  # its place among the coefficients. Its column of the design is 0
 _LEAST_SD = 1e-6
+_NO_RESIDUAL = 1e-9
+_BACKFITTING_STEPS = 20
 
 
 class _Present(NamedTuple):
@@ -19,8 +22,47 @@ class _Present(NamedTuple):
     patients: Ints
     centres: Ints
     rows: Grouped
-    powers: Floats  # the copies of each centre
+    powers: Floats  # the copies of each centre, times its weight
     sizes: Floats  # of one copy of each
+
+
+class CentreWeights(NamedTuple):
+    """Sampling weights in two factors: each patient's within their centre, and each centre's."""
+
+    within: Floats
+    between: Floats
+
+    @classmethod
+    def of(cls, weights: Floats | None, centres: Ints, outcomes: Floats) -> "CentreWeights":
+        """A centre must count as the patients that it is worth, or chance differences between
+        centres would pass for real ones. So its weights are scaled to its effective size
+        (Pfeffermann 1998).
+
+        The part of the weights that follows the outcome is scaled alike in all centres. Otherwise a
+        centre's weight would depend on its intercept, and bias the mean of the intercepts.
+        """
+        if weights is None:
+            return cls(np.ones(len(centres)), np.ones(centres.max() + 1))
+        rest = weights / _following_outcome(weights, centres, outcomes)
+        between = np.bincount(centres, rest**2) / np.bincount(centres, rest)
+        means = np.bincount(centres, weights * outcomes) / np.bincount(centres, weights)
+        within, squares = weights / between[centres], (outcomes - means[centres]) ** 2 + 1e-12
+        between *= (within**2 @ squares) / (within @ squares)
+        return cls(weights / between[centres], between)
+
+
+def _following_outcome(weights: Floats, centres: Ints, outcomes: Floats) -> Floats:
+    """The second factor, were each weight one for the centre times one for a band of outcomes."""
+
+    def means(values: Floats, groups: Ints) -> Floats:
+        return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
+
+    deciles = np.quantile(outcomes, np.linspace(0, 1, 11))
+    bands, logs = deciles.searchsorted(outcomes), np.log(weights)
+    by_band = np.zeros(len(logs))
+    for _ in range(_BACKFITTING_STEPS):
+        by_band = means(logs - means(logs - by_band, centres), bands)
+    return np.exp(by_band)
 
 
 class CentreEffects(NamedTuple):
@@ -41,10 +83,18 @@ class CentresLikelihood(Likelihood):
 
     held_sd: float | None = None
 
-    def __init__(self, by_patient: ByPatient, centres: Ints, points: int, *, whole: bool) -> None:
+    def __init__(
+        self,
+        by_patient: ByPatient,
+        centres: Ints,
+        points: int,
+        weights: CentreWeights,
+        *,
+        whole: bool,
+    ) -> None:
         self.by_patient, self.centres, self.points, self.whole = by_patient, centres, points, whole
         self.order = np.argsort(centres, kind="stable")
-        self.size = int(centres.max()) + 1
+        self.size, self.weights = int(centres.max()) + 1, weights
 
     def sd(self, counts: Floats, coefficients: Floats) -> float:
         """That of one fit."""
@@ -91,10 +141,35 @@ class CentresLikelihood(Likelihood):
         shares[:, SD] *= np.copysign(1, coefficients[SD])
         copies = 1 if self.whole else counts[present.patients, None]
         residuals[present.patients] = shares / copies
-        return residuals
+        return residuals * self.weights.between[self.centres, None]
 
     def curvatures(self, linear: Floats, counts: Floats) -> Floats:
-        return self.by_patient.curvatures(linear, counts)
+        within, between = self.weights
+        return self.by_patient.curvatures(linear, counts * within * between[self.centres])
+
+    def unequal_variance(
+        self, design: Shared, counts: Floats, coefficients: Floats, in_model: Flags
+    ) -> Floats:
+        """What a linear fit's score gains in variance if each patient has their own residual
+        variance. The intercepts keep the model's. At an SD of 0 the errors are then HC3's."""
+        assert isinstance(self.by_patient, Gaussian)
+        variance, sizes = self.sd(counts, coefficients) ** 2, np.bincount(self.centres, counts)
+        pull = (variance / (1 + variance * sizes))[self.centres]  # of a patient on their intercept
+
+        def less_centre(values: Floats) -> Floats:
+            return values - pull * np.bincount(self.centres, values * counts)[self.centres]
+
+        columns = np.apply_along_axis(less_centre, 0, design.matrix)
+        crude = self.by_patient.terms(design.linear(coefficients[None]), slice(None), False, False)
+        residuals = less_centre(crude[1][0])
+        inverse = invert((design.matrix.T * counts @ columns)[None], in_model[None])[0]
+        rest = 1 - pull - np.vecdot(columns @ inverse, columns)
+        common = (counts * crude[1][0]) @ residuals / counts.sum()
+        # A patient who alone fixes a coefficient has no residual, and takes the usual size of one.
+        own = (1 - pull) * (residuals / np.maximum(rest, _NO_RESIDUAL)) ** 2
+        excess = np.where(rest < _NO_RESIDUAL, 0, own - common) * counts
+        scale = np.exp(np.log1p(variance * sizes).sum() / counts.sum())
+        return scale**2 * (columns.T * excess) @ columns
 
     def _is_held(self, counts: Floats) -> bool:
         return self.held_sd is not None and not self.whole and counts.max() > 1
@@ -106,13 +181,16 @@ class CentresLikelihood(Likelihood):
         powers = np.ones(is_first.sum())
         if self.whole:
             powers, copies = copies[is_first], np.ones(len(copies))
+        centres = self.centres[patients[is_first]]
+        powers *= self.weights.between[centres]
+        copies *= self.weights.within[patients]
 
         def likelihood(linear: Floats) -> Any:
             terms: Any = self.by_patient.terms(linear, patients, True, True)
             return [np.multiply(term, copies, out=term) for term in terms]
 
         rows = Grouped(likelihood, groups, self.points)
-        return _Present(patients, self.centres[patients[is_first]], rows, powers, rows.sums(copies))
+        return _Present(patients, centres, rows, powers, rows.sums(copies))
 
     def _of_one(
         self,

@@ -14,9 +14,10 @@ from prognos.models.links import Link
 from prognos.models.links.centres import LARGEST_SD, CentreLogit, CentreMean
 from prognos.models.parts import Coefficient, Part
 from prognos.numerics.arrays import Flags, Floats
-from prognos.numerics.fitting.centres import SD, CentreEffects, CentresLikelihood
+from prognos.numerics.fitting.centres import SD, CentreEffects, CentresLikelihood, CentreWeights
 from prognos.numerics.fitting.design import Shared
-from prognos.numerics.fitting.likelihoods import ByPatient
+from prognos.numerics.fitting.likelihoods import ByPatient, Weighted
+from prognos.numerics.fitting.sandwich import Sandwich
 from prognos.numerics.fitting.solver import CLOSE, Solution, maximise
 from prognos.numerics.normal_average import average_logit
 from prognos.numerics.random_intercept import USUAL_POINTS
@@ -44,17 +45,25 @@ class CentresFamily(Family):
 
     def __init__(self, plain: Family) -> None:
         observed, centres = plain.observed, plain.observed.centres
-        assert centres is not None and isinstance(plain.likelihood, ByPatient)
+        by_patient = plain.likelihood
+        if isinstance(by_patient, Weighted):
+            by_patient = by_patient.likelihood
+        assert centres is not None and isinstance(by_patient, ByPatient)
         whole = False
         if observed.clusters is not None:  # they hold whole centres, or lie within centres
             whole = bool(pd.Series(observed.clusters).groupby(centres).nunique().max() == 1)
-            observed = observed if whole else replace(observed, clusters=centres)
+        if not (whole or observed.is_simple):
+            observed = replace(observed, clusters=centres)
         super().__init__(observed, [plain.start[0], _FIRST_SD])
         self.baseline[:, SD] = 0
         self.plain, self.centres, self.is_linear = plain, centres, bool(plain.variance_parameters)
         self.unit, self.ratio_name = plain.unit, plain.ratio_name
         self.variance_parameters = plain.variance_parameters
-        self.likelihood = CentresLikelihood(plain.likelihood, centres, self._points(), whole=whole)
+        self.is_robust = plain.is_robust
+        weights = CentreWeights.of(observed.relative_weights, centres, observed.value)
+        self.likelihood = CentresLikelihood(
+            by_patient, centres, self._points(), weights, whole=whole
+        )
 
     def _points(self) -> int:
         """Of the quadrature. Three are exact for a linear model."""
@@ -93,6 +102,13 @@ class CentresFamily(Family):
         if self.is_robust:
             return super().covariance(design, counts, fit, in_model)
         return fit.covariance[0] * self.dispersion(design, counts, fit.coefficients)
+
+    def sandwich(self, design: Shared, counts: Floats, point: Floats, in_model: Flags) -> Sandwich:
+        if not self.observed.is_simple:
+            return super().sandwich(design, counts, point, in_model)
+        information = self.likelihood.evaluate(design, counts, point, information=True).information
+        excess = self.likelihood.unequal_variance(design, counts[0], point[0], in_model)
+        return Sandwich(information, information * self.dispersion(design, counts, point) + excess)
 
     def dispersion(self, design: Shared, counts: Floats, point: Floats) -> float:
         if not self.is_linear:
@@ -135,7 +151,8 @@ class CentresFamily(Family):
         assert isinstance(fit, Coefficients)
         everyone, point = fit.sample.data.everyone, fit.coefficients[None]
         variances = [self.dispersion(design, everyone, point) for design in fit.sample.each()]
-        determinant = np.log1p(_sd_of(fit) ** 2 * np.bincount(self.centres)).sum()
+        within, between = self.likelihood.weights
+        determinant = between @ np.log1p(_sd_of(fit) ** 2 * np.bincount(self.centres, within))
         return float(self.unit * np.sqrt(np.mean(variances) / np.exp(determinant / everyone.size)))
 
     def parts(self, first: Part, fit: FinalFit) -> list[Part]:
@@ -159,7 +176,9 @@ class CentresFamily(Family):
         errors = [effects.variances * self._residual_sd(fit) ** 2]
         if first.covariance:  # an error in the coefficients is partly undone by the intercept
             linear = data.design.linear(fit.coefficients[None]) + effects.intercepts[self.centres]
-            [weights] = self.likelihood.curvatures(linear, everyone)
+            [weights] = self.likelihood.by_patient.curvatures(
+                linear, self.likelihood.weights.within
+            )
             kept = fit.in_model[data.predictors]
             columns = data.design.matrix[:, data.predictors][:, kept] * data.scale[kept]
             for column in (everyone, *(columns + data.centre[kept] - fit.centres).T):
@@ -196,22 +215,24 @@ class CentresFamily(Family):
                 f"With only {count} centres, the SD between them is uncertain and tends to be too "
                 "small."
             )
-        how = (
-            ", with one residual variance for all patients"
-            if self.is_linear
-            else " with adaptive quadrature (Pinheiro and Bates 1995)"
-        )
+        how = "" if self.is_linear else " with adaptive quadrature (Pinheiro and Bates 1995)"
         result.methods.append(
             f"The model had a normal random intercept for each of {count:,} centres, and was "
             f"fitted by maximum likelihood{how}. A known centre takes its likeliest intercept, and "
             "a new one the prediction averaged over centres (Pavlou 2015)."
         )
+        if self.observed.weights is not None:
+            result.methods.append(
+                "In that likelihood, the weights within each centre were scaled to its effective "
+                "size (Pfeffermann 1998), and the centre was weighted by what the scaling took "
+                "away. Standard errors took the centres as clusters."
+            )
 
     def _sd_limits(self, fit: Coefficients) -> tuple[tuple[float, float], str]:
         sd, data = _sd_of(fit), fit.sample.data
         if fit.selected.tuned:
             return (np.nan, np.nan), "penalised likelihood"
-        if fit.sample.is_imputed or self.is_robust:
+        if fit.sample.is_imputed or not self.observed.is_simple:
             margin = Z * np.sqrt(fit.covariance[SD, SD])
             if margin < sd:  # nearer to 0 the SD's error is far from normal
                 return (sd * np.exp(-margin / sd), sd * np.exp(margin / sd)), "Wald, log scale"
@@ -231,7 +252,8 @@ class CentresFamily(Family):
             return -2 * float(self.loglik(found.loglik, data.everyone.sum(axis=1))[0])
 
         likeliest = abs(float(best[0, SD]))
-        limit = deviance(likeliest) + Z**2
+        between = self.likelihood.weights.between
+        limit = deviance(likeliest) + Z**2 * (between @ between) / between.sum()
 
         def excess(held: float) -> float:
             return deviance(held) - limit

@@ -122,7 +122,7 @@ class Coefficients(FinalFit):
         data, centres = self.sample.data, self.centres
         values, covariance = self.natural(centres)
         if self.selected.tuned:
-            with_errors = self._with_errors_of_penalty()
+            with_errors = self.with_errors_of_penalty()
             if with_errors is None:
                 return Part.of(self.terms, values[1:], values[0], centres)
             return with_errors.part()
@@ -137,7 +137,7 @@ class Coefficients(FinalFit):
             part = replace(part, baseline_covariance=self._baseline_covariance(centres))
         return replace(part, hazard_covariances=matrices)
 
-    def _with_errors_of_penalty(self) -> "Coefficients | None":
+    def with_errors_of_penalty(self) -> "Coefficients | None":
         """With the mean squared error: the covariance of the same columns fitted without the
         penalty, plus the square of how far the penalty moved them. None if there is no such fit.
         """
@@ -184,6 +184,8 @@ def equation_of(
     """The model of one fit, or of one for each cause."""
     first, family = fits[0], fits[0].sample.data.family
     if isinstance(family, ClassFamily):
+        if first.selected.tuned:
+            first = first.with_errors_of_penalty() or first
         values, covariance = first.natural(first.centres)
         parts, of_classes = family.equation(first.terms, values, first.centres)
         if np.isfinite(covariance).all():

@@ -10,7 +10,7 @@ from prognos.data.columns import Categories, Columns, as_categories, combination
 from prognos.data.follow_up import unobserved_stretch
 from prognos.data.missing_values import COMPLETE_CASES
 from prognos.data.observed import Observed
-from prognos.errors import PrognosError, Setting, bad_column, listed
+from prognos.errors import PrognosError, bad_column, listed
 from prognos.expressions.basis import Term, design_matrix, known_numbers
 from prognos.expressions.evaluate import Rows
 from prognos.expressions.formula import Factor, Formula
@@ -60,7 +60,7 @@ def with_fixed_terms(cohort: Cohort, formula: Formula) -> Cohort:
 
 
 def _with_centres(cohort: Cohort, centre: Factor, everyone: Rows) -> Cohort:
-    observed, as_cluster = cohort.observed, Setting("cluster", centre.name)
+    observed = cohort.observed
     remedy = "Leave out random(), and give the column as the cluster."
     column = as_categories(everyone.column(centre.node))
     present, places = np.unique(column.codes, return_inverse=True)
@@ -71,17 +71,6 @@ def _with_centres(cohort: Cohort, centre: Factor, everyone: Rows) -> Cohort:
             f"has {len(present):,} level(s) among {cohort.size:,} patients, but random() needs "
             f"at least {_FEWEST_CENTRES} centres, and several patients in some of them.",
             remedy="Enter a few centres as an ordinary term, or leave it out.",
-        )
-    if observed.weights is not None:
-        raise PrognosError(
-            "random() cannot take sampling weights: the SD between centres would be biased, by an "
-            "amount that depends on how the weights are scaled.",
-            remedy=(
-                "Enter the centre as an ordinary term, or leave it out and give ",
-                as_cluster,
-                ".",
-            ),
-            option="weights",
         )
     if observed.clusters is not None:
         pairs = len(np.unique(combinations([places * 1.0, observed.clusters * 1.0])))
