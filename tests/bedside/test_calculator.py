@@ -219,7 +219,9 @@ def test_what_an_answer_does_is_a_difference_of_risks_under_competing_events(ope
     assert reasons(page)[1].endswith(f"+{100 * (own - woman):.1f}" if own > woman else "lowest0")
 
 
-@pytest.mark.parametrize("name", ["cox", "weibull", "stratified"])
+@pytest.mark.parametrize(
+    "name", ["cox", "weibull", "stratified", "cause_specific", "stratified_causes"]
+)
 def test_the_interval_for_time_to_event_is_that_of_predict(opened, name):
     example = case(name)
     scored = [row for row, own in zip(example.rows, example.expected, strict=True) if own]
@@ -255,3 +257,33 @@ def test_an_undefined_term_marks_its_field(opened):
     fill(page, pgr=-3, x=1)
     assert page.inner_text("#caution") == "No result: Receptors: the model cannot use this value."
     assert page.locator("[aria-invalid=true]").get_attribute("id") == "input-0"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "recipe"),
+    [
+        (pg.Binary("status"), pg.Logistic("age + nodes + random(centre)")),
+        (pg.Continuous("pgr"), pg.Linear("age + nodes + random(centre)")),
+        (
+            pg.TimeToEvent("years", "status", horizon=4),
+            pg.RoystonParmar("age + nodes + pgr", time_varying=["pgr"]),
+        ),
+    ],
+)
+def test_the_interval_with_two_linear_predictors_is_that_of_predict(opened, outcome, recipe):
+    data = pg.datasets.gbsg().assign(centre=lambda own: "c" + (own["er"].rank() // 99).astype(str))
+    model = pg.develop(data, outcome, recipe, validation=None, measures=["calibration_slope"]).model
+    patients = data.iloc[::70].assign(centre=lambda own: ["new", *own["centre"][1:]])
+    limits = model.shared().predict(patients, interval=True)
+    page = opened(model)
+    cells = patients[page.evaluate("model.fields.map((field) => field.name)")].astype(str)
+    found = page.evaluate(
+        "rows => rows.map((row) => calculate(row).interval)", cells.to_numpy().tolist()
+    )
+    assert np.array(found) == pytest.approx(limits[["lower", "upper"]].to_numpy(), abs=1e-9)
+
+
+def test_the_title_has_no_code_of_a_competing_event(opened):
+    page = opened(case("cause_specific").model)
+    assert page.inner_text("h1").endswith("by 10 years")
+    assert page.inner_text("#purpose").endswith("by 10 years, allowing for competing events")

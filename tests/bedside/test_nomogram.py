@@ -104,3 +104,10 @@ def test_nor_with_crowded_levels_and_long_labels():
 def test_nor_on_the_points_chart():
     for name in ("cox", "hostile"):
         assert_nothing_collides(pg.plot(pg.points(case(name).model), "points"))
+
+
+def test_a_date_is_marked_as_a_date(ten_binary):
+    patients = ten_binary.assign(seen=pd.date_range("2020-03-01", periods=10, freq="60D"))
+    model = pg.develop(patients, pg.Binary("y"), pg.Logistic("seen"), validation=None).model
+    texts = {text.get_text() for text in pg.plot(model, "nomogram").axes[0].texts}
+    assert {"seen", "2020-03-01", "2021-01-01", "2021-08-23"} <= texts

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from prognos.errors import PrognosError
 from prognos.expressions.tree import check_limit, number_text
 from prognos.models.equation import Equation
 from prognos.models.fields import caption
+from prognos.models.inputs import date_text
 from prognos.numerics.arrays import Flags, Floats
 
 _GRID, _MOST_SCALES, _LONGEST_LABEL = 801, 80, 24
@@ -27,6 +29,7 @@ class NomogramScale:
     levels: tuple[str, ...] = ()
     values: Floats | None = None
     is_whole: bool = False
+    is_date: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,15 @@ def _scales(item: ChartItem) -> Iterator[NomogramScale]:
                 values, points = grid[piece], line[:smooth][piece]
                 within = "; ".join(filter(None, [case, band]))
                 for run in _stretches(points):
-                    yield NomogramScale(title, within, points[run], (), values[run], last.is_whole)
+                    yield NomogramScale(
+                        title,
+                        within,
+                        points[run],
+                        (),
+                        values[run],
+                        last.is_whole,
+                        last.field.is_date,
+                    )
         if marked:
             yield NomogramScale(title, case, line[smooth:], tuple(state.label for state in marked))
 
@@ -117,7 +128,8 @@ def _cases(predictor: Predictor) -> list[tuple[str, Any]]:
     digits = min(digits, 0) if predictor.is_whole else digits
     inner = np.linspace(low, high, 5)[1:-1].round(digits)
     values = dict.fromkeys([low, *inner.tolist(), high])
-    return [*((f"= {number_text(value, 4)}", value) for value in values), *cases]
+    write = date_text if predictor.field.is_date else partial(number_text, digits=4)
+    return [*((f"= {write(value)}", value) for value in values), *cases]
 
 
 def _grid(predictor: Predictor) -> Floats:

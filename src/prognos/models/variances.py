@@ -70,10 +70,9 @@ def of_incidence(
     for place, baseline in enumerate(link.members):
         members = np.flatnonzero(linears[-1] == place if link.conditions else variance == 0)
         steps = baseline.increments(horizon)
-        errors = []
-        for part, own in zip(parts, steps, strict=True):
-            reached = part.step_errors[place].at(own.cumsum(), len(part.coefficients))
-            errors.append([np.diff(total, axis=0, prepend=0) for total in reached])
+        errors = [
+            step_error_increments(part, place, own) for part, own in zip(parts, steps, strict=True)
+        ]
         for some in blocks(len(members), steps.shape[1], 500_000):
             rows = members[some]
             ratios = np.exp([linear[rows, None] for linear in linears[:2]])
@@ -85,6 +84,12 @@ def of_incidence(
                 variance[rows] += by_step[cause] ** 2 @ variances
                 variance[rows] += np.vecdot(gradient @ covariance, gradient)
     return variance
+
+
+def step_error_increments(part: Part, stratum: int, steps: Floats) -> list[Floats]:
+    """The variance of each of a baseline's steps, and its derivatives by the coefficients."""
+    reached = part.step_errors[stratum].at(steps.cumsum(), len(part.coefficients))
+    return [np.diff(total, axis=0, prepend=0) for total in reached]
 
 
 def _incidence_slopes(hazards: Floats) -> Floats:

@@ -1,14 +1,18 @@
 """What a calculator or a chart says of its model: its name, and whom and what it is for."""
 
+import re
+
 from prognos.expressions.tree import number_text
 from prognos.models.equation import Equation
 from prognos.models.fields import caption, fields_of
 from prognos.presentation.wording import date, title
 
+_COMPETING = re.compile(r", with .+ as competing$")  # the codes in the data mean nothing on a ward
+
 
 def heading(model: Equation) -> str:
     """Its name or, for want of one, what it predicts."""
-    return model.name or _sentence(model.provenance.predicts) or title(model)
+    return model.name or _sentence(_COMPETING.sub("", model.provenance.predicts)) or title(model)
 
 
 def purpose(model: Equation) -> dict[str, str]:
@@ -20,7 +24,7 @@ def purpose(model: Equation) -> dict[str, str]:
     texts = {
         "Disease": origin.disease,
         "For": origin.population or developed,
-        "Predicts": origin.predicts,
+        "Predicts": _COMPETING.sub(", allowing for competing events", origin.predicts),
     }
     return {name: _sentence(text) for name, text in texts.items() if text}
 

@@ -40,24 +40,62 @@ function incidence(eventRatio, competingRatio, stratum) {
   return risk;
 }
 
-function marginOf(gradient, stratum = 0) {
-  let variance = 0;
-  model.covariances[stratum].forEach((row, i) => row.forEach((entry, j) => (variance += gradient[i] * entry * gradient[j])));
+function sum(values) {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+function varianceOf(gradient, place = 0) {
+  return sum(model.uncertainty.covariances[place].map((row, i) => gradient[i] * sum(row.map((entry, j) => entry * gradient[j]))));
+}
+
+function marginOf(variance) {
   return model.z * Math.sqrt(Math.max(variance, 0));
 }
 
 // The limits of the risk or, where there are several classes, those of each.
 function interval(found) {
-  if (!model.covariances || found.filled === 1) return null;
+  if (!model.uncertainty || found.filled === 1) return null;
   if (model.levels.length) return model.levels.map((_, place) => classInterval(found, place));
-  const [linear, stratum] = found.linear, margin = marginOf([1, ...found.design], stratum);
-  return [-margin, margin].map((change) => riskAt(linear + change, stratum)).sort((a, b) => a - b);
+  if (model.uncertainty.steps) return incidenceInterval(found);
+  const [linear, second] = found.linear, margin = marginOf(linearVariance(found));
+  return [-margin, margin].map((change) => riskAt(linear + change, second)).sort((a, b) => a - b);
+}
+
+// The second linear predictor is a stratum, a further slope in time or a centre's intercept.
+function linearVariance({ linear: [, second], design, secondDesign }) {
+  const { centres, varies } = model.uncertainty, gradient = [1, ...design];
+  if (varies) return varianceOf([...gradient, ...secondDesign]);
+  if (!centres) return varianceOf(gradient, second);
+  const { variance = 0, undone = [] } = centres.find(({ intercept }) => intercept === second) ?? {};
+  return variance + varianceOf(gradient.map((own, at) => own - (undone[at] ?? 0)));
+}
+
+// For a cause-specific model (Benichou and Gail 1990), on log(-log(1 - risk)). Each step of a
+// baseline has its size, its variance, and its derivatives by the coefficients.
+function incidenceInterval({ linear, design, secondDesign, risk }) {
+  const causes = model.uncertainty.steps[linear[2] ?? 0], ratios = [linear[0], linear[1]].map(Math.exp);
+  const gradients = [design, secondDesign].map((own) => own.map(() => 0));
+  let variance = 0, free = 1, gained = 0;
+  const course = causes[0].map(([step], at) => {
+    const before = free, spared = Math.max(1 - ratios[0] * step - ratios[1] * causes[1][at][0], 1e-12);
+    gained += before * ratios[0] * step;
+    free *= spared;
+    return { before, spared, gained };
+  });
+  [design, secondDesign].forEach((values, cause) => causes[cause].forEach(([step, stepVariance, ...slopes], at) => {
+    const lost = (gained - course[at].gained) / course[at].spared;
+    const byStep = ratios[cause] * (cause ? -lost : course[at].before - lost);
+    variance += byStep ** 2 * stepVariance;
+    values.forEach((value, place) => (gradients[cause][place] += byStep * (step * value + slopes[place])));
+  }));
+  variance += sum(gradients.map((gradient, cause) => varianceOf([0, ...gradient], cause)));
+  const hazard = -Math.log1p(-risk), ratio = Math.exp(marginOf(variance) / (1 - risk) / hazard || 0);
+  return [hazard / ratio, hazard * ratio].map((end) => -Math.expm1(-end));
 }
 
 // From the derivatives of the logit of one class's risk: by the intercepts, then by the coefficients.
 function classInterval(found, place) {
   const risks = model.levels.map(([name]) => found[name]), risk = risks[place];
-  const sum = (values) => values.reduce((total, value) => total + value, 0);
   const others = sum(risks.filter((_, at) => at !== place));
   const byIntercept = risks.map((own, at) => {
     if (!model.isCumulative) return at === place ? 1 : -own / others;
@@ -65,7 +103,7 @@ function classInterval(found, place) {
     return (side * sum(risks.slice(at)) * sum(risks.slice(0, at))) / (risk * others);
   }).slice(1);
   const byLinear = model.isCumulative ? [sum(byIntercept)] : byIntercept;
-  const ratio = Math.exp(marginOf([...byIntercept, ...found.design.flatMap((x) => byLinear.map((own) => own * x))]));
+  const ratio = Math.exp(marginOf(varianceOf([...byIntercept, ...found.design.flatMap((x) => byLinear.map((own) => own * x))])));
   return [risk / (risk + others * ratio), risk / (risk + others / ratio)];
 }
 

@@ -7,7 +7,6 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from prognos.bedside.items import grouped
-from prognos.errors import PrognosError
 from prognos.expressions.operators import OPERATORS
 from prognos.expressions.tree import Call, Name, Node, joined, names, number_text, walk
 from prognos.measures.intervals import Z
@@ -21,6 +20,7 @@ from prognos.presentation.exports.program import Program
 from prognos.presentation.exports.questions import limiting, name_of, question
 from prognos.presentation.exports.steps import FALSE, StepList, risk_steps, written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER
+from prognos.presentation.exports.uncertainty import uncertainty
 from prognos.presentation.purpose import heading, purpose
 from prognos.presentation.wording import printable, result_label
 
@@ -54,7 +54,7 @@ def _model(program: Program) -> dict[str, Any]:
         "problems": [_problem(text, program) for text in program.outputs["problem"].texts],
         "earlier": {name: result_label(model.at(time)) for name, time in program.earlier.items()},
         "hazards": program.hazards,
-        "covariances": _covariances(program),
+        "uncertainty": uncertainty(model),
         "levels": list(program.levels.items()),
         "isCumulative": isinstance(model.link, CumulativeLogit),
         "z": Z,
@@ -63,15 +63,6 @@ def _model(program: Program) -> dict[str, Any]:
         "together": [[places[name] for name in columns] for columns in grouped(terms)],
         "items": [[places[name] for name in columns] for columns in _items(model)] or None,
     }
-
-
-def _covariances(program: Program) -> list[Any] | None:
-    if link := program.class_link:
-        return [link.covariance] if link.covariance else None
-    try:
-        return [covariance.tolist() for covariance in program.model.covariances()]
-    except PrognosError:
-        return None
 
 
 def _problem(text: str, program: Program) -> dict[str, Any]:
@@ -105,8 +96,10 @@ def _summands(node: Node) -> list[Node]:
 def _formulas(program: Program) -> str:
     """The functions `compute` and `riskAt`. They hold none of the user's text."""
     fields = program.fields.values()
+    has_second_design = len(program.model.parts) == 2 and not program.model.link.has_centres
     lists = {
         "design": program.design(0),
+        "secondDesign": program.design(1) if has_second_design else [],
         "linear": program.linears,
         "items": [program.translation.value(node) for node in _items(program.model).values()],
         "impossible": [
@@ -122,7 +115,7 @@ def _formulas(program: Program) -> str:
     results = [*singles.values(), *(node for nodes in lists.values() for node in nodes)]
     steps = program.do.needed_for(results)
     link, do = program.model.link, StepList()
-    linears = [Name("linear"), *[Name("stratum")] * (len(program.linears) - 1)]
+    linears = [Name("linear"), *[Name("second")] * (len(program.linears) - 1)]
     risk = (
         risk_steps(do, link.risk(linears, program.time))
         if link.gives_risk and not program.levels
@@ -143,7 +136,7 @@ def _formulas(program: Program) -> str:
             *(f"    {name}: {_formula(node)}," for name, node in singles.items()),
             *(f"    {name}: [{', '.join(map(_formula, nodes))}]," for name, nodes in lists.items()),
             "  };\n}",
-            "function riskAt(linear, stratum) {",
+            "function riskAt(linear, second) {",
             *(f"  const {name} = {_formula(node)};" for name, node in link_steps.items()),
             f"  return {_formula(risk)};\n}}",
         ]

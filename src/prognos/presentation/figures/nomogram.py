@@ -10,6 +10,7 @@ import numpy as np
 from prognos.bedside.scales import Nomogram, NomogramScale, nomogram_of
 from prognos.expressions.tree import number_text
 from prognos.models.equation import Equation
+from prognos.models.inputs import date_text
 from prognos.models.prediction import earlier_risks
 from prognos.models.stratified import Stratified
 from prognos.numerics.arrays import Floats
@@ -140,7 +141,9 @@ def _scale_line(scale: NomogramScale, before: NomogramScale | None) -> _Line:
         case = "continued" if scale.values is not None else ""
     name = style.shortened(scale.title, 27, 4) if is_new else ""
     line = _Line(name, style.shortened(case, 32, 8), places.min(), places.max())
-    if scale.values is not None:
+    if scale.values is not None and scale.is_date:
+        _mark_dates(line, scale.values, places)
+    elif scale.values is not None:
         _mark_numbers(line, scale.values, places, scale.is_whole)
     for place, level in zip(places, scale.levels, strict=False):
         line.mark(place, style.shortened(level, 30), math.inf)
@@ -178,6 +181,16 @@ def _mark_numbers(line: _Line, values: Floats, places: Floats, is_whole: bool) -
         for value, place in zip(candidates[apart > 0.22], at[apart > 0.22], strict=True):
             if all(said.lstrip("≤≥ ") != _number(value) for _, _, said, _ in line.marks):
                 line.mark(place, _number(value), 1)
+
+
+def _mark_dates(line: _Line, days: Floats, places: Floats) -> None:
+    """The two ends, then the first days of years and of months, where there is room."""
+    for end in (0, -1):
+        line.mark(places[end], date_text(days[end]), 2)
+    for unit in ("Y", "M"):
+        first, last = (np.datetime64(date_text(end)).astype(f"M8[{unit}]") for end in days[[0, -1]])
+        for day in (np.arange(first, last) + 1).astype("M8[D]").astype(float):
+            line.mark(float(np.interp(day, days, places)), date_text(day), 1)
 
 
 def _digits(value: float, power: int) -> int:
