@@ -55,16 +55,18 @@ def decimal_marks(columns: Iterable[Sequence[str]]) -> set[str]:
 
 def tidy_columns(frame: pd.DataFrame, spelling: Spelling) -> pd.DataFrame:
     """Convert each column of text that holds nothing but numbers, truth values or dates."""
-    for name in frame.columns:
-        if frame[name].dtype.kind != "O" or isinstance(frame[name].dtype, pd.CategoricalDtype):
+    remarks, frame.attrs = frame.attrs, {}  # or pandas would copy them into each column taken
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if dtype.kind != "O" or isinstance(dtype, pd.CategoricalDtype):
             continue
         try:
             codes, distinct = pd.factorize(frame[name])
         except TypeError:
             continue  # lists and the like are refused if an analysis asks for them
         texts = [level_name(value) for value in distinct.tolist()]
-        values = _converted(texts, name, spelling, frame.attrs)
+        values = _converted(texts, name, spelling, remarks)
         frame[name] = _taken(values, codes)
+    frame.attrs = remarks
     return frame
 
 

@@ -17,6 +17,7 @@ from prognos.data.columns import NUMBER, level_name
 from prognos.errors import PrognosError, Setting, listed
 from prognos.reading import layout
 from prognos.reading.cell_text import IDENTIFIER, THOUSANDS_OR_FRACTION, Spelling, decimal_marks
+from prognos.reading.regular_lines import skip_regular_lines
 from prognos.reading.summary_rows import LastRows
 
 MOST_COLUMNS = 100_000
@@ -176,10 +177,15 @@ class DelimitedTable:
         """Find the blank rows and the footer, and refuse a row of another length."""
         named = max(position for position, name in enumerate(self._header) if name) + 1
         usual = max(layout.usual_length(self._sample), named)
-        width, reader = self._width, self._reader(self._lines(self._offset))
+        width, skipped, offset = self._width, 0, self._offset
+        if usual == width and not self._padded:
+            skipped, offset = skip_regular_lines(
+                self._content, offset, self._separator, width, leave=_FOOTER_ROWS
+            )
+        reader = self._reader(self._lines(offset))
         last: deque[layout.TextRow] = deque(maxlen=_FOOTER_ROWS)
         blank, misfit, count, longest = [], None, 0, max(usual, width)
-        for count, row in enumerate(reader, 1):
+        for count, row in enumerate(reader, skipped + 1):
             if len(row) == usual == width and row[0].strip():
                 last.append(row)
                 continue
@@ -189,7 +195,7 @@ class DelimitedTable:
                 if last and not layout.filled(last[-1]):
                     continue
             elif misfit is None and not _fits(row, named, usual, width):
-                misfit = (count, reader.line_num, row)
+                misfit = (count, skipped + reader.line_num, row)
             last.append(row)
         self._longest = longest
         footer = layout.count_footer(list(last), self._sample, layout.filled(self._header))
@@ -199,7 +205,7 @@ class DelimitedTable:
         self._drop_last(len(remarks))
         if width == 1:  # in a single column an empty line is a missing value
             self._blank = []
-        if reader.line_num > count:
+        if skipped + reader.line_num > count:
             self._check_quotes()
         if misfit and misfit[0] <= self._count:
             raise self._misfit(*misfit[1:], named)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PositiveFloat
 
@@ -16,6 +16,9 @@ from prognos.study.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_CELLS_AT_ONCE = 50_000
+_QUOTED = frozenset(',"\r\n')
 
 
 class PredictSection(Section):
@@ -87,9 +90,37 @@ class PredictSection(Section):
         return written.assign(**{name: added[name].array for name in added.columns}), notes
 
 
-def as_csv(predictions: pd.DataFrame) -> str:
-    """Every digit of the risks, and the user's values untouched."""
-    return predictions.to_csv(index=False, lineterminator="\n")
+def as_csv(table: pd.DataFrame) -> str:
+    """Every digit of the risks, and the user's values untouched. It is quicker than `to_csv`."""
+    from prognos.numerics.fitting.design import blocks
+
+    lines = [",".join(_quoted(list(map(str, table.columns))))]
+    columns = [_as_text(column) for _, column in table.items()]
+    for rows in blocks(len(table), len(columns), _CELLS_AT_ONCE):
+        cells = [
+            _quoted(column.iloc[rows].to_numpy(object, na_value="").tolist()) for column in columns
+        ]
+        # A row of one empty cell would be taken for a blank line.
+        lines += [line or '""' for line in map(",".join, zip(*cells, strict=True))]
+    return "\n".join([*lines, ""])
+
+
+def _as_text(column: pd.Series[Any]) -> pd.Series[Any]:
+    import pandas as pd
+
+    from prognos.data.columns import as_text
+
+    if column.dtype == "category":  # whole numbers would become floats beside a missing one
+        return _as_text(pd.Series(column.cat.categories)).reindex(column.cat.codes)
+    return column.map(repr, na_action="ignore") if column.dtype == float else as_text(column)
+
+
+def _quoted(cells: list[str]) -> list[str]:
+    if not any(map("".join(cells).__contains__, _QUOTED)):
+        return cells
+    return [
+        cell if _QUOTED.isdisjoint(cell) else '"' + cell.replace('"', '""') + '"' for cell in cells
+    ]
 
 
 def _notes(added: pd.DataFrame) -> list[str]:
