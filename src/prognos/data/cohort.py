@@ -5,7 +5,7 @@ together with its patient's outcome, and the hashes are summed. Numbers count at
 as Stata stores them. This tells data sets apart; it is not a signature.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -22,6 +22,7 @@ from prognos.data.observed import Observed, follow_up_order
 from prognos.data.outcomes import Binary, Continuous, Outcome, TimeToEvent, check_outcome
 from prognos.errors import PrognosError, Setting, listed
 from prognos.numerics.arrays import Flags, Floats, Ints
+from prognos.numerics.fitting.design import blocks
 from prognos.options.shared import LARGEST_MIN_CELL
 from prognos.results.facts import Facts
 
@@ -55,25 +56,26 @@ class Cohort:
     @cached_property
     def _outcome_hashes(self) -> _Hashes:
         if self.recorded is None:
-            return _mixed(_bits(self.observed.value))
+            return _mixed(_bits([self.observed.value])[0])
         time, status = self.recorded  # the same patients, whatever the horizon and follow-up used
-        return _mixed(_mixed(_bits(time)) + status.astype(np.uint64))
+        return _mixed(_mixed(_bits([time])[0]) + status.astype(np.uint64))
 
     @cached_property
     def digests(self) -> dict[str, str]:
         """A digest of the outcome and of each other column, whatever the row order or format."""
         outcome = self._outcome_hashes
         sums = {OUTCOME: outcome.sum()}
-        for name, column in self.columns.items():
-            if name not in self.outcome.columns:
-                sums[name] = _mixed(_bits(column) + outcome).sum()
+        names = [name for name in self.columns if name not in self.outcome.columns]
+        for some in blocks(len(names), self.size):
+            bits = _bits([self.columns[name] for name in names[some]])
+            sums.update(zip(names[some], _mixed(bits + outcome).sum(axis=1), strict=True))
         return {name: f"{int(total):016x}" for name, total in sums.items()}
 
     @property
     def checksum(self) -> str:
         """One short digest of the outcome, all columns, and any weights and clusters."""
         design = {
-            f"({name})": str(_mixed(_bits(values) + self._outcome_hashes).sum())
+            f"({name})": str(_mixed(_bits([values]) + self._outcome_hashes).sum())
             for name, values in self.observed.design.items()
             if name in ("weights", "clusters")
         }
@@ -315,7 +317,7 @@ def digest_of_rows(columns: Columns) -> str:
     """One digest of a table whose outcome is not yet coded, and may have missing values."""
     rows = np.zeros(1, np.uint64)
     for name in sorted(columns):
-        rows = _mixed(rows + _bits(columns[name]))
+        rows = _mixed(rows + _bits([columns[name]])[0])
     return f"{int(rows.sum()):016x}"
 
 
@@ -328,14 +330,18 @@ def _hash_text(text: str) -> bytes:
     return blake2b(text.encode(errors="replace"), digest_size=8).digest()
 
 
-def _bits(column: Column) -> _Hashes:
-    if isinstance(column, Categories):
-        hashes = [int.from_bytes(_hash_text(level)) for level in (*column.levels, "")]
-        return np.array(hashes, dtype=np.uint64)[column.codes]
+def _bits(columns: Sequence[Column]) -> _Hashes:
+    """A row for each column: its numbers in single precision, or the hashes of its levels."""
+    numbers = [column.codes if isinstance(column, Categories) else column for column in columns]
     with np.errstate(over="ignore"):
-        single = np.asarray(column).astype(np.float32) + np.float32(0)  # -0 becomes 0
+        single = np.array(numbers, dtype=np.float32) + np.float32(0)  # -0 becomes 0
     single[np.isnan(single)] = np.nan
-    return single.view(np.uint32).astype(np.uint64)
+    bits = single.view(np.uint32).astype(np.uint64)
+    for row, column in zip(bits, columns, strict=True):
+        if isinstance(column, Categories):
+            hashes = [int.from_bytes(_hash_text(level)) for level in (*column.levels, "")]
+            row[:] = np.array(hashes, dtype=np.uint64)[column.codes]
+    return bits
 
 
 def _mixed(values: _Hashes) -> _Hashes:

@@ -98,7 +98,9 @@ def parsed_dates(texts: list[str], form: str) -> Any:
 
 def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> Columns:
     """The named columns, checked. Numbers may share memory with the frame: never write to them."""
-    return {name: _read_column(frame, found) for name, found in find_names(frame, names).items()}
+    # pandas would copy a frame's attrs, which describe every column, into each column taken.
+    bare, found = pd.DataFrame(frame, copy=False), find_names(frame, names)
+    return {name: _read_column(bare[own], own, frame.attrs) for name, own in found.items()}
 
 
 def find_names(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, str]:
@@ -191,6 +193,8 @@ def as_categories(column: Column) -> Categories:
 
 def level_name(value: object) -> str:
     """A value as the name of a level: 2, 2.0 and ' 2' are all '2'."""
+    if isinstance(value, str) and value.isascii():  # what a million IDs are, so it comes first
+        return str(value).strip()
     if isinstance(value, float | np.floating):
         whole = float(value).is_integer() and abs(float(value)) < 1e15
         return str(int(value) if whole else value)
@@ -263,12 +267,11 @@ def _from_polars(series: Any) -> Any:
     return series.to_list() if series.dtype.is_nested() else series.to_numpy()
 
 
-def _read_column(frame: pd.DataFrame, name: str) -> Column:
-    series = frame[name]
+def _read_column(series: "pd.Series[Any]", name: str, attrs: Mapping[Any, Any]) -> Column:
     kind = series.dtype.kind
     column: Column
     if isinstance(series.dtype, pd.CategoricalDtype):
-        column = _declared_levels(frame, name)
+        column = _declared_levels(series, attrs.get("stored_codes", {}).get(name, {}))
     elif kind == "b":
         return series.to_numpy(dtype=float, na_value=np.nan)
     elif kind in "iuf":
@@ -280,17 +283,17 @@ def _read_column(frame: pd.DataFrame, name: str) -> Column:
     elif kind == "m":
         days: Floats = series.to_numpy() / np.timedelta64(1, "D")
         return days.view(Durations)
-    elif kind == "O" and name in frame.attrs.get("doubts", ()):
-        doubt = Doubt(*frame.attrs["doubts"][name])
+    elif kind == "O" and name in attrs.get("doubts", ()):
+        doubt = Doubt(*attrs["doubts"][name])
         rows = np.flatnonzero(series == doubt.cell) + 1
         raise doubt.refusal(name, int(rows[0]) if len(rows) else None)
     else:
         column = _from_text(series, name)
     if isinstance(column, Categories):
-        return column if name in frame.attrs.get("categories", ()) else _one_spelling(column, name)
-    real = frame.attrs.get("real_codes", {})
+        return column if name in attrs.get("categories", ()) else _one_spelling(column, name)
+    real = attrs.get("real_codes", {})
     if not isinstance(column, Dates):
-        labelled = frame.attrs.get("labelled_codes", {}).get(name, ())
+        labelled = attrs.get("labelled_codes", {}).get(name, ())
         check_labelled_codes(column, name, labelled, real.get(name, ()))
         _check_numbers(column, name, real.get(name, ()))
     elif name not in real:
@@ -326,13 +329,12 @@ def _renamed(codes: Ints, names: list[str], levels: Iterable[str]) -> Categories
     return Categories(recoded[codes], tuple(position))
 
 
-def _declared_levels(frame: pd.DataFrame, name: str) -> Categories:
-    codes = frame[name].cat.codes.to_numpy().astype(np.int32)
-    names = [level_name(level) for level in frame[name].cat.categories]
+def _declared_levels(series: "pd.Series[Any]", stored: Mapping[str, float]) -> Categories:
+    codes = series.cat.codes.to_numpy().astype(np.int32)
+    names = [level_name(level) for level in series.cat.categories]
     used = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
     levels = dict.fromkeys(filter(None, compress(names, used)))
     column = _renamed(codes, names, levels)
-    stored = frame.attrs.get("stored_codes", {}).get(name, {})
     if levels and all(level in stored for level in levels):
         return replace(column, stored=tuple(stored[level] for level in levels))
     return column

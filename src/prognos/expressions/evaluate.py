@@ -372,8 +372,10 @@ def missing_values(
     """
     distinct = tuple(dict.fromkeys(nodes))
     empty = {name: is_missing(column_named(name, columns)) for name in names(*distinct)}
+    incomplete = {name for name, flags in empty.items() if np.count_nonzero(flags)}
+    if not incomplete:
+        return empty
     needed = {name: np.zeros(len(flags), dtype=bool) for name, flags in empty.items()}
-    incomplete = {name for name, flags in empty.items() if flags.any()}
     for node in distinct:
         if read := incomplete.intersection(names(node)):
             affected = np.logical_or.reduce([empty[name] for name in read])
