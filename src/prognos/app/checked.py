@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from prognos.app.document import Document, analyses_in, names_in, value_at
+from prognos.app.document import Document, analyses_in, names_in, value_at, without_thresholds
 from prognos.app.folder import MODEL_ENDINGS, Confined, Folder, table_endings
 from prognos.app.problems import FAULT, Problem, problems_in
 from prognos.app.survey import Survey
@@ -22,6 +22,13 @@ from prognos.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Signature(NamedTuple):
+    """All that a result can depend on. Results of one `basis` differ only in their thresholds."""
+
+    basis: str
+    thresholds: str
 
 
 @dataclass(frozen=True)
@@ -59,15 +66,17 @@ class Checked:
         return {name: list(map(str, table.columns)) for name, table in self.tables.items()}
 
     @cached_property
-    def signatures(self) -> dict[str, str]:
-        """For each analysis, a digest of all that its result can depend on."""
+    def signatures(self) -> dict[str, Signature]:
+        """By the name of the analysis."""
         document, found = self.document, {}
         shared = {key: own for key, own in document.items() if key not in ("analysis", "report")}
         min_cell = value_at(document, ("report", "min_cell"))
-        digest = hashlib.sha256(ascii([shared, min_cell, self.stamps]).encode())
+        basis = hashlib.sha256(ascii([shared, min_cell, self.stamps]).encode())
+        thresholds = []
         for name, keys in zip(names_in(document), analyses_in(document), strict=True):
-            digest.update(ascii(keys).encode())
-            found[name] = digest.hexdigest()
+            basis.update(ascii(without_thresholds(keys)).encode())
+            thresholds.append(keys.get("thresholds"))
+            found[name] = Signature(basis.hexdigest(), ascii(thresholds))
         return found
 
 

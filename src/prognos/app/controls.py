@@ -21,7 +21,6 @@ from prognos.reading.toml import parse_toml
 
 Options = Callable[[], Mapping[Any, str]]
 
-MILLISECONDS_OF_PAUSE = 400  # in typing, after which a field is saved
 # Enter then takes the first option that matches what was typed.
 _TO_FIRST_MATCH = """text => setTimeout(() => {
     const select = getElement(%d)?.$refs.qRef;
@@ -143,9 +142,9 @@ def text_box(
     example: str = "",
     is_long: bool = False,
 ) -> ui.input:
-    """A line of text, or several."""
+    """A line of text, or several. Each keystroke is saved."""
     box = (ui.textarea if is_long else ui.input)(placeholder=example)
-    box.props(f"outlined dense debounce={MILLISECONDS_OF_PAUSE} spellcheck=false autocomplete=off")
+    box.props("outlined dense spellcheck=false autocomplete=off")
     box.props("autogrow" if is_long else "").props["aria-label"] = label
 
     def typed() -> Any:
@@ -324,7 +323,11 @@ def formula_box(
     columns: Callable[[], list[str]],
 ) -> Element:
     """A box for an expression. Its menu adds a column's name, with any backticks that it needs."""
-    box = text_box(page, binding, label, example=label, is_long=True)
+
+    def without_equals_sign(text: str) -> str | None:
+        return text.removeprefix("=").strip() or None  # with which a formula starts in Excel
+
+    box = text_box(page, binding, label, without_equals_sign, label, is_long=True)
 
     def insert(name: str) -> None:
         popup.close()

@@ -27,6 +27,11 @@ def analyses_in(document: Document) -> list[dict[str, Any]]:
     )
 
 
+def without_thresholds(analysis: dict[str, Any]) -> dict[str, Any]:
+    """The keys with which it gives its tables at every threshold."""
+    return {key: value for key, value in analysis.items() if key != "thresholds"}
+
+
 def names_in(document: Document) -> list[str]:
     """The names of the analyses, as the study gives them."""
     names: list[str] = []

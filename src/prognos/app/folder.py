@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 Known = TypeVar("Known")
 
-OWN = ".prognos-app"
+# Colleagues who share a folder each have their own, as no other user may open it.
+OWN = f".prognos-app-{os.getuid()}" if hasattr(os, "getuid") else ".prognos-app"
 LARGEST_UPLOAD = 2 * 1024**3
 MOST_REMEMBERED = 16
 TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".gz")
@@ -59,8 +60,8 @@ class Folder:
             own.chmod(0o700)  # a copy of the folder may have lost that
         except PermissionError:
             raise PrognosError(
-                f"Another user has run the app in {self.root}.",
-                remedy="Start it in a folder of your own, with a copy of the study.",
+                f"{own} belongs to another user, who could read what the app keeps there.",
+                remedy="Have it removed, or start the app in a folder of your own.",
             ) from None
         write_text(self.own(".gitignore"), "# What prognos app remembers. Do not share it.\n*\n")
 

@@ -168,7 +168,7 @@ class Form:
 
     def rest(self, title: str = "More options", keys: Iterable[str] | None = None) -> None:
         """Fold away those of the keys, or of all, that have no field yet."""
-        wanted = self.schema["properties"] if keys is None else keys
+        wanted = self.schema["properties"] if keys is None else dict.fromkeys(keys)
         if not (left := [key for key in wanted if key in self and key not in self.placed]):
             return
         self.placed.update(left)

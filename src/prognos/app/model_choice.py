@@ -15,6 +15,7 @@ from prognos.app.controls import Binding, as_list, held_in, number_or_text
 from prognos.app.document import names_in
 from prognos.app.folder import MODEL_ENDINGS, free_name
 from prognos.app.form import Form, kinds_in, schema_of
+from prognos.app.level_matching import level_fields, matching_in
 from prognos.app.page import Page
 from prognos.app.panes import drop_zone
 from prognos.app.problems import Problem, problems_in
@@ -86,13 +87,14 @@ def model_fields(form: Form, table: Callable[[], str | None]) -> None:
             button("File", lambda: _file(page, choose), "upload_file")
     form.placed |= {"columns", "units"}
 
-    def read() -> tuple[list[str], list[tuple[str, int]]]:
+    def read() -> tuple[list[str], object]:
         named = [
             name for name in map(str, as_list(form["model"])) if name not in names_in(page.document)
         ]
-        return named, [own for own in page.session.checked.stamps if own[0].endswith(MODEL_ENDINGS)]
+        files = [own for own in page.session.checked.stamps if own[0].endswith(MODEL_ENDINGS)]
+        return named, (files, table())
 
-    page.computed(read, partial(_load, page), partial(_inputs, form))
+    page.computed(read, partial(_load, page), lambda models: _inputs(form, models, table()))
 
 
 def _load(page: Page, state: tuple[list[str], object]) -> list[Equation]:
@@ -103,7 +105,7 @@ def _load(page: Page, state: tuple[list[str], object]) -> list[Equation]:
     return models
 
 
-def _inputs(form: Form, models: list[Equation]) -> None:
+def _inputs(form: Form, models: list[Equation], table: str | None) -> None:
     form = form.anew()
     if not models:
         form.placed -= {"columns", "units"}
@@ -115,12 +117,13 @@ def _inputs(form: Form, models: list[Equation]) -> None:
     with form.field("columns", "Match its inputs to your columns", help) as columns:
         with html.div().classes("inputs"):
             for own in inputs.values():
-                _input(form, own, columns.key(own.name), form.binding.key("units").key(own.name))
+                _input(form, own, columns.key(own.name), table)
         form.problems((*form.binding.path, "units"))
 
 
-def _input(form: Form, needed: Input, source: Binding, unit: Binding) -> None:
+def _input(form: Form, needed: Input, source: Binding, table: str | None) -> None:
     page, label = form.page, needed.label or needed.name
+    unit = form.binding.key("units").key(needed.name)
 
     def namesake() -> str | None:
         same = (own for own in form.columns() if own.casefold() == needed.name.casefold())
@@ -129,15 +132,21 @@ def _input(form: Form, needed: Input, source: Binding, unit: Binding) -> None:
     def options() -> dict[str, str]:
         return {to_text(Name(own)): own for own in form.columns()}
 
-    shown = Binding(
+    def column_or_formula() -> Any:
+        matching = matching_in(rule.get())
+        return to_text(Name(matching.column)) if matching else rule.get()
+
+    rule = Binding(
         source.path,
         lambda: namesake() if source.get() is None else source.get(),
         lambda value, _: source.set(None if value == namesake() else value),
     )
+    shown = Binding(source.path, column_or_formula, rule.put)
     with html.div().classes("input") as line:
         with html.div():
             html.div(label)
-            coded = "1 or 0; yes or no" if needed.kind == "flag" else ", ".join(needed.levels)
+            levels = ", ".join(map(needed.level_label, needed.levels))
+            coded = "Yes or no" if needed.kind == "flag" else levels
             hint(f"Such as {coded}" if needed.open_levels else coded or needed.unit)
         with html.div().classes("stack tight"):
             controls.menu(
@@ -146,6 +155,8 @@ def _input(form: Form, needed: Input, source: Binding, unit: Binding) -> None:
             if len(units := units_for(needed)) > 1:
                 offered = {own: f"in {own}" for own in units}
                 controls.menu(page, unit, f"Unit of {label}", lambda: offered, f"in {needed.unit}")
+        level_fields(page, needed, rule, table)
+        form.problems(source.path)
         page.watch(
             lambda: shown.get() is None, lambda lacks: line.props.set_bool("data-lacking", lacks)
         )

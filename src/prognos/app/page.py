@@ -96,12 +96,12 @@ class Page:
     def save(self, document: Document, typed_in: object = None) -> None:
         """Write the study, unless a field is only reporting the value that it was just given."""
         if not self._is_refreshing:
-            self.edit(lambda file: file.save(document, typed_in))
+            self.edit(lambda file: file.save(document, typed_in), typed_in is not None)
 
-    def edit(self, change: Callable[[StudyFile], object]) -> None:
+    def edit(self, change: Callable[[StudyFile], object], is_typed: bool = False) -> None:
         """Change the file, or say why that cannot be done."""
         try:
-            self.session.edit(change)
+            self.session.edit(change, is_typed)
         except PrognosError as error:
             with self.client:
                 warn(str(error))

@@ -19,6 +19,7 @@ from prognos.expressions.parse import tokenise
 from prognos.expressions.tree import Name, to_text
 
 LISTED = 30
+_OF_CENTRES = {"random({})": "Random effect", "strata({})": "Strata (Cox)"}
 SHAPES = {
     "{}": "Straight line",
     "rcs({}, 3)": "Curve, 3 knots",
@@ -28,7 +29,9 @@ SHAPES = {
     "log({} + 1)": "Log of value + 1",
     "fp({})": "Fractional polynomial",
     "category({})": "Categories",
+    **_OF_CENTRES,
 }
+_OF_CATEGORIES = {"{}": "Categories", **_OF_CENTRES}
 _AS_WRITTEN = "As in the formula"
 
 
@@ -133,8 +136,9 @@ def _row(form: Form, name: str, survey: Survey, shape: Binding) -> None:
     ticked = unsaved(lambda: shape.get() is not None, lambda on: shape.set("{}" if on else None))
 
     def draw_shape(is_ticked: bool) -> None:
-        if is_ticked and column["type"] == "numbers" and column["distinct"] > 2:
-            controls.menu(page, shape, f"Shape of {name}", lambda: SHAPES, clearable=False)
+        if is_ticked and column["type"] in ("numbers", "categories") and column["distinct"] > 2:
+            offered = SHAPES if column["type"] == "numbers" else _OF_CATEGORIES
+            controls.menu(page, shape, f"Shape of {name}", lambda: offered, clearable=False)
 
     with html.div().classes("predictor"):
         controls.tick_box(page, ticked, name)

@@ -1,5 +1,6 @@
 """A refusal as the app shows it: in its own words, at the field that caused it."""
 
+import re
 from typing import Any, NamedTuple
 
 from prognos.app.document import Document, KeyPath, data_sets_in, value_at
@@ -12,7 +13,9 @@ from prognos.study.mistakes import Place, StudyError
 NEEDED = "This is needed."
 FAULT = "prognos itself failed here. The window that started the app has the details."
 UNMATCHED = "Some inputs have no column yet."
+_MATCH_LEVELS = "Say what each value means, or recode it under Prepare."
 _OF_READING = TableFile.model_fields.keys()
+_OF_AN_INPUT = re.compile(r"\bThe (?:input|model takes) '(.+?)' ")
 _STILL_TO_GIVE = (
     "Give either",
     "Give two or more",
@@ -64,6 +67,10 @@ def _problem(error: PrognosError, document: Document, path: KeyPath) -> Problem:
     text = in_own_words(error.worded(spell))
     if Setting("columns", {"INPUT": "COLUMN"}) in settings:
         return Problem((*path[:2], "columns"), UNMATCHED)
+    if path[:1] == ("analysis",) and (named := _OF_AN_INPUT.search(error.problem)):
+        if "level" in error.problem and value_at(document, (*path[:2], "model")):
+            text = f"{error.problem} {_MATCH_LEVELS}"
+        return Problem((*path[:2], "columns", named[1]), text)
     advised = tuple((key_for(own.option), own.value) for own in settings if own.value is not None)
     joins = value_at(document, (*path, "join"))
     for place, join in enumerate(joins if isinstance(joins, list) else ()):

@@ -4,7 +4,6 @@ from functools import partial
 
 from nicegui import html
 
-from prognos.app.controls import whole_study
 from prognos.app.document import names_in
 from prognos.app.page import Page, Screen, if_any
 from prognos.app.panes import card
@@ -77,8 +76,7 @@ def _result(page: Page, shown: Shown, place: int, has_findings: bool) -> None:
     markup("anchor", "findings")
     if has_findings:
         findings(shown.result)
-    thresholds = whole_study(page).key("analysis").item(place).key("thresholds")
-    threshold_card(page, shown.result, thresholds)
+    threshold_card(page, shown, place)
     name, run = names_in(page.document)[place], page.session.output.version
     with card():
         address = page.address("figure", analysis=name, run=run)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import asyncio
 import json
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
+
+import tomli_w
 
 import prognos as pg
 from prognos.app import worker
-from prognos.app.checked import Checked, check, stamps_of
+from prognos.app.checked import Checked, Signature, check, stamps_of
+from prognos.app.document import analyses_in, names_in, without_thresholds
 from prognos.app.folder import Confined, Folder, Memory
 from prognos.app.problems import Problem
 from prognos.app.shown import Shown
@@ -26,14 +29,12 @@ from prognos.progress import Status
 from prognos.study.folder import RECORD
 from prognos.study.swap import checksum
 
-if TYPE_CHECKING:
-    pass
-
-
 Answer = TypeVar("Answer")
 
 SECONDS_BETWEEN_LOOKS = 0.1
+SECONDS_OF_PAUSE = 0.4  # in typing, after which the study is checked
 SECONDS_TO_STOP = 3
+MOST_OTHERS = 8  # results at other thresholds, kept for one analysis
 _STOPPED = "The run stopped without a result. The window that started the app may say why."
 
 
@@ -45,7 +46,7 @@ class Output:
     files: list[str] = field(default_factory=list)
     version: int = 0  # changes with each run
     text: str = ""  # of the study that ran
-    signatures: dict[str, str] = field(default_factory=dict)  # by the name of the analysis
+    signatures: dict[str, Signature] = field(default_factory=dict)  # by the name of the analysis
     results: dict[str, Shown] = field(default_factory=dict)
 
 
@@ -64,6 +65,7 @@ class Session:
         self._is_cancelled = False
         self._checking: asyncio.Task[None] | None = None
         self._is_due = False
+        self._pause: asyncio.TimerHandle | None = None
         self._changed()
 
     def workspace(self) -> Confined:
@@ -85,12 +87,19 @@ class Session:
         """What `work` gives."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    def edit(self, change: Callable[[StudyFile], object]) -> None:
-        """Change the file. If that is refused, the page still comes to show what it holds."""
+    def edit(self, change: Callable[[StudyFile], object], is_typed: bool = False) -> None:
+        """Change the file. If that is refused, the page still comes to show what it holds.
+
+        What is typed is saved at once too, but not judged while a word may be half finished.
+        """
         try:
             change(self.file)
         finally:
-            self._changed()
+            if is_typed:
+                self._end_pause()
+                self._pause = asyncio.get_running_loop().call_later(SECONDS_OF_PAUSE, self._changed)
+            else:
+                self._changed()
 
     def check_again(self) -> None:
         """For a page that is opened, as files may have been put in the folder."""
@@ -104,11 +113,19 @@ class Session:
 
     async def settled(self) -> Checked:
         """The check of the file as it is now."""
+        if self._pause:
+            self._changed()
         while self._checking:
             await asyncio.shield(self._checking)
         return self.checked
 
+    def _end_pause(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause = None
+
     def _changed(self) -> None:
+        self._end_pause()
         self._is_due = True
         self._checking = self._checking or asyncio.create_task(self._check_until_current())
         self._tell()
@@ -142,6 +159,7 @@ class Session:
         output = Output(folder.path, folder.written(), version)
         with suppress(OSError, ValueError):
             text, signatures, names, digest = json.loads(record.read_bytes())
+            signatures = {name: Signature(*parts) for name, parts in signatures.items()}
             # `prognos run` may have written other results there since.
             if digest == _digest_of_results(folder.path):
                 loaded = pg.load_results(folder.path / "results.json") if names else []
@@ -154,21 +172,48 @@ class Session:
 
     async def run(self, overwrite: bool = False) -> None:
         """Run the study as `prognos run` would, unless it has mistakes."""
-        if self.status is not None:
-            return
-        self.status, self._is_cancelled, self._refused = (
-            Status("Starting", 0, None, None),
-            False,
-            ("", []),
-        )
-        self._tell()
-        try:
-            checked = await self.settled()
-            if checked.study is not None and (ending := await self._follow(checked, overwrite)):
+
+        async def write(checked: Checked) -> None:
+            task = worker.Task(checked.text, overwrite)
+            if ending := await self._follow(task, partial(self._take, checked)):
                 self._refused = checked.text, ending.problems
                 if not ending.problems:
                     self._record(checked, ending.names)
             self.output = await self.in_background(self._read_output)
+
+        await self._busy_with(write)
+
+    async def explore(self, place: int) -> None:
+        """Run that analysis at every threshold, for the page alone: no file changes."""
+
+        def take(checked: Checked, finished: worker.Finished) -> None:
+            name, output = finished.name, self.output
+            if name == names_in(checked.document)[place] and self._has_basis(checked, name):
+                shown = output.results[name]
+                results = {name: Shown(shown.result, [finished.result, *shown.others])}
+                self.output = replace(output, results=output.results | results)
+
+        async def compute(checked: Checked) -> None:
+            *earlier, keys = analyses_in(checked.document)[: place + 1]
+            text = tomli_w.dumps(
+                checked.document | {"analysis": [*earlier, without_thresholds(keys)]}
+            )
+            if ending := await self._follow(
+                worker.Task(text, writes=False), partial(take, checked)
+            ):
+                self._refused = checked.text, ending.problems
+
+        await self._busy_with(compute)
+
+    async def _busy_with(self, work: Callable[[Checked], Awaitable[None]]) -> None:
+        if self.status is not None:
+            return
+        self.status = Status("Starting", 0, None, None)
+        self._is_cancelled, self._refused = False, ("", [])
+        self._tell()
+        try:
+            if (checked := await self.settled()).study is not None:
+                await work(checked)
         finally:
             self.status = None
             self._tell()
@@ -177,10 +222,12 @@ class Session:
         """Stop the run. What it had finished stays in the cache, and the earlier files in place."""
         self._is_cancelled = True
 
-    async def _follow(self, checked: Checked, overwrite: bool) -> worker.Ending | None:
+    async def _follow(
+        self, task: worker.Task, take: Callable[[worker.Finished], None]
+    ) -> worker.Ending | None:
         context = multiprocessing.get_context("spawn")
         pipe, far_end = context.Pipe()
-        arguments = far_end, self.folder, self.path, checked.text, overwrite
+        arguments = far_end, self.folder, self.path, task
         process = context.Process(target=worker.work, args=arguments)
         process.start()
         far_end.close()
@@ -190,8 +237,12 @@ class Session:
                     await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
                 elif isinstance(message := pipe.recv(), worker.Ending):
                     return message
+                elif isinstance(message, Status):
+                    self.status = message
+                    self._tell()
                 else:
-                    self._take(message, checked)
+                    take(message)
+                    self._tell()
             return None
         except (EOFError, OSError):
             return worker.Ending([], [Problem((), _STOPPED)])
@@ -200,15 +251,20 @@ class Session:
             await asyncio.to_thread(process.join, SECONDS_TO_STOP)
             process.kill()
 
-    def _take(self, message: Status | worker.Finished, checked: Checked) -> None:
-        if isinstance(message, Status):
-            self.status = message
-        else:
-            name, output = message.name, self.output
-            signatures = output.signatures | {name: checked.signatures[name]}
-            results = output.results | {name: Shown(message.result)}
-            self.output = replace(output, signatures=signatures, results=results)
-        self._tell()
+    def _take(self, checked: Checked, finished: worker.Finished) -> None:
+        name, output, others = finished.name, self.output, []
+        if self._has_basis(checked, name):
+            before = output.results[name]
+            is_same = output.signatures[name] == checked.signatures[name]
+            others = before.others if is_same else [*before.others, before.result][:MOST_OTHERS]
+        signatures = output.signatures | {name: checked.signatures[name]}
+        results = output.results | {name: Shown(finished.result, others)}
+        self.output = replace(output, signatures=signatures, results=results)
+
+    def _has_basis(self, checked: Checked, name: str) -> bool:
+        """Whether the result on the page is of this study, apart from any thresholds."""
+        output, basis = self.output, checked.signatures[name].basis
+        return name in output.results and output.signatures[name].basis == basis
 
     def _record(self, checked: Checked, names: list[str]) -> None:
         assert checked.study is not None

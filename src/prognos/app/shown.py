@@ -17,9 +17,10 @@ _DRAWING = threading.Lock()  # matplotlib's settings are shared by all threads
 
 @dataclass(eq=False)
 class Shown:
-    """The blocks and figures are made once."""
+    """The blocks and figures are made once. `others` are the same analysis at other thresholds."""
 
     result: Result
+    others: list[Result] = field(default_factory=list)
     _figures: dict[int, bytes] = field(default_factory=dict)
 
     @cached_property

@@ -24,6 +24,16 @@ _STRENGTHS = {
     "auc": ("an AUC", (0.65, 0.7, USUAL_AUC, 0.8, 0.85, 0.9), USUAL_AUC),
     "r2": ("an R²", (0.1, 0.2, 0.3, 0.4, 0.5, 0.7), 0.3),
 }
+_NONE = "The usual criteria give no sample size for this outcome and formula."
+_NONE_FOR_CLASSES = (
+    "The criteria of Riley 2019 are for yes-or-no outcomes, times to an event and measurements, "
+    "not for grades or classes. For a guide, choose the class that matters most under Outcome, "
+    "as the “Value that marks the event”, and then undo that."
+)
+_NOT_INDEPENDENT = (
+    "This assumes a simple sample of independent patients. With weights, clusters or sampling by "
+    "outcome, it can understate how many are needed."
+)
 
 
 class _Asked(NamedTuple):
@@ -61,7 +71,8 @@ def size_guide(form: Form, table: Callable[[], str | None], outcome: Callable[[]
             return
         _figures(size)
         if size.needed is None:
-            hint("The usual criteria give no sample size for this outcome and formula.")
+            is_classes = size.counts.facts["outcome_kind"] in ("ordinal", "nominal")
+            hint(_NONE_FOR_CLASSES if is_classes else _NONE)
             return
         measure = "r2" if size.counts.facts["events"] is None else "auc"
         name, values, _ = _STRENGTHS[measure]
@@ -72,11 +83,20 @@ def size_guide(form: Form, table: Callable[[], str | None], outcome: Callable[[]
                 page, expected[measure], "Expected strength", lambda: offered, clearable=False
             )
 
+    def caution(is_needed: bool) -> None:
+        if is_needed:
+            html.p(_NOT_INDEPENDENT).classes("note")
+
+    def is_complex() -> bool:
+        designs = (form[key] for key in ("weights", "cluster", "sampling"))
+        return any(designs) or "random(" in str(form["formula"])
+
     def refused(error: PrognosError) -> None:
         html.p(said(error)).classes("note")
 
     with card("Sample size"):
         page.computed(read, lambda asked: _size(session.checked, asked), draw, refused)
+        page.live(is_complex, caution)
 
 
 def _size(checked: Checked, asked: _Asked) -> _Size | None:

@@ -1,32 +1,33 @@
 """A threshold to move. Each position shows one row of the result's own tables."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from nicegui import html, ui
 
 from prognos.app import controls
-from prognos.app.controls import Binding, as_list, held_in
+from prognos.app.controls import as_list, held_in, whole_study
 from prognos.app.page import Page
 from prognos.app.panes import card
+from prognos.app.shown import Shown
 from prognos.app.widgets import button, hint, markup
 from prognos.app.words import as_text
 from prognos.presentation.wording import chosen_percent, number, with_interval
-from prognos.results.result import Result
 
 Row = Mapping[Any, Any]
 
 _CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 _SHARES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 _APPARENT = "Classification is not corrected for optimism."
-_WEIGHTED = "Counts are weighted for censoring."
+_BY_THE_HORIZON = "Counts are of events by time {}, weighted for censoring."
 _SKIPPED = "Thresholds that would single out a few patients are skipped."
 
 
-def threshold_card(page: Page, result: Result, thresholds: Binding) -> None:
-    """For a result that classifies patients. `thresholds` is that key of its analysis."""
-    table = result.tables.get("classification")
+def threshold_card(page: Page, shown: Shown, place: int) -> None:
+    """For the result of the analysis at that position, if it classifies patients."""
+    table = shown.result.tables.get("classification")
     if table is None or table.empty:
         return
     # The columns before the threshold say whose rows these are: which model, or which horizon.
@@ -40,42 +41,50 @@ def threshold_card(page: Page, result: Result, thresholds: Binding) -> None:
             controls.segments(page, chosen[name], name.capitalize(), offered)
         page.live(
             lambda: {name: own.get() for name, own in chosen.items()},
-            lambda owner: _explore(page, result, owner, thresholds),
+            lambda owner: _explore(page, shown, owner, place),
         )
 
 
-def _rows(result: Result, name: str, **values: Any) -> list[Row]:
-    table = result.tables.get(name, pd.DataFrame())
+def _rows(shown: Shown, name: str, **values: Any) -> list[Row]:
+    """One owner's, by threshold. Where several results have a row, the reported one's counts."""
+    results = (shown.result, *shown.others)
+    tables = [result.tables[name] for result in results if name in result.tables]
+    if not tables:
+        return []
+    table = pd.concat(tables)
+    keys = table.columns.intersection(["cutoff", "threshold"])
     for column in table.columns.intersection(list(values)):
         table = table[table[column] == values[column]]
-    return list(table.to_dict("records"))
-
-
-def _explore(page: Page, result: Result, owner: dict[str, Any], thresholds: Binding) -> None:
-    facts, rows = (
-        result.facts,
-        {own["threshold"]: own for own in _rows(result, "classification", **owner)},
+    return list(
+        table.drop_duplicates(keys).sort_values("threshold", kind="stable").to_dict("records")
     )
+
+
+def _explore(page: Page, shown: Shown, owner: dict[str, Any], place: int) -> None:
+    result, facts = shown.result, shown.result.facts
+    thresholds = whole_study(page).key("analysis").item(place).key("thresholds")
+    rows = {own["threshold"]: own for own in _rows(shown, "classification", **owner)}
+    reported = [own for own in as_list(thresholds.get()) if own in rows]
     is_score = bool(facts.get("is_score")) or owner.get("model") in facts.get("scores", ())
     risk = facts.get("observed_risk") or (facts.get("events") or 0) / facts.get("patients", 1)
     if is_score:
-        middle = list(rows)[len(rows) // 2]
-        at = _slider(page, "Positive at a score of", list(rows), middle, "{:g} or more".format)
+        start = [*reported, list(rows)[len(rows) // 2]][0]
+        at = _slider(page, "Positive at a score of", list(rows), start, "{:g} or more".format)
     else:
         at = _slider(
             page,
             "Positive at a risk of",
             list(rows),
-            risk,
+            [*reported, risk][0],
             lambda own: f"{chosen_percent(own)} or more",
         )
     page.live(at, lambda threshold: _classification(rows[threshold]), "threshold-figures")
     if is_score:
-        _benefit_of_cutoff(page, result, owner, at, risk)
+        _benefit_of_cutoff(page, shown, owner, at, risk)
     else:
-        curve = _rows(result, "net_benefit", **owner)
+        curve = _rows(shown, "net_benefit", **owner)
         corrected = {
-            own["threshold"]: own for own in _rows(result, "corrected_net_benefit", **owner)
+            own["threshold"]: own for own in _rows(shown, "corrected_net_benefit", **owner)
         }
         curve = [
             {**own, **known, "net_benefit": known["corrected"]}
@@ -86,28 +95,24 @@ def _explore(page: Page, result: Result, owner: dict[str, Any], thresholds: Bind
         label = "Net benefit, corrected" if corrected else "Net benefit"
         page.live(at, lambda threshold: _benefit(curve, threshold, label), "threshold-figures")
 
-    def offer(is_set: bool) -> None:
-        notes = [_APPARENT] if result.analysis == "development" else []
-        notes += [_WEIGHTED] if facts.get("horizon") else []
-        hint(
-            " ".join(
-                [
-                    *notes,
-                    "To move it freely, empty “Thresholds” and run again." if is_set else _SKIPPED,
-                ]
-            )
-        )
-        if not is_set:
-            button("Report this threshold", lambda: thresholds.set([at()]))
-
-    page.live(lambda: bool(as_list(thresholds.get())), offer, "line spread nowrap")
+    notes = [_APPARENT] if result.analysis == "development" else []
+    if facts.get("horizon"):
+        notes.append(_BY_THE_HORIZON.format(as_text(owner.get("horizon", facts["horizon"]))))
+    is_narrow = bool(reported) and len(rows) <= len(as_list(thresholds.get()))
+    with html.div().classes("line spread nowrap"):
+        hint(" ".join(notes if is_narrow else [*notes, _SKIPPED]))
+        if is_narrow:
+            button("Try other thresholds", partial(page.session.explore, place))
+        else:
+            report = button("Report this threshold", lambda: thresholds.set([at()]))
+            page.watch(lambda: as_list(thresholds.get()) != [at()], report.set_enabled)
 
 
 def _benefit_of_cutoff(
-    page: Page, result: Result, owner: dict[str, Any], cutoff: Callable[[], float], usual: float
+    page: Page, shown: Shown, owner: dict[str, Any], cutoff: Callable[[], float], usual: float
 ) -> None:
     """A score is no risk, so its net benefit also needs the risk at which one would treat."""
-    everyone = _rows(result, "cutoff_net_benefit", **owner)
+    everyone = _rows(shown, "cutoff_net_benefit", **owner)
     if risks := sorted({own["threshold"] for own in everyone}):
         risk = _slider(page, "Treating is worthwhile from a risk of", risks, usual, chosen_percent)
 

@@ -25,7 +25,20 @@ _KEYS = {
     "competing": "Dates of competing events",
     "competing_values": "Values that mark a competing event",
     "censored_values": "Values that mark censoring",
+    "after_last_seen": "Events after the last contact",
     "cuts": "Limits of risk groups",
+    "df": "Degrees of freedom",
+    "entry": "Delayed entry",
+    "event_free_at": "Given no event by",
+    "follow_up": "Follow-up to learn from",
+    "impute_methods": "Method for each column",
+    "impute_scales": "Scale for each column",
+    "max_depth": "Depth of a tree",
+    "min_leaf": "Smallest leaf",
+    "n_estimators": "Number of trees",
+    "name_column": "Name of the new column",
+    "possible": "Possible values",
+    "time_varying": "Effects that change with time",
     "data": "Table",
     "event": "Date of the event",
     "event_value": "Value that marks the event",
@@ -52,7 +65,12 @@ _KEYS = {
 }
 _CHOICES = {
     "assume_normal": "Assume normal values",
+    "case_cohort": "Case-cohort",
+    "case_control": "Case-control",
     "cause_specific_cox": "Cause-specific Cox",
+    "elastic_net": "Elastic net",
+    "royston_parmar": "Royston-Parmar",
+    "yes_no": "Yes or no",
     "complete_cases": "Leave those patients out",
     "cross_validation": "Cross-validation",
     "fill_in": "Use the model's own rule",
@@ -72,11 +90,23 @@ _SAID_FOR_FILES = {
     ", in [brackets]": "",
     "[data.NAME]": "another table",
     "[[analysis]] tables": "analyses",
+    "[outcome]: one": "One",
+    ", Bootstrap(N) in Python": "",
+    "Sql:": "SQL:",
+    "Xlsx:": "Excel:",
+    ", sql": ", SQL",
+    ", xlsx": ", Excel",
+    "For impute:": "For multiple imputation:",
+    "For impute,": "For multiple imputation,",
+    "state it with model.with_units or the option units, or convert them with model.with_columns "
+    "or the option columns": "choose that unit, or type a formula that converts them",
+    "with model.with_columns or the option columns": "with a formula in place of the column",
 }
 # Only keys that no column is likely to be named as, since messages also name columns.
 _NAMED_KEY = re.compile(
     r"(?<!['`])\b(?:(?:missing|real)_codes|(?:first|last)_by|event_value|date_format|complete_cases"
-    r"|(?:competing|censored)_values|detection_limits|assume_normal|leave_cohort_out)\b"
+    r"|(?:competing|censored)_values|detection_limits|assume_normal|leave_cohort_out"
+    r"|elastic_net|royston_parmar|fine_gray|cause_specific_cox|case_co(?:ntrol|hort)|yes_no)\b"
 )
 _ANALYSES = {
     "develop": "Develop a model",
@@ -95,7 +125,13 @@ _ANALYSES = {
     "reduce": "Reduce the predictors",
     "plan.development_size": "Sample size to develop",
     "plan.validation_size": "Sample size to validate",
+    "plan.added_predictors": "Gain from new predictors",
+    "plan.required_odds_ratio": "Odds ratio that a gain needs",
+    "plan.population": "Hypothetical population",
+    "plan.transport": "A model in other populations",
+    "plan.correlation_sweep": "AUC by correlation",
     "reproduce": "Reproduce a paper",
+    "impact.allocate": "Allocate at random",
 }
 
 

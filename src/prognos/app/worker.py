@@ -19,6 +19,14 @@ from prognos.study.file import parse_study, study_from
 from prognos.study.running import run_study
 
 
+class Task(NamedTuple):
+    """The text of the study to run, and whether its files are wanted."""
+
+    text: str
+    overwrite: bool = False
+    writes: bool = True
+
+
 class Finished(NamedTuple):
     """One analysis, which can be shown while the others run and the report is written."""
 
@@ -33,7 +41,7 @@ class Ending(NamedTuple):
     problems: list[Problem]
 
 
-def work(app: Connection, folder: Folder, file: Path, text: str, overwrite: bool) -> None:
+def work(app: Connection, folder: Folder, file: Path, task: Task) -> None:
     """Send the app each `Status` and `Finished`, and then the `Ending`."""
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it reports on its font cache
     threading.Thread(target=_stop_when_told, args=[app], daemon=True).start()
@@ -44,12 +52,10 @@ def work(app: Connection, folder: Folder, file: Path, text: str, overwrite: bool
             app.send(message)
 
     with suppress(KeyboardInterrupt):
-        send(_run(send, folder, file, text, overwrite))
+        send(_run(send, folder, file, task))
 
 
-def _run(
-    send: Callable[[object], None], folder: Folder, file: Path, text: str, overwrite: bool
-) -> Ending:
+def _run(send: Callable[[object], None], folder: Folder, file: Path, task: Task) -> Ending:
     workspace, study = Confined(file.parent, limit=folder), None
 
     def finished(name: str, _: str) -> None:
@@ -57,10 +63,11 @@ def _run(
             send(Finished(name, study.results[name].shared(study.min_cell)))
 
     try:
-        study = study_from(text, file.name, workspace)
-        out = workspace.output(file, study.settings.out, overwrite)
+        study = study_from(task.text, file.name, workspace)
+        out = workspace.output(file, study.settings.out, task.overwrite)
+        cache = workspace.cache(study, file, out)
         with watched(send):
-            run_study(study, out, cache=workspace.cache(study, file, out), listener=finished)
+            run_study(study, out if task.writes else None, cache=cache, listener=finished)
         return Ending(list(study.results), [])
     except MemoryError:
         return Ending([], [Problem((), "This needs more memory than is free. Try fewer rows.")])
@@ -69,7 +76,7 @@ def _run(
         if study and error.option not in ("out", "cache"):
             pending = [at for at, name in enumerate(study.sections) if name not in study.products]
             place = ("analysis", pending[0]) if pending else ()
-        return Ending([], problems_in(error, parse_study(text, file.name), place))
+        return Ending([], problems_in(error, parse_study(task.text, file.name), place))
 
 
 def _stop_when_told(app: Connection) -> None:

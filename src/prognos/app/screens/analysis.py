@@ -20,6 +20,7 @@ from prognos.app.screens.data import needs_data
 from prognos.app.size_guide import size_guide
 from prognos.app.widgets import button, dialog, hint
 from prognos.app.words import analysis_label, in_own_words
+from prognos.presentation.exports.kinds import OPTIONS, WORDS_AND_LIMITS
 from prognos.study.kinds import KINDS, section_class
 from prognos.study.missing import MissingKeys
 from prognos.study.recipe import RecipeKeys, ValidationKeys
@@ -31,6 +32,19 @@ _NAME = {"type": "string", "description": "How later analyses and the files refe
 _MAIN = ("develop", "validate", "compare", "update", "export", "predict")
 _GROUPS = {"plan.": "Planning", "impact.": "Impact studies"}
 _SUBJECTS = {"model": "A model", "risk": "A column of risks", "score": "A column of points"}
+_OF_SELECTION = (
+    "selection",
+    "p",
+    "keep",
+    "shrink",
+    "penalty",
+    "strength",
+    "mix",
+    "unpenalised",
+    "whole_terms",
+)
+_OF_DECISIONS = ("thresholds", "harm", "cuts", "risk_groups")
+_OF_SAMPLING = ("weights", "cluster", "sampling", "event_rate", "subcohort", "cohort_size")
 _OF_THE_SUBJECT = (*_SUBJECTS, "columns", "units", "percent")
 
 
@@ -115,18 +129,30 @@ def _generated(form: Form) -> None:
 def _export(form: Form) -> None:
     form.show("model", help="")
     form.show("to", help="")
-    form.rest()
+    form.show("title")
+    with html.div():
+        form.rest("What it says of the model", WORDS_AND_LIMITS)
+        form.rest("Inputs under other names or units", ["columns", "units"])
+        form.rest("Calculator", OPTIONS["calculator"])
+        form.rest("SQL and Excel", [*OPTIONS["sql"], *OPTIONS["xlsx"]])
+        form.rest("Points score and nomogram", [*OPTIONS["points"], *OPTIONS["nomogram"]])
+        form.rest()
 
 
 def _folds(form: Form) -> None:
     form.show("missing", help=_MISSING if "imputations" in form else None)
     with html.div():
         if "family" in form:
-            form.rest("Selection, shrinkage and penalties", RecipeKeys.model_fields)
+            form.rest("Selection, shrinkage and penalties", _OF_SELECTION)
+            form.rest("Options of each kind of model", RecipeKeys.model_fields)
         if "validation" in form:
             form.rest("Internal validation", ValidationKeys.model_fields)
         if "imputations" in form:
-            form.rest("Imputation", MissingKeys.model_fields)
+            form.rest("Imputation", ["imputations", *MissingKeys.model_fields])
+        if "thresholds" in form:
+            form.rest("Decisions and risk groups", _OF_DECISIONS)
+        if "weights" in form:
+            form.rest("Weights, clusters and sampling", _OF_SAMPLING)
         form.rest()
 
 

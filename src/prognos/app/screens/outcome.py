@@ -31,6 +31,26 @@ _SAYS_SO: dict[str, dict[str, Any]] = {
     "ordinal": {"classes": "ordinal"},
     "nominal": {"classes": "nominal"},
 }
+_OF_ONE_COLUMN = {"column", "levels"}
+_OF_A_STATUS = {"time", "status", "competing_values", "censored_values"}
+_OF_DATES = {
+    "start",
+    "event",
+    "last_seen",
+    "competing",
+    "within",
+    "end_of_study",
+    "after_last_seen",
+}
+_OF_FOLLOW_UP = {"horizon", "unit", "follow_up", "censoring", "entry", "event_free_at"}
+# By the kind of outcome, the keys of other kinds.
+_IDLE = {
+    "time_to_event": _OF_ONE_COLUMN | _OF_DATES,
+    "dates": _OF_ONE_COLUMN | _OF_A_STATUS | {"event_value"},
+    **dict.fromkeys(["ordinal", "nominal"], _OF_A_STATUS | _OF_DATES | _OF_FOLLOW_UP),
+    "binary": _OF_A_STATUS | _OF_DATES | _OF_FOLLOW_UP | {"levels"},
+    "continuous": _OF_A_STATUS | _OF_DATES | _OF_FOLLOW_UP | {"levels", "event_value"},
+}
 _HORIZON = "Predict the risk by"
 
 
@@ -79,7 +99,7 @@ def draw(page: Page, _: str) -> None:
 
 
 def _kind_of(keys: dict[str, Any]) -> str | None:
-    if keys.keys() & {"start", "event", "last_seen", "competing", "within", "end_of_study"}:
+    if keys.keys() & _OF_DATES:
         return "dates"
     if keys.keys() & {"time", "status"}:
         return "time_to_event"
@@ -135,4 +155,5 @@ def _fields(form: Form, kind: str, surveys: list[Survey]) -> None:
             unit = "" if kind == "dates" else "In the unit of follow-up time."
             form.show("horizon", _HORIZON, unit, example="5, or 1 3 5")
             form.show("unit", help="")
+    form.placed |= {key for key in _IDLE[kind] if form[key] is None}
     form.rest()
