@@ -39,7 +39,7 @@ def export_to_model(user: User, home: Path) -> None:
     for mend in ("Treat as missing", "Merge the spellings", "Use half the limit"):
         user.click(mend)
         user.expect(user.find("button", mend)).to_have_count(0)
-    user.click("Next")
+    user.next()
     user.choose("Patient ID", "Study ID")
     user.upload(home / "outcomes.xlsx")
     user.choose("Its column of IDs", "record")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -73,13 +74,40 @@ class User:
         entry.click()
         self.expect(entry).to_have_attribute("aria-current", "true")
 
+    def next(self):
+        title = self.page.locator("main h1")
+        before = title.inner_text()
+        self.click("Next")
+        self.expect(title).not_to_have_text(before)
+
+    def settled(self):
+        """Wait until no run is under way, and no part of the page is being computed."""
+        self.find("button", "Run").wait_for()
+        self.page.wait_for_function("!document.querySelector('.pending')")
+
+    def slide(self, key):
+        """Move the first slider by a step, and wait for the page to follow."""
+        shown = self.page.locator(".chosen").first
+        before = shown.inner_text()
+        self.page.get_by_role("slider").first.press(key)
+        self.expect(shown).not_to_have_text(before)
+
     def upload(self, file):
         self.page.locator("input[type=file]").last.set_input_files(file)
 
     def choose(self, label, option):
-        self.find("combobox", label).click()
-        self.find("combobox", label).fill(option)
-        self.page.get_by_role("option", name=option).first.click()
+        """The options may arrive after the list was opened, which then has to be opened again."""
+        from playwright.sync_api import TimeoutError as NotYet
+
+        box, wanted = self.find("combobox", label), self.page.get_by_role("option", name=option)
+        for _ in range(SECONDS // 2):
+            box.click()
+            box.fill(option)
+            with suppress(NotYet):
+                wanted.first.wait_for(timeout=2000)
+                break
+            box.blur()
+        wanted.first.click()
 
     def type(self, label, text):
         box = self.find("textbox", label).last

@@ -91,7 +91,8 @@ def ask_text(app, route):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
 def test_its_own_files_are_private(app):
-    assert stat.S_IMODE((app.folder / ".prognos-app").stat().st_mode) == 0o700
+    own = app.folder / f".prognos-app-{os.getuid()}"  # a colleague in the folder gets another
+    assert stat.S_IMODE(own.stat().st_mode) == 0o700
 
 
 def test_a_port_that_is_taken_is_refused(app, prognos):

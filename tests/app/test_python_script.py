@@ -1,5 +1,6 @@
 """The Python that the app shows gives what the study gives."""
 
+import pandas as pd
 import pytest
 from running_app import write_export
 
@@ -64,6 +65,52 @@ def test_the_script_gives_the_same_estimates(folder, analyses):
         assert made[name].table().equals(result.table()), script
 
 
+POPULATION = "odds_ratios = [2, 3]\nevent_rate = 0.2"
+OTHER_KINDS = [
+    f'kind = "plan.population"\n{POPULATION}\npatients = 100',
+    f'kind = "plan.correlation_sweep"\n[analysis.populations.ours]\n{POPULATION}',
+    'kind = "plan.required_odds_ratio"\ndata = "2024 class"\nformula = "RR"\nauc = 0.8\n'
+    "continuous = true",
+    'kind = "plan.validation_size"\ndata = "2024 class"\nrisk = "risk"',
+    'kind = "export"\nmodel = "model.json"\ncolumns = { x = "RR / 10" }\nto = ["points"]\n'
+    'data = "2024 class"',
+    'kind = "pool"\nfiles = ["published.csv"]',
+    'kind = "inspect"',
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("analysis", OTHER_KINDS)
+def test_plans_and_other_kinds_have_a_script_too(folder, analysis):
+    write_export(folder, 200)
+    (folder / "published.csv").write_text("cohort,auc,patients,events\na,0.7,90,20\nb,0.8,80,30\n")
+    (folder / "study.toml").write_text(DATA.replace('measures = ["auc"]\n', analysis))
+    study, made = load_study("study.toml"), {}
+    exec(python_script(study).partition("pg.report(")[0], made)
+    study.run()
+    assert made["first"].estimates == study.results["first"].estimates
+    assert made["first"].tables.keys() == study.results["first"].tables.keys()
+
+
+def test_the_script_writes_the_predictions_and_the_prepared_table(folder):
+    write_export(folder, 200)
+    analyses = """kind = "predict"
+        model = "model.json"
+        columns = { x = "age / 50" }
+        name_column = "new"
+        missing = "complete_cases"
+        [[analysis]]
+        kind = "prepare"
+    """
+    (folder / "study.toml").write_text(DATA.replace('measures = ["auc"]\n', analyses))
+    study = load_study("study.toml")
+    exec(python_script(study), {})
+    expected, _ = study.sections["first"].predictions(study.workspace)
+    written = pd.read_csv("predictions.csv", skip_blank_lines=False)["risk"]
+    assert list(written) == pytest.approx(list(expected["new"]), nan_ok=True)
+    assert list(pd.read_csv("prepared.csv")["Study ID"]) == list(map(int, expected["Study ID"]))
+
+
 def test_the_script_writes_the_report_and_the_exports(folder):
     text = """
         [[analysis]]
@@ -76,9 +123,12 @@ def test_the_script_writes_the_report_and_the_exports(folder):
         model = "model.json"
         to = ["sql"]
         table = "ward"
+        title = "Our model"
     """
     (folder / "study.toml").write_text(text)
     exec(python_script(load_study("study.toml")), {})
     size = pg.plan.development_size(parameters=10, event_rate=0.2, auc=0.8)["n_recommended"]
     assert f"{size.value:,.0f}" in (folder / "report.html").read_text(encoding="utf-8")
-    assert "ward" in (folder / "model.sql").read_text(encoding="utf-8")
+    query = (folder / "model.sql").read_text(encoding="utf-8")
+    assert "ward" in query
+    assert "Our model" in query

@@ -122,6 +122,30 @@ def test_an_upload_replaces_nothing(user, app, tmp_path):
     assert 'file = "ward-2.csv"  # from the clinic' in (app.folder / "study.toml").read_text()
 
 
+def test_what_is_typed_just_before_the_tab_closes_is_saved(user, app):
+    begin(user, screen="report")
+    user.find("textbox", "Title").press_sequentially("Last words")
+    user.page.close()
+    deadline = time.monotonic() + SECONDS
+    while app.study().get("report") != {"title": "Last words"}:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_a_formula_may_start_as_in_excel_and_a_centre_be_random(user, app):
+    begin(user, screen="prepare&item=ward", centre=list("abcdefgh") * 50)
+    user.click("Add a column")
+    user.type("Name", "double")
+    user.type("Formula", "=x * 2")
+    user.sees("double", within=".sheet")
+    user.go("Develop")
+    user.find("checkbox", "centre").click()
+    user.choose("Shape of centre", "Random effect")
+    user.sees("can understate how many are needed")
+    assert app.study()["analysis"][0]["formula"] == "x + random(centre)"
+    assert app.study()["data"]["ward"]["columns"] == {"double": "x * 2"}
+
+
 def test_the_page_follows_another_editor(user, app):
     begin(user)
     (app.folder / "study.toml").write_text(STUDY + "formula = ")

@@ -2,6 +2,7 @@
 
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 from running_app import write_export
@@ -18,7 +19,7 @@ def test_a_development_survives_a_reload_and_a_restart(user, app, tmp_path):
     for mend in ("Treat as missing", "Merge the spellings", "Use half the limit"):
         user.click(mend)
         user.expect(user.find("button", mend)).to_have_count(0)
-    user.click("Next")
+    user.next()
     user.choose("Patient ID", "Study ID")
     user.upload(tmp_path / "outcomes.xlsx")
     user.choose("Its column of IDs", "record")
@@ -40,12 +41,12 @@ def test_a_development_survives_a_reload_and_a_restart(user, app, tmp_path):
     user.page.reload()
     user.connected()
     user.expect(user.find("textbox", "Reason")).to_have_value("No consent")
-    user.click("Next")
+    user.next()
     user.click("Use this")
     user.sees("it is unclear which is the event", within="[data-key=event_value]")
     user.choose("Value that marks the event", "Dead")
     user.expect(user.figure("Events")).to_have_text(str((table["died"] == "Dead").sum()))
-    user.click("Next")
+    user.next()
     for column in ("age", "sex", "CRP (mg/L)", "height"):
         user.find("checkbox", column).click()
     user.expect(user.figure("Parameters")).to_have_text("4")
@@ -102,14 +103,16 @@ def test_a_catalogue_score_with_its_threshold_and_calculator(user, app, tmp_path
     expected = pg.validate(patients, pg.Binary("died", event_value="Dead"), model)
     user.sees(estimate_text(expected["auc"]), within=".report")
 
-    slider = user.page.get_by_role("slider").first
-    for _ in range(3):
-        slider.press("ArrowLeft")
-    for row in expected.shared().table("classification").itertuples():
+    user.settled()
+    rows = list(expected.shared().table("classification").itertuples())
+    for _ in range(len(rows) // 2):  # it starts in the middle
+        user.slide("ArrowLeft")
+    for row in rows:
         user.sees(f"{row.threshold:g} or more", within=".chosen")
         user.sees(f"{row.true_positives}true positives{row.false_positives}false", ".two-by-two")
         user.expect(user.figure("Specificity")).to_contain_text(f"{row.specificity:.1%}")
-        slider.press("ArrowRight")
+        if row is not rows[-1]:
+            user.slide("ArrowRight")
 
     user.go("Report and downloads")
     user.click("Make a calculator for “qsofa”")
@@ -118,6 +121,55 @@ def test_a_catalogue_score_with_its_threshold_and_calculator(user, app, tmp_path
     assert main(["run", study, "--out", str(tmp_path / "again"), "--no-cache"]) == 0
     [from_command] = pg.load_results(tmp_path / "again" / "results.json")
     assert pg.load_results(user.download("All results"))[0].estimates == from_command.estimates
+
+
+@pytest.mark.slow
+def test_levels_are_matched_by_pointing_and_a_reported_threshold_still_moves(user, app, tmp_path):
+    patients = write_export(tmp_path)[["RR", "systolic_bp", "died"]]
+    confused = patients.index % 5 == 0
+    patients = patients.assign(mind=np.where(confused, "muddled", "clear"), urea=6, age=70)
+    patients.assign(diastolic_bp=70).to_csv(app.folder / "ward.csv", index=False)
+    (app.folder / "study.toml").write_text("""
+        data.ward = "ward.csv"
+        outcome = { column = "died", event_value = "Dead" }
+        [[analysis]]
+        kind = "validate"
+        model = "curb65"
+        columns = { respiratory_rate = "RR", confusion = "mind" }
+    """)
+    user.open("?study=study.toml&screen=analysis&item=0")
+    user.choose("Meaning of muddled for New confusion", "Yes")
+    user.click("Run")
+    user.sees("is 'clear' in row 2", within=".input:has-text('New confusion')")
+    user.choose("Meaning of clear for New confusion", "No")
+    user.click("Run")
+    points = 1 + confused + (patients["RR"] >= 30) + (patients["systolic_bp"] < 90)
+
+    def sees_cutoff(cutoff):
+        found = ((points >= cutoff) & (patients["died"] == "Dead")).sum()
+        user.sees(f"{cutoff} or more", within=".chosen")
+        user.sees(f"Positive{found}true positives", within=".two-by-two")
+
+    sees_cutoff(3)
+    user.settled()
+    user.click("Report this threshold")
+    user.click("Run again")
+    user.sees("Taking a score of 3 or more", within=".findings")
+    user.settled()
+    user.slide("ArrowLeft")
+    sees_cutoff(2)
+
+    app.kill()
+    app.start()
+    written = (app.folder / "study-results" / "results.json").read_bytes()
+    user.open("?study=study.toml&screen=analysis&item=0")
+    user.click("Try other thresholds")
+    user.find("button", "Report this threshold").wait_for()
+    user.slide("ArrowLeft")
+    sees_cutoff(2)
+    user.settled()
+    assert app.study()["analysis"][0]["thresholds"] == [3]
+    assert (app.folder / "study-results" / "results.json").read_bytes() == written
 
 
 @pytest.mark.slow
@@ -150,12 +202,10 @@ def test_a_typed_cox_equation_with_net_benefit_following_the_threshold(user, app
     benefit = expected.table("net_benefit").set_index("threshold")["net_benefit"]
     seen = set()
     for _ in range(3):
-        shown = user.page.locator(".chosen")
-        text = shown.inner_text()
+        text = user.page.locator(".chosen").inner_text()
         seen.add(threshold := float(text.partition("%")[0]) / 100)
         user.expect(user.figure("Net benefit")).to_contain_text(number(benefit[threshold], 3))
-        user.page.get_by_role("slider").press("ArrowLeft")
-        user.expect(shown).not_to_have_text(text)
+        user.slide("ArrowLeft")
     assert len(seen) == 3
     image = user.page.locator(".report img").first
     image.scroll_into_view_if_needed()
@@ -257,6 +307,7 @@ def test_an_outcome_from_dates_and_then_one_of_grades(user, app, tmp_path):
     user.choose("Outcome column", "gcs")
     user.go("Develop")
     user.find("checkbox", "RR").click()
+    user.sees("not for grades or classes")
     user.click("Run")
     expected = pg.develop(patients, pg.Ordinal("gcs"), pg.ProportionalOdds("RR"))
     user.sees(estimate_text(next(iter(expected.estimates.values()))), within=".report")

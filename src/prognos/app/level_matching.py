@@ -63,19 +63,19 @@ def level_fields(page: Page, needed: Input, source: Binding, table: str | None) 
 
     def compute(state: tuple[str | None, str | None]) -> dict[str, str | None]:
         data, column = session.checked.tables.get(table or ""), state[1]
-        return {} if data is None or column is None else _as_understood(needed, data, column)
+        return {} if data is None or column is None else as_understood(needed, data, column)
 
     def draw(understood: dict[str, str | None]) -> None:
         if None in understood.values() or _meanings(source):
             with html.div().classes("meanings"):
-                for value, level in understood.items():
-                    _value(page, needed, source, value, level)
+                for value in understood:
+                    _value(page, needed, source, value, understood)
 
     if needed.kind == "flag" or (needed.levels and not needed.any_level):
         page.computed(read, compute, draw)
 
 
-def _as_understood(needed: Input, data: pd.DataFrame, column: str) -> dict[str, str | None]:
+def as_understood(needed: Input, data: pd.DataFrame, column: str) -> dict[str, str | None]:
     """Each of a few values, with the level that the model takes it for."""
     [values] = read_columns(data, [column]).values()
     coded = as_categories(values)
@@ -102,20 +102,26 @@ def _meanings(source: Binding) -> dict[str, str]:
     return matching.meanings if (matching := matching_in(source.get())) else {}
 
 
-def _value(page: Page, needed: Input, source: Binding, value: str, usual: str | None) -> None:
-    def choose(level: str | None) -> None:
-        if matching := matching_in(source.get()):
-            meanings = {own: means for own, means in matching.meanings.items() if own != value}
-            meanings |= {} if level in (None, usual) else {value: str(level)}
-            source.set(matching._replace(meanings=meanings).rule())
+def _value(
+    page: Page, needed: Input, source: Binding, value: str, understood: dict[str, str | None]
+) -> None:
+    def get() -> str | None:
+        level = _meanings(source).get(value, understood[value])
+        return level if level in _levels(needed) else None
 
-    meaning = unsaved(lambda: _meanings(source).get(value, usual), choose)
+    def choose(level: str | None) -> None:
+        # Every value is named, as an `if` cannot give text for some codes and numbers for others.
+        meanings = understood | _meanings(source) | {value: level}
+        if matching := matching_in(source.get()):
+            named = {own: means or own for own, means in meanings.items()}
+            source.set(Matching(matching.column, named).rule())
+
     name = f"Meaning of {value} for {needed.label or needed.name}"
     with html.div().classes("meaning") as line:
         html.span(f"“{value}” means")
         example = "None of these" if needed.open_levels else "Choose"
-        controls.menu(page, meaning, name, partial(_levels, needed), example)
+        controls.menu(page, unsaved(get, choose), name, partial(_levels, needed), example)
         page.watch(
-            lambda: meaning.get() is None and not needed.open_levels,
+            lambda: get() is None and not needed.open_levels,
             partial(line.props.set_bool, "data-lacking"),
         )

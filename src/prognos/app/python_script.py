@@ -11,9 +11,19 @@ from typing import Any
 
 import prognos as pg
 from prognos.errors import PrognosError
-from prognos.presentation.exports.kinds import OPTIONS, usual_name
-from prognos.study.cohorts import HarmoniseKeys
+from prognos.presentation.exports.kinds import OPTIONS, WORDS_AND_LIMITS, usual_name
+from prognos.study.cohorts import HarmoniseKeys, PoolSection
 from prognos.study.data_set import DataSet, JoinKeys, TableFile
+from prognos.study.export import ExportSection
+from prognos.study.plan import (
+    BASE_MEASURES,
+    NewPredictorsSection,
+    PopulationKeys,
+    PopulationSection,
+    PopulationsSection,
+)
+from prognos.study.predict import PredictSection
+from prognos.study.prepare import PrepareSection
 from prognos.study.section import Section
 from prognos.study.study import Study
 from prognos.study.workspace import Workspace
@@ -34,6 +44,9 @@ class Source:
     predictors: tuple[str, ...] = ()
     inputs: tuple[Any, ...] = ()
     columns: tuple[str, ...] = ()
+
+    def __getitem__(self, column: str) -> "Source":
+        return Source(f"{self.text}[{_spelled(column)}]")
 
 
 class Unspellable(Exception):
@@ -92,7 +105,7 @@ def _mapping_of(section: Section) -> dict[str, Any]:
 
 def python_script(study: Study) -> str:
     """It is to be run in the study's folder."""
-    taken = {"pg", "ensemble"}
+    taken = {"pg", "ensemble", "predictions", "print"}
     tables = {name: _variable(name, taken) for name in study.workspace.tables}
     stand_ins: Any = {name: Source(variable) for name, variable in tables.items()}
     workspace = _Spelling(study.workspace.folder, tables=stand_ins, study=study)
@@ -101,14 +114,13 @@ def python_script(study: Study) -> str:
     for name, section in study.sections.items():
         workspace.section = section
         try:
-            if section.CALL:
-                call, outcome = _verb(section, workspace)
+            own, variable = [], ""
+            if found := _result(section, workspace):
                 variable = workspace.variables[name] = _variable(name, taken)
-                workspace.outcomes[variable] = outcome
-                lines += ["", f"{variable} = {call}", f"print({variable})"]
+                call, workspace.outcomes[variable] = found
+                own = [f"{variable} = {call}", f"print({variable})"]
                 results.append(Source(variable))
-            else:
-                lines += ["", *_files(section, workspace)]
+            lines += ["", *own, *_files(section, workspace, Source(variable))]
         # A section that looks into its table or its model fails on the stand-in for it.
         except (Unspellable, PrognosError, AttributeError, TypeError, KeyError):
             lines += ["", f"# {name!r} has no short form here: use prognos run for it."]
@@ -167,8 +179,7 @@ def _join(keys: JoinKeys) -> str:
 
 def _verb(section: Section, workspace: _Spelling) -> tuple[str, Any]:
     """Its call, and the outcome in it."""
-    unmapped = dict.fromkeys(_mapping_of(section))
-    given = section.model_copy(update=unmapped).arguments(workspace)
+    given = _arguments(section, workspace)
     if outcome := given.get("outcome"):
         given["outcome"] = _outcome(getattr(section, "outcome", None), outcome)
     positional, keywords = list[Any](), dict[str, Any]()
@@ -185,20 +196,76 @@ def _verb(section: Section, workspace: _Spelling) -> tuple[str, Any]:
     return _call(f"pg.{section.CALL}", *positional, **keywords), outcome
 
 
-def _files(section: Any, workspace: _Spelling) -> list[str]:
-    if not hasattr(section, "to") or section.data:
-        raise Unspellable
-    model = workspace.model(section.model)
-    return [
-        _call(
-            "pg.export",
-            model,
-            usual_name(kind),
-            to=kind,
-            **section.specified(*OPTIONS[kind], "min_cell"),
-        )
-        for kind in section.to
-    ]
+def _arguments(section: Section, workspace: _Spelling) -> dict[str, Any]:
+    """Those that the section would compute are spelled instead."""
+    spelled: dict[str, Any]
+    if isinstance(section, PopulationsSection):
+        named = section.named(workspace)
+        spelled = {"populations": {name: _population(keys) for name, keys in named.items()}}
+    elif isinstance(section, NewPredictorsSection) and section.data and section.formula:
+        parts = workspace.table(section.data), section.outcome_for(), pg.Logistic(section.formula)
+        spelled = {"base": Source(_call("pg.develop", *parts, measures=BASE_MEASURES))}
+    else:
+        given = section.model_copy(update=dict.fromkeys(_mapping_of(section))).arguments(workspace)
+        if isinstance(section, PoolSection) and not isinstance(given["sites"][0], dict):
+            given["sites"] = [Source(_call("pg.read_table", *section.files))]
+        return given
+    return Section.arguments(section, workspace) | spelled
+
+
+def _population(keys: PopulationKeys) -> Source:
+    way = "from_odds_ratios" if keys.specified("odds_ratios") else "from_classes"
+    return Source(_call(f"pg.plan.Population.{way}", **keys.specified_except()))
+
+
+def _result(section: Section, workspace: _Spelling) -> tuple[str, Any] | None:
+    """The call that gives the section's result, if it has one, and the outcome in it."""
+    if isinstance(section, PopulationSection):
+        population = _population(section.part(PopulationKeys)).text
+        return _call(f"{population}.describe", **section.specified("patients", "seed")), None
+    if isinstance(section, ExportSection) and "points" in section.to:
+        options = section.points_options(workspace)
+        if options.get("outcome"):
+            options["outcome"] = _outcome(section.outcome, options["outcome"])
+        given = {key: own for key, own in options.items() if key not in workspace.workers}
+        return _call("pg.points", _exported(section, workspace), **given), None
+    return _verb(section, workspace) if section.CALL else None
+
+
+def _exported(section: ExportSection, workspace: _Spelling) -> Source:
+    """A result of the study brings its patients, for the scales of a chart."""
+    variable = None if _mapping_of(section) else workspace.variables.get(section.model)
+    return Source(variable) if variable else workspace.model(section.model)
+
+
+def _files(section: Section, workspace: _Spelling, result: Source) -> list[str]:
+    """The lines that write what the section makes beside its result."""
+    if isinstance(section, ExportSection):
+        options = section.with_lists(WORDS_AND_LIMITS) | section.specified("min_cell")
+        return [
+            _call("pg.export", result, usual_name(kind), to=kind, **options)
+            if kind == "points"
+            else _call(
+                "pg.export",
+                _exported(section, workspace),
+                usual_name(kind),
+                to=kind,
+                **options | section.with_lists(OPTIONS[kind]),
+            )
+            for kind in section.to
+        ]
+    if isinstance(section, PrepareSection):
+        return [f'{_spelled(workspace.table(section.data))}.to_csv("prepared.csv", index=False)']
+    return _predictions(section, workspace) if isinstance(section, PredictSection) else []
+
+
+def _predictions(section: PredictSection, workspace: _Spelling) -> list[str]:
+    model, table = workspace.model(section.model).text, workspace.table(section.data)
+    if times := section.specified("horizon", "event_free_at") if section.event_free_at else {}:
+        model = _call(f"{model}.at", **times)
+    options = section.specified("missing", *([] if times else ["horizon"]))
+    call = _call(f"{model}.predict", table, **options, **section.specified("interval"))
+    return [f"predictions = {call}", 'predictions.to_csv("predictions.csv", index=False)']
 
 
 def _call(function: str, /, *positional: Any, **keywords: Any) -> str:

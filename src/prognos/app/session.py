@@ -203,6 +203,9 @@ class Session:
             ):
                 self._refused = checked.text, ending.problems
 
+        checked = await self.settled()
+        if not self._has_basis(checked, names_in(checked.document)[place]):
+            await self.run()
         await self._busy_with(compute)
 
     async def _busy_with(self, work: Callable[[Checked], Awaitable[None]]) -> None:

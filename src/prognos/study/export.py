@@ -106,6 +106,10 @@ class ExportSection(Section):
 
     def score(self, workspace: Workspace) -> Result:
         """The points score, measured in the table or else in the model's development data."""
+        return pg.points(self._source(workspace), **self.points_options(workspace))
+
+    def points_options(self, workspace: Workspace) -> dict[str, Any]:
+        """The arguments of `points`, apart from the model."""
         options = self._options("points") | self.specified("min_cell", "weights", "cluster")
         if self.data is not None:
             options |= self.specified("seed") | {
@@ -114,7 +118,7 @@ class ExportSection(Section):
                 "missing": self.part(MissingKeys).missing_rule(),
                 **workspace.workers,
             }
-        return pg.points(self._source(workspace), **options)
+        return options
 
     def content(self, workspace: Workspace, kind: str, ending: str = "") -> bytes:
         """The file of any kind but points."""
@@ -139,12 +143,13 @@ class ExportSection(Section):
             model = model.with_columns(self.columns or {}).with_units(self.units or {})
         else:
             model = workspace.results.get(self.model, model)
-        return described(model, **self._with_lists(WORDS_AND_LIMITS))
+        return described(model, **self.with_lists(WORDS_AND_LIMITS))
 
     def _options(self, kind: str) -> dict[str, Any]:
-        return self._with_lists(OPTIONS[kind])
+        return self.with_lists(OPTIONS[kind])
 
-    def _with_lists(self, keys: tuple[str, ...]) -> dict[str, Any]:
+    def with_lists(self, keys: tuple[str, ...]) -> dict[str, Any]:
+        """Those of the keys that are given, as Python takes them."""
         options = self.specified(*keys)
         for key in options.keys() & {"bands", "ranges", "possible"}:
             options[key] = {

@@ -25,6 +25,8 @@ from prognos.study.outcome import OutcomeKeys
 from prognos.study.section import Products, Section
 from prognos.study.workspace import Workspace
 
+BASE_MEASURES = ["auc", "nagelkerke_r2"]
+
 
 class ValidationSizeSection(Section):
     """A sample of risks is a column of a table."""
@@ -78,8 +80,8 @@ class NewPredictorsSection(Section):
             return pg.plan.Baseline(auc=self.base_auc, event_rate=self.event_rate)
         assert self.data and self.formula
         table, recipe = workspace.table(self.data), pg.Logistic(self.formula)
-        measures = ["auc", "nagelkerke_r2"]
-        return pg.develop(table, self.outcome_for(), recipe, measures=measures, **workspace.workers)
+        outcome = self.outcome_for()
+        return pg.develop(table, outcome, recipe, measures=BASE_MEASURES, **workspace.workers)
 
 
 # Either way of making a population needs one key that the other does not take.
@@ -144,7 +146,8 @@ class PopulationsSection(Section):
                 "Give either a file of populations or, in a study file, populations."
             )
 
-    def arguments(self, workspace: Workspace) -> dict[str, Any]:
+    def named(self, workspace: Workspace) -> Any:
+        """The keys of each population."""
         named: Any = self.populations
         if self.file is not None:
             mistakes, tables = (
@@ -155,5 +158,8 @@ class PopulationsSection(Section):
                 name: mistakes.read(PopulationKeys, tables[name], name, None) for name in tables
             }
             mistakes.refuse()
-        populations = {name: keys.build() for name, keys in named.items()}
+        return named
+
+    def arguments(self, workspace: Workspace) -> dict[str, Any]:
+        populations = {name: keys.build() for name, keys in self.named(workspace).items()}
         return super().arguments(workspace) | {"populations": populations}
