@@ -16,6 +16,8 @@ import prognos as pg
 from prognos.cli.summary import summary
 from prognos.data.follow_up import median_follow_up
 from prognos.presentation.blocks import Bullets, Chart, Panels, Table
+from prognos.presentation.figures.fonts import families_for
+from prognos.presentation.figures.style import shortened
 from prognos.presentation.manuscript.naming import without_advice
 from prognos.presentation.manuscript.paper import paper_and_supplement
 from prognos.presentation.manuscript.references import Numbering
@@ -203,8 +205,10 @@ def test_effects_by_a_second_predictor_are_the_models_risks(tmp_path):
         pg.plot(result, "effects", by="grad")
 
 
-def test_a_script_without_a_font_is_refused_with_the_font_to_supply(tmp_path, ten_binary):
-    letter = "\U00016fe1"  # Nüshu's iteration mark, which hardly any machine has a font for
+def test_a_script_without_a_font_is_refused_with_the_font_to_supply(
+    tmp_path, ten_binary, bare_fonts
+):
+    letter = "\U00016fe1"  # Nüshu's iteration mark
     patients = pg.declare(ten_binary, labels={"x": letter})
     result = pg.develop(patients, pg.Binary("y"), pg.Logistic("x"), validation=None, **QUICK)
     with pytest.raises(pg.PrognosError, match="Noto Sans Nushu"):
@@ -228,13 +232,109 @@ def test_many_cohorts_are_described_side_by_side_without_their_rare_levels(tmp_p
     assert table["North"]["Positive lymph nodes"] == f"{median:g} ({q1:g} to {q3:g})"
     treated = patients["hormone_therapy"][:300].mean()
     assert list(table.loc["Hormone therapy"]) == [f"{treated:.0%}", "–"]
+    assert result.shared(10).table("profiles")["patients"].isna().all()
+
+
+def test_a_model_without_a_source_is_not_cited():
+    patients = pg.datasets.gbsg()
+    cohorts = {"North": patients[:300], "South": patients[300:]}
+    model = pg.Equation.logistic("-1 + 0.1 * nodes")
+    paper, _ = documents(pg.validate_cohorts(cohorts, pg.Binary("status"), model, **QUICK))
+    assert all(paper.parts[-1].blocks[0].items)
+    assert sum(text.count("[1]") for text in texts(paper)) == 1
+
+
+def test_columns_that_are_compared_go_by_their_labels():
+    patients = pg.datasets.gbsg().assign(
+        old_risk=lambda own: own["age"] / 100, new_risk=lambda own: own["nodes"] / 60
+    )
+    patients = pg.declare(patients, labels={"old_risk": "Registry model"})
+    result = pg.compare(patients, pg.Binary("status"), "old_risk", "new_risk", cuts=[0.3], **QUICK)
+    written = [text for document in documents(result) for text in texts(document)]
+    assert [text for text in written if SOFTWARE.search(text)] == []
+    assert f"For Registry model, the AUC was {result['auc', 'old_risk'].value:.2f}" in str(written)
+    assert "Risk by Registry model" in written
+    assert list(result.groups) == ["old_risk", "new_risk"]
+
+
+def test_the_equation_has_labels_for_names_with_dots_or_spaces():
+    spaced = "age at the first operation on the breast"
+    patients = pg.datasets.gbsg().rename(columns={"age": spaced, "nodes": "n.pos"})
+    patients = pg.declare(patients, labels={spaced: "Age", "n.pos": "Nodes"})
+    recipe = pg.Logistic(f"rcs(`{spaced}`, 3) + n.pos")
+    result = pg.develop(patients, pg.Binary("status"), recipe, validation=None, **QUICK)
+    (equation,) = (text for text in texts(documents(result)[0]) if "LP =" in text)
+    assert "× Nodes" in equation
+    assert equation.splitlines()[-1].count("max(Age - ") == 3
+
+
+def test_an_overfitted_model_is_not_credited_with_its_apparent_net_benefit():
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(300, 40))).add_prefix("x")
+    patients, recipe = noise.assign(y=random.integers(2, size=300)), pg.Logistic(" + ".join(noise))
+    said = [
+        " ".join(texts(documents(pg.develop(patients, pg.Binary("y"), recipe, **options))[0]))
+        for options in (QUICK | {"validation": None}, QUICK | {"validation": pg.Bootstrap(20)})
+    ]
+    assert "the apparent net benefit of using the model was above" in said[0]
+    assert "using the model showed no clear net benefit" in said[1]
+
+
+def test_methods_say_once_what_cohorts_share_and_only_what_is_reported():
+    paper = " ".join(texts(documents(*study())[0]))
+    assert paper.count("censoring differed") == len(set(re.findall(r"(\w+) that censoring", paper)))
+    assert "Sensitivity" not in paper
+    assert "Bonferroni's correction over the thresholds" in paper
+    patients, model = pg.datasets.gbsg(), pg.Equation.logistic("-1 + 0.1 * nodes")
+    both = [
+        pg.validate(pg.declare(own, name=name), pg.Binary("status"), model, resamples=resamples)
+        for name, own, resamples in [("North", patients[:300], 20), ("South", patients[300:], 30)]
+    ]
+    paper = " ".join(texts(documents(*both)[0]))
+    assert "from 20 (in the North cohort) and 30 (in the South cohort) bootstrap" in paper
+
+
+def test_a_weighted_table_gives_no_unweighted_share():
+    patients = pg.datasets.gbsg().assign(wt=lambda own: 3 - 2 * own["status"])
+    patients = pg.declare(patients, labels={"wt": "Survey weight"})
+    model = pg.Equation.logistic("-1 + 0.1 * nodes")
+    result = pg.validate(patients, pg.Binary("status"), model, weights="wt", **QUICK)
+    written = list(texts(documents(result)[0]))
+    events = patients["status"].sum()
+    assert not any(text.startswith(f"{events} (") for text in written)
+    assert "in survey weight" in " ".join(written)
+
+
+def test_the_table_of_risk_over_time_has_no_empty_rows():
+    tables = pg.report(*study())._named(Table)
+    risks = tables["validation_risk_group_curves"].cells
+    assert "Time (years)" in risks
+    assert len(risks) > 2 * risks.iloc[:, 0].nunique()
+    assert "–" not in list(risks.iloc[:, -1])
+
+
+def test_a_font_installed_since_matplotlib_made_its_list_is_found(
+    tmp_path, monkeypatch, bare_fonts
+):
+    letter = "\U00016fe0"
+    font = font_with(letter, tmp_path / "font.ttf")
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", lambda: [str(font)])
+    families, refusal = families_for(letter, None)
+    assert families
+    assert refusal is None
+
+
+def test_wide_letters_wrap_in_half_the_number():
+    assert shortened("入院时的收缩压", 8, lines=2) == "入院时的\n收缩压"
 
 
 def test_median_follow_up_by_hand():
-    """Ten deaths at time 1 leave twelve, of whom half have been censored by time 7."""
-    time, status = np.r_[np.ones(10), 2:14], np.r_[np.ones(10, int), np.zeros(12, int)]
-    assert median_follow_up(time, status) == 7
+    """Ten deaths at time 1 leave twelve, of whom half have been censored by time 47."""
+    time, status = np.r_[np.ones(10), 42:54], np.r_[np.ones(10, int), np.zeros(12, int)]
+    assert median_follow_up(time, status) == 45  # 47 is one patient's day, and 43 to 47 are five's
+    assert median_follow_up(np.repeat(time, 5), np.repeat(status, 5)) == 47
     assert median_follow_up(time[:15], status[:15]) is None
+    assert median_follow_up(2**time, status) is None
 
 
 def test_the_grant_paragraph_states_every_assumption():

@@ -91,3 +91,15 @@ def test_a_file_in_the_way_is_refused_before_the_work(prognos, name, check):
     Path("out", name).write_text("mine")
     assert name in prognos(f"run s.toml --out out {check}", status=2).err
     assert "Cannot write" in prognos(f"run s.toml --out out/{name}/below {check}", status=2).err
+
+
+@pytest.mark.parametrize("check", ["", "--check"])
+def test_a_label_that_no_font_can_draw_is_refused_before_the_work(prognos, check, bare_fonts):
+    def label(column):
+        data = f'data.old = {{file = "old.csv", labels.{column} = "\\U00016fe1"}}'
+        Path("s.toml").write_text(START.replace('data.old = "old.csv"', data) + VALIDATE)
+
+    label("age")
+    assert "Noto Sans Nushu" in prognos(f"run s.toml {check}", status=2).err
+    label("nodes")  # which no figure shows
+    assert "no mistakes" in prognos("run s.toml --check").out

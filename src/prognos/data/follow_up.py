@@ -9,6 +9,7 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 
 _ROUNDING = 1e-11  # as a share of the horizon; 2019.3 - 2014.3 is off by less than that
 _FEW_AT_RISK = 10
+_SHARING_A_TIME = 5
 _FROM_DATES = (
     " If the dates are kept in separate columns, give ",
     *(Setting("start"), ", ", Setting("event"), " and ", Setting("last_seen")),
@@ -38,13 +39,23 @@ def with_exact_ties(time: Floats, *fixed: float) -> Floats:
 
 
 def median_follow_up(time: Floats, status: Ints) -> float | None:
-    """By reverse Kaplan-Meier, if that reaches a half. Two digits are no one patient's time."""
+    """By reverse Kaplan-Meier, if that reaches a half.
+
+    That is one patient's own last day, so it is rounded until the times of several round to it.
+    """
     ends, censored = np.unique(time[status == 0], return_counts=True)
     if censored.sum() < _FEW_AT_RISK:
         return None
     followed = len(time) - np.searchsorted(np.sort(time), ends)
     reached = ends[np.cumprod(1 - censored / followed) <= 0.5 + _ROUNDING]
-    return float(f"{reached[0]:.2g}") if len(reached) else None
+    if not len(reached) or reached[0] <= 0:
+        return None
+    second_digit = 10 ** (np.floor(np.log10(reached[0])) - 1)
+    for step in second_digit * np.array([1, 2, 5, 10]):
+        steps = np.round(reached[0] / step)
+        if np.count_nonzero(np.round(time / step) == steps) >= _SHARING_A_TIME:
+            return float(f"{steps * step:.3g}")
+    return None
 
 
 def check_entries(

@@ -88,9 +88,10 @@ class Instability:
         result.tables["instability"] = rounded.reset_index(drop=True)
         table.insert(0, "row", cohort.rows + 1)
         result.patient_tables["patient_instability"] = table.sort_values("row", ignore_index=True)
+        some = f"; its 95% range is from the first {kept.shape[1]:,}"
         result.methods.append(
             "The instability of each patient's prediction was measured over the bootstrap models "
-            f"(Riley and Collins 2023); its 95% range is from the first {kept.shape[1]:,}."
+            f"(Riley and Collins 2023){some if kept.shape[1] < self.models else ''}."
         )
         return result
 

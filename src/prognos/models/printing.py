@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from prognos.errors import listed
@@ -15,6 +16,8 @@ from prognos.models.links import Link
 from prognos.models.parts import Part
 from prognos.models.points_link import Points
 from prognos.models.prediction import Model
+
+_WIDTH, _HANG = 100, " " * 7
 
 
 def equation_text(model: Model, link: Link, parts: Sequence[Part]) -> str:
@@ -62,8 +65,20 @@ def describe_model(model: Model) -> str:
 
 def _wrapped(lines: list[str]) -> str:
     options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
-    filled = (textwrap.fill(line, 100, subsequent_indent=" " * 7, **options) for line in lines)
+    filled = (textwrap.fill(line, _WIDTH, subsequent_indent=_HANG, **options) for line in lines)
     return "\n".join(filter(None, filled))
+
+
+def unwrapped(printed: str) -> list[str]:
+    """The lines of a printed model, made whole again for a page that wraps them itself."""
+    lines: list[str] = []
+    for before, line in pairwise(["", *printed.splitlines()]):
+        first_word = line.lstrip().partition(" ")[0]
+        if line.startswith(_HANG) and len(f"{before} {first_word}") > _WIDTH:
+            lines[-1] += f" {line.lstrip()}"
+        else:
+            lines.append(line)
+    return lines
 
 
 def _input_line(field: Input) -> str:

@@ -13,6 +13,7 @@ import pandas as pd
 from prognos.data.outcomes import with_label
 from prognos.measures.catalogue import MEASURES
 from prognos.measures.paired import PAIRED
+from prognos.models.printing import unwrapped
 from prognos.results.disclosure.threshold import PROTECTED
 from prognos.results.estimate import Estimate, format_p
 from prognos.results.result import Result
@@ -70,6 +71,11 @@ def measure_label(name: str) -> str:
     return measure.label if measure else _LABELS.get(name) or plain(name)
 
 
+def measure_words(name: str) -> str:
+    """A measure within a sentence."""
+    return "observed/expected ratio" if name == "oe_ratio" else in_sentence(measure_label(name))
+
+
 def measure_decimals(name: str) -> int | None:
     """Two decimals for the ratios that lie on both sides of 1; otherwise they follow the size."""
     return 2 if name in ("calibration_slope", "oe_ratio", "lr_positive", "lr_negative") else None
@@ -98,12 +104,13 @@ def in_labels(result: Result, expression: str, *, only_codes: bool = False) -> s
             return match[0]
         return labels.get(name, name)
 
-    return re.sub(r'"[^"]*"|`(?P<backticked>[^`]+)`|(?P<bare>[^\W\d]\w*+)(?!\()', label, expression)
+    names = r'"[^"]*"|`(?P<backticked>[^`]+)`|(?P<bare>[^\W\d]\w*+(?:\.\w+)*+)(?!\()'
+    return re.sub(names, label, expression)
 
 
 def equation_text(result: Result, printed: str) -> str:
     """A printed model, with labels for its columns and a unit for its horizon."""
-    lines = printed.splitlines()
+    lines = unwrapped(printed)
     first = next((place for place, line in enumerate(lines) if "=" in line), 0)
     lines = lines[first:]  # the text around it already names the model and its outcome
     labelled = []
@@ -408,7 +415,7 @@ def estimate_text(
 def joined(items: Iterable[str]) -> str:
     """'a, b and c'."""
     *first, last = [*items] or [""]
-    comma = "; " if any("," in item for item in (*first, last)) else ", "
+    comma = "; " if any(", " in item for item in (*first, last)) else ", "
     return f"{comma.join(first)}{'; ' if comma == '; ' else ' '}and {last}" if first else last
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import prognos as pg
+from prognos.data.columns import labels_of
 from prognos.progress import reported, stage
 from prognos.study.cache import Cache, keys_of
 from prognos.study.folder import OutputFolder
@@ -29,6 +31,7 @@ def check_run(study: Study, folder: OutputFolder | None = None, cache: Cache | N
     with reported(False), folder.held() if folder else nullcontext():
         if folder:
             folder.check(_file_names(study))
+        _check_fonts(study)
         _Run(study, cache).reuse()
         rehearse(study)
 
@@ -48,12 +51,33 @@ def run_study(
     with reported(False), folder.held() if folder else nullcontext():
         if folder:
             folder.check(_file_names(study))
+            _check_fonts(study)
         _Run(study, cache, listener).complete()
         if folder is None:
             return []
         with stage("Writing the report"), folder.writing() as draft:
             save_study(study, draft)
             return sorted(path.name + ("/" if path.is_dir() else "") for path in draft.iterdir())
+
+
+def _check_fonts(study: Study) -> None:
+    """Refuse a font file that is none, or a predictor whose label or levels no font can draw."""
+    keys, drawn = study.settings.report, list[str]()
+    for section in study.sections.values():
+        named = " ".join(map(str, section.specified("formula", "by", "score").values()))
+        for table in map(study.workspace.table, section.inputs().data_sets if named else ()):
+            labels = labels_of(table)
+            for name in table:
+                if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", named):
+                    levels = table[name].unique() if table[name].dtype.kind == "O" else ()
+                    drawn += map(str, [labels.get(str(name), name), *levels])
+    text = "".join(drawn) if keys.word or set(keys.figures) - {"svg"} else ""
+    if keys.font or not text.isascii():
+        from prognos.presentation.figures.fonts import families_for
+
+        _, refusal = families_for(text, study.workspace.path(keys.font) if keys.font else None)
+        if refusal:
+            raise refusal
 
 
 class _Run:

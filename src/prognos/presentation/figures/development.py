@@ -82,7 +82,8 @@ def _effect_panels(result: Result, tables: list[pd.DataFrame]) -> Figure:
     for position, (axes, rows) in enumerate(zip(panels, tables, strict=True)):
         name = rows["predictor"].iloc[0]
         curves = list(rows.groupby("second_level", sort=False)) if seconds else [("", rows)]
-        for place, (level, curve) in enumerate(curves):
+        levels = wording.level_names([str(level) for level, _ in curves])
+        for place, (level, (_, curve)) in enumerate(zip(levels, curves, strict=True)):
             look = style.series(place) | {"label": style.shortened(level, 20)}
             _effect(axes, curve, 96 // columns - 4, look, 0.15 * (place - (len(curves) - 1) / 2))
         if len(seconds) > 1 or (seconds and not position):
@@ -96,7 +97,8 @@ def _effect_panels(result: Result, tables: list[pd.DataFrame]) -> Figure:
         if position % columns:
             axes.tick_params(labelleft=False)
         else:
-            axes.set_ylabel("Prediction" if continuous else "Predicted risk")
+            risk = style.shortened(wording.prediction_label(result), 16, lines=2)
+            axes.set_ylabel("Prediction" if continuous else risk)
     return figure
 
 
@@ -188,14 +190,14 @@ def schoenfeld(result: Result) -> Figure:
     keys = [name for name in ("term", "cause") if name in residuals]
     tests = tests.merge(residuals[keys].drop_duplicates())
     tests = tests.sort_values("p", kind="stable").head(MOST_TERMS).sort_index()
-    figure, panels, columns = style.grid(len(tests), top=0.45, gap=(0.7, 0.95))
+    figure, panels, columns = style.grid(len(tests), top=0.6, gap=(0.7, 1.1))
     time = wording.column_label(result, result.facts["outcome_columns"][-2])
     labels = term_labels(result, tests["term"])
     for axes, label, test in zip(panels, labels, tests.to_dict("records"), strict=True):
         _residuals(axes, residuals[(residuals[keys] == [test[key] for key in keys]).all(axis=1)])
         p_value = format_p(test["p"]) if test["p"] >= 0 else ""
         details = ", ".join(filter(None, [test.get("cause", "").capitalize(), p_value]))
-        style.title(axes, f"{style.shortened(label, 66 // columns)}\n")
+        style.title(axes, f"{style.shortened(label, 66 // columns, lines=2)}\n")
         axes.text(0, 1.04, details, transform=axes.transAxes, size=style.SMALL)
         axes.set_xlabel(style.shortened(time, 66 // columns))
     return figure

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from prognos.presentation.figures.style import Figure
 _USUAL = "DejaVu Sans"
 _NOTO = dict.fromkeys(("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "FULLWIDTH", "IDEOGRAPHIC"), "CJK")
 # Their letters join or change places, which matplotlib draws correctly from version 3.11.
-_SHAPED = range(0x0590, 0x1100)
+_SHAPED = {*range(0x0590, 0x1100), *range(0x1700, 0x1C50)}
 
 
 def make_legible(figure: Figure, font: FilePath | None) -> PrognosError | None:
@@ -64,10 +65,28 @@ def _candidates(given: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
 
     yield _USUAL, font_manager.findfont(_USUAL)
     yield from given
+    yield from _installed()
+    _add_new_fonts()
+    yield from _installed()
+
+
+def _installed() -> Iterator[tuple[str, str]]:
+    from matplotlib import font_manager
+
     upright = (own for own in font_manager.fontManager.ttflist if own.style == "normal")
     for known in sorted(upright, key=lambda own: ("Sans" not in own.name, own.name, own.fname)):
         if "Last Resort" not in known.name and Path(known.fname).exists():  # that one draws boxes
             yield known.name, known.fname
+
+
+def _add_new_fonts() -> None:
+    """Matplotlib lists the fonts once for good, so it misses one installed after a refusal."""
+    from matplotlib import font_manager
+
+    listed = {known.fname for known in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - listed):
+        with suppress(OSError, RuntimeError):  # as for a font of bitmaps
+            font_manager.fontManager.addfont(path)
 
 
 @cache
@@ -84,7 +103,7 @@ def _lacking(letters: Iterable[str]) -> PrognosError:
     return PrognosError(
         f"A figure has a label with '{shown}', and no font here can draw that.",
         remedy=(
-            f"Get a font such as {family}, and give its file as ",
+            f"Install a font such as {family}, or give its file as ",
             Setting("font"),
             ". HTML and SVG need none.",
         ),

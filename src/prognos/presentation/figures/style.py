@@ -265,6 +265,8 @@ def limits_or(limits: Any, usual: tuple[float, float]) -> tuple[float, float]:
 def shortened(label: object, width: int = 40, lines: int = 1) -> str:
     """A label wrapped to `width` characters, and cut short after so many lines."""
     text = " ".join(str(label).split())
+    if wide := sum(map(_is_wide, text)):
+        width = max(width * len(text) // (len(text) + wide), 2)
     wrapped = textwrap.wrap(text[: width * lines + 1], width) or [""]
     if len(wrapped) > lines:
         wrapped[lines - 1 :] = [text[text.rfind(wrapped[lines - 1], 0, width * lines) :]]
@@ -272,11 +274,16 @@ def shortened(label: object, width: int = 40, lines: int = 1) -> str:
     return "\n".join(wrapped)
 
 
+def _is_wide(letter: str) -> bool:
+    """Chinese, Japanese and Korean letters take the room of two."""
+    return unicodedata.east_asian_width(letter) in "WF"
+
+
 def text_width(labels: Iterable[str]) -> float:
     """The inches to leave for the widest of the labels."""
 
     def ems(line: str) -> float:
-        wide = 0.3 * sum(unicodedata.east_asian_width(letter) in "WF" for letter in line)
+        wide = 0.3 * sum(map(_is_wide, line))
         return wide + sum(
             0.36 if c in " .,:;'()ijlft|" else 0.63 if c.islower() else 0.7 for c in line
         )

@@ -17,7 +17,8 @@ from prognos.presentation.manuscript.document import (
 )
 
 _PHONE_CHARACTERS = 50  # in a line of a table, 390 pixels wide
-_UNBROKEN = re.compile(r"\([−\d][^()]*\)\S*|[^ ]+")
+_WORD = re.compile("[^ ]+")
+_INTERVAL_OR_WORD = re.compile(r"\([−\d][^()]*\)\S*|[^ ]+")
 
 
 def to_html(document: Document, picture: Callable[[Chart], Picture]) -> str:
@@ -36,18 +37,23 @@ def to_html(document: Document, picture: Callable[[Chart], Picture]) -> str:
         base64=lambda data: b64encode(data).decode(),
         numeric_columns=numeric_columns,
         within_page_limits=within_page_limits,
-        is_too_wide_for_phone=_is_too_wide_for_phone,
+        layout_on_phone=_layout_on_phone,
     )
 
 
-def _is_too_wide_for_phone(table: Table) -> bool:
-    """Whether the words and intervals that cannot be broken would not fit side by side."""
+def _layout_on_phone(table: Table) -> str:
+    """Columns are easiest to compare, so intervals are broken before a table becomes a list."""
+    if _fits_phone(table, _INTERVAL_OR_WORD):
+        return "roomy"
+    return "tight" if _fits_phone(table, _WORD) else "stacked"
+
+
+def _fits_phone(table: Table, unbroken: re.Pattern[str]) -> bool:
+    """Whether the pieces that cannot be broken fit side by side."""
     widths = (
         max(
-            len(piece)
-            for text in (str(heading), *cells)
-            for piece in _UNBROKEN.findall(f"{text} -")
+            len(piece) for text in (str(heading), *cells) for piece in unbroken.findall(f"{text} -")
         )
         for heading, cells in within_page_limits(table).cells.items()
     )
-    return sum(width + 1.5 for width in widths) > _PHONE_CHARACTERS
+    return sum(width + 1.5 for width in widths) <= _PHONE_CHARACTERS

@@ -87,6 +87,7 @@ def to_word(document: Document, picture: Callable[..., Picture]) -> bytes:
 
 def _add_paragraph(file: Any, block: Paragraph | Gap) -> None:
     paragraph = file.add_paragraph()
+    paragraph.paragraph_format.keep_with_next = block.text.endswith(":") or None
     if block.lead:
         paragraph.add_run(f"{block.lead}: ").bold = True
     if isinstance(block, Gap):
@@ -164,10 +165,11 @@ def _add_table(file: Any, block: Table, number: str) -> None:
     style = file.styles["Small cell" if is_crowded else "Cell"].style_id
     for column, width in zip(table.columns, column_widths(lines, numeric, is_crowded), strict=True):
         column.width = Inches(width)
+    is_short = sum(1 + max(map(len, line)) // 45 for line in lines) < 24
     for position, line in enumerate(lines):
         row = table.add_row()
         row._tr.get_or_add_trPr().append(parse_xml(f"<w:cantSplit {_W}/>"))
-        holds_next = position < (len(lines) - (not block.footnotes) if len(lines) < 24 else 2)
+        holds_next = position < (len(lines) - (not block.footnotes) if is_short else 2)
         for cell, text, right in zip(row.cells, line, numeric, strict=True):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = style  # looking the style up for each cell is ten times slower

@@ -90,7 +90,8 @@ def _mark(
     wanted = (
         ["To write: a title." if lacking == ["title"] else to_write(lacking)] if lacking else []
     )
-    return OPEN, " ".join([*wanted, *(f"In part: {place}." for place in begun)])
+    said = " ".join([*wanted, *(f"In part: {place}." for place in begun)])
+    return OPEN, said or "Not in these analyses."
 
 
 def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[str, str]:
@@ -115,6 +116,8 @@ def evidence_in(analyses: Sequence[Analysis], parts: Sequence[Chapter]) -> dict[
         evidence.pop("sample_size", None)
     if any("preparation" in result.facts for result in results):
         evidence["preparation"] = "Methods"
+    if "model_building" in evidence:
+        evidence["model_building"] = "Methods"
     if "performance" in evidence and any(result.methods for result in studied):
         evidence["performance_methods"] = "Methods"
     if {"internal_performance", "external_performance"} <= evidence.keys():
@@ -141,6 +144,9 @@ def _own(result: Result, part: Chapter) -> dict[str, object]:
     updated = developed and bool(facts.get("update"))
     external = result.analysis == "validation" and facts.get("setting") != "development"
     defined = {name for name, estimate in result.estimates.items() if estimate.value is not None}
+    if result.analysis == "comparison":
+        estimates = (own for group in result.groups.values() for own in group.items())
+        defined = {name for name, estimate in estimates if estimate.value is not None}
     pooled = result.tables.get("pooled")
     if result.analysis == "cohorts" and pooled is not None:
         external, defined = True, set(pooled.dropna(subset="value")["measure"])

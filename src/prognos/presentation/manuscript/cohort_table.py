@@ -67,7 +67,7 @@ def cohort_table(results: Sequence[Result]) -> Table:
         "with a known value."
     ]
     if any("effective_patients" in result.facts for result in firsts):
-        footnotes.append("Counts are of the sample. All other figures are weighted.")
+        footnotes.append("Counts and follow-up are of the sample. All other figures are weighted.")
     if len(described) == 1 and firsts[0].facts.get("horizon"):
         footnotes.append(f"Event means {wording.outcome_words(firsts[0])}.")
     table = pd.DataFrame(rows, columns=["Characteristic", *columns])
@@ -114,14 +114,20 @@ def _outcome(result: Result) -> Iterator[tuple[tuple[str, str], str]]:
     facts = result.facts
     if (median := facts.get("median_follow_up")) is not None:
         unit = wording.time_unit(result)
-        yield ("", f"Median follow-up{f' ({unit})' if unit else ''}"), f"{median:g}"
+        yield ("", f"Median follow-up{f' ({unit})' if unit else ''}"), f"{median:,g}"
     counts = {wording.outcome_label(result): facts.get("events")}
     if facts.get("outcome_kind") == "competing":
         counts["Competing event by then"] = facts.get("competing_events")
     counts["Censored before then"] = facts.get("censored_before_horizon")
     for line, count in counts.items():
         if count is not None:
-            yield ("", line), f"{count:,} ({wording.number(100 * count / facts['patients'], 1)})"
+            share = f" ({wording.number(100 * count / facts['patients'], 1)})"
+            yield ("", line), f"{count:,}{'' if _is_sampled(result) else share}"
+
+
+def _is_sampled(result: Result) -> bool:
+    """Whether a share of these patients would misstate that of their population."""
+    return not result.facts.keys().isdisjoint({"sampling", "weights"})
 
 
 def in_brief(result: Result) -> str:
@@ -145,7 +151,7 @@ def described(result: Result) -> list[str]:
         said[0] += f", from {supplied:,} records"
     said[0] += "."
     if events is not None:
-        is_plain = facts.keys().isdisjoint({"sampling", "weights", "censored_before_horizon"})
+        is_plain = not _is_sampled(result) and "censored_before_horizon" not in facts
         share = f" ({wording.percent(events / patients)})" if is_plain else ""
         said.append(
             f"Of these, {events:,}{share} had the outcome, {wording.outcome_words(result)}."
@@ -156,11 +162,14 @@ def described(result: Result) -> list[str]:
         risk = facts.get("observed_risk")
         if risk is not None and math.isfinite(risk):
             said.append(
-                f"Allowing for the {censored:,} who were censored earlier, the observed risk was "
+                f"Allowing for the {censored:,} who were censored earlier"
+                f"{' and for the sampling' if _is_sampled(result) else ''}, the observed risk was "
                 f"{wording.percent(risk)}."
             )
     if (median := facts.get("median_follow_up")) is not None:
-        said.append(f"Median follow-up was {f'{median:g} {wording.time_unit(result)}'.strip()}.")
+        said.append(
+            f"Median follow-up was about {median:,g} {wording.time_unit(result)}".strip() + "."
+        )
     return [*said, _missing(result)]
 
 

@@ -10,6 +10,7 @@ from prognos.presentation.blocks import (
     Block,
     Bullets,
     Chart,
+    Gap,
     Heading,
     Note,
     Paragraph,
@@ -38,6 +39,10 @@ from prognos.presentation.tables import estimates_table, frame_table
 from prognos.results.estimate import Estimate
 
 _MOST_COLUMNS = 4  # of estimates with their intervals, on a printed page
+_NO_CHARACTERISTICS = Gap(
+    "To write: a table of the patients' characteristics, such as age and sex. The analysis used no "
+    "predictors from which to make one."
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def compose(
     offers = [offer_of(result, part.blocks) for result, part in zip(results, own, strict=True)]
     first_table, side_by_side = cohort_table(results), _side_by_side(analyses, offers)
     participants = [*filter(is_reported, [first_table]), *participant_blocks(analyses)]
-    described_methods = methods.method_paragraphs(analyses, offers)
+    described_methods = methods.method_paragraphs(analyses, offers, own)
     software = [methods.software(), methods.seeds_and_checksums(analyses)]
     how = under_headings({**described_methods, "Software": software})
     parts = [
@@ -84,7 +89,8 @@ def compose(
     for name, (result, *_) in by_cohort(results).items():
         flows = [flow_chart(result)] if "supplied" in result.facts else []
         shown = dict.fromkeys([*flows, first_table], Rank.ESSENTIAL)
-        passage = Passage(PARTICIPANTS, described(result), shown)
+        gaps = [] if is_reported(first_table) or passages else [_NO_CHARACTERISTICS]
+        passage = Passage(PARTICIPANTS, described(result), shown, gaps)
         passages.append((passage, displays.cited_by(passage, (), name)))
     is_one_model = len({result.facts.get("model") for result in results} - {None}) < 2
     for analysis, offer, part in zip(analyses, offers, own, strict=True):

@@ -12,9 +12,10 @@ import scipy
 import prognos
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Paragraph, Table
-from prognos.presentation.manuscript.document import Analysis
+from prognos.presentation.manuscript.document import Analysis, Chapter
 from prognos.presentation.manuscript.naming import in_words
 from prognos.presentation.offer import (
+    OTHER,
     OUTCOME,
     PARTICIPANTS,
     PERFORMANCE,
@@ -33,7 +34,6 @@ class Subheading(NamedTuple):
     topics: tuple[str, ...] = ()
 
 
-OTHER = "Statistical analysis"
 # In the paper's order. The words that come first in a sentence decide where it goes.
 SUBHEADINGS = {
     "Design and sources of data": Subheading(
@@ -48,7 +48,8 @@ SUBHEADINGS = {
     SAMPLE_SIZE: Subheading(r"^The sample size", ("sample_size",)),
     "Missing data": Subheading(r"[Mm]issing|[Ii]mput", ("missing_data",)),
     "Model development": Subheading(
-        r"^The model was (fitted|updated)|^Restricted cubic|[Ss]election|^For checking|penalty",
+        r"^The model was (fitted|updated|the estimator)|^Restricted cubic|[Ss]election"
+        r"|^For checking|penalty",
         ("model_choice", "class_imbalance"),
     ),
     "Internal validation": Subheading(
@@ -65,24 +66,29 @@ SUBHEADINGS = {
     OTHER: Subheading(),
 }
 _SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z])")
+_ACCURACY = "A patient at or above a threshold"
+_NUMBER = re.compile(r"(\d+(?:[.,]\d+)*)")
 _SHORT_PARAGRAPH = 200  # characters
 _NEW_SUBJECT = re.compile(
     r"Discrimination was|For checking|A patient at or above|Heterogeneity is|Estimates and curves"
 )
 _COMMON_OPENING = re.compile(
     r"(A|An|The|In|Its|It|Each|No|For|These|Performance|Missing|Patients|Whole|That|Restricted"
-    r"|Discrimination|Calibration|Net|Risk|Estimates|Intervals|Likelihood|Standard|Sensitivity)\b"
+    r"|Discrimination|Calibration|Net|Risk|Estimates|Intervals|Likelihood|Standard|Sensitivity"
+    r"|Claims|Predictions|Median|Observed)\b"
 )
 
 
 def method_paragraphs(
-    analyses: Sequence[Analysis], offers: Sequence[Offer]
+    analyses: Sequence[Analysis], offers: Sequence[Offer], parts: Sequence[Chapter]
 ) -> dict[str, list[Block]]:
     """By subheading. A sentence that holds for only some of the analyses there says for which."""
     filed: dict[str, dict[Analysis, list[str]]] = {heading: {} for heading in SUBHEADINGS}
-    for analysis, offer in zip(analyses, offers, strict=True):
+    for analysis, offer, part in zip(analyses, offers, parts, strict=True):
         entries = [(heading, text) for heading, own in offer.methods.items() for text in own]
         for heading, text in [*entries, *_filed(analysis.result)]:
+            if text.startswith(_ACCURACY) and not _shows_accuracy(part):
+                continue
             sentences = _SENTENCE_END.split(wording.sentence(text))
             filed.setdefault(heading, {}).setdefault(analysis, []).extend(sentences)
     cohorts = {analysis.result.facts.get("cohort_name") for analysis in analyses} - {None}
@@ -92,6 +98,14 @@ def method_paragraphs(
         else []
         for heading, own in filed.items()
     }
+
+
+def _shows_accuracy(part: Chapter) -> bool:
+    """Sensitivity is computed at every threshold, but reported only at chosen ones."""
+    tables = (block.cells for block in part.blocks if isinstance(block, Table))
+    return any(
+        re.search("Sensitivity|Specificity|predictive value", own.to_csv()) for own in tables
+    )
 
 
 def _paragraphs(sentences: Sequence[str]) -> Iterator[Block]:
@@ -126,10 +140,34 @@ def _filed(result: Result) -> Iterator[tuple[str, str]]:
         yield heading, text
 
 
+def _with_numbers_joined(by_analysis: Mapping[Analysis, list[str]]) -> dict[Analysis, list[str]]:
+    """Sentences of several cohorts that differ in one number become one, which has them all."""
+    alike: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+    for analysis, sentences in by_analysis.items():
+        for sentence in dict.fromkeys(sentences):
+            words = tuple(_NUMBER.split(sentence)[::2])
+            alike.setdefault(words, []).append((wording.cohort_words(analysis.result), sentence))
+    joined = {}
+    for versions in alike.values():
+        cohorts, sentences = map(list, zip(*versions, strict=True))
+        pieces = list(zip(*map(_NUMBER.split, sentences), strict=True))
+        differing = [place for place, piece in enumerate(pieces) if len(set(piece)) > 1]
+        if len(differing) != 1 or not all(cohorts) or len(set(cohorts)) < len(cohorts):
+            continue
+        place, text = differing[0], [piece[0] for piece in pieces]
+        form = "{} in {}" if text[place + 1].startswith((")", ".")) else "{} (in {})"
+        text[place] = wording.joined(map(form.format, pieces[place], cohorts))
+        joined |= dict.fromkeys(sentences, "".join(text))
+    return {
+        analysis: [joined.get(sentence, sentence) for sentence in sentences]
+        for analysis, sentences in by_analysis.items()
+    }
+
+
 def _merged(by_analysis: Mapping[Analysis, list[str]], has_several_cohorts: bool) -> list[str]:
     owners: dict[str, list[Analysis]] = {}
     order: list[str] = []
-    for analysis, sentences in by_analysis.items():
+    for analysis, sentences in _with_numbers_joined(by_analysis).items():
         place = 0
         for sentence in dict.fromkeys(sentences):
             if sentence not in owners:

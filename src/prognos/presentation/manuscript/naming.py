@@ -1,8 +1,9 @@
 """Results as a reader meets them: with names for cohorts, models and columns, and no software."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import pandas as pd
 
@@ -13,6 +14,8 @@ from prognos.presentation import wording
 from prognos.presentation.manuscript.document import distinct
 from prognos.results.result import Result
 
+Value = TypeVar("Value")
+_MODEL_COLUMNS = {"model", "group", "first", "second"}
 _COUNTS = ("supplied", "patients", "events", "events_in_follow_up", "censored_before_horizon")
 _NAMING_COLUMNS = {"variable", "predictor"}
 _VERBS = "give|choose|set|use|name|ask|declare|prefer|add|get|merge|see|leave|try|raise|write"
@@ -49,7 +52,7 @@ def for_readers(results: Sequence[Result], min_cell: int | None) -> list[Result]
             facts["cohort_name"] = cohort
         if model:
             facts["model"] = facts["labels"].get(model, model)
-        shared = replace(shared, facts=facts)
+        shared = _with_labelled_models(replace(shared, facts=facts))
         readable.append(
             replace(
                 shared,
@@ -58,6 +61,35 @@ def for_readers(results: Sequence[Result], min_cell: int | None) -> list[Result]
             )
         )
     return readable
+
+
+def _with_labelled_models(result: Result) -> Result:
+    """Of several models, one that is a column of risks or totals goes by that column's label."""
+    facts = result.facts.copy()
+    models = (
+        [facts["reference"], *facts["rivals"]] if "rivals" in facts else facts.get("models", ())
+    )
+    labels = distinct([facts["labels"].get(model, model) for model in models], "{} {}")
+    names = dict(zip(models, labels, strict=True))
+    if labels == list(models):
+        return result
+
+    def renamed(by_model: Mapping[str, Value]) -> dict[str, Value]:
+        return {names.get(model, model): value for model, value in by_model.items()}
+
+    if "rivals" in facts:
+        facts["reference"], *facts["rivals"] = labels
+    if "scores" in facts:
+        facts["scores"] = [names.get(model, model) for model in facts["scores"]]
+    if "cutoffs" in facts:
+        facts["cutoffs"] = renamed(facts["cutoffs"])
+    if "models" in facts:
+        facts["models"] = renamed(facts["models"])
+    tables = {
+        name: table.replace(dict.fromkeys(_MODEL_COLUMNS.intersection(table.columns), names))
+        for name, table in result.tables.items()
+    }
+    return replace(result, facts=facts, groups=renamed(result.groups), tables=tables)
 
 
 def _columns(result: Result) -> set[str]:
@@ -74,7 +106,7 @@ def _columns(result: Result) -> set[str]:
     for prepared in facts.get("preparation", ()):
         names |= {step["column"] for step in prepared["steps"]}
     models = [facts.get("model", ""), facts.get("reference", ""), *facts.get("rivals", ())]
-    names |= {name for name in models if "_" in name}
+    names |= {name for name in [*models, *facts.get("models", ())] if "_" in name}
     return {name.partition("=")[0] for name in names} - {""}
 
 
@@ -191,6 +223,9 @@ def in_words(result: Result, text: str) -> str:
     text = wording.with_signs(re.sub(names, label, text))
     if unit := wording.time_unit(result):
         number = r"(\d+(?:\.\d+)?)"
+        text = re.sub(rf"(?:(?<=each of )|(?<=\d, ))time {number}", r"\1", text)
+        times = r"(?:(knots at) times|(measured by each of)) (\d(?:[\d.]|, )*\d)"
+        text = re.sub(times, rf"\1\2 \3 {unit}", text)
         text = re.sub(
             rf"\b(horizon,|by) (?:time )?{number}(?=[,.;:)](?!\d)|$)", rf"\1 \2 {unit}", text
         )

@@ -35,7 +35,8 @@ class Numbering:
 
     def __init__(self, published: Iterable[str] = ()) -> None:
         self.references: list[str] = []
-        self._published = list(published)  # whole references, which the text has in brackets
+        # Whole references, which the text has in brackets. An unpublished model has none.
+        self._published = list(filter(None, published))
 
     def numbered(self, text: str) -> str:
         """'by Wald (D1; Wood 2008)' becomes 'by Wald (D1) [4]', and 'Riley 2019' 'Riley [5]'."""

@@ -82,7 +82,11 @@ def offer(result: Result) -> Offer:
     passages = [
         Passage(
             PARTICIPANTS,
-            [f"The study had {who}.", *(left_out if len(left_out) <= MOST_MEASURES else [])],
+            [
+                f"The study had {who}.",
+                _incomplete(result),
+                *(left_out if len(left_out) <= MOST_MEASURES else []),
+            ],
             {flow: Rank.ESSENTIAL, "profiles": Rank.ESSENTIAL, "eligibility": Rank.IF_ROOM},
         ),
         Passage("Risk of bias", [_risk_of_bias(result)], {"probast": Rank.USEFUL}),
@@ -97,6 +101,10 @@ def offer(result: Result) -> Offer:
     ]
     sources = dict(zip(models, facts.get("citations", ()), strict=False))
     named = [f"{name} ({sources[name]})" if sources.get(name) else name for name in models]
+    predictors = f"those of {', '.join(named)}"
+    if len(models) == 1 and "profiles" in result.tables:
+        names = list(result.tables["profiles"]["variable"].unique())
+        predictors += f", among them {paper_text.named_predictors(result, names)}"
     subject = models[0] if len(models) == 1 else f"{len(models)} models"
     return Offer(
         aim=f"validate {subject} for {outcomes} in several cohorts",
@@ -105,9 +113,15 @@ def offer(result: Result) -> Offer:
         participants=who,
         methods={
             OUTCOME: [f"The outcome was {outcomes}."],
-            PREDICTORS: [f"The predictors were those of {', '.join(named)}."],
+            PREDICTORS: [f"The predictors were {predictors}."],
         },
     )
+
+
+def _incomplete(result: Result) -> str:
+    counts = result.tables.get("cohorts", pd.DataFrame()).get("incomplete")
+    total = 0 if counts is None else counts.sum(skipna=False)
+    return f"Of the eligible patients, {total:,.0f} lacked a value." if total > 0 else ""
 
 
 def _cohorts(count: float) -> str:
@@ -143,7 +157,7 @@ def _studied(result: Result) -> tuple[str, list[Stage]]:
 
 def _expected_in_new_cohort(result: Result) -> str:
     spans = [
-        f"{_span(*limits)} for {wording.in_sentence(wording.measure_label(name))}"
+        f"{_span(*limits)} for the {wording.measure_words(name)}"
         for name in reversed(_headline_measures(result))
         if (limits := result[name].prediction_interval)
     ]
@@ -286,7 +300,8 @@ def performance_by_cohort(result: Result, *, eligibility: bool = True) -> list[B
         made += [*eligibility_tables(result), *_cohort_benefit(result, in_report=False)]
     if "linear_predictor" in result.tables:
         alone = len(result.facts["models"]) == 1
-        ranged = " and range (line)" if "lowest" in result.tables["linear_predictor"] else ""
+        has_range = result.tables["linear_predictor"].filter(["lowest"]).notna().any(axis=None)
+        ranged = " and range (line)" if has_range else ""
         caption = f"The linear predictor in each cohort: median, quartiles (bar){ranged}."
         draw = partial(figures.linear_predictors, result)
         made += [spread_table(result), Chart("linear_predictor", caption, draw, (), alone)]

@@ -118,10 +118,13 @@ def _gains(result: Result) -> str:
     parts = []
     for rival, gains in by_name(result, "delta_net_benefit").items():
         above, below = int((gains["lower"] > 0).sum()), int((gains["upper"] < 0).sum())
-        parts.append(
-            f"the net benefit of {rival} was above that of {result.facts['reference']} at {above} "
-            f"and below it at {below} of {len(gains)} thresholds"
-        )
+        reference = f"that of {result.facts['reference']}"
+        verdict = f"did not clearly differ from {reference} at any"
+        if above or below:
+            verdict = (
+                f"was above {reference} at {above or 'none'} and below it at {below or 'none'}"
+            )
+        parts.append(f"the net benefit of {rival} {verdict} of {len(gains)} thresholds")
     how = "Judged by pointwise 95% limits, which do not allow for the number of thresholds"
     return f"{how}, {wording.joined(parts)}." if parts else ""
 

@@ -215,7 +215,11 @@ def _model(result: Result) -> Iterator[Block]:
     caption = "Fit before any shrinkage." if "shrinkage_factor" in result else "Fit of the model."
     yield own_table(result, "fit", caption, headings=_HEADINGS)
     if isinstance(result.model, Equation):
-        yield from (Paragraph(_EQUATION), _equation(result), *baseline_blocks(result.model))
+        yield from (
+            Paragraph(_EQUATION),
+            _equation(result),
+            *baseline_blocks(result.model, wording.time_unit(result)),
+        )
     yield own_table(
         result, "recalibration", "The line that recalibrates the learner's predictions."
     )
@@ -304,13 +308,15 @@ def _stability_blocks(result: Result) -> Iterator[Block]:
     yield own_table(result, "resample_troubles", "Resamples that needed care.", percent=["share"])
 
 
-def baseline_blocks(model: Equation) -> list[Block]:
+def baseline_blocks(model: Equation, time_unit: str = "") -> list[Block]:
     """A table from which a reader can compute risks, unless the equation already says it all."""
     if (baseline := model.link.baseline_table(model.horizon)) is None:
         return []
     write = partial(wording.number, decimals=6)
     rows = [(f"{time:g}", *map(write, values)) for time, *values in baseline.rows]
     cells = pd.DataFrame(rows, columns=list(baseline.headings))
+    if time_unit:
+        cells = cells.rename(columns={"Time": f"Time ({time_unit})"})
     return [Table("baseline", baseline.caption, cells, baseline.footnotes)]
 
 

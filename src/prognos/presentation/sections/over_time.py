@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+import pandas as pd
+
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, under_headings
 from prognos.presentation.figures import over_time as figures
@@ -21,10 +23,14 @@ def findings(result: Result) -> list[str]:
         line = lines.get("", {})
         for measure in ("auc", "delta_auc", "oe_ratio"):
             values = {time: own[measure].value for time, own in line.items() if measure in own}
-            known = [f"{wording.number(v, 2)} at {t:g}" for t, v in values.items() if v is not None]
+            known = [
+                f"{wording.number(value, 2)} at {time:g} {wording.time_unit(result)}".strip()
+                for time, value in values.items()
+                if value is not None
+            ]
             if len(known) > 1:
-                label = figures.time_label(result, f"By {word}")
-                said.append(f"{label}: {wording.measure_label(measure)} {wording.joined(known)}.")
+                label = wording.measure_words(measure)
+                said.append(f"By {word}, the {label} was {wording.joined(known)}.")
     return said
 
 
@@ -71,7 +77,10 @@ def _tables_and_chart(
         first = next(own for own in line.values() if own)
         measures = [measure for measure in first if all(measure in own for own in line.values())]
         columns = [
-            (f"{word.capitalize()} {time:g}", {measure: own[measure] for measure in measures})
+            (
+                f"{word.capitalize()} {time:g} {wording.time_unit(result)}".strip(),
+                {measure: own[measure] for measure in measures},
+            )
             for time, own in line.items()
         ]
         whose = f" of {name}" if name else ""
@@ -111,6 +120,17 @@ def _at_risk(result: Result) -> Iterator[Block]:
         yield frame_table("landmarks", caption, table, headings=headings)
 
 
+def _near_round_times(curves: pd.DataFrame) -> pd.DataFrame:
+    """A shared curve has a risk only every few events, and so seldom at the round time itself."""
+    known = curves[curves["observed"].notna() & (curves["time"] > 0)]
+    nearest = [
+        (curve["time"] - time).abs().idxmin()
+        for _, curve in known.groupby("stratum", sort=False)
+        for time in figures.round_times(curves)[1:]
+    ]
+    return known.loc[list(dict.fromkeys(nearest))]
+
+
 def _risk_groups(result: Result) -> Iterator[Block]:
     if (table := result.tables.get(name := "risk_group_curves")) is None:
         return
@@ -126,7 +146,7 @@ def _risk_groups(result: Result) -> Iterator[Block]:
         )
     caption = f"{subject}, with 95% confidence bands. Lines join the estimates at round times."
     yield Chart(name, " ".join([caption, *notes]), partial(figures.risk_group_curves, result))
-    rows = table[table["time"].isin(figures.round_times(table)[1:])]
+    rows = _near_round_times(table)
     rows = rows.assign(stratum=[figures.stratum_name(result, own) for own in rows["stratum"]])
     yield frame_table(
         name,
@@ -134,6 +154,7 @@ def _risk_groups(result: Result) -> Iterator[Block]:
         rows[["stratum", "time", "at_risk", "observed", "lower", "upper"]],
         headings={
             "stratum": figures.grouped_by(result),
+            "time": figures.time_label(result, "Time"),
             "at_risk": "At risk",
             "observed": "Observed risk",
         },

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prognos.presentation import wording
 from prognos.presentation.figures.over_time import stratum_name
-from prognos.presentation.offer import OUTCOME, SAMPLE_SIZE, Passage, Rank
+from prognos.presentation.offer import OTHER, OUTCOME, SAMPLE_SIZE, Passage, Rank
 from prognos.presentation.sections import classification, over_time, performance
 from prognos.results.estimate import Estimate
 from prognos.results.excerpts import main_measures
@@ -20,8 +20,7 @@ def headline(estimates: Mapping[str, Estimate], measures: Sequence[str] = ()) ->
     for name in measures or main_measures(estimates):
         if (estimate := estimates.get(name)) is None or estimate.value is None:
             continue
-        label = wording.in_sentence(wording.measure_label(name))
-        label = "observed/expected ratio" if name == "oe_ratio" else label
+        label = wording.measure_words(name)
         is_share = name in classification.SHARES
         decimals = 2 if name in _RANKING else wording.measure_decimals(name)
         text = wording.with_interval(
@@ -35,10 +34,14 @@ def headline(estimates: Mapping[str, Estimate], measures: Sequence[str] = ()) ->
 
 def summary(result: Result, lead: str) -> str:
     """The main measures in one sentence, for the abstract."""
-    figures = headline(result.estimates)
-    if "sensitivity" in result and (threshold := result.facts.get("threshold")) is not None:
-        lead += f", with {classification.threshold_text(result, threshold)} or more as positive"
-    return f"{lead}, {figures}." if figures else ""
+    measures, threshold = main_measures(result.estimates), result.facts.get("threshold")
+    shares = [name for name in measures if name in classification.SHARES and threshold is not None]
+    overall = [name for name in measures if name not in shares]
+    said = [headline(result.estimates, overall)] if overall else []
+    if shares and threshold is not None and (figures := headline(result.estimates, shares)):
+        positive = classification.threshold_text(result, threshold)
+        said.append(f"with {positive} or more as positive, {figures}")
+    return f"{lead}, {'; '.join(filter(None, said))}." if any(said) else ""
 
 
 def performance_passages(result: Result, lead: str) -> Iterator[Passage]:
@@ -60,9 +63,14 @@ def performance_passages(result: Result, lead: str) -> Iterator[Passage]:
             "roc": Rank.IF_ROOM,
         },
     )
+    usefulness = performance.usefulness(result)
+    if usefulness and "corrected_net_benefit" in result.tables:
+        usefulness = f"{lead}, {wording.in_sentence(usefulness)}"
+    else:
+        usefulness = _placed(result, usefulness)
     yield Passage(
         USEFULNESS,
-        [_placed(result, performance.usefulness(result))],
+        [usefulness],
         {"decision_curve": Rank.EXPECTED, "classification": Rank.USEFUL}
         if "sensitivity" not in result  # or else the table of performance has it all
         else {"decision_curve": Rank.EXPECTED},
@@ -73,7 +81,7 @@ def performance_passages(result: Result, lead: str) -> Iterator[Passage]:
 def time_passages(result: Result) -> Iterator[Passage]:
     """Curves by risk group, and performance by horizon and by landmark."""
     yield Passage("Risk groups", [_risk_groups(result)], {"risk_group_curves": Rank.EXPECTED})
-    said = [_placed(result, sentence) for sentence in over_time.findings(result)]
+    said = [_placed(result, " ".join(over_time.findings(result)))]
     displays = dict.fromkeys(("over_time", "by_landmark"), Rank.EXPECTED)
     yield Passage("Performance over time", said, displays)
 
@@ -91,7 +99,8 @@ def _risk_groups(result: Result) -> str:
         for row in last.iloc[[0, -1]].to_dict("records")
     )
     by = f"{last['time'].iloc[0]:g} {wording.time_unit(result)}".strip()
-    return _placed(result, f"The observed risk by {by} went from {low} to {high}.")
+    fitted = "Where the model was fitted, the" if result.analysis == "development" else "The"
+    return _placed(result, f"{fitted} observed risk by {by} went from {low} to {high}.")
 
 
 def _placed(result: Result, sentence: str) -> str:
@@ -112,6 +121,26 @@ def outcome_and_size(result: Result) -> dict[str, list[str]]:
         said[SAMPLE_SIZE] = [
             f"The {parameters:,} candidate parameters had {per_parameter.value:,.1f} {unit} each."
         ]
+    return said | {OTHER: _tests_behind_claims(result)}
+
+
+def _tests_behind_claims(result: Result) -> list[str]:
+    """The report tests more than the analysis did, to word its findings."""
+    if result.analysis == "comparison":
+        return ["A model was called better or worse after Bonferroni's correction for all claims."]
+    said = []
+    if result.estimates.keys() & wording.IDEALS and not performance.is_apparent(result):
+        said.append(
+            "Predictions were called miscalibrated where an interval excluded the ideal after "
+            "Bonferroni's correction for two claims, on their level and their slope."
+        )
+    if "net_benefit" in result.tables:
+        said.append(
+            "Net benefit was compared with that of treating everyone and no one by one-sided "
+            "binomial tests at 5%, with Bonferroni's correction over the thresholds."
+        )
+    if "subgroups" in result.tables:
+        said.append("Claims on subgroups had Bonferroni's correction for their number.")
     return said
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from prognos.measures.catalogue import MEASURES
@@ -31,9 +32,10 @@ _TOLERABLE_DIFFERENCE = 0.25
 _USEFUL_AUC = 0.6
 _CALIBRATION_CLAIMS = 2  # its level and its slope
 _FEW_MEASURES = 6
+_CORRECTED = "corrected_net_benefit"
 _DETAIL = re.compile(
     r"(delta_)?(uno_c|discrimination_slope|e50|e90|emax|model_based_c|greenwood_nam_dagostino"
-    r"|hosmer_lemeshow|spiegelhalter\w*|unreliability\w*|calibration_intercept|cox_snell_r2)"
+    r"|hosmer_lemeshow|spiegelhalter\w*|u_test|joint_intercept|cox_snell_r2)"
     r"|nri_continuous\w*|(relative_)?idi\w*"
 )
 _SETTINGS = {
@@ -231,10 +233,12 @@ def usefulness(result: Result) -> str:
 
 def _benefit(result: Result) -> str:
     """The longest run of thresholds at which the model clearly beats treating all and none."""
-    facts, curve = result.facts, result.tables.get("net_benefit")
+    facts, curve = result.facts, _validated_curve(result)
     if curve is None or curve["net_benefit"].isna().all() or not (events := facts.get("events")):
         return ""
-    benefit, rivals = f"{_apparent(result)}net benefit", "treating everyone and treating no one"
+    is_uncorrected = result.analysis == "development" and _CORRECTED not in result.tables
+    benefit = f"{'apparent ' if is_uncorrected else _apparent(result)}net benefit"
+    rivals = "treating everyone and treating no one"
     used = "that cut-off" if facts.get("is_score") else "the model"
     nonevents = facts["patients"] - events - (facts.get("censored_before_horizon") or 0)
     better = is_supported(curve, events, nonevents)
@@ -255,6 +259,18 @@ def _benefit(result: Result) -> str:
         f"At {span}, the {benefit} of using {used} was above that of {rivals}, by more than "
         "chance would explain."
     )
+
+
+def _validated_curve(result: Result) -> pd.DataFrame | None:
+    """A development's own decision curve is apparent, and would make its claim too easily."""
+    curve, corrected = result.tables.get("net_benefit"), result.tables.get(_CORRECTED)
+    if curve is None or corrected is None:
+        return curve
+    kept = curve.filter(["threshold", "share_treated", "treat_all", "se"])
+    both = kept.merge(corrected, on="threshold").rename(columns={"corrected": "net_benefit"})
+    if "held_out" in result.facts:  # the tests must count only those patients
+        both["se"] = (both["upper"] - both["lower"]) / (2 * ndtri(0.975))
+    return both
 
 
 def shortfall(result: Result, needed: float | None, purpose: str) -> str:
@@ -388,7 +404,7 @@ def curves_and_groups(result: Result) -> list[Block]:
         used = ("calibration_curve", "corrected_calibration")
         draw = partial(calibration, result)
         blocks.append(Chart("calibration", _calibration_caption(result), draw, used))
-    uncorrected = "" if "corrected_net_benefit" in tables else apparent
+    uncorrected = "" if _CORRECTED in tables else apparent
     curve = f"Receiver operating characteristic curve{apparent}."
     benefit = (
         "Decision curve: the net benefit of treating patients whose risk is at or above the "
@@ -460,7 +476,7 @@ def _chosen_thresholds(result: Result) -> list[Block]:
         shown = shown.assign(avoided=100 * table["interventions_avoided"])
     headings = {"net_benefit": "Apparent" if result.analysis == "development" else "Model"}
     headings["avoided"] = "Net interventions avoided per 100"
-    if (corrected := result.tables.get("corrected_net_benefit")) is not None:
+    if (corrected := result.tables.get(_CORRECTED)) is not None:
         names = {"lower": "corrected_lower", "upper": "corrected_upper"}
         columns = corrected[["threshold", "corrected", *names]].rename(columns=names)
         shown = shown.merge(columns, on="threshold", how="left")

@@ -148,7 +148,7 @@ def of_cohorts(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
 def profiles(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
     """A cohort's variable is left out whole if few values are known, or any level is rare.
 
-    Counts are rounded down, since they would tell how many lack a value.
+    Counts are left out, since even rounded ones could tell how many lack a value.
     """
     least, pieces = draft.threshold.group, []
     for owner, rows in by_owner(table, "variable"):
@@ -163,7 +163,7 @@ def profiles(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         rounded = {name: quartiles[name] for name in ("median", "q1", "q3")} | {
             "share": rows["share"].astype(float).round(2)
         }
-        pieces.append(rows.assign(patients=rows["patients"] // least * least, **rounded))
+        pieces.append(rows.assign(patients=np.nan, **rounded))
     return together(pieces)
 
 
