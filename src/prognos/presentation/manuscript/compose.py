@@ -85,7 +85,7 @@ def compose(
     filled = tuple(part for part in parts if part.blocks)
     report = Document(title or _plain_title(analyses), statements.get("authors", ""), filled)
 
-    displays, passages = Displays(side_by_side[:1]), []
+    displays, passages = Displays(side_by_side[:1]), list[tuple[Passage, Cited]]()
     for name, (result, *_) in by_cohort(results).items():
         flows = [flow_chart(result)] if "supplied" in result.facts else []
         shown = dict.fromkeys([*flows, first_table], Rank.ESSENTIAL)

@@ -147,7 +147,7 @@ def _with_numbers_joined(by_analysis: Mapping[Analysis, list[str]]) -> dict[Anal
         for sentence in dict.fromkeys(sentences):
             words = tuple(_NUMBER.split(sentence)[::2])
             alike.setdefault(words, []).append((wording.cohort_words(analysis.result), sentence))
-    joined = {}
+    joined: dict[str, str] = {}
     for versions in alike.values():
         cohorts, sentences = map(list, zip(*versions, strict=True))
         pieces = list(zip(*map(_NUMBER.split, sentences), strict=True))
