@@ -1,6 +1,7 @@
 """Time each workload's public call beside its peer, in single-thread CPU time, and print ratios.
 
 Peers in R need Rscript on the PATH (or in $RSCRIPT); without it, only prognos is timed.
+That of w3 needs `pip install survival`.
 """
 
 import argparse
@@ -31,12 +32,22 @@ def line(name, seed, with_peer):
     ours = milliseconds(workload, frame, workload.same_measures, runs=3)
     default = milliseconds(workload, frame, {}, runs=1)
     peer = workload.peer(frame) if with_peer else None
-    against = "not run | " if peer is None else f"{peer:,.4g} | {peer / ours:,.0f}x"
-    missed = " (missed)" if peer is not None and peer / ours < workload.target else ""
     return (
         f"| {name} | {workload.title} | {workload.rows:,} | {ours:,.3g} | {default:,.4g} "
-        f"| {workload.peer_name} | {against} | {workload.target}x{missed} |"
+        f"| {workload.peer_name} | {'not run' if peer is None else f'{peer:,.4g}'} "
+        f"| {against(peer, ours, workload.target)} "
+        f"| {against(peer, default, workload.default_target)} |"
     )
+
+
+def against(peer, ours, target):
+    """The cells of a ratio and its target."""
+    wanted = f"{target}x" if target else ""
+    if peer is None:
+        return f"| {wanted}"
+    ratio = peer / ours
+    missed = " (missed)" if target and ratio < target else ""
+    return f"{ratio:,.{0 if ratio >= 10 else 1}f}x | {wanted}{missed}"
 
 
 def main():
@@ -51,9 +62,9 @@ def main():
         parser.error(f"unknown workloads: {', '.join(unknown)}")
     print(
         "| Name | Workload | Rows | prognos, ms | Default call, ms "
-        "| Peer | Peer, ms | Ratio | Target |"
+        "| Peer | Peer, ms | Ratio | Target | Default ratio | Its target |"
     )
-    print("|---|---|--:|--:|--:|---|--:|--:|--:|")
+    print("|---|---|--:|--:|--:|---|--:|--:|--:|--:|--:|")
     for name in arguments.workloads or WORKLOADS:
         print(line(name, arguments.seed, not arguments.no_peers), flush=True)
 

@@ -93,6 +93,28 @@ def incomplete(rng, n):
     return frame(x).astype({"x15": "category"})
 
 
+def markers(rng, n):
+    """5,000 markers in correlated blocks of 50, ten of them real."""
+    blocks = np.repeat(0.6 * rng.standard_normal((n, 100)), 50, axis=1)
+    x = blocks + 0.8 * rng.standard_normal((n, 5000))
+    return frame(x.round(3), y=binary(rng, with_rate(0.5 * x[:, :500:50].sum(axis=1), 0.35)))
+
+
+def all_incomplete(rng, n):
+    """Sixty predictors, each a tenth missing."""
+    x = predictors(rng, n, 60)
+    y = binary(rng, with_rate(linear_predictor(rng, x, 1.1, 15), 0.15))
+    return frame(np.where(rng.random(x.shape) < 0.1, np.nan, x), y=y)
+
+
+def diagnoses(rng, n):
+    """A code of 500 levels, most of them rare."""
+    x, share = predictors(rng, n, 5), 1 / np.arange(1, 501)
+    diagnosis = rng.choice(500, n, p=share / share.sum())
+    lp = linear_predictor(rng, x, 0.9) + rng.normal(0, 0.5, 500)[diagnosis]
+    return frame(x, diagnosis=diagnosis, y=binary(rng, with_rate(lp, 0.15)))
+
+
 def binary_risks(rng, n):
     lp = with_rate(1.3 * rng.standard_normal(n), 0.10)
     return pd.DataFrame({"y": binary(rng, 0.85 * lp - 0.1 + 0.02 * lp**2) * 1, "p": expit(lp)})

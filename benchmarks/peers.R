@@ -33,6 +33,10 @@ tuned <- function(alpha) optimism(d$y, function(i) {
   predict(fit, X, s = "lambda.min")
 })
 
+tuned_once <- function(X, alpha) each(function() {
+  glmnet::cv.glmnet(X, d$y, family = "binomial", alpha = alpha, nlambda = 20)
+})
+
 peers <- list(
   fastbw = function() {
     suppressMessages(library(rms))
@@ -60,6 +64,14 @@ peers <- list(
     for (name in c("x5", "x9", "x15")) d[[name]] <- factor(d[[name]])
     mice::mice(d[1:500, ], m = 1, maxit = 1, printFlag = FALSE)
     cpu(mice::mice(d, m = repeats, maxit = 10, printFlag = FALSE)) / repeats
+  },
+  mice_pmm = function() {
+    mice::mice(d[1:500, 1:5], m = 1, maxit = 1, printFlag = FALSE)
+    cpu(mice::mice(d, m = repeats, maxit = 10, method = "pmm", printFlag = FALSE)) / repeats
+  },
+  wide_lasso = function() tuned_once(X, 1),
+  coded_ridge = function() {
+    tuned_once(Matrix::sparse.model.matrix(reformulate(c(xs, "factor(diagnosis)")), d)[, -1], 0)
   },
   val_prob = function() {
     loadNamespace("rms"); loadNamespace("pROC")

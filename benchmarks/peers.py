@@ -48,3 +48,28 @@ def scikit_learn_loop(data, repeats=40):
         roc_auc_score(y, linear)
         LogisticRegression(**settings).fit(linear[:, None], y)
     return 1000 * (time.process_time() - began) / repeats
+
+
+def rust_survival_loop(data, repeats=40):
+    """Per resample: a warm Cox refit on rows kept in time order, two Cs and the slope."""
+    try:
+        from survival import core
+        from survival.regression import coxph_fit
+    except ImportError:
+        print("The peer of w3 needs: pip install survival", file=sys.stderr)
+        return None
+
+    data, rng = data.sort_values("time"), np.random.default_rng(1)
+    times, events = data.time.to_numpy(float), data.status.to_numpy(np.int32)
+    x = np.ascontiguousarray(data.filter(regex="^x"))
+    start = coxph_fit(times, events, x).coefficients
+    began = time.process_time()
+    for _ in range(repeats):
+        drawn = np.sort(rng.integers(len(x), size=len(x)))
+        linear = x @ coxph_fit(times[drawn], events[drawn], x[drawn], init=start).coefficients
+        for rows in (drawn, slice(None)):
+            followed = core.SurvivalData(times[rows], events[rows])
+            scores = core.CovariateMatrix(linear[rows], len(x), 1)
+            core.concordancefit(followed, scores, reverse=True, std_err=False)
+        coxph_fit(times, events, linear[:, None], init=[1.0])
+    return 1000 * (time.process_time() - began) / repeats

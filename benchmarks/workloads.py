@@ -1,12 +1,12 @@
 """Each workload: its data, the public call, and the peer that does the same job."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import prognos as pg
 from benchmarks import data
-from benchmarks.peers import in_r, scikit_learn_loop
+from benchmarks.peers import in_r, rust_survival_loop, scikit_learn_loop
 
 Y = pg.Binary("y")
 FIVE_YEARS = pg.TimeToEvent("time", "status", horizon=1825)
@@ -32,6 +32,7 @@ class Workload:
     peer_name: str
     peer: Callable
     target: int
+    default_target: int | None = None  # for the call as users make it, with every measure
 
 
 def all_x(frame):
@@ -62,6 +63,14 @@ def with_fp(formula):
     )
 
 
+def tuned_once(title, make, rows, recipe, peer):
+    def call(frame, **options):
+        return pg.develop(frame, Y, recipe, validation=None, **options)
+
+    same, name = {"measures": ["auc"]}, "cv.glmnet, 20 strengths"
+    return Workload(f"{title}, one fit", make, rows, call, same, 1, name, in_r(peer, 3), 3)
+
+
 def simulate(frame, **options):
     base = pg.develop(frame, Y, pg.Logistic(all_x(frame)), validation=None, measures="auc")
     return pg.plan.added_predictors(
@@ -69,18 +78,31 @@ def simulate(frame, **options):
     )
 
 
-W1 = (
+W1 = bootstrap(
+    "Logistic bootstrap, 20 predictors",
+    partial(data.logistic, p=20, sd=1.2, rate=0.07),
+    40_000,
     Y,
     pg.Logistic,
     ["auc", "calibration_slope"],
     "warm scikit-learn loop",
     scikit_learn_loop,
-    20,
+    35,
 )
-W1_DATA = partial(data.logistic, p=20, sd=1.2, rate=0.07)
+W3 = bootstrap(
+    "Cox bootstrap, 15 predictors",
+    data.followed,
+    10_000,
+    lambda frame: pg.TimeToEvent("time", "status", horizon=frame.time.max()),
+    pg.Cox,
+    ["harrell_c", "hazard_slope"],
+    "warm loop over survival (Rust)",
+    rust_survival_loop,
+    25,
+)
 WORKLOADS = {
-    "w1": bootstrap("Logistic bootstrap, 20 predictors", W1_DATA, 40_000, *W1),
-    "w1-small": bootstrap("Logistic bootstrap, 20 predictors", W1_DATA, 1000, *W1),
+    "w1": replace(W1, default_target=20),
+    "w1-small": replace(W1, rows=1000, target=50),
     "w2": bootstrap(
         "Exact backward selection, 25 predictors",
         partial(data.logistic, p=25, sd=1.1, rate=0.1, active=10),
@@ -90,19 +112,10 @@ WORKLOADS = {
         ["auc", "calibration_slope"],
         "rms, approximate fastbw",
         in_r("fastbw", 30),
-        40,
+        50,
     ),
-    "w3": bootstrap(
-        "Cox bootstrap, 15 predictors",
-        data.followed,
-        10_000,
-        lambda frame: pg.TimeToEvent("time", "status", horizon=frame.time.max()),
-        pg.Cox,
-        ["harrell_c", "hazard_slope"],
-        "warm coxph.fit loop",
-        in_r("coxph", 50),
-        20,
-    ),
+    "w3": replace(W3, default_target=15),
+    "w3-r": replace(W3, peer_name="warm coxph.fit loop", peer=in_r("coxph", 50), target=20),
     "w4": Workload(
         "Chained equations, 15 columns, 10 iterations, per imputation",
         data.incomplete,
@@ -112,7 +125,7 @@ WORKLOADS = {
         20,
         "mice",
         in_r("mice", 2),
-        50,
+        131,
     ),
     "w5": Workload(
         "Binary validation",
@@ -123,7 +136,7 @@ WORKLOADS = {
         1,
         "val.prob, pROC, net benefit",
         in_r("val_prob", 1),
-        60,
+        100,
     ),
     "w6a": Workload(
         "Survival validation with standard errors",
@@ -134,7 +147,7 @@ WORKLOADS = {
         1,
         "concordance, Score",
         in_r("score", 3),
-        20,
+        59,
     ),
     "w6b": Workload(
         "Censored NRI and IDI, per resample",
@@ -147,7 +160,7 @@ WORKLOADS = {
         1000,
         "hand-vectorised R",
         in_r("nri", 1000),
-        10,
+        23,
     ),
     "w7": Workload(
         "Simulate 3 predictors, refit and score, per repeat",
@@ -158,7 +171,32 @@ WORKLOADS = {
         500,
         "glm.fit, concordance",
         in_r("simulation", 8),
-        100,
+        140,
+    ),
+    "w8": tuned_once(
+        "Tuned lasso, 5,000 markers",
+        data.markers,
+        300,
+        pg.Logistic("starts_with('x')", penalty=pg.Lasso()),
+        "wide_lasso",
+    ),
+    "w9": Workload(
+        "Chained equations, 60 incomplete columns, 10 iterations, per imputation",
+        data.all_incomplete,
+        5000,
+        partial(pg.impute, m=20, iterations=10),
+        {"methods": {f"x{number}": "pmm" for number in range(1, 61)}},
+        20,
+        "mice, all by matching",
+        in_r("mice_pmm", 1),
+        150,
+    ),
+    "w10": tuned_once(
+        "Tuned ridge, a code of 500 levels",
+        data.diagnoses,
+        50_000,
+        pg.Logistic("starts_with('x') + C(diagnosis)", penalty=pg.Ridge()),
+        "coded_ridge",
     ),
     "w11-cox": Workload(
         "Cox bootstrap with weights, delayed entry and strata, per resample",
