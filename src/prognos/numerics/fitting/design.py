@@ -1,6 +1,7 @@
 """Design matrices, as the three products that a likelihood needs from them."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import Protocol
 
@@ -229,26 +230,30 @@ class Picked:
 
     def __init__(self, shared: Shared, places: Ints) -> None:
         self.shared, self.places, self.size = shared, places, shared.size
+        self._used = np.isin(np.arange(shared.width), places)
+        self._narrow = shared.columns(self._used)  # products can pass over all other columns
 
     @property
     def matrices(self) -> Floats:
         return self._gathered(EVERYONE)
 
     def linear(self, coefficients: Floats, patients: slice = EVERYONE) -> Floats:
-        return self.shared.linear(self.widened(coefficients), patients)
+        return self._narrow.linear(self.widened(coefficients)[:, self._used], patients)
 
     def cross(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
-        return self.narrowed(self.shared.cross(weights, patients))
+        return np.take_along_axis(self._narrow.cross(weights, patients), self._in_narrow, axis=1)
 
     def gram(self, weights: Floats, patients: slice = EVERYONE) -> Floats:
         return Stacked(self._gathered(patients)).gram(weights)
 
     def take(self, resamples: Ints | Flags | slice) -> "Picked":
-        return Picked(self.shared, self.places[resamples])
+        part = copy(self)
+        part.places = self.places[resamples]
+        return part
 
     def widened(self, values: Floats) -> Floats:
         """Values of the picked columns, with zeros for the others."""
-        wide = np.zeros((len(self.places), self.shared.width))
+        wide = np.zeros((len(self.places), self.shared.width), values.dtype)
         np.put_along_axis(wide, self.places, values, axis=1)
         return wide
 
@@ -263,8 +268,12 @@ class Picked:
         """Of values for all columns, those of the picked ones."""
         return np.take_along_axis(values, self.places, axis=1)
 
+    @property
+    def _in_narrow(self) -> Ints:
+        return np.cumsum(self._used)[self.places] - 1
+
     def _gathered(self, patients: slice) -> Floats:
-        return self.shared.matrix[patients].T[self.places].mT
+        return self._narrow.matrix[patients].T[self._in_narrow].mT
 
 
 def places_of(flags: Flags) -> tuple[Ints, Flags]:

@@ -21,6 +21,7 @@ from prognos.expressions.basis import Basis, Term, design_matrix
 from prognos.expressions.tree import Node, call, label, number_text, shifted
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Picked, blocks, places_of
+from prognos.numerics.fitting.likelihoods import in_single_precision
 from prognos.numerics.fitting.solver import CLOSE, Solution, estimable, invert, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.selection import Selection
@@ -163,8 +164,10 @@ def _shapes(plain: shapes.DesignColumn, values: Floats) -> list[Form]:
 class FormFits:
     """The current model of each resample, and the deviances of models near it."""
 
-    def __init__(self, data: RegressionData, counts: Floats, columns: Flags) -> None:
-        self.data, self.counts = data, counts
+    def __init__(
+        self, data: RegressionData, counts: Floats, columns: Flags, tolerance: float = CLOSE
+    ) -> None:
+        self.data, self.counts, self.tolerance = data, counts, tolerance
         self.patients = counts.sum(axis=1)
         self.null = data.null(counts)
         self.spread = self._spread()
@@ -240,7 +243,9 @@ class FormFits:
         """A start that is worse than no predictors at all, as outliers can make it, is not used."""
         likelihood, counts = self.data.likelihood, self.counts[resamples]
         with np.errstate(all="ignore"):
-            first = likelihood.evaluate(design, counts, start, loglik=True)
+            first = likelihood.evaluate(
+                design, in_single_precision(likelihood, counts), start, loglik=True
+            )
         wild = ~(first.loglik >= self.null.loglik[resamples] - 1)
         start = np.where(wild[:, None], design.narrowed(self.null.coefficients[resamples]), start)
         covariance[wild] = np.nan  # which leaves them to Newton's steps
@@ -251,7 +256,7 @@ class FormFits:
             start,
             in_model=in_model,
             covariance=covariance,
-            tolerance=CLOSE,
+            tolerance=self.tolerance,
             loglik=True,
         ).loglik
 

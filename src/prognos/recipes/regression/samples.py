@@ -20,7 +20,7 @@ from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.design import Design, Shared, Stacked, blocks
 from prognos.numerics.fitting.sandwich import at_least
-from prognos.numerics.fitting.solver import CLOSE, EXACT, Solution, estimable, maximise
+from prognos.numerics.fitting.solver import CLOSE, EXACT, ROUGH, Solution, estimable, maximise
 from prognos.recipes.regression.data import RegressionData
 from prognos.recipes.regression.firth import fit_firth
 from prognos.recipes.regression.forms import FormFits, FormSearch, shaped_names
@@ -288,8 +288,9 @@ class ImputedSample(RegressionSample):
     ) -> tuple[FormSearch, Solution]:
         """On likelihood ratios pooled over the first imputations."""
         search = FormSearch(self.first, selection, self.counts)
+        # Imputations differ from one another by far more than rough fits do from exact ones.
         others = islice(self._each_data(), 1, IMPUTATIONS_FOR_FORMS)
-        fits = [FormFits(data, self.counts, search.fits.in_model) for data in others]
+        fits = [FormFits(data, self.counts, search.fits.in_model, ROUGH) for data in others]
         search.fits = _PooledFormFits([search.fits, *fits])
         search.run()
         return search, self.fit(search.fits.in_model, request, for_tests=selection is not None)
