@@ -211,3 +211,15 @@ def test_a_class_of_a_few_patients_keeps_its_points_but_not_their_figures():
     assert (last["risk_class"], last["points_from"], last["action"]) == ("High", 3, "z")
     assert pd.isna(last["patients"]) and pd.isna(last["observed"])
     assert "Risk classes" in pg.report(score, checklists=False).html()
+
+
+def test_a_score_from_a_small_studys_file_keeps_the_risk_of_its_long_tail(tmp_path):
+    rng = np.random.default_rng(3)
+    marker = rng.lognormal(2, 1.2, 300) * (rng.random(300) > 0.7)
+    data = pd.DataFrame({"marker": marker, "age": rng.normal(65, 12, 300).round()})
+    data["died"] = rng.random(300) < expit(-3 + 0.06 * marker + 0.03 * (data["age"] - 65))
+    recipe = pg.Logistic("marker + age")
+    model = pg.develop(data, pg.Binary("died"), recipe, validation=None, measures=["auc"]).model
+    model.save(tmp_path / "model.json")
+    risks = pg.points(tmp_path / "model.json").model.predict(data)
+    assert data["died"].mean() / risks.mean() == pytest.approx(1, abs=0.05)

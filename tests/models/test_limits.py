@@ -130,6 +130,13 @@ def test_an_entered_age_is_in_years_or_a_childs_months_unless_it_says_otherwise(
     assert risk(model(possible=[0, 400]), age=300) == pytest.approx(0.5)
 
 
+def test_an_entered_vital_sign_has_limits():
+    model = pg.Equation.logistic("-3 + 0.01*sbp + 0.01*sbp_change")
+    assert risk(model, sbp=320, sbp_change=-20) == pytest.approx(0.5)
+    with pytest.raises(pg.PrognosError, match="can only be 0 to 400"):
+        risk(model, sbp=1200, sbp_change=0)
+
+
 def test_a_distribution_does_not_give_back_an_extreme_value():
     ordinary = np.sort(np.random.default_rng(1).normal(80, 10, 199))
     assert value_groups(np.append(ordinary, 1873)) == value_groups(np.append(ordinary, 300))

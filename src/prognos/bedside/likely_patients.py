@@ -10,6 +10,7 @@ from prognos.models.fields import choices
 from prognos.models.inputs import Input
 from prognos.models.provenance import CaseMix, summarised_names
 from prognos.numerics.arrays import Floats, Ints
+from prognos.results.disclosure.threshold import FEWEST_TO_DESCRIBE
 
 _SIZE = 4_000
 _SHARES = (np.arange(_SIZE) + 0.5) / _SIZE
@@ -47,13 +48,22 @@ def _measurements(field: Input, mean: float, sd: float) -> Floats:
     if field.distribution:
         patients, means = np.array(field.distribution).T
         middles = (patients.cumsum() - patients / 2) / patients.sum()
-        return np.interp(_SHARES, middles, means)
+        return _with_tail(np.interp(_SHARES, middles, means), mean, sd, patients.sum())
     if not (mean > low and sd > 0):
         return low + (high - low) * _SHARES
     # A lognormal above the lowest value is as skewed as the mean and the SD require.
     variance = np.log1p((sd / (mean - low)) ** 2)
     excess = (mean - low) * np.exp(np.sqrt(variance) * ndtri(_SHARES) - variance / 2)
     return np.asarray(np.minimum(low + excess, high))
+
+
+def _with_tail(values: Floats, mean: float, sd: float, patients: float) -> Floats:
+    """The highest patients were drawn in. The mean and SD show whether they lay far out."""
+    if not (values.mean() < mean and values.std() < 0.9 * sd):
+        return values
+    tail_share = FEWEST_TO_DESCRIBE / min(patients, _SIZE)
+    excess = np.maximum(np.log(tail_share / (1 - _SHARES)), 0)
+    return np.asarray(values + excess * (mean - values.mean()) / excess.mean())
 
 
 def _ranks(mix: CaseMix, names: list[str]) -> dict[str, Ints]:

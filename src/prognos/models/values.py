@@ -28,6 +28,7 @@ _FAMILIAR = (
     ({"height"}, (140, 190), (0.0, 300.0)),
     ({"year"}, (1900, 2100), (1800.0, 2200.0)),
 )
+_IN_ONE_UNIT = {"bmi", "sbp", "dbp", "systolic_bp", "pulse", "heart_rate", "spo2", "gcs"}
 _SIGNED = {"change", "difference", "diff", "delta", "gain", "loss", "excess", "deficit", "gap"}
 _SIGNED |= {"balance", "log", "ln", "z", "sds", "centred", "centered", "standardised", "scaled"}
 _AMOUNTS = {"count", "cells", "wbc", "platelets", "creatinine", "urea", "glucose", "size", "weight"}
@@ -82,15 +83,14 @@ def limits_around(words: str, low: float, median: float, high: float) -> Limits:
 
 
 def limits_by_name(name: str, label: str, unit: str) -> Limits:
-    """For a number of which nothing is known: only an age has any."""
+    """For a number of which nothing is known: only an age or a vital sign has any."""
     found = set(_words(f"{name} {label} {unit}"))
     if _is_age(found) and "years" in found:
         return _AGES
-    return (
-        _AGES_IN_YEARS_OR_MONTHS
-        if _is_age(found) and f"{name}{unit}".lower() == "age"
-        else (None, None)
-    )
+    if name.lower() in _IN_ONE_UNIT and not found & _SIGNED:
+        return next(limits for words, _, limits in _FAMILIAR if words.intersection(_words(name)))
+    is_bare_age = name.lower() == "age" and not unit and _is_age(found)
+    return _AGES_IN_YEARS_OR_MONTHS if is_bare_age else (None, None)
 
 
 def _familiar_limits(words: str, least: float, median: float, most: float) -> Limits:
@@ -107,7 +107,7 @@ def _familiar_limits(words: str, least: float, median: float, most: float) -> Li
 
 def _far_beyond(words: str, low: float, median: float, high: float, is_signed: bool) -> Limits:
     """A ward's white cell counts may end at 12, and its next patient have leukaemia and 400."""
-    size = max(abs(low), abs(high)) * (10_000 if _is_skewed(low, median, high) else 100)
+    size = max(abs(low), abs(high)) * (1000 if _is_skewed(low, median, high) else 100)
     reach = 10.0 ** math.ceil(math.log10(size)) if low < high and 0 < size < 1e300 else None
     if is_signed or _SIGNED.intersection(_words(words)):
         return reach and -reach, reach
