@@ -34,7 +34,7 @@ def test_a_cause_specific_equation_prints_its_baseline():
     [
         ("rea-icu", "a.json", {}, "does not say what to export"),
         ("rea-icu", "a.html", {"to": "sql"}, "End the name with .sql"),
-        ("rea-icu", "a.sql", {"dialect": "oracle"}, "sqlite, duckdb, postgresql"),
+        ("rea-icu", "a.sql", {"dialect": "db2"}, "sqlite, duckdb, postgresql"),
         ("rea-icu", "a.sql", {"dialct": "duckdb"}, "Did you mean 'dialect'"),
         ("rea-icu", "a.sql", {"keep": ["risk"]}, "its own column risk"),
         ("rea-icu", "a.html", {"fill_in": True}, "no rule for filling in"),
