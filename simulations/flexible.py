@@ -116,3 +116,22 @@ def in_centres(population: Centres, patients: pd.DataFrame, seed: int) -> Iterat
     if population.sd:
         spread = result["centre_sd"]
         yield covers("The SD between centres", spread.lower, spread.upper, population.sd)
+
+
+def weighted_centres(population: Centres, patients: pd.DataFrame, seed: int) -> Iterator[Finding]:
+    """All patients with the event are sampled, and a quarter of the others."""
+    weights = np.where(patients["y"], 1, 4)
+    is_sampled = np.random.default_rng([seed, 1]).random(len(patients)) < 1 / weights
+    result = pg.develop(
+        patients.assign(weight=weights)[is_sampled],
+        pg.Binary("y"),
+        pg.Logistic(f"{_TERMS} + random(centre)"),
+        weights="weight",
+        validation=None,
+        measures=["auc"],
+    )
+    table, spread = result.table("coefficients"), result["centre_sd"]
+    yield bias("The intercept", table["coefficient"][0], _INTERCEPT, 0.03)
+    yield bias("The SD between centres", spread.value, population.sd, 0.05)
+    yield covers("Coefficients", table["lower"], table["upper"], [_INTERCEPT, *_EFFECTS])
+    yield covers("The SD between centres", spread.lower, spread.upper, population.sd)

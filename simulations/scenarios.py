@@ -9,7 +9,7 @@ import pandas as pd
 
 import prognos as pg
 from simulations import awkward_studies as awkward
-from simulations import classes, designs, fitted_models, fixed_models, flexible, learners
+from simulations import classes, designs, fitted_models, fixed_models, flexible, learners, penalties
 from simulations.awkward_populations import AwkwardPopulation, Series
 from simulations.populations import POPULATIONS
 from simulations.table import KINDS, Finding
@@ -76,6 +76,10 @@ AWKWARD = {
     "shrunk": _awkward(_develop(recipe=awkward.shrunk), _WEAK, _BINARY, 250, 300),
     "ridge": _awkward(_develop(recipe=awkward.ridge), _WEAK, _USUAL, 250, 200),
     "lasso": _awkward(_develop(recipe=awkward.lasso), _WEAK, _USUAL, 250, 200),
+    "elastic-net": _awkward(_develop(recipe=penalties.elastic_net), _WEAK, _RISKS, 250, 100),
+    "whole-terms": _awkward(_develop(recipe=penalties.whole_terms), _WEAK, _RISKS, 250, 100),
+    "penalised-limits": _awkward(penalties.risk_limits, _WEAK, _RISKS, 250, 100),
+    "firth-cox": Scenario(penalties.firth_cox, [penalties.RareExposure()], 200, 500),
     "forest": _awkward(_bootstrapped_forest, _NOISE, _BINARY, 200, 100),
     "recalibrated": _awkward(
         _develop(recipe=learners.recalibrated, validation=pg.CrossValidation(5, 1)),
@@ -123,6 +127,7 @@ OF_CLASSES = {
 FLEXIBLE = {
     "royston-parmar": Scenario(flexible.over_time, [flexible.FadingEffect()], 600, 400),
     "random-intercept": Scenario(flexible.in_centres, [flexible.Centres(0.6)], 900, 200),
+    "weighted-centres": Scenario(flexible.weighted_centres, [flexible.Centres(0.6)], 2400, 200),
     "alike-centres": Scenario(flexible.in_centres, [flexible.Centres(0)], 900, 100),
 }
 

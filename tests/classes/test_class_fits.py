@@ -281,3 +281,15 @@ def test_a_penalised_model_has_limits_that_allow_for_its_bias(graded, outcome, r
     risks, limits = plain.to_numpy()[:, ::3], heavy.to_numpy()
     assert np.abs(limits[:, ::3] - risks).max() > 0.1
     assert ((limits[:, 1::3] < risks) & (risks < limits[:, 2::3])).all()
+
+
+@BOTH
+def test_compared_recipes_differ_as_their_developments_do(graded, outcome, regression, tmp_path):
+    recipes, scheme = [regression("noise"), regression("x + noise")], pg.Bootstrap(10)
+    result = pg.compare(graded, outcome, *recipes, validation=scheme)
+    old, new = (fit(graded, outcome, recipe, validation=scheme) for recipe in recipes)
+    assert result["delta_pdi"].value == pytest.approx(new["pdi"].value - old["pdi"].value)
+    gain = new.table("fit")["loglik"][0] - old.table("fit")["loglik"][0]
+    assert result["likelihood_ratio"].value == pytest.approx(2 * gain)
+    pg.report(result, checklists=False).save(tmp_path / "report.html")
+    assert "In discrimination, rival was better" in (tmp_path / "report.html").read_text("utf-8")

@@ -123,6 +123,27 @@ def test_one_class_is_a_binary_outcome_in_any_verb(tied):
     assert whole["auc", 1] == pg.validate(plain, pg.Binary("y"), "p", measures="auc")["auc"]
 
 
+def test_the_error_of_a_difference_is_that_of_resampling_both_models():
+    random = np.random.default_rng(0)
+    true = random.dirichlet([2] * 3, 400)
+    noisy = (true + random.dirichlet([2] * 3, 400)) / 2
+    data = pd.DataFrame({"y": [random.choice(3, p=own) for own in true]})
+    names = [f"delta_{name}" for name in OVERALL]
+    analytic = pg.compare(data, OUTCOME, noisy, true, measures=names)
+    drawn = pg.compare(data, OUTCOME, noisy, true, measures=names, interval="percentile")
+    old, new = (pg.validate(data, OUTCOME, own, measures=OVERALL) for own in (noisy, true))
+    for name in OVERALL:
+        difference = analytic[f"delta_{name}"]
+        assert difference.value == pytest.approx(new[name].value - old[name].value)
+        assert difference.se == pytest.approx(drawn[f"delta_{name}"].se, rel=0.1)
+
+
+@pytest.mark.parametrize("option", [{"cuts": [0.2]}, {"thresholds": 0.2}, {"recalibrate": True}])
+def test_a_comparison_of_all_classes_refuses_what_needs_one_risk(tied, option):
+    with pytest.raises(pg.PrognosError, match="is for one risk"):
+        pg.compare(tied, OUTCOME, "p_{class}", "p_{class}", **option)
+
+
 def test_a_subgroup_that_lacks_a_class_has_no_index(tied):
     data = tied.assign(g=(tied["y"] == 2) | (tied.index % 2 == 0))
     result = pg.validate(data, OUTCOME, "p_{class}", by="g", resamples=0)
@@ -149,7 +170,7 @@ def test_unclear_risks_are_refused(tied, outcome, given, words):
         pg.validate(tied, outcome, given)
 
 
-@pytest.mark.parametrize("verb", [pg.update, pg.compare, pg.validate_cohorts])
+@pytest.mark.parametrize("verb", [pg.update, pg.validate_cohorts])
 def test_other_verbs_say_how_to_take_one_class(tied, verb):
     with pytest.raises(pg.PrognosError, match=r"several classes.*Binary.of_class\(outcome, '2'\)"):
         verb(tied, OUTCOME, "p_{class}")

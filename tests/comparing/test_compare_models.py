@@ -201,3 +201,18 @@ def test_a_continuous_outcome_has_errors_to_compare(followed):
 def test_refusals(ten_binary, rivals, options, message):
     with pytest.raises(pg.PrognosError, match=message):
         pg.compare(ten_binary.assign(flipped=1 - ten_binary.p), BINARY, "p", *rivals, **options)
+
+
+def test_a_bootstrap_under_heavy_weights_is_widened_as_the_analytic_interval_is():
+    random = np.random.default_rng(0)
+    old, new = random.uniform(0.1, 0.9, (2, 200))
+    weights = np.where(np.arange(200) < 4, 100, 1)
+    data = pd.DataFrame({"y": random.random(200) < new, "old": old, "new": new, "w": weights})
+    analytic, drawn = (
+        pg.compare(
+            data, pg.Binary("y"), "old", "new", weights="w", measures="delta_brier", interval=kind
+        )["delta_brier"]
+        for kind in ("normal", "percentile")
+    )
+    assert analytic.upper - analytic.value > 2.5 * analytic.se
+    assert drawn.se > 1.2 * analytic.se

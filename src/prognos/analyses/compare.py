@@ -9,8 +9,10 @@ import pandas as pd
 
 from prognos.analyses.description.characteristics import add_characteristics
 from prognos.analyses.description.published import labels_of_inputs
+from prognos.analyses.each_class import with_levels
 from prognos.analyses.over_time import at_each_time
 from prognos.analyses.without_risks import check_has_event_rate, scorable
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.cohort import Cohort
 from prognos.data.observed import Observed
 from prognos.data.outcomes import check_outcome
@@ -18,7 +20,7 @@ from prognos.errors import PrognosError, Setting, check_count, inapplicable, lis
 from prognos.internal_validation.corrections import MOST_UNDEFINED
 from prognos.internal_validation.schemes import is_default
 from prognos.measures.catalogue import MEASURES, RANK_MEASURES
-from prognos.measures.intervals import Z, widened
+from prognos.measures.intervals import Z
 from prognos.measures.paired import choose_paired, difference
 from prognos.measures.predictions import Predictions
 from prognos.measures.score_totals import SCORE_MEASURES
@@ -49,6 +51,7 @@ from prognos.results.result import Result
 from prognos.results.tables import AT_THRESHOLD
 
 FEWEST_FOR_PERCENTILES = 40
+_FOR_ONE_RISK = ("thresholds", "cutoffs", "cuts", "harm")
 
 
 def compare_models(call: Compare, comparison: Comparison) -> Result:
@@ -124,9 +127,6 @@ class _Rivalry:
                     analytic = result.estimates[name]
                     values = drawn if scored[0].is_textbook else _widened(drawn, analytic)
                     result.estimates[name] = self._from_draws(analytic, values)
-                for name, values in draws.items():
-                    values = widened(values, scored[0].observed)
-                    result.estimates[name] = self._from_draws(result.estimates[name], values)
         return results
 
     def _bootstrapped(self, observed: Observed) -> list[str]:
@@ -256,6 +256,8 @@ def compare(call: Compare) -> Result:
             remedy="For one model, use validate.",
         )
     check_has_event_rate(call, "a comparison")
+    call = with_levels(call)
+    _check_suits_classes(call)
     comparison = _comparison(call)
     if not any(map(is_recipe, [call.reference, *call.rivals])):
         return compare_models(call, comparison)
@@ -263,6 +265,20 @@ def compare(call: Compare) -> Result:
     from prognos.analyses.compare_recipes import compare_recipes
 
     return compare_recipes(call, comparison)
+
+
+def _check_suits_classes(call: Compare) -> None:
+    if not isinstance(call.outcome, ClassOutcome):
+        return
+    one_class = Setting("event_value", in_python="Binary.of_class")
+    asked = {name: getattr(call, name) is not None for name in _FOR_ONE_RISK}
+    for option, is_asked in (asked | {"recalibrate": call.recalibrate}).items():
+        if is_asked:
+            raise PrognosError(
+                (Setting(option), " is for one risk, and the outcome has several classes."),
+                remedy=("Leave it out, or take one class with ", one_class, "."),
+                option=option,
+            )
 
 
 def _comparison(call: Compare) -> Comparison:

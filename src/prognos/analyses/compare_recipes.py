@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from prognos.data.class_outcomes import ClassOutcome
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
 from prognos.errors import PrognosError, Setting, inapplicable
@@ -18,6 +19,7 @@ from prognos.internal_validation import schemes
 from prognos.internal_validation.choice import fit_and_choose
 from prognos.internal_validation.corrections import optimism_table
 from prognos.internal_validation.cross_validation import INFLATED_ERRORS
+from prognos.internal_validation.one_class import check_takes_classes
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.run import validate_internally
 from prognos.measures.catalogue import MEASURES
@@ -75,7 +77,7 @@ def compare_recipes(call: Compare, comparison: Comparison) -> Result:
     return data.annotate(merged(result, choice.report, validated.frequencies.fit_problem_report()))
 
 
-def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: Comparison) -> None:
+def _check_suits_recipes(call: Compare, recipes: Sequence[Recipe], comparison: Comparison) -> None:
     for_models = {"recalibrate": call.recalibrate, "percent": call.percent}
     for option, is_set in (for_models | {"interval": call.interval == "percentile"}).items():
         if is_set:
@@ -92,6 +94,9 @@ def _check_suits_recipes(call: Compare, recipes: Sequence[object], comparison: C
             remedy="To see what refitting a model or adding predictors to it would gain, use "
             "update.",
         )
+    if isinstance(call.outcome, ClassOutcome):
+        for recipe in recipes:
+            check_takes_classes(recipe)
     for name in comparison.own or ():
         if name in DISTANCES or MEASURES[name].is_test:
             raise PrognosError(

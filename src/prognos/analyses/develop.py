@@ -27,7 +27,7 @@ from prognos.expressions.tree import MOST_DESIGN_COLUMNS
 from prognos.internal_validation.choice import Choice, fit_and_choose
 from prognos.internal_validation.corrections import Validated
 from prognos.internal_validation.leave_cohort_out import cohort_missing_notes
-from prognos.internal_validation.one_class import of_one_class
+from prognos.internal_validation.one_class import check_takes_classes, of_one_class
 from prognos.internal_validation.prepared_data import PreparedData, prepare_data
 from prognos.internal_validation.run import validate_internally
 from prognos.internal_validation.schemes import LeaveCohortOut, Scheme, choose_scheme
@@ -43,7 +43,6 @@ from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.case_control import with_intercept_corrected
 from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe, check_recipe
-from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result, merged
@@ -125,19 +124,7 @@ def fit_and_validate(
 def _check_suits_classes(outcome: Outcome, recipe: Recipe, scheme: Scheme | None) -> None:
     if not isinstance(outcome, ClassOutcome):
         return
-    one_class = Setting("event_value", in_python="Binary.of_class")
-    if not isinstance(recipe, Regression):
-        raise PrognosError(
-            f"A {type(recipe).__name__} does not take an outcome of several classes.",
-            remedy=(
-                "Use ",
-                family_named("multinomial"),
-                ", or take one class with ",
-                one_class,
-                ".",
-            ),
-            option="recipe",
-        )
+    check_takes_classes(recipe)
     if isinstance(scheme, LeaveCohortOut):
         raise PrognosError(
             "Leaving out each cohort pools the cohorts' figures, which is not done for an outcome "

@@ -36,16 +36,30 @@ def with_levels(call: Call) -> Call:
     arguments: Any = call
     if not isinstance(outcome := arguments.outcome, ClassOutcome):
         return call
-    frame, given = as_frame(arguments.data), getattr(arguments, "model", None)
+    frame = as_frame(arguments.data)
+    given = getattr(arguments, "model", getattr(arguments, "reference", None))
     made_for = getattr(given.model if isinstance(given, Result) else given, "outcome", None)
     if isinstance(made_for, type(outcome)) and not outcome.levels:
         outcome = replace(outcome, levels=made_for.levels)
     is_in_order = bool(outcome.levels) or outcome.kind == "ordinal"
     changes: dict[str, Any] = {"outcome": outcome.settled(frame)}
-    if holds_class_risks(given) and hasattr(arguments, "percent"):
-        changes["data"], changes["model"] = class_columns(
-            frame, given, changes["outcome"], arguments.percent, is_in_order
-        )
+
+    def as_columns(risks: Any) -> Any:
+        if holds_class_risks(risks):
+            changes["data"], risks = class_columns(
+                changes.get("data", frame),
+                risks,
+                changes["outcome"],
+                arguments.percent,
+                is_in_order,
+            )
+        return risks
+
+    if hasattr(arguments, "rivals"):
+        changes["reference"] = as_columns(given)
+        changes["rivals"] = tuple(map(as_columns, arguments.rivals))
+    elif hasattr(arguments, "percent"):
+        changes["model"] = as_columns(given)
     settled: Call = replace(arguments, **changes)
     return settled
 

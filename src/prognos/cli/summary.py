@@ -19,6 +19,7 @@ from prognos.results.excerpts import excerpts
 from prognos.results.result import Estimates, Result
 
 MOST_GROUPS = 8
+_GROUP_WORDS = {"new_centres": "new centres"}
 
 
 def summary(results: Mapping[str, Result]) -> str:
@@ -50,7 +51,7 @@ def _summary(result: Result) -> str:
     elif result.estimates:
         parts.append(_estimates("Measure", main_estimates(result.estimates), result.apparent))
     parts += [
-        _estimates(f"For {name}", main_estimates(estimates), Estimates())
+        _estimates(f"For {_GROUP_WORDS.get(name, name)}", main_estimates(estimates), Estimates())
         for name, estimates in groups[:MOST_GROUPS]
     ]
     printed = [] if is_table else [result.estimates, *dict(groups).values()]

@@ -3,14 +3,33 @@
 from dataclasses import dataclass, replace
 
 from prognos.data.outcomes import Binary
+from prognos.errors import PrognosError, Setting
 from prognos.internal_validation.choice import Choice
 from prognos.internal_validation.prepared_data import FittedRecipe
 from prognos.measures.class_predictions import ClassPredictions
 from prognos.measures.predictions import Predictions
 from prognos.missing.completed_data import CompletedData
 from prognos.numerics.arrays import Floats
-from prognos.recipes.procedure import FinalModel, Procedure, Refits, Workers
+from prognos.recipes.procedure import FinalModel, Procedure, Recipe, Refits, Workers
+from prognos.recipes.regression.recipe import Regression, family_named
 from prognos.results.result import part
+
+
+def check_takes_classes(recipe: Recipe) -> None:
+    """Only a regression can be fitted to an outcome of several classes."""
+    if not isinstance(recipe, Regression):
+        one_class = Setting("event_value", in_python="Binary.of_class")
+        raise PrognosError(
+            f"A {type(recipe).__name__} does not take an outcome of several classes.",
+            remedy=(
+                "Use ",
+                family_named("multinomial"),
+                ", or take one class with ",
+                one_class,
+                ".",
+            ),
+            option="recipe",
+        )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from prognos.data.observed import Kind
+from prognos.data.observed import CLASS_KINDS, Kind
 from prognos.errors import PrognosError, Setting, check_choice
 from prognos.measures import catalogue, decision, discrimination
 from prognos.measures.catalogue import BINARY, EVENTS, MEASURES
@@ -280,6 +280,12 @@ _ALL_PAIRED = (
     _delta("nagelkerke_r2", "Nagelkerke's R²", BINARY),
     _delta("r2", "R²"),
     _delta("rmse", "root mean squared error"),
+    _delta("ordinal_c", "ordinal C"),
+    _delta("generalised_c", "generalised C"),
+    _delta("ranked_probability_score", "ranked probability score"),
+    _delta("pdi", "polytomous discrimination index"),
+    _delta("multiclass_brier", "multiclass Brier score"),
+    _delta("scaled_multiclass_brier", "scaled multiclass Brier score", CLASS_KINDS),
     PairedMeasure(
         "delta_net_benefit",
         "Difference in net benefit",

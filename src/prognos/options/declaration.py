@@ -263,8 +263,8 @@ def _check_takes_outcome(declaration: Any, name: str, outcome: Any) -> None:
         level = outcome.levels[-1] if outcome.levels else "CLASS"
         one_class = Setting("event_value", level, in_python=f"Binary.of_class(outcome, {level!r})")
         raise PrognosError(
-            f"{name} does not take an outcome of several classes ({kind}), as develop and "
-            "validate do.",
+            f"{name} does not take an outcome of several classes ({kind}), as develop, "
+            "validate and compare do.",
             remedy=("Take one class at a time as a binary outcome, with ", one_class, "."),
             option="outcome",
         )

@@ -220,6 +220,7 @@ class Compare(Evaluation):
     """
 
     GATHERS: ClassVar[str] = "*rivals"
+    TAKES_CLASSES = True
 
     data: Any = required(shared.DATA)
     outcome: Any = required(shared.OUTCOME)

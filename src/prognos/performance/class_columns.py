@@ -36,7 +36,10 @@ class ClassColumns:
 
     @property
     def name(self) -> str:
-        return "/".join(self.predictors)
+        """Such as 'p_{class}' or, if the columns follow no pattern, all their names."""
+        pairs = zip(self.predictors, self.levels, strict=True)
+        patterns = {column.replace(level, EACH_CLASS) for column, level in pairs}
+        return patterns.pop() if len(patterns) == 1 else "/".join(self.predictors)
 
     def missing_values(self, columns: Columns) -> dict[str, Flags]:
         return {name: is_missing(columns[name]) for name in self.predictors}

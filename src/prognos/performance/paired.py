@@ -9,7 +9,7 @@ import pandas as pd
 
 from prognos.data.cohort import Cohort
 from prognos.data.declarations import as_list
-from prognos.data.observed import Observed
+from prognos.data.observed import CLASS_KINDS, Observed
 from prognos.errors import PrognosError, listed
 from prognos.measures import decision
 from prognos.measures.catalogue import MEASURES
@@ -37,6 +37,7 @@ _OWN = (
     *("auc", "harrell_c", "brier", "r2", "rmse"),
     *("calibration_in_the_large", "calibration_slope", "oe_ratio"),
     *(*AT_THRESHOLD, "net_benefit"),
+    *("ordinal_c", "ranked_probability_score", "pdi", "multiclass_brier"),
 )
 _OF_ONE_MODEL = (
     "Higher predictions",
@@ -103,7 +104,7 @@ class Comparison:
 
     def bin_edges(self, predictions: Sequence[Predictions]) -> Floats | None:
         """For any table of old against new risks: equal bins over them all; for risks, from 0."""
-        if not self.is_whole or self.has_score:
+        if not self.is_whole or self.has_score or predictions[0].kind in CLASS_KINDS:
             return None
         risks = [model.risk for model in predictions]
         low = min(map(np.min, risks)) if predictions[0].kind == "continuous" else 0.0
@@ -165,6 +166,8 @@ class Comparison:
         return result
 
     def _tables(self, scored: Scored, options: Options) -> dict[str, pd.DataFrame]:
+        if scored.observed.kind in CLASS_KINDS:
+            return {}
         if options.is_score:
             of_score = score_tables(scored, replace(options, measures=self.own))
             of_score.pop("risk_group_curves", None)  # they are drawn for one model alone
@@ -353,6 +356,11 @@ def _cautions(result: Result, cohort: Cohort, comparison: Comparison) -> list[st
         notes.append(
             "Chambless' IDI never looks at outcomes, so it holds only if both models are "
             "calibrated in these patients. The plain IDI does not assume that."
+        )
+    if cohort.observed.kind in CLASS_KINDS:
+        notes.append(
+            "These measures are of all the classes together. For calibration and net benefit, "
+            "compare the models in one class at a time."
         )
     if comparison.is_whole and "nri_continuous" in paired and NEED_CUTS[0] not in paired:
         notes.append(

@@ -59,7 +59,7 @@ def _following_outcome(weights: Floats, centres: Ints, outcomes: Floats) -> Floa
 
     deciles = np.quantile(outcomes, np.linspace(0, 1, 11))
     bands, logs = deciles.searchsorted(outcomes), np.log(weights)
-    by_band = np.zeros(len(logs))
+    by_band: Floats = np.zeros(len(logs))
     for _ in range(_BACKFITTING_STEPS):
         by_band = means(logs - means(logs - by_band, centres), bands)
     return np.exp(by_band)

@@ -14,7 +14,9 @@ def intercepts(result: Result) -> Figure:
     """Each centre's intercept with its interval, from the lowest to the highest."""
     table = result.tables["centres"].sort_values("intercept")
     is_named = len(table) <= _MOST_NAMED
-    figure, (axes,) = style.canvas(size=(style.FULL_WIDTH, 3.2), bottom=1.05 if is_named else 0.4)
+    figure, (axes,) = style.canvas(
+        size=(style.FULL_WIDTH, 3.2), left=0.85, bottom=1.05 if is_named else 0.4
+    )
     places = np.arange(len(table))
     axes.axhline(0, color=style.INK, lw=0.8, ls=":")
     axes.vlines(places, table["lower"], table["upper"], color=style.BLUE, lw=0.9)
@@ -22,5 +24,5 @@ def intercepts(result: Result) -> Figure:
     names = [style.shortened(term.split("=", 1)[-1], 12) for term in table["term"]]
     axes.set_xticks(places if is_named else [], names if is_named else [], rotation=60, ha="right")
     scale = "" if wording.is_continuous(result) else " (log odds)"
-    axes.set(xlabel="Centres, in order", ylabel=f"Difference from the average{scale}")
+    axes.set(xlabel="Centres, in order", ylabel=f"Difference from\nthe average{scale}")
     return figure

@@ -23,8 +23,20 @@ from prognos.results.result import Estimates, Result
 
 # What each difference shows, and the sign of a gain. The first that is present speaks for each.
 _VERDICTS = {
-    "discrimination": {"delta_auc": 1, "delta_harrell_c": 1, "delta_uno_c": 1},
-    "overall accuracy": {"delta_brier": -1, "delta_rmse": -1, "delta_r2": 1},
+    "discrimination": {
+        "delta_auc": 1,
+        "delta_harrell_c": 1,
+        "delta_uno_c": 1,
+        "delta_ordinal_c": 1,
+        "delta_pdi": 1,
+    },
+    "overall accuracy": {
+        "delta_brier": -1,
+        "delta_rmse": -1,
+        "delta_r2": 1,
+        "delta_ranked_probability_score": -1,
+        "delta_multiclass_brier": -1,
+    },
     "sensitivity": {"delta_sensitivity": 1},
     "specificity": {"delta_specificity": 1},
     "net benefit": {"delta_net_benefit": 1},
@@ -190,6 +202,8 @@ def _key(result: Result) -> list[str]:
 def _differences_table(result: Result, *, only_main: bool = False) -> Table:
     differences = _differences(result)
     errors = "A lower error (Brier score or RMSE) is better; for the rest, higher is."
+    if result.facts.get("outcome_kind") == "ordinal":
+        errors = "A lower Brier or ranked probability score is better; for the rest, higher is."
     if any("delta_lr_negative" in own for own in differences.values()):
         errors = "Higher is better, except for an error or a negative likelihood ratio."
     where = ""

@@ -221,6 +221,11 @@ class CentresFamily(Family):
             f"fitted by maximum likelihood{how}. A known centre takes its likeliest intercept, and "
             "a new one the prediction averaged over centres (Pavlou 2015)."
         )
+        if self.is_robust and self.observed.is_simple:
+            result.methods.append(
+                "The sandwich was applied to the residuals within centres, and the intercepts "
+                "kept the variance that the model gave them."
+            )
         if self.observed.weights is not None:
             result.methods.append(
                 "In that likelihood, the weights within each centre were scaled to its effective "
