@@ -132,6 +132,32 @@ def test_what_is_typed_just_before_the_tab_closes_is_saved(user, app):
         time.sleep(0.1)
 
 
+def test_a_page_whose_app_has_stopped_takes_no_more_edits(user, app):
+    begin(user, screen="report")
+    user.find("textbox", "Title").wait_for()
+    app.process.kill()
+    user.expect(user.page.locator("#popup")).to_be_visible()
+    user.expect(user.find("textbox", "Title")).to_be_hidden()
+
+
+def test_landmarks_are_counted_as_rows(user):
+    study = """
+        outcome = { time = "years", status = "y", horizon = 1 }
+        data.ward = { file = "ward.csv", id = "id", landmarks = [0, 1], visit_time = "visit" }
+        analysis = [{ kind = "develop", formula = "x" }]
+    """
+    begin(user, study, "outcome", id=range(400), visit=0, years=[0.5, 1.5, 3, 3] * 100)
+    user.expect(user.figure("Rows")).to_have_text("700")
+    user.sees("700 rows at 2 landmarks", within=".flow")
+
+
+def test_a_study_without_a_manuscript_offers_one(user, app):
+    begin(user, STUDY + 'validation = "none"\nmeasures = ["auc"]\n', "report")
+    user.click("Run")
+    user.click("Write the manuscript for Word")
+    assert user.download("Manuscript").suffix == ".docx"
+
+
 def test_a_formula_may_start_as_in_excel_and_a_centre_be_random(user, app):
     begin(user, screen="prepare&item=ward", centre=list("abcdefgh") * 50)
     user.click("Add a column")

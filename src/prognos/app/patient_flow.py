@@ -81,11 +81,16 @@ def refused_step(page: Page, table: str) -> None:
     page.live(is_partial, lambda is_so: is_so and html.p(text).classes("note"))
 
 
+def what_is_counted(counts: Result) -> str:
+    """A patient has a row at each landmark."""
+    return "Rows" if "landmarks" in counts.facts else "Patients"
+
+
 def headline(counts: Result) -> dict[str, str]:
     """The patients, the events and their share."""
     facts, shown = counts.facts, {}
     if "patients" in facts:
-        shown["Patients"] = f"{facts['patients']:,}"
+        shown[what_is_counted(counts)] = f"{facts['patients']:,}"
     if (events := facts.get("events")) is not None:
         shown["Events"] = f"{events:,}"
         if risk := facts.get("observed_risk"):

@@ -15,6 +15,7 @@ FAULT = "prognos itself failed here. The window that started the app has the det
 UNMATCHED = "Some inputs have no column yet."
 _MATCH_LEVELS = "Say what each value means, or recode it under Prepare."
 _OF_READING = TableFile.model_fields.keys()
+_DECIMAL_COMMA = re.compile(r"^Expected a number, not '-?\d+,\d|\d,\d.* but found ','")
 _OF_AN_INPUT = re.compile(r"\bThe (?:input|model takes) '(.+?)' ")
 _STILL_TO_GIVE = (
     "Give either",
@@ -65,6 +66,8 @@ def _problem(error: PrognosError, document: Document, path: KeyPath) -> Problem:
         return as_field(setting)
 
     text = in_own_words(error.worded(spell))
+    if _DECIMAL_COMMA.search(error.problem):
+        text = f"{text} Write decimals with a point, as in 0.5."
     if Setting("columns", {"INPUT": "COLUMN"}) in settings:
         return Problem((*path[:2], "columns"), UNMATCHED)
     if path[:1] == ("analysis",) and (named := _OF_AN_INPUT.search(error.problem)):

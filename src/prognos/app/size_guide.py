@@ -9,9 +9,10 @@ from nicegui import html
 from prognos.app import controls
 from prognos.app.checked import Checked
 from prognos.app.controls import held_in
+from prognos.app.document import value_at
 from prognos.app.form import Form
 from prognos.app.panes import card
-from prognos.app.patient_flow import counts_in, is_complete
+from prognos.app.patient_flow import counts_in, is_complete, what_is_counted
 from prognos.app.widgets import hint, markup
 from prognos.app.words import counted, said
 from prognos.errors import PrognosError
@@ -31,8 +32,8 @@ _NONE_FOR_CLASSES = (
     "as the “Value that marks the event”, and then undo that."
 )
 _NOT_INDEPENDENT = (
-    "This assumes a simple sample of independent patients. With weights, clusters or sampling by "
-    "outcome, it can understate how many are needed."
+    "This assumes a simple sample of independent patients. With weights, clusters, landmarks or "
+    "sampling by outcome, it can understate how many are needed."
 )
 
 
@@ -89,7 +90,8 @@ def size_guide(form: Form, table: Callable[[], str | None], outcome: Callable[[]
 
     def is_complex() -> bool:
         designs = (form[key] for key in ("weights", "cluster", "sampling"))
-        return any(designs) or "random(" in str(form["formula"])
+        landmarks = value_at(page.document, ("data", table() or "", "landmarks"))
+        return any([*designs, landmarks]) or "random(" in str(form["formula"])
 
     def refused(error: PrognosError) -> None:
         html.p(said(error)).classes("note")
@@ -117,7 +119,7 @@ def _figures(size: _Size) -> None:
         "Parameters": facts["candidate_df"],
         "Patients needed": size.needed and int(size.needed),
     }
-    figures |= {"Patients": facts["patients"], "Events": facts["events"]}
+    figures |= {what_is_counted(size.counts): facts["patients"], "Events": facts["events"]}
     markup("figures", {label: f"{own:,}" for label, own in figures.items() if own is not None})
     if size.needed:
         markup("meter", facts["patients"], size.needed)

@@ -7,6 +7,7 @@ import numpy as np
 from prognos.analyses.each_class import with_levels
 from prognos.data.cohort import Cohort
 from prognos.data.columns import as_frame
+from prognos.data.outcomes import LANDMARK
 from prognos.expressions.basis import learn_basis
 from prognos.expressions.formula import parse_formula
 from prognos.measures.predictions import Predictions
@@ -14,6 +15,7 @@ from prognos.measures.scored import Scored
 from prognos.missing.completion import complete
 from prognos.options.declaration import declared, optional, required, verb
 from prognos.options.shared import DATA, OUTCOME
+from prognos.preparation.landmarks import STACKED
 from prognos.recipes.regression.forms import candidate_df, with_forms
 from prognos.results.result import Result
 
@@ -41,6 +43,8 @@ def preview(call: Preview) -> Result:
     )
     cohort = complete(frame, with_levels(call).outcome, formulas, "complete_cases").first
     result.facts = cohort.facts() | {"missing": {"rule": "complete_cases"}}
+    if STACKED in frame.attrs:
+        result.facts["landmarks"] = sorted(frame[LANDMARK].unique().tolist())
     if result.facts["events"] is not None:
         result.facts["observed_risk"] = _observed_risk(cohort)
     for formula in formulas:

@@ -24,7 +24,7 @@ NEEDS = {
 }
 _FIELDS = {
     "parameters": ("", "One for each straight line or yes/no; more for curves and categories."),
-    "event_rate": ("Share with the event", "Such as 0.17, or 17%."),
+    "event_rate": ("", "Such as 0.17, or 17%."),
     "risk": ("Risk by the horizon", "Such as 0.17, or 17%."),
     "auc": ("", "From a similar model, such as 0.75."),
     "horizon": ("", "The time by which risk is predicted."),

@@ -84,7 +84,7 @@ def _downloads(page: Page, output: Output, is_old: bool) -> None:
             for folder, size in folders.items():
                 about = f"{counted(size, 'file')}, as {folder}.zip"
                 _link(page, f"{folder}/", "folder_zip", plain(folder), about)
-        _offer_calculators(page)
+        _offer_more(page)
 
 
 def _kind_of(name: str) -> str:
@@ -99,8 +99,8 @@ def _link(page: Page, name: str, icon: str, title: str, about: str) -> None:
             html.span(about)
 
 
-def _offer_calculators(page: Page) -> None:
-    """For each model that the study made or validated, and that has none."""
+def _offer_more(page: Page) -> None:
+    """The manuscript, and a calculator for each model that the study made or validated."""
     analyses = analyses_in(page.document)
     served = [keys.get("model") for keys in analyses if "calculator" in as_list(keys.get("to"))]
     validated = [
@@ -113,7 +113,14 @@ def _offer_calculators(page: Page) -> None:
         add_analysis(page, "export", model=model, to=["calculator"])
         page.run()
 
+    def write_manuscript() -> None:
+        word.set(True)
+        page.run()
+
+    word = whole_study(page).key("report").key("word")
     with html.div().classes("line"):
+        if not word.get() and "report.html" in page.session.output.files:
+            button("Write the manuscript for Word", write_manuscript, "article")
         for model in dict.fromkeys([*model_makers(page.document), *validated]):
             if model not in served:
                 button(f"Make a calculator for “{model}”", partial(make, model), "calculate")
