@@ -51,6 +51,12 @@ def test_stata_base_and_omitted_terms_add_nothing(patients):
     assert pg.Equation.logistic(table).predict(patients).values == pytest.approx(expected)
 
 
+def test_the_outcome_before_each_of_statas_terms_is_dropped(patients):
+    model = pg.Equation.logistic({"died:age": 2, "died:2.grade": 1, "died:_cons": -1})
+    expected = expit(2 * patients["age"] + (patients["grade"] == 2) - 1).to_numpy()
+    assert model.predict(patients).values == pytest.approx(expected)
+
+
 def test_r_levels_are_parted_from_their_name_once_declared(patients, tmp_path):
     path = tmp_path / "coefficients.csv"
     path.write_text('"","Estimate","z value"\n"(Intercept)",0,1\n"stageII",1,1\n"stageIII",2,1\n')

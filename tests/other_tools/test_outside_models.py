@@ -6,7 +6,12 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -99,6 +104,44 @@ def test_the_risk_is_that_of_the_event(patients):
     assert_gives(chosen, data, pg.Binary("y", 0), numbered.predict_proba(data[NUMBERS])[:, 0])
 
 
+@pytest.mark.parametrize(
+    ("classes", "values", "event_value", "event_class"),
+    [
+        ([1, 2], [0, 1], None, None),
+        ([0, 1], ["lived", "died"], "died", None),
+        ([0, 1], [2, 1], 1, None),
+        ([0, 1], ["alive", "died"], "died", 1),
+        ([0, 1], [2, 10], 10, 1),
+        ([2, 1], [2, 1], 1, 1),
+        ([-1, 1], [0, 1], None, 1),
+    ],
+)
+def test_classes_that_could_be_either_way_round_are_asked_about(
+    patients, classes, values, event_value, event_class
+):
+    fitted = LogisticRegression().fit(patients[NUMBERS], np.take(classes, patients["y"]))
+    data, outcome = patients.assign(y=np.take(values, patients["y"])), pg.Binary("y", event_value)
+    if event_class is None:
+        with pytest.raises(pg.PrognosError, match="event_class"):
+            pg.validate(data, outcome, fitted)
+    else:
+        risks = fitted.predict_proba(data[NUMBERS])[:, fitted.classes_ == event_class]
+        assert_gives(fitted, data, outcome, risks.ravel())
+
+
+def test_a_new_level_is_refused_unless_it_is_left_to_the_model(patients, pipeline):
+    imputing = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
+    table, data = patients[["age", "stage"]], patients.replace("III", "iii")
+    nested = make_pipeline(make_column_transformer((imputing, [1])), LogisticRegression())
+    boosted = HistGradientBoostingClassifier(max_iter=2, categorical_features=["stage"])
+    vote = VotingClassifier([("boosted", boosted)], voting="soft")
+    for fitted in (pipeline, *(own.fit(table, patients["y"]) for own in (nested, boosted, vote))):
+        with pytest.raises(pg.PrognosError, match="'stage' has 'iii', a level"):
+            pg.validate(data, Y, fitted)
+    left = pg.OutsideModel(pipeline, new_levels="native")
+    assert_gives(left, data, Y, pipeline.predict_proba(data)[:, 1])
+
+
 def test_what_a_model_does_not_record_must_be_said(patients):
     fitted = LogisticRegression().fit(patients[NUMBERS].to_numpy(), patients["y"])
     with pytest.raises(pg.PrognosError, match="columns="):
@@ -150,7 +193,9 @@ def test_statsmodels(patients):
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_boosting_libraries(patients, library):
     module = pytest.importorskip(library)
-    table = patients[[*NUMBERS, "stage"]].astype({"stage": "category"})
+    table = patients[[*NUMBERS, "stage", "grade"]].astype(
+        {"stage": "category", "grade": "category"}
+    )
     if library == "xgboost":
         fitted = module.XGBClassifier(n_estimators=5, n_jobs=1, enable_categorical=True)
     else:
@@ -161,6 +206,11 @@ def test_boosting_libraries(patients, library):
     for model in (fitted, booster):
         assert_gives(model, data, Y, risks)
         assert_gives(model, patients, Y, risks)
+        with pytest.raises(pg.PrognosError, match="'stage' has 'IIb', a level"):
+            pg.validate(patients.replace("III", "IIb"), Y, model)
+    unknown = table.assign(stage=table["stage"].mask(table["stage"] == "III"))
+    left = pg.OutsideModel(fitted, new_levels="native")
+    assert_gives(left, patients.replace("III", "IIb"), Y, fitted.predict_proba(unknown)[:, 1])
 
 
 def test_scikit_survival(patients):

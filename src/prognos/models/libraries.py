@@ -7,16 +7,16 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from prognos.errors import PrognosError, bad_column, listed
+from prognos.errors import PrognosError
 from prognos.models.estimators import is_for_survival, is_search, last_step, survival_by
 from prognos.numerics.arrays import Floats
 
+Levels = dict[str, list[Any]]
 _AS_A_COLUMN = "Add its predictions to the data, and give that column: as a Score, if not risks."
 _NAME_IN_FORMULA = re.compile(r"""Q\(["'](.+?)["']\)|`(.+?)`|(?<![\w.'"])([^\W\d]\w*)(?![\w(])""")
 
@@ -37,6 +37,10 @@ class Fitted(ABC):
     @abstractmethod
     def predict(self, table: pd.DataFrame, time: float) -> Any:
         """The chance of the second class, or of surviving past `time`, or the mean."""
+
+    def levels(self, table: pd.DataFrame) -> Levels:
+        """Those that it records of the table's categories, if it might pass over any other."""
+        return {}
 
     def _refusal(self, problem: str) -> PrognosError:
         return PrognosError(f"This {self.name} {problem}.", remedy=_AS_A_COLUMN, option="model")
@@ -78,11 +82,49 @@ class _ScikitLearn(Fitted):
             return self.model.predict_proba(features)[:, 1]
         return self.model.predict(features)
 
+    def levels(self, table: pd.DataFrame) -> Levels:
+        encoded = _encoded_levels(self.model, list(table))
+        return encoded | _boosted_levels(self.model, table)
+
+
+def _encoded_levels(estimator: Any, names: list[str]) -> Levels:
+    """The levels of each encoder that is given some of these columns as they are, or imputed."""
+    from sklearn.impute import SimpleImputer
+
+    if is_search(estimator):
+        return _encoded_levels(estimator.best_estimator_, names)
+    if hasattr(estimator, "steps"):
+        steps = [own for _, own in estimator.steps if hasattr(own, "fit")]
+        unimputed = [own for own in steps if not isinstance(own, SimpleImputer)]
+        return _encoded_levels(unimputed[0], names) if unimputed else {}
+    names = list(getattr(estimator, "feature_names_in_", names))
+    categories = getattr(estimator, "categories_", None)
+    if isinstance(categories, dict):  # scikit-survival's encoder
+        return {name: list(levels) for name, levels in categories.items()}
+    if categories is not None and len(categories) == len(names):
+        return dict(zip(names, map(list, categories), strict=True))
+    # Histogram boosting keeps its encoder in a ColumnTransformer of its own.
+    parts = [(getattr(estimator, "_preprocessor", None), names)]
+    parts += [(own, names) for own in getattr(estimator, "named_estimators_", {}).values()]
+    parts += _columns_by_transformer(estimator, names)
+    found = (_encoded_levels(part, columns) for part, columns in parts if part is not None)
+    return {name: levels for own in found for name, levels in own.items()}
+
+
+def _columns_by_transformer(estimator: Any, names: Iterable[str]) -> list[tuple[Any, list[str]]]:
+    """Each part of a ColumnTransformer, with the columns that it is given."""
+    from sklearn.utils import _safe_indexing  # documented, despite its name
+
+    header, parts = pd.DataFrame(columns=list(names)), []
+    for _, transformer, columns in getattr(estimator, "transformers_", ()):
+        if transformer != "drop":
+            chosen = [columns] if isinstance(columns, str | int) else columns
+            parts.append((transformer, list(_safe_indexing(header, chosen, axis=1).columns)))
+    return parts
+
 
 def _columns_used(estimator: Any) -> tuple[str, ...] | None:
     """Less those that a ColumnTransformer drops, among which may be the outcome."""
-    from sklearn.utils import _safe_indexing  # documented, despite its name
-
     if is_search(estimator):
         return _columns_used(estimator.best_estimator_)
     if steps := [own for _, own in getattr(estimator, "steps", ()) if hasattr(own, "fit")]:
@@ -90,11 +132,7 @@ def _columns_used(estimator: Any) -> tuple[str, ...] | None:
     names = getattr(estimator, "feature_names_in_", None)
     if names is None or not hasattr(estimator, "transformers_"):
         return _unless_made_up(names)
-    header, used = pd.DataFrame(columns=names), set()
-    for _, transformer, columns in estimator.transformers_:
-        if transformer != "drop":
-            chosen = [columns] if isinstance(columns, str | int) else columns
-            used.update(_safe_indexing(header, chosen, axis=1).columns)
+    used = {name for _, own in _columns_by_transformer(estimator, names) for name in own}
     return tuple(name for name in map(str, names) if name in used)
 
 
@@ -104,21 +142,53 @@ def _unless_made_up(names: Iterable[str] | None) -> tuple[str, ...] | None:
     return None if all(re.fullmatch(r"Column_\d+", name) for name in found) else found
 
 
-def _for_boosting(model: Any, table: pd.DataFrame) -> pd.DataFrame:
-    """XGBoost and LightGBM take text only as categories, which they match by name."""
-    libraries = _libraries_of(getattr(model, "best_estimator_", model))
-    levelled = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
-    if not levelled or libraries.isdisjoint({"xgboost", "lightgbm"}):
-        return table
-    if "xgboost" in libraries and not hasattr(import_module("xgboost").Booster, "get_categories"):
+def _boosted_levels(model: Any, table: pd.DataFrame) -> Levels:
+    """Those of the categories that XGBoost or LightGBM was fitted to. Any other model has none."""
+    model = getattr(model, "best_estimator_", model)
+    libraries = _libraries_of(model)
+    names = [str(name) for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    if "lightgbm" in libraries:
+        booster = getattr(model, "booster_", model)
+        levels, settings = booster.pandas_categorical or [], booster.params
+        if len(names) != len(levels):  # it records no names, and some categories come as numbers
+            places = settings.get("categorical_column") or settings.get("categorical_feature")
+            names = list(table.columns[places or []])
+        return dict(zip(names, levels, strict=True)) if len(names) == len(levels) else {}
+    if "xgboost" not in libraries:
+        return {}
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    if not (booster.feature_names and "c" in (booster.feature_types or ())):
+        return {}
+    if not hasattr(booster, "get_categories"):
         raise PrognosError(
             "Before version 3.1, XGBoost matches the levels of a category by their position.",
             remedy="Fit the model with a later version.",
         )
-    return table.astype(dict.fromkeys(levelled, "category"))
+    recorded = booster.get_categories(export_to_arrow=True).to_arrow()
+    try:
+        return {name: levels.to_pylist() for name, levels in recorded if levels is not None}
+    except UnicodeDecodeError:
+        raise PrognosError(
+            "XGBoost has garbled the levels of a category, as some have letters such as é.",
+            remedy="Fit it with levels in plain letters, or add its risks to the data as a column.",
+        ) from None
 
 
-class _XGBoostBooster(Fitted):
+def _for_boosting(model: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """With its own categories. A new level is missing, as XGBoost would take it for another."""
+    categories = {
+        name: pd.Categorical.from_codes(pd.Index(levels).get_indexer(table[name]), pd.Index(levels))
+        for name, levels in _boosted_levels(model, table).items()
+    }
+    return table.assign(**categories)
+
+
+class _Booster(Fitted):
+    def levels(self, table: pd.DataFrame) -> Levels:
+        return _boosted_levels(self.model, table)
+
+
+class _XGBoostBooster(_Booster):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         objective = json.loads(model.save_config())["learner"]["objective"]["name"]
@@ -134,7 +204,7 @@ class _XGBoostBooster(Fitted):
         )
 
 
-class _LightGBMBooster(Fitted):
+class _LightGBMBooster(_Booster):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         objective = model.dump_model(num_iteration=1).get("objective", "custom").split()[0]
@@ -205,25 +275,21 @@ class _Lifelines(Fitted):
         super().__init__(model)
         if not (hasattr(model, "predict_survival_function") and hasattr(model, "regressors")):
             raise self._refusal("gives no survival curve for each patient, or is not fitted")
-        self.levels: dict[str, list[Any]] = {}
+        self._levels: Levels = {}
         strata, names = getattr(model, "strata", None) or [], set()
         for mapping in model.regressors.mappings.values():
             is_list = isinstance(mapping, list)
             names |= set(mapping if is_list else mapping.variables_by_source.get("data", ()))
             for factor, (_, state) in ({} if is_list else mapping.encoder_state).items():
                 if "categories" in state:
-                    self.levels[re.sub(r"^C\((\w+).*", r"\1", factor)] = list(state["categories"])
+                    self._levels[re.sub(r"^C\((\w+).*", r"\1", factor)] = list(state["categories"])
         self.columns = (*sorted(map(str, names - {"Intercept"})), *np.ravel(strata).tolist())
         self.last_time = float(np.max(model.durations))
 
+    def levels(self, table: pd.DataFrame) -> Levels:
+        return self._levels
+
     def predict(self, table: pd.DataFrame, time: float) -> Floats:
-        for name in self.levels.keys() & set(table):  # lifelines would take it for the reference
-            if len(unseen := table[name][~table[name].isin(self.levels[name])]):
-                raise bad_column(
-                    name,
-                    f"has '{unseen.iloc[0]}', a level that this {self.name} does not know.",
-                    remedy=f"Recode it. The model's levels are: {listed(self.levels[name])}.",
-                )
         curves = self.model.predict_survival_function(table, times=[time])
         return curves.loc[:time].iloc[-1][table.index]  # with strata, the patients come reordered
 

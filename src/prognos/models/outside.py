@@ -18,8 +18,8 @@ from prognos.data.columns import (
     level_name,
 )
 from prognos.data.observed import Kind
-from prognos.data.outcomes import Outcome, TimeToEvent
-from prognos.errors import PrognosError, check_between, check_choice, listed
+from prognos.data.outcomes import Binary, Outcome, TimeToEvent
+from prognos.errors import PrognosError, bad_column, check_between, check_choice, listed
 from prognos.expressions.evaluate import level_number
 from prognos.expressions.tree import Name, Node
 from prognos.files import FilePath
@@ -43,6 +43,8 @@ class OutsideModel:
             fitted to an array, or under other names.
         event_class: The model's class that is the event, if that is not evident.
         horizon: The time by which a classifier predicts the event, for a time-to-event outcome.
+        new_levels: "refuse" a level that it was not fitted to, or "native" to leave that to the
+            model, which may take it for missing or for the reference.
         name: What tables call it.
 
     Example:
@@ -67,8 +69,10 @@ class OutsideModel:
         columns: Sequence[str] | None = None,
         event_class: Any = None,
         horizon: float | None = None,
+        new_levels: str = "refuse",
         name: str = "",
     ) -> None:
+        check_choice("new_levels", new_levels, ("refuse", "native"))
         if (reader := fitted_elsewhere(fitted)) is None:
             raise PrognosError(
                 f"A {type(fitted).__name__} is no fitted model of a library that prognos knows.",
@@ -77,7 +81,7 @@ class OutsideModel:
             )
         self._fitted = own = reader(fitted)
         self.name, self.event_class, self.horizon = name or own.name, event_class, horizon
-        self.predictors = self._checked_columns(columns)
+        self.predictors, self.new_levels = self._checked_columns(columns), new_levels
         self.kind: Kind = "binary" if own.classes else "continuous"
         if horizon is not None or own.last_time is not None:
             self.kind = "survival"
@@ -112,7 +116,8 @@ class OutsideModel:
                 column=read[0],
             )
         if self._fitted.classes and outcome.kind != "continuous":
-            model.event_class = self._event(getattr(outcome, "event_value", None))
+            event_value = getattr(outcome, "event_value", None)
+            model.event_class = self._event(event_value, _outcome_values(frame, outcome))
         if isinstance(outcome, TimeToEvent):
             model.event_free_at = outcome.event_free_at
             if self._fitted.classes:
@@ -139,7 +144,7 @@ class OutsideModel:
         if fitted.last_time is not None:
             event_free = self._ask(table, self.event_free_at) if self.event_free_at else 1.0
             values = 1 - values / np.maximum(event_free, np.finfo(float).tiny)
-        elif fitted.classes and self._event(None) == fitted.classes[0]:
+        elif fitted.classes and self._event() == fitted.classes[0]:
             values = 1 - values
         return on_both_scales(values, self.kind, kind)
 
@@ -176,8 +181,22 @@ class OutsideModel:
         if table.isna().any(axis=None):
             remedy = "If it does not take missing values, impute them."
         with refusing(f"{self.name} could not predict", remedy):
+            if self.new_levels == "refuse":
+                self._check_levels(table)
             found = self._fitted.predict(table, time)
         return checked_predictions(found, self.name, table, self.kind)
+
+    def _check_levels(self, table: pd.DataFrame) -> None:
+        known = self._fitted.levels(table)
+        for name, (own_name, values) in zip(self.predictors, table.items(), strict=True):
+            levels = known.get(str(own_name))
+            if levels and len(new := values[values.notna() & ~values.isin(levels)]):
+                raise bad_column(
+                    name,
+                    f"has '{new.iloc[0]}', a level that this {self.name} does not know.",
+                    remedy=f"Recode it. The model's levels are: {listed(levels)}. If it is meant "
+                    "to meet new ones, give OutsideModel(model, new_levels='native').",
+                )
 
     def _checked_columns(self, columns: Sequence[str] | None) -> tuple[str, ...]:
         own = self._fitted.columns
@@ -214,17 +233,20 @@ class OutsideModel:
             if not classes and self._fitted.last_time is None:
                 raise PrognosError(f"This {self.name} predicts a mean, so it has no horizon.")
 
-    def _event(self, event_value: Any) -> Any:
-        """The class that is named as the outcome's event is, or else 1, True or Yes."""
+    def _event(self, event_value: Any = None, values: Sequence[str] = ()) -> Any:
+        """The class that is the event, given the keys of the outcome's `values` in order."""
         if self.event_class is not None:
             return self.event_class
         by_key = {_key(own): own for own in self._fitted.classes}
         wanted = "1" if event_value is None else _key(event_value)
-        # With classes 0 and 1, an event coded 0 may or may not have been recoded for the fit.
-        if wanted in by_key and wanted != "0":
+        if by_key.keys() in ({"0", "1"}, {"-1", "1"}):
+            # An event that sorts first may have been made 1 by hand, or 0 by a label encoder.
+            sorts_first = wanted == "0" or (len(values) == 2 and wanted == values[0])
+            if not sorts_first:
+                return by_key["1"]
+        # Of the classes 1 and 2, either may be the event of an outcome that is coded 0 and 1.
+        elif wanted in by_key and (np.isnan(level_number(wanted)) or by_key.keys() <= set(values)):
             return by_key[wanted]
-        if wanted != "0" and by_key.keys() == {"0", "1"}:
-            return by_key["1"]
         raise PrognosError(
             f"It is unclear which class of this {self.name} is the event: "
             f"{listed(map(repr, self._fitted.classes))}.",
@@ -255,6 +277,14 @@ def as_our_model(given: Any, frame: pd.DataFrame, outcome: Outcome) -> Any:
     if fitted_elsewhere(given):
         given = OutsideModel(given)
     return given.suited_to(frame, outcome) if isinstance(given, OutsideModel) else given
+
+
+def _outcome_values(frame: pd.DataFrame, outcome: Outcome) -> list[str]:
+    """The keys of a binary outcome's values, in the order that a label encoder gives them."""
+    if not isinstance(outcome, Binary) or list(frame.columns).count(outcome.column) != 1:
+        return []
+    keys = sorted(set(map(_key, frame[outcome.column].dropna().unique())))
+    return keys if np.isnan(list(map(level_number, keys))).any() else sorted(keys, key=level_number)
 
 
 def _key(value: Any) -> str:

@@ -46,7 +46,7 @@ from prognos.models.parts import Coefficient, Part
 from prognos.models.points_link import Points
 from prognos.models.provenance import Provenance
 from prognos.models.records import from_plain, records_from
-from prognos.models.term_names import factors_of
+from prognos.models.term_names import factors_of, without_equation_name
 
 SPLINE = "s"
 _LEFT_SIDE = re.compile(
@@ -217,7 +217,7 @@ def transcribe(
     """The part that text or a table spells. Spline terms are left as `s(x, n)` or the name x'."""
     if isinstance(printed, str):
         return _from_text(printed, known)
-    rows = _table_rows(printed)
+    rows = without_equation_name(_table_rows(printed))
     intercepts = [value for term, value in rows.items() if term.lower() in _INTERCEPTS]
     if len(intercepts) > 1 or (needs_intercept and not intercepts):
         raise PrognosError(

@@ -27,6 +27,14 @@ _OTHER_CONTRASTS = re.compile(r"\[(S|D|H)\..*\]$|\]?\[?\.(L|Q|C|Linear|Quadratic
 _FROM_THE_DATA = re.compile(r"\b(poly|ns|bs|cr|cc|scale|center|standardize|pspline)\(")
 
 
+def without_equation_name(rows: dict[str, float]) -> dict[str, float]:
+    """Stata's e(b) puts the outcome before every term, as in died:age and died:_cons."""
+    for prefix in (term.removesuffix("_cons") for term in rows if term.endswith(":_cons")):
+        if all(term.startswith(prefix) for term in rows):
+            return {term.removeprefix(prefix): value for term, value in rows.items()}
+    return rows
+
+
 def factors_of(
     term: str, known: Collection[str], levels: Mapping[str, Collection[str]]
 ) -> list[str]:

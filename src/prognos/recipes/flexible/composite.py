@@ -132,9 +132,11 @@ def fit(estimator: Any, table: pd.DataFrame, values: Any, weights: Floats | None
     if weights is not None:
         name = _weight_option(estimator)
         options, is_routed = {name or "sample_weight": weights}, name is None
-    remedy = (
-        "If it does not take missing values, impute them." if table.isna().any(axis=None) else ""
-    )
+    remedy = ""
+    if table.isna().any(axis=None):
+        remedy = "If it does not take missing values, impute them."
+    elif len(table.select_dtypes("category").columns):
+        remedy = "A category that one part names comes as text to all, so each must encode it."
     if values.dtype.names is None:
         values = pd.Series(values, table.index)
     with (
