@@ -13,7 +13,21 @@ import pytest
 import prognos as pg
 
 PAGE = Path(__file__).parent.parent / "docs/r.md"
+BEFORE_PROGNOS = """
+others <- list(
+  iris, mtcars, airquality, iris[0, ], data.frame(), data.frame(whole = c(1L, NA), yes = TRUE),
+  data.frame(day = as.Date("2020-01-01"), nested = I(list(1, NA)), row.names = c("a", "b")),
+  data.frame(a = 1, a = 2, check.names = FALSE), data.frame(matrix = I(matrix(c(TRUE, NA), 2, 2)))
+)
+in_python <- function(table) {
+  frame <- try(reticulate::r_to_py(table), silent = TRUE)
+  if (inherits(frame, "try-error")) "fails" else c(format(frame$dtypes), format(frame$to_csv()))
+}
+unpatched <- lapply(others, in_python)
+"""
 EVERY_TYPE = """
+stopifnot(identical(lapply(others, in_python), unpatched))
+
 day <- as.Date("2020-01-01")
 mixed <- data.frame(
   integer = c(1L, NA, 3L), double = c(1, NA, 3), logical = c(TRUE, NA, FALSE),
@@ -32,6 +46,8 @@ stopifnot(grepl("data.frame", refusal))
 labelled <- pg$declare(mixed, labels = list(double = "Dose"))
 stopifnot(identical(labelled$text, mixed$text), identical(labelled$factor, mixed$factor))
 stopifnot(reticulate::py_eval("r.labelled.attrs['labels']['double']") == "Dose")
+saveRDS(labelled, "labelled.rds")
+stopifnot(grepl("Declare", tryCatch(reticulate::r_to_py(readRDS("labelled.rds")), warning = paste)))
 
 complete <- survival::Surv(pmin(patients$years, 5), patients$died & patients$years <= 5)
 cox <- survival::coxph(complete ~ age + sex + log(bili) + albumin + platelet, patients)
@@ -44,7 +60,7 @@ stopifnot(abs(coefficients$estimate - coef(cox)) < 1e-6)
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with reticulate and survival")
 def test_the_manual_and_every_type_of_missing_value_in_real_r(tmp_path):
     example = re.search(r"```r\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[1]
-    (tmp_path / "example.R").write_text(example + EVERY_TYPE, "utf-8")
+    (tmp_path / "example.R").write_text(BEFORE_PROGNOS + example + EVERY_TYPE, "utf-8")
     environment = os.environ | {"RETICULATE_PYTHON": sys.executable}
     subprocess.run(["Rscript", "example.R"], cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / "calibration.png").exists() and (tmp_path / "report.html").exists()

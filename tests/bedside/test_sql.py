@@ -129,6 +129,19 @@ def test_names_that_were_never_quoted_are_found(database, tmp_path):
     assert found[0]["mean"] == 21
 
 
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_quoted_capitals_fail_aloud_and_the_query_gives_the_remedy(database, tmp_path):
+    model, file = pg.Equation.linear("Age"), tmp_path / "model.sql"
+    create_patients(database, ["Age"], [[50]], quoted=True)
+    query = pg.export(model, file, dialect="postgresql").read_text("utf-8")
+    assert "exact_names" in query
+    with pytest.raises(Exception, match=r"column source\.age does not exist"):
+        database[1].execute(query)
+    query = pg.export(model, file, dialect="postgresql", exact_names=True).read_text("utf-8")
+    assert "exact_names" not in query
+    assert rows_of(database[1].execute(query))[0].items() >= {"Age": 50, "mean": 50}.items()
+
+
 @pytest.mark.parametrize(
     ("dialect", "expected"),
     [

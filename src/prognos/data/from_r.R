@@ -1,18 +1,19 @@
-# Run in R when reticulate imports prognos. Left alone, reticulate hands over a logical NA as FALSE
-# and an integer NA as -2147483648, fails on a missing date, and drops what a pandas frame declares.
+# Run in R when reticulate imports prognos. Left alone, reticulate hands over a logical NA as FALSE,
+# fails on a missing date, and drops what a pandas frame declares. Every package shares these
+# conversions, so a column is changed only if reticulate would corrupt it or fail.
 local({
   reticulate <- asNamespace("reticulate")
 
   with_missing_values <- function(column) {
-    if (is.factor(column)) {
-      if (anyNA(levels(column))) factor(column, levels(column), exclude = NA) else column
+    if (!is.null(dim(column))) {
+      column
+    } else if (is.factor(column) && anyNA(levels(column))) {
+      factor(column, levels(column), exclude = NA)
     } else if (inherits(column, "integer64")) {
       as.character(column)
-    } else if (!anyNA(column)) {
-      column
-    } else if (inherits(column, "Date")) {
+    } else if (inherits(column, "Date") && anyNA(column)) {
       format(column, "%Y-%m-%d")
-    } else if (is.logical(column) || is.integer(column)) {
+    } else if (is.logical(column) && anyNA(column)) {
       as.double(column)
     } else {
       column
@@ -29,10 +30,16 @@ local({
 
   around("r_to_py.data.frame", function(original, x, ...) {
     declared <- attr(x, "pandas.attrs")
-    x <- as.data.frame(x)
-    x[] <- lapply(x, with_missing_values)
-    frame <- original(x, ...)
-    if (!is.null(declared)) reticulate$py_set_attr(frame, "attrs", declared)
+    columns <- lapply(x, with_missing_values)
+    attributes(columns) <- attributes(x)
+    attr(columns, "row.names") <- .row_names_info(x, 0L)
+    frame <- original(columns, ...)
+    if (is.null(declared)) return(frame)
+    if (reticulate$py_is_null_xptr(declared)) {
+      warning("What was declared of this table in Python was not saved with it. Declare it again.")
+    } else {
+      reticulate$py_set_attr(frame, "attrs", declared)
+    }
     frame
   })
 
@@ -46,9 +53,12 @@ local({
   }
 
   # reticulate 1.46 does not know the text of pandas 3, which every table of results has.
-  registerS3method("py_to_r", "pandas.arrays.ArrowStringArray", envir = reticulate, function(x) {
-    cells <- reticulate$py_to_r(x$tolist())
-    vapply(cells, function(cell) if (is.character(cell)) cell else NA_character_, "", USE.NAMES = FALSE)
-  })
+  text <- "pandas.arrays.ArrowStringArray"
+  if (is.null(utils::getS3method("py_to_r", text, optional = TRUE, envir = reticulate))) {
+    registerS3method("py_to_r", text, envir = reticulate, function(x) {
+      cells <- reticulate$py_to_r(x$tolist())
+      vapply(cells, function(cell) if (is.character(cell)) cell else NA_character_, "", USE.NAMES = FALSE)
+    })
+  }
   NULL # the last value is sent to Python
 })

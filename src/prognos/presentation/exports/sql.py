@@ -13,6 +13,7 @@ from prognos.presentation.exports.steps import written
 from prognos.presentation.exports.translation import LOOK_ALIKE, OTHER, Reading
 from prognos.presentation.wording import result_label, title
 
+_IF_NOT_FOUND = "If a name is not found, it may have been created in quotes: give exact_names."
 # The product of the chances of passing each earlier time is taken as a running sum of logarithms.
 _INCIDENCE = "SUM(part * EXP(CASE WHEN passed < -300 THEN -300 ELSE passed END))"
 _TIMES = """event / CASE WHEN total > 1 THEN total ELSE 1 END AS part,
@@ -49,7 +50,10 @@ def to_sql(
         """Always in quotes, so that a word of SQL such as `group` can be a name."""
         return form.name(name if exact_names or not name.isidentifier() else form.fold(name))
 
-    kept = [stored(name) for name in _kept(program, [keep] if isinstance(keep, str) else keep)]
+    columns = _kept(program, [keep] if isinstance(keep, str) else keep)
+    table_path = str(table).split(".")
+    kept = [stored(name) for name in columns]
+    is_folded = any(stored(name) != form.name(name) for name in (*columns, *table_path))
     remedy = "Simplify the model, or export a calculator."
     count = len(kept) + len(program.readings) + len(steps)
     check_limit(count, form.most_columns, "The query", "working columns", remedy)
@@ -57,7 +61,7 @@ def to_sql(
     for reading in program.readings:
         cell = f"source.{stored(reading.field.name)}"
         read.append(f"{_read(reading, cell, form)} AS {reading.name}")
-    source = ".".join(map(stored, str(table).split(".")))
+    source = ".".join(map(stored, table_path))
     queries = [_baseline(program, form)] if program.hazards else []
     queries.append(_query("prognos_0", read or ["1 AS kept"], f"{source} source", form))
     layers = _layers(steps)
@@ -72,6 +76,7 @@ def to_sql(
         f"{title(model)}: {result_label(model).lower()}. Written by prognos for {dialect}.",
         model.provenance.predicts and f"Predicts {model.provenance.predicts}.",
         "A row that cannot be scored has no result, and the column problem says why.",
+        _IF_NOT_FOUND if is_folded else "",
     ]
     heading = "".join(f"-- {_comment(remark)}\n" for remark in remarks if remark)
     working, selected = ",\n".join(queries), ",\n  ".join(results)
