@@ -9,6 +9,12 @@ from scipy.special import expit
 import prognos as pg
 
 
+@pytest.fixture
+def patients(patients):
+    """An equation refuses a negative age."""
+    return patients.assign(age=patients["age"].abs())
+
+
 def test_statsmodels_names(patients):
     formula = (
         "y ~ age * stage + C(grade, Treatment(reference=2)) + smoker + I(age ** 2) + np.exp(age)"
