@@ -42,19 +42,17 @@ def _count_if_regular(block: bytes, separator: int, width: int) -> int:
     if _RETURN in block and (codes[np.flatnonzero(codes == _RETURN) + 1] != _NEWLINE).any():
         return 0
     is_separator = codes == separator
-    # Short integers are added many times faster. The total shows if any sum has wrapped round.
-    counts = np.add.reduceat(is_separator.view(np.uint8), starts, dtype=np.min_scalar_type(width))
-    if counts.sum() != np.count_nonzero(is_separator):
-        return 0
-    fields = counts.astype(int) + 1
+    separators = _count_before(is_separator, ends)
     if _QUOTE in block:
         quotes = np.flatnonzero(codes == _QUOTE)
         opening = codes[quotes[::2] - 1]
         follows_field = (opening == separator) | (opening == _NEWLINE) | (opening == _QUOTE)
-        if not follows_field.all() or (np.searchsorted(quotes, ends) % 2).any():
+        quotes_before = np.searchsorted(quotes, ends)
+        if not follows_field.all() or (quotes_before % 2).any():
             return 0
-        fields -= _quoted(is_separator, quotes, ends, counts.dtype)
-    if (fields != width).any():
+        inside = np.diff(_count_before(is_separator, quotes))[::2]
+        separators -= np.append(0, inside.cumsum())[quotes_before // 2]
+    if (np.diff(separators, prepend=0) != width - 1).any():
         return 0
     near_edges = np.array([starts, np.minimum(starts + 1, ends), np.maximum(ends - 2, starts)])
     unsure = np.flatnonzero(~_IS_WRITING[codes[near_edges]].any(axis=0))
@@ -62,9 +60,10 @@ def _count_if_regular(block: bytes, separator: int, width: int) -> int:
     return len(ends) if is_filled else 0
 
 
-def _quoted(is_separator: Flags, quotes: Ints, ends: Ints, kind: np.dtype[np.integer]) -> Ints:
-    """How many separators of each line stand between a pair of quotes."""
-    inside = np.add.reduceat(is_separator.view(np.uint8), quotes, dtype=kind)[::2]
-    pairs = np.flatnonzero(inside)
-    lines = np.searchsorted(ends, quotes[2 * pairs])
-    return np.bincount(np.repeat(lines, inside[pairs]), minlength=len(ends))
+def _count_before(flags: Flags, places: Ints) -> Ints:
+    """How many flags are set before each place. They are added up 64 at a time, as bits."""
+    packed = np.packbits(flags, bitorder="little")
+    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+    through_word = np.bitwise_count(words).cumsum(dtype=np.intp)
+    word, bit = places >> 6, (places & 63).astype(np.uint64)
+    return through_word[word] - np.bitwise_count(words[word] >> bit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from math import isnan
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PositiveFloat
@@ -94,15 +95,13 @@ def as_csv(table: pd.DataFrame) -> str:
     """Every digit of the risks, and the user's values untouched. It is quicker than `to_csv`."""
     from prognos.numerics.fitting.design import blocks
 
-    lines = [",".join(_quoted(list(map(str, table.columns))))]
-    columns = [_as_text(column) for _, column in table.items()]
+    columns = [column if column.dtype == float else _as_text(column) for _, column in table.items()]
+    parts = [",".join(_quoted(list(map(str, table.columns))))]
     for rows in blocks(len(table), len(columns), _CELLS_AT_ONCE):
-        cells = [
-            _quoted(column.iloc[rows].to_numpy(object, na_value="").tolist()) for column in columns
-        ]
+        lines = map(",".join, zip(*(_cells(column.iloc[rows]) for column in columns), strict=True))
         # A row of one empty cell would be taken for a blank line.
-        lines += [line or '""' for line in map(",".join, zip(*cells, strict=True))]
-    return "\n".join([*lines, ""])
+        parts.append("\n".join([line or '""' for line in lines]))
+    return "\n".join([*parts, ""])
 
 
 def _as_text(column: pd.Series[Any]) -> pd.Series[Any]:
@@ -111,8 +110,14 @@ def _as_text(column: pd.Series[Any]) -> pd.Series[Any]:
     from prognos.data.columns import as_text
 
     if column.dtype == "category":  # whole numbers would become floats beside a missing one
-        return _as_text(pd.Series(column.cat.categories)).reindex(column.cat.codes)
-    return column.map(repr, na_action="ignore") if column.dtype == float else as_text(column)
+        return as_text(pd.Series(column.cat.categories)).reindex(column.cat.codes)
+    return as_text(column)
+
+
+def _cells(column: pd.Series[Any]) -> list[str]:
+    if column.dtype == float:
+        return ["" if isnan(number) else repr(number) for number in column.tolist()]
+    return _quoted(column.to_numpy(object, na_value="").tolist())
 
 
 def _quoted(cells: list[str]) -> list[str]:
