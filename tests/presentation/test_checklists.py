@@ -80,9 +80,8 @@ def test_an_unknown_topic_is_refused_with_a_suggestion():
 
 def test_the_manual_lists_every_topic():
     manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text("utf-8")
-    assert set(re.findall(r"`(\w+)`", manual.split("| Section of a paper")[1])) == set(
-        AUTHOR_TOPICS
-    )
+    table = manual.split("| Section of a paper")[1].split("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == set(AUTHOR_TOPICS)
 
 
 def test_a_sample_size_is_ticked_only_if_the_study_reached_it(tmp_path):
