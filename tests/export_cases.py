@@ -109,9 +109,11 @@ def _in_centres(recipe, outcome):
     data = pg.datasets.gbsg().head(500)
     jitter = np.random.default_rng(0).normal(size=500) * 3
     rank = (data["status"] * 3 + data["age"] / 5 + jitter).rank(method="first").astype(int)
-    data = data.assign(ward=[HOSTILE[(place - 1) // 125] for place in rank])
+    wards = [*HOSTILE[:4], "North"]
+    data = data.assign(ward=[wards[(place - 1) // 100] for place in rank])
+    data = data[(data["ward"] != wards[0]) | (data.index % 2 == 0)]  # so that North is shared
     data.loc[data.index[:2], "ward"] = HOSTILE[5]
-    changes = {"ward": "elsewhere"}, {"ward": HOSTILE[5]}, {"ward": 7}, {"nodes": 0}
+    changes = [{"ward": ward} for ward in ("Northampton", "Nor", "NORTH", HOSTILE[5], 7)]
     return _developed(data, outcome, recipe("log(nodes) + size + random(ward)"), *changes)
 
 

@@ -205,6 +205,13 @@ def test_a_shared_file_gives_no_small_centre_away(tmp_path):
     assert "counts" not in json.loads((tmp_path / "model.json").read_bytes())["inputs"][-1]
 
 
+def test_a_centre_in_another_letter_case_is_not_taken_for_a_new_one():
+    data = TRIAL.assign(centre="Ward " + TRIAL["centre"].astype(str))
+    model, patient = fit(data=data).model, data[:1]
+    with pytest.raises(pg.PrognosError, match="row 1, which differs only in letter case"):
+        model.predict(patient.assign(centre=patient["centre"].str.upper()))
+
+
 def test_sql_gives_the_same_risks(tmp_path):
     model, some = fit().model, TRIAL[::30].copy()
     some.iloc[:3, some.columns.get_loc("centre")] = 60

@@ -74,7 +74,7 @@ class Input:
     were left out, because few patients had them. Where nobody stated what is `possible`, a
     prediction is refused outside the `plausible` limits that the development data suggest.
 
-    With `any_level`, a value that is not among the levels is a new centre.
+    With `any_level`, a value that is not among the levels, in any letter case, is a new centre.
 
     `counts` (of each level, or of 0 and 1) and `inner` (see `inner_ranges`) are private.
     """
@@ -242,8 +242,6 @@ class Input:
         values = rows.column(self.node)
         if self.open_levels and not isinstance(values, Categories):
             return
-        if self.any_level:
-            return
         unseen = ~self._is_known(values) & ~is_missing(values)
         if self.open_levels and isinstance(values, Categories):
             unseen &= self._is_suspect(values, unseen)
@@ -275,6 +273,9 @@ class Input:
 
     def _is_suspect(self, values: Categories, unseen: Flags) -> Flags:
         """An unmentioned level is a reference, unless it may stand for a mentioned one."""
+        if self.any_level:
+            known = set(map(str.lower, self.levels))
+            return np.array([*(own.lower() in known for own in values.levels), False])[values.codes]
         absent = set(map(level_key, self.levels)) - set(map(level_key, values.levels))
         alike = [any(_are_alike(other, level) for level in absent) for other in values.levels]
         suspect = np.array([*alike, False])[values.codes]
@@ -299,7 +300,11 @@ class Input:
         if self.is_guard:
             problem = f"holds in row {row}, and {TOO_FEW}."
             return PrognosError(f"{self.name} {problem}", remedy=_IF_WITHHELD, row=row)
-        if self.open_levels:
+        if self.any_level:
+            own = next(level for level in self.levels if level.lower() == value.lower())
+            problem = f"which differs only in letter case from the model's centre '{own}'."
+            remedy = "Spell it as the model does or, if it is another centre, give it another name."
+        elif self.open_levels:
             problem = (
                 f"but the equation mentions only {levels}, and it is unclear whether '{value}' is "
                 f"a reference level.{hint}"

@@ -83,7 +83,8 @@ class Reading:
     @property
     def stems(self) -> list[str]:
         """Nor is a text that starts with one of these, as Male does with m (but not II with i)."""
-        lowered = map(str.lower, self.codes if self.field.open_levels else ())
+        is_open = self.field.open_levels and not self.field.any_level  # North is not Northampton
+        lowered = map(str.lower, self.codes if is_open else ())
         return [level for level in lowered if level.isalpha() and level.strip("ivx")]
 
 
