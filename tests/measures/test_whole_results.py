@@ -48,7 +48,7 @@ def test_the_bootstrap_repeats_with_its_seed_and_can_be_skipped():
     assert ici(jobs=1) == ici(jobs=2) != ici(seed=1)
     skipped = ici(resamples=0)
     assert (skipped.value, skipped.lower) == (ici().value, None)
-    assert "resamples is 0" in skipped.note
+    assert "no resamples" in skipped.note
 
 
 @each_outcome

@@ -176,7 +176,8 @@ def test_an_analysis_with_room_for_one_horizon_says_which_it_took():
 def test_a_nomogram_has_a_scale_of_risk_for_each_horizon():
     def texts(**options):
         [axes] = nomogram(developed().model, **options).axes
-        return [(text.get_text(), round(text.get_position()[0], 9)) for text in axes.texts]
+        marks = (text for text in axes.texts if not text.get_text().startswith("Predicts:"))
+        return [(text.get_text(), round(text.get_position()[0], 9)) for text in marks]
 
     together = set(texts())
     assert all(set(texts(horizon=horizon)) < together for horizon in (1, 3, 5))

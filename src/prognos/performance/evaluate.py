@@ -30,7 +30,7 @@ from prognos.results.tables import AT_THRESHOLD
 
 _GROUPED_TESTS = {"hosmer_lemeshow", "greenwood_nam_dagostino", "nam_dagostino"}
 _WHEN_NAMED = ("stratified_c", "integrated_brier", "royston_d", "log_loss", "average_precision")
-_SKIPPED = "No interval: it needs a bootstrap, and resamples is 0."
+_SKIPPED = "No interval: it needs a bootstrap, and no resamples were drawn."
 _SLOPES = {
     "binary": "logistic regression on the log odds of the predicted risk (Cox 1958)",
     "continuous": "linear regression on the prediction, with a sandwich standard error",

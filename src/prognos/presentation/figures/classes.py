@@ -84,7 +84,8 @@ def effects(result: Result) -> Figure:
             at = np.arange(len(rows)) + 0.5 * ((place + 0.5) / len(by_class) - 0.5)
             axes.vlines(at, rows["lower"], rows["upper"], color=look["color"], lw=1)
             axes.plot(at, rows["risk"], "o", color=look["color"], ms=3.5, label=label)
-            levels = [style.shortened(own, max(24 // len(rows), 3)) for own in rows["level"]]
+            names = wording.level_names(list(map(str, rows["level"])))
+            levels = [style.shortened(own, max(24 // len(rows), 3)) for own in names]
             axes.set_xticks(range(len(rows)), levels)
         axes.set_xlabel(style.shortened(wording.column_label(result, name), 30))
         axes.set_ylim(0, 1)
