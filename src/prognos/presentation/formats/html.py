@@ -52,7 +52,9 @@ def _fits_phone(table: Table, unbroken: re.Pattern[str]) -> bool:
     """Whether the pieces that cannot be broken fit side by side."""
     widths = (
         max(
-            len(piece) for text in (str(heading), *cells) for piece in unbroken.findall(f"{text} -")
+            len(piece) + piece.count("%")  # that sign is twice as wide
+            for text in (str(heading), *cells)
+            for piece in unbroken.findall(f"{text} -")
         )
         for heading, cells in within_page_limits(table).cells.items()
     )
