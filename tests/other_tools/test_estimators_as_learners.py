@@ -173,3 +173,15 @@ def test_recipes_act_as_estimators(weighted):
         for own in (pg.RecipeRegressor(pg.Linear("age + `blood pressure`")), LinearRegression())
     )
     assert found == pytest.approx(expected)
+
+
+def test_a_recipe_can_be_a_member_of_a_learner(patients):
+    ours = pg.RecipeClassifier(pg.Logistic("age + stage"))
+    vote = VotingClassifier([("ours", ours)], voting="soft")
+    assert risks(patients, TIMED, vote) == pytest.approx(risks(patients, TIMED, exact()), abs=1e-6)
+
+
+def test_a_member_that_cannot_take_a_named_category_is_told_to_encode_it(patients):
+    ours = pg.RecipeClassifier(pg.Logistic("stage"))
+    with pytest.raises(pg.PrognosError, match="each must encode it"):
+        risks(patients, Y, VotingClassifier([("ours", ours), ("raw", exact())], voting="soft"))

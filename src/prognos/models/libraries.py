@@ -83,7 +83,7 @@ class _ScikitLearn(Fitted):
         return self.model.predict(features)
 
     def levels(self, table: pd.DataFrame) -> Levels:
-        encoded = _encoded_levels(self.model, list(table))
+        encoded = _encoded_levels(self.model, list(table.columns))
         return encoded | _boosted_levels(self.model, table)
 
 
@@ -177,7 +177,7 @@ def _boosted_levels(model: Any, table: pd.DataFrame) -> Levels:
 def _for_boosting(model: Any, table: pd.DataFrame) -> pd.DataFrame:
     """With its own categories. A new level is missing, as XGBoost would take it for another."""
     categories = {
-        name: pd.Categorical.from_codes(pd.Index(levels).get_indexer(table[name]), pd.Index(levels))
+        name: pd.Categorical(table[name]).set_categories(levels)
         for name, levels in _boosted_levels(model, table).items()
     }
     return table.assign(**categories)

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from prognos.errors import PrognosError
+from prognos.expressions.tree import names
 from prognos.models.estimators import is_search, refusing
 from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.draws import fold_numbers, stream
+from prognos.recipes.procedure import Recipe
 
 USUAL_FOLDS = 5  # scikit-learn's
 _CANDIDATES = ("param_grid", "param_distributions")
@@ -38,6 +40,8 @@ def columns_named(estimator: Any, terms: Sequence[str]) -> set[str]:
     named: set[str] = set()
     for part in parts_of(estimator):
         settings = part.get_params(deep=False)
+        if isinstance(recipe := settings.get("recipe"), Recipe):
+            named.update(name for node in recipe.parse(terms).nodes for name in names(node))
         choices = [columns for _, _, columns in settings.get("transformers", ())]
         for choice in [*choices, settings.get("categorical_features")]:
             if callable(choice):
