@@ -28,7 +28,7 @@ def test_each_of_several_columns_is_taken_in_turn_and_printed():
     assert curve.net_benefit["sex=M"] == pytest.approx(men["net_benefit"].value)
     assert repr(men["sensitivity"]) in repr(result) and "Differences between" in repr(result)
     [axes] = pg.plot(result, "subgroups_calibration").axes
-    assert [line.get_label() for line in axes.lines] == ["Ideal", "sex=F", "sex=M"]
+    assert [line.get_label() for line in axes.lines] == ["Ideal", "sex = F", "sex = M"]
     assert len(pg.plot(result, "subgroups_decision_curve_2").axes) == 4
 
 
