@@ -101,7 +101,7 @@ class Folder:
         for name in self.files(self.root, (".toml",)):
             with suppress(OSError):
                 if re.search(
-                    rb"(?m)^\s*(\[\[analysis|\[data\b|version\s*=\s*1\s*$)",
+                    rb"(?m)^\s*(\[\[analysis|analysis\s*=|\[data\b|version\s*=\s*1\s*$)",
                     _start(self.root / name),
                 ):
                     found[name] = {}
