@@ -283,6 +283,20 @@ def test_the_interval_with_two_linear_predictors_is_that_of_predict(opened, outc
     assert np.array(found) == pytest.approx(limits[["lower", "upper"]].to_numpy(), abs=1e-9)
 
 
+def test_the_interval_of_correlated_causes_is_that_of_predict(opened):
+    data, recipe = pg.datasets.mgus2(), pg.CauseSpecificCox("age + strata(sex)")
+    outcome = pg.TimeToEvent("years", "status", 10, event_value=1, competing_values=[2])
+    data["weight"] = 1 + np.arange(len(data)) % 3
+    options = {"weights": "weight", "validation": None, "measures": ["auc"]}
+    model, patients = pg.develop(data, outcome, recipe, **options).model, data[:8]
+    limits, page = model.shared().predict(patients, interval=True), opened(model)
+    cells = patients[page.evaluate("model.fields.map((field) => field.name)")].astype(str)
+    found = page.evaluate(
+        "rows => rows.map((row) => calculate(row).interval)", cells.to_numpy().tolist()
+    )
+    assert np.array(found) == pytest.approx(limits[["lower", "upper"]].to_numpy(), abs=1e-9)
+
+
 def test_the_title_has_no_code_of_a_competing_event(opened):
     page = opened(case("cause_specific").model)
     assert page.inner_text("h1").endswith("by 10 years")

@@ -64,8 +64,55 @@ def test_a_cause_specific_risk_has_the_spread_of_its_bootstrap():
     lower, upper = np.log(-np.log1p(-limits)).to_numpy().T
     ratios = (upper - lower) / 3.92 / refits.linear.std(axis=0)
     assert np.median(ratios) == pytest.approx(1, abs=0.1)
-    with pytest.raises(pg.PrognosError, match="without weights or clusters"):
-        model_of(MGUS, outcome, recipe, weights="age").predict(MGUS[:1], interval=True)
+
+
+COMPETING = pg.TimeToEvent("years", "status", 1, event_value=1, competing_values=[2])
+NEW = pd.DataFrame({"x": [-10.0, 0, 10], "arm": [0, 1, 1]})
+
+
+def in_wards(seed, wards=60, size=10):
+    """A ward with more of one cause has less of the other, also in the effect of x."""
+    generator = np.random.default_rng(seed)
+    ward = np.arange(wards).repeat(size)
+    level, slope = generator.normal(0, [[0.8], [0.5]], (2, wards))[:, ward]
+    x = generator.normal(size=len(ward))
+    linear = level + (0.3 + slope) * x
+    times = generator.exponential([np.exp(-linear), np.exp(linear) / 2, np.full(len(x), 4)])
+    columns = {"years": times.min(axis=0), "status": (times.argmin(axis=0) + 1) % 3, "x": 10 * x}
+    weight = generator.uniform(1, 4, len(x))
+    return pd.DataFrame(columns | {"ward": ward, "arm": np.arange(len(x)) % 2, "weight": weight})
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("x + arm", {"cluster": "ward"}),
+        ("x + strata(arm)", {"cluster": "ward", "weights": "weight"}),
+        ("x + arm", {"weights": "weight"}),
+    ],
+)
+def test_correlated_causes_have_the_error_of_a_jackknife(formula, options):
+    data, recipe = in_wards(1), pg.CauseSpecificCox(formula)
+    result = pg.develop(data, COMPETING, recipe, validation=None, measures=["auc"], **options)
+    cohort, patients = result.cohort, data.iloc[result.cohort.rows]
+    units = patients["ward"].to_numpy() if "cluster" in options else cohort.rows
+    counts = (units != np.unique(units)[:, None]).astype(float)
+    procedure = recipe.bind(recipe.parse(data.columns), cohort, 0)
+    refits = procedure.refit(counts, range(len(counts))).predictions
+    expected = refits.linear.std(axis=0) * np.sqrt(len(counts) - 1)
+    limits = result.model.predict(patients, interval=True)[["lower", "upper"]]
+    lower, upper = np.log(-np.log1p(-limits)).to_numpy().T
+    ratios = (upper - lower) / 3.92 / expected
+    assert np.quantile(ratios, [0.05, 0.5, 0.95]) == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": pg.Ridge(1)}, {"penalty": pg.Lasso(1e4)}])
+def test_the_limits_of_correlated_causes_are_in_the_model_file(tmp_path, options):
+    model = model_of(in_wards(2), COMPETING, pg.CauseSpecificCox("x", **options), cluster="ward")
+    model.save(tmp_path / "model.json")
+    found = pg.load_model(tmp_path / "model.json").predict(NEW, interval=True)
+    pd.testing.assert_frame_equal(found, model.predict(NEW, interval=True), atol=0.004, rtol=0)
+    assert (found["upper"] - found["lower"] > 0.05).all()
 
 
 def test_a_penalised_interval_allows_for_the_bias_of_the_penalty():

@@ -23,8 +23,7 @@ _NO_COVARIANCE = (
 )
 _NO_BASELINE_ERROR = (
     "it does not hold the uncertainty of its baseline over that span of time. An update holds it "
-    "only at its horizon, and a cause-specific model only without weights or clusters (a FineGray "
-    "model does with them)"
+    "only at its horizon"
 )
 
 

@@ -41,15 +41,21 @@ class Coefficient:
 @dataclass(frozen=True)
 class StepErrors:
     """The error of a cumulative baseline hazard where it has reached each of the `hazards`: its
-    variance were the coefficients known, and its derivatives by them."""
+    variance were the coefficients known, and its derivatives by them.
+
+    Where two causes' errors are correlated, both are sums over the same independent sources of
+    variance 1. The `slopes` are then by those, and `sources` has the derivatives by them of the
+    intercept and of each coefficient.
+    """
 
     hazards: tuple[float, ...]
     variances: tuple[float, ...]
     slopes: tuple[tuple[float, ...], ...]
+    sources: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         is_whole = len(self.hazards) == len(self.variances) == len(self.slopes)
-        if not is_whole or len(set(map(len, self.slopes))) > 1:
+        if not is_whole or len(set(map(len, self.slopes + self.sources))) > 1:
             raise PrognosError("A baseline's errors are incomplete.", remedy="Use an intact file.")
 
     @classmethod
@@ -58,8 +64,16 @@ class StepErrors:
         rows = tuple(map(tuple, slopes.tolist()))
         return cls(tuple(hazards.tolist()), tuple(variances.tolist()), rows)
 
-    def at(self, hazards: Floats, width: int) -> tuple[Floats, Floats]:
-        """The variances and `width` derivatives at other hazards, along straight lines."""
+    @classmethod
+    def of_sources(cls, hazards: tuple[float, ...], slopes: Floats) -> "StepErrors":
+        """From the derivatives by the sources: of the hazards, and then of the coefficients."""
+        rows, count = tuple(map(tuple, slopes.tolist())), len(hazards)
+        intercept = (0.0,) * slopes.shape[1]
+        return cls(hazards, (0.0,) * count, rows[:count], (intercept, *rows[count:]))
+
+    def at(self, hazards: Floats, coefficients: int) -> tuple[Floats, Floats]:
+        """The variances and derivatives at other hazards, along straight lines."""
+        width = len(self.sources[0]) if self.sources else coefficients
         known = np.column_stack([self.variances, np.array(self.slopes)])
         found = np.zeros((1 + width, len(hazards)))  # an offset has no error
         for values, column in zip(found, known.T, strict=False):

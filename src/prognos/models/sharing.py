@@ -180,7 +180,8 @@ def _at_coarse_steps(part: Part, link: Link, cause: int) -> Part:
             hazards = np.array(baseline.cumulative_hazard)
         places = np.linspace(0, 1, _ERROR_TIMES) ** 2 * (len(hazards) - 1)
         hazards = np.unique(hazards[places.round().astype(int)])
-        thinned.append(StepErrors.of(hazards, *errors.at(hazards, len(part.coefficients))))
+        coarse = StepErrors.of(hazards, *errors.at(hazards, len(part.coefficients)))
+        thinned.append(replace(coarse, sources=errors.sources))
     return replace(part, step_errors=tuple(thinned))
 
 

@@ -65,7 +65,7 @@ def of_incidence(
     linears: Sequence[Floats],
     horizon: float,
 ) -> Floats:
-    """Of a cause-specific model's risk (Benichou and Gail 1990), for independent causes' errors."""
+    """Of a cause-specific model's risk (Benichou and Gail 1990)."""
     variance = np.zeros(len(linears[0]))
     for place, baseline in enumerate(link.members):
         members = np.flatnonzero(linears[-1] == place if link.conditions else variance == 0)
@@ -77,17 +77,25 @@ def of_incidence(
             rows = members[some]
             ratios = np.exp([linear[rows, None] for linear in linears[:2]])
             by_step = ratios * _incidence_slopes(ratios * steps[:, None])
+            gradients = []
             for cause, (variances, slopes) in enumerate(errors):
+                design = designs[cause][rows]
+                if sources := parts[cause].step_errors[place].sources:
+                    design = design @ np.array(sources)[1:]
                 by_linear = by_step[cause] @ steps[cause]
-                gradient = by_linear[:, None] * designs[cause][rows] + by_step[cause] @ slopes
-                covariance = np.array(parts[cause].covariance)[1:, 1:]
+                gradients.append(by_linear[:, None] * design + by_step[cause] @ slopes)
                 variance[rows] += by_step[cause] ** 2 @ variances
-                variance[rows] += np.vecdot(gradient @ covariance, gradient)
+            if sources:
+                variance[rows] += np.square(gradients[0] + gradients[1]).sum(axis=1)
+            else:
+                for part, gradient in zip(parts, gradients, strict=True):
+                    covariance = np.array(part.covariance)[1:, 1:]
+                    variance[rows] += np.vecdot(gradient @ covariance, gradient)
     return variance
 
 
 def step_error_increments(part: Part, stratum: int, steps: Floats) -> list[Floats]:
-    """The variance of each of a baseline's steps, and its derivatives by the coefficients."""
+    """The variance of each of a baseline's steps, and its derivatives as in `StepErrors`."""
     reached = part.step_errors[stratum].at(steps.cumsum(), len(part.coefficients))
     return [np.diff(total, axis=0, prepend=0) for total in reached]
 

@@ -71,10 +71,14 @@ function linearVariance({ linear: [, second], design, secondDesign }) {
 }
 
 // For a cause-specific model (Benichou and Gail 1990), on log(-log(1 - risk)). Each step of a
-// baseline has its size, its variance, and its derivatives by the coefficients.
+// baseline has its size, its variance, and its derivatives by the coefficients or, where the
+// causes' errors are correlated, by the independent sources of error that they share.
 function incidenceInterval({ linear, design, secondDesign, risk }) {
-  const causes = model.uncertainty.steps[linear[2] ?? 0], ratios = [linear[0], linear[1]].map(Math.exp);
-  const gradients = [design, secondDesign].map((own) => own.map(() => 0));
+  const { steps, sources } = model.uncertainty, stratum = linear[2] ?? 0;
+  const causes = steps[stratum], ratios = [linear[0], linear[1]].map(Math.exp);
+  const bySources = (values, [intercept, ...rows]) => intercept.map((_, source) => sum(rows.map((row, at) => row[source] * values[at])));
+  const designs = [design, secondDesign].map((own, cause) => (sources ? bySources(own, sources[cause][stratum]) : own));
+  const gradients = designs.map((own) => own.map(() => 0));
   let variance = 0, free = 1, gained = 0;
   const course = causes[0].map(([step], at) => {
     const before = free, spared = Math.max(1 - ratios[0] * step - ratios[1] * causes[1][at][0], 1e-12);
@@ -82,13 +86,14 @@ function incidenceInterval({ linear, design, secondDesign, risk }) {
     free *= spared;
     return { before, spared, gained };
   });
-  [design, secondDesign].forEach((values, cause) => causes[cause].forEach(([step, stepVariance, ...slopes], at) => {
+  designs.forEach((values, cause) => causes[cause].forEach(([step, stepVariance, ...slopes], at) => {
     const lost = (gained - course[at].gained) / course[at].spared;
     const byStep = ratios[cause] * (cause ? -lost : course[at].before - lost);
     variance += byStep ** 2 * stepVariance;
     values.forEach((value, place) => (gradients[cause][place] += byStep * (step * value + slopes[place])));
   }));
-  variance += sum(gradients.map((gradient, cause) => varianceOf([0, ...gradient], cause)));
+  if (sources) variance += sum(gradients[0].map((own, source) => (own + gradients[1][source]) ** 2));
+  else variance += sum(gradients.map((gradient, cause) => varianceOf([0, ...gradient], cause)));
   const hazard = -Math.log1p(-risk), ratio = Math.exp(marginOf(variance) / (1 - risk) / hazard || 0);
   return [hazard / ratio, hazard * ratio].map((end) => -Math.expm1(-end));
 }

@@ -72,4 +72,7 @@ def _of_causes(model: Equation) -> dict[str, Any] | None:
             for part, own in zip(model.parts, hazards, strict=True)
         ]
         strata.append([steps[hazards.any(axis=0)].tolist() for steps in causes])
+    if model.parts[0].step_errors[0].sources:
+        sources = [[errors.sources for errors in part.step_errors] for part in model.parts]
+        return {"sources": sources, "steps": strata}
     return {"covariances": [part.covariance for part in model.parts], "steps": strata}

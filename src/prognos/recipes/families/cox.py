@@ -1,7 +1,7 @@
 """Regressions on a partial likelihood: Cox, cause-specific Cox and Fine-Gray."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from prognos.errors import PrognosError, check_choice
 from prognos.expressions.parse import parse_expression
 from prognos.measures.predictions import linear_from_risk
 from prognos.models.links import CauseSpecific, Link, ProportionalHazards
-from prognos.models.parts import StepErrors
+from prognos.models.parts import Part, StepErrors
 from prognos.models.stratified import Stratified
 from prognos.numerics.arrays import Flags, Floats, Ints
 from prognos.numerics.fitting.design import Shared
@@ -23,7 +23,7 @@ from prognos.numerics.fitting.risk_sets import (
 )
 from prognos.numerics.fitting.solver import Solution, invert
 from prognos.numerics.survival_curves import cause_specific_risk
-from prognos.recipes.regression.family import Family, FinalFit, FittedBatch
+from prognos.recipes.regression.family import Family, FinalFit, FittedBatch, FittedCause
 from prognos.recipes.regression.recipe import Regression, family_named
 
 _ROBUST_TIMES = 16
@@ -98,20 +98,41 @@ class HazardFamily(Family):
     def step_errors(self, design: Shared, fit: FinalFit, scale: Floats) -> list[StepErrors]:
         """At every event time, unless the sandwich or their number would make that slow."""
         spans, steps = self.steps_until(np.inf), self.steps(fit)
-        most = _ROBUST_TIMES if self._has_sandwich else _MOST_NUMBERS // (design.width + 2)
-        lengths = []
-        for span, by_horizon in zip(spans, self.spans, strict=True):
-            # A relative error changes fastest at the first few events.
-            events = max(span.stop - span.start, 1)
-            spaced = np.linspace(0, 1, most + 1) ** (2 if events > most else 1) * events
-            wanted = np.unique([*spaced.round(), by_horizon.stop - span.start]).astype(int)
-            lengths.append(wanted[(wanted > 0) & (wanted <= span.stop - span.start)])
-        errors, kept = [], fit.covariance.diagonal() > 0
+        errors, kept, lengths = [], fit.covariance.diagonal() > 0, self._error_lengths(design)
         found = self._errors(design, fit, lengths)
         for span, own, (variances, slopes) in zip(spans, lengths, found, strict=True):
             hazards, slopes = steps[span].cumsum()[own - 1], (slopes * scale)[:, kept]
             errors.append(StepErrors.of(hazards, variances * hazards**2, slopes * hazards[:, None]))
         return errors
+
+    def step_influences(self, cause: FittedCause) -> Iterator[Floats]:
+        """In each stratum, each sampling unit's on the hazards of `step_errors`, and then on the
+        coefficients.
+
+        The latter are stretched to the covariance that is reported, which also allows for few
+        clusters, imputation and any penalty.
+        """
+        design, fit, scale, part = cause
+        kept, by_unit = fit.covariance.diagonal() > 0, self.observed.unit_influences
+        found = self._robust_errors(design, fit, self._error_lengths(design))
+        for errors, (rest, _, effects) in zip(part.step_errors, found, strict=True):
+            effects = by_unit(effects)
+            whitened = np.linalg.pinv(_root(effects @ effects.T), 1e-6, hermitian=True) @ effects
+            effects = _root(fit.covariance[kept][:, kept]) @ whitened / scale[kept, None]
+            slopes = np.reshape(errors.slopes, (len(rest), len(effects)))
+            yield np.vstack([by_unit(rest) + slopes @ effects, effects])
+
+    def _error_lengths(self, design: Shared) -> list[Ints]:
+        """In each stratum, the numbers of steps after which the baseline's error is found."""
+        most = _ROBUST_TIMES if self._has_sandwich else _MOST_NUMBERS // (design.width + 2)
+        lengths = []
+        for span, by_horizon in zip(self.steps_until(np.inf), self.spans, strict=True):
+            # A relative error changes fastest at the first few events.
+            events = max(span.stop - span.start, 1)
+            spaced = np.linspace(0, 1, most + 1) ** (2 if events > most else 1) * events
+            wanted = np.unique([*spaced.round(), by_horizon.stop - span.start]).astype(int)
+            lengths.append(wanted[(wanted > 0) & (wanted <= span.stop - span.start)])
+        return lengths
 
     @property
     def _has_sandwich(self) -> bool:
@@ -125,31 +146,31 @@ class HazardFamily(Family):
 
         As in Tsiatis (1981) or, where the coefficients' errors are robust, by the sandwich.
         """
-        likelihood, everyone = self.likelihood, np.ones(design.size)
-        relative = likelihood.relative(design.linear(fit.coefficients[None]))[0]
-        sets = likelihood.risk_sets(design.matrix, everyone, relative)
+        sets = self._risk_sets_of(design, fit)[1]
         plain, mixed, _ = sets.squares
         by_step = np.hstack([sets.steps, plain, mixed * sets.dying - plain * sets.at_risk])
-        robust = self._robust_errors(design, fit, relative, sets, lengths)
+        robust = self._robust_errors(design, fit, lengths)
         for span, own in zip(self.steps_until(np.inf), lengths, strict=True):
             sums = by_step[span].cumsum(axis=0)[own - 1]
             hazards, variances, slopes = sums[:, 0], sums[:, 1], sums[:, 2:]
             if self._has_sandwich:
-                variances, more = next(robust)
-                slopes += more
+                rest, more, _ = next(robust)
+                variances = self.observed.covariance(rest).diagonal()
+                slopes[:, fit.covariance.diagonal() > 0] += more
             yield variances / hazards**2, slopes / hazards[:, None]
 
+    def _risk_sets_of(self, design: Shared, fit: FinalFit) -> tuple[Floats, RiskSets]:
+        """With each patient's relative hazard."""
+        relative = self.likelihood.relative(design.linear(fit.coefficients[None]))[0]
+        return relative, self.likelihood.risk_sets(design.matrix, np.ones(design.size), relative)
+
     def _robust_errors(
-        self,
-        design: Shared,
-        fit: FinalFit,
-        relative: Floats,
-        sets: RiskSets,
-        lengths: Sequence[Ints],
-    ) -> Iterator[tuple[Floats, Floats]]:
-        """Each sum's own error, as a part that is independent of the coefficients' errors and its
-        slopes on them."""
+        self, design: Shared, fit: FinalFit, lengths: Sequence[Ints]
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Each sum's own error: patients' influences on the part that is independent of the
+        coefficients' errors, its slopes on those, and patients' influences on them."""
         likelihood, everyone = self.likelihood, np.ones(design.size)
+        relative, sets = self._risk_sets_of(design, fit)
         influences = np.empty((max(map(len, lengths)), design.size))
         for place, influence in enumerate(influences):
             counted = np.zeros((len(likelihood.times), 1))
@@ -159,14 +180,21 @@ class HazardFamily(Family):
         point, in_model = fit.coefficients[None], fit.covariance.diagonal() > 0
         scores = self.score_residuals(design, everyone[None], point, in_model[None])[:, in_model]
         information = likelihood.evaluate(design, everyone[None], point, information=True)[2]
-        effects = invert(information, in_model[None])[0][:, in_model] @ scores.T
+        effects = invert(information, in_model[None])[0][in_model][:, in_model] @ scores.T
         for stratum, count in zip(likelihood.strata, map(len, lengths), strict=True):
             own_influences = np.zeros((count, design.size))
             own_influences[:, stratum.rows] = influences[:count, stratum.rows]
             joint = self.observed.covariance(np.vstack([own_influences, effects]))
             across = joint[:count, count:]
             slopes = across @ np.linalg.pinv(joint[count:, count:], hermitian=True)
-            yield np.maximum(joint.diagonal()[:count] - np.vecdot(slopes, across), 0), slopes
+            yield own_influences - slopes @ effects, slopes, effects
+
+
+def _root(covariance: Floats) -> Floats:
+    """The symmetric square root."""
+    values, vectors = np.linalg.eigh(covariance)
+    root: Floats = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+    return root
 
 
 class FirstCauseFamily(HazardFamily):
@@ -176,9 +204,24 @@ class FirstCauseFamily(HazardFamily):
         super().__init__(competing.observed, likelihood)
         self.competing = competing
 
-    def step_errors(self, design: Shared, fit: FinalFit, scale: Floats) -> list[StepErrors]:
+    def joint_parts(self, causes: Sequence[FittedCause]) -> list[Part]:
         """Under weights or clusters the two causes' errors are not independent."""
-        return [] if self.is_robust else super().step_errors(design, fit, scale)
+        parts = super().joint_parts(causes)
+        if not self.is_robust or not all(part.step_errors for part in parts):
+            return parts
+        strata = zip(
+            self.step_influences(causes[0]), self.competing.step_influences(causes[1]), strict=True
+        )
+        joint: list[list[StepErrors]] = [[], []]
+        for place, influences in enumerate(strata):
+            # The same covariance, from no more sources of error than there are estimates.
+            by_source = np.asarray(np.linalg.qr(np.vstack(influences).T, mode="r")).T
+            for cause, slopes in enumerate(np.split(by_source, [len(influences[0])])):
+                hazards = parts[cause].step_errors[place].hazards
+                joint[cause].append(StepErrors.of_sources(hazards, slopes))
+        return [
+            replace(part, step_errors=tuple(own)) for part, own in zip(parts, joint, strict=True)
+        ]
 
     def joint_link(self, causes: Sequence[FinalFit]) -> Link:
         steps = [self.steps(causes[0]), self.competing.steps(causes[1])]

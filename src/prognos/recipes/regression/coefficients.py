@@ -14,7 +14,7 @@ from prognos.models.parts import Part
 from prognos.numerics import rubin
 from prognos.numerics.arrays import Flags, Floats
 from prognos.recipes.regression.class_family import ClassFamily
-from prognos.recipes.regression.family import FinalFit
+from prognos.recipes.regression.family import FinalFit, FittedCause
 from prognos.recipes.regression.fixed_terms import with_offsets
 from prognos.recipes.regression.samples import FitRequest, RegressionSample, SelectedTerms
 
@@ -122,10 +122,7 @@ class Coefficients(FinalFit):
         data, centres = self.sample.data, self.centres
         values, covariance = self.natural(centres)
         if self.selected.tuned:
-            with_errors = self.with_errors_of_penalty()
-            if with_errors is None:
-                return Part.of(self.terms, values[1:], values[0], centres)
-            return with_errors.part()
+            return Part.of(self.terms, values[1:], values[0], centres)
         hazards = self._hazard_covariances(centres)
         if data.family.risk_sets and hazards and data.family.observed.strata is None:
             covariance = hazards.pop()
@@ -136,6 +133,13 @@ class Coefficients(FinalFit):
             part = replace(part, step_errors=tuple(steps))
             part = replace(part, baseline_covariance=self._baseline_covariance(centres))
         return replace(part, hazard_covariances=matrices)
+
+    def as_cause(self) -> FittedCause:
+        """With the errors of any penalty, where they can be found."""
+        data, fit = self.sample.data, self
+        if self.selected.tuned:
+            fit = self.with_errors_of_penalty() or self
+        return FittedCause(data.design, fit, data.scale, fit.part())
 
     def with_errors_of_penalty(self) -> "Coefficients | None":
         """With the mean squared error: the covariance of the same columns fitted without the
@@ -192,5 +196,6 @@ def equation_of(
             of_classes = replace(of_classes, covariance=tuple(map(tuple, covariance.tolist())))
         return Equation.developed(cohort, formula, parts, of_classes, method)
     link = family.joint_link(fits)
-    parts = [own for fit in fits for own in family.parts(with_offsets(fit.part(), formula), fit)]
+    causes = zip(family.joint_parts([fit.as_cause() for fit in fits]), fits, strict=True)
+    parts = [own for part, fit in causes for own in family.parts(with_offsets(part, formula), fit)]
     return Equation.developed(cohort, formula, parts, link, method)

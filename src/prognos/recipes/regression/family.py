@@ -46,6 +46,15 @@ class FinalFit(ABC):
         """The mean over the imputations of a statistic of each row of linear predictors."""
 
 
+class FittedCause(NamedTuple):
+    """A final fit, with its standardised design, the columns' scales, and its linear predictor."""
+
+    design: Shared
+    fit: FinalFit
+    scale: Floats
+    part: Part
+
+
 class Family(ABC):
     """A likelihood for one cohort's outcome. The defaults suit a generalised linear model.
 
@@ -114,6 +123,10 @@ class Family(ABC):
     def parts(self, first: Part, fit: FinalFit) -> list[Part]:
         """The linear predictors that its link takes from this fit."""
         return [first]
+
+    def joint_parts(self, causes: Sequence[FittedCause]) -> list[Part]:
+        """Each cause's linear predictor, with whatever their errors have in common."""
+        return [cause.part for cause in causes]
 
     def joint_link(self, causes: Sequence[FinalFit]) -> Link:
         """As `link`, asked of the first cause's family. Most models have just the one cause."""
