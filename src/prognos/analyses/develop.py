@@ -34,7 +34,7 @@ from prognos.internal_validation.schemes import LeaveCohortOut, Scheme, choose_s
 from prognos.measures.predictions import Predictions
 from prognos.missing.completed_data import CompletedData
 from prognos.models.inputs import describe_inputs
-from prognos.options.declaration import verb
+from prognos.options.declaration import one_class_remedy, verb
 from prognos.options.models import Develop, Update
 from prognos.performance.evaluate import evaluate
 from prognos.performance.options import Options
@@ -43,6 +43,7 @@ from prognos.preparation.sampled_rows import in_sample
 from prognos.recipes.case_control import with_intercept_corrected
 from prognos.recipes.families.logistic import Logistic
 from prognos.recipes.procedure import Recipe, check_recipe
+from prognos.recipes.regression.recipe import family_named
 from prognos.results.estimate import Estimate
 from prognos.results.facts import Facts
 from prognos.results.result import Estimates, Result, merged
@@ -130,9 +131,9 @@ def _check_suits_classes(outcome: Outcome, recipe: Recipe, scheme: Scheme | None
             "Leaving out each cohort pools the cohorts' figures, which is not done for an outcome "
             "of several classes.",
             remedy=(
-                "Cross-validate, with ",
-                Setting("cluster", scheme.column),
-                " to hold out whole cohorts.",
+                *(*one_class_remedy(outcome), " Fit it with ", family_named("logistic"), ". "),
+                "Or, with five or more cohorts, keep all the classes and cross-validate with ",
+                *(Setting("cluster", scheme.column), " and no more folds than cohorts."),
             ),
             option="validation",
         )

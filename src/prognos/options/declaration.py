@@ -256,16 +256,24 @@ class Surrounding(Protocol):
         """What `proceed` gives for the call, either of which it may amend."""
 
 
+def one_class_remedy(outcome: Any) -> tuple[str | Setting, ...]:
+    """How to make a binary outcome of one of several classes."""
+    level = outcome.levels[-1] if outcome.levels else "CLASS"
+    one_class = Setting("event_value", level, in_python=f"Binary.of_class(outcome, {level!r})")
+    return (
+        *("Take one class at a time as a binary outcome, with ", one_class),
+        *(", from an outcome that has its ", Setting("levels"), "."),
+    )
+
+
 def _check_takes_outcome(declaration: Any, name: str, outcome: Any) -> None:
     """An outcome of several classes goes only to a verb that is declared to take one."""
     kind = getattr(outcome, "kind", None)
     if kind in ("ordinal", "nominal") and not getattr(declaration, "TAKES_CLASSES", False):
-        level = outcome.levels[-1] if outcome.levels else "CLASS"
-        one_class = Setting("event_value", level, in_python=f"Binary.of_class(outcome, {level!r})")
         raise PrognosError(
             f"{name} does not take an outcome of several classes ({kind}), as develop, "
             "validate and compare do.",
-            remedy=("Take one class at a time as a binary outcome, with ", one_class, "."),
+            remedy=one_class_remedy(outcome),
             option="outcome",
         )
 
