@@ -2,7 +2,7 @@
 
 import textwrap
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -93,11 +93,12 @@ def inspection_of(frame: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Inspe
     """The result, from the survey of each column."""
     findings = list(table_findings(columns))
     declared = set(frame.attrs.get("categories", ()))
+    bare = pd.DataFrame(frame, copy=False)  # without the attrs, which pandas copies at each step
     for column in columns:
         # What the file left open stayed text, and its refusal has the option that settles it.
         is_open = column.name in frame.attrs.get("doubts", ())
         own = [] if is_open else list(column_findings(column, column.name in declared))
-        findings += own or _refusal(frame, column)
+        findings += own or _refusal(bare, frame.attrs, column)
     record = preparation_of(frame)
     row_numbers = (np.arange(len(frame)) if record is None else record.rows) + 1
     described = [_describe(column) for column in columns]
@@ -121,12 +122,14 @@ def inspection_of(frame: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Inspe
     )
 
 
-def _refusal(frame: pd.DataFrame, column: ColumnSurvey) -> list[Finding]:
+def _refusal(bare: pd.DataFrame, attrs: Mapping[Any, Any], column: ColumnSurvey) -> list[Finding]:
     """Whatever else an analysis would refuse in a column, in the words of that refusal."""
-    if column.type in ("identifier", "text") or frame.columns.duplicated().any():
+    if column.type in ("identifier", "text") or not bare.columns.is_unique:
         return []
+    alone = bare[[column.name]]  # reading from a frame takes a step for each of its columns
+    alone.attrs = attrs
     try:
-        read_columns(frame, [column.name])
+        read_columns(alone, [column.name])
     except PrognosError as error:
         rows = np.array([] if error.row is None else [error.row - 1], dtype=np.int64)
         problem, advice = "An analysis would refuse it.", "Mend it before using it."
