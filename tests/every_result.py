@@ -3,11 +3,14 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from every_verb import BY_FIVE, COMPETING, LEVEL, Y, fitted, patients
+from sklearn.naive_bayes import GaussianNB
 
 import prognos as pg
 
 ONE_JOB = {"jobs": 1}
+FOLDS = pg.CrossValidation(3, 1)
 QUICK = {"resamples": 6, "jobs": 1}
 
 
@@ -37,6 +40,7 @@ def modelling(data, incomplete):
     development = pg.develop(data, Y, pg.Logistic("x + g + z").backward(), **resampled)
     model = fitted(data, Y, pg.Logistic("x + g")).model
     rare = data.assign(rare=data.index.isin([0, 1, data["y"].idxmin(), data["y"].idxmax()]))
+    by_site = data.assign(**{LEVEL.column: data[LEVEL.column] + pd.factorize(data["site"])[0]})
     answers = {"participants": "yes", "predictors": "no", "outcome": "yes"}
     return [
         development,
@@ -45,6 +49,11 @@ def modelling(data, incomplete):
         pg.develop(data, BY_FIVE, pg.Cox("rcs(x, 3)"), validation=pg.Split(0.3), **QUICK),
         pg.develop(data, Y, pg.Logistic("x"), validation=pg.LeaveCohortOut("arm"), **QUICK),
         fitted(data, LEVEL, pg.Linear("x + z", penalty=pg.Ridge()), **ONE_JOB),
+        pg.develop(
+            data, BY_FIVE, pg.RoystonParmar("x", df=2, time_varying="x"), validation=None, **QUICK
+        ),
+        pg.develop(by_site, LEVEL, pg.Linear("x + random(site)"), **resampled),
+        pg.develop(data, Y, pg.Learner(GaussianNB(), "x + z"), validation=FOLDS, **QUICK),
         fitted(data, Y, pg.Tree("x + g"), **ONE_JOB),
         pg.update(data, Y, model, method="closed_test", **resampled),
         pg.validate(incomplete[20:], Y, model, by="arm", **imputed),

@@ -16,6 +16,7 @@ from prognos.results.disclosure.threshold import round_grid
 
 MOST_GROUPS = 12  # more curves could not be told apart
 _FEWEST_TIMES = 16
+_UNKNOWN = "Too few of this group were followed to this time."
 
 
 def risk_group_curves(scored: Scored, cuts: Floats, labels: "pd.Series[str]") -> pd.DataFrame:
@@ -46,6 +47,7 @@ def risk_group_curves(scored: Scored, cuts: Floats, labels: "pd.Series[str]") ->
     table = pd.DataFrame({name: own.T.ravel() for name, own in zip(names, columns, strict=True)})
     table.insert(0, "stratum", np.repeat(labels.to_numpy(), len(times)))
     table.insert(1, "time", np.tile(times, count))
+    table["note"] = np.where(np.isnan(figures).any(axis=0).T.ravel(), _UNKNOWN, "")
     return table[np.repeat(sizes > 0, len(times))].reset_index(drop=True)
 
 
