@@ -60,6 +60,7 @@ def modelling(data, incomplete):
         pg.validate(data, Y, pg.Score("x"), thresholds=0, by=["arm", "g"], harm=0.01, **QUICK),
         pg.validate(data, Y, "p", by="arm", **QUICK),
         pg.develop(data, Y, pg.Logistic("x * g"), thresholds=[0.3, 0.5], **resampled),
+        pg.develop(data, Y, pg.Logistic("x"), thresholds=0.4, **resampled),
         pg.compare(data, Y, pg.Score("x"), pg.Score("z"), thresholds=[0, 0.5], **ONE_JOB),
         pg.validate(data, Y, "p", sampling="case_control", **QUICK),
         pg.compare(incomplete, Y, "q", model, recalibrate=True, cuts=[0.5], **imputed),

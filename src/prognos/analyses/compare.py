@@ -193,9 +193,10 @@ class _Rivalry:
             if not resamples:
                 result.notes.append("Without resamples, the intervals take those fits as known.")
         if len(bootstrapped) < len(self.comparison.paired):
+            censored = "; Blanche 2013" if cohort.observed.is_time_to_event else ""
             result.methods.append(
                 "Standard errors of differences came from each patient's influence on both models "
-                "(DeLong 1988; Blanche 2013)."
+                f"(DeLong 1988{censored})."
             )
         if bootstrapped:
             which = "NRI and IDI" if not (self.percentile or self.recalibrate) else "differences"

@@ -27,7 +27,7 @@ from prognos.cohorts.within import (
 )
 from prognos.data.cohort import combined, digest_of_rows
 from prognos.data.columns import labels_of
-from prognos.data.observed import Censoring
+from prognos.data.observed import Censoring, Kind
 from prognos.data.outcomes import Outcome, TimeToEvent
 from prognos.errors import PrognosError, Setting, check_choice, listed
 from prognos.measures.catalogue import MEASURES
@@ -78,7 +78,8 @@ def validate_cohorts(call: ValidateCohorts) -> Result:
             step.advance()
     results = [findings.results[c.name] for c in candidates for findings in found.values()]
     result = combine(results, call.interval)
-    result.methods[:0] = [*sample.methods({}), *_methods(options, found, rule, list(together))]
+    methods = _methods(options, found, rule, list(together), call.outcome.kind)
+    result.methods[:0] = [*sample.methods({}), *methods]
     if isinstance(outcome := candidates[0].outcome, TimeToEvent) and outcome.entry:
         result.methods.append(
             f"Patients were at risk only after their entry ({outcome.entry}). In each cohort they "
@@ -206,9 +207,12 @@ def _methods(
     found: Mapping[str, Findings],
     rule: Rule,
     together: list[str],
+    kind: Kind,
 ) -> list[str]:
     names = dict.fromkeys(name for own in options.values() for name in own.measures)
-    measures = "; ".join(f"{MEASURES[name].label} ({MEASURES[name].source})" for name in names)
+    measures = "; ".join(
+        f"{MEASURES[name].label} ({MEASURES[name].source_for(kind)})" for name in names
+    )
     methods = [
         "A model was validated in each cohort that had measured all its predictors and gave it "
         "varying predictions (Snell 2020), whatever its number of events.",

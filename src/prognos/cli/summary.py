@@ -6,7 +6,6 @@ import pandas as pd
 
 from prognos.cli.printing import aligned, bullets, json_records, wrapped
 from prognos.presentation.sections import section_of
-from prognos.presentation.sections.performance import main_estimates
 from prognos.presentation.tables import cell_text
 from prognos.presentation.wording import (
     estimate_text,
@@ -15,7 +14,8 @@ from prognos.presentation.wording import (
     printable,
     without_noise,
 )
-from prognos.results.excerpts import excerpts
+from prognos.results.estimate import Estimate
+from prognos.results.excerpts import excerpts, main_estimates
 from prognos.results.result import Estimates, Result
 
 MOST_GROUPS = 8
@@ -76,7 +76,7 @@ def _summary(result: Result) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _estimates(heading: str, estimates: Estimates, apparent: Estimates) -> str:
+def _estimates(heading: str, estimates: Mapping[str, Estimate], apparent: Estimates) -> str:
     rows = [[heading, "Apparent", "Corrected (95% CI)" if apparent else "Estimate (95% CI)"]]
     for name, estimate in estimates.items():
         before = number(without_noise(apparent[name].value)) if name in apparent else ""

@@ -159,6 +159,8 @@ def _measures_in_resamples(apparent: Sequence[Result], options: Options) -> Batc
         for result in apparent
     ]
     curve, benefit = map(apparent[0].tables.get, ("calibration_curve", "net_benefit"))
+    if len(apparent) == 1:
+        benefit = apparent[0].tables.get("net_benefit_curve", benefit)
     has_curve = len(apparent) == 1 and curve is not None and len(curve)
     grid = apparent[0].tables["calibration_curve"]["predicted"].to_numpy() if has_curve else None
     thresholds = None if benefit is None else benefit["threshold"].to_numpy()
@@ -199,9 +201,13 @@ def _corrected(
         result.tables["corrected_calibration"] = table
         distances = _distances(table, errors, final.predictions, observed.weights)
     if (errors := optimism.get("decision_curve")) is not None:
-        curve = apparent.tables["net_benefit"]
+        named = apparent.tables["net_benefit"]
+        curve = apparent.tables.get("net_benefit_curve", named)
         table = _corrected_curve(curve["threshold"], curve["net_benefit"], errors)
-        result.tables["corrected_net_benefit"] = table
+        is_named = table["threshold"].isin(named["threshold"])
+        result.tables["corrected_net_benefit"] = table[is_named].reset_index(drop=True)
+        if curve is not named:
+            result.tables["corrected_net_benefit_curve"] = table
     if (errors := optimism.get("gain_curve")) is not None:
         gains = apparent.tables["delta_net_benefit"]
         result.tables["delta_net_benefit"] = _corrected_gains(gains, errors)

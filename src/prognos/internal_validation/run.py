@@ -94,6 +94,8 @@ def _hold_out(
     )
     if "net_benefit" in apparent[0].tables:  # with measures named, a curve needs its thresholds
         in_new_patients = replace(in_new_patients, thresholds=options.decision_thresholds())
+    if len(apparent) == 1 and "net_benefit_curve" in apparent[0].tables:
+        in_new_patients = replace(in_new_patients, whole_curve=True)
     if isinstance(scheme, CrossValidation):
         validated = cross_validate(repeater, scheme, finals, apparent, evaluator, in_new_patients)
     elif isinstance(scheme, Split):
@@ -178,6 +180,7 @@ def _held_out_curves(apparent: Result, held_out: Result) -> Result:
     for name, source, at, value in [
         ("corrected_calibration", "calibration_curve", "predicted", "observed"),
         ("corrected_net_benefit", "net_benefit", "threshold", "net_benefit"),
+        ("corrected_net_benefit_curve", "net_benefit_curve", "threshold", "net_benefit"),
     ]:
         after, before = held_out.tables.get(source), apparent.tables.get(source)
         if after is not None and before is not None and len(before):

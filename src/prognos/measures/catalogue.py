@@ -76,6 +76,11 @@ class Measure:
         with np.errstate(all="ignore"):
             return per_resample(self.batched(scored), scored.resamples)
 
+    def source_for(self, kind: Kind) -> str:
+        """The works to cite. Of the AUC's or Harrell's C's, the second is for follow-up alone."""
+        is_plain_c = kind == "binary" and self.name in ("auc", "harrell_c")
+        return self.source.partition(";")[0] if is_plain_c else self.source
+
     def estimate(self, scored: Scored) -> Estimate:
         """For a batch of one without counts: the value, with any analytic interval."""
         with np.errstate(all="ignore"):

@@ -102,6 +102,8 @@ def _tables(
         made["risk_group_curves"] = risk_group_curves(scored, cuts, made["strata"]["stratum"])
     if (everything and has_risks) or "net_benefit" in estimates or options.thresholds is not None:
         made["net_benefit"] = tables.net_benefit(scored, options.decision_thresholds())
+    if (everything or options.whole_curve) and (at := options.whole_curve_thresholds()) is not None:
+        made["net_benefit_curve"] = tables.net_benefit(scored, at)
     if (everything and has_risks) or options.has_few_thresholds:
         made["classification"] = classification_table(scored, options.classified_at())
     if everything and has_risks and not scored.obstacle():

@@ -28,6 +28,7 @@ _OF_TABLED_RISKS = (
     "calibration_slope",
     "oe_ratio",
 )
+_EVERY_PERCENT = np.arange(1, 100) / 100
 _ROUND_RISKS = np.array([0.2, 0.5, 1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]) / 100
 
 
@@ -43,6 +44,7 @@ class Options:
     resamples: int = 500
     seed: int = 0
     tables: bool = True
+    whole_curve: bool = False  # beside one threshold, even with `measures` named
     threshold: float | None = None  # of the single figures; settled where the user chose none
     cutoff: float | None = None  # this model's own threshold, beside the `thresholds` of its curves
     harm: float = 0.0
@@ -134,10 +136,16 @@ class Options:
                 option="thresholds",
             )
 
+    def whole_curve_thresholds(self) -> Floats | None:
+        """Every 1% and the one threshold that was named, which alone would make no curve."""
+        if self.is_score or self.cutoff is not None or self.chosen is None:
+            return None
+        return np.union1d(_EVERY_PERCENT, [self.chosen])
+
     def decision_thresholds(self) -> Floats:
         """The risks of the decision curve: as asked, or every 1%."""
         if self.thresholds is None or self.is_score:
-            return np.arange(1, 100) / 100
+            return _EVERY_PERCENT.copy()
         return np.asarray(self.thresholds)
 
     def classified_at(self) -> Floats:

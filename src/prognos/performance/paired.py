@@ -178,6 +178,8 @@ class Comparison:
             made["calibration_groups"] = tables.calibration_groups(scored)
         if is_whole or options.thresholds is not None or options.cutoff is not None:
             made["net_benefit"] = tables.net_benefit(scored, options.decision_thresholds())
+        if is_whole and (at := options.whole_curve_thresholds()) is not None:
+            made["net_benefit_curve"] = tables.net_benefit(scored, at)
         if is_whole or options.has_few_thresholds:
             made["classification"] = classification_table(scored, options.classified_at())
         if is_whole and not scored.obstacle():

@@ -1,5 +1,6 @@
-"""The small tables that are printed below a result's estimates."""
+"""What is printed of a result: its main estimates, and the small tables below them."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
@@ -17,7 +18,20 @@ _OF_SUBGROUPS = (
     ("oe_ratio", "calibration_in_the_large"),
     ("calibration_slope",),
 )
+_FEW_MEASURES = 6
+_DETAIL = re.compile(
+    r"(delta_)?(uno_c|discrimination_slope|e50|e90|emax|model_based_c|greenwood_nam_dagostino"
+    r"|hosmer_lemeshow|spiegelhalter\w*|u_test|joint_intercept|cox_snell_r2)"
+    r"|nri_continuous\w*|(relative_)?idi\w*"
+)
 Groups = Mapping[str, Mapping[str, Estimate]]
+
+
+def main_estimates(estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """Those that most readers need. A short list was chosen by the user, and stays whole."""
+    if len(estimates) <= _FEW_MEASURES:
+        return dict(estimates)
+    return {name: own for name, own in estimates.items() if not _DETAIL.fullmatch(name)}
 
 
 def main_measures(estimates: Mapping[str, Estimate]) -> list[str]:

@@ -16,10 +16,11 @@ from prognos.results.disclosure.fields import shared_fields
 from prognos.results.disclosure.threshold import Threshold
 from prognos.results.encoding import to_json
 from prognos.results.estimate import Estimate, format_number
-from prognos.results.excerpts import excerpts
+from prognos.results.excerpts import excerpts, main_estimates
 from prognos.results.facts import Facts
 from prognos.results.tables import AT_THRESHOLD, BENEFITS
 
+EXACT_CALL = "The estimator was"  # opens a sentence of `methods` that is code, for the supplement
 _COLUMNS = ("value", "se", "lower", "upper", "p", "df", "method", "note")
 _DETAILS = ("_se", "_sd", "_lower", "_upper", "_apparent")
 
@@ -271,17 +272,31 @@ class Result:
             summary = summary.assign(**{f"by {horizon:g}": cells})
         return summary.drop(columns="group") if self.estimates else summary
 
+    def _main_table(self) -> tuple[pd.DataFrame, list[str]]:
+        """The summary with only the main measures, and a line on where any others are."""
+        table = self.summary_table()
+        if "summary_table" in self.facts or not (self.estimates or self.groups):
+            return table, []
+        shown = [self.estimates] if self.estimates else self.groups.values()
+        is_main = table["measure"].isin({name for own in shown for name in main_estimates(own)})
+        further = table["measure"][~is_main].nunique()
+        return table[is_main], [f"Further measures: {further}, in .table()"] if further else []
+
     def __repr__(self) -> str:
-        rows = _lines(self.summary_table())
+        main, further = self._main_table()
+        rows = _lines(main)
         for heading, table in excerpts(self.tables, self.groups, self.facts):
             rows += ["", heading, *_lines(table)]
         notes = [textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in self.notes]
         names = self.tables | self.patient_tables
         tables = [textwrap.fill(f"Tables: {', '.join(names)}", 100)] if names else []
-        return "\n".join([self.title, *self._who(), "", *rows, "", *notes, *tables]).rstrip()
+        return "\n".join(
+            [self.title, *self._who(), "", *rows, "", *notes, *further, *tables]
+        ).rstrip()
 
     def _repr_html_(self) -> str:
-        table = _html(self.summary_table())
+        main, further = self._main_table()
+        table = _html(main) + "".join(f"<p>{line}</p>" for line in further)
         for heading, rows in excerpts(self.tables, self.groups, self.facts):
             table += f"<p><b>{escape(heading)}</b></p>{_html(rows)}"
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)

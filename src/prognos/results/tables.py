@@ -99,6 +99,7 @@ TABLES = (
     TableSchema("risk_distribution", ("risk_from", "risk_to"), (), _COUNTS, "bins"),
     TableSchema("strata", ("stratum",), (_OBSERVED, _LIKELIHOOD_RATIO), _COUNTS),
     TableSchema("net_benefit", ("threshold",), (_BENEFIT,)),
+    TableSchema("net_benefit_curve", ("threshold",), (_BENEFIT,)),  # if one threshold was named
     TableSchema("classification", ("threshold",), _ACCURACY),
     TableSchema("score_groups", ("score",), (_OBSERVED, _LIKELIHOOD_RATIO), _COUNTS),
     TableSchema("cutoff_net_benefit", ("cutoff", "threshold"), (_BENEFIT,)),
@@ -148,6 +149,7 @@ TABLES = (
     TableSchema("optimism", ("measure",)),
     TableSchema("corrected_calibration", ("risk",), (_CORRECTED,), grid="line"),
     TableSchema("corrected_net_benefit", ("threshold",), (_CORRECTED,)),
+    TableSchema("corrected_net_benefit_curve", ("threshold",), (_CORRECTED,)),
     TableSchema("corrected_classification", ("threshold",), _ACCURACY),
     TableSchema("inclusion", ("term",)),
     TableSchema("form_frequencies", ("term", "form")),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -50,18 +51,20 @@ def forest(
     numbers = [_numbers(row.estimate, decimals) if row.estimate else "" for row in rows]
     limited = any(row.estimate and row.estimate.lower is not None for row in rows)
     heading = "Estimate (95% CI)" if limited else "Estimate"
+    if style.is_for_phone():
+        headings = "; ".join(filter(None, [heading, detail_heading.lower()]))
+        figure, axes = _stacked_canvas(rows, numbers, headings)
+        _plot(axes, rows, label, reference, log)
+        ticks = [at for at in axes.get_xticks() if axes.get_xlim()[0] <= at <= axes.get_xlim()[1]]
+        axes.set_xticks(ticks[:: 1 + len(ticks) // 6])
+        return figure
     detail_width = style.text_width([*details, detail_heading]) * 1.1 + 0.15 * any(details)
     left = style.text_width(names) * 1.05 + detail_width + 0.25
     right = max(style.text_width(numbers), style.text_width([heading]) * 1.15) + 0.25
     line_height = 0.32 if any("\n" in name for name in names) else 0.23
     size = (max(style.FULL_WIDTH, left + right + 2), 0.85 + line_height * (len(rows) + 0.4))
     figure, (axes,) = style.canvas(size=size, left=left, right=right, top=0.3)
-    axes.set(ylim=(len(rows) - 0.3, -0.7), yticks=[], xlabel=label)
-    axes.spines["left"].set_visible(False)
-    _scale(axes, rows, reference, log)
-    if reference is not None:
-        axes.axvline(reference, color=style.GREY, linewidth=0.8, linestyle="--", zorder=1)
-    _marks(axes, rows)
+    _plot(axes, rows, label, reference, log)
 
     def write(inches: float, line: float, text: str, align: str, bold: bool) -> None:
         if text:
@@ -78,6 +81,40 @@ def forest(
         write(left - 0.12, line, details[line], "right", False)
         write(size[0] - 0.08, line, numbers[line], "right", False)
     return figure
+
+
+def _stacked_canvas(
+    rows: Sequence[ForestRow], numbers: Sequence[str], heading: str
+) -> tuple[Figure, Axes]:
+    """For a phone: each row's numbers are under its name, and both are left of the plot."""
+    names = [style.shortened(row.label, 32, lines=2) for row in rows]
+    below = [
+        "; ".join(filter(None, [text, row.detail])) for text, row in zip(numbers, rows, strict=True)
+    ]
+    left = style.text_width([*names, *below]) * 1.05 + 0.2
+    line_height = 0.6 if any("\n" in name for name in names) else 0.36
+    size = (style.FULL_WIDTH, 0.85 + line_height * (len(rows) + 0.4))
+    figure, (axes,) = style.canvas(size=size, left=left, top=0.3)
+    width = figure.get_figwidth()
+    start = (0.08 - left) / (width * axes.get_position().width)
+    write = partial(axes.text, start, transform=axes.get_yaxis_transform(), fontsize=style.SMALL)
+    write(-0.8, heading, fontweight="bold", color=style.INK)
+    for line, row in enumerate(rows):
+        weight = "bold" if row.pooled or row.estimate is None else "normal"
+        write(line, names[line], va="bottom", fontweight=weight, color=style.INK)
+        write(line + 0.04, below[line], va="top", color=style.INK)
+    return figure, axes
+
+
+def _plot(
+    axes: Axes, rows: Sequence[ForestRow], label: str, reference: float | None, log: bool
+) -> None:
+    axes.set(ylim=(len(rows) - 0.3, -0.7), yticks=[], xlabel=label)
+    axes.spines["left"].set_visible(False)
+    _scale(axes, rows, reference, log)
+    if reference is not None:
+        axes.axvline(reference, color=style.GREY, linewidth=0.8, linestyle="--", zorder=1)
+    _marks(axes, rows)
 
 
 def measure_forest(

@@ -197,21 +197,37 @@ def rocs(curves: ByModel) -> Figure:
     return figure
 
 
+def drawn_benefit(result: Result) -> tuple[pd.DataFrame, pd.DataFrame | None, float | None]:
+    """The fullest decision curve, that after internal validation, and any threshold to mark."""
+    tables = result.tables
+    if len(tables.get("net_benefit_curve", ())) < 2:
+        return tables["net_benefit"], tables.get("corrected_net_benefit"), None
+    named = float(tables["net_benefit"]["threshold"].iloc[0])
+    return tables["net_benefit_curve"], tables.get("corrected_net_benefit_curve"), named
+
+
+def mark_threshold(axes: Axes, threshold: float | None) -> None:
+    """A vertical line at the threshold that the user named, if any."""
+    if threshold is not None:
+        label = f"Chosen threshold, {100 * threshold:g}%"
+        axes.axvline(threshold, color=style.INK, lw=0.8, ls="-.", label=label)
+
+
 def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
     """Net benefit against the threshold, beside treating all and treating none.
 
     `limits` are the two ends of the axis of thresholds.
     """
-    curve = result.tables["net_benefit"]
+    curve, corrected, named = drawn_benefit(result)
     if limits is None and len(curve) > 20 and (curve["share_treated"] > 0.01).sum() > 2:
-        curve = curve.loc[: curve.index[curve["share_treated"] > 0.01][-1]]
+        last = curve.loc[curve["share_treated"] > 0.01, "threshold"].max()
+        curve = curve[curve["threshold"] <= max(last, named or 0)]
     if limits is None and "cutoff" in curve:
         curve = curve[
             curve["threshold"] <= max(reach_of_benefit([curve]), curve["threshold"].min())
         ]
     figure, (axes,) = style.canvas(size=style.SQUARE)
     x, marker = curve["threshold"], threshold_marker(curve)
-    corrected = result.tables.get("corrected_net_benefit")
     if len(curve) > 1:
         style.band(axes, x, curve["lower"], curve["upper"])
     else:
@@ -226,12 +242,16 @@ def decision_curve(result: Result, *, limits: style.Limits = None) -> Figure:
         line |= style.series(1) | {"label": "Model, internally validated"}
         axes.plot(corrected["threshold"], corrected["corrected"], **line)
     treat_all_and_none(axes, curve)
+    mark_threshold(axes, named)
     top = max(curve[["net_benefit", "upper", "treat_all"]].max().max(), 1e-6)
     deepest = curve["net_benefit"].fillna(0).min()
     bottom = max(min(-0.12 * top, 1.1 * deepest), -0.5 * top)
     first = max(0, x.min() - 0.05 * x.max()) if marker else 0
     axes.set(ylabel="Net benefit", ylim=(bottom, (1.35 if marker else 1.15) * top))
-    axes.set(xlabel="Risk threshold", xlim=style.limits_or(limits, (first, min(1, 1.03 * x.max()))))
+    axes.set(
+        xlabel="Risk threshold",
+        xlim=style.limits_or(limits, (first, min(1, 1.03 * max(x.max(), named or 0)))),
+    )
     style.percent_axis(axes.xaxis)
     style.legend(axes, "upper right")
     return figure
@@ -292,7 +312,9 @@ def calibrations(
     return figure
 
 
-def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = None) -> Figure:
+def decision_curves(
+    curves: ByModel, gains: ByModel, named: float | None = None, /, *, limits: style.Limits = None
+) -> Figure:
     """Each model's net benefit and, below, any rivals' `gains` over the first model."""
     first = next(iter(curves.values()))
     # In a shared result, each curve may keep other thresholds.
@@ -302,6 +324,7 @@ def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = N
     last = used.max() if limits is None and len(x) > 20 and len(used) > 2 else x.max()
     if limits is None and "cutoff" in together:  # a cut-off treats the same patients at any risk
         last = reach_of_benefit(curves.values())
+    last = max(last, named or 0)
     figure, panels = style.canvas(
         1 + bool(gains), size=(4.4, 5.2 if gains else 4.2), left=0.8, gap=(0, 0.15),
         heights=[2.4, 1] if gains else None,
@@ -319,6 +342,7 @@ def decision_curves(curves: ByModel, gains: ByModel, *, limits: style.Limits = N
                 style.band(panels[1], *ends, own["color"])
             panels[1].plot(gain["threshold"], gain["delta_net_benefit"], **own)
     treat_all_and_none(axes, first)
+    mark_threshold(axes, named)
     top = max(1e-6, *(rows[["net_benefit", "treat_all"]].max().max() for rows in curves.values()))
     axes.set(ylabel="Net benefit", ylim=(-0.15 * top, (1.45 if marker else 1.15) * top))
     style.legend(axes, "upper right")

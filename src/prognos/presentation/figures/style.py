@@ -7,7 +7,9 @@ section's findings can be printed without that cost.
 
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -33,12 +35,30 @@ INK, GREY, LIGHT = "#222222", "#777777", "#DDDDDD"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
 FONT_SIZE, SMALL = 9, 8
 ONE_PANEL, SQUARE = (4.4, 3.6), (4.4, 4.2)
-FULL_WIDTH = 6.8
+FULL_WIDTH, PHONE_WIDTH = 6.8, 4.4
 Limits = tuple[float, float] | None  # the two ends of an axis, if the user chose them
 _HALF_PAGE, _NEEDS_WHOLE_WIDTH, _TITLE_HEIGHT = 3.3, 5.5, 0.25
-_PANEL_HEIGHT, _MARGINS = 2.5, 0.45
+_PANEL_HEIGHT, _NARROWEST_PANEL, _MARGINS = 2.5, 1.5, 0.45
 ROUND_STEPS = (1, 2, 5, 10)
 _DASHES = ("-", "--", "-.", ":")
+
+
+_FOR_PHONE = ContextVar("for_phone", default=False)
+
+
+@contextmanager
+def for_phone() -> Iterator[None]:
+    """Figures drawn within are no wider than a phone, with type of the usual size."""
+    token = _FOR_PHONE.set(True)
+    try:
+        yield
+    finally:
+        _FOR_PHONE.reset(token)
+
+
+def is_for_phone() -> bool:
+    """Whether the figure in hand is."""
+    return _FOR_PHONE.get()
 
 
 def canvas(
@@ -62,7 +82,9 @@ def canvas(
     from prognos.presentation.figures.shown_figure import ShownFigure
 
     width, height = size
-    figure = ShownFigure(figsize=size, facecolor="white")
+    if is_for_phone():
+        width = min(width, max(PHONE_WIDTH, left + right + _NARROWEST_PANEL * columns))
+    figure = ShownFigure(figsize=(width, height), facecolor="white")
     figure.set_layout_engine("none")
     panel_width = (width - left - right - gap[0] * (columns - 1)) / columns
     panel_height = (height - top - bottom - gap[1] * (rows - 1)) / rows
@@ -82,9 +104,13 @@ def canvas(
     ]
 
 
+def _most_columns(count: int) -> int:
+    return 2 if count == 4 or is_for_phone() else 3
+
+
 def grid(count: int, **margins: Any) -> tuple[Figure, list[Axes], int]:
     """A canvas of so many panels, up to three in a row; and the number in a row."""
-    columns = 2 if count == 4 else min(count, 3)
+    columns = min(count, _most_columns(count))
     rows = -(-count // columns)
     size = (FULL_WIDTH, 2.15 * rows + 0.1) if columns > 1 else ONE_PANEL
     return *canvas(rows, columns, size=size, panels=count, **margins), columns
@@ -92,7 +118,7 @@ def grid(count: int, **margins: Any) -> tuple[Figure, list[Axes], int]:
 
 def small_panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
     """Panels in rows of up to three, with room for titles and for `legend_below`."""
-    columns = min(count, columns or (2 if count == 4 else 3))
+    columns = min(count, columns or _most_columns(count))
     rows = -(-count // columns)
     size = (FULL_WIDTH if columns > 1 else 4.8, rows * _PANEL_HEIGHT + _MARGINS + 0.4)
     return canvas(rows, columns, size=size, top=0.35, bottom=1.0, gap=(0.65, 0.8), panels=count)

@@ -7,7 +7,7 @@ from typing import Any
 from prognos.files import FilePath
 from prognos.presentation.blocks import Chart
 from prognos.presentation.figures.fonts import make_legible
-from prognos.presentation.figures.style import make_panel
+from prognos.presentation.figures.style import for_phone, make_panel
 from prognos.presentation.wording import printable
 
 FORMATS = ("svg", "pdf", "png")
@@ -30,12 +30,18 @@ class Picture:
     """A chart that is drawn once, however many files it goes into. With a title it is a panel."""
 
     def __init__(self, chart: Chart, panel_title: str = "", font: FilePath | None = None) -> None:
+        self._chart, self._font = chart, font
         self._figure = chart.figure()
         if panel_title:
             make_panel(self._figure, panel_title)
         self._illegible = make_legible(self._figure, font)
         self._files: dict[str, bytes] = {}
         self.width, self.height = map(float, self._figure.get_size_inches())
+
+    def on_phone(self) -> "Picture":
+        """The chart drawn again, narrow enough for a phone."""
+        with for_phone():
+            return Picture(self._chart, font=self._font)
 
     def encoded(self, file_format: str) -> bytes:
         """The file's bytes. A PNG has 300 dots to the inch."""

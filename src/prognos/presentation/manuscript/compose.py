@@ -34,9 +34,10 @@ from prognos.presentation.manuscript.topics import author_blocks
 from prognos.presentation.offer import PARTICIPANTS, Offer, Passage, Rank
 from prognos.presentation.sections import offer_of, section_of
 from prognos.presentation.sections.classification import SHARES
-from prognos.presentation.sections.performance import main_estimates, reading_key
+from prognos.presentation.sections.performance import reading_key
 from prognos.presentation.tables import estimates_table, frame_table
 from prognos.results.estimate import Estimate
+from prognos.results.excerpts import main_estimates
 
 _MOST_COLUMNS = 4  # of estimates with their intervals, on a printed page
 _NO_CHARACTERISTICS = Gap(
@@ -68,6 +69,7 @@ def compose(
     participants = [*filter(is_reported, [first_table]), *participant_blocks(analyses)]
     described_methods = methods.method_paragraphs(analyses, offers, own)
     software = [methods.software(), methods.seeds_and_checksums(analyses)]
+    software += methods.exact_calls(analyses)
     how = under_headings({**described_methods, "Software": software})
     parts = [
         Chapter("findings", "Findings", _findings(analyses)),

@@ -11,7 +11,7 @@ import scipy
 
 import prognos
 from prognos.presentation import wording
-from prognos.presentation.blocks import Block, Paragraph, Table
+from prognos.presentation.blocks import Block, Paragraph, Table, Verbatim
 from prognos.presentation.manuscript.document import Analysis, Chapter
 from prognos.presentation.manuscript.naming import in_words
 from prognos.presentation.offer import (
@@ -24,7 +24,7 @@ from prognos.presentation.offer import (
     Offer,
 )
 from prognos.results.preparation import preparation_methods
-from prognos.results.result import Result
+from prognos.results.result import EXACT_CALL, Result
 
 
 class Subheading(NamedTuple):
@@ -48,7 +48,7 @@ SUBHEADINGS = {
     SAMPLE_SIZE: Subheading(r"^The sample size", ("sample_size",)),
     "Missing data": Subheading(r"[Mm]issing|[Ii]mput", ("missing_data",)),
     "Model development": Subheading(
-        r"^The model was (fitted|updated|the estimator)|^Restricted cubic|[Ss]election"
+        r"^The model was (fitted|updated|an? )|^Restricted cubic|[Ss]election"
         r"|^For checking|penalty",
         ("model_choice", "class_imbalance"),
     ),
@@ -125,6 +125,8 @@ def _filed(result: Result) -> Iterator[tuple[str, str]]:
     steps = {in_words(result, step) for table in tables for step in preparation_methods(table)}
     heading = OTHER
     for text in dict.fromkeys(result.methods):
+        if EXACT_CALL in text:
+            continue
         if text in steps:
             yield PARTICIPANTS, text
             continue
@@ -207,6 +209,14 @@ def software() -> Block:
     libraries = f"NumPy {np.__version__}, SciPy {scipy.__version__} and pandas {pd.__version__}"
     program = f"prognos {prognos.__version__}, on Python {platform.python_version()}"
     return Paragraph(f"Analyses were done with {program} with {libraries}.")
+
+
+def exact_calls(analyses: Sequence[Analysis]) -> Iterator[Verbatim]:
+    """Each learner as it was given, which Methods says only in words."""
+    for analysis in analyses:
+        for text in analysis.result.methods:
+            if EXACT_CALL in text:
+                yield Verbatim(f"{analysis.name}. {text}")
 
 
 def seeds_and_checksums(analyses: Sequence[Analysis]) -> Table:

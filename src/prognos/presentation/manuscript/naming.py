@@ -12,7 +12,7 @@ from prognos.models.equation import Equation
 from prognos.models.records import model_digest
 from prognos.presentation import wording
 from prognos.presentation.manuscript.document import distinct
-from prognos.results.result import Result
+from prognos.results.result import EXACT_CALL, Result
 
 Value = TypeVar("Value")
 _MODEL_COLUMNS = {"model", "group", "first", "second"}
@@ -57,7 +57,10 @@ def for_readers(results: Sequence[Result], min_cell: int | None) -> list[Result]
             replace(
                 shared,
                 notes=list(filter(None, (without_advice(shared, note) for note in shared.notes))),
-                methods=[in_words(shared, sentence) for sentence in shared.methods],
+                methods=[
+                    text if EXACT_CALL in text else in_words(shared, text)
+                    for text in shared.methods
+                ],
             )
         )
     return readable

@@ -15,6 +15,7 @@ from prognos.presentation.blocks import (
     Panels,
     Paragraph,
     Table,
+    Verbatim,
     under_headings,
 )
 from prognos.presentation.manuscript import methods, topics
@@ -111,7 +112,7 @@ def _supplement(contents: Contents, in_paper: set[int]) -> Document:
     for part in contents.report.parts:
         blocks = [block for block in part.blocks if id(block) not in in_paper]
         if part.key == "methods":
-            seeds = [block for block in blocks if isinstance(block, Table)]
+            seeds = [block for block in blocks if isinstance(block, Table | Verbatim)]
             parts.append(Chapter("seeds", "Repeating the analyses", tuple(seeds)))
         elif part.key not in ("findings", "about", "references"):
             parts.append(replace(part, blocks=tuple(_without_empty_headings(blocks))))

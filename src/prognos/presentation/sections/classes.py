@@ -13,6 +13,7 @@ from prognos.analyses.checks.terms import GLOBAL
 from prognos.presentation import wording
 from prognos.presentation.blocks import Block, Chart, Heading, Table, own_chart, under_headings
 from prognos.presentation.figures import classes as figures
+from prognos.presentation.figures.performance import drawn_benefit
 from prognos.presentation.offer import Offer, Passage, Rank
 from prognos.presentation.sections import development, paper_text, performance, validation
 from prognos.presentation.tables import frame_table, own_table
@@ -150,7 +151,7 @@ def _classes_together(result: Result) -> Iterator[Block]:
         caption = "Calibration of each class, smoothed and in groups, with 95% confidence limits."
         yield Chart("calibration", caption, partial(figures.calibration_panels, drawn))
     if drawn := {name: own for name, own in classes.items() if "net_benefit" in own.tables}:
-        is_curve = any(len(own.tables["net_benefit"]) > 1 for own in drawn.values())
+        is_curve = any(len(drawn_benefit(own)[0]) > 1 for own in drawn.values())
         caption = "Decision curves: the net benefit of acting on the risk of each class."
         yield Chart(
             "decision_curve", caption, partial(figures.decision_panels, drawn), in_report=is_curve

@@ -19,6 +19,7 @@ from prognos.presentation.sections import classification, paper_text, performanc
 from prognos.presentation.sections.classification import by_name
 from prognos.presentation.tables import estimates_table, frame_table, own_table
 from prognos.results.estimate import Estimate
+from prognos.results.excerpts import main_estimates
 from prognos.results.result import Estimates, Result
 
 # What each difference shows, and the sign of a gain. The first that is present speaks for each.
@@ -208,7 +209,7 @@ def _differences_table(result: Result, *, only_main: bool = False) -> Table:
         errors = "Higher is better, except for an error or a negative likelihood ratio."
     where = ""
     if only_main:
-        differences = {name: performance.main_estimates(own) for name, own in differences.items()}
+        differences = {name: Estimates(main_estimates(own)) for name, own in differences.items()}
         where = wording.in_cohort(result)
     caption = f"Differences from {result.facts['reference']}{where}, {_how(result)}."
     return estimates_table("differences", caption, differences, footnotes=[errors, *_key(result)])
@@ -270,7 +271,8 @@ def _curves(result: Result) -> Iterator[Block]:
             f"Decision curves{_apparent(result)}.",
             result.tables.get("delta_net_benefit"),
         )
-        if gains is not None:
+        whole = by_name(result, "net_benefit_curve")
+        if gains is not None and not whole:
             caption += (
                 f" Below: the difference from {result.facts['reference']}{corrected}, with its "
                 "pointwise 95% confidence limits."
@@ -281,8 +283,13 @@ def _curves(result: Result) -> Iterator[Block]:
             if classification.is_score(result, name)
         ]:
             caption += f" The cut-off is {wording.joined(cutoffs)}."
-        draw = partial(decision_curves, curves, by_name(result, "delta_net_benefit"))
-        yield Chart("decision_curve", caption, draw, ("net_benefit", "delta_net_benefit"))
+        if whole:  # the difference is known at the chosen threshold only, and is in the table
+            named = curves[next(iter(whole))]["threshold"].iloc[0]
+            draw = partial(decision_curves, curves | whole, {}, named)
+        else:
+            draw = partial(decision_curves, curves, by_name(result, "delta_net_benefit"))
+        shown = ("net_benefit", "net_benefit_curve", "delta_net_benefit")
+        yield Chart("decision_curve", caption, draw, shown)
         if gains is not None and gains["threshold"].nunique() <= 10:
             gains = gains.drop(columns="se")
             caption = "Difference in net benefit at the chosen thresholds."

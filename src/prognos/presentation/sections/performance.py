@@ -5,8 +5,7 @@ its kind. It reassures only where the interval rules out a difference that would
 """
 
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -31,13 +30,7 @@ _TOLERABLE = {"oe_ratio": (0.75, 1.33), "calibration_slope": (0.7, 1.43)}
 _TOLERABLE_DIFFERENCE = 0.25
 _USEFUL_AUC = 0.6
 _CALIBRATION_CLAIMS = 2  # its level and its slope
-_FEW_MEASURES = 6
 _CORRECTED = "corrected_net_benefit"
-_DETAIL = re.compile(
-    r"(delta_)?(uno_c|discrimination_slope|e50|e90|emax|model_based_c|greenwood_nam_dagostino"
-    r"|hosmer_lemeshow|spiegelhalter\w*|u_test|joint_intercept|cox_snell_r2)"
-    r"|nri_continuous\w*|(relative_)?idi\w*"
-)
 _SETTINGS = {
     "development": "Development data",
     "temporal": "Temporal validation",
@@ -352,13 +345,6 @@ def named_columns(result: Result) -> dict[str, Estimates]:
     return columns
 
 
-def main_estimates(estimates: Mapping[str, Estimate]) -> Estimates:
-    """Those that most readers need. A short list was chosen by the user, and stays whole."""
-    if len(estimates) <= _FEW_MEASURES:
-        return Estimates(estimates)
-    return Estimates({name: own for name, own in estimates.items() if not _DETAIL.fullmatch(name)})
-
-
 def measure_tables(result: Result) -> list[Block]:
     """Every measure, with a key to reading them; then any estimates that are not measures."""
     caption, footnotes = "Performance, with 95% confidence intervals.", reading_key(result)
@@ -422,7 +408,9 @@ def curves_and_groups(result: Result) -> list[Block]:
         ("risks", distribution, risks, "risk_distribution"),
     ]:
         if table in tables:
-            shown, is_curve = (table, f"corrected_{table}"), len(tables[table]) > 1
+            drawn = (table, f"{table}_curve")
+            shown = (*drawn, *(f"corrected_{own}" for own in drawn))
+            is_curve = any(len(tables.get(own, ())) > 1 for own in drawn)
             blocks.append(Chart(name, caption, partial(figure, result), shown, is_curve))
     blocks += [*classification.cutoff_chart(result), *_group_tables(result, apparent)]
     return [

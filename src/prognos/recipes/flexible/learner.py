@@ -24,9 +24,10 @@ from prognos.numerics.arrays import Floats, Ints
 from prognos.numerics.draws import Purpose, stream
 from prognos.numerics.fitting.recalibration import logistic_recalibration
 from prognos.recipes.flexible import composite
+from prognos.recipes.flexible.description import in_words
 from prognos.recipes.flexible.weighted_fits import FlexibleFormula, WeightedProcedure
 from prognos.recipes.procedure import OpaqueFit, Refits, check_formula
-from prognos.results.result import Result
+from prognos.results.result import EXACT_CALL, Result
 
 # A forest gives risks of exactly 0 and 1. For their log odds, they move in by this share of the
 # rarer outcome's frequency.
@@ -141,9 +142,10 @@ class _LearnerProcedure(WeightedProcedure):
             fits = self._fit(np.ones(self.cohort.size), 0)
         model = LearnedModel.developed(fits, self.name, self.formula, self.cohort)
         estimator = self.recipe.estimator
-        sentence = f"The model was the estimator {' '.join(repr(estimator).split())}."
+        sentence = f"The model was {in_words(estimator)}."
         summary = self.summary(model, self.name, sentence, by_horizon=not self.learns_from_times)
-        summary.methods += self._further_methods()
+        exact = f"{EXACT_CALL} {' '.join(repr(estimator).split())}."
+        summary.methods += [*self._further_methods(), exact]
         if fits.lines:
             lines = [(time, line.intercept, line.slope) for time, line in fits.lines.items()]
             table = pd.DataFrame(lines, columns=["horizon", "intercept", "slope"])

@@ -57,6 +57,8 @@ TABLE_RULES: dict[str, Rule] = dict.fromkeys(_WHOLE, whole) | {
     "risk_distribution": curves.distribution,
     "net_benefit": ranking.net_benefit,
     "corrected_net_benefit": ranking.net_benefit,
+    "net_benefit_curve": ranking.whole_curve,
+    "corrected_net_benefit_curve": ranking.whole_curve,
     "delta_net_benefit": ranking.net_benefit,
     "classification": thresholds.classification,
     "corrected_classification": thresholds.classification,

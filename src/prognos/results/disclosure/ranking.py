@@ -95,14 +95,26 @@ def net_benefit(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
         return together(
             _at(rows, _kept([(own, rows)], draft), draft) for own, rows in by_owner(table)
         )
-    tables = [draft.tables[name] for name in _BENEFITS if name in draft.tables]
-    curves = [pair for own in tables for pair in by_owner(own)]
-    kept = draft.kept_thresholds = _kept(curves, draft) if curves else []
+    kept = draft.kept_thresholds = _kept_of_all_models(draft)
     if draft.threshold.hides_counts and draft.facts.get("net_benefit_threshold") not in kept:
         draft.hidden_measures.update((*BENEFITS, "delta_net_benefit"))
     if table["threshold"].nunique() > MOST_CHOSEN:
         draft.new_facts["thinned_from"] = sorted(set(table["threshold"]))
     return _at(table, kept, draft)
+
+
+def _kept_of_all_models(draft: Draft) -> list[float]:
+    tables = [draft.tables[name] for name in _BENEFITS if name in draft.tables]
+    curves = [pair for own in tables for pair in by_owner(own)]
+    return _kept(curves, draft) if curves else []
+
+
+def whole_curve(table: pd.DataFrame, draft: Draft) -> pd.DataFrame | None:
+    """The curve around one named threshold. Other tables may show that one, so all keep clear."""
+    curves = list(by_owner(draft.tables["net_benefit_curve"]))
+    named = set(draft.tables["net_benefit"]["threshold"])
+    kept = set(_kept(curves, draft, clear_of=list(named))) - named
+    return _at(table, [*kept, *_kept_of_all_models(draft)], draft)
 
 
 def _at(table: pd.DataFrame, kept: Sequence[float], draft: Draft) -> pd.DataFrame | None:
@@ -123,11 +135,16 @@ def _foremost(draft: Draft) -> float:
     return float(draft.facts.get("net_benefit_threshold") or np.round(risk, 2))
 
 
-def _kept(curves: Sequence[tuple[Owner, pd.DataFrame]], draft: Draft) -> list[float]:
+def _kept(
+    curves: Sequence[tuple[Owner, pd.DataFrame]], draft: Draft, clear_of: Sequence[float] = ()
+) -> list[float]:
     """The thresholds that suit every curve. The quoted one comes first, then the rounder ones."""
     thresholds = sorted(set.intersection(*(set(rows["threshold"]) for _, rows in curves)))
     cuts = [_cuts_at(thresholds, owner, rows, draft) for owner, rows in curves]
-    taken = [cuts_of_groups(owner, draft) for owner, _ in curves]
+    taken = [
+        [*cuts_of_groups(owner, draft), *(own[thresholds.index(at)] for at in clear_of)]
+        for (owner, _), own in zip(curves, cuts, strict=True)
+    ]
     quoted, kept = _foremost(draft), []
     rank = {
         at: (at != quoted, round(at * 100) % 10 > 0, round(at * 100) % 5 > 0) for at in thresholds

@@ -1,0 +1,108 @@
+"""What a reader is shown: the whole decision curve, main measures, words for code, and phones."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import prognos as pg
+from prognos.presentation.blocks import Chart, Paragraph, Verbatim
+from prognos.presentation.figures import style
+from prognos.presentation.manuscript.paper import paper_and_supplement
+
+DIED, QUICK = pg.Binary("died"), {"resamples": 0, "jobs": 1}
+
+
+@cache
+def patients(size=400):
+    random = np.random.default_rng(3)
+    age, urea = random.normal(size=(2, size))
+    risk = expit(age + urea / 2 - 1)
+    columns = {"age": age, "urea": urea, "new": risk, "old": expit(age - 1)}
+    return pd.DataFrame(columns | {"died": random.random(size) < risk, "site": np.arange(size) % 3})
+
+
+def blocks_of(result, kind):
+    """Those of the paper, and those of the supplement."""
+    documents = paper_and_supplement(pg.report(result, checklists=False)._contents)
+    return [
+        [block for part in own.parts for block in part.blocks if isinstance(block, kind)]
+        for own in documents
+    ]
+
+
+def lines_of(figure):
+    return {line.get_label(): line.get_xdata() for line in figure.axes[0].lines}
+
+
+@pytest.mark.parametrize("scheme", [pg.Bootstrap(5), pg.CrossValidation(3), pg.Split(0.3)])
+def test_one_threshold_keeps_its_row_and_the_whole_curve(scheme):
+    usual, named = (
+        pg.develop(patients(), DIED, pg.Logistic("age + urea"), validation=scheme, **QUICK, **own)
+        for own in ({}, {"thresholds": 0.25})
+    )
+    for name, value in [("net_benefit", "net_benefit"), ("corrected_net_benefit", "corrected")]:
+        whole = usual.table(name).set_index("threshold")[value]
+        assert named.table(name)["threshold"].tolist() == [0.25]
+        assert named.table(name)[value][0] == pytest.approx(whole[0.25])
+        np.testing.assert_allclose(named.table(f"{name}_curve")[value], whole)
+    (chart,) = (own for own in blocks_of(named, Chart)[0] if own.name == "decision_curve")
+    lines = lines_of(chart.figure())
+    assert len(lines["Model, internally validated"]) > 10
+    assert lines["Chosen threshold, 25%"][0] == 0.25
+
+
+@pytest.mark.parametrize("threshold", [0.155, 0.205, 0.25, 0.333, 0.502])
+def test_the_shared_curve_keeps_five_patients_from_the_named_threshold(threshold):
+    shared = pg.validate(patients(), DIED, "new", thresholds=threshold, **QUICK).shared()
+    shown = shared.table("net_benefit_curve")["threshold"]
+    apart = np.diff([(patients()["new"] < at).sum() for at in sorted({*shown, threshold})])
+    assert len(shown) > 10
+    assert ((apart == 0) | (apart >= 5)).all()
+    assert (threshold in set(shown)) == shared.table("net_benefit")["net_benefit"].notna().all()
+
+
+def test_a_comparison_draws_whole_curves_and_prints_its_main_measures():
+    result = pg.compare(patients(), DIED, "old", "new", thresholds=0.25, **QUICK)
+    lines = lines_of(pg.plot(result, "decision_curve"))
+    assert min(len(lines["old"]), len(lines["new"])) > 10
+    assert "idi" in result and "delta_auc" in str(result)
+    assert not re.search(r"^(idi|nri_continuous)", str(result), re.MULTILINE)
+    assert re.search(r"Further measures: \d+, in .table\(\)", str(result))
+    assert "Blanche" not in " ".join(result.methods)
+
+
+def test_measures_that_were_asked_for_are_printed():
+    printed = str(pg.validate(patients(), DIED, "new", measures=["auc", "e90"], **QUICK))
+    assert "e90" in printed and "Further" not in printed
+
+
+def test_the_opening_forest_plots_are_drawn_again_for_a_phone():
+    result = pg.validate_cohorts(patients(), DIED, "new", cohort="site")
+    assert "Blanche" not in " ".join(result.methods)
+    opening = pg.report(result).html().partition('id="findings"')[2].partition("</section>")[0]
+    assert opening.count("<source") == opening.count("<img") > 0
+    with style.for_phone():
+        narrow = pg.plot(result, "forest")
+    assert narrow.get_figwidth() == style.PHONE_WIDTH < pg.plot(result, "forest").get_figwidth()
+    narrow.draw_without_rendering()
+    for text in narrow.axes[0].texts[1:]:
+        box = text.get_window_extent()
+        assert 0 <= box.x0 <= box.x1 <= narrow.axes[0].get_window_extent().x0
+
+
+def test_a_learner_is_in_words_in_the_paper_and_exact_in_the_supplement():
+    ensemble = pytest.importorskip("sklearn.ensemble")
+    forest = ensemble.RandomForestClassifier(n_estimators=5, min_samples_leaf=20)
+    result = pg.develop(
+        patients(), DIED, pg.Learner(forest, "age + urea"), validation=None, **QUICK
+    )
+    paper, supplement = (
+        " ".join(block.text for block in own) for own in blocks_of(result, Paragraph | Verbatim)
+    )
+    assert "a random forest classifier (an ensemble of 5, at least 20 patients in each" in paper
+    assert "min_samples_leaf" not in paper and "RandomForestClassifier" not in paper
+    assert repr(forest) in supplement
