@@ -106,3 +106,22 @@ def test_a_learner_is_in_words_in_the_paper_and_exact_in_the_supplement():
     assert "a random forest classifier (an ensemble of 5, at least 20 patients in each" in paper
     assert "min_samples_leaf" not in paper and "RandomForestClassifier" not in paper
     assert repr(forest) in supplement
+
+
+def test_a_validation_has_the_risk_groups_of_the_development(tmp_path):
+    data, outcome = pg.datasets.gbsg(), pg.TimeToEvent("years", "status", horizon=2)
+    sicker, plain = data[data["nodes"] > 6], {"validation": None, **QUICK}
+    development = pg.develop(data, outcome, pg.Cox("log(nodes) + grade"), **plain)
+    development.model.save(tmp_path / "model.json")
+    model = pg.load_model(tmp_path / "model.json")
+
+    def groups(*given, **options):
+        return pg.validate(*given, **QUICK, **options).table("strata")["risk_from"].tolist()
+
+    developed = development.table("strata")["risk_from"].tolist()
+    assert groups(sicker, outcome, model) == developed
+    assert groups(sicker.assign(risk=model.predict(sicker)), outcome, "risk") != developed
+    assert groups(sicker, pg.TimeToEvent("years", "status", horizon=4), model) != developed
+    assert groups(sicker, outcome, model, cuts=[0.45]) == [0, 0.45]
+    exact = pg.develop(data, outcome, pg.Cox("nodes"), cuts=[0.23456], **plain)
+    assert exact.model.provenance.group_cuts == ()

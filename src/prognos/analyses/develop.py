@@ -119,7 +119,19 @@ def fit_and_validate(
     if isinstance(scheme, LeaveCohortOut):
         result.notes += cohort_missing_notes(result, scheme, frame)
     result = with_each_class(result, data.completed, of_class, partial(_validate_class, choice))
-    return data.annotate(result), data
+    return _with_risk_groups(data.annotate(result)), data
+
+
+def _with_risk_groups(result: Result) -> Result:
+    """The model keeps the cuts of its curves, unless one may be a patient's own risk."""
+    if "risk_group_curves" not in result.tables:
+        return result
+    cuts = tuple(result.tables["strata"]["risk_from"].tolist()[1:])
+    if any(cut != round(cut, 3) for cut in cuts):
+        return result
+    horizon = result.facts["horizon"]
+    origin = replace(result.model.provenance, group_cuts=cuts, group_horizon=horizon)
+    return replace(result, model=replace(result.model, provenance=origin))
 
 
 def _check_suits_classes(outcome: Outcome, recipe: Recipe, scheme: Scheme | None) -> None:

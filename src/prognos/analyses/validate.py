@@ -80,6 +80,7 @@ def validate(call: Validate) -> Result:
         completed = replace(completed, may_lack_events=True)
         check_analysable(completed.first.observed, completed.outcome, needs_events=False)
     first = completed.first
+    options = _with_development_groups(options, model, first)
     if recognised := is_development_data(model, first, frame):
         options = replace(options, setting="development")
     if len(completed) > 1 or by:
@@ -104,6 +105,15 @@ def validate(call: Validate) -> Result:
             "which flatters it. Its internal validation has figures corrected for optimism.",
         )
     return result
+
+
+def _with_development_groups(options: Options, model: FixedModel, cohort: Cohort) -> Options:
+    """Curves by risk group can be compared between cohorts only if the groups are the same."""
+    origin, observed = model.provenance, cohort.observed
+    is_usual = options.cuts is None and options.measures is None and not options.is_score
+    if is_usual and observed.is_time_to_event and origin.group_horizon == observed.horizon:
+        return replace(options, cuts=origin.group_cuts or None)
+    return options
 
 
 def _validate_class(model: FixedModel, options: Options, completed: CompletedData) -> Result:

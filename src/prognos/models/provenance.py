@@ -68,6 +68,8 @@ class Provenance:
     terms: str = ""  # of use
     time_unit: str = ""  # of a published model's horizon
     conventions: tuple[str, ...] = ()  # what changes a published model's terms, but not their names
+    group_cuts: tuple[float, ...] = ()  # between the development's risk groups
+    group_horizon: float | None = None  # by which those are risks
 
     @classmethod
     def of(cls, cohort: Cohort, method: str, case_mix: CaseMix | None) -> "Provenance":
