@@ -121,7 +121,7 @@ def test_a_validation_has_the_risk_groups_of_the_development(tmp_path):
     developed = development.table("strata")["risk_from"].tolist()
     assert groups(sicker, outcome, model) == developed
     assert groups(sicker.assign(risk=model.predict(sicker)), outcome, "risk") != developed
-    assert groups(sicker, pg.TimeToEvent("years", "status", horizon=4), model) != developed
+    assert groups(sicker, pg.TimeToEvent("years", "status", horizon=1), model) != developed
     assert groups(sicker, outcome, model, cuts=[0.45]) == [0, 0.45]
     exact = pg.develop(data, outcome, pg.Cox("nodes"), cuts=[0.23456], **plain)
     assert exact.model.provenance.group_cuts == ()

@@ -142,7 +142,7 @@ def _kept(
     thresholds = sorted(set.intersection(*(set(rows["threshold"]) for _, rows in curves)))
     cuts = [_cuts_at(thresholds, owner, rows, draft) for owner, rows in curves]
     taken = [
-        [*cuts_of_groups(owner, draft), *(own[thresholds.index(at)] for at in clear_of)]
+        [*cuts_of_groups(owner, draft), *own[np.isin(thresholds, clear_of)]]
         for (owner, _), own in zip(curves, cuts, strict=True)
     ]
     quoted, kept = _foremost(draft), []
