@@ -12,6 +12,7 @@ from prognos.cli.app import main
 from prognos.presentation.wording import estimate_text, number
 
 
+@pytest.mark.slow
 def test_a_development_survives_a_reload_and_a_restart(user, app, tmp_path):
     write_export(tmp_path)
     user.start("Develop")

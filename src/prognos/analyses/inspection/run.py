@@ -94,6 +94,7 @@ def inspection_of(frame: pd.DataFrame, columns: Sequence[ColumnSurvey]) -> Inspe
     findings = list(table_findings(columns))
     declared = set(frame.attrs.get("categories", ()))
     bare = pd.DataFrame(frame, copy=False)  # without the attrs, which pandas copies at each step
+    bare.columns = pd.Index(list(frame))  # in pandas 2, a slice of repeated names seems to repeat
     for column in columns:
         # What the file left open stayed text, and its refusal has the option that settles it.
         is_open = column.name in frame.attrs.get("doubts", ())
