@@ -50,11 +50,7 @@ class _OfOneClass:
         return replace(final, predictions=self._own(final.predictions))
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
-        refits = self.procedure.refit(counts, numbers)
-        refits.predictions = self._own(refits.predictions)
-        refits.in_resample = refits.in_resample and self._own(refits.in_resample)
-        refits.like_final = refits.like_final and self._own(refits.like_final)
-        return refits
+        return self.procedure.refit(counts, numbers).mapped(self._own)
 
     def _own(self, predictions: Predictions) -> Predictions:
         assert isinstance(predictions, ClassPredictions)

@@ -36,11 +36,7 @@ class InPopulation:
         return self.shifted(self.procedure.final())
 
     def refit(self, counts: Floats, numbers: range) -> Refits:
-        refits = self.procedure.refit(counts, numbers)
-        refits.predictions = self._shifted(refits.predictions)
-        refits.in_resample = refits.in_resample and self._shifted(refits.in_resample)
-        refits.like_final = refits.like_final and self._shifted(refits.like_final)
-        return refits
+        return self.procedure.refit(counts, numbers).mapped(self._shifted)
 
     def shifted(self, final: FinalModel) -> FinalModel:
         """The population's model, from the sample's."""

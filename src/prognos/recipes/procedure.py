@@ -1,7 +1,7 @@
 """What resampling needs from a recipe: to be fitted once, and again on any batch of counts."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, Protocol, TypeVar, runtime_checkable
 
@@ -58,6 +58,15 @@ class Refits:
         """The resamples that have no model. Their predictions are placeholders."""
         flags = [own for (cause, _), own in self.fit_problems.items() if cause == "failed"]
         return np.any([np.zeros(len(self.predictions)), *flags], axis=0)
+
+    def mapped(self, change: Callable[[Predictions], Predictions]) -> "Refits":
+        """The same refits, with `change` made to each of their sets of predictions."""
+        return replace(
+            self,
+            predictions=change(self.predictions),
+            in_resample=self.in_resample and change(self.in_resample),
+            like_final=self.like_final and change(self.like_final),
+        )
 
     def flag(self, problem: FitProblem, resample: int | np.intp) -> None:
         """Record that one resample had this problem."""
